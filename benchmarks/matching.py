@@ -6,9 +6,9 @@ import random
 import time
 from typing import Any
 
-from nodeplan.declaration import Declaration
-from nodeplan.manifest import Manifest
-from nodeplan.objects import Objects
+from nodeplan.declare.declaration import Declaration
+from nodeplan.model.manifest import Manifest
+from nodeplan.model.objects import Objects
 from nodeplan.plan.inputs import Settings, Situation, Snapshot
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.stack import stack_plan

@@ -8,8 +8,8 @@ import click
 import pytest
 import yaml
 
-from nodeplan.configuration import settings_of
 from nodeplan.plan.inputs import Options
+from nodeplan.stack.configuration import settings_of
 from nodeplan.testing import declare
 from nodeplan_cli.main import cli
 from nodeplan_cli.project.config import read_config

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from nodeplan import kinds
-from nodeplan.schema import shape_of
+from nodeplan.kinds import registry
+from nodeplan.model.schema import shape_of
 from nodeplan_cli import reference
 from nodeplan_cli.main import cli
 from tests.support.shared import REPOSITORY
@@ -29,7 +29,9 @@ def test_the_pages_are_what_the_code_gives(tmp_path):
     assert not stale, "Run `python -m nodeplan_cli.reference`."
 
 
-@pytest.mark.parametrize("kind", kinds.KINDS, ids=lambda kind: f"{kind.family}.{kind.name}")
+@pytest.mark.parametrize(
+    "kind", registry.all_kinds(), ids=lambda kind: f"{kind.family}.{kind.name}"
+)
 def test_every_field_is_documented_and_every_model_can_be_imported(kind):
     models = [model for model, _ in reference.models_in(shape_of(kind.args))]
     undocumented = [

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from nodeplan.kinds import APIS, KINDS
+from nodeplan.kinds.registry import all_apis, all_kinds
 
 _READ = ["get", "list", "watch"]
 _WRITE = ["create", "delete", "patch", "update"]
@@ -22,15 +22,15 @@ def apply_role() -> dict[str, Any]:
 
 def _role(name: str, verbs: list[str]) -> dict[str, Any]:
     # Listing Secrets would give their contents too, so that check is left unchecked.
-    reads = (read for kind in KINDS for read in kind.reads if read.kind != "Secret")
-    read_only = [(r.group, _plural(r.kind)) for r in reads if (r.group, r.kind) not in APIS]
+    reads = (read for kind in all_kinds() for read in kind.reads if read.kind != "Secret")
+    read_only = [(r.group, _plural(r.kind)) for r in reads if (r.group, r.kind) not in all_apis()]
     return {
         "apiVersion": "rbac.authorization.k8s.io/v1",
         "kind": "ClusterRole",
         "metadata": {"name": name},
         "rules": [
             *_rules([("", "namespaces")], ["get"]),
-            *_rules(((api.group, api.plural) for _, api in APIS.values()), verbs),
+            *_rules(((api.group, api.plural) for _, api in all_apis().values()), verbs),
             *_rules(read_only, ["list"]),
         ],
     }

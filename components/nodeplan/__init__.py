@@ -5,9 +5,9 @@ The components are in `nodeplan.azure`, `.gcp`, `.gardener`, `.capi_legacy` and 
 
 from typing import TYPE_CHECKING
 
-from nodeplan.exports import lazily
+from nodeplan.kinds.exports import lazily
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 PLUGIN_VERSION = "4.25.0"
 """Of Pulumi's Kubernetes plugin, which the default provider uses and `nodeplan setup` installs."""
 
@@ -22,9 +22,11 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from nodeplan.args import Autoscale, NodeSize
-    from nodeplan.from_files import from_yaml
-    from nodeplan.labels import LabelRequirement, LabelSelector
-    from nodeplan.program import run_stack
+    from nodeplan.model.args import Autoscale, NodeSize
+    from nodeplan.model.labels import LabelRequirement, LabelSelector
+    from nodeplan.runtime.from_files import from_yaml
+    from nodeplan.runtime.program import run_stack
 else:
-    __getattr__ = lazily(__name__, ".args", ".labels", ".program", ".from_files")
+    __getattr__ = lazily(
+        __name__, ".model.args", ".model.labels", ".runtime.program", ".runtime.from_files"
+    )

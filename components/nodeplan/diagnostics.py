@@ -1,101 +1,25 @@
-"""Problems as data: what is wrong, where, and what to do about it."""
+"""Problems as data, for programs and tests that inspect or raise them."""
 
-from __future__ import annotations
+from nodeplan.model.diagnostics import (
+    CODES,
+    Code,
+    Diagnostic,
+    NodeplanError,
+    Severity,
+    error,
+    has_errors,
+    nearest,
+    warning,
+)
 
-import difflib
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
-
-Severity = Literal["error", "warning"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Diagnostic:
-    """One problem. Its text never holds a secret value."""
-
-    severity: Severity
-    code: str
-    summary: str
-    detail: str = ""
-    fix: str = ""
-    object: str | None = None
-    field: str | None = None
-    file: str | None = None
-    line: int | None = None
-
-    def __str__(self) -> str:
-        place = f"{self.file}:{self.line}" if self.file and self.line else self.file
-        where = " ".join(filter(None, (place, self.object, self.field)))
-        lines = (where, self.detail, self.fix and f"Fix: {self.fix}")
-        return "\n  ".join((f"{self.summary} [{self.code}]", *filter(None, lines)))
-
-
-CODES: dict[str, Code] = {}
-"""Every code of the modules imported so far; the reference in docs/ is made from it."""
-
-
-@dataclass(frozen=True)
-class Code:
-    """A stable name for one kind of problem. Define each once, at the top of a module."""
-
-    name: str
-    severity: Severity
-    summary: str
-
-    def __post_init__(self) -> None:
-        if CODES.setdefault(self.name, self) != self:
-            raise ValueError(f"The diagnostic code {self.name} is defined twice.")
-
-    def __call__(
-        self,
-        detail: str,
-        fix: str,
-        *,
-        at: object = None,
-        field: str | None = None,
-        file: str | None = None,
-        line: int | None = None,
-    ) -> Diagnostic:
-        """An occurrence. `at` is the manifest or key; its file and line are filled in later."""
-        return Diagnostic(
-            severity=self.severity,
-            code=self.name,
-            summary=self.summary,
-            detail=detail,
-            fix=fix,
-            object=None if at is None else str(at),
-            field=field,
-            file=file,
-            line=line,
-        )
-
-
-def error(name: str, summary: str) -> Code:
-    return Code(name, "error", summary)
-
-
-def warning(name: str, summary: str) -> Code:
-    return Code(name, "warning", summary)
-
-
-def has_errors(diagnostics: Iterable[Diagnostic]) -> bool:
-    return any(diagnostic.severity == "error" for diagnostic in diagnostics)
-
-
-def nearest(word: str, choices: Iterable[str]) -> str | None:
-    """The choice that `word` is most likely a slip for."""
-    folded = {choice.lower().replace("_", ""): choice for choice in choices}
-    matches = difflib.get_close_matches(word.lower().replace("_", ""), folded, n=1)
-    return folded[matches[0]] if matches else None
-
-
-class NodeplanError(Exception):
-    """A failure that is shown as its diagnostics, never as a traceback."""
-
-    def __init__(self, *diagnostics: Diagnostic) -> None:
-        super().__init__(*diagnostics)
-        self.diagnostics = diagnostics
-
-    def __str__(self) -> str:
-        return "\n".join(map(str, self.diagnostics))
+__all__ = [
+    "CODES",
+    "Code",
+    "Diagnostic",
+    "NodeplanError",
+    "Severity",
+    "error",
+    "has_errors",
+    "nearest",
+    "warning",
+]

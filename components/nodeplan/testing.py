@@ -12,19 +12,19 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from nodeplan.configuration import settings_of
-from nodeplan.diagnostics import Diagnostic, NodeplanError
-from nodeplan.kinds import APIS
-from nodeplan.manifest import UNKNOWN, Key, Manifest
-from nodeplan.objects import Objects
-from nodeplan.offline import rendered
+from nodeplan.kinds.registry import all_apis
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError
+from nodeplan.model.manifest import UNKNOWN, Key, Manifest
+from nodeplan.model.objects import Objects
+from nodeplan.model.plan import Plan
 from nodeplan.plan.draft import Draft
 from nodeplan.plan.inputs import Options, Recorded, Settings, Situation, Snapshot
-from nodeplan.plan.model import Plan
+from nodeplan.plan.offline import rendered
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.stack import stack_plan
-from nodeplan.review import Evaluation
 from nodeplan.runtime.collection import collect
+from nodeplan.stack.configuration import settings_of
+from nodeplan.stack.review import Evaluation
 
 __all__ = ["UNKNOWN", "Declared", "Plan", "declare", "plan_between"]
 
@@ -106,9 +106,9 @@ def _draft(
     manifests = list(live)
     served: dict[tuple[str, str], list[str]] = {}
     for manifest in manifests:
-        if (manifest.key.group, manifest.key.kind) not in APIS:
+        if (manifest.key.group, manifest.key.kind) not in all_apis():
             served.setdefault((manifest.key.group, manifest.key.kind), [manifest.version])
-    objects = Objects(manifests, served=served, listed={*served, *(APIS if recorded else ())})
+    objects = Objects(manifests, served=served, listed={*served, *(all_apis() if recorded else ())})
     snapshot = Snapshot(uid="test", description="the test cluster", objects=objects)
     built = [declaration.build({}) for declaration in evaluation.declarations]
     return plan_cluster(built, Situation(recorded, snapshot, settings)), evaluation

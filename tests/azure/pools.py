@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from nodeplan.azure.kinds import KINDS
-from nodeplan.checks import check_offline
-from nodeplan.declaration import Declaration
-from nodeplan.manifest import Manifest
-from nodeplan.objects import Objects
+from nodeplan.declare.checks import check_offline
+from nodeplan.declare.declaration import Declaration
+from nodeplan.model.manifest import Manifest
+from nodeplan.model.objects import Objects
 from nodeplan.plan.inputs import Options, Recorded, Settings, Situation, Snapshot
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.stack import stack_plan

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from nodeplan.azure import agent_pool_models, apis
 from nodeplan.azure.sizes import node_size
 from nodeplan.azure.view import AksPool
-from nodeplan.manifest import UNKNOWN
-from nodeplan.offline import rendered
-from nodeplan.schema import shape_of
+from nodeplan.model.manifest import UNKNOWN
+from nodeplan.model.schema import shape_of
+from nodeplan.plan.offline import rendered
 from tests.azure.pools import (
     AUTO,
     IDENTITY,

@@ -4,7 +4,7 @@ import pytest
 
 from nodeplan import Autoscale
 from nodeplan.azure import AzureASOManagedMachinePool
-from nodeplan.capacity import Capacity
+from nodeplan.model.capacity import Capacity
 from nodeplan.testing import plan_between
 from tests.azure.pools import (
     AUTO,

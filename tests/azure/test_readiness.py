@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodeplan.objects import Objects
+from nodeplan.model.objects import Objects
 from tests.azure.pools import AUTO, KIND, PAUSED, agent_pool, cluster, edited, pool, unit
 
 CONDITION = "status.conditions[0]"

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from nodeplan.azure.apis import AGENT_POOL, CLUSTER, SECRET
-from nodeplan.checks import check
-from nodeplan.manifest import Manifest
-from nodeplan.objects import Objects, Scope
+from nodeplan.declare.checks import check
+from nodeplan.model.manifest import Manifest
+from nodeplan.model.objects import Objects, Scope
 from tests.azure.pools import (
     AUTO,
     IDENTITY,

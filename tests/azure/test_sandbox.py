@@ -11,8 +11,8 @@ from nodeplan.azure.apis import MACHINE_POOL
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.cluster.survey import Cluster, Promises
 from nodeplan.files import declarable
-from nodeplan.kind import Unit
-from nodeplan.marks import FIELD_MANAGER
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model.marks import FIELD_MANAGER
 from nodeplan.plan.planner import plan_cluster
 from tests.azure.pools import AUTO, KIND, SUBNET, codes, pool, sent, situation
 from tests.support.clusters import eventually

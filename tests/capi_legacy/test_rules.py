@@ -1,10 +1,10 @@
 import pytest
 
 from nodeplan.capi_legacy import models
-from nodeplan.checks import check, check_offline
+from nodeplan.declare.checks import check, check_offline
 from nodeplan.files import declarable, load
-from nodeplan.manifest import Manifest
-from nodeplan.objects import Objects, Scope
+from nodeplan.model.manifest import Manifest
+from nodeplan.model.objects import Objects, Scope
 from tests.gardener.fleets import CAPI, built, codes, pace, rebuilt
 from tests.support.shared import shared
 from tests.support.upstream import crd_versions, schema_gaps

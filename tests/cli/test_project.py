@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from nodeplan.diagnostics import NodeplanError
+from nodeplan.model.diagnostics import NodeplanError
 from nodeplan_cli.project import layout
 from nodeplan_cli.project.config import read_config
 from nodeplan_cli.project.environment import cluster_variables

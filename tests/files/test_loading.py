@@ -8,10 +8,11 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nodeplan import from_yaml, marks
-from nodeplan.checks import check_offline
+from nodeplan import from_yaml
+from nodeplan.declare.checks import check_offline
 from nodeplan.files import declarable, dump, faults, load, parsing, reading
-from nodeplan.manifest import Manifest
+from nodeplan.model import marks
+from nodeplan.model.manifest import Manifest
 from nodeplan.testing import declare
 from tests.support.shared import REPOSITORY
 
@@ -269,7 +270,7 @@ def test_damaged_files_never_raise(data):
 
 def test_checking_a_file_does_not_import_pulumi():
     program = (
-        "import sys; from nodeplan import checks, files\n"
+        "import sys; from nodeplan import files; from nodeplan.declare import checks\n"
         "found = files.load(['-']); checks.check_offline(found.declarations)\n"
         "print(len(found.declarations), 'pulumi' in sys.modules)"
     )

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodeplan.files import dump, parsing
-from nodeplan.manifest import UNKNOWN
+from nodeplan.model.manifest import UNKNOWN
 from nodeplan_cli import toolchain
 
 TEXT = [

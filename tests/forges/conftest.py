@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from nodeplan.diagnostics import NodeplanError
+from nodeplan.model.diagnostics import NodeplanError
+from nodeplan.model.plan import Plan
 from nodeplan.plan.document import to_json
-from nodeplan.plan.model import Plan
 from nodeplan_cli.commands.comment import comment
 from nodeplan_cli.forges import api
 from nodeplan_cli.views.plain import json_text

@@ -5,12 +5,12 @@ from importlib import import_module
 
 import pytest
 
-from nodeplan.checks import check_offline
-from nodeplan.declaration import Declaration
+from nodeplan.declare.checks import check_offline
+from nodeplan.declare.declaration import Declaration
 from nodeplan.files import declarable
-from nodeplan.kind import Unit
-from nodeplan.manifest import Manifest, assoc
-from nodeplan.objects import Objects
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model.manifest import Manifest, assoc
+from nodeplan.model.objects import Objects
 from nodeplan.testing import plan_between
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from nodeplan.capacity import NOTHING
 from nodeplan.files import declarable
+from nodeplan.model.capacity import NOTHING
 from tests.gardener.fleets import GARDENER, built, edited, plan, pool, running, said
 
 SMALL = {"machine_class": "small"}

@@ -1,6 +1,6 @@
 import pytest
 
-from nodeplan import marks
+from nodeplan.model import marks
 from tests.gardener.fleets import GARDENER, built, readiness, running
 
 EARLIER, WRITTEN, LATER = (f"2030-01-01T10:0{minute}:00Z" for minute in (0, 1, 2))

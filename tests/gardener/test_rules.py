@@ -1,10 +1,10 @@
 import pytest
 
-from nodeplan.checks import check, check_offline
+from nodeplan.declare.checks import check, check_offline
 from nodeplan.files import load
 from nodeplan.gardener import models
-from nodeplan.manifest import Manifest
-from nodeplan.objects import Objects, Scope
+from nodeplan.model.manifest import Manifest
+from nodeplan.model.objects import Objects, Scope
 from tests.gardener.fleets import GARDENER, built, codes, pace, rebuilt, without_labels
 from tests.support.shared import shared
 from tests.support.upstream import crd_versions, schema_gaps

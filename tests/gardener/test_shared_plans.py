@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodeplan.capacity import Capacity
+from nodeplan.model.capacity import Capacity
 from tests.gardener.fleets import both, built, pace, plan, pool, readiness, running, said
 
 SMALL = {"machine_class": "small"}

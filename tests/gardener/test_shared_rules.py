@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nodeplan import marks
-from nodeplan.deployments.quantities import amount, canonical, size_of
-from nodeplan.deployments.secrets import secrets_in
-from nodeplan.deployments.surge import Pace
 from nodeplan.files import declarable
-from nodeplan.kind import Unit
-from nodeplan.manifest import UNKNOWN, Unreadable, leaves, path_text
-from nodeplan.manifest import assoc as with_value
+from nodeplan.kinds.deployments.quantities import amount, canonical, size_of
+from nodeplan.kinds.deployments.secrets import secrets_in
+from nodeplan.kinds.deployments.surge import Pace
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model import marks
+from nodeplan.model.manifest import UNKNOWN, Unreadable, leaves, path_text
+from nodeplan.model.manifest import assoc as with_value
 from tests.gardener.fleets import CAPI, GARDENER, both, built, codes, edited, pace
 
 RANGE = ("metadata", "annotations", marks.AUTOSCALE)

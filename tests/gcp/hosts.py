@@ -1,10 +1,10 @@
 """Node groups and templates, declared and as Config Connector leaves them."""
 
 from nodeplan import gcp
-from nodeplan.checks import check_offline
-from nodeplan.declaration import Declaration
+from nodeplan.declare.checks import check_offline
+from nodeplan.declare.declaration import Declaration
 from nodeplan.gcp.kinds import KINDS
-from nodeplan.manifest import Manifest
+from nodeplan.model.manifest import Manifest
 from nodeplan.testing import plan_between
 
 TEMPLATE, GROUP = KINDS

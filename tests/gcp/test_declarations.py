@@ -1,10 +1,10 @@
 import pytest
 
 from nodeplan import Autoscale
-from nodeplan.declaration import Declaration
+from nodeplan.declare.declaration import Declaration
 from nodeplan.files import declarable, load
 from nodeplan.gcp import ComputeNodeGroup, ComputeNodeTemplate
-from nodeplan.kind import Unit
+from nodeplan.kinds.protocol import Unit
 from nodeplan.testing import declare
 from tests.gcp.hosts import (
     CNRM,

@@ -1,10 +1,10 @@
 import pytest
 
 from nodeplan import Autoscale
-from nodeplan.capacity import Capacity
-from nodeplan.kind import Unit
-from nodeplan.manifest import Manifest
-from nodeplan.objects import Objects
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model.capacity import Capacity
+from nodeplan.model.manifest import Manifest
+from nodeplan.model.objects import Objects
 from tests.gcp.hosts import (
     CNRM,
     GROUP,

@@ -1,7 +1,7 @@
 import pytest
 
-from nodeplan.kind import Unit
-from nodeplan.objects import Objects
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model.objects import Objects
 from tests.gcp.hosts import GROUP, built, failing, group, reconciled, template
 
 IMMUTABLE = (

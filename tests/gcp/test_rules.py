@@ -1,7 +1,7 @@
 import pytest
 
 from nodeplan import Autoscale
-from nodeplan.manifest import UNKNOWN
+from nodeplan.model.manifest import UNKNOWN
 from tests.gcp.hosts import CNRM, MIGRATE, annotated, built, group, shared_with, template, verdict
 
 POLICY, REF = "spec.autoscalingPolicy", "spec.nodeTemplateRef"

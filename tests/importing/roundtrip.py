@@ -4,10 +4,11 @@ import json
 import subprocess
 import sys
 
-from nodeplan import kinds, marks
 from nodeplan.files import declarable
-from nodeplan.manifest import leaves, peek
-from nodeplan.plan.comparison import comparable, foreign_fields
+from nodeplan.kinds import registry
+from nodeplan.kinds.comparison import comparable, foreign_fields
+from nodeplan.model import marks
+from nodeplan.model.manifest import leaves, peek
 from nodeplan.runtime.collection import collect
 
 
@@ -46,7 +47,7 @@ def declared(result, manifests):
 def meaning(manifests):
     """Every field that a plan compares."""
     found = {}
-    for unit in kinds.assemble(declarable(manifest)[0] for manifest in manifests)[0]:
+    for unit in registry.assemble(declarable(manifest)[0] for manifest in manifests)[0]:
         for manifest in unit.objects:
             for steps in foreign_fields(unit).get(manifest.key, ()):
                 manifest = manifest.set(steps, None)

@@ -5,11 +5,11 @@ import re
 import pytest
 from hypothesis import strategies as st
 
-from nodeplan import marks
 from nodeplan.azure import AzureASOManagedMachinePool
 from nodeplan.files import load
-from nodeplan.manifest import Manifest
-from nodeplan.objects import Objects
+from nodeplan.model import marks
+from nodeplan.model.manifest import Manifest
+from nodeplan.model.objects import Objects
 from nodeplan.testing import declare
 from nodeplan_cli.importing import generate
 from tests.importing import roundtrip

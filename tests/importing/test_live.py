@@ -1,10 +1,10 @@
 """What a server and the simulated controllers add to an object stays out of its code."""
 
-from nodeplan import kinds
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.cluster.survey import Cluster
-from nodeplan.manifest import Manifest
-from nodeplan.objects import Objects
+from nodeplan.kinds import registry
+from nodeplan.model.manifest import Manifest
+from nodeplan.model.objects import Objects
 from nodeplan_cli.importing import generate
 from tests.sandbox import manifests
 from tests.support.clusters import eventually
@@ -30,7 +30,7 @@ def test_running_objects_give_the_code_that_their_manifests_give(sandbox, namesp
 
     def settled():
         live = cluster.everything([namespace])
-        units = [unit for unit in kinds.assemble(live)[0] if unit.key.namespace]
+        units = [unit for unit in registry.assemble(live)[0] if unit.key.namespace]
         reconciled = all("status" in u.primary.body or "Class" in u.key.kind for u in units)
         has_nodes = any(manifest.get("spec.providerIDList") for manifest in live)
         return reconciled and has_nodes and live

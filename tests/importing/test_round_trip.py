@@ -6,11 +6,11 @@ from functools import cache
 
 import pytest
 
-from nodeplan import kinds
 from nodeplan.files import declarable
-from nodeplan.kind import Unit
-from nodeplan.manifest import Manifest
-from nodeplan.objects import Objects
+from nodeplan.kinds import registry
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model.manifest import Manifest
+from nodeplan.model.objects import Objects
 from nodeplan.testing import declare
 from nodeplan_cli.importing import generate
 from nodeplan_cli.importing.translation import translate
@@ -31,7 +31,7 @@ WITHOUT_ARGUMENT = (
 )
 
 
-@pytest.mark.parametrize("kind", kinds.KINDS, ids=samples.kind_name)
+@pytest.mark.parametrize("kind", registry.all_kinds(), ids=samples.kind_name)
 def test_what_a_component_built_is_built_again_from_its_arguments(kind):
     for manifests in samples.built(kind):
         served = roundtrip.served_by(manifests)

@@ -14,15 +14,15 @@ from random import Random
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from nodeplan import kinds
-from nodeplan.args import CommonArgs, PoolArgs, RotatingArgs
 from nodeplan.azure import apis as aks
 from nodeplan.azure.agent_pool_models import AgentPool
-from nodeplan.conformance import variable_in
-from nodeplan.declaration import Declaration
-from nodeplan.kind import Api
-from nodeplan.manifest import Key, Manifest
-from nodeplan.schema import shape_of
+from nodeplan.declare.declaration import Declaration
+from nodeplan.kinds import registry
+from nodeplan.kinds.protocol import Api
+from nodeplan.model.args import CommonArgs, PoolArgs, RotatingArgs
+from nodeplan.model.manifest import Key, Manifest
+from nodeplan.model.mismatches import variable_in
+from nodeplan.model.schema import shape_of
 
 NAMESPACE = "default"
 INT32 = 2**31 - 1
@@ -161,7 +161,7 @@ class Variant:
 VARIANTS = [
     *(
         Variant(api, version)
-        for kind, api in kinds.APIS.values()
+        for kind, api in registry.all_apis().values()
         if api.kind == kind.name and api is not aks.INFRA
         for version in api.versions
     ),

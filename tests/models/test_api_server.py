@@ -4,12 +4,12 @@ import re
 
 import pytest
 
-from nodeplan import kinds
 from nodeplan.azure import apis as aks
-from nodeplan.checks import check_offline
-from nodeplan.declaration import Declaration
+from nodeplan.declare.checks import check_offline
+from nodeplan.declare.declaration import Declaration
 from nodeplan.files import declarable
-from nodeplan.manifest import Manifest, steps_of, within
+from nodeplan.kinds import registry
+from nodeplan.model.manifest import Manifest, steps_of, within
 from tests.models import samples
 from tests.support.clusters import ApiError
 
@@ -43,7 +43,7 @@ def unforeseen(bare):
 
     def refusals(unit):
         manifests = tuple(declarable(manifest)[0] for manifest in unit)
-        kind = kinds.kind_of(unit[0].key)
+        kind = registry.kind_of(unit[0].key)
         problems = check_offline([Declaration(kind=kind, name="", args={}, manifests=manifests)])[1]
         errors = [
             (p.object, steps_of(p.field)) for p in problems if p.severity == "error" and p.field
@@ -65,7 +65,7 @@ def test_a_real_server_accepts_what_nodeplan_accepts(unforeseen, variant):
     assert not found, "\n".join(found)
 
 
-@pytest.mark.parametrize("kind", kinds.KINDS, ids=samples.kind_name)
+@pytest.mark.parametrize("kind", registry.all_kinds(), ids=samples.kind_name)
 def test_a_real_server_accepts_what_a_component_builds(unforeseen, kind):
     found = sorted({text for unit in samples.built(kind) for text in unforeseen(unit)}, key=len)
     assert not found, "\n".join(found)

@@ -5,12 +5,12 @@ import re
 
 import pytest
 
-from nodeplan import kinds
 from nodeplan.azure import apis as aks
 from nodeplan.azure.agent_pool_models import AgentPoolSpec
 from nodeplan.files import dump, load
-from nodeplan.manifest import leaves
-from nodeplan.schema import from_wire, to_wire
+from nodeplan.kinds import registry
+from nodeplan.model.manifest import leaves
+from nodeplan.model.schema import from_wire, to_wire
 from tests.models import samples
 
 HEAD = ("apiVersion", "kind", "metadata")
@@ -42,7 +42,9 @@ def fields(manifest):
 @each_variant
 def test_python_spelling_holds_every_field(variant):
     for manifest in (manifest for unit in variant.written for manifest in unit):
-        model = kinds.APIS[manifest.key.group, manifest.key.kind][1].versions[manifest.version]
+        model = registry.all_apis()[manifest.key.group, manifest.key.kind][1].versions[
+            manifest.version
+        ]
         body = {name: value for name, value in manifest.body.items() if name not in HEAD}
         assert to_wire(model, from_wire(model, body)) == body
         if manifest.key.kind == aks.INFRA.kind:

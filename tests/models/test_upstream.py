@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodeplan.checks import check_offline
+from nodeplan.declare.checks import check_offline
 from nodeplan.files import load
 from tests.models import upstream
 

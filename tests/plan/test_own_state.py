@@ -5,7 +5,7 @@ import asyncio
 import grpc
 import pytest
 
-from nodeplan.diagnostics import NodeplanError
+from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.runtime import sdk
 
 

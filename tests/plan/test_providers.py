@@ -4,12 +4,13 @@ import json
 
 import pytest
 
-from nodeplan import marks, providers
 from nodeplan.cluster.kubeconfig import Connection
-from nodeplan.manifest import Manifest
+from nodeplan.model import marks
+from nodeplan.model.manifest import Manifest
 from nodeplan.plan.inputs import Recorded
 from nodeplan.plan.steps import Step, frozen
-from nodeplan.state import State
+from nodeplan.stack import providers
+from nodeplan.stack.state import State
 
 
 def kubeconfig(server, token="t"):

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from nodeplan import kinds
+from nodeplan.kinds import registry
 from nodeplan_cli.sandbox import crds, resources
 from tests.support.clusters import upstream_crds
 
@@ -41,7 +41,7 @@ def test_no_schema_is_stricter_than_the_real_one():
 
 def test_every_kind_that_the_library_uses_is_served():
     served = {(each.group, each.kind): versions for each, versions in resources.SERVED.items()}
-    for kind in kinds.KINDS:
+    for kind in registry.all_kinds():
         for api in kind.apis:
             assert set(served[api.group_kind]) == set(api.versions)
         for read in kind.reads:

@@ -10,7 +10,7 @@ import psutil
 import pytest
 import yaml
 
-from nodeplan import diagnostics
+from nodeplan.model import diagnostics
 from nodeplan_cli import toolchain
 from nodeplan_cli.sandbox import CONTEXT, Sandbox, settings
 from tests.sandbox.manifests import address, node_group, node_template

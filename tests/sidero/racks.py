@@ -1,10 +1,10 @@
 """Servers, and classes over them, in each of Sidero's dialects."""
 
-from nodeplan.checks import check_offline
-from nodeplan.declaration import Declaration
-from nodeplan.kind import Unit
-from nodeplan.manifest import Manifest, compact
-from nodeplan.objects import Objects
+from nodeplan.declare.checks import check_offline
+from nodeplan.declare.declaration import Declaration
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model.manifest import Manifest, compact
+from nodeplan.model.objects import Objects
 from nodeplan.sidero import ServerClass
 from nodeplan.sidero.kinds import KINDS
 from nodeplan.testing import plan_between

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodeplan.files import declarable, load
-from nodeplan.kind import Unit
-from nodeplan.manifest import UNKNOWN, compact
-from nodeplan.schema import to_wire
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model.manifest import UNKNOWN, compact
+from nodeplan.model.schema import to_wire
 from nodeplan.sidero.models import SystemInformation
 from tests.sidero.racks import (
     CURRENT,

@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from nodeplan.manifest import UNKNOWN, Manifest
+from nodeplan.model.manifest import UNKNOWN, Manifest
 from tests.sidero.racks import (
     CURRENT,
     FIRST,

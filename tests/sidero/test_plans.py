@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from nodeplan.capacity import Capacity
-from nodeplan.manifest import UNKNOWN, Manifest
-from nodeplan.plan.model import Servers
+from nodeplan.model.capacity import Capacity
+from nodeplan.model.manifest import UNKNOWN, Manifest
+from nodeplan.model.plan import Servers
 from tests.sidero.racks import FIRST, LEGACY, binding, manifest, plan, said, server
 
 SIZE = {"compute": {"totalThreadCount": 32}, "memory": {"totalSize": "128 GB"}}

@@ -1,7 +1,7 @@
 import pytest
 
-from nodeplan.kind import READY, Readiness, Unit
-from nodeplan.objects import Objects
+from nodeplan.kinds.protocol import READY, Readiness, Unit
+from nodeplan.model.objects import Objects
 from tests.sidero.racks import KIND, manifest, server
 
 RACK = [server("a"), server("b", clean=False), server("c", in_use=True), server("d", cordoned=True)]

@@ -1,6 +1,6 @@
 import pytest
 
-from nodeplan.redaction import masked, secret_fields
+from nodeplan.declare.redaction import masked, secret_fields
 from tests.sidero.racks import KIND, manifest, plan
 
 SECRET = "s3cr3t-value"

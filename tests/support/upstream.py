@@ -4,7 +4,7 @@ from functools import cache
 
 import yaml
 
-from nodeplan.schema import openapi
+from nodeplan.model.schema import openapi
 
 HEAD = ("apiVersion", "kind", "metadata", "status")
 

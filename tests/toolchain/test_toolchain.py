@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from nodeplan.diagnostics import NodeplanError
+from nodeplan.model.diagnostics import NodeplanError
 from nodeplan_cli import toolchain
 from nodeplan_cli.toolchain import cache, conda
 

@@ -1,16 +1,8 @@
 """Hand-built plans that between them use every part of the model."""
 
-from nodeplan.capacity import NOTHING, Capacity
-from nodeplan.diagnostics import Diagnostic
-from nodeplan.plan.model import (
-    FieldChange,
-    ObjectChange,
-    Plan,
-    PoolPlan,
-    Retiring,
-    Servers,
-    Totals,
-)
+from nodeplan.model.capacity import NOTHING, Capacity
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.plan import FieldChange, ObjectChange, Plan, PoolPlan, Retiring, Servers, Totals
 
 AKS = "AzureASOManagedMachinePool"
 

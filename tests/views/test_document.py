@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodeplan.diagnostics import NodeplanError
-from nodeplan.manifest import UNKNOWN, assoc, leaves, peek
+from nodeplan.model.diagnostics import NodeplanError
+from nodeplan.model.manifest import UNKNOWN, assoc, leaves, peek
 from nodeplan.plan.document import diagnostic_json, from_json, to_json
 from nodeplan_cli.views.plain import json_text
 from tests.support.plans import SCHEMA, checked

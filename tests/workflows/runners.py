@@ -15,7 +15,7 @@ from pathlib import Path
 
 import yaml
 
-from nodeplan.manifest import peek
+from nodeplan.model.manifest import peek
 
 _INHERITED = ("HOME", "XDG_CACHE_HOME", "NODEPLAN_CACHE_DIR", "NODEPLAN_PLUGIN", "PULUMI_HOME")
 _BASH = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c"]

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from nodeplan.diagnostics import NodeplanError
+from nodeplan.model.diagnostics import NodeplanError
 from nodeplan_cli import toolchain, workflows
 
 # Names that YAML would read as a boolean and as a number.

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 from rich.console import Console
 
-from nodeplan.diagnostics import NodeplanError, error
+from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.plan.fingerprint import staleness
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.stack import refusals

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from nodeplan.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.model.plan import Plan
 from nodeplan.plan.document import from_json
-from nodeplan.plan.model import Plan
 from nodeplan_cli.views.comment import render_comment
 from nodeplan_cli.views.plain import printable
 

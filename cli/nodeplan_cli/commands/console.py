@@ -8,9 +8,9 @@ from contextlib import contextmanager
 import click
 from rich.console import Console
 
-from nodeplan.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.model.plan import FORMAT_VERSION, Plan
 from nodeplan.plan.document import json_value, to_json
-from nodeplan.plan.model import FORMAT_VERSION, Plan
 from nodeplan_cli.views import markdown, text
 from nodeplan_cli.views.plain import json_text, printable
 

@@ -10,10 +10,10 @@ import click
 from nodeplan import files
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.cluster.survey import Cluster
-from nodeplan.configuration import default_connection, settings_of
-from nodeplan.declaration import DEFAULT_NAMESPACE
-from nodeplan.diagnostics import NodeplanError, error, has_errors
+from nodeplan.declare.declaration import DEFAULT_NAMESPACE
+from nodeplan.model.diagnostics import NodeplanError, error, has_errors
 from nodeplan.plan.inputs import Options
+from nodeplan.stack.configuration import default_connection, settings_of
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.importing import generate
 from nodeplan_cli.project.config import read_config

@@ -6,8 +6,8 @@ import json
 
 import click
 
-from nodeplan.diagnostics import NodeplanError, error, nearest
-from nodeplan.review import Evaluation
+from nodeplan.model.diagnostics import NodeplanError, error, nearest
+from nodeplan.stack.review import Evaluation
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.operations import observing
 from nodeplan_cli.operations.program import offline_evaluation

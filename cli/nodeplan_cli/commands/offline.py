@@ -9,12 +9,12 @@ import click
 from rich.console import Console
 
 from nodeplan import files
-from nodeplan.checks import check_offline
-from nodeplan.declaration import Built
-from nodeplan.diagnostics import Diagnostic, NodeplanError, has_errors
-from nodeplan.kind import Unit
-from nodeplan.offline import rendered
-from nodeplan.redaction import masked, secret_fields
+from nodeplan.declare.checks import check_offline
+from nodeplan.declare.declaration import Built
+from nodeplan.declare.redaction import masked, secret_fields
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, has_errors
+from nodeplan.plan.offline import rendered
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.views.amounts import counted
 from nodeplan_cli.views.plain import printable

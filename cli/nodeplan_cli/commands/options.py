@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import click
 
-from nodeplan.args import DURATION
-from nodeplan.declaration import seconds
-from nodeplan.diagnostics import NodeplanError
+from nodeplan.declare.declaration import seconds
+from nodeplan.model.args import DURATION
+from nodeplan.model.diagnostics import NodeplanError
 from nodeplan_cli.project.layout import Project
 
 Command = TypeVar("Command", bound=Callable[..., Any])

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from nodeplan.diagnostics import NodeplanError
+from nodeplan.model.diagnostics import NodeplanError
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.commands.apply import CANNOT_ASK, DECLINED
 from nodeplan_cli.engine.backend import Backend

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import nodeplan
-from nodeplan.diagnostics import Diagnostic, error
+from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan_cli.engine import locks
 from nodeplan_cli.project.stack import Stack
 

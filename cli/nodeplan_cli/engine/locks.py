@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from nodeplan.diagnostics import Diagnostic, error
+from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan_cli.toolchain import cache_directory
 
 LOCKED = error("stack-locked", "The stack is locked")

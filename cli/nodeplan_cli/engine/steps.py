@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from nodeplan import marks
-from nodeplan.manifest import leaves, path_text, peek
-from nodeplan.plan.model import Action, FieldChange, ObjectChange
-from nodeplan.redaction import MASK
-from nodeplan.state import concealed
+from nodeplan.declare.redaction import MASK
+from nodeplan.model import marks
+from nodeplan.model.manifest import leaves, path_text, peek
+from nodeplan.model.plan import Action, FieldChange, ObjectChange
+from nodeplan.stack.state import concealed
 
 _UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
 _ACTIONS: Mapping[str, Action] = {

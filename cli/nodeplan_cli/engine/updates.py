@@ -17,11 +17,11 @@ from typing import Any, BinaryIO, Literal
 
 from pulumi import automation
 
-from nodeplan import handoff
-from nodeplan.diagnostics import Diagnostic
-from nodeplan.handoff import Failed, Handoff, Request, Unfinished, Waiting
-from nodeplan.manifest import peek
-from nodeplan.review import Evaluation
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.manifest import peek
+from nodeplan.stack import handoff
+from nodeplan.stack.handoff import Failed, Handoff, Request, Unfinished, Waiting
+from nodeplan.stack.review import Evaluation
 from nodeplan_cli.engine import locks
 from nodeplan_cli.engine.backend import Backend
 from nodeplan_cli.engine.failures import engine_failure

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from nodeplan.diagnostics import NodeplanError, error
+from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan_cli.forges.forge import Forge
 from nodeplan_cli.forges.github import GitHub
 from nodeplan_cli.forges.gitlab import GitLab

@@ -11,7 +11,7 @@ from typing import Any
 
 import httpx
 
-from nodeplan.diagnostics import NodeplanError, error
+from nodeplan.model.diagnostics import NodeplanError, error
 
 UNREACHABLE = error("forge-unreachable", "The forge did not answer")
 REFUSED = error("forge-refused", "The forge refused a request")

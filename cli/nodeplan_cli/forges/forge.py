@@ -13,8 +13,8 @@ from urllib.parse import quote
 
 import httpx
 
-from nodeplan.diagnostics import Diagnostic, NodeplanError, error
-from nodeplan.plan.model import Plan
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.model.plan import Plan
 from nodeplan_cli.forges.api import ATTEMPTS, Api, Clock, NoAnswer
 from nodeplan_cli.views.comment import render_comment
 from nodeplan_cli.views.markup import code

@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from nodeplan.diagnostics import NodeplanError
-from nodeplan.manifest import peek
-from nodeplan.plan.model import Plan
+from nodeplan.model.diagnostics import NodeplanError
+from nodeplan.model.manifest import peek
+from nodeplan.model.plan import Plan
 from nodeplan_cli.forges.api import Api, Forbidden
 from nodeplan_cli.forges.forge import BAD_SETTING, Comment, Finding, Forge, Thread, write_report
 from nodeplan_cli.views.plain import clipped, printable

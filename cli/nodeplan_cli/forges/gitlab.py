@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from nodeplan.diagnostics import NodeplanError
-from nodeplan.manifest import peek
-from nodeplan.plan.model import Plan
+from nodeplan.model.diagnostics import NodeplanError
+from nodeplan.model.manifest import peek
+from nodeplan.model.plan import Plan
 from nodeplan_cli.forges.api import Api
 from nodeplan_cli.forges.forge import BAD_SETTING, Comment, Finding, Forge, Thread, write_report
 from nodeplan_cli.views.plain import json_text, printable

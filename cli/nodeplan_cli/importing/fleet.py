@@ -6,17 +6,17 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from nodeplan import kinds
-from nodeplan.checks import UNKNOWN_VERSION, check_offline
-from nodeplan.conformance import UNKNOWN_FIELD, WRONG_TYPE
-from nodeplan.declaration import Declaration
-from nodeplan.diagnostics import Code, Diagnostic, warning
+from nodeplan.declare.checks import UNKNOWN_VERSION, check_offline
+from nodeplan.declare.declaration import Declaration
+from nodeplan.declare.redaction import Redactor
 from nodeplan.files import declarable
-from nodeplan.kind import Unit
-from nodeplan.manifest import Key, Manifest, Unreadable
-from nodeplan.objects import Objects
-from nodeplan.pools import Holder
-from nodeplan.redaction import Redactor
+from nodeplan.kinds import registry
+from nodeplan.kinds.pools import Holder
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model.diagnostics import Code, Diagnostic, warning
+from nodeplan.model.manifest import Key, Manifest, Unreadable
+from nodeplan.model.mismatches import UNKNOWN_FIELD, WRONG_TYPE
+from nodeplan.model.objects import Objects
 from nodeplan_cli.importing import ownership, program
 from nodeplan_cli.importing.secrets import with_lookups
 from nodeplan_cli.importing.translation import Inexpressible, translate
@@ -42,7 +42,7 @@ def generate(
 
     `namespaces` limits it to those; `owner` is the stack's own `nodeplan/owner`, if there is one.
     """
-    units = kinds.assemble(filter(_is_joinable, objects))[0]
+    units = registry.assemble(filter(_is_joinable, objects))[0]
     wanted = [unit for unit in units if not namespaces or unit.key.namespace in namespaces]
     fleet = _Fleet(objects, wanted, owner)
     for key in sorted(fleet.waiting, key=_reading_order):
@@ -55,15 +55,15 @@ def generate(
 
 def _is_joinable(manifest: Manifest) -> bool:
     with suppress(Unreadable):
-        kind = kinds.kind_of(manifest.key)
+        kind = registry.kind_of(manifest.key)
         return bool(kind and (manifest.key.kind == kind.name or kind.primary_of(manifest)))
     return False
 
 
 def _reading_order(key: Key) -> tuple[str, int, bool, str]:
     """By namespace and family, with each class or template just before its first user."""
-    kind = kinds.APIS[key.group, key.kind][0]
-    family = kinds.FAMILIES.index(kind.family)
+    kind = registry.all_apis()[key.group, key.kind][0]
+    family = registry.families().index(kind.family)
     return key.namespace or "~", family, not isinstance(kind, Holder), key.name
 
 

@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from nodeplan import marks
-from nodeplan.diagnostics import Diagnostic, warning
-from nodeplan.kind import Unit
-from nodeplan.manifest import Manifest, Unreadable, peek
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model import marks
+from nodeplan.model.diagnostics import Diagnostic, warning
+from nodeplan.model.manifest import Manifest, Unreadable, peek
 
 ALREADY_MANAGED = warning("import-already-managed", "Skipped: this stack manages it already")
 OTHER_STACK = warning("import-other-stack", "Skipped: a stack owns it")

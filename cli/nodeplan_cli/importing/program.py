@@ -12,18 +12,18 @@ from importlib import import_module
 from itertools import count
 from typing import Any
 
-from nodeplan import kinds
-from nodeplan.declaration import DEFAULT_NAMESPACE, Declaration
-from nodeplan.kind import Kind
-from nodeplan.manifest import Key, leaves
-from nodeplan.schema import Shape, shape_of
+from nodeplan.declare.declaration import DEFAULT_NAMESPACE, Declaration
+from nodeplan.kinds import registry
+from nodeplan.kinds.protocol import Kind
+from nodeplan.model.manifest import Key, leaves
+from nodeplan.model.schema import Shape, shape_of
 from nodeplan_cli.importing import layout
 from nodeplan_cli.importing.layout import Brackets, Expression, Text
 
 _DOCSTRING = '"""Machine capacity that existed before this stack took it over."""'
 _ROOT = "nodeplan"
 _RESERVED = frozenset(
-    {*dir(builtins), *keyword.kwlist, *keyword.softkwlist, *kinds.FAMILIES}
+    {*dir(builtins), *keyword.kwlist, *keyword.softkwlist, *registry.families()}
     | {_ROOT, "pulumi", "config", "l"}
 )
 _LAST = ("labels", "annotations", "node_size", "extra", "adopt")

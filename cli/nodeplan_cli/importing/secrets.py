@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from nodeplan.declaration import Declaration
-from nodeplan.diagnostics import Diagnostic, warning
-from nodeplan.kind import Unit
-from nodeplan.manifest import UNKNOWN, Key, Steps, leaves, path_text, peek
-from nodeplan.objects import Served
-from nodeplan.redaction import secret_fields
+from nodeplan.declare.declaration import Declaration
+from nodeplan.declare.redaction import secret_fields
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model.diagnostics import Diagnostic, warning
+from nodeplan.model.manifest import UNKNOWN, Key, Steps, leaves, path_text, peek
+from nodeplan.model.objects import Served
 from nodeplan_cli.importing.program import Names, Secret
 
 SECRET_NEEDED = warning("import-secret", "A secret must be put in the stack's config")

@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from nodeplan import marks
-from nodeplan.checks import check_offline
-from nodeplan.conformance import INVALID_VALUE, MISSING_FIELD, mismatches
-from nodeplan.declaration import Declaration
-from nodeplan.diagnostics import Diagnostic, NodeplanError
+from nodeplan.declare.checks import check_offline
+from nodeplan.declare.declaration import Declaration
 from nodeplan.files import declarable
-from nodeplan.kind import Unit
-from nodeplan.manifest import (
+from nodeplan.kinds.pools import stated_size
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model import marks
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError
+from nodeplan.model.manifest import (
     Key,
     Manifest,
     Steps,
@@ -27,9 +27,9 @@ from nodeplan.manifest import (
     steps_of,
     within,
 )
-from nodeplan.objects import Served
-from nodeplan.pools import stated_size
-from nodeplan.schema import shape_of
+from nodeplan.model.mismatches import INVALID_VALUE, MISSING_FIELD, mismatches
+from nodeplan.model.objects import Served
+from nodeplan.model.schema import shape_of
 
 Args = dict[str, Any]
 _EXTRA_FIELDS: Steps = ("metadata", "annotations", marks.EXTRA_FIELDS)

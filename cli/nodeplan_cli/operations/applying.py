@@ -6,10 +6,10 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nodeplan.diagnostics import NodeplanError, error
-from nodeplan.handoff import Request
+from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.plan.inputs import Options
 from nodeplan.runtime.gate import INTERRUPTED
+from nodeplan.stack.handoff import Request
 from nodeplan_cli.engine.process import QUICK_PYTHON
 from nodeplan_cli.engine.updates import Operation, Outcome, run_engine
 from nodeplan_cli.operations.planning import Planned, engine_targets

@@ -6,26 +6,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nodeplan.capacity import Capacity
 from nodeplan.cluster.survey import Promises
-from nodeplan.diagnostics import Diagnostic, NodeplanError, has_errors
-from nodeplan.kind import Change, Unit
-from nodeplan.kinds import assemble
-from nodeplan.objects import Objects, Scope
+from nodeplan.declare.redaction import Redactor
+from nodeplan.kinds.pools import Holder
+from nodeplan.kinds.protocol import Change, Unit
+from nodeplan.kinds.registry import assemble
+from nodeplan.model.capacity import Capacity
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, has_errors
+from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.plan import Plan
 from nodeplan.plan import ownership
 from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.drift import drift
 from nodeplan.plan.inputs import Options, Situation
 from nodeplan.plan.lineage import Lineage, base_key, is_retiring
 from nodeplan.plan.machines import planned_pool
-from nodeplan.plan.model import Plan
 from nodeplan.plan.policy import totals
 from nodeplan.plan.steps import declared_part
-from nodeplan.pools import Holder
-from nodeplan.redaction import Redactor
-from nodeplan.review import Reviewer
 from nodeplan.runtime.gate import readiness
-from nodeplan.state import concealed
+from nodeplan.stack.review import Reviewer
+from nodeplan.stack.state import concealed
 from nodeplan_cli.operations.stored import Stored
 from nodeplan_cli.views.status import StackStatus, UnitStatus
 

@@ -9,15 +9,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from nodeplan.diagnostics import Diagnostic, NodeplanError, error
-from nodeplan.handoff import Request
-from nodeplan.kinds import APIS
-from nodeplan.manifest import is_known
+from nodeplan.kinds.registry import all_apis
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.model.manifest import is_known
+from nodeplan.model.plan import Plan
 from nodeplan.plan.fingerprint import Fingerprint
 from nodeplan.plan.inputs import Options
-from nodeplan.plan.model import Plan
 from nodeplan.plan.removal import PROTECTED
-from nodeplan.review import Evaluation, Review, Reviewer, with_admission
+from nodeplan.stack.handoff import Request
+from nodeplan.stack.review import Evaluation, Review, Reviewer, with_admission
 from nodeplan_cli.engine.steps import Step, address_of
 from nodeplan_cli.operations.program import run_program
 from nodeplan_cli.operations.stored import Stored
@@ -28,7 +28,7 @@ UNGUARDED = error("program-unguarded", "The program no longer uses nodeplan")
 _OURS = (
     "**nodeplan:**",
     "**pulumi:providers:**",
-    *(f"**kubernetes:{group}/*:{kind}::**" for group, kind in APIS),
+    *(f"**kubernetes:{group}/*:{kind}::**" for group, kind in all_apis()),
 )
 
 

@@ -10,10 +10,10 @@ import sys
 import traceback
 from dataclasses import dataclass, replace
 
-from nodeplan.diagnostics import Diagnostic, NodeplanError, warning
-from nodeplan.manifest import UNDECRYPTED
-from nodeplan.redaction import Redactor
-from nodeplan.review import Evaluation
+from nodeplan.declare.redaction import Redactor
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, warning
+from nodeplan.model.manifest import UNDECRYPTED
+from nodeplan.stack.review import Evaluation
 from nodeplan_cli.engine.failures import PROGRAM_FAILED, program_failure
 from nodeplan_cli.project.config import Config
 from nodeplan_cli.project.stack import Stack

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nodeplan.diagnostics import NodeplanError, error
+from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.plan.describe import DELETED_OUTSIDE
 from nodeplan_cli.operations.planning import Planned
 

@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from nodeplan.diagnostics import NodeplanError
+from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.plan.document import NOT_A_PLAN, from_json, json_value, to_json
 from nodeplan.plan.fingerprint import SUBJECTS, Fingerprint
 from nodeplan.plan.inputs import Options

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.cluster.survey import Cluster, Promises
-from nodeplan.diagnostics import NodeplanError, error, has_errors, nearest
-from nodeplan.kind import Change, Unit
-from nodeplan.kinds import assemble
-from nodeplan.objects import Objects, Scope
+from nodeplan.kinds.pools import Holder
+from nodeplan.kinds.protocol import Change, Unit
+from nodeplan.kinds.registry import assemble
+from nodeplan.model.diagnostics import NodeplanError, error, has_errors, nearest
+from nodeplan.model.objects import Objects, Scope
 from nodeplan.plan.machines import outcome_of
-from nodeplan.pools import Holder
-from nodeplan.review import Evaluation
+from nodeplan.stack.review import Evaluation
 from nodeplan_cli.views.servers import Selection
 
 UNKNOWN_CLASS = error("unknown-class", "No such server class")

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
-from nodeplan.configuration import default_connection, settings_of
-from nodeplan.diagnostics import Diagnostic
+from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.plan.inputs import Options, Settings
-from nodeplan.review import Evaluation
-from nodeplan.state import State
+from nodeplan.stack.configuration import default_connection, settings_of
+from nodeplan.stack.review import Evaluation
+from nodeplan.stack.state import State
 from nodeplan_cli.engine.backend import Backend
 from nodeplan_cli.project.config import Config, read_config
 from nodeplan_cli.project.stack import Stack

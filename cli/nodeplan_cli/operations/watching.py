@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
 
-from nodeplan.diagnostics import Diagnostic, NodeplanError
-from nodeplan.handoff import Waiting
-from nodeplan.kinds import assemble
+from nodeplan.declare.redaction import Redactor
+from nodeplan.kinds.registry import assemble
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.plan.inputs import is_terminating
 from nodeplan.plan.removal import held_deletion
-from nodeplan.redaction import Redactor
+from nodeplan.stack.handoff import Waiting
 from nodeplan_cli.engine.steps import Step
 from nodeplan_cli.engine.updates import Listener
 from nodeplan_cli.operations.planning import Planned

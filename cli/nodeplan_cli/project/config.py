@@ -7,8 +7,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from nodeplan.manifest import UNDECRYPTED, leaves
-from nodeplan.redaction import Redactor
+from nodeplan.declare.redaction import Redactor
+from nodeplan.model.manifest import UNDECRYPTED, leaves
 from nodeplan_cli.project.documents import read_document
 from nodeplan_cli.project.layout import Project
 

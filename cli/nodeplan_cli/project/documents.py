@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from nodeplan.diagnostics import NodeplanError, error
+from nodeplan.model.diagnostics import NodeplanError, error
 
 INVALID_PROJECT = error("invalid-project-file", "A Pulumi file cannot be used")
 

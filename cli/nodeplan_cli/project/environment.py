@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from nodeplan.manifest import peek
+from nodeplan.model.manifest import peek
 from nodeplan_cli.project.config import read_config, stack_document
 from nodeplan_cli.project.layout import (
     LOCAL_BACKEND,

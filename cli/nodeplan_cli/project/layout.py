@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nodeplan.diagnostics import NodeplanError, error, nearest
-from nodeplan.manifest import peek
+from nodeplan.model.diagnostics import NodeplanError, error, nearest
+from nodeplan.model.manifest import peek
 from nodeplan_cli.project.documents import INVALID_PROJECT, read_document
 from nodeplan_cli.sandbox import Sandbox
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Literal
 
 import nodeplan
-from nodeplan.diagnostics import NodeplanError, error
-from nodeplan.manifest import peek
+from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.manifest import peek
 from nodeplan_cli import workflows
 from nodeplan_cli.project.documents import read_document
 from nodeplan_cli.project.environment import write_passphrase

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from nodeplan import kinds, schema
+from nodeplan.kinds import registry
+from nodeplan.model import schema
 from nodeplan_cli.sandbox import resources
 from nodeplan_cli.sandbox.client import Object, Resource
 from nodeplan_cli.sandbox.simulated.conversion import CONVERTED
@@ -116,7 +117,7 @@ def _definition(resource: Resource, converter: Object | None) -> Object:
 
 
 def _schema(resource: Resource, version: str) -> Object:
-    written = kinds.APIS.get((resource.group, resource.kind))
+    written = registry.all_apis().get((resource.group, resource.kind))
     if written:
         body = schema.openapi(written[1].versions[version], version)
     elif resource == resources.AGENT_POOL:

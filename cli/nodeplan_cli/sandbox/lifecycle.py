@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nodeplan.diagnostics import NodeplanError, error
+from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan_cli.sandbox.commands import API_SERVER, CONTROLLER_MANAGER, ETCD, SIMULATOR
 from nodeplan_cli.sandbox.processes import Daemon
 from nodeplan_cli.sandbox.settings import Settings, settings_file

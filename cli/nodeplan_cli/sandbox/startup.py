@@ -14,7 +14,7 @@ from pathlib import Path
 
 import httpx
 
-from nodeplan.diagnostics import NodeplanError, error
+from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan_cli.sandbox import commands, resources, seed, settings
 from nodeplan_cli.sandbox.client import ApiError, Client, Object, Resource
 from nodeplan_cli.sandbox.commands import API_SERVER, CONTROLLER_MANAGER, ETCD, SIMULATOR

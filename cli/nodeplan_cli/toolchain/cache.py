@@ -10,7 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
-from nodeplan.diagnostics import NodeplanError, error
+from nodeplan.model.diagnostics import NodeplanError, error
 
 Progress = Callable[[str], None]
 

@@ -6,7 +6,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from nodeplan.diagnostics import NodeplanError, error
+from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan_cli.toolchain import cache
 from nodeplan_cli.toolchain.cache import Progress
 

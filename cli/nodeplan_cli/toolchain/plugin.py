@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Literal
 
 from nodeplan import PLUGIN_VERSION
-from nodeplan.diagnostics import NodeplanError, error
+from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan_cli.toolchain import cache, conda
 from nodeplan_cli.toolchain.cache import Progress
 

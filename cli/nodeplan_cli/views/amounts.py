@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from nodeplan.capacity import Capacity
-from nodeplan.plan.model import PoolPlan, Totals
+from nodeplan.model.capacity import Capacity
+from nodeplan.model.plan import PoolPlan, Totals
 
 MOMENTS = ("before", "lowest", "after")
 

@@ -7,8 +7,8 @@ import html
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from nodeplan.diagnostics import Diagnostic
-from nodeplan.plan.model import Plan
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.plan import Plan
 from nodeplan_cli.views import amounts, markdown
 from nodeplan_cli.views.markup import code, fenced, folded, table
 from nodeplan_cli.views.plain import clipped, printable

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from nodeplan.manifest import UNKNOWN
+from nodeplan.declare.redaction import MASK
+from nodeplan.model.manifest import UNKNOWN
+from nodeplan.model.plan import FieldChange, ObjectChange
 from nodeplan.plan.document import json_value
-from nodeplan.plan.model import FieldChange, ObjectChange
-from nodeplan.redaction import MASK
 from nodeplan_cli.views.amounts import counted
 from nodeplan_cli.views.plain import printable
 

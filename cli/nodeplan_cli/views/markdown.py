@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from nodeplan.diagnostics import Diagnostic
-from nodeplan.plan.model import Plan, PoolPlan, Totals
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.plan import Plan, PoolPlan, Totals
 from nodeplan_cli.views import amounts
 from nodeplan_cli.views.markup import code, fenced, folded, prose, table
 from nodeplan_cli.views.report import PARTIAL, Entry, report, whereabouts

@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from nodeplan.diagnostics import Diagnostic
-from nodeplan.plan.model import Action, Impact, ObjectChange, Plan, PoolPlan
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.plan import Action, Impact, ObjectChange, Plan, PoolPlan
 from nodeplan_cli.views import fields
 from nodeplan_cli.views.amounts import counted, number
 from nodeplan_cli.views.fields import Line, Tone

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from nodeplan.capacity import Capacity
-from nodeplan.diagnostics import Diagnostic
+from nodeplan.model.capacity import Capacity
+from nodeplan.model.diagnostics import Diagnostic
 from nodeplan_cli.views import amounts, markup
 from nodeplan_cli.views.plain import printable, printable_lines
 

@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from nodeplan.diagnostics import Diagnostic
-from nodeplan.plan.model import Plan, PoolPlan, Totals
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.plan import Plan, PoolPlan, Totals
 from nodeplan_cli.views import amounts
 from nodeplan_cli.views.fields import Line, Tone
 from nodeplan_cli.views.plain import printable, printable_lines

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import resources
 from typing import Literal
 
-from nodeplan.diagnostics import NodeplanError, error
+from nodeplan.model.diagnostics import NodeplanError, error
 
 __all__ = ["files"]
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from nodeplan.exports import lazily
+from nodeplan.kinds.exports import lazily
 
 __all__ = [
     "AgentPoolArgs",

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Required, TypedDict
 
 from nodeplan.azure.machine_pool_models import ObjectName
 from nodeplan.azure.node_models import KubeletConfig, LinuxOSConfig
-from nodeplan.schema import Input, Only, Pattern, Range, Wire
+from nodeplan.model.schema import Input, Only, Pattern, Range, Wire
 
 V2023_02 = "v1api20230201"
 V2023_10 = "v1api20231001"

@@ -9,10 +9,10 @@ from typing import Any
 from nodeplan.azure import agent_pool_models as versions
 from nodeplan.azure.machine_pool_models import MachinePool
 from nodeplan.azure.models import Infra
-from nodeplan.kind import Api, Read
-from nodeplan.manifest import Steps, leaves, peek
-from nodeplan.objects import Served
-from nodeplan.schema import shape_of
+from nodeplan.kinds.protocol import Api, Read
+from nodeplan.model.manifest import Steps, leaves, peek
+from nodeplan.model.objects import Served
+from nodeplan.model.schema import shape_of
 
 
 class _MachinePoolApi(Api):

@@ -8,7 +8,7 @@ import pulumi
 
 from nodeplan.azure.kinds import MachinePoolKind
 from nodeplan.azure.models import AzureASOManagedMachinePoolArgs
-from nodeplan.component import Component
+from nodeplan.runtime.component import Component
 
 
 class AzureASOManagedMachinePool(Component):

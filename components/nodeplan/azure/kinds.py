@@ -7,8 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from nodeplan.args import Autoscale, NodeSize
-from nodeplan.azure import building, effects, machine_pool, outcomes, readiness, sizes
+from nodeplan.azure import arguments, changes, machine_pool, outcomes, readiness, sizes
 from nodeplan.azure.apis import AGENT_POOL, INFRA, MACHINE_POOL, READS, SECRET
 from nodeplan.azure.models import AzureASOManagedMachinePoolArgs
 from nodeplan.azure.names import name_limit
@@ -23,12 +22,13 @@ from nodeplan.azure.view import (
     infra_keys,
     resources,
 )
-from nodeplan.conformance import INVALID_VALUE
-from nodeplan.diagnostics import Diagnostic
-from nodeplan.kind import Change, Difference, Readiness, Unit, suffixed
-from nodeplan.manifest import FieldPath, Key, Manifest, Steps, Unreadable, peek
-from nodeplan.objects import Objects, Scope, Served
-from nodeplan.pools import Outcome, Pool, Rollout
+from nodeplan.kinds.pools import Outcome, Pool, Rollout
+from nodeplan.kinds.protocol import Change, Difference, Readiness, Unit, suffixed
+from nodeplan.model.args import Autoscale, NodeSize
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.manifest import FieldPath, Key, Manifest, Steps, Unreadable, peek
+from nodeplan.model.mismatches import INVALID_VALUE
+from nodeplan.model.objects import Objects, Scope, Served
 
 _WRITTEN_BY_CONTROLLERS: Sequence[FieldPath] = (
     "spec.providerIDList",
@@ -56,17 +56,17 @@ class MachinePoolKind(Pool):
     # Declaring
 
     def build(self, name: str, args: Any, served: Served) -> Sequence[Manifest]:
-        return building.build(name, args, served)
+        return arguments.build(name, args, served)
 
     def check_args(self, key: Key, args: Any, served: Served) -> Iterable[Diagnostic]:
-        for name, value in building.own_annotations(args).items():
+        for name, value in arguments.own_annotations(args).items():
             given = peek(args, ("agent_pool", "annotations", name))
             if isinstance(given, str) and isinstance(value, str) and given != value:
                 detail = f"It sets {name} to {given}, and another argument sets it to {value}."
                 yield INVALID_VALUE(detail, "Remove one.", at=key, field="agent_pool.annotations")
 
     def to_args(self, unit: Unit) -> dict[str, Any]:
-        return building.to_args(AksPool.of(unit))
+        return arguments.to_args(AksPool.of(unit))
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         for path in _WRITTEN_BY_CONTROLLERS:
@@ -135,7 +135,7 @@ class MachinePoolKind(Pool):
         return []
 
     def forces_replacement(self, difference: Difference, change: Change) -> bool:
-        return effects.needs_new_pool(difference, change)
+        return changes.needs_new_pool(difference, change)
 
     # Counting
 
@@ -171,7 +171,7 @@ class MachinePoolKind(Pool):
     # Rotating
 
     def rotates_on(self, difference: Difference, change: Change) -> bool:
-        return effects.needs_new_pool(difference, change, to_be_safe=True)
+        return changes.needs_new_pool(difference, change, to_be_safe=True)
 
     def renamed(self, unit: Unit, suffix: str) -> Unit:
         pool, name = AksPool.of(unit), suffixed(unit.key.name, suffix)

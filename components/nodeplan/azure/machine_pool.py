@@ -9,9 +9,9 @@ from typing import Any
 from nodeplan.azure.apis import INFRA, MACHINE_POOL
 from nodeplan.azure.machine_pool_models import Bootstrap, Deletion, MachineSettings
 from nodeplan.azure.view import AKS_SCALER, INFRA_REF, SCALER, VERSION
-from nodeplan.manifest import UNKNOWN, Manifest, assoc, compact, peek
-from nodeplan.objects import Served
-from nodeplan.schema import from_wire, to_wire
+from nodeplan.model.manifest import UNKNOWN, Manifest, assoc, compact, peek
+from nodeplan.model.objects import Served
+from nodeplan.model.schema import from_wire, to_wire
 
 MACHINE = "spec.template.spec"
 _NO_BOOTSTRAP = {"dataSecretName": ""}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Required, TypedDict
 
-from nodeplan.schema import Input, Only, Pattern, Range, Wire
+from nodeplan.model.schema import Input, Only, Pattern, Range, Wire
 
 _V1BETA1, _V1BETA2 = Only("v1beta1"), Only("v1beta2")
 _NUMBER = r"(?:0|[1-9]\d*)"

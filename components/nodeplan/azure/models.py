@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Required, TypedDict
 
-from nodeplan.args import Autoscale, CommonArgs, PoolArgs, RotatingArgs
 from nodeplan.azure.agent_pool_models import AgentPoolSettings, Owner
 from nodeplan.azure.machine_pool_models import ClusterName, KubernetesVersion, MachinePoolArgs
-from nodeplan.schema import Input, Pattern, Range, Wire
+from nodeplan.model.args import Autoscale, CommonArgs, PoolArgs, RotatingArgs
+from nodeplan.model.schema import Input, Pattern, Range, Wire
 
 
 class InfraSpec(TypedDict, total=False):

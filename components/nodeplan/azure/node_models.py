@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, TypedDict
 
-from nodeplan.schema import Input, Range, Wire
+from nodeplan.model.schema import Input, Range, Wire
 
 
 class KubeletConfig(TypedDict, total=False):

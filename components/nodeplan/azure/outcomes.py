@@ -5,16 +5,16 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 
-from nodeplan.args import NodeSize
-from nodeplan.azure import effects
+from nodeplan.azure import changes
 from nodeplan.azure.apis import AGENT_POOL
 from nodeplan.azure.view import DETACH, POLICY, AksPool, embedded_keys
-from nodeplan.capacity import NOTHING, Capacity
-from nodeplan.kind import Change
-from nodeplan.manifest import Key, Unreadable
-from nodeplan.objects import Objects, Scope
-from nodeplan.plan.model import worst
-from nodeplan.pools import Outcome, Pool, Rollout
+from nodeplan.kinds.pools import Outcome, Pool, Rollout
+from nodeplan.kinds.protocol import Change
+from nodeplan.model.args import NodeSize
+from nodeplan.model.capacity import NOTHING, Capacity
+from nodeplan.model.manifest import Key, Unreadable
+from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.plan import worst
 
 
 def rollout(kind: Pool, change: Change, scope: Scope) -> Rollout | None:
@@ -28,7 +28,7 @@ def rollout(kind: Pool, change: Change, scope: Scope) -> Rollout | None:
         kept = None if was is None or will is None else min(was, will)
     with suppress(Unreadable):
         if not new.stopped:
-            return effects.rollout(old, new, scope.before, kept, kind.counted(kept))
+            return changes.rollout(old, new, scope.before, kept, kind.counted(kept))
     return None
 
 

@@ -11,11 +11,11 @@ from typing import Any
 
 from nodeplan.azure.agent_pool_models import V2025
 from nodeplan.azure.apis import AGENT_POOL, has_field, schema_version
-from nodeplan.azure.effects import meaning
+from nodeplan.azure.changes import meaning
 from nodeplan.azure.view import AKS_SCALER, PAUSED, POLICY, REPLICAS, SCALER, AksPool
-from nodeplan.kind import READY, Readiness
-from nodeplan.manifest import Manifest, Steps, dig, leaves, path_text, peek
-from nodeplan.objects import Objects
+from nodeplan.kinds.protocol import READY, Readiness
+from nodeplan.model.manifest import Manifest, Steps, dig, leaves, path_text, peek
+from nodeplan.model.objects import Objects
 
 _CONTROLLER = "capz-manager"
 _SEE_LOG = "if this lasts, the reason is in the log of capz-controller-manager"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from nodeplan.args import NodeSize
+from nodeplan.model.args import NodeSize
 
 _NAME = re.compile(r"standard_([a-z]+)(\d{1,4})(?:-(\d{1,4}))?([a-z]*)(?:_(.+))?", re.ASCII)
 

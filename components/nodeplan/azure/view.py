@@ -7,12 +7,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar, overload
 
-from nodeplan import marks
 from nodeplan.azure.apis import AGENT_POOL, CLUSTER, CONTROL_PLANE, INFRA, MACHINE_POOL
-from nodeplan.diagnostics import Code, Diagnostic
-from nodeplan.kind import Unit
-from nodeplan.manifest import FieldPath, Key, Manifest, Steps, Unreadable, dig, path_text, steps_of
-from nodeplan.objects import GroupKind, Objects
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model import marks
+from nodeplan.model.diagnostics import Code, Diagnostic
+from nodeplan.model.manifest import (
+    FieldPath,
+    Key,
+    Manifest,
+    Steps,
+    Unreadable,
+    dig,
+    path_text,
+    steps_of,
+)
+from nodeplan.model.objects import GroupKind, Objects
 
 T = TypeVar("T")
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from nodeplan.exports import lazily
+from nodeplan.kinds.exports import lazily
 
 __all__ = [
     "ConfigMapSource",
@@ -21,15 +21,19 @@ __all__ = [
 if TYPE_CHECKING:
     from nodeplan.capi_legacy.components import MachineClass, MachineDeployment
     from nodeplan.capi_legacy.models import Strategy, Versions
-    from nodeplan.deployments.models import (
+    from nodeplan.kinds.deployments.models import (
         ConfigMapSource,
         ConfigSource,
         ObjectMeta,
         RollingUpdate,
         Taint,
     )
-    from nodeplan.labels import LabelRequirement, LabelSelector
+    from nodeplan.model.labels import LabelRequirement, LabelSelector
 else:
     __getattr__ = lazily(
-        __name__, ".models", "nodeplan.deployments.models", "nodeplan.labels", ".components"
+        __name__,
+        ".models",
+        "nodeplan.kinds.deployments.models",
+        "nodeplan.model.labels",
+        ".components",
     )

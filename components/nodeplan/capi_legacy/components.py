@@ -8,7 +8,7 @@ import pulumi
 
 from nodeplan.capi_legacy.kinds import MachineClassKind, MachineDeploymentKind
 from nodeplan.capi_legacy.models import MachineClassArgs, MachineDeploymentArgs
-from nodeplan.component import Component
+from nodeplan.runtime.component import Component
 
 
 class MachineClass(Component):

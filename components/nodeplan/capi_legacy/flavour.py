@@ -1,7 +1,7 @@
 """Where things are in the objects of Cluster API v1alpha1."""
 
-from nodeplan.deployments.flavour import TEMPLATE, Flavour
-from nodeplan.deployments.selectors import TEMPLATE_LABELS
+from nodeplan.kinds.deployments.flavour import TEMPLATE, Flavour
+from nodeplan.kinds.deployments.selectors import TEMPLATE_LABELS
 
 GROUP = "cluster.k8s.io"
 MACHINE_SPEC = (*TEMPLATE, "spec")

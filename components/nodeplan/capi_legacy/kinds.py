@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from nodeplan.args import NodeSize
 from nodeplan.capi_legacy import models, resources
 from nodeplan.capi_legacy.flavour import (
     CAPI,
@@ -18,21 +17,22 @@ from nodeplan.capi_legacy.flavour import (
     TAINTS,
 )
 from nodeplan.capi_legacy.rules import RULES, argument_problems
-from nodeplan.deployments import rules as shared
-from nodeplan.deployments.deployment import STRATEGY, DeploymentKind, without_blanks
-from nodeplan.deployments.flavour import CLASS, DEPLOYMENT, TEMPLATE
-from nodeplan.deployments.machine_class import ClassKind
-from nodeplan.deployments.models import ObjectMeta
-from nodeplan.deployments.secrets import secrets_in
-from nodeplan.deployments.selectors import SELECTOR, with_selector, without_selector
-from nodeplan.deployments.size import range_of, sized
-from nodeplan.deployments.surge import SAFE_STRATEGY
-from nodeplan.deployments.taints import with_plain_taints
-from nodeplan.diagnostics import Diagnostic
-from nodeplan.kind import Api, Read, Unit
-from nodeplan.manifest import UNKNOWN, Key, Manifest, Steps, compact, peek
-from nodeplan.objects import Objects, Served
-from nodeplan.schema import from_wire, to_wire
+from nodeplan.kinds.deployments import rules as shared
+from nodeplan.kinds.deployments.deployment import STRATEGY, DeploymentKind, without_blanks
+from nodeplan.kinds.deployments.flavour import CLASS, DEPLOYMENT, TEMPLATE
+from nodeplan.kinds.deployments.machine_class import ClassKind
+from nodeplan.kinds.deployments.models import ObjectMeta
+from nodeplan.kinds.deployments.secrets import secrets_in
+from nodeplan.kinds.deployments.selectors import SELECTOR, with_selector, without_selector
+from nodeplan.kinds.deployments.size import range_of, sized
+from nodeplan.kinds.deployments.surge import SAFE_STRATEGY
+from nodeplan.kinds.deployments.taints import with_plain_taints
+from nodeplan.kinds.protocol import Api, Read, Unit
+from nodeplan.model.args import NodeSize
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.manifest import UNKNOWN, Key, Manifest, Steps, compact, peek
+from nodeplan.model.objects import Objects, Served
+from nodeplan.model.schema import from_wire, to_wire
 
 _CONTROLLER = "Cluster API v0.1 with a provider"
 _SELECTOR_LABEL = "nodeplan/deployment"

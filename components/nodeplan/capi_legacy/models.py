@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Required, TypedDict
 
-from nodeplan.args import CommonArgs, RotatingArgs
-from nodeplan.deployments.models import (
+from nodeplan.kinds.deployments.models import (
     ConfigSource,
     DeploymentArgs,
     DeploymentFields,
@@ -14,9 +13,10 @@ from nodeplan.deployments.models import (
     RollingUpdate,
     Taint,
 )
-from nodeplan.labels import LabelSelector
-from nodeplan.manifest import Key
-from nodeplan.schema import Input, Wire
+from nodeplan.model.args import CommonArgs, RotatingArgs
+from nodeplan.model.labels import LabelSelector
+from nodeplan.model.manifest import Key
+from nodeplan.model.schema import Input, Wire
 
 if TYPE_CHECKING:
     from nodeplan.capi_legacy.components import MachineClass

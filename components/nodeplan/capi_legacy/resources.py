@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from nodeplan.conformance import mismatches
-from nodeplan.deployments.models import Resources
-from nodeplan.deployments.quantities import amount, memory_problems
-from nodeplan.diagnostics import Diagnostic, error, warning
-from nodeplan.kind import Unit
-from nodeplan.manifest import UNKNOWN, Manifest, Steps, compact, is_known, path_text
-from nodeplan.objects import Scope
+from nodeplan.kinds.deployments.models import Resources
+from nodeplan.kinds.deployments.quantities import amount, memory_problems
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.manifest import UNKNOWN, Manifest, Steps, compact, is_known, path_text
+from nodeplan.model.mismatches import mismatches
+from nodeplan.model.objects import Scope
 
 INVALID_RESOURCES = error("capi-invalid-resources", "Stated resources are not valid")
 ABOVE_CAPACITY = error("capi-above-capacity", "Allocatable is above capacity")

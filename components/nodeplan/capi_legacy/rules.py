@@ -13,14 +13,14 @@ from nodeplan.capi_legacy.flavour import (
     PROVIDER_SPEC,
     TAINTS,
 )
-from nodeplan.deployments import rules as shared
-from nodeplan.deployments.selectors import metadata_problems
-from nodeplan.deployments.surge import SAFE_PACE, is_quoted_number, pace_problems
-from nodeplan.deployments.taints import taint_problems
-from nodeplan.diagnostics import Diagnostic, error, warning
-from nodeplan.kind import Rule, Unit
-from nodeplan.manifest import Key, is_known, path_text, peek
-from nodeplan.objects import Scope
+from nodeplan.kinds.deployments import rules as shared
+from nodeplan.kinds.deployments.selectors import metadata_problems
+from nodeplan.kinds.deployments.surge import SAFE_PACE, is_quoted_number, pace_problems
+from nodeplan.kinds.deployments.taints import taint_problems
+from nodeplan.kinds.protocol import Rule, Unit
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.manifest import Key, is_known, path_text, peek
+from nodeplan.model.objects import Scope
 
 NO_CLASS = error("capi-no-class", "Deployment has neither a class nor settings")
 CONFLICT = error("capi-conflicting-arguments", "Arguments contradict each other")

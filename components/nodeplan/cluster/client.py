@@ -13,11 +13,11 @@ import httpx2
 from lightkube import ConfigError, KubeConfig, SingleConfig
 from lightkube.config import client_adapter
 
-from nodeplan import marks
 from nodeplan.cluster.kubeconfig import BAD_KUBECONFIG, Access, Connection, access
-from nodeplan.diagnostics import NodeplanError, error
-from nodeplan.manifest import Manifest
-from nodeplan.objects import GroupKind
+from nodeplan.model import marks
+from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.manifest import Manifest
+from nodeplan.model.objects import GroupKind
 
 UNREACHABLE = error("cluster-unreachable", "The cluster does not answer")
 UNAUTHORIZED = error("cluster-unauthorized", "The cluster refuses the credentials")

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from nodeplan.diagnostics import NodeplanError, error, nearest
+from nodeplan.model.diagnostics import NodeplanError, error, nearest
 
 BAD_KUBECONFIG = error("bad-kubeconfig", "The kubeconfig cannot be used")
 MISSING_CONTEXT = error("missing-context", "No such Kubernetes context")

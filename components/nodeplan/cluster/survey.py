@@ -9,11 +9,11 @@ from functools import cached_property
 
 from nodeplan.cluster.client import Client, Refused, Resource
 from nodeplan.cluster.kubeconfig import Connection
-from nodeplan.diagnostics import Diagnostic, NodeplanError, error, warning
-from nodeplan.kind import Api, Read
-from nodeplan.kinds import APIS, KINDS
-from nodeplan.manifest import Manifest, is_known
-from nodeplan.objects import GroupKind, Objects, Served
+from nodeplan.kinds.protocol import Api, Read
+from nodeplan.kinds.registry import all_apis, all_kinds
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, warning
+from nodeplan.model.manifest import Manifest, is_known
+from nodeplan.model.objects import GroupKind, Objects, Served
 from nodeplan.plan.inputs import Snapshot
 from nodeplan.plan.steps import Write
 
@@ -59,8 +59,8 @@ class Cluster:
 
     @cached_property
     def resources(self) -> dict[GroupKind, Resource]:
-        groups = {group for group, _ in APIS} | {
-            read.group for kind in KINDS for read in kind.reads
+        groups = {group for group, _ in all_apis()} | {
+            read.group for kind in all_kinds() for read in kind.reads
         }
         return self.client.discover(groups)
 
@@ -75,9 +75,13 @@ class Cluster:
         used = [*declared, *recorded]
         namespaces = tuple(sorted({m.key.namespace for m in used if m.key.namespace}))
         needed = {(m.key.group, m.key.kind) for m in used}
-        kinds = {APIS[name][0] for name in needed}
-        reads = list(dict.fromkeys(read for kind in KINDS if kind in kinds for read in kind.reads))
-        listings = self._listings([api for _, api in APIS.values()], reads, used, namespaces, True)
+        kinds = {all_apis()[name][0] for name in needed}
+        reads = list(
+            dict.fromkeys(read for kind in all_kinds() if kind in kinds for read in kind.reads)
+        )
+        listings = self._listings(
+            [api for _, api in all_apis().values()], reads, used, namespaces, True
+        )
         objects, refused = self._read(listings, used)
         problems = [*self._missing_kinds(declared, promises)]
         problems += self._missing_namespaces(declared, promises)
@@ -101,7 +105,7 @@ class Cluster:
     def for_readiness(self, manifests: Sequence[Manifest]) -> Objects:
         """A fresh look at these objects and at what shows whether they are ready."""
         namespaces = tuple(sorted({m.key.namespace for m in manifests if m.key.namespace}))
-        kinds = {APIS[m.key.group, m.key.kind][0] for m in manifests}
+        kinds = {all_apis()[m.key.group, m.key.kind][0] for m in manifests}
         reads = [read for kind in kinds for read in kind.reads if read.for_readiness]
         apis = [api for kind in kinds for api in kind.apis]
         objects, refused = self._read(
@@ -113,7 +117,7 @@ class Cluster:
 
     def everything(self, namespaces: Collection[str]) -> Objects:
         """All objects of our kinds, in these namespaces or else in all."""
-        apis = [api for _, api in APIS.values()]
+        apis = [api for _, api in all_apis().values()]
         listings = self._listings(apis, (), (), tuple(namespaces) or (None,), False)
         objects, refused = self._read(listings, ())
         if refused:
@@ -179,7 +183,7 @@ class Cluster:
         self, declared: Iterable[Manifest], promises: Promises
     ) -> Iterator[Diagnostic]:
         for manifest in {(m.api_version, m.key.kind): m for m in reversed(list(declared))}.values():
-            api = APIS[manifest.key.group, manifest.key.kind][1]
+            api = all_apis()[manifest.key.group, manifest.key.kind][1]
             served = self.served.get(api.group_kind, ())
             if manifest.version in served or manifest.version not in api.versions:
                 continue

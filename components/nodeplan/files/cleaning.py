@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from nodeplan import kinds, marks
-from nodeplan.diagnostics import Diagnostic
-from nodeplan.manifest import Manifest, Unreadable
+from nodeplan.kinds import registry
+from nodeplan.model import marks
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.manifest import Manifest, Unreadable
 
 _NOT_DECLARED = frozenset(
     {"uid", "resourceVersion", "generation", "selfLink", "managedFields", "generateName"}
@@ -28,7 +29,7 @@ def declarable(manifest: Manifest) -> tuple[Manifest, list[Diagnostic]]:
     # A field of the wrong type stays as it is, for the checks to report.
     with suppress(Unreadable):
         manifest = manifest.annotated(dict.fromkeys(_WRITTEN_BY_TOOLS))
-    if kind := kinds.kind_of(manifest.key):
+    if kind := registry.kind_of(manifest.key):
         with suppress(Unreadable):
             manifest, found = kind.tidy(manifest)
             problems.extend(found)

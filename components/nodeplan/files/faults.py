@@ -4,7 +4,7 @@ import re
 
 import yaml
 
-from nodeplan.diagnostics import Diagnostic, error
+from nodeplan.model.diagnostics import Diagnostic, error
 
 SYNTAX = error("invalid-yaml", "File is not valid YAML or JSON")
 LIMIT = error("file-limit", "File is past a limit")

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from nodeplan import kinds
-from nodeplan.checks import DUPLICATE_OBJECT
-from nodeplan.declaration import DEFAULT_NAMESPACE, Declaration, Source
-from nodeplan.diagnostics import Diagnostic, error, has_errors, warning
+from nodeplan.declare.checks import DUPLICATE_OBJECT
+from nodeplan.declare.declaration import DEFAULT_NAMESPACE, Declaration, Source
 from nodeplan.files import parsing, reading, recognition
 from nodeplan.files.cleaning import declarable
-from nodeplan.kind import Unit
-from nodeplan.manifest import Key, Manifest, Unreadable
-from nodeplan.objects import Objects
+from nodeplan.kinds import registry
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model.diagnostics import Diagnostic, error, has_errors, warning
+from nodeplan.model.manifest import Key, Manifest, Unreadable
+from nodeplan.model.objects import Objects
 
 NOTHING_FOUND = warning("no-known-objects", "The files hold nothing that nodeplan manages")
 LONE_COMPANION = warning("lone-companion", "Object is skipped because its other half is missing")
@@ -84,7 +84,7 @@ class _Loader:
 
     def result(self) -> Loaded:
         joinable = (m for m in self.manifests.values() if _is_ours(m.body, m))
-        units, lone = kinds.assemble(joinable)
+        units, lone = registry.assemble(joinable)
         declarations = [self.declaration(unit) for unit in units]
         for manifest in lone:
             self.skipped[manifest.key.kind] += 1
@@ -93,7 +93,7 @@ class _Loader:
             self.report(LONE_COMPANION(detail, fix, at=manifest), manifest)
         if not declarations and not has_errors(self.problems):
             found = f"They hold only {', '.join(sorted(self.skipped))}." if self.skipped else ""
-            known = ", ".join(sorted({kind.name for kind in kinds.KINDS}))
+            known = ", ".join(sorted({kind.name for kind in registry.all_kinds()}))
             self.problems.append(
                 NOTHING_FOUND(found or "They hold no objects.", f"Name files with any of {known}.")
             )
@@ -137,13 +137,13 @@ class _Loader:
 
 def _is_ours(body: dict[str, object], manifest: Manifest | None) -> bool:
     """A companion's kind may serve other providers too, so it is ours only by what it names."""
-    if not (found := kinds.APIS.get(recognition.group_kind(body))):
+    if not (found := registry.all_apis().get(recognition.group_kind(body))):
         return False
     return found[0].name == body["kind"] or manifest is None or _primary_of(manifest) is not None
 
 
 def _primary_of(manifest: Manifest) -> Key | None:
-    kind = kinds.kind_of(manifest.key)
+    kind = registry.kind_of(manifest.key)
     try:
         return kind.primary_of(manifest) if kind else None
     except Unreadable:

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from nodeplan.diagnostics import Diagnostic, error, warning
 from nodeplan.files.faults import LIMIT, MAX_DEPTH, SYNTAX, explained, too_deep
 from nodeplan.files.scalars import key_text, resolve
-from nodeplan.manifest import Steps
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.manifest import Steps
 
 DUPLICATE_KEY = error("duplicate-key", "Key is written twice")
 KEY_CHANGED = warning("key-not-as-written", "Key is not read as it is written")

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from nodeplan.diagnostics import Diagnostic, error, warning
 from nodeplan.files.faults import LIMIT
+from nodeplan.model.diagnostics import Diagnostic, error, warning
 
 UNREADABLE = error("unreadable-file", "File cannot be read")
 SUBFOLDER = warning("subfolder-not-read", "Manifests in a subfolder are not read")

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from nodeplan import kinds
-from nodeplan.conformance import MISSING_FIELD, UNSUBSTITUTED, WRONG_TYPE, variable_in
-from nodeplan.declaration import Source
-from nodeplan.diagnostics import Diagnostic, error, nearest, warning
-from nodeplan.manifest import Manifest, Steps, peek
-from nodeplan.objects import GroupKind
+from nodeplan.declare.declaration import Source
+from nodeplan.kinds import registry
+from nodeplan.model.diagnostics import Diagnostic, error, nearest, warning
+from nodeplan.model.manifest import Manifest, Steps, peek
+from nodeplan.model.mismatches import MISSING_FIELD, UNSUBSTITUTED, WRONG_TYPE, variable_in
+from nodeplan.model.objects import GroupKind
 
 NOT_AN_OBJECT = error("not-a-manifest", "Document is not a Kubernetes object")
 MISSPELT_KIND = error("misspelt-kind", "Kind or API group is misspelt")
@@ -107,7 +107,7 @@ def _name_problems(kind: str, metadata: dict[str, Any]) -> Iterator[Diagnostic]:
 def _cluster_scoped() -> frozenset[GroupKind]:
     """Ours that have no namespace, and what only those read."""
     found: dict[bool, set[GroupKind]] = {True: set(), False: set()}
-    for kind, api in kinds.APIS.values():
+    for kind, api in registry.all_apis().values():
         found[api.namespaced] |= {api.group_kind, *((r.group, r.kind) for r in kind.reads)}
     return frozenset(found[False] - found[True])
 
@@ -122,11 +122,14 @@ def near_miss(body: dict[str, Any]) -> Diagnostic | None:
             return UNSUBSTITUTED(f"The value still holds {variable}.", fix, at=at, field=field)
     group, kind = group_kind(body)
     written = group or body["apiVersion"]
-    known = {*kinds.APIS, *((r.group, r.kind) for each in kinds.KINDS for r in each.reads)}
+    known = {
+        *registry.all_apis(),
+        *((r.group, r.kind) for each in registry.all_kinds() for r in each.reads),
+    }
     if (group, kind) in known:
         return None
     is_real_group = any(group and group == other for other, _ in known)
-    alike = [api for _, api in kinds.APIS.values() if _is_slip(kind, api.kind)]
+    alike = [api for _, api in registry.all_apis().values() if _is_slip(kind, api.kind)]
     for api in alike:
         if group == api.group:
             detail = f"nodeplan knows no {kind} in {group}."

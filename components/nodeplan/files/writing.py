@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from nodeplan.files.scalars import resolve
-from nodeplan.manifest import Unknown
+from nodeplan.model.manifest import Unknown
 
 
 class _Dumper(yaml.CSafeDumper):

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from nodeplan.exports import lazily
+from nodeplan.kinds.exports import lazily
 
 __all__ = [
     "ClassNodeTemplate",
@@ -24,13 +24,6 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from nodeplan.deployments.models import (
-        ConfigMapSource,
-        ConfigSource,
-        ObjectMeta,
-        RollingUpdate,
-        Taint,
-    )
     from nodeplan.gardener.components import MachineClass, MachineDeployment
     from nodeplan.gardener.models import (
         ClassNodeTemplate,
@@ -41,8 +34,19 @@ if TYPE_CHECKING:
         SecretReference,
         Strategy,
     )
-    from nodeplan.labels import LabelRequirement, LabelSelector
+    from nodeplan.kinds.deployments.models import (
+        ConfigMapSource,
+        ConfigSource,
+        ObjectMeta,
+        RollingUpdate,
+        Taint,
+    )
+    from nodeplan.model.labels import LabelRequirement, LabelSelector
 else:
     __getattr__ = lazily(
-        __name__, ".models", "nodeplan.deployments.models", "nodeplan.labels", ".components"
+        __name__,
+        ".models",
+        "nodeplan.kinds.deployments.models",
+        "nodeplan.model.labels",
+        ".components",
     )

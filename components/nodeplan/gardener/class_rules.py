@@ -4,13 +4,13 @@ import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
-from nodeplan.deployments.flavour import CLASS, DEPLOYMENT, MACHINE
-from nodeplan.deployments.quantities import memory_problems
-from nodeplan.diagnostics import Diagnostic, error, warning
 from nodeplan.gardener.flavour import GARDENER, GROUP, SECRET_REFS
-from nodeplan.kind import Change, ChangeRule, Rule, Unit
-from nodeplan.manifest import Key, Manifest, Unreadable, is_known, path_text, peek, within
-from nodeplan.objects import Scope
+from nodeplan.kinds.deployments.flavour import CLASS, DEPLOYMENT, MACHINE
+from nodeplan.kinds.deployments.quantities import memory_problems
+from nodeplan.kinds.protocol import Change, ChangeRule, Rule, Unit
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.manifest import Key, Manifest, Unreadable, is_known, path_text, peek, within
+from nodeplan.model.objects import Scope
 
 PROVIDER_SPELLING = error("gardener-provider-spelling", "Provider is misspelled")
 NO_PROVIDER = warning("gardener-no-provider", "Class names no provider")

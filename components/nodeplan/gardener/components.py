@@ -6,9 +6,9 @@ from typing import Unpack
 
 import pulumi
 
-from nodeplan.component import Component
 from nodeplan.gardener.kinds import MachineClassKind, MachineDeploymentKind
 from nodeplan.gardener.models import MachineClassArgs, MachineDeploymentArgs
+from nodeplan.runtime.component import Component
 
 
 class MachineClass(Component):

@@ -3,21 +3,21 @@
 from collections.abc import Iterator, Sequence
 from typing import cast
 
-from nodeplan import marks
-from nodeplan.deployments import rules as shared
-from nodeplan.deployments.deployment import STRATEGY, DeploymentKind, settled
-from nodeplan.deployments.flavour import CLASS
-from nodeplan.deployments.selectors import metadata_problems
-from nodeplan.deployments.size import REPLICAS, range_of
-from nodeplan.deployments.surge import SAFE_PACE, is_quoted_number, pace_problems
-from nodeplan.deployments.taints import taint_problems
-from nodeplan.diagnostics import Diagnostic, error, warning
 from nodeplan.gardener.class_rules import machine_type
 from nodeplan.gardener.flavour import CLASS_REF, GARDENER, NODE_TEMPLATE, PACE_BLOCKS, TAINTS
-from nodeplan.gardener.trouble import is_manual
-from nodeplan.kind import Change, ChangeRule, Rule, Unit
-from nodeplan.manifest import Manifest, path_text, peek
-from nodeplan.objects import Objects, Scope
+from nodeplan.gardener.readiness import is_manual
+from nodeplan.kinds.deployments import rules as shared
+from nodeplan.kinds.deployments.deployment import STRATEGY, DeploymentKind, settled
+from nodeplan.kinds.deployments.flavour import CLASS
+from nodeplan.kinds.deployments.selectors import metadata_problems
+from nodeplan.kinds.deployments.size import REPLICAS, range_of
+from nodeplan.kinds.deployments.surge import SAFE_PACE, is_quoted_number, pace_problems
+from nodeplan.kinds.deployments.taints import taint_problems
+from nodeplan.kinds.protocol import Change, ChangeRule, Rule, Unit
+from nodeplan.model import marks
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.manifest import Manifest, path_text, peek
+from nodeplan.model.objects import Objects, Scope
 
 INCOMPLETE_STRATEGY = error("gardener-incomplete-strategy", "Strategy is incomplete")
 QUOTED_NUMBER = error("gardener-quoted-number", "Number of machines is in quotes")

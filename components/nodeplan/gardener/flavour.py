@@ -1,6 +1,6 @@
 """Where things are in Gardener's objects."""
 
-from nodeplan.deployments.flavour import TEMPLATE, Flavour
+from nodeplan.kinds.deployments.flavour import TEMPLATE, Flavour
 
 GROUP = "machine.sapcloud.io"
 SECRET_REFS = ("secretRef", "credentialsSecretRef")

@@ -6,18 +6,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
 
-from nodeplan.deployments import rules as shared
-from nodeplan.deployments.deployment import PAUSED, STRATEGY, DeploymentKind, without_blanks
-from nodeplan.deployments.flavour import CLASS, DEPLOYMENT, SET, TEMPLATE
-from nodeplan.deployments.machine_class import ClassKind
-from nodeplan.deployments.models import ObjectMeta
-from nodeplan.deployments.progress import is_observed
-from nodeplan.deployments.quantities import canonical
-from nodeplan.deployments.selectors import SELECTOR, with_selector, without_selector
-from nodeplan.deployments.size import range_of, sized
-from nodeplan.deployments.surge import SAFE_PACE, Pace
-from nodeplan.deployments.taints import with_plain_taints
-from nodeplan.diagnostics import Diagnostic
 from nodeplan.gardener import class_rules, deployment_rules, models
 from nodeplan.gardener.durations import canonical_duration
 from nodeplan.gardener.flavour import (
@@ -30,12 +18,34 @@ from nodeplan.gardener.flavour import (
     SECRET_REFS,
     TAINTS,
 )
-from nodeplan.gardener.trouble import diagnosed
-from nodeplan.kind import Api, Read, Readiness, Unit
-from nodeplan.manifest import UNKNOWN, Key, Manifest, Steps, Unreadable, assoc, compact, dig, peek
-from nodeplan.objects import Objects, Served
-from nodeplan.pools import Rollout
-from nodeplan.schema import from_wire, shape_of, to_wire
+from nodeplan.gardener.readiness import diagnosed
+from nodeplan.kinds.deployments import rules as shared
+from nodeplan.kinds.deployments.deployment import PAUSED, STRATEGY, DeploymentKind, without_blanks
+from nodeplan.kinds.deployments.flavour import CLASS, DEPLOYMENT, SET, TEMPLATE
+from nodeplan.kinds.deployments.machine_class import ClassKind
+from nodeplan.kinds.deployments.models import ObjectMeta
+from nodeplan.kinds.deployments.progress import is_observed
+from nodeplan.kinds.deployments.quantities import canonical
+from nodeplan.kinds.deployments.selectors import SELECTOR, with_selector, without_selector
+from nodeplan.kinds.deployments.size import range_of, sized
+from nodeplan.kinds.deployments.surge import SAFE_PACE, Pace
+from nodeplan.kinds.deployments.taints import with_plain_taints
+from nodeplan.kinds.pools import Rollout
+from nodeplan.kinds.protocol import Api, Read, Readiness, Unit
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.manifest import (
+    UNKNOWN,
+    Key,
+    Manifest,
+    Steps,
+    Unreadable,
+    assoc,
+    compact,
+    dig,
+    peek,
+)
+from nodeplan.model.objects import Objects, Served
+from nodeplan.model.schema import from_wire, shape_of, to_wire
 
 _CONTROLLER = "Gardener's machine-controller-manager"
 # The controller groups a deployment's machines by this label when it paces their replacement.

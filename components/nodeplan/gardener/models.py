@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Required, TypedDict
 
-from nodeplan.args import CommonArgs, RotatingArgs
-from nodeplan.deployments.models import (
+from nodeplan.kinds.deployments.models import (
     ConfigSource,
     DeploymentArgs,
     DeploymentFields,
@@ -14,8 +13,9 @@ from nodeplan.deployments.models import (
     RollingUpdate,
     Taint,
 )
-from nodeplan.manifest import Key
-from nodeplan.schema import Input, Pattern, Range, Wire
+from nodeplan.model.args import CommonArgs, RotatingArgs
+from nodeplan.model.manifest import Key
+from nodeplan.model.schema import Input, Pattern, Range, Wire
 
 if TYPE_CHECKING:
     from nodeplan.gardener.components import MachineClass

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from nodeplan.diagnostics import Diagnostic, error
 from nodeplan.gcp.hosts import MIGRATE
 from nodeplan.gcp.identity import DELETION_POLICY, PROJECT, is_kept, template_key
 from nodeplan.gcp.models import GroupFields
-from nodeplan.manifest import UNKNOWN, Key, Manifest, assoc, compact, peek
-from nodeplan.schema import from_wire, to_wire
+from nodeplan.model.diagnostics import Diagnostic, error
+from nodeplan.model.manifest import UNKNOWN, Key, Manifest, assoc, compact, peek
+from nodeplan.model.schema import from_wire, to_wire
 
 CONFLICTING_ARGUMENTS = error("gcp-conflicting-arguments", "Two arguments set the same field")
 

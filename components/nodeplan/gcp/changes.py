@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 
-from nodeplan.diagnostics import Diagnostic, error, warning
 from nodeplan.gcp.hosts import MIGRATE, starting_count
 from nodeplan.gcp.identity import (
     GROUP,
@@ -20,11 +19,12 @@ from nodeplan.gcp.identity import (
     template_key,
     template_of,
 )
-from nodeplan.gcp.status import is_ready, never_existed
+from nodeplan.gcp.readiness import is_ready, never_existed
 from nodeplan.gcp.writebacks import DEFAULTS
-from nodeplan.kind import Change, Difference
-from nodeplan.manifest import UNKNOWN, Manifest, Unreadable, path_text, peek, within
-from nodeplan.objects import Objects, Scope
+from nodeplan.kinds.protocol import Change, Difference
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.manifest import UNKNOWN, Manifest, Unreadable, path_text, peek, within
+from nodeplan.model.objects import Objects, Scope
 
 MOVE_VMS = warning("gcp-move-vms-first", "VMs on these hosts must be moved first")
 STRANDS_VMS = warning("gcp-strands-vms", "A new group name strands the VMs that select the old one")

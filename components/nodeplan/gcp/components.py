@@ -6,9 +6,9 @@ from typing import Unpack
 
 import pulumi
 
-from nodeplan.component import Component
 from nodeplan.gcp.kinds import NodeGroupKind, NodeTemplateKind
 from nodeplan.gcp.models import ComputeNodeGroupArgs, ComputeNodeTemplateArgs
+from nodeplan.runtime.component import Component
 
 
 class ComputeNodeTemplate(Component):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from nodeplan.args import Autoscale, NodeSize
-from nodeplan.manifest import Manifest
+from nodeplan.model.args import Autoscale, NodeSize
+from nodeplan.model.manifest import Manifest
 
 NODE_TYPE = re.compile(
     r"(?P<series>[a-z0-9]+(?:-[a-z]+)?)-node-(?P<vcpus>\d{1,6})-(?P<memory>\d{1,6})(?:-(?:no)?lssd)?",

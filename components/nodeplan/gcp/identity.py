@@ -6,8 +6,8 @@ import re
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
-from nodeplan.manifest import Key, Manifest, dig
-from nodeplan.objects import Objects
+from nodeplan.model.manifest import Key, Manifest, dig
+from nodeplan.model.objects import Objects
 
 COMPUTE = "compute.cnrm.cloud.google.com"
 CONTAINER = "container.cnrm.cloud.google.com"

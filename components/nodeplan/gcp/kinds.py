@@ -7,10 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from nodeplan.args import Autoscale, NodeSize
-from nodeplan.capacity import NOTHING, Capacity
-from nodeplan.diagnostics import Diagnostic
-from nodeplan.gcp import arguments, changes, hosts, rules, status, writebacks
+from nodeplan.gcp import arguments, changes, hosts, readiness, rules, writebacks
 from nodeplan.gcp.identity import (
     COMPUTE,
     DELETION_POLICY,
@@ -38,11 +35,24 @@ from nodeplan.gcp.models import (
     TemplateObject,
     TemplateSpec,
 )
-from nodeplan.kind import Api, Change, Difference, Kind, Read, Readiness, Reference, Unit, suffixed
-from nodeplan.manifest import Key, Manifest, Unreadable, peek, within
-from nodeplan.objects import Objects, Scope, Served
-from nodeplan.pools import Outcome, Pool, Rollout
-from nodeplan.schema import from_wire, to_wire
+from nodeplan.kinds.pools import Outcome, Pool, Rollout
+from nodeplan.kinds.protocol import (
+    Api,
+    Change,
+    Difference,
+    Kind,
+    Read,
+    Readiness,
+    Reference,
+    Unit,
+    suffixed,
+)
+from nodeplan.model.args import Autoscale, NodeSize
+from nodeplan.model.capacity import NOTHING, Capacity
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.manifest import Key, Manifest, Unreadable, peek, within
+from nodeplan.model.objects import Objects, Scope, Served
+from nodeplan.model.schema import from_wire, to_wire
 
 _NAMESPACES = Read("", "Namespace", "which GCP project a namespace stands for")
 _MUTABLE = ("spec.nodeTemplateRef", "spec.nodeTypeFlexibility.localSsd")
@@ -99,7 +109,7 @@ class _ConnectorKind(Kind):
         return unit
 
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
-        return status.readiness_of(live.get(unit.key) or unit.primary, live)
+        return readiness.readiness_of(live.get(unit.key) or unit.primary, live)
 
     def outputs(self, unit: Unit, live: Objects) -> Mapping[str, Any]:
         found = live.get(unit.key) or unit.primary
@@ -179,14 +189,14 @@ class NodeGroupKind(_ConnectorKind, Pool):
         return hosts.starting_count(unit.primary)
 
     def live_count(self, unit: Unit, live: Objects) -> int | None:
-        return 0 if status.never_existed(live.get(unit.key) or unit.primary) else None
+        return 0 if readiness.never_existed(live.get(unit.key) or unit.primary) else None
 
     def count(self, unit: Unit, live: Objects) -> int | None:
         """A group that started empty may hold hosts now, and zero would let it go unasked."""
         count, group = super().count(unit, live), live.get(unit.key) or unit.primary
-        if count != 0 or status.never_existed(group):
+        if count != 0 or readiness.never_existed(group):
             return count
-        is_checked = peek(group.body, "spec.size") == 0 and status.is_ready(group)
+        is_checked = peek(group.body, "spec.size") == 0 and readiness.is_ready(group)
         return 0 if is_checked and not hosts.is_autoscaled(group) else None
 
     def node_size(self, unit: Unit, objects: Objects) -> NodeSize | None:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Literal, Required, TypedDict
 
-from nodeplan.args import Autoscale, CommonArgs, PoolArgs, RotatingArgs
-from nodeplan.manifest import Key
-from nodeplan.schema import Input, Pattern, Range, Wire
+from nodeplan.model.args import Autoscale, CommonArgs, PoolArgs, RotatingArgs
+from nodeplan.model.manifest import Key
+from nodeplan.model.schema import Input, Pattern, Range, Wire
 
 Hosts = Annotated[Input[int], Range(0, 100)]
 Amount = Annotated[Input[str], Pattern(r"\d+|any", 'digits or "any"')]

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from nodeplan.diagnostics import Diagnostic, error, warning
 from nodeplan.gcp.hosts import MIGRATE, NODE_TYPE, is_autoscaled, starting_count
 from nodeplan.gcp.identity import (
     COMPUTE,
@@ -23,9 +22,10 @@ from nodeplan.gcp.identity import (
     template_key,
     template_of,
 )
-from nodeplan.kind import Unit
-from nodeplan.manifest import Manifest, dig, is_known, path_text, peek
-from nodeplan.objects import Scope
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.manifest import Manifest, dig, is_known, path_text, peek
+from nodeplan.model.objects import Scope
 
 INVALID_NAME = error("gcp-invalid-name", "Name is not valid in GCP")
 ODD_LOCATION = warning("gcp-odd-location", "Zone or region looks wrong")

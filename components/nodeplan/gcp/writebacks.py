@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from nodeplan.gcp.identity import CONFLICT_POLICY, GROUP, PROJECT, STATE_INTO_SPEC, TEMPLATE
-from nodeplan.manifest import Manifest, peek
+from nodeplan.model.manifest import Manifest, peek
 
 CONTROLLER = "cnrm-controller-manager"
 DEFAULTS: dict[str, dict[str, Any]] = {

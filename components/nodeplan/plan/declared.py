@@ -6,22 +6,22 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from nodeplan import marks
-from nodeplan.declaration import Built
-from nodeplan.diagnostics import Diagnostic, error, warning
-from nodeplan.kind import Change, Mode, Unit
-from nodeplan.manifest import Manifest, Unreadable, path_text
-from nodeplan.objects import Scope
+from nodeplan.declare.declaration import Built
+from nodeplan.kinds.comparison import as_it_is, compare, foreign_fields
+from nodeplan.kinds.pools import Pool
+from nodeplan.kinds.protocol import Change, Mode, Unit
+from nodeplan.model import marks
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.manifest import Manifest, Unreadable, path_text
+from nodeplan.model.objects import Scope
+from nodeplan.model.plan import Action
 from nodeplan.plan import ownership
-from nodeplan.plan.comparison import as_it_is, compare, foreign_fields
 from nodeplan.plan.describe import DELETED_OUTSIDE, field_changes, object_change
 from nodeplan.plan.draft import Draft
 from nodeplan.plan.inputs import Situation, is_terminating
 from nodeplan.plan.lineage import Lineage, differences, holds, is_retiring, named, over, referenced
-from nodeplan.plan.model import Action
 from nodeplan.plan.removal import deletion_problems
 from nodeplan.plan.steps import Step, annotated, path_list, writes
-from nodeplan.pools import Pool
 
 ADOPTION_REPLACES = error("adoption-replaces", "Adopting the object would replace it")
 RETAINED_REPLACED = error("retained-replaced", "A retained object cannot be replaced")

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from nodeplan.kind import Change, Difference, Kind
-from nodeplan.manifest import Key, Manifest, is_known, path_text, peek
-from nodeplan.plan.comparison import comparable
+from nodeplan.declare.redaction import masked, secret_fields
+from nodeplan.kinds.comparison import comparable
+from nodeplan.kinds.managers import holding
+from nodeplan.kinds.pools import Holder
+from nodeplan.kinds.protocol import Change, Difference, Kind
+from nodeplan.model.manifest import Key, Manifest, is_known, path_text, peek
+from nodeplan.model.plan import Action, FieldChange, ObjectChange
 from nodeplan.plan.inputs import Situation
 from nodeplan.plan.lineage import holds
-from nodeplan.plan.managers import holding
-from nodeplan.plan.model import Action, FieldChange, ObjectChange
-from nodeplan.pools import Holder
-from nodeplan.redaction import masked, secret_fields
 
 DELETED_OUTSIDE = "deleted outside nodeplan"
 

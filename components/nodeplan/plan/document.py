@@ -10,9 +10,9 @@ from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from nodeplan.args import Autoscale
-from nodeplan.diagnostics import Diagnostic, NodeplanError, error
-from nodeplan.plan.model import FORMAT_VERSION, Plan
+from nodeplan.model.args import Autoscale
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.model.plan import FORMAT_VERSION, Plan
 
 NOT_A_PLAN = error("not-a-plan", "Not a plan")
 NEWER_FORMAT = error("plan-format-too-new", "The plan is from a newer nodeplan")

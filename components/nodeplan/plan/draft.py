@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from nodeplan.diagnostics import Diagnostic
-from nodeplan.kind import Change
-from nodeplan.manifest import Key
-from nodeplan.plan.model import ObjectChange, PoolPlan
+from nodeplan.kinds.pools import Outcome
+from nodeplan.kinds.protocol import Change
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.manifest import Key
+from nodeplan.model.plan import ObjectChange, PoolPlan
 from nodeplan.plan.steps import Step
-from nodeplan.pools import Outcome
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from nodeplan.kinds import assemble
-from nodeplan.plan.comparison import compare, foreign_fields
+from nodeplan.kinds.comparison import compare, foreign_fields
+from nodeplan.kinds.registry import assemble
+from nodeplan.model.plan import ObjectChange
 from nodeplan.plan.describe import DELETED_OUTSIDE, field_changes, object_change
 from nodeplan.plan.inputs import Situation, is_terminating
 from nodeplan.plan.lineage import base_key
-from nodeplan.plan.model import ObjectChange
 from nodeplan.plan.steps import declared_part
 
 

@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from nodeplan.declaration import Built, Declaration
-from nodeplan.diagnostics import Diagnostic, error
-from nodeplan.manifest import UNKNOWN, assoc, is_known
-from nodeplan.plan.comparison import compare, foreign_fields
+from nodeplan.declare.declaration import Built, Declaration
+from nodeplan.kinds.comparison import compare, foreign_fields
+from nodeplan.model.diagnostics import Diagnostic, error
+from nodeplan.model.manifest import UNKNOWN, assoc, is_known
 from nodeplan.plan.draft import Draft
 from nodeplan.plan.inputs import Situation
 

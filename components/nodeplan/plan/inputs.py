@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from nodeplan import marks
-from nodeplan.diagnostics import Diagnostic
-from nodeplan.manifest import Key, Manifest
-from nodeplan.objects import Objects
+from nodeplan.model import marks
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.manifest import Key, Manifest
+from nodeplan.model.objects import Objects
 
 DISOWNED_SUFFIX = "#disowned"
 """Ends the logical name of an entry that Pulumi has been told to drop without deleting."""

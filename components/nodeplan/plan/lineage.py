@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from nodeplan import marks
-from nodeplan.declaration import Built
-from nodeplan.diagnostics import Diagnostic, error
-from nodeplan.kind import Change, Difference, Unit
-from nodeplan.kinds import assemble
-from nodeplan.manifest import Key, Unreadable, is_known, path_text
-from nodeplan.plan.comparison import compare, foreign_fields
+from nodeplan.declare.declaration import Built
+from nodeplan.kinds.comparison import compare, foreign_fields
+from nodeplan.kinds.protocol import Change, Difference, Unit
+from nodeplan.kinds.registry import assemble
+from nodeplan.model import marks
+from nodeplan.model.diagnostics import Diagnostic, error
+from nodeplan.model.manifest import Key, Unreadable, is_known, path_text
 from nodeplan.plan.inputs import Situation, is_terminating
 
 UNKNOWN_ROTATED_FIELD = error("rotation-needs-values", "A rotating pool's name is not known")

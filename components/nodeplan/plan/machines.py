@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from nodeplan.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
-from nodeplan.kind import Change, Unit
-from nodeplan.manifest import Unreadable
-from nodeplan.objects import Scope
+from nodeplan.kinds.pools import Holder, Outcome, Pool
+from nodeplan.kinds.protocol import Change, Unit
+from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
+from nodeplan.model.manifest import Unreadable
+from nodeplan.model.objects import Scope
+from nodeplan.model.plan import Impact, PoolPlan, Retiring, worst
 from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.inputs import Situation
 from nodeplan.plan.lineage import Lineage, is_retiring
-from nodeplan.plan.model import Impact, PoolPlan, Retiring, worst
 from nodeplan.plan.removal import Fate
-from nodeplan.pools import Holder, Outcome, Pool
 
 _UNJUDGED: dict[str, Impact] = {"replace": "recreate", "rotate": "rotate", "delete": "destroy"}
 

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 
-from nodeplan import marks
-from nodeplan.diagnostics import Diagnostic, error, warning
-from nodeplan.kind import Kind, Unit
-from nodeplan.kinds import assemble
-from nodeplan.manifest import Manifest, Unreadable
-from nodeplan.objects import Objects, Scope
+from nodeplan.kinds.protocol import Kind, Unit
+from nodeplan.kinds.registry import assemble
+from nodeplan.model import marks
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.manifest import Manifest, Unreadable
+from nodeplan.model.objects import Objects, Scope
 from nodeplan.plan.inputs import Situation, is_terminating
 
 WRONG_CLUSTER = error("wrong-cluster", "This is not the stack's cluster")

@@ -6,14 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from nodeplan import marks
-from nodeplan.checks import check, placed
-from nodeplan.declaration import Built
-from nodeplan.diagnostics import Diagnostic, has_errors, warning
-from nodeplan.kind import Change, Unit
-from nodeplan.kinds import assemble, kind_of
-from nodeplan.manifest import Key, Unreadable
-from nodeplan.objects import Objects, Scope
+from nodeplan.declare.checks import check, placed
+from nodeplan.declare.declaration import Built
+from nodeplan.declare.redaction import Redactor
+from nodeplan.kinds.pools import Holder
+from nodeplan.kinds.protocol import Change, Unit
+from nodeplan.kinds.registry import assemble, kind_of
+from nodeplan.model import marks
+from nodeplan.model.diagnostics import Diagnostic, has_errors, warning
+from nodeplan.model.manifest import Key, Unreadable
+from nodeplan.model.objects import Objects, Scope
 from nodeplan.plan import ownership
 from nodeplan.plan.declared import change_of, plan_declared
 from nodeplan.plan.describe import object_change
@@ -23,8 +25,6 @@ from nodeplan.plan.lineage import Lineage, base_key, lineages, referenced, repoi
 from nodeplan.plan.machines import planned_pool
 from nodeplan.plan.removal import Fate, fate_of, hold, plan_removal
 from nodeplan.plan.steps import Step, frozen
-from nodeplan.pools import Holder
-from nodeplan.redaction import Redactor
 
 TAKEN_OVER = warning("no-longer-ours", "An object in the state now belongs to someone else")
 

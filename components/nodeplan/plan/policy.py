@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple
 
-from nodeplan.capacity import NOTHING, Capacity
-from nodeplan.diagnostics import Diagnostic, error, warning
+from nodeplan.model.capacity import NOTHING, Capacity
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.plan import PoolPlan, Totals
 from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.inputs import Settings
-from nodeplan.plan.model import PoolPlan, Totals
 
 CAPACITY_LOSS = error("capacity-loss", "The change takes away too much capacity")
 LOSS_OVERRIDDEN = warning("capacity-loss-overridden", "A capacity limit is overridden")

@@ -7,19 +7,19 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
-from nodeplan import marks
-from nodeplan.diagnostics import Diagnostic, error, warning
-from nodeplan.kind import Unit
-from nodeplan.manifest import Unreadable
-from nodeplan.objects import Scope
-from nodeplan.plan.comparison import as_it_is
+from nodeplan.kinds.comparison import as_it_is
+from nodeplan.kinds.pools import Pool
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model import marks
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.manifest import Unreadable
+from nodeplan.model.objects import Scope
+from nodeplan.model.plan import Action
 from nodeplan.plan.describe import object_change
 from nodeplan.plan.draft import Draft
 from nodeplan.plan.inputs import Situation, is_terminating
 from nodeplan.plan.lineage import Lineage, is_retiring, referenced
-from nodeplan.plan.model import Action
 from nodeplan.plan.steps import Step, frozen, writes
-from nodeplan.pools import Pool
 
 PROTECTED = error("protected", "A protected object would be deleted")
 IN_USE = error("in-use", "Object is still in use")

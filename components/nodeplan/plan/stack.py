@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from nodeplan.diagnostics import Diagnostic, error, nearest, warning
+from nodeplan.model.diagnostics import Diagnostic, error, nearest, warning
+from nodeplan.model.plan import Plan
 from nodeplan.plan.draft import Draft
 from nodeplan.plan.inputs import Settings
-from nodeplan.plan.model import Plan
 from nodeplan.plan.policy import breaches, totals
 
 NEEDS_CONSENT = error("needs-consent", "Losing machines needs consent")

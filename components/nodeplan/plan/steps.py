@@ -10,11 +10,12 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from nodeplan import marks
-from nodeplan.declaration import Built, listed_paths
-from nodeplan.kind import Kind, Unit
-from nodeplan.manifest import Key, Manifest, Steps, path_text, peek
-from nodeplan.plan.comparison import compare, foreign_fields, to_carry
+from nodeplan.declare.declaration import Built
+from nodeplan.kinds.comparison import compare, foreign_fields, to_carry
+from nodeplan.kinds.protocol import Kind, Unit
+from nodeplan.model import marks
+from nodeplan.model.manifest import Key, Manifest, Steps, path_text, peek
+from nodeplan.model.marks import listed_paths
 from nodeplan.plan.inputs import Recorded, Situation
 from nodeplan.plan.lineage import over
 

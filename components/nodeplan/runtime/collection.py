@@ -12,9 +12,9 @@ from typing import Any
 import pulumi
 from pulumi.runtime import mocks, settings, stack
 
-from nodeplan.review import Evaluation
 from nodeplan.runtime.run import COLLECTOR, Run
-from nodeplan.state import PROVIDER_TYPE
+from nodeplan.stack.review import Evaluation
+from nodeplan.stack.state import PROVIDER_TYPE
 
 
 @dataclass

@@ -9,21 +9,21 @@ from typing import Any
 
 import pulumi
 
-from nodeplan.declaration import Declaration
-from nodeplan.diagnostics import NodeplanError, error
-from nodeplan.handoff import Waiting
-from nodeplan.kind import READY, Readiness, Unit
-from nodeplan.kinds import APIS
-from nodeplan.manifest import Key, Manifest, Unreadable
-from nodeplan.objects import Objects
+from nodeplan.declare.declaration import Declaration
+from nodeplan.kinds.pools import Pool
+from nodeplan.kinds.protocol import READY, Readiness, Unit
+from nodeplan.kinds.registry import all_apis
+from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.manifest import Key, Manifest, Unreadable
+from nodeplan.model.objects import Objects
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.steps import Step, frozen
-from nodeplan.pools import Pool
-from nodeplan.review import SitePlan
 from nodeplan.runtime import children, sdk
 from nodeplan.runtime.gate import Gate, readiness
 from nodeplan.runtime.member import Member, Result
-from nodeplan.state import provider_of
+from nodeplan.stack.handoff import Waiting
+from nodeplan.stack.review import SitePlan
+from nodeplan.stack.state import provider_of
 
 PROVIDER_GONE = error("provider-gone", "The provider of these objects left the program")
 
@@ -125,7 +125,7 @@ class Execution:
             # Its successor was not awaited, so the old pool stays as it is.
             writes = tuple(frozen(w.recorded) if w.recorded else w for w in writes)
 
-        kind = APIS[step.key.group, step.key.kind][0]
+        kind = all_apis()[step.key.group, step.key.kind][0]
         timeout = step.item.timeout_seconds if step.item else kind.timeout_seconds
         made: list[pulumi.CustomResource] = []
         written = writes is step.writes

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 
 from nodeplan.cluster.client import UNREACHABLE
 from nodeplan.cluster.survey import Cluster
-from nodeplan.diagnostics import Diagnostic, NodeplanError, error
-from nodeplan.handoff import Waiting
-from nodeplan.kind import Readiness, Unit
-from nodeplan.manifest import Unreadable
-from nodeplan.objects import Objects
+from nodeplan.declare.redaction import Redactor
+from nodeplan.kinds.protocol import Readiness, Unit
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.model.manifest import Unreadable
+from nodeplan.model.objects import Objects
 from nodeplan.plan.inputs import is_terminating
-from nodeplan.redaction import Redactor
+from nodeplan.stack.handoff import Waiting
 
 FAILED = error("failed", "The controller reports a failure")
 TIMED_OUT = error("timed-out", "Not ready in time")

@@ -9,7 +9,7 @@ from typing import Any
 
 import pulumi
 
-from nodeplan.declaration import Declaration
+from nodeplan.declare.declaration import Declaration
 from nodeplan.runtime.values import Arguments
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 
 import pulumi
 
-from nodeplan.diagnostics import Diagnostic
-from nodeplan.handoff import Waiting
-from nodeplan.plan.model import Plan, PoolPlan
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.plan import Plan, PoolPlan
+from nodeplan.stack.handoff import Waiting
 
 
 def _safe(text: str) -> str:

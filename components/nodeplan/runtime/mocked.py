@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Mapping
 
-from nodeplan.checks import check_offline
-from nodeplan.diagnostics import NodeplanError
+from nodeplan.declare.checks import check_offline
+from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.plan.lineage import first_names
 from nodeplan.plan.steps import Write
 from nodeplan.runtime import children

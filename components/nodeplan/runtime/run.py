@@ -17,18 +17,18 @@ from weakref import WeakKeyDictionary
 import pulumi
 
 from nodeplan.cluster.survey import Promises
-from nodeplan.configuration import default_connection, settings_of
-from nodeplan.diagnostics import Diagnostic, NodeplanError, error
-from nodeplan.handoff import Failed, Handoff, Unfinished
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.plan.fingerprint import once_known, staleness
 from nodeplan.plan.inputs import Options, Settings
 from nodeplan.plan.stack import refusals
-from nodeplan.review import Evaluation, Review, Reviewer
 from nodeplan.runtime import messages, mocked, sdk
 from nodeplan.runtime.execution import Execution
 from nodeplan.runtime.member import Member, Result
 from nodeplan.runtime.surroundings import Surroundings
-from nodeplan.state import State
+from nodeplan.stack.configuration import default_connection, settings_of
+from nodeplan.stack.handoff import Failed, Handoff, Unfinished
+from nodeplan.stack.review import Evaluation, Review, Reviewer
+from nodeplan.stack.state import State
 
 DECLARED_LATE = error("declared-late", "A component is created inside `apply`")
 

@@ -14,9 +14,9 @@ from google.protobuf import json_format, struct_pb2
 from pulumi.runtime import config, resource, rpc, settings
 from pulumi.runtime.proto import resource_pb2, source_pb2
 
-from nodeplan.diagnostics import NodeplanError, error
-from nodeplan.manifest import UNKNOWN
-from nodeplan.state import State, plain
+from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.manifest import UNKNOWN
+from nodeplan.stack.state import State, plain
 
 T = TypeVar("T")
 

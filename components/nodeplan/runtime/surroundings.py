@@ -9,10 +9,10 @@ from typing import Any
 import pulumi
 
 from nodeplan.cluster.kubeconfig import Connection
-from nodeplan.manifest import is_known, peek
+from nodeplan.model.manifest import is_known, peek
 from nodeplan.runtime import sdk
 from nodeplan.runtime.values import Arguments
-from nodeplan.state import PROVIDER_TYPE
+from nodeplan.stack.state import PROVIDER_TYPE
 
 _NAMESPACE = "kubernetes:core/v1:Namespace"
 _INSTALLERS = (

@@ -11,7 +11,7 @@ from typing import Any, Protocol, runtime_checkable
 import pulumi
 from pulumi.output import Unknown
 
-from nodeplan.manifest import UNDECRYPTED, UNKNOWN, Key, Steps, within
+from nodeplan.model.manifest import UNDECRYPTED, UNKNOWN, Key, Steps, within
 from nodeplan.runtime import sdk
 
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from nodeplan.exports import lazily
+from nodeplan.kinds.exports import lazily
 
 __all__ = [
     "Compute",
@@ -26,7 +26,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from nodeplan.labels import LabelRequirement, LabelSelector
+    from nodeplan.model.labels import LabelRequirement, LabelSelector
     from nodeplan.sidero.components import ServerClass
     from nodeplan.sidero.models import (
         Compute,
@@ -46,4 +46,4 @@ if TYPE_CHECKING:
         SystemInformation,
     )
 else:
-    __getattr__ = lazily(__name__, ".models", "nodeplan.labels", ".components")
+    __getattr__ = lazily(__name__, ".models", "nodeplan.model.labels", ".components")

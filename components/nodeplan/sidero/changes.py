@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from nodeplan.diagnostics import Diagnostic, error, warning
-from nodeplan.kind import Change
-from nodeplan.manifest import Key, Manifest
-from nodeplan.objects import Objects, Scope
+from nodeplan.kinds.protocol import Change
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.manifest import Key, Manifest
+from nodeplan.model.objects import Objects, Scope
+from nodeplan.sidero.arguments import LEGACY
 from nodeplan.sidero.dialects import CLASS, INFRASTRUCTURE, as_v1alpha1, entries, stored_spec
 from nodeplan.sidero.fleet import Fleet, Mask
 from nodeplan.sidero.matching import fleet_for
@@ -22,7 +23,6 @@ from nodeplan.sidero.membership import (
     some,
 )
 from nodeplan.sidero.rules import is_any
-from nodeplan.sidero.translation import LEGACY
 
 LEAVER_IN_USE = warning("sidero-leaver-in-use", "Servers that leave the class keep running")
 EMPTY_CLASS = warning("sidero-empty-class", "No server matches the class")

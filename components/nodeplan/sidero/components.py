@@ -6,7 +6,7 @@ from typing import Unpack
 
 import pulumi
 
-from nodeplan.component import Component
+from nodeplan.runtime.component import Component
 from nodeplan.sidero.kinds import ServerClassKind
 from nodeplan.sidero.models import ServerClassArgs
 

@@ -6,8 +6,8 @@ import json
 from contextlib import suppress
 from typing import Any, Literal
 
-from nodeplan.manifest import Manifest, compact, dig
-from nodeplan.objects import Objects
+from nodeplan.model.manifest import Manifest, compact, dig
+from nodeplan.model.objects import Objects
 
 SIDERO = "metal.sidero.dev"
 ARGES = "metal.arges.dev"

@@ -9,9 +9,9 @@ from functools import cached_property
 from itertools import compress
 from typing import Any, TypeVar
 
-from nodeplan.capacity import Capacity
-from nodeplan.manifest import Manifest, Steps, assoc, compact, peek
-from nodeplan.objects import Objects
+from nodeplan.model.capacity import Capacity
+from nodeplan.model.manifest import Manifest, Steps, assoc, compact, peek
+from nodeplan.model.objects import Objects
 from nodeplan.sidero.dialects import ARGES, SERVER, SIDERO, Dialect, as_compute
 
 T = TypeVar("T")

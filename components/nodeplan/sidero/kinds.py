@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from nodeplan.diagnostics import Diagnostic
-from nodeplan.kind import READY, Api, Change, Read, Readiness, Unit
-from nodeplan.manifest import Key, Manifest, Steps, Unreadable, leaves, peek
-from nodeplan.objects import Objects, Scope, Served
-from nodeplan.pools import Holder, Outcome
-from nodeplan.sidero import changes, matching, membership, patches, rules, translation
+from nodeplan.kinds.pools import Holder, Outcome
+from nodeplan.kinds.protocol import READY, Api, Change, Read, Readiness, Unit
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.manifest import Key, Manifest, Steps, Unreadable, leaves, peek
+from nodeplan.model.objects import Objects, Scope, Served
+from nodeplan.sidero import arguments, changes, matching, membership, patches, rules
 from nodeplan.sidero.dialects import (
     ARGES,
     CLASS,
@@ -67,13 +67,13 @@ class ServerClassKind(Holder):
     change_rules = changes.RULES
 
     def build(self, name: str, args: Any, served: Served) -> Sequence[Manifest]:
-        return [translation.manifest_for(name, args, served)]
+        return [arguments.manifest_for(name, args, served)]
 
     def check_args(self, key: Key, args: Any, served: Served) -> Iterable[Diagnostic]:
-        return translation.refusals(key, args, served)
+        return arguments.refusals(key, args, served)
 
     def to_args(self, unit: Unit) -> dict[str, Any]:
-        return translation.arguments_for(unit.primary)
+        return arguments.arguments_for(unit.primary)
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         return manifest.annotated({CONVERSION_DATA: None}), ()

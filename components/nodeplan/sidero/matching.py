@@ -9,10 +9,10 @@ from functools import reduce
 from operator import and_, or_
 from typing import Any
 
-from nodeplan.conformance import mismatches
-from nodeplan.labels import LabelSelector, failed_requirement, selector_problems
-from nodeplan.manifest import Manifest, Steps, Unreadable, dig, is_known, path_text
-from nodeplan.objects import Objects
+from nodeplan.model.labels import LabelSelector, failed_requirement, selector_problems
+from nodeplan.model.manifest import Manifest, Steps, Unreadable, dig, is_known, path_text
+from nodeplan.model.mismatches import mismatches
+from nodeplan.model.objects import Objects
 from nodeplan.sidero.dialects import CPU_FIELDS, SYSTEM_FIELDS, dialect_of, entries, stored_spec
 from nodeplan.sidero.fleet import HARDWARE, Fleet, Mask, fleet_of
 

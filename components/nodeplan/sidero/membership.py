@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from nodeplan.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
-from nodeplan.kind import Change
-from nodeplan.manifest import Manifest, Unreadable, peek, within
-from nodeplan.objects import Objects, Scope
-from nodeplan.plan.model import Servers
-from nodeplan.pools import Outcome
+from nodeplan.kinds.pools import Outcome
+from nodeplan.kinds.protocol import Change
+from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
+from nodeplan.model.manifest import Manifest, Unreadable, peek, within
+from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.plan import Servers
 from nodeplan.sidero.dialects import CONVERSION_DATA, INFRASTRUCTURE
 from nodeplan.sidero.fleet import Fleet, Mask
 from nodeplan.sidero.matching import fleet_for, members, reported_members

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Required, TypedDict
 
-from nodeplan.args import CommonArgs, Count, LossLimitArgs
-from nodeplan.labels import LabelSelector
-from nodeplan.schema import Input, Only, Pattern
+from nodeplan.model.args import CommonArgs, Count, LossLimitArgs
+from nodeplan.model.labels import LabelSelector
+from nodeplan.model.schema import Input, Only, Pattern
 
 POINTER = Pattern(r"(?s:/.*)?", "a JSON pointer, such as /machine/install/disk")
 LabelMaps = Sequence[Input[Mapping[str, Input[str]]]]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from nodeplan.manifest import Manifest, Steps, leaves, peek
+from nodeplan.model.manifest import Manifest, Steps, leaves, peek
 from nodeplan.sidero.dialects import CONVERSION_DATA
 
 _WORDS = "secret|token|passw|passphrase|credential"

@@ -8,11 +8,11 @@ from typing import Any
 
 import yaml
 
-from nodeplan.diagnostics import Diagnostic, error, warning
-from nodeplan.kind import Unit
-from nodeplan.labels import selector_problems
-from nodeplan.manifest import UNKNOWN, Key, Steps, dig, leaves, path_text, peek
-from nodeplan.objects import Scope
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.labels import selector_problems
+from nodeplan.model.manifest import UNKNOWN, Key, Steps, dig, leaves, path_text, peek
+from nodeplan.model.objects import Scope
 from nodeplan.sidero.dialects import ARGES, ENTRY_FIELDS, SIDERO, entries
 from nodeplan.sidero.matching import conditions
 

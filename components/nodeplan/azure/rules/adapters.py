@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from nodeplan.azure.view import AksPool
-from nodeplan.diagnostics import Diagnostic
-from nodeplan.kind import Change, ChangeRule, Rule
-from nodeplan.objects import Objects, Scope
+from nodeplan.kinds.protocol import Change, ChangeRule, Rule
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.objects import Objects, Scope
 
 Found = Iterator[Diagnostic]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from nodeplan.azure.apis import AGENT_POOL, CLUSTER, CONTROL_PLANE, MANAGED_CLUSTER, SECRET
-from nodeplan.azure.effects import is_older, version_numbers
+from nodeplan.azure.changes import is_older, version_numbers
 from nodeplan.azure.readiness import paused_by
 from nodeplan.azure.rules.adapters import Found, of_pool_in_scope
 from nodeplan.azure.view import (
@@ -16,10 +16,10 @@ from nodeplan.azure.view import (
     embedded_index,
     machine_pools,
 )
-from nodeplan.diagnostics import error, warning
-from nodeplan.kind import Change
-from nodeplan.manifest import Key, Manifest, dig, path_text
-from nodeplan.objects import Objects, Scope
+from nodeplan.kinds.protocol import Change
+from nodeplan.model.diagnostics import error, warning
+from nodeplan.model.manifest import Key, Manifest, dig, path_text
+from nodeplan.model.objects import Objects, Scope
 
 MISSING_CLUSTER = warning("aks-missing-cluster", "The Cluster does not exist")
 NOT_AKS = error("aks-wrong-control-plane", "The Cluster is not an AKS cluster of this sort")

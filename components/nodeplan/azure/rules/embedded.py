@@ -15,17 +15,12 @@ from nodeplan.azure.view import (
     group_kind,
     resources,
 )
-from nodeplan.checks import DUPLICATE_OBJECT
-from nodeplan.conformance import (
-    INVALID_VALUE,
-    MISSING_FIELD,
-    UNKNOWN_FIELD,
-    mismatches,
-)
-from nodeplan.diagnostics import error, warning
-from nodeplan.labels import label_problems
-from nodeplan.manifest import Steps, leaves, path_text, peek
-from nodeplan.objects import Scope
+from nodeplan.declare.checks import DUPLICATE_OBJECT
+from nodeplan.model.diagnostics import error, warning
+from nodeplan.model.labels import label_problems
+from nodeplan.model.manifest import Steps, leaves, path_text, peek
+from nodeplan.model.mismatches import INVALID_VALUE, MISSING_FIELD, UNKNOWN_FIELD, mismatches
+from nodeplan.model.objects import Scope
 
 NO_AGENT_POOL = error("aks-no-agent-pool", "No agent pool is embedded")
 SEVERAL_AGENT_POOLS = warning("aks-several-agent-pools", "Only the first agent pool is managed")

@@ -16,11 +16,11 @@ from nodeplan.azure.view import (
     AksPool,
     machine_pools,
 )
-from nodeplan.conformance import INVALID_VALUE, MISSING_FIELD
-from nodeplan.diagnostics import error, warning
-from nodeplan.kind import Rule, Unit
-from nodeplan.manifest import Manifest, dig, path_text
-from nodeplan.objects import Scope
+from nodeplan.kinds.protocol import Rule, Unit
+from nodeplan.model.diagnostics import error, warning
+from nodeplan.model.manifest import Manifest, dig, path_text
+from nodeplan.model.mismatches import INVALID_VALUE, MISSING_FIELD
+from nodeplan.model.objects import Scope
 
 NO_MACHINE_POOL = warning("aks-no-machine-pool", "No MachinePool names this object")
 CLUSTER_MISMATCH = error("aks-cluster-mismatch", "The MachinePool names two clusters")

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from nodeplan.azure.rules.adapters import Found, of_pool
 from nodeplan.azure.rules.settings import SYSTEM_POOL
 from nodeplan.azure.view import AksPool
-from nodeplan.diagnostics import error, warning
-from nodeplan.labels import is_label_key, is_label_value, label_problems
-from nodeplan.manifest import Steps
+from nodeplan.model.diagnostics import error, warning
+from nodeplan.model.labels import is_label_key, is_label_value, label_problems
+from nodeplan.model.manifest import Steps
 
 INVALID_TAINT = error("aks-invalid-taint", "Taint is not valid")
 DUPLICATE_TAINT = error("aks-duplicate-taint", "Taint is listed twice")

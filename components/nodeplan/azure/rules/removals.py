@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 
-from nodeplan.azure import effects
+from nodeplan.azure import changes
 from nodeplan.azure.apis import AGENT_POOL, INFRA
 from nodeplan.azure.outcomes import is_kept
 from nodeplan.azure.readiness import live_count
@@ -19,10 +19,10 @@ from nodeplan.azure.view import (
     embedded_keys,
     embedders,
 )
-from nodeplan.diagnostics import error, warning
-from nodeplan.kind import Change
-from nodeplan.manifest import Manifest, Unreadable, path_text
-from nodeplan.objects import Objects, Scope
+from nodeplan.kinds.protocol import Change
+from nodeplan.model.diagnostics import error, warning
+from nodeplan.model.manifest import Manifest, Unreadable, path_text
+from nodeplan.model.objects import Objects, Scope
 
 LAST_SYSTEM_POOL = error("aks-last-system-pool", "A cluster must keep a System pool")
 GOES_WITH_CLUSTER = warning("aks-goes-with-cluster", "The last System pool goes with its cluster")
@@ -64,7 +64,7 @@ def _keeps_serving(pool: AksPool, live: Objects) -> bool:
     if (infra := live.get(pool.infra.key)) is None:
         return False
     old = AksPool(infra)
-    return old.system and live_count(old, live) != 0 and effects.survives(old, pool, live)
+    return old.system and live_count(old, live) != 0 and changes.survives(old, pool, live)
 
 
 def _has_other_system_pool(pool: AksPool, scope: Scope, *, throughout: bool) -> bool:
@@ -119,7 +119,7 @@ def nodes_go(change: Change, scope: Scope) -> Found:
     else:
         detail = f"{old.azure_name} stays in Azure, where this field cannot change."
         fix = "Use rotate=True or another name, or apply without keep_cloud_resource first."
-        for field in effects.immutable_changes(old, new, scope.before):
+        for field in changes.immutable_changes(old, new, scope.before):
             yield new.problem(CANNOT_TAKE_OVER, field, detail, fix)
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 
-from nodeplan.azure.effects import amount, is_older
+from nodeplan.azure.changes import amount, is_older
 from nodeplan.azure.names import derived_name, is_azure_name, name_limit
 from nodeplan.azure.rules.adapters import Found, of_pool
 from nodeplan.azure.sizes import node_size
 from nodeplan.azure.view import REPLICAS, AksPool
-from nodeplan.conformance import INVALID_VALUE
-from nodeplan.diagnostics import error, warning
-from nodeplan.manifest import path_text
+from nodeplan.model.diagnostics import error, warning
+from nodeplan.model.manifest import path_text
+from nodeplan.model.mismatches import INVALID_VALUE
 
 INVALID_NAME = error("aks-invalid-name", "AKS does not accept this pool name")
 NO_MODE = warning("aks-no-mode", "The pool does not say whether it is a System pool")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from nodeplan.azure import effects
+from nodeplan.azure import changes
 from nodeplan.azure.outcomes import dropped_resources
 from nodeplan.azure.rules.adapters import Found, of_update
 from nodeplan.azure.view import AksPool
-from nodeplan.diagnostics import error, warning
-from nodeplan.manifest import peek
-from nodeplan.objects import Objects
+from nodeplan.model.diagnostics import error, warning
+from nodeplan.model.manifest import peek
+from nodeplan.model.objects import Objects
 
 DOWNGRADE = error("aks-downgrade", "AKS does not downgrade a pool")
 SKIPS_MINOR = warning("aks-skips-minor", "The upgrade skips a minor version")
@@ -19,7 +19,7 @@ UNCONFIRMED = warning("aks-unconfirmed-change", "AKS may not make this change in
 MAY_STAY = warning("aks-setting-may-stay", "Azure may keep a setting that is left out")
 DELETES_RESOURCE = warning("aks-deletes-resource", "A removed entry is deleted in Azure")
 
-_UNCONFIRMED = effects.PROBABLY_IMMUTABLE | {"networkProfile"}
+_UNCONFIRMED = changes.PROBABLY_IMMUTABLE | {"networkProfile"}
 _STICKY = ("upgradeSettings", "scaleDownMode", "osSKU", "enableFIPS", "securityProfile")
 
 
@@ -29,8 +29,8 @@ def version(old: AksPool, new: AksPool, live: Objects) -> Found:
     if not running or not new.version or new.version == old.version:
         return
     detail = f"It runs {running}, and asks for {new.version}."
-    ours, theirs = effects.version_numbers(new.version), effects.version_numbers(running)
-    if effects.is_older(new.version, running):
+    ours, theirs = changes.version_numbers(new.version), changes.version_numbers(running)
+    if changes.is_older(new.version, running):
         fix = "Keep the version, or declare a pool of another name at the older one."
         yield new.version_problem(DOWNGRADE, detail, fix)
     elif ours and theirs and ours[1] - theirs[1] > 1:
@@ -39,7 +39,7 @@ def version(old: AksPool, new: AksPool, live: Objects) -> Found:
 
 
 def spot_roll(old: AksPool, new: AksPool, live: Objects) -> Found:
-    if new.spot and effects.upgrades(old, new, live):
+    if new.spot and changes.upgrades(old, new, live):
         detail = "Its nodes get an eviction notice, and no spare ones come first."
         yield new.version_problem(SPOT_ROLL, detail, "Move what must not be interrupted.")
 
@@ -60,7 +60,7 @@ def deallocated_nodes(old: AksPool, new: AksPool, live: Objects) -> Found:
 
 
 def uncertain_fields(old: AksPool, new: AksPool, live: Objects) -> Found:
-    for field in effects.changed_fields(old, new, live):
+    for field in changes.changed_fields(old, new, live):
         if field[0] in _UNCONFIRMED:
             detail = "If Azure refuses, the nodes stay, and the pool fails until this is undone."
             yield new.problem(UNCONFIRMED, field, detail, "A new pool is the safe way.")

@@ -1,0 +1,137 @@
+"""From arguments to manifests, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from nodeplan.azure import machine_pool
+from nodeplan.azure.agent_pool_models import AgentPoolSettings, Owner
+from nodeplan.azure.apis import AGENT_POOL, INFRA, MACHINE_POOL, agent_pool_version
+from nodeplan.azure.names import derived_name, name_limit
+from nodeplan.azure.view import CREDENTIAL, DETACH, POLICY, VERSION, AksPool, resources
+from nodeplan.model.args import Autoscale
+from nodeplan.model.manifest import UNKNOWN, Manifest, compact, peek, steps_of
+from nodeplan.model.mismatches import mismatches
+from nodeplan.model.objects import Served
+from nodeplan.model.schema import from_wire, to_wire
+
+DEFAULT_MODE = "User"
+
+
+def build(name: str, args: Mapping[str, Any], served: Served) -> list[Manifest]:
+    others, index = args.get("other_resources", []), peek(args, "agent_pool.index")
+    embedded: Any = UNKNOWN
+    if others is not UNKNOWN:
+        embedded = list(others)
+        embedded.insert(index if isinstance(index, int) else 0, _agent_pool(name, args, served))
+    api_version = INFRA.api_version(served, args.get("api_version"))
+    infra = Manifest.new(
+        api_version, INFRA.kind, args["namespace"], name, spec={"resources": embedded}
+    )
+    return [infra, machine_pool.build(infra, args, served)]
+
+
+def _agent_pool(name: str, args: Mapping[str, Any], served: Served) -> dict[str, Any]:
+    spec = {
+        "azureName": _default_azure_name(name, args.get("os_type")),
+        "owner": to_wire(Owner, args.get("owner")) or {"name": args["cluster"]},
+        "mode": DEFAULT_MODE,
+        **_scaling(args["size"]),
+        **to_wire(AgentPoolSettings, args),
+    }
+    pinned = args.get("agent_pool_api_version")
+    version = pinned.rpartition("/")[2] if pinned else agent_pool_version(spec, served)
+    metadata = {
+        "name": peek(args, "agent_pool.name") or name,
+        "labels": peek(args, "agent_pool.labels") or None,
+        "annotations": _annotations(args) or None,
+    }
+    return {
+        "apiVersion": f"{AGENT_POOL[0]}/{version}",
+        "kind": AGENT_POOL[1],
+        "metadata": compact(metadata),
+        "spec": spec,
+    }
+
+
+def _default_azure_name(name: str, os_type: Any) -> Any:
+    linux, windows = (derived_name(name, name_limit(windows=w)) for w in (False, True))
+    if os_type is UNKNOWN and linux != windows:
+        return UNKNOWN
+    return windows if os_type == "Windows" else linux
+
+
+def _scaling(size: Any) -> dict[str, Any]:
+    if isinstance(size, int):
+        return {}
+    return {
+        "enableAutoScaling": UNKNOWN if size is UNKNOWN else True,
+        "minCount": peek(size, "min"),
+        "maxCount": peek(size, "max"),
+    }
+
+
+def own_annotations(args: Mapping[str, Any]) -> dict[str, Any]:
+    """The agent pool's annotations that have arguments of their own."""
+    keep = args.get("keep_cloud_resource")
+    policy = UNKNOWN if keep is UNKNOWN else DETACH if keep else None
+    return compact({CREDENTIAL: args.get("credential_from"), POLICY: policy})
+
+
+def _annotations(args: Mapping[str, Any]) -> Any:
+    given = peek(args, "agent_pool.annotations") or {}
+    return given if given is UNKNOWN else compact({**given, **own_annotations(args)})
+
+
+def to_args(pool: AksPool) -> dict[str, Any]:
+    key, spec = pool.infra.key, pool.get((), dict) or {}
+    settings = from_wire(AgentPoolSettings, spec)
+    # A version newer than the models may hold values that no argument accepts.
+    for problem in mismatches(AgentPoolSettings, settings, at=None, wire=False):
+        settings.pop(steps_of(problem.field or "")[0], None)
+    settings["azure_name"] = _unless(
+        pool.azure_name, _default_azure_name(key.name, spec.get("osType"))
+    )
+    settings["mode"] = _unless(settings.get("mode"), DEFAULT_MODE)
+    cluster = pool.cluster_key.name if pool.cluster_key else pool.get("owner.name")
+    companion = pool.machine_pool
+    annotations = dict(peek(pool.embedded, "metadata.annotations") or {})
+    keep = annotations.get(POLICY) == DETACH and bool(annotations.pop(POLICY))
+    credential = annotations.pop(CREDENTIAL, None)
+    agent_pool = {
+        "name": _unless(pool.agent_pool_key.name, key.name),
+        "labels": peek(pool.embedded, "metadata.labels") or None,
+        "annotations": annotations or None,
+        "index": pool.root[-1] or None,
+    }
+    others = [item for index, item in enumerate(resources(pool.infra)) if index != pool.root[-1]]
+    args = {
+        "namespace": key.namespace,
+        "cluster": cluster,
+        "version": companion and companion.get(VERSION),
+        "size": _size(pool),
+        **settings,
+        "owner": _unless(from_wire(Owner, spec.get("owner")), {"name": cluster}),
+        "credential_from": credential,
+        "keep_cloud_resource": keep or None,
+        "agent_pool": compact(agent_pool) or None,
+        "machine_pool": (companion and machine_pool.to_args(companion, key.name)) or None,
+        "other_resources": others or None,
+        "agent_pool_api_version": _unless(pool.agent_pool_version, agent_pool_version(spec, {})),
+    }
+    if pool.infra.api_version != INFRA.api_version({}):
+        args["api_version"] = pool.infra.version
+    if companion and companion.api_version != MACHINE_POOL.api_version({}):
+        args["machine_pool_api_version"] = companion.version
+    return compact(args)
+
+
+def _size(pool: AksPool) -> Any:
+    if limits := pool.limits:
+        return Autoscale(min=limits[0], max=limits[1])
+    return pool.replicas if pool.machine_pool else pool.get("count", int) or 1
+
+
+def _unless(value: Any, default: Any) -> Any:
+    return None if value == default else value

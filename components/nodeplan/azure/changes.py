@@ -1,0 +1,249 @@
+"""What AKS does when a field of an agent pool changes."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from nodeplan.azure.apis import INFRA
+from nodeplan.azure.view import AksPool
+from nodeplan.kinds.pools import Rollout
+from nodeplan.kinds.protocol import Change, Difference
+from nodeplan.model.manifest import Steps, Unreadable, leaves, peek, steps_of
+from nodeplan.model.objects import Objects
+
+# These two sets decide what a rotated name's hash covers: a change to them renames users' pools.
+IMMUTABLE = frozenset(
+    {
+        "owner",
+        "vmSize",
+        "type",
+        "osType",
+        "osDiskSizeGB",
+        "osDiskType",
+        "kubeletDiskType",
+        "availabilityZones",
+        "maxPods",
+        "scaleSetPriority",
+        "scaleSetEvictionPolicy",
+        "spotMaxPrice",
+        "vnetSubnetReference",
+        "podSubnetReference",
+        "nodePublicIPPrefixReference",
+        "proximityPlacementGroupReference",
+        "hostGroupReference",
+        "capacityReservationGroupReference",
+        "enableNodePublicIP",
+        "enableEncryptionAtHost",
+        "enableUltraSSD",
+        "windowsProfile",
+        "kubeletConfig",
+        "linuxOSConfig",
+        "gpuInstanceProfile",
+        "gpuProfile",
+    }
+)
+PROBABLY_IMMUTABLE = frozenset(
+    {"creationData", "workloadRuntime", "podIPAllocationMode", "gatewayProfile", "messageOfTheDay"}
+)
+REIMAGING = (
+    "osSKU",
+    "enableFIPS",
+    "securityProfile.enableVTPM",
+    "securityProfile.enableSecureBoot",
+)
+
+_DEFAULTS: Mapping[Steps, Any] = {
+    steps_of(path): value
+    for path, value in {
+        "osType": "Linux",
+        "osSKU": "Ubuntu",
+        "type": "VirtualMachineScaleSets",
+        "osDiskSizeGB": 0,
+        "kubeletDiskType": "OS",
+        "scaleSetPriority": "Regular",
+        "scaleSetEvictionPolicy": "Delete",
+        "spotMaxPrice": -1,
+        "scaleDownMode": "Delete",
+        "workloadRuntime": "OCIContainer",
+        "podIPAllocationMode": "DynamicIndividual",
+        "enableNodePublicIP": False,
+        "enableEncryptionAtHost": False,
+        "enableUltraSSD": False,
+        "enableFIPS": False,
+        "securityProfile.enableVTPM": False,
+        "securityProfile.enableSecureBoot": False,
+        "windowsProfile.disableOutboundNat": False,
+    }.items()
+}
+
+
+def meaning(field: Steps, value: Any) -> Any:
+    """A value of the spec, in the form in which two spellings of one setting are equal."""
+    if value in (None, [], {}):
+        return _DEFAULTS.get(field)
+    if field == ("availabilityZones",) and isinstance(value, list):
+        return sorted(value, key=str)
+    ignores_case = field == ("vmSize",) or field[-1:] == ("armId",)
+    return value.lower() if ignores_case and isinstance(value, str) else value
+
+
+def _value(pool: AksPool | None, field: Steps) -> Any:
+    return meaning(field, peek(pool.embedded, ("spec", *field)) if pool else None)
+
+
+def _changes(field: Steps, old: AksPool | None, new: AksPool, live: Objects) -> bool:
+    differs = _value(old, field) != _value(new, field)
+    return differs and not (old and _is_in_effect(field, old, new, live))
+
+
+def changed_fields(old: AksPool, new: AksPool, live: Objects) -> Iterator[Steps]:
+    """The fields of the spec that mean something else afterwards. A list counts as one."""
+    fields = (_field(steps) for pool in (new, old) for steps, _ in leaves(pool.get(())))
+    return (f for f in dict.fromkeys(fields) if f and _changes(f, old, new, live))
+
+
+def _field(steps: Steps) -> Steps:
+    return steps[: next((i for i, step in enumerate(steps) if isinstance(step, int)), None)]
+
+
+def _can_be_reimaged(os_sku: Any) -> bool:
+    return isinstance(os_sku, str) and os_sku.startswith(("Ubuntu", "AzureLinux"))
+
+
+def _fixed_at_creation(field: Steps, old: AksPool | None, new: AksPool) -> bool:
+    if field == ("osSKU",):
+        return not all(_can_be_reimaged(_value(pool, field)) for pool in (old, new))
+    if field == ("enableFIPS",):
+        return bool(_value(new, ("osType",)) == "Windows")
+    return field[0] in IMMUTABLE
+
+
+def immutable_changes(old: AksPool, new: AksPool, live: Objects) -> list[Steps]:
+    """The changed fields that Azure refuses to change, other than the pool's name."""
+    return [f for f in changed_fields(old, new, live) if _fixed_at_creation(f, old, new)]
+
+
+def _identity(pool: AksPool) -> tuple[Any, Any]:
+    name = peek(pool.embedded, "metadata.name")
+    return name, peek(pool.embedded, "spec.azureName") or name
+
+
+def survives(old: AksPool, new: AksPool, live: Objects) -> bool:
+    return _identity(old) == _identity(new) and not immutable_changes(old, new, live)
+
+
+def needs_new_pool(difference: Difference, change: Change, *, to_be_safe: bool = False) -> bool:
+    """`to_be_safe` adds the fields that Azure is not known to change in place."""
+    if change.after is None:
+        return False
+    if difference.key.kind != INFRA.kind:
+        # A MachinePool that is missing, or is only now declared, is simply created.
+        exists = change.before is None or change.before.find(difference.key.kind) is not None
+        return (
+            exists and difference.after is not None and difference.steps == ("spec", "clusterName")
+        )
+    with suppress(Unreadable):
+        old = AksPool(change.before.primary) if change.before else None
+        new = AksPool(change.after.primary)
+        if difference.steps[:3] in (new.root, old and old.root):
+            return _replaces(difference.steps[3:], old, new, change.live, to_be_safe)
+    return False
+
+
+def _replaces(
+    steps: Steps, old: AksPool | None, new: AksPool, live: Objects, to_be_safe: bool
+) -> bool:
+    """Values come from the pools, since the agent pool may have moved within the list."""
+    if steps == ("metadata", "name"):
+        return old is None or _identity(old)[0] != _identity(new)[0]
+    if steps == ("spec", "azureName"):
+        return old is None or _identity(old)[1] != _identity(new)[1]
+    field = _field(steps[1:])
+    if steps[:1] != ("spec",) or not field or not _changes(field, old, new, live):
+        return False
+    return _fixed_at_creation(field, old, new) or (to_be_safe and field[0] in PROBABLY_IMMUTABLE)
+
+
+def _is_in_effect(field: Steps, old: AksPool, new: AksPool, live: Objects) -> bool:
+    """Whether a field is newly set to the value that Azure already reports for it."""
+    agent_pool = live.get(old.agent_pool_key)
+    if agent_pool is None or peek(old.embedded, ("spec", *field)) is not None:
+        return False
+    name = str(field[0])
+    is_id = field[1:] == ("armId",) and name.endswith("Reference")
+    reported = agent_pool.get(("status", *((name.replace("Reference", "ID"),) if is_id else field)))
+    return reported is not None and meaning(field, reported) == _value(new, field)
+
+
+def version_numbers(version: str | None) -> tuple[int, ...]:
+    """Major, minor and, if it is given, patch. Empty if this is no version."""
+    found = re.match(r"v?(\d{1,9})\.(\d{1,9})(?:\.(\d{1,9}))?", version or "")
+    return tuple(int(part) for part in found.groups() if part) if found else ()
+
+
+def is_older(version: str | None, than: str | None) -> bool:
+    """By the parts that both give, so 1.33 is neither older nor newer than 1.33.2."""
+    ours, theirs = version_numbers(version), version_numbers(than)
+    return ours[: len(theirs)] < theirs[: len(ours)]
+
+
+def upgrades(old: AksPool, new: AksPool, live: Objects) -> bool:
+    """Whether the change asks for a version that the nodes are not known to run."""
+    try:
+        wanted = new.version
+    except Unreadable:
+        return True
+    if wanted is None or wanted == old.version:
+        return False
+    running = old.running_version(live) or old.version
+    numbers = version_numbers(wanted)
+    return version_numbers(running)[: len(numbers)] != numbers
+
+
+def reimages(old: AksPool, new: AksPool, live: Objects) -> bool:
+    return _value(new, ("osType",)) != "Windows" and any(
+        _changes(field, old, new, live) for field in map(steps_of, REIMAGING)
+    )
+
+
+def rollout(
+    old: AksPool, new: AksPool, live: Objects, nodes: int | None, what: str
+) -> Rollout | None:
+    """`nodes` is how many the pool keeps, and `what` says that in words."""
+    if upgrades(old, new, live):
+        verb = "rolls"
+    elif reimages(old, new, live):
+        verb = "reimages"
+    elif _value(old, ("nodeInitializationTaints",)) != _value(new, ("nodeInitializationTaints",)):
+        return Rollout(impact="new-only", headline="taints only the nodes made later")
+    else:
+        return None
+    pace, lowest = "", None
+    with suppress(Unreadable):
+        pace, lowest = _pace(new, nodes)
+    return Rollout(impact="roll", headline=f"{verb} {what}{pace}", lowest_nodes=lowest)
+
+
+def _pace(pool: AksPool, nodes: int | None) -> tuple[str, int | None]:
+    if pool.spot:
+        # Spot pools cannot surge, and how many nodes go at once is not documented.
+        return ", with no surge and no drain", None
+    if nodes is None:
+        return "", None
+    unavailable = amount(pool.get("upgradeSettings.maxUnavailable", str), nodes)
+    if unavailable:
+        return f", {min(unavailable, nodes)} at a time out of service", max(nodes - unavailable, 0)
+    surge = amount(pool.get("upgradeSettings.maxSurge", str), nodes)
+    return f", {min(surge, nodes)} at a time" if surge else ", spare nodes first", nodes
+
+
+def amount(text: str | None, nodes: int) -> int | None:
+    """The nodes that "2" or "33%" stands for; None for any other text."""
+    found = re.fullmatch(r"(\d{1,9})(%?)", text or "", re.ASCII)
+    if found is None:
+        return None
+    return math.ceil(int(found[1]) * nodes / 100) if found[2] else int(found[1])

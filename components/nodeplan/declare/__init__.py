@@ -1,0 +1,1 @@
+"""From arguments to manifests, and the checks that need no cluster."""

@@ -1,0 +1,162 @@
+"""Runs every check on declared units. Python, YAML, import and plan all come through here."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Annotated, TypedDict
+
+from nodeplan.declare.declaration import Built, Declaration, extra_fields
+from nodeplan.declare.redaction import Redactor
+from nodeplan.kinds.pools import stated_size
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model import marks
+from nodeplan.model.diagnostics import Diagnostic, error
+from nodeplan.model.labels import label_problems
+from nodeplan.model.manifest import Key, Manifest, Unreadable, path_text, peek, steps_of, within
+from nodeplan.model.mismatches import (
+    INVALID_VALUE,
+    UNKNOWN_FIELD,
+    UNSUBSTITUTED,
+    mismatches,
+    variable_in,
+)
+from nodeplan.model.objects import Scope, Served
+from nodeplan.model.schema import Pattern
+
+DUPLICATE_OBJECT = error("duplicate-object", "Object is declared twice")
+DUPLICATE_CLOUD_NAME = error("duplicate-cloud-name", "Two objects name one cloud resource")
+UNKNOWN_VERSION = error("unknown-api-version", "Unknown API version")
+
+_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_NAME = Pattern(
+    rf"(?=.{{1,253}}$){_DNS_LABEL}(?:\.{_DNS_LABEL})*",
+    "at most 253 lowercase letters, digits, hyphens and dots, with a letter or digit at each end",
+)
+_NAMESPACE = Pattern(
+    rf"(?=.{{1,63}}$){_DNS_LABEL}",
+    "at most 63 lowercase letters, digits and hyphens, with a letter or digit at each end",
+)
+
+
+class _Metadata(TypedDict, total=False):
+    name: Annotated[str, _NAME]
+    namespace: Annotated[str, _NAMESPACE]
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+
+
+def check_offline(
+    declarations: Iterable[Declaration],
+    others: Iterable[Manifest] = (),
+    served: Served | None = None,
+) -> tuple[list[Built], list[Diagnostic]]:
+    """Builds and checks with no cluster. `others` are objects of kinds that are only read."""
+    built = [declaration.build(served or {}) for declaration in declarations]
+    scope = Scope.offline([*others, *(m for item in built for m in item.unit.objects)])
+    return built, check(built, scope)
+
+
+def check(built: Sequence[Built], scope: Scope) -> list[Diagnostic]:
+    """Every problem of these units, each with its place and with no secret in its text."""
+    found: list[Diagnostic] = []
+    objects: dict[Key, Built] = {}
+    cloud_names: dict[Hashable, Built] = {}
+    for item in built:
+        problems = [*item.problems, *_problems(item.unit, scope)]
+        for manifest in item.unit.objects:
+            if (first := objects.setdefault(manifest.key, item)) is not item:
+                detail = f"It is also declared {_place(first)}."
+                problems.append(DUPLICATE_OBJECT(detail, "Remove or rename one.", at=manifest))
+                break
+        else:
+            problems.extend(_shared_cloud_name(item, cloud_names, scope))
+        found.extend(placed(item, dict.fromkeys(problems)))
+    return found
+
+
+def placed(item: Built, diagnostics: Iterable[Diagnostic]) -> Iterator[Diagnostic]:
+    """Diagnostics about a unit, given its file and line and rid of its secrets."""
+    sources = item.declaration.sources
+    for diagnostic in diagnostics:
+        diagnostic = Redactor.of(item).diagnostic(diagnostic)
+        if sources and diagnostic.file is None:
+            kind = (diagnostic.object or "").partition("/")[0]
+            pairs = zip(item.unit.objects, sources, strict=False)
+            source = next((s for manifest, s in pairs if manifest.key.kind == kind), sources[0])
+            diagnostic = source.locate(diagnostic)
+        yield diagnostic
+
+
+def _place(item: Built) -> str:
+    sources = item.declaration.sources
+    return f"at {sources[0].file}:{sources[0].line}" if sources else "elsewhere"
+
+
+def _shared_cloud_name(
+    item: Built, seen: dict[Hashable, Built], scope: Scope
+) -> Iterator[Diagnostic]:
+    with suppress(Unreadable):
+        name = item.unit.kind.cloud_name(item.unit, scope.after)
+        if name and (first := seen.setdefault((item.unit.kind, name), item)) is not item:
+            yield DUPLICATE_CLOUD_NAME(
+                f"{first.unit.key}, declared {_place(first)}, is also called {name[-1]} in the "
+                "cloud. Both would manage it, and deleting either would delete it.",
+                "Give one of them another cloud name.",
+                at=item.unit.key,
+            )
+
+
+def _problems(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    found = [problem for manifest in unit.objects for problem in _structure(unit, manifest)]
+    for rule in unit.kind.rules:
+        with suppress(Unreadable):
+            for problem in rule(unit, scope):
+                found.append(problem)
+    by_name = {str(manifest): manifest for manifest in unit.objects}
+    for problem in found:
+        manifest = by_name.get(problem.object or "")
+        if manifest is None or not problem.field:
+            yield problem
+            continue
+        steps = steps_of(problem.field)
+        variable = variable_in(peek(manifest.body, steps))
+        if variable and problem.severity == "error":
+            fix = "Run envsubst or clusterctl over the file first, or write the value."
+            detail = f"The value still holds {variable}."
+            yield UNSUBSTITUTED(detail, fix, at=manifest, field=problem.field)
+        elif problem.code != UNKNOWN_FIELD.name or not any(
+            within(extra, steps) for extra in extra_fields(manifest)
+        ):
+            yield problem
+
+
+def _structure(unit: Unit, manifest: Manifest) -> Iterator[Diagnostic]:
+    key = manifest.key
+    api = next(api for api in unit.kind.apis if api.group_kind == (key.group, key.kind))
+    yield from mismatches(_Metadata, manifest.body["metadata"], at=key, path=("metadata",))
+    with suppress(Unreadable):
+        yield from label_problems(manifest.labels, at=key, path=("metadata", "labels"))
+        yield from _annotation_problems(unit, manifest)
+    if model := api.versions.get(manifest.version):
+        head = ("apiVersion", "kind", "metadata")
+        body = {name: value for name, value in manifest.body.items() if name not in head}
+        yield from mismatches(model, body, at=key, version=manifest.version)
+    else:
+        known = ", ".join(api.versions)
+        detail = f"nodeplan knows {key.kind} in {known}, not in {manifest.version}."
+        yield UNKNOWN_VERSION(detail, "Use one of those.", at=key, field="apiVersion")
+
+
+def _annotation_problems(unit: Unit, manifest: Manifest) -> Iterator[Diagnostic]:
+    names = manifest.get("metadata.annotations", dict) or {}
+    yield from label_problems(
+        dict.fromkeys(names, ""), at=manifest, path=("metadata", "annotations")
+    )
+    if manifest is unit.primary and marks.NODE_SIZE in names and not stated_size(unit):
+        yield INVALID_VALUE(
+            "It must be JSON that gives vcpus as a number.",
+            'Write, for example, {"vcpus": 8, "memory_gib": 32}.',
+            at=manifest,
+            field=path_text(("metadata", "annotations", marks.NODE_SIZE)),
+        )

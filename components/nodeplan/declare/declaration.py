@@ -1,0 +1,177 @@
+"""What a constructor or a file declares, with no engine behind it."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from nodeplan.kinds.protocol import Kind, Unit
+from nodeplan.model import marks
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.manifest import (
+    UNKNOWN,
+    Manifest,
+    Steps,
+    Unreadable,
+    assoc,
+    compact,
+    leaves,
+    path_text,
+    peek,
+    steps_of,
+)
+from nodeplan.model.mismatches import INVALID_VALUE, UNKNOWN_FIELD, mismatches
+from nodeplan.model.objects import Served
+from nodeplan.model.schema import shape_of
+
+DEFAULT_NAMESPACE = "default"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where something was written. `lines` gives the line of each field, where that is known."""
+
+    file: str
+    line: int
+    lines: Mapping[Steps, int] = field(default_factory=dict)
+
+    def locate(self, diagnostic: Diagnostic) -> Diagnostic:
+        steps = steps_of(diagnostic.field) if diagnostic.field else ()
+        known = (steps[:length] for length in range(len(steps), 0, -1))
+        line = next((self.lines[prefix] for prefix in known if prefix in self.lines), self.line)
+        return replace(diagnostic, file=self.file, line=line)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Declaration:
+    """One component, with its Outputs resolved."""
+
+    kind: Kind
+    name: str
+    args: Mapping[str, Any]
+    secrets: tuple[Steps, ...] = ()
+    """The arguments that were secret Outputs."""
+    tentative: tuple[Steps, ...] = ()
+    """The arguments from resources yet to be created, such as a name that Pulumi will choose."""
+    manifests: tuple[Manifest, ...] = ()
+    """Objects from a file. They stand in for the arguments that would describe them."""
+    sources: tuple[Source, ...] = ()
+    """One for the call, or one for each of `manifests`."""
+    protect: bool = False
+    retain: bool = False
+    provider: str = ""
+    """The name of its explicit provider, if it has one."""
+
+    def build(self, served: Served) -> Built:
+        if self.manifests:
+            return Built(self, Unit(self.kind, self.manifests), self.args, {}, ())
+        args, problems = self._checked_args()
+        unit, faults = _unit(self.kind, self.name, args, served)
+        with suppress(Unreadable):
+            faults.extend(self.kind.check_args(unit.key, args, served))
+        problems = [replace(problem, object=str(unit.key)) for problem in problems] + faults
+        return Built(self, unit, args, self._secret_fields(args, unit, served), tuple(problems))
+
+    def _checked_args(self) -> tuple[dict[str, Any], list[Diagnostic]]:
+        """The arguments with every rejected value made unknown, so that the rest is checked."""
+        args = compact(self.args)
+        problems = mismatches(self.kind.args, args, at=None, wire=False)
+        for problem in problems:
+            steps = steps_of(problem.field or "")
+            plain = steps[0] in ("namespace", "extra", "node_size") or str(steps[0]).endswith(
+                "api_version"
+            )
+            if plain or steps[0] in ("adopt", "rotate", "timeout", "max_capacity_loss"):
+                args = assoc(args, steps[:1], None)
+            else:
+                args = assoc(args, steps, None if problem.code == UNKNOWN_FIELD.name else UNKNOWN)
+        if "namespace" in shape_of(self.kind.args).fields:
+            args.setdefault("namespace", DEFAULT_NAMESPACE)
+        return args, problems
+
+    def _secret_fields(
+        self, args: dict[str, Any], unit: Unit, served: Served
+    ) -> dict[str, tuple[Steps, ...]]:
+        """The fields that change when the secret arguments are taken away, by object kind."""
+        if not self.secrets:
+            return {}
+        for steps in self.secrets:
+            args = assoc(args, steps, UNKNOWN)
+        hidden = _unit(self.kind, self.name, args, served)[0]
+        return {
+            full.key.kind: tuple(
+                steps
+                for steps, value in leaves(full.body)
+                if peek(blind.body, steps) != value and not _is_identity(steps)
+            )
+            for full, blind in zip(unit.objects, hidden.objects, strict=True)
+        }
+
+
+def _is_identity(steps: Steps) -> bool:
+    return steps[0] in ("apiVersion", "kind") or steps == ("metadata", "name")
+
+
+@dataclass(frozen=True)
+class Built:
+    """A declaration as manifests, in the versions that one cluster serves."""
+
+    declaration: Declaration
+    unit: Unit
+    args: Mapping[str, Any]
+    secret_fields: Mapping[str, tuple[Steps, ...]]
+    problems: tuple[Diagnostic, ...]
+
+    @property
+    def timeout_seconds(self) -> float:
+        given = self.args.get("timeout")
+        return seconds(given) if given else self.unit.kind.timeout_seconds
+
+
+def seconds(duration: str) -> float:
+    """The length of a duration that matches `args.DURATION`."""
+    units = {"h": 3600, "m": 60, "s": 1, "": 1}
+    return sum(float(n) * units[unit] for n, unit in re.findall(r"([\d.]+)([hms]?)", duration))
+
+
+def _unit(
+    kind: Kind, name: str, args: Mapping[str, Any], served: Served
+) -> tuple[Unit, list[Diagnostic]]:
+    unit = Unit(kind, tuple(kind.build(name, args, served)))
+    primary = unit.primary
+    for section in ("labels", "annotations"):
+        built, given = peek(primary.body, ("metadata", section)) or {}, args.get(section) or {}
+        merged = UNKNOWN if UNKNOWN in (built, given) else compact({**given, **built})
+        primary = primary.set(("metadata", section), merged or None)
+    if size := args.get("node_size"):
+        stated = json.dumps(compact(size), sort_keys=True)
+        primary = primary.set(("metadata", "annotations", marks.NODE_SIZE), stated)
+    unit, problems = unit.with_object(primary), []
+    for path, value in (args.get("extra") or {}).items():
+        try:
+            unit = _with_extra(unit, path, value)
+        except ValueError:
+            detail = f"{path!r} is not a path into this component's objects."
+            fix = 'Write it as a plan shows it, such as spec.items[0].labels["a.b/c"].'
+            problems.append(INVALID_VALUE(detail, fix, at=unit.key, field="extra"))
+    return unit, problems
+
+
+def _with_extra(unit: Unit, path: str, value: Any) -> Unit:
+    prefix = re.match(r"([A-Z]\w*):", path)
+    target = unit.find(prefix[1]) if prefix else unit.primary
+    steps = steps_of(path[prefix.end() :] if prefix else path)
+    if target is None or _is_identity(steps) or steps in (("metadata",), ("metadata", "namespace")):
+        raise ValueError(path)
+    if steps[0] != "metadata":
+        listed = json.dumps(sorted({*map(path_text, extra_fields(target)), path_text(steps)}))
+        target = target.set(("metadata", "annotations", marks.EXTRA_FIELDS), listed)
+    return unit.with_object(target.set(steps, value))
+
+
+def extra_fields(manifest: Manifest) -> Iterable[Steps]:
+    return marks.listed_paths(manifest, marks.EXTRA_FIELDS)

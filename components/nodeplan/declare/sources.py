@@ -1,0 +1,77 @@
+"""Finds the line of a user's program that made a call, and the line of each argument."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from functools import cache, cached_property
+from pathlib import Path
+
+from nodeplan.declare.declaration import Source
+from nodeplan.model.manifest import Steps
+
+_PACKAGE = str(Path(__file__).parents[1]) + os.sep
+
+
+def call_site() -> Source:
+    """The nearest frame outside nodeplan."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    file = frame.f_code.co_filename
+    line = frame.f_lineno
+    return Source(shown_path(file, Path.cwd()), line, _ArgumentLines(file, line))
+
+
+@cache
+def shown_path(file: str, directory: Path) -> str:
+    path = Path(directory, file).resolve()
+    return str(path.relative_to(directory) if path.is_relative_to(directory) else path)
+
+
+class _ArgumentLines(Mapping[Steps, int]):
+    """The file is parsed only if a diagnostic asks."""
+
+    def __init__(self, file: str, line: int) -> None:
+        self._file, self._line = file, line
+
+    @cached_property
+    def _lines(self) -> dict[Steps, int]:
+        call = _calls("".join(linecache.getlines(self._file))).get(self._line)
+        return dict(_parts(call, ())) if call else {}
+
+    def __getitem__(self, steps: Steps) -> int:
+        return self._lines[steps]
+
+    def __iter__(self) -> Iterator[Steps]:
+        return iter(self._lines)
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+
+@cache
+def _calls(text: str) -> dict[int, ast.Call]:
+    """The outermost call with keywords that starts on each line."""
+    try:
+        nodes = reversed(list(ast.walk(ast.parse(text))))
+    except SyntaxError:
+        return {}
+    return {node.lineno: node for node in nodes if isinstance(node, ast.Call) and node.keywords}
+
+
+def _parts(node: ast.expr, at: Steps) -> Iterator[tuple[Steps, int]]:
+    parts: list[tuple[str | int, ast.expr]] = []
+    if isinstance(node, ast.Call):
+        parts = [(keyword.arg, keyword.value) for keyword in node.keywords if keyword.arg]
+    elif isinstance(node, ast.Dict):
+        pairs = zip(node.keys, node.values, strict=True)
+        parts = [(str(key.value), value) for key, value in pairs if isinstance(key, ast.Constant)]
+    elif isinstance(node, ast.List | ast.Tuple):
+        parts = list(enumerate(node.elts))
+    for step, value in parts:
+        yield (*at, step), value.lineno
+        yield from _parts(value, (*at, step))

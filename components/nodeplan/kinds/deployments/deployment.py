@@ -1,0 +1,212 @@
+"""What both kinds of MachineDeployment do."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, ClassVar
+
+from nodeplan.kinds.deployments.flavour import CLASS, DEPLOYMENT, TEMPLATE, Flavour
+from nodeplan.kinds.deployments.machine_class import ClassKind
+from nodeplan.kinds.deployments.progress import Counts, progress
+from nodeplan.kinds.deployments.quantities import size_of
+from nodeplan.kinds.deployments.selectors import TEMPLATE_LABELS
+from nodeplan.kinds.deployments.size import REPLICAS, range_of
+from nodeplan.kinds.deployments.surge import Pace
+from nodeplan.kinds.pools import Pool, Rollout
+from nodeplan.kinds.protocol import Change, Readiness, Reference, Unit
+from nodeplan.model.args import Autoscale, NodeSize
+from nodeplan.model.diagnostics import Diagnostic, error
+from nodeplan.model.manifest import (
+    FieldPath,
+    Key,
+    Manifest,
+    Steps,
+    Unreadable,
+    peek,
+    steps_of,
+    within,
+)
+from nodeplan.model.objects import Objects, Scope, Served
+
+WRONG_CLASS = error("deployment-wrong-class", "This deployment cannot use that class")
+
+PAUSED, STRATEGY = "spec.paused", "spec.strategy"
+_HASH_LABEL = (*TEMPLATE_LABELS, "machine-template-hash")
+
+
+class DeploymentKind(Pool):
+    name = DEPLOYMENT
+    noun = "machine"
+    timeout_seconds = 3600
+    flavour: ClassVar[Flavour]
+    class_kind: ClassVar[ClassKind]
+    default_replicas: ClassVar[int]
+    applied_live: ClassVar[Sequence[FieldPath]] = ()
+    """The parts of the template that change without a rollout."""
+    zero_values: ClassVar[Mapping[str, Any]] = {PAUSED: False}
+    """Values that vanish when the controller writes the object back."""
+
+    @abstractmethod
+    def capacity(self, machine_class: Manifest) -> Mapping[str, Any] | None:
+        """The resources of one machine of a class."""
+
+    def check_args(self, key: Key, args: Any, served: Served) -> Iterator[Diagnostic]:
+        given = args.get("machine_class")
+        if not isinstance(given, Key):
+            return
+        if (given.group, given.kind) != (key.group, CLASS):
+            detail = f"{given} is a {given.kind} of {given.group}."
+            fix = f"Pass a MachineClass from nodeplan.{self.family}."
+        elif given.namespace != key.namespace and not self.flavour.crosses_namespaces:
+            detail = f"The controller looks for it in {key.namespace}, not in {given.namespace}."
+            fix = "Put the class and the deployment in one namespace."
+        else:
+            return
+        yield WRONG_CLASS(detail, fix, at=key, field="machine_class")
+
+    def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
+        with suppress(Unreadable):
+            manifest = manifest.annotated({self.flavour.revision: None})
+        if not isinstance(manifest.body.get("spec"), dict):
+            return manifest, ()
+        # The count is always sent, so that what a plan shows does not depend on who last wrote it.
+        with suppress(Unreadable):
+            if (limits := range_of(manifest)) and manifest.get(REPLICAS) is None:
+                return manifest.set(REPLICAS, limits["min"]), ()
+        return self._with_replicas(manifest), ()
+
+    def comparable(self, manifest: Manifest) -> Manifest:
+        manifest = self._with_replicas(manifest)
+        # Only a stored object gets them back: a declaration without one leaves it to other writers.
+        if "status" in manifest.body or "generation" in manifest.body["metadata"]:
+            for path, zero in self.zero_values.items():
+                if peek(manifest.body, path) is None:
+                    manifest = manifest.set(path, zero)
+        return manifest
+
+    def _with_replicas(self, manifest: Manifest) -> Manifest:
+        is_set = peek(manifest.body, REPLICAS) is not None
+        return manifest if is_set else manifest.set(REPLICAS, self.default_replicas)
+
+    def references(self, unit: Unit) -> Iterator[Reference]:
+        with suppress(Unreadable):
+            if target := self.flavour.class_of(unit.primary):
+                yield Reference(unit.key, self.flavour.name_path, target)
+
+    def declared_count(self, unit: Unit) -> int:
+        return self._wanted(unit.primary)
+
+    def _wanted(self, deployment: Manifest) -> int:
+        replicas = deployment.get(REPLICAS, int)
+        return self.default_replicas if replicas is None else replicas
+
+    def live_count(self, unit: Unit, live: Objects) -> int | None:
+        deployment = live.get(unit.key) or unit.primary
+        if (counts := Counts.of(deployment)) is None:
+            return None
+        # Surge machines go by themselves; counting them would make a plan look like a shrink.
+        return min(counts.total, self._wanted(deployment)) if counts.outdated else counts.total
+
+    def node_size(self, unit: Unit, objects: Objects) -> NodeSize | None:
+        key = self.flavour.class_of(unit.primary)
+        machine_class = objects.get(key) if key else None
+        return size_of(self.capacity(machine_class)) if machine_class else None
+
+    def autoscale(self, unit: Unit) -> Autoscale | None:
+        return range_of(unit.primary)
+
+    def count_field(self, unit: Unit) -> tuple[Key, FieldPath]:
+        return unit.key, REPLICAS
+
+    def rolls_on(self, steps: Steps) -> bool:
+        """Whether a change to this field makes a new MachineSet."""
+        exempt = any(within(steps, path) for path in (_HASH_LABEL, *self.applied_live))
+        return (within(steps, TEMPLATE) or within(TEMPLATE, steps)) and not exempt
+
+    def starts_rollout(self, change: Change) -> bool:
+        """A new template starts one; unpausing or a new strategy sets an unfinished one going."""
+        if any(self.rolls_on(difference.steps) for difference in change.differences):
+            return True
+        counts = Counts.of(change.before.primary) if change.before else None
+        resumed = differs(change, PAUSED) or differs(change, STRATEGY)
+        return bool(resumed and counts and counts.outdated and not settled(change, PAUSED))
+
+    def class_is_edited(self, unit: Unit, scope: Scope) -> bool:
+        with suppress(Unreadable):
+            key = self.flavour.class_of(unit.primary)
+            return key is not None and self.class_kind.is_edited(key, scope)
+        return False
+
+    def rollout(self, change: Change, scope: Scope) -> Rollout | None:
+        if change.before is None or change.after is None:
+            return None
+        if self.starts_rollout(change):
+            was = self.count(change.before, scope.before)
+            try:
+                will = was if self.autoscale(change.after) else self.declared_count(change.after)
+                if was is not None and will is not None:
+                    return self.paced(settled(change, STRATEGY), was, will)
+            except Unreadable:
+                pass
+            return self.unpaced(settled(change, STRATEGY), was)
+        if self.class_is_edited(change.after, scope):
+            return Rollout(impact="new-only", headline="only new machines get the edited class")
+        return None
+
+    def paced(self, strategy: Any, was: int, will: int) -> Rollout:
+        """The rollout of a pool that goes from `was` machines to `will`."""
+        pace, kept = Pace.of(peek(strategy, "rollingUpdate"), will), min(was, will)
+        at_a_time = min(pace.surge + pace.unavailable, kept)
+        return Rollout(
+            impact="roll",
+            headline=f"rolls {self.counted(kept)}, {at_a_time} at a time",
+            lowest_nodes=will - pace.unavailable,
+        )
+
+    def unpaced(self, strategy: Any, was: int | None) -> Rollout:
+        """The same when the size or the pace is not known yet."""
+        return Rollout(impact="roll", headline=f"rolls {self.counted(was)}")
+
+    def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
+        deployment = live.get(unit.key) or unit.primary
+        return progress(deployment, self._wanted(deployment), self.flavour.revision)
+
+    def outputs(self, unit: Unit, live: Objects) -> Mapping[str, Any]:
+        deployment = live.get(unit.key) or unit.primary
+        counts = Counts.of(deployment)
+        return {
+            "machine_class": deployment.get(self.flavour.name_path, str),
+            "updated_replicas": counts.updated if counts else None,
+            "available_replicas": counts.available if counts else None,
+        }
+
+
+def differs(change: Change, path: FieldPath) -> bool:
+    return any(
+        within(difference.steps, path) or within(steps_of(path), difference.steps)
+        for difference in change.differences
+    )
+
+
+def settled(change: Change, path: FieldPath) -> Any:
+    """A field as the apply leaves it. What is not declared stays as another writer set it."""
+    unit = change.after if differs(change, path) else change.before or change.after
+    return peek(unit.primary.body, path) if unit else None
+
+
+def without_blanks(manifest: Manifest, paths: Iterable[FieldPath]) -> Manifest:
+    """Drops the nulls and empty blocks that come and go when a controller writes these fields."""
+    for path in paths:
+        manifest = manifest.set(path, _pruned(peek(manifest.body, path)))
+    return manifest
+
+
+def _pruned(value: Any) -> Any:
+    if isinstance(value, dict):
+        pruned = {name: _pruned(item) for name, item in value.items()}
+        return {name: item for name, item in pruned.items() if item is not None} or None
+    if isinstance(value, list):
+        return [_pruned(item) or item for item in value] or None
+    return value

@@ -1,0 +1,64 @@
+"""Kubernetes quantities, and the size of a machine that they describe."""
+
+import re
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from typing import Any
+
+from nodeplan.kinds.deployments.models import QUANTITY
+from nodeplan.model.args import NodeSize
+from nodeplan.model.diagnostics import Diagnostic, warning
+from nodeplan.model.manifest import Manifest
+
+MEMORY_UNIT = warning("machine-class-memory-unit", "Memory is less than 1 MiB")
+
+_BINARY = {f"{letter}i": Fraction(1024) ** (n + 1) for n, letter in enumerate("KMGTPE")}
+_DECIMAL = {unit: Fraction(1000) ** (n - 3) for n, unit in enumerate([*"num", "", *"kMGTPE"])}
+_UNITS = _BINARY | _DECIMAL
+_PREFERRED = ("Ti", "Gi", "Mi", "T", "G", "M", "", "m", "u", "n")
+
+
+def amount(quantity: object) -> Fraction | None:
+    """The number that a quantity stands for; None for anything else."""
+    text = str(quantity)
+    if not re.fullmatch(QUANTITY.regex, text, re.ASCII):
+        return None
+    number = text.rstrip("numkKMGTPEi")
+    return Fraction(number) * _UNITS[text[len(number) :]]
+
+
+def canonical(quantity: object) -> object:
+    """One spelling for each amount, so that 8192Mi equals 8Gi and 2 equals "2"."""
+    value = amount(quantity)
+    if not value:
+        return quantity if value is None else "0"
+    whole = (unit for unit in _PREFERRED if (value / _UNITS[unit]).denominator == 1)
+    return next((f"{value / _UNITS[unit]}{unit}" for unit in whole), quantity)
+
+
+def size_of(capacity: Mapping[str, Any] | None) -> NodeSize | None:
+    amounts = {name: amount(quantity) for name, quantity in (capacity or {}).items()}
+    known = {name: value for name, value in amounts.items() if value is not None}
+    if "cpu" not in known:
+        return None
+    size = NodeSize(vcpus=_plain(known["cpu"]))
+    if "memory" in known:
+        size["memory_gib"] = _plain(known["memory"] / _UNITS["Gi"])
+    # `gpu` and a vendor's `nvidia.com/gpu` count the same cards.
+    if gpus := [value for name, value in known.items() if name.rpartition("/")[2] == "gpu"]:
+        size["gpus"] = _plain(max(gpus))
+    return size
+
+
+def _plain(value: Fraction) -> float:
+    return int(value) if value.denominator == 1 else float(value)
+
+
+def memory_problems(capacity: Mapping[str, Any], at: Manifest, field: str) -> Iterator[Diagnostic]:
+    if 0 < (amount(capacity.get("memory")) or 0) < _UNITS["Mi"]:
+        yield MEMORY_UNIT(
+            f"Memory is {capacity['memory']}. A bare number is bytes, and m is thousandths.",
+            "Write it with a unit such as Gi or Mi.",
+            at=at,
+            field=field,
+        )

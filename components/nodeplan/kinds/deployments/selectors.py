@@ -1,0 +1,113 @@
+"""A deployment's selector and template labels: derived from each other, and checked."""
+
+import hashlib
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from nodeplan.kinds.protocol import Unit, suffixed
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.labels import (
+    failed_requirement,
+    is_label_value,
+    label_problems,
+    selector_problems,
+)
+from nodeplan.model.manifest import UNKNOWN, Manifest, Unreadable, assoc, compact, is_known, peek
+from nodeplan.model.objects import Scope
+
+EMPTY_SELECTOR = error("deployment-empty-selector", "Selector is missing or empty")
+SELECTOR_MISMATCH = error("deployment-selector-mismatch", "Selector does not match the template")
+SELECTOR_OVERLAP = warning("deployment-selector-overlap", "Selector matches another deployment")
+
+SELECTOR = "spec.selector"
+TEMPLATE_LABELS = ("spec", "template", "metadata", "labels")
+
+
+def own_label(name: str) -> str:
+    """A label value that stands for a name, which may be longer than a value can be."""
+    if is_label_value(name):
+        return name
+    return suffixed(name, hashlib.sha256(name.encode()).hexdigest()[:8])
+
+
+def with_selector(manifest: Manifest, label: str) -> Manifest:
+    """The deployment with a selector, if it had none, and the labels that its selector needs."""
+    given = peek(manifest.body, TEMPLATE_LABELS) or {}
+    if peek(manifest.body, SELECTOR) is None:
+        value = peek(given, (label,)) or own_label(manifest.key.name)
+        manifest = manifest.set(SELECTOR, {"matchLabels": {label: value}})
+    needed = peek(manifest.body, "spec.selector.matchLabels") or {}
+    labels = UNKNOWN if UNKNOWN in (given, needed) else compact(needed) | compact(given)
+    return manifest.set(TEMPLATE_LABELS, labels or None)
+
+
+def without_selector(manifest: Manifest, label: str) -> Manifest:
+    """The deployment without what `with_selector` would add."""
+    for key, value in (manifest.get("spec.selector.matchLabels", dict) or {}).items():
+        if manifest.get((*TEMPLATE_LABELS, key)) == value:
+            manifest = manifest.set((*TEMPLATE_LABELS, key), None)
+    if manifest.get(SELECTOR) == {"matchLabels": {label: own_label(manifest.key.name)}}:
+        manifest = manifest.set(SELECTOR, None)
+    return Manifest(assoc(manifest.body, TEMPLATE_LABELS, manifest.get(TEMPLATE_LABELS) or None))
+
+
+def template_labels(manifest: Manifest) -> Mapping[str, Any]:
+    labels = manifest.get(TEMPLATE_LABELS, dict) or {}
+    if not is_known(labels) or not all(isinstance(v, str | None) for v in labels.values()):
+        raise Unreadable(TEMPLATE_LABELS)
+    return compact(labels)
+
+
+def selector_syntax(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    selector = unit.primary.get(SELECTOR, dict)
+    yield from selector_problems(selector, at=unit.key, path=("spec", "selector"))
+
+
+def selects_own_machines(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    selector = unit.primary.get(SELECTOR, dict) or {}
+    if not any(selector.values()):
+        yield EMPTY_SELECTOR(
+            "The API server may accept that, but the controller then makes no machines.",
+            "Put a label of the template in matchLabels.",
+            at=unit.key,
+            field=SELECTOR,
+        )
+    elif failed := failed_requirement(selector, template_labels(unit.primary)):
+        yield SELECTOR_MISMATCH(
+            f"The template's labels fail the test {failed}, so the deployment would not find "
+            "its own machines.",
+            "Make spec.template.metadata.labels satisfy the selector.",
+            at=unit.key,
+            field=SELECTOR,
+        )
+
+
+def _label_terms(deployment: Manifest) -> Iterable[Hashable]:
+    return ((deployment.key.namespace, *pair) for pair in template_labels(deployment).items())
+
+
+def selects_no_others(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    key, selector = unit.key, unit.primary.get(SELECTOR, dict)
+    pairs = unit.primary.get("spec.selector.matchLabels", dict) or {}
+    by_label = scope.after.index(key.group, key.kind, _label_terms)
+    groups = (by_label.get((key.namespace, k, v), ()) for k, v in pairs.items() if type(v) is str)
+    for other in min(groups, key=len, default=()):
+        with suppress(Unreadable):
+            if other.key != key and not failed_requirement(selector, template_labels(other)):
+                yield SELECTOR_OVERLAP(
+                    f"It also matches the machines of {other.key.label}, so this deployment "
+                    "would adopt any MachineSet that the other leaves behind.",
+                    "Give each deployment a label of its own to select by.",
+                    at=key,
+                    field=SELECTOR,
+                )
+                return
+
+
+def metadata_problems(manifest: Manifest, path: tuple[str, ...]) -> Iterator[Diagnostic]:
+    """Faults in a template's labels and annotations, which the API server does not look at."""
+    labels = manifest.get((*path, "labels"), dict) or {}
+    yield from label_problems(labels, at=manifest, path=(*path, "labels"))
+    names = dict.fromkeys(manifest.get((*path, "annotations"), dict) or {}, "")
+    yield from label_problems(names, at=manifest, path=(*path, "annotations"))

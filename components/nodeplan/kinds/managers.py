@@ -1,0 +1,45 @@
+"""Who wrote which field of a live object, from its `managedFields`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from nodeplan.model import marks
+from nodeplan.model.manifest import Manifest, Steps
+
+# Before each update, Pulumi's provider hands the fields of these managers to its own.
+_ABSORBED = ("kubectl", "before-first-apply", "pulumi-resource-kubernetes")
+
+
+@dataclass(frozen=True)
+class Holding:
+    at: Steps
+    """What is held: the field itself, or the atomic map or list that it lies in."""
+    ours: bool
+    absorbed: tuple[str, ...]
+    """Managers whose claim ends with our next update."""
+    lasting: tuple[str, ...]
+
+    @property
+    def others(self) -> tuple[str, ...]:
+        return (*self.lasting, *self.absorbed)
+
+
+def holding(live: Manifest, steps: Steps) -> Holding:
+    claims: list[tuple[int, str, bool]] = []
+    for entry in live.get("metadata.managedFields", list) or ():
+        node, depth = entry.get("fieldsV1") or {}, 0
+        while depth < len(steps) and f"f:{steps[depth]}" in node:
+            node, depth = node[f"f:{steps[depth]}"], depth + 1
+        if depth and (depth == len(steps) or not node or isinstance(steps[depth], int)):
+            name = entry.get("manager", "")
+            claims.append((depth, name, name.startswith(_ABSORBED) and "subresource" not in entry))
+    deepest = max((depth for depth, _, _ in claims), default=len(steps))
+    holders = {name: absorbed for depth, name, absorbed in claims if depth == deepest}
+    ours = holders.pop(marks.FIELD_MANAGER, None) is not None
+    return Holding(
+        steps[:deepest],
+        ours,
+        tuple(name for name, absorbed in holders.items() if absorbed),
+        tuple(name for name, absorbed in holders.items() if not absorbed),
+    )

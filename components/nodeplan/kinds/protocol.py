@@ -1,0 +1,266 @@
+"""The protocol behind which sits all that is known about a kind.
+
+Every hook is pure. A declared manifest may hold UNKNOWN anywhere; `Manifest.get` then raises
+Unreadable, and the caller skips that one rule or reports that one figure as unknown.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal
+
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.manifest import FieldPath, Key, Manifest, Steps
+from nodeplan.model.objects import GroupKind, Objects, Scope, Served
+
+
+@dataclass(frozen=True, kw_only=True)
+class Api:
+    """A kind of object that nodeplan writes."""
+
+    group: str
+    kind: str
+    plural: str
+    namespaced: bool = True
+    versions: Mapping[str, Any]
+    """For each version, the model of all but apiVersion, kind, metadata and status.
+
+    The first that the cluster serves is used; offline, the first.
+    """
+    controller: str
+    """What to install when the CRD is missing."""
+
+    @property
+    def group_kind(self) -> GroupKind:
+        return self.group, self.kind
+
+    def api_version(self, served: Served, pinned: str | None = None) -> str:
+        """`group/version`. A pin may be either that or the bare version."""
+        available = (v for v in self.versions if v in served.get(self.group_kind, ()))
+        version = (
+            pinned.rpartition("/")[2] if pinned else next(available, next(iter(self.versions)))
+        )
+        return f"{self.group}/{version}"
+
+
+@dataclass(frozen=True)
+class Read:
+    """A kind of object that nodeplan only reads, in the newest version served."""
+
+    group: str
+    kind: str
+    purpose: str
+    """Completes "could not check ...", for when the identity may not list it."""
+    everywhere: bool = False
+    """Read it in all namespaces, and not only in those that the stack uses."""
+    names_only: bool = False
+    for_readiness: bool = False
+
+
+@dataclass(frozen=True)
+class Unit:
+    """The objects of one component, declared or live: the primary one, then its companions."""
+
+    kind: Kind
+    objects: tuple[Manifest, ...]
+
+    @property
+    def primary(self) -> Manifest:
+        return self.objects[0]
+
+    @property
+    def key(self) -> Key:
+        return self.primary.key
+
+    def find(self, kind: str) -> Manifest | None:
+        return next((manifest for manifest in self.objects if manifest.key.kind == kind), None)
+
+    def with_object(self, changed: Manifest) -> Unit:
+        """A copy with this object in place of the one of its kind."""
+        kept = (changed if m.key.kind == changed.key.kind else m for m in self.objects)
+        return replace(self, objects=tuple(kept))
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Where one of a unit's objects names another unit. It follows that unit through rotation."""
+
+    holder: Key
+    name_path: FieldPath
+    target: Key
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One field that changes. Maps are compared key by key, and lists of maps item by item.
+
+    None means absent. An added or removed block is reported as each of its fields.
+    """
+
+    key: Key
+    steps: Steps
+    before: Any
+    after: Any
+
+
+Mode = Literal["none", "create", "update", "replace", "rotate", "delete"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """What an apply does to one component. Under `rotate`, the two units differ in name."""
+
+    mode: Mode
+    before: Unit | None
+    """The live objects, with their status."""
+    after: Unit | None
+    differences: Sequence[Difference] = ()
+    live: Objects = field(default_factory=Objects)
+    """The cluster, for `forces_replacement` and `rotates_on`, which get no scope."""
+
+
+@dataclass(frozen=True)
+class Readiness:
+    state: Literal["ready", "waiting", "failed"]
+    """`failed` means that waiting cannot help."""
+    message: str = ""
+    """What was seen, in the controller's own words where it has any."""
+
+
+READY = Readiness("ready")
+Rule = Callable[[Unit, Scope], Iterable[Diagnostic]]
+ChangeRule = Callable[[Change, Scope], Iterable[Diagnostic]]
+
+
+class Kind(ABC):
+    """Kinds that hold machines extend `nodeplan.pools.Holder` or `Pool`."""
+
+    name: ClassVar[str]
+    """The primary object's kind, which is also the component's class."""
+    family: ClassVar[str]
+    """The subpackage that exports the component."""
+    args: ClassVar[Any]
+    """The TypedDict of the component's keyword arguments."""
+    apis: ClassVar[Sequence[Api]]
+    """Those whose kind is `name` are primary; the rest are companions."""
+    reads: ClassVar[Sequence[Read]] = ()
+    timeout_seconds: ClassVar[int]
+    release_advice: ClassVar[str] = "nodeplan never strips a finalizer."
+    """The ways out of a deletion that hangs, other than mending what blocks it."""
+    rules: ClassVar[Sequence[Rule]] = ()
+    """Checks of a declared unit, offline and online alike. Keep each one small."""
+    change_rules: ClassVar[Sequence[ChangeRule]] = ()
+    """Checks of what an apply would do, online only. They also see unchanged units."""
+
+    # Declaring
+
+    @abstractmethod
+    def build(self, name: str, args: Any, served: Served) -> Sequence[Manifest]:
+        """The manifests for checked arguments, primary first. It must not raise.
+
+        `namespace` is filled in, a component given as an argument has become its Key, and any
+        argument that may be an Output, or is required, may be UNKNOWN. The caller adds what
+        `nodeplan.args` describes: labels, annotations, extra and node_size.
+        """
+
+    def check_args(self, key: Key, args: Any, served: Served) -> Iterable[Diagnostic]:
+        """Faults in the arguments that would leave no trace in the manifests."""
+        return ()
+
+    @abstractmethod
+    def to_args(self, unit: Unit) -> dict[str, Any]:
+        """The inverse of `build`, as a person would write it: defaults left out, Keys for
+        references. What `build` cannot give back from these goes into `extra`."""
+
+    def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
+        """An object from a file or a cluster, without the fields that controllers write."""
+        return manifest, ()
+
+    def primary_of(self, companion: Manifest) -> Key | None:
+        """The primary object that a companion belongs to; None if it is not one of ours."""
+        return None
+
+    def references(self, unit: Unit) -> Iterable[Reference]:
+        return ()
+
+    def cloud_name(self, unit: Unit, objects: Objects) -> tuple[Hashable, ...] | None:
+        """What identifies the unit in its cloud, ending with the name. No two may share it."""
+        return None
+
+    def secret_fields(self, manifest: Manifest) -> Iterable[Steps]:
+        """Fields that hold secrets, whether or not the user marked them."""
+        return ()
+
+    def unmanageable(self, unit: Unit) -> str | None:
+        """Why a live unit should not be adopted, such as "a ClusterClass generates it"."""
+        return None
+
+    def built_in(self, unit: Unit) -> str | None:
+        """Why an import should leave out a live unit that can be adopted, but that nobody wrote."""
+        return None
+
+    # Comparing
+
+    def comparable(self, manifest: Manifest) -> Manifest:
+        """A declared or live object in the form in which equal meanings are equal values."""
+        return manifest
+
+    def carry_over(self, declared: Unit, live: Unit) -> Unit:
+        """What to send over an existing unit, where leaving a field out would do harm."""
+        return declared
+
+    def foreign_fields(self, unit: Unit) -> Iterable[tuple[Key, FieldPath]]:
+        """Fields that are sent, but belong to another writer once the object exists."""
+        return ()
+
+    def forces_replacement(self, difference: Difference, change: Change) -> bool:
+        """Whether the unit must be deleted and created for this difference to take effect."""
+        return False
+
+    # Rotating
+
+    def rotates_on(self, difference: Difference, change: Change) -> bool:
+        """Whether `rotate=True` makes this change under a new name.
+
+        The fields for which it holds when `change.before` is None are hashed into that name.
+        """
+        return self.forces_replacement(difference, change)
+
+    def renamed(self, unit: Unit, suffix: str) -> Unit:
+        """The declared unit with five hex digits worked into its object and cloud names."""
+        primary = unit.primary.set("metadata.name", suffixed(unit.key.name, suffix))
+        return unit.with_object(primary)
+
+    def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
+        """What would still need this live unit after the apply. A rotated one stays till then."""
+        return ()
+
+    # Applying
+
+    def write_blocker(self, manifest: Manifest, unit: Unit, live: Objects) -> str | None:
+        """What a companion must wait for, after the primary is written and before it is."""
+        return None
+
+    @abstractmethod
+    def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
+        """Whether the controllers have caught up with the unit as it was sent.
+
+        All of the unit's objects are in `live`, and none is being deleted.
+        """
+
+    def outputs(self, unit: Unit, live: Objects) -> Mapping[str, Any]:
+        """The component's outputs, other than `name` and `ready`, for a live unit."""
+        return {}
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+
+def suffixed(name: str, suffix: str, limit: int = 63) -> str:
+    """`name-suffix`, with the name cut to fit."""
+    return f"{name[: limit - len(suffix) - 1].rstrip('-.')}-{suffix}"

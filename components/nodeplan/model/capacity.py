@@ -1,0 +1,50 @@
+"""Amounts of machines. Unknown is None, never zero."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import astuple, dataclass
+
+from nodeplan.model.args import NodeSize
+
+
+@dataclass(frozen=True)
+class Capacity:
+    nodes: int | None
+    vcpus: float | None
+    memory_gib: float | None
+    gpus: float | None = None
+
+    @classmethod
+    def of(cls, nodes: int | None, size: NodeSize | None) -> Capacity:
+        """So many machines of one size."""
+
+        def times(each: float | None) -> float | None:
+            if nodes == 0:
+                return 0
+            return None if nodes is None or each is None else nodes * each
+
+        if size is None:
+            return cls(nodes, times(None), times(None), times(None))
+        return cls(
+            nodes, times(size["vcpus"]), times(size.get("memory_gib")), times(size.get("gpus"))
+        )
+
+    @classmethod
+    def total(cls, parts: Iterable[Capacity]) -> Capacity:
+        """A measure that one part lacks is unknown for the whole."""
+        return _combined(sum, (NOTHING, *parts))
+
+    @classmethod
+    def least(cls, *candidates: Capacity) -> Capacity:
+        """The lowest of each measure."""
+        return NOTHING if NOTHING in candidates else _combined(min, candidates)
+
+
+NOTHING = Capacity(0, 0, 0, 0)
+UNKNOWN_CAPACITY = Capacity(None, None, None, None)
+
+
+def _combined(combine: Callable[..., int], parts: Iterable[Capacity]) -> Capacity:
+    columns = zip(*map(astuple, parts), strict=True)
+    return Capacity(*(None if None in column else combine(column) for column in columns))

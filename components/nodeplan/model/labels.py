@@ -1,0 +1,102 @@
+"""Kubernetes label syntax and label selectors."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, Required, TypedDict
+
+from nodeplan.model.diagnostics import Diagnostic, error
+from nodeplan.model.manifest import Steps, Unreadable, dig, is_known, path_text
+from nodeplan.model.schema import Input
+
+INVALID_LABEL = error("invalid-label", "Key or value is not valid in Kubernetes")
+INVALID_SELECTOR = error("invalid-selector", "Selector is not valid")
+
+_NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_KEY = re.compile(rf"(?:(?=[^/]{{1,253}}/){_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_NAME}")
+_VALUE = re.compile(rf"(?:{_NAME})?")
+_SYNTAX = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
+
+
+class LabelRequirement(TypedDict, total=False):
+    """One test of a label."""
+
+    key: Required[Input[str]]
+    """The label's key."""
+    operator: Required[Input[Literal["In", "NotIn", "Exists", "DoesNotExist"]]]
+    """The test; NotIn also passes when the label is missing."""
+    values: Input[Sequence[Input[str]]]
+    """Needed by In and NotIn, and forbidden with the other two."""
+
+
+class LabelSelector(TypedDict, total=False):
+    """Tests of labels, all of which must pass."""
+
+    match_labels: Input[Mapping[str, Input[str]]]
+    """Labels that must be present with these values."""
+    match_expressions: Input[Sequence[LabelRequirement]]
+    """Further tests."""
+
+
+def is_label_key(text: str) -> bool:
+    return _KEY.fullmatch(text) is not None
+
+
+def is_label_value(text: str) -> bool:
+    return _VALUE.fullmatch(text) is not None
+
+
+def label_problems(labels: Mapping[Any, Any], *, at: object, path: Steps) -> Iterator[Diagnostic]:
+    for key, value in labels.items():
+        yield from _pair_problems(key, [value], at, (*path, key))
+
+
+def _pair_problems(
+    key: Any, values: Sequence[Any], at: object, path: Steps
+) -> Iterator[Diagnostic]:
+    if isinstance(key, str) and not is_label_key(key):
+        fix = f"Use an optional DNS name and '/', then {_SYNTAX}."
+        yield INVALID_LABEL(f"{key!r} is not a valid key.", fix, at=at, field=path_text(path))
+    for value in values:
+        if isinstance(value, str) and not is_label_value(value):
+            detail = f"{value!r} is not a valid label value."
+            yield INVALID_LABEL(detail, f"Use {_SYNTAX}.", at=at, field=path_text(path))
+
+
+def selector_problems(selector: Any, *, at: object, path: Steps) -> Iterator[Diagnostic]:
+    """What the API server accepts in a selector (wire spelling), and a controller then cannot."""
+    pairs = dig(selector, "matchLabels", dict) or {}
+    yield from label_problems(pairs, at=at, path=(*path, "matchLabels"))
+    for index, test in enumerate(dig(selector, "matchExpressions", list) or ()):
+        here = (*path, "matchExpressions", index)
+        operator, values = dig(test, "operator", str), dig(test, "values", list) or []
+        yield from _pair_problems(dig(test, "key"), values, at, here)
+        if operator in ("In", "NotIn") and not values:
+            detail, fix = f"{operator} needs values.", "List at least one."
+        elif operator in ("Exists", "DoesNotExist") and values:
+            detail, fix = f"{operator} takes no values.", "Remove them, or use In or NotIn."
+        else:
+            continue
+        yield INVALID_SELECTOR(detail, fix, at=at, field=path_text((*here, "values")))
+
+
+def failed_requirement(selector: Any, labels: Mapping[str, str]) -> str | None:
+    """The first test of a selector (wire spelling) that the labels fail, as kubectl writes it."""
+    if not is_known(selector):
+        raise Unreadable("selector")
+    for key, value in (dig(selector, "matchLabels", dict) or {}).items():
+        if labels.get(key) != value:
+            return f"{key}={value}"
+    for test in dig(selector, "matchExpressions", list) or ():
+        key, values = dig(test, "key", str) or "", dig(test, "values", list) or []
+        listed = ", ".join(map(str, values))
+        match dig(test, "operator"):
+            case "In" if labels.get(key) not in values:
+                return f"{key} in ({listed})"
+            case "NotIn" if labels.get(key) in values:
+                return f"{key} notin ({listed})"
+            case "Exists" if key not in labels:
+                return key
+            case "DoesNotExist" if key in labels:
+                return f"!{key}"
+    return None

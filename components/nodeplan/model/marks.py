@@ -1,0 +1,45 @@
+"""The annotations that nodeplan keeps on objects. docs/state.md is their specification."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Final
+
+from nodeplan.model.manifest import Manifest, Steps, peek, steps_of
+
+# Set from arguments and options; plans show changes to them.
+AUTOSCALE: Final = "nodeplan/autoscale"
+NODE_SIZE: Final = "nodeplan/node-size"
+PROTECT: Final = "nodeplan/protect"
+RETAIN: Final = "nodeplan/retain"
+
+# Bookkeeping, which plans never show.
+OWNER: Final = "nodeplan/owner"
+CLUSTER: Final = "nodeplan/cluster"
+POOL: Final = "nodeplan/pool"
+ROTATION: Final = "nodeplan/rotation"
+RETIRING: Final = "nodeplan/retiring"
+SECRET_FIELDS: Final = "nodeplan/secret-fields"
+EXTRA_FIELDS: Final = "nodeplan/extra-fields"
+CARRIED_FIELDS: Final = "nodeplan/carried-fields"
+REVISION: Final = "nodeplan/revision"
+INCARNATION: Final = "nodeplan/incarnation"
+PROVIDER: Final = "nodeplan/provider"
+PATCH_FORCE: Final = "pulumi.com/patchForce"
+PATCH_MANAGER: Final = "pulumi.com/patchFieldManager"
+
+BOOKKEEPING: Final = frozenset(
+    {OWNER, CLUSTER, POOL, ROTATION, RETIRING, SECRET_FIELDS, EXTRA_FIELDS, REVISION, INCARNATION}
+    | {CARRIED_FIELDS, PROVIDER, PATCH_FORCE, PATCH_MANAGER}
+)
+FIELD_MANAGER: Final = "nodeplan"
+
+
+def listed_paths(manifest: Manifest, annotation: str) -> Iterable[Steps]:
+    """The paths in an annotation: a JSON list or, as people type it, separated by commas."""
+    text = peek(manifest.body, ("metadata", "annotations", annotation))
+    if isinstance(text, str):
+        with suppress(ValueError, TypeError):
+            paths = json.loads(text) if text.startswith("[") else text.split(",")
+            return [steps_of(path.strip()) for path in paths]
+    return []

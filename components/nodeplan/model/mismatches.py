@@ -1,0 +1,156 @@
+"""Checks a value against a model, and says how to mend each mismatch."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from nodeplan.model.diagnostics import Code, Diagnostic, error, nearest
+from nodeplan.model.manifest import UNKNOWN, Key, Steps, leaves, path_text
+from nodeplan.model.schema import Shape, shape_of
+
+UNKNOWN_FIELD = error("unknown-field", "Unknown field")
+MISSING_FIELD = error("missing-field", "Required field is missing")
+WRONG_TYPE = error("wrong-type", "Value has the wrong type")
+INVALID_VALUE = error("invalid-value", "Value is not allowed")
+UNSUBSTITUTED = error("unsubstituted-variable", "A variable was not substituted")
+
+LARGEST_EXACT_INTEGER = 2**53
+_VARIABLE = re.compile(r"\$\{[A-Za-z_]\w*(?::?[-=][^}]*)?\}")
+_SORTS = {
+    str: "text",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    list: "a list",
+    dict: "a map",
+    Key: "a component",
+}
+
+
+def variable_in(value: object) -> str | None:
+    """A `${NAME}` that envsubst or clusterctl should have replaced."""
+    found = _VARIABLE.search(value) if isinstance(value, str) else None
+    return found[0] if found else None
+
+
+def mismatches(
+    model: Any,
+    value: Any,
+    *,
+    at: object,
+    path: Steps = (),
+    wire: bool = True,
+    version: str | None = None,
+) -> list[Diagnostic]:
+    """Every way in which `value`, found at `path` of the object `at`, departs from the model."""
+    return list(_Check(at, wire, version).value(shape_of(model), value, path))
+
+
+def _quoted(value: object) -> str:
+    if isinstance(value, str | int | float):
+        return json.dumps(value, ensure_ascii=False)
+    return _SORTS.get(type(value), "empty" if value is None else f"a {type(value).__name__}")
+
+
+@dataclass(frozen=True)
+class _Check:
+    at: object
+    wire: bool
+    version: str | None
+
+    def problem(self, code: Code, path: Steps, detail: str, fix: str) -> Diagnostic:
+        return code(detail, fix, at=self.at, field=path_text(path))
+
+    def value(self, shape: Shape, value: Any, path: Steps) -> Iterator[Diagnostic]:
+        if value is UNKNOWN:
+            return
+        shape = shape.narrowed(value)
+        if shape.type is object and not shape.options:
+            yield from self.free_form(value, path)
+        elif (variable := variable_in(value)) and (
+            shape.type is not str or shape.choices or shape.pattern
+        ):
+            fix = "Run envsubst or clusterctl over the file first, or write the value."
+            yield self.problem(UNSUBSTITUTED, path, f"The value still holds {variable}.", fix)
+        elif not shape.accepts(value):
+            yield self.wrong_type(shape, value, path)
+        elif shape.model:
+            yield from self.fields(shape, value, path)
+        elif shape.item:
+            for step, item in enumerate(value) if shape.type is list else value.items():
+                if item is not None or shape.type is list:
+                    yield from self.value(shape.item, item, (*path, step))
+        else:
+            yield from self.scalar(shape, value, path)
+
+    def wrong_type(self, shape: Shape, value: Any, path: Steps) -> Diagnostic:
+        options = shape.options or (shape,)
+        wanted = " or ".join(dict.fromkeys(_SORTS[option.type] for option in options))
+        fix = f"Write {wanted}."
+        if any(option.type is str for option in options) and isinstance(value, int | float):
+            fix = "Put the value in quotes."
+            if isinstance(value, bool) and self.wire:
+                fix = "Put the value in quotes: YAML reads bare on, off, yes, no, y, n as booleans."
+        elif isinstance(value, str) and shape.type in (int, float, bool):
+            fix = f"Write {wanted}, without quotes."
+        return self.problem(WRONG_TYPE, path, f"It must be {wanted}, not {_quoted(value)}.", fix)
+
+    def fields(self, shape: Shape, value: dict[Any, Any], path: Steps) -> Iterator[Diagnostic]:
+        known = shape.named(wire=self.wire, version=self.version)
+        for name, item in value.items():
+            if name in known:
+                if item is not None:
+                    yield from self.value(known[name].shape, item, (*path, name))
+                continue
+            detail = f"There is no field {name} here."
+            if elsewhere := shape.named(wire=self.wire).get(name):
+                detail = f"{self.version} has no field {name}."
+                fix = f"Use {' or '.join(elsewhere.versions)}, or remove the field."
+            elif guess := nearest(str(name), known):
+                fix = f"Did you mean {guess}?"
+            elif self.wire:
+                fix = "Remove it or, if it is new, list it in the annotation nodeplan/extra-fields."
+            else:
+                fix = "Remove it or, if it is newer than nodeplan, pass it in `extra`."
+            yield self.problem(UNKNOWN_FIELD, (*path, name), detail, fix)
+        for name, field in known.items():
+            if field.required and value.get(name) is None:
+                yield self.problem(MISSING_FIELD, (*path, name), f"{name} is required.", "Set it.")
+
+    def scalar(self, shape: Shape, value: Any, path: Steps) -> Iterator[Diagnostic]:
+        low, high = (shape.range.low, shape.range.high) if shape.range else (None, None)
+        if shape.choices and value not in shape.choices:
+            guess = nearest(str(value), map(str, shape.choices))
+            rule = f"one of {', '.join(map(str, shape.choices))}"
+            fix = f"Did you mean {guess}?" if guess else "Choose one of those."
+        elif shape.pattern and not re.fullmatch(shape.pattern.regex, value, re.ASCII):
+            rule, fix = shape.pattern.meaning, "Correct the value."
+        elif low is not None and value < low:
+            rule, fix = f"at least {low}", "Raise it."
+        elif high is not None and value > high:
+            rule, fix = f"at most {high}", "Lower it."
+        else:
+            if shape.type is not Key:
+                yield from self.free_form(value, path)
+            return
+        yield self.problem(INVALID_VALUE, path, f"It must be {rule}, not {_quoted(value)}.", fix)
+
+    def free_form(self, value: Any, path: Steps) -> Iterator[Diagnostic]:
+        for steps, leaf in leaves(value, path):
+            if isinstance(leaf, int) and abs(leaf) > LARGEST_EXACT_INTEGER:
+                detail = "Pulumi would round this number, as it does every integer above 2^53."
+                yield self.problem(
+                    INVALID_VALUE, steps, detail, "Write it as text, if that is valid."
+                )
+            elif isinstance(leaf, float) and not math.isfinite(leaf):
+                yield self.problem(INVALID_VALUE, steps, f"JSON has no {leaf}.", "Write a number.")
+            elif not (leaf in (None, UNKNOWN) or isinstance(leaf, str | int | float | list | dict)):
+                detail = f"A manifest cannot hold {_quoted(leaf)}."
+                yield self.problem(
+                    WRONG_TYPE, steps, detail, "Write text, a number, a list or a map."
+                )

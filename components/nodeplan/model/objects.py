@@ -1,0 +1,90 @@
+"""A set of objects with look-ups: a cluster as it is, or as it will be."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from nodeplan.model.manifest import Key, Manifest, Unreadable
+
+T = TypeVar("T")
+GroupKind = tuple[str, str]
+Served = Mapping[GroupKind, Sequence[str]]
+"""The versions that a cluster serves for each group and kind; empty offline."""
+
+
+class Objects:
+    """`listed` are the kinds that were read in full, so that a missing object proves something."""
+
+    def __init__(
+        self,
+        manifests: Iterable[Manifest] = (),
+        *,
+        served: Served | None = None,
+        listed: Iterable[GroupKind] = (),
+    ) -> None:
+        self.served: Served = served or {}
+        self.listed = frozenset(listed)
+        self._by_key = {manifest.key: manifest for manifest in manifests}
+        self._by_kind: dict[GroupKind, list[Manifest]] = defaultdict(list)
+        for key, manifest in self._by_key.items():
+            self._by_kind[key.group, key.kind].append(manifest)
+        self._derived: dict[Hashable, Any] = {}
+
+    def __iter__(self) -> Iterator[Manifest]:
+        return iter(self._by_key.values())
+
+    def get(self, key: Key) -> Manifest | None:
+        return self._by_key.get(key)
+
+    def of(self, group: str, kind: str) -> Sequence[Manifest]:
+        return self._by_kind.get((group, kind), ())
+
+    def derive(self, compute: Callable[..., T], *args: Hashable) -> T:
+        """`compute(self, *args)`, once. Pass a module-level function."""
+        if (compute, args) not in self._derived:
+            self._derived[compute, args] = compute(self, *args)
+        result: T = self._derived[compute, args]
+        return result
+
+    def index(
+        self, group: str, kind: str, terms: Callable[[Manifest], Iterable[Hashable]]
+    ) -> Mapping[Hashable, Sequence[Manifest]]:
+        """A kind's objects under each of their terms, built once. Pass a module-level function."""
+        return self.derive(_index, group, kind, terms)
+
+    def changed(self, put: Iterable[Manifest], removed: Iterable[Key] = ()) -> Objects:
+        gone = set(removed)
+        kept = (manifest for manifest in self if manifest.key not in gone)
+        return Objects((*kept, *put), served=self.served, listed=self.listed)
+
+
+def _index(
+    objects: Objects, group: str, kind: str, terms: Callable[[Manifest], Iterable[Hashable]]
+) -> dict[Hashable, list[Manifest]]:
+    found: dict[Hashable, list[Manifest]] = {}
+    for manifest in objects.of(group, kind):
+        with suppress(Unreadable):
+            for term in set(terms(manifest)):
+                found.setdefault(term, []).append(manifest)
+    return found
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    """What surrounds the object under check."""
+
+    declared: Objects
+    """What the program or the files declare, under their final names."""
+    before: Objects = field(default_factory=Objects)
+    """The live cluster; empty offline."""
+    after: Objects
+    """`before`, with the declared objects in place of the live ones and less the deleted."""
+
+    @classmethod
+    def offline(cls, manifests: Iterable[Manifest]) -> Scope:
+        declared = Objects(manifests)
+        return cls(declared=declared, after=declared)

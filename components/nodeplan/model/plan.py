@@ -1,0 +1,131 @@
+"""The one value behind text, Markdown, JSON, policy and exit code. It holds no secret."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+from nodeplan.model.args import Autoscale
+from nodeplan.model.capacity import NOTHING, Capacity
+from nodeplan.model.diagnostics import Diagnostic, has_errors
+
+FORMAT_VERSION = "1.0"
+
+Action = Literal["create", "update", "replace", "delete", "adopt", "forget"]
+Impact = Literal["none", "grow", "new-only", "shrink", "roll", "rotate", "recreate", "destroy"]
+
+
+def worst(*impacts: Impact) -> Impact:
+    return max(impacts, key=get_args(Impact).index)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FieldChange:
+    path: str
+    before: Any
+    """None where the field is absent."""
+    after: Any
+    forces_replacement: bool = False
+    sensitive: bool = False
+    """The secret parts of both values read "[secret]"."""
+    unknown: bool = False
+    """`after` is not known until the apply, and is None here."""
+    drifted: bool = False
+    """The live value is not the one that was last applied."""
+    managers: tuple[str, ...] = ()
+    """The other field managers that hold the field."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ObjectChange:
+    api_version: str | None
+    """None for another Pulumi resource, whose `kind` is its type."""
+    kind: str
+    namespace: str | None
+    name: str
+    action: Action
+    fields: tuple[FieldChange, ...] = ()
+    """For `create`, every field; in a rotation, those that differ from the outgoing object."""
+    pool: str | None = None
+    """The `address` of the pool that the object is part of."""
+    reason: str = ""
+    """Why, where the fields do not say: "deleted outside nodeplan", "replaces large-1a2b3"."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Servers:
+    members: tuple[str, ...]
+    allocatable: tuple[str, ...]
+    enter: tuple[str, ...] = ()
+    leave: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retiring:
+    """A pool that a rotation has replaced, and that stays after this apply."""
+
+    name: str
+    nodes: int | None
+    steps: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolPlan:
+    kind: str
+    namespace: str | None
+    name: str
+    """The declared name, which a rotation does not change."""
+    impact: Impact
+    nodes_replaced: int | None = 0
+    before: Capacity
+    lowest: Capacity
+    after: Capacity
+    headline: str = ""
+    autoscale: Autoscale | None = None
+    servers: Servers | None = None
+    retiring: tuple[Retiring, ...] = ()
+    needs_consent: bool = False
+    """Machines are lost, so the apply needs consent, whether or not it has been given."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    @property
+    def address(self) -> str:
+        """As a diagnostic's `object` spells it."""
+        return f"{self.kind}/{self.label}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Totals:
+    """Sums over the pools that know the measure; None if there are pools and none knows it."""
+
+    before: Capacity = NOTHING
+    lowest: Capacity = NOTHING
+    after: Capacity = NOTHING
+    unknown_pools: int = 0
+    """Pools whose nodes or vCPUs are unknown at some point."""
+    unknown_memory_pools: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    project: str = ""
+    stack: str
+    changes: tuple[ObjectChange, ...] = ()
+    pools: tuple[PoolPlan, ...] = ()
+    capacity: Totals = field(default_factory=Totals)
+    diagnostics: tuple[Diagnostic, ...] = ()
+    missing_consent: tuple[str, ...] = ()
+    """The labels of the pools that lose machines without consent. An apply refuses."""
+    partial: bool = False
+    """`--target` or `--exclude` left something out."""
+
+    @property
+    def failed(self) -> bool:
+        return has_errors(self.diagnostics)

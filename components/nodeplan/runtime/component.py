@@ -1,0 +1,131 @@
+"""The base of every component."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import pulumi
+
+from nodeplan.declare.declaration import DEFAULT_NAMESPACE, Declaration
+from nodeplan.declare.sources import call_site
+from nodeplan.kinds.protocol import Kind
+from nodeplan.model.manifest import UNKNOWN, Key
+from nodeplan.model.mismatches import WRONG_TYPE
+from nodeplan.runtime import sdk
+from nodeplan.runtime.member import Member
+from nodeplan.runtime.run import Run
+from nodeplan.runtime.values import Arguments
+from nodeplan.stack.state import logical_name
+
+
+class Component(pulumi.ComponentResource):
+    """Records a declaration. The run registers its objects once the preflight has passed."""
+
+    kind: ClassVar[Kind]
+
+    def __init__(
+        self, name: str, args: Mapping[str, Any], opts: pulumi.ResourceOptions | None
+    ) -> None:
+        self._declare(
+            Declaration(kind=self.kind, name=name, args=args, sources=(call_site(),)), opts
+        )
+
+    @classmethod
+    def _from(cls, declaration: Declaration, opts: pulumi.ResourceOptions | None) -> Self:
+        component = cls.__new__(cls)
+        component._declare(declaration, opts)
+        return component
+
+    def _declare(self, declaration: Declaration, opts: pulumi.ResourceOptions | None) -> None:
+        self._run = run = Run.current()
+        opts = copy.copy(opts) if opts else pulumi.ResourceOptions()
+        provider = _kubernetes_provider(opts)
+        provider_name = provider.pulumi_resource_name if provider else ""
+        declaration = self._with_plain_identity(declaration)
+        self._key = self._identity(declaration)
+
+        token = f"nodeplan:{self.kind.family}:{self.kind.name}"
+        name = logical_name(self._key, provider_name)
+        run.names[token, name] += 1
+        # A second one gets another URN, so that our error about it comes before Pulumi's.
+        name += f"#{run.names[token, name]}" if run.names[token, name] > 1 else ""
+        parent_protects = opts.parent is not None and sdk.is_protected(opts.parent)
+        protect = parent_protects if opts.protect is None else opts.protect
+        depends_on = Arguments.of(opts.depends_on or [])
+        # These are for the objects; on the component they would only get in the way of a move.
+        opts.protect, opts.depends_on = False, None
+        super().__init__(token, name, None, opts)
+
+        self._member = Member(
+            component=self,
+            template=replace(
+                declaration,
+                protect=bool(protect),
+                retain=bool(opts.retain_on_delete),
+                provider=provider_name,
+            ),
+            arguments=Arguments.of(declaration.args, run.secret_texts),
+            depends_on=depends_on,
+            provider=provider,
+            entangled=run.entangled,
+        )
+        run.members.append(self._member)
+        if not run.collects:
+            sdk.stand_in_for_children(self, self._last_urn)
+
+    def _with_plain_identity(self, declaration: Declaration) -> Declaration:
+        namespace = declaration.args.get("namespace")
+        if isinstance(declaration.name, str) and not isinstance(namespace, pulumi.Output):
+            return declaration
+        problem = WRONG_TYPE(
+            "A component's name and namespace are its identity, so they must be plain text.",
+            "Pass strings, not Outputs; use depends_on for a namespace that the program creates.",
+        )
+        self._run.diagnostics.append(declaration.sources[0].locate(problem))
+        args = {name: value for name, value in declaration.args.items() if name != "namespace"}
+        return replace(declaration, name=f"unnamed-{len(self._run.members)}", args=args)
+
+    def _identity(self, declaration: Declaration) -> Key:
+        if declaration.manifests:
+            return declaration.manifests[0].key
+        api = next(api for api in self.kind.apis if api.kind == self.kind.name)
+        namespace = str(declaration.args.get("namespace") or DEFAULT_NAMESPACE)
+        return Key(api.group, api.kind, namespace if api.namespaced else None, declaration.name)
+
+    def _reference(self) -> Key:
+        return self._key
+
+    async def _last_urn(self) -> str | None:
+        children = (await self._member.result).children
+        return await children[-1].urn.future() if children else None
+
+    def _output(self, name: str) -> pulumi.Output[Any]:
+        self._run.entangled = True
+
+        async def value() -> Any:
+            if self._run.collects:
+                return UNKNOWN
+            outputs = (await self._member.result).outputs
+            return outputs.get(name, UNKNOWN if pulumi.runtime.is_dry_run() else None)
+
+        return sdk.output(value(), {self})
+
+    @property
+    def name(self) -> pulumi.Output[str]:
+        """The object's name, which under `rotate=True` ends in a hash."""
+        return self._output("name")
+
+    @property
+    def ready(self) -> pulumi.Output[bool]:
+        """Whether the controllers have caught up; false only where nothing was awaited."""
+        return self._output("ready")
+
+
+def _kubernetes_provider(opts: pulumi.ResourceOptions) -> pulumi.ProviderResource | None:
+    listed = opts.providers.values() if isinstance(opts.providers, Mapping) else opts.providers
+    inherited = opts.parent.get_provider("kubernetes:core/v1:Namespace") if opts.parent else None
+    candidates = (opts.provider, *(listed or ()), inherited)
+    return next((each for each in candidates if each and each.package == "kubernetes"), None)

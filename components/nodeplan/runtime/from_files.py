@@ -1,0 +1,46 @@
+"""Declares components from ordinary manifests."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import pulumi
+
+from nodeplan import files
+from nodeplan.declare.declaration import DEFAULT_NAMESPACE
+from nodeplan.declare.sources import call_site
+from nodeplan.model.diagnostics import warning
+from nodeplan.model.schema import shape_of
+from nodeplan.runtime.component import Component
+from nodeplan.runtime.run import Run
+
+KINDS_LEFT_OUT = warning("kinds-left-out", "Objects of other kinds are not applied")
+
+
+def from_yaml(
+    path: str | Path,
+    adopt: bool = False,
+    *,
+    namespace: str = DEFAULT_NAMESPACE,
+    rotate: bool = False,
+    opts: pulumi.ResourceOptions | None = None,
+) -> list[Component]:
+    """The components for a file or folder of manifests.
+
+    `namespace` is for objects that name none. `adopt`, `rotate` and `opts` apply to each.
+    """
+    run, loaded = Run.current(), files.load([path], namespace=namespace)
+    run.diagnostics += loaded.diagnostics
+    if loaded.skipped:
+        kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(loaded.skipped.items()))
+        left_out = KINDS_LEFT_OUT(f"{path} also holds {kinds}.", "Apply those by other means.")
+        run.diagnostics.append(call_site().locate(left_out))
+    components = []
+    for declaration in loaded.declarations:
+        kind = declaration.kind
+        args = {"adopt": adopt, "rotate": rotate and "rotate" in shape_of(kind.args).fields}
+        component: type[Component] = getattr(import_module(f"nodeplan.{kind.family}"), kind.name)
+        components.append(component._from(replace(declaration, args=args), opts))
+    return components

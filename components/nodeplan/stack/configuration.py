@@ -1,0 +1,70 @@
+"""nodeplan's own keys in a stack's config, and the default provider's."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Mapping
+
+from nodeplan.cluster.kubeconfig import Connection
+from nodeplan.model.diagnostics import Diagnostic, error, nearest
+from nodeplan.plan.inputs import Options, Settings
+
+INVALID_CONFIG = error("invalid-config", "A stack config value is not valid")
+
+PROJECT_ID = "nodeplan:projectId"
+ALLOW_DESTROY = "nodeplan:allowDestroy"
+MAX_CAPACITY_LOSS = "nodeplan:maxCapacityLoss"
+_KEYS = (PROJECT_ID, ALLOW_DESTROY, MAX_CAPACITY_LOSS)
+
+
+def settings_of(
+    project: str, stack: str, config: Mapping[str, str], options: Options
+) -> tuple[Settings, list[Diagnostic]]:
+    """`config` is as a program sees it: every value is text, and a list is JSON."""
+    problems = [
+        INVALID_CONFIG(f"{key} is not a setting of nodeplan.", f"Did you mean {guess}?")
+        for key in config
+        if key.startswith("nodeplan:") and key not in _KEYS and project != "nodeplan"
+        for guess in [nearest(key, _KEYS)]
+    ]
+    allowed = _names(config.get(ALLOW_DESTROY, "[]"))
+    if allowed is None:
+        detail = f"{ALLOW_DESTROY} must be a list of pools."
+        problems.append(INVALID_CONFIG(detail, 'Write it as ["namespace/name"].'))
+    limit = _percentage(config[MAX_CAPACITY_LOSS]) if MAX_CAPACITY_LOSS in config else None
+    if limit is not None and not 0 <= limit <= 100:
+        detail = f"{MAX_CAPACITY_LOSS} must be a percentage from 0 to 100."
+        problems.append(INVALID_CONFIG(detail, "Write a number such as 25."))
+    settings = Settings(
+        project=project,
+        stack=stack,
+        project_id=config.get(PROJECT_ID),
+        allowed=allowed or (),
+        max_capacity_loss=limit,
+        options=options,
+    )
+    return settings, problems
+
+
+def _names(text: str) -> tuple[str, ...] | None:
+    try:
+        names = json.loads(text)
+    except ValueError:
+        # `pulumi config set nodeplan:allowDestroy fleet/a` stores plain text.
+        return tuple(text.replace(",", " ").split()) if text[:1] not in "[{" else None
+    is_list = isinstance(names, list) and all(isinstance(name, str) for name in names)
+    return tuple(names) if is_list else None
+
+
+def _percentage(text: str) -> float:
+    try:
+        return float(text.strip().removesuffix("%"))
+    except ValueError:
+        return math.nan
+
+
+def default_connection(config: Mapping[str, str]) -> Connection:
+    prefix = "kubernetes:"
+    settings = {key.removeprefix(prefix): config[key] for key in config if key.startswith(prefix)}
+    return Connection.of("", settings)

@@ -1,0 +1,94 @@
+"""How the CLI and the program that the engine runs talk: files in a folder of the CLI's own."""
+
+from __future__ import annotations
+
+import os
+import pickle
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.plan.fingerprint import Fingerprint
+from nodeplan.plan.inputs import Options
+
+VARIABLE = "NODEPLAN_HANDOFF"
+
+
+@dataclass(frozen=True)
+class Request:
+    options: Options
+    reviewed: Fingerprint | None
+    """What the preflight must find again, or else refuse."""
+    has_state: bool = True
+    """False before the stack's first update."""
+    caller: int = field(default_factory=os.getpid)
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """How an awaited unit stands."""
+
+    address: str
+    ready: bool
+    message: str
+
+
+@dataclass(frozen=True)
+class Failed:
+    diagnostics: tuple[Diagnostic, ...]
+
+
+@dataclass(frozen=True)
+class Unfinished:
+    """Another pass of the engine is needed."""
+
+    addresses: tuple[str, ...]
+
+
+class Handoff:
+    """The folder must be private to the user: it holds pickles, and they hold secrets."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._offset = 0
+
+    @classmethod
+    def current(cls) -> Handoff | None:
+        return cls(Path(os.environ[VARIABLE])) if os.environ.get(VARIABLE) else None
+
+    def ask(self, request: Request) -> None:
+        (self.folder / "request").write_bytes(pickle.dumps(request))
+        (self.folder / "messages").touch()
+
+    @property
+    def request(self) -> Request:
+        request: Request = pickle.loads((self.folder / "request").read_bytes())
+        return request
+
+    def tell(self, message: object) -> None:
+        data = pickle.dumps(message)
+        with (self.folder / "messages").open("ab") as file:
+            file.write(len(data).to_bytes(8) + data)
+
+    def news(self) -> Iterator[Any]:
+        """The messages that have been written in full since the last call."""
+        with (self.folder / "messages").open("rb") as file:
+            file.seek(self._offset)
+            while len(head := file.read(8)) == 8:
+                if len(data := file.read(size := int.from_bytes(head))) < size:
+                    return
+                self._offset = file.tell()
+                yield pickle.loads(data)
+
+    def stop(self) -> None:
+        (self.folder / "stop").touch()
+
+    @property
+    def stopped(self) -> bool:
+        if (self.folder / "stop").exists() or not self.folder.exists():
+            return True
+        return not psutil.pid_exists(self.request.caller)

@@ -1,0 +1,192 @@
+"""From a program's declarations and its state to a plan. The CLI and the preflight both use it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from nodeplan.cluster.kubeconfig import Connection
+from nodeplan.cluster.survey import UNCHECKED, Cluster, Promises
+from nodeplan.declare.checks import placed
+from nodeplan.declare.declaration import Built, Declaration
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, has_errors
+from nodeplan.model.objects import Objects
+from nodeplan.model.plan import Plan
+from nodeplan.plan.draft import Draft
+from nodeplan.plan.fingerprint import Fingerprint, fingerprint, merged
+from nodeplan.plan.inputs import Recorded, Settings, Situation, Snapshot
+from nodeplan.plan.offline import rendered
+from nodeplan.plan.planner import plan_cluster
+from nodeplan.plan.stack import stack_plan
+from nodeplan.stack import providers
+from nodeplan.stack.state import State, provider_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """What running a program showed."""
+
+    declarations: Sequence[Declaration] = ()
+    connections: Sequence[Connection] = ()
+    promises: Promises = field(default_factory=Promises)
+    diagnostics: Sequence[Diagnostic] = ()
+
+
+@dataclass
+class Site:
+    """One cluster's part of a stack. Two providers that reach one cluster share a site."""
+
+    cluster: Cluster | None
+    """None while the provider's settings are unknown."""
+    provider: str
+    declarations: list[Declaration] = field(default_factory=list)
+    recorded: list[Recorded] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class SitePlan:
+    site: Site
+    built: Sequence[Built]
+    situation: Situation
+    draft: Draft
+
+
+@dataclass(frozen=True)
+class Review:
+    plan: Plan
+    sites: Sequence[SitePlan] = ()
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        return merged(
+            [fingerprint(s.site.provider, s.built, s.situation, s.draft) for s in self.sites]
+        )
+
+
+class Reviewer:
+    """Reads each cluster once, so that a later round does not see the writes of an earlier one."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._clusters: dict[Connection, Cluster] = {}
+        self._snapshots: dict[str, Snapshot] = {}
+        self.notes: list[Diagnostic] = []
+
+    def review(self, evaluation: Evaluation, settings: Settings) -> Review:
+        try:
+            sites = self.sites(evaluation)
+            plans = [self._plan(site, evaluation.promises, settings) for site in sites]
+        except NodeplanError as failure:
+            # What can be said without the cluster is still worth saying.
+            found = [*evaluation.diagnostics, *failure.diagnostics]
+            found += rendered(list(evaluation.declarations))[1]
+            return Review(stack_plan([], settings, found))
+        found = [*evaluation.diagnostics, *self.notes]
+        for each in plans:
+            steps, provider = each.draft.steps, each.site.provider
+            found += providers.replacements(steps, provider, evaluation.connections, self._state)
+        return Review(stack_plan([each.draft for each in plans], settings, found), plans)
+
+    def sites(self, evaluation: Evaluation) -> list[Site]:
+        connections = self._state.connections | {c.provider: c for c in evaluation.connections}
+        in_state = {
+            provider_of(entry): entry.cluster for entry in self._state.objects if entry.cluster
+        }
+        by_uid: dict[str, Site] = {}
+        by_provider: dict[str, Site] = {}
+
+        def place(provider: str, *, declared: bool) -> Site:
+            connection = connections.get(provider) or Connection(provider=provider)
+            former = by_uid.get(in_state.get(provider) or "")
+            if former and not (declared and connection.known):
+                return former
+            if not connection.known:
+                return by_uid.setdefault(f"unknown {provider}", Site(None, provider))
+            if connection not in self._clusters:
+                self._clusters[connection] = Cluster(connection)
+            cluster = self._clusters[connection]
+            return by_uid.setdefault(cluster.uid, Site(cluster, provider))
+
+        declaring = dict.fromkeys(each.provider for each in evaluation.declarations)
+        if not declaring and not in_state and "" in connections:
+            # An empty program with an empty state may still own objects, if the state was lost.
+            try:
+                place("", declared=True)
+            except NodeplanError as failure:
+                detail = f"The cluster was not read: {failure.diagnostics[0].detail}"
+                self.notes.append(UNCHECKED(detail, failure.diagnostics[0].fix))
+        for provider in sorted(declaring, key=lambda name: not connections[name].known):
+            by_provider[provider] = place(provider, declared=True)
+        for provider in in_state.keys() - declaring.keys():
+            by_provider[provider] = place(provider, declared=False)
+        for declaration in evaluation.declarations:
+            by_provider[declaration.provider].declarations.append(declaration)
+        for entry in self._state.objects:
+            # An object that the program made by other means is known by its UID alone.
+            for site in [by_provider[provider_of(entry)]] if entry.cluster else by_uid.values():
+                site.recorded.append(entry)
+        return list(by_uid.values())
+
+    def situation(
+        self, site: Site, built: Sequence[Built], promises: Promises, settings: Settings
+    ) -> Situation:
+        ours = [entry for entry in site.recorded if entry.cluster]
+        if site.cluster is None:
+            snapshot = _assumed(site.provider, ours)
+        else:
+            if site.cluster.uid not in self._snapshots:
+                declared = [manifest for item in built for manifest in item.unit.objects]
+                applied = [entry.manifest for entry in ours]
+                self._snapshots[site.cluster.uid] = site.cluster.snapshot(
+                    declared, applied, promises
+                )
+            snapshot = self._snapshots[site.cluster.uid]
+        recorded = {
+            entry.manifest.key: entry
+            for entry in site.recorded
+            if (live := snapshot.objects.get(entry.manifest.key))
+            and live.get("metadata.uid") == entry.uid
+        }
+        return Situation(recorded | {e.manifest.key: e for e in ours}, snapshot, settings)
+
+    def _plan(self, site: Site, promises: Promises, settings: Settings) -> SitePlan:
+        served = site.cluster.served if site.cluster else {}
+        built = [declaration.build(served) for declaration in site.declarations]
+        situation = self.situation(site, built, promises, settings)
+        draft = plan_cluster(built, situation)
+        owners = {str(manifest): item for item in built for manifest in item.unit.objects}
+        draft.diagnostics = [
+            next(placed(owners[each.object], [each])) if each.object in owners else each
+            for each in draft.diagnostics
+        ]
+        return SitePlan(site, built, situation, draft)
+
+
+def _assumed(provider: str, recorded: Sequence[Recorded]) -> Snapshot:
+    """Stands in for a cluster that cannot be read yet: it is taken to be as the state says."""
+    note = UNCHECKED(
+        f"The settings of the provider {provider} are not known yet, so its cluster was not read.",
+        "Nothing needs doing: the apply checks it before it writes.",
+    )
+    return Snapshot(
+        uid=next((entry.cluster for entry in recorded if entry.cluster), ""),
+        description=f"the cluster of {provider}",
+        objects=Objects(entry.manifest for entry in recorded),
+        diagnostics=(note,),
+    )
+
+
+def with_admission(review: Review, promises: Promises) -> Review:
+    """Adds what the clusters' own admission says to a plan that is otherwise sound."""
+    if has_errors(review.plan.diagnostics):
+        return review
+    found: list[Diagnostic] = []
+    for each in review.sites:
+        owners = {str(w.manifest): step.item for step in each.draft.steps for w in step.writes}
+        writes = (write for step in each.draft.steps for write in step.writes)
+        for problem in each.site.cluster.admission(writes, promises) if each.site.cluster else ():
+            item = owners.get(problem.object or "")
+            found += placed(item, [problem]) if item else [problem]
+    return replace(
+        review, plan=replace(review.plan, diagnostics=(*review.plan.diagnostics, *found))
+    )

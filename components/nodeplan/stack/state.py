@@ -1,0 +1,90 @@
+"""Reads a Pulumi stack's resources, from an export or from inside the program."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from nodeplan import PLUGIN_VERSION
+from nodeplan.cluster.kubeconfig import Connection
+from nodeplan.declare.redaction import MASK
+from nodeplan.kinds.registry import all_apis
+from nodeplan.model.manifest import Key, Manifest, peek
+from nodeplan.plan.inputs import DISOWNED_SUFFIX, Recorded
+
+PROVIDER_TYPE = "pulumi:providers:kubernetes"
+
+_DEFAULT_PROVIDER = f"default_{PLUGIN_VERSION.replace('.', '_')}"
+_SIGNATURE, _SECRET = "4dabf18193072939515e22adb298388d", "1b47061264138c4ac30d75fd1eb44270"
+
+
+def logical_name(key: Key, provider: str) -> str:
+    return f"{key.label}@{provider}" if provider else key.label
+
+
+def provider_of(entry: Recorded) -> str:
+    return entry.urn.split("::", 3)[3].removesuffix(DISOWNED_SUFFIX).partition("@")[2]
+
+
+@dataclass
+class State:
+    objects: list[Recorded] = field(default_factory=list)
+    connections: dict[str, Connection] = field(default_factory=dict)
+    providers: set[str] = field(default_factory=set)
+    """The Kubernetes providers' names; the empty one stands for a default of any version."""
+    others: list[str] = field(default_factory=list)
+    """The URNs of resources that are not nodeplan's, providers and components aside."""
+
+    @classmethod
+    def of(cls, resources: Iterable[Mapping[str, Any]]) -> State:
+        """Each resource has `urn`, `type` and `outputs`; in an export, also `custom`."""
+        state = cls()
+        for resource in resources:
+            urn, token, outputs = resource["urn"], resource["type"], resource.get("outputs") or {}
+            name = urn.split("::", 3)[3]
+            if token == PROVIDER_TYPE:
+                provider = "" if name.startswith("default") else name
+                state.providers.add(provider)
+                if provider or name == _DEFAULT_PROVIDER:
+                    state.connections[provider] = Connection.of(provider, plain(outputs))
+            entry = _recorded(urn, token, outputs)
+            if entry:
+                state.objects.append(entry)
+            is_ours = entry is not None and entry.cluster is not None
+            if resource.get("custom") and not is_ours and not token.startswith("pulumi:providers:"):
+                state.others.append(urn)
+        return state
+
+
+def _recorded(urn: str, token: str, outputs: Mapping[str, Any]) -> Recorded | None:
+    package, _, rest = token.partition(":")
+    if (
+        package != "kubernetes"
+        or (rest.partition("/")[0], rest.rpartition(":")[2]) not in all_apis()
+    ):
+        return None
+    inputs = plain(outputs.get("__inputs"))
+    if not isinstance(peek(inputs, "metadata.name"), str):
+        return None
+    return Recorded(urn, Manifest(inputs), plain(peek(outputs, "metadata.uid")))
+
+
+def plain(value: Any) -> Any:
+    """A state value with its secrets opened, and its whole numbers whole again."""
+    if isinstance(value, dict):
+        if value.get(_SIGNATURE) == _SECRET:
+            return plain(json.loads(value["plaintext"]) if "plaintext" in value else value["value"])
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def concealed(value: Any) -> Any:
+    """A state value with its secrets masked."""
+    if isinstance(value, dict):
+        is_secret = value.get(_SIGNATURE) == _SECRET
+        return MASK if is_secret else {name: concealed(item) for name, item in value.items()}
+    return [concealed(item) for item in value] if isinstance(value, list) else plain(value)
