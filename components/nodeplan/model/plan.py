@@ -74,6 +74,41 @@ class Retiring:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Finding:
+    """What a pool's loss of machines does to one workload, or which budget stands in its way."""
+
+    namespace: str
+    kind: str
+    name: str
+    pods: int
+    reason: str
+    """Continues "Deployment ml/trainer ...", as "selects agentpool=batch-0ece7" does."""
+    certain: bool
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name} {self.reason}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workloads:
+    """What happens to the pods on the machines that a pool loses. Certain findings come first."""
+
+    evicted: int
+    owners: int = 0
+    """How many workloads the evicted pods belong to."""
+    exact: bool = True
+    """False where a controller picks the machines; the two counts are then for the fullest."""
+    stranded: tuple[Finding, ...] = ()
+    blocked: tuple[Finding, ...] = ()
+    data_lost: tuple[Finding, ...] = ()
+    """Local data, and pods that nothing creates again."""
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return (*self.stranded, *self.blocked, *self.data_lost)
+
+
+@dataclass(frozen=True, kw_only=True)
 class PoolPlan:
     kind: str
     namespace: str | None
@@ -90,6 +125,8 @@ class PoolPlan:
     retiring: tuple[Retiring, ...] = ()
     needs_consent: bool = False
     """Machines are lost, so the apply needs consent, whether or not it has been given."""
+    workloads: Workloads | None = None
+    """None if they were not read."""
 
     @property
     def label(self) -> str:
