@@ -5,7 +5,7 @@ import socket
 import subprocess
 import uuid
 
-import httpx
+import httpx2
 import pytest
 
 from nodeplan_cli import toolchain
@@ -16,8 +16,8 @@ from tests.support.projects import Project, clean_environment
 
 def answers(url):
     try:
-        return httpx.get(url, trust_env=False).is_success
-    except httpx.TransportError:
+        return httpx2.get(url, trust_env=False).is_success
+    except httpx2.TransportError:
         return False
 
 

@@ -58,4 +58,4 @@ def test_the_simulation_does_not_import_the_library():
 
 
 def test_the_context_name_is_cheap_to_import():
-    assert not {"httpx", "psutil"} & set(imported_by("nodeplan_cli.sandbox"))
+    assert not {"httpx2", "psutil"} & set(imported_by("nodeplan_cli.sandbox"))

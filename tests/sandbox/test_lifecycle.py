@@ -5,7 +5,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
+import httpx2
 import psutil
 import pytest
 import yaml
@@ -19,7 +19,7 @@ from tests.support import clusters
 
 def trusting(sandbox, authority):
     context = ssl.create_default_context(cafile=settings.pki(sandbox.directory, authority))
-    return httpx.Client(verify=context, trust_env=False)
+    return httpx2.Client(verify=context, trust_env=False)
 
 
 def is_gone(pid):
@@ -40,7 +40,7 @@ def test_everything_listens_on_loopback_and_wants_credentials(sandbox):
     with trusting(box, "server-ca.crt") as http:
         assert http.get(f"{box.status().server}/api").status_code == 401
     for port in ("etcd", "etcd-peer"):
-        with trusting(box, "etcd-ca.crt") as http, pytest.raises(httpx.TransportError):
+        with trusting(box, "etcd-ca.crt") as http, pytest.raises(httpx2.TransportError):
             http.get(f"{settings.Settings.load(box.directory).url(port)}/version")
 
 

@@ -8,7 +8,7 @@ import threading
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import httpx
+import httpx2
 import trustme
 import yaml
 
@@ -23,7 +23,7 @@ class Proxy(ThreadingHTTPServer):
         self._config = yaml.safe_load(cluster.kubeconfig.read_text())
         target = self._config["clusters"][0]["cluster"]
         trusted = base64.b64decode(target["certificate-authority-data"]).decode()
-        self.upstream = httpx.Client(
+        self.upstream = httpx2.Client(
             base_url=target["server"],
             verify=ssl.create_default_context(cadata=trusted),
             headers={"Authorization": f"Bearer {self._config['users'][0]['user']['token']}"},

@@ -51,7 +51,7 @@ def comment(files: tuple[Path, ...], number: int | None, key: str | None, dry_ru
     is shown as a failed plan. Later runs update the same comment. The token is GITHUB_TOKEN or
     GITLAB_TOKEN.
     """
-    from nodeplan_cli import forges  # httpx is slow to import, and --help need not wait for it.
+    from nodeplan_cli import forges  # httpx2 is slow to import, and --help need not wait for it.
 
     plans = [_read(file) for file in dict.fromkeys(files)]
     if dry_run:

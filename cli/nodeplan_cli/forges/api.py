@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import httpx
+import httpx2
 
 from nodeplan.model.diagnostics import NodeplanError, error
 
@@ -42,7 +42,7 @@ class NoAnswer(NodeplanError):
 class Api:
     def __init__(
         self,
-        root: httpx.URL,
+        root: httpx2.URL,
         headers: Mapping[str, str],
         *,
         token_advice: str,
@@ -51,7 +51,7 @@ class Api:
     ) -> None:
         self._root, self._advice = root, token_advice
         self._clock, self._progress = clock, progress
-        self._client = httpx.Client(headers=headers, timeout=_TIMEOUT_SECONDS)
+        self._client = httpx2.Client(headers=headers, timeout=_TIMEOUT_SECONDS)
         self._waited = 0.0
 
     def close(self) -> None:
@@ -63,7 +63,7 @@ class Api:
         return dict(_parsed(reply, lambda value: isinstance(value, dict)))
 
     def items(self, path: str) -> Iterator[dict[str, Any]]:
-        url: httpx.URL | None = self._url(path).copy_add_param("per_page", 100)
+        url: httpx2.URL | None = self._url(path).copy_add_param("per_page", 100)
         seen = set()
         while url:
             if url in seen:
@@ -83,22 +83,22 @@ class Api:
     def pause(self, attempt: int, why: str) -> None:
         self._wait(2.0**attempt, why)
 
-    def _url(self, path: str) -> httpx.URL:
-        return httpx.URL(str(self._root).rstrip("/") + path)
+    def _url(self, path: str) -> httpx2.URL:
+        return httpx2.URL(str(self._root).rstrip("/") + path)
 
-    def _followed(self, reply: httpx.Response, reference: str) -> httpx.URL:
-        with suppress(httpx.InvalidURL):
+    def _followed(self, reply: httpx2.Response, reference: str) -> httpx2.URL:
+        with suppress(httpx2.InvalidURL):
             if _origin(url := reply.url.join(reference)) == _origin(self._root):
                 return url
         detail = f"{_named(reply)} points to {reference}, where the token will not be sent."
         raise NodeplanError(BAD_REPLY(detail, _CHECK_ADDRESS))
 
-    def _send(self, method: str, url: httpx.URL, body: object) -> httpx.Response:
+    def _send(self, method: str, url: httpx2.URL, body: object) -> httpx2.Response:
         for attempt in range(ATTEMPTS):
             last = attempt == ATTEMPTS - 1
             try:
                 reply = self._client.request(method, url, json=body)
-            except httpx.RequestError as failure:
+            except httpx2.RequestError as failure:
                 trouble = f"{method} {url.path} on {url.host}: {failure!r}"
             else:
                 if reply.is_success:
@@ -121,24 +121,24 @@ class Api:
         fix = "Run the job again. For a private certificate authority, set SSL_CERT_FILE."
         raise NoAnswer(UNREACHABLE(trouble, fix))
 
-    def _refusal(self, reply: httpx.Response, trouble: str) -> NodeplanError:
-        if reply.status_code == httpx.codes.FORBIDDEN:
+    def _refusal(self, reply: httpx2.Response, trouble: str) -> NodeplanError:
+        if reply.status_code == httpx2.codes.FORBIDDEN:
             return Forbidden(REFUSED(trouble, self._advice))
-        if reply.status_code == httpx.codes.UNAUTHORIZED:
+        if reply.status_code == httpx2.codes.UNAUTHORIZED:
             return NodeplanError(REFUSED(trouble, f"The token is wrong or expired. {self._advice}"))
         fix = f"Check the API's address, the project and the request's number. {self._advice}"
         return NodeplanError(REFUSED(trouble, fix))
 
-    def _rate_limit_wait(self, reply: httpx.Response, attempt: int) -> float | None:
+    def _rate_limit_wait(self, reply: httpx2.Response, attempt: int) -> float | None:
         """GitHub says 403 both for a rate limit and for a token that may not write."""
-        if reply.status_code not in (httpx.codes.FORBIDDEN, httpx.codes.TOO_MANY_REQUESTS):
+        if reply.status_code not in (httpx2.codes.FORBIDDEN, httpx2.codes.TOO_MANY_REQUESTS):
             return None
         if (after := reply.headers.get("retry-after", "")).isdecimal():
             return float(after)
         spent = reply.headers.get("x-ratelimit-remaining") == "0"
         if spent and (reset := reply.headers.get("x-ratelimit-reset", "")).isdecimal():
             return max(float(reset) - self._clock.now(), 0) + 1
-        limited = reply.status_code == httpx.codes.TOO_MANY_REQUESTS or after or spent
+        limited = reply.status_code == httpx2.codes.TOO_MANY_REQUESTS or after or spent
         if limited or "rate limit" in reply.text.lower():
             return _FIRST_RATE_LIMIT_WAIT_SECONDS * 2.0**attempt
         return None
@@ -149,15 +149,15 @@ class Api:
         self._clock.sleep(seconds)
 
 
-def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
+def _origin(url: httpx2.URL) -> tuple[str, str, int | None]:
     return url.scheme, url.host, url.port
 
 
-def _named(reply: httpx.Response) -> str:
+def _named(reply: httpx2.Response) -> str:
     return f"{reply.request.method} {reply.url.path}"
 
 
-def _message(reply: httpx.Response) -> str:
+def _message(reply: httpx2.Response) -> str:
     """The forge's own words, with GitHub's list of errors."""
     with suppress(ValueError, TypeError, KeyError, AttributeError):
         said = reply.json()
@@ -165,7 +165,7 @@ def _message(reply: httpx.Response) -> str:
     return re.sub(r"\s+", " ", reply.text)[:200].strip() or reply.reason_phrase
 
 
-def _parsed(reply: httpx.Response, expected: Callable[[Any], bool]) -> Any:
+def _parsed(reply: httpx2.Response, expected: Callable[[Any], bool]) -> Any:
     with suppress(ValueError):
         if expected(value := reply.json()):
             return value

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import quote
 
-import httpx
+import httpx2
 
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.plan import Plan
@@ -30,7 +30,7 @@ Comment = Mapping[str, Any]
 class Thread:
     """The comments of one pull or merge request."""
 
-    root: httpx.URL
+    root: httpx2.URL
     headers: Mapping[str, str]
     path: str
     edit_method: str
@@ -125,9 +125,9 @@ class Forge(ABC):
     def _setting(self, *names: str) -> str:
         return next(filter(None, (self._env.get(name, "").strip() for name in names)), "")
 
-    def _address(self, name: str, default: str = "") -> httpx.URL | None:
-        with suppress(httpx.InvalidURL):
-            url = httpx.URL(self._setting(name) or default)
+    def _address(self, name: str, default: str = "") -> httpx2.URL | None:
+        with suppress(httpx2.InvalidURL):
+            url = httpx2.URL(self._setting(name) or default)
             return url if url.scheme in ("http", "https") and url.host else None
         return None
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import httpx
+import httpx2
 
 from nodeplan_cli.sandbox.settings import ADMIN, Settings, pki
 
@@ -54,7 +54,7 @@ class ApiError(Exception):
 class Client:
     def __init__(self, directory: Path, user: str = ADMIN) -> None:
         settings = Settings.load(directory)
-        self._http = httpx.Client(
+        self._http = httpx2.Client(
             base_url=settings.url("api"),
             headers={"Authorization": f"Bearer {settings.tokens[user]}", "Accept-Encoding": ""},
             verify=ssl.create_default_context(cafile=pki(directory, "server-ca.crt")),

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-import httpx
+import httpx2
 
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan_cli.sandbox import commands, resources, seed, settings
@@ -59,7 +59,7 @@ class Startup:
         except BaseException as failure:
             for daemon in reversed(self._started):
                 daemon.stop()
-            if isinstance(failure, ApiError | httpx.HTTPError):
+            if isinstance(failure, ApiError | httpx2.HTTPError):
                 detail = f"A request to its API server failed: {failure}"
                 raise NodeplanError(START_FAILED(detail, _FIX)) from failure
             raise
@@ -118,7 +118,7 @@ class Startup:
 
     def _await_simulator(self, client: Client) -> None:
         trust = ssl.create_default_context(cafile=settings.pki(self._directory, "server-ca.crt"))
-        with httpx.Client(verify=trust, trust_env=False) as http:
+        with httpx2.Client(verify=trust, trust_env=False) as http:
             self._wait(SIMULATOR, lambda: http.get(self._settings.url("webhooks")).json()["ready"])
         if not self._settings.seeded:
             _apply(client, seed.namespaces())
@@ -168,7 +168,7 @@ class Startup:
             try:
                 if ready():
                     return
-            except (ApiError, httpx.TransportError):
+            except (ApiError, httpx2.TransportError):
                 pass
             for daemon in (*self._started, self._daemons[name]):
                 if daemon.pid is None:

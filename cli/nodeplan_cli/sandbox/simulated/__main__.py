@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-import httpx
+import httpx2
 
 from nodeplan_cli.sandbox import commands, resources, settings
 from nodeplan_cli.sandbox.client import ApiError, Client, Resource
@@ -74,7 +74,7 @@ class Runner:
                 if not behind:
                     logging.warning("%s %s/%s: %s", key.resource.kind, *key[1:], refusal)
                 queue.add(key, 0.1 if behind else 1)
-            except httpx.HTTPError:
+            except httpx2.HTTPError:
                 queue.add(key, 0.5)
             except Exception:
                 # A real controller logs an object that it cannot decode, and carries on too.

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
 from typing import NamedTuple, NoReturn
 
-import httpx
+import httpx2
 
 from nodeplan_cli.sandbox import resources
 from nodeplan_cli.sandbox.client import ApiError, Client, Object, Resource
@@ -115,7 +115,7 @@ class Store:
                         if event != "BOOKMARK":
                             self._put(resource, obj, gone=event == "DELETED")
                         self._watched_to[resource] = _version(obj)
-            except (ApiError, httpx.HTTPError):
+            except (ApiError, httpx2.HTTPError):
                 pass  # The API server is starting, or has no such CRD yet.
             time.sleep(_RECONNECT_SECONDS)
 
