@@ -1,7 +1,9 @@
 """The protocol behind which sits all that is known about a kind.
 
+A `Kind` has five parts, one for each question that nodeplan asks. Only `readiness` has no default.
+
 Every hook is pure. A declared manifest may hold UNKNOWN anywhere; `Manifest.get` then raises
-Unreadable, and the caller skips that one rule or reports that one figure as unknown.
+Unreadable. Let it rise: the caller reports that one rule or figure as unknown.
 """
 
 from __future__ import annotations
@@ -9,11 +11,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeAlias
 
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.manifest import FieldPath, Key, Manifest, Steps
+from nodeplan.model.manifest import FieldPath, Key, Manifest, Steps, compact, within
 from nodeplan.model.objects import GroupKind, Objects, Scope, Served
+from nodeplan.model.schema import from_wire, shape_of, to_wire
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,45 +137,61 @@ Rule = Callable[[Unit, Scope], Iterable[Diagnostic]]
 ChangeRule = Callable[[Change, Scope], Iterable[Diagnostic]]
 
 
-class Kind(ABC):
-    """Kinds that hold machines extend `nodeplan.pools.Holder` or `Pool`."""
+Checked: TypeAlias = Any
+"""A component's arguments once they are checked. A kind narrows this to its own TypedDict.
+
+`namespace` is filled in, Outputs have their values, a component has become its Key, and any
+argument that may be an Output, or is required, may be UNKNOWN.
+"""
+
+
+class Declaring:
+    """Which objects does a component stand for, and are they sound?"""
 
     name: ClassVar[str]
     """The primary object's kind, which is also the component's class."""
     family: ClassVar[str]
-    """The subpackage that exports the component."""
+    """The name of the entry point that registers the kind. It is part of the component's URN."""
     args: ClassVar[Any]
     """The TypedDict of the component's keyword arguments."""
     apis: ClassVar[Sequence[Api]]
     """Those whose kind is `name` are primary; the rest are companions."""
     reads: ClassVar[Sequence[Read]] = ()
-    timeout_seconds: ClassVar[int]
-    release_advice: ClassVar[str] = "nodeplan never strips a finalizer."
-    """The ways out of a deletion that hangs, other than mending what blocks it."""
     rules: ClassVar[Sequence[Rule]] = ()
     """Checks of a declared unit, offline and online alike. Keep each one small."""
-    change_rules: ClassVar[Sequence[ChangeRule]] = ()
-    """Checks of what an apply would do, online only. They also see unchanged units."""
 
-    # Declaring
+    def build(self, name: str, args: Checked, served: Served) -> Sequence[Manifest]:
+        """The manifests, primary first. It must not raise.
 
-    @abstractmethod
-    def build(self, name: str, args: Any, served: Served) -> Sequence[Manifest]:
-        """The manifests for checked arguments, primary first. It must not raise.
-
-        `namespace` is filled in, a component given as an argument has become its Key, and any
-        argument that may be an Output, or is required, may be UNKNOWN. The caller adds what
-        `nodeplan.args` describes: labels, annotations, extra and node_size.
+        By default there is one, whose spec holds the arguments that its model names. The caller
+        adds what every component takes: labels, annotations, extra and node_size.
         """
+        api = self.apis[0]
+        version = api.api_version(served)
+        spec = to_wire(_spec_model(api, version), args)
+        return [Manifest.new(version, self.name, args.get("namespace"), name, spec=spec)]
 
-    def check_args(self, key: Key, args: Any, served: Served) -> Iterable[Diagnostic]:
+    def check_args(self, key: Key, args: Checked, served: Served) -> Iterable[Diagnostic]:
         """Faults in the arguments that would leave no trace in the manifests."""
         return ()
 
-    @abstractmethod
+    def references(self, unit: Unit) -> Iterable[Reference]:
+        return ()
+
+    def secret_fields(self, manifest: Manifest) -> Iterable[Steps]:
+        """Fields that hold secrets, whether or not the user marked them."""
+        return ()
+
+
+class Adopting:
+    """How does an object from a file or a cluster become a component?"""
+
     def to_args(self, unit: Unit) -> dict[str, Any]:
         """The inverse of `build`, as a person would write it: defaults left out, Keys for
         references. What `build` cannot give back from these goes into `extra`."""
+        model = _spec_model(unit.kind.apis[0], unit.primary.api_version)
+        spec = from_wire(model, unit.primary.get("spec") or {})
+        return compact({"namespace": unit.key.namespace, **spec})
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         """An object from a file or a cluster, without the fields that controllers write."""
@@ -182,16 +201,9 @@ class Kind(ABC):
         """The primary object that a companion belongs to; None if it is not one of ours."""
         return None
 
-    def references(self, unit: Unit) -> Iterable[Reference]:
-        return ()
-
     def cloud_name(self, unit: Unit, objects: Objects) -> tuple[Hashable, ...] | None:
         """What identifies the unit in its cloud, ending with the name. No two may share it."""
         return None
-
-    def secret_fields(self, manifest: Manifest) -> Iterable[Steps]:
-        """Fields that hold secrets, whether or not the user marked them."""
-        return ()
 
     def unmanageable(self, unit: Unit) -> str | None:
         """Why a live unit should not be adopted, such as "a ClusterClass generates it"."""
@@ -201,7 +213,14 @@ class Kind(ABC):
         """Why an import should leave out a live unit that can be adopted, but that nobody wrote."""
         return None
 
-    # Comparing
+
+class Changing:
+    """What differs between the declared unit and the live one, and can it change in place?"""
+
+    immutable: ClassVar[Sequence[FieldPath]] = ()
+    """Fields that cannot change in place, with all that lies below them."""
+    change_rules: ClassVar[Sequence[ChangeRule]] = ()
+    """Checks of what an apply would do, online only. They also see unchanged units."""
 
     def comparable(self, manifest: Manifest) -> Manifest:
         """A declared or live object in the form in which equal meanings are equal values."""
@@ -217,9 +236,11 @@ class Kind(ABC):
 
     def forces_replacement(self, difference: Difference, change: Change) -> bool:
         """Whether the unit must be deleted and created for this difference to take effect."""
-        return False
+        return any(within(difference.steps, path) for path in self.immutable)
 
-    # Rotating
+
+class Rotating(Changing):
+    """How does `rotate=True` make a successor, and when may the old unit go?"""
 
     def rotates_on(self, difference: Difference, change: Change) -> bool:
         """Whether `rotate=True` makes this change under a new name.
@@ -237,7 +258,13 @@ class Kind(ABC):
         """What would still need this live unit after the apply. A rotated one stays till then."""
         return ()
 
-    # Applying
+
+class Applying(ABC):
+    """When has the controller done what was asked?"""
+
+    timeout_seconds: ClassVar[int] = 30 * 60
+    release_advice: ClassVar[str] = "nodeplan never strips a finalizer."
+    """The ways out of a deletion that hangs, other than mending what blocks it."""
 
     def write_blocker(self, manifest: Manifest, unit: Unit, live: Objects) -> str | None:
         """What a companion must wait for, after the primary is written and before it is."""
@@ -254,6 +281,10 @@ class Kind(ABC):
         """The component's outputs, other than `name` and `ready`, for a live unit."""
         return {}
 
+
+class Kind(Declaring, Adopting, Rotating, Applying):
+    """A kind that holds machines extends `Holder` or `Pool`, so that the planner guards them."""
+
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other)
 
@@ -264,3 +295,9 @@ class Kind(ABC):
 def suffixed(name: str, suffix: str, limit: int = 63) -> str:
     """`name-suffix`, with the name cut to fit."""
     return f"{name[: limit - len(suffix) - 1].rstrip('-.')}-{suffix}"
+
+
+def _spec_model(api: Api, api_version: str) -> Any:
+    """An unknown version is reported by the checks; until then the first stands in."""
+    model = api.versions.get(api_version.rpartition("/")[2], next(iter(api.versions.values())))
+    return shape_of(model).fields["spec"].shape.model

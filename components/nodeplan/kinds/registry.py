@@ -1,26 +1,124 @@
-"""The kinds that are installed. Every family registers through an entry point, ours too."""
+"""The kinds that are installed. Every family registers through an entry point, ours too.
+
+A kind that is left out would have its objects deleted unguarded, so any fault here stops the run.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import entry_points
+from importlib import import_module
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Any
 
 from nodeplan.kinds.protocol import Api, Kind, Unit
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import GroupKind
 
 ENTRY_POINTS = "nodeplan.families"
 
+BROKEN_FAMILY = error("broken-family", "A family of kinds cannot be loaded")
+KIND_CLASH = error("kind-clash", "Two installed families or kinds claim the same thing")
+UNREGISTERED_KIND = error("unregistered-kind", "A component's kind is not registered")
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    package: str
+    """Where users import its components from: the package around the entry point's module."""
+    kinds: tuple[Kind, ...]
+
+
+def load(points: Iterable[EntryPoint]) -> dict[str, Family]:
+    """The families by name. Raises NodeplanError with every fault among them."""
+    loaded, problems = [], []
+    points = sorted(points, key=lambda point: (point.name, point.value))
+    for point in points:
+        try:
+            loaded.append(_family(point))
+        except Exception as failure:
+            source = point.dist.name if point.dist else point.module
+            detail = f"{point.name} = {point.value}: {type(failure).__name__}: {failure}"
+            problems.append(BROKEN_FAMILY(detail, f"Mend, reinstall or upgrade {source}."))
+    ours = {path.parent.name for path in Path(__file__).parents[1].glob("*/kinds.py")}
+    listed = {point.module for point in points}
+    if missing := sorted(name for name in ours if f"nodeplan.{name}.kinds" not in listed):
+        detail = f"nodeplan's package metadata has no entry point for {', '.join(missing)}."
+        problems.append(BROKEN_FAMILY(detail, "Install nodeplan with pip, or install it again."))
+    if problems := [*problems, *_clashes(loaded)]:
+        raise NodeplanError(*problems)
+    return {family.name: family for family in loaded}
+
+
+def _family(point: EntryPoint) -> Family:
+    kinds = tuple(point.load())
+    for kind in kinds:
+        if not isinstance(kind, Kind):
+            raise TypeError(f"{kind!r} is not an instance of Kind.")
+        if kind.family != point.name:
+            raise ValueError(f"{kind.name} says that its family is {kind.family}.")
+        if all(api.kind != kind.name for api in kind.apis):
+            raise ValueError(f"{kind.name} has no Api of that kind.")
+    return Family(point.name, point.module.rpartition(".")[0] or point.module, kinds)
+
+
+def _clashes(loaded: Iterable[Family]) -> Iterator[Diagnostic]:
+    claims: dict[str, list[str]] = defaultdict(list)
+    for family in loaded:
+        claims[f"The family name {family.name}"].append(family.package)
+        for kind in family.kinds:
+            claimant = f"{type(kind).__module__}.{type(kind).__name__}"
+            claims[f"The component {family.package}.{kind.name}"].append(claimant)
+            for api in kind.apis:
+                claims[f"{api.kind}.{api.group}"].append(claimant)
+    for thing, claimants in claims.items():
+        if len(claimants) > 1:
+            detail = f"{thing} is claimed by {' and '.join(claimants)}."
+            yield KIND_CLASH(detail, "Uninstall one of them, or give each its own environment.")
+
 
 @cache
-def all_kinds() -> tuple[Kind, ...]:
-    points = sorted(entry_points(group=ENTRY_POINTS), key=lambda point: point.name)
-    return tuple(kind for point in points for kind in point.load())
+def _installed() -> Mapping[str, Family]:
+    return load(entry_points(group=ENTRY_POINTS))
 
 
 def families() -> tuple[str, ...]:
-    return tuple(dict.fromkeys(kind.family for kind in all_kinds()))
+    return tuple(_installed())
+
+
+@cache
+def all_kinds() -> tuple[Kind, ...]:
+    return tuple(kind for family in _installed().values() for kind in family.kinds)
+
+
+def require(kind: Kind) -> None:
+    if kind not in all_kinds():
+        raise NodeplanError(
+            UNREGISTERED_KIND(
+                f"No installed package registers {type(kind).__module__}.{type(kind).__name__}, "
+                "so nodeplan could not find its objects again or guard their machines.",
+                f"List it under an entry point in the group {ENTRY_POINTS}, and install that "
+                "package.",
+            )
+        )
+
+
+def package_of(kind: Kind) -> str:
+    return _installed()[kind.family].package
+
+
+def component_of(kind: Kind) -> Any:
+    """The kind's component class. This imports Pulumi."""
+    try:
+        return getattr(import_module(package_of(kind)), kind.name)
+    except (ImportError, AttributeError) as failure:
+        fix = f"Export the component {kind.name} from {package_of(kind)}."
+        raise NodeplanError(BROKEN_FAMILY(f"{failure}.", fix)) from failure
 
 
 @cache

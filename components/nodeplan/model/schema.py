@@ -16,15 +16,19 @@ import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, Required, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, Required, TypeAlias, TypeVar
 
-from nodeplan.model.manifest import Key
+from nodeplan.model.manifest import Key, Unknown
+
+T = TypeVar("T")
 
 if TYPE_CHECKING:
-    from pulumi import Input as Input
+    import pulumi
+
+    Input: TypeAlias = pulumi.Input[T] | Unknown
 else:
     # Importing pulumi takes half a second, which checking a file should not pay.
-    Input = Annotated[TypeVar("T"), "input"]
+    Input = Annotated[T, "input"]
 
 
 @dataclass(frozen=True)

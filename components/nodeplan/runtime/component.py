@@ -11,6 +11,7 @@ import pulumi
 
 from nodeplan.declare.declaration import DEFAULT_NAMESPACE, Declaration
 from nodeplan.declare.sources import call_site
+from nodeplan.kinds import registry
 from nodeplan.kinds.protocol import Kind
 from nodeplan.model.manifest import UNKNOWN, Key
 from nodeplan.model.mismatches import WRONG_TYPE
@@ -40,6 +41,7 @@ class Component(pulumi.ComponentResource):
         return component
 
     def _declare(self, declaration: Declaration, opts: pulumi.ResourceOptions | None) -> None:
+        registry.require(self.kind)
         self._run = run = Run.current()
         opts = copy.copy(opts) if opts else pulumi.ResourceOptions()
         provider = _kubernetes_provider(opts)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 import pulumi
@@ -11,6 +10,7 @@ import pulumi
 from nodeplan import files
 from nodeplan.declare.declaration import DEFAULT_NAMESPACE
 from nodeplan.declare.sources import call_site
+from nodeplan.kinds.registry import component_of
 from nodeplan.model.diagnostics import warning
 from nodeplan.model.schema import shape_of
 from nodeplan.runtime.component import Component
@@ -41,6 +41,6 @@ def from_yaml(
     for declaration in loaded.declarations:
         kind = declaration.kind
         args = {"adopt": adopt, "rotate": rotate and "rotate" in shape_of(kind.args).fields}
-        component: type[Component] = getattr(import_module(f"nodeplan.{kind.family}"), kind.name)
+        component: type[Component] = component_of(kind)
         components.append(component._from(replace(declaration, args=args), opts))
     return components

@@ -1,9 +1,4 @@
-"""Test your declarations in pytest, with no cluster and no engine.
-
-def test_a_bigger_size_loses_nothing():
-    plan = plan_between(lambda: batch("Standard_D4s_v5"), lambda: batch("Standard_D8s_v5"))
-    assert plan.capacity.lowest.nodes == plan.capacity.before.nodes
-"""
+"""What a program declares, and the plan from one program to another."""
 
 from __future__ import annotations
 
@@ -14,7 +9,7 @@ from typing import Any
 
 from nodeplan.kinds.registry import all_apis
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
-from nodeplan.model.manifest import UNKNOWN, Key, Manifest
+from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Plan
 from nodeplan.plan.draft import Draft
@@ -25,8 +20,6 @@ from nodeplan.plan.stack import stack_plan
 from nodeplan.runtime.collection import collect
 from nodeplan.stack.configuration import settings_of
 from nodeplan.stack.review import Evaluation
-
-__all__ = ["UNKNOWN", "Declared", "Plan", "declare", "plan_between"]
 
 Program = Callable[[], object]
 _PROJECT = "project"
