@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 from rich.console import Console
 
-from nodeplan_cli.views.fields import value_text
+from nodeplan.report.fields import value_text
 from nodeplan_cli.views.markdown import render_plan
 from nodeplan_cli.views.text import show_diagnostics
 from tests.views import samples

@@ -13,13 +13,13 @@ from nodeplan.cluster.survey import Cluster
 from nodeplan.declare.declaration import DEFAULT_NAMESPACE
 from nodeplan.model.diagnostics import NodeplanError, error, has_errors
 from nodeplan.plan.inputs import Options
+from nodeplan.report.amounts import counted
 from nodeplan.stack.configuration import default_connection, settings_of
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.importing import generate
 from nodeplan_cli.project.config import read_config
 from nodeplan_cli.project.layout import Project
 from nodeplan_cli.project.stack import Stack
-from nodeplan_cli.views.amounts import counted
 
 WOULD_OVERWRITE = error("would-overwrite", "The file already holds a program")
 

@@ -15,8 +15,8 @@ from nodeplan.declare.redaction import masked, secret_fields
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, has_errors
 from nodeplan.plan.offline import rendered
+from nodeplan.report.amounts import counted
 from nodeplan_cli.commands import console, options
-from nodeplan_cli.views.amounts import counted
 from nodeplan_cli.views.plain import printable
 from nodeplan_cli.views.text import show_diagnostics
 

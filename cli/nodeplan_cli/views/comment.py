@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan
-from nodeplan_cli.views import amounts, markdown
+from nodeplan.report import amounts
+from nodeplan.report.entries import Entry, Report, report
+from nodeplan_cli.views import markdown
 from nodeplan_cli.views.markup import code, fenced, folded, table
 from nodeplan_cli.views.plain import clipped, printable
-from nodeplan_cli.views.report import Entry, Report, report
 
 _LONGEST_DETAIL = 2000
 _CONSENTS_NAMED = 20

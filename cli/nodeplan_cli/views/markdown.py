@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan, PoolPlan, Totals
-from nodeplan_cli.views import amounts
+from nodeplan.report import amounts
+from nodeplan.report.entries import PARTIAL, Entry, report, whereabouts
 from nodeplan_cli.views.markup import code, fenced, folded, prose, table
-from nodeplan_cli.views.report import PARTIAL, Entry, report, whereabouts
 
 CAPACITY_LEGEND = "Capacity reads before → lowest → after."
 

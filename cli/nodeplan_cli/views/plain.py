@@ -1,29 +1,10 @@
-"""Keeps text from manifests and controllers from acting on a terminal or a CI runner."""
+"""Text and JSON that cannot act on a terminal or a CI runner."""
 
 import json
-import re
 
-# GitHub's runner obeys a log line that starts with `::`, or that holds `##[` anywhere.
-_COMMAND_START = re.compile(r"^( *):(?=:)")
-_CUT = " [...] "
+from nodeplan.report.plain import clipped, printable, printable_lines
 
-
-def printable(text: str) -> str:
-    """One line, in which controls, line breaks and invisible characters show as escapes."""
-    if not text.isprintable():
-        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-    return _COMMAND_START.sub(r"\1\\x3a", text).replace("##[", r"##\x5b")
-
-
-def printable_lines(text: str) -> list[str]:
-    """For prose, whose line breaks are meant."""
-    return [printable(line) for line in re.split(r"\r?\n", text.rstrip("\r\n"))] if text else []
-
-
-def clipped(text: str, length: int) -> str:
-    """Cuts the middle, since the end of a long message often holds its cause."""
-    keep = (length - len(_CUT)) // 2
-    return text if len(text) <= length else text[:keep] + _CUT + text[-keep:]
+__all__ = ["clipped", "json_text", "printable", "printable_lines"]
 
 
 def json_text(value: object) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from nodeplan_cli.views.amounts import counted
+from nodeplan.report.amounts import counted
 from nodeplan_cli.views.plain import printable
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from nodeplan.model.capacity import Capacity
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan_cli.views import amounts, markup
+from nodeplan.report import amounts
+from nodeplan_cli.views import markup
 from nodeplan_cli.views.plain import printable, printable_lines
 
 _MEASURES = (amounts.NODES, amounts.VCPUS, amounts.MEMORY)

@@ -12,10 +12,10 @@ from rich.style import Style
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan, PoolPlan, Totals
-from nodeplan_cli.views import amounts
-from nodeplan_cli.views.fields import Line, Tone
+from nodeplan.report import amounts
+from nodeplan.report.entries import PARTIAL, Entry, Report, errors_first, report, whereabouts
+from nodeplan.report.fields import Line, Tone
 from nodeplan_cli.views.plain import printable, printable_lines
-from nodeplan_cli.views.report import PARTIAL, Entry, Report, errors_first, report, whereabouts
 
 _STYLES: Mapping[Tone, Style | None] = {
     "plain": None,

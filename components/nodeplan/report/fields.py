@@ -14,8 +14,8 @@ from nodeplan.declare.redaction import MASK
 from nodeplan.model.manifest import UNKNOWN
 from nodeplan.model.plan import FieldChange, ObjectChange
 from nodeplan.plan.document import json_value
-from nodeplan_cli.views.amounts import counted
-from nodeplan_cli.views.plain import printable
+from nodeplan.report.amounts import counted
+from nodeplan.report.plain import printable
 
 Tone = Literal["plain", "quiet", "strong", "good", "change", "caution", "danger"]
 

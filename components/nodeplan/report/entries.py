@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Action, Impact, ObjectChange, Plan, PoolPlan
-from nodeplan_cli.views import fields
-from nodeplan_cli.views.amounts import counted, number
-from nodeplan_cli.views.fields import Line, Tone
-from nodeplan_cli.views.plain import printable, printable_lines
+from nodeplan.report import fields
+from nodeplan.report.amounts import counted, number
+from nodeplan.report.fields import Line, Tone
+from nodeplan.report.plain import printable, printable_lines
 
 PARTIAL = "This plan is partial: what --target or --exclude left out is not shown or changed."
 _SERVERS_NAMED = 12

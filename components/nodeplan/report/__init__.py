@@ -1,0 +1,1 @@
+"""A plan in words, for the command line and for plain `pulumi` alike."""
