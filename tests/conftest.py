@@ -42,15 +42,15 @@ def namespace(sandbox):
 
 @pytest.fixture(scope="session", autouse=True)
 def every_plan_fits_the_schema():
-    from nodeplan import testing
     from nodeplan.plan.document import to_json
+    from nodeplan.testing import plans
     from tests.support.plans import checked
 
-    def stack_plan(*arguments, unchecked=testing.stack_plan):
+    def stack_plan(*arguments, unchecked=plans.stack_plan):
         plan = unchecked(*arguments)
         checked(to_json(plan))
         return plan
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(testing, "stack_plan", stack_plan)
+        patch.setattr(plans, "stack_plan", stack_plan)
         yield
