@@ -70,16 +70,20 @@ class Queue:
 class Store:
     """The objects are shared between threads, and never changed in place."""
 
-    def __init__(self, controlled: Collection[Resource]) -> None:
+    def __init__(self, controlled: Collection[Resource], also_read: Iterable[Resource]) -> None:
         self.queue = Queue()
+        self.watched = {(each.api_version, each.kind): each for each in (*also_read, *controlled)}
         self._controlled = controlled
         self._lock = threading.RLock()
         self._topics: dict[Hashable, dict[Key, Object]] = {}
         self._readers: dict[Hashable, set[Key]] = defaultdict(set)
         self._watched_to: dict[Resource, int] = {}
 
-    def has_listed(self, watched: Iterable[Resource]) -> bool:
-        return all(resource in self._watched_to for resource in watched)
+    def has_listed(self) -> bool:
+        return all(resource in self._watched_to for resource in self.watched.values())
+
+    def resource_of(self, obj: Object) -> Resource:
+        return self.watched[obj["apiVersion"], obj["kind"]]
 
     def read(self, topic: Hashable, reader: Key | None = None) -> list[Object]:
         """A topic is a Key, a Resource, or a Resource paired with a namespace or an owner's UID."""

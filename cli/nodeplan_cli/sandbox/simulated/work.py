@@ -8,16 +8,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from nodeplan_cli.sandbox import resources
 from nodeplan_cli.sandbox.client import Client, Object, Resource
 from nodeplan_cli.sandbox.simulated.cloud import Cloud
 from nodeplan_cli.sandbox.simulated.objects import finalizers, is_deleting, merged, patch_between
 from nodeplan_cli.sandbox.simulated.store import Key, Store
-
-_RESOURCES = {
-    (resource.api_version, resource.kind): resource
-    for resource in (*resources.SERVED, resources.NAMESPACE, resources.SECRET)
-}
 
 
 @dataclass
@@ -141,11 +135,11 @@ class Work:
 
     def create(self, obj: Object) -> Object:
         # An apply, because the API server delays a POST by 2 s while its CRD is new.
-        return self.apply(_RESOURCES[obj["apiVersion"], obj["kind"]], obj, self._manager)
+        return self.apply(self._store.resource_of(obj), obj, self._manager)
 
     def delete(self, target: Object) -> None:
         if not is_deleting(target):
-            resource = _RESOURCES[target["apiVersion"], target["kind"]]
+            resource = self._store.resource_of(target)
             options = {"preconditions": {"uid": target["metadata"]["uid"]}}
             answer = self._client.request("DELETE", resource.path_of(target), options)
             if answer["kind"] == resource.kind:
@@ -154,7 +148,7 @@ class Work:
     def _patch(
         self, target: Object, changes: Object, subresource: str | None, manager: str
     ) -> Object:
-        resource = _RESOURCES[target["apiVersion"], target["kind"]]
+        resource = self._store.resource_of(target)
         guard = {"resourceVersion": target["metadata"]["resourceVersion"]}
         patch = changes | {"metadata": changes.get("metadata", {}) | guard}
         path = resource.path_of(target, subresource)
