@@ -26,7 +26,7 @@ from nodeplan.model.objects import Objects, Scope
 
 LAST_SYSTEM_POOL = error("aks-last-system-pool", "A cluster must keep a System pool")
 GOES_WITH_CLUSTER = warning("aks-goes-with-cluster", "The last System pool goes with its cluster")
-NOT_DRAINED = warning("aks-not-drained", "AKS does not drain a pool that it deletes")
+NOT_DRAINED = warning("aks-not-drained", "AKS may not drain a pool that it deletes")
 LEFT_IN_AZURE = warning("aks-left-in-azure", "The nodes stay in Azure, and are still billed")
 NOT_YET_KEPT = warning("aks-not-yet-kept", "keep_cloud_resource comes too late for this change")
 CANNOT_TAKE_OVER = error("aks-cannot-take-over", "The kept pool can never match the new objects")
@@ -107,7 +107,10 @@ def nodes_go(change: Change, scope: Scope) -> Found:
     new = AksPool.of(change.after) if change.after else None
     if not is_kept(old, scope.before):
         if live_count(old, scope.before) != 0:
-            detail = "Its pods are killed with its nodes, whatever their disruption budgets say."
+            detail = (
+                "Its pods may be killed with its nodes, or a PodDisruptionBudget may block the "
+                "deletion: Azure's documentation says both."
+            )
             first = "Set rotate=True" if new else "Scale a User pool to 0 first"
             yield NOT_DRAINED(detail, f"{first}, or drain the nodes yourself.", at=old.infra)
         if new and new.annotation(POLICY) == DETACH:
