@@ -19,7 +19,7 @@ def change(action, kind, name, *fields, pool=None, namespace="fleet", **rest):
         name=name,
         action=action,
         fields=fields,
-        pool=pool and pool.address,
+        pool=pool and pool.short_address,
     )
 
 
@@ -133,7 +133,7 @@ REVIEW = plan(
             "Hosts must be empty",
             "VMs on these hosts must be moved first.",
             fix="To keep the hosts, abandon the group, resize it with gcloud and acquire it again.",
-            object=licensed.address,
+            object=licensed.short_address,
             file="stacks/prod.py",
             line=14,
         ),
@@ -142,7 +142,7 @@ REVIEW = plan(
             "Pool is failing",
             "The controller says: quota exceeded.",
             fix="Raise the quota, then run `nodeplan status`.",
-            object=steady.address,
+            object=steady.short_address,
             file="stacks/prod.py",
             line=7,
         ),
@@ -274,7 +274,7 @@ def saying(text):
         stack=text,
         missing_consent=(text,),
         diagnostics=(
-            Diagnostic(severity="warning", object=holder.address, **words),
+            Diagnostic(severity="warning", object=holder.short_address, **words),
             Diagnostic(severity="error", object=text, file=text, line=1, **words),
         ),
     )

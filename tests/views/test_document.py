@@ -42,7 +42,7 @@ def test_the_schema_refuses_a_wrong_plan():
 
 
 def test_whole_numbers_print_without_a_fraction():
-    assert ".0" not in json_text(to_json(REVIEW)).replace('"1.0"', "")
+    assert ".0" not in json_text(to_json(REVIEW)).replace('"1.1"', "")
 
 
 def test_values_that_json_lacks_become_text():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, TypedDict
 
 from nodeplan.declare.declaration import Built, Declaration, extra_fields
@@ -11,6 +12,7 @@ from nodeplan.declare.redaction import Redactor
 from nodeplan.kinds.pools import stated_size
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
+from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.labels import label_problems
 from nodeplan.model.manifest import Key, Manifest, Unreadable, path_text, peek, steps_of, within
@@ -80,6 +82,9 @@ def placed(item: Built, diagnostics: Iterable[Diagnostic]) -> Iterator[Diagnosti
     sources = item.declaration.sources
     for diagnostic in diagnostics:
         diagnostic = Redactor.of(item).diagnostic(diagnostic)
+        if diagnostic.address and item.declaration.provider:
+            address = Address(Address.parse(diagnostic.address).key, item.declaration.provider)
+            diagnostic = replace(diagnostic, address=str(address))
         if sources and diagnostic.file is None:
             kind = (diagnostic.object or "").partition("/")[0]
             pairs = zip(item.unit.objects, sources, strict=False)

@@ -11,6 +11,7 @@ from typing import Any
 
 from nodeplan.kinds.protocol import Kind, Unit
 from nodeplan.model import marks
+from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import (
     UNKNOWN,
@@ -73,7 +74,8 @@ class Declaration:
         unit, faults = _unit(self.kind, self.name, args, served)
         with suppress(Unreadable):
             faults.extend(self.kind.check_args(unit.key, args, served))
-        problems = [replace(problem, object=str(unit.key)) for problem in problems] + faults
+        where = str(unit.key), str(Address(unit.key))
+        problems = [replace(p, object=where[0], address=where[1]) for p in problems] + faults
         return Built(self, unit, args, self._secret_fields(args, unit, served), tuple(problems))
 
     def _checked_args(self) -> tuple[dict[str, Any], list[Diagnostic]]:

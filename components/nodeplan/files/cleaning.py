@@ -15,6 +15,7 @@ _NOT_DECLARED = frozenset(
     | {"finalizers", "ownerReferences"}
 )
 _WRITTEN_BY_TOOLS = (marks.BOOKKEEPING - {marks.EXTRA_FIELDS}) | {
+    *marks.NOTES,
     marks.PROTECT,
     marks.RETAIN,
     "kubectl.kubernetes.io/last-applied-configuration",

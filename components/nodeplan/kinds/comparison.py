@@ -22,7 +22,7 @@ from nodeplan.model.manifest import (
 )
 from nodeplan.model.marks import listed_paths
 
-_HIDDEN = marks.BOOKKEEPING | {"kubectl.kubernetes.io/last-applied-configuration"}
+_HIDDEN = marks.BOOKKEEPING | marks.NOTES | {"kubectl.kubernetes.io/last-applied-configuration"}
 
 
 def fields(manifest: Manifest) -> dict[Steps, Any]:

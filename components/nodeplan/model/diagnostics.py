@@ -7,6 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from nodeplan.model.address import Address
+from nodeplan.model.manifest import Key, Manifest
+
 Severity = Literal["error", "warning"]
 
 
@@ -20,6 +23,7 @@ class Diagnostic:
     detail: str = ""
     fix: str = ""
     object: str | None = None
+    address: str | None = None
     field: str | None = None
     file: str | None = None
     line: int | None = None
@@ -57,14 +61,17 @@ class Code:
         file: str | None = None,
         line: int | None = None,
     ) -> Diagnostic:
-        """An occurrence. `at` is the manifest or key; its file and line are filled in later."""
+        """An occurrence. `at` is a manifest, key or address; file and line are filled in later."""
+        at = at.key if isinstance(at, Manifest) else at
+        at = Address(at) if isinstance(at, Key) else at
         return Diagnostic(
             severity=self.severity,
             code=self.name,
             summary=self.summary,
             detail=detail,
             fix=fix,
-            object=None if at is None else str(at),
+            object=str(at.key) if isinstance(at, Address) else None if at is None else str(at),
+            address=str(at) if isinstance(at, Address) else None,
             field=field,
             file=file,
             line=line,

@@ -6,6 +6,8 @@ import enum
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Final, TypeVar, overload
@@ -30,7 +32,30 @@ UNDECRYPTED: Final = "nodeplan-undecrypted-secret"
 
 
 class Unreadable(Exception):
-    """A field is unknown or has the wrong type, so what depends on it cannot be judged."""
+    """A field is unknown or has the wrong type, so what depends on it cannot be judged.
+
+    Each one is noted by the enclosing `doubts`, so catching it cannot hide a skipped check.
+    """
+
+    def __init__(self, path: FieldPath) -> None:
+        super().__init__(path)
+        for noted in _DOUBTS.get():
+            noted.append(path if isinstance(path, str) else path_text(path))
+
+
+_DOUBTS: ContextVar[tuple[list[str], ...]] = ContextVar("doubts", default=())
+
+
+@contextmanager
+def doubts() -> Iterator[list[str]]:
+    """Collects the fields that could not be read inside it. One that is not caught ends it."""
+    noted: list[str] = []
+    token = _DOUBTS.set((*_DOUBTS.get(), noted))
+    try:
+        with suppress(Unreadable):
+            yield noted
+    finally:
+        _DOUBTS.reset(token)
 
 
 _PLAIN_STEP = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)

@@ -34,6 +34,13 @@ BOOKKEEPING: Final = frozenset(
 )
 FIELD_MANAGER: Final = "nodeplan"
 
+# Put on live objects alone, under a manager of their own, so that no apply sends or drops them.
+HELD: Final = "nodeplan/held"
+RELEASED: Final = "nodeplan/released"
+
+NOTES: Final = frozenset({HELD, RELEASED})
+NOTES_MANAGER: Final = "nodeplan-notes"
+
 
 def listed_paths(manifest: Manifest, annotation: str) -> Iterable[Steps]:
     """The paths in an annotation: a JSON list or, as people type it, separated by commas."""

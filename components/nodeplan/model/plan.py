@@ -9,7 +9,7 @@ from nodeplan.model.args import Autoscale
 from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.diagnostics import Diagnostic, has_errors
 
-FORMAT_VERSION = "1.0"
+FORMAT_VERSION = "1.1"
 
 Action = Literal["create", "update", "replace", "delete", "adopt", "forget"]
 Impact = Literal["none", "grow", "new-only", "shrink", "roll", "rotate", "recreate", "destroy"]
@@ -47,7 +47,10 @@ class ObjectChange:
     fields: tuple[FieldChange, ...] = ()
     """For `create`, every field; in a rotation, those that differ from the outgoing object."""
     pool: str | None = None
-    """The `address` of the pool that the object is part of."""
+    """The `short_address` of the pool that the object is part of."""
+    address: str | None = None
+    """None for another Pulumi resource."""
+    pool_address: str | None = None
     reason: str = ""
     """Why, where the fields do not say: "deleted outside nodeplan", "replaces large-1a2b3"."""
 
@@ -109,12 +112,31 @@ class Workloads:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Hold:
+    """Why every apply leaves a pool as it is."""
+
+    by: str
+    since: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"held by {self.by} since {self.since}: {self.reason}"
+
+
+@dataclass(frozen=True, kw_only=True)
 class PoolPlan:
     kind: str
     namespace: str | None
     name: str
     """The declared name, which a rotation does not change."""
+    address: str = ""
+    """Empty in a plan of format 1.0."""
     impact: Impact
+    step: int | None = None
+    """Its turn under `nodeplan:maxPoolsAtOnce`, from 1; None if it does not queue."""
+    held: Hold | None = None
+    secret_count: bool = False
+    """Its count is a secret, so its figures are None and the totals leave it out."""
     nodes_replaced: int | None = 0
     before: Capacity
     lowest: Capacity
@@ -133,7 +155,7 @@ class PoolPlan:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
     @property
-    def address(self) -> str:
+    def short_address(self) -> str:
         """As a diagnostic's `object` spells it."""
         return f"{self.kind}/{self.label}"
 

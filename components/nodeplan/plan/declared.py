@@ -240,4 +240,6 @@ def _describe(
         action = "update"
     else:
         return
-    draft.changes.append(object_change(kind, lineage.base, manifest, action, fields, reason))
+    draft.changes.append(
+        object_change(situation, kind, lineage.base, manifest, action, fields, reason)
+    )

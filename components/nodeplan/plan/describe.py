@@ -18,6 +18,7 @@ DELETED_OUTSIDE = "deleted outside nodeplan"
 
 
 def object_change(
+    situation: Situation,
     kind: Kind,
     base: Key,
     manifest: Manifest,
@@ -33,6 +34,8 @@ def object_change(
         action=action,
         fields=tuple(fields),
         pool=str(base) if isinstance(kind, Holder) else None,
+        address=str(situation.address(manifest.key, base)),
+        pool_address=str(situation.address(base)) if isinstance(kind, Holder) else None,
         reason=reason,
     )
 

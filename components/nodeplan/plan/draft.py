@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from nodeplan.kinds.pools import Outcome
 from nodeplan.kinds.protocol import Change
+from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key
 from nodeplan.model.plan import ObjectChange, PoolPlan
@@ -14,6 +15,7 @@ from nodeplan.plan.steps import Step
 
 @dataclass(frozen=True)
 class PlannedPool:
+    address: Address
     plan: PoolPlan
     outcome: Outcome
     names: tuple[str, ...]

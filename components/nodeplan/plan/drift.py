@@ -23,7 +23,9 @@ def drift(situation: Situation) -> list[ObjectChange]:
             live = situation.live.get(manifest.key)
             if live is None or is_terminating(live):
                 changes.append(
-                    object_change(unit.kind, base, manifest, "create", (), DELETED_OUTSIDE)
+                    object_change(
+                        situation, unit.kind, base, manifest, "create", (), DELETED_OUTSIDE
+                    )
                 )
                 continue
             found = compare(unit.kind, manifest, live, manifest, skipped.get(manifest.key, ()))
@@ -31,5 +33,7 @@ def drift(situation: Situation) -> list[ObjectChange]:
             reason = "" if situation.owns(live) else "no longer this stack's"
             if fields or reason:
                 drifted = (replace(field, drifted=True) for field in fields)
-                changes.append(object_change(unit.kind, base, manifest, "update", drifted, reason))
+                changes.append(
+                    object_change(situation, unit.kind, base, manifest, "update", drifted, reason)
+                )
     return changes

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from nodeplan.model import marks
+from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import Objects
@@ -101,6 +102,12 @@ class Situation:
     recorded: Mapping[Key, Recorded]
     snapshot: Snapshot
     settings: Settings
+    providers: Mapping[Key, str] = field(default_factory=dict)
+    """The explicit provider of each object that has one, under its declared name too."""
+
+    def address(self, key: Key, base: Key | None = None) -> Address:
+        """`base` is the declared name of the unit that the object is part of."""
+        return Address(key, self.providers.get(base or key, ""))
 
     @property
     def live(self) -> Objects:

@@ -16,7 +16,7 @@ from nodeplan.kinds.protocol import Change, Difference, Unit
 from nodeplan.kinds.registry import assemble
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error
-from nodeplan.model.manifest import Key, Unreadable, is_known, path_text
+from nodeplan.model.manifest import Key, Manifest, Unreadable, is_known, path_text
 from nodeplan.plan.inputs import Situation, is_terminating
 
 UNKNOWN_ROTATED_FIELD = error("rotation-needs-values", "A rotating pool's name is not known")
@@ -48,7 +48,12 @@ def is_retiring(unit: Unit) -> bool:
 
 
 def base_key(unit: Unit) -> Key:
-    return replace(unit.key, name=unit.primary.annotation(marks.POOL) or unit.key.name)
+    return pool_key(unit.primary)
+
+
+def pool_key(primary: Manifest) -> Key:
+    """Its key under the name that was declared, which a rotation keeps."""
+    return replace(primary.key, name=primary.annotation(marks.POOL) or primary.key.name)
 
 
 def lineages(built: Sequence[Built], situation: Situation) -> list[Lineage]:

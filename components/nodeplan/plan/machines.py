@@ -60,7 +60,9 @@ def planned_pool(
         for old, fate in fates
         if fate == "stay" and isinstance(kind, Pool)
     ]
+    address = situation.address(lineage.base)
     plan = PoolPlan(
+        address=str(address),
         kind=lineage.base.kind,
         namespace=lineage.base.namespace,
         name=lineage.base.name,
@@ -77,7 +79,7 @@ def planned_pool(
     )
     names = (lineage.base.label, *(unit.key.label for unit in lineage.members))
     limit = lineage.item.args.get("max_capacity_loss") if lineage.item else None
-    return PlannedPool(plan, outcome, names, limit)
+    return PlannedPool(address, plan, outcome, names, limit)
 
 
 def _ending(kind: Holder, old: Unit, fate: Fate, scope: Scope) -> Outcome:

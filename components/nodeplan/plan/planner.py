@@ -180,11 +180,15 @@ def _plan_rest_of_state(
         elif live is None:
             draft.to_refresh += [entry.urn] if entry.protected else []
         elif situation.owns(live):
-            draft.changes.append(object_change(kind, base, live, "delete", (), "its pool is gone"))
+            draft.changes.append(
+                object_change(situation, kind, base, live, "delete", (), "its pool is gone")
+            )
         elif not entry.retained:
             owner = live.annotation(marks.OWNER) or "no stack"
             detail = f"The live object belongs to {owner}, so it is dropped and not deleted."
             draft.diagnostics.append(TAKEN_OVER(detail, "Nothing needs doing.", at=key))
-            draft.changes.append(object_change(kind, key, live, "forget", (), "no longer ours"))
+            draft.changes.append(
+                object_change(situation, kind, key, live, "forget", (), "no longer ours")
+            )
             draft.steps.append(Step(writes=(frozen(entry, disowned=True),)))
             draft.unfinished.append(key)

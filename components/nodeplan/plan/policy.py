@@ -97,11 +97,11 @@ def breaches(clusters: Sequence[Sequence[PlannedPool]], settings: Settings) -> I
         if pool.loss_limit is not None:
             if breach := _pool_breach(plan, pool.loss_limit):
                 detail = f"{breach}; its max_capacity_loss is {pool.loss_limit:g}%."
-                yield code(detail, fix, at=plan.address)
+                yield code(detail, fix, at=pool.address)
         elif limit is not None and unsized and (breach := _pool_breach(plan, limit)):
             # Its share of the stack is unknown, so it must keep to the limit by itself.
             detail = f"{breach}, and its size is unknown; the stack's limit is {limit:g}%."
-            yield code(detail, "State its node_size, or pass --override-policy.", at=plan.address)
+            yield code(detail, "State its node_size, or pass --override-policy.", at=pool.address)
     if limit is None:
         return
     governed = [[pool for pool in pools if pool.loss_limit is None] for pools in clusters]

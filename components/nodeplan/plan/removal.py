@@ -86,7 +86,7 @@ def plan_removal(
     def show(action: Action, reason: str = "") -> None:
         for manifest in filter(situation.owns, old.objects):
             draft.changes.append(
-                object_change(old.kind, lineage.base, manifest, action, (), reason)
+                object_change(situation, old.kind, lineage.base, manifest, action, (), reason)
             )
 
     def send(unit: Unit, bookkeeping: dict[str, str | None], *, awaited: bool = False) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error, nearest, warning
 from nodeplan.model.plan import Plan
 from nodeplan.plan.draft import Draft
@@ -63,7 +64,7 @@ def refusals(plan: Plan) -> list[Diagnostic]:
         NEEDS_CONSENT(
             f"This change {pool.headline}. Nothing was applied.",
             f"Pass --allow-destroy, or add {pool.label} to the stack config nodeplan:allowDestroy.",
-            at=pool.address,
+            at=Address.parse(pool.address),
         )
         for pool in plan.pools
         if pool.needs_consent and pool.label in plan.missing_consent

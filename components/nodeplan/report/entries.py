@@ -104,14 +104,14 @@ def report(plan: Plan, *, drift: bool = False) -> Report:
             for warning in warnings.pop(address, ()):
                 yield from _warning_lines(warning)
 
-    parts: dict[str | None, list[ObjectChange]] = {pool.address: [] for pool in plan.pools}
+    parts: dict[str | None, list[ObjectChange]] = {pool.short_address: [] for pool in plan.pools}
     others: list[ObjectChange] = []
     for change in plan.changes:
         parts.get(change.pool, others).append(change)
     entries = [
-        _pool_entry(pool, changes, warnings_about(changes, pool.address))
+        _pool_entry(pool, changes, warnings_about(changes, pool.short_address))
         for pool in plan.pools
-        if (changes := parts[pool.address]) or _moves(pool) or pool.retiring
+        if (changes := parts[pool.short_address]) or _moves(pool) or pool.retiring
     ]
     entries += (_object_entry(change, warnings_about([change]), drift) for change in others)
     entries.sort(key=_rank)

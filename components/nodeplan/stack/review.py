@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.cluster.survey import UNCHECKED, Cluster, Promises
 from nodeplan.declare.checks import placed
 from nodeplan.declare.declaration import Built, Declaration
+from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, has_errors
+from nodeplan.model.manifest import Key
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Plan
 from nodeplan.plan.draft import Draft
 from nodeplan.plan.fingerprint import Fingerprint, fingerprint, merged
 from nodeplan.plan.inputs import Recorded, Settings, Situation, Snapshot
+from nodeplan.plan.lineage import pool_key
 from nodeplan.plan.offline import rendered
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.stack import stack_plan
@@ -147,19 +150,35 @@ class Reviewer:
             if (live := snapshot.objects.get(entry.manifest.key))
             and live.get("metadata.uid") == entry.uid
         }
-        return Situation(recorded | {e.manifest.key: e for e in ours}, snapshot, settings)
+        names = {
+            key: provider_of(entry)
+            for entry in ours
+            for key in (entry.manifest.key, pool_key(entry.manifest))
+        }
+        names |= {item.unit.key: item.declaration.provider for item in built}
+        return Situation(recorded | {e.manifest.key: e for e in ours}, snapshot, settings, names)
 
     def _plan(self, site: Site, promises: Promises, settings: Settings) -> SitePlan:
         served = site.cluster.served if site.cluster else {}
         built = [declaration.build(served) for declaration in site.declarations]
         situation = self.situation(site, built, promises, settings)
         draft = plan_cluster(built, situation)
-        owners = {str(manifest): item for item in built for manifest in item.unit.objects}
-        draft.diagnostics = [
-            next(placed(owners[each.object], [each])) if each.object in owners else each
-            for each in draft.diagnostics
-        ]
+        owners = {manifest.key: item for item in built for manifest in item.unit.objects}
+        draft.diagnostics = [_placed(each, owners, situation) for each in draft.diagnostics]
         return SitePlan(site, built, situation, draft)
+
+
+def _placed(problem: Diagnostic, owners: Mapping[Key, Built], situation: Situation) -> Diagnostic:
+    if problem.address is None:
+        return problem
+    key = Address.parse(problem.address).key
+    if key in owners:
+        return next(placed(owners[key], [problem]))
+    return (
+        replace(problem, address=str(situation.address(key)))
+        if key in situation.providers
+        else problem
+    )
 
 
 def _assumed(provider: str, recorded: Sequence[Recorded]) -> Snapshot:
@@ -182,11 +201,10 @@ def with_admission(review: Review, promises: Promises) -> Review:
         return review
     found: list[Diagnostic] = []
     for each in review.sites:
-        owners = {str(w.manifest): step.item for step in each.draft.steps for w in step.writes}
+        owners = {w.manifest.key: s.item for s in each.draft.steps if s.item for w in s.writes}
         writes = (write for step in each.draft.steps for write in step.writes)
         for problem in each.site.cluster.admission(writes, promises) if each.site.cluster else ():
-            item = owners.get(problem.object or "")
-            found += placed(item, [problem]) if item else [problem]
+            found.append(_placed(problem, owners, each.situation))
     return replace(
         review, plan=replace(review.plan, diagnostics=(*review.plan.diagnostics, *found))
     )
