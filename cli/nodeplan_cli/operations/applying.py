@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.plan.inputs import Options
-from nodeplan.runtime.gate import INTERRUPTED
+from nodeplan.runtime.waiting import INTERRUPTED
 from nodeplan.stack.handoff import Request
 from nodeplan_cli.engine.process import QUICK_PYTHON
 from nodeplan_cli.engine.updates import Operation, Outcome, run_engine

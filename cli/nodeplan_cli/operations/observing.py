@@ -22,8 +22,8 @@ from nodeplan.plan.inputs import Options, Situation
 from nodeplan.plan.lineage import Lineage, base_key, is_retiring
 from nodeplan.plan.machines import planned_pool
 from nodeplan.plan.policy import totals
+from nodeplan.plan.readiness import readiness
 from nodeplan.plan.steps import declared_part
-from nodeplan.runtime.gate import readiness
 from nodeplan.stack.review import Reviewer
 from nodeplan.stack.state import concealed
 from nodeplan_cli.operations.stored import Stored

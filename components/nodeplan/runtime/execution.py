@@ -17,10 +17,11 @@ from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import Key, Manifest, Unreadable
 from nodeplan.model.objects import Objects
 from nodeplan.plan.inputs import Options
+from nodeplan.plan.readiness import readiness
 from nodeplan.plan.steps import Step, frozen
 from nodeplan.runtime import children, sdk
-from nodeplan.runtime.gate import Gate, readiness
 from nodeplan.runtime.member import Member, Result
+from nodeplan.runtime.waiting import Waiter
 from nodeplan.stack.handoff import Waiting
 from nodeplan.stack.review import SitePlan
 from nodeplan.stack.state import provider_of
@@ -54,7 +55,7 @@ class Execution:
         self._members = {member.component: member for member in members}
         self._providers, self._options = providers, options
         self._report, self._stopped = report, stopped
-        self._gates: dict[str, Gate] = {}
+        self._waiters: dict[str, Waiter] = {}
         self._started: dict[tuple[str, Key], asyncio.Task[Result]] = {}
 
     def start(
@@ -150,10 +151,10 @@ class Execution:
             member.result.set_result(result)
         return result
 
-    def _gate(self, site: SitePlan) -> Gate:
+    def _waiter(self, site: SitePlan) -> Waiter:
         cluster = site.site.cluster
         assert cluster is not None
-        return self._gates.setdefault(cluster.uid, Gate(cluster, self._report, self._stopped))
+        return self._waiters.setdefault(cluster.uid, Waiter(cluster, self._report, self._stopped))
 
     async def _unblocked(
         self, manifest: Manifest, unit: Unit, site: SitePlan, timeout: float
@@ -165,7 +166,9 @@ class Execution:
             return READY
 
         if probe(site.situation.live) is not READY:
-            await self._gate(site).until(unit, probe, self._options.timeout or timeout, quiet=True)
+            await self._waiter(site).until(
+                unit, probe, self._options.timeout or timeout, quiet=True
+            )
 
     async def _awaited(
         self,
@@ -195,5 +198,5 @@ class Execution:
 
         # What an untouched unit looked like moments ago will do, if it was ready then.
         if not (unchanged and not step.rotating and probe(live).state == "ready"):
-            live = await self._gate(site).until(unit, probe, self._options.timeout or timeout)
+            live = await self._waiter(site).until(unit, probe, self._options.timeout or timeout)
         return Result(made, outputs_of(unit, live), ready=True)

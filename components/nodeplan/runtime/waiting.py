@@ -12,9 +12,7 @@ from nodeplan.cluster.survey import Cluster
 from nodeplan.declare.redaction import Redactor
 from nodeplan.kinds.protocol import Readiness, Unit
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
-from nodeplan.model.manifest import Unreadable
 from nodeplan.model.objects import Objects
-from nodeplan.plan.inputs import is_terminating
 from nodeplan.stack.handoff import Waiting
 
 FAILED = error("failed", "The controller reports a failure")
@@ -22,17 +20,6 @@ TIMED_OUT = error("timed-out", "Not ready in time")
 INTERRUPTED = error("interrupted", "The run was interrupted")
 
 Probe = Callable[[Objects], Readiness]
-
-
-def readiness(unit: Unit, live: Objects, *, rotating: bool = False) -> Readiness:
-    for manifest in unit.objects:
-        found = live.get(manifest.key)
-        if found is None or is_terminating(found):
-            return Readiness("failed", f"{manifest} was deleted outside nodeplan")
-    try:
-        return unit.kind.readiness(unit, live, rotating=rotating)
-    except Unreadable as field:
-        return Readiness("waiting", f"the field {field} cannot be read")
 
 
 @dataclass(eq=False)
@@ -46,7 +33,7 @@ class _Wait:
     last_seen: str | None = None
 
 
-class Gate:
+class Waiter:
     """It polls, so a dropped watch or a restarted API server costs one round and nothing more."""
 
     def __init__(
