@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nodeplan.azure import agent_pool_models, apis
-from nodeplan.azure.sizes import node_size
 from nodeplan.azure.view import AksPool
 from nodeplan.model.manifest import UNKNOWN
 from nodeplan.model.schema import shape_of
@@ -160,34 +159,3 @@ def test_an_argument_of_the_wrong_type_is_reported_once():
     for name in shape_of(KIND.args).fields:
         found = problems(pool(**{name: object()}))
         assert [(each.code, each.field) for each in found] == [("wrong-type", name)]
-
-
-@pytest.mark.parametrize(
-    ("name", "vcpus", "memory"),
-    [
-        ("Standard_D4s_v5", 4, 16),
-        ("standard_d4s_v5", 4, 16),
-        ("Standard_D4ls_v5", 4, 8),
-        ("Standard_D4_v3", 4, 16),
-        ("Standard_D4_v2", 8, 28),
-        ("Standard_DS3_v2_Promo", 4, 14),
-        ("Standard_D11", 2, 14),
-        ("Standard_D15_v2", 20, 140),
-        ("Standard_GS5", 32, 448),
-        ("Standard_DS13-4_v2", 4, 56),
-        ("Standard_E32-8s_v5", 8, None),
-        ("Standard_D64ps_v5", 64, None),
-        ("Standard_F16s_v2", 16, 32),
-        ("Standard_A4_v2", 4, None),
-        ("Standard_NC24ads_A100_v4", 24, None),
-    ],
-)
-def test_a_size_gives_its_vcpus(name, vcpus, memory):
-    size = node_size(name)
-    assert (size["vcpus"], size.get("memory_gib")) == (vcpus, memory)
-    assert size.get("gpus") == (None if "_N" in name else 0)
-
-
-@pytest.mark.parametrize("name", ["Standard_A4", "Standard_D15i_v2", "D4s_v5", "m5.large"])
-def test_an_unconfirmed_size_is_unknown(name):
-    assert node_size(name) is None

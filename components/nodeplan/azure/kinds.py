@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from nodeplan.azure import arguments, changes, machine_pool, outcomes, readiness, sizes
+from nodeplan.azure import arguments, changes, machine_pool, outcomes, readiness
 from nodeplan.azure.apis import AGENT_POOL, INFRA, MACHINE_POOL, READS, SECRET
 from nodeplan.azure.models import AzureASOManagedMachinePoolArgs
 from nodeplan.azure.names import name_limit
@@ -22,6 +22,7 @@ from nodeplan.azure.view import (
     infra_keys,
     resources,
 )
+from nodeplan.kinds.machine_types import size_of_type
 from nodeplan.kinds.pools import Outcome, Pool, Rollout
 from nodeplan.kinds.protocol import Change, Difference, Readiness, Unit, suffixed
 from nodeplan.model.args import Autoscale, NodeSize
@@ -152,7 +153,7 @@ class MachinePoolKind(Pool):
     def node_size(self, unit: Unit, objects: Objects) -> NodeSize | None:
         pool = AksPool.of(unit)
         name = pool.get("vmSize", str) or pool.reported(objects, "vmSize", str)
-        return sizes.node_size(name) if name else None
+        return size_of_type("azure", name) if name else None
 
     def autoscale(self, unit: Unit) -> Autoscale | None:
         limits = AksPool.of(unit).limits

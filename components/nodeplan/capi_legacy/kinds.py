@@ -22,6 +22,7 @@ from nodeplan.kinds.deployments.deployment import STRATEGY, DeploymentKind, with
 from nodeplan.kinds.deployments.flavour import CLASS, DEPLOYMENT, TEMPLATE
 from nodeplan.kinds.deployments.machine_class import ClassKind
 from nodeplan.kinds.deployments.models import ObjectMeta
+from nodeplan.kinds.deployments.provider_spec import named_size
 from nodeplan.kinds.deployments.secrets import secrets_in
 from nodeplan.kinds.deployments.selectors import SELECTOR, with_selector, without_selector
 from nodeplan.kinds.deployments.size import range_of, sized
@@ -162,7 +163,8 @@ class MachineDeploymentKind(DeploymentKind):
         return resources.stated(machine_class, "capacity")
 
     def node_size(self, unit: Unit, objects: Objects) -> NodeSize | None:
-        return None if unit.primary.get(INLINE) else super().node_size(unit, objects)
+        inline = unit.primary.get(INLINE)
+        return named_size(inline) if inline else super().node_size(unit, objects)
 
 
 def _provider_spec(args: Any) -> Any:

@@ -7,8 +7,8 @@ import re
 from nodeplan.azure.changes import amount, is_older
 from nodeplan.azure.names import derived_name, is_azure_name, name_limit
 from nodeplan.azure.rules.adapters import Found, of_pool
-from nodeplan.azure.sizes import node_size
 from nodeplan.azure.view import REPLICAS, AksPool
+from nodeplan.kinds.machine_types import size_of_type
 from nodeplan.model.diagnostics import error, warning
 from nodeplan.model.manifest import path_text
 from nodeplan.model.mismatches import INVALID_VALUE
@@ -88,7 +88,7 @@ def system_count(pool: AksPool) -> Found:
 def vm_size(pool: AksPool) -> Found:
     if not (size_name := pool.get("vmSize", str)):
         return
-    if (size := node_size(size_name)) is None:
+    if (size := size_of_type("azure", size_name)) is None:
         if not pool.states_size:
             detail = f"Plans show the capacity of {size_name} as unknown."
             fix = "Check the spelling, as in Standard_D8s_v5, or state node_size."

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from nodeplan.kinds.deployments.flavour import CLASS, DEPLOYMENT, TEMPLATE, Flavour
 from nodeplan.kinds.deployments.machine_class import ClassKind
 from nodeplan.kinds.deployments.progress import Counts, progress
+from nodeplan.kinds.deployments.provider_spec import named_size
 from nodeplan.kinds.deployments.quantities import size_of
 from nodeplan.kinds.deployments.selectors import TEMPLATE_LABELS
 from nodeplan.kinds.deployments.size import REPLICAS, range_of
@@ -112,7 +113,11 @@ class DeploymentKind(Pool):
     def node_size(self, unit: Unit, objects: Objects) -> NodeSize | None:
         key = self.flavour.class_of(unit.primary)
         machine_class = objects.get(key) if key else None
-        return size_of(self.capacity(machine_class)) if machine_class else None
+        if machine_class is None:
+            return None
+        return size_of(self.capacity(machine_class)) or named_size(
+            *map(machine_class.get, ("providerSpec", "provider", "nodeTemplate.instanceType"))
+        )
 
     def autoscale(self, unit: Unit) -> Autoscale | None:
         return range_of(unit.primary)

@@ -1,0 +1,72 @@
+"""The size of a cloud's machine type, from machine_types.csv or else from its name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from typing import Literal
+
+from nodeplan.model.args import NodeSize
+
+Cloud = Literal["aws", "azure", "gcp"]
+
+_AZURE = re.compile(r"standard_([a-z]+)(\d{1,4})(?:-(\d{1,4}))?([a-z]*)(?:_(.+))?", re.ASCII)
+_GCP_CUSTOM = re.compile(r"(?:([a-z]\w+)-)?custom-(\d{1,4})-(\d{1,8})(?:-ext)?", re.ASCII)
+
+
+def size_of_type(cloud: Cloud, name: str) -> NodeSize | None:
+    """The cloud is needed because names repeat: OpenStack's m1.large is not Amazon's.
+
+    GPUs that are attached beside the type, as on GCP's N1, are the caller's to add.
+    """
+    name = name.lower().rpartition("/")[2]
+    if size := _listed(cloud, name):
+        return size
+    if cloud == "azure":
+        return _by_azure_name(name.removesuffix("_promo"))
+    if cloud == "gcp" and (custom := _GCP_CUSTOM.fullmatch(name)):
+        size = NodeSize(vcpus=int(custom[2]), memory_gib=_number(int(custom[3]) / 1024))
+        return size if (custom[1] or "").startswith("g") else size | {"gpus": 0}
+    return None
+
+
+def local_disk_gib(vm_size: str) -> int | None:
+    """An Azure size's temporary and NVMe disks together. With NVMe it is up to 5% too high."""
+    row = _table().get(("azure", vm_size.lower()))
+    return int(row[3]) if row else None
+
+
+@cache
+def _table() -> Mapping[tuple[str, str], list[str]]:
+    lines = files(__package__).joinpath("machine_types.csv").read_text("utf-8").splitlines()
+    rows = [line.split(",") for line in lines if not line.startswith("#")]
+    return {(cloud, name): figures for cloud, name, *figures in rows[1:]}
+
+
+def _listed(cloud: Cloud, name: str) -> NodeSize | None:
+    if (row := _table().get((cloud, name))) is None:
+        return None
+    size = NodeSize(vcpus=int(row[0]), memory_gib=_number(float(row[1])))
+    return size | {"gpus": int(row[2])} if row[2] else size
+
+
+def _by_azure_name(name: str) -> NodeSize | None:
+    """A constrained size is its base size with fewer vCPUs; any other gives only its vCPUs."""
+    if (found := _AZURE.fullmatch(name)) is None:
+        return None
+    family, number, usable, _, series = found.groups()
+    size = _listed("azure", name.replace(f"-{usable}", "", 1))
+    if size is None:
+        # In the oldest series the number is a rank.
+        if family in ("a", "d", "ds", "g", "gs") and series in (None, "v2"):
+            return None
+        size = NodeSize(vcpus=int(number))
+        if not family.startswith("n"):
+            size["gpus"] = 0
+    return size | {"vcpus": int(usable)} if usable else size
+
+
+def _number(value: float) -> float:
+    return int(value) if value.is_integer() else value
