@@ -43,4 +43,4 @@ bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
 
 docs: install
-	$(BIN)/python -m nodeplan_cli.reference
+	$(BIN)/python -m scripts.reference

@@ -8,8 +8,8 @@ import pytest
 
 from nodeplan.kinds import registry
 from nodeplan.model.schema import shape_of
-from nodeplan_cli import reference
 from nodeplan_cli.main import cli
+from scripts import reference
 from tests.support.shared import REPOSITORY
 
 PAGES = REPOSITORY / "docs" / "reference"
@@ -20,13 +20,15 @@ def page(name):
 
 
 def test_the_pages_are_what_the_code_gives(tmp_path):
-    subprocess.run([sys.executable, "-m", "nodeplan_cli.reference"], cwd=tmp_path, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "scripts.reference", tmp_path / "docs"], cwd=REPOSITORY, check=True
+    )
     written = {
         file.name: file.read_text(encoding="utf-8") for file in tmp_path.glob("docs/reference/*")
     }
     assert sorted(written) == ["commands.md", "diagnostics.md", "fields.md"]
     stale = [name for name, text in written.items() if page(name) != text]
-    assert not stale, "Run `python -m nodeplan_cli.reference`."
+    assert not stale, "Run `make docs`."
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import click
 
-from nodeplan.declare.declaration import seconds
 from nodeplan.model.args import DURATION
 from nodeplan.model.diagnostics import NodeplanError
+from nodeplan.model.durations import seconds
 from nodeplan_cli.project.layout import Project
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -26,7 +26,7 @@ def _stacks(ctx: click.Context, param: click.Parameter, start: str) -> list[str]
 def _duration(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
     if text is not None and not (re.fullmatch(DURATION.regex, text) and seconds(text)):
         raise click.BadParameter(f"{text!r} is not {DURATION.meaning}.")
-    return seconds(text) if text else None
+    return float(seconds(text)) if text else None
 
 
 def formats(*names: str) -> Callable[[Command], Command]:

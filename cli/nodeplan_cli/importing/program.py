@@ -24,6 +24,7 @@ _DOCSTRING = '"""Machine capacity that existed before this stack took it over.""
 _ROOT = "nodeplan"
 _RESERVED = frozenset(
     {*dir(builtins), *keyword.kwlist, *keyword.softkwlist, *registry.families()}
+    | {registry.package_of(kind).partition(".")[0] for kind in registry.all_kinds()}
     | {_ROOT, "pulumi", "config", "l"}
 )
 _LAST = ("labels", "annotations", "node_size", "extra", "adopt")
@@ -79,6 +80,7 @@ class _Program:
         self.components = components
         self.qualified = qualified
         self.imports: dict[str, set[str]] = {}
+        self.whole = set[str]()
         values = [leaf for item in components.values() for _, leaf in leaves(item.args)]
         self.has_secrets = any(isinstance(value, Secret) for value in values)
         needed = {value for value in values if isinstance(value, Key)}
@@ -92,6 +94,7 @@ class _Program:
         return "\n\n".join(filter(None, blocks)) + "\n"
 
     def import_lines(self) -> Iterator[str]:
+        yield from (f"import {module}" for module in sorted(self.whole))
         if self.has_secrets:
             yield "import pulumi"
         for module, names in sorted(self.imports.items()):
@@ -106,7 +109,11 @@ class _Program:
 
     def imported(self, module: str, name: str) -> str:
         if module in self.qualified:
-            return f"{self.imported(_ROOT, module.rpartition('.')[2])}.{name}"
+            parent, _, last = module.rpartition(".")
+            if parent == _ROOT:
+                return f"{self.imported(_ROOT, last)}.{name}"
+            self.whole.add(module)
+            return f"{module}.{name}"
         self.imports.setdefault(module, set()).add(name)
         return name
 
@@ -117,7 +124,7 @@ class _Program:
             del args["namespace"]
         order = sorted(args, key=lambda name: _argument_order(name, _LAST))
         named = self.keywords(item.kind, shape_of(item.kind.args), {n: args[n] for n in order})
-        component = self.imported(f"{_ROOT}.{item.kind.family}", item.kind.name)
+        component = self.imported(registry.package_of(item.kind), item.kind.name)
         assignment = f"{self.variables[key]} = " if key in self.variables else ""
         return layout.lines(layout.call(component, Text(item.name), named=named), assignment)
 
@@ -151,7 +158,7 @@ class _Program:
 
 def exporter(kind: Kind, model: Any) -> str | None:
     """The package from which users import a model."""
-    for module in (_ROOT, f"{_ROOT}.{kind.family}"):
+    for module in (_ROOT, registry.package_of(kind)):
         if getattr(import_module(module), model.__name__, None) is model:
             return module
     return None

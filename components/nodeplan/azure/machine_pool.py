@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from nodeplan.azure.apis import INFRA, MACHINE_POOL
 from nodeplan.azure.machine_pool_models import Bootstrap, Deletion, MachineSettings
 from nodeplan.azure.view import AKS_SCALER, INFRA_REF, SCALER, VERSION
+from nodeplan.model.durations import go_seconds
 from nodeplan.model.manifest import UNKNOWN, Manifest, assoc, compact, peek
 from nodeplan.model.objects import Served
 from nodeplan.model.schema import from_wire, to_wire
@@ -132,10 +132,6 @@ def _duration(seconds: Any) -> Any:
 
 
 def _seconds(duration: Any) -> int | None:
-    """The length of a duration in whole hours, minutes and seconds."""
-    whole = r"(?:(\d{1,9})h)?(?:(\d{1,9})m)?(?:(\d{1,10})s)?"
-    found = re.fullmatch(whole, duration) if duration and isinstance(duration, str) else None
-    if found is None:
-        return None
-    hours, minutes, seconds = map(int, found.groups("0"))
-    return hours * 3600 + minutes * 60 + seconds
+    """None unless it is a whole number of seconds, which is all that v1beta2 can say."""
+    length = go_seconds(duration)
+    return None if length is None or length % 1 else int(length)

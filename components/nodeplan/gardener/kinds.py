@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any, ClassVar
 
 from nodeplan.gardener import class_rules, deployment_rules, models
-from nodeplan.gardener.durations import canonical_duration
 from nodeplan.gardener.flavour import (
     CLASS_REF,
     GARDENER,
@@ -33,6 +32,7 @@ from nodeplan.kinds.deployments.taints import with_plain_taints
 from nodeplan.kinds.pools import Rollout
 from nodeplan.kinds.protocol import Api, Read, Readiness, Unit
 from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.durations import canonical_duration
 from nodeplan.model.manifest import (
     UNKNOWN,
     Key,
@@ -82,7 +82,7 @@ class MachineClassKind(ClassKind):
     rules = class_rules.RULES
     change_rules = (shared.edit_reaches_others, *class_rules.CHANGE_RULES)
 
-    def build(self, name: str, args: Any, served: Served) -> Sequence[Manifest]:
+    def build(self, name: str, args: models.MachineClassArgs, served: Served) -> Sequence[Manifest]:
         body = to_wire(models.MachineClassBody, args)
         for field in SECRET_REFS:
             if isinstance(body.get(field), dict):
@@ -138,7 +138,9 @@ class MachineDeploymentKind(DeploymentKind):
         "spec.autoPreserveFailedMachineMax": 0,
     }
 
-    def build(self, name: str, args: Any, served: Served) -> Sequence[Manifest]:
+    def build(
+        self, name: str, args: models.MachineDeploymentArgs, served: Served
+    ) -> Sequence[Manifest]:
         machine_class = args["machine_class"]
         reference = {
             "apiGroup": args.get("machine_class_api_group"),

@@ -14,8 +14,9 @@ from nodeplan.kinds.deployments.models import (
     Taint,
 )
 from nodeplan.model.args import CommonArgs, RotatingArgs
+from nodeplan.model.durations import GO_DURATION
 from nodeplan.model.manifest import Key
-from nodeplan.model.schema import Input, Pattern, Range, Wire
+from nodeplan.model.schema import Input, Range, Wire
 
 if TYPE_CHECKING:
     from nodeplan.gardener.components import MachineClass
@@ -24,10 +25,6 @@ if TYPE_CHECKING:
 else:
     MachineClassRef = Key | str
 
-GO_DURATION = Pattern(
-    r"0|(?:(?:\d{1,18}(?:\.\d{0,18})?|\.\d{1,18})(?:ns|us|µs|ms|s|m|h)){1,7}",
-    "a duration such as 90s, 20m or 1h30m",
-)
 Duration = Annotated[Input[str], GO_DURATION]
 
 

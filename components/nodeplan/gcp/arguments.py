@@ -7,16 +7,18 @@ from typing import Any
 
 from nodeplan.gcp.hosts import MIGRATE
 from nodeplan.gcp.identity import DELETION_POLICY, PROJECT, is_kept, template_key
-from nodeplan.gcp.models import GroupFields
+from nodeplan.gcp.models import ComputeNodeGroupArgs, ComputeNodeTemplateArgs, GroupFields
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import UNKNOWN, Key, Manifest, assoc, compact, peek
 from nodeplan.model.schema import from_wire, to_wire
 
+Either = ComputeNodeGroupArgs | ComputeNodeTemplateArgs
+
 CONFLICTING_ARGUMENTS = error("gcp-conflicting-arguments", "Two arguments set the same field")
 
 
-def annotations_for(args: Any) -> dict[str, Any]:
-    keep = args.get("keep_cloud_resource")
+def annotations_for(args: Either) -> dict[str, Any]:
+    keep = peek(args, "keep_cloud_resource")
     policy = UNKNOWN if keep is UNKNOWN else "abandon" if keep else None
     return compact({PROJECT: args.get("project"), DELETION_POLICY: policy})
 
@@ -31,7 +33,7 @@ def common(manifest: Manifest) -> dict[str, Any]:
     )
 
 
-def group_spec(args: Any) -> dict[str, Any]:
+def group_spec(args: ComputeNodeGroupArgs) -> dict[str, Any]:
     spec: dict[str, Any] = to_wire(GroupFields, args)
     size, policy = args.get("size"), spec.get("autoscalingPolicy", {})
     if isinstance(size, Mapping):
@@ -83,7 +85,7 @@ def _template_argument(group: Manifest) -> Any:
     return short if _template_ref(short, group.key.namespace or "") == ref else ref
 
 
-def conflicts(key: Key, args: Any) -> Iterator[Diagnostic]:
+def conflicts(key: Key, args: Either) -> Iterator[Diagnostic]:
     def conflict(field: str, detail: str, fix: str) -> Diagnostic:
         return CONFLICTING_ARGUMENTS(detail, fix, at=key, field=field)
 
@@ -91,7 +93,9 @@ def conflicts(key: Key, args: Any) -> Iterator[Diagnostic]:
     for argument, name in (("project", PROJECT), ("keep_cloud_resource", DELETION_POLICY)):
         given, wanted = peek(args, ("annotations", name)), built.get(name)
         if argument in args and given not in (None, UNKNOWN, wanted) and wanted is not UNKNOWN:
-            detail = f"{argument} is {args[argument]!r}, but the annotation {name} is {given!r}."
+            detail = (
+                f"{argument} is {peek(args, argument)!r}, but the annotation {name} is {given!r}."
+            )
             yield conflict(argument, detail, "Remove the annotation.")
     policy = args.get("autoscaling_policy")
     if isinstance(args.get("size"), Mapping) and isinstance(policy, Mapping):

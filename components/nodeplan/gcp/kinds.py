@@ -76,12 +76,12 @@ class _ConnectorKind(Kind):
         f"To let the object go and keep the resource in GCP, annotate it {DELETION_POLICY}=abandon."
     )
 
-    def _manifest(self, name: str, args: Any, served: Served, spec: Any) -> Manifest:
+    def _manifest(self, name: str, args: arguments.Either, served: Served, spec: Any) -> Manifest:
         version = self.apis[0].api_version(served)
         manifest = Manifest.new(version, self.name, args["namespace"], name, spec=spec)
         return manifest.annotated(arguments.annotations_for(args))
 
-    def check_args(self, key: Key, args: Any, served: Served) -> Iterable[Diagnostic]:
+    def check_args(self, key: Key, args: arguments.Either, served: Served) -> Iterable[Diagnostic]:
         return arguments.conflicts(key, args)
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
@@ -125,7 +125,7 @@ class NodeTemplateKind(_ConnectorKind):
     rules = rules.TEMPLATE_RULES
     change_rules = changes.TEMPLATE_RULES
 
-    def build(self, name: str, args: Any, served: Served) -> Sequence[Manifest]:
+    def build(self, name: str, args: ComputeNodeTemplateArgs, served: Served) -> Sequence[Manifest]:
         return [self._manifest(name, args, served, to_wire(TemplateSpec, args))]
 
     def to_args(self, unit: Unit) -> dict[str, Any]:
@@ -167,7 +167,7 @@ class NodeGroupKind(_ConnectorKind, Pool):
     rules = rules.GROUP_RULES
     change_rules = changes.GROUP_RULES
 
-    def build(self, name: str, args: Any, served: Served) -> Sequence[Manifest]:
+    def build(self, name: str, args: ComputeNodeGroupArgs, served: Served) -> Sequence[Manifest]:
         return [self._manifest(name, args, served, arguments.group_spec(args))]
 
     def to_args(self, unit: Unit) -> dict[str, Any]:

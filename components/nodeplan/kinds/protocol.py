@@ -140,8 +140,8 @@ ChangeRule = Callable[[Change, Scope], Iterable[Diagnostic]]
 Checked: TypeAlias = Any
 """A component's arguments once they are checked. A kind narrows this to its own TypedDict.
 
-`namespace` is filled in, Outputs have their values, a component has become its Key, and any
-argument that may be an Output, or is required, may be UNKNOWN.
+`namespace` is filled in, Outputs have their values, and a component has become its Key. An
+Output with no value yet, a missing required argument and a rejected value are UNKNOWN.
 """
 
 

@@ -29,7 +29,7 @@ from nodeplan.sidero.dialects import (
     entries,
     without_blanks,
 )
-from nodeplan.sidero.models import ClassSpec
+from nodeplan.sidero.models import ClassSpec, ServerClassArgs
 
 INEXPRESSIBLE = error("sidero-inexpressible", "This version of Sidero cannot express the class")
 CONFLICTING_ARGUMENTS = error("sidero-conflicting-arguments", "Two arguments say the same thing")
@@ -53,7 +53,7 @@ def api_version(pin: str | None, served: Served) -> str:
     return f"{SIDERO}/{pin or ('v1alpha1' if sidero and 'v1alpha2' not in sidero else 'v1alpha2')}"
 
 
-def manifest_for(name: str, args: Any, served: Served) -> Manifest:
+def manifest_for(name: str, args: ServerClassArgs, served: Served) -> Manifest:
     version = api_version(args.get("api_version"), served)
     spec = _declared_spec(args)
     try:
@@ -65,7 +65,7 @@ def manifest_for(name: str, args: Any, served: Served) -> Manifest:
     return Manifest.new(version, CLASS, None, name, spec=spec)
 
 
-def refusals(key: Key, args: Any, served: Served) -> Iterator[Diagnostic]:
+def refusals(key: Key, args: ServerClassArgs, served: Served) -> Iterator[Diagnostic]:
     version = api_version(args.get("api_version"), served)
     if "match_labels" in args and peek(args, "selector.match_labels") not in (None, UNKNOWN):
         detail = "Both match_labels and selector give labels."
@@ -103,14 +103,14 @@ def _has_field(version: str, field: str) -> bool:
     return version == CURRENT or field != "strategicPatches"
 
 
-def _declared_spec(args: Any) -> dict[str, Any]:
+def _declared_spec(args: ServerClassArgs) -> dict[str, Any]:
     if "match_labels" in args:
         args = assoc(args, "selector.match_labels", args["match_labels"])
     spec: dict[str, Any] = to_wire(ClassSpec, args)
     return spec
 
 
-def _qualifiers(spec: dict[str, Any], args: Any, served: Served) -> Any:
+def _qualifiers(spec: dict[str, Any], args: ServerClassArgs, served: Served) -> Any:
     version = api_version(args.get("api_version"), served)
     given = spec.get("qualifiers")
     if given is UNKNOWN or (given is None and version != FIRST):
@@ -178,7 +178,9 @@ def _distinct(items: list[Any]) -> list[Any]:
     return [item for index, item in enumerate(items) if item not in items[:index]]
 
 
-def _for_first_dialect(given: dict[str, Any], selector: Any, args: Any) -> dict[str, Any]:
+def _for_first_dialect(
+    given: dict[str, Any], selector: Any, args: ServerClassArgs
+) -> dict[str, Any]:
     # Elsewhere "" is no test at all, so only a class tied to this dialect may test for it.
     blanks = (None,) if args.get("api_version") == FIRST else (None, "")
     for name, fields in ENTRY_FIELDS.items():

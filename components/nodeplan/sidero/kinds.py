@@ -66,10 +66,10 @@ class ServerClassKind(Holder):
     rules = rules.RULES
     change_rules = changes.RULES
 
-    def build(self, name: str, args: Any, served: Served) -> Sequence[Manifest]:
+    def build(self, name: str, args: ServerClassArgs, served: Served) -> Sequence[Manifest]:
         return [arguments.manifest_for(name, args, served)]
 
-    def check_args(self, key: Key, args: Any, served: Served) -> Iterable[Diagnostic]:
+    def check_args(self, key: Key, args: ServerClassArgs, served: Served) -> Iterable[Diagnostic]:
         return arguments.refusals(key, args, served)
 
     def to_args(self, unit: Unit) -> dict[str, Any]:

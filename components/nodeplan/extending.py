@@ -1,0 +1,39 @@
+"""All that a package imports to add a kind; see docs/how-to/add-a-kind.md.
+
+Only `Component` imports Pulumi, and only once it is asked for.
+"""
+
+from typing import TYPE_CHECKING
+
+from nodeplan.kinds.exports import lazily
+from nodeplan.kinds.pools import Holder, Outcome, Pool, Rollout
+from nodeplan.kinds.protocol import (
+    READY,
+    Api,
+    Change,
+    Difference,
+    Kind,
+    Read,
+    Readiness,
+    Reference,
+    Unit,
+    suffixed,
+)
+from nodeplan.model.args import CommonArgs, Count, PoolArgs, RotatingArgs
+from nodeplan.model.capacity import Capacity
+from nodeplan.model.manifest import UNKNOWN, Key, Manifest, Unreadable, dig, peek, within
+from nodeplan.model.objects import Objects, Scope, Served
+from nodeplan.model.schema import Input, Only, Pattern, Range, Wire, from_wire, to_wire
+
+__all__ = [
+    "READY", "UNKNOWN", "Api", "Capacity", "Change", "CommonArgs", "Component", "Count",
+    "Difference", "Holder", "Input", "Key", "Kind", "Manifest", "Objects", "Only", "Outcome",
+    "Pattern", "Pool", "PoolArgs", "Range", "Read", "Readiness", "Reference", "Rollout",
+    "RotatingArgs", "Scope", "Served", "Unit", "Unreadable", "Wire", "dig", "from_wire", "lazily",
+    "peek", "suffixed", "to_wire", "within",
+]  # fmt: skip
+
+if TYPE_CHECKING:
+    from nodeplan.runtime.component import Component
+else:
+    __getattr__ = lazily(__name__, "nodeplan.runtime.component")
