@@ -46,7 +46,7 @@ def _run_program(planned: Planned, reporter: Reporter) -> None:
         del reviewed["state"]
     for number in range(_MOST_PASSES):
         request = Request(options, reviewed, has_state=bool(number or planned.stored.resources))
-        outcome = _run(planned, "up", request, reporter, engine_targets(options))
+        outcome = _run(planned, "up", request, reporter, engine_targets(planned.stored, options))
         if not outcome.unfinished:
             return
         # The first pass has changed the state and the cluster; the program must not have changed.

@@ -25,12 +25,6 @@ from nodeplan_cli.toolchain import Progress
 
 UNGUARDED = error("program-unguarded", "The program no longer uses nodeplan")
 
-_OURS = (
-    "**nodeplan:**",
-    "**pulumi:providers:**",
-    *(f"**kubernetes:{group}/*:{kind}::**" for group, kind in all_apis()),
-)
-
 
 @dataclass(frozen=True)
 class Planned:
@@ -69,9 +63,14 @@ class Planned:
         return any(each.draft.steps for each in self.review.sites)
 
 
-def engine_targets(options: Options) -> Sequence[str]:
+def engine_targets(stored: Stored, options: Options) -> Sequence[str]:
     """Under --target, the program's other resources are among what is left alone."""
-    return _OURS if options.targets else ()
+    if not options.targets:
+        return ()
+    held = (entry.manifest.key for entry in stored.state.objects if entry.cluster)
+    kinds = dict.fromkeys((*all_apis(), *((key.group, key.kind) for key in held)))
+    objects = (f"**kubernetes:{group}/*:{kind}::**" for group, kind in kinds)
+    return "**nodeplan:**", "**pulumi:providers:**", *objects
 
 
 def plan_stack(stored: Stored, options: Options, progress: Progress) -> Planned:
@@ -93,7 +92,7 @@ def plan_with_engine(stored: Stored, options: Options) -> Planned:
     request = Request(options, None, has_state=bool(stored.resources))
     with stored.backend.standing_in(unless=stored.exists):
         outcome = run_engine(
-            stored.backend, "preview", request, Listener(), targets=engine_targets(options)
+            stored.backend, "preview", request, Listener(), targets=engine_targets(stored, options)
         )
     if outcome.interrupted:
         raise KeyboardInterrupt

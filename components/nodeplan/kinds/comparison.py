@@ -112,6 +112,11 @@ def compare(
             result.differences.append(Difference(declared.key, steps, value, None))
         elif held.ours:
             result.lingering[steps] = held.lasting
+    result.differences = [
+        each
+        for each in result.differences
+        if not kind.made_by_admission(each, wanted, found, applied)
+    ]
     return result
 
 

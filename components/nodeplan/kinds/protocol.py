@@ -18,6 +18,8 @@ from nodeplan.model.manifest import FieldPath, Key, Manifest, Steps, compact, wi
 from nodeplan.model.objects import GroupKind, Objects, Scope, Served
 from nodeplan.model.schema import from_wire, shape_of, to_wire
 
+ANY = "*"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Api:
@@ -30,7 +32,7 @@ class Api:
     versions: Mapping[str, Any]
     """For each version, the model of all but apiVersion, kind, metadata and status.
 
-    The first that the cluster serves is used; offline, the first.
+    The first that the cluster serves is used; offline, the first. ANY stands for all.
     """
     controller: str
     """What to install when the CRD is missing."""
@@ -38,6 +40,14 @@ class Api:
     @property
     def group_kind(self) -> GroupKind:
         return self.group, self.kind
+
+    def model(self, version: str) -> Any:
+        """None for a version that nodeplan does not know."""
+        return self.versions.get(version, self.versions.get(ANY))
+
+    def among(self, versions: Sequence[str]) -> list[str]:
+        """Those of the versions that nodeplan knows, the best first."""
+        return [*versions] if ANY in self.versions else [v for v in self.versions if v in versions]
 
     def api_version(self, served: Served, pinned: str | None = None) -> str:
         """`group/version`. A pin may be either that or the bare version."""
@@ -54,6 +64,7 @@ class Read:
 
     group: str
     kind: str
+    """ANY reads nothing, and puts the group in the roles for what `further_reads` will name."""
     purpose: str
     """Completes "could not check ...", for when the identity may not list it."""
     everywhere: bool = False
@@ -159,6 +170,24 @@ class Declaring:
     reads: ClassVar[Sequence[Read]] = ()
     rules: ClassVar[Sequence[Rule]] = ()
     """Checks of a declared unit, offline and online alike. Keep each one small."""
+    opt_in: ClassVar[str | None] = None
+    """The word for `also`. Files, imports and roles leave the kind out until they are given it,
+    and a stack reads its objects only once it has one."""
+
+    def claims(self, group: str, kind: str) -> Api | None:
+        """For an open set of kinds: one that is in nobody's `apis`, and is this component's."""
+        return None
+
+    def is_primary(self, kind: str) -> bool:
+        return kind == self.name
+
+    def primary_api(self, args: Mapping[str, Any]) -> Api:
+        """That of a component's primary object, from arguments that are not yet checked."""
+        return next(api for api in self.apis if self.is_primary(api.kind))
+
+    def further_reads(self, objects: Objects) -> Iterable[Read]:
+        """Kinds that only objects name, such as a Cluster's control plane. They are read last."""
+        return ()
 
     def build(self, name: str, args: Checked, served: Served) -> Sequence[Manifest]:
         """The manifests, primary first. It must not raise.
@@ -193,6 +222,14 @@ class Adopting:
         spec = from_wire(model, unit.primary.get("spec") or {})
         return compact({"namespace": unit.key.namespace, **spec})
 
+    def by_name(self, unit: Unit, target: Key) -> Any:
+        """What `to_args` would give in place of a Key that has no component."""
+        return target.name
+
+    def left_out(self, manifest: Manifest, objects: Objects) -> str | None:
+        """Why files and imports should pass over an object, given those beside it."""
+        return None
+
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         """An object from a file or a cluster, without the fields that controllers write."""
         return manifest, ()
@@ -226,6 +263,13 @@ class Changing:
         """A declared or live object in the form in which equal meanings are equal values."""
         return manifest
 
+    def made_by_admission(
+        self, difference: Difference, declared: Manifest, live: Manifest, applied: Manifest | None
+    ) -> bool:
+        """Whether a difference is only what webhooks made of a write, beyond what `comparable`
+        can foresee. `applied` is what was last sent."""
+        return False
+
     def carry_over(self, declared: Unit, live: Unit) -> Unit:
         """What to send over an existing unit, where leaving a field out would do harm."""
         return declared
@@ -241,6 +285,9 @@ class Changing:
 
 class Rotating(Changing):
     """How does `rotate=True` make a successor, and when may the old unit go?"""
+
+    always_rotates: ClassVar[bool] = False
+    """It takes no `rotate` argument, and behaves as if that were True."""
 
     def rotates_on(self, difference: Difference, change: Change) -> bool:
         """Whether `rotate=True` makes this change under a new name.

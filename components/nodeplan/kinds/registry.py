@@ -6,7 +6,7 @@ A kind that is left out would have its objects deleted unguarded, so any fault h
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -62,7 +62,7 @@ def _family(point: EntryPoint) -> Family:
             raise TypeError(f"{kind!r} is not an instance of Kind.")
         if kind.family != point.name:
             raise ValueError(f"{kind.name} says that its family is {kind.family}.")
-        if all(api.kind != kind.name for api in kind.apis):
+        if not any(kind.is_primary(api.kind) for api in kind.apis):
             raise ValueError(f"{kind.name} has no Api of that kind.")
     return Family(point.name, point.module.rpartition(".")[0] or point.module, kinds)
 
@@ -121,13 +121,41 @@ def component_of(kind: Kind) -> Any:
         raise NodeplanError(BROKEN_FAMILY(f"{failure}.", fix)) from failure
 
 
+def opt_ins() -> tuple[str, ...]:
+    """The words that `also` takes."""
+    return tuple(dict.fromkeys(kind.opt_in for kind in all_kinds() if kind.opt_in))
+
+
+def kinds_with(also: Collection[str] = ()) -> list[Kind]:
+    return [kind for kind in all_kinds() if kind.opt_in is None or kind.opt_in in also]
+
+
+def all_apis(also: Collection[str] = ()) -> Mapping[GroupKind, tuple[Kind, Api]]:
+    """Those that every stack surveys, and those opted into. Look one up with `api_of`."""
+    return _apis(frozenset(also))
+
+
 @cache
-def all_apis() -> Mapping[GroupKind, tuple[Kind, Api]]:
-    return {api.group_kind: (kind, api) for kind in all_kinds() for api in kind.apis}
+def _apis(also: frozenset[str]) -> Mapping[GroupKind, tuple[Kind, Api]]:
+    return {api.group_kind: (kind, api) for kind in kinds_with(also) for api in kind.apis}
+
+
+@cache
+def api_of(group: str, kind: str) -> tuple[Kind, Api] | None:
+    """Whose an object is, among all kinds. One that lists it wins over one that claims it."""
+    claimed = ((each, api) for each in all_kinds() if (api := each.claims(group, kind)))
+    return all_apis(opt_ins()).get((group, kind)) or next(claimed, None)
+
+
+def registered(key: Key) -> tuple[Kind, Api]:
+    """The same for an object that is known to be of one of our kinds."""
+    found = api_of(key.group, key.kind)
+    assert found is not None
+    return found
 
 
 def kind_of(key: Key) -> Kind | None:
-    found = all_apis().get((key.group, key.kind))
+    found = api_of(key.group, key.kind)
     return found[0] if found else None
 
 
@@ -138,7 +166,7 @@ def assemble(manifests: Iterable[Manifest]) -> tuple[list[Unit], list[Manifest]]
     others = []
     for manifest in manifests:
         kind = kind_of(manifest.key)
-        if kind and manifest.key.kind == kind.name:
+        if kind and kind.is_primary(manifest.key.kind):
             by_primary[manifest.key] = [manifest]
             members.append((kind, by_primary[manifest.key]))
         else:

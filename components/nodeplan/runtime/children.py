@@ -8,7 +8,7 @@ import pulumi
 
 from nodeplan import PLUGIN_VERSION
 from nodeplan.declare.redaction import secret_fields
-from nodeplan.kinds.registry import all_apis
+from nodeplan.kinds.registry import registered
 from nodeplan.model import marks
 from nodeplan.model.manifest import UNKNOWN, path_text
 from nodeplan.plan.inputs import DISOWNED_SUFFIX
@@ -33,7 +33,7 @@ def register(
     if write.replaces and pulumi.runtime.is_dry_run():
         # One unknown input skips the preview's dry run, which admission would refuse.
         manifest = manifest.set(_INCARNATION, UNKNOWN)
-    inputs = to_inputs(manifest.body, secret_fields(all_apis()[key.group, key.kind][0], manifest))
+    inputs = to_inputs(manifest.body, secret_fields(registered(key)[0], manifest))
     if primary is not None:
         # A name that depends on the primary makes Pulumi delete the companion before it
         # replaces the primary, which is the order that their controllers need.

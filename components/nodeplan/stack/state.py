@@ -10,7 +10,7 @@ from typing import Any
 from nodeplan import PLUGIN_VERSION
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.declare.redaction import MASK
-from nodeplan.kinds.registry import all_apis
+from nodeplan.kinds.registry import api_of
 from nodeplan.model.manifest import Key, Manifest, peek
 from nodeplan.plan.inputs import DISOWNED_SUFFIX, Recorded
 
@@ -60,10 +60,7 @@ class State:
 
 def _recorded(urn: str, token: str, outputs: Mapping[str, Any]) -> Recorded | None:
     package, _, rest = token.partition(":")
-    if (
-        package != "kubernetes"
-        or (rest.partition("/")[0], rest.rpartition(":")[2]) not in all_apis()
-    ):
+    if package != "kubernetes" or not api_of(rest.partition("/")[0], rest.rpartition(":")[2]):
         return None
     inputs = plain(outputs.get("__inputs"))
     if not isinstance(peek(inputs, "metadata.name"), str):
