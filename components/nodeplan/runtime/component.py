@@ -49,7 +49,7 @@ class Component(pulumi.ComponentResource):
         declaration = self._with_plain_identity(declaration)
         self._key = self._identity(declaration)
 
-        token = f"nodeplan:{self.kind.family}:{self.kind.name}"
+        token = f"nodeplan:{self.kind.family}:{self._key.kind}"
         name = logical_name(self._key, provider_name)
         run.names[token, name] += 1
         # A second one gets another URN, so that our error about it comes before Pulumi's.
@@ -93,7 +93,7 @@ class Component(pulumi.ComponentResource):
     def _identity(self, declaration: Declaration) -> Key:
         if declaration.manifests:
             return declaration.manifests[0].key
-        api = next(api for api in self.kind.apis if api.kind == self.kind.name)
+        api = self.kind.primary_api(declaration.args)
         namespace = str(declaration.args.get("namespace") or DEFAULT_NAMESPACE)
         return Key(api.group, api.kind, namespace if api.namespaced else None, declaration.name)
 

@@ -12,7 +12,7 @@ import pulumi
 from nodeplan.declare.declaration import Declaration
 from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import READY, Readiness, Unit
-from nodeplan.kinds.registry import all_apis
+from nodeplan.kinds.registry import registered
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import Key, Manifest, Unreadable
 from nodeplan.model.objects import Objects
@@ -126,7 +126,7 @@ class Execution:
             # Its successor was not awaited, so the old pool stays as it is.
             writes = tuple(frozen(w.recorded) if w.recorded else w for w in writes)
 
-        kind = all_apis()[step.key.group, step.key.kind][0]
+        kind = registered(step.key)[0]
         timeout = step.item.timeout_seconds if step.item else kind.timeout_seconds
         made: list[pulumi.CustomResource] = []
         written = writes is step.writes
