@@ -4,7 +4,7 @@ export PATH := $(BIN):$(PATH)
 # An editable install has no compiled files, and each command would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo stop install test test-all lint faults bench docs
+.PHONY: demo stop install check test test-all lint faults bench docs
 
 demo: install
 	@scripts/demo.sh
@@ -30,10 +30,16 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+PYTEST = $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+
+# No cache can be made there, so a test that needs the toolchain and does not say so fails at once.
+check: lint
+	NODEPLAN_CACHE_DIR=/dev/null/none $(PYTEST) -m "not (toolchain or slow or thorough)"
+
 test: ONLY = -m "not thorough"
 test test-all: lint
 	$(BIN)/nodeplan setup --sandbox
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ONLY)
+	$(PYTEST) $(ONLY)
 
 faults: .venv/.installed-dev
 	$(BIN)/nodeplan setup --sandbox

@@ -6,6 +6,14 @@ import pytest
 hypothesis.settings.register_profile("nodeplan", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("nodeplan")
 
+CLUSTERS = {"sandbox", "elsewhere", "bare", "bare_older"}
+RUN_PROGRAMS = {"e2e", "conformance", "toolchain"}
+
+
+def pytest_itemcollected(item):
+    if CLUSTERS & set(item.fixturenames) or item.path.parent.name in RUN_PROGRAMS:
+        item.add_marker("toolchain")
+
 
 @pytest.fixture(scope="session")
 def sandbox(tmp_path_factory):
@@ -13,6 +21,15 @@ def sandbox(tmp_path_factory):
     from tests.support import clusters
 
     with clusters.running(tmp_path_factory.mktemp("sandbox")) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def elsewhere(tmp_path_factory):
+    """A second cluster: the generated CRDs, with no admission, conversion or controllers."""
+    from tests.support import clusters
+
+    with clusters.running(tmp_path_factory.mktemp("elsewhere"), controllers=False) as cluster:
         yield cluster
 
 

@@ -9,10 +9,10 @@ import pytest
 import yaml
 
 from nodeplan.plan.inputs import Options
+from nodeplan.stack.config_files import read_config
 from nodeplan.stack.configuration import settings_of
 from nodeplan.testing import declare
 from nodeplan_cli.main import cli
-from nodeplan_cli.project.config import read_config
 from nodeplan_cli.project.layout import Project
 from tests.support.docs import CHECKOUT, PAGES, blocks
 

@@ -5,8 +5,8 @@ import os
 import pytest
 
 from nodeplan.model.diagnostics import NodeplanError
+from nodeplan.stack.config_files import read_config
 from nodeplan_cli.project import layout
-from nodeplan_cli.project.config import read_config
 from nodeplan_cli.project.environment import cluster_variables
 from tests.support.projects import Project
 

@@ -12,7 +12,7 @@ def project(tmp_path, sandbox, namespace):
     return Project(tmp_path / "fleet", sandbox, namespace)
 
 
-@pytest.fixture(params=[pytest.param("nodeplan", marks=pytest.mark.thorough), "pulumi"])
+@pytest.fixture(params=["nodeplan", "pulumi"])
 def apply(request, project):
     """Applies the project, through either front door. `refused=True` expects a failure."""
 

@@ -57,7 +57,6 @@ def config_map(data):
     """
 
 
-@pytest.mark.thorough
 def test_other_resources_are_planned_and_outputs_flow_both_ways(project):
     labelled = machine_class(labels={"notes": Code("notes.metadata.uid")})
     project.write(template(), group(), config_map("{'link': n2.self_link}"), labelled)

@@ -1,7 +1,5 @@
 """Losing machines needs consent, and some things are kept whatever is consented to."""
 
-import pytest
-
 from tests.e2e import fleets
 from tests.e2e.fleets import PROTECT, RETAIN, aks, group, lost, objects, ready, template, uids
 from tests.support.projects import Project, actions, codes, pool
@@ -27,7 +25,6 @@ def test_a_replacement_applies_nothing_without_consent(project, apply):
     assert codes(plan) == ["unused-consent"] * 2
 
 
-@pytest.mark.thorough
 def test_the_limit_on_capacity_loss_holds_until_it_is_overridden(project):
     project.configure({"nodeplan:maxCapacityLoss": 25})
     project.write(aks(size=4))
@@ -60,7 +57,6 @@ def test_emptying_the_program_needs_consent_and_protect_outranks_it(project):
     assert ready(project) == {"hosts": 2}
 
 
-@pytest.mark.thorough
 def test_objects_move_between_stacks_with_no_machine_lost(project, tmp_path):
     project.write(aks(opts=RETAIN))
     project.apply()

@@ -64,13 +64,13 @@ def test_what_is_not_ours_is_not_taken(project, apply, tmp_path):
     assert len(owners) == 2
 
 
-def test_a_stack_keeps_to_its_cluster_until_it_is_rebound(project, bare):
+def test_a_stack_keeps_to_its_cluster_until_it_is_rebound(project, elsewhere):
     project.write(template(), group())
     project.apply()
     at_home = uids(project)
 
-    bare.new_namespace(project.namespace)
-    project.env["KUBECONFIG"] = str(bare.kubeconfig)
+    elsewhere.new_namespace(project.namespace)
+    project.env["KUBECONFIG"] = str(elsewhere.kubeconfig)
     assert codes(project.plan(code=1), "error") == ["wrong-cluster"]
     assert "not the stack's cluster" in project.up(code="failure").text
     assert "[not-moved]" in project.nodeplan("rebind", "--yes", code=1).err
@@ -79,11 +79,11 @@ def test_a_stack_keeps_to_its_cluster_until_it_is_rebound(project, bare):
     for name, each in objects(project).items():
         kept = {key: each["metadata"][key] for key in ("name", "namespace", "annotations")}
         copy = {"apiVersion": each["apiVersion"], "kind": each["kind"], "metadata": kept}
-        moved[name] = bare.create(copy | {"spec": each["spec"]}, manager="clusterctl")
+        moved[name] = elsewhere.create(copy | {"spec": each["spec"]}, manager="clusterctl")
     project.nodeplan("rebind", "--yes", "--no-wait")
     assert project.plan("--detailed-exitcode")["changes"] == []
     for each in moved.values():
-        now = bare.get(
+        now = elsewhere.get(
             each["apiVersion"], each["kind"], each["metadata"]["name"], project.namespace
         )
         assert (now["metadata"]["uid"], now["spec"]) == (each["metadata"]["uid"], each["spec"])

@@ -2,8 +2,6 @@
 
 import shutil
 
-import pytest
-
 from tests.e2e import fleets
 from tests.e2e.fleets import RETAIN, Code, aks, group, lost, objects, ready, template, uids
 from tests.support.clusters import eventually
@@ -20,7 +18,6 @@ def provider(name="management", aliases=(), **settings):
     """
 
 
-@pytest.mark.thorough
 def test_a_refresh_changes_no_plan(project):
     scaled = aks(size=Code("Autoscale(min=1, max=5)"))
     project.write(template(), group(), scaled)
@@ -37,7 +34,6 @@ def test_a_refresh_changes_no_plan(project):
     assert uids(project) == before and ready(project) == {"batch": 3, "hosts": 2}
 
 
-@pytest.mark.thorough
 def test_protect_stops_a_replacement_that_is_asked_of_the_engine(project):
     project.write(aks(opts=fleets.PROTECT))
     project.up()
@@ -51,7 +47,6 @@ def test_protect_stops_a_replacement_that_is_asked_of_the_engine(project):
     assert uids(project) == before and not lost(project)
 
 
-@pytest.mark.thorough
 def test_an_object_changes_provider_only_by_forget_and_adopt(project):
     project.write(template())
     project.apply()
@@ -98,7 +93,6 @@ def test_a_provider_may_be_renamed_and_edited_but_not_replaced(project, tmp_path
     assert uids(project) == before and project.plan("--detailed-exitcode")["changes"] == []
 
 
-@pytest.mark.thorough
 def test_the_default_providers_identifier_must_not_change(project):
     project.write(template())
     project.apply()
@@ -109,7 +103,6 @@ def test_the_default_providers_identifier_must_not_change(project):
     assert uids(project) == before
 
 
-@pytest.mark.thorough
 def test_a_plain_custom_resource_becomes_a_component(project):
     api_version, kind = fleets.TEMPLATE
     annotations = {"cnrm.cloud.google.com/project-id": project.namespace}
@@ -136,7 +129,6 @@ def test_a_plain_custom_resource_becomes_a_component(project):
     assert uids(project) == before and project.plan("--detailed-exitcode")["changes"] == []
 
 
-@pytest.mark.thorough
 def test_a_rotation_that_is_not_awaited_keeps_the_old_pool(project):
     project.write(aks(rotate=True))
     project.apply()

@@ -3,8 +3,6 @@
 import json
 import subprocess
 
-import pytest
-
 from nodeplan_cli.engine.janitor import end_session
 from tests.e2e import fleets
 from tests.e2e.fleets import aks, group, lost, objects, ready, template, uids
@@ -47,7 +45,6 @@ def test_unlock_refuses_a_live_holder_and_clears_a_dead_one(project):
     assert ready(project) == {"batch": 2} and len(objects(project)) == 3
 
 
-@pytest.mark.thorough
 def test_a_held_deletion_is_explained_and_no_finalizer_is_stripped(project):
     project.write(template(), group())
     project.apply()

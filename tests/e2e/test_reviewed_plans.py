@@ -4,8 +4,6 @@ import json
 import os
 import pty
 
-import pytest
-
 from tests.e2e import fleets
 from tests.e2e.fleets import Code, deployment, generations, machine_class, ready
 from tests.support.clusters import eventually
@@ -18,7 +16,7 @@ def fleet(size):
     return machine_class(), deployment(size=size), deployment("scaled", size=RANGE)
 
 
-def test_a_saved_plan_is_refused_once_anything_under_it_has_changed(project, bare):
+def test_a_saved_plan_is_refused_once_anything_under_it_has_changed(project, elsewhere):
     cluster, namespace = project.cluster, project.namespace
     project.write(*fleet(2))
     project.apply()
@@ -40,8 +38,8 @@ def test_a_saved_plan_is_refused_once_anything_under_it_has_changed(project, bar
     assert f"Live objects have changed: MachineDeployment/{namespace}/web" in refusal()
     cluster.patch(*fleets.DEPLOYMENT, "web", {"spec": {"replicas": 2}}, namespace)
 
-    bare.new_namespace(namespace)
-    assert "not the stack's cluster" in refusal(env={"KUBECONFIG": str(bare.kubeconfig)})
+    elsewhere.new_namespace(namespace)
+    assert "not the stack's cluster" in refusal(env={"KUBECONFIG": str(elsewhere.kubeconfig)})
 
     cluster.autoscale(namespace, "scaled", 4)
     eventually(lambda: ready(project) == {"web": 2, "scaled": 4})
@@ -65,7 +63,6 @@ def answering(project, answer, meanwhile=lambda: None):
     return process.returncode, said
 
 
-@pytest.mark.thorough
 def test_a_change_between_question_and_answer_is_refused(project):
     project.write(machine_class(), deployment())
     code, said = answering(project, b"\n")

@@ -5,6 +5,7 @@ import pytest
 from nodeplan.declare.checks import check_offline
 from nodeplan.files import load
 from tests.models import upstream
+from tests.support.shared import shared
 
 NOTHING = (0, {"no-known-objects"})
 VERDICTS = {
@@ -75,5 +76,8 @@ def test_variables_left_in_are_reported_on_their_lines(name):
 
 @pytest.mark.parametrize("prefix", ["basic", "gke"])
 def test_a_group_finds_its_template_in_another_file(prefix):
-    files = [upstream.ROOT / f"gcp/{prefix}-{part}.yaml" for part in ("nodegroup", "nodetemplate")]
+    files = [
+        shared(upstream.ROOT / f"gcp/{prefix}-{part}.yaml")
+        for part in ("nodegroup", "nodetemplate")
+    ]
     assert diagnostics(load(files)) == []

@@ -4,9 +4,9 @@ import io
 import re
 
 from nodeplan.files import load
-from tests.support.shared import shared
+from tests.support.shared import SHARED, shared
 
-ROOT = shared("upstream/manifests")
+ROOT = SHARED / "upstream/manifests"
 FILES = sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("*/*.yaml"))
 INVALID = "sidero/serverclass-v1alpha2-sample-invalid.yaml"
 VARIABLES = {
@@ -17,7 +17,7 @@ VARIABLES = {
 
 
 def loaded(name, *, substitute=True):
-    text = (ROOT / name).read_text()
+    text = shared(ROOT / name).read_text()
     if substitute:
         variable = r"\$\{(\w+)(?::=([^}]*))?\}"
         text = re.sub(variable, lambda found: found[2] or VARIABLES.get(found[1], "demo"), text)

@@ -7,13 +7,13 @@ import json
 import click
 
 from nodeplan.model.diagnostics import NodeplanError, error, nearest
+from nodeplan.stack.config_files import read_config
 from nodeplan.stack.review import Evaluation
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.operations import observing
 from nodeplan_cli.operations.program import offline_evaluation
 from nodeplan_cli.operations.selection import selections
 from nodeplan_cli.operations.stored import Stored
-from nodeplan_cli.project.config import read_config
 from nodeplan_cli.project.layout import Project
 from nodeplan_cli.project.stack import Stack
 from nodeplan_cli.views.plain import json_text, printable

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from nodeplan.model.diagnostics import NodeplanError
+from nodeplan.stack.config_files import Config, stack_document
 from nodeplan_cli.engine import locks
 from nodeplan_cli.engine.failures import engine_failure
 from nodeplan_cli.engine.process import Finished, Pulumi
-from nodeplan_cli.project.config import Config, stack_document
 from nodeplan_cli.project.stack import Stack
 from nodeplan_cli.toolchain import Progress
 

@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 from nodeplan.declare.redaction import Redactor
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, warning
 from nodeplan.model.manifest import UNDECRYPTED
+from nodeplan.stack.config_files import Config
 from nodeplan.stack.review import Evaluation
 from nodeplan_cli.engine.failures import PROGRAM_FAILED, program_failure
-from nodeplan_cli.project.config import Config
 from nodeplan_cli.project.stack import Stack
 from nodeplan_cli.toolchain import Progress
 
@@ -37,8 +37,7 @@ def run_program(stack: Stack, config: Config, progress: Progress) -> ProgramRun:
     from nodeplan.runtime.collection import collect
 
     sdk.drop_overheads()
-    program = stack.project.program
-    main = program / "__main__.py" if program.is_dir() else program
+    main = stack.project.main
     if not main.is_file():
         raise NodeplanError(PROGRAM_FAILED(f"There is no {main}.", "`nodeplan init` writes one."))
     sys.path.insert(0, str(main.parent))

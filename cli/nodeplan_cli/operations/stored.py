@@ -8,11 +8,11 @@ from typing import Any
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.plan.inputs import Options, Settings
+from nodeplan.stack.config_files import Config, read_config
 from nodeplan.stack.configuration import default_connection, settings_of
 from nodeplan.stack.review import Evaluation
 from nodeplan.stack.state import State
 from nodeplan_cli.engine.backend import Backend
-from nodeplan_cli.project.config import Config, read_config
 from nodeplan_cli.project.stack import Stack
 from nodeplan_cli.toolchain import Progress
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from nodeplan.model.manifest import peek
-from nodeplan_cli.project.config import read_config, stack_document
+from nodeplan.stack.config_files import read_config, stack_document
 from nodeplan_cli.project.layout import (
     LOCAL_BACKEND,
     LOCAL_FOLDER,

@@ -14,8 +14,8 @@ from typing import Literal
 import nodeplan
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import peek
+from nodeplan.stack.documents import read_document
 from nodeplan_cli import workflows
-from nodeplan_cli.project.documents import read_document
 from nodeplan_cli.project.environment import write_passphrase
 from nodeplan_cli.project.layout import LOCAL_BACKEND, LOCAL_FOLDER, Project
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,12 +16,8 @@ from nodeplan.plan.inputs import Options, Recorded, Settings, Situation, Snapsho
 from nodeplan.plan.offline import rendered
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.stack import stack_plan
-from nodeplan.runtime.collection import collect
-from nodeplan.stack.configuration import settings_of
 from nodeplan.stack.review import Evaluation
-
-Program = Callable[[], object]
-_PROJECT = "project"
+from nodeplan.testing.programs import Program, evaluate
 
 
 @dataclass(frozen=True)
@@ -51,8 +46,11 @@ class Declared:
 def declare(
     program: Program, *, config: Mapping[str, Any] | None = None, stack: str = "test"
 ) -> Declared:
-    """Runs a function that creates components. A config key with no ":" is the project's."""
-    evaluation = _evaluate(program, _config(config), stack)
+    """Runs a `Stack`, or a function that creates components.
+
+    A config key with no ":" is the project's.
+    """
+    evaluation, _ = evaluate(program, config, stack, Options())
     units, problems = rendered(list(evaluation.declarations))
     manifests = [manifest.body for _, unit in units for manifest in unit.objects]
     return Declared(manifests, [*evaluation.diagnostics, *problems])
@@ -72,10 +70,10 @@ def plan_between(
     `live` adds objects to that cluster, such as Servers. One with the name of an applied object
     is merged into it, to give it a status or a change made by hand.
     """
-    values = _config(config)
-    settings, _ = settings_of(_PROJECT, stack, values, Options(allow_destroy=allow_destroy))
+    options = Options(allow_destroy=allow_destroy)
     extra = {manifest.key: manifest for manifest in (Manifest(dict(body)) for body in live)}
-    first, _ = _draft(before, values, {}, (), settings)
+    evaluation, settings = evaluate(before, config, stack, options)
+    first = _draft(evaluation, {}, (), settings)
     if errors := [each for each in first.diagnostics if each.severity == "error"]:
         raise NodeplanError(*errors)
     applied = {w.manifest.key: w.manifest for step in first.steps for w in step.writes}
@@ -84,18 +82,17 @@ def plan_between(
         for key, manifest in extra.items()
     }
     recorded = {key: Recorded(str(key), manifest, None) for key, manifest in applied.items()}
-    draft, evaluation = _draft(after, values, recorded, objects.values(), settings)
+    evaluation, settings = evaluate(after, config, stack, options)
+    draft = _draft(evaluation, recorded, objects.values(), settings)
     return stack_plan([draft], settings, evaluation.diagnostics)
 
 
 def _draft(
-    program: Program | None,
-    config: Mapping[str, str],
+    evaluation: Evaluation,
     recorded: Mapping[Key, Recorded],
     live: Iterable[Manifest],
     settings: Settings,
-) -> tuple[Draft, Evaluation]:
-    evaluation = _evaluate(program, config, settings.stack) if program else Evaluation()
+) -> Draft:
     manifests = list(live)
     served: dict[tuple[str, str], list[str]] = {}
     for manifest in manifests:
@@ -104,26 +101,10 @@ def _draft(
     objects = Objects(manifests, served=served, listed={*served, *(all_apis() if recorded else ())})
     snapshot = Snapshot(uid="test", description="the test cluster", objects=objects)
     built = [declaration.build({}) for declaration in evaluation.declarations]
-    return plan_cluster(built, Situation(recorded, snapshot, settings)), evaluation
+    return plan_cluster(built, Situation(recorded, snapshot, settings))
 
 
 def _merged(base: Any, over: Any) -> Any:
     if isinstance(base, dict) and isinstance(over, dict):
         return base | {name: _merged(base.get(name), value) for name, value in over.items()}
     return over
-
-
-def _config(given: Mapping[str, Any] | None) -> dict[str, str]:
-    return {
-        key if ":" in key else f"{_PROJECT}:{key}": value
-        if isinstance(value, str)
-        else json.dumps(value)
-        for key, value in (given or {}).items()
-    }
-
-
-def _evaluate(program: Program, config: Mapping[str, str], stack: str) -> Evaluation:
-    collected = collect(program, project=_PROJECT, stack_name=stack, config=config)
-    if collected.failure:
-        raise collected.failure
-    return collected.evaluation

@@ -1,0 +1,83 @@
+"""A Pulumi project's files: its name, its program and its stacks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from nodeplan.model.diagnostics import NodeplanError, error, nearest
+from nodeplan.model.manifest import peek
+from nodeplan.stack.documents import INVALID_PROJECT, read_document
+
+NO_PROJECT = error("no-project", "This is not a project")
+UNKNOWN_STACK = error("unknown-stack", "No such stack")
+
+_PROJECT_FILES = ("Pulumi.yaml", "Pulumi.yml")
+
+
+@dataclass(frozen=True)
+class ProjectFiles:
+    file: Path
+    settings: dict[str, Any]
+
+    @classmethod
+    def around(cls, folder: Path = Path()) -> Self | None:
+        """The project that a folder lies in."""
+        folders = (folder.resolve(), *folder.resolve().parents)
+        files = (each / name for each in folders for name in _PROJECT_FILES)
+        file = next((each for each in files if each.is_file()), None)
+        if file is None:
+            return None
+        settings = read_document(file)
+        runtime = peek(settings, "runtime.name") or settings.get("runtime")
+        if not settings.get("name") or runtime != "python":
+            fix = "Give it a name, and `runtime: python`."
+            detail = "It does not describe a Python project."
+            raise NodeplanError(INVALID_PROJECT(detail, fix, file=str(file)))
+        return cls(file, settings)
+
+    @classmethod
+    def find(cls, folder: Path = Path()) -> Self:
+        if project := cls.around(folder):
+            return project
+        detail = f"There is no Pulumi.yaml in {folder.resolve()} or above it."
+        raise NodeplanError(NO_PROJECT(detail, "Go to a project, or run `nodeplan init`."))
+
+    @property
+    def root(self) -> Path:
+        return self.file.parent
+
+    @property
+    def name(self) -> str:
+        return str(self.settings["name"])
+
+    @property
+    def program(self) -> Path:
+        """The file, or the folder with `__main__.py`, that Pulumi runs."""
+        return self.root / str(self.settings.get("main") or ".")
+
+    @property
+    def main(self) -> Path:
+        return self.program / "__main__.py" if self.program.is_dir() else self.program
+
+    def config_file(self, stack: str) -> Path:
+        folder = self.root / str(self.settings.get("stackConfigDir") or ".")
+        return folder / f"Pulumi.{stack}{self.file.suffix}"
+
+    @property
+    def stacks(self) -> list[str]:
+        """Those that have a config file."""
+        pattern = self.config_file("*")
+        return sorted(
+            file.stem.removeprefix("Pulumi.") for file in pattern.parent.glob(pattern.name)
+        )
+
+    def defines(self, stack: str) -> bool:
+        return stack in self.stacks or (self.root / "stacks" / f"{stack}.py").is_file()
+
+    def unknown_stack(self, stack: str) -> NodeplanError:
+        guess = nearest(stack, self.stacks)
+        detail = f"{self.name} has no stack {stack}; it has: {', '.join(self.stacks) or 'none'}."
+        fix = f"Did you mean {guess}?" if guess else f"Add it: `nodeplan init --stack {stack}`."
+        return NodeplanError(UNKNOWN_STACK(detail, fix))
