@@ -98,7 +98,10 @@ def test_sound_pools_pass(args):
         (SPOT | {"spot_max_price": 0}, "error aks-spot-price spotMaxPrice"),
         (SPOT | {"spot_max_price": 0.123456}, "error aks-spot-price spotMaxPrice"),
         ({"spot_max_price": 1}, "error aks-needs-spot spotMaxPrice"),
-        ({"scale_set_eviction_policy": "Delete"}, "error aks-needs-spot scaleSetEvictionPolicy"),
+        (
+            {"scale_set_eviction_policy": "Deallocate"},
+            "error aks-needs-spot scaleSetEvictionPolicy",
+        ),
         ({"size": {"min": 3, "max": 2}}, "error aks-autoscaling-bounds minCount"),
         ({"size": {"min": 0, "max": 1001}}, "error invalid-value maxCount"),
         ({"size": {"min": 0, "max": 0}}, "warning aks-never-scales-up maxCount"),
@@ -126,7 +129,11 @@ def test_sound_pools_pass(args):
             "error aks-conflicting-settings linuxOSConfig",
         ),
         (
-            {"scale_down_mode": "Deallocate", "os_disk_type": "Ephemeral"},
+            {
+                "scale_down_mode": "Deallocate",
+                "vm_size": "Standard_D8ds_v5",
+                "os_disk_type": "Ephemeral",
+            },
             "error aks-conflicting-settings scaleDownMode",
         ),
         (PREFIX, "error aks-conflicting-settings nodePublicIPPrefixReference"),

@@ -9,7 +9,7 @@ from nodeplan.azure import machine_pool
 from nodeplan.azure.agent_pool_models import AgentPoolSettings, Owner
 from nodeplan.azure.apis import AGENT_POOL, INFRA, MACHINE_POOL, agent_pool_version
 from nodeplan.azure.names import derived_name, name_limit
-from nodeplan.azure.view import CREDENTIAL, DETACH, POLICY, VERSION, AksPool, resources
+from nodeplan.azure.view import CREDENTIAL, DETACH, POLICY, ROTATE_ON, VERSION, AksPool, resources
 from nodeplan.model.args import Autoscale
 from nodeplan.model.manifest import UNKNOWN, Manifest, compact, peek, steps_of
 from nodeplan.model.mismatches import mismatches
@@ -29,6 +29,7 @@ def build(name: str, args: Mapping[str, Any], served: Served) -> list[Manifest]:
     infra = Manifest.new(
         api_version, INFRA.kind, args["namespace"], name, spec={"resources": embedded}
     )
+    infra = infra.set(ROTATE_ON, "version" if args.get("rotate_on_version") is True else None)
     return [infra, machine_pool.build(infra, args, served)]
 
 
@@ -120,6 +121,8 @@ def to_args(pool: AksPool) -> dict[str, Any]:
         "other_resources": others or None,
         "agent_pool_api_version": _unless(pool.agent_pool_version, agent_pool_version(spec, {})),
     }
+    if pool.rotates_on_version:
+        args |= {"rotate": True, "rotate_on_version": True}
     if pool.infra.api_version != INFRA.api_version({}):
         args["api_version"] = pool.infra.version
     if companion and companion.api_version != MACHINE_POOL.api_version({}):

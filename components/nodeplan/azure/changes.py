@@ -9,10 +9,10 @@ from contextlib import suppress
 from typing import Any
 
 from nodeplan.azure.apis import INFRA
-from nodeplan.azure.view import AksPool
+from nodeplan.azure.view import VERSION, AksPool, has_failed
 from nodeplan.kinds.pools import Rollout
 from nodeplan.kinds.protocol import Change, Difference
-from nodeplan.model.manifest import Steps, Unreadable, leaves, peek, steps_of
+from nodeplan.model.manifest import Key, Steps, Unreadable, leaves, path_text, peek, steps_of
 from nodeplan.model.objects import Objects
 
 # These two sets decide what a rotated name's hash covers: a change to them renames users' pools.
@@ -169,14 +169,65 @@ def _replaces(
 
 
 def _is_in_effect(field: Steps, old: AksPool, new: AksPool, live: Objects) -> bool:
-    """Whether a field is newly set to the value that Azure already reports for it."""
+    """Whether Azure already has what the field now asks for, whatever the last spec said."""
+    if str(field[0]).endswith("Reference") and (wanted := _arm_id(field, new, live)):
+        return wanted == (reported_value(field, old, live) or _arm_id(field, old, live))
     agent_pool = live.get(old.agent_pool_key)
-    if agent_pool is None or peek(old.embedded, ("spec", *field)) is not None:
+    if agent_pool is None or field[0] == "owner":
         return False
-    name = str(field[0])
-    is_id = field[1:] == ("armId",) and name.endswith("Reference")
-    reported = agent_pool.get(("status", *((name.replace("Reference", "ID"),) if is_id else field)))
-    return reported is not None and meaning(field, reported) == _value(new, field)
+    refused = has_failed(agent_pool) and agent_pool.get("status.provisioningState") is not None
+    was_set = peek(old.embedded, ("spec", *field)) is not None
+    # The status lags behind a change that Azure may be making.
+    if was_set and not refused and not _fixed_at_creation(field, old, new):
+        return False
+    reported = reported_value(field, old, live)
+    if peek(new.embedded, ("spec", *field)) is not None:
+        return _value(new, field) == (meaning(field, None) if reported is None else reported) and (
+            refused or reported is not None
+        )
+    # Taking out a field that never took effect leaves the pool as it is.
+    is_reference = str(field[0]).endswith("Reference")
+    return refused and (reported is None or (not is_reference and reported != _value(old, field)))
+
+
+def reported_value(field: Steps, pool: AksPool, live: Objects) -> Any:
+    """What Azure says of a field of the spec, in the form of `meaning`; None if nothing."""
+    agent_pool, name = live.get(pool.agent_pool_key), str(field[0])
+    if agent_pool is None:
+        return None
+    if name.endswith("Reference"):
+        arm_id = agent_pool.get(("status", name.replace("Reference", "ID")), str)
+        return arm_id and arm_id.lower()
+    reported = agent_pool.get(("status", *field))
+    return None if reported is None else meaning(field, reported)
+
+
+def _arm_id(field: Steps, pool: AksPool, live: Objects) -> str | None:
+    """The resource that a reference stands for, whether it gives an ID or names an object."""
+    key = referred_object(pool, str(field[0]))
+    named = live.get(key) if key else None
+    arm_id = named.get("status.id", str) if named else pool.get((field[0], "armId"), str)
+    return arm_id and arm_id.lower()
+
+
+def referred_object(pool: AksPool, field: str) -> Key | None:
+    group, kind, name = (pool.get((field, part), str) for part in ("group", "kind", "name"))
+    return Key(group, kind, pool.infra.key.namespace, name) if group and kind and name else None
+
+
+def refused_settings(pool: AksPool, live: Objects) -> Iterator[tuple[Steps, Any]]:
+    """The immutable fields for which Azure reports another value, with that value."""
+    for field in dict.fromkeys(_field(steps) for steps, _ in leaves(pool.get(()))):
+        if field and field[0] in IMMUTABLE and field[0] != "owner":
+            is_reference = str(field[0]).endswith("Reference")
+            wanted = _arm_id(field, pool, live) if is_reference else _value(pool, field)
+            reported = reported_value(field, pool, live)
+            # A disk size of 0 asks Azure to choose.
+            if wanted and reported is not None and wanted != reported:
+                yield (
+                    field,
+                    reported if is_reference else pool.reported(live, path_text(field), object),
+                )
 
 
 def version_numbers(version: str | None) -> tuple[int, ...]:
@@ -202,6 +253,20 @@ def upgrades(old: AksPool, new: AksPool, live: Objects) -> bool:
     running = old.running_version(live) or old.version
     numbers = version_numbers(wanted)
     return version_numbers(running)[: len(numbers)] != numbers
+
+
+def rotates_for_version(difference: Difference, change: Change) -> bool:
+    """Whether this is a new version, on a pool that has opted in to rotating for one."""
+    if change.after is None or difference.after is None:
+        return False
+    new = AksPool.of(change.after)
+    if difference.key.kind == INFRA.kind:
+        is_version = difference.steps[3:] == ("spec", "orchestratorVersion")
+    else:
+        is_version = difference.steps == steps_of(VERSION)
+    if not is_version or not new.rotates_on_version:
+        return False
+    return change.before is None or upgrades(AksPool.of(change.before), new, change.live)
 
 
 def reimages(old: AksPool, new: AksPool, live: Objects) -> bool:

@@ -60,6 +60,9 @@ class MachinePoolKind(Pool):
         return arguments.build(name, args, served)
 
     def check_args(self, key: Key, args: Any, served: Served) -> Iterable[Diagnostic]:
+        if args.get("rotate_on_version") is True and not args.get("rotate"):
+            detail = "Only a rotating pool can rotate for a version."
+            yield INVALID_VALUE(detail, "Add rotate=True.", at=key, field="rotate_on_version")
         for name, value in arguments.own_annotations(args).items():
             given = peek(args, ("agent_pool", "annotations", name))
             if isinstance(given, str) and isinstance(value, str) and given != value:
@@ -152,7 +155,9 @@ class MachinePoolKind(Pool):
 
     def node_size(self, unit: Unit, objects: Objects) -> NodeSize | None:
         pool = AksPool.of(unit)
-        name = pool.get("vmSize", str) or pool.reported(objects, "vmSize", str)
+        asked, reported = pool.get("vmSize", str), pool.reported(objects, "vmSize", str)
+        is_live = pool.infra.get("status") is not None
+        name = (reported or asked) if is_live else (asked or reported)
         return size_of_type("azure", name) if name else None
 
     def autoscale(self, unit: Unit) -> Autoscale | None:
@@ -172,7 +177,8 @@ class MachinePoolKind(Pool):
     # Rotating
 
     def rotates_on(self, difference: Difference, change: Change) -> bool:
-        return changes.needs_new_pool(difference, change, to_be_safe=True)
+        fixed = changes.needs_new_pool(difference, change, to_be_safe=True)
+        return fixed or changes.rotates_for_version(difference, change)
 
     def renamed(self, unit: Unit, suffix: str) -> Unit:
         pool, name = AksPool.of(unit), suffixed(unit.key.name, suffix)

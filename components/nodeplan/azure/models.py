@@ -45,6 +45,8 @@ class AzureASOManagedMachinePoolArgs(
     """A number of nodes, or a range for the AKS autoscaler."""
     version: KubernetesVersion
     """The Kubernetes version of the nodes, such as "v1.33.2"; without it, AKS chooses."""
+    rotate_on_version: bool
+    """With `rotate=True`, make a new pool for a new version, so that it can also go down."""
     owner: Input[Owner]
     """The ManagedCluster object, if its name is not the Cluster's."""
     credential_from: Input[str]

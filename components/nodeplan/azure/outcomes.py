@@ -58,9 +58,21 @@ def corrected(outcome: Outcome, kind: Pool, change: Change, scope: Scope) -> Out
             return _detached(outcome, kind, change)
         if change.after and change.mode in ("none", "update"):
             new = AksPool.of(change.after, scope.after)
-            outcome = _counted(outcome, kind, old, new, kind.size(change.after, scope.after))
+            size = kind.size(change.after, scope.after)
+            running = kind.size(change.before, scope.before)
+            if running and running != size and not (old.states_size or new.states_size):
+                outcome, size = _of_size(outcome, running), running
+            outcome = _counted(outcome, kind, old, new, size)
             return _with_dropped_pools(outcome, old, new)
     return outcome
+
+
+def _of_size(outcome: Outcome, size: NodeSize) -> Outcome:
+    """A pool that stays keeps the size that Azure made it with, whatever its spec says."""
+    before, lowest, after = (
+        Capacity.of(each.nodes, size) for each in (outcome.before, outcome.lowest, outcome.after)
+    )
+    return replace(outcome, before=before, lowest=lowest, after=after)
 
 
 def _detached(outcome: Outcome, kind: Pool, change: Change) -> Outcome:

@@ -6,13 +6,22 @@ from the agent pool that the controller derives from it.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from nodeplan.azure.agent_pool_models import V2025
 from nodeplan.azure.apis import AGENT_POOL, has_field, schema_version
 from nodeplan.azure.changes import meaning
-from nodeplan.azure.view import AKS_SCALER, PAUSED, POLICY, REPLICAS, SCALER, AksPool
+from nodeplan.azure.view import (
+    AKS_SCALER,
+    PAUSED,
+    POLICY,
+    REPLICAS,
+    SCALER,
+    AksPool,
+    has_failed,
+    ready_condition,
+)
 from nodeplan.kinds.protocol import READY, Readiness
 from nodeplan.model.manifest import Manifest, Steps, dig, leaves, path_text, peek
 from nodeplan.model.objects import Objects
@@ -56,20 +65,13 @@ def paused_by(pool: AksPool, objects: Objects) -> Manifest | None:
     return pool.infra if pool.infra.annotation(PAUSED) is not None else None
 
 
-def _ready_condition(agent_pool: Manifest) -> Mapping[str, Any]:
-    conditions = agent_pool.get("status.conditions", list) or ()
-    return next((item for item in conditions if dig(item, "type") == "Ready"), {})
-
-
 def _verdict(agent_pool: Manifest) -> Readiness:
-    condition = _ready_condition(agent_pool)
-    generation = agent_pool.get("metadata.generation", int) or 0
-    if not condition or condition.get("observedGeneration", 0) < generation:
+    if not (condition := ready_condition(agent_pool)):
         return Readiness("waiting", "Azure Service Operator has not seen the change yet")
     if condition.get("status") == "True":
         return READY
     words = ": ".join(filter(None, (condition.get("reason"), condition.get("message"))))
-    return Readiness("failed" if condition.get("severity") == "Error" else "waiting", words)
+    return Readiness("failed" if has_failed(agent_pool) else "waiting", words)
 
 
 def _stale_fields(pool: AksPool, agent_pool: Manifest) -> Iterator[str]:
@@ -143,7 +145,7 @@ def live_count(pool: AksPool, live: Objects) -> int | None:
         return len(nodes)
     if agent_pool := live.get(pool.agent_pool_key):
         came_up = agent_pool.get("status.id") is not None
-        return 0 if not came_up and _verdict(agent_pool).state == "failed" else None
+        return 0 if not came_up and has_failed(agent_pool) else None
     # The controller leaves a count of zero out of the status.
     ready = infra.get("status.ready", bool)
     return 0 if ready or (ready is False and AGENT_POOL in live.listed) else None

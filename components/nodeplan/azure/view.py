@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar, overload
@@ -19,6 +19,7 @@ from nodeplan.model.manifest import (
     Unreadable,
     dig,
     path_text,
+    peek,
     steps_of,
 )
 from nodeplan.model.objects import GroupKind, Objects
@@ -32,6 +33,7 @@ POLICY = "serviceoperator.azure.com/reconcile-policy"
 DETACH = "detach-on-delete"
 TOPOLOGY_OWNED = "topology.cluster.x-k8s.io/owned"
 CREDENTIAL = "serviceoperator.azure.com/credential-from"
+ROTATE_ON = ("metadata", "annotations", "nodeplan/rotate-on")
 
 REPLICAS = "spec.replicas"
 VERSION = "spec.template.spec.version"
@@ -76,6 +78,19 @@ def aks_cluster(namespace: str | None, agent_pool: Any) -> tuple[Hashable, ...]:
 
 def azure_name(agent_pool: Any) -> str:
     return dig(agent_pool, "spec.azureName", str) or dig(agent_pool, "metadata.name", str) or ""
+
+
+def ready_condition(agent_pool: Manifest) -> Mapping[str, Any]:
+    """Empty until the operator has seen the current generation."""
+    generation = agent_pool.get("metadata.generation", int) or 0
+    conditions = agent_pool.get("status.conditions", list) or ()
+    found: Mapping[str, Any] = next((c for c in conditions if dig(c, "type") == "Ready"), {})
+    return found if found.get("observedGeneration", 0) >= generation else {}
+
+
+def has_failed(agent_pool: Manifest) -> bool:
+    condition = ready_condition(agent_pool)
+    return condition.get("status") != "True" and condition.get("severity") == "Error"
 
 
 @dataclass(frozen=True)
@@ -150,6 +165,10 @@ class AksPool:
     @property
     def states_size(self) -> bool:
         return self.infra.annotation(marks.NODE_SIZE) is not None
+
+    @property
+    def rotates_on_version(self) -> bool:
+        return bool(peek(self.infra.body, ROTATE_ON) == "version")
 
     @property
     def system(self) -> bool:

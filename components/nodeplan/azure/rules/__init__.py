@@ -2,6 +2,7 @@
 
 from nodeplan.azure.rules import (
     cluster,
+    disks,
     embedded,
     machine_pool,
     nodes,
@@ -10,5 +11,12 @@ from nodeplan.azure.rules import (
     updates,
 )
 
-RULES = (*embedded.RULES, *machine_pool.RULES, *settings.RULES, *nodes.RULES, *cluster.RULES)
+RULES = (
+    *embedded.RULES,
+    *machine_pool.RULES,
+    *settings.RULES,
+    *disks.RULES,
+    *nodes.RULES,
+    *cluster.RULES,
+)
 CHANGE_RULES = (*cluster.CHANGE_RULES, *removals.RULES, *updates.RULES)

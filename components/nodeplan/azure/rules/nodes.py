@@ -25,6 +25,10 @@ _RESERVED = re.compile(
     r"kubernetes(\.azure\.com|\.io)/.*|node\.kubernetes\.io/instance-type"
     r"|topology\.kubernetes\.io/(region|zone)"
 )
+# The kubelet may give its own Node no other key under these two domains.
+_RESTRICTED = re.compile(
+    r"(?!([^/]*\.)?(node|kubelet)\.kubernetes\.io/)([^/]*\.)?(kubernetes|k8s)\.io/"
+)
 _DEPRECATED = re.compile(
     r"agentpool|storageprofile|storagetier|accelerator|node-role\.kubernetes\.io/agent"
     r"|(failure-domain\.)?beta\.kubernetes\.io/.*"
@@ -85,6 +89,10 @@ def labels(pool: AksPool) -> Found:
             yield pool.problem(RESERVED_LABEL, path, f"Only AKS may set {key}.", fix)
         elif _DEPRECATED.fullmatch(str(key)):
             yield pool.problem(DEPRECATED_LABEL, path, f"{key} is a deprecated built-in.", fix)
+        elif _RESTRICTED.match(str(key)):
+            detail = f"{key} is under kubernetes.io or k8s.io, where AKS allows only the prefixes "
+            detail += "node.kubernetes.io and kubelet.kubernetes.io."
+            yield pool.problem(RESERVED_LABEL, path, detail, fix)
 
 
 RULES = tuple(map(of_pool, (taints, system_taints, labels)))

@@ -18,9 +18,10 @@ NO_MODE = warning("aks-no-mode", "The pool does not say whether it is a System p
 SYSTEM_POOL = error("aks-system-pool", "A System pool cannot have this setting")
 WEAK_SYSTEM_POOL = warning("aks-weak-system-pool", "The System pool is smaller than AKS advises")
 SMALL_NODES = warning("aks-small-nodes", "The VM size may be too small for AKS")
-UNKNOWN_SIZE = warning("aks-unknown-size", "The VM size's name gives no vCPU count")
+UNKNOWN_SIZE = warning("aks-unknown-size", "The VM size is not known")
 SPOT_POOL = error("aks-spot-pool", "A Spot pool cannot have this setting")
 NEEDS_SPOT = error("aks-needs-spot", "The setting is only for Spot pools")
+SPOT_DEFAULT = warning("aks-spot-default", "A Spot setting means nothing on this pool")
 SPOT_PRICE = error("aks-spot-price", "The Spot price is not valid")
 AUTOSCALING_BOUNDS = error("aks-autoscaling-bounds", "The autoscaling bounds are not valid")
 NEVER_SCALES_UP = warning("aks-never-scales-up", "The autoscaler can never add a node")
@@ -30,6 +31,7 @@ CONFLICT = error("aks-conflicting-settings", "AKS does not accept these settings
 OLD_WINDOWS = warning("aks-old-windows", "Windows2019 is unsupported from Kubernetes 1.33")
 
 _SCALE_SETS = (None, "VirtualMachineScaleSets")
+_OS_SKUS = {"Windows": ("Windows",), "Linux": ("Ubuntu", "AzureLinux", "CBLMariner", "Mariner")}
 _SURGE, _UNAVAILABLE = "upgradeSettings.maxSurge", "upgradeSettings.maxUnavailable"
 
 
@@ -103,10 +105,11 @@ def vm_size(pool: AksPool) -> Found:
 
 def spot_settings(pool: AksPool) -> Found:
     if not pool.spot:
-        for field in ("spotMaxPrice", "scaleSetEvictionPolicy"):
-            if pool.get(field) is not None:
+        for field, default in (("spotMaxPrice", -1), ("scaleSetEvictionPolicy", "Delete")):
+            if (value := pool.get(field)) is not None:
+                code = SPOT_DEFAULT if value == default else NEEDS_SPOT
                 fix = "Remove it, or set scaleSetPriority to Spot."
-                yield pool.problem(NEEDS_SPOT, field, "The pool's priority is Regular.", fix)
+                yield pool.problem(code, field, "The pool's priority is Regular.", fix)
         return
     if pool.get("mode") == "Gateway":
         yield pool.problem(SPOT_POOL, "mode", "It must be a User pool.", "Set mode to User.")
@@ -191,10 +194,13 @@ def swap(pool: AksPool) -> Found:
         yield pool.problem(CONFLICT, field, "The kubelet would refuse to start with swap.", fix)
 
 
-def deallocation(pool: AksPool) -> Found:
-    if pool.get("scaleDownMode") == "Deallocate" and pool.get("osDiskType") == "Ephemeral":
-        detail, fix = "A VM with an Ephemeral disk cannot be deallocated.", "Use Managed disks."
-        yield pool.problem(CONFLICT, "scaleDownMode", detail, fix)
+def os_sku(pool: AksPool) -> Found:
+    sku = pool.get("osSKU", str) or ""
+    os_type = next((name for name, skus in _OS_SKUS.items() if sku.startswith(skus)), None)
+    if os_type and pool.windows != (os_type == "Windows"):
+        actual = pool.get("osType") or "Linux by default"
+        detail = f"{sku} is a {os_type} image, and osType is {actual}."
+        yield pool.problem(CONFLICT, "osSKU", detail, f"Set osType to {os_type}, or change osSKU.")
 
 
 def public_addresses(pool: AksPool) -> Found:
@@ -220,5 +226,5 @@ def old_windows(pool: AksPool) -> Found:
 RULES = (
     *map(of_pool, (name, mode, system_settings, system_count, vm_size, spot_settings, spot_price)),
     *map(of_pool, (bounds, autoscaling_range, room_for_pods, pace, orchestrator_version)),
-    *map(of_pool, (linux_only, swap, deallocation, public_addresses, zones, old_windows)),
+    *map(of_pool, (linux_only, os_sku, swap, public_addresses, zones, old_windows)),
 )

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from nodeplan.azure import changes
 from nodeplan.azure.outcomes import dropped_resources
-from nodeplan.azure.rules.adapters import Found, of_update
+from nodeplan.azure.rules.adapters import Found, of_lasting, of_update
 from nodeplan.azure.view import AksPool
 from nodeplan.model.diagnostics import error, warning
 from nodeplan.model.manifest import peek
 from nodeplan.model.objects import Objects
 
 DOWNGRADE = error("aks-downgrade", "AKS does not downgrade a pool")
+OVERTAKEN = warning("aks-version-overtaken", "The pool runs a later version than it asks for")
+NOT_IN_EFFECT = warning("aks-not-in-effect", "Azure has not taken an immutable setting")
+NEW_PRIORITY = warning("aks-new-priority", "Azure may refuse a priority on a running pool")
 SKIPS_MINOR = warning("aks-skips-minor", "The upgrade skips a minor version")
 SPOT_ROLL = warning("aks-spot-roll", "A Spot pool is upgraded without draining")
 EVICTS_PODS = warning("aks-evicts-pods", "A new NoExecute taint evicts pods")
@@ -31,11 +34,43 @@ def version(old: AksPool, new: AksPool, live: Objects) -> Found:
     detail = f"It runs {running}, and asks for {new.version}."
     ours, theirs = changes.version_numbers(new.version), changes.version_numbers(running)
     if changes.is_older(new.version, running):
-        fix = "Keep the version, or declare a pool of another name at the older one."
+        fix = "Keep the version, or get new nodes with rotate=True and rotate_on_version=True."
+        if changes.is_older(old.version, running):
+            detail += f" An upgrade outside nodeplan has overtaken {old.version}."
         yield new.version_problem(DOWNGRADE, detail, fix)
     elif ours and theirs and ours[1] - theirs[1] > 1:
         detail += " Whether AKS allows that for a pool is unconfirmed."
         yield new.version_problem(SKIPS_MINOR, detail, "Go one minor version at a time.")
+
+
+def overtaken(old: AksPool, new: AksPool, live: Objects) -> Found:
+    running = old.running_version(live)
+    if new.version == old.version and changes.is_older(new.version, running):
+        yield new.version_problem(
+            OVERTAKEN,
+            f"It asks for {new.version}, but auto-upgrade or a person has taken it to {running}. "
+            "Each request to Azure now asks for a downgrade, which AKS does not make.",
+            f"Write {running}, which rolls nothing, or leave the version out.",
+        )
+
+
+def not_in_effect(old: AksPool, new: AksPool, live: Objects) -> Found:
+    for field, reported in changes.refused_settings(new, live):
+        yield new.problem(
+            NOT_IN_EFFECT,
+            field,
+            f"Azure reports {reported}, and does not change this on a pool that exists.",
+            "Write what Azure reports and apply, which replaces nothing. Then make the change "
+            "again, with rotate=True.",
+        )
+
+
+def spelled_out_priority(old: AksPool, new: AksPool, live: Objects) -> Found:
+    field = "scaleSetPriority"
+    if (old.get(field), new.get(field), old.reported(live, field, str)) == (None, "Regular", None):
+        detail = "A pool that was made without a priority has none, and Azure takes even Regular "
+        detail += "for a change to an immutable field."
+        yield new.problem(NEW_PRIORITY, field, detail, "Leave it out, which means Regular.")
 
 
 def spot_roll(old: AksPool, new: AksPool, live: Objects) -> Found:
@@ -76,6 +111,8 @@ def dropped(old: AksPool, new: AksPool, live: Objects) -> Found:
         yield DELETES_RESOURCE(detail, fix, at=new.infra, field="spec.resources")
 
 
-RULES = tuple(
-    map(of_update, (version, spot_roll, evictions, deallocated_nodes, uncertain_fields, dropped))
+RULES = (
+    *map(of_lasting, (overtaken, not_in_effect)),
+    *map(of_update, (version, spelled_out_priority, spot_roll, evictions, deallocated_nodes)),
+    *map(of_update, (uncertain_fields, dropped)),
 )
