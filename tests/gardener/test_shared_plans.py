@@ -128,7 +128,8 @@ def test_a_rotated_class_rolls_all_its_deployments_and_then_goes(family):
         ("MachineClass", "delete"),
         *[("MachineDeployment", "update")] * 2,
     ]
-    assert ([each.impact for each in result.pools], said(result)) == (["roll", "roll"], [])
+    assert [each.impact for each in result.pools] == ["roll", "roll"]
+    assert said(result) == ["several-at-once"]
 
 
 @both

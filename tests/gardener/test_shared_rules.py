@@ -125,9 +125,9 @@ def test_any_argument_may_be_unknown(family):
         for path in paths - {("namespace",)}:
             args = with_value(declaration.args, path, UNKNOWN)
             if declaration is full:
-                assert family.codes(**args) == [], path
+                assert family.codes(**args) == ["unchecked"], path
             else:
-                assert codes(family.machine_class(**args)) == [], path
+                assert codes(family.machine_class(**args)) == ["unchecked"], path
 
 
 @both

@@ -156,7 +156,8 @@ def test_without_the_servers_only_sideros_own_lists_are_used():
 def test_members_that_depend_on_an_output_are_unknown():
     result = update(BY_ROLE, {"match_labels": {"rack": UNKNOWN}})
     (pool,) = result.pools
-    assert (pool.before.nodes, pool.after.nodes, pool.servers, said(result)) == (2, None, None, [])
+    assert (pool.before.nodes, pool.after.nodes, pool.servers) == (2, None, None)
+    assert said(result) == ["unchecked"]
 
 
 def test_a_test_that_someone_else_added_still_narrows_the_class():

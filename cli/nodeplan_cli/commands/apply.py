@@ -76,7 +76,7 @@ def apply(
         timeout=timeout,
     )
     planned = planning.plan_stack(_stored(stack), chosen, console.progress)
-    if reviewed and (stale := staleness(reviewed.fingerprint, planned.fingerprint)):
+    if reviewed and (stale := reviewed.staleness(planned.fingerprint)):
         errors = [each for each in planned.plan.diagnostics if each.severity == "error"]
         # A plan that failed early has no digests, which proves nothing stale.
         raise NodeplanError(

@@ -60,7 +60,7 @@ def _run_program(planned: Planned, reporter: Reporter) -> None:
 
 def _narrowed(planned: Planned) -> Options:
     """--allow-destroy covers the losses that the plan showed, and none that come up later."""
-    shown = (pool.label for pool in planned.plan.pools if pool.needs_consent)
+    shown = (pool.address for pool in planned.plan.pools if pool.needs_consent)
     return replace(planned.options, allow_destroy=False, consent=tuple(shown))
 
 

@@ -16,6 +16,7 @@ from nodeplan.model.plan import Plan
 from nodeplan.plan.fingerprint import Fingerprint
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.removal import PROTECTED
+from nodeplan.plan.stack import losses
 from nodeplan.stack.handoff import Request
 from nodeplan.stack.review import Evaluation, Review, Reviewer, with_admission
 from nodeplan_cli.engine.steps import Step, address_of
@@ -52,10 +53,12 @@ class Planned:
             text = chosen.sub("", json.dumps([step.before, step.after], sort_keys=True))
             return hmac.new(key, text.encode(), "sha256").hexdigest()[:32]
 
-        resources = {
-            f"{step.address} ({step.operation})": digest(step) for step in self.others or ()
-        }
+        resources = {f"{step.urn} ({step.operation})": digest(step) for step in self.others or ()}
         return self.review.fingerprint | {"resources": resources}
+
+    @property
+    def losses(self) -> dict[str, int | None]:
+        return losses(each.draft for each in self.review.sites)
 
     @property
     def has_steps(self) -> bool:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from nodeplan.model.diagnostics import NodeplanError
+from nodeplan.model.address import Address
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.plan.document import NOT_A_PLAN, from_json, json_value, to_json
-from nodeplan.plan.fingerprint import SUBJECTS, Fingerprint
+from nodeplan.plan.fingerprint import STALE_PLAN, SUBJECTS, Fingerprint, staleness
 from nodeplan.plan.inputs import Options
+from nodeplan_cli.engine.steps import address_of
 from nodeplan_cli.operations.planning import Planned
 from nodeplan_cli.views.plain import json_text
 
@@ -22,6 +25,11 @@ class SavedPlan:
     stack: str
     options: Options
     fingerprint: Fingerprint
+    is_old: bool
+    """Format 1.0 kept its digests under names that twins share."""
+
+    def staleness(self, now: Fingerprint) -> list[Diagnostic]:
+        return staleness(self.fingerprint, _under_old_names(now) if self.is_old else now)
 
 
 def save(planned: Planned, file: Path) -> None:
@@ -29,6 +37,7 @@ def save(planned: Planned, file: Path) -> None:
         "stack": planned.stored.stack.reference,
         "options": {name: json_value(getattr(planned.options, name)) for name in _FLAGS + _LISTS},
         "fingerprint": planned.fingerprint,
+        "losses": planned.losses,
     }
     file.write_text(json_text(to_json(planned.plan) | {"saved": saved}) + "\n")
 
@@ -45,12 +54,39 @@ def load(file: Path) -> SavedPlan:
             targets=tuple(map(str, given["targets"])),
             excludes=tuple(map(str, given["excludes"])),
             refreshes=True,
+            accepted=_losses(saved),
         )
         digests = {
             subject: {name: str(digest) for name, digest in saved["fingerprint"][subject].items()}
             for subject in SUBJECTS
         }
-        return SavedPlan(str(saved["stack"]), options, digests)
+        return SavedPlan(str(saved["stack"]), options, digests, document["format_version"] == "1.0")
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         fix = "Give a file that `nodeplan plan --out` wrote."
         raise NodeplanError(NOT_A_PLAN(f"{file} is not a saved plan.", fix)) from None
+
+
+def _losses(saved: Any) -> dict[str, int | None] | None:
+    if "losses" not in saved:
+        return None
+    return {pool: None if count is None else int(count) for pool, count in saved["losses"].items()}
+
+
+def _under_old_names(fingerprint: Fingerprint) -> Fingerprint:
+    renamed: Fingerprint = {subject: {} for subject in fingerprint}
+    for subject, digests in fingerprint.items():
+        seen: dict[str, str] = {}
+        for name, digest in digests.items():
+            old = name if subject == "cluster" else _old_name(name)
+            if seen.setdefault(old, name) != name:
+                detail = f"It is in format 1.0, which cannot tell {seen[old]} from {name}."
+                raise NodeplanError(STALE_PLAN(detail, "Plan again, and review that."))
+            renamed[subject][old] = digest
+    return renamed
+
+
+def _old_name(name: str) -> str:
+    if name.startswith("urn:"):
+        return address_of(name)
+    address = Address.parse(name)
+    return f"{address.key} ({address.provider})" if address.provider else str(address.key)

@@ -11,7 +11,7 @@ from nodeplan.cluster.client import Client, Refused, Resource
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.kinds.protocol import Api, Read
 from nodeplan.kinds.registry import all_apis, all_kinds
-from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, warning
+from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import Manifest, is_known
 from nodeplan.model.objects import GroupKind, Objects, Served
 from nodeplan.plan.inputs import Snapshot
@@ -21,7 +21,6 @@ FORBIDDEN = error("cluster-forbidden", "The identity may not read what a plan ne
 MISSING_CRD = error("missing-crd", "The cluster does not serve this kind")
 MISSING_NAMESPACE = error("missing-namespace", "The namespace does not exist")
 REJECTED = error("rejected", "The cluster refuses the object")
-UNCHECKED = warning("unchecked", "A check could not run")
 
 _GRANT = "Grant it; `nodeplan rbac` prints the roles."
 

@@ -13,9 +13,21 @@ from nodeplan.kinds.pools import stated_size
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.address import Address
-from nodeplan.model.diagnostics import Diagnostic, error
+from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, error, has_errors
 from nodeplan.model.labels import label_problems
-from nodeplan.model.manifest import Key, Manifest, Unreadable, path_text, peek, steps_of, within
+from nodeplan.model.manifest import (
+    UNKNOWN,
+    Key,
+    Manifest,
+    Unreadable,
+    doubts,
+    is_known,
+    leaves,
+    path_text,
+    peek,
+    steps_of,
+    within,
+)
 from nodeplan.model.mismatches import (
     INVALID_VALUE,
     UNKNOWN_FIELD,
@@ -65,7 +77,8 @@ def check(built: Sequence[Built], scope: Scope) -> list[Diagnostic]:
     objects: dict[Key, Built] = {}
     cloud_names: dict[Hashable, Built] = {}
     for item in built:
-        problems = [*item.problems, *_problems(item.unit, scope)]
+        with doubts() as noted:
+            problems = [*item.problems, *_problems(item.unit, scope)]
         for manifest in item.unit.objects:
             if (first := objects.setdefault(manifest.key, item)) is not item:
                 detail = f"It is also declared {_place(first)}."
@@ -73,8 +86,29 @@ def check(built: Sequence[Built], scope: Scope) -> list[Diagnostic]:
                 break
         else:
             problems.extend(_shared_cloud_name(item, cloud_names, scope))
+        # A rejected value is unknown too, and its error says all that there is to say.
+        if (noted or not is_known(item.args)) and not has_errors(problems):
+            problems.append(unchecked(item.unit, noted))
         found.extend(placed(item, dict.fromkeys(problems)))
     return found
+
+
+def unchecked(unit: Unit, unreadable: Iterable[str]) -> Diagnostic:
+    """For a unit about which some rule or effect could not be worked out."""
+    fields = [path_text(s) for m in unit.objects for s, leaf in leaves(m.body) if leaf is UNKNOWN]
+    if fields:
+        cause = f"There is no value yet for {_some(fields)}"
+        fix = "Nothing needs doing: the apply checks it, and asks for consent if it must."
+    else:
+        cause = f"It, or an object that it uses, has no readable {_some(unreadable) or 'value'}"
+        fix = "If that is an Output, the apply checks it. Otherwise correct the field."
+    detail = f"{cause}. What depends on that is not checked, and is planned at its worst."
+    return UNCHECKED(detail, fix, at=unit.key)
+
+
+def _some(fields: Iterable[str]) -> str:
+    names = sorted(set(fields))
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def placed(item: Built, diagnostics: Iterable[Diagnostic]) -> Iterator[Diagnostic]:

@@ -66,6 +66,10 @@ class Declaration:
     retain: bool = False
     provider: str = ""
     """The name of its explicit provider, if it has one."""
+    depends_on: frozenset[Address] = frozenset()
+    """The components that it waits for, directly or through other resources."""
+    position: int = 0
+    """How many components the program declared before it."""
 
     def build(self, served: Served) -> Built:
         if self.manifests:

@@ -13,7 +13,7 @@ from nodeplan.kinds.protocol import Change, Kind, Unit
 from nodeplan.model import marks
 from nodeplan.model.args import Autoscale, NodeSize
 from nodeplan.model.capacity import NOTHING, Capacity
-from nodeplan.model.manifest import FieldPath, Key, Unreadable
+from nodeplan.model.manifest import FieldPath, Key, Unreadable, doubts
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import Impact, Servers, worst
 
@@ -29,7 +29,12 @@ class Outcome:
     nodes_replaced: int | None = 0
     headline: str = ""
     """A few words, such as "rolls 6 machines, 1 at a time"."""
-    needs_consent: bool = False
+    needs_consent: bool | None = None
+    """Unless a kind says that its machines run on, deleting or recreating it needs consent."""
+    needed: Capacity | None = None
+    """What a loss is measured from, if not `before`: halfway through a rotation, that is double."""
+    uncertain: bool = False
+    """Machines may be lost, and how many cannot be told."""
     autoscale: Autoscale | None = None
     servers: Servers | None = None
     machines_before: Mapping[str, Capacity] | None = None
@@ -100,6 +105,14 @@ class Pool(Holder):
         """The unit scaled to zero, which drains it. None if that cannot be done."""
         return None
 
+    def pinned(self, unit: Unit, count: int) -> Unit:
+        """An autoscaled unit at this count, out of its autoscaler's hands if that can be done."""
+        return self.seeded(unit, count)
+
+    def goes_first(self, unit: Unit) -> bool:
+        """Whether the cluster's own services run on it, so that it leads an upgrade."""
+        return False
+
     def retirement_steps(self, unit: Unit) -> Sequence[str]:
         """What a person must do before a rotated unit that cannot be emptied is deleted."""
         return ()
@@ -114,6 +127,18 @@ class Pool(Holder):
             reported = self.live_count(unit, live)
             return self.declared_count(unit) if reported is None else reported
         return None
+
+    def most(self, unit: Unit) -> int | None:
+        """The most machines that a declared unit may have."""
+        limits = self.autoscale(unit)
+        most = limits["max"] if limits else self.declared_count(unit)
+        return most if isinstance(most, int) else None
+
+    def must_take(self, unit: Unit, old: Unit, live: Objects) -> int:
+        """The count that an autoscaled successor needs before `old` is drained or deleted."""
+        if not (self.autoscale(unit) and self.count_field(unit)):
+            return 0
+        return min(self.count(old, live) or 0, self.most(unit) or 0)
 
     def counted(self, nodes: int | None) -> str:
         if nodes is None:
@@ -142,10 +167,10 @@ class Pool(Holder):
             )
         will, limits, new_size = None, None, self.size(new, scope.after)
         in_place = change.mode in ("none", "update")
-        with suppress(Unreadable):
+        with doubts() as uncounted:
             limits = self.autoscale(new)
             will = was if limits and in_place else self.declared_count(new)
-        rollout = self.rollout(change, scope) if in_place else None
+        rollout = self._rollout_at_worst(change, scope, was) if in_place else None
         if in_place and not rollout:
             old_size = new_size
         before, after = Capacity.of(was, old_size), Capacity.of(will, new_size)
@@ -155,6 +180,7 @@ class Pool(Holder):
             lowest=Capacity.least(before, after),
             after=after,
             headline=f"creates {self.counted(will)}",
+            needs_consent=False,
             autoscale=limits,
         )
         if change.mode == "replace":
@@ -170,7 +196,18 @@ class Pool(Holder):
         if not in_place:
             return outcome
         outcome = self._resized(outcome)
+        if uncounted and will is None and was != 0 and change.mode == "update":
+            headline = f"may remove any of {self.counted(was)}"
+            outcome = replace(outcome, impact="shrink", headline=headline, uncertain=True)
         return self._rolled(outcome, rollout, old_size, new_size) if rollout else outcome
+
+    def _rollout_at_worst(self, change: Change, scope: Scope, was: int | None) -> Rollout | None:
+        rollout = None
+        with doubts() as noted:
+            rollout = self.rollout(change, scope)
+        if noted and change.mode == "update" and (not rollout or rollout.impact == "new-only"):
+            return Rollout(impact="roll", headline=f"may roll {self.counted(was)}")
+        return rollout
 
     def _resized(self, outcome: Outcome) -> Outcome:
         was, will = outcome.before.nodes, outcome.after.nodes
@@ -214,6 +251,16 @@ def _all_at_once(outcome: Outcome) -> Outcome:
     return replace(
         outcome, impact="recreate", lowest=NOTHING, nodes_replaced=nodes, needs_consent=True
     )
+
+
+def nodes_of(kind: Holder, unit: Unit, live: Objects) -> int | None:
+    """How many machines a live unit holds."""
+    if isinstance(kind, Pool):
+        return kind.count(unit, live)
+    at_rest = Scope(declared=Objects(), before=live, after=live)
+    with suppress(Unreadable):
+        return kind.outcome(Change(mode="none", before=unit, after=unit), at_rest).before.nodes
+    return None
 
 
 def stated_size(unit: Unit) -> NodeSize | None:

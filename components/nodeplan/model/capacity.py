@@ -40,6 +40,11 @@ class Capacity:
         """The lowest of each measure."""
         return NOTHING if NOTHING in candidates else _combined(min, candidates)
 
+    @classmethod
+    def most(cls, *candidates: Capacity) -> Capacity:
+        """The highest of each measure."""
+        return _combined(max, candidates)
+
 
 NOTHING = Capacity(0, 0, 0, 0)
 UNKNOWN_CAPACITY = Capacity(None, None, None, None)

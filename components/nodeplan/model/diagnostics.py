@@ -86,6 +86,9 @@ def warning(name: str, summary: str) -> Code:
     return Code(name, "warning", summary)
 
 
+UNCHECKED = warning("unchecked", "A check could not run")
+
+
 def has_errors(diagnostics: Iterable[Diagnostic]) -> bool:
     return any(diagnostic.severity == "error" for diagnostic in diagnostics)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -59,6 +59,26 @@ def change_of(lineage: Lineage, item: Built, unit: Unit, situation: Situation) -
     if any(holds(unit.kind.forces_replacement, each, change) for each in found):
         return replace(change, mode="replace", after=_started(unit))
     return replace(change, after=_seeded(kept, _foreign_count(kept, situation), clamp=False))
+
+
+def taking_over(change: Change, leaving: Sequence[Unit], situation: Situation) -> Change | None:
+    """A successor that exists is pinned at the count that it must take over, until that is done.
+
+    Left to its autoscaler, an idle pool would not grow, and one that was being emptied would
+    come back at zero.
+    """
+    unit, live = change.after, change.before
+    if not (unit and live and isinstance(unit.kind, Pool) and change.mode in ("none", "update")):
+        return None
+    with suppress(Unreadable):
+        kind, has = unit.kind, _count(live, situation) or 0
+        needed = max((kind.must_take(unit, old, situation.live) for old in leaving), default=0)
+        settled = kind.autoscale(live) and not is_retiring(live)
+        if needed and not (settled and has >= needed):
+            pinned = kind.pinned(unit, max(needed, min(has, kind.most(unit) or 0)))
+            found = differences(pinned, live, situation)
+            return replace(change, mode="update", after=pinned, differences=found)
+    return None
 
 
 def _marked(unit: Unit, item: Built) -> Unit:
@@ -128,7 +148,9 @@ def plan_declared(
     bookkeeping = {marks.POOL: lineage.base.name, marks.ROTATION: lineage.suffix or None}
     step = Step(
         writes=writes(unit, situation, bookkeeping, anew=anew),
+        base=lineage.base,
         unit=unit,
+        before=change.before,
         item=item,
         rotating=bool(lineage.outgoing),
         needs=tuple(referenced(unit)),
@@ -138,7 +160,8 @@ def plan_declared(
         # Pulumi replaces only what is in its state, so the objects go back in there first.
         held = tuple(as_it_is(unit.kind, m, situation.applied(m.key)) for m in live.objects)
         if any(m.key not in situation.recorded for m in live.objects):
-            step = Step(writes=writes(replace(unit, objects=held), situation, {}), item=item)
+            back = writes(replace(unit, objects=held), situation, {})
+            step = Step(writes=back, base=lineage.base, item=item)
             draft.unfinished.append(unit.key)
     for write in step.writes:
         if write.replaces and write.recorded and write.recorded.protected:
@@ -182,7 +205,8 @@ def _problems(
         with suppress(Unreadable):
             readiness = unit.kind.readiness(unit, situation.live, rotating=False)
             if readiness.state != "ready":
-                fix = f"An apply waits for it; --exclude {item.unit.key.label} gets past it."
+                address = situation.address(item.unit.key)
+                fix = f"An apply waits for it; --exclude {address} gets past it."
                 yield UNHEALTHY(readiness.message, fix, at=unit.key)
 
 

@@ -5,22 +5,39 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from nodeplan.kinds.pools import Outcome
-from nodeplan.kinds.protocol import Change
+from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key
+from nodeplan.model.objects import Scope
 from nodeplan.model.plan import ObjectChange, PoolPlan
 from nodeplan.plan.steps import Step
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PlannedPool:
     address: Address
     plan: PoolPlan
     outcome: Outcome
-    names: tuple[str, ...]
-    """The labels under which consent counts: the declared one, and the live objects'."""
+    names: frozenset[str]
+    """What consent may call it."""
+    change: Change | None = None
+    """That of the declared unit."""
+    outgoing: tuple[Unit, ...] = ()
+    """The live units that the plan drains, deletes or leaves retiring."""
+    lost: int | None = 0
+    """The machines that go with none to take their place; None if that is unknown."""
     loss_limit: float | None = None
+    rank: tuple[int, int] = (0, 0)
+    """Its place among the pools that could go at the same time."""
+    track: int | None = None
+    phase: int = 0
+    """The pools of one track change phase by phase. All others change side by side."""
+
+    @property
+    def disrupts(self) -> bool:
+        """Whether it loses or replaces machines."""
+        return self.plan.impact not in ("none", "grow", "new-only")
 
 
 @dataclass
@@ -29,9 +46,17 @@ class Draft:
     pools: list[PlannedPool] = field(default_factory=list)
     diagnostics: list[Diagnostic] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
+    deletions: list[Step] = field(default_factory=list)
+    """What Pulumi deletes because it is in no step, as the steps that would keep it."""
     units: list[Change] = field(default_factory=list)
     """What happens to each selected unit."""
-    selectors_used: set[str] = field(default_factory=set)
+    scope: Scope | None = None
+    waits_for: dict[Address, set[Address]] = field(default_factory=dict)
+    """What each declared unit refers to or depends on."""
+    selected_by: dict[str, set[Address]] = field(default_factory=dict)
+    """The pools that each name in --target and --exclude stands for."""
+    excluded: set[Address] = field(default_factory=set)
+    """What --exclude names."""
     unfinished: list[Key] = field(default_factory=list)
     """Units that need another pass of the engine."""
     to_refresh: list[str] = field(default_factory=list)

@@ -10,6 +10,7 @@ from typing import Any
 
 from nodeplan.declare.declaration import Built, Declaration
 from nodeplan.kinds.comparison import compare, foreign_fields
+from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import UNKNOWN, assoc, is_known
 from nodeplan.plan.draft import Draft
@@ -51,9 +52,9 @@ def fingerprint(
         options = [item.args.get(name) for name in ("adopt", "rotate", "max_capacity_loss")]
         value = digest(bodies, options, declaration.protect, declaration.retain)
         prefix = "" if is_known(bodies) else UNKNOWN_PREFIX
-        found["declarations"][f"{item.unit.key}{where}"] = prefix + value
+        found["declarations"][str(Address(item.unit.key, provider))] = prefix + value
     for key, entry in situation.recorded.items():
-        found["state"][f"{key}{where}"] = digest(entry.uid, entry.manifest.body)
+        found["state"][str(Address(key, provider))] = digest(entry.uid, entry.manifest.body)
     for change in draft.units:
         unit = change.before
         skipped = foreign_fields(unit) if unit else {}
@@ -71,9 +72,12 @@ def fingerprint(
             ]
             settled = change.after is None or is_known([m.body for m in change.after.objects])
             prefix = "" if settled else UNKNOWN_PREFIX
-            found["live"][f"{live.key}{where}"] = prefix + digest(live.get("metadata.uid"), seen)
+            value = prefix + digest(live.get("metadata.uid"), seen)
+            found["live"][str(Address(live.key, provider))] = value
     found["actions"] = {
-        f"{change.kind}/{change.label}{where}": change.action for change in draft.changes
+        str(Address(Address.parse(change.address).key, provider)): change.action
+        for change in draft.changes
+        if change.address
     }
     return found
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 
 from nodeplan.model import marks
@@ -61,7 +61,9 @@ class Options:
 
     allow_destroy: bool = False
     consent: tuple[str, ...] = ()
-    """Pools whose loss was shown and accepted."""
+    """The addresses of the pools whose loss was shown and accepted."""
+    accepted: Mapping[str, int | None] | None = None
+    """By address, the machines that a reviewed plan let each pool lose; None for any number."""
     override_policy: bool = False
     wait: bool = True
     timeout: float | None = None
@@ -81,7 +83,10 @@ class Settings:
     allowed: tuple[str, ...] = ()
     """The stack config `nodeplan:allowDestroy`."""
     max_capacity_loss: float | None = None
+    max_pools_at_once: int | None = None
     options: Options = field(default_factory=Options)
+    excluded: frozenset[Address] = frozenset()
+    """Left alone as if by --exclude: what that names in another cluster, or a gate has put off."""
     provisional: bool = False
     """Some Outputs are still to come, so an unknown value is taken to be unchanged."""
 
@@ -89,10 +94,9 @@ class Settings:
     def owner(self) -> str:
         return f"{self.project_id or self.project}/{self.stack}"
 
-    def consents(self, *labels: str) -> bool:
-        given = (*self.allowed, *self.options.consent)
+    def consents(self, spellings: Set[str]) -> bool:
         blanket = self.options.allow_destroy or self.options.destroy
-        return blanket or any(label in given for label in labels)
+        return blanket or not spellings.isdisjoint((*self.allowed, *self.options.consent))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from nodeplan.declare.declaration import Built
 from nodeplan.kinds.comparison import compare, foreign_fields
-from nodeplan.kinds.protocol import Change, Difference, Unit
+from nodeplan.kinds.protocol import Change, Difference, Kind, Unit
 from nodeplan.kinds.registry import assemble
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error
@@ -41,6 +41,15 @@ class Lineage:
     @property
     def members(self) -> list[Unit]:
         return [self.current, *self.outgoing] if self.current else self.outgoing
+
+    @property
+    def kind(self) -> Kind:
+        return self.item.unit.kind if self.item else self.members[0].kind
+
+    def names(self, situation: Situation) -> frozenset[str]:
+        """What consent may call it: its address, or the label of it or of a live member."""
+        labels = (key.label for key in (self.base, *(unit.key for unit in self.members)))
+        return frozenset({str(situation.address(self.base)), *labels})
 
 
 def is_retiring(unit: Unit) -> bool:

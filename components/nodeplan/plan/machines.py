@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from contextvars import Context
 from dataclasses import replace
 
-from nodeplan.kinds.pools import Holder, Outcome, Pool
+from nodeplan.declare.redaction import secret_fields
+from nodeplan.kinds.pools import Holder, Outcome, Pool, nodes_of
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
-from nodeplan.model.manifest import Unreadable
+from nodeplan.model.manifest import UNKNOWN, Unreadable, is_known
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import Impact, PoolPlan, Retiring, worst
 from nodeplan.plan.draft import PlannedPool
@@ -21,8 +23,17 @@ _UNJUDGED: dict[str, Impact] = {"replace": "recreate", "rotate": "rotate", "dele
 
 
 def outcome_of(kind: Holder, change: Change, scope: Scope) -> Outcome:
+    """What the kind says or, where it cannot, the worst that the change could do."""
+    ends = change.mode in ("replace", "delete")
     with suppress(Unreadable):
-        return kind.outcome(change, scope)
+        said = kind.outcome(change, scope)
+        if said.needs_consent is not None:
+            return said
+        if not ends:
+            return replace(said, needs_consent=said.impact in ("recreate", "destroy"))
+        impact = worst(said.impact, _UNJUDGED[change.mode])
+        headline = said.headline or "DESTROYS its machines"
+        return replace(said, impact=impact, lowest=NOTHING, headline=headline, needs_consent=True)
     impact = _UNJUDGED.get(change.mode, "grow" if change.mode == "create" else "roll")
     unchanged = change.mode == "none"
     return Outcome(
@@ -32,7 +43,8 @@ def outcome_of(kind: Holder, change: Change, scope: Scope) -> Outcome:
         after=UNKNOWN_CAPACITY if change.after else NOTHING,
         nodes_replaced=0 if unchanged or not change.before else None,
         headline="" if unchanged else "depends on values that are not known yet",
-        needs_consent=change.mode in ("replace", "delete"),
+        needs_consent=ends,
+        uncertain=change.before is not None and not unchanged,
     )
 
 
@@ -46,19 +58,24 @@ def planned_pool(
 ) -> PlannedPool:
     """`change` is that of the declared unit; `fates` are those of the other live ones."""
     if change is None:
-        outcome = _together([_ending(kind, old, fate, scope) for old, fate in fates])
+        endings = [_ending(kind, old, fate, scope) for old, fate in fates]
+        outcome, losses = _together(endings), [_lost(each) for each in endings]
     else:
+        if _awaits_values(change, situation):
+            change, scope = replace(change, mode="none", after=change.before), _at_rest(scope)
         outcome = outcome_of(kind, change, scope)
-        for old, fate in fates if isinstance(kind, Pool) else ():
+        losses = [0 if change.mode == "rotate" else _lost(outcome)]
+        for old, fate in fates:
             outcome = _with_outgoing(outcome, change, old, fate, situation, scope)
+            losses.append(_not_taken_over(kind, old, fate, lineage, situation, scope))
     retiring = [
         Retiring(
             name=old.key.name,
-            nodes=kind.count(old, situation.live),
-            steps=tuple(kind.retirement_steps(old)),
+            nodes=nodes_of(kind, old, situation.live),
+            steps=tuple(kind.retirement_steps(old)) if isinstance(kind, Pool) else (),
         )
         for old, fate in fates
-        if fate == "stay" and isinstance(kind, Pool)
+        if fate == "stay"
     ]
     address = situation.address(lineage.base)
     plan = PoolPlan(
@@ -75,11 +92,82 @@ def planned_pool(
         autoscale=outcome.autoscale,
         servers=outcome.servers,
         retiring=tuple(retiring),
-        needs_consent=outcome.needs_consent,
+        needs_consent=bool(outcome.needs_consent),
+        secret_count=_counts_in_secret(kind, lineage),
     )
-    names = (lineage.base.label, *(unit.key.label for unit in lineage.members))
-    limit = lineage.item.args.get("max_capacity_loss") if lineage.item else None
-    return PlannedPool(address, plan, outcome, names, limit)
+    return PlannedPool(
+        address=address,
+        plan=plan,
+        outcome=outcome,
+        change=change,
+        outgoing=tuple(old for old, fate in fates if fate != "forget"),
+        names=lineage.names(situation),
+        lost=None if None in losses else sum(filter(None, losses)),
+        loss_limit=lineage.item.args.get("max_capacity_loss") if lineage.item else None,
+        rank=_rank(kind, lineage),
+    )
+
+
+def _awaits_values(change: Change, situation: Situation) -> bool:
+    """A later round of this run judges it, when its Outputs have come."""
+    bodies = [manifest.body for manifest in change.after.objects] if change.after else []
+    in_place = change.mode in ("none", "update")
+    return situation.settings.provisional and in_place and not is_known(bodies)
+
+
+def _lost(outcome: Outcome) -> int | None:
+    was, will = outcome.before.nodes, outcome.after.nodes
+    if outcome.needs_consent:
+        return was
+    if outcome.impact in ("none", "grow", "new-only"):
+        return 0
+    return None if was is None or will is None else max(was - will, 0)
+
+
+def _not_taken_over(
+    kind: Holder, old: Unit, fate: Fate, lineage: Lineage, situation: Situation, scope: Scope
+) -> int | None:
+    if fate == "destroy":
+        return _lost(_ending(kind, old, fate, scope))
+    if fate != "empty" or not isinstance(kind, Pool) or lineage.unit is None:
+        return 0
+    with suppress(Unreadable):
+        nodes, most = kind.count(old, situation.live), kind.most(lineage.unit)
+        return None if nodes is None or most is None else max(nodes - most, 0)
+    return None
+
+
+def _rank(kind: Holder, lineage: Lineage) -> tuple[int, int]:
+    """Pulumi deletes at the end of a run, so what is no longer declared comes last."""
+    if lineage.item is None:
+        return 2, 0
+    leads = False
+    with suppress(Unreadable):
+        leads = isinstance(kind, Pool) and kind.goes_first(lineage.item.unit)
+    return int(not leads), lineage.item.declaration.position
+
+
+def _counts_in_secret(kind: Holder, lineage: Lineage) -> bool:
+    """Whether the count or the range is another once the secret fields are taken away."""
+    item = lineage.item
+    for unit in (*lineage.members, *([item.unit] if item else [])):
+        blind = unit
+        for manifest in unit.objects:
+            given = item.secret_fields.get(manifest.key.kind, ()) if item else ()
+            for steps in (*given, *secret_fields(kind, manifest)):
+                blind = blind.with_object(manifest := manifest.set(steps, UNKNOWN))
+        if blind is unit or not isinstance(kind, Pool):
+            continue
+        # In a context of its own, as these are no doubts about the plan.
+        if Context().run(_size, kind, blind) != _size(kind, unit):
+            return True
+    return False
+
+
+def _size(kind: Pool, unit: Unit) -> object:
+    with suppress(Unreadable):
+        return kind.declared_count(unit), kind.autoscale(unit)
+    return None
 
 
 def _ending(kind: Holder, old: Unit, fate: Fate, scope: Scope) -> Outcome:
@@ -103,6 +191,7 @@ def _together(outcomes: Sequence[Outcome]) -> Outcome:
         after=Capacity.total(each.after for each in outcomes),
         headline="; ".join(each.headline for each in outcomes),
         needs_consent=any(each.needs_consent for each in outcomes),
+        uncertain=any(each.uncertain for each in outcomes),
     )
 
 
@@ -110,20 +199,22 @@ def _with_outgoing(
     outcome: Outcome, change: Change, old: Unit, fate: Fate, situation: Situation, scope: Scope
 ) -> Outcome:
     kind = old.kind
-    assert isinstance(kind, Pool)
-    nodes = kind.count(old, situation.live)
+    assert isinstance(kind, Holder)
+    nodes = nodes_of(kind, old, situation.live)
     ending = outcome_of(kind, Change(mode="delete", before=old, after=None), scope)
     if old is not change.before:
         # A rotation that an earlier apply began.
         if fate in ("stay", "forget") and is_retiring(old):
             return outcome
         before = Capacity.total([outcome.before, ending.before])
+        needed = Capacity.most(outcome.needed or outcome.before, ending.before)
         replaced = None if nodes is None else (outcome.nodes_replaced or 0) + nodes
         doing = f"retires {old.key.name}" if nodes != 0 else f"deletes the empty {old.key.name}"
         outcome = replace(
             outcome,
             impact=worst(outcome.impact, "rotate") if nodes != 0 else outcome.impact,
             before=before,
+            needed=needed,
             # The old machines serve until the current unit is ready.
             lowest=Capacity.least(
                 Capacity.total([outcome.lowest, ending.before]), before, outcome.after
@@ -133,11 +224,12 @@ def _with_outgoing(
         )
     if fate != "destroy" or not ending.needs_consent:
         return outcome
+    counted = kind.counted(nodes) if isinstance(kind, Pool) else "machines"
     unawaited = not situation.settings.options.wait
     standing = outcome_of(kind, change, scope).lowest if change.mode != "rotate" else NOTHING
     return replace(
         outcome,
         lowest=standing if unawaited else outcome.lowest,
-        headline=f"{outcome.headline}; DESTROYS the {kind.counted(nodes)} of {old.key.name}",
+        headline=f"{outcome.headline}; DESTROYS the {counted} of {old.key.name}",
         needs_consent=True,
     )

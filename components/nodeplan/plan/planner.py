@@ -6,24 +6,24 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from nodeplan.declare.checks import check, placed
+from nodeplan.declare.checks import check, placed, unchecked
 from nodeplan.declare.declaration import Built
 from nodeplan.declare.redaction import Redactor
 from nodeplan.kinds.pools import Holder
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.kinds.registry import assemble, kind_of
 from nodeplan.model import marks
-from nodeplan.model.diagnostics import Diagnostic, has_errors, warning
-from nodeplan.model.manifest import Key, Unreadable
+from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, has_errors, warning
+from nodeplan.model.manifest import Key, Unreadable, doubts
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.plan import ownership
-from nodeplan.plan.declared import change_of, plan_declared
+from nodeplan.plan import ownership, selection
+from nodeplan.plan.declared import change_of, plan_declared, taking_over
 from nodeplan.plan.describe import object_change
 from nodeplan.plan.draft import Draft
 from nodeplan.plan.inputs import Situation
-from nodeplan.plan.lineage import Lineage, base_key, lineages, referenced, repointed
+from nodeplan.plan.lineage import Lineage, base_key, lineages, pool_key, repointed
 from nodeplan.plan.machines import planned_pool
-from nodeplan.plan.removal import Fate, fate_of, hold, plan_removal
+from nodeplan.plan.removal import Fate, fate_of, keep, plan_removal, protection
 from nodeplan.plan.steps import Step, frozen
 
 TAKEN_OVER = warning("no-longer-ours", "An object in the state now belongs to someone else")
@@ -38,7 +38,9 @@ def plan_cluster(built: Sequence[Built], situation: Situation) -> Draft:
         return Draft(diagnostics=draft.diagnostics + check(built, Scope.offline(manifests)))
 
     everything = lineages([] if situation.settings.options.destroy else built, situation)
-    selected = _selected(everything, situation, draft)
+    for each in everything:
+        draft.waits_for[situation.address(each.base)] = selection.waits_for(each, situation)
+    selected = selection.selected(everything, situation, draft)
     names = _final_names(everything, selected)
     changes = {
         id(each): change_of(each, each.item, repointed(each.unit, names), situation)
@@ -55,20 +57,34 @@ def plan_cluster(built: Sequence[Built], situation: Situation) -> Draft:
         fates = {old.key: fate_of(old, each, situation, scope) for old, each in outgoing}
         going = [old for old, _ in outgoing if fates[old.key] in ("empty", "delete", "destroy")]
         scope = _scope(changes.values(), going, situation) if outgoing else scope
+    for each in (each for each in everything if each.outgoing and id(each) in changes):
+        leaving = [old for old in each.outgoing if fates[old.key] in ("empty", "destroy")]
+        if pinned := taking_over(changes[id(each)], leaving, situation):
+            changes[id(each)] = pinned
+            draft.unfinished.append(each.base)  # It goes back to its autoscaler afterwards.
 
     checked = [
         replace(each.item, unit=unit)
         for each in everything
         if each.item and id(each) in changes and (unit := changes[id(each)].after)
     ]
-    draft.diagnostics += check(checked, scope)
+    draft.scope = scope
+    for problem in check(checked, scope):
+        # A later round of this run has the values.
+        if not (situation.settings.provisional and problem.code == UNCHECKED.name):
+            draft.diagnostics.append(problem)
     draft.diagnostics += ownership.missing_from_state(situation)
     for lineage in everything:
         if lineage.base in selected:
-            _plan_lineage(lineage, changes.get(id(lineage)), fates, situation, scope, draft)
+            with doubts() as noted:
+                _plan_lineage(lineage, changes.get(id(lineage)), fates, situation, scope, draft)
+            if noted and not situation.settings.provisional:
+                note = [unchecked(lineage.unit or lineage.members[0], noted)]
+                draft.diagnostics += placed(lineage.item, note) if lineage.item else note
         else:
             _leave_out(lineage, situation, scope, draft)
     _plan_rest_of_state(everything, selected, situation, draft)
+    draft.deletions = _deletions(situation, draft)
     return draft
 
 
@@ -77,26 +93,6 @@ def _scope(changes: Iterable[Change], going: Iterable[Unit], situation: Situatio
     removed = [manifest.key for old in going for manifest in old.objects]
     after = situation.live.changed(declared, removed)
     return Scope(declared=declared, before=situation.live, after=after)
-
-
-def _spellings(*keys: Key) -> set[str]:
-    return {name for key in keys for name in (key.name, key.label, str(key))}
-
-
-def _selected(everything: Sequence[Lineage], situation: Situation, draft: Draft) -> set[Key]:
-    """The pools that `--target` and `--exclude` leave in. A target brings what it refers to."""
-    options = situation.settings.options
-    if not options.targets and not options.excludes:
-        return {lineage.base for lineage in everything}
-    targeted, excluded = set(), set()
-    for lineage in everything:
-        spellings = _spellings(lineage.base, *(unit.key for unit in lineage.members))
-        draft.selectors_used |= spellings & {*options.targets, *options.excludes}
-        if spellings.intersection(options.excludes):
-            excluded.add(lineage.base)
-        elif spellings.intersection(options.targets) or not options.targets:
-            targeted |= {lineage.base, *(referenced(lineage.unit) if lineage.unit else ())}
-    return targeted - excluded
 
 
 def _final_names(everything: Sequence[Lineage], selected: set[Key]) -> dict[Key, str]:
@@ -127,7 +123,7 @@ def _plan_lineage(
     problems += (problem for each in happening for problem in _consequences(each, scope))
     draft.units += happening
 
-    kind = item.unit.kind if item else lineage.outgoing[0].kind
+    kind = lineage.kind
     counted = [(old, fates[old.key]) for old in lineage.outgoing if fates[old.key] != "leave"]
     if isinstance(kind, Holder) and (change or counted):
         pool = planned_pool(kind, lineage, change, counted, situation, scope)
@@ -148,11 +144,13 @@ def _consequences(change: Change, scope: Scope) -> Iterator[Diagnostic]:
 
 def _leave_out(lineage: Lineage, situation: Situation, scope: Scope, draft: Draft) -> None:
     for old in lineage.members:
-        hold(old, lineage, situation, draft)
+        keep(old, lineage, situation, draft)
     live = next((unit for unit in lineage.members if situation.owns(unit.primary)), None)
     if live and isinstance(live.kind, Holder):
         change = Change(mode="none", before=live, after=live)
-        draft.pools.append(planned_pool(live.kind, lineage, change, (), situation, scope))
+        pool = planned_pool(live.kind, lineage, change, (), situation, scope)
+        held = selection.hold_of(lineage, situation)
+        draft.pools.append(replace(pool, plan=replace(pool.plan, held=held)))
 
 
 def _plan_rest_of_state(
@@ -176,10 +174,11 @@ def _plan_rest_of_state(
         if key in settled or not entry.cluster or kind is None:
             continue
         if base in left_out or (options.targets and base not in selected):
-            draft.steps.append(Step(writes=(frozen(entry),)))
+            draft.steps.append(Step(writes=(frozen(entry),), base=base))
         elif live is None:
             draft.to_refresh += [entry.urn] if entry.protected else []
         elif situation.owns(live):
+            draft.diagnostics += protection([live], situation)
             draft.changes.append(
                 object_change(situation, kind, base, live, "delete", (), "its pool is gone")
             )
@@ -190,5 +189,20 @@ def _plan_rest_of_state(
             draft.changes.append(
                 object_change(situation, kind, key, live, "forget", (), "no longer ours")
             )
-            draft.steps.append(Step(writes=(frozen(entry, disowned=True),)))
+            draft.steps.append(Step(writes=(frozen(entry, disowned=True),), base=base))
             draft.unfinished.append(key)
+
+
+def _deletions(situation: Situation, draft: Draft) -> list[Step]:
+    """Read off the state and not off the fates, so that it is all that Pulumi will delete."""
+    kept = {write.manifest.key for step in draft.steps for write in step.writes}
+    doomed = {
+        key: entry
+        for key, entry in situation.recorded.items()
+        if key not in kept and entry.cluster and not entry.retained
+    }
+    units, strays = assemble(entry.manifest for entry in doomed.values())
+    return [
+        Step(writes=tuple(frozen(doomed[m.key]) for m in objects), base=pool_key(objects[0]))
+        for objects in (*(unit.objects for unit in units), *((stray,) for stray in strays))
+    ]

@@ -2,56 +2,81 @@
 
 from __future__ import annotations
 
+import operator
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
+from typing import Any, NamedTuple
 
 from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.plan import PoolPlan, Totals
+from nodeplan.model.plan import Totals
 from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.inputs import Settings
+from nodeplan.plan.order import Clusters, Graph, most_at_once, ordered
 
 CAPACITY_LOSS = error("capacity-loss", "The change takes away too much capacity")
 LOSS_OVERRIDDEN = warning("capacity-loss-overridden", "A capacity limit is overridden")
 
 _MEASURES = {"nodes": "nodes", "vcpus": "vCPUs", "memory_gib": "memory", "gpus": "GPUs"}
-Moments = tuple[Capacity, Capacity, Capacity]
+_LARGEST_STEP_TRIED = 10
 
 
-def _parts(clusters: Iterable[Sequence[PlannedPool]]) -> list[Moments]:
-    """Before, lowest and after for each counted pool, and for each named machine once."""
+class _Part(NamedTuple):
+    before: Capacity
+    lowest: Capacity
+    after: Capacity
+    track: int | None = None
+    phase: int = 0
+
+
+def _parts(clusters: Iterable[Sequence[PlannedPool]]) -> list[_Part]:
+    """One for each counted pool, and for each named machine once."""
     parts = []
     for pools in clusters:
         before: dict[str, Capacity] = {}
         after: dict[str, Capacity] = {}
         for pool in pools:
+            plan = pool.plan
             if pool.outcome.machines_before is None or pool.outcome.machines_after is None:
-                parts.append((pool.plan.before, pool.plan.lowest, pool.plan.after))
+                parts.append(_Part(plan.before, plan.lowest, plan.after, pool.track, pool.phase))
             else:
                 before.update(pool.outcome.machines_before)
                 after.update(pool.outcome.machines_after)
         for name in before | after:
             was, will = before.get(name, NOTHING), after.get(name, NOTHING)
-            parts.append((was, was if name in after else NOTHING, will))
+            parts.append(_Part(was, was if name in after else NOTHING, will))
     return parts
 
 
-def _sums(parts: Sequence[Moments]) -> list[Capacity]:
+def _sums(parts: Sequence[_Part]) -> list[Capacity]:
     """A part counts towards a measure only if it knows it at all three moments."""
-    columns = []
+    columns: list[list[Any]] = []
     for measure in _MEASURES:
-        rows = [[getattr(moment, measure) for moment in part] for part in parts]
-        known = [row for row in rows if None not in row]
-        nothing_known = len(known) < len(rows) and not any(map(any, known))
-        columns.append(
-            [
-                sum(row[index] for row in known)
-                if not nothing_known or all(row[index] == 0 for row in rows)
-                else None
-                for index in range(3)
-            ]
-        )
+        rows = [([getattr(moment, measure) for moment in part[:3]], part) for part in parts]
+        known = [(row, part) for row, part in rows if None not in row]
+        if len(known) < len(rows) and not any(any(row) for row, _ in known):
+            columns.append([None if any(r[i] != 0 for r, _ in rows) else 0 for i in range(3)])
+        else:
+            before, after = (sum(row[index] for row, _ in known) for index in (0, 2))
+            columns.append([before, _lowest(known), after])
     return [Capacity(*moment) for moment in zip(*columns, strict=True)]
+
+
+def _lowest(rows: Iterable[tuple[list[float], _Part]]) -> float:
+    """On each track the worst phase: the earlier ones are done, and the later ones not begun."""
+    tracks: dict[int | None, dict[int, list[float]]] = defaultdict(dict)
+    for row, part in rows:
+        phases = tracks[part.track]
+        phases[part.phase] = [*map(operator.add, phases.get(part.phase, (0, 0, 0)), row)]
+    total: float = 0
+    for phases in tracks.values():
+        level, lows = sum(before for before, _, _ in phases.values()), []
+        for _, (before, lowest, after) in sorted(phases.items()):
+            lows.append(level - before + lowest)
+            level += after - before
+        total += min(lows)
+    return total
 
 
 def totals(clusters: Sequence[Sequence[PlannedPool]]) -> Totals:
@@ -79,36 +104,54 @@ def _worst_loss(before: Capacity, lowest: Capacity) -> tuple[float, str]:
     return max(losses, key=lambda loss: loss[0], default=(0, "nodes"))
 
 
-def _pool_breach(plan: PoolPlan, limit: float) -> str | None:
-    if None in (plan.before.nodes, plan.lowest.nodes):
-        harmless = plan.impact in ("none", "grow", "new-only")
+def _pool_breach(pool: PlannedPool, limit: float) -> str | None:
+    plan = pool.plan
+    if pool.outcome.uncertain or None in (plan.before.nodes, plan.lowest.nodes):
+        harmless = not (pool.disrupts or pool.outcome.uncertain)
         return None if harmless or limit >= 100 else "How much of the pool is lost is unknown"
-    loss, measure = _worst_loss(plan.before, plan.lowest)
+    loss, measure = _worst_loss(pool.outcome.needed or plan.before, plan.lowest)
     return f"The pool loses {loss:.3g}% of its {measure}" if loss > limit else None
 
 
-def breaches(clusters: Sequence[Sequence[PlannedPool]], settings: Settings) -> Iterator[Diagnostic]:
+def _stack_loss(clusters: Clusters) -> tuple[float, str]:
+    clusters = [
+        [replace(p, plan=replace(p.plan, before=p.outcome.needed or p.plan.before)) for p in pools]
+        for pools in clusters
+    ]
+    governed = [[pool for pool in pools if pool.loss_limit is None] for pools in clusters]
+    exempt = [[pool for pool in pools if pool.loss_limit is not None] for pools in clusters]
+    parts = [_Part(part.before, part.before, part.before) for part in _parts(exempt)]
+    for part in _parts(governed):
+        pairs = zip(astuple(part.after), astuple(part.lowest), strict=True)
+        after = Capacity(*(low if will is None else will for will, low in pairs))
+        parts.append(part._replace(after=after))
+    return _worst_loss(*_sums(parts)[:2])
+
+
+def breaches(clusters: Clusters, waits_for: Graph, settings: Settings) -> Iterator[Diagnostic]:
     code = LOSS_OVERRIDDEN if settings.options.override_policy else CAPACITY_LOSS
     fix = "Change less at a time, use rotate=True, or pass --override-policy."
     limit = settings.max_capacity_loss
     for pool in (pool for pools in clusters for pool in pools):
         plan = pool.plan
-        unsized = None in (plan.before.vcpus, plan.lowest.vcpus)
+        unsized = pool.outcome.uncertain or None in (plan.before.vcpus, plan.lowest.vcpus)
         if pool.loss_limit is not None:
-            if breach := _pool_breach(plan, pool.loss_limit):
+            if breach := _pool_breach(pool, pool.loss_limit):
                 detail = f"{breach}; its max_capacity_loss is {pool.loss_limit:g}%."
                 yield code(detail, fix, at=pool.address)
-        elif limit is not None and unsized and (breach := _pool_breach(plan, limit)):
+        elif limit is not None and unsized and (breach := _pool_breach(pool, limit)):
             # Its share of the stack is unknown, so it must keep to the limit by itself.
             detail = f"{breach}, and its size is unknown; the stack's limit is {limit:g}%."
-            yield code(detail, "State its node_size, or pass --override-policy.", at=pool.address)
+            mend = "Make its count known" if pool.outcome.uncertain else "State its node_size"
+            yield code(detail, f"{mend}, or pass --override-policy.", at=pool.address)
     if limit is None:
         return
-    governed = [[pool for pool in pools if pool.loss_limit is None] for pools in clusters]
-    exempt = [[pool for pool in pools if pool.loss_limit is not None] for pools in clusters]
-    parts = _parts(governed) + [(was, was, was) for was, _, _ in _parts(exempt)]
-    loss, measure = _worst_loss(*_sums([(was, low, low) for was, low, _ in parts])[:2])
+    loss, measure = _stack_loss(clusters)
     if loss > limit:
+        for at_once in range(min(most_at_once(clusters) - 1, _LARGEST_STEP_TRIED), 0, -1):
+            if _stack_loss(ordered(clusters, waits_for, at_once))[0] <= limit:
+                fix = f"Set nodeplan:maxPoolsAtOnce to {at_once}, which keeps within the limit."
+                break
         yield code(
             f"At the lowest point the stack loses {loss:.3g}% of its {measure}; "
             f"nodeplan:maxCapacityLoss is {limit:g}%.",

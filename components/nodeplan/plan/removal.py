@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
 from nodeplan.kinds.comparison import as_it_is
-from nodeplan.kinds.pools import Pool
+from nodeplan.kinds.pools import Holder, Pool, nodes_of
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Unreadable
+from nodeplan.model.manifest import Manifest, Unreadable
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import Action
 from nodeplan.plan.describe import object_change
@@ -39,14 +39,14 @@ def fate_of(old: Unit, lineage: Lineage, situation: Situation, scope: Scope) -> 
         return "forget"
     if lineage.item is None:
         return "destroy"
-    consent = settings.consents(lineage.base.label, old.key.label)
+    consent = settings.consents(lineage.names(situation))
     if is_terminating(old.primary):
         return "delete"
     if users(old, scope):
         return "stay"
     if not settings.options.wait and not consent:
         return "stay"
-    if not isinstance(kind, Pool) or kind.count(old, situation.live) == 0:
+    if not isinstance(kind, Holder) or nodes_of(kind, old, situation.live) == 0:
         return "delete"
     # Consent skips the draining only once that has been tried, or when nothing is awaited.
     drains = settings.options.wait and not (consent and is_retiring(old))
@@ -92,7 +92,8 @@ def plan_removal(
     def send(unit: Unit, bookkeeping: dict[str, str | None], *, awaited: bool = False) -> None:
         sent = writes(unit, situation, bookkeeping)
         rotated = lineage.item is not None
-        step = Step(writes=sent, item=lineage.item, retires=rotated, needs=tuple(referenced(old)))
+        needs = tuple(referenced(old))
+        step = Step(writes=sent, base=lineage.base, item=lineage.item, retires=rotated, needs=needs)
         draft.steps.append(replace(step, unit=unit) if awaited else step)
 
     successor = f"replaced by {lineage.unit.key.name}" if lineage.unit else ""
@@ -100,7 +101,7 @@ def plan_removal(
         detail = "It is in neither the code nor the state, and may be a namesake project's."
         yield UNCLAIMED(detail, "If it is yours, declare it, apply, and remove it.", at=old.key)
     elif fate == "forget":
-        yield from _protection(old, situation)
+        yield from protection(old.objects, situation)
         show("forget", "retained on delete")
         send(_unchanged(old, situation), {marks.OWNER: None})
         draft.unfinished.append(old.key)
@@ -109,7 +110,7 @@ def plan_removal(
         send(_unchanged(old, situation), {marks.RETIRING: "true"} if waits else {})
         yield _staying(old, lineage, situation, scope)
     elif fate == "empty":
-        yield from _protection(old, situation)
+        yield from protection(old.objects, situation)
         show("delete", f"{successor}; drained first")
         emptied = _emptied(old, situation)
         assert emptied is not None
@@ -141,15 +142,18 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:5]) + more
 
 
-def _protection(old: Unit, situation: Situation) -> Iterator[Diagnostic]:
-    recorded = situation.recorded.get(old.key)
-    if recorded.protected if recorded else old.primary.annotation(marks.PROTECT) == "true":
-        detail = "It was applied with protect=True, which no consent overrides."
-        yield PROTECTED(detail, "Apply it unchanged with protect=False first.", at=old.key)
+def protection(objects: Iterable[Manifest], situation: Situation) -> Iterator[Diagnostic]:
+    """The live mark counts as much as the state's, which may be an older copy."""
+    for live in objects:
+        recorded = situation.recorded.get(live.key)
+        if live.annotation(marks.PROTECT) == "true" or (recorded and recorded.protected):
+            detail = "It was applied with protect=True, which no consent overrides."
+            yield PROTECTED(detail, "Apply it unchanged with protect=False first.", at=live)
+            return
 
 
 def deletion_problems(old: Unit, situation: Situation, scope: Scope) -> Iterator[Diagnostic]:
-    yield from _protection(old, situation)
+    yield from protection(old.objects, situation)
     if needed_by := users(old, scope):
         yield IN_USE(
             f"It would be deleted, but is still used by {_some(needed_by)}.",
@@ -175,8 +179,9 @@ def held_deletion(unit: Unit, kind: str) -> Diagnostic:
     )
 
 
-def hold(old: Unit, lineage: Lineage, situation: Situation, draft: Draft) -> None:
+def keep(old: Unit, lineage: Lineage, situation: Situation, draft: Draft) -> None:
     """Leaves a unit exactly as it is."""
     entries = (situation.recorded.get(manifest.key) for manifest in old.objects)
     if held := tuple(frozen(entry) for entry in entries if entry and entry.cluster):
-        draft.steps.append(Step(writes=held, item=lineage.item, needs=tuple(referenced(old))))
+        needs = tuple(referenced(old))
+        draft.steps.append(Step(writes=held, base=lineage.base, item=lineage.item, needs=needs))

@@ -1,61 +1,139 @@
-"""Joins the clusters' drafts into the stack's plan, with consent and policy."""
+"""Joins the clusters' drafts into the stack's plan, with order, consent and policy."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 
+from nodeplan.declare.redaction import MASK
 from nodeplan.model.address import Address
-from nodeplan.model.diagnostics import Diagnostic, error, nearest, warning
+from nodeplan.model.capacity import UNKNOWN_CAPACITY
+from nodeplan.model.diagnostics import Diagnostic, error, has_errors, nearest, warning
 from nodeplan.model.plan import Plan
-from nodeplan.plan.draft import Draft
+from nodeplan.plan.draft import Draft, PlannedPool
 from nodeplan.plan.inputs import Settings
+from nodeplan.plan.order import most_at_once, ordered
 from nodeplan.plan.policy import breaches, totals
 
 NEEDS_CONSENT = error("needs-consent", "Losing machines needs consent")
 UNUSED_CONSENT = warning("unused-consent", "A consent is left in the stack's config")
 UNKNOWN_POOL = error("unknown-pool", "No such pool in the stack")
+AMBIGUOUS_POOL = error("ambiguous-pool", "A name stands for several pools")
+LOSS_GREW = error("loss-grew", "More machines would be lost than the plan showed")
+SEVERAL_AT_ONCE = warning("several-at-once", "Several pools are disrupted at the same time")
 
 
 def stack_plan(
     drafts: Sequence[Draft], settings: Settings, diagnostics: Iterable[Diagnostic] = ()
 ) -> Plan:
     options = settings.options
-    clusters = [draft.pools for draft in drafts]
+    at_once = None if options.destroy else settings.max_pools_at_once
+    waits_for = {name: each for draft in drafts for name, each in draft.waits_for.items()}
+    # With neither steps nor waits, a dependency orders the writes and not the machines.
+    followed = waits_for if at_once or options.wait else {}
+    clusters = ordered([draft.pools for draft in drafts], followed, at_once)
     pools = [pool for cluster in clusters for pool in cluster]
     found = [*diagnostics, *(each for draft in drafts for each in draft.diagnostics)]
     partial = bool(options.targets or options.excludes)
-    complete = not settings.provisional and not any(each.severity == "error" for each in found)
-
+    complete = not settings.provisional and not has_errors(found)
     losing = [pool for pool in pools if pool.plan.needs_consent]
     if not options.destroy:
-        found += breaches(clusters, settings)
-    if complete:
-        used = set[str]().union(*(draft.selectors_used for draft in drafts))
-        for name in (name for name in (*options.targets, *options.excludes) if name not in used):
-            guess = nearest(name, (pool.plan.label for pool in pools))
-            fix = f"Did you mean {guess}?" if guess else "Give it as namespace/name."
-            found.append(UNKNOWN_POOL(f"--target or --exclude names {name}.", fix))
-    if complete and not partial and not options.destroy:
-        needed = {name for pool in losing for name in pool.names}
-        found += (
-            UNUSED_CONSENT(
-                f"nodeplan:allowDestroy lists {name}, which this plan does not destroy.",
-                "Remove it, so that it cannot cover a later mistake.",
-            )
-            for name in settings.allowed
-            if name not in needed
-        )
-    missing = (pool.plan.label for pool in losing if not settings.consents(*pool.names))
+        found += breaches(clusters, waits_for, settings)
+        found += _consent_problems(losing, settings, unused_too=complete and not partial)
+        if not at_once and (together := most_at_once(clusters)) > 1:
+            detail = f"{together} pools lose or replace machines side by side."
+            fix = "To take them in steps, set the stack config nodeplan:maxPoolsAtOnce."
+            found.append(SEVERAL_AT_ONCE(detail, fix))
+    found += _selector_problems(drafts, pools, settings, unknown_too=complete)
+    found += _grown_losses(pools, settings)
+    labels = Counter(pool.plan.label for pool in losing)
+    shown = [[_concealed(pool) for pool in cluster] for cluster in clusters]
     return Plan(
         project=settings.project,
         stack=settings.stack,
         changes=tuple(change for draft in drafts for change in draft.changes),
-        pools=tuple(pool.plan for pool in pools),
-        capacity=totals(clusters),
+        pools=tuple(pool.plan for cluster in shown for pool in cluster),
+        capacity=totals(shown),
         diagnostics=tuple(dict.fromkeys(found)),
-        missing_consent=tuple(dict.fromkeys(missing)),
+        missing_consent=tuple(
+            pool.plan.label if labels[pool.plan.label] == 1 else pool.plan.address
+            for pool in losing
+            if not settings.consents(pool.names)
+        ),
         partial=partial,
     )
+
+
+def ambiguous(name: str, where: str, addresses: Collection[Address]) -> Diagnostic:
+    listed = " and ".join(sorted(map(str, addresses)))
+    return AMBIGUOUS_POOL(f"{name}, in {where}, stands for {listed}.", "Give the address instead.")
+
+
+def _consent_problems(
+    losing: Sequence[PlannedPool], settings: Settings, *, unused_too: bool
+) -> Iterator[Diagnostic]:
+    for name in settings.allowed:
+        meant = [pool.address for pool in losing if name in pool.names]
+        if len(meant) > 1:
+            yield ambiguous(name, "nodeplan:allowDestroy", meant)
+        elif unused_too and not meant:
+            yield UNUSED_CONSENT(
+                f"nodeplan:allowDestroy lists {name}, which this plan does not destroy.",
+                "Remove it, so that it cannot cover a later mistake.",
+            )
+
+
+def _selector_problems(
+    drafts: Sequence[Draft], pools: Sequence[PlannedPool], settings: Settings, *, unknown_too: bool
+) -> Iterator[Diagnostic]:
+    for name in (*settings.options.targets, *settings.options.excludes):
+        matches = [draft.selected_by[name] for draft in drafts if name in draft.selected_by]
+        if len(meant := set[Address]().union(*matches)) > 1:
+            yield ambiguous(name, "--target or --exclude", meant)
+        elif unknown_too and not matches:
+            guess = nearest(name, (n for p in pools for n in (p.plan.label, p.plan.address)))
+            fix = f"Did you mean {guess}?" if guess else "Give it as namespace/name."
+            yield UNKNOWN_POOL(f"--target or --exclude names {name}.", fix)
+
+
+def _grown_losses(pools: Iterable[PlannedPool], settings: Settings) -> Iterator[Diagnostic]:
+    accepted = settings.options.accepted
+    for pool in pools if accepted is not None else ():
+        shown = (accepted or {}).get(pool.plan.address, 0)
+        if shown is not None and (pool.lost is None or pool.lost > shown):
+            now = "an unknown number" if pool.lost is None else pool.lost
+            detail = f"The plan had it lose {shown} of its machines; now it would lose {now}."
+            detail = _without_numbers(detail) if pool.plan.secret_count else detail
+            yield LOSS_GREW(detail, "Plan again, and review that.", at=pool.address)
+
+
+def losses(drafts: Iterable[Draft]) -> dict[str, int | None]:
+    """What a plan that has been accepted lets each pool lose."""
+    pools = (pool for draft in drafts for pool in draft.pools if pool.lost != 0)
+    # A saved plan holds these, and must hold no secret.
+    return {p.plan.address: None if p.plan.secret_count else p.lost for p in pools}
+
+
+def _without_numbers(text: str) -> str:
+    return re.sub(r"(?<![\w.-])\d+(?![\w-])", MASK, text)
+
+
+def _concealed(pool: PlannedPool) -> PlannedPool:
+    if not pool.plan.secret_count:
+        return pool
+    plan = replace(
+        pool.plan,
+        before=UNKNOWN_CAPACITY,
+        lowest=UNKNOWN_CAPACITY,
+        after=UNKNOWN_CAPACITY,
+        nodes_replaced=None if pool.disrupts else 0,
+        autoscale=None,
+        headline=_without_numbers(pool.plan.headline),
+        retiring=tuple(replace(each, nodes=None) for each in pool.plan.retiring),
+    )
+    return replace(pool, plan=plan)
 
 
 def refusals(plan: Plan) -> list[Diagnostic]:
@@ -63,9 +141,10 @@ def refusals(plan: Plan) -> list[Diagnostic]:
     return [
         NEEDS_CONSENT(
             f"This change {pool.headline}. Nothing was applied.",
-            f"Pass --allow-destroy, or add {pool.label} to the stack config nodeplan:allowDestroy.",
+            f"Pass --allow-destroy, or add {name} to the stack config nodeplan:allowDestroy.",
             at=Address.parse(pool.address),
         )
         for pool in plan.pools
-        if pool.needs_consent and pool.label in plan.missing_consent
+        for name in (pool.label, pool.address)
+        if pool.needs_consent and name in plan.missing_consent
     ]

@@ -45,6 +45,8 @@ class Step:
     """One unit's writes. An object of the state that is in no step is deleted, last of all."""
 
     writes: tuple[Write, ...]
+    base: Key
+    """The name that the unit was declared under."""
     unit: Unit | None = None
     """What to await, as it was declared; None if nothing is awaited."""
     item: Built | None = None
@@ -52,11 +54,17 @@ class Step:
     retires: bool = False
     """It starts when the component's own step is ready."""
     rotating: bool = False
+    before: Unit | None = None
+    """The live unit that goes on serving if the step is put off."""
     needs: tuple[Key, ...] = ()
 
     @property
     def key(self) -> Key:
         return self.writes[0].manifest.key
+
+    @property
+    def sends(self) -> bool:
+        return not all(write.frozen for write in self.writes)
 
 
 def frozen(recorded: Recorded, *, disowned: bool = False) -> Write:

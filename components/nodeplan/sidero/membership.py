@@ -136,6 +136,7 @@ def _membership(change: Change, scope: Scope) -> Outcome:
         lowest=Capacity.least(before, after),
         after=after,
         headline=_headline(len(servers.enter), len(servers.leave), busy),
+        needs_consent=False,
         servers=servers,
         machines_before=fleet.machines(move.before),
         machines_after=fleet.machines(move.after),
@@ -153,7 +154,18 @@ def _unmatched(change: Change, move: Move | None) -> Outcome:
     if change.mode == "create" or _touches(change, ("selector", "qualifiers")):
         after, headline = UNKNOWN_CAPACITY, "members are unknown"
     lowest = Capacity.least(before, after)
-    return Outcome(impact="none", before=before, lowest=lowest, after=after, headline=headline)
+    uncertain = before.nodes != 0 and (
+        bool(headline) or (before.nodes is None and not change.after)
+    )
+    return Outcome(
+        impact="none",
+        before=before,
+        lowest=lowest,
+        after=after,
+        headline=headline,
+        needs_consent=False,
+        uncertain=uncertain,
+    )
 
 
 def _touches(change: Change, fields: Sequence[str]) -> bool:

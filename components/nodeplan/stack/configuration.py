@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Mapping
 
 from nodeplan.cluster.kubeconfig import Connection
@@ -15,7 +16,8 @@ INVALID_CONFIG = error("invalid-config", "A stack config value is not valid")
 PROJECT_ID = "nodeplan:projectId"
 ALLOW_DESTROY = "nodeplan:allowDestroy"
 MAX_CAPACITY_LOSS = "nodeplan:maxCapacityLoss"
-_KEYS = (PROJECT_ID, ALLOW_DESTROY, MAX_CAPACITY_LOSS)
+MAX_POOLS_AT_ONCE = "nodeplan:maxPoolsAtOnce"
+_KEYS = (PROJECT_ID, ALLOW_DESTROY, MAX_CAPACITY_LOSS, MAX_POOLS_AT_ONCE)
 
 
 def settings_of(
@@ -36,12 +38,17 @@ def settings_of(
     if limit is not None and not 0 <= limit <= 100:
         detail = f"{MAX_CAPACITY_LOSS} must be a percentage from 0 to 100."
         problems.append(INVALID_CONFIG(detail, "Write a number such as 25."))
+    at_once = config.get(MAX_POOLS_AT_ONCE, "").strip()
+    if MAX_POOLS_AT_ONCE in config and not re.fullmatch("0*[1-9][0-9]{0,8}", at_once):
+        detail, at_once = f"{MAX_POOLS_AT_ONCE} must be a whole number from 1 up.", ""
+        problems.append(INVALID_CONFIG(detail, "Write a number such as 1, or remove the key."))
     settings = Settings(
         project=project,
         stack=stack,
         project_id=config.get(PROJECT_ID),
         allowed=allowed or (),
         max_capacity_loss=limit,
+        max_pools_at_once=int(at_once) if at_once else None,
         options=options,
     )
     return settings, problems

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from nodeplan.cluster.kubeconfig import Connection
-from nodeplan.cluster.survey import UNCHECKED, Cluster, Promises
+from nodeplan.cluster.survey import Cluster, Promises
 from nodeplan.declare.checks import placed
 from nodeplan.declare.declaration import Built, Declaration
 from nodeplan.model.address import Address
-from nodeplan.model.diagnostics import Diagnostic, NodeplanError, has_errors
+from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError, has_errors
 from nodeplan.model.manifest import Key
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Plan
@@ -79,6 +79,9 @@ class Reviewer:
         try:
             sites = self.sites(evaluation)
             plans = [self._plan(site, evaluation.promises, settings) for site in sites]
+            if len(plans) > 1 and (excluded := {a for p in plans for a in p.draft.excluded}):
+                settings = replace(settings, excluded=frozenset(excluded))
+                plans = [self._plan(site, evaluation.promises, settings) for site in sites]
         except NodeplanError as failure:
             # What can be said without the cluster is still worth saying.
             found = [*evaluation.diagnostics, *failure.diagnostics]

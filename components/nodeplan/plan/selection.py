@@ -1,0 +1,98 @@
+"""Which units an apply leaves alone: for --target, for --exclude, and for a hold."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from typing import TypeVar
+
+from nodeplan.kinds.pools import Holder
+from nodeplan.model import marks
+from nodeplan.model.address import Address
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.manifest import Key, Manifest
+from nodeplan.model.plan import Hold
+from nodeplan.plan.draft import Draft
+from nodeplan.plan.inputs import Situation
+from nodeplan.plan.lineage import Lineage, referenced
+
+T = TypeVar("T")
+
+HELD = warning("held", "A held pool is left as it is")
+HELD_DELETED = error("held-deleted", "A held pool would be deleted")
+HELD_BACK = warning("held-back", "Left as it is, since it depends on what is excluded")
+
+
+def hold_on(objects: Iterable[Manifest]) -> Hold | None:
+    """Any text in the annotation is a hold, so one that was typed by hand counts too."""
+    text = next((t for m in objects if (t := m.annotation(marks.HELD)) is not None), None)
+    if text is None:
+        return None
+    try:
+        return Hold(**{name: str(json.loads(text)[name]) for name in ("by", "since", "reason")})
+    except (ValueError, KeyError, TypeError):
+        return Hold(by="someone", since="an unknown time", reason=text)
+
+
+def hold_of(lineage: Lineage, situation: Situation) -> Hold | None:
+    return hold_on(m for unit in lineage.members for m in unit.objects if situation.owns(m))
+
+
+def held(hold: Hold, pool: Address, *, deleted: bool) -> Diagnostic:
+    fix = f"Once that is over, run `nodeplan hold {pool} --lift`."
+    return (HELD_DELETED if deleted else HELD)(f"It is {hold}", fix, at=pool)
+
+
+def reachable(start: Iterable[T], edges: Mapping[T, Set[T]]) -> Iterator[T]:
+    """All that one or more edges lead to."""
+    seen: set[T] = set()
+    pending = list(start)
+    while pending:
+        fresh = edges.get(pending.pop(), set()) - seen
+        seen.update(fresh)
+        pending += fresh
+        yield from fresh
+
+
+def waits_for(lineage: Lineage, situation: Situation) -> set[Address]:
+    references = referenced(lineage.unit) if lineage.unit else ()
+    stated = lineage.item.declaration.depends_on if lineage.item else ()
+    return {*map(situation.address, references), *stated}
+
+
+def selected(everything: Sequence[Lineage], situation: Situation, draft: Draft) -> set[Key]:
+    """A target brings what it refers to, and an exclusion takes what depends on it."""
+    options, chosen = situation.settings.options, set()
+    given = {*options.targets, *options.excludes}
+    for lineage in everything:
+        address = situation.address(lineage.base)
+        names = _spellings(lineage, situation) & given if given else set()
+        for name in names:
+            pools = draft.selected_by.setdefault(name, set())
+            pools.update([address] if isinstance(lineage.kind, Holder) else [])
+        if names.intersection(options.excludes):
+            draft.excluded.add(address)
+        elif not options.targets:
+            chosen.add(lineage.base)
+        elif names:
+            chosen |= {lineage.base, *(referenced(lineage.unit) if lineage.unit else ())}
+    excluded = draft.excluded | situation.settings.excluded
+    for lineage in (each for each in everything if each.base in chosen):
+        address = situation.address(lineage.base)
+        awaited = set(reachable([address], draft.waits_for)) if excluded else set()
+        if address in excluded:
+            chosen.remove(lineage.base)
+        elif cause := min(map(str, awaited & excluded), default=None):
+            fix = "Apply it together with that, or after it."
+            draft.diagnostics.append(HELD_BACK(f"It depends on {cause}.", fix, at=address))
+            chosen.remove(lineage.base)
+        elif hold := hold_of(lineage, situation):
+            draft.diagnostics.append(held(hold, address, deleted=lineage.item is None))
+            chosen.remove(lineage.base)
+    return chosen
+
+
+def _spellings(lineage: Lineage, situation: Situation) -> set[str]:
+    keys = (lineage.base, *(unit.key for unit in lineage.members))
+    addresses = [situation.address(key, lineage.base) for key in keys]
+    return {name for address in addresses for name in (str(address), *address.short_forms)}
