@@ -10,13 +10,15 @@ from dataclasses import dataclass, replace
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan
 from nodeplan.report import amounts
-from nodeplan.report.entries import Entry, Report, report
+from nodeplan.report.contents import Report, report
+from nodeplan.report.folding import Group
 from nodeplan_cli.views import markdown
 from nodeplan_cli.views.markup import code, fenced, folded, table
 from nodeplan_cli.views.plain import clipped, printable
 
 _LONGEST_DETAIL = 2000
 _CONSENTS_NAMED = 20
+_MOST_OPEN_ROWS = 12
 
 
 class _Tier(enum.IntEnum):
@@ -28,7 +30,10 @@ class _Tier(enum.IntEnum):
     ERROR = enum.auto()
     CHANGE = enum.auto()
     WARNING = enum.auto()
+    STEPS = enum.auto()
     DETAIL = enum.auto()
+    STANDING = enum.auto()
+    REPEAT = enum.auto()
 
 
 _NOUNS = {
@@ -38,7 +43,10 @@ _NOUNS = {
     _Tier.ERROR: "error",
     _Tier.CHANGE: "other change",
     _Tier.WARNING: "warning",
+    _Tier.STEPS: "step list",
     _Tier.DETAIL: "detail block",
+    _Tier.STANDING: "old warning",
+    _Tier.REPEAT: "repeated change",
 }
 
 
@@ -52,10 +60,12 @@ class _Piece:
     rank: tuple[bool, int] = (False, 0)
 
 
-def render_comment(plans: Sequence[Plan], *, limit: int, footer: str = "") -> str:
+def render_comment(
+    plans: Sequence[Plan], *, limit: int, footer: str = "", drift: bool = False, verbose: bool = False
+) -> str:
     """At most `limit` bytes of UTF-8. `footer` is Markdown."""
-    reports = sorted(map(report, plans), key=_urgency)
-    measures = amounts.measures(*(plan.capacity for plan in plans))
+    reports = sorted((report(p, drift=drift, verbose=verbose) for p in plans), key=_urgency)
+    measures = [] if drift else amounts.measures(*(plan.capacity for plan in plans))
     pieces = [piece for n, told in enumerate(reports) for piece in _pieces(n, told, measures)]
     by_worth = sorted(pieces, key=lambda piece: (piece.tier, piece.rank))
 
@@ -90,26 +100,27 @@ def _pieces(n: int, told: Report, measures: Sequence[amounts.Measure]) -> Iterat
         named = ", ".join(map(code, labels[:_CONSENTS_NAMED]))
         more = f" and {rest} more" if (rest := len(labels[_CONSENTS_NAMED:])) else ""
         yield _Piece(_Tier.CONSENT, n, [f"**Needs `--allow-destroy`** in {stack}: {named}{more}"])
-    for position, entry in enumerate(told.entries):
-        row = markdown.entry_row(entry, measures)
+    for position, row in enumerate(markdown.rows(told, measures)):
         # Ranking by position shares the room among the stacks.
-        rank = not entry.loses_machines, position
-        if entry.destructive:
-            yield _Piece(_Tier.DESTRUCTIVE, n, [stack, *row], rank)
+        rank = not row.entry.loses_machines, position
+        if row.entry.destructive:
+            yield _Piece(_Tier.DESTRUCTIVE, n, [stack, *row.cells], rank)
         else:
-            yield _Piece(_Tier.CHANGE, n, row, rank)
-        if entry.lines:
-            yield _detail(n, entry)
+            yield _Piece(_Tier.REPEAT if row.hidden else _Tier.CHANGE, n, row.cells, rank)
+    yield from (_detail(n, group) for group in told.groups if group.lines)
+    if steps := markdown.steps(told):
+        yield _Piece(_Tier.STEPS, n, [steps], (False, len(steps)))
+    yield from (_Piece(_Tier.STANDING, n, [item]) for item in markdown.standing_items(told))
     for position, diagnostic in enumerate(told.diagnostics):
         tier = _Tier.ERROR if diagnostic.severity == "error" else _Tier.WARNING
         yield _Piece(tier, n, [markdown.diagnostic_item(_brief(diagnostic))], (False, position))
 
 
-def _detail(n: int, entry: Entry) -> _Piece:
-    lines = list(markdown.detail_lines(entry))
+def _detail(n: int, group: Group) -> _Piece:
+    lines = list(markdown.detail_lines(group))
     size = sum(map(len, lines))
     # One huge block must not push out all the small ones.
-    return _Piece(_Tier.DETAIL, n, lines, (not entry.destructive or size > _LONGEST_DETAIL, size))
+    return _Piece(_Tier.DETAIL, n, lines, (not group.destructive or size > _LONGEST_DETAIL, size))
 
 
 def _brief(diagnostic: Diagnostic) -> Diagnostic:
@@ -145,7 +156,7 @@ def _blocks(
     names = [measure.name for measure in measures]
     yield "## nodeplan"
     yield table(["Stack", "Plan", *names], of(_Tier.SUMMARY), text_columns=2)
-    yield markdown.CAPACITY_LEGEND
+    yield markdown.CAPACITY_LEGEND if any(told.moved for told in reports) else ""
     if rows := of(_Tier.DESTRUCTIVE):
         yield "### Destructive changes"
         yield table(["Stack", "Change", "Effect", *names], rows, text_columns=3)
@@ -154,16 +165,25 @@ def _blocks(
         if errors := joined(of(_Tier.ERROR, n)):
             yield f"### The plan for {code(told.plan.stack)} failed"
             yield "\n".join(errors)
+    header = ["Change", "Effect", *names]
     for n, told in enumerate(reports):
-        rows, lines = of(_Tier.CHANGE, n), joined(of(_Tier.DETAIL, n))
+        rows, repeats, lines = of(_Tier.CHANGE, n), of(_Tier.REPEAT, n), joined(of(_Tier.DETAIL, n))
+        stack = f"<code>{html.escape(printable(told.plan.stack))}</code>"
+        grid = table(header, rows, text_columns=2) if rows else ""
+        is_open = len(rows) <= _MOST_OPEN_ROWS
+        if shown := [*([grid] if grid and is_open else []), *joined(of(_Tier.STEPS, n))]:
+            yield f"### Changes in {code(told.plan.stack)}"
+            yield from shown
         blocks = (
-            table(["Change", "Effect", *names], rows, text_columns=2) if rows else "",
-            "\n".join(joined(of(_Tier.WARNING, n))),
+            "" if is_open else grid,
+            "\n".join(joined([*of(_Tier.WARNING, n), *of(_Tier.STANDING, n)])),
             fenced(lines, "diff") if lines else "",
         )
         if any(blocks):
-            title = f"Details of <code>{html.escape(printable(told.plan.stack))}</code>"
-            yield folded(title, "\n\n".join(filter(None, blocks)))
+            yield folded(f"Details of {stack}", "\n\n".join(filter(None, blocks)))
+        if repeats:
+            title = f"{markdown.each_of(len(repeats))} in {stack}"
+            yield folded(title, table(header, repeats, text_columns=2))
 
 
 def _omission(dropped: Sequence[_Piece]) -> str:

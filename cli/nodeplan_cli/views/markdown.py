@@ -3,30 +3,66 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan, PoolPlan, Totals
 from nodeplan.report import amounts
-from nodeplan.report.entries import PARTIAL, Entry, report, whereabouts
+from nodeplan.report.amounts import Measure
+from nodeplan.report.contents import PARTIAL, Report, report, whereabouts
+from nodeplan.report.entries import Entry
+from nodeplan.report.folding import Group
+from nodeplan.report.lines import Line, aligned, listed
+from nodeplan.report.text import WHOLE_STACK
 from nodeplan_cli.views.markup import code, fenced, folded, prose, table
 
 CAPACITY_LEGEND = "Capacity reads before → lowest → after."
 
+_MOST_ROWS_ALIKE = 5
+_FIELDS_IN_A_ROW = 2
+_LONGEST_FIELD_IN_A_ROW = 90
+_NAMED = 3
+_STEPS_SHOWN = 10
 
-def render_plan(plan: Plan, *, drift: bool = False) -> str:
-    told = report(plan, drift=drift)
+
+@dataclass(frozen=True)
+class Row:
+    cells: Sequence[str]
+    entry: Entry
+    """The one that it shows, or the first of many."""
+    hidden: bool = False
+    """Another row stands for it and its like."""
+
+
+def render_plan(plan: Plan, *, drift: bool = False, verbose: bool = False) -> str:
+    told = report(plan, drift=drift, verbose=verbose)
     stack = f"Stack {code(plan.stack)}: " if plan.stack else ""
     blocks = [f"### {stack}{told.summary if stack else told.summary.capitalize()}"]
     blocks += _notices(plan)
-    if told.entries:
-        blocks.append(_entry_table(told.entries))
+    measures = amounts.measures(plan.capacity, *plan.pools) if plan.pools else []
+    header = ["Change", "Effect", *(measure.name for measure in measures)]
+    every = list(rows(told, measures))
+    shown = [row.cells for row in every if not row.hidden]
     if plan.pools:
-        blocks += _stack_capacity(plan.capacity)
-    if told.diagnostics:
-        blocks.append("\n".join(map(diagnostic_item, told.diagnostics)))
-    if lines := [line for entry in told.entries if entry.lines for line in detail_lines(entry)]:
+        shown.append([f"**{WHOLE_STACK}**", "", *(course(m, plan.capacity) for m in measures)])
+    if shown:
+        blocks.append(table(header, shown, text_columns=2))
+    if plan.pools:
+        legend = [CAPACITY_LEGEND] if told.moved else []
+        blocks.append(" ".join([*legend, *amounts.remarks(plan.capacity)]))
+    blocks.append(steps(told))
+    blocks.append("\n".join(map(diagnostic_item, told.diagnostics)))
+    if hidden := [row.cells for row in every if row.hidden]:
+        blocks.append(folded(each_of(len(hidden)), table(header, hidden, text_columns=2)))
+    if lines := [line for group in told.groups if group.lines for line in detail_lines(group)]:
         blocks.append(folded("Details", fenced(lines, "diff")))
-    return "\n\n".join(blocks) + "\n"
+    if told.standing:
+        blocks.append(folded(told.standing_heading, "\n".join(standing_items(told))))
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def each_of(count: int) -> str:
+    return f"Each of the {count} changes that repeat"
 
 
 def _notices(plan: Plan) -> Iterator[str]:
@@ -36,36 +72,75 @@ def _notices(plan: Plan) -> Iterator[str]:
         yield prose(PARTIAL)
 
 
-def _entry_table(entries: Sequence[Entry]) -> str:
-    pools = [entry.pool for entry in entries if entry.pool]
-    measures = amounts.measures(*pools) if pools else []
-    rows = (entry_row(entry, measures) for entry in entries)
-    grid = table(["Change", "Effect", *(m.name for m in measures)], rows, text_columns=2)
-    return f"{grid}\n\n{CAPACITY_LEGEND}" if pools else grid
+def rows(told: Report, measures: Sequence[Measure]) -> Iterator[Row]:
+    """One for each entry. Where many are alike, one more stands for those with no alert."""
+    for group in told.groups:
+        calm = [entry for entry in group.entries if not entry.alerts]
+        many = len(calm) > _MOST_ROWS_ALIKE
+        yield from (Row(_cells(e, measures), e) for e in group.entries if e.alerts or not many)
+        if many:
+            yield Row(_cells_of_many(calm, measures), calm[0])
+            yield from (Row(_cells(e, measures, brief=True), e, hidden=True) for e in calm)
 
 
-def entry_row(entry: Entry, measures: Sequence[amounts.Measure]) -> list[str]:
-    """The change, its effect and, for a pool, its capacity."""
+def _cells(entry: Entry, measures: Sequence[Measure], *, brief: bool = False) -> list[str]:
+    """The change, its effect with its cause and, for a pool, its capacity."""
     effect = prose(entry.headline) or entry.verb.past
+    more = [] if brief else [*_causes(entry), *(_alert(e) for block in entry.alerts for e in block)]
+    own = amounts.measures(entry.pool) if entry.pool else []
     return [
         f"{code(entry.verb.symbol)} {code(entry.title)}",
-        f"**{effect}**" if entry.destructive else effect,
-        *(course(measure, entry.pool) if entry.pool else "" for measure in measures),
+        "<br>".join([f"**{effect}**" if entry.destructive else effect, *more]),
+        *(course(each, entry.pool) if entry.pool and each in own else "" for each in measures),
     ]
 
 
-def course(measure: amounts.Measure, holder: PoolPlan | Totals) -> str:
-    """Before, lowest and after in one cell; one figure if they are the same."""
-    cells = measure.cells(holder)
-    return cells[0] if len(set(cells)) == 1 else " → ".join(cells)
+def _cells_of_many(entries: Sequence[Entry], measures: Sequence[Measure]) -> list[str]:
+    first, every = entries[0], [_cells(entry, measures, brief=True)[1:] for entry in entries]
+    effect, *figures = (
+        column[0] if len(set(column)) == 1 else None for column in zip(*every, strict=True)
+    )
+    names = listed([code(entry.label) for entry in entries], _NAMED)
+    return [
+        f"{code(first.verb.symbol)} **{len(entries)}** of {code(first.kind)}<br>{names}",
+        "<br>".join([f"{effect} (each)" if effect else first.verb.past, *_causes(first)]),
+        *("varies" if each is None else each and f"{each} each" for each in figures),
+    ]
 
 
-def detail_lines(entry: Entry) -> Iterator[str]:
+def _causes(entry: Entry) -> Iterator[str]:
+    named = [line for line in entry.fields if line.name]
+    short = [e for e in named if e.text and len(e.name + e.text) <= _LONGEST_FIELD_IN_A_ROW]
+    shown = sorted(short, key=lambda line: not line.note)[:_FIELDS_IN_A_ROW]
+    for line in shown:
+        yield code(f"{line.name} {line.text}") + (f" ({prose(line.note)})" if line.note else "")
+    if (rest := len(named) - len(shown)) and shown and entry.verb.action != "create":
+        yield f"and {amounts.counted(rest, 'more field')}"
+
+
+def _alert(line: Line) -> str:
+    return f"⚠️ {prose(line.text[2:])}" if line.text.startswith("! ") else prose(line.text)
+
+
+def course(measure: Measure, holder: PoolPlan | Totals) -> str:
+    return measure.course(holder, "→")
+
+
+def steps(told: Report) -> str:
+    if not (every := told.steps):
+        return ""
+    heading = f"In {len(every)} steps, each once the one before is ready"
+    items = "\n".join(f"{step}. {', '.join(map(code, names))}" for step, names in every)
+    is_short = sum(len(names) for _, names in every) <= _STEPS_SHOWN
+    return f"{heading}:\n\n{items}" if is_short else folded(heading, items)
+
+
+def detail_lines(group: Group) -> Iterator[str]:
     """For a diff block, in which the first character gives a line its colour."""
-    colour = "-" if entry.destructive else "+" if entry.verb.tone == "good" else "!"
-    yield f"{colour} {entry.title}: {entry.headline or entry.verb.past}"
-    for line in entry.lines:
-        yield f"{'  ' * (2 + line.depth)}{line.text}   {line.note}".rstrip()
+    colour = "-" if group.destructive else "+" if group.verb.tone == "good" else "!"
+    yield f"{colour} {group.title}: {group.headline or group.verb.past}"
+    for name, line in aligned(group.lines):
+        yield f"{'  ' * (2 + line.depth)}{name}{line.text}   {line.note}".rstrip()
 
 
 def diagnostic_item(diagnostic: Diagnostic) -> str:
@@ -79,8 +154,7 @@ def diagnostic_item(diagnostic: Diagnostic) -> str:
     return "- " + "<br>".join(filter(None, parts))
 
 
-def _stack_capacity(totals: Totals) -> Iterator[str]:
-    rows = ([measure.name, *measure.cells(totals)] for measure in amounts.measures(totals))
-    yield table(["Whole stack", *amounts.MOMENTS], rows, text_columns=1)
-    if remarks := " ".join(amounts.remarks(totals)):
-        yield remarks
+def standing_items(told: Report) -> Iterator[str]:
+    for each in told.standing:
+        names = listed([code(label) for label in dict.fromkeys(each.labels)], 4 * _NAMED)
+        yield f"- **Unchanged:** {prose(each.summary)} ({code(each.code)}): {names}"

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from nodeplan.declare.redaction import MASK
 from nodeplan.model.capacity import Capacity
 from nodeplan.model.plan import PoolPlan, Totals
 
-MOMENTS = ("before", "lowest", "after")
 
 
 def counted(count: int, noun: str) -> str:
@@ -35,8 +35,17 @@ class Measure:
     def amounts(self, of: PoolPlan | Totals) -> list[float | None]:
         return [self.amount(moment) for moment in (of.before, of.lowest, of.after)]
 
-    def cells(self, of: PoolPlan | Totals) -> list[str]:
-        return [self.spell(amount) for amount in self.amounts(of)]
+    def course(self, of: PoolPlan | Totals, arrow: str = "->") -> str:
+        """Before, lowest and after; one figure if they are the same."""
+        if isinstance(of, PoolPlan) and of.secret_count:
+            return MASK
+        cells = [self.spell(amount) for amount in self.amounts(of)]
+        return cells[0] if len(set(cells)) == 1 else f" {arrow} ".join(cells)
+
+    def dip(self, of: PoolPlan | Totals) -> float:
+        """How far it falls below what there is now, as far as that is known."""
+        before, lowest, _ = self.amounts(of)
+        return 0 if before is None or lowest is None else max(before - lowest, 0)
 
 
 NODES = Measure("nodes", lambda capacity: capacity.nodes)
@@ -59,9 +68,11 @@ def remarks(totals: Totals) -> Iterator[str]:
         known = "known " if totals.unknown_pools else ""
         share = int(100 * lowest // before)
         yield f"At its lowest, the stack has {share}% of its {known}{measure.name}."
-    for pools, what in (
-        (totals.unknown_pools, "nodes or vCPUs"),
-        (totals.unknown_memory_pools, "memory"),
-    ):
-        if pools:
-            yield f"The totals leave out the unknown {what} of {counted(pools, 'pool')}."
+    unsized, no_memory = totals.unknown_pools, totals.unknown_memory_pools
+    left_out = [
+        f"{what} of {counted(pools, 'pool')}"
+        for pools, what in ((unsized, "nodes or vCPUs"), (no_memory, "memory"))
+        if pools
+    ]
+    if left_out:
+        yield f"The totals leave out the unknown {' and the '.join(left_out)}."

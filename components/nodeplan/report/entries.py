@@ -1,20 +1,21 @@
-"""What a reviewer is told about a plan, and in which order, for text and Markdown alike."""
+"""One entry for each pool or other object that a plan changes, the worst first."""
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Action, Impact, ObjectChange, Plan, PoolPlan
-from nodeplan.report import fields
-from nodeplan.report.amounts import counted, number
-from nodeplan.report.fields import Line, Tone
+from nodeplan.report import fields, pods
+from nodeplan.report.amounts import NODES, counted, number
+from nodeplan.report.lines import Block, Line, Tone, listed
 from nodeplan.report.plain import printable, printable_lines
 
-PARTIAL = "This plan is partial: what --target or --exclude left out is not shown or changed."
 _SERVERS_NAMED = 12
+_HELD = "held"
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,12 @@ CREATED = Verb("created", "+", "good", "create")
 ADOPTED = Verb("adopted", "<-", "good", "adopt", "joins this stack")
 FORGOTTEN = Verb("forgotten", "->", "change", "forget", "leaves this stack, and is kept")
 RETIRING = Verb("retiring", "!", "caution", "update", "a rotation is not finished")
+HELD = Verb("held", "=", "caution", "update", "is left as it is")
 MISSING = Verb("deleted", "-", "danger", "create", "deleted outside nodeplan")
 
 _ORDER = (
     *(DESTROYED, RECREATED, MISSING, DELETED, REPLACED, ROTATED, ROLLED, SHRUNK, GROWN, CHANGED),
-    *(CREATED, ADOPTED, FORGOTTEN, RETIRING),
+    *(CREATED, ADOPTED, FORGOTTEN, HELD, RETIRING),
 )
 _BY_IMPACT: Mapping[Impact, Verb] = {
     "destroy": DESTROYED,
@@ -64,10 +66,30 @@ class Entry:
 
     verb: Verb
     noun: str
-    title: str
+    kind: str
+    label: str
+    """With its provider or group, if the plan has another of this kind and name."""
     headline: str
-    lines: tuple[Line, ...]
+    cause: tuple[Block, ...] = ()
+    """The fields that change, and what happens to which object."""
+    alerts: tuple[Block, ...] = ()
+    """What must not hide in a fold: a hold, and the harm to workloads."""
+    notes: tuple[Block, ...] = ()
     pool: PoolPlan | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} {self.label}"
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return (*self.cause, *self.alerts, *self.notes)
+
+    @property
+    def fields(self) -> tuple[Line, ...]:
+        """The lines of the cause that are about fields, as if no heading were above them."""
+        named = (block for block in self.cause if block[0].name)
+        return tuple(line.moved(-block[0].depth) for block in named for line in block)
 
     @property
     def loses_machines(self) -> bool:
@@ -78,111 +100,135 @@ class Entry:
         return self.loses_machines or self.verb.tone == "danger"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Report:
-    plan: Plan
-    summary: str
-    entries: tuple[Entry, ...]
-    diagnostics: tuple[Diagnostic, ...]
-    """Those that no entry shows, errors first."""
-
-    @property
-    def moved(self) -> list[tuple[str, PoolPlan]]:
-        """The pools whose machines the plan affects, with their titles."""
-        pools = ((entry.title, entry.pool) for entry in self.entries)
-        return [(title, pool) for title, pool in pools if pool and _moves(pool)]
-
-
-def report(plan: Plan, *, drift: bool = False) -> Report:
-    warnings: dict[str | None, list[Diagnostic]] = defaultdict(list)
-    for diagnostic in plan.diagnostics:
-        if diagnostic.severity == "warning":
-            warnings[diagnostic.object].append(diagnostic)
-
-    def warnings_about(changes: Sequence[ObjectChange], *addresses: str) -> Iterator[Line]:
-        for address in (*addresses, *(f"{change.kind}/{change.label}" for change in changes)):
-            for warning in warnings.pop(address, ()):
-                yield from _warning_lines(warning)
-
-    parts: dict[str | None, list[ObjectChange]] = {pool.short_address: [] for pool in plan.pools}
+def entries_of(plan: Plan, *, drift: bool, verbose: bool) -> tuple[list[Entry], list[Diagnostic]]:
+    """Also gives the diagnostics that no entry shows."""
+    teller = _Teller(plan, drift, verbose)
+    parts: dict[str | None, list[ObjectChange]] = {
+        pool.address or pool.short_address: [] for pool in plan.pools
+    }
     others: list[ObjectChange] = []
     for change in plan.changes:
-        parts.get(change.pool, others).append(change)
+        parts.get(change.pool_address or change.pool, others).append(change)
     entries = [
-        _pool_entry(pool, changes, warnings_about(changes, pool.short_address))
+        teller.of_pool(pool, changes)
         for pool in plan.pools
-        if (changes := parts[pool.short_address]) or _moves(pool) or pool.retiring
+        for changes in [parts[pool.address or pool.short_address]]
+        if changes or moves(pool) or pool.retiring or pool.held
     ]
-    entries += (_object_entry(change, warnings_about([change]), drift) for change in others)
-    entries.sort(key=_rank)
-    rest = [d for d in plan.diagnostics if d.severity == "error" or d.object in warnings]
-    return Report(
-        plan=plan,
-        summary=_summary(plan, entries, drift),
-        entries=tuple(entries),
-        diagnostics=tuple(errors_first(rest)),
-    )
+    entries += map(teller.of_object, others)
+    return sorted(entries, key=_rank), [d for d in plan.diagnostics if id(d) not in teller.told]
 
 
-def errors_first(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
-    return sorted(diagnostics, key=lambda diagnostic: diagnostic.severity != "error")
-
-
-def whereabouts(diagnostic: Diagnostic) -> list[str]:
-    file, line = diagnostic.file, diagnostic.line
-    parts = (f"{file}:{line}" if file and line else file, diagnostic.object, diagnostic.field)
-    return [printable(part) for part in parts if part]
-
-
-def _rank(entry: Entry) -> tuple[bool, bool, bool, str, int, str]:
-    """Destructive first; then pools before other objects, the worst impact first."""
-    noun = "" if entry.destructive else entry.noun
-    mild = not entry.loses_machines, not entry.destructive, entry.pool is None
-    return *mild, noun, _ORDER.index(entry.verb), entry.title
-
-
-def _summary(plan: Plan, entries: Sequence[Entry], drift: bool) -> str:
-    if plan.failed:
-        errors = sum(diagnostic.severity == "error" for diagnostic in plan.diagnostics)
-        return f"{'drift check' if drift else 'plan'} failed with {counted(errors, 'error')}"
-    phrases, last = [], None
-    for (noun, verb), count in Counter((entry.noun, entry.verb.past) for entry in entries).items():
-        phrases.append(f"{count if noun == last else counted(count, noun)} {verb}")
-        last = noun
-    if drift:
-        return f"drift found, {', '.join(phrases)}" if phrases else "No drift."
-    if all(entry.verb is RETIRING for entry in entries):
-        return f"No changes. {phrases[0]}." if phrases else "No changes."
-    return ", ".join(phrases)
-
-
-def _moves(pool: PoolPlan) -> bool:
+def moves(pool: PoolPlan) -> bool:
     servers = pool.servers and (pool.servers.enter or pool.servers.leave)
     return pool.impact != "none" or pool.needs_consent or bool(servers)
 
 
-def _object_entry(change: ObjectChange, warnings: Iterator[Line], drift: bool) -> Entry:
-    verb = MISSING if drift and change.action == "create" else _BY_ACTION[change.action]
-    lines = () if verb is MISSING else _field_lines([change], drift=drift)
-    return Entry(
-        verb=verb,
-        noun="object" if change.api_version else "other resource",
-        title=printable(f"{change.kind} {change.label}"),
-        headline=printable(change.reason) or verb.headline,
-        lines=(*lines, *warnings),
-    )
+def _rank(entry: Entry) -> tuple[object, ...]:
+    """Destructive first; then pools before other objects, the worst impact and loss first."""
+    noun = "" if entry.destructive else entry.noun
+    mild = not entry.loses_machines, not entry.destructive, entry.pool is None
+    lost = NODES.dip(entry.pool) if entry.pool else 0
+    counting_order = re.sub(r"\d+", lambda digits: digits[0].zfill(9), entry.title)
+    return *mild, noun, _ORDER.index(entry.verb), not entry.alerts, -lost, counting_order
 
 
-def _pool_entry(pool: PoolPlan, changes: Sequence[ObjectChange], warnings: Iterator[Line]) -> Entry:
-    verb = _pool_verb(pool, changes)
-    return Entry(
-        verb=verb,
-        noun="server class" if pool.servers else "pool",
-        title=printable(f"{pool.kind} {pool.label}"),
-        headline=printable(pool.headline) or verb.headline,
-        lines=(*_object_lines(pool, verb, changes), *_pool_lines(pool), *warnings),
-        pool=pool,
-    )
+class _Teller:
+    def __init__(self, plan: Plan, drift: bool, verbose: bool) -> None:
+        self._drift, self._verbose = drift, verbose
+        self._twins: dict[tuple[str, str], set[str]] = defaultdict(set)
+        things: list[PoolPlan | ObjectChange] = [*plan.pools, *plan.changes]
+        for each in things:
+            if each.address:
+                self._twins[each.kind, each.label].add(each.address)
+        self._warnings: dict[str | None, list[Diagnostic]] = defaultdict(list)
+        for each_one in plan.diagnostics:
+            if each_one.severity == "warning":
+                self._warnings[each_one.object].append(each_one)
+        self.told: set[int] = set()
+
+    def of_object(self, change: ObjectChange) -> Entry:
+        missing = self._drift and change.action == "create"
+        verb = MISSING if missing else _BY_ACTION[change.action]
+        return Entry(
+            verb=verb,
+            noun="object" if change.api_version else "other resource",
+            kind=printable(change.kind),
+            label=self._label(change),
+            headline=printable(change.reason) or verb.headline,
+            cause=() if missing else tuple(self._fields([change])),
+            notes=tuple(map(_warning_lines, self._warnings_about([change]))),
+        )
+
+    def of_pool(self, pool: PoolPlan, changes: Sequence[ObjectChange]) -> Entry:
+        verb = _pool_verb(pool, changes)
+        hold = [(Line(printable(f"! {pool.held}"), "caution"),)] if pool.held else []
+        harm = list(pods.harm(pool.workloads, verbose=self._verbose))
+        warnings = [
+            each
+            for each in self._warnings_about([pool, *changes])
+            if not (hold and each.code == _HELD) and not (harm and each.code in pods.SUMMARIES)
+        ]
+        return Entry(
+            verb=verb,
+            noun="server class" if pool.servers else "pool",
+            kind=printable(pool.kind),
+            label=self._label(pool),
+            headline=printable(pool.headline) or verb.headline,
+            cause=tuple(self._objects(pool, verb, changes)),
+            alerts=(*hold, *([*pods.evictions(pool.workloads), *harm] if harm else ())),
+            notes=(
+                *(() if harm else pods.evictions(pool.workloads)),
+                *_pool_lines(pool, None if self._verbose else _SERVERS_NAMED),
+                *map(_warning_lines, warnings),
+            ),
+            pool=pool,
+        )
+
+    def _label(self, thing: PoolPlan | ObjectChange) -> str:
+        twins, label = self._twins[thing.kind, thing.label], thing.label
+        if len(twins) > 1 and thing.address:
+            if provider := thing.address.partition("@")[2]:
+                label += f"@{provider}"
+            if len({twin.partition("/")[0] for twin in twins}) > 1:
+                label += f" ({thing.address.partition('/')[0].partition('.')[2]})"
+        return printable(label)
+
+    def _warnings_about(self, things: Iterable[PoolPlan | ObjectChange]) -> Iterator[Diagnostic]:
+        for thing in things:
+            is_alone = len(self._twins[thing.kind, thing.label]) < 2
+            for each in self._warnings.get(f"{thing.kind}/{thing.label}", ()):
+                if id(each) not in self.told and (is_alone or each.address == thing.address):
+                    self.told.add(id(each))
+                    yield each
+
+    def _objects(
+        self, pool: PoolPlan, verb: Verb, changes: Sequence[ObjectChange]
+    ) -> Iterator[Block]:
+        """Objects that share a name and a fate read as one, under a heading if either is news."""
+        groups: dict[tuple[Action, str], list[ObjectChange]] = defaultdict(list)
+        for change in sorted(changes, key=lambda c: (c.action == "delete", c.kind != pool.kind)):
+            groups[change.action, change.name].append(change)
+        for (action, name), group in groups.items():
+            reasons = printable("; ".join(dict.fromkeys(c.reason for c in group if c.reason)))
+            implied = (action, name) == (verb.action, pool.name)
+            if not implied:
+                own = _BY_ACTION[action]
+                kinds = "" if group[0].kind == pool.kind else ", ".join(c.kind for c in group) + " "
+                heading = printable(f"{own.symbol} {action} {kinds}{name}")
+                yield (Line(f"{heading} ({reasons})" if reasons else heading, own.tone),)
+            elif reasons:
+                yield (Line(reasons, "caution"),)
+            yield from self._fields(group, rotated=verb is ROTATED, depth=0 if implied else 1)
+
+    def _fields(
+        self, changes: Sequence[ObjectChange], *, rotated: bool = False, depth: int = 0
+    ) -> Iterator[Block]:
+        every = [field for change in changes for field in change.fields]
+        compared = rotated or any(f.before is not None or f.forces_replacement for f in every)
+        if changes[0].action == "create" and not compared:
+            return fields.of_new(changes, verbose=self._verbose, depth=depth)
+        return fields.differences(changes, drift=self._drift, depth=depth)
 
 
 def _pool_verb(pool: PoolPlan, changes: Sequence[ObjectChange]) -> Verb:
@@ -197,60 +243,34 @@ def _pool_verb(pool: PoolPlan, changes: Sequence[ObjectChange]) -> Verb:
         return _BY_ACTION[actions.pop()]
     if resized:
         return GROWN
-    return CHANGED if changes or _moves(pool) else RETIRING
+    return CHANGED if changes or moves(pool) else HELD if pool.held else RETIRING
 
 
-def _object_lines(pool: PoolPlan, verb: Verb, changes: Sequence[ObjectChange]) -> Iterator[Line]:
-    """Objects that share a name and a fate read as one, under a heading if either is news."""
-    groups: dict[tuple[Action, str], list[ObjectChange]] = defaultdict(list)
-    for change in sorted(changes, key=lambda c: (c.action == "delete", c.kind != pool.kind)):
-        groups[change.action, change.name].append(change)
-    for (action, name), group in groups.items():
-        reasons = printable("; ".join(dict.fromkeys(c.reason for c in group if c.reason)))
-        implied = (action, name) == (verb.action, pool.name)
-        if not implied:
-            own = _BY_ACTION[action]
-            kinds = "" if group[0].kind == pool.kind else ", ".join(c.kind for c in group) + " "
-            heading = printable(f"{own.symbol} {action} {kinds}{name}")
-            yield Line(f"{heading} ({reasons})" if reasons else heading, own.tone)
-        elif reasons:
-            yield Line(reasons, "caution")
-        yield from _field_lines(group, rotated=verb is ROTATED, depth=0 if implied else 1)
-
-
-def _field_lines(
-    changes: Sequence[ObjectChange], *, drift: bool = False, rotated: bool = False, depth: int = 0
-) -> Iterator[Line]:
-    every = [field for change in changes for field in change.fields]
-    compared = rotated or any(f.before is not None or f.forces_replacement for f in every)
-    if changes[0].action == "create" and not compared:
-        return fields.sample(changes, depth=depth)
-    return fields.differences(changes, drift=drift, depth=depth)
-
-
-def _pool_lines(pool: PoolPlan) -> Iterator[Line]:
-    if pool.autoscale:
+def _pool_lines(pool: PoolPlan, most: int | None) -> Iterator[Block]:
+    if pool.autoscale and not pool.secret_count:
         low, high = (
             n if isinstance(n, int | float) else None
             for n in map(pool.autoscale.get, ("min", "max"))
         )
-        yield Line(f"autoscales from {number(low)} to {number(high)}", "quiet")
+        yield (Line(f"autoscales from {number(low)} to {number(high)}", "quiet"),)
     if servers := pool.servers:
         for word, names in (("enter", servers.enter), ("leave", servers.leave)):
             if names:
-                more = f" and {rest} more" if (rest := len(names[_SERVERS_NAMED:])) else ""
-                yield Line(printable(f"{word}: {', '.join(names[:_SERVERS_NAMED])}{more}"))
+                yield (Line(printable(f"{word}: {listed(names, most)}")),)
         members = counted(len(servers.members), "member")
-        yield Line(f"{members}, {len(servers.allocatable)} allocatable now", "quiet")
+        yield (Line(f"{members}, {len(servers.allocatable)} allocatable now", "quiet"),)
     for old in pool.retiring:
         nodes = "an unknown number of nodes" if old.nodes is None else counted(old.nodes, "node")
-        yield Line(printable(f"retiring: {old.name} stays, with {nodes}"), "caution")
-        for position, step in enumerate(old.steps, 1):
-            yield Line(printable(f"{position}. {step}"), depth=1)
+        yield (
+            Line(printable(f"retiring: {old.name} stays, with {nodes}"), "caution"),
+            *(Line(printable(f"{n}. {step}"), depth=1) for n, step in enumerate(old.steps, 1)),
+        )
 
 
-def _warning_lines(warning: Diagnostic) -> Iterator[Line]:
+def _warning_lines(warning: Diagnostic) -> Block:
     first, *rest = printable_lines(warning.detail or warning.summary) or [""]
-    yield Line(f"! {first}", "caution")
-    yield from (Line(line, "caution", depth=1) for line in rest)
-    yield from (Line(line, "quiet", depth=1) for line in printable_lines(warning.fix))
+    return (
+        Line(f"! {first}", "caution"),
+        *(Line(line, "caution", depth=1) for line in rest),
+        *(Line(line, "quiet", depth=1) for line in printable_lines(warning.fix)),
+    )

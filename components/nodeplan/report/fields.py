@@ -15,26 +15,20 @@ from nodeplan.model.manifest import UNKNOWN
 from nodeplan.model.plan import FieldChange, ObjectChange
 from nodeplan.plan.document import json_value
 from nodeplan.report.amounts import counted
+from nodeplan.report.lines import Block, Line, Tone
 from nodeplan.report.plain import printable
-
-Tone = Literal["plain", "quiet", "strong", "good", "change", "caution", "danger"]
 
 _NEW_FIELDS_SHOWN = 6
 _LONGEST_NEW_VALUE = 60
-_WIDEST_ALIGNED_PATH = 28
+_LONGEST_IMAGE = 200
+# What a reviewer asks first of new machines: how many, how big, and what they run.
+_TELLING = re.compile(
+    r"(?i:image)|(?:^|\.)(?:ami|vmSize|(?:machine|instance|node)Type|flavorName|osSKU"
+    r"|replicas|size|version)$"
+)
 _UP_TO_INNERMOST_SPEC = re.compile(r"^spec\.(?:(?:[\w\[\]-]+\.)*spec\.)?")
 _ENVELOPE = re.compile(r"(?:^|\.)(?:metadata\b|(?:apiVersion|apiGroup|kind)$)")
 _AMBIGUOUS = re.compile(r"true|false|null|-?\d+(?:\.\d+)?|[\s\"({\[].*|.*(?:\s|->.*|\s\s.*|\\.*)|")
-
-
-@dataclass(frozen=True)
-class Line:
-    """Printable text, with a note after it that stands out."""
-
-    text: str
-    tone: Tone = "plain"
-    note: str = ""
-    depth: int = 0
 
 
 def value_text(value: Any) -> str:
@@ -49,36 +43,38 @@ def value_text(value: Any) -> str:
     return printable(json.dumps(value, ensure_ascii=False))
 
 
-def differences(changes: Sequence[ObjectChange], *, drift: bool, depth: int) -> Iterator[Line]:
-    named = _named(changes)
-    width = _width([name for name, _ in named])
-    for name, field in named:
+def differences(changes: Sequence[ObjectChange], *, drift: bool, depth: int) -> Iterator[Block]:
+    for name, field in _named(changes):
         old, new = (field.after, field.before) if drift else (field.before, field.after)
-        note = _note(field, drift)
+        heading = Line("", note=_note(field, drift), depth=depth, name=name)
         if isinstance(old, str) and isinstance(new, str) and "\n" in old.strip() + new.strip():
-            yield Line(name, note=note, depth=depth)
-            yield from _changed_lines(old, new, depth + 1)
+            yield heading, *_changed_lines(old, new, depth + 1)
             continue
         was, will = value_text(old), str(UNKNOWN) if field.unknown else value_text(new)
-        values = f"applied {was}, now {will}" if drift else f"{was} -> {will}"
-        yield Line(f"{name:{width}}  {values}", note=note, depth=depth)
+        yield (replace(heading, text=f"applied {was}, now {will}" if drift else f"{was} -> {will}"),)
 
 
-def sample(changes: Sequence[ObjectChange], *, depth: int) -> Iterator[Line]:
-    """A few fields of new objects: the short, plain ones nearest the top of the spec."""
-    named = _named(changes)
-    values = [
-        (name, str(UNKNOWN) if field.unknown else value_text(field.after))
-        for name, field in named
-        if not _ENVELOPE.search(field.path) and not isinstance(field.after, dict | list)
+def of_new(changes: Sequence[ObjectChange], *, verbose: bool, depth: int) -> Iterator[Block]:
+    """All fields, or else the telling ones and then the short ones nearest the top of the spec."""
+    every = [
+        (Line(str(UNKNOWN) if f.unknown else value_text(f.after), depth=depth, name=name), f)
+        for name, f in _named(changes)
     ]
-    short = [(name, value) for name, value in values if len(value) <= _LONGEST_NEW_VALUE]
-    shown = sorted(short, key=lambda pair: pair[0].count("."))[:_NEW_FIELDS_SHOWN]
-    width = _width([name for name, _ in shown])
-    for name, value in shown:
-        yield Line(f"{name:{width}}  {value}", depth=depth)
-    if shown and (rest := len(named) - len(shown)):
-        yield Line(f"and {counted(rest, 'more field')}", "quiet", depth=depth)
+    shown = [line for line, _ in every]
+    if not verbose:
+        plain = [
+            line
+            for line, field in every
+            if not _ENVELOPE.search(field.path) and not isinstance(field.after, dict | list)
+        ]
+        telling = [e for e in plain if _TELLING.search(e.name) and len(e.text) <= _LONGEST_IMAGE]
+        short = [e for e in plain if e not in telling and len(e.text) <= _LONGEST_NEW_VALUE]
+        short.sort(key=lambda line: line.name.count("."))
+        shown = [*telling, *short][: max(_NEW_FIELDS_SHOWN, len(telling))]
+    yield from ((line,) for line in shown)
+    if rest := len(every) - len(shown):
+        count = f"and {counted(rest, 'more field')}" if shown else counted(rest, "field")
+        yield (Line(f"{count} (see --verbose)", "quiet", depth=depth),)
 
 
 def _named(changes: Sequence[ObjectChange]) -> list[tuple[str, FieldChange]]:
@@ -95,10 +91,6 @@ def _named(changes: Sequence[ObjectChange]) -> list[tuple[str, FieldChange]]:
                 found.append((short, full, field))
     uses = Counter(short for short, _, _ in found)
     return [(printable(short if uses[short] == 1 else full), field) for short, full, field in found]
-
-
-def _width(names: Sequence[str]) -> int:
-    return max((len(name) for name in names if len(name) <= _WIDEST_ALIGNED_PATH), default=1)
 
 
 def _note(field: FieldChange, drift: bool) -> str:
