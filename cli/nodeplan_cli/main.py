@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import gc
 import io
 import os
@@ -35,8 +36,35 @@ COMMANDS = {
 }
 """The module in `commands` and the summary of each."""
 
+_ELSEWHERE = {
+    "up": "apply",
+    "update": "apply",
+    "deploy": "apply",
+    "preview": "plan",
+    "diff": "plan",
+    "refresh": "drift",
+    "force-unlock": "unlock",
+    "cancel": "unlock",
+    "down": "destroy",
+    "new": "init",
+    "lint": "validate",
+    "version": "--version",
+    "help": "--help",
+}
+"""What Pulumi, Terraform and kubectl call our commands."""
+
 
 class _Commands(click.Group):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        typed = args[0]
+        if typed not in COMMANDS and not typed.startswith("-") and not ctx.resilient_parsing:
+            names = {name: name for name in COMMANDS} | _ELSEWHERE
+            if close := difflib.get_close_matches(typed.lower(), names, n=1):
+                ctx.fail(f"No such command {typed!r}. Did you mean `nodeplan {names[close[0]]}`?")
+        return super().resolve_command(ctx, args)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

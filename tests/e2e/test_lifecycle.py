@@ -45,7 +45,8 @@ def test_by_plain_pulumi(project):
 
     before = uids(project)
     project.write(*every_kind(1))
-    assert "batch (grow): adds 1 node" in project.pulumi("up", "--yes").text
+    said = " ".join(project.pulumi("up", "--yes").text.split())
+    assert "/batch adds 1 node replicas 2 -> 3" in said and "Whole stack nodes" in said
     assert ready(project) == {"batch": 3, "alpha": 2, "hosts": 2, "web": 3, "workers": 3}
     assert uids(project) == before
     assert project.plan("--detailed-exitcode")["changes"] == []

@@ -10,9 +10,9 @@ from rich.console import Console
 from nodeplan_cli.views.text import show_plan
 
 
-def shown(plan, *, terminal=False, colour=None, drift=False):
+def shown(plan, *, terminal=False, colour=None, **how):
     console = Console(file=io.StringIO(), force_terminal=terminal, color_system=colour, width=80)
-    show_plan(plan, console, drift=drift)
+    show_plan(plan, console, **how)
     return console.file.getvalue()
 
 

@@ -1,4 +1,5 @@
 import io
+import re
 from dataclasses import replace
 
 import pytest
@@ -26,7 +27,12 @@ def test_markdown_matches_its_snapshot(name, snapshot):
 def test_a_terminal_gets_the_words_of_a_pipe_within_its_width(name):
     narrow = shown(PLANS[name], terminal=True)
     assert max(map(len, narrow.splitlines())) <= 80
-    assert narrow.split() == shown(PLANS[name]).split()
+    # Only the pools' rows in the capacity table may lose a column.
+    words = (
+        re.sub(r"(?s)Capacity,.*Whole stack", "", each).split()
+        for each in (narrow, shown(PLANS[name]))
+    )
+    assert next(words) == next(words)
 
 
 def test_a_pipe_gets_whole_lines_and_no_colour():
@@ -94,7 +100,9 @@ def test_values_that_differ_never_look_the_same():
 
 def test_every_pool_of_a_large_plan_is_shown():
     pools = [replace(samples.web, name=f"web-{n}") for n in range(1000)]
-    assert shown(plan(pools), terminal=True).count("rolls 6 machines") == 1000
+    text = shown(plan(pools), terminal=True)
+    assert text.count("nodes 6 -> 5 -> 6 ") == 1000
+    assert text.endswith("Stack prod: 1000 pools rolled\n")
 
 
 def test_diagnostics_alone_put_errors_first():

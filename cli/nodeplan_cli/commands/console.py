@@ -17,6 +17,10 @@ from nodeplan_cli.views.plain import json_text, printable
 FILE_FAILED = error("file-failed", "A file cannot be read or written")
 INTERNAL = error("internal-error", "nodeplan has met a fault of its own")
 
+verbose = click.option(
+    "-v", "--verbose", is_flag=True, help="Fold nothing: show every field, pool and warning."
+)
+
 
 def progress(message: str) -> None:
     click.echo(printable(message), err=True)
@@ -45,13 +49,15 @@ def show_json(**fields: object) -> None:
     click.echo(json_text({"format_version": FORMAT_VERSION, **json_value(fields)}))
 
 
-def show_plan(plan: Plan, form: str = "text", *, drift: bool = False) -> None:
+def show_plan(
+    plan: Plan, form: str = "text", *, drift: bool = False, verbose: bool = False
+) -> None:
     if form == "json":
         click.echo(json_text(to_json(plan)))
     elif form == "markdown":
-        click.echo(markdown.render_plan(plan, drift=drift), nl=False)
+        click.echo(markdown.render_plan(plan, drift=drift, verbose=verbose), nl=False)
     else:
-        text.show_plan(plan, Console(), drift=drift)
+        text.show_plan(plan, Console(), drift=drift, verbose=verbose)
     if form != "text":
         complain([each for each in plan.diagnostics if each.severity == "error"])
 

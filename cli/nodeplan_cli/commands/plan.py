@@ -23,6 +23,7 @@ from nodeplan_cli.project.stack import Stack
     help="Save the plan, for `nodeplan apply FILE`.",
 )
 @click.option("--detailed-exitcode", is_flag=True, help="Exit with 2 if anything would change.")
+@console.verbose
 @options.target
 @options.exclude
 @options.allow_destroy
@@ -33,6 +34,7 @@ def plan(
     form: str,
     out: Path | None,
     detailed_exitcode: bool,
+    verbose: bool,
     targets: tuple[str, ...],
     excludes: tuple[str, ...],
     allow_destroy: bool,
@@ -57,5 +59,5 @@ def plan(
         result = planned.plan
         if out and not result.failed:
             saved.save(planned, out)
-    console.show_plan(result, form)
+    console.show_plan(result, form, verbose=verbose)
     return 1 if result.failed else 2 if detailed_exitcode and result.changes else 0

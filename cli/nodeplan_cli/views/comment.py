@@ -31,8 +31,8 @@ class _Tier(enum.IntEnum):
     CHANGE = enum.auto()
     WARNING = enum.auto()
     STEPS = enum.auto()
-    DETAIL = enum.auto()
     STANDING = enum.auto()
+    DETAIL = enum.auto()
     REPEAT = enum.auto()
 
 
@@ -44,8 +44,8 @@ _NOUNS = {
     _Tier.CHANGE: "other change",
     _Tier.WARNING: "warning",
     _Tier.STEPS: "step list",
-    _Tier.DETAIL: "detail block",
     _Tier.STANDING: "old warning",
+    _Tier.DETAIL: "detail block",
     _Tier.REPEAT: "repeated change",
 }
 
@@ -61,7 +61,12 @@ class _Piece:
 
 
 def render_comment(
-    plans: Sequence[Plan], *, limit: int, footer: str = "", drift: bool = False, verbose: bool = False
+    plans: Sequence[Plan],
+    *,
+    limit: int,
+    footer: str = "",
+    drift: bool = False,
+    verbose: bool = False,
 ) -> str:
     """At most `limit` bytes of UTF-8. `footer` is Markdown."""
     reports = sorted((report(p, drift=drift, verbose=verbose) for p in plans), key=_urgency)

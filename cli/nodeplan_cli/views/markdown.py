@@ -13,6 +13,7 @@ from nodeplan.report.contents import PARTIAL, Report, report, whereabouts
 from nodeplan.report.entries import Entry
 from nodeplan.report.folding import Group
 from nodeplan.report.lines import Line, aligned, listed
+from nodeplan.report.plain import clipped
 from nodeplan.report.text import WHOLE_STACK
 from nodeplan_cli.views.markup import code, fenced, folded, prose, table
 
@@ -110,10 +111,11 @@ def _cells_of_many(entries: Sequence[Entry], measures: Sequence[Measure]) -> lis
 
 def _causes(entry: Entry) -> Iterator[str]:
     named = [line for line in entry.fields if line.name]
-    short = [e for e in named if e.text and len(e.name + e.text) <= _LONGEST_FIELD_IN_A_ROW]
+    short = [line for line in named if line.text]
     shown = sorted(short, key=lambda line: not line.note)[:_FIELDS_IN_A_ROW]
     for line in shown:
-        yield code(f"{line.name} {line.text}") + (f" ({prose(line.note)})" if line.note else "")
+        said = code(clipped(f"{line.name} {line.text}", _LONGEST_FIELD_IN_A_ROW))
+        yield f"{said} ({prose(line.note)})" if line.note else said
     if (rest := len(named) - len(shown)) and shown and entry.verb.action != "create":
         yield f"and {amounts.counted(rest, 'more field')}"
 
@@ -156,5 +158,5 @@ def diagnostic_item(diagnostic: Diagnostic) -> str:
 
 def standing_items(told: Report) -> Iterator[str]:
     for each in told.standing:
-        names = listed([code(label) for label in dict.fromkeys(each.labels)], 4 * _NAMED)
+        names = listed([code(label) for label in each.labels], 4 * _NAMED)
         yield f"- **Unchanged:** {prose(each.summary)} ({code(each.code)}): {names}"

@@ -10,7 +10,6 @@ from nodeplan.model.capacity import Capacity
 from nodeplan.model.plan import PoolPlan, Totals
 
 
-
 def counted(count: int, noun: str) -> str:
     ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
     return f"{count} {noun}{ending}"
@@ -35,12 +34,12 @@ class Measure:
     def amounts(self, of: PoolPlan | Totals) -> list[float | None]:
         return [self.amount(moment) for moment in (of.before, of.lowest, of.after)]
 
-    def course(self, of: PoolPlan | Totals, arrow: str = "->") -> str:
+    def course(self, of: PoolPlan | Totals, arrow: str = "->", *, in_full: bool = False) -> str:
         """Before, lowest and after; one figure if they are the same."""
         if isinstance(of, PoolPlan) and of.secret_count:
             return MASK
         cells = [self.spell(amount) for amount in self.amounts(of)]
-        return cells[0] if len(set(cells)) == 1 else f" {arrow} ".join(cells)
+        return cells[0] if len(set(cells)) == 1 and not in_full else f" {arrow} ".join(cells)
 
     def dip(self, of: PoolPlan | Totals) -> float:
         """How far it falls below what there is now, as far as that is known."""

@@ -22,7 +22,11 @@ class Standing:
 
     summary: str
     code: str
-    labels: tuple[str, ...]
+    warnings: tuple[Diagnostic, ...]
+
+    @property
+    def labels(self) -> list[str]:
+        return list(dict.fromkeys(str(each.object).partition("/")[2] for each in self.warnings))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +62,7 @@ class Report:
 
     @property
     def standing_heading(self) -> str:
-        count = sum(len(each.labels) for each in self.standing)
+        count = sum(len(each.warnings) for each in self.standing)
         return f"{counted(count, 'warning')} about what does not change"
 
 
@@ -72,7 +76,7 @@ def report(plan: Plan, *, drift: bool = False, verbose: bool = False) -> Report:
         is_old = is_ours and each.severity == "warning" and each.object not in changed
         # A plan that failed has not worked out what changes.
         if is_old and not verbose and not plan.failed:
-            standing[each.summary, each.code].append(str(each.object).partition("/")[2])
+            standing[each.summary, each.code].append(each)
         else:
             in_full.append(each)
     return Report(
@@ -81,7 +85,7 @@ def report(plan: Plan, *, drift: bool = False, verbose: bool = False) -> Report:
         entries=tuple(entries),
         groups=tuple(map(folding.alone, entries) if verbose else folding.folded(entries)),
         diagnostics=tuple(errors_first(in_full)),
-        standing=tuple(Standing(*kind, tuple(labels)) for kind, labels in standing.items()),
+        standing=tuple(Standing(*kind, tuple(found)) for kind, found in standing.items()),
     )
 
 

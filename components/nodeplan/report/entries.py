@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -115,8 +115,24 @@ def entries_of(plan: Plan, *, drift: bool, verbose: bool) -> tuple[list[Entry], 
         for changes in [parts[pool.address or pool.short_address]]
         if changes or moves(pool) or pool.retiring or pool.held
     ]
-    entries += map(teller.of_object, others)
+    entries += (teller.of_object(change, old) for change, old in _with_predecessors(others))
     return sorted(entries, key=_rank), [d for d in plan.diagnostics if id(d) not in teller.told]
+
+
+def _with_predecessors(
+    changes: Sequence[ObjectChange],
+) -> list[tuple[ObjectChange, ObjectChange | None]]:
+    """A class that gives way to its successor is one rotation, and no loss."""
+
+    def place(change: ObjectChange) -> tuple[str | None, ...]:
+        return change.kind, change.namespace, (change.address or "").partition("@")[2]
+
+    going = {(place(c), f"replaces {c.name}"): c for c in changes if c.action == "delete"}
+    pairs = [
+        (c, going.get((place(c), c.reason)) if c.action == "create" else None) for c in changes
+    ]
+    told = {id(old) for _, old in pairs}
+    return [(change, old) for change, old in pairs if id(change) not in told]
 
 
 def moves(pool: PoolPlan) -> bool:
@@ -147,17 +163,18 @@ class _Teller:
                 self._warnings[each_one.object].append(each_one)
         self.told: set[int] = set()
 
-    def of_object(self, change: ObjectChange) -> Entry:
+    def of_object(self, change: ObjectChange, old: ObjectChange | None) -> Entry:
         missing = self._drift and change.action == "create"
-        verb = MISSING if missing else _BY_ACTION[change.action]
+        verb = MISSING if missing else ROTATED if old else _BY_ACTION[change.action]
         return Entry(
             verb=verb,
             noun="object" if change.api_version else "other resource",
             kind=printable(change.kind),
             label=self._label(change),
-            headline=printable(change.reason) or verb.headline,
+            headline=printable(change.reason + (", which then goes" if old else ""))
+            or verb.headline,
             cause=() if missing else tuple(self._fields([change])),
-            notes=tuple(map(_warning_lines, self._warnings_about([change]))),
+            notes=tuple(map(_warning_lines, self._warnings_about(filter(None, (change, old))))),
         )
 
     def of_pool(self, pool: PoolPlan, changes: Sequence[ObjectChange]) -> Entry:

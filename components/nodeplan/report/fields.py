@@ -7,16 +7,16 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
 from nodeplan.declare.redaction import MASK
 from nodeplan.model.manifest import UNKNOWN
 from nodeplan.model.plan import FieldChange, ObjectChange
 from nodeplan.plan.document import json_value
 from nodeplan.report.amounts import counted
-from nodeplan.report.lines import Block, Line, Tone
-from nodeplan.report.plain import printable
+from nodeplan.report.lines import SEE_VERBOSE, Block, Line, Tone
+from nodeplan.report.plain import clipped, printable
 
 _NEW_FIELDS_SHOWN = 6
 _LONGEST_NEW_VALUE = 60
@@ -51,7 +51,9 @@ def differences(changes: Sequence[ObjectChange], *, drift: bool, depth: int) -> 
             yield heading, *_changed_lines(old, new, depth + 1)
             continue
         was, will = value_text(old), str(UNKNOWN) if field.unknown else value_text(new)
-        yield (replace(heading, text=f"applied {was}, now {will}" if drift else f"{was} -> {will}"),)
+        yield (
+            replace(heading, text=f"applied {was}, now {will}" if drift else f"{was} -> {will}"),
+        )
 
 
 def of_new(changes: Sequence[ObjectChange], *, verbose: bool, depth: int) -> Iterator[Block]:
@@ -67,14 +69,19 @@ def of_new(changes: Sequence[ObjectChange], *, verbose: bool, depth: int) -> Ite
             for line, field in every
             if not _ENVELOPE.search(field.path) and not isinstance(field.after, dict | list)
         ]
-        telling = [e for e in plain if _TELLING.search(e.name) and len(e.text) <= _LONGEST_IMAGE]
-        short = [e for e in plain if e not in telling and len(e.text) <= _LONGEST_NEW_VALUE]
-        short.sort(key=lambda line: line.name.count("."))
+        telling = [_cut(e, _LONGEST_IMAGE) for e in plain if _TELLING.search(e.name)]
+        others = [e for e in plain if not _TELLING.search(e.name)]
+        others.sort(key=lambda line: (len(line.text) > _LONGEST_NEW_VALUE, line.name.count(".")))
+        short = (_cut(line, _LONGEST_NEW_VALUE) for line in others)
         shown = [*telling, *short][: max(_NEW_FIELDS_SHOWN, len(telling))]
     yield from ((line,) for line in shown)
     if rest := len(every) - len(shown):
         count = f"and {counted(rest, 'more field')}" if shown else counted(rest, "field")
-        yield (Line(f"{count} (see --verbose)", "quiet", depth=depth),)
+        yield (Line(f"{count} {SEE_VERBOSE}", "quiet", depth=depth),)
+
+
+def _cut(line: Line, length: int) -> Line:
+    return replace(line, text=clipped(line.text, length))
 
 
 def _named(changes: Sequence[ObjectChange]) -> list[tuple[str, FieldChange]]:

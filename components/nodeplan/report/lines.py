@@ -8,6 +8,8 @@ from typing import Literal
 
 Tone = Literal["plain", "quiet", "strong", "good", "change", "caution", "danger"]
 
+SEE_VERBOSE = "(see nodeplan plan --verbose)"
+
 _WIDEST_ALIGNED_NAME = 56
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from nodeplan.model.plan import Finding, Workloads
 from nodeplan.report.amounts import counted
-from nodeplan.report.lines import Block, Line
+from nodeplan.report.lines import SEE_VERBOSE, Block, Line
 from nodeplan.report.plain import printable
 
 SUMMARIES = frozenset({"workloads-at-risk"})
@@ -35,7 +35,9 @@ def harm(workloads: Workloads | None, *, verbose: bool) -> Iterator[Block]:
         shown = findings if verbose else findings[:_SHOWN_OF_EACH]
         lines = [Line(printable(f"! {words(each)}"), "caution") for each in shown]
         if rest := len(findings) - len(shown):
-            lines.append(Line(f"and {counted(rest, f'more {noun}')} (see --verbose)", "quiet", depth=1))
+            lines.append(
+                Line(f"and {counted(rest, f'more {noun}')} {SEE_VERBOSE}", "quiet", depth=1)
+            )
         if lines:
             yield tuple(lines)
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import PoolPlan, Totals
 from nodeplan.report import amounts
 from nodeplan.report.contents import PARTIAL, Report, whereabouts
 from nodeplan.report.folding import Group
-from nodeplan.report.lines import Line, Tone, aligned, listed
+from nodeplan.report.lines import SEE_VERBOSE, Line, Tone, aligned, listed
 from nodeplan.report.page import GAP, Page, Part
 from nodeplan.report.plain import printable, printable_lines
 
@@ -20,14 +20,19 @@ WHOLE_STACK = "Whole stack"
 _BODY_INDENT = 6
 _WIDEST_ALIGNED_TITLE = 48
 _NAMED = 6
+_SCREEN = 50
 _BULLET = re.compile(r"(?:[!~+-]|\d+\.) ")
 
 
 def write_plan(page: Page, told: Report) -> None:
-    plan = told.plan
-    write_changes(page, told)
+    plan, start = told.plan, len(page.rows)
+    write_summary(page, told)
+    write_groups(page, told.groups)
+    write_totals(page, told)
     write_standing(page, told)
     write_diagnostics(page, told.diagnostics)
+    if len(page.rows) - start > _SCREEN:
+        write_summary(page, told)  # The first line has scrolled away.
     if plan.partial:
         page.gap()
         page.text(PARTIAL, "caution")
@@ -36,12 +41,15 @@ def write_plan(page: Page, told: Report) -> None:
         page.text(printable(f"Needs --allow-destroy: {', '.join(plan.missing_consent)}"), "danger")
 
 
-def write_changes(page: Page, told: Report) -> None:
+def write_summary(page: Page, told: Report) -> None:
     stack = f"Stack {told.plan.stack}: " if told.plan.stack else ""
     summary = printable(stack + told.summary)
+    grave = told.plan.failed or any(entry.loses_machines for entry in told.entries)
     page.gap()
-    page.text(summary if stack else summary.capitalize(), "danger" if told.plan.failed else "strong")
-    _groups(page, told.groups)
+    page.text(summary if stack else summary.capitalize(), "danger" if grave else "strong")
+
+
+def write_totals(page: Page, told: Report) -> None:
     if steps := told.steps:
         page.gap()
         page.text(f"In {len(steps)} steps, each once the one before is ready", "quiet")
@@ -55,9 +63,9 @@ def write_changes(page: Page, told: Report) -> None:
 def write_standing(page: Page, told: Report) -> None:
     if told.standing:
         page.gap()
-        page.text(f"{told.standing_heading} (see nodeplan plan --verbose)", "caution", hang=2)
+        page.text(f"{told.standing_heading} {SEE_VERBOSE}", "caution", hang=2)
     for each in told.standing:
-        names = listed(list(dict.fromkeys(each.labels)), _NAMED)
+        names = listed(each.labels, _NAMED)
         page.text(printable(f"{each.summary} [{each.code}]: {names}"), indent=2, hang=2)
 
 
@@ -74,7 +82,7 @@ def write_diagnostics(page: Page, diagnostics: Iterable[Diagnostic]) -> None:
             page.text(line, indent=2, hang=5)
 
 
-def _groups(page: Page, groups: Sequence[Group]) -> None:
+def write_groups(page: Page, groups: Sequence[Group]) -> None:
     titles = [len(group.title) for group in groups if group.headline]
     column = max((length for length in titles if length <= _WIDEST_ALIGNED_TITLE), default=0)
     if groups:
@@ -117,13 +125,12 @@ def _capacity(page: Page, told: Report) -> None:
     totals, moved = told.plan.capacity, told.moved
     measures = amounts.measures(totals, *(pool for _, pool in moved))
 
-    def cells(holder: PoolPlan | Totals) -> list[Part]:
-        grave: Tone = "danger" if isinstance(holder, PoolPlan) and holder.needs_consent else "caution"
-        own = amounts.measures(holder)
-        return [
-            (f"{each.name} {each.course(holder)}" if each in own else "", grave if each.dip(holder) else "plain")
-            for each in measures
-        ]
+    def cells(holder: PoolPlan | Totals) -> Iterator[Part]:
+        is_lost = isinstance(holder, PoolPlan) and holder.needs_consent
+        for each in measures:
+            course = each.course(holder, in_full=bool(moved) and each is amounts.NODES)
+            tone: Tone = "plain" if not each.dip(holder) else "danger" if is_lost else "caution"
+            yield f"{each.name} {course}" if each in amounts.measures(holder) else "", tone
 
     rows: list[list[Part]] = [
         [(name, "danger" if pool.needs_consent else "plain"), *cells(pool)] for name, pool in moved
@@ -135,8 +142,9 @@ def _capacity(page: Page, told: Report) -> None:
     indent = 2 if moved else 0
     shown = page.table(rows, indent)
     # A narrow terminal loses the last columns for each pool, but not for the stack.
+    column = indent + max(len(row[0][0]) for row in rows) + GAP
     for text, tone in total[shown:]:
         if text:
-            page.text(text, tone, indent + max(len(row[0][0]) for row in rows) + GAP)
+            page.text(text, tone, column if page.fits(column + len(text)) else indent + 2)
     for remark in amounts.remarks(totals):
         page.text(remark)

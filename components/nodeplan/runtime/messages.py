@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import pulumi
 
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.plan import Plan, PoolPlan
+from nodeplan.model.plan import Plan
+from nodeplan.report import text
+from nodeplan.report.contents import report
+from nodeplan.report.page import Page
 from nodeplan.stack.handoff import Waiting
 
 
@@ -17,25 +21,27 @@ def _safe(text: str) -> str:
     return shown.replace("<{%", "<{ %").replace("##[", "# #[").replace("\n::", "\n: :")
 
 
-def _impact(pool: PoolPlan) -> str:
-    def figures(measure: str) -> str:
-        values = (getattr(each, measure) for each in (pool.before, pool.lowest, pool.after))
-        return " -> ".join("unknown" if value is None else f"{value:g}" for value in values)
-
-    return (
-        f"{pool.kind} {pool.label} ({pool.impact}): {pool.headline}. "
-        f"Before, lowest and after: nodes {figures('nodes')}; vCPUs {figures('vcpus')}"
-    )
-
-
 def show(plan: Plan, shown: set[str]) -> None:
-    """Logs each pool's impact and the warnings, less what an earlier round has shown."""
-    impacts = (_impact(pool) for pool in plan.pools if pool.headline)
-    warnings = (str(each) for each in plan.diagnostics if each.severity == "warning")
-    for log, lines in ((pulumi.log.info, impacts), (pulumi.log.warn, warnings)):
-        if fresh := [line for line in lines if line not in shown]:
-            shown.update(fresh)
-            log(_safe("\n".join(fresh)))
+    """Logs each change with its cause, and the warnings, less what an earlier round has shown."""
+
+    def is_fresh(news: str) -> bool:
+        fresh = news not in shown
+        shown.add(news)
+        return fresh
+
+    # Warnings are logged as such, so they are left out of the entries.
+    groups = report(replace(plan, diagnostics=())).groups
+    if fresh_groups := [g for g in groups if is_fresh(repr((g.title, g.headline, g.lines)))]:
+        page = Page()
+        page.text("nodeplan's changes:")
+        text.write_groups(page, fresh_groups)
+        pulumi.log.info(_safe(str(page)))
+    told, page = report(plan), Page()
+    text.write_standing(page, told)
+    folded = {each for standing in told.standing for each in standing.warnings}
+    warnings = (str(d) for d in plan.diagnostics if d.severity == "warning" and d not in folded)
+    if fresh := list(filter(is_fresh, filter(None, (*warnings, str(page))))):
+        pulumi.log.warn(_safe("\n".join(fresh)))
 
 
 def waiting(news: Waiting) -> None:
@@ -48,6 +54,11 @@ def failure(diagnostics: Iterable[Diagnostic]) -> str:
 
 
 def conclude(plan: Plan, unfinished: Sequence[str]) -> None:
+    if (told := report(plan)).entries:
+        page = Page()
+        text.write_summary(page, told)
+        text.write_totals(page, told)
+        pulumi.log.info(_safe(str(page)))
     if plan.missing_consent:
         pulumi.log.warn(
             f"This loses machines, so `pulumi up` refuses it until the stack config "

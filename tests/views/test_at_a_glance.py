@@ -1,0 +1,159 @@
+"""What a reviewer must see first, and what may be folded, in every format."""
+
+from dataclasses import replace
+
+import pytest
+
+from nodeplan.model.capacity import UNKNOWN_CAPACITY
+from nodeplan.model.plan import Finding, Hold, Workloads
+from nodeplan.runtime import messages
+from nodeplan_cli.views.comment import render_comment
+from nodeplan_cli.views.markdown import render_plan
+from tests.views.readers import shown
+from tests.views.samples import AKS, change, field, licensed, plan, pool, problem, steady, web
+
+
+def comment(result, **how):
+    return render_comment([result], limit=65_000, **how)
+
+
+@pytest.fixture(params=["text", "markdown", "comment", "pulumi"])
+def view(request, monkeypatch):
+    def logged(result):
+        lines = []
+        monkeypatch.setattr("pulumi.log.info", lines.append)
+        monkeypatch.setattr("pulumi.log.warn", lines.append)
+        messages.show(result, set())
+        messages.conclude(result, ())
+        return "\n".join(lines)
+
+    views = {"text": shown, "markdown": render_plan, "comment": comment, "pulumi": logged}
+    return lambda result: views[request.param](result).replace("`", "").replace("→", "->")
+
+
+def upgrade(count, **rest):
+    pools = [replace(web, name=f"web-{n}", **rest) for n in range(count)]
+    bump = field("spec.version", "v1", "v2")
+    return pools, [change("update", web.kind, each.name, bump, pool=each) for each in pools]
+
+
+def test_each_pool_has_one_row_the_worst_first_and_the_stack_last():
+    pools, changes = upgrade(11)
+    table = shown(plan([*pools, licensed], changes)).partition("lowest -> after\n")[2]
+    rows = [row.split("   ")[0].strip() for row in table.splitlines()[:13]]
+    assert rows == ["fleet/licensed", *(f"fleet/web-{n}" for n in range(11)), "Whole stack"]
+    assert "nodes 2 -> 0 -> 3" in table.splitlines()[0]
+
+
+def test_a_change_that_repeats_is_told_once_and_every_pool_is_named(view):
+    pools, changes = upgrade(30)
+    text = view(plan([*pools, licensed], changes))
+    assert text.count("version  v1 -> v2") == 1
+    assert all(f"fleet/web-{n} " in text for n in range(30))
+    assert text.index("DESTROYS 2 hosts") < text.index("rolls 6 machines")
+
+
+def test_a_pool_that_differs_stays_out_of_the_fold():
+    pools, changes = upgrade(4)
+    changes[2] = replace(changes[2], fields=(field("spec.version", "v1", "v3"),))
+    text = shown(plan(pools, changes))
+    assert "3 MachineDeployments" in text
+    assert "fleet/web-2   rolls 6 machines, 1 at a time\n      version  v1 -> v3\n" in text
+
+
+def test_what_one_pool_of_a_fold_has_to_say_stays_with_it():
+    pools, changes = upgrade(4)
+    spot = problem("warning", "Spot", "Nothing is drained.", object=pools[3].short_address)
+    text = shown(plan(pools, changes, diagnostics=(spot,)))
+    assert "      fleet/web-3\n        ! Nothing is drained.\n" in text
+
+
+def test_losses_are_never_folded_and_verbose_folds_nothing():
+    assert shown(plan(*upgrade(9, needs_consent=True))).count("version  v1 -> v2") == 9
+    assert shown(plan(*upgrade(9)), verbose=True).count("version  v1 -> v2") == 9
+
+
+def test_values_start_in_one_column_however_long_the_paths():
+    fields = field("spec.a", 1, 2), field("spec.strategy.rollingUpdate.maxUnavailable", 1, 2)
+    lines = shown(plan(changes=[change("update", "K", "n", *fields)])).splitlines()[-2:]
+    assert len({line.index("1 -> 2") for line in lines}) == 1
+
+
+def test_a_new_objects_image_shows_and_verbose_shows_the_rest():
+    plain = [field(f"spec.f{n}", None, n) for n in range(9)]
+    image = field("spec.disks[0].source.image", None, f"projects/{'x' * 70}/ubuntu")
+    result = plan(changes=[change("create", "K", "n", *plain, image)])
+    assert "/ubuntu" in shown(result) and "and 4 more fields" in shown(result)
+    assert "f8" in shown(result, verbose=True) and "more field" not in shown(result, verbose=True)
+
+
+def test_a_rotated_class_is_one_entry_and_no_loss():
+    old = change("delete", "Class", "a-1", reason="replaced by a-2")
+    new = change("create", "Class", "a-2", field("spec.image", "x", "y"), reason="replaces a-1")
+    assert shown(plan(changes=[old, new])).startswith("Stack prod: 1 object rotated\n")
+    assert "1 object deleted" in shown(plan(changes=[replace(old, namespace="other"), new]))
+
+
+def test_warnings_about_unchanged_pools_are_folded(view):
+    pools = [replace(steady, name=name) for name in "ab"]
+    found = [problem("warning", "Old", "A long story.", object=p.short_address) for p in pools]
+    found.append(problem("warning", "Not checked", "Secrets cannot be listed."))
+    result = plan([*pools, web], diagnostics=tuple(found))
+    assert "fleet/a, fleet/b" in view(result) and "A long story." not in view(result)
+    assert "Secrets cannot be listed." in view(result)
+    assert shown(result, verbose=True).count("A long story.") == 2
+
+
+def test_twins_are_told_apart_and_keep_their_own_fields_and_warnings():
+    twins = [replace(web, address=f"{web.kind}.a.io/fleet/web@{at}") for at in ("east", "west")]
+    changes = [
+        replace(change("update", web.kind, "web", field("spec.n", 0, n)), pool_address=each.address)
+        for n, each in enumerate(twins, 1)
+    ]
+    note = problem("warning", "W", "Look.", object=web.short_address, address=twins[0].address)
+    east, west = shown(plan(twins, changes, diagnostics=(note,))).split("~ ")[1:]
+    assert "web@east" in east and "0 -> 1" in east and "Look." in east
+    assert "web@west" in west and "0 -> 2" in west and "Look." not in west
+    twins[1] = replace(web, address=f"{web.kind}.b.io/fleet/web@east")
+    assert "fleet/web@east (b.io)" in shown(plan(twins))
+
+
+def test_steps_are_listed_in_order(view):
+    pools = [replace(web, name=name, step=n) for name, n in (("a", 2), ("b", 1), ("c", 2))]
+    assert "1. fleet/b\n2. fleet/a, fleet/c" in view(plan(pools)).replace("\n  ", "\n")
+
+
+def test_a_held_pool_says_who_since_when_and_why(view):
+    held = replace(steady, held=Hold(by="ann", since="Monday", reason="incident"))
+    assert "held by ann since Monday: incident" in view(plan([held]))
+    assert "No changes. 1 pool held." in view(plan([held]))
+
+
+def test_a_secret_count_is_masked_and_not_called_unknown():
+    figures = dict.fromkeys(("before", "lowest", "after"), UNKNOWN_CAPACITY)
+    secret = replace(web, secret_count=True, headline="rolls its machines", **figures)
+    assert "nodes [secret] vCPUs [secret]" in " ".join(shown(plan([secret])).split())
+    assert "| [secret] | [secret] |" in render_plan(plan([secret])).replace("`", "")
+
+
+def test_harm_to_workloads_is_short_and_outside_every_fold(view):
+    def finding(n, certain=True):
+        where = {"namespace": "ml", "kind": "Job", "name": f"j{n}"}
+        return Finding(**where, pods=3, reason="needs a GPU", certain=certain)
+
+    found = Workloads(
+        evicted=41, owners=7, stranded=tuple(map(finding, range(5))), blocked=(finding(9, False),)
+    )
+    pools, changes = upgrade(20)
+    pools[13] = replace(pools[13], workloads=found)
+    text = view(plan(pools, changes)).partition("<details>")[0]
+    assert "evicts 41 pods of 7 workloads" in text
+    assert "3 pods fit nowhere: Job ml/j2 needs a GPU" in text and "ml/j3" not in text
+    assert "and 2 more workloads" in text and "the drain may block: Job ml/j9" in text
+
+
+def test_an_autoscalers_limit_and_a_size_show_as_the_cause(view):
+    calm = pool(AKS, "a", "none", (3, 3, 3))
+    undone = field("spec.maxCount", 60, 20, drifted=True, managers=("kubectl-edit",))
+    text = view(plan([calm], [change("update", AKS, "a", undone, pool=calm)]))
+    assert "maxCount  60 -> 20   drift: changed by kubectl-edit" in text
