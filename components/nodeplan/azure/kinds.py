@@ -11,6 +11,7 @@ from nodeplan.azure import arguments, changes, machine_pool, outcomes, readiness
 from nodeplan.azure.apis import AGENT_POOL, INFRA, MACHINE_POOL, READS, SECRET
 from nodeplan.azure.models import AzureASOManagedMachinePoolArgs
 from nodeplan.azure.names import name_limit
+from nodeplan.azure.nodes import AksNodes
 from nodeplan.azure.rules import CHANGE_RULES, RULES
 from nodeplan.azure.view import (
     INFRA_REF,
@@ -42,7 +43,7 @@ _WRITTEN_BY_CONTROLLERS: Sequence[FieldPath] = (
 _SWITCHES = {"enableAutoScaling": False, "powerState.code": "Running"}
 
 
-class MachinePoolKind(Pool):
+class MachinePoolKind(AksNodes, Pool):
     name = INFRA.kind
     family = "azure"
     noun = "node"

@@ -16,6 +16,7 @@ from nodeplan.capi_legacy.flavour import (
     NODE_METADATA,
     TAINTS,
 )
+from nodeplan.capi_legacy.nodes import LegacyNodes
 from nodeplan.capi_legacy.rules import RULES, argument_problems
 from nodeplan.kinds.deployments import rules as shared
 from nodeplan.kinds.deployments.deployment import STRATEGY, DeploymentKind, without_blanks
@@ -80,7 +81,7 @@ class MachineClassKind(ClassKind):
         return resources.moved_to_annotations(manifest)
 
 
-class MachineDeploymentKind(DeploymentKind):
+class MachineDeploymentKind(LegacyNodes, DeploymentKind):
     family = "capi_legacy"
     flavour = CAPI
     args = models.MachineDeploymentArgs

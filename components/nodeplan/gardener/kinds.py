@@ -17,6 +17,7 @@ from nodeplan.gardener.flavour import (
     SECRET_REFS,
     TAINTS,
 )
+from nodeplan.gardener.nodes import GardenerNodes
 from nodeplan.gardener.readiness import diagnosed
 from nodeplan.kinds.deployments import rules as shared
 from nodeplan.kinds.deployments.deployment import PAUSED, STRATEGY, DeploymentKind, without_blanks
@@ -107,7 +108,7 @@ class MachineClassKind(ClassKind):
         return manifest
 
 
-class MachineDeploymentKind(DeploymentKind):
+class MachineDeploymentKind(GardenerNodes, DeploymentKind):
     family = "gardener"
     flavour = GARDENER
     args = models.MachineDeploymentArgs

@@ -1,0 +1,92 @@
+"""How a kind describes its machines as Kubernetes Nodes, for the forecast of its workloads."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model.manifest import Unreadable, compact, dig, is_known
+from nodeplan.model.objects import Objects
+
+ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+HOSTNAME = "kubernetes.io/hostname"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+
+
+class Taint(NamedTuple):
+    key: str
+    value: str
+    effect: str
+
+    def __str__(self) -> str:
+        return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Nodes:
+    """Which Nodes are a pool's: those that any one of the three tests finds."""
+
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """Any one of them marks a Node as the pool's."""
+    names: Collection[str] = ()
+    provider_ids: Collection[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewNode:
+    """What is known of a Node that a pool would make. Its live Nodes fill in the rest."""
+
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """Those declared, and those that the provider is known to derive from the declaration."""
+    taints: Sequence[Taint] = ()
+    zones: Sequence[str] | None = None
+    """The values of the zone label over which Nodes are spread; None if that is not declared."""
+    zones_follow_region: bool = False
+    """The label reads `REGION-ZONE`, with the region of the cluster's other Nodes."""
+    machine: str | None = None
+    """A `fingerprint` of all that a Node's allocatable rests on; None if that is unknown."""
+    capacity: Mapping[str, Any] = field(default_factory=dict)
+    """Quantities, before the system takes its share. The pool's node size need not be repeated."""
+    allocatable: Mapping[str, Any] = field(default_factory=dict)
+    """Quantities that are known exactly, such as `pods`."""
+    relabels: bool = False
+    """A change of labels or taints also reaches the Nodes that the pool already has."""
+
+
+class HasNodes(ABC):
+    """Mixed into a `Pool` whose machines are Nodes. The pods of any other pool are `unchecked`."""
+
+    def workload_cluster(self, unit: Unit) -> str | None:
+        """The cluster that the Nodes join, as `nodeplan:workloadContexts` names it."""
+        return None
+
+    @abstractmethod
+    def nodes(self, unit: Unit, live: Objects) -> Nodes:
+        """How to find the Nodes of a live unit."""
+
+    @abstractmethod
+    def new_node(self, unit: Unit, objects: Objects) -> NewNode:
+        """A Node as a declared or live unit would make it."""
+
+
+def fingerprint(values: Any) -> str | None:
+    return json.dumps(values, sort_keys=True, default=str) if is_known(values) else None
+
+
+def known_pairs(labels: Mapping[str, Any] | None) -> dict[str, str]:
+    """Raises Unreadable if a value is not known yet."""
+    if not is_known(labels):
+        raise Unreadable("labels")
+    return {key: str(value) for key, value in compact(labels or {}).items()}
+
+
+def taints_of(taints: Iterable[Any] | None) -> tuple[Taint, ...]:
+    """From the wire spelling. Raises Unreadable if one is not known yet."""
+    return tuple(
+        Taint(*(dig(taint, part, str) or "" for part in Taint._fields)) for taint in taints or ()
+    )

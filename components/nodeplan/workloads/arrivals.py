@@ -1,0 +1,174 @@
+"""The Nodes that a pool has yet to make, from its declaration and from the Nodes that exist."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from nodeplan.kinds.nodes import HOSTNAME, INSTANCE_TYPE, REGION, ZONE, NewNode
+from nodeplan.model.args import NodeSize
+from nodeplan.workloads.inventory import Node
+from nodeplan.workloads.placing import OTHER_RESOURCES, UNLIMITED
+from nodeplan.workloads.resources import CPU, MEMORY, PODS, STORAGE, Amounts, amounts
+from nodeplan.workloads.selectors import NODE_NAME
+
+_LEFT_TO_PODS = {CPU: 0.9, MEMORY: 0.75, STORAGE: 0.75}
+"""A low guess at the share of a machine that is allocatable."""
+_DEFAULT_POD_LIMIT = 110
+_GPUS = ("nvidia.com/gpu", "amd.com/gpu")
+_OF_THE_MACHINE = ("/instance-type", "/accelerator")
+_ON_EVERY_NODE = ("kubernetes.io/os", "kubernetes.io/arch", ZONE, REGION, INSTANCE_TYPE)
+_SYSTEM_DOMAINS = (".kubernetes.io", ".kubernetes.azure.com", ".gardener.cloud")
+_OWN = (HOSTNAME, NODE_NAME)
+Unsure = dict[str, tuple[str, ...] | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Arrivals:
+    declared: NewNode
+    size: NodeSize | None = None
+    count: int = 0
+    headroom: int = 0
+    """How many more an autoscaler may add."""
+    kin: Sequence[Node] = ()
+    """Live Nodes of the pool or of the one that it replaces."""
+    kin_declared: NewNode | None = None
+    """What those were made from."""
+    kin_size: NodeSize | None = None
+
+    def expected(self, pool: str, most: int, cluster: Collection[Node]) -> Iterator[Node]:
+        """Up to `most` Nodes, with only the labels and the room that can be counted on."""
+        models = self.kin or cluster
+        labels = self._inherited(models) | dict(self.declared.labels)
+        zones, keys = self._zones(cluster), _zone_keys(models)
+        # With fewer nodes than zones, no zone is sure to get one.
+        if zones is None or len(zones) > self.count + self.headroom:
+            zones = [f"a zone of {pool}"]
+        allocatable = self._expected_room(models)
+        for number, node in enumerate(self._blank(pool, most, allocatable)):
+            zone = dict.fromkeys(keys, zones[number % len(zones)]) if zones else {}
+            yield replace(node, labels={**labels, **zone, **node.labels})
+
+    def at_best(self, pool: str, most: int, cluster: Collection[Node]) -> Iterator[Node]:
+        """The same, with whatever is unknown in the pods' favour."""
+        labels = dict(self.declared.labels)
+        # A label of the live Nodes that no declaration explains may or may not come back.
+        seen = {key for node in self.kin for key in node.labels}
+        seen |= _set_by_system({key for node in cluster for key in node.labels})
+        unsure: Unsure = dict.fromkeys({*seen, *_ON_EVERY_NODE} - self._explained)
+        if self.declared.zones and (zones := self._zones(cluster)):
+            for key in _zone_keys(self.kin or cluster):
+                unsure[key] = tuple(zones)
+                labels |= {key: zones[0]} if len(zones) == 1 else {}
+        for node in self._blank(pool, most, self._best_room()):
+            yield replace(node, labels={**labels, **node.labels}, unsure=unsure)
+
+    def _blank(self, pool: str, most: int, allocatable: Amounts) -> Iterator[Node]:
+        for number in range(min(self.count + self.headroom, most)):
+            name = f"new node {number} of {pool}"
+            yield Node(
+                name=name,
+                labels=dict.fromkeys(_OWN, name),
+                taints=tuple(self.declared.taints),
+                allocatable=allocatable,
+                is_new=True,
+                on_demand=number >= self.count,
+            )
+
+    @property
+    def _same_machine(self) -> bool:
+        old = self.kin_declared
+        return bool(self.kin and old and old.machine and old.machine == self.declared.machine)
+
+    @property
+    def _explained(self) -> set[str]:
+        return {*self.declared.labels, *(self.kin_declared or self.declared).labels, *_OWN}
+
+    def _zones(self, cluster: Collection[Node]) -> Sequence[str] | None:
+        """None if they are unknown."""
+        zones = self.declared.zones
+        if not zones:
+            unchanged = self.kin and self.kin_declared and not self.kin_declared.zones
+            seen = sorted({node.labels[ZONE] for node in self.kin if ZONE in node.labels})
+            return seen if unchanged else None
+        if not self.declared.zones_follow_region:
+            return zones
+        regions = (
+            n.labels.get(REGION) or n.labels.get(ZONE, "").rpartition("-")[0] for n in cluster
+        )
+        region = next(filter(None, regions), None)
+        return [f"{region}-{zone}" for zone in zones] if region else None
+
+    def _inherited(self, models: Collection[Node]) -> dict[str, str]:
+        """What the system has put on all of these Nodes alike."""
+        first = next(iter(models), None)
+        keys = _set_by_system(first.labels) - self._explained if first else set()
+        return {
+            key: first.labels[key]
+            for key in keys
+            if first and (self._same_machine or not key.endswith(_OF_THE_MACHINE))
+            if all(other.labels.get(key) == first.labels[key] for other in models)
+        }
+
+    def _capacity(self) -> Amounts:
+        capacity = _of_size(self.size) | amounts(self.declared.capacity)
+        gpus = dict.fromkeys(_GPUS, capacity.pop("gpu")) if "gpu" in capacity else {}
+        return gpus | capacity
+
+    def _expected_room(self, models: Collection[Node]) -> Amounts:
+        names = {name for node in models for name in node.allocatable}
+        # A Node that has only just joined reports nothing yet.
+        reported = [node.allocatable for node in models if node.allocatable]
+        room = {name: min(each.get(name, 0) for each in reported) for name in names}
+        if not self._same_machine and not (self.kin and self.size and self.size == self.kin_size):
+            usual = {PODS: room.get(PODS, _DEFAULT_POD_LIMIT), STORAGE: room.get(STORAGE, 0)}
+            room = usual | {
+                k: int(n * _LEFT_TO_PODS.get(k, 1)) for k, n in self._capacity().items()
+            }
+        return room | amounts(self.declared.allocatable)
+
+    def _best_room(self) -> Amounts:
+        room = {OTHER_RESOURCES: UNLIMITED} | self._capacity()
+        if self._same_machine:
+            names = {name for node in self.kin for name in node.allocatable} - {STORAGE}
+            room |= {name: max(n.allocatable.get(name, 0) for n in self.kin) for name in names}
+        return room | amounts(self.declared.allocatable)
+
+
+def _zone_keys(models: Collection[Node]) -> set[str]:
+    """The zone label, and those with which storage drivers and older clouds repeat it."""
+    return {ZONE} | {
+        key
+        for node in models
+        for key, value in node.labels.items()
+        if key.endswith("/zone") and value in (node.labels.get(ZONE), "")
+    }
+
+
+def _of_size(size: NodeSize | None) -> Amounts:
+    scales = {"vcpus": (CPU, 1000), "memory_gib": (MEMORY, 1 << 30), "gpus": ("gpu", 1)}
+    given: Mapping[str, object] = size or {}
+    return {
+        name: int(value * scale)
+        for field, (name, scale) in scales.items()
+        if isinstance(value := given.get(field), int | float)
+    }
+
+
+def _set_by_system(keys: Collection[str]) -> set[str]:
+    """The labels that the kubelet, the cloud or a storage driver sets, and not a person."""
+    return {
+        key
+        for key in keys
+        if f".{key.rpartition('/')[0]}".endswith(_SYSTEM_DOMAINS) or key.startswith("topology.")
+        if not key.startswith("node-role.")
+    }
+
+
+def relabelled(node: Node, old: NewNode, new: NewNode) -> Node:
+    """A live Node, once a change of its pool's labels and taints has reached it."""
+    labels = {k: v for k, v in node.labels.items() if k in new.labels or k not in old.labels}
+    labels |= {key: value for key, value in new.labels.items() if old.labels.get(key) != value}
+    kept = (taint for taint in node.taints if taint in new.taints or taint not in old.taints)
+    added = (taint for taint in new.taints if taint not in old.taints)
+    return replace(node, labels=labels, taints=(*kept, *added))

@@ -1,0 +1,64 @@
+"""Proofs that pods fit nowhere, whatever the scheduler's order and whatever is unknown.
+
+They are made on a board that has every node at its best, and only from rules that more pods
+cannot relax. Pod affinity and topology spread are no such rules, so they prove nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from nodeplan.workloads.board import Board
+from nodeplan.workloads.census import Group
+from nodeplan.workloads.placing import Ground, Trial
+
+
+def proofs(ground: Ground, groups: Sequence[Group]) -> Iterator[tuple[Group, int, str]]:
+    """Each group of which some pods cannot be placed, with their least number and the reason."""
+    board = ground.board
+    relaxed = {
+        group: replace(group, needs=group.needs._replace(near=(), spreads=()))
+        for group in groups
+        if not group.unmodelled
+    }
+    trial = Trial(ground, list(relaxed.values()), board.everything)
+    for group, eased in relaxed.items():
+        wanted, suitable = len(group.pods), board.suitable(group)
+        if not suitable:
+            yield group, wanted, board.objection(group, board.everything)
+            continue
+        keys = [
+            t.key for t in group.needs.apart if group.profile in ground.census.matching(t.peers)
+        ]
+        places: dict[int, int] = {}
+        total = 0
+        for index in trial.feasible(eased):
+            if suitable >> index & 1:
+                places[index] = 1 if group.needs.ports else trial.copies(eased, index)
+                total += places[index]
+                if total >= wanted and not keys:
+                    break
+        if not places:
+            reason = trial.objection(eased) or "fits only nodes that lack its topology label"
+            yield group, wanted, reason
+            continue
+        limit = "its host port" if group.needs.ports else "what it requests"
+        limits = [(total, limit)]
+        limits += ((_apart(board, key, places), f"its pod anti-affinity on {key}") for key in keys)
+        most, limit = min(limits, key=lambda each: each[0])
+        if most < wanted:
+            yield group, wanted - most, f"has room for {most} of {wanted} pods, given {limit}"
+
+
+def _apart(board: Board, key: str, places: Mapping[int, int]) -> int:
+    """The most pods that these nodes can hold, with one in each domain of a label."""
+    domains: set[str] = set()
+    unbounded = 0
+    for index, copies in places.items():
+        node = board.nodes[index]
+        if values := [node.labels[key]] if key in node.labels else node.unsure.get(key):
+            domains.update(values)
+        else:
+            unbounded += copies
+    return len(domains) + unbounded

@@ -1,0 +1,183 @@
+"""A workload cluster at one moment, cut down to what the forecast needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from nodeplan.kinds.nodes import HOSTNAME, REGION, ZONE, Nodes, Taint, taints_of
+from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.manifest import Unreadable, peek
+from nodeplan.workloads.pods import Owner, Pod, Wire, needs_of, pod_of
+from nodeplan.workloads.resources import Amounts, amounts
+from nodeplan.workloads.selectors import (
+    NODE_NAME,
+    Choice,
+    Peers,
+    Requirement,
+    label_selector,
+    node_choice,
+)
+
+INVALID_WORKLOAD = error("invalid-workload", "An object of a workload cluster cannot be read")
+
+CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+OLDER_NAMES = {
+    "failure-domain.beta.kubernetes.io/zone": ZONE,
+    "failure-domain.beta.kubernetes.io/region": REGION,
+}
+
+
+class Source(NamedTuple):
+    group: str
+    kind: str
+    plural: str
+
+
+SOURCES = (
+    Source("", "Node", "nodes"),
+    Source("", "Namespace", "namespaces"),
+    Source("", "PersistentVolume", "persistentvolumes"),
+    Source("", "PersistentVolumeClaim", "persistentvolumeclaims"),
+    Source("", "Pod", "pods"),
+    Source("apps", "DaemonSet", "daemonsets"),
+    Source("policy", "PodDisruptionBudget", "poddisruptionbudgets"),
+)
+"""Every kind that an inventory takes in. All are served at v1."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Node:
+    name: str
+    labels: Mapping[str, str]
+    taints: tuple[Taint, ...]
+    allocatable: Amounts
+    provider_id: str = ""
+    unsure: Mapping[str, tuple[str, ...] | None] = field(default_factory=dict)
+    """For a Node yet to be made: the values that a label could have, or None for anything."""
+    is_new: bool = False
+    on_demand: bool = False
+    """An autoscaler makes it only if a pod fits nowhere else."""
+
+
+class Volume(NamedTuple):
+    reach: tuple[Choice, ...]
+    """What a node must satisfy to use it."""
+    is_local: bool
+
+
+class Budget(NamedTuple):
+    owner: Owner
+    peers: Peers
+    allowed: int | None
+    """None if no controller has worked it out."""
+    min_available: int | str | None
+    max_unavailable: int | str | None
+    lets_unready_go: bool
+
+
+class Inventory:
+    def __init__(self, manifests: Iterable[Wire] = ()) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.pods: dict[tuple[str, str], Pod] = {}
+        self.daemon_sets: dict[Owner, Pod] = {}
+        """The pod that each would put on a new node."""
+        self.budgets: dict[Owner, Budget] = {}
+        self.namespaces: dict[str, Mapping[str, str]] = {}
+        self._volumes: dict[str, Volume] = {}
+        self._claims: dict[tuple[str, str], str] = {}
+        self._shared: dict[Any, Any] = {}
+        for manifest in manifests:
+            self.add(manifest)
+
+    def add(self, manifest: Wire) -> None:
+        """Other kinds are ignored, and an object that comes twice counts once."""
+        try:
+            self._add(manifest)
+        except (AttributeError, LookupError, TypeError, ValueError, Unreadable) as problem:
+            what = f"{peek(manifest, 'kind') or 'An object'} {peek(manifest, 'metadata.name')}"
+            fault = f"it lacks {problem}" if isinstance(problem, KeyError) else problem
+            fix = "Give it as `kubectl get -o json` prints it."
+            raise NodeplanError(INVALID_WORKLOAD(f"{what} is not valid: {fault}.", fix)) from None
+
+    def _add(self, manifest: Wire) -> None:
+        kind, metadata, spec = manifest["kind"], manifest["metadata"], manifest.get("spec") or {}
+        namespace, name = metadata.get("namespace") or "default", metadata["name"]
+        owner = Owner(namespace, kind, name)
+        match kind:
+            case "Pod":
+                finished = (manifest.get("status") or {}).get("phase") in ("Succeeded", "Failed")
+                if spec.get("nodeName") and not finished:
+                    self.pods[namespace, name] = pod_of(manifest, self._shared)
+            case "Node":
+                self.nodes[name] = _node(manifest)
+            case "Namespace":
+                self.namespaces[name] = metadata.get("labels") or {}
+            case "PersistentVolume":
+                self._volumes[name] = _volume(metadata.get("labels") or {}, spec)
+            case "PersistentVolumeClaim":
+                self._claims[namespace, name] = spec.get("volumeName") or ""
+            case "DaemonSet":
+                labels = peek(spec, "template.metadata.labels") or {}
+                needs = needs_of(spec["template"]["spec"], namespace, labels)
+                self.daemon_sets[owner] = Pod(owner, "", labels, needs, bound_to_node=True)
+            case "PodDisruptionBudget":
+                self.budgets[owner] = _budget(owner, manifest)
+
+    def volume(self, pod: Pod, claim: str) -> Volume | None:
+        return self._volumes.get(self._claims.get((pod.owner.namespace, claim), ""))
+
+    def find(self, wanted: Nodes) -> list[Node]:
+        names, labels = set(wanted.names), wanted.labels.items()
+        # Azure's controllers disagree about the case of a resource group.
+        ids = {each.lower() for each in wanted.provider_ids if each}
+        return [
+            node
+            for node in self.nodes.values()
+            if node.name in names
+            or not labels.isdisjoint(node.labels.items())
+            or (ids and node.provider_id.lower() in ids)
+        ]
+
+
+def _node(manifest: Wire) -> Node:
+    metadata, spec = manifest["metadata"], manifest.get("spec") or {}
+    taints = taints_of(spec.get("taints")) + ((CORDON,) if spec.get("unschedulable") else ())
+    return Node(
+        name=metadata["name"],
+        labels={**(metadata.get("labels") or {}), NODE_NAME: metadata["name"]},
+        taints=taints,
+        allocatable=amounts(peek(manifest, "status.allocatable")),
+        provider_id=spec.get("providerID") or "",
+    )
+
+
+def _volume(labels: Mapping[str, str], spec: Wire) -> Volume:
+    required = peek(spec, "nodeAffinity.required")
+    reach = [node_choice(required)] if required else []
+    pinned = any(
+        test.key in (HOSTNAME, NODE_NAME) for choice in reach for term in choice for test in term
+    )
+    # The older way to tie a volume to zones, which does not bind a node without such labels.
+    topology = (*OLDER_NAMES, *OLDER_NAMES.values())
+    unlabelled = tuple(Requirement(key, "DoesNotExist") for key in topology)
+    for key in (key for key in topology if labels.get(key)):
+        values = tuple(labels[key].split("__"))
+        names = dict.fromkeys((OLDER_NAMES.get(key, key), key))
+        reach.append((*((Requirement(name, "In", values),) for name in names), unlabelled))
+    return Volume(tuple(reach), pinned or "local" in spec or "hostPath" in spec)
+
+
+def _budget(owner: Owner, manifest: Wire) -> Budget:
+    spec, status = manifest.get("spec") or {}, manifest.get("status") or {}
+    # The API server starts a budget with a status of zeros, which says nothing.
+    observed = any(status.values()) or "generation" not in manifest["metadata"]
+    return Budget(
+        owner=owner,
+        peers=Peers(label_selector(spec.get("selector")), (owner.namespace,)),
+        allowed=status.get("disruptionsAllowed") if observed else None,
+        min_available=spec.get("minAvailable"),
+        max_unavailable=spec.get("maxUnavailable"),
+        lets_unready_go=spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow",
+    )

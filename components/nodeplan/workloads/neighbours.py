@@ -1,0 +1,163 @@
+"""The rules that tie a pod to other pods: affinity, anti-affinity and topology spread."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Protocol
+
+from nodeplan.workloads.board import Board
+from nodeplan.workloads.census import Census, Group
+from nodeplan.workloads.pods import Pod, Spread, Term
+
+Resident = tuple[Pod, int]
+"""A pod, and the index of its node."""
+
+
+class _Watcher(Protocol):
+    def see(self, index: int) -> None:
+        """A pod that it watches for is on this node."""
+
+
+class _Domains:
+    """The nodes that share a domain with any watched pod."""
+
+    def __init__(self, board: Board, key: str) -> None:
+        self._board, self.key, self.nodes = board, key, 0
+
+    def see(self, index: int) -> None:
+        self.nodes |= self._board.domain(self.key, index)
+
+
+class _Skew:
+    """How many watched pods each domain has."""
+
+    def __init__(self, board: Board, spread: Spread, eligible: int) -> None:
+        self._board, self.spread, self._eligible = board, spread, eligible
+        self._counts: dict[str, int] = {}
+        self._levels = [eligible]
+        """At each count, the nodes of the domains that have it."""
+        self._too_few = spread.min_domains > 1 and (
+            board.domains(spread.key, eligible) < spread.min_domains
+        )
+
+    def see(self, index: int) -> None:
+        if not self._eligible >> index & 1:
+            return
+        key, levels = self.spread.key, self._levels
+        value = self._board.nodes[index].labels[key]
+        count = self._counts.get(value, 0)
+        self._counts[value] = count + 1
+        if count + 1 == len(levels):
+            levels.append(0)
+        moved = levels[count] & self._board.domain(key, index)
+        levels[count] ^= moved
+        levels[count + 1] |= moved
+
+    def allowed(self, existing: int, counts_itself: bool) -> int:
+        counts = self._counts.values()
+        least = 0 if self._too_few or self._levels[0] & existing else min(counts, default=0)
+        top = least + self.spread.max_skew - counts_itself
+        return self._levels[0] + sum(self._levels[max(least, 1) : top + 1])
+
+
+class Neighbours:
+    """Follows the pods that the rules of `groups` are about, as they are placed."""
+
+    def __init__(
+        self,
+        board: Board,
+        census: Census,
+        groups: Iterable[Group],
+        residents: Mapping[int, Sequence[Resident]],
+        present: int,
+    ) -> None:
+        """`residents` are by profile. Only those on `present` nodes count."""
+        self._board, self._census = board, census
+        self._residents, self._present = residents, present
+        self._watchers: dict[int, list[_Watcher]] = defaultdict(list)
+        self._avoided: dict[Term, _Domains] = {}
+        self._guarded: dict[Term, _Domains] = {}
+        self._skews: dict[tuple[Spread, int], _Skew] = {}
+        self._repelled: dict[int, list[_Domains]] = defaultdict(list)
+        """For each profile, where the anti-affinity of other pods keeps it out."""
+        self._rules = {group: self._rules_of(group) for group in groups}
+        guards: dict[int, list[_Domains]] = {}
+        for pod, index in (each for some in residents.values() for each in some):
+            if pod.needs.apart and present >> index & 1:
+                if id(pod.needs) not in guards:
+                    guards[id(pod.needs)] = [self._guard(term) for term in pod.needs.apart]
+                for guard in guards[id(pod.needs)]:
+                    guard.see(index)
+
+    def _watch(self, watcher: _Watcher, profiles: Iterable[int], *, leaving: bool = True) -> None:
+        for profile in profiles:
+            self._watchers[profile].append(watcher)
+            for pod, index in self._residents.get(profile, ()):
+                if self._present >> index & 1 and (leaving or not pod.terminating):
+                    watcher.see(index)
+
+    def _guard(self, term: Term) -> _Domains:
+        if term not in self._guarded:
+            self._guarded[term] = _Domains(self._board, term.key)
+            for profile in self._census.matching(term.peers):
+                self._repelled[profile].append(self._guarded[term])
+        return self._guarded[term]
+
+    def _avoid(self, term: Term) -> _Domains:
+        if term not in self._avoided:
+            self._avoided[term] = _Domains(self._board, term.key)
+            self._watch(self._avoided[term], self._census.matching(term.peers))
+        return self._avoided[term]
+
+    def _rules_of(self, group: Group) -> _Rules:
+        needs, board, rules = group.needs, self._board, _Rules()
+        rules.avoids = [self._avoid(term) for term in needs.apart]
+        rules.guards = [self._guard(term) for term in needs.apart]
+        if needs.near:
+            # Only a pod that matches every term counts for any of them.
+            peers = frozenset.intersection(*(self._census.matching(t.peers) for t in needs.near))
+            rules.joins = [_Domains(board, term.key) for term in needs.near]
+            rules.may_be_first = group.profile in peers
+            for domains in rules.joins:
+                self._watch(domains, peers)
+        for spread in needs.spreads:
+            eligible = self._present
+            for each in needs.spreads:
+                eligible &= board.having(each.key)
+            eligible &= board.selected(needs) if spread.honours_affinity else eligible
+            eligible &= board.tolerated(needs) if spread.honours_taints else eligible
+            peers = self._census.matching(spread.peers)
+            if (skew := self._skews.get((spread, eligible))) is None:
+                skew = self._skews[spread, eligible] = _Skew(board, spread, eligible)
+                self._watch(skew, peers, leaving=False)
+            rules.skews.append((skew, group.profile in peers))
+        return rules
+
+    def tests(self, group: Group, existing: int) -> Iterator[tuple[int, str, str]]:
+        """The nodes that each rule allows now, with its name and its topology key."""
+        rules = self._rules[group]
+        for domains in rules.avoids:
+            yield ~domains.nodes, "its pod anti-affinity", domains.key
+        for domains in self._repelled.get(group.profile, ()):
+            yield ~domains.nodes, "the anti-affinity of other pods", domains.key
+        if rules.joins and (not rules.may_be_first or any(each.nodes for each in rules.joins)):
+            for domains in rules.joins:
+                yield domains.nodes, "its pod affinity", domains.key
+        for skew, counts_itself in rules.skews:
+            yield skew.allowed(existing, counts_itself), "its topology spread", skew.spread.key
+
+    def place(self, group: Group, index: int) -> None:
+        for watcher in self._watchers.get(group.profile, ()):
+            watcher.see(index)
+        for guard in self._rules[group].guards:
+            guard.see(index)
+
+
+class _Rules:
+    def __init__(self) -> None:
+        self.avoids: list[_Domains] = []
+        self.guards: list[_Domains] = []
+        self.joins: list[_Domains] = []
+        self.may_be_first = False
+        self.skews: list[tuple[_Skew, bool]] = []

@@ -1,0 +1,147 @@
+"""Places pods one at a time, with the scheduler's filters and its liking for empty nodes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from random import Random
+
+from nodeplan.workloads.board import Board, members
+from nodeplan.workloads.census import Census, Group
+from nodeplan.workloads.neighbours import Neighbours, Resident
+from nodeplan.workloads.pods import ANY_ADDRESS, Port
+from nodeplan.workloads.resources import CPU, MEMORY, in_words
+
+UNLIMITED = 1 << 62
+"""A node's allocatable where nothing limits it."""
+OTHER_RESOURCES = "*"
+"""In a node's allocatable, stands for every resource that is not named."""
+
+
+class Ground:
+    """A board with the pods that stay on it."""
+
+    def __init__(self, board: Board, census: Census, residents: Iterable[Resident]) -> None:
+        self.board, self.census = board, census
+        self.residents: dict[int, list[Resident]] = defaultdict(list)
+        self.ports: dict[tuple[int, str], dict[str, int]] = defaultdict(dict)
+        self._used: dict[str, list[int]] = defaultdict(lambda: [0] * len(board.nodes))
+        self._free: dict[str, list[int]] = {}
+        for pod, index in residents:
+            self.residents[census.profile[pod]].append((pod, index))
+            for resource, amount in pod.needs.requests:
+                self._used[resource][index] += amount
+            for port in pod.needs.ports:
+                _occupy(self.ports[port[:2]], port, index)
+
+    def free(self, resource: str) -> list[int]:
+        if resource not in self._free:
+            self._free[resource] = [
+                node.allocatable.get(resource, node.allocatable.get(OTHER_RESOURCES, 0)) - used
+                for node, used in zip(self.board.nodes, self._used[resource], strict=True)
+            ]
+        return self._free[resource]
+
+
+def _occupy(by_address: dict[str, int], port: Port, index: int) -> None:
+    by_address[port.address] = by_address.get(port.address, 0) | 1 << index
+
+
+class Trial:
+    """One way that the pods of `groups` could be placed on the `present` nodes."""
+
+    def __init__(self, ground: Ground, groups: Sequence[Group], present: int) -> None:
+        board = self._board = ground.board
+        self._present, self._existing = present, present & ~board.on_demand
+        self._neighbours = Neighbours(board, ground.census, groups, ground.residents, present)
+        self._ports = defaultdict(dict, {key: dict(each) for key, each in ground.ports.items()})
+        asked = {request for group in groups for request in group.needs.requests}
+        resources = {CPU, MEMORY, *(resource for resource, _ in asked)}
+        self._free = {resource: list(ground.free(resource)) for resource in resources}
+        self._too_full = dict.fromkeys(asked, 0)
+        """For each request, the nodes found to lack it. Room only shrinks, so they stay here."""
+        self._weights = [
+            (1 / (node.allocatable.get(CPU) or 1), 1 / (node.allocatable.get(MEMORY) or 1))
+            for node in board.nodes
+        ]
+
+    def _tests(self, group: Group) -> Iterator[tuple[int, str, str]]:
+        for port in group.needs.ports:
+            for address, nodes in self._ports[port[:2]].items():
+                if ANY_ADDRESS in (address, port.address) or address == port.address:
+                    yield ~nodes, "", f"{port.number}/{port.protocol}"
+        yield from self._neighbours.tests(group, self._existing)
+
+    def _candidates(self, group: Group) -> int:
+        nodes = self._board.suitable(group) & self._present
+        for request in group.needs.requests:
+            nodes &= ~self._too_full[request]
+        for allowed, _, _ in self._tests(group):
+            nodes &= allowed
+        return nodes
+
+    def _has_room(self, group: Group, index: int) -> bool:
+        for request in group.needs.requests:
+            if self._free[request[0]][index] < request[1]:
+                self._too_full[request] |= 1 << index
+                return False
+        return True
+
+    def feasible(self, group: Group) -> Iterator[int]:
+        """The nodes that pass all of the scheduler's filters now."""
+        return (i for i in members(self._candidates(group)) if self._has_room(group, i))
+
+    def copies(self, group: Group, index: int) -> int:
+        """How many of the group's pods the free resources of a node could hold."""
+        return min(self._free[name][index] // amount for name, amount in group.needs.requests)
+
+    def choose(self, group: Group, chance: Random, width: int) -> int | None:
+        """The emptiest of `width` feasible nodes. An autoscaler adds one only if there is none."""
+        nodes = self._candidates(group)
+        found = self._emptiest(group, nodes & self._existing, chance, width)
+        return self._emptiest(group, nodes & ~self._existing, chance, 1) if found is None else found
+
+    def _emptiest(self, group: Group, nodes: int, chance: Random, width: int) -> int | None:
+        best, most = None, -UNLIMITED * 1.0
+        cpu, memory = self._free[CPU], self._free[MEMORY]
+        cut = int(chance.random() * nodes.bit_length())
+        for part in (nodes & ((1 << cut) - 1), nodes >> cut << cut):
+            while part:
+                index = part.bit_length() - 1
+                part ^= 1 << index
+                if self._has_room(group, index):
+                    by_cpu, by_memory = self._weights[index]
+                    # The scheduler has other scores too, for which the noise stands.
+                    room = cpu[index] * by_cpu + memory[index] * by_memory + chance.random() / 2
+                    if room > most:
+                        best, most = index, room
+                    if not (width := width - 1):
+                        return best
+        return best
+
+    def place(self, group: Group, index: int) -> None:
+        self._existing |= 1 << index
+        for resource, amount in group.needs.requests:
+            self._free[resource][index] -= amount
+        for port in group.needs.ports:
+            _occupy(self._ports[port[:2]], port, index)
+        self._neighbours.place(group, index)
+
+    def objection(self, group: Group) -> str:
+        """Why no node is feasible."""
+        nodes = self._board.suitable(group) & self._present
+        if not nodes:
+            return self._board.objection(group, self._present)
+        # Nodes that lack a request must be told apart from those that merely went untested.
+        for request in group.needs.requests:
+            free, amount = self._free[request[0]], request[1]
+            untested = nodes & ~self._too_full[request]
+            self._too_full[request] |= sum(1 << i for i in members(untested) if free[i] < amount)
+            if not (nodes := nodes & ~self._too_full[request]):
+                return f"needs {in_words(*request)}, which no node that suits it has free"
+        for allowed, rule, key in self._tests(group):
+            if not (nodes := nodes & allowed):
+                if rule:
+                    return f"is kept off every node with room by {rule} on {key}"
+                return f"needs host port {key}, which is taken on every node with room"
+        return ""

@@ -1,0 +1,68 @@
+"""Amounts of resources as the scheduler counts them: CPU in thousandths, the rest in units."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from nodeplan.kinds.deployments.quantities import amount
+
+CPU, MEMORY, PODS, STORAGE = "cpu", "memory", "pods", "ephemeral-storage"
+Amounts = dict[str, int]
+
+
+@lru_cache(maxsize=4096)
+def _counted(resource: str, quantity: object) -> int:
+    if (value := amount(quantity)) is None:
+        raise ValueError(f"{quantity!r} is not a quantity of {resource}")
+    return math.ceil(value * 1000 if resource == CPU else value)
+
+
+def amounts(quantities: Mapping[str, Any] | None) -> Amounts:
+    return {name: _counted(name, quantity) for name, quantity in (quantities or {}).items()}
+
+
+def _asked(container: Mapping[str, Any]) -> Amounts:
+    # In a pod the API server has copied each lone limit to the requests, but not in a template.
+    resources = container.get("resources") or {}
+    return amounts({**(resources.get("limits") or {}), **(resources.get("requests") or {})})
+
+
+def _plus(first: Amounts, second: Amounts) -> Amounts:
+    return first | {name: first.get(name, 0) + value for name, value in second.items()}
+
+
+def is_sidecar(init_container: Mapping[str, Any]) -> bool:
+    return init_container.get("restartPolicy") == "Always"
+
+
+def requests(spec: Mapping[str, Any]) -> Amounts:
+    """What a pod takes of its node: the most that runs at one time, and a place among its pods."""
+    running: Amounts = {}
+    stages = []
+    for container in spec.get("initContainers") or ():
+        stages.append(_plus(running, _asked(container)))
+        if is_sidecar(container):
+            running = stages[-1]
+    for container in spec.get("containers") or ():
+        running = _plus(running, _asked(container))
+    for stage in stages:
+        running = running | {name: max(n, running.get(name, 0)) for name, n in stage.items()}
+    if whole := spec.get("resources"):
+        running = running | amounts(whole.get("requests"))
+    if overhead := spec.get("overhead"):
+        running = _plus(running, amounts(overhead))
+    return {name: value for name, value in running.items() if value} | {PODS: 1}
+
+
+def in_words(resource: str, value: int) -> str:
+    if resource == CPU:
+        return f"{value / 1000:g} CPU"
+    if resource == PODS:
+        return "a place under the pod limit"
+    if resource in (MEMORY, STORAGE) or resource.startswith("hugepages-"):
+        unit, size = ("Gi", 1 << 30) if value >= 1 << 30 else ("Mi", 1 << 20)
+        return f"{value / size:.4g}{unit} of {resource}"
+    return f"{value} {resource}"

@@ -1,0 +1,80 @@
+"""From what a plan does to a pool's objects, to what it does to the pool's Nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from nodeplan.kinds.nodes import HasNodes
+from nodeplan.kinds.pools import Pool
+from nodeplan.kinds.protocol import Change, Unit
+from nodeplan.model.manifest import Unreadable, dig
+from nodeplan.model.objects import Objects, Scope
+from nodeplan.workloads.arrivals import Arrivals, relabelled
+from nodeplan.workloads.inventory import Inventory, Node
+from nodeplan.workloads.stranding import Shift
+
+
+class NodesNotFound(Exception):
+    """A unit has machines, and the workload cluster has none of their Nodes."""
+
+    def __init__(self, unit: Unit) -> None:
+        super().__init__(unit.key)
+        self.unit = unit
+
+
+def shift_of(
+    name: str, change: Change | None, outgoing: Sequence[Unit], scope: Scope, inventory: Inventory
+) -> Shift:
+    """`change` is that of the declared unit, and `outgoing` are the live units that it outlasts.
+
+    Raises Unreadable if the result depends on a value that is not known.
+    """
+    leaving = [(old, _found(old, scope.before, inventory)) for old in outgoing]
+    shift = Shift(pool=name, drained=[node for _, nodes in leaving for node in nodes])
+    if change is None or change.after is None:
+        return shift
+    new, kind = change.after, change.after.kind
+    assert isinstance(kind, Pool) and isinstance(kind, HasNodes)
+    outcome, declared = kind.outcome(change, scope), kind.new_node(new, scope.after)
+    current = None if change.mode == "rotate" else change.before
+    was, will = outcome.before.nodes if current else 0, outcome.after.nodes
+    if was is None or will is None:
+        raise Unreadable("size")
+
+    kept = min(was, will)
+    replaced = outcome.impact in ("roll", "recreate") or will == 0
+    own = _found(current, scope.before, inventory, needed=replaced or will < was)
+    returns = replaced and kept > 0 and outcome.nodes_replaced == 0 and not shift.drained
+    if replaced:
+        shift = replace(shift, drained=[*shift.drained, *own], returns=returns)
+        kept = kept if returns else 0
+    elif will < was:
+        shift = replace(shift, at_risk=own, removes=min(was - will, len(own)))
+    if current and declared.relabels:
+        old = kind.new_node(current, scope.before)
+        shift = replace(shift, changed=[relabelled(node, old, declared) for node in own])
+
+    model, kin = next(((u, nodes) for u, nodes in [(current, own), *leaving] if nodes), (None, []))
+    arrivals = Arrivals(
+        declared=declared,
+        size=kind.size(new, scope.after),
+        count=will - kept,
+        headroom=max((dig(outcome.autoscale, "max", int) or 0) - will, 0),
+        kin=kin,
+        kin_declared=kind.new_node(model, scope.before) if model else None,
+        kin_size=kind.size(model, scope.before) if model else None,
+    )
+    return replace(shift, arrivals=arrivals)
+
+
+def _found(
+    unit: Unit | None, live: Objects, inventory: Inventory, *, needed: bool = True
+) -> list[Node]:
+    if unit is None:
+        return []
+    assert isinstance(unit.kind, Pool) and isinstance(unit.kind, HasNodes)
+    nodes = inventory.find(unit.kind.nodes(unit, live))
+    if needed and not nodes and unit.kind.count(unit, live) != 0:
+        raise NodesNotFound(unit)
+    return nodes

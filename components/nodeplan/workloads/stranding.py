@@ -1,0 +1,218 @@
+"""Which evicted pods have nowhere to go.
+
+The scheduler's order is not known, so several are tried on the nodes as they are expected. A pod
+that any trial leaves over may be stranded; it certainly is if `certainty` can prove it.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from random import Random
+from typing import NamedTuple
+
+from nodeplan.workloads.arrivals import Arrivals
+from nodeplan.workloads.board import Board, members
+from nodeplan.workloads.census import Census, Group, grouped
+from nodeplan.workloads.certainty import proofs
+from nodeplan.workloads.inventory import Inventory, Node
+from nodeplan.workloads.neighbours import Resident
+from nodeplan.workloads.placing import Ground, Trial
+from nodeplan.workloads.pods import Pod
+from nodeplan.workloads.selectors import NODE_NAME
+
+_MOST_TRIALS = 24
+_EFFORT = 60_000
+"""Roughly how many placements all trials together may cost."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shift:
+    """What a plan does to one pool's Nodes."""
+
+    pool: str
+    drained: Sequence[Node] = ()
+    """Nodes whose pods must all leave."""
+    returns: bool = False
+    """They are updated in place, and take pods again."""
+    at_risk: Sequence[Node] = ()
+    removes: int = 0
+    """How many of the Nodes `at_risk` go. A controller picks them."""
+    changed: Sequence[Node] = ()
+    """Nodes that stay, with the labels and taints that they will have."""
+    arrivals: Arrivals | None = None
+
+
+class Verdict(NamedTuple):
+    pods: Sequence[Pod]
+    reason: str
+    certain: bool
+
+
+def is_evictable(pod: Pod) -> bool:
+    return not pod.bound_to_node and not pod.terminating
+
+
+def daemons(inventory: Inventory) -> list[Pod]:
+    """A pod for each DaemonSet. Where its template is missing, a running pod stands in."""
+    found = dict(inventory.daemon_sets)
+    for pod in inventory.pods.values():
+        if pod.owner.kind == "DaemonSet" and pod.owner not in found:
+            terms = pod.needs.node_affinity or ()
+            unpinned = (tuple(test for test in term if test.key != NODE_NAME) for term in terms)
+            needs = pod.needs._replace(node_affinity=tuple(unpinned) or None)
+            found[pod.owner] = replace(pod, needs=needs, terminating=False)
+    return list(found.values())
+
+
+class Stranding:
+    def __init__(
+        self, inventory: Inventory, shifts: Sequence[Shift], on_node: Mapping[str, Sequence[Pod]]
+    ) -> None:
+        self._inventory, self._shifts, self._on_node = inventory, shifts, on_node
+        self._daemons = daemons(inventory)
+        self.census = Census(inventory, (*inventory.pods.values(), *self._daemons))
+        self._drained = {node.name for shift in shifts for node in shift.drained}
+        self._at_risk = {node.name for shift in shifts for node in shift.at_risk}
+        gone = {node.name for shift in shifts if not shift.returns for node in shift.drained}
+        changed = {node.name: node for shift in shifts for node in shift.changed}
+        self._staying = [
+            changed.get(n, node) for n, node in inventory.nodes.items() if n not in gone
+        ]
+        concerned = self._drained | self._at_risk
+        self._evicted = [
+            pod for pod in inventory.pods.values() if pod.node in concerned and is_evictable(pod)
+        ]
+
+    def verdicts(self) -> Iterator[Verdict]:
+        groups = grouped(self._evicted, self._inventory, self.census)
+        left_over = self._left_over(groups)
+        sure = [
+            replace(group, pods=pods)
+            for group in groups
+            if group in left_over and (pods := [p for p in group.pods if p.node in self._drained])
+        ]
+        proved = set()
+        if sure:
+            for group, count, reason in proofs(self._at_best(list(left_over)), sure):
+                proved.add(group.pods[0])
+                yield Verdict(group.pods[:count], reason, True)
+        for group in groups:
+            if group.unmodelled:
+                yield Verdict(group.pods, group.unmodelled, False)
+            elif group in left_over and proved.isdisjoint(group.pods):
+                yield left_over[group]
+
+    def _board(self, *, at_best: bool) -> Board:
+        nodes = list(self._staying)
+        for shift in self._shifts:
+            if shift.arrivals:
+                # More new nodes than evicted pods are of no use, once every zone has its share.
+                most = len(self._evicted) * max(len(shift.arrivals.declared.zones or ()), 3)
+                make = shift.arrivals.at_best if at_best else shift.arrivals.expected
+                nodes += make(shift.pool, most, self._inventory.nodes.values())
+        return Board(nodes)
+
+    def _residents(self, board: Board) -> Iterator[Resident]:
+        for index, node in enumerate(board.nodes):
+            for pod in self._on_node.get(node.name, ()):
+                if pod.bound_to_node or node.name not in self._drained:
+                    yield pod, index
+
+    def _newcomers(self, board: Board, *, at_best: bool) -> Iterator[Resident]:
+        """The DaemonSets' pods on new nodes. At best, only those that are sure to come."""
+        for pod in self._daemons:
+            needs = pod.needs
+            tests = (*needs.selector, *(t for term in needs.node_affinity or () for t in term))
+            keys = {test.key for test in tests}
+            for index in members(board.new & board.selected(needs) & board.tolerated(needs)):
+                if not at_best or keys.isdisjoint(board.nodes[index].unsure):
+                    yield pod, index
+
+    def _at_best(self, left_over: Sequence[Group]) -> Ground:
+        """Without the pods that may be gone: terminating, on a node at risk, or preempted."""
+        board = self._board(at_best=True)
+        able = (g.needs for g in left_over if g.needs.preempts and board.suitable(g))
+        floor = max((needs.priority for needs in able), default=None)
+        residents = (
+            (pod, index)
+            for pod, index in (*self._residents(board), *self._newcomers(board, at_best=True))
+            if not pod.terminating and (pod.bound_to_node or pod.node not in self._at_risk)
+            if floor is None or pod.needs.priority >= floor
+        )
+        return Ground(board, self.census, residents)
+
+    def _left_over(self, groups: Sequence[Group]) -> dict[Group, Verdict]:
+        """For each group, the worst that any trial does to it."""
+        worst: dict[Group, Verdict] = {}
+        if not groups:
+            return worst
+        board = self._board(at_best=False)
+        residents = (*self._residents(board), *self._newcomers(board, at_best=False))
+        ground = Ground(board, self.census, residents)
+        bits = {node.name: 1 << index for index, node in enumerate(board.nodes)}
+        cost = len(self._evicted) + len(groups) + len(residents) // 10 + len(board.nodes)
+        trials = min(max(_EFFORT // cost, 1), _MOST_TRIALS)
+        for number in range(trials):
+            taken = self._taken(number)
+            leaving = self._drained | taken
+            moving = {g: [pod for pod in g.pods if pod.node in leaving] for g in groups}
+            moving = {group: pods for group, pods in moving.items() if pods}
+            present = board.everything & ~sum(bits.get(name, 0) for name in taken)
+            trial = Trial(ground, list(moving), present)
+            for group, count in _run(trial, moving, number, 8 if trials > 2 else 2).items():
+                if group not in worst or count > len(worst[group].pods):
+                    worst[group] = Verdict(moving[group][:count], trial.objection(group), False)
+        # No trial need have taken the one node that suits a pod.
+        for group in groups:
+            suitable = board.suitable(group)
+            alone = [pod for pod in group.pods if not suitable & ~bits.get(pod.node, 0)]
+            if alone and group not in worst and alone[0].node in self._at_risk:
+                others = board.everything & ~bits[alone[0].node]
+                worst[group] = Verdict(alone, board.objection(group, others), False)
+        return worst
+
+    def _taken(self, number: int) -> set[str]:
+        """The nodes that shrinks take in one trial: the fullest, then the next, and so on."""
+        taken: set[str] = set()
+        for shift in self._shifts:
+            ranked = fullest(shift.at_risk, self._on_node)
+            start = number * shift.removes
+            taken.update(ranked[(start + n) % len(ranked)].name for n in range(shift.removes))
+        return taken
+
+
+def fullest(nodes: Sequence[Node], on_node: Mapping[str, Sequence[Pod]]) -> list[Node]:
+    return sorted(nodes, key=lambda node: -sum(map(is_evictable, on_node.get(node.name, ()))))
+
+
+def _run(
+    trial: Trial, moving: Mapping[Group, Sequence[Pod]], number: int, width: int
+) -> Mapping[Group, int]:
+    """How many pods of each group one order leaves over."""
+    chance = Random(number)
+    order = list(moving)
+    chance.shuffle(order)
+    queue = [group for group in order for _ in moving[group]]
+    if number % 2 == 0:
+        chance.shuffle(queue)
+    # A pod that comes late still takes the place of one with a lower priority.
+    queue.sort(key=lambda group: -group.needs.priority)
+    left: dict[Group, int] = defaultdict(int)
+    while queue:
+        stuck: Counter[Group] = Counter()
+        for group in queue:
+            index = None if group in stuck else trial.choose(group, chance, width)
+            if index is None:
+                stuck[group] += 1
+            else:
+                trial.place(group, index)
+        # Only affinity and spread can be satisfied by the pods that came later.
+        progressed, queue = stuck.total() < len(queue), []
+        for group, count in stuck.items():
+            if progressed and (group.needs.near or group.needs.spreads):
+                queue += [group] * count
+            else:
+                left[group] += count
+    return left
