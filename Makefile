@@ -4,7 +4,7 @@ export PATH := $(BIN):$(PATH)
 # An editable install has no compiled files, and each command would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo stop install check test test-all lint faults bench docs
+.PHONY: demo stop install check test test-all lint faults conformance bench docs
 
 demo: install
 	@scripts/demo.sh
@@ -44,6 +44,11 @@ test test-all: lint
 faults: .venv/.installed-dev
 	$(BIN)/nodeplan setup --sandbox
 	NODEPLAN_TEST_ROUNDS=$(or $(ROUNDS),60) $(BIN)/pytest -s tests/e2e/test_signals.py tests/e2e/test_random_edits.py
+
+conformance: .venv/.installed-dev
+	$(BIN)/nodeplan setup --sandbox
+	$(BIN)/python -m tests.conformance.builds
+	NODEPLAN_TEST_REAL=1 $(BIN)/pytest -v -s tests/conformance $(ARGS)
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)

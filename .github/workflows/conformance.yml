@@ -1,0 +1,32 @@
+name: conformance
+
+on:
+  schedule:
+    - cron: "23 4 * * 1"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  conformance:
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+          cache: pip
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: tests/conformance/controllers/current/go.mod
+          cache-dependency-path: tests/conformance/controllers/*/go.sum
+      - run: make conformance ARGS=--basetemp=${{ runner.temp }}/conformance
+      - if: failure()
+        uses: actions/upload-artifact@v6
+        with:
+          name: controller-logs
+          path: ${{ runner.temp }}/conformance/*0/logs

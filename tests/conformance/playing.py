@@ -1,0 +1,122 @@
+"""Plays a scenario through `nodeplan`, and holds each plan to what the machines then did."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from tests.support.clusters import eventually
+
+# Long enough that an apply which ends too early is caught with machines still to come.
+_BOOT_SECONDS = 2
+_PATIENCE_SECONDS = 240
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    program: Sequence[str]
+    impacts: Mapping[str, str]
+    """What the plan must say of each pool, unless that is `none`."""
+    knobs: Mapping[str, object] = field(default_factory=dict)
+    """Those of docs/sandbox.md. They stay set."""
+    first: Callable[..., object] = lambda project: None
+    """What happens in the cluster before the plan."""
+    fails: str | None = None
+    """What the apply must say as it fails."""
+    stuck_at: Mapping[str, int] | None = None
+    """The machines that each pool is left with, in service or not, by an apply that times out."""
+
+
+def autoscaled(name, count):
+    """A `first` that resizes a pool as its autoscaler would, and waits for the machines."""
+
+    def resize(project):
+        cloud = project.cluster.cloud
+        (pool,) = (each for each in cloud.ready(project.namespace) if _is_of(each, name))
+        project.cluster.autoscale(project.namespace, pool, count)
+        eventually(lambda: cloud.ready(project.namespace)[pool] == count, _PATIENCE_SECONDS)
+        eventually(lambda: _planned_count(project, name) == count, _PATIENCE_SECONDS)
+
+    return resize
+
+
+def play(project, steps):
+    project.cluster.simulate(project.namespace, delay=_BOOT_SECONDS)
+    for step in steps:
+        print(f"\n{step.title}")
+        if step.knobs:
+            project.cluster.simulate(project.namespace, **step.knobs)
+        step.first(project)
+        project.write(*step.program)
+        _take(project, step)
+
+
+def _take(project, step):
+    consent = ["--allow-destroy"] if {"recreate", "destroy"} & {*step.impacts.values()} else []
+    pools = project.plan(*consent)["pools"]
+    assert {p["name"]: p["impact"] for p in pools if p["impact"] != "none"} == step.impacts
+
+    record = _Record(project)
+    timeout = f"--timeout={10 if step.stuck_at else _PATIENCE_SECONDS}s"
+    said = project.apply(timeout, *consent, code=int(bool(step.fails))).text
+    ended = _Record(project)
+    if step.fails:
+        assert step.fails in " ".join(said.split())
+        for name, count in (step.stuck_at or {}).items():
+            record.wait_for(name, count)
+    else:
+        for pool in pools:
+            _check_the_end(pool, record, ended)
+        assert project.plan()["changes"] == []
+
+    for pool in pools:
+        name, lowest = pool["name"], pool["lowest"]["nodes"]
+        seen = record.in_service(name)
+        print(f"  {name}: {pool['headline'] or 'no change'}; lowest {lowest}; in service {seen}")
+        assert lowest is None or lowest <= min(seen), name
+
+
+def _check_the_end(pool, record, ended):
+    name, was, will = pool["name"], pool["before"]["nodes"], pool["after"]["nodes"]
+    record.wait_for(name, will)
+    assert ended.in_service(name) == [will], f"{name} was called ready too early"
+    all_go = pool["impact"] in ("recreate", "rotate")
+    removed = 0 if all_go else max(was - will, 0)
+    assert len(record.lost(name)) == pool["nodes_replaced"] + removed, name
+
+
+def _planned_count(project, name):
+    return next(p["before"]["nodes"] for p in project.plan()["pools"] if p["name"] == name)
+
+
+def _is_of(pool, name):
+    """A rotated pool's name ends in a hash."""
+    return name in (pool, pool.rpartition("-")[0])
+
+
+class _Record:
+    """What becomes of the machines from now on."""
+
+    def __init__(self, project):
+        self._cloud, self._namespace = project.cluster.cloud, project.namespace
+        self._since = self._cloud.mark()
+
+    def in_service(self, name):
+        history = self._cloud.ready_history(self._namespace, since=self._since)
+        counts = (sum(n for pool, n in moment.items() if _is_of(pool, name)) for moment in history)
+        return [count for count, _ in groupby(counts)]
+
+    def lost(self, name):
+        return self._entries(name, "lost", self._since)
+
+    def wait_for(self, name, count):
+        """Machines that are out of service may still be on their way out."""
+
+        def existing():
+            return len(self._entries(name, "created")) - len(self._entries(name, "lost"))
+
+        eventually(lambda: existing() == count, _PATIENCE_SECONDS, lambda: f"{name}: {existing()}")
+
+    def _entries(self, name, event, since=0):
+        entries = self._cloud.ledger(self._namespace, since=since, event=event)
+        return [entry for entry in entries if _is_of(entry.pool, name)]

@@ -1,0 +1,48 @@
+from tests.conformance.playing import Step, autoscaled
+from tests.e2e.fleets import Code, aks
+
+REAL = ("v1beta2", "v1beta1")
+
+RANGE = Code("Autoscale(min=1, max=5)")
+LARGE, REFUSED = "Standard_D8s_v5", "Standard_D64s_v5"
+
+
+def every_strategy(version):
+    gap = {"max_surge": "0", "max_unavailable": "1"}
+    return [aks("surge", version=version), aks("gap", version=version, upgrade_settings=gap)]
+
+
+SCENARIOS = {
+    "life": [
+        Step("create", [aks(size=2)], {"batch": "grow"}),
+        Step("grow", [aks(size=3)], {"batch": "grow"}),
+        Step("shrink", [aks(size=1)], {"batch": "shrink"}),
+        Step("recreate", [aks(size=1, vm_size=LARGE)], {"batch": "recreate"}),
+        Step("delete", [], {"batch": "destroy"}),
+    ],
+    "strategies": [
+        Step("create", every_strategy("v1.32.6"), {"surge": "grow", "gap": "grow"}),
+        Step("upgrade", every_strategy("v1.33.2"), {"surge": "roll", "gap": "roll"}),
+    ],
+    "rollback": [
+        Step("create", [aks(rotate=True)], {"batch": "grow"}),
+        Step(
+            "rotate to a size that the cloud refuses",
+            [aks(rotate=True, vm_size=REFUSED)],
+            {"batch": "rotate"},
+            knobs={"fail": REFUSED, "fail_message": "Out of quota"},
+            fails="Out of quota",
+        ),
+        Step("revert", [aks(rotate=True)], {}),
+    ],
+    "autoscaler": [
+        Step("create", [aks(size=RANGE, rotate=True)], {"batch": "grow"}),
+        Step(
+            "rotate after the autoscaler's write",
+            [aks(size=RANGE, rotate=True, vm_size=LARGE)],
+            {"batch": "rotate"},
+            first=autoscaled("batch", 3),
+        ),
+        Step("fix the size", [aks(size=2, rotate=True, vm_size=LARGE)], {"batch": "shrink"}),
+    ],
+}

@@ -1,0 +1,90 @@
+from tests.conformance.playing import Step, autoscaled
+from tests.e2e.fleets import Code, deployment, machine_class
+
+REAL = ("v1beta2",)
+
+
+def paced(surge, unavailable, block="rolling_update"):
+    return {block: {"max_surge": surge, "max_unavailable": unavailable}}
+
+
+def one_pool(size, cpus=4, **class_changes):
+    return [machine_class(cpus=cpus, **class_changes), deployment(size=size)]
+
+
+def every_strategy(label):
+    strategies = {
+        "surge": (2, None),
+        "gap": (2, paced(0, 1)),
+        "neither": (2, paced("0%", "10%")),
+        "shares": (4, paced("30%", "30%")),
+        "recreate": (2, {"type": "Recreate"}),
+        "inplace": (2, paced(0, 1, "in_place_update")),
+        "inplacesurge": (2, paced(1, 0, "in_place_update")),
+        "inplacealone": (1, paced(1, 0, "in_place_update")),
+    }
+    metadata = {"labels": {"release": label}}
+    return [
+        machine_class(),
+        *(
+            deployment(name, size=size, strategy=strategy, template_metadata=metadata)
+            for name, (size, strategy) in strategies.items()
+        ),
+    ]
+
+
+def rotating(cpus):
+    return [*one_pool(3, cpus, rotate=True), deployment("gap", size=3, strategy=paced(1, 1))]
+
+
+RANGE = Code("Autoscale(min=1, max=5)")
+ROLLING = ("surge", "gap", "neither", "shares", "inplace", "inplacesurge", "inplacealone")
+BOTH_ROLL = {"web": "roll", "gap": "roll"}
+
+SCENARIOS = {
+    "life": [
+        Step("create", one_pool(2), {"web": "grow"}),
+        Step("grow", one_pool(3), {"web": "grow"}),
+        Step("edit the class", one_pool(3, cpus=8), {"web": "new-only"}),
+        Step("shrink", one_pool(1, cpus=8), {"web": "shrink"}),
+        Step("delete", [], {"web": "destroy"}),
+    ],
+    "strategies": [
+        Step("create", every_strategy("a"), dict.fromkeys((*ROLLING, "recreate"), "grow")),
+        Step(
+            "roll", every_strategy("b"), dict.fromkeys(ROLLING, "roll") | {"recreate": "recreate"}
+        ),
+    ],
+    "rollback": [
+        Step("create", rotating(4), {"web": "grow", "gap": "grow"}),
+        Step(
+            "rotate to a class whose machines never join",
+            rotating(8),
+            BOTH_ROLL,
+            knobs={"unready": "c8"},
+            fails="not ready",
+            stuck_at={"web": 4, "gap": 4},
+        ),
+        Step("revert", rotating(4), BOTH_ROLL),
+    ],
+    "failure": [
+        Step("create", one_pool(2, rotate=True), {"web": "grow"}),
+        Step(
+            "rotate to a class that the cloud refuses",
+            one_pool(2, 64, rotate=True),
+            {"web": "roll"},
+            knobs={"fail": "c64", "fail_message": "Out of quota"},
+            fails="Out of quota",
+        ),
+        Step("rotate to one that it has", one_pool(2, 8, rotate=True), {"web": "roll"}),
+    ],
+    "autoscaler": [
+        Step("create", one_pool(RANGE, rotate=True), {"web": "grow"}),
+        Step(
+            "rotate after the autoscaler's write",
+            one_pool(RANGE, 8, rotate=True),
+            {"web": "roll"},
+            first=autoscaled("web", 2),
+        ),
+    ],
+}

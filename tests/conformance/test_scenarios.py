@@ -1,0 +1,58 @@
+"""Every scenario on the simulated controllers and, for `make conformance`, on the real ones."""
+
+import contextlib
+import importlib
+import os
+import pkgutil
+
+import pytest
+
+from tests.conformance import planes, scenarios
+from tests.conformance.playing import play
+from tests.support.projects import Project
+
+WITH_REAL = os.environ.get("NODEPLAN_TEST_REAL") == "1"
+FAMILIES = {
+    module.name: importlib.import_module(f"{scenarios.__name__}.{module.name}")
+    for module in pkgutil.iter_modules(scenarios.__path__)
+}
+CASES = [
+    pytest.param(plane, family, steps, id=f"{plane}-{family}-{name}")
+    for plane in ("simulated", "v1beta2", "v1beta1")
+    for family, table in FAMILIES.items()
+    if plane == "simulated" or (WITH_REAL and plane in table.REAL)
+    for name, steps in table.SCENARIOS.items()
+]
+
+
+@pytest.fixture(scope="module")
+def simulated(sandbox):
+    return sandbox
+
+
+@pytest.fixture(scope="module")
+def v1beta2(tmp_path_factory):
+    """Gardener's machine-controller-manager, and the newest Cluster API."""
+    with planes.running(tmp_path_factory.mktemp("v1beta2"), "v1beta2") as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def v1beta1(tmp_path_factory):
+    """The last Cluster API that stores v1beta1."""
+    with planes.running(tmp_path_factory.mktemp("v1beta1"), "v1beta1") as cluster:
+        yield cluster
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("plane", "family", "steps"), CASES)
+def test_the_machines_do_what_the_plan_said(request, tmp_path, plane, family, steps):
+    cluster = request.getfixturevalue(plane)
+    namespace = cluster.new_namespace()
+    cluster.add_cluster(namespace, "weu")
+    secret = {"name": "boot", "namespace": namespace}
+    data = {"stringData": {"userData": "#cloud-config"}}
+    cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": secret} | data)
+    real_gardener = family == "gardener" and plane != "simulated"
+    with cluster.gardener(namespace) if real_gardener else contextlib.nullcontext():
+        play(Project(tmp_path / "fleet", cluster, namespace), steps)
