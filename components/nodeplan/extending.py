@@ -6,6 +6,7 @@ Only `Component` imports Pulumi, and only once it is asked for.
 from typing import TYPE_CHECKING
 
 from nodeplan.kinds.exports import lazily
+from nodeplan.kinds.machine_types import size_of_type
 from nodeplan.kinds.pools import Holder, Outcome, Pool, Rollout
 from nodeplan.kinds.protocol import (
     READY,
@@ -30,7 +31,7 @@ __all__ = [
     "Difference", "Holder", "Input", "Key", "Kind", "Manifest", "Objects", "Only", "Outcome",
     "Pattern", "Pool", "PoolArgs", "Range", "Read", "Readiness", "Reference", "Rollout",
     "RotatingArgs", "Scope", "Served", "Unit", "Unreadable", "Wire", "dig", "from_wire", "lazily",
-    "peek", "suffixed", "to_wire", "within",
+    "peek", "size_of_type", "suffixed", "to_wire", "within",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from nodeplan.kinds import registry
+from nodeplan.kinds.protocol import Kind
 from nodeplan.model import schema
 from nodeplan_cli.sandbox import resources
 from nodeplan_cli.sandbox.client import Object, Resource
@@ -84,10 +85,21 @@ _SCALABLE = (resources.MACHINE_POOL, resources.GARDENER_DEPLOYMENT, resources.LE
 
 def definitions(converter: Object | None) -> list[Object]:
     """`converter` is the client configuration of the conversion webhook, if one runs."""
-    return [_definition(resource, converter) for resource in resources.SERVED]
+    served = {
+        (each.group, each.kind): (each, versions) for each, versions in resources.SERVED.items()
+    }
+    for api in (api for kind in registry.all_kinds() if _is_outside(kind) for api in kind.apis):
+        resource = Resource(api.api_version({}), api.kind, api.plural, api.namespaced)
+        served[api.group_kind] = resource, tuple(api.versions)
+    return [_definition(resource, versions, converter) for resource, versions in served.values()]
 
 
-def _definition(resource: Resource, converter: Object | None) -> Object:
+def _is_outside(kind: Kind) -> bool:
+    """Another package's kind. Its models need not be complete, so its CRD takes any field."""
+    return not registry.package_of(kind).startswith("nodeplan.")
+
+
+def _definition(resource: Resource, versions: tuple[str, ...], converter: Object | None) -> Object:
     subresources: Object = {} if resource in _WITHOUT_STATUS else {"status": {}}
     if resource in _SCALABLE:
         paths = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}
@@ -104,7 +116,7 @@ def _definition(resource: Resource, converter: Object | None) -> Object:
                 "schema": {"openAPIV3Schema": _schema(resource, version)},
                 "subresources": subresources,
             }
-            for version in resources.SERVED[resource]
+            for version in versions
         ],
     }
     if converter and resource in CONVERTED:
@@ -118,7 +130,7 @@ def _definition(resource: Resource, converter: Object | None) -> Object:
 
 def _schema(resource: Resource, version: str) -> Object:
     written = registry.all_apis().get((resource.group, resource.kind))
-    if written:
+    if written and not _is_outside(written[0]):
         body = schema.openapi(written[1].versions[version], version)
     elif resource == resources.AGENT_POOL:
         body = {"type": "object"}

@@ -11,8 +11,11 @@ from nodeplan import PLUGIN_VERSION
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.declare.redaction import MASK
 from nodeplan.kinds.registry import api_of
+from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import Key, Manifest, peek
 from nodeplan.plan.inputs import DISOWNED_SUFFIX, Recorded
+
+FAMILY_MISSING = error("family-missing", "The stack holds a kind that is not installed")
 
 PROVIDER_TYPE = "pulumi:providers:kubernetes"
 
@@ -60,7 +63,19 @@ class State:
 
 def _recorded(urn: str, token: str, outputs: Mapping[str, Any]) -> Recorded | None:
     package, _, rest = token.partition(":")
-    if package != "kubernetes" or not api_of(rest.partition("/")[0], rest.rpartition(":")[2]):
+    if package != "kubernetes":
+        return None
+    group, kind = rest.partition("/")[0], rest.rpartition(":")[2]
+    if not api_of(group, kind):
+        parent = ["", *urn.split("::", 3)[2].split("$")][-2]
+        if parent.startswith("nodeplan:") and parent.endswith(f":{kind}"):
+            raise NodeplanError(
+                FAMILY_MISSING(
+                    f"The stack holds a {kind}.{group}, which no installed family knows. Pulumi "
+                    "would delete it with none of nodeplan's checks.",
+                    f"Install the package that has the family {parent.split(':')[1]} again.",
+                )
+            )
         return None
     inputs = plain(outputs.get("__inputs"))
     if not isinstance(peek(inputs, "metadata.name"), str):

@@ -7,7 +7,17 @@ def test_a_bigger_size_loses_nothing():
 
 from nodeplan.model.manifest import UNKNOWN
 from nodeplan.model.plan import Plan
+from nodeplan.testing.contract import HolderContract, KindContract
 from nodeplan.testing.plans import Declared, declare, plan_between
 from nodeplan.testing.programs import Stack
 
-__all__ = ["UNKNOWN", "Declared", "Plan", "Stack", "declare", "plan_between"]
+__all__ = [
+    "UNKNOWN",
+    "Declared",
+    "HolderContract",
+    "KindContract",
+    "Plan",
+    "Stack",
+    "declare",
+    "plan_between",
+]

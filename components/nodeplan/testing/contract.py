@@ -1,0 +1,146 @@
+"""What nodeplan promises of every kind, as tests to inherit. They need no cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pulumi
+
+from nodeplan.declare.declaration import Declaration
+from nodeplan.kinds import registry
+from nodeplan.kinds.comparison import comparable
+from nodeplan.kinds.pools import Holder, Pool
+from nodeplan.kinds.protocol import Kind, Unit
+from nodeplan.model import marks
+from nodeplan.model.manifest import UNKNOWN, Manifest, Steps, assoc, leaves, path_text
+from nodeplan.model.objects import Objects
+from nodeplan.model.plan import Plan
+from nodeplan.model.schema import shape_of
+from nodeplan.testing.plans import declare, plan_between
+
+NAME = "sample"
+_ODD_VALUES: Sequence[object] = (UNKNOWN, None, "?", [{}])
+_Program = Callable[[], object]
+
+
+class KindContract:
+    """Subclass it as `class TestMyKind`, set the attributes, and run pytest."""
+
+    component: Any
+    args: Mapping[str, Any]
+    """The arguments of a sound component, which will be called "sample"."""
+    in_place: Mapping[str, Any]
+    """Arguments to lay over `args`, for a change that keeps the object."""
+    replacing: Mapping[str, Any] | None = None
+    """The same for a change to an immutable field, if the kind has one."""
+    live: Sequence[Mapping[str, Any]] = ()
+    """Objects that the cluster must hold, as for `plan_between`."""
+
+    def needs(self) -> Mapping[str, Any]:
+        """Declares the components that the sample refers to, and returns them as arguments."""
+        return {}
+
+    def test_it_is_registered_and_exported(self) -> None:
+        assert registry.component_of(self._kind) is self.component, "Another class is exported."
+        is_holder = isinstance(self._kind, Holder)
+        assert is_holder == isinstance(self, HolderContract), "HolderContract is for every Holder."
+
+    def test_the_sample_is_sound_and_a_second_plan_is_empty(self) -> None:
+        assert not (errors := declare(self._sample()).errors), errors
+        plan = self._plan(self._sample())
+        assert not plan.changes and not plan.failed and not plan.missing_consent, plan
+
+    def test_to_args_is_the_inverse_of_build(self) -> None:
+        kind, unit = self._kind, self._unit()
+        built = Declaration(kind=kind, name=unit.key.name, args=kind.to_args(unit)).build({})
+        was, now = ([comparable(kind, m) for m in each.objects] for each in (unit, built.unit))
+        assert not built.problems and was == now, (built.problems, was, now)
+
+    def test_no_hook_fails_on_a_value_that_is_unknown_or_wrong(self) -> None:
+        for steps in dict.fromkeys(_paths(self.args)):
+            for value in _ODD_VALUES:
+                program = self._sample(assoc(dict(self.args), steps, value))
+                try:
+                    self._plan(program)
+                except Exception as failure:
+                    raise AssertionError(f"With {path_text(steps)}={value!r}") from failure
+
+    def test_a_change_is_an_update_only_if_it_can_be_made_in_place(self) -> None:
+        plan = self._plan(self._sample(**self.in_place))
+        assert _actions(plan) == {"update"} and not plan.failed, plan
+        if self.replacing:
+            plan = self._plan(self._sample(**self.replacing))
+            assert _actions(plan) & {"replace", "create"}, plan
+
+    def test_an_object_is_taken_over_only_on_request_and_never_from_another_stack(self) -> None:
+        def errors(owner: str | None, adopt: bool) -> set[str]:
+            found = [m.annotated({marks.OWNER: owner}).body for m in self._unit().objects]
+            return _errors(plan_between(None, self._sample(adopt=adopt), live=[*self.live, *found]))
+
+        assert "already-exists" in errors(None, adopt=False)
+        assert not (refused := errors(None, adopt=True)), refused
+        assert "owned-by-another-stack" in errors("another/stack", adopt=True)
+
+    def test_no_consent_removes_a_protected_object(self) -> None:
+        protected = self._sample(opts=pulumi.ResourceOptions(protect=True))
+        plan = plan_between(protected, self.needs, live=self.live, allow_destroy=True)
+        assert "protected" in _errors(plan), plan
+
+    @property
+    def _kind(self) -> Kind:
+        kind: Kind = self.component.kind
+        return kind
+
+    def _sample(self, args: Mapping[str, Any] | None = None, /, **changes: Any) -> _Program:
+        given = {**(self.args if args is None else args), **changes}
+        return lambda: self.component(NAME, **{**self.needs(), **given})
+
+    def _unit(self) -> Unit:
+        units, _ = registry.assemble(map(Manifest, declare(self._sample()).manifests))
+        return next(u for u in units if u.kind == self._kind and u.key.name.startswith(NAME))
+
+    def _plan(self, after: _Program, **options: Any) -> Plan:
+        return plan_between(self._sample(), after, live=self.live, **options)
+
+
+class HolderContract(KindContract):
+    """For a kind that holds machines. The sample must hold some."""
+
+    def test_machines_are_lost_only_with_consent(self) -> None:
+        replaced = [self._sample(**self.replacing)] if self.replacing else []
+        for after in (self.needs, *replaced):
+            assert (plan := self._plan(after)).missing_consent, plan
+            assert not (plan := self._plan(after, allow_destroy=True)).missing_consent, plan
+
+    def test_consent_does_not_lift_the_loss_limit(self) -> None:
+        plan = self._plan(self.needs, allow_destroy=True, config={"nodeplan:maxCapacityLoss": 0})
+        assert "capacity-loss" in _errors(plan), plan
+
+    def test_it_is_not_ready_before_its_controller_has_reported(self) -> None:
+        unit = self._unit()
+        created = (manifest.set("metadata.generation", 1) for manifest in unit.objects)
+        live = Objects([*(Manifest(dict(body)) for body in self.live), *created])
+        assert unit.kind.readiness(unit, live, rotating=False).state == "waiting"
+
+    def test_a_rotation_drains_the_old_machines_or_keeps_them(self) -> None:
+        kind, unit = self._kind, self._unit()
+        emptied = kind.emptied(unit) if isinstance(kind, Pool) else None
+        if emptied and isinstance(kind, Pool):
+            assert kind.declared_count(emptied) == 0, "`emptied` leaves machines running."
+        if self.replacing and "rotate" in shape_of(kind.args).fields:
+            plan = self._plan(self._sample(rotate=True, **self.replacing))
+            assert _actions(plan) == ({"create", "delete"} if emptied else {"create"}), plan
+            assert not plan.failed and (emptied or any(p.retiring for p in plan.pools)), plan
+
+
+def _paths(args: Mapping[str, Any]) -> Iterator[Steps]:
+    return (steps[:n] for steps, _ in leaves(args) for n in range(1, len(steps) + 1))
+
+
+def _actions(plan: Plan) -> set[str]:
+    return {change.action for change in plan.changes}
+
+
+def _errors(plan: Plan) -> set[str]:
+    return {each.code for each in plan.diagnostics if each.severity == "error"}

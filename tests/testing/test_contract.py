@@ -1,0 +1,83 @@
+"""Every kind keeps the contract."""
+
+# ruff: noqa: RUF012
+
+from nodeplan import azure, capi_legacy, gardener, gcp, sidero
+from nodeplan.kinds import registry
+from nodeplan.testing import HolderContract, KindContract
+from tests.sidero import racks
+
+CLOUD = {"apiVersion": "awsprovider/v1alpha1", "kind": "AWSMachineProviderSpec"}
+
+
+class TestAksPool(HolderContract):
+    component = azure.AzureASOManagedMachinePool
+    args = {"cluster": "weu", "version": "v1.33.2", "vm_size": "Standard_D4s_v5", "size": 2}
+    in_place = {"size": 3}
+    replacing = {"vm_size": "Standard_D8s_v5"}
+
+
+class TestNodeTemplate(KindContract):
+    component = gcp.ComputeNodeTemplate
+    args = {"region": "us-central1", "node_type": "n2-node-80-640"}
+    in_place = {"annotations": {"team": "a"}}
+    replacing = {"node_type": "n1-node-96-624"}
+
+
+class TestNodeGroup(HolderContract):
+    component = gcp.ComputeNodeGroup
+    args = {"zone": "us-central1-a", "size": 2}
+    in_place = {"labels": {"team": "a"}}
+    replacing = {"size": 3}
+
+    def needs(self):
+        return {"template": gcp.ComputeNodeTemplate("n2", **TestNodeTemplate.args)}
+
+
+class TestGardenerClass(KindContract):
+    component = gardener.MachineClass
+    args = {
+        "provider": "AWS",
+        "provider_spec": {"machineType": "m5.large"},
+        "secret_ref": {"name": "a"},
+    }
+    in_place = {"labels": {"team": "a"}}
+
+
+class TestGardenerDeployment(HolderContract):
+    component = gardener.MachineDeployment
+    args = {"size": 2}
+    in_place = {"size": 3}
+
+    def needs(self):
+        return {"machine_class": gardener.MachineClass("large", **TestGardenerClass.args)}
+
+
+class TestLegacyClass(KindContract):
+    component = capi_legacy.MachineClass
+    args = {"provider_spec": CLOUD, "capacity": {"cpu": 8, "memory": "32Gi"}}
+    in_place = {"labels": {"team": "a"}}
+
+
+class TestLegacyDeployment(HolderContract):
+    component = capi_legacy.MachineDeployment
+    args = {"size": 2, "versions": {"kubelet": "v1.14.4"}}
+    in_place = {"size": 3}
+
+    def needs(self):
+        return {"machine_class": capi_legacy.MachineClass("large", **TestLegacyClass.args)}
+
+
+class TestServerClass(HolderContract):
+    component = sidero.ServerClass
+    args = {"match_labels": {"role": "storage"}}
+    in_place = {"labels": {"team": "a"}}
+    live = (
+        racks.server("a", {"role": "storage"}, in_use=True).body,
+        racks.binding("a", "sample").body,
+    )
+
+
+def test_no_kind_is_left_out():
+    suites = [each for name, each in globals().items() if name.startswith("Test")]
+    assert {suite.component.kind for suite in suites} == set(registry.all_kinds())
