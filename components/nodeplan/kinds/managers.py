@@ -8,7 +8,12 @@ from nodeplan.model import marks
 from nodeplan.model.manifest import Manifest, Steps
 
 # Before each update, Pulumi's provider hands the fields of these managers to its own.
-_ABSORBED = ("kubectl", "before-first-apply", "pulumi-resource-kubernetes")
+# From 4.29 on, it creates objects as pulumi-kubernetes. What it applies server-side, under that
+# name and a random suffix, is not handed over.
+_ABSORBED = {
+    "Apply": ("kubectl",),
+    "Update": ("kubectl", "before-first-apply", "pulumi-kubernetes", "pulumi-resource-kubernetes"),
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,8 @@ def holding(live: Manifest, steps: Steps) -> Holding:
             node, depth = node[f"f:{steps[depth]}"], depth + 1
         if depth and (depth == len(steps) or not node or isinstance(steps[depth], int)):
             name = entry.get("manager", "")
-            claims.append((depth, name, name.startswith(_ABSORBED) and "subresource" not in entry))
+            absorbed = name.startswith(_ABSORBED.get(entry.get("operation", "Update"), ()))
+            claims.append((depth, name, absorbed and "subresource" not in entry))
     deepest = max((depth for depth, _, _ in claims), default=len(steps))
     holders = {name: absorbed for depth, name, absorbed in claims if depth == deepest}
     ours = holders.pop(marks.FIELD_MANAGER, None) is not None
