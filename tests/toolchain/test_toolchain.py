@@ -6,12 +6,14 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.error import URLError
 
 import pytest
+from pulumi import automation
 
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan_cli import toolchain
-from nodeplan_cli.toolchain import cache, conda
+from nodeplan_cli.toolchain import cache, conda, pulumi_cli
 
 NO_DOWNLOADS = "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION"
 PLUGIN = "plugins/resource-kubernetes-v4.25.0/pulumi-resource-kubernetes"
@@ -19,7 +21,14 @@ PLUGIN = "plugins/resource-kubernetes-v4.25.0/pulumi-resource-kubernetes"
 DOWNLOADS = (
     f'/bin/mkdir -p "$PULUMI_HOME/{Path(PLUGIN).parent}"; echo downloaded > "$PULUMI_HOME/{PLUGIN}"'
 )
-BUILDS = "test -f go.mod -a -f go.sum -a -f main.go && echo built > pulumi-resource-kubernetes"
+BUILDS = """
+    case "$1 $2" in
+    "mod download")
+        /bin/mkdir -p cached/go/kubernetes/yaml/v2
+        : > cached/go/kubernetes/yaml/v2/kinds.go
+        echo "{\\"Dir\\": \\"$PWD/cached\\"}";;
+    "build -o") test -f go.mod -a -f go.sum && /bin/mkdir -p "${3%/*}" && echo built > "$3";;
+    esac"""
 FAILS = "echo 'no route to host' >&2; exit 1"
 
 
@@ -29,6 +38,7 @@ class Machine:
     def __init__(self, root):
         self.root = root
         self.installed = []
+        self.unreachable = set()
 
     def program(self, name, version, action, directory=None):
         path = (directory or self.root / "bin") / name
@@ -41,11 +51,20 @@ class Machine:
         return path
 
     def install(self, specs, prefix, dependencies, progress):
+        if "conda-forge" in self.unreachable:
+            raise NodeplanError(conda.INSTALL_FAILED("No such package.", "Look again."))
         self.installed.append(specs[0].split()[0])
         if specs[0].startswith("pulumi"):
+            self.program("pulumi-language-python", "3.125.0", FAILS, prefix / "bin")
             self.program("pulumi", "3.125.0", FAILS, prefix / "bin")
         else:
             self.program("go", "go1.26.3", BUILDS, prefix / "bin")
+
+    def download(self, root, version):
+        self.installed.append(f"pulumi {version}")
+        if "download" in self.unreachable:
+            raise URLError("no route to host")
+        self.program("pulumi", version, DOWNLOADS, Path(root, "bin"))
 
     @property
     def calls(self):
@@ -61,9 +80,10 @@ def machine(tmp_path, monkeypatch):
     machine = Machine(tmp_path / "a user")
     for name, folder in (("PATH", "bin"), ("NODEPLAN_CACHE_DIR", "cache"), ("PULUMI_HOME", "home")):
         monkeypatch.setenv(name, str(machine.root / folder))
-    for name in ("NODEPLAN_PLUGIN", NO_DOWNLOADS):
+    for name in ("NODEPLAN_PLUGIN", "NODEPLAN_ENGINE", NO_DOWNLOADS):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(conda, "_install", machine.install)
+    monkeypatch.setattr(automation.PulumiCommand, "install", machine.download)
     return machine
 
 
@@ -86,7 +106,7 @@ def test_a_failed_download_is_followed_by_one_build(machine, monkeypatch):
     monkeypatch.setenv("PULUMI_HOME", str(machine.root / "another home"))
     toolchain.engine(print)
     assert machine.plugin.read_text() == "built\n"
-    assert machine.calls == ["pulumi version", "pulumi plugin", "go version", "go build"]
+    assert [machine.calls.count(call) for call in ("pulumi plugin", "go build")] == [1, 1]
 
 
 def test_old_programs_on_path_give_way_to_conda_forges(machine, monkeypatch):
@@ -98,6 +118,57 @@ def test_old_programs_on_path_give_way_to_conda_forges(machine, monkeypatch):
     assert engine.env["PATH"] == f"{engine.pulumi.parent}:{machine.root}/bin"
     assert engine.pulumi.is_relative_to(toolchain.cache_directory())
     assert "pulumi plugin" not in machine.calls
+
+
+def test_without_a_pulumi_the_newest_is_downloaded_once_and_the_plugin_only_on_need(machine):
+    for _ in range(2):
+        assert "-download" in str(toolchain.bare_engine(print).pulumi)
+    assert machine.installed == [f"pulumi {pulumi_cli.NEWEST_PULUMI}"]
+    assert not machine.plugin.exists()
+
+
+def test_a_failed_download_of_the_engine_is_tried_again_only_on_request(machine, monkeypatch):
+    machine.unreachable = {"download"}
+    older = toolchain.bare_engine(print)
+    machine.unreachable = set()
+    assert toolchain.bare_engine(print) == older
+    assert machine.installed == [f"pulumi {pulumi_cli.NEWEST_PULUMI}", "pulumi-core"]
+
+    monkeypatch.setenv("NODEPLAN_ENGINE", "download")
+    newer = toolchain.bare_engine(print)
+    monkeypatch.delenv("NODEPLAN_ENGINE")
+    assert toolchain.bare_engine(print) == newer != older
+
+
+def test_where_conda_forge_has_no_engine_it_is_downloaded_or_both_failures_are_told(
+    machine, monkeypatch
+):
+    monkeypatch.setenv("NODEPLAN_PLUGIN", "build")
+    machine.unreachable = {"download", "conda-forge"}
+    with pytest.raises(NodeplanError, match=r"(?s)No such package.*no route to host"):
+        toolchain.bare_engine(print)
+    machine.unreachable = {"conda-forge"}
+    assert "-download" in str(toolchain.bare_engine(print).pulumi)
+
+
+def test_a_chosen_engine_comes_before_the_one_on_path(machine, monkeypatch):
+    machine.program("pulumi", "v3.277.0", DOWNLOADS)
+    monkeypatch.setenv("NODEPLAN_ENGINE", "build")
+    pulumi = toolchain.bare_engine(print).pulumi
+    assert pulumi.read_text() == "built\n"
+    assert pulumi.with_name("pulumi-language-python").exists()
+
+
+def test_the_engine_that_is_built_is_the_one_that_is_downloaded():
+    module = Path(toolchain.__file__).with_name("pulumi_source") / "go.mod"
+    assert f"github.com/pulumi/pulumi/pkg/v3 v{pulumi_cli.NEWEST_PULUMI}\n" in module.read_text()
+
+
+def test_only_the_sandbox_needs_linux(machine, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert toolchain.engine(print).pulumi.exists()
+    with pytest.raises(NodeplanError, match="sandbox-needs-linux"):
+        toolchain.servers(print)
 
 
 def test_an_upgraded_pulumi_is_noticed(machine):
@@ -125,8 +196,9 @@ def test_a_chosen_source_that_fails_says_why_and_can_be_tried_again(
     assert machine.plugin.exists()
 
 
-def test_an_unknown_source_is_refused_before_anything_is_installed(machine, monkeypatch):
-    monkeypatch.setenv("NODEPLAN_PLUGIN", "compile")
+@pytest.mark.parametrize("variable", ["NODEPLAN_PLUGIN", "NODEPLAN_ENGINE"])
+def test_an_unknown_source_is_refused_before_anything_is_installed(machine, monkeypatch, variable):
+    monkeypatch.setenv(variable, "compile")
     with pytest.raises(NodeplanError, match="'compile'"):
         toolchain.engine(print)
     assert machine.installed == []

@@ -17,7 +17,8 @@ import yaml
 
 from nodeplan.model.manifest import peek
 
-_INHERITED = ("HOME", "XDG_CACHE_HOME", "NODEPLAN_CACHE_DIR", "NODEPLAN_PLUGIN", "PULUMI_HOME")
+_TOOLCHAIN = ("NODEPLAN_CACHE_DIR", "NODEPLAN_ENGINE", "NODEPLAN_PLUGIN", "PULUMI_HOME")
+_INHERITED = ("HOME", "XDG_CACHE_HOME", *_TOOLCHAIN)
 _BASH = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c"]
 
 

@@ -16,10 +16,8 @@ from nodeplan_cli.engine import janitor, locks
 from nodeplan_cli.project.environment import engine_variables
 from nodeplan_cli.project.layout import Project
 
-QUICK_PYTHON = {
-    "PULUMI_PYTHON_CMD": str(Path(__file__).with_name("python")),
-    "NODEPLAN_PYTHON": sys.executable,
-}
+QUICK_PYTHON = {"NODEPLAN_NO_PLUGINS": "true"}
+"""For a program with only nodeplan's resources: see project/standins/python."""
 
 
 @dataclass(frozen=True)
@@ -31,10 +29,15 @@ class Finished:
 
 class Pulumi:
     def __init__(self, project: Project, progress: toolchain.Progress) -> None:
-        engine = toolchain.engine(progress)
+        engine = toolchain.bare_engine(progress)
         self.project, self.program = project, engine.pulumi
         self.variables = engine.env | engine_variables(project)
+        self._progress = progress
         self._update: subprocess.Popen[str] | None = None
+
+    def need_plugin(self) -> dict[str, str]:
+        """The variables for a run that reaches the cluster. Reading the state needs no plugin."""
+        return toolchain.plugin_variables(self.program, self._progress)
 
     def run(
         self,

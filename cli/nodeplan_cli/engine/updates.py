@@ -106,7 +106,8 @@ def run_engine(
 ) -> Outcome:
     with tempfile.TemporaryDirectory(prefix="nodeplan-") as folder:
         limits = {name: os.environ.get(name, value) for name, value in _RATE_LIMITS.items()}
-        variables = {**limits, **(variables or {}), handoff.VARIABLE: folder}
+        plugin = backend.pulumi.need_plugin()
+        variables = {**limits, **plugin, **(variables or {}), handoff.VARIABLE: folder}
         command = _Command(backend.pulumi, Path(folder))
         root, name = str(backend.stack.project.root), backend.stack.reference
 

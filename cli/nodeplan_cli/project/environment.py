@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import secrets
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,13 +16,14 @@ from nodeplan_cli.project.layout import (
     local_folder,
     sandbox_of,
 )
+from nodeplan_cli.project.python import python_variables
 from nodeplan_cli.sandbox import CONTEXT
 
 _PASSPHRASE_FILE = f"{LOCAL_FOLDER}/passphrase"
 
 
 def engine_variables(project: Project) -> dict[str, str]:
-    variables = {} if project.has_own_python else {"PULUMI_PYTHON_CMD": sys.executable}
+    variables = python_variables(project)
     is_self_contained = peek(project.settings, "backend.url") == LOCAL_BACKEND
     if is_self_contained:
         (local_folder(project.root) / "state").mkdir(exist_ok=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from pathlib import Path
 
 from nodeplan.model.diagnostics import NodeplanError, error
@@ -21,9 +22,13 @@ STACK_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 class Project(ProjectFiles):
     @property
     def has_own_python(self) -> bool:
-        """Pulumi runs the program in an environment that is not nodeplan's."""
+        """Pulumi may run the program in an environment that is not nodeplan's."""
         options = peek(self.settings, "runtime.options") or {}
-        return bool(options.get("virtualenv")) or options.get("toolchain", "pip") != "pip"
+        if options.get("virtualenv") or "toolchain" in options:
+            return bool(options.get("virtualenv")) or options["toolchain"] != "pip"
+        # Where none is named, recent engines take the toolchain from a lock file.
+        lock = lock_file(self.main.parent)
+        return lock is not None and not Path(sys.prefix).is_relative_to(lock.parent)
 
     @property
     def backend(self) -> str | None:
@@ -46,6 +51,13 @@ class Project(ProjectFiles):
             return self.stacks[0]
         detail = f"{self.name} has these stacks: {', '.join(self.stacks) or 'none'}."
         raise NodeplanError(WHICH_STACK(detail, "Name one with --stack."))
+
+
+def lock_file(folder: Path) -> Path | None:
+    """That of the uv or Poetry project in which the folder lies."""
+    names = ("uv.lock", "poetry.lock")
+    files = (each / name for name in names for each in (folder, *folder.parents))
+    return next(filter(Path.is_file, files), None)
 
 
 def local_folder(root: Path) -> Path:

@@ -6,15 +6,17 @@ Asking for what is already there costs a few file look-ups and starts no process
 from nodeplan import PLUGIN_VERSION
 from nodeplan_cli.toolchain.cache import Progress, cache_directory
 from nodeplan_cli.toolchain.conda import installed_servers, servers, tool
-from nodeplan_cli.toolchain.pulumi_cli import Engine, engine
+from nodeplan_cli.toolchain.pulumi_cli import Engine, bare_engine, engine, plugin_variables
 
 __all__ = [
     "PLUGIN_VERSION",
     "Engine",
     "Progress",
+    "bare_engine",
     "cache_directory",
     "engine",
     "installed_servers",
+    "plugin_variables",
     "servers",
     "tool",
 ]

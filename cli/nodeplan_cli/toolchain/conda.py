@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+import sys
 from pathlib import Path
 
 from nodeplan.model.diagnostics import NodeplanError, error
@@ -11,6 +12,7 @@ from nodeplan_cli.toolchain import cache
 from nodeplan_cli.toolchain.cache import Progress
 
 INSTALL_FAILED = error("toolchain-install-failed", "A program could not be installed")
+NEEDS_LINUX = error("sandbox-needs-linux", "The sandbox runs only on Linux")
 
 CHANNEL = "conda-forge"
 SERVERS = ("kubernetes-server ==1.34.3", "kubernetes-client ==1.34.3", "etcd ==3.4.16")
@@ -18,6 +20,10 @@ SERVERS = ("kubernetes-server ==1.34.3", "kubernetes-client ==1.34.3", "etcd ==3
 
 def servers(progress: Progress) -> Path:
     """The directory with etcd, kube-apiserver, kube-controller-manager and kubectl."""
+    if sys.platform != "linux":
+        detail = f"Its servers are Linux programs, and this is {sys.platform}."
+        fix = "Run it in a Linux container or VM, or set kubernetes:context to a real cluster."
+        raise NodeplanError(NEEDS_LINUX(detail, fix))
     return tool(*SERVERS, progress=progress) / "bin"
 
 
@@ -25,6 +31,10 @@ def installed_servers() -> Path | None:
     """What `servers` would return, if it has nothing to install."""
     prefix = _prefix(SERVERS, dependencies=True)
     return prefix / "bin" if cache.is_complete(prefix) else None
+
+
+def is_installed(specs: tuple[str, ...], *, dependencies: bool) -> bool:
+    return cache.is_complete(_prefix(specs, dependencies))
 
 
 def tool(*specs: str, progress: Progress, dependencies: bool = True) -> Path:

@@ -1,4 +1,4 @@
-"""The Pulumi engine: the user's own if it is new enough, else conda-forge's."""
+"""The Pulumi engine: the user's own if it is new enough, else one in the cache."""
 
 from __future__ import annotations
 
@@ -7,16 +7,25 @@ import os
 import re
 import shutil
 import subprocess
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from nodeplan_cli.toolchain import cache, conda, plugin
+from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan_cli.toolchain import cache, conda, golang, plugin
 from nodeplan_cli.toolchain.cache import Progress
 
-OLDEST_PULUMI = (3, 125)
-PULUMI = ("pulumi-core ==3.125.0", "pulumi-sdk-python ==3.125.0")
+BAD_SOURCE = error("engine-source-unknown", "NODEPLAN_ENGINE has an unknown value")
+DOWNLOAD_FAILED = error("engine-download-failed", "Pulumi could not be downloaded")
+BUILD_FAILED = error("engine-build-failed", "Pulumi could not be built")
 
+OLDEST_PULUMI = (3, 125)
+NEWEST_PULUMI = "3.280.0"
+"""pulumi_source/go.mod names it too."""
+
+# Both are static programs. Their one dependency is a Python, which would shadow the user's.
+_CONDA = ("pulumi-core ==3.125.0", "pulumi-sdk-python ==3.125.0")
 _QUIET = {"PULUMI_SKIP_UPDATE_CHECK": "true"}
 _NO_DOWNLOADS = "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION"
 
@@ -30,19 +39,101 @@ class Engine:
 
 def engine(progress: Progress) -> Engine:
     """A `pulumi` that has the Kubernetes plugin, installing whichever of the two is missing."""
-    source = plugin.chosen_source()
-    env = dict(_QUIET)
-    pulumi = _on_path()
-    if pulumi is None:
-        # Both packages are static programs. Their one dependency is a Python, which would
-        # shadow the user's once this directory is on PATH.
-        directory = conda.tool(*PULUMI, progress=progress, dependencies=False) / "bin"
-        pulumi = directory / "pulumi"
-        env["PATH"] = os.pathsep.join([str(directory), *os.get_exec_path()])
-    if plugin.ensure(pulumi, source, progress) == "build":
-        # Downloads fail or are unwanted here, and Pulumi would try them again on every run.
-        env[_NO_DOWNLOADS] = os.environ.get(_NO_DOWNLOADS, "true")
-    return Engine(pulumi, env)
+    found = bare_engine(progress)
+    return Engine(found.pulumi, found.env | plugin_variables(found.pulumi, progress))
+
+
+def bare_engine(progress: Progress) -> Engine:
+    """Enough to read a stack's state and config, for which Pulumi starts no plugin."""
+    only_registries = plugin.chosen_source() == "build"
+    chosen = os.environ.get("NODEPLAN_ENGINE")
+    if chosen and chosen not in _SOURCES:
+        fix = f"Unset it, or set it to one of: {', '.join(_SOURCES)}."
+        raise NodeplanError(BAD_SOURCE(f"It is {chosen!r}.", fix))
+    if not chosen and (theirs := _on_path()):
+        return Engine(theirs, dict(_QUIET))
+    folder = (_SOURCES[chosen](progress) if chosen else _default(only_registries, progress)) / "bin"
+    path = os.pathsep.join([str(folder), *os.get_exec_path()])
+    return Engine(folder / "pulumi", _QUIET | {"PATH": path})
+
+
+def plugin_variables(pulumi: Path, progress: Progress) -> dict[str, str]:
+    """Installs the Kubernetes plugin if it is missing."""
+    if plugin.ensure(pulumi, plugin.chosen_source(), progress) == "download":
+        return {}
+    # Downloads fail or are unwanted here, and Pulumi would try them again on every run.
+    return {_NO_DOWNLOADS: os.environ.get(_NO_DOWNLOADS, "true")}
+
+
+def _default(only_registries: bool, progress: Progress) -> Path:
+    if cache.is_complete(_entry("download")):
+        return _entry("download")
+    first, second = _download, _conda
+    if only_registries or conda.is_installed(_CONDA, dependencies=False):
+        first, second = second, first
+    try:
+        return first(progress)
+    except NodeplanError as failure:
+        earlier = failure.diagnostics
+        if earlier[0].code == cache.NOT_WRITABLE.name:
+            raise
+        progress(f"{earlier[0].summary}, so nodeplan tries another source")
+    try:
+        return second(progress)
+    except NodeplanError as failure:
+        raise NodeplanError(*earlier, *failure.diagnostics) from failure
+
+
+def _entry(source: str) -> Path:
+    return cache.cache_directory() / "tools" / f"pulumi-{NEWEST_PULUMI}-{source}"
+
+
+def _conda(progress: Progress) -> Path:
+    return conda.tool(*_CONDA, progress=progress, dependencies=False)
+
+
+def _download(progress: Progress) -> Path:
+    def fill(entry: Path) -> None:
+        from pulumi import automation
+        from semver import VersionInfo
+
+        progress(f"Downloading Pulumi {NEWEST_PULUMI}")
+        try:
+            automation.PulumiCommand.install(str(entry), VersionInfo.parse(NEWEST_PULUMI))
+        except Exception as failure:  # Those of urllib, http, subprocess and the SDK.
+            printed = getattr(failure, "output", b"").decode(errors="replace").strip()
+            detail = "\n".join(printed.splitlines()[-10:]) or str(failure)
+            fix = "Check that get.pulumi.com is reachable, or put a `pulumi` of your own on PATH."
+            raise NodeplanError(DOWNLOAD_FAILED(detail, fix)) from failure
+
+    return cache.ensure(_entry("download"), fill, progress)
+
+
+def _build(progress: Progress) -> Path:
+    """Unoptimised, and with conda-forge's Python host: this one is for the tests."""
+    hosts = _conda(progress) / "bin"
+
+    def fill(entry: Path) -> None:
+        with golang.module("pulumi_source", entry, "Pulumi", BUILD_FAILED, progress) as module:
+            progress(f"Building Pulumi {NEWEST_PULUMI} with Go. This happens once")
+            version = "github.com/pulumi/pulumi/sdk/v3/go/common/version.Version"
+            module.build(
+                "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi",
+                entry / "bin" / "pulumi",
+                compiler="-N -l ",
+                linker=f"-X {version}=v{NEWEST_PULUMI} ",
+            )
+        for program in hosts.glob("pulumi-*"):
+            shutil.copy(program, entry / "bin")
+
+    return cache.ensure(_entry("build"), fill, progress)
+
+
+_SOURCES: dict[str, Callable[[Progress], Path]] = {
+    "download": _download,
+    "conda-forge": _conda,
+    "build": _build,
+}
 
 
 def _on_path() -> Path | None:

@@ -1,0 +1,61 @@
+"""The Python environments and the plugins that users bring."""
+
+import json
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.e2e.fleets import TEMPLATE, template
+from tests.support.projects import actions, run
+
+
+@pytest.fixture
+def without_pip(project):
+    """An environment as uv makes it, with our packages."""
+    folder = project.root / ".venv"
+    venv.create(folder, symlinks=True)
+    (packages,) = folder.glob("lib/*/site-packages")
+    for each in Path(sysconfig.get_path("purelib")).iterdir():
+        if each.name.partition("-")[0] != "pip":
+            (packages / each.name).symlink_to(each)
+    assert subprocess.run([folder / "bin/python", "-m", "pip"], capture_output=True).returncode
+    return folder / "bin/python"
+
+
+@pytest.mark.parametrize("options", [{}, {"virtualenv": ".venv"}], ids=["ours", "the project's"])
+def test_an_environment_needs_no_pip(project, without_pip, options):
+    file = project.root / "Pulumi.yaml"
+    runtime = {"runtime": {"name": "python", "options": options}}
+    file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | runtime))
+    project.write(template())
+    command = [sys.executable if options else without_pip, "-m", "nodeplan_cli", "plan"]
+    plan = run(
+        [*command, "--format=json"], cwd=project.root, env=project.env | {"NODEPLAN_PLAN": "engine"}
+    )
+    assert actions(plan.json) == {"ComputeNodeTemplate/n2": "create"}
+
+
+def test_the_kubernetes_sdk_asks_for_no_second_plugin(project):
+    env = project.pulumi_env | {"NODEPLAN_NO_PLUGINS": ""}
+    command = [env["PULUMI_PYTHON_CMD"], "-m", "pip", "list", "-v", "--format", "json"]
+    listed = {each["name"]: each for each in json.loads(run(command, cwd="/", env=env).out)}
+    assert Path(listed["pulumi"]["location"], "pulumi").is_dir()
+    assert not [name for name in listed if "kubernetes" in name]
+
+
+def test_adopting_what_a_newer_plugin_created_drops_no_field(project):
+    project.write(template(adopt=True))
+    manifest = yaml.safe_load(project.nodeplan("render").out)
+    manifest["metadata"]["labels"] = {"team": "ml"}
+    project.cluster.create(manifest, manager="pulumi-kubernetes")
+    project.apply()
+    # An update, unlike the adoption, hands that manager's fields to ours.
+    project.write(template(adopt=True, annotations={"reviewed": "yes"}))
+    project.apply()
+    metadata = project.cluster.get(*TEMPLATE, "n2", project.namespace)["metadata"]
+    assert (metadata["labels"]["team"], metadata["annotations"]["reviewed"]) == ("ml", "yes")
