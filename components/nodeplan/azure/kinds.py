@@ -51,7 +51,10 @@ class MachinePoolKind(AksNodes, Pool):
     apis = (INFRA, MACHINE_POOL)
     reads = READS
     timeout_seconds = 60 * 60
-    release_advice = "A paused pool, or the last System pool of a cluster, is never deleted."
+    release_advice = (
+        "A PodDisruptionBudget may be what blocks it: see `kubectl get pdb -A` in the workload "
+        "cluster. A paused pool, or the last System pool of a cluster, is never deleted."
+    )
     rules = RULES
     change_rules = CHANGE_RULES
 
