@@ -29,6 +29,19 @@ def test_an_in_place_update_disturbs_machines_but_keeps_them():
     assert web.headline == "updates 6 machines in place, 2 at a time"
 
 
+@pytest.mark.parametrize(
+    ("size", "headline"),
+    [
+        (6, "updates 5 machines in place, 1 at a time; replaces 1 machine"),
+        (1, "replaces 1 machine"),
+    ],
+)
+def test_the_surge_of_an_in_place_update_replaces_machines(size, headline):
+    usual = {"strategy": {"type": "InPlaceUpdate"}, "size": size}
+    web = pool(GARDENER.update(usual, usual | SMALL))
+    assert (web.nodes_replaced, web.lowest.nodes, web.headline) == (1, size - 1, headline)
+
+
 def test_a_manual_update_has_no_known_lowest_point():
     strategy = {"strategy": {"in_place_update": {"orchestration_type": "Manual"}}}
     result = GARDENER.update(strategy, strategy | SMALL)

@@ -222,6 +222,54 @@ def test_unpausing_shows_the_rollout_that_was_held(family):
     assert pool(family.update({"paused": True}, {}, [live])).impact == "roll"
 
 
+def midway(family, old, new, **args):
+    """A rollout from `small` to `large`. Each set's counts are its machines and the available."""
+    owner = ("MachineDeployment", "web")
+    sets = [
+        family.child("MachineSet", f"web-{name}", name, owner)
+        .set("spec.template.metadata.labels.machine-template-hash", name)
+        .set("status", {"replicas": machines, "availableReplicas": available})
+        for name, (machines, available) in {"small": old, "large": new}.items()
+    ]
+    web = family.deployment(size=3, **args)
+    return [running(web, old[0] + new[0], new[0], old[1] + new[1]), *sets]
+
+
+@both
+@pytest.mark.parametrize(
+    ("old", "new", "size", "headline", "replaced", "lowest"),
+    [
+        ((3, 3), (1, 0), 3, "rolls 1 machine, 1 at a time", 1, 3),
+        ((2, 2), (2, 1), 3, "rolls 2 machines, 2 at a time", 2, 2),
+        ((0, 0), (3, 3), 3, "rolls 3 machines, 2 at a time", 3, 2),
+        ((3, 3), (0, 0), 3, "", 0, 3),
+        ((3, 3), (1, 0), 5, "rolls 1 machine, 1 at a time; adds 2 machines", 1, 3),
+        ((2, 2), (1, 0), 2, "removes 1 machine", 0, 2),
+    ],
+)
+def test_a_revert_replaces_only_what_the_rollout_made(
+    family, old, new, size, headline, replaced, lowest
+):
+    usual = {"size": 3, "strategy": pace(1, 1)}
+    live = midway(family, old, new, strategy=pace(1, 1))
+    web = pool(family.update(usual, usual | SMALL | {"size": size}, live))
+    assert (web.headline, web.nodes_replaced, web.lowest.nodes) == (headline, replaced, lowest)
+
+
+@both
+def test_a_revert_loses_none_of_the_capacity_that_never_came(family):
+    live = midway(family, (3, 3), (1, 0))
+    web = pool(family.update({"size": 3}, {"size": 3} | SMALL, live))
+    assert (web.before.vcpus, web.lowest.vcpus, web.after.vcpus) == (6, 6, 6)
+
+
+@both
+def test_a_third_template_replaces_every_machine(family):
+    third = {"size": 3, "template_metadata": {"labels": {"a": "b"}}} | SMALL
+    web = pool(family.update({"size": 3}, third, midway(family, (3, 3), (1, 0))))
+    assert web.nodes_replaced == 3
+
+
 @both
 def test_a_pool_that_is_created_paused_is_warned_about(family):
     result = plan([], [family.machine_class(), family.deployment(paused=True)])

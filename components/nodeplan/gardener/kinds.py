@@ -18,7 +18,7 @@ from nodeplan.gardener.flavour import (
     TAINTS,
 )
 from nodeplan.gardener.nodes import GardenerNodes
-from nodeplan.gardener.readiness import diagnosed
+from nodeplan.gardener.readiness import diagnosed, is_manual
 from nodeplan.kinds.deployments import rules as shared
 from nodeplan.kinds.deployments.deployment import PAUSED, STRATEGY, DeploymentKind, without_blanks
 from nodeplan.kinds.deployments.flavour import CLASS, DEPLOYMENT, SET, TEMPLATE
@@ -26,6 +26,7 @@ from nodeplan.kinds.deployments.machine_class import ClassKind
 from nodeplan.kinds.deployments.models import ObjectMeta
 from nodeplan.kinds.deployments.progress import is_observed
 from nodeplan.kinds.deployments.quantities import canonical
+from nodeplan.kinds.deployments.revisions import Extent
 from nodeplan.kinds.deployments.selectors import SELECTOR, with_selector, without_selector
 from nodeplan.kinds.deployments.size import range_of, sized
 from nodeplan.kinds.deployments.surge import SAFE_PACE, Pace
@@ -201,19 +202,26 @@ class MachineDeploymentKind(GardenerNodes, DeploymentKind):
     def rolls_on(self, steps: Steps) -> bool:
         return super().rolls_on(steps) or steps[:2] == ("spec", "rollbackTo")
 
-    def paced(self, strategy: Any, was: int, will: int) -> Rollout:
+    def paced(self, strategy: Any, extent: Extent) -> Rollout:
         if peek(strategy, "type") == "RollingUpdate":
-            return super().paced(strategy, was, will)
+            return super().paced(strategy, extent)
         block = peek(strategy, "inPlaceUpdate")
         if peek(strategy, "type") != "InPlaceUpdate" or peek(block, "orchestrationType") != "Auto":
-            return self.unpaced(strategy, was)
-        pace, kept = Pace.of(block, will), min(was, will)
-        at_a_time = min(pace.surge + pace.unavailable, kept)
+            return self.unpaced(strategy, extent.was)
+        # Each surge machine takes an old one's place, which goes whether or not the new one is up.
+        pace = Pace.of(block, extent.will)
+        replaced = min(pace.surge, extent.outdated)
+        updated = extent.outdated - replaced
+        at_a_time = min(pace.surge + pace.unavailable, updated)
+        parts = (
+            updated and f"updates {self.counted(updated)} in place, {at_a_time} at a time",
+            replaced and f"replaces {self.counted(replaced)}",
+        )
         return Rollout(
             impact="roll",
-            headline=f"updates {self.counted(kept)} in place, {at_a_time} at a time",
-            lowest_nodes=will - pace.unavailable,
-            replaces=False,
+            headline="; ".join(part for part in parts if part),
+            lowest_nodes=extent.will - max(pace.unavailable, replaced),
+            nodes_replaced=replaced,
         )
 
     def unpaced(self, strategy: Any, was: int | None) -> Rollout:
@@ -222,7 +230,8 @@ class MachineDeploymentKind(GardenerNodes, DeploymentKind):
             return Rollout(impact="recreate", headline=headline)
         if peek(strategy, "type") == "InPlaceUpdate":
             headline = f"updates {self.counted(was)} in place"
-            return Rollout(impact="roll", headline=headline, replaces=False)
+            replaced = 0 if is_manual(strategy) else None
+            return Rollout(impact="roll", headline=headline, nodes_replaced=replaced)
         return super().unpaced(strategy, was)
 
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:

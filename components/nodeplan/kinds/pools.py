@@ -62,8 +62,8 @@ class Rollout:
     headline: str
     lowest_nodes: int | None = None
     """For `roll`: the fewest machines in service; None if that is unknown."""
-    replaces: bool = True
-    """False where a roll keeps the machines and only disturbs them."""
+    nodes_replaced: int | None = None
+    """For `roll`: how many, unless it is all that the pool keeps."""
 
 
 class Pool(Holder):
@@ -241,7 +241,7 @@ class Pool(Holder):
         floor = rollout.lowest_nodes
         return replace(
             outcome,
-            nodes_replaced=kept if rollout.replaces else 0,
+            nodes_replaced=kept if rollout.nodes_replaced is None else rollout.nodes_replaced,
             lowest=Capacity.least(outcome.lowest, Capacity.of(floor, old), Capacity.of(floor, new)),
         )
 

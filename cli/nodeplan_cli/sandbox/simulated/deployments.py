@@ -97,7 +97,7 @@ class Deployment:
         old = [m for m in machines if not self.is_current(m) and not is_deleting(m)]
         # A machine counts against the surge until its VM is gone.
         leaving = sum(is_deleting(m) and bool(dig(m, "spec.providerID")) for m in machines)
-        self._add(target, rollout.to_create(len(current), len(old) + leaving, self.desired, budget))
+        self.add(target, rollout.to_create(len(current), len(old) + leaving, self.desired, budget))
         for machine in rollout.to_remove(
             current, old, self.desired, budget, self._flavour.is_ready
         ):
@@ -114,7 +114,7 @@ class Deployment:
         """Reach the desired number without replacing any machine."""
         if sets := self.sets:
             staying = [machine for machine in self.machines if not is_deleting(machine)]
-            self._add(sets[-1], self.desired - len(staying))
+            self.add(sets[-1], self.desired - len(staying))
             ready = self._flavour.is_ready
             for machine in rollout.to_remove(
                 staying, [], self.desired, rollout.Budget(0, 0), ready
@@ -159,7 +159,7 @@ class Deployment:
         ready = sum(map(self._flavour.is_ready, staying))
         return {"replicas": len(staying), "readyReplicas": ready, "availableReplicas": ready}
 
-    def _add(self, machine_set: Object, count: int) -> None:
+    def add(self, machine_set: Object, count: int) -> None:
         template = machine_set["spec"]["template"]
         for _ in range(count):
             header = self._flavour.machines.new(
@@ -218,13 +218,16 @@ class Vm:
             work.cloud.set_ready(self._pool.id, machine, True)
         return booted
 
+    def cordon(self, machine: Machine) -> None:
+        self._work.cloud.set_ready(self._pool.id, machine, False)
+
     def remove(self) -> tuple[bool, str | None]:
         """Drain and delete it. Gives whether it is gone, and the error if that fails."""
         work = self._work
         if (machine := self.found) is None:
             return True, None
         names = (self.pool, machine.size, machine.image)
-        work.cloud.set_ready(self._pool.id, machine, False)
+        self.cordon(machine)
         if failure := work.knobs.delete_failure(*names):
             return False, failure
         if gone := work.finished("drain", *names):

@@ -29,6 +29,7 @@ MANAGER = "machine-controller-manager"
 
 _FINALIZER = "machine.sapcloud.io/machine-controller-manager"
 _SECRET_FINALIZER = "machine.sapcloud.io/machine-controller"
+_SELECTED = "node.machine.sapcloud.io/selected-for-update"
 _DRIVERS = {name.lower(): name for name in ("AWS", "GCP", "Azure", "OpenStack")}
 _SECRET_FIELDS = ("secretRef", "credentialsSecretRef")
 _LIMITS = {"RollingUpdate": "rollingUpdate", "InPlaceUpdate": "inPlaceUpdate"}
@@ -37,7 +38,9 @@ _FLAVOUR = Flavour(
     machines=resources.GARDENER_MACHINE,
     revision_annotation="deployment.kubernetes.io/revision",
     machine_finalizer=_FINALIZER,
-    is_ready=lambda machine: dig(machine, "status.currentStatus.phase") == "Running",
+    is_ready=lambda machine: (
+        dig(machine, "status.currentStatus.phase") == "Running" and not _is_selected(machine)
+    ),
 )
 
 
@@ -112,17 +115,34 @@ def _update_in_place(
     work: Work, deployment: Deployment, budget: Budget, *, automatic: bool
 ) -> None:
     target = deployment.current_set()
-    deployment.scale()
-    old = [m for m in deployment.machines if not deployment.is_current(m) and not is_deleting(m)]
-    batch = old[: max(1, budget.unavailable)]
-    if batch and automatic and work.finished(tuple(map(name_of, batch))):
+    staying = [machine for machine in deployment.machines if not is_deleting(machine)]
+    old = [machine for machine in staying if not deployment.is_current(machine)]
+    updated = len(staying) - len(old)
+    if not (old and automatic) or len(staying) < deployment.desired:
+        deployment.scale()
+    elif updated >= deployment.desired:
+        # Surge machines stand in for these, whether or not they are up yet.
+        for machine in old:
+            work.delete(machine)
+    elif budget.surge and not updated:
+        deployment.add(target, min(budget.surge, deployment.desired))
+    else:
+        spare = sum(map(_FLAVOUR.is_ready, staying)) - (deployment.desired - budget.unavailable)
+        selected = list(filter(_is_selected, old))
+        batch = selected or old[: max(0, min(spare, deployment.desired - updated))]
+        done = selected and work.finished(tuple(map(name_of, selected)))
         template = target["spec"]["template"]
-        metadata = {
-            "labels": template["metadata"]["labels"],
-            "ownerReferences": [reference_to(target)],
+        labels = template["metadata"]["labels"] | {_SELECTED: None}
+        moved = {
+            "metadata": {"labels": labels, "ownerReferences": [reference_to(target)]},
+            "spec": {"class": template["spec"]["class"]},
         }
         for machine in batch:
-            work.edit({"metadata": metadata, "spec": {"class": template["spec"]["class"]}}, machine)
+            work.edit(moved if done else {"metadata": {"labels": {_SELECTED: "true"}}}, machine)
+
+
+def _is_selected(machine: Object) -> bool:
+    return _SELECTED in dig(machine, "metadata.labels", {})
 
 
 def _status(work: Work, deployment: Deployment, budget: Budget) -> Object:
@@ -181,7 +201,10 @@ def reconcile_machine(work: Work) -> None:
             return
         machine = vm.launch(size, name_of(machine_class))
     work.edit({"metadata": {"labels": {"node": work.name}}, "spec": {"providerID": vm.provider_id}})
-    if vm.boot(machine):
+    if _is_selected(work.obj):
+        vm.cordon(machine)
+        _say(work, "InPlaceUpdating", "InPlaceUpdate", "Processing", None)
+    elif vm.boot(machine):
         _say(work, "Running", "Create", "Successful", None)
     else:
         _say(work, "Pending", "Create", "Processing", None)

@@ -12,6 +12,7 @@ from nodeplan.kinds.deployments.machine_class import ClassKind
 from nodeplan.kinds.deployments.progress import Counts, progress
 from nodeplan.kinds.deployments.provider_spec import named_size
 from nodeplan.kinds.deployments.quantities import size_of
+from nodeplan.kinds.deployments.revisions import Extent, Revision, in_service, revisions
 from nodeplan.kinds.deployments.selectors import TEMPLATE_LABELS
 from nodeplan.kinds.deployments.size import REPLICAS, range_of
 from nodeplan.kinds.deployments.surge import Pace
@@ -25,6 +26,7 @@ from nodeplan.model.manifest import (
     Manifest,
     Steps,
     Unreadable,
+    leaves,
     peek,
     steps_of,
     within,
@@ -111,7 +113,7 @@ class DeploymentKind(Pool):
         return min(counts.total, self._wanted(deployment)) if counts.outdated else counts.total
 
     def node_size(self, unit: Unit, objects: Objects) -> NodeSize | None:
-        key = self.flavour.class_of(unit.primary)
+        key = self.flavour.class_of(in_service(unit.primary, objects))
         machine_class = objects.get(key) if key else None
         if machine_class is None:
             return None
@@ -148,26 +150,50 @@ class DeploymentKind(Pool):
         if change.before is None or change.after is None:
             return None
         if self.starts_rollout(change):
-            was = self.count(change.before, scope.before)
+            was, strategy = self.count(change.before, scope.before), settled(change, STRATEGY)
             try:
                 will = was if self.autoscale(change.after) else self.declared_count(change.after)
-                if was is not None and will is not None:
-                    return self.paced(settled(change, STRATEGY), was, will)
+                if was is None or will is None:
+                    return self.unpaced(strategy, was)
+                extent = self._extent(change, scope, was, will)
+                if extent.outdated:
+                    return self.paced(strategy, extent)
             except Unreadable:
-                pass
-            return self.unpaced(settled(change, STRATEGY), was)
+                return self.unpaced(strategy, was)
         if self.class_is_edited(change.after, scope):
             return Rollout(impact="new-only", headline="only new machines get the edited class")
         return None
 
-    def paced(self, strategy: Any, was: int, will: int) -> Rollout:
-        """The rollout of a pool that goes from `was` machines to `will`."""
-        pace, kept = Pace.of(peek(strategy, "rollingUpdate"), will), min(was, will)
-        at_a_time = min(pace.surge + pace.unavailable, kept)
+    def _extent(self, change: Change, scope: Scope, was: int, will: int) -> Extent:
+        """The controller reuses a MachineSet that has the template, and keeps its machines."""
+        found = revisions(change.before.key, scope.before) if change.before else ()
+        reused = next((each for each in found if self._has_template(each, change)), None)
+        if reused is None or not reused.machines:
+            return Extent(was=was, will=will, outdated=min(was, will))
+        going = sum(each.machines for each in found) - min(reused.machines, will)
+        outdated = min(was, will, going - max(was - will, 0))
+        return Extent(was=was, will=will, outdated=max(outdated, 0), spared=reused.available)
+
+    def _has_template(self, revision: Revision, change: Change) -> bool:
+        manifests = [revision.machine_set, *(u.primary for u in (change.before, change.after) if u)]
+        paths = {
+            steps for each in manifests for steps, _ in leaves(each.body.get("spec"), ("spec",))
+        }
+        return all(
+            _pruned(peek(revision.machine_set.body, steps)) == _pruned(settled(change, steps))
+            for steps in paths
+            if self.rolls_on(steps)
+        )
+
+    def paced(self, strategy: Any, extent: Extent) -> Rollout:
+        pace = Pace.of(peek(strategy, "rollingUpdate"), extent.will)
+        at_a_time = min(pace.surge + pace.unavailable, extent.outdated)
+        headline = f"rolls {self.counted(extent.outdated)}, {at_a_time} at a time"
         return Rollout(
             impact="roll",
-            headline=f"rolls {self.counted(kept)}, {at_a_time} at a time",
-            lowest_nodes=will - pace.unavailable,
+            headline=headline,
+            lowest_nodes=max(extent.will - pace.unavailable, min(extent.spared, extent.will)),
+            nodes_replaced=extent.outdated,
         )
 
     def unpaced(self, strategy: Any, was: int | None) -> Rollout:
