@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from nodeplan.kinds.exports import lazily
 from nodeplan.kinds.machine_types import size_of_type
+from nodeplan.kinds.nodes import HasNodes, NewNode, Nodes, Taint
 from nodeplan.kinds.pools import Holder, Outcome, Pool, Rollout
 from nodeplan.kinds.protocol import (
     READY,
@@ -28,10 +29,10 @@ from nodeplan.model.schema import Input, Only, Pattern, Range, Wire, from_wire, 
 
 __all__ = [
     "READY", "UNKNOWN", "Api", "Capacity", "Change", "CommonArgs", "Component", "Count",
-    "Difference", "Holder", "Input", "Key", "Kind", "Manifest", "Objects", "Only", "Outcome",
-    "Pattern", "Pool", "PoolArgs", "Range", "Read", "Readiness", "Reference", "Rollout",
-    "RotatingArgs", "Scope", "Served", "Unit", "Unreadable", "Wire", "dig", "from_wire", "lazily",
-    "peek", "size_of_type", "suffixed", "to_wire", "within",
+    "Difference", "HasNodes", "Holder", "Input", "Key", "Kind", "Manifest", "NewNode", "Nodes",
+    "Objects", "Only", "Outcome", "Pattern", "Pool", "PoolArgs", "Range", "Read", "Readiness",
+    "Reference", "Rollout", "RotatingArgs", "Scope", "Served", "Taint", "Unit", "Unreadable",
+    "Wire", "dig", "from_wire", "lazily", "peek", "size_of_type", "suffixed", "to_wire", "within",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

@@ -2,6 +2,37 @@
 
 from typing import TYPE_CHECKING
 
+from nodeplan.azure.agent_pool_models import (
+    ArtifactStreamingProfile,
+    AutomaticScale,
+    CreationData,
+    Export,
+    GatewayProfile,
+    GpuProfile,
+    IpTag,
+    ManualScale,
+    NetworkProfile,
+    OperatorSpec,
+    Owner,
+    PortRange,
+    PowerState,
+    ResourceReference,
+    ScaleProfile,
+    SecurityProfile,
+    UpgradeSettings,
+    VirtualMachineNodes,
+    VirtualMachinesProfile,
+    WindowsProfile,
+)
+from nodeplan.azure.machine_pool_models import (
+    Bootstrap,
+    MachinePoolArgs,
+    ObjectReference,
+    ReadinessGate,
+    TemplateMetadata,
+)
+from nodeplan.azure.models import AgentPoolArgs, AzureASOManagedMachinePoolArgs
+from nodeplan.azure.node_models import KubeletConfig, LinuxOSConfig, Sysctls
 from nodeplan.kinds.exports import lazily
 
 __all__ = [
@@ -39,44 +70,6 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from nodeplan.azure.agent_pool_models import (
-        ArtifactStreamingProfile,
-        AutomaticScale,
-        CreationData,
-        Export,
-        GatewayProfile,
-        GpuProfile,
-        IpTag,
-        ManualScale,
-        NetworkProfile,
-        OperatorSpec,
-        Owner,
-        PortRange,
-        PowerState,
-        ResourceReference,
-        ScaleProfile,
-        SecurityProfile,
-        UpgradeSettings,
-        VirtualMachineNodes,
-        VirtualMachinesProfile,
-        WindowsProfile,
-    )
     from nodeplan.azure.components import AzureASOManagedMachinePool
-    from nodeplan.azure.machine_pool_models import (
-        Bootstrap,
-        MachinePoolArgs,
-        ObjectReference,
-        ReadinessGate,
-        TemplateMetadata,
-    )
-    from nodeplan.azure.models import AgentPoolArgs, AzureASOManagedMachinePoolArgs
-    from nodeplan.azure.node_models import KubeletConfig, LinuxOSConfig, Sysctls
 else:
-    __getattr__ = lazily(
-        __name__,
-        ".models",
-        ".agent_pool_models",
-        ".machine_pool_models",
-        ".node_models",
-        ".components",
-    )
+    __getattr__ = lazily(__name__, ".components")

@@ -2,7 +2,16 @@
 
 from typing import TYPE_CHECKING
 
+from nodeplan.capi_legacy.models import Strategy, Versions
+from nodeplan.kinds.deployments.models import (
+    ConfigMapSource,
+    ConfigSource,
+    ObjectMeta,
+    RollingUpdate,
+    Taint,
+)
 from nodeplan.kinds.exports import lazily
+from nodeplan.model.labels import LabelRequirement, LabelSelector
 
 __all__ = [
     "ConfigMapSource",
@@ -20,20 +29,5 @@ __all__ = [
 
 if TYPE_CHECKING:
     from nodeplan.capi_legacy.components import MachineClass, MachineDeployment
-    from nodeplan.capi_legacy.models import Strategy, Versions
-    from nodeplan.kinds.deployments.models import (
-        ConfigMapSource,
-        ConfigSource,
-        ObjectMeta,
-        RollingUpdate,
-        Taint,
-    )
-    from nodeplan.model.labels import LabelRequirement, LabelSelector
 else:
-    __getattr__ = lazily(
-        __name__,
-        ".models",
-        "nodeplan.kinds.deployments.models",
-        "nodeplan.model.labels",
-        ".components",
-    )
+    __getattr__ = lazily(__name__, ".components")

@@ -9,6 +9,7 @@ import pulumi
 from nodeplan.capi_legacy.kinds import MachineClassKind, MachineDeploymentKind
 from nodeplan.capi_legacy.models import MachineClassArgs, MachineDeploymentArgs
 from nodeplan.runtime.component import Component
+from nodeplan.runtime.deployments import Deployment
 
 
 class MachineClass(Component):
@@ -30,7 +31,7 @@ class MachineClass(Component):
         super().__init__(name, args, opts)
 
 
-class MachineDeployment(Component):
+class MachineDeployment(Deployment):
     """A pool of machines, made from a class or from settings of its own."""
 
     kind = MachineDeploymentKind()
@@ -43,23 +44,3 @@ class MachineDeployment(Component):
         **args: Unpack[MachineDeploymentArgs],
     ) -> None:
         super().__init__(name, args, opts)
-
-    @property
-    def nodes(self) -> pulumi.Output[int | None]:
-        """How many machines it has."""
-        return self._output("nodes")
-
-    @property
-    def updated_replicas(self) -> pulumi.Output[int | None]:
-        """How many of them come from the current template."""
-        return self._output("updated_replicas")
-
-    @property
-    def available_replicas(self) -> pulumi.Output[int | None]:
-        """How many of them are in service."""
-        return self._output("available_replicas")
-
-    @property
-    def machine_class(self) -> pulumi.Output[str | None]:
-        """The name of its class, with the suffix that rotation gave it."""
-        return self._output("machine_class")

@@ -13,6 +13,7 @@ from nodeplan.kinds.protocol import Kind, Unit
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.durations import seconds
 from nodeplan.model.manifest import (
     UNKNOWN,
     Manifest,
@@ -135,13 +136,7 @@ class Built:
     @property
     def timeout_seconds(self) -> float:
         given = self.args.get("timeout")
-        return seconds(given) if given else self.unit.kind.timeout_seconds
-
-
-def seconds(duration: str) -> float:
-    """The length of a duration that matches `args.DURATION`."""
-    units = {"h": 3600, "m": 60, "s": 1, "": 1}
-    return sum(float(n) * units[unit] for n, unit in re.findall(r"([\d.]+)([hms]?)", duration))
+        return float(seconds(given)) if given else self.unit.kind.timeout_seconds
 
 
 def _unit(

@@ -2,7 +2,24 @@
 
 from typing import TYPE_CHECKING
 
+from nodeplan.gardener.models import (
+    ClassNodeTemplate,
+    InPlaceUpdate,
+    NodeSpec,
+    NodeTemplate,
+    Rollback,
+    SecretReference,
+    Strategy,
+)
+from nodeplan.kinds.deployments.models import (
+    ConfigMapSource,
+    ConfigSource,
+    ObjectMeta,
+    RollingUpdate,
+    Taint,
+)
 from nodeplan.kinds.exports import lazily
+from nodeplan.model.labels import LabelRequirement, LabelSelector
 
 __all__ = [
     "ClassNodeTemplate",
@@ -25,28 +42,5 @@ __all__ = [
 
 if TYPE_CHECKING:
     from nodeplan.gardener.components import MachineClass, MachineDeployment
-    from nodeplan.gardener.models import (
-        ClassNodeTemplate,
-        InPlaceUpdate,
-        NodeSpec,
-        NodeTemplate,
-        Rollback,
-        SecretReference,
-        Strategy,
-    )
-    from nodeplan.kinds.deployments.models import (
-        ConfigMapSource,
-        ConfigSource,
-        ObjectMeta,
-        RollingUpdate,
-        Taint,
-    )
-    from nodeplan.model.labels import LabelRequirement, LabelSelector
 else:
-    __getattr__ = lazily(
-        __name__,
-        ".models",
-        "nodeplan.kinds.deployments.models",
-        "nodeplan.model.labels",
-        ".components",
-    )
+    __getattr__ = lazily(__name__, ".components")

@@ -2,6 +2,15 @@
 
 from typing import TYPE_CHECKING
 
+from nodeplan.gcp.models import (
+    AutoscalingPolicy,
+    MaintenanceWindow,
+    NodeTypeFlexibility,
+    ResourceRef,
+    ServerBinding,
+    SharedProject,
+    ShareSettings,
+)
 from nodeplan.kinds.exports import lazily
 
 __all__ = [
@@ -18,14 +27,5 @@ __all__ = [
 
 if TYPE_CHECKING:
     from nodeplan.gcp.components import ComputeNodeGroup, ComputeNodeTemplate
-    from nodeplan.gcp.models import (
-        AutoscalingPolicy,
-        MaintenanceWindow,
-        NodeTypeFlexibility,
-        ResourceRef,
-        ServerBinding,
-        SharedProject,
-        ShareSettings,
-    )
 else:
-    __getattr__ = lazily(__name__, ".models", ".components")
+    __getattr__ = lazily(__name__, ".components")

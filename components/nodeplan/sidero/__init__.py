@@ -3,6 +3,24 @@
 from typing import TYPE_CHECKING
 
 from nodeplan.kinds.exports import lazily
+from nodeplan.model.labels import LabelRequirement, LabelSelector
+from nodeplan.sidero.models import (
+    Compute,
+    ConfigPatch,
+    Cpu,
+    EnvironmentRef,
+    Hardware,
+    Memory,
+    MemoryModule,
+    Network,
+    NetworkInterface,
+    Processor,
+    Qualifiers,
+    Storage,
+    StorageDevice,
+    System,
+    SystemInformation,
+)
 
 __all__ = [
     "Compute",
@@ -26,24 +44,6 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from nodeplan.model.labels import LabelRequirement, LabelSelector
     from nodeplan.sidero.components import ServerClass
-    from nodeplan.sidero.models import (
-        Compute,
-        ConfigPatch,
-        Cpu,
-        EnvironmentRef,
-        Hardware,
-        Memory,
-        MemoryModule,
-        Network,
-        NetworkInterface,
-        Processor,
-        Qualifiers,
-        Storage,
-        StorageDevice,
-        System,
-        SystemInformation,
-    )
 else:
-    __getattr__ = lazily(__name__, ".models", "nodeplan.model.labels", ".components")
+    __getattr__ = lazily(__name__, ".components")
