@@ -1,4 +1,4 @@
-"""The ClusterRoles that a plan and an apply need, derived from the kinds."""
+"""The ClusterRoles that a plan, an apply and the forecast of workloads need."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 
 from nodeplan.kinds.protocol import ANY
 from nodeplan.kinds.registry import all_apis, kinds_with
+from nodeplan.workloads.inventory import SOURCES
 
 _READ = ["get", "list", "watch"]
 _WRITE = ["create", "delete", "patch", "update"]
@@ -21,21 +22,27 @@ def apply_role(also: Collection[str] = ()) -> dict[str, Any]:
     return _role("nodeplan-apply", also, _READ + _WRITE)
 
 
+def workloads_role() -> dict[str, Any]:
+    listed = ((source.group, source.plural) for source in SOURCES)
+    return _cluster_role("nodeplan-workloads", _rules(listed, ["list"]))
+
+
+def _cluster_role(name: str, rules: list[dict[str, Any]]) -> dict[str, Any]:
+    head = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole"}
+    return {**head, "metadata": {"name": name}, "rules": rules}
+
+
 def _role(name: str, also: Collection[str], verbs: list[str]) -> dict[str, Any]:
     written = all_apis(also)
     # Listing Secrets would give their contents too, so that check is left unchecked.
     reads = (read for kind in kinds_with(also) for read in kind.reads if read.kind != "Secret")
     read_only = [(r.group, _plural(r.kind)) for r in reads if (r.group, r.kind) not in written]
-    return {
-        "apiVersion": "rbac.authorization.k8s.io/v1",
-        "kind": "ClusterRole",
-        "metadata": {"name": name},
-        "rules": [
-            *_rules([("", "namespaces")], ["get"]),
-            *_rules(((api.group, api.plural) for _, api in written.values()), verbs),
-            *_rules(read_only, ["list"]),
-        ],
-    }
+    rules = [
+        *_rules([("", "namespaces")], ["get"]),
+        *_rules(((api.group, api.plural) for _, api in written.values()), verbs),
+        *_rules(read_only, ["list"]),
+    ]
+    return _cluster_role(name, rules)
 
 
 def _plural(kind: str) -> str:

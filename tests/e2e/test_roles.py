@@ -7,7 +7,7 @@ from tests.support.projects import codes
 
 
 def test_the_plan_role_only_reads_and_the_apply_role_is_enough(project, tmp_path):
-    printed = yaml.safe_load_all(project.nodeplan("rbac").out)
+    printed = list(yaml.safe_load_all(project.nodeplan("rbac").out))[:2]
     reader, writer = (
         str(
             project.cluster.restricted_kubeconfig(

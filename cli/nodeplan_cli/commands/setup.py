@@ -59,12 +59,17 @@ def env(stack: str | None) -> None:
 
 
 @click.command()
-@click.argument("role", required=False, type=click.Choice(["plan", "apply"]))
+@click.argument("role", required=False, type=click.Choice(["plan", "apply", "workloads"]))
 @opting.also
 def rbac(role: str | None, also: tuple[str, ...]) -> None:
     """Print the Kubernetes roles for plan and apply.
 
     The ClusterRole nodeplan-plan only reads. nodeplan-apply also writes nodeplan's kinds.
+    nodeplan-workloads only reads, and belongs in the clusters of nodeplan:workloadContexts.
     """
-    made = {"plan": roles.plan_role(also), "apply": roles.apply_role(also)}
+    made = {
+        "plan": roles.plan_role(also),
+        "apply": roles.apply_role(also),
+        "workloads": roles.workloads_role(),
+    }
     click.echo(files.dump([made[role]] if role else made.values()), nl=False)

@@ -84,6 +84,9 @@ class Settings:
     """The stack config `nodeplan:allowDestroy`."""
     max_capacity_loss: float | None = None
     max_pools_at_once: int | None = None
+    workload_contexts: Mapping[str, str] = field(default_factory=dict)
+    """The kubeconfig context for each `namespace/cluster` or `namespace`."""
+    enforces_workloads: bool = False
     options: Options = field(default_factory=Options)
     excluded: frozenset[Address] = frozenset()
     """Left alone as if by --exclude: what that names in another cluster, or a gate has put off."""

@@ -17,7 +17,16 @@ PROJECT_ID = "nodeplan:projectId"
 ALLOW_DESTROY = "nodeplan:allowDestroy"
 MAX_CAPACITY_LOSS = "nodeplan:maxCapacityLoss"
 MAX_POOLS_AT_ONCE = "nodeplan:maxPoolsAtOnce"
-_KEYS = (PROJECT_ID, ALLOW_DESTROY, MAX_CAPACITY_LOSS, MAX_POOLS_AT_ONCE)
+WORKLOAD_CONTEXTS = "nodeplan:workloadContexts"
+WORKLOAD_POLICY = "nodeplan:workloadPolicy"
+_KEYS = (
+    PROJECT_ID,
+    ALLOW_DESTROY,
+    MAX_CAPACITY_LOSS,
+    MAX_POOLS_AT_ONCE,
+    WORKLOAD_CONTEXTS,
+    WORKLOAD_POLICY,
+)
 
 
 def settings_of(
@@ -42,6 +51,15 @@ def settings_of(
     if MAX_POOLS_AT_ONCE in config and not re.fullmatch("0*[1-9][0-9]{0,8}", at_once):
         detail, at_once = f"{MAX_POOLS_AT_ONCE} must be a whole number from 1 up.", ""
         problems.append(INVALID_CONFIG(detail, "Write a number such as 1, or remove the key."))
+    contexts = _contexts(config.get(WORKLOAD_CONTEXTS, "{}"))
+    if contexts is None:
+        detail = f"{WORKLOAD_CONTEXTS} must map namespace/cluster, or namespace, to a context."
+        problems.append(INVALID_CONFIG(detail, 'Write it as {"fleet/prod-weu": "prod-weu"}.'))
+    policy = config.get(WORKLOAD_POLICY, "warn").strip()
+    if policy not in ("warn", "enforce"):
+        problems.append(
+            INVALID_CONFIG(f"{WORKLOAD_POLICY} is {policy!r}.", "Write warn or enforce.")
+        )
     settings = Settings(
         project=project,
         stack=stack,
@@ -49,6 +67,8 @@ def settings_of(
         allowed=allowed or (),
         max_capacity_loss=limit,
         max_pools_at_once=int(at_once) if at_once else None,
+        workload_contexts=contexts or {},
+        enforces_workloads=policy == "enforce",
         options=options,
     )
     return settings, problems
@@ -62,6 +82,15 @@ def _names(text: str) -> tuple[str, ...] | None:
         return tuple(text.replace(",", " ").split()) if text[:1] not in "[{" else None
     is_list = isinstance(names, list) and all(isinstance(name, str) for name in names)
     return tuple(names) if is_list else None
+
+
+def _contexts(text: str) -> dict[str, str] | None:
+    try:
+        contexts = json.loads(text)
+    except ValueError:
+        return None
+    is_map = isinstance(contexts, dict) and all(c and isinstance(c, str) for c in contexts.values())
+    return contexts if is_map else None
 
 
 def _percentage(text: str) -> float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from nodeplan.kinds.registry import all_apis
@@ -16,8 +16,10 @@ from nodeplan.plan.inputs import Options, Recorded, Settings, Situation, Snapsho
 from nodeplan.plan.offline import rendered
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.stack import stack_plan
+from nodeplan.plan.workloads import ANY_POOL, foresee
 from nodeplan.stack.review import Evaluation
 from nodeplan.testing.programs import Program, evaluate
+from nodeplan.workloads.inventory import Inventory
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ def plan_between(
     after: Program | None,
     *,
     live: Iterable[Mapping[str, Any]] = (),
+    workloads: Iterable[Mapping[str, Any]] | None = None,
     allow_destroy: bool = False,
     config: Mapping[str, Any] | None = None,
     stack: str = "test",
@@ -69,6 +72,9 @@ def plan_between(
 
     `live` adds objects to that cluster, such as Servers. One with the name of an applied object
     is merged into it, to give it a status or a change made by hand.
+
+    `workloads` are the Nodes, Pods, DaemonSets, volumes, claims, budgets and Namespaces of the
+    cluster that all the pools serve. Without them no forecast is made, whatever the config says.
     """
     options = Options(allow_destroy=allow_destroy)
     extra = {manifest.key: manifest for manifest in (Manifest(dict(body)) for body in live)}
@@ -84,7 +90,13 @@ def plan_between(
     recorded = {key: Recorded(str(key), manifest, None) for key, manifest in applied.items()}
     evaluation, settings = evaluate(after, config, stack, options)
     draft = _draft(evaluation, recorded, objects.values(), settings)
-    return stack_plan([draft], settings, evaluation.diagnostics)
+    found = list(evaluation.diagnostics)
+    if workloads is not None:
+        inventory = Inventory(workloads)
+        found += foresee(
+            [draft], replace(settings, workload_contexts={ANY_POOL: "test"}), lambda _: inventory
+        )
+    return stack_plan([draft], settings, found)
 
 
 def _draft(

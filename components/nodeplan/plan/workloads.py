@@ -1,0 +1,179 @@
+"""Adds the forecast of workloads to the pools of a plan, and applies the policy on it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from nodeplan.kinds.nodes import HasNodes
+from nodeplan.kinds.pools import Pool
+from nodeplan.model.diagnostics import (
+    UNCHECKED,
+    Diagnostic,
+    NodeplanError,
+    error,
+    has_errors,
+    nearest,
+    warning,
+)
+from nodeplan.model.manifest import Unreadable
+from nodeplan.model.plan import Workloads
+from nodeplan.plan.draft import Draft, PlannedPool
+from nodeplan.plan.inputs import Settings
+from nodeplan.workloads.forecast import forecast
+from nodeplan.workloads.inventory import Inventory
+from nodeplan.workloads.shifts import NodesNotFound, shift_of
+from nodeplan.workloads.stranding import Shift
+
+AT_RISK = warning("workloads-at-risk", "A change puts workloads at risk")
+REFUSED = error("workload-policy", "The workload policy refuses the change")
+OVERRIDDEN = warning("workload-policy-overridden", "The workload policy is overridden")
+UNUSED_CONTEXT = warning("unused-workload-context", "A workload context matches no pool")
+
+ANY_POOL = "*"
+"""As a key of the contexts, stands for every pool that no other key names."""
+_SHOWN = 3
+
+Reader = Callable[[str], Inventory]
+"""Gives the workload cluster of a context, or raises NodeplanError."""
+
+
+@dataclass
+class _Member:
+    """A pool, by its place in a draft."""
+
+    draft: Draft
+    index: int
+
+    @property
+    def pool(self) -> PlannedPool:
+        return self.draft.pools[self.index]
+
+    @property
+    def kind(self) -> object:
+        change = self.pool.change
+        units = (*((change.after,) if change else ()), *self.pool.outgoing)
+        return next((unit.kind for unit in units if unit), None)
+
+    @property
+    def loses(self) -> bool:
+        return self.pool.disrupts and self.pool.plan.before.nodes != 0
+
+    def spellings(self) -> list[str]:
+        """What the config may call its workload cluster, the most exact first."""
+        change, namespace = self.pool.change, self.pool.plan.namespace
+        units = (*self.pool.outgoing, *((change.before, change.after) if change else ()))
+        named = []
+        for unit in units:
+            with suppress(Unreadable):
+                if unit and isinstance(unit.kind, HasNodes):
+                    named.append(unit.kind.workload_cluster(unit))
+        return [*(f"{namespace}/{name}" for name in named if name), namespace or "", ANY_POOL]
+
+
+def foresee(drafts: Sequence[Draft], settings: Settings, read: Reader) -> list[Diagnostic]:
+    """Fills in the drafts' pools. A cluster is read only if one of its pools loses machines."""
+    contexts = settings.workload_contexts
+    if not contexts:
+        detail = "nodeplan:workloadPolicy is enforce, but no workload cluster is named."
+        fix = "Set nodeplan:workloadContexts."
+        return [UNCHECKED(detail, fix)] if settings.enforces_workloads else []
+    members = [_Member(draft, index) for draft in drafts for index in range(len(draft.pools))]
+    clusters: dict[str, list[_Member]] = defaultdict(list)
+    for member in members:
+        key = next((key for key in member.spellings() if key in contexts), None)
+        if key is not None and isinstance(member.kind, Pool):
+            clusters[contexts[key]].append(member)
+    found: list[Diagnostic] = []
+    for context, some in clusters.items():
+        for member, result in _results(context, some, read):
+            if isinstance(result, Workloads):
+                plan = replace(member.pool.plan, workloads=result)
+                member.draft.pools[member.index] = replace(member.pool, plan=plan)
+            found += _judged(member.pool, result, settings)
+    if not settings.provisional and not any(has_errors(draft.diagnostics) for draft in drafts):
+        found += _unused(members, settings)
+    return found
+
+
+def _results(
+    context: str, members: Sequence[_Member], read: Reader
+) -> Iterator[tuple[_Member, Workloads | Diagnostic]]:
+    """For each pool that loses machines, its forecast or why there is none."""
+    for member in members:
+        if member.loses and not isinstance(member.kind, HasNodes):
+            why = f"nodeplan cannot tell which Nodes a {member.pool.plan.kind} holds."
+            yield member, _unchecked(member, why, "See to what runs on its machines yourself.")
+    members = [member for member in members if isinstance(member.kind, HasNodes)]
+    losing = [member for member in members if member.loses]
+    if not losing:
+        return
+    try:
+        inventory = read(context)
+    except NodeplanError as failure:
+        cause = failure.diagnostics[0]
+        why = f"{cause.summary}: {cause.detail}"
+        yield from ((member, _unchecked(member, why, cause.fix)) for member in losing)
+        return
+
+    shifts: list[Shift] = []
+    for member in members:
+        pool, scope = member.pool, member.draft.scope
+        assert scope is not None
+        outgoing = pool.outgoing if member.loses else ()
+        try:
+            shifts.append(shift_of(str(pool.address), pool.change, outgoing, scope, inventory))
+            continue
+        except Unreadable:
+            why = "Its size or its new Nodes depend on values that are not known yet."
+            fix = "Plan again once they are; an apply checks before it writes."
+        except NodesNotFound as missing:
+            why = f"The context {context} has no Node of {missing.unit.key.name}."
+            fix = "Check that nodeplan:workloadContexts names the cluster that this pool serves."
+        if member.loses:
+            yield member, _unchecked(member, why, fix)
+    results = forecast(inventory, shifts, complete=len(shifts) == len(members))
+    for member in losing:
+        if result := results.get(str(member.pool.address)):
+            yield member, result
+
+
+def _unchecked(member: _Member, why: str, fix: str) -> Diagnostic:
+    detail = f"What happens to its pods is not known. {why}"
+    return UNCHECKED(detail, fix, at=member.pool.address)
+
+
+def _judged(
+    pool: PlannedPool, result: Workloads | Diagnostic, settings: Settings
+) -> Iterator[Diagnostic]:
+    options = settings.options
+    enforced = settings.enforces_workloads and not options.destroy
+    code = OVERRIDDEN if options.override_policy else REFUSED
+    if isinstance(result, Diagnostic):
+        yield result
+        if enforced:
+            detail = "nodeplan:workloadPolicy is enforce, and this pool's pods are unchecked."
+            yield code(detail, "Let the check run, or pass --override-policy.", at=pool.address)
+        return
+    certain = [str(finding) for finding in result.findings if finding.certain]
+    fix = "Give the pods somewhere to go, or change them or their budgets first"
+    if certain and enforced:
+        more = f"; and {len(certain) - _SHOWN} more" if len(certain) > _SHOWN else ""
+        detail = f"{'; '.join(certain[:_SHOWN])}{more}."
+        yield code(detail, f"{fix}, or pass --override-policy.", at=pool.address)
+    elif result.findings:
+        total = len(result.findings)
+        detail = f"Findings: {len(certain)} certain, {total - len(certain)} possible."
+        yield AT_RISK(detail, f"{fix}.", at=pool.address)
+
+
+def _unused(members: Sequence[_Member], settings: Settings) -> Iterator[Diagnostic]:
+    """A slip in a key would switch the check off without a word."""
+    known = {key for member in members for key in member.spellings()}
+    for key in settings.workload_contexts:
+        if members and key not in known:
+            guess = nearest(key, known)
+            fix = f"Did you mean {guess}?" if guess else "Use namespace/cluster, or namespace."
+            yield UNUSED_CONTEXT(f"nodeplan:workloadContexts has the key {key}.", fix)

@@ -1,0 +1,118 @@
+"""How each family finds its Nodes, and what the plan makes of the forecast."""
+
+import pytest
+
+from nodeplan import capi_legacy, gardener, gcp
+from nodeplan.model.diagnostics import NodeplanError
+from nodeplan.plan.inputs import Options
+from nodeplan.stack.configuration import settings_of
+from nodeplan.testing import plan_between
+from tests.workloads.clusters import BIGGER, aks, foreseen, node, pods, said, two_nodes
+
+ENFORCE = {"nodeplan:workloadPolicy": "enforce"}
+PINNED = [*two_nodes(), *pods("web", "a", nodeSelector={"agentpool": "batch"})]
+
+
+def codes(plan):
+    ours = (each for each in plan.diagnostics if each.code.startswith(("workload", "unchecked")))
+    return [each.code for each in ours]
+
+
+def machine(group, name, labels, **parts):
+    metadata = {"name": name, "namespace": "fleet", "labels": labels}
+    return {"apiVersion": f"{group}/v1alpha1", "kind": "Machine", "metadata": metadata, **parts}
+
+
+def test_a_gardener_machine_names_its_node_by_label_or_provider_id():
+    def program(gib):
+        template = {"instance_type": f"m{gib}", "region": "north", "zone": "north-1"}
+        large = gardener.MachineClass(
+            "large",
+            namespace="fleet",
+            provider="OpenStack",
+            provider_spec={"flavorName": f"m{gib}"},
+            secret_ref={"name": "cloud"},
+            node_template=template | {"capacity": {"cpu": 4, "memory": f"{gib}Gi", "gpu": 0}},
+            rotate=True,
+        )
+        gardener.MachineDeployment("batch", namespace="fleet", machine_class=large, size=2)
+
+    live = [
+        machine("machine.sapcloud.io", "one", {"name": "batch", "node": "a"}),
+        machine("machine.sapcloud.io", "two", {"name": "batch"}, spec={"providerID": "os:///B"}),
+        machine("machine.sapcloud.io", "three", {"name": "other", "node": "c"}),
+    ]
+    nodes = [node("a"), node("b", providerID="os:///b"), node("c")]
+    web = pods("web", "abc", asks={"memory": "10Gi"})
+    result = foreseen(lambda: program(16), lambda: program(8), nodes, web, live=live)
+    assert (result.evicted, said(result.stranded)[0][:3]) == (2, ("web", 2, True))
+
+
+def test_a_legacy_machine_names_its_node_by_reference():
+    def program(labels):
+        return lambda: capi_legacy.MachineDeployment(
+            "batch",
+            namespace="fleet",
+            provider_spec={"flavor": "large"},
+            size=1,
+            selector={"match_labels": {"pool": "batch"}},
+            node_metadata={"labels": labels},
+        )
+
+    live = [machine("cluster.k8s.io", "one", {"pool": "batch"}, status={"nodeRef": {"name": "a"}})]
+    manifests = [node("a", labels={"team": "ml"})], pods("web", "a", nodeSelector={"team": "ml"})
+    result = foreseen(program({"team": "ml"}), program({"team": "ai"}), *manifests, live=live)
+    assert said(result.stranded) == [("web", 1, True, "selects team=ml")]
+
+
+def hosts():
+    template = {"external": "projects/p/regions/us-central1/nodeTemplates/n2"}
+    gcp.ComputeNodeGroup(
+        "hosts", namespace="fleet", zone="us-central1-a", template=template, size=1
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "why"), [(hosts, "cannot tell which Nodes"), (aks(), "has no Node of batch")]
+)
+def test_a_pool_whose_nodes_are_not_found_is_unchecked(before, why):
+    strangers = [node("c", "other")]
+    plan = plan_between(before, None, workloads=strangers)
+    assert plan.pools[0].workloads is None and not plan.failed
+    assert [each.code for each in plan.diagnostics if why in each.detail] == ["unchecked"]
+    enforced = plan_between(before, None, workloads=strangers, config=ENFORCE)
+    assert codes(enforced) == ["unchecked", "workload-policy"]
+
+
+def test_nothing_is_said_of_a_pool_that_loses_no_machine():
+    assert plan_between(aks(), aks(size=3), workloads=PINNED).pools[0].workloads is None
+    assert plan_between(aks(), aks(**BIGGER)).pools[0].workloads is None
+
+
+def test_only_a_certain_finding_under_enforce_fails_the_plan():
+    warned = plan_between(aks(), aks(**BIGGER), workloads=PINNED)
+    assert (warned.failed, codes(warned)) == (False, ["workloads-at-risk"])
+    refused = plan_between(aks(), aks(**BIGGER), workloads=PINNED, config=ENFORCE)
+    assert (refused.failed, codes(refused)) == (True, ["workload-policy"])
+    scratch = [*two_nodes(), *pods("web", "a", volumes=[{"name": "tmp", "emptyDir": {}}])]
+    possible = plan_between(aks(), aks(**BIGGER), workloads=scratch, config=ENFORCE)
+    assert (possible.failed, codes(possible)) == (False, ["workloads-at-risk"])
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"nodeplan:workloadContexts": "prod"},
+        {"nodeplan:workloadContexts": '["prod"]'},
+        {"nodeplan:workloadContexts": '{"fleet": {"weu": "prod"}}'},
+        {"nodeplan:workloadPolicy": "enforced"},
+    ],
+)
+def test_a_wrong_setting_is_refused_by_name(config):
+    (problem,) = settings_of("fleet", "dev", config, Options())[1]
+    assert problem.code == "invalid-config" and next(iter(config)) in problem.detail
+
+
+def test_a_malformed_manifest_is_named():
+    with pytest.raises(NodeplanError, match="Pod web-0 is not valid: 'lots' is not a quantity"):
+        plan_between(aks(), None, workloads=pods("web", "a", asks={"cpu": "lots"}))
