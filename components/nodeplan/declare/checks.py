@@ -11,6 +11,7 @@ from nodeplan.declare.declaration import Built, Declaration, extra_fields
 from nodeplan.declare.redaction import Redactor
 from nodeplan.kinds.pools import stated_size
 from nodeplan.kinds.protocol import Unit
+from nodeplan.kinds.registry import registered
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, error, has_errors
@@ -172,12 +173,12 @@ def _problems(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
 
 def _structure(unit: Unit, manifest: Manifest) -> Iterator[Diagnostic]:
     key = manifest.key
-    api = next(api for api in unit.kind.apis if api.group_kind == (key.group, key.kind))
+    api = registered(key)[1]
     yield from mismatches(_Metadata, manifest.body["metadata"], at=key, path=("metadata",))
     with suppress(Unreadable):
         yield from label_problems(manifest.labels, at=key, path=("metadata", "labels"))
         yield from _annotation_problems(unit, manifest)
-    if model := api.versions.get(manifest.version):
+    if model := api.model(manifest.version):
         head = ("apiVersion", "kind", "metadata")
         body = {name: value for name, value in manifest.body.items() if name not in head}
         yield from mismatches(model, body, at=key, version=manifest.version)

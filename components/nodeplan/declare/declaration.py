@@ -73,15 +73,17 @@ class Declaration:
     """How many components the program declared before it."""
 
     def build(self, served: Served) -> Built:
+        implied = {"rotate": True} if self.kind.always_rotates else {}
         if self.manifests:
-            return Built(self, Unit(self.kind, self.manifests), self.args, {}, ())
+            return Built(self, Unit(self.kind, self.manifests), {**self.args, **implied}, {}, ())
         args, problems = self._checked_args()
         unit, faults = _unit(self.kind, self.name, args, served)
         with suppress(Unreadable):
             faults.extend(self.kind.check_args(unit.key, args, served))
         where = str(unit.key), str(Address(unit.key))
         problems = [replace(p, object=where[0], address=where[1]) for p in problems] + faults
-        return Built(self, unit, args, self._secret_fields(args, unit, served), tuple(problems))
+        secrets = self._secret_fields(args, unit, served)
+        return Built(self, unit, args | implied, secrets, tuple(problems))
 
     def _checked_args(self) -> tuple[dict[str, Any], list[Diagnostic]]:
         """The arguments with every rejected value made unknown, so that the rest is checked."""
