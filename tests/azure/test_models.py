@@ -152,7 +152,7 @@ def test_names_that_running_pools_depend_on_never_change():
 
 def test_an_unknown_argument_raises_no_alarm():
     for name in shape_of(KIND.args).fields.keys() - PLAIN:
-        assert problems(pool(**{name: UNKNOWN})) == [], name
+        assert {each.code for each in problems(pool(**{name: UNKNOWN}))} <= {"unchecked"}, name
 
 
 def test_an_argument_of_the_wrong_type_is_reported_once():

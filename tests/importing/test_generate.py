@@ -119,10 +119,10 @@ def test_a_namespace_filter_says_that_it_leaves_cluster_wide_objects_out():
     assert (result.count, codes(result)) == (1, ["import-no-namespace"])
 
 
-def test_a_rotated_object_keeps_its_actual_name():
-    rotated = template("n2-1a2b3").annotated({marks.POOL: "n2", marks.ROTATION: "1a2b3"})
-    code = imported(rotated).code
-    assert '"n2-1a2b3"' in code
+def test_an_object_keeps_its_name_if_its_rotation_marks_do_not_fit_it():
+    copied = template("other-1a2b3").annotated({marks.POOL: "n2", marks.ROTATION: "1a2b3"})
+    code = imported(copied).code
+    assert '"other-1a2b3"' in code
     assert "nodeplan/" not in code
     assert "rotate" not in code
 

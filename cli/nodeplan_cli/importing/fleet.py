@@ -17,7 +17,7 @@ from nodeplan.model.diagnostics import Code, Diagnostic, warning
 from nodeplan.model.manifest import Key, Manifest, Unreadable
 from nodeplan.model.mismatches import UNKNOWN_FIELD, WRONG_TYPE
 from nodeplan.model.objects import Objects
-from nodeplan_cli.importing import ownership, program
+from nodeplan_cli.importing import ownership, program, rotation
 from nodeplan_cli.importing.secrets import with_lookups
 from nodeplan_cli.importing.translation import Inexpressible, translate
 
@@ -72,6 +72,7 @@ class _Fleet:
         self.served = objects.served
         self.owner = owner
         self.waiting = {unit.key: unit for unit in units}
+        self.heirs = rotation.heirs(units)
         self.components: dict[Key, Declaration] = {}
         self.config_keys = program.Names()
         self.diagnostics: list[Diagnostic] = []
@@ -86,7 +87,8 @@ class _Fleet:
         if refusal := ownership.refusal(raw, self.owner):
             yield refusal
             return
-        cleaned = [declarable(ownership.untracked(manifest)) for manifest in raw.objects]
+        plain = (raw.key in self.heirs and rotation.unrotated(raw)) or raw
+        cleaned = [declarable(ownership.untracked(manifest)) for manifest in plain.objects]
         unit = Unit(raw.kind, tuple(manifest for manifest, _ in cleaned))
         written = Declaration(kind=unit.kind, name=unit.key.name, args={}, manifests=unit.objects)
         redactor = Redactor.of(None, raw)
@@ -104,7 +106,9 @@ class _Fleet:
             detail = causes or "A field that it needs is missing or has the wrong type."
             yield NOT_EXPRESSIBLE(detail, "Correct the object, and import again.", at=unit.key)
             return
-        args, lookups = with_lookups(declaration, raw, self.served, self.config_keys)
+        if plain is not raw:
+            declaration = rotation.rotating(declaration, rotation.suffix_of(raw), self.served)
+        args, lookups = with_lookups(declaration, plain, self.served, self.config_keys)
         self.components[raw.key] = replace(declaration, args={**args, "adopt": True})
         yield from filter(None, [ownership.other_tool(raw)])
         if self.served:  # For files, loading has said these already, with their lines.

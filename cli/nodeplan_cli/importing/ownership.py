@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
+from nodeplan.kinds.deployers import DEPLOYERS
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, warning
@@ -59,71 +59,13 @@ def _entries(manifest: Manifest, name: str) -> list[dict[str, Any]]:
     return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Tool:
-    name: str
-    managers: tuple[str, ...]
-    marks: tuple[str, ...]
-    """Labels and annotations that only this tool writes."""
-    values: Mapping[str, str] = field(default_factory=dict)
-    """Labels that are its marks when they have this value."""
-    shared_marks: tuple[str, ...] = ()
-    """Its marks too, but people also write them, so they prove nothing."""
-    release: str
-    """How to make the tool leave the object in place when it lets go."""
-
-    def marks_on(self, manifest: Manifest) -> list[str]:
-        found = _section(manifest, "labels") | _section(manifest, "annotations")
-        valued = (name for name, value in self.values.items() if found.get(name) == value)
-        return [*(name for name in self.marks if name in found), *valued]
-
-    def deploys(self, manifest: Manifest) -> bool:
-        managers = (entry.get("manager") for entry in _entries(manifest, "managedFields"))
-        return bool(self.marks_on(manifest)) or any(name in self.managers for name in managers)
-
-
-_TOOLS = (
-    _Tool(
-        name="Argo CD",
-        managers=("argocd-controller", "argocd-application-controller"),
-        marks=tuple(
-            f"argocd.argoproj.io/{name}" for name in ("tracking-id", "instance", "installation-id")
-        ),
-        shared_marks=("app.kubernetes.io/instance",),
-        release="argocd.argoproj.io/sync-options: Prune=false,Delete=false",
-    ),
-    _Tool(
-        name="Flux",
-        managers=("kustomize-controller",),
-        marks=("kustomize.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/namespace"),
-        release="kustomize.toolkit.fluxcd.io/prune: disabled",
-    ),
-    _Tool(
-        name="Flux, through Helm,",
-        managers=("helm-controller",),
-        marks=("helm.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/namespace"),
-        release="helm.sh/resource-policy: keep",
-    ),
-    _Tool(
-        name="Helm",
-        managers=("helm",),
-        marks=("meta.helm.sh/release-name", "meta.helm.sh/release-namespace"),
-        values={"app.kubernetes.io/managed-by": "Helm"},
-        shared_marks=("helm.sh/chart",),
-        release="helm.sh/resource-policy: keep",
-    ),
-)
-
-
 def other_tool(unit: Unit) -> Diagnostic | None:
-    """The first of the tools counts: Argo CD and Flux also deploy Helm's charts."""
-    for tool in _TOOLS:
+    for tool in DEPLOYERS:
         if any(tool.deploys(manifest) for manifest in unit.objects):
             return OTHER_TOOL(
                 f"{tool.name} will undo nodeplan's changes, and may delete the object, with its "
                 "machines, once it is gone from that tool's source.",
-                f"In that source, add the annotation `{tool.release}` and deploy it. Only then "
-                "remove the object there, and apply here.",
+                f"{tool.handover}, and apply here.",
                 at=unit.key,
             )
     return None
@@ -131,7 +73,7 @@ def other_tool(unit: Unit) -> Diagnostic | None:
 
 def untracked(manifest: Manifest) -> Manifest:
     """The object without the labels and annotations by which those tools know their own."""
-    for tool in [tool for tool in _TOOLS if tool.deploys(manifest)]:
+    for tool in [tool for tool in DEPLOYERS if tool.deploys(manifest)]:
         for name in (*tool.marks_on(manifest), *tool.shared_marks):
             manifest = manifest.set(("metadata", "labels", name), None)
             manifest = manifest.set(("metadata", "annotations", name), None)

@@ -7,7 +7,7 @@ import keyword
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import count
 from typing import Any
@@ -27,7 +27,7 @@ _RESERVED = frozenset(
     | {registry.package_of(kind).partition(".")[0] for kind in registry.all_kinds()}
     | {_ROOT, "pulumi", "config", "l"}
 )
-_LAST = ("labels", "annotations", "node_size", "extra", "adopt")
+_LAST = ("labels", "annotations", "node_size", "extra", "rotate", "rotate_on_version", "adopt")
 _GETTERS = {str: "", int: "_int", float: "_float", bool: "_bool"}
 _ANYTHING = Shape(object)
 
@@ -85,7 +85,11 @@ class _Program:
         self.has_secrets = any(isinstance(value, Secret) for value in values)
         needed = {value for value in values if isinstance(value, Key)}
         names = Names(_RESERVED)
-        self.variables = {key: _variable(key, names) for key in components if key in needed}
+        self.variables = {
+            key: _variable(replace(key, name=item.name), names)
+            for key, item in components.items()
+            if key in needed
+        }
 
     def text(self) -> str:
         statements = ["\n".join(self.statement(key)) for key in self.components]

@@ -10,6 +10,7 @@ from typing import Any
 from nodeplan.declare.checks import check_offline
 from nodeplan.declare.declaration import Declaration
 from nodeplan.files import declarable
+from nodeplan.kinds import autoscalers
 from nodeplan.kinds.pools import stated_size
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
@@ -191,6 +192,8 @@ class _Target:
         for manifest in self.unit.objects:
             ours = built[manifest.key]
             skipped = [_EXTRA_FIELDS, *(path for key, path in foreign if key == manifest.key)]
+            if isinstance(args.get("size"), Mapping) and autoscalers.is_scaled(ours):
+                skipped.append(autoscalers.RANGE_FIELD)
             meaning = self.comparable(manifest)
             if self.comparable(ours) == meaning:
                 continue

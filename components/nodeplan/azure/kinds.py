@@ -23,9 +23,11 @@ from nodeplan.azure.view import (
     infra_keys,
     resources,
 )
+from nodeplan.kinds import autoscalers
 from nodeplan.kinds.machine_types import size_of_type
 from nodeplan.kinds.pools import Outcome, Pool, Rollout
 from nodeplan.kinds.protocol import Change, Difference, Readiness, Unit, suffixed
+from nodeplan.model import marks
 from nodeplan.model.args import Autoscale, NodeSize
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import FieldPath, Key, Manifest, Steps, Unreadable, peek
@@ -60,10 +62,14 @@ class MachinePoolKind(AksNodes, Pool):
 
     # Declaring
 
-    def build(self, name: str, args: Any, served: Served) -> Sequence[Manifest]:
+    def build(
+        self, name: str, args: AzureASOManagedMachinePoolArgs, served: Served
+    ) -> Sequence[Manifest]:
         return arguments.build(name, args, served)
 
-    def check_args(self, key: Key, args: Any, served: Served) -> Iterable[Diagnostic]:
+    def check_args(
+        self, key: Key, args: AzureASOManagedMachinePoolArgs, served: Served
+    ) -> Iterable[Diagnostic]:
         if args.get("rotate_on_version") is True and not args.get("rotate"):
             detail = "Only a rotating pool can rotate for a version."
             yield INVALID_VALUE(detail, "Add rotate=True.", at=key, field="rotate_on_version")
@@ -165,7 +171,8 @@ class MachinePoolKind(AksNodes, Pool):
         return size_of_type("azure", name) if name else None
 
     def autoscale(self, unit: Unit) -> Autoscale | None:
-        limits = AksPool.of(unit).limits
+        pool = AksPool.of(unit)
+        limits = pool.limits or pool.outside_limits
         return Autoscale(min=limits[0], max=limits[1]) if limits else None
 
     def count_field(self, unit: Unit) -> tuple[Key, FieldPath] | None:
@@ -209,14 +216,18 @@ class MachinePoolKind(AksNodes, Pool):
             or pool.get("mode") not in ("User", None)
             or pool.get("virtualMachinesProfile")
             or pool.outside_scaler is not None
+            or pool.machine_pool.annotation(marks.AUTOSCALE) is not None
         ):
             return None
+        bounds = dict.fromkeys(autoscalers.claims(pool.machine_pool))
         infra = (
             pool.infra.set(pool.path("enableAutoScaling"), False) if pool.autoscaled else pool.infra
         )
         for field in ("minCount", "maxCount", "count"):
             infra = infra.set(pool.path(field), None)
-        return unit.with_object(infra).with_object(pool.machine_pool.set(REPLICAS, 0))
+        return unit.with_object(infra).with_object(
+            pool.machine_pool.annotated(bounds).set(REPLICAS, 0)
+        )
 
     def retirement_steps(self, unit: Unit) -> Sequence[str]:
         nodes = f"-l kubernetes.azure.com/agentpool={AksPool.of(unit).azure_name}"

@@ -81,6 +81,8 @@ def _stale_fields(pool: AksPool, agent_pool: Manifest) -> Iterator[str]:
     if pool.fixed:
         wanted["count"] = pool.replicas
     actual = agent_pool.get("spec", dict) or {}
+    if pool.scaled_outside and not pool.autoscaled:
+        wanted["count"] = actual.get("count")
     # The agent pool may be read in another version than it was declared in.
     versions = {schema_version(v) or V2025 for v in (pool.agent_pool_version, agent_pool.version)}
     for steps in dict.fromkeys(steps for spec in (wanted, actual) for steps, _ in leaves(spec)):

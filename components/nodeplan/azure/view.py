@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, TypeVar, overload
 
 from nodeplan.azure.apis import AGENT_POOL, CLUSTER, CONTROL_PLANE, INFRA, MACHINE_POOL
+from nodeplan.kinds import autoscalers
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Code, Diagnostic
@@ -27,8 +28,7 @@ from nodeplan.model.objects import GroupKind, Objects
 T = TypeVar("T")
 
 PAUSED = "cluster.x-k8s.io/paused"
-SCALER = "cluster.x-k8s.io/replicas-managed-by"
-AKS_SCALER = "aks"
+SCALER, AKS_SCALER = autoscalers.MANAGED_BY, autoscalers.AKS_SCALER
 POLICY = "serviceoperator.azure.com/reconcile-policy"
 DETACH = "detach-on-delete"
 TOPOLOGY_OWNED = "topology.cluster.x-k8s.io/owned"
@@ -207,8 +207,17 @@ class AksPool:
         return None if scaler == AKS_SCALER else scaler
 
     @property
+    def scaled_outside(self) -> bool:
+        return self.machine_pool is not None and autoscalers.is_scaled(self.machine_pool)
+
+    @property
+    def outside_limits(self) -> tuple[int, int] | None:
+        """The range of the Cluster API autoscaler."""
+        return autoscalers.annotated_range(self.machine_pool) if self.machine_pool else None
+
+    @property
     def fixed(self) -> bool:
-        return not self.autoscaled and self.outside_scaler is None
+        return not self.autoscaled and not self.scaled_outside
 
     @property
     def stated_replicas(self) -> int | None:
@@ -219,15 +228,8 @@ class AksPool:
         """What the MachinePool asks for, or else what a new pool starts at."""
         if self.machine_pool is None or self.stated_replicas is not None:
             return self.stated_replicas
-        if limits := self.limits:
-            return limits[0]
-        low, high = (
-            self.machine_pool.annotation(
-                f"cluster.x-k8s.io/cluster-api-autoscaler-node-group-{end}"
-            )
-            for end in ("min-size", "max-size")
-        )
-        return int(low) if low and high and low.isdecimal() else 1
+        limits = self.limits or self.outside_limits
+        return limits[0] if limits else 1
 
     @property
     def pinned_version(self) -> str | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from nodeplan.capi_legacy import models, resources
 from nodeplan.capi_legacy.flavour import (
@@ -22,11 +22,11 @@ from nodeplan.kinds.deployments import rules as shared
 from nodeplan.kinds.deployments.deployment import STRATEGY, DeploymentKind, without_blanks
 from nodeplan.kinds.deployments.flavour import CLASS, DEPLOYMENT, TEMPLATE
 from nodeplan.kinds.deployments.machine_class import ClassKind
-from nodeplan.kinds.deployments.models import ObjectMeta
+from nodeplan.kinds.deployments.models import DeploymentArgs, ObjectMeta
 from nodeplan.kinds.deployments.provider_spec import named_size
 from nodeplan.kinds.deployments.secrets import secrets_in
 from nodeplan.kinds.deployments.selectors import SELECTOR, with_selector, without_selector
-from nodeplan.kinds.deployments.size import range_of, sized
+from nodeplan.kinds.deployments.size import size_argument, sized
 from nodeplan.kinds.deployments.surge import SAFE_STRATEGY
 from nodeplan.kinds.deployments.taints import with_plain_taints
 from nodeplan.kinds.protocol import Api, Read, Unit
@@ -65,7 +65,7 @@ class MachineClassKind(ClassKind):
     rules = (resources.resources_valid, resources.within_capacity)
     change_rules = (shared.edit_reaches_others,)
 
-    def build(self, name: str, args: Any, served: Served) -> Sequence[Manifest]:
+    def build(self, name: str, args: models.MachineClassArgs, served: Served) -> Sequence[Manifest]:
         version, body = self.apis[0].api_version(served), to_wire(models.MachineClassBody, args)
         manifest = Manifest.new(version, CLASS, args["namespace"], name, **body)
         for argument in resources.ANNOTATIONS:
@@ -100,7 +100,9 @@ class MachineDeploymentKind(LegacyNodes, DeploymentKind):
     class_kind = MachineClassKind()
     default_replicas = 1
 
-    def build(self, name: str, args: Any, served: Served) -> Sequence[Manifest]:
+    def build(
+        self, name: str, args: models.MachineDeploymentArgs, served: Served
+    ) -> Sequence[Manifest]:
         spec = {"replicas": UNKNOWN, "selector": None, **to_wire(models.SpecFields, args)}
         # The controller completes a partial strategy with the same safe values.
         spec["strategy"] = spec.get("strategy", SAFE_STRATEGY) or None
@@ -116,9 +118,9 @@ class MachineDeploymentKind(LegacyNodes, DeploymentKind):
             manifest = manifest.set(CLUSTER_LABEL, args["cluster"])
         return [sized(manifest, args["size"])]
 
-    def check_args(self, key: Key, args: Any, served: Served) -> Iterator[Diagnostic]:
+    def check_args(self, key: Key, args: DeploymentArgs, served: Served) -> Iterator[Diagnostic]:
         yield from super().check_args(key, args, served)
-        yield from argument_problems(key, args)
+        yield from argument_problems(key, cast(models.MachineDeploymentArgs, args))
 
     def to_args(self, unit: Unit) -> dict[str, Any]:
         manifest = without_selector(unit.primary, _SELECTOR_LABEL)
@@ -138,7 +140,7 @@ class MachineDeploymentKind(LegacyNodes, DeploymentKind):
                 "machine_class_namespace": reference.get("namespace", "") if elsewhere else None,
                 "machine_class_provider": reference.get("provider") if machine_class else None,
                 "provider_spec": manifest.get(INLINE),
-                "size": range_of(manifest) or self.declared_count(unit),
+                "size": size_argument(manifest, self.declared_count(unit)),
                 **from_wire(models.SpecFields, manifest.get("spec", dict) or {}),
                 "template_metadata": from_wire(ObjectMeta, manifest.get(_TEMPLATE_METADATA)),
                 "node_metadata": from_wire(ObjectMeta, manifest.get(NODE_METADATA)),
@@ -168,7 +170,7 @@ class MachineDeploymentKind(LegacyNodes, DeploymentKind):
         return named_size(inline) if inline else super().node_size(unit, objects)
 
 
-def _provider_spec(args: Any) -> Any:
+def _provider_spec(args: models.MachineDeploymentArgs) -> Any:
     machine_class, namespace = args.get("machine_class"), args["namespace"]
     if isinstance(machine_class, Key):
         namespace, machine_class = machine_class.namespace, machine_class.name

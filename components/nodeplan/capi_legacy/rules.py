@@ -1,7 +1,6 @@
 """Checks of a cluster.k8s.io MachineDeployment."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from nodeplan.capi_legacy.flavour import (
     CAPI,
@@ -13,6 +12,7 @@ from nodeplan.capi_legacy.flavour import (
     PROVIDER_SPEC,
     TAINTS,
 )
+from nodeplan.capi_legacy.models import MachineDeploymentArgs
 from nodeplan.kinds.deployments import rules as shared
 from nodeplan.kinds.deployments.selectors import metadata_problems
 from nodeplan.kinds.deployments.surge import SAFE_PACE, is_quoted_number, pace_problems
@@ -34,7 +34,7 @@ CLUSTER_MISSING = warning("capi-cluster-missing", "Cluster does not exist")
 _PACE = "spec.strategy.rollingUpdate"
 
 
-def argument_problems(key: Key, args: Any) -> Iterator[Diagnostic]:
+def argument_problems(key: Key, args: MachineDeploymentArgs) -> Iterator[Diagnostic]:
     machine_class = args.get("machine_class")
     if machine_class is None and "provider_spec" not in args:
         detail = "Nothing says what its machines are."

@@ -6,6 +6,7 @@ from typing import cast
 from nodeplan.gardener.class_rules import machine_type
 from nodeplan.gardener.flavour import CLASS_REF, GARDENER, NODE_TEMPLATE, PACE_BLOCKS, TAINTS
 from nodeplan.gardener.readiness import is_manual
+from nodeplan.kinds.autoscalers import is_scaled
 from nodeplan.kinds.deployments import rules as shared
 from nodeplan.kinds.deployments.deployment import STRATEGY, DeploymentKind, settled
 from nodeplan.kinds.deployments.flavour import CLASS
@@ -140,9 +141,8 @@ def tidying_notes(manifest: Manifest) -> list[Diagnostic]:
     if peek(manifest.body, path := (*CLASS_REF, "namespace")) is not None:
         detail = "There is no such field: the class is looked up in the deployment's namespace."
         notes.append(CLASS_NAMESPACE(detail, "Remove it.", at=manifest, field=path_text(path)))
-    autoscaled = peek(manifest.body, ("metadata", "annotations", marks.AUTOSCALE))
-    if peek(manifest.body, REPLICAS) is None and not autoscaled:
-        detail = "Without replicas the count is 0, whatever it was before."
+    if peek(manifest.body, REPLICAS) is None and not is_scaled(manifest):
+        detail = "Without replicas a new deployment has no machines. A running one keeps its count."
         fix = f'Set replicas or, under an autoscaler, the annotation {marks.AUTOSCALE}: "2-20".'
         notes.append(NO_REPLICAS(detail, fix, at=manifest, field=REPLICAS))
     return notes

@@ -28,7 +28,7 @@ from nodeplan.kinds.deployments.progress import is_observed
 from nodeplan.kinds.deployments.quantities import canonical
 from nodeplan.kinds.deployments.revisions import Extent
 from nodeplan.kinds.deployments.selectors import SELECTOR, with_selector, without_selector
-from nodeplan.kinds.deployments.size import range_of, sized
+from nodeplan.kinds.deployments.size import size_argument, sized
 from nodeplan.kinds.deployments.surge import SAFE_PACE, Pace
 from nodeplan.kinds.deployments.taints import with_plain_taints
 from nodeplan.kinds.pools import Rollout
@@ -170,7 +170,7 @@ class MachineDeploymentKind(GardenerNodes, DeploymentKind):
                 "machine_class": self.flavour.class_of(manifest) or "",
                 "machine_class_kind": None if kind == CLASS else kind,
                 "machine_class_api_group": manifest.get((*CLASS_REF, "apiGroup")),
-                "size": range_of(manifest) or self.declared_count(unit),
+                "size": size_argument(manifest, self.declared_count(unit)),
                 **from_wire(models.SpecFields, manifest.get("spec", dict) or {}),
                 "template_metadata": metadata or None,
                 **from_wire(models.MachineFields, manifest.get(MACHINE_SPEC, dict) or {}),

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from nodeplan.kinds.autoscalers import without_repeats
 from nodeplan.kinds.managers import holding
 from nodeplan.kinds.protocol import Difference, Kind, Unit
 from nodeplan.model import marks
@@ -51,7 +52,7 @@ def _flattened(value: Any, at: Steps) -> Iterator[tuple[Steps, Any]]:
 
 def comparable(kind: Kind, manifest: Manifest) -> Manifest:
     with suppress(Unreadable):
-        return kind.comparable(manifest)
+        return without_repeats(kind.comparable(manifest))
     return manifest
 
 

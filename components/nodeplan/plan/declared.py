@@ -15,7 +15,7 @@ from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, Unreadable, path_text
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import Action
-from nodeplan.plan import ownership
+from nodeplan.plan import other_writers, ownership
 from nodeplan.plan.describe import DELETED_OUTSIDE, field_changes, object_change
 from nodeplan.plan.draft import Draft
 from nodeplan.plan.inputs import Situation, is_terminating
@@ -51,7 +51,7 @@ def change_of(lineage: Lineage, item: Built, unit: Unit, situation: Situation) -
             ],
             live=situation.live,
         )
-    kept = over(unit, live)
+    kept = other_writers.left_to_autoscaler(over(unit, live), situation)
     found = differences(kept, live, situation)
     whole = all(live.find(manifest.key.kind) for manifest in unit.objects)
     mode: Mode = "update" if found or not whole else "none"
@@ -166,6 +166,7 @@ def plan_declared(
     for write in step.writes:
         if write.replaces and write.recorded and write.recorded.protected:
             problems += _protected_missing(write.manifest, write.recorded.urn, situation, draft)
+    problems += other_writers.problems(lineage.unit or unit, situation)
     draft.steps.append(step)
     for manifest in unit.objects:
         _describe(lineage, manifest, change, situation, draft)

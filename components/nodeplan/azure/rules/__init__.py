@@ -19,4 +19,9 @@ RULES = (
     *nodes.RULES,
     *cluster.RULES,
 )
-CHANGE_RULES = (*cluster.CHANGE_RULES, *removals.RULES, *updates.RULES)
+CHANGE_RULES = (
+    *cluster.CHANGE_RULES,
+    *removals.RULES,
+    *updates.RULES,
+    machine_pool.one_live_scaler,
+)

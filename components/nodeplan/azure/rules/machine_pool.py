@@ -16,7 +16,7 @@ from nodeplan.azure.view import (
     AksPool,
     machine_pools,
 )
-from nodeplan.kinds.protocol import Rule, Unit
+from nodeplan.kinds.protocol import Change, Rule, Unit
 from nodeplan.model.diagnostics import error, warning
 from nodeplan.model.manifest import Manifest, dig, path_text
 from nodeplan.model.mismatches import INVALID_VALUE, MISSING_FIELD
@@ -32,6 +32,7 @@ HALF_PAUSED = warning("aks-half-paused", "Pausing the MachinePool does not pause
 GENERATED = warning("aks-generated", "A ClusterClass generates this pool")
 
 _CONFIG_REF = f"{MACHINE}.bootstrap.configRef"
+_SCALER_FIELD = ("metadata", "annotations", SCALER)
 _ZONES, _DRAIN = "Set the agent pool's availabilityZones.", "Set the agent pool's upgradeSettings."
 _IGNORED = {
     "spec.failureDomains": _ZONES,
@@ -127,8 +128,18 @@ def one_scaler(manifest: Manifest, pool: AksPool) -> Found:
             "The controller fails for as long as both hold.",
             "Remove the annotation, or switch autoscaling off.",
             at=manifest,
-            field=path_text(("metadata", "annotations", SCALER)),
+            field=path_text(_SCALER_FIELD),
         )
+
+
+def one_live_scaler(change: Change, scope: Scope) -> Found:
+    """The same for an annotation that only the live MachinePool has."""
+    if change.mode != "update" or not (change.before and change.after):
+        return
+    old, new = AksPool.of(change.before), AksPool.of(change.after)
+    removed = any(each.steps == _SCALER_FIELD for each in change.differences)
+    if old.machine_pool and new.outside_scaler is None and not removed:
+        yield from one_scaler(old.machine_pool, AksPool(new.infra, old.machine_pool))
 
 
 def marks(manifest: Manifest, pool: AksPool) -> Found:

@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
 
+from nodeplan.kinds import autoscalers
 from nodeplan.kinds.deployments.flavour import CLASS, DEPLOYMENT, TEMPLATE, Flavour
 from nodeplan.kinds.deployments.machine_class import ClassKind
+from nodeplan.kinds.deployments.models import DeploymentArgs
 from nodeplan.kinds.deployments.progress import Counts, progress
 from nodeplan.kinds.deployments.provider_spec import named_size
 from nodeplan.kinds.deployments.quantities import size_of
@@ -55,7 +57,7 @@ class DeploymentKind(Pool):
     def capacity(self, machine_class: Manifest) -> Mapping[str, Any] | None:
         """The resources of one machine of a class."""
 
-    def check_args(self, key: Key, args: Any, served: Served) -> Iterator[Diagnostic]:
+    def check_args(self, key: Key, args: DeploymentArgs, served: Served) -> Iterator[Diagnostic]:
         given = args.get("machine_class")
         if not isinstance(given, Key):
             return
@@ -70,14 +72,19 @@ class DeploymentKind(Pool):
         yield WRONG_CLASS(detail, fix, at=key, field="machine_class")
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
+        # The controller leaves a count of zero out when it writes the object back.
+        is_stored = peek(manifest.body, ("metadata", "annotations", self.flavour.revision))
         with suppress(Unreadable):
             manifest = manifest.annotated({self.flavour.revision: None})
         if not isinstance(manifest.body.get("spec"), dict):
             return manifest, ()
-        # The count is always sent, so that what a plan shows does not depend on who last wrote it.
+        # A count is always sent, since the server would drop one that is left out.
         with suppress(Unreadable):
-            if (limits := range_of(manifest)) and manifest.get(REPLICAS) is None:
-                return manifest.set(REPLICAS, limits["min"]), ()
+            if manifest.get(REPLICAS) is None and not is_stored:
+                if limits := range_of(manifest):
+                    return manifest.set(REPLICAS, limits["min"]), ()
+                if not autoscalers.is_scaled(manifest):
+                    manifest = manifest.set(autoscalers.RANGE_FIELD, autoscalers.EXTERNAL)
         return self._with_replicas(manifest), ()
 
     def comparable(self, manifest: Manifest) -> Manifest:
@@ -126,6 +133,9 @@ class DeploymentKind(Pool):
 
     def count_field(self, unit: Unit) -> tuple[Key, FieldPath]:
         return unit.key, REPLICAS
+
+    def foreign_fields(self, unit: Unit) -> Iterable[tuple[Key, FieldPath]]:
+        return [self.count_field(unit)] if autoscalers.is_scaled(unit.primary) else []
 
     def rolls_on(self, steps: Steps) -> bool:
         """Whether a change to this field makes a new MachineSet."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 from nodeplan.kinds.deployments.models import QUANTITY
@@ -12,19 +13,25 @@ from nodeplan.model.manifest import Manifest
 
 MEMORY_UNIT = warning("machine-class-memory-unit", "Memory is less than 1 MiB")
 
-_BINARY = {f"{letter}i": Fraction(1024) ** (n + 1) for n, letter in enumerate("KMGTPE")}
-_DECIMAL = {unit: Fraction(1000) ** (n - 3) for n, unit in enumerate([*"num", "", *"kMGTPE"])}
-_UNITS = _BINARY | _DECIMAL
+_MIB, _GIB = 2**20, 2**30
 _PREFERRED = ("Ti", "Gi", "Mi", "T", "G", "M", "", "m", "u", "n")
 
 
 def amount(quantity: object) -> Fraction | None:
-    """The number that a quantity stands for; None for anything else."""
-    text = str(quantity)
+    """The number that a quantity stands for, to 15 digits; None for anything else."""
+    return _parsed(str(quantity))
+
+
+@lru_cache(maxsize=4096)
+def _parsed(text: str) -> Fraction | None:
+    # The parser also takes what Kubernetes refuses, such as "8 GB".
     if not re.fullmatch(QUANTITY.regex, text, re.ASCII):
         return None
-    number = text.rstrip("numkKMGTPEi")
-    return Fraction(number) * _UNITS[text[len(number) :]]
+    # Most runs meet no quantity, and the import takes 30 ms.
+    from quantiphy import Quantity
+
+    value = float(Quantity(text, binary=True))
+    return Fraction(value if value.is_integer() else repr(value))
 
 
 def canonical(quantity: object) -> object:
@@ -32,8 +39,8 @@ def canonical(quantity: object) -> object:
     value = amount(quantity)
     if not value:
         return quantity if value is None else "0"
-    whole = (unit for unit in _PREFERRED if (value / _UNITS[unit]).denominator == 1)
-    return next((f"{value / _UNITS[unit]}{unit}" for unit in whole), quantity)
+    counts = ((value / (amount(f"1{unit}") or 1), unit) for unit in _PREFERRED)
+    return next((f"{count}{unit}" for count, unit in counts if count.denominator == 1), quantity)
 
 
 def size_of(capacity: Mapping[str, Any] | None) -> NodeSize | None:
@@ -43,7 +50,7 @@ def size_of(capacity: Mapping[str, Any] | None) -> NodeSize | None:
         return None
     size = NodeSize(vcpus=_plain(known["cpu"]))
     if "memory" in known:
-        size["memory_gib"] = _plain(known["memory"] / _UNITS["Gi"])
+        size["memory_gib"] = _plain(known["memory"] / _GIB)
     # `gpu` and a vendor's `nvidia.com/gpu` count the same cards.
     if gpus := [value for name, value in known.items() if name.rpartition("/")[2] == "gpu"]:
         size["gpus"] = _plain(max(gpus))
@@ -55,7 +62,7 @@ def _plain(value: Fraction) -> float:
 
 
 def memory_problems(capacity: Mapping[str, Any], at: Manifest, field: str) -> Iterator[Diagnostic]:
-    if 0 < (amount(capacity.get("memory")) or 0) < _UNITS["Mi"]:
+    if 0 < (amount(capacity.get("memory")) or 0) < _MIB:
         yield MEMORY_UNIT(
             f"Memory is {capacity['memory']}. A bare number is bytes, and m is thousandths.",
             "Write it with a unit such as Gi or Mi.",

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import cast
 
+from nodeplan.kinds import autoscalers
 from nodeplan.kinds.deployments import selectors, size
 from nodeplan.kinds.deployments.deployment import PAUSED, STRATEGY, DeploymentKind, differs, settled
 from nodeplan.kinds.deployments.flavour import CLASS, DEPLOYMENT, TEMPLATE
@@ -129,13 +130,14 @@ def within_range(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     if not (change.after and (limits := size.bounds(change.after.primary))):
         return
     count = _kind(change.after).declared_count(change.before or change.after)
-    if not limits[0] <= count <= limits[1]:
+    # An autoscaler that annotates the object has bounds of its own.
+    if not limits[0] <= count <= limits[1] and not autoscalers.claims(change.after.primary):
         yield OUT_OF_RANGE(
             f"The count is {count}, and the range is {limits[0]} to {limits[1]}. "
             "nodeplan leaves the count to the autoscaler, which does not read this range.",
             "Give the autoscaler the same bounds in its own settings.",
             at=change.after.key,
-            field=path_text(size.RANGE_FIELD),
+            field=path_text(autoscalers.RANGE_FIELD),
         )
 
 
@@ -157,6 +159,7 @@ def edit_reaches_others(change: Change, scope: Scope) -> Iterator[Diagnostic]:
 
 DEPLOYMENT_RULES: Sequence[Rule] = (
     size.valid_range,
+    size.one_range,
     selectors.selector_syntax,
     selectors.selects_own_machines,
     selectors.selects_no_others,

@@ -1,0 +1,75 @@
+"""Gives a rotated unit back the names that it was declared with."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from nodeplan.declare.declaration import Declaration
+from nodeplan.kinds.protocol import Unit, suffixed
+from nodeplan.model import marks
+from nodeplan.model.manifest import Key, Manifest, Unreadable, assoc, leaves, peek
+from nodeplan.model.objects import Served
+from nodeplan.model.schema import shape_of
+from nodeplan.plan.lineage import base_key, is_retiring, named
+
+
+def heirs(units: Sequence[Unit]) -> set[Key]:
+    """Of each pool, the one unit that gets its name. The rest keep the names that they have."""
+    members: dict[Key, list[Unit]] = defaultdict(list)
+    for unit in units:
+        with suppress(Unreadable):
+            members[base_key(unit)].append(unit)
+    taken = {unit.key for unit in units}
+    return {min(group, key=_seniority).key for base, group in members.items() if base not in taken}
+
+
+def _seniority(unit: Unit) -> tuple[bool, bool, str]:
+    deleted, created = (
+        peek(unit.primary.body, f"metadata.{name}Timestamp") for name in ("deletion", "creation")
+    )
+    return deleted is not None, is_retiring(unit), str(created)
+
+
+def suffix_of(unit: Unit) -> str:
+    return unit.primary.annotation(marks.ROTATION) or ""
+
+
+def unrotated(unit: Unit) -> Unit | None:
+    """The unit that its kind renames to this one; None if the annotations do not fit the names."""
+    with suppress(Unreadable):
+        suffix, base = suffix_of(unit), base_key(unit).name
+        # Renaming once more shows which fields hold a name.
+        again = unit.kind.renamed(unit, "x" * 5).objects
+        pairs = zip(unit.objects, again, strict=True)
+        plain = replace(unit, objects=tuple(_stripped(*pair, base, suffix) for pair in pairs))
+        if suffix and plain.key.name == base and named(plain, suffix) == unit:
+            return plain
+    return None
+
+
+def _stripped(manifest: Manifest, renamed: Manifest, base: str, suffix: str) -> Manifest:
+    for steps, value in leaves(manifest.body):
+        if isinstance(value, str) and value != peek(renamed.body, steps):
+            stem = value.removesuffix(suffix).removesuffix("-")
+            # A long name was cut to make room for the suffix.
+            is_base = value == suffixed(base, suffix) or (len(value) > 63 and base.startswith(stem))
+            manifest = manifest.set(steps, base if is_base else stem)
+    return manifest
+
+
+def rotating(declaration: Declaration, suffix: str, served: Served) -> Declaration:
+    """With `rotate=True`, and without the cut names whose defaults are cut to the same."""
+
+    def final(trial: Declaration) -> Unit:
+        return named(trial.build(served).unit, suffix)
+
+    wanted, fields = final(declaration), shape_of(declaration.kind.args).fields
+    for name, value in declaration.args.items():
+        if isinstance(value, str) and name.endswith("name"):
+            fewer = replace(declaration, args=assoc(declaration.args, (name,), None))
+            declaration = fewer if final(fewer) == wanted else declaration
+    rotate = {"rotate": True} if "rotate" in fields else {}
+    return replace(declaration, args={**declaration.args, **rotate})

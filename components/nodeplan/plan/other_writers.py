@@ -1,0 +1,73 @@
+"""Autoscalers and GitOps tools that write the same objects as the stack."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from nodeplan.kinds import autoscalers
+from nodeplan.kinds.deployers import DEPLOYERS
+from nodeplan.kinds.pools import Pool
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model.diagnostics import Diagnostic, warning
+from nodeplan.model.manifest import FieldPath, Manifest, Unreadable, path_text, steps_of
+from nodeplan.plan.inputs import Situation
+
+ALSO_DEPLOYED = warning("also-deployed", "Flux or Argo CD manages this object too")
+COUNT_TAKEN = warning("count-taken", "An autoscaler has taken over the count")
+
+
+def _counter(unit: Unit, situation: Situation) -> tuple[Manifest, Manifest, FieldPath] | None:
+    """The declared and the live object that hold a pool's count, and its field."""
+    if isinstance(unit.kind, Pool) and (found := unit.kind.count_field(unit)):
+        declared, live = unit.find(found[0].kind), situation.live.get(found[0])
+        return (declared, live, found[1]) if declared and live else None
+    return None
+
+
+def _undeclared_claims(declared: Manifest, live: Manifest, situation: Situation) -> list[str]:
+    if autoscalers.is_scaled(declared):
+        return []
+    return autoscalers.lasting_claims(live, situation.applied(live.key))
+
+
+def left_to_autoscaler(unit: Unit, situation: Situation) -> Unit:
+    """The unit with the live count, if it or the live object gives that to an autoscaler."""
+    with suppress(Unreadable):
+        if found := _counter(unit, situation):
+            declared, live, field = found
+            if _undeclared_claims(declared, live, situation):
+                declared = declared.set(autoscalers.RANGE_FIELD, autoscalers.EXTERNAL)
+            if autoscalers.is_scaled(declared):
+                return unit.with_object(declared.set(field, live.get(field, int) or 0))
+    return unit
+
+
+def problems(unit: Unit, situation: Situation) -> Iterator[Diagnostic]:
+    """For a unit as it is declared, under its final names."""
+    for manifest in unit.objects:
+        if (live := situation.live.get(manifest.key)) and (found := _deployed(live)):
+            yield found
+            break
+    with suppress(Unreadable):
+        counter = _counter(unit, situation)
+        if counter and (claims := _undeclared_claims(*counter[:2], situation)):
+            yield COUNT_TAKEN(
+                f"The live object is annotated with {' and '.join(claims)}, so the declared "
+                "count is not applied.",
+                "Declare that too. To set the count here instead, remove it from the live object.",
+                at=counter[0],
+                field=path_text(steps_of(counter[2])),
+            )
+
+
+def _deployed(live: Manifest) -> Diagnostic | None:
+    for tool in DEPLOYERS:
+        if tracking := tool.tracking(live):
+            return ALSO_DEPLOYED(
+                f"{tool.name} deploys it from the {tool.source_of(live)}. Each undoes the other's "
+                "changes, and that tool may delete the object once it is gone from its source.",
+                f"{tool.handover}, and take {' and '.join(tracking)} off the live object.",
+                at=live,
+            )
+    return None
