@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import yaml
 
@@ -33,10 +33,10 @@ class Job:
     def checkout(self):
         return self.directory / "checkout"
 
-    def run(self, script, env):
+    def run(self, script, env, folder="."):
         done = subprocess.run(
             [*_BASH, script],
-            cwd=self.checkout,
+            cwd=self.checkout / folder,
             env=self.env | env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -53,6 +53,7 @@ class Runner:
     def __init__(self, repository, scratch, server):
         self.repository, self.scratch, self.server = repository, scratch, server
         self.settings, self.environments = {}, {}
+        self.changed = "stacks/dev.py"
         (scratch / "bin").mkdir(parents=True)
         self.stand_in("pip", 'test "$1 $2" = "install --requirement" && test -f "$3"')
 
@@ -71,6 +72,9 @@ class Runner:
         job = Job(directory, env | self.server.environment(directory))
         subprocess.run(["git", "clone", "-q", self.repository, job.checkout], check=True)
         return job
+
+    def is_touched(self, patterns):
+        return any(PurePath(self.changed).is_relative_to(each.split("*")[0]) for each in patterns)
 
     def settings_in(self, environment):
         return self.settings | self.environments.get(environment, {})
@@ -92,24 +96,27 @@ class GitHub(Runner):
         self._artifacts, self._has_secrets, jobs = {}, secrets, {}
         for path in sorted((self.repository / ".github/workflows").iterdir()):
             workflow = self.read(path)
-            if name in workflow[True]:  # YAML 1.1 reads the key `on` as true.
+            events = workflow[True]  # YAML 1.1 reads the key `on` as true.
+            if name in events and self.is_touched(peek(events, f"{name}.paths") or ["*"]):
                 jobs |= self._workflow(workflow, {"github": github})
         return jobs
 
     def _workflow(self, workflow, context):
-        jobs = {}
+        jobs, passed = {}, {None}
         for name, spec in workflow["jobs"].items():
-            needed = jobs.get(spec.get("needs"))
-            if (needed and not needed.passed) or not _value(spec.get("if", "True"), context):
+            if spec.get("needs") not in passed or not _value(spec.get("if", "True"), context):
                 continue
+            ran = {}
             for stack in peek(spec, "strategy.matrix.stack") or [None]:
                 inner = context | {"matrix": {"stack": stack}}
                 if "uses" in spec:
                     assert spec["secrets"] == "inherit"
                     inputs = {"inputs": _filled(spec["with"], inner)}
-                    jobs |= self._workflow(self.read(spec["uses"]), context | inputs)
+                    ran |= self._workflow(self.read(spec["uses"]), context | inputs)
                 else:
-                    jobs[name] = self._job(workflow, spec, inner)
+                    ran[name] = self._job(workflow, spec, inner)
+            jobs |= ran
+            passed |= {name} if all(job.passed for job in ran.values()) else set()
         return jobs
 
     def _job(self, workflow, spec, context):
@@ -127,12 +134,13 @@ class GitHub(Runner):
             "RUNNER_TEMP": str(job.directory),
             "GITHUB_WORKSPACE": str(job.checkout),
             "GITHUB_ENV": str(job.directory / "env"),
+            "GITHUB_PATH": str(job.directory / "path"),
         }
         Path(job.env["GITHUB_ENV"]).touch()
-        self._steps(job, spec["steps"], context)
+        self._steps(job, spec["steps"], context, peek(workflow, "defaults.run") or {})
         return job
 
-    def _steps(self, job, steps, context):
+    def _steps(self, job, steps, context, defaults):
         for step in steps:
             condition = step.get("if", "True")
             if not (_value(condition, context) and (job.passed or "()" in condition)):
@@ -140,13 +148,14 @@ class GitHub(Runner):
             action, given = step.get("uses", ""), _filled(step.get("with", {}), context)
             if action.startswith("./"):
                 inner = self.read(f"{action}/action.yml")["runs"]["steps"]
-                self._steps(job, inner, context | {"inputs": given})
+                self._steps(job, inner, context | {"inputs": given}, {})
             elif action.startswith("actions/upload-artifact@"):
                 self._artifacts[given["name"]] = given["path"]
             elif action.startswith("actions/download-artifact@"):
                 shutil.copy(self._artifacts[given["name"]], given["path"])
             elif not action:
-                job.run(step["run"], _filled(step.get("env", {}), context))
+                folder = (defaults | step).get("working-directory", ".")
+                job.run(step["run"], _filled(step.get("env", {}), context), folder)
                 exported = Path(job.env["GITHUB_ENV"]).read_text().splitlines()
                 job.env |= dict(line.split("=", 1) for line in exported)
 
@@ -186,22 +195,34 @@ class GitLab(Runner):
         variables |= {"CI_PIPELINE_SOURCE": source, "CI_DEFAULT_BRANCH": "main"}
         return self._pipeline(".gitlab-ci.yml", variables)
 
-    def _pipeline(self, path, inherited):
+    def _with_includes(self, path):
         config = self.read(path)
-        for included in config.pop("include"):
-            config = self.read(included["local"]) | config
+        for included in config.pop("include", ()):
+            for file in sorted(self.repository.glob(included["local"])):
+                more = self._with_includes(file)
+                assert not more.keys() & config.keys()
+                config = more | config
+        return config
+
+    def _pipeline(self, path, inherited):
+        config, passed = self._with_includes(path), set()
         inherited = config.pop("variables", {}) | inherited
         jobs, artifacts, failed_stage = {}, [], None
         for name in (name for name in config if not name.startswith(".")):
             spec = _extended(config, name)
             variables, stage = spec.get("variables", {}) | inherited, spec.get("stage", "test")
-            rules = (_expanded(rule["if"], variables, repr) for rule in spec.get("rules", ()))
+            rules = [r for r in spec.get("rules", ()) if self.is_touched(r.get("changes", ["*"]))]
+            rules = [_expanded(rule["if"], variables, repr) for rule in rules]
             if "rules" in spec and not any(map(_evaluated, rules)):
                 continue
             if failed_stage not in (None, stage):
                 break
+            if not passed.issuperset(spec.get("needs", ())):
+                continue
             if "trigger" in spec:
-                jobs |= self._pipeline(spec["trigger"]["include"], variables)
+                ran = self._pipeline(spec["trigger"]["include"], variables)
+                jobs |= ran
+                passed |= {name} if all(job.passed for job in ran.values()) else set()
                 continue
             job = jobs[name] = self._job(spec, variables, artifacts)
             artifacts += (job.checkout / each for each in peek(spec, "artifacts.paths") or ())
@@ -222,9 +243,11 @@ class GitLab(Runner):
 
 
 def _extended(config, name):
-    spec = config[name]
-    base = _extended(config, spec["extends"]) if "extends" in spec else {}
-    return base | spec | {"variables": base.get("variables", {}) | spec.get("variables", {})}
+    bases, merged = config[name].get("extends", []), {"variables": {}}
+    bases = [bases] if isinstance(bases, str) else bases
+    for spec in (*(_extended(config, base) for base in bases), config[name]):
+        merged |= spec | {"variables": merged["variables"] | spec.get("variables", {})}
+    return merged
 
 
 def _expanded(text, variables, spell):

@@ -107,6 +107,59 @@ def test_a_failed_plan_is_not_applied(ci):
     assert "no plan" in expect(ci.merge(), plan=False)
 
 
+def record_applies(ci, failing=None):
+    """Returns what tells of each apply so far: its folder, stack, kubeconfig and passphrase."""
+    log = ci.scratch / "applies"
+    ci.settings = {"PLAN_KUBECONFIG": "unread", "APPLY_KUBECONFIG": "shared"}
+    ci.settings |= {"PULUMI_BACKEND_URL": "unread", "PULUMI_CONFIG_PASSPHRASE": "common"}
+    ci.stand_in(
+        "nodeplan",
+        f"""case "$1 $3" in
+        "plan --out") touch "$4";;
+        apply*) test -f "$3" -a -f Pulumi.yaml || exit 1
+            echo "$(git rev-parse --show-prefix) ${{2#*=}} $(cat "$KUBECONFIG")" \\
+                "$PULUMI_CONFIG_PASSPHRASE" >> {shlex.quote(str(log))}
+            [ "$2" != --stack={failing} ];;
+        *) echo "$(git rev-parse --show-prefix) $*" >&2;;
+        esac""",
+    )
+    return lambda: [line.split() for line in log.read_text().splitlines()]
+
+
+@pytest.mark.parametrize("stacks", [["test", "acme/fleet/staging", "prod"]])
+@pytest.mark.parametrize(("failing", "count"), [(None, 3), ("test", 1), ("acme/fleet/staging", 2)])
+def test_stacks_are_applied_in_order_until_one_fails(ci, stacks, failing, count):
+    applies = record_applies(ci, failing)
+    commit(ci, "")
+    ci.merge()
+    assert [stack for stack, *_ in applies()] == stacks[:count]
+
+
+@pytest.mark.parametrize("forge", FORGES)
+def test_each_project_of_a_monorepo_has_its_own_runs_and_secrets(forge, tmp_path):
+    (runner, server), repository = FORGES[forge], tmp_path / "repository"
+    subprocess.run(["git", "init", "-q", repository], check=True)
+    (repository / "stacks").mkdir()
+    for folder, stack in (("east/fleet", "dev"), ("west/fleet", "acme/dev")):
+        assert not scaffold(repository / folder, [stack], None, forge).lacks_include
+    assert 'name: "west-fleet"' in (repository / "west/fleet/Pulumi.yaml").read_text()
+    with servers.serving(server()) as served:
+        ci = runner(repository, tmp_path / "runner", served)
+        applies = record_applies(ci)
+        ci.settings["PULUMI_CONFIG_PASSPHRASE_WEST_FLEET"] = "its-own"
+        ci.environments["west-fleet-dev"] = {"APPLY_KUBECONFIG": "western"}
+        commit(ci, "")
+        for ci.changed in ("README.md", "east/fleet/stacks/dev.py", "west/fleet/stacks/dev.py"):
+            assert all(job.passed for job in ci.merge().values())
+        assert applies() == [
+            ["east/fleet/", "dev", "shared", "common"],
+            ["west/fleet/", "acme/dev", "western", "its-own"],
+        ]
+        validate, plan = ci.pull_request().values()
+        assert validate.passed and "west/fleet/ validate --stack=acme/dev" in validate.log
+        assert plan.passed and re.search(r"west/fleet/ comment \S+/dev.json", plan.log)
+
+
 def test_nothing_is_applied_without_a_kubeconfig_or_to_the_runners_own_disk(ci):
     commit(ci, "")
     log = expect(ci.merge(), plan=False)

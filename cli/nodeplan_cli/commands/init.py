@@ -8,8 +8,9 @@ from typing import Literal
 
 import click
 
+from nodeplan_cli import workflows
 from nodeplan_cli.commands import console
-from nodeplan_cli.project.layout import STACK_NAME
+from nodeplan_cli.project.names import RULE, StackName
 from nodeplan_cli.project.scaffold import scaffold
 from nodeplan_cli.views.plain import printable
 
@@ -32,17 +33,22 @@ def init(
     """Start a project.
 
     In an existing one it adds the stacks and workflows that are missing, and overwrites nothing.
+    The workflows go to the root of the git repository, and apply the stacks in the order given.
     """
-    if bad := [name for name in stacks if not STACK_NAME.fullmatch(name)]:
-        rule = "letters, digits, hyphens, underscores and dots, at most 100"
-        raise click.BadParameter(f"{bad[0]!r} must be made of {rule}.", param_hint="--stack")
+    if bad := [name for name in stacks if not StackName.parse(name)]:
+        raise click.BadParameter(f"{bad[0]!r} must be {RULE}.", param_hint="--stack")
     if backend is not None and "://" not in backend:
         message = f"{backend!r} is not a URL, such as s3://bucket or file:///srv/state."
         raise click.BadParameter(message, param_hint="--backend")
     result = scaffold(directory.absolute(), stacks, backend, ci)
     console.lines(printable(f"  wrote  {name}") for name in result.written)
     console.lines(printable(f"  kept   {name}") for name in result.kept)
-    if stacks and not result.is_new:
+    if any(name.endswith("apply-stack.yml") for name in result.written) and result.stacks[1:]:
+        console.lines(["", f"A merge applies, in this order: {', '.join(result.stacks)}."])
+    if result.lacks_include:
+        entry = f"- local: {workflows.GITLAB_INCLUDE}"
+        console.lines(["", f"Add `{entry}` under `include:` in the repository's .gitlab-ci.yml."])
+    if stacks and not result.is_new and (result.kept or not ci):
         console.lines(["", "If the project has CI workflows, add the stack to their lists."])
     if result.is_new:
         enter = [] if directory.resolve() == Path.cwd() else [f"cd {shlex.quote(str(directory))}"]
@@ -50,7 +56,7 @@ def init(
         steps = [
             *enter,
             "nodeplan sandbox up    # or set kubernetes:context to a cluster of your own",
-            f"$EDITOR stacks/{first}.py",
+            f"$EDITOR stacks/{first.rpartition('/')[2]}.py",
             f"nodeplan plan --stack {first}",
         ]
         console.lines(["", "Next:", *(printable(f"  {step}") for step in steps)])

@@ -14,12 +14,13 @@ from nodeplan.stack.config_files import Config, stack_document
 from nodeplan_cli.engine import locks
 from nodeplan_cli.engine.failures import engine_failure
 from nodeplan_cli.engine.process import Finished, Pulumi
+from nodeplan_cli.project.names import NO_ORGANIZATION
 from nodeplan_cli.project.stack import Stack
 from nodeplan_cli.toolchain import Progress
 
 Deployment = dict[str, Any]
 
-_NO_STACK = re.compile(r"no stack named|stack .* not found")
+_NO_STACK = re.compile(r"^error: no stack named '.*' found", re.MULTILINE)
 
 
 class Backend:
@@ -37,6 +38,13 @@ class Backend:
         if '"ciphertext"' in result.stdout:  # Deriving the key doubles the time.
             result = self._run("stack", "export", "--show-secrets")
         return json.loads(self._checked(result))["deployment"] or {}
+
+    def organization(self) -> str:
+        """As the program will hear it. For a bare name, Pulumi Cloud has a default."""
+        if self.stack.organization or not (self.stack.project.backend or "http").startswith("http"):
+            return self.stack.organization or NO_ORGANIZATION
+        default = self.pulumi.run("org", "get-default").stdout.split()
+        return default[0] if len(default) == 1 else NO_ORGANIZATION
 
     def config(self) -> Config:
         entries = json.loads(self._checked(self._run("config", "--json", "--show-secrets")))

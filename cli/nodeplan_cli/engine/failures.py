@@ -15,15 +15,23 @@ ENGINE_FAILED = error("engine-failed", "Pulumi failed")
 BAD_PASSPHRASE = error("bad-passphrase", "The stack's passphrase is missing or wrong")
 STATE_CORRUPT = error("state-corrupt", "The stack's state is corrupt")
 NO_BACKEND = error("no-backend", "The state backend cannot be reached")
+NO_KEY = error("secrets-unavailable", "The stack's secrets provider cannot be used")
+NO_ORGANIZATIONS = error("no-organizations", "This backend has no organizations")
+TOO_OLD_FOR_UV = error("engine-lacks-uv", "This Pulumi cannot run a project under uv")
 
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+).*\n(?: {4,}(\S.*)\n)?', re.MULTILINE)
 _EXCEPTION = re.compile(r"^\s*((?:\w+\.)*[A-Z]\w*(?:: (?s:.*)|$))", re.MULTILINE)
+_NO_KEY = re.compile(r"secrets manager|secrets \(code=|stack decrypter|decrypting secret")
+# Pulumi begins with the same words when it could not fetch the state, or open its secrets. The
+# advice for a corrupt one is to discard it, so only a complaint about its content counts.
 _CORRUPT = re.compile(
-    "snapshot integrity failure|failed to load checkpoint|could not deserialize deployment"
+    "snapshot integrity failure|(failed to load checkpoint|could not deserialize deployment): "
+    r"(place \d+: )?(unexpected end of JSON|invalid character|json: |gzip: )"
 )
 _NO_BACKEND = re.compile(
     "PULUMI_ACCESS_TOKEN must be set|unable to open bucket|unable to check if bucket"
-    r'|read "\.pulumi/meta\.yaml"|problem logging in'
+    r'|read "\.pulumi/meta\.yaml"|problem logging in|failed to load checkpoint|blob \(key '
+    r"|performing HTTP request|(?m:^(error: )?\[[45]\d\d\] )"
 )
 
 
@@ -62,6 +70,12 @@ def engine_failure(complaint: str, stack: Stack, at: str | None = None) -> Diagn
             "Set PULUMI_CONFIG_PASSPHRASE, or put it in .nodeplan/passphrase. Whoever ran "
             "`nodeplan init` has it there.",
         )
+    if at is None and _NO_KEY.search(text):
+        return NO_KEY(
+            f"Pulumi says: {text}",
+            "Check that the key service is reachable and that you may use the key, then run "
+            "again. Leave the state as it is.",
+        )
     if _CORRUPT.search(text):
         folder = stack.project.state_folder or stack.project.backend or "the backend"
         return STATE_CORRUPT(
@@ -69,8 +83,19 @@ def engine_failure(complaint: str, stack: Stack, at: str | None = None) -> Diagn
             f"Move .pulumi/stacks/{stack.project.name}/{stack.name}.json out of {folder}, and run "
             "`nodeplan apply`: it takes the stack's objects back from the cluster as they are.",
         )
-    if _NO_BACKEND.search(text):
-        fix = "Check PULUMI_BACKEND_URL or `backend` in Pulumi.yaml, and its credentials."
+    if at is None and _NO_BACKEND.search(text):
+        fix = "Check the network, PULUMI_BACKEND_URL or `backend` in Pulumi.yaml, and credentials."
         return NO_BACKEND(f"Pulumi says: {text}", fix)
+    if "organization name must be" in text:
+        detail = f"{stack.reference} names one, and only Pulumi Cloud has them."
+        return NO_ORGANIZATIONS(detail, f"Pass --stack {stack.name}, or set PULUMI_BACKEND_URL.")
+    if "unsupported toolchain option: uv" in text:
+        return TOO_OLD_FOR_UV(
+            "`toolchain: uv` in Pulumi.yaml needs Pulumi 3.139 or later.",
+            "Set NODEPLAN_ENGINE=download. Or write `toolchain: pip` and `virtualenv: .venv`, "
+            "which uses uv's environment as it is.",
+        )
     fix = "Mend the cause and run again; what is done so far is kept."
+    if at and "upsertExistingObjects" in text:
+        fix = "To adopt a pool, first apply it alone, with --target. " + fix
     return ENGINE_FAILED(text or "It ended without a word.", fix, at=at)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from pathlib import Path
 
@@ -16,7 +15,6 @@ WHICH_STACK = error("which-stack", "No stack was chosen")
 
 LOCAL_FOLDER = ".nodeplan"
 LOCAL_BACKEND = f"file://./{LOCAL_FOLDER}/state"
-STACK_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 
 
 class Project(ProjectFiles):

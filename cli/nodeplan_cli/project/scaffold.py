@@ -3,28 +3,33 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
-from typing import Literal
 
-import nodeplan
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import peek
 from nodeplan.stack.documents import read_document
 from nodeplan_cli import workflows
 from nodeplan_cli.project.environment import write_passphrase
 from nodeplan_cli.project.layout import LOCAL_BACKEND, LOCAL_FOLDER, Project
+from nodeplan_cli.project.names import NO_ORGANIZATION, StackName
+from nodeplan_cli.project.repository import installer_of, project_names, repository_of
+from nodeplan_cli.project.requirement import requirement_files
 
 CANNOT_INIT = error("cannot-init", "This folder cannot be made that project")
 
 _PROJECT = """\
 name: {name}
 description: Machine capacity, planned with nodeplan
-runtime: python
+runtime:
+  name: python
+  options:
+    # Runs the program in nodeplan's own Python, whichever tool installed that.
+    toolchain: pip
 stackConfigDir: stacks
 backend:
   url: {backend}
@@ -64,69 +69,114 @@ config: {}
 class Scaffolded:
     is_new: bool
     stacks: list[str]
+    """In the order in which the workflows apply them."""
     written: list[str]
     kept: list[str]
+    lacks_include: bool
+    """The repository's own GitLab pipeline does not reach this project's."""
 
 
 def scaffold(
-    root: Path, stacks: Sequence[str], backend: str | None, ci: Literal["github", "gitlab"] | None
+    root: Path, stacks: Sequence[str], backend: str | None, ci: workflows.Forge | None
 ) -> Scaffolded:
-    file = root / "Pulumi.yaml"
+    root = root.resolve()
+    file, repository = root / "Pulumi.yaml", repository_of(root)
     existing = Project(file, read_document(file)) if file.exists() else None
-    _check(root, existing, stacks, backend, ci)
-    names = list(dict.fromkeys([*(existing.stacks if existing else ()), *stacks])) or ["dev"]
-    files = {} if existing else _project_files(root, backend)
-    for name in stacks if existing else names:
-        files |= {f"stacks/{name}.py": _PROGRAM, f"stacks/Pulumi.{name}.yaml": _CONFIG}
-    files |= workflows.files(ci, names) if ci else {}
-    kept = [name for name in files if (root / name).exists()]
-    written = [name for name in files if name not in kept]
-    for name in written:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(files[name], encoding="utf-8")
+    given = [name for name in map(StackName.parse, dict.fromkeys(stacks)) if name]
+    ordered = _in_order(given, existing.stacks if existing else [])
+    added = [each.name for each in given if not existing or each.name not in existing.stacks]
+    name = existing.name if existing else _project_name(root, repository, given)
+    _check(root, existing, name, given, added, backend, ci)
+    installer, references = installer_of(root), list(map(str, ordered))
+
+    files = {} if existing else _project_files(name, backend or _backend(given), installer)
+    for stack in added if existing else (each.name for each in ordered):
+        files |= {f"stacks/{stack}.py": _PROGRAM, f"stacks/Pulumi.{stack}.yaml": _CONFIG}
+    folder = root.relative_to(repository).as_posix()
+    for path, text in workflows.files(ci, references, folder, installer).items() if ci else ():
+        files[os.path.relpath(repository / path, root)] = text
+
+    root.mkdir(parents=True, exist_ok=True)
+    kept = [path for path in files if (root / path).exists()]
+    written = [path for path in files if path not in kept]
+    for path in written:
+        content = files[path]
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_bytes(content.encode() if isinstance(content, str) else content)
     if not existing and not (root / LOCAL_FOLDER / "passphrase").exists():
         write_passphrase(root)
         written.append(f"{LOCAL_FOLDER}/passphrase (not for git; back it up)")
-    if not existing and (folder := Project(file, read_document(file)).state_folder):
-        folder.mkdir(parents=True, exist_ok=True)
-    return Scaffolded(not existing, names, written, kept)
+    if not existing and (state := Project(file, read_document(file)).state_folder):
+        state.mkdir(parents=True, exist_ok=True)
+    lacks_include = (
+        ci == "gitlab"
+        and root != repository
+        and workflows.GITLAB_INCLUDE not in (repository / ".gitlab-ci.yml").read_text("utf-8")
+    )
+    return Scaffolded(not existing, references, written, kept, lacks_include)
+
+
+def _in_order(given: Sequence[StackName], existing: Sequence[str]) -> list[StackName]:
+    """Stacks that were not named come first, except for those that sound like production."""
+    organization = next((each.organization for each in given if each.organization), None)
+    named = {each.name for each in given}
+    rest = [StackName(organization, None, name) for name in existing if name not in named]
+    last = [each for each in rest if re.search(r"(?i)(\b|_)(prod|prd|live)", each.name)]
+    first = [each for each in rest if each not in last]
+    return [*first, *given, *last] or [StackName(None, None, "dev")]
 
 
 def _check(
-    root: Path, existing: Project | None, stacks: Sequence[str], backend: str | None, ci: str | None
+    root: Path,
+    existing: Project | None,
+    name: str,
+    given: Sequence[StackName],
+    added: Sequence[str],
+    backend: str | None,
+    ci: str | None,
 ) -> None:
     if existing is None and (root / "__main__.py").exists():
         detail, fix = f"{root} has a __main__.py of its own.", "Give `init` another folder."
+    elif foreign := [each for each in given if each.project not in (None, name)]:
+        detail, fix = f"{foreign[0]} is not a stack of {name}.", "Name this project in --stack."
     elif existing and backend not in (None, peek(existing.settings, "backend.url")):
         detail = "It has another backend already, which holds its state."
         fix = "Move the state with `pulumi stack export` and `import`, then edit Pulumi.yaml."
-    elif existing and stacks and existing.settings.get("stackConfigDir") != "stacks":
+    elif existing and added and existing.settings.get("stackConfigDir") != "stacks":
         detail, fix = "It is a project that `init` did not write.", "Use `pulumi stack init`."
-    elif existing and not stacks and not ci:
+    elif existing and not given and not ci:
         detail, fix = f"{existing.file} exists.", "To add to it, pass --stack or --ci."
     else:
         return
     raise NodeplanError(CANNOT_INIT(detail, fix))
 
 
-def _project_files(root: Path, backend: str | None) -> dict[str, str]:
-    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", root.resolve().name).strip("-.")[:100]
-    # Pulumi takes a config key that starts with the project's name for the project's own.
-    name = name if name not in ("", "nodeplan", "kubernetes", "pulumi") else "fleet"
-    settings = {"name": json.dumps(name), "backend": json.dumps(backend or LOCAL_BACKEND)}
+def _project_name(root: Path, repository: Path, given: Sequence[StackName]) -> str:
+    def allowed(text: str) -> str:
+        name = re.sub(r"[^A-Za-z0-9_.-]+", "-", text).strip("-.")[:100]
+        # Pulumi takes a config key that starts with the project's name for the project's own.
+        return name if name not in ("", "nodeplan", "kubernetes", "pulumi") else "fleet"
+
+    if named := next((each.project for each in given if each.project), None):
+        return allowed(named)
+    # Two projects of one name would share their state in a backend.
+    is_taken = root != repository and allowed(root.name) in project_names(repository)
+    return allowed(str(root.relative_to(repository)) if is_taken else root.name)
+
+
+def _backend(given: Sequence[StackName]) -> str:
+    """Only Pulumi Cloud has organizations."""
+    is_plain = all(each.organization in (None, NO_ORGANIZATION) for each in given)
+    return LOCAL_BACKEND if is_plain else "https://api.pulumi.com"
+
+
+def _project_files(
+    name: str, backend: str, installer: workflows.Installer
+) -> dict[str, str | bytes]:
+    settings = {"name": json.dumps(name), "backend": json.dumps(backend)}
     return {
         "Pulumi.yaml": _PROJECT.format(identity=uuid.uuid4(), **settings),
         "__main__.py": _MAIN,
-        "requirements.txt": _requirement(),
+        **(requirement_files() if installer == "pip" else {}),
         ".gitignore": f"{LOCAL_FOLDER}/\n.venv/\n__pycache__/\n",
     }
-
-
-def _requirement() -> str:
-    """nodeplan from where this copy came, since a package index may give the name to another."""
-    origin = json.loads(metadata.distribution("nodeplan").read_text("direct_url.json") or "{}")
-    if vcs := origin.get("vcs_info"):
-        return f"nodeplan @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}\n"
-    if url := origin.get("url"):
-        return f"# For colleagues and CI, point this at a copy they can reach.\nnodeplan @ {url}\n"
-    return f"nodeplan=={nodeplan.__version__}\n"

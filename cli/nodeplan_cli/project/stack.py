@@ -5,27 +5,48 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 
+from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan_cli.project.environment import cluster_variables
-from nodeplan_cli.project.layout import STACK_NAME, Project
+from nodeplan_cli.project.layout import Project
+from nodeplan_cli.project.names import StackName
+
+OTHER_PROJECT = error("stack-of-another-project", "That stack belongs to another project")
 
 
 @dataclass(frozen=True)
 class Stack:
     project: Project
     reference: str
-    """As the user gave it, which for Pulumi Cloud may be `organization/name`."""
+    """As the user gave it: `name`, `organization/name` or `organization/project/name`."""
+
+    def __post_init__(self) -> None:
+        parsed = StackName.parse(self.reference)
+        if parsed is None:
+            raise self.project.unknown_stack(self.reference)
+        if parsed.project not in (None, self.project.name):
+            detail = f"{self.project.file} is the project {self.project.name}."
+            ours = f"{parsed.organization}/{self.project.name}/{parsed.name}"
+            fix = f"Go to the folder of {parsed.project}, or name {ours}."
+            raise NodeplanError(OTHER_PROJECT(detail, fix))
 
     @property
     def name(self) -> str:
         return self.reference.rpartition("/")[2]
+
+    @property
+    def organization(self) -> str | None:
+        """None where the backend chooses it."""
+        return self.reference.partition("/")[0] if "/" in self.reference else None
+
+    def is_called(self, reference: str) -> bool:
+        other = Stack(self.project, reference)
+        return other.name == self.name and other.organization in (None, self.organization)
 
     @classmethod
     def enter(cls, reference: str | None) -> Stack:
         """Also gives this process the directory and cluster that Pulumi gives the program."""
         project = Project.find()
         stack = cls(project, reference or project.only_stack())
-        if not all(map(STACK_NAME.fullmatch, stack.reference.split("/"))):
-            raise project.unknown_stack(stack.reference)
         os.chdir(project.program if project.program.is_dir() else project.root)
         os.environ.update(cluster_variables(project, [stack.name]))
         return stack

@@ -1,26 +1,16 @@
-# Applies every stack after a merge. nodeplan-apply-stack.yml has the steps and names the secrets.
-name: nodeplan apply
+# Applies the stacks after a merge, each only once the one before it has succeeded.
+# @ID@-apply-stack.yml has the steps and names the secrets.
+name: nodeplan apply@TITLE@
 
 on:
   push:
     branches: [main, master]
+    paths: @PATHS@ @IF NESTED@
   workflow_dispatch:
 
 permissions:
   contents: read
 
+# A stack's concurrency group is held from the start of its plan to the end of its apply.
 jobs:
-  stack:
-    if: github.ref == format('refs/heads/{0}', github.event.repository.default_branch)
-    strategy:
-      fail-fast: false
-      matrix:
-        stack: @STACK_LIST@
-    # Held from the start of a stack's plan to the end of its apply.
-    concurrency:
-      group: nodeplan-apply-${{ matrix.stack }}
-      cancel-in-progress: false
-    uses: ./.github/workflows/nodeplan-apply-stack.yml
-    with:
-      stack: ${{ matrix.stack }}
-    secrets: inherit
+@APPLY_JOBS@

@@ -1,5 +1,5 @@
-# Fails for each stack that was changed behind its back. Uses the secrets of nodeplan-plan.yml.
-name: nodeplan drift
+# Fails for each stack that was changed behind its back. Uses the secrets of @ID@-plan.yml.
+name: nodeplan drift@TITLE@
 
 on:
   schedule:
@@ -12,6 +12,7 @@ permissions:
 defaults:
   run:
     shell: bash
+    working-directory: @FOLDER@ @IF NESTED@
 
 env:
   PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
@@ -28,14 +29,14 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: ./.github/actions/nodeplan-setup
+      - uses: ./.github/actions/@ID@-setup
         with:
           secret: PLAN_KUBECONFIG
           kubeconfig: ${{ secrets.PLAN_KUBECONFIG }}
       - name: Look for drift
         env:
           STACK: ${{ matrix.stack }}
-          PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
+          PULUMI_CONFIG_PASSPHRASE: ${{ @PASSPHRASE_SECRET@ }}
           PULUMI_ACCESS_TOKEN: ${{ secrets.PULUMI_ACCESS_TOKEN }}
           AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
           AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}

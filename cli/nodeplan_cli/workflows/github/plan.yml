@@ -3,24 +3,28 @@
 # Repository secrets, which any branch can read, so they must give read access only:
 #   PLAN_KUBECONFIG           an identity with the role that `nodeplan rbac plan` prints
 #   PULUMI_CONFIG_PASSPHRASE  the stacks' passphrase
+#                             (@PASSPHRASE@, if this project has its own) @IF NESTED@
 #   PULUMI_ACCESS_TOKEN, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, as the backend needs
 # Repository variable:
 #   PULUMI_BACKEND_URL        unless Pulumi.yaml names a shared backend
-name: nodeplan plan
+name: nodeplan plan@TITLE@
 
 # Never pull_request_target: a plan runs the pull request's code.
-on: pull_request
+on:
+  pull_request:
+    paths: @PATHS@ @IF NESTED@
 
 permissions:
   contents: read
 
 concurrency:
-  group: nodeplan-plan-${{ github.event.pull_request.number }}
+  group: @ID@-plan-${{ github.event.pull_request.number }}
   cancel-in-progress: true
 
 defaults:
   run:
     shell: bash
+    working-directory: @FOLDER@ @IF NESTED@
 
 env:
   STACKS: @STACK_WORDS@
@@ -34,7 +38,7 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: ./.github/actions/nodeplan-setup
+      - uses: ./.github/actions/@ID@-setup
       - name: Validate
         run: |
           failed=0
@@ -55,20 +59,20 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: ./.github/actions/nodeplan-setup
+      - uses: ./.github/actions/@ID@-setup
         with:
           secret: PLAN_KUBECONFIG
           kubeconfig: ${{ secrets.PLAN_KUBECONFIG }}
       - name: Plan
         env:
-          PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
+          PULUMI_CONFIG_PASSPHRASE: ${{ @PASSPHRASE_SECRET@ }}
           PULUMI_ACCESS_TOKEN: ${{ secrets.PULUMI_ACCESS_TOKEN }}
           AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
           AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
         run: |
           failed=0
           for stack in $STACKS; do
-            nodeplan plan --stack="$stack" --format json > "$RUNNER_TEMP/$stack.json" || failed=1
+            nodeplan plan --stack="$stack" --format json > "$RUNNER_TEMP/${stack##*/}.json" || failed=1
           done
           exit "$failed"
       - name: Comment
@@ -79,6 +83,6 @@ jobs:
         run: |
           plans=()
           for stack in $STACKS; do
-            plans+=("$RUNNER_TEMP/$stack.json")
+            plans+=("$RUNNER_TEMP/${stack##*/}.json")
           done
           nodeplan comment "${plans[@]}"

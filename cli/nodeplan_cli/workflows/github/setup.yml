@@ -17,11 +17,15 @@ runs:
 
     - name: Install
       shell: bash
-      run: pip install --requirement requirements.txt
+      working-directory: @FOLDER@ @IF NESTED@
+      run: |
+        @INSTALL@
+        dirname "$(command -v nodeplan)" >> "$GITHUB_PATH"
 
     - name: Connect
       if: inputs.secret
       shell: bash
+      working-directory: @FOLDER@ @IF NESTED@
       env:
         SECRET: ${{ inputs.secret }}
         CONTENT: ${{ inputs.kubeconfig }}

@@ -1,17 +1,20 @@
-.nodeplan:
+.@ID@:
   image: python:3.12
   before_script:
-    - &install pip install --requirement requirements.txt
+    - &install |
+      cd @FOLDER@ @IF NESTED@
+      @INSTALL@
 
 # For jobs that reach the cluster. KUBECONFIG_FROM names the File variable that they use.
-.nodeplan-connected:
-  extends: .nodeplan
+.@ID@-connected:
+  extends: .@ID@
   variables:
     KUBECONFIG_FROM: PLAN_KUBECONFIG
   before_script:
     - *install
     - |
       export KUBECONFIG="${!KUBECONFIG_FROM}"
+      export PULUMI_CONFIG_PASSPHRASE="${@PASSPHRASE@:-$PULUMI_CONFIG_PASSPHRASE}" @IF NESTED@
       missing=0
       if [ ! -f "$KUBECONFIG" ]; then
         echo "Set $KUBECONFIG_FROM to a kubeconfig, as a CI/CD variable of type File."
