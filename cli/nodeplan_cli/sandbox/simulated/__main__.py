@@ -18,12 +18,23 @@ from nodeplan_cli.sandbox.simulated import (
     config_connector,
     gardener,
     sidero,
+    workloads,
 )
 from nodeplan_cli.sandbox.simulated.runner import Controllers, Runner
 
 CONTROLLERS: Controllers = {
     resource: (module.MANAGER, reconcile)
-    for module in (aso, autoscaler, capi, capi_legacy, capz, config_connector, gardener, sidero)
+    for module in (
+        aso,
+        autoscaler,
+        capi,
+        capi_legacy,
+        capz,
+        config_connector,
+        gardener,
+        sidero,
+        workloads,
+    )
     for resource, reconcile in module.CONTROLLERS.items()
 }
 
@@ -42,7 +53,7 @@ def _stop_all_when_removed(directory: Path) -> None:
 def main() -> None:
     logging.basicConfig(format="%(asctime)s %(message)s")
     directory = Path(sys.argv[1])
-    Runner(directory, CONTROLLERS, resources.SERVED).start()
+    Runner(directory, CONTROLLERS, (*resources.SERVED, workloads.DEPLOYMENT)).start()
     _stop_all_when_removed(directory)
 
 

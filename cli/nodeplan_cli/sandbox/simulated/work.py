@@ -49,7 +49,8 @@ class Work:
         self._manager = manager
         self._memory = memory
         self._store = store
-        self._client = client
+        self.client = client
+        """For kinds that are not watched."""
 
     @property
     def spec(self) -> Object:
@@ -131,7 +132,7 @@ class Work:
 
     def apply(self, resource: Resource, obj: Object, manager: str) -> Object:
         path = resource._replace(api_version=obj["apiVersion"]).path_of(obj)
-        return self._written(resource, self._client.apply(path, obj, manager))
+        return self._written(resource, self.client.apply(path, obj, manager))
 
     def create(self, obj: Object) -> Object:
         # An apply, because the API server delays a POST by 2 s while its CRD is new.
@@ -141,7 +142,7 @@ class Work:
         if not is_deleting(target):
             resource = self._store.resource_of(target)
             options = {"preconditions": {"uid": target["metadata"]["uid"]}}
-            answer = self._client.request("DELETE", resource.path_of(target), options)
+            answer = self.client.request("DELETE", resource.path_of(target), options)
             if answer["kind"] == resource.kind:
                 self._written(resource, answer)
 
@@ -152,7 +153,7 @@ class Work:
         guard = {"resourceVersion": target["metadata"]["resourceVersion"]}
         patch = changes | {"metadata": changes.get("metadata", {}) | guard}
         path = resource.path_of(target, subresource)
-        return self._written(resource, self._client.merge(path, patch, manager or self._manager))
+        return self._written(resource, self.client.merge(path, patch, manager or self._manager))
 
     def _written(self, resource: Resource, written: Object) -> Object:
         written["apiVersion"] = resource.api_version

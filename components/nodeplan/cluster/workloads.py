@@ -1,0 +1,65 @@
+"""Reads a workload cluster, a page at a time, keeping only what the forecast needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from nodeplan.cluster.client import Client, Refused, Resource
+from nodeplan.cluster.kubeconfig import MISSING_CONTEXT, Connection
+from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.workloads.inventory import SOURCES, Inventory
+
+REFUSED = error("workloads-unreadable", "The workload cluster refuses a list")
+
+
+class WorkloadClusters:
+    """Reads each context once, whether or not that succeeds."""
+
+    def __init__(self, kubeconfig: str | None) -> None:
+        """A context that the default provider's `kubeconfig` lacks is looked for in the usual."""
+        self._kubeconfig = kubeconfig
+        self._read: dict[str, Inventory | NodeplanError] = {}
+
+    def read(self, context: str) -> Inventory:
+        if context not in self._read:
+            try:
+                self._read[context] = _inventory(self._client(context))
+            except NodeplanError as failure:
+                self._read[context] = failure
+        if isinstance(found := self._read[context], NodeplanError):
+            raise found
+        return found
+
+    def _client(self, context: str) -> Client:
+        for kubeconfig in dict.fromkeys((self._kubeconfig, None)):
+            try:
+                return Client(Connection(kubeconfig=kubeconfig, context=context))
+            except NodeplanError as failure:
+                if failure.diagnostics[0].code != MISSING_CONTEXT.name:
+                    raise
+                detail = failure.diagnostics[0].detail
+        fix = "Add it to the kubeconfig, or correct nodeplan:workloadContexts."
+        raise NodeplanError(MISSING_CONTEXT(detail, fix))
+
+
+def _inventory(client: Client) -> Inventory:
+    inventory = Inventory()
+    for group, kind, plural in SOURCES:
+        try:
+            for item in _items(client, Resource(group, kind, plural, False, ("v1",))):
+                inventory.add(item | {"kind": kind})
+        except Refused as refusal:
+            fix = "Bind the role of `nodeplan rbac workloads` in that cluster."
+            raise NodeplanError(REFUSED(f"{client.description}: {refusal}", fix)) from None
+    return inventory
+
+
+def _items(client: Client, resource: Resource) -> Iterator[Any]:
+    query = {"limit": 500, "continue": ""}
+    while True:
+        page = client.request("GET", resource.path("v1", None), params=query)
+        yield from page["items"] or ()
+        if not (cursor := page["metadata"].get("continue")):
+            return
+        query["continue"] = cursor
