@@ -11,6 +11,8 @@ from nodeplan_cli.main import COMMANDS, cli
 from tests.e2e.fleets import Code, group, machine_class, template
 from tests.support.projects import NODEPLAN, Project, codes, run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def project(tmp_path):

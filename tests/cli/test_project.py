@@ -32,6 +32,7 @@ def project(tmp_path, monkeypatch):
     return made
 
 
+@pytest.mark.toolchain
 def test_config_agrees_with_the_engine(project):
     (project.root / "stacks/Pulumi.dev.yaml").write_text(
         CONFIG, encoding="utf-8-sig", newline="\r\n"

@@ -86,6 +86,7 @@ def test_upstream_examples_come_back_from_their_code_with_no_extra(name):
     assert {Manifest(body).key for body in offline.manifests} == {m.key for m in manifests}
 
 
+@pytest.mark.slow
 def test_all_of_that_code_passes_ruff_and_strict_mypy(tmp_path):
     examples = [upstream.loaded(name).objects for name in upstream.FILES]
     results = [

@@ -5,7 +5,6 @@ import pytest
 from nodeplan.declare.checks import check_offline
 from nodeplan.files import load
 from tests.models import upstream
-from tests.support.shared import shared
 
 NOTHING = (0, {"no-known-objects"})
 VERDICTS = {
@@ -66,7 +65,7 @@ def test_only_the_invalid_example_is_refused(name):
     "name", ["azure/capz-v1.26.0-aks-aso.yaml", "gcp/live-nodegroup.golden.yaml"]
 )
 def test_variables_left_in_are_reported_on_their_lines(name):
-    lines = (upstream.ROOT / name).read_text().splitlines()
+    lines = upstream.path(name).read_text().splitlines()
     errors = [
         d for d in diagnostics(upstream.loaded(name, substitute=False)) if d.severity == "error"
     ]
@@ -76,8 +75,5 @@ def test_variables_left_in_are_reported_on_their_lines(name):
 
 @pytest.mark.parametrize("prefix", ["basic", "gke"])
 def test_a_group_finds_its_template_in_another_file(prefix):
-    files = [
-        shared(upstream.ROOT / f"gcp/{prefix}-{part}.yaml")
-        for part in ("nodegroup", "nodetemplate")
-    ]
+    files = [upstream.path(f"gcp/{prefix}-{part}.yaml") for part in ("nodegroup", "nodetemplate")]
     assert diagnostics(load(files)) == []

@@ -16,8 +16,12 @@ VARIABLES = {
 }
 
 
+def path(name):
+    return shared(f"upstream/manifests/{name}")
+
+
 def loaded(name, *, substitute=True):
-    text = shared(ROOT / name).read_text()
+    text = path(name).read_text()
     if substitute:
         variable = r"\$\{(\w+)(?::=([^}]*))?\}"
         text = re.sub(variable, lambda found: found[2] or VARIABLES.get(found[1], "demo"), text)

@@ -94,6 +94,7 @@ def test_a_reused_process_id_is_left_alone(tmp_path):
     assert stranger.returncode == 0
 
 
+@pytest.mark.toolchain
 def test_a_failed_start_explains_itself_and_leaves_no_process(tmp_path, monkeypatch):
     programs = tmp_path / "bin"
     programs.mkdir()

@@ -30,6 +30,7 @@ def actionlint(linters, root):
     return complaints([linters / "actionlint", f"-shellcheck={linters / 'shellcheck'}"], cwd=root)
 
 
+@pytest.mark.toolchain
 def test_the_generated_workflows_pass_actionlint(linters, tmp_path):
     (tmp_path / ".git").mkdir()
     nested = workflows.files("github", ["acme/fleet/dev", "prod"], "our infra/fleet", "uv")
@@ -39,6 +40,7 @@ def test_the_generated_workflows_pass_actionlint(linters, tmp_path):
     assert actionlint(linters, tmp_path) == (0, "")
 
 
+@pytest.mark.toolchain
 def test_this_repositorys_workflows_pass_actionlint(linters, tmp_path):
     (tmp_path / ".git").mkdir()
     (tmp_path / ".github").symlink_to(Path(__file__).parents[2] / ".github")
@@ -46,6 +48,7 @@ def test_this_repositorys_workflows_pass_actionlint(linters, tmp_path):
 
 
 @pytest.mark.parametrize("more", [(), ("a b/c", "uv"), ("a", "poetry")])
+@pytest.mark.toolchain
 def test_the_scripts_that_actionlint_does_not_read_pass_shellcheck(linters, more):
     steps = parsed("github", *more)["action.yml"]["runs"]["steps"]
     scripts = ["set -e", *(step.get("run", "") for step in steps)]
