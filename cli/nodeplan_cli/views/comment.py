@@ -70,14 +70,14 @@ def render_comment(
 ) -> str:
     """At most `limit` bytes of UTF-8. `footer` is Markdown."""
     reports = sorted((report(p, drift=drift, verbose=verbose) for p in plans), key=_urgency)
-    measures = [] if drift else amounts.measures(*(plan.capacity for plan in plans))
-    pieces = [piece for n, told in enumerate(reports) for piece in _pieces(n, told, measures)]
+    figures = markdown.Figures() if drift else markdown.Figures.of(*plans)
+    pieces = [piece for n, told in enumerate(reports) for piece in _pieces(n, told, figures)]
     by_worth = sorted(pieces, key=lambda piece: (piece.tier, piece.rank))
 
     def keeping(count: int) -> str:
         dropped = set(by_worth[count:])
         kept = [piece for piece in pieces if piece not in dropped]
-        blocks = (*_blocks(reports, measures, kept), _omission(by_worth[count:]), footer)
+        blocks = (*_blocks(reports, figures, kept), _omission(by_worth[count:]), footer)
         return "\n\n".join(filter(None, blocks)) + "\n"
 
     return keeping(_most(len(pieces), lambda count: len(keeping(count).encode()) <= limit))
@@ -98,14 +98,14 @@ def _urgency(told: Report) -> tuple[bool, bool, bool]:
     return not destroys, not told.plan.failed, not told.entries
 
 
-def _pieces(n: int, told: Report, measures: Sequence[amounts.Measure]) -> Iterator[_Piece]:
+def _pieces(n: int, told: Report, figures: markdown.Figures) -> Iterator[_Piece]:
     plan, stack = told.plan, code(told.plan.stack)
-    yield _Piece(_Tier.SUMMARY, n, _summary_row(told, measures))
+    yield _Piece(_Tier.SUMMARY, n, _summary_row(told, figures))
     if labels := plan.missing_consent:
         named = ", ".join(map(code, labels[:_CONSENTS_NAMED]))
         more = f" and {rest} more" if (rest := len(labels[_CONSENTS_NAMED:])) else ""
         yield _Piece(_Tier.CONSENT, n, [f"**Needs `--allow-destroy`** in {stack}: {named}{more}"])
-    for position, row in enumerate(markdown.rows(told, measures)):
+    for position, row in enumerate(markdown.rows(told, figures)):
         # Ranking by position shares the room among the stacks.
         rank = not row.entry.loses_machines, position
         if row.entry.destructive:
@@ -133,7 +133,7 @@ def _brief(diagnostic: Diagnostic) -> Diagnostic:
     return replace(diagnostic, detail=detail, fix=fix)
 
 
-def _summary_row(told: Report, measures: Sequence[amounts.Measure]) -> list[str]:
+def _summary_row(told: Report, figures: markdown.Figures) -> list[str]:
     plan, totals = told.plan, told.plan.capacity
     grave = plan.failed or any(entry.destructive for entry in told.entries)
     warnings = sum(diagnostic.severity == "warning" for diagnostic in plan.diagnostics)
@@ -142,15 +142,15 @@ def _summary_row(told: Report, measures: Sequence[amounts.Measure]) -> list[str]
         "Needs `--allow-destroy`." if plan.missing_consent else "",
         "Partial: `--target` or `--exclude` left something out." if plan.partial else "",
         f"{amounts.counted(warnings, 'warning')}." if warnings else "",
-        *amounts.remarks(totals),
+        *markdown.remarks(totals),
     ]
     counted = plan.pools or not plan.failed
-    cells = (markdown.course(measure, totals) if counted else "unknown" for measure in measures)
+    cells = figures.cells(totals) if counted else ["unknown"] * len(figures.names)
     return [code(plan.stack), "<br>".join(filter(None, notes)), *cells]
 
 
 def _blocks(
-    reports: Sequence[Report], measures: Sequence[amounts.Measure], kept: Sequence[_Piece]
+    reports: Sequence[Report], figures: markdown.Figures, kept: Sequence[_Piece]
 ) -> Iterator[str]:
     def of(tier: _Tier, stack: int | None = None) -> list[Sequence[str]]:
         return [p.parts for p in kept if p.tier is tier and stack in (None, p.stack)]
@@ -158,7 +158,7 @@ def _blocks(
     def joined(pieces: Sequence[Sequence[str]]) -> list[str]:
         return [part for parts in pieces for part in parts]
 
-    names = [measure.name for measure in measures]
+    names = figures.names
     yield "## nodeplan"
     yield table(["Stack", "Plan", *names], of(_Tier.SUMMARY), text_columns=2)
     yield markdown.CAPACITY_LEGEND if any(told.moved for told in reports) else ""

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan, PoolPlan, Totals
-from nodeplan.report import amounts
-from nodeplan.report.amounts import Measure
+from nodeplan.report import amounts, costs
 from nodeplan.report.contents import PARTIAL, Report, report, whereabouts
 from nodeplan.report.entries import Entry
 from nodeplan.report.folding import Group
@@ -27,6 +26,33 @@ _STEPS_SHOWN = 10
 
 
 @dataclass(frozen=True)
+class Figures:
+    """The columns after the words: the measures of capacity, and the cost."""
+
+    measures: Sequence[amounts.Measure] = ()
+    has_cost: bool = False
+
+    @classmethod
+    def of(cls, *plans: Plan) -> Figures:
+        totals = [plan.capacity for plan in plans]
+        return cls(amounts.measures(*totals), any(map(costs.are_known, totals)))
+
+    @property
+    def names(self) -> list[str]:
+        return [*(each.name for each in self.measures), *[costs.HEADING] * self.has_cost]
+
+    def cells(self, holder: PoolPlan | Totals | None) -> list[str]:
+        if holder is None:
+            return [""] * len(self.names)
+        own = amounts.measures(holder)
+        cells = [each.course(holder, "→") if each in own else "" for each in self.measures]
+        if self.has_cost:
+            spread = costs.spread(holder, "→")
+            cells.append(costs.course(holder, "→") + (spread and f"<br>autoscaled: {spread}"))
+        return cells
+
+
+@dataclass(frozen=True)
 class Row:
     cells: Sequence[str]
     entry: Entry
@@ -40,17 +66,17 @@ def render_plan(plan: Plan, *, drift: bool = False, verbose: bool = False) -> st
     stack = f"Stack {code(plan.stack)}: " if plan.stack else ""
     blocks = [f"### {stack}{told.summary if stack else told.summary.capitalize()}"]
     blocks += _notices(plan)
-    measures = amounts.measures(plan.capacity, *plan.pools) if plan.pools else []
-    header = ["Change", "Effect", *(measure.name for measure in measures)]
-    every = list(rows(told, measures))
+    figures = Figures.of(plan) if plan.pools else Figures()
+    header = ["Change", "Effect", *figures.names]
+    every = list(rows(told, figures))
     shown = [row.cells for row in every if not row.hidden]
     if plan.pools:
-        shown.append([f"**{WHOLE_STACK}**", "", *(course(m, plan.capacity) for m in measures)])
+        shown.append([f"**{WHOLE_STACK}**", "", *figures.cells(plan.capacity)])
     if shown:
         blocks.append(table(header, shown, text_columns=2))
     if plan.pools:
         legend = [CAPACITY_LEGEND] if told.moved else []
-        blocks.append(" ".join([*legend, *amounts.remarks(plan.capacity)]))
+        blocks.append(" ".join([*legend, *remarks(plan.capacity)]))
     blocks.append(steps(told))
     blocks.append("\n".join(map(diagnostic_item, told.diagnostics)))
     if hidden := [row.cells for row in every if row.hidden]:
@@ -73,39 +99,38 @@ def _notices(plan: Plan) -> Iterator[str]:
         yield prose(PARTIAL)
 
 
-def rows(told: Report, measures: Sequence[Measure]) -> Iterator[Row]:
+def rows(told: Report, figures: Figures) -> Iterator[Row]:
     """One for each entry. Where many are alike, one more stands for those with no alert."""
     for group in told.groups:
         calm = [entry for entry in group.entries if not entry.alerts]
         many = len(calm) > _MOST_ROWS_ALIKE
-        yield from (Row(_cells(e, measures), e) for e in group.entries if e.alerts or not many)
+        yield from (Row(_cells(e, figures), e) for e in group.entries if e.alerts or not many)
         if many:
-            yield Row(_cells_of_many(calm, measures), calm[0])
-            yield from (Row(_cells(e, measures, brief=True), e, hidden=True) for e in calm)
+            yield Row(_cells_of_many(calm, figures), calm[0])
+            yield from (Row(_cells(e, figures, brief=True), e, hidden=True) for e in calm)
 
 
-def _cells(entry: Entry, measures: Sequence[Measure], *, brief: bool = False) -> list[str]:
+def _cells(entry: Entry, figures: Figures, *, brief: bool = False) -> list[str]:
     """The change, its effect with its cause and, for a pool, its capacity."""
     effect = prose(entry.headline) or entry.verb.past
     more = [] if brief else [*_causes(entry), *(_alert(e) for block in entry.alerts for e in block)]
-    own = amounts.measures(entry.pool) if entry.pool else []
     return [
         f"{code(entry.verb.symbol)} {code(entry.title)}",
         "<br>".join([f"**{effect}**" if entry.destructive else effect, *more]),
-        *(course(each, entry.pool) if entry.pool and each in own else "" for each in measures),
+        *figures.cells(entry.pool),
     ]
 
 
-def _cells_of_many(entries: Sequence[Entry], measures: Sequence[Measure]) -> list[str]:
-    first, every = entries[0], [_cells(entry, measures, brief=True)[1:] for entry in entries]
-    effect, *figures = (
+def _cells_of_many(entries: Sequence[Entry], figures: Figures) -> list[str]:
+    first, every = entries[0], [_cells(entry, figures, brief=True)[1:] for entry in entries]
+    effect, *shared = (
         column[0] if len(set(column)) == 1 else None for column in zip(*every, strict=True)
     )
     names = listed([code(entry.label) for entry in entries], _NAMED)
     return [
         f"{code(first.verb.symbol)} **{len(entries)}** of {code(first.kind)}<br>{names}",
         "<br>".join([f"{effect} (each)" if effect else first.verb.past, *_causes(first)]),
-        *("varies" if each is None else each and f"{each} each" for each in figures),
+        *("varies" if each is None else each and f"{each} each" for each in shared),
     ]
 
 
@@ -124,8 +149,8 @@ def _alert(line: Line) -> str:
     return f"⚠️ {prose(line.text[2:])}" if line.text.startswith("! ") else prose(line.text)
 
 
-def course(measure: Measure, holder: PoolPlan | Totals) -> str:
-    return measure.course(holder, "→")
+def remarks(totals: Totals) -> list[str]:
+    return [*amounts.remarks(totals), *costs.remarks(totals)]
 
 
 def steps(told: Report) -> str:

@@ -3,9 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 from nodeplan.model.args import NodeSize
+
+
+@dataclass(frozen=True)
+class MachineType:
+    """What a machine is billed as."""
+
+    name: str
+    region: str | None = None
+    spot: bool = False
 
 
 @dataclass(frozen=True)
@@ -14,6 +23,8 @@ class Capacity:
     vcpus: float | None
     memory_gib: float | None
     gpus: float | None = None
+    monthly_cost: float | None = None
+    """In the currency of the stack's price list."""
 
     @classmethod
     def of(cls, nodes: int | None, size: NodeSize | None) -> Capacity:
@@ -51,5 +62,5 @@ UNKNOWN_CAPACITY = Capacity(None, None, None, None)
 
 
 def _combined(combine: Callable[..., int], parts: Iterable[Capacity]) -> Capacity:
-    columns = zip(*map(astuple, parts), strict=True)
+    columns = zip(*(vars(part).values() for part in parts), strict=True)
     return Capacity(*(None if None in column else combine(column) for column in columns))

@@ -123,6 +123,16 @@ class Hold:
         return f"held by {self.by} since {self.since}: {self.reason}"
 
 
+@dataclass(frozen=True)
+class CostRange:
+    """The monthly cost at the autoscalers' limits. For a fixed count the two are the same."""
+
+    before_min: float
+    before_max: float
+    after_min: float
+    after_max: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class PoolPlan:
     kind: str
@@ -143,6 +153,8 @@ class PoolPlan:
     after: Capacity
     headline: str = ""
     autoscale: Autoscale | None = None
+    monthly_range: CostRange | None = None
+    """None unless its cost is known both before and after."""
     servers: Servers | None = None
     retiring: tuple[Retiring, ...] = ()
     needs_consent: bool = False
@@ -170,6 +182,9 @@ class Totals:
     unknown_pools: int = 0
     """Pools whose nodes or vCPUs are unknown at some point."""
     unknown_memory_pools: int = 0
+    monthly_range: CostRange | None = None
+    unpriced_pools: int = 0
+    """Pools that the costs leave out, if the stack has a price list."""
 
 
 @dataclass(frozen=True, kw_only=True)

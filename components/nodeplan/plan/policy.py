@@ -98,7 +98,8 @@ def totals(clusters: Sequence[Sequence[PlannedPool]]) -> Totals:
 def _worst_loss(before: Capacity, lowest: Capacity) -> tuple[float, str]:
     losses = [
         (round(100 * (was - low) / was, 6), name)
-        for was, low, name in zip(astuple(before), astuple(lowest), _MEASURES.values(), strict=True)
+        for measure, name in _MEASURES.items()
+        for was, low in [(getattr(before, measure), getattr(lowest, measure))]
         if was and low is not None
     ]
     return max(losses, key=lambda loss: loss[0], default=(0, "nodes"))

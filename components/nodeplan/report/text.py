@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import PoolPlan, Totals
-from nodeplan.report import amounts
+from nodeplan.report import amounts, costs
 from nodeplan.report.contents import PARTIAL, Report, whereabouts
 from nodeplan.report.folding import Group
 from nodeplan.report.lines import SEE_VERBOSE, Line, Tone, aligned, listed
@@ -58,6 +58,8 @@ def write_totals(page: Page, told: Report) -> None:
             page.text(number + ", ".join(names), indent=2, hang=len(number))
     if told.plan.pools:
         _capacity(page, told)
+    if costs.are_known(told.plan.capacity):
+        _costs(page, told)
 
 
 def write_standing(page: Page, told: Report) -> None:
@@ -147,4 +149,22 @@ def _capacity(page: Page, told: Report) -> None:
         if text:
             page.text(text, tone, column if page.fits(column + len(text)) else indent + 2)
     for remark in amounts.remarks(totals):
+        page.text(remark)
+
+
+def _costs(page: Page, told: Report) -> None:
+    holders: list[tuple[str, PoolPlan | Totals]] = [
+        (name, pool) for name, pool in told.pools if costs.changes(pool) and not pool.servers
+    ]
+    holders.append((WHOLE_STACK, told.plan.capacity))
+    rows: list[list[Part]] = []
+    for name, holder in holders:
+        tone: Tone = "plain" if isinstance(holder, PoolPlan) else "strong"
+        rows.append([(name, tone), (costs.course(holder), "plain")])
+        if spread := costs.spread(holder):
+            rows.append([("  autoscaled", "quiet"), (spread, "quiet")])
+    page.gap()
+    page.text(f"{costs.HEADING.capitalize()}, before -> after", "quiet")
+    page.table(rows, 2)
+    for remark in costs.remarks(told.plan.capacity):
         page.text(remark)
