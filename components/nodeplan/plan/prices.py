@@ -64,7 +64,7 @@ def parse(content: bytes, file: str) -> Prices:
         problems.append(INVALID_PRICES(detail, fix, file=file, line=line))
 
     delimiter, rows = _table(text, file)
-    cells = []
+    cells: list[_Cell] = []
     for line, row in rows:
         name, region = row.get("type", ""), row.get("region")
         priced = [c for c in ("hourly", "spot_hourly") if row.get(c, "").lower() not in _NO_PRICE]
