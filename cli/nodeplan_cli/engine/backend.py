@@ -7,14 +7,15 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.stack.config_files import Config, stack_document
+from nodeplan.stack.configuration import NO_ORGANIZATION
 from nodeplan_cli.engine import locks
 from nodeplan_cli.engine.failures import engine_failure
 from nodeplan_cli.engine.process import Finished, Pulumi
-from nodeplan_cli.project.names import NO_ORGANIZATION
 from nodeplan_cli.project.stack import Stack
 from nodeplan_cli.toolchain import Progress
 
@@ -39,12 +40,16 @@ class Backend:
             result = self._run("stack", "export", "--show-secrets")
         return json.loads(self._checked(result))["deployment"] or {}
 
+    @cached_property
     def organization(self) -> str:
-        """As the program will hear it. For a bare name, Pulumi Cloud has a default."""
+        """As the program will hear it. Pulumi Cloud gives a bare name the default, or the user."""
         if self.stack.organization or not (self.stack.project.backend or "http").startswith("http"):
             return self.stack.organization or NO_ORGANIZATION
-        default = self.pulumi.run("org", "get-default").stdout.split()
-        return default[0] if len(default) == 1 else NO_ORGANIZATION
+        default = self.pulumi.run("org", "get-default")
+        if "support organizations" in default.stderr:
+            return NO_ORGANIZATION
+        words = self._checked(default).split()
+        return words[0] if len(words) == 1 else self._checked(self.pulumi.run("whoami")).strip()
 
     def config(self) -> Config:
         entries = json.loads(self._checked(self._run("config", "--json", "--show-secrets")))

@@ -37,6 +37,10 @@ class Step:
         return any(peek(inputs, mark) is not None for inputs in (self.before, self.after))
 
     @property
+    def is_kubernetes(self) -> bool:
+        return _parts(self.urn)[0].startswith("kubernetes:")
+
+    @property
     def name(self) -> str:
         return _parts(self.urn)[1]
 

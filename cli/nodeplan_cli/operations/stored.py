@@ -44,7 +44,8 @@ class Stored:
             return self.backend.config()
 
     def settings(self, options: Options) -> tuple[Settings, list[Diagnostic]]:
-        return settings_of(self.stack.project.name, self.stack.name, self.config.values, options)
+        names = self.stack.project.name, self.stack.name
+        return settings_of(*names, self.config.values, options, self.backend.organization)
 
     @property
     def without_program(self) -> Evaluation:

@@ -5,9 +5,6 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-NO_ORGANIZATION = "organization"
-"""What Pulumi calls it in every backend but Pulumi Cloud."""
-
 RULE = (
     "NAME, ORGANIZATION/NAME or ORGANIZATION/PROJECT/NAME, each part made of at most 100 letters, "
     "digits, hyphens, underscores and dots"

@@ -12,11 +12,12 @@ from pathlib import Path
 
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import peek
+from nodeplan.stack.configuration import NO_ORGANIZATION
 from nodeplan.stack.documents import read_document
 from nodeplan_cli import workflows
 from nodeplan_cli.project.environment import write_passphrase
 from nodeplan_cli.project.layout import LOCAL_BACKEND, LOCAL_FOLDER, Project
-from nodeplan_cli.project.names import NO_ORGANIZATION, StackName
+from nodeplan_cli.project.names import StackName
 from nodeplan_cli.project.repository import installer_of, project_names, repository_of
 from nodeplan_cli.project.requirement import requirement_files
 

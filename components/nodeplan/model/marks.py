@@ -15,6 +15,7 @@ RETAIN: Final = "nodeplan/retain"
 
 # Bookkeeping, which plans never show.
 OWNER: Final = "nodeplan/owner"
+ORGANIZATION: Final = "nodeplan/organization"
 CLUSTER: Final = "nodeplan/cluster"
 POOL: Final = "nodeplan/pool"
 ROTATION: Final = "nodeplan/rotation"
@@ -30,7 +31,7 @@ PATCH_MANAGER: Final = "pulumi.com/patchFieldManager"
 
 BOOKKEEPING: Final = frozenset(
     {OWNER, CLUSTER, POOL, ROTATION, RETIRING, SECRET_FIELDS, EXTRA_FIELDS, REVISION, INCARNATION}
-    | {CARRIED_FIELDS, PROVIDER, PATCH_FORCE, PATCH_MANAGER}
+    | {ORGANIZATION, CARRIED_FIELDS, PROVIDER, PATCH_FORCE, PATCH_MANAGER}
 )
 FIELD_MANAGER: Final = "nodeplan"
 

@@ -80,6 +80,8 @@ class Settings:
     project: str
     stack: str
     project_id: str | None = None
+    organization: str | None = None
+    """Only Pulumi Cloud has them."""
     allowed: tuple[str, ...] = ()
     """The stack config `nodeplan:allowDestroy`."""
     max_capacity_loss: float | None = None
@@ -96,6 +98,11 @@ class Settings:
     @property
     def owner(self) -> str:
         return f"{self.project_id or self.project}/{self.stack}"
+
+    def has_marked(self, live: Manifest) -> bool:
+        """A stack of the same name in another organization is another stack."""
+        is_near = live.annotation(marks.ORGANIZATION) in (None, self.organization)
+        return is_near and live.annotation(marks.OWNER) == self.owner
 
     def consents(self, spellings: Set[str]) -> bool:
         blanket = self.options.allow_destroy or self.options.destroy
@@ -122,7 +129,7 @@ class Situation:
 
     def owns(self, live: Manifest) -> bool:
         owner, recorded = live.annotation(marks.OWNER), self.recorded.get(live.key)
-        if owner == self.settings.owner:
+        if self.settings.has_marked(live):
             return True
         # A stack that was renamed, or whose mark was stripped, still knows its objects.
         former = recorded.manifest.annotation(marks.OWNER) if recorded else None

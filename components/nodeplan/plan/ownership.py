@@ -41,8 +41,7 @@ def missing_from_state(situation: Situation) -> Iterator[Diagnostic]:
     lost = [
         str(live)
         for live in situation.live
-        if live.annotation(marks.OWNER) == situation.settings.owner
-        and live.key not in situation.recorded
+        if situation.settings.has_marked(live) and live.key not in situation.recorded
     ]
     if lost:
         yield STATE_INCOMPLETE(
@@ -68,6 +67,8 @@ def claim_problems(unit: Unit, adopt: bool, situation: Situation) -> Iterator[Di
 
 def _foreign(live: Manifest, adopt: bool) -> Iterator[Diagnostic]:
     if owner := live.annotation(marks.OWNER):
+        if organization := live.annotation(marks.ORGANIZATION):
+            owner += f", in the organization {organization}"
         yield OWNED_ELSEWHERE(
             f"Its {marks.OWNER} annotation is {owner}.",
             "Have that stack forget it (retain_on_delete, then remove it), and adopt it here. "

@@ -19,7 +19,13 @@ from nodeplan.model.marks import listed_paths
 from nodeplan.plan.inputs import Recorded, Situation
 from nodeplan.plan.lineage import over
 
-_SET_ON_WRITE = (marks.REVISION, marks.INCARNATION, marks.CARRIED_FIELDS, marks.PROVIDER)
+_SET_ON_WRITE = (
+    marks.REVISION,
+    marks.INCARNATION,
+    marks.CARRIED_FIELDS,
+    marks.PROVIDER,
+    marks.ORGANIZATION,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +105,7 @@ def writes(
         marks.PATCH_FORCE: "true",
         marks.PATCH_MANAGER: marks.FIELD_MANAGER,
         **dict.fromkeys(_SET_ON_WRITE),
+        marks.ORGANIZATION: situation.settings.organization,
         **bookkeeping,
     }
     sent = _as_sent_today(unit, situation)

@@ -13,6 +13,9 @@ from nodeplan.plan.inputs import Options, Settings
 
 INVALID_CONFIG = error("invalid-config", "A stack config value is not valid")
 
+NO_ORGANIZATION = "organization"
+"""What Pulumi calls it in every backend but Pulumi Cloud."""
+
 PROJECT_ID = "nodeplan:projectId"
 ALLOW_DESTROY = "nodeplan:allowDestroy"
 MAX_CAPACITY_LOSS = "nodeplan:maxCapacityLoss"
@@ -30,7 +33,11 @@ _KEYS = (
 
 
 def settings_of(
-    project: str, stack: str, config: Mapping[str, str], options: Options
+    project: str,
+    stack: str,
+    config: Mapping[str, str],
+    options: Options,
+    organization: str = NO_ORGANIZATION,
 ) -> tuple[Settings, list[Diagnostic]]:
     """`config` is as a program sees it: every value is text, and a list is JSON."""
     problems = [
@@ -64,6 +71,7 @@ def settings_of(
         project=project,
         stack=stack,
         project_id=config.get(PROJECT_ID),
+        organization=None if organization == NO_ORGANIZATION else organization,
         allowed=allowed or (),
         max_capacity_loss=limit,
         max_pools_at_once=int(at_once) if at_once else None,
