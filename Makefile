@@ -4,7 +4,7 @@ export PATH := $(BIN):$(PATH)
 # An editable install has no compiled files, and each command would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo stop install check test test-all lint faults conformance bench docs
+.PHONY: demo stop install check test test-all test-engines lint faults conformance bench docs
 
 demo: install
 	@scripts/demo.sh
@@ -40,6 +40,15 @@ test: ONLY = -m "not thorough"
 test test-all: lint
 	$(BIN)/nodeplan setup --sandbox
 	$(PYTEST) $(ONLY)
+
+# The oldest Pulumi that nodeplan supports, and the newest.
+ENGINES ?= conda-forge build
+test-engines: .venv/.installed-dev
+	for engine in $(ENGINES); do \
+		export NODEPLAN_ENGINE=$$engine; \
+		$(BIN)/nodeplan setup --sandbox && \
+		$(PYTEST) -m toolchain --ignore=tests/sandbox --ignore=tests/conformance $(ARGS) || failed=1; \
+	done; test -z "$$failed"
 
 faults: .venv/.installed-dev
 	$(BIN)/nodeplan setup --sandbox

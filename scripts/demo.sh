@@ -14,16 +14,38 @@ if ! grep -q 'kubernetes:context: nodeplan-sandbox' "$config"; then
     exit 1
 fi
 
-say "Install the toolchain, and start the sandbox: a real API server, simulated controllers"
-run setup --sandbox
+copy=$(mktemp -d)
+installer='' follower=''
+trap 'kill $installer $follower 2> /dev/null || :; rm -rf "$copy"' EXIT
+trap 'exit 130' INT TERM
+
+say "Start the sandbox: a real API server, simulated controllers"
 [ -e .nodeplan/sandbox/kubeconfig ] && wiped=no || wiped=yes
 run sandbox up
 
-copy=$(mktemp -d)
-trap 'rm -rf "$copy"' EXIT
+# Only an apply needs Pulumi's Kubernetes plugin, which may have to be built.
+: > "$copy/setup.log"
+nice nodeplan setup > "$copy/setup.log" 2>&1 &
+installer=$!
+
 cp -R Pulumi.yaml __main__.py stacks "$copy"
 ln -s "$PWD/.nodeplan" "$copy/.nodeplan"
 cd "$copy"
+
+if [ ! -e .nodeplan/state/.pulumi/stacks/fleet/prod.json ]; then
+    say "Plan the prod stack, while the toolchain is completed"
+    run plan --stack prod
+fi
+
+say "Wait for Pulumi's Kubernetes plugin"
+tail -n +1 -f setup.log &
+follower=$!
+wait $installer && status=0 || status=$?
+installer=''
+sleep 1 # For tail to show the last lines.
+kill $follower
+follower=''
+[ $status = 0 ]
 
 say "Apply the dev stack"
 if [ $wiped = yes ] && [ -e .nodeplan/state/.pulumi/stacks/fleet/dev.json ]; then

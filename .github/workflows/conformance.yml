@@ -30,3 +30,20 @@ jobs:
         with:
           name: controller-logs
           path: ${{ runner.temp }}/conformance/*0/logs
+
+  engines:
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    strategy:
+      fail-fast: false
+      matrix:
+        engine: [conda-forge, download]
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+          cache: pip
+      - run: make test-engines ENGINES=${{ matrix.engine }}
