@@ -285,6 +285,8 @@ def test_the_manual_states_the_limits():
     assert f"{reading.MAX_BYTES >> 20} MiB" in limits
     assert f"{faults.MAX_DEPTH} levels" in limits
     assert f"{parsing.MAX_ALIASED_VALUES:,} values" in limits
+    assert f"{parsing.MAX_GROWTH} times" in limits
+    assert f"{parsing.FREE_EXPANSION >> 20} MiB to {parsing.MAX_EXPANSION >> 20} MiB" in limits
     assert f"{parsing.CHARACTERS_PER_VALUE} characters" in limits
 
 

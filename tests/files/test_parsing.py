@@ -157,10 +157,12 @@ def test_null_fields_are_absent():
         (
             "".join(f"- &{n + 1} [{f'*{n}, ' * 9 if n else 'x'}]\n" for n in range(30)),
             "file-limit",
-            7,
-            "1,000,000",
+            6,
+            "in full",
         ),
-        (f"- &a {'x' * 100_000}\n- [{'*a, ' * 1000}]", "file-limit", 2, "1,000,000"),
+        (f"- &a {'x' * 100_000}\n- [{'*a, ' * 1000}]", "file-limit", 2, "in full"),
+        (f"#{' ' * 10**6}\n- &a [{'1,' * 999}]\n- [{'*a,' * 1001}]", "file-limit", 3, "1,000,000"),
+        (f"- &a [{'1,' * 999}]\n- {'[' * 97}{'*a,' * 1000}{']' * 97}", "file-limit", 2, "in full"),
     ],
     ids=lambda value: str(value)[:24],
 )

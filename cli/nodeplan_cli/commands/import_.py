@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -10,8 +11,11 @@ import click
 from nodeplan import files
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.cluster.survey import Cluster
+from nodeplan.declare.checks import placed
 from nodeplan.declare.declaration import DEFAULT_NAMESPACE
-from nodeplan.model.diagnostics import NodeplanError, error, has_errors
+from nodeplan.declare.variables import unfilled
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, has_errors
+from nodeplan.model.objects import Objects
 from nodeplan.plan.inputs import Options
 from nodeplan.report.amounts import counted
 from nodeplan.stack.configuration import default_connection, settings_of
@@ -40,12 +44,14 @@ WOULD_OVERWRITE = error("would-overwrite", "The file already holds a program")
     help="Write here, and not to standard output.",
 )
 @click.option("--force", is_flag=True, help="Overwrite a file that already holds code.")
+@options.variables
 @options.stack
 def import_(
     paths: tuple[str, ...],
     namespaces: tuple[str, ...],
     out: Path | None,
     force: bool,
+    variables: dict[str, str] | None,
     stack: str | None,
 ) -> None:
     """Write Python for objects that already exist.
@@ -60,11 +66,12 @@ def import_(
     owner = None
     if paths:
         default = namespaces[0] if namespaces else DEFAULT_NAMESPACE
-        loaded = files.load(paths, namespace=default, stdin=sys.stdin.buffer)
-        if has_errors(loaded.diagnostics):
-            raise NodeplanError(*loaded.diagnostics)
+        loaded = files.load(paths, namespace=default, stdin=sys.stdin.buffer, variables=variables)
+        found = [*loaded.diagnostics, *_unfilled(loaded)]
+        if has_errors(found):
+            raise NodeplanError(*found)
         objects = loaded.objects
-        console.complain(loaded.diagnostics)
+        console.complain(found)
     else:
         connection, owner = _cluster_and_owner(stack)
         objects = Cluster(connection).everything(namespaces)
@@ -75,6 +82,13 @@ def import_(
         click.echo(imported.code.encode(), nl=False)
     console.complain(imported.diagnostics)
     console.progress(f"Wrote {counted(imported.count, 'component')}{f' to {out}' if out else ''}.")
+
+
+def _unfilled(loaded: files.Loaded) -> Iterator[Diagnostic]:
+    """An object with a UID was exported from a cluster, so its text is what is live."""
+    live = Objects(manifest for manifest in loaded.objects if manifest.get("metadata.uid"))
+    for item in (each.build({}) for each in loaded.declarations if each.templated):
+        yield from placed(item, unfilled(item, live))
 
 
 def _holds_code(file: Path) -> bool:

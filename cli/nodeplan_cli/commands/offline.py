@@ -24,18 +24,23 @@ from nodeplan_cli.views.text import show_diagnostics
 @click.command()
 @click.argument("paths", metavar="[FILE]...", nargs=-1, type=click.Path(readable=False))
 @options.stack
+@options.variables
 @options.formats("text", "json")
-def validate(paths: tuple[str, ...], stack: str | None, form: str) -> int:
+def validate(
+    paths: tuple[str, ...], stack: str | None, variables: dict[str, str] | None, form: str
+) -> int:
     """Check manifests or a stack, with no cluster.
 
     Each FILE is a file, a folder, or `-` for standard input. With none, the stack is checked.
     """
     if paths and stack:
         raise click.UsageError("Give files or --stack, not both.")
+    if variables and not paths:
+        raise click.UsageError("--var is for files; a stack gives `variables` to from_yaml.")
     skipped: dict[str, int] = {}
     try:
         if paths:
-            loaded = files.load(paths, stdin=sys.stdin.buffer)
+            loaded = files.load(paths, stdin=sys.stdin.buffer, variables=variables)
             built, found = check_offline(loaded.declarations, loaded.others)
             units, skipped = [item.unit for item in built], dict(loaded.skipped)
             found = [*loaded.diagnostics, *found]

@@ -29,6 +29,14 @@ def _duration(ctx: click.Context, param: click.Parameter, text: str | None) -> f
     return float(seconds(text)) if text else None
 
 
+def _variables(
+    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str] | None:
+    if not all(re.match(r"[A-Za-z_]\w*=", each) for each in given):
+        raise click.BadParameter("Write it as NAME=VALUE.")
+    return dict(each.split("=", 1) for each in given) or None
+
+
 def formats(*names: str) -> Callable[[Command], Command]:
     choice = click.Choice(names)
     return click.option("--format", "form", type=choice, default=names[0], help="How to print.")
@@ -40,6 +48,14 @@ stack = click.option(
     metavar="NAME",
     shell_complete=_stacks,
     help="The stack, unless there is only one.",
+)
+variables = click.option(
+    "--var",
+    "variables",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_variables,
+    help="The value of ${NAME} in the files. May be repeated.",
 )
 yes = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 target = click.option(

@@ -9,6 +9,7 @@ from typing import Annotated, TypedDict
 
 from nodeplan.declare.declaration import Built, Declaration, extra_fields
 from nodeplan.declare.redaction import Redactor
+from nodeplan.declare.variables import unfilled
 from nodeplan.kinds.pools import stated_size
 from nodeplan.kinds.protocol import Unit
 from nodeplan.kinds.registry import registered
@@ -32,8 +33,8 @@ from nodeplan.model.manifest import (
 from nodeplan.model.mismatches import (
     INVALID_VALUE,
     UNKNOWN_FIELD,
-    UNSUBSTITUTED,
     mismatches,
+    unsubstituted,
     variable_in,
 )
 from nodeplan.model.objects import Scope, Served
@@ -80,6 +81,8 @@ def check(built: Sequence[Built], scope: Scope) -> list[Diagnostic]:
     for item in built:
         with doubts() as noted:
             problems = [*item.problems, *_problems(item.unit, scope)]
+        if item.declaration.templated:
+            problems.extend(unfilled(item, scope.before))
         for manifest in item.unit.objects:
             if (first := objects.setdefault(manifest.key, item)) is not item:
                 detail = f"It is also declared {_place(first)}."
@@ -162,9 +165,7 @@ def _problems(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         steps = steps_of(problem.field)
         variable = variable_in(peek(manifest.body, steps))
         if variable and problem.severity == "error":
-            fix = "Run envsubst or clusterctl over the file first, or write the value."
-            detail = f"The value still holds {variable}."
-            yield UNSUBSTITUTED(detail, fix, at=manifest, field=problem.field)
+            yield unsubstituted(variable, manifest, problem.field)
         elif problem.code != UNKNOWN_FIELD.name or not any(
             within(extra, steps) for extra in extra_fields(manifest)
         ):

@@ -61,6 +61,8 @@ class Declaration:
     """The arguments from resources yet to be created, such as a name that Pulumi will choose."""
     manifests: tuple[Manifest, ...] = ()
     """Objects from a file. They stand in for the arguments that would describe them."""
+    templated: bool = False
+    """Those files may hold a `${VARIABLE}`, and no values were given."""
     sources: tuple[Source, ...] = ()
     """One for the call, or one for each of `manifests`."""
     protect: bool = False

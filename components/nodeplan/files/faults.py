@@ -25,7 +25,7 @@ _CAUSES = (
     (
         r"[\[{].*\$\{",
         "This line holds a ${VARIABLE} inside brackets.",
-        "Run envsubst or clusterctl over the file first, or quote the value.",
+        "Quote the value, or run envsubst or clusterctl over the file first.",
     ),
 )
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from nodeplan.declare.checks import DUPLICATE_OBJECT
 from nodeplan.declare.declaration import DEFAULT_NAMESPACE, Declaration, Source
-from nodeplan.files import parsing, reading, recognition
+from nodeplan.files import encryption, parsing, reading, recognition
 from nodeplan.files.cleaning import declarable
+from nodeplan.files.substitution import substituted
 from nodeplan.kinds import registry
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic, error, has_errors, warning
@@ -40,35 +41,53 @@ def load(
     *,
     namespace: str = DEFAULT_NAMESPACE,
     stdin: BinaryIO | None = None,
+    variables: Mapping[str, str] | None = None,
 ) -> Loaded:
     """Reads files, folders and `-`. Bad input gives diagnostics, never an exception.
 
-    `namespace` is for the objects that name none.
+    `namespace` is for the objects that name none. With `variables`, every `${NAME}` is filled in.
     """
-    loader = _Loader(namespace)
+    loader = _Loader(namespace, variables)
     for file, text in reading.texts(paths, stdin, loader.problems):
         documents, errors = parsing.parse(text, file)
         loader.problems.extend(errors)
+        if "${" in text and variables is None:
+            loader.templates.add(file)
+        has_ciphertext = encryption.MARK in text
         for document in documents:
-            loader.add(document, file)
+            loader.add(document, file, has_ciphertext=has_ciphertext)
     return loader.result()
 
 
 class _Loader:
-    def __init__(self, namespace: str) -> None:
-        self.namespace = namespace
+    def __init__(self, namespace: str, variables: Mapping[str, str] | None) -> None:
+        self.namespace, self.variables = namespace, variables
+        self.templates: set[str] = set()
         self.problems: list[Diagnostic] = []
         self.skipped: Counter[str] = Counter()
         self.manifests: dict[Key, Manifest] = {}
         self.sources: dict[Key, Source] = {}
 
-    def add(self, document: parsing.Document, file: str) -> None:
-        whole = Source(file, document.lines[()], document.lines)
+    def add(self, document: parsing.Document, file: str, *, has_ciphertext: bool) -> None:
+        if has_ciphertext and encryption.hides_its_kind(document.value):
+            if encryption.is_secret(document.value):
+                self.skipped["Secret"] += 1
+            else:
+                self.problems.append(encryption.refusal(file, document.lines.line))
+            return
         holds_ours = False
-        for body, source in recognition.objects_in(document.value, whole, self.problems):
+        found = recognition.objects_in(document.value, file, document.lines, self.problems)
+        for body, source in found:
+            unfilled: list[Diagnostic] = []
+            if self.variables is not None:
+                body, unfilled = substituted(body, source.lines, self.variables)
             manifest, problems = recognition.identified(body, self.namespace)
             if _is_ours(body, manifest):
+                if has_ciphertext and encryption.holds_ciphertext(body):
+                    self.problems.append(encryption.refusal(file, source.line))
+                    continue
                 holds_ours = True
+                problems += unfilled
                 if manifest and (first := self.sources.get(manifest.key)):
                     detail = f"It is also declared at {first.file}:{first.line}."
                     problems.append(DUPLICATE_OBJECT(detail, "Remove or rename one.", at=manifest))
@@ -123,6 +142,7 @@ class _Loader:
             args={},
             manifests=tuple(manifests),
             sources=tuple(sources),
+            templated=any(source.file in self.templates for source in sources),
         )
 
     def one_of_each_kind(self, unit: Unit) -> Iterator[Manifest]:

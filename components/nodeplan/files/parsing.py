@@ -6,15 +6,16 @@ import base64
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import yaml
 
 from nodeplan.files.faults import LIMIT, MAX_DEPTH, SYNTAX, explained, too_deep
+from nodeplan.files.lines import Layout, Lines
 from nodeplan.files.scalars import key_text, resolve
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Steps
+from nodeplan.model.manifest import compact
 
 DUPLICATE_KEY = error("duplicate-key", "Key is written twice")
 KEY_CHANGED = warning("key-not-as-written", "Key is not read as it is written")
@@ -23,6 +24,9 @@ DAMAGED_TEXT = warning("damaged-text", "Text has a character that could not be r
 
 MAX_ALIASED_VALUES = 1_000_000
 CHARACTERS_PER_VALUE = 32
+MAX_GROWTH = 100
+MAX_EXPANSION = 128 * 2**20
+FREE_EXPANSION = 2**20
 
 _TAG = "tag:yaml.org,2002:"
 _TYPED = {"int": (int,), "float": (int, float), "bool": (bool,), "null": (type(None),)}
@@ -37,14 +41,14 @@ class Document:
     """A value without its null fields. `lines[()]` is where it starts."""
 
     value: Any
-    lines: dict[Steps, int]
+    lines: Lines
     warnings: list[Diagnostic]
     """Surprises that matter only if the document holds something of ours."""
 
 
 def parse(text: str, file: str) -> tuple[list[Document], list[Diagnostic]]:
     """The documents that are not empty, and the errors. A bad document does not hide the rest."""
-    parser = _Parser(file)
+    parser = _Parser(file, min(max(FREE_EXPANSION, MAX_GROWTH * len(text)), MAX_EXPANSION))
     text = _PREAMBLE.sub("", text)
     first_line = 1
     # kubectl splits at `---` before it parses, so an anchor does not outlive its document.
@@ -70,8 +74,8 @@ _Events = Iterable[tuple[Any, int]]
 
 
 def _yaml_events(text: str) -> _Events:
-    events: Iterable[Any] = yaml.parse(text, yaml.CSafeLoader)
-    return ((event, event.start_mark.line) for event in events)
+    loader: Any = yaml.CSafeLoader(text)
+    return ((event, event.start_mark.line) for event in iter(loader.get_event, None))
 
 
 def _is_json(text: str) -> bool:
@@ -97,7 +101,7 @@ def _json_events(text: str) -> _Events:
         elif token == "[":
             yield yaml.SequenceStartEvent(None, None, True), line
         elif token in "]}":
-            yield yaml.CollectionEndEvent(), line
+            yield yaml.MappingEndEvent(), line
         elif token.startswith('"'):
             value = json.loads(token).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
             yield yaml.ScalarEvent(None, None, (False, True), value), line
@@ -110,145 +114,161 @@ class _Refusal(Exception):
         self.diagnostic = diagnostic
 
 
-class _Node(NamedTuple):
-    """A scalar, a list of nodes or a map of nodes. Aliases share one, so it is cheap to weigh."""
-
-    value: Any
-    line: int
-    weight: int = 1
-    depth: int = 0
-    written: str | None = None
-    """The text of an unquoted scalar."""
+_Node = tuple[Any, Layout]
 
 
-@dataclass
-class _Open:
-    start: Any
-    line: int
-    children: list[_Node] = field(default_factory=list)
+class _Anchor(NamedTuple):
+    """A value, and what each alias of it adds to the file."""
+
+    node: _Node
+    values: int
+    characters: int
+    depth: int
 
 
 class _Parser:
-    def __init__(self, file: str) -> None:
-        self.file = file
+    """Counts the values and characters of the file as if each value stood on a line of its own."""
+
+    def __init__(self, file: str, most_characters: int) -> None:
+        self.file, self.most_characters = file, most_characters
         self.documents: list[Document] = []
         self.errors: list[Diagnostic] = []
         self.warnings: list[Diagnostic] = []
-        self.aliased = 0
+        self.characters = self.indentation = self.aliased = 0
 
     def read(self, events: _Events, first_line: int) -> None:
         self.warnings = []
-        anchors: dict[str, _Node] = {}
-        stack: list[_Open] = []
+        anchors: dict[str, _Anchor] = {}
+        stack: list[tuple[Any, int, list[_Node], tuple[int, int, int]]] = []
+        children: list[_Node] = []
+        values = deepest = 0
         for event, offset in events:
-            line = first_line + offset
-            if isinstance(event, yaml.ScalarEvent):
-                node, anchor = self.scalar(event, line), event.anchor
-            elif isinstance(event, yaml.CollectionStartEvent):
-                stack.append(_Open(event, line))
-                self.limit_depth(len(stack), line)
+            line, sort = first_line + offset, type(event)
+            if sort is yaml.ScalarEvent:
+                node = self.scalar(event, line)
+                values += 1
+                self.characters += len(event.value)
+                if event.anchor:
+                    anchors[event.anchor] = _Anchor(node, 1, len(event.value), 0)
+            elif sort is yaml.MappingStartEvent or sort is yaml.SequenceStartEvent:
+                stack.append((event, line, children, (values, self.characters, deepest)))
+                children, deepest = [], len(stack)
+                if deepest > MAX_DEPTH:
+                    raise _Refusal(too_deep(self.file, line))
                 continue
-            elif isinstance(event, yaml.CollectionEndEvent):
-                closed = stack.pop()
-                node, anchor = self.collection(closed, top=not stack), closed.start.anchor
-            elif isinstance(event, yaml.AliasEvent):
-                node, anchor = self.alias(str(event.anchor), anchors, line), None
-                self.limit_depth(len(stack) + node.depth, line)
+            elif sort is yaml.MappingEndEvent or sort is yaml.SequenceEndEvent:
+                start, line, siblings, before = stack.pop()
+                if type(start) is yaml.MappingStartEvent:
+                    node = self.mapping(children, line, top=not stack)
+                else:
+                    node = [item[0] for item in children], (line, [item[1] for item in children])
+                values += 1
+                if start.anchor:
+                    added = values - before[0], self.characters - before[1], deepest - len(stack)
+                    anchors[start.anchor] = _Anchor(node, *added)
+                # Each level indents all that is below it by two spaces.
+                self.indentation += 2 * (values - before[0])
+                self.limit_expansion(line)
+                children, deepest = siblings, max(deepest, before[2])
+            elif sort is yaml.AliasEvent:
+                anchor = self.alias(event.anchor, anchors, len(stack), line)
+                node = anchor.node[0], (line, anchor.node[1][1])
+                values, deepest = values + anchor.values, max(deepest, len(stack) + anchor.depth)
             else:
                 continue
-            if anchor:
-                anchors[anchor] = node
             if stack:
-                stack[-1].children.append(node)
-            elif node.value is not None:
-                lines: dict[Steps, int] = {}
-                self.documents.append(Document(_plain(node, (), lines), lines, self.warnings))
+                children.append(node)
+            elif node[0] is not None:
+                self.documents.append(Document(node[0], Lines(node[1]), self.warnings))
                 self.warnings = []
 
     def refusal(self, detail: str, fix: str, line: int) -> _Refusal:
         return _Refusal(SYNTAX(detail, fix, file=self.file, line=line))
 
-    def limit_depth(self, depth: int, line: int) -> None:
-        if depth > MAX_DEPTH:
-            raise _Refusal(too_deep(self.file, line))
+    def limit_expansion(self, line: int) -> None:
+        if self.aliased > MAX_ALIASED_VALUES:
+            detail = f"Its aliases expand to more than {MAX_ALIASED_VALUES:,} values."
+        elif self.characters + self.indentation > self.most_characters:
+            detail = f"Written out in full, it is over {self.most_characters:,} characters."
+        else:
+            return
+        fix = "Use fewer aliases or less nesting, or split the file."
+        raise _Refusal(LIMIT(detail, fix, file=self.file, line=line))
 
-    def alias(self, name: str, anchors: dict[str, _Node], line: int) -> _Node:
+    def alias(self, name: str, anchors: dict[str, _Anchor], depth: int, line: int) -> _Anchor:
         if name not in anchors:
             detail = f"*{name} refers to no value that is complete by this line."
             fix = f"Define &{name} earlier in the same document or, if it is text, quote it."
             raise self.refusal(detail, fix, line)
-        self.aliased += anchors[name].weight
-        if self.aliased > MAX_ALIASED_VALUES:
-            detail = f"Its aliases expand to more than {MAX_ALIASED_VALUES:,} values."
-            fix = "Use fewer aliases, or split the file."
-            raise _Refusal(LIMIT(detail, fix, file=self.file, line=line))
-        return anchors[name]._replace(line=line)
+        anchor = anchors[name]
+        if depth + anchor.depth > MAX_DEPTH:
+            raise _Refusal(too_deep(self.file, line))
+        self.aliased += anchor.values + anchor.characters // CHARACTERS_PER_VALUE
+        self.characters += anchor.characters
+        self.indentation += 2 * anchor.values * anchor.depth
+        self.limit_expansion(line)
+        return anchor
 
     def scalar(self, event: yaml.ScalarEvent, line: int) -> _Node:
-        text, tag = event.value, (event.tag or "").removeprefix(_TAG)
-        weight = 1 + len(text) // CHARACTERS_PER_VALUE
+        text = event.value
         if "\ufffd" in text:
             detail = "It is read as U+FFFD. The file is probably in a Windows or Latin encoding."
             fix = "Save the file as UTF-8, and check the text."
             self.warnings.append(DAMAGED_TEXT(detail, fix, file=self.file, line=line))
-        if not tag and event.implicit[0]:
-            return _Node(resolve(text), line, weight, written=text)
+        if not event.tag and event.implicit[0]:
+            return resolve(text), (line, text)
+        tag = (event.tag or "").removeprefix(_TAG)
         try:
-            return _Node(_tagged(tag, text), line, weight)
+            return _tagged(tag, text), (line, None)
         except ValueError:
             raise self.refusal(f"The value is not a !!{tag}.", "Remove the tag.", line) from None
 
-    def collection(self, closed: _Open, *, top: bool) -> _Node:
-        children = closed.children
-        is_list = isinstance(closed.start, yaml.SequenceStartEvent)
-        return _Node(
-            children if is_list else self.mapping(children, top=top),
-            closed.line,
-            1 + sum(child.weight for child in children),
-            1 + max((child.depth for child in children), default=0),
-        )
-
-    def mapping(self, children: list[_Node], *, top: bool) -> dict[str, _Node]:
-        fields: dict[str, _Node] = {}
+    def mapping(self, children: list[_Node], start: int, *, top: bool) -> _Node:
+        fields: dict[str, Any] = {}
+        layouts: dict[str, Layout] = {}
         written: dict[str, int] = {}
-        for key, item in zip(children[::2], children[1::2], strict=True):
-            if key.written == "<<":
-                merged = self.merged(item)
-                self.warnings.extend(self.overridden(merged, written, key.line))
-                fields |= merged
+        pairs = iter(children)
+        for (key, (line, unquoted)), (value, layout) in zip(pairs, pairs, strict=True):
+            if unquoted == "<<":
+                merged = self.merged(value, layout)
+                self.warnings.extend(self.overridden(merged, written, line))
+                for name, node in merged.items():
+                    fields[name], layouts[name] = node
                 continue
-            name = self.key(key)
+            name = key if type(key) is str else self.key(key, unquoted, line)
             if name in written:
                 detail = f"{name} is also set on line {written[name]}."
                 if top and name in ("apiVersion", "kind"):
                     fix = "If another object starts here, put a line with --- before it."
-                    raise _Refusal(DUPLICATE_KEY(detail, fix, file=self.file, line=key.line))
+                    raise _Refusal(DUPLICATE_KEY(detail, fix, file=self.file, line=line))
                 fix = "Keep one of them."
-                self.errors.append(DUPLICATE_KEY(detail, fix, file=self.file, line=key.line))
-            written[name] = key.line
-            fields[name] = item if item.line == key.line else item._replace(line=key.line)
-        return fields
+                self.errors.append(DUPLICATE_KEY(detail, fix, file=self.file, line=line))
+            written[name], fields[name], layouts[name] = line, value, (line, layout[1])
+        return compact(fields) if None in fields.values() else fields, (start, layouts)
 
-    def key(self, key: _Node) -> str:
-        if key.value is None:
-            raise self.refusal("A key is empty or null.", "Name it, or quote it.", key.line)
-        if isinstance(key.value, dict | list):
+    def key(self, key: Any, unquoted: str | None, line: int) -> str:
+        if key is None:
+            raise self.refusal("A key is empty or null.", "Name it, or quote it.", line)
+        if isinstance(key, dict | list):
             fix = "If this is a {{ template }}, render the file first; if it is text, quote it."
-            raise self.refusal("A map or list stands where a key belongs.", fix, key.line)
-        name = key_text(key.value)
-        if key.written not in (None, name):
-            detail, fix = f"Unquoted, {key.written} is read as {name}.", "Put the key in quotes."
-            self.warnings.append(KEY_CHANGED(detail, fix, file=self.file, line=key.line))
+            raise self.refusal("A map or list stands where a key belongs.", fix, line)
+        name = key_text(key)
+        if unquoted not in (None, name):
+            detail, fix = f"Unquoted, {unquoted} is read as {name}.", "Put the key in quotes."
+            self.warnings.append(KEY_CHANGED(detail, fix, file=self.file, line=line))
         return name
 
-    def merged(self, item: _Node) -> dict[str, _Node]:
-        fields: dict[str, _Node] = {}
-        for source in item.value if isinstance(item.value, list) else [item]:
-            if not isinstance(source.value, dict):
+    def merged(self, value: Any, layout: Layout) -> dict[str, _Node]:
+        nodes: dict[str, _Node] = {}
+        is_list = isinstance(value, list)
+        sources = zip(value, layout[1], strict=True) if is_list else [(value, layout)]
+        for source, (line, parts) in sources:
+            if not isinstance(source, dict):
                 fix = "Merge a map, or a list of maps."
-                raise self.refusal("<< is not followed by a map.", fix, source.line)
-            fields |= {name: node for name, node in source.value.items() if name not in fields}
-        return fields
+                raise self.refusal("<< is not followed by a map.", fix, line)
+            for name, part in parts.items():
+                nodes.setdefault(name, (source.get(name), part))
+        return nodes
 
     def overridden(
         self, merged: dict[str, _Node], written: dict[str, int], line: int
@@ -267,13 +287,3 @@ def _tagged(tag: str, text: str) -> Any:
     if type(value := resolve(text)) not in _TYPED[tag]:
         raise ValueError(text)
     return value
-
-
-def _plain(node: _Node, at: Steps, lines: dict[Steps, int]) -> Any:
-    lines[at] = node.line
-    if isinstance(node.value, dict):
-        items = ((name, _plain(item, (*at, name), lines)) for name, item in node.value.items())
-        return {name: value for name, value in items if value is not None}
-    if isinstance(node.value, list):
-        return [_plain(item, (*at, index), lines) for index, item in enumerate(node.value)]
-    return node.value

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from nodeplan.files import kustomizations
 from nodeplan.files.faults import LIMIT
-from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, warning
 
 UNREADABLE = error("unreadable-file", "File cannot be read")
 SUBFOLDER = warning("subfolder-not-read", "Manifests in a subfolder are not read")
@@ -25,24 +28,46 @@ def texts(
 ) -> Iterator[tuple[str, str]]:
     """Each file's name and text, once however often it is named."""
     given = list(dict.fromkeys(map(str, paths)))
+    # A glob such as `overlay/*.yaml` names a kustomization together with its parts.
+    overlays = {Path(path).parent for path in given if _is_kustomization(path)}
+    given = [p for p in given if _is_kustomization(p) or not _is_file_in(p, overlays)]
+    queue = deque(file for path in given for file in _files(path, given, problems))
     seen: set[str] = set()
-    for file in (file for path in given for file in _files(path, given, problems)):
+    while queue:
+        file = queue.popleft()
         try:
             if file == "-":
-                file, data = STANDARD_INPUT, (stdin or sys.stdin.buffer).read(MAX_BYTES + 1)
-            elif (real := os.path.realpath(file)) in seen:
-                continue
-            else:
+                yield STANDARD_INPUT, _text(stdin or sys.stdin.buffer, STANDARD_INPUT)
+            elif (real := os.path.realpath(file)) not in seen:
                 seen.add(real)
                 with Path(file).open("rb") as stream:
-                    data = stream.read(MAX_BYTES + 1)
+                    text = _text(stream, file)
+                if not _is_kustomization(file):
+                    yield file, text
+                elif (listed := kustomizations.listed(text, file)) is not None:
+                    queue.extendleft(reversed(listed))
+                else:
+                    name = f"<kustomize build {Path(file).parent}>"
+                    yield name, _text(io.BytesIO(kustomizations.built(file)), name)
         except (OSError, ValueError) as failure:
             problems.append(_unreadable(file, failure))
-            continue
-        if len(data) > MAX_BYTES:
-            problems.append(LIMIT(f"It is over {MAX_BYTES >> 20} MiB.", "Split it.", file=file))
-        else:
-            yield file, data.decode(json.detect_encoding(data), "replace")
+        except NodeplanError as failure:
+            problems.extend(failure.diagnostics)
+
+
+def _text(stream: BinaryIO, file: str) -> str:
+    data = stream.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise NodeplanError(LIMIT(f"It is over {MAX_BYTES >> 20} MiB.", "Split it.", file=file))
+    return data.decode(json.detect_encoding(data), "replace")
+
+
+def _is_kustomization(path: str | Path) -> bool:
+    return Path(path).name in kustomizations.NAMES
+
+
+def _is_file_in(path: str, folders: set[Path]) -> bool:
+    return Path(path).parent in folders and Path(path).is_file()
 
 
 def _files(path: str, given: list[str], problems: list[Diagnostic]) -> list[str]:
@@ -55,6 +80,8 @@ def _files(path: str, given: list[str], problems: list[Diagnostic]) -> list[str]
     except OSError as failure:
         problems.append(_unreadable(path, failure))
         return []
+    if found := next(filter(_is_kustomization, entries), None):
+        return [os.path.join(path, found.name)]  # noqa: PTH118
     named = set(map(Path, given))
     if unread := [folder.name for folder in folders if folder not in named and _has_any(folder)]:
         detail = f"Like kubectl, nodeplan does not descend into {', '.join(unread)}."

@@ -9,10 +9,11 @@ from functools import cache
 from typing import Any
 
 from nodeplan.declare.declaration import Source
+from nodeplan.files.lines import Lines
 from nodeplan.kinds import registry
 from nodeplan.model.diagnostics import Diagnostic, error, nearest, warning
-from nodeplan.model.manifest import Manifest, Steps, peek
-from nodeplan.model.mismatches import MISSING_FIELD, UNSUBSTITUTED, WRONG_TYPE, variable_in
+from nodeplan.model.manifest import Manifest, peek
+from nodeplan.model.mismatches import MISSING_FIELD, WRONG_TYPE, unsubstituted, variable_in
 from nodeplan.model.objects import GroupKind
 
 NOT_AN_OBJECT = error("not-a-manifest", "Document is not a Kubernetes object")
@@ -24,9 +25,10 @@ _HEAD = ("apiVersion", "kind")
 
 
 def objects_in(
-    value: Any, source: Source, problems: list[Diagnostic]
+    value: Any, file: str, lines: Lines, problems: list[Diagnostic]
 ) -> Iterator[tuple[dict[str, Any], Source]]:
     """The document's object, or the items of its list. Each has an apiVersion and a kind."""
+    source = Source(file, lines.line, lines)
     if problem := _not_an_object(value):
         problems.append(source.locate(problem))
     elif not value["kind"].endswith("List") or ("items" not in value and "spec" in value):
@@ -34,10 +36,10 @@ def objects_in(
     elif isinstance(items := value.get("items", []), list):
         # The API server leaves these two out of the items of a typed list.
         implied = {"apiVersion": value["apiVersion"], "kind": value["kind"].removesuffix("List")}
-        for item, place in zip(items, _item_sources(source, len(items)), strict=True):
+        for index, item in enumerate(items):
             whole = implied | item if implied["kind"] and isinstance(item, dict) else item
             if whole is not None:
-                yield from objects_in(whole, place, problems)
+                yield from objects_in(whole, file, lines.below("items", index), problems)
     else:
         problem = WRONG_TYPE("It must be a list.", "Start each object with '- '.", field="items")
         problems.append(source.locate(problem))
@@ -60,14 +62,6 @@ def _not_an_object(value: Any) -> Diagnostic | None:
     return None
 
 
-def _item_sources(source: Source, count: int) -> list[Source]:
-    lines: list[dict[Steps, int]] = [{} for _ in range(count)]
-    for steps, line in source.lines.items():
-        if len(steps) > 1 and steps[0] == "items":
-            lines[int(steps[1])][steps[2:]] = line
-    return [Source(source.file, own[()], own) for own in lines]
-
-
 def group_kind(body: dict[str, Any]) -> GroupKind:
     return body["apiVersion"].rpartition("/")[0], body["kind"]
 
@@ -82,7 +76,7 @@ def identified(body: dict[str, Any], namespace: str) -> tuple[Manifest | None, l
         return None, problems
     manifest, given = Manifest(body), metadata.get("namespace")
     if group_kind(body) not in _cluster_scoped():
-        return manifest.set("metadata.namespace", given or namespace), []
+        return manifest if given else manifest.set("metadata.namespace", namespace), []
     manifest = manifest.set("metadata.namespace", None)
     if given:
         detail = f"{body['kind']} belongs to the whole cluster, so {given} is ignored."
@@ -118,8 +112,7 @@ def near_miss(body: dict[str, Any]) -> Diagnostic | None:
     at = f"{body['kind']}/{name}" if isinstance(name, str) else body["kind"]
     for field in _HEAD:
         if variable := variable_in(body[field]):
-            fix = "Run envsubst or clusterctl over the file first, or write the value."
-            return UNSUBSTITUTED(f"The value still holds {variable}.", fix, at=at, field=field)
+            return unsubstituted(variable, at, field)
     group, kind = group_kind(body)
     written = group or body["apiVersion"]
     known = {

@@ -20,7 +20,9 @@ INVALID_VALUE = error("invalid-value", "Value is not allowed")
 UNSUBSTITUTED = error("unsubstituted-variable", "A variable was not substituted")
 
 LARGEST_EXACT_INTEGER = 2**53
-_VARIABLE = re.compile(r"\$\{[A-Za-z_]\w*(?::?[-=][^}]*)?\}")
+VARIABLE = re.compile(
+    r"\$?\$\{(?P<name>[A-Za-z_]\w*)(?:(?::[-=\d]|[-=/^,#%])[^}$]*+[^}]{0,200})?\}"
+)
 _SORTS = {
     str: "text",
     int: "a whole number",
@@ -34,8 +36,20 @@ _SORTS = {
 
 def variable_in(value: object) -> str | None:
     """A `${NAME}` that envsubst or clusterctl should have replaced."""
-    found = _VARIABLE.search(value) if isinstance(value, str) else None
+    found = VARIABLE.search(value) if isinstance(value, str) else None
     return found[0] if found else None
+
+
+def unsubstituted(variable: str, at: object, field: str) -> Diagnostic:
+    """A default is left out, since it may be a secret."""
+    name = re.findall(r"\w+", variable)[0]
+    return UNSUBSTITUTED(
+        f"The variable {name} has no value, so ${{{name}}} would be written as it is.",
+        f"Give it one with from_yaml's `variables` or --var {name}=VALUE, or run envsubst first. "
+        f"Once any is given, $${{{name}}} stays as text.",
+        at=at,
+        field=field,
+    )
 
 
 def mismatches(
@@ -75,8 +89,7 @@ class _Check:
         elif (variable := variable_in(value)) and (
             shape.type is not str or shape.choices or shape.pattern
         ):
-            fix = "Run envsubst or clusterctl over the file first, or write the value."
-            yield self.problem(UNSUBSTITUTED, path, f"The value still holds {variable}.", fix)
+            yield unsubstituted(variable, self.at, path_text(path))
         elif not shape.accepts(value):
             yield self.wrong_type(shape, value, path)
         elif shape.model:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,8 +11,10 @@ import pulumi
 from nodeplan import files
 from nodeplan.declare.declaration import DEFAULT_NAMESPACE
 from nodeplan.declare.sources import call_site
+from nodeplan.files.scalars import key_text
 from nodeplan.kinds.registry import component_of
 from nodeplan.model.diagnostics import warning
+from nodeplan.model.mismatches import WRONG_TYPE
 from nodeplan.model.schema import shape_of
 from nodeplan.runtime.component import Component
 from nodeplan.runtime.run import Run
@@ -25,13 +28,17 @@ def from_yaml(
     *,
     namespace: str = DEFAULT_NAMESPACE,
     rotate: bool = False,
+    variables: Mapping[str, str | int] | None = None,
     opts: pulumi.ResourceOptions | None = None,
 ) -> list[Component]:
     """The components for a file or folder of manifests.
 
     `namespace` is for objects that name none. `adopt`, `rotate` and `opts` apply to each.
+    `variables` are the values of each `${NAME}` in the files, as Flux would fill them in.
     """
-    run, loaded = Run.current(), files.load([path], namespace=namespace)
+    run = Run.current()
+    texts = None if variables is None else dict(_texts(variables, run))
+    loaded = files.load([path], namespace=namespace, variables=texts)
     run.diagnostics += loaded.diagnostics
     if loaded.skipped:
         kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(loaded.skipped.items()))
@@ -44,3 +51,13 @@ def from_yaml(
         component: type[Component] = component_of(kind)
         components.append(component._from(replace(declaration, args=args), opts))
     return components
+
+
+def _texts(variables: Mapping[str, object], run: Run) -> Iterator[tuple[str, str]]:
+    for name, value in variables.items():
+        if isinstance(value, str | int):
+            yield name, key_text(value)
+        else:
+            detail = f"The variable {name} is neither text nor a whole number."
+            fix = "Give it as text. The files are read at once, so it cannot be an Output."
+            run.diagnostics.append(call_site().locate(WRONG_TYPE(detail, fix, field="variables")))

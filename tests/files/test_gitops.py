@@ -1,0 +1,159 @@
+"""Variables, kustomizations and SOPS."""
+
+import io
+import os
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from nodeplan import from_yaml
+from nodeplan.files import load
+from nodeplan.testing import plan_between
+from nodeplan_cli import toolchain
+from nodeplan_cli.commands.import_ import import_
+from nodeplan_cli.commands.offline import validate
+
+CLASS = """\
+apiVersion: metal.sidero.dev/v1alpha2
+kind: ServerClass
+metadata:
+  name: storage
+spec:
+  selector:
+    matchLabels:
+      role: storage
+  configPatches:
+  - op: add
+    path: /cluster/secret
+    value: VALUE
+"""
+CIPHERTEXT = "ENC[AES256_GCM,data:YQ==,iv:YQ==,tag:YQ==,type:str]"
+
+
+def holding(value):
+    return CLASS.replace("VALUE", value)
+
+
+def read(text, **options):
+    return load(["-"], stdin=io.BytesIO(text.encode()), **options)
+
+
+def patch_of(loaded):
+    return loaded.declarations[0].manifests[0].get("spec.configPatches[0].value")
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("${N}", 3),
+        ("'${N}'", "3"),
+        ("a-${N}-${N} # ${OTHER}", "a-3-3"),
+        ("${EMPTY:=small}", "small"),
+        ("${ABSENT:-1.5}", 1.5),
+        ("${N:=4}", 3),
+        ("${EMPTY}", None),
+        ("$${N} $N $$", "${N} $N $"),
+        ("${TRICKY}", "a: [b]\n${N}"),
+        ("{'k${N}': ['${N}']}", {"k3": ["3"]}),
+    ],
+)
+def test_variables_are_filled_in(written, value):
+    loaded = read(holding(written), variables={"N": "3", "EMPTY": "", "TRICKY": "a: [b]\n${N}"})
+    assert (patch_of(loaded), loaded.diagnostics) == (value, [])
+
+
+@pytest.mark.parametrize(("written", "says"), [("${SIZ}", "Is SIZE"), ("${SIZE:0:2}", "envsubst")])
+def test_a_variable_that_cannot_be_filled_in_is_named_on_its_line(written, says):
+    (problem,) = read(holding(written), variables={"SIZE": "1"}).diagnostics
+    assert (problem.code, problem.line) == ("unsubstituted-variable", 12) and says in str(problem)
+
+
+def test_other_kinds_and_exempt_objects_need_no_values():
+    switch = "  labels: {kustomize.toolkit.fluxcd.io/substitute: disabled}\nspec:"
+    other = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  a: ${A}\n"
+    loaded = read(f"{holding('${A}').replace('spec:', switch)}---\n{other}", variables={})
+    assert (patch_of(loaded), loaded.diagnostics) == ("${A}", [])
+
+
+SCRIPT = '"#!/bin/sh\\njoin --token %s\\n"'
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "variables", "codes"),
+    [
+        (None, "${TOKEN}", None, ["unsubstituted-variable"]),
+        ("hunter2", "${TOKEN:=hunter3}", None, ["unsubstituted-variable"]),
+        ("hunter2", "{'${TOKEN}': a}", None, ["unsubstituted-variable"]),
+        ("hunter2", "${TOKEN}", {"TOKEN": "hunter2"}, []),
+        ("echo $${TOKEN}", "echo ${TOKEN} again", None, []),
+        (None, SCRIPT % "${TOKEN}", None, []),
+        (SCRIPT % "hunter2", SCRIPT % "${TOKEN}", None, ["unsubstituted-variable"]),
+        (SCRIPT % "$${TOKEN}", SCRIPT % "$${TOKEN}", None, ["unsubstituted-variable"]),
+        (None, '"a: 1\\nb: ${TOKEN}"', None, ["possible-variable"]),
+        (None, "a", {"TOKEN": 1.30}, ["wrong-type"]),
+    ],
+)
+def test_a_variable_is_never_planned_over_a_value(tmp_path, before, after, variables, codes):
+    (tmp_path / "before.yaml").write_text(holding(before or ""))
+    (tmp_path / "after.yaml").write_text(holding(after))
+    plan = plan_between(
+        before and (lambda: from_yaml(tmp_path / "before.yaml", variables={})),
+        lambda: from_yaml(tmp_path / "after.yaml", variables=variables),
+    )
+    found = [each for each in plan.diagnostics if each.code in codes or each.severity == "error"]
+    assert [each.code for each in found] == codes
+    assert all("TOKEN" in str(each) and "hunter" not in str(each) for each in found)
+
+
+def test_the_commands_take_values_and_refuse_a_file_that_lacks_them():
+    text, runner = CLASS.replace("role: storage", "role: ${ROLE}"), CliRunner()
+    assert "ROLE has no value" in runner.invoke(validate, ["-"], text).output
+    assert "no problems" in runner.invoke(validate, ["-", "--var", "ROLE=a"], text).output
+    assert "has no value" in str(runner.invoke(import_, ["-"], holding("${A}")).exception)
+    assert '"edge"' in runner.invoke(import_, ["-", "--var", "ROLE=edge"], text).output
+    assert "NAME=VALUE" in runner.invoke(validate, ["-", "--var", "ROLE"], text).output
+
+
+@pytest.mark.parametrize(
+    ("text", "codes"),
+    [
+        (holding(CIPHERTEXT), ["encrypted-file"]),
+        (f"apiVersion: {CIPHERTEXT}\nkind: {CIPHERTEXT}\nspec: {{}}", ["encrypted-file"]),
+        (f"token: {CIPHERTEXT}", ["encrypted-file"]),
+        (f"{CLASS}---\napiVersion: {CIPHERTEXT}\nkind: {CIPHERTEXT}\ndata: {{}}", []),
+        (f"{CLASS}---\napiVersion: v1\nkind: Secret\ndata:\n  a: {CIPHERTEXT}", []),
+    ],
+    ids=range(5),
+)
+def test_ciphertext_is_refused_unless_it_is_a_secrets(text, codes):
+    assert [problem.code for problem in read(text).diagnostics] == codes
+
+
+@pytest.fixture
+def overlay(tmp_path):
+    (tmp_path / "class.yaml").write_text(holding("${N}"))
+    (tmp_path / "unlisted.yaml").write_text(CLASS.replace("name: storage", "name: off-duty"))
+    (file := tmp_path / "kustomization.yaml").write_text("resources: [class.yaml]\n")
+    return file
+
+
+def test_a_kustomization_that_only_lists_files_needs_no_program(overlay, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    for paths in ([overlay.parent], sorted(overlay.parent.iterdir())):
+        (item,) = load(paths).declarations
+        assert item.sources[0].file == str(overlay.with_name("class.yaml"))
+    overlay.write_text("resources: [class.yaml]\nnamePrefix: a-\n")
+    (problem,) = load([overlay.parent]).diagnostics
+    assert problem.code == "kustomize-failed" and "kubectl kustomize" in problem.fix
+
+
+@pytest.mark.toolchain
+def test_any_other_kustomization_is_built(overlay, monkeypatch):
+    monkeypatch.setenv("PATH", os.fspath(toolchain.servers(print)))
+    overlay.write_text(yaml.safe_dump({"resources": ["class.yaml"], "namePrefix": "a-"}))
+    loaded = load([overlay.parent], variables={"N": "3"})
+    assert ([item.name for item in loaded.declarations], patch_of(loaded)) == (["a-storage"], 3)
+    overlay.write_text("resources: [absent.yaml]\n")
+    (problem,) = load([overlay.parent]).diagnostics
+    assert problem.code == "kustomize-failed" and "absent.yaml" in problem.detail
