@@ -30,6 +30,8 @@ CLOUDS = "vendor_id in ('aws', 'azure', 'gcp')"
 # The source counts TPUs as GPUs, and gives 0 for a few types of series that all have one.
 TPU = re.compile(r"ct\d|tpu")
 GPU_SERIES = re.compile(r"standard_n[cdgv]|(g|gr|p)\d[\w-]*\.")
+# For these, the Kubernetes cluster autoscaler's table gives another number of GPUs.
+DISPUTED = re.compile(r"standard_(nc32ads_a10_v4|nv(12|24)s_v2|nv24ads_v710_v5)")
 
 
 def downloaded(folder: Path) -> Path:
@@ -45,7 +47,7 @@ def rows(database: sqlite3.Connection) -> Iterator[str]:
     for cloud, name, vcpus, memory_mib, gpus, disk in database.execute(query):
         if TPU.match(name):
             gpus = 0
-        elif not gpus and GPU_SERIES.match(name):
+        elif DISPUTED.fullmatch(name) or (not gpus and GPU_SERIES.match(name)):
             gpus = ""
         if cloud == "azure" and (constrained := re.search(r"\d-(\d+)", name)):
             vcpus = constrained[1]

@@ -42,7 +42,12 @@ def declarations(program, config=None):
 
 def forgotten(*applied):
     manifests = (m for each in applied for m in sent(draft([], each)[0]).values())
-    return [manifest.annotated({marks.OWNER: None}) for manifest in manifests]
+    return [manifest.annotated({marks.OWNER: None, marks.RETAIN: "true"}) for manifest in manifests]
+
+
+def as_written(manifest):
+    fields = {"f:metadata": {"f:annotations": {f"f:{marks.RETAIN}": {}}}}
+    return manifest.set("metadata.managedFields", [{"manager": "nodeplan", "fieldsV1": fields}])
 
 
 def adopted(live):
@@ -53,7 +58,9 @@ def adopted(live):
         for n in map(vars, result.diagnostics)
     }
     found = declarations(roundtrip.program(result), config)
-    planned = plan_cluster([each.build({}) for each in found], situation({}, Objects(live)))
+    planned = plan_cluster(
+        [each.build({}) for each in found], situation({}, Objects(map(as_written, live)))
+    )
     assert [each for each in planned.diagnostics if each.severity == "error"] == []
     assert [(each.action, list(each.fields)) for each in planned.changes] == [("adopt", [])] * len(
         live

@@ -23,6 +23,7 @@ def figures(size):
         ("azure", "Standard_HB176-24rs_v4", (24, 768, 0)),
         ("azure", "Standard_NC24ads_A100_v4", (24, 220, 1)),
         ("azure", "Standard_ND96isr_H100_v5", (96, 1900, 8)),
+        ("azure", "Standard_F16-4ams_v7", (4, 128, 0)),
         ("azure", "Standard_D8s_v99", (8, None, 0)),
         ("azure", "Standard_NC8s_v99", (8, None, None)),
         ("azure", "Standard_D99_v2", None),

@@ -13,6 +13,7 @@ from nodeplan.model.args import NodeSize
 Cloud = Literal["aws", "azure", "gcp"]
 
 _AZURE = re.compile(r"standard_([a-z]+)(\d{1,4})(?:-(\d{1,4}))?([a-z]*)(?:_(.+))?", re.ASCII)
+_GIB_PER_VCPU = {"d": 4, "dc": 4, "e": 8, "ec": 8, "f": 4}
 _GCP_CUSTOM = re.compile(r"(?:([a-z]\w+)-)?custom-(\d{1,4})-(\d{1,8})(?:-ext)?", re.ASCII)
 
 
@@ -53,16 +54,19 @@ def _listed(cloud: Cloud, name: str) -> NodeSize | None:
 
 
 def _by_azure_name(name: str) -> NodeSize | None:
-    """A constrained size is its base size with fewer vCPUs; any other gives only its vCPUs."""
+    """A constrained size is its base size with fewer vCPUs; the largest break the ratios."""
     if (found := _AZURE.fullmatch(name)) is None:
         return None
-    family, number, usable, _, series = found.groups()
+    family, number, usable, features, series = found.groups()
     size = _listed("azure", name.replace(f"-{usable}", "", 1))
     if size is None:
         # In the oldest series the number is a rank.
         if family in ("a", "d", "ds", "g", "gs") and series in (None, "v2"):
             return None
         size = NodeSize(vcpus=int(number))
+        if (each := _GIB_PER_VCPU.get(family)) and series in ("v6", "v7") and int(number) <= 80:
+            factor = 0.5 if "l" in features else 2 if "m" in features else 1
+            size["memory_gib"] = int(int(number) * each * factor)
         if not family.startswith("n"):
             size["gpus"] = 0
     return size | {"vcpus": int(usable)} if usable else size

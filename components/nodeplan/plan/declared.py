@@ -29,6 +29,8 @@ PROTECTED_MISSING = error("protected-missing", "A protected object no longer exi
 FIELD_STAYS = warning("field-stays", "A removed field stays on the object")
 UNHEALTHY = warning("unhealthy", "Unchanged, but not ready")
 
+_RETAIN_MARK = ("metadata", "annotations", marks.RETAIN)
+
 
 def change_of(lineage: Lineage, item: Built, unit: Unit, situation: Situation) -> Change:
     """What becomes of a declaration; `unit` already has its final names and references."""
@@ -245,6 +247,9 @@ def _describe(
     kind, live = change.after.kind, situation.live.get(manifest.key)
     old = change.before.find(manifest.key.kind) if change.before else None
     found = change.differences if old else compare(kind, manifest, None).differences
+    if live and not situation.owns(live):
+        # A forgotten object still has the mark by which its last stack let it go.
+        found = [each for each in found if each.steps != _RETAIN_MARK or each.after is not None]
     fields = field_changes(kind, manifest, old, found, situation, change if old else None)
     action: Action
     reason = ""
