@@ -18,6 +18,7 @@ from nodeplan.capi_legacy.flavour import (
 )
 from nodeplan.capi_legacy.nodes import LegacyNodes
 from nodeplan.capi_legacy.rules import RULES, argument_problems
+from nodeplan.kinds.billing import billed_as
 from nodeplan.kinds.deployments import rules as shared
 from nodeplan.kinds.deployments.deployment import STRATEGY, DeploymentKind, without_blanks
 from nodeplan.kinds.deployments.flavour import CLASS, DEPLOYMENT, TEMPLATE
@@ -31,6 +32,7 @@ from nodeplan.kinds.deployments.surge import SAFE_STRATEGY
 from nodeplan.kinds.deployments.taints import with_plain_taints
 from nodeplan.kinds.protocol import Api, Read, Unit
 from nodeplan.model.args import NodeSize
+from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import UNKNOWN, Key, Manifest, Steps, compact, peek
 from nodeplan.model.objects import Objects, Served
@@ -168,6 +170,10 @@ class MachineDeploymentKind(LegacyNodes, DeploymentKind):
     def node_size(self, unit: Unit, objects: Objects) -> NodeSize | None:
         inline = unit.primary.get(INLINE)
         return named_size(inline) if inline else super().node_size(unit, objects)
+
+    def machine_type(self, unit: Unit, objects: Objects) -> MachineType | None:
+        inline = unit.primary.get(INLINE)
+        return billed_as(inline) if inline else super().machine_type(unit, objects)
 
 
 def _provider_spec(args: models.MachineDeploymentArgs) -> Any:

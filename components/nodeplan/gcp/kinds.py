@@ -35,6 +35,7 @@ from nodeplan.gcp.models import (
     TemplateObject,
     TemplateSpec,
 )
+from nodeplan.kinds.billing import Billed
 from nodeplan.kinds.pools import Outcome, Pool, Rollout
 from nodeplan.kinds.protocol import (
     Api,
@@ -48,7 +49,7 @@ from nodeplan.kinds.protocol import (
     suffixed,
 )
 from nodeplan.model.args import Autoscale, NodeSize
-from nodeplan.model.capacity import NOTHING, Capacity
+from nodeplan.model.capacity import NOTHING, Capacity, MachineType
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest, Unreadable, peek, within
 from nodeplan.model.objects import Objects, Scope, Served
@@ -150,7 +151,7 @@ class NodeTemplateKind(_ConnectorKind):
         return [group.key for group in groups]
 
 
-class NodeGroupKind(_ConnectorKind, Pool):
+class NodeGroupKind(_ConnectorKind, Billed, Pool):
     name = GROUP
     noun = "host"
     args = ComputeNodeGroupArgs
@@ -202,6 +203,11 @@ class NodeGroupKind(_ConnectorKind, Pool):
     def node_size(self, unit: Unit, objects: Objects) -> NodeSize | None:
         template = template_of(unit.primary, objects)
         return hosts.host_size(template) if template else None
+
+    def machine_type(self, unit: Unit, objects: Objects) -> MachineType | None:
+        template = template_of(unit.primary, objects)
+        name = template.get("spec.nodeType", str) if template else None
+        return MachineType(name, template.get("spec.region", str)) if template and name else None
 
     def autoscale(self, unit: Unit) -> Autoscale | None:
         return hosts.autoscale_range(unit.primary)

@@ -62,9 +62,10 @@ def evaluate(
             config=values,
             secret_keys=stored.secret_keys,
         )
+        settings, _ = settings_of(name, stack, values, options)  # Paths start at the project.
     if collected.failure:
         raise collected.failure
-    return collected.evaluation, settings_of(name, stack, values, options)[0]
+    return collected.evaluation, settings
 
 
 @contextlib.contextmanager

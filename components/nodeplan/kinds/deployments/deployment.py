@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, ClassVar
 
 from nodeplan.kinds import autoscalers
+from nodeplan.kinds.billing import Billed, billed_as
 from nodeplan.kinds.deployments.flavour import CLASS, DEPLOYMENT, TEMPLATE, Flavour
 from nodeplan.kinds.deployments.machine_class import ClassKind
 from nodeplan.kinds.deployments.models import DeploymentArgs
@@ -21,6 +22,7 @@ from nodeplan.kinds.deployments.surge import Pace
 from nodeplan.kinds.pools import Pool, Rollout
 from nodeplan.kinds.protocol import Change, Readiness, Reference, Unit
 from nodeplan.model.args import Autoscale, NodeSize
+from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import (
     FieldPath,
@@ -41,7 +43,7 @@ PAUSED, STRATEGY = "spec.paused", "spec.strategy"
 _HASH_LABEL = (*TEMPLATE_LABELS, "machine-template-hash")
 
 
-class DeploymentKind(Pool):
+class DeploymentKind(Billed, Pool):
     name = DEPLOYMENT
     noun = "machine"
     timeout_seconds = 3600
@@ -127,6 +129,12 @@ class DeploymentKind(Pool):
         return size_of(self.capacity(machine_class)) or named_size(
             *map(machine_class.get, ("providerSpec", "provider", "nodeTemplate.instanceType"))
         )
+
+    def machine_type(self, unit: Unit, objects: Objects) -> MachineType | None:
+        key = self.flavour.class_of(in_service(unit.primary, objects))
+        paths = ("providerSpec", "nodeTemplate.instanceType", "nodeTemplate.region")
+        found = objects.get(key) if key else None
+        return billed_as(*map(found.get, paths)) if found else None
 
     def autoscale(self, unit: Unit) -> Autoscale | None:
         return range_of(unit.primary)

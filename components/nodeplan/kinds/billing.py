@@ -1,9 +1,12 @@
-"""Finds what a machine is billed as in a provider's settings."""
+"""What a pool's machines are billed as."""
 
+from abc import ABC, abstractmethod
 from typing import Any
 
+from nodeplan.kinds.protocol import Unit
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.manifest import Unreadable, dig, is_known
+from nodeplan.model.objects import Objects
 
 _TYPES = (
     *("machineType", "instanceType", "vmSize", "properties.hardwareProfile.vmSize"),
@@ -15,8 +18,16 @@ _SPOT_IF_PRESENT = ("spotPrice", "spotMarketOptions", "spotVMOptions")
 _SPOT_BY_NAME = ("provisioningModel", "marketType")
 
 
+class Billed(ABC):
+    """Mixed into a `Pool` whose machines have a price. The cost of any other pool is unknown."""
+
+    @abstractmethod
+    def machine_type(self, unit: Unit, objects: Objects) -> MachineType | None:
+        """That of a declared or live unit, as a price list names it."""
+
+
 def billed_as(spec: Any, name: Any = None, region: Any = None) -> MachineType | None:
-    """`name` and `region` are what is said beside the settings, which count first."""
+    """From a provider's settings, or else from the `name` and `region` given beside them."""
     settings = dig(spec, "cloudProviderSpec") or spec
 
     def first(paths: tuple[str, ...], otherwise: Any = None) -> Any:
