@@ -82,6 +82,7 @@ def test_values_have_their_meaning(written):
     assert repr(value_of(f"v: {written}")["v"]) == repr(CASES[written])
 
 
+@pytest.mark.toolchain
 def test_kubectl_gives_those_values_the_same_meaning(tmp_path):
     text = dump([HEAD]) + "values:\n" + "".join(f"- {written}\n" for written in CASES)
     assert json.dumps(read_by_kubectl(text, tmp_path), sort_keys=True) == json.dumps(
@@ -89,6 +90,7 @@ def test_kubectl_gives_those_values_the_same_meaning(tmp_path):
     )
 
 
+@pytest.mark.toolchain
 def test_what_is_dumped_reads_back_the_same_everywhere(tmp_path):
     seen = []
 

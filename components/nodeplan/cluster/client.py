@@ -3,29 +3,34 @@
 from __future__ import annotations
 
 import json
+import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import httpx2
-from lightkube import ConfigError, KubeConfig, SingleConfig
-from lightkube.config import client_adapter
+from socksio import SOCKSError
 
-from nodeplan.cluster.kubeconfig import BAD_KUBECONFIG, Access, Connection, access
+from nodeplan.cluster import answers, transport
+from nodeplan.cluster.credentials import UNAUTHORIZED, Credential, impersonation, login
+from nodeplan.cluster.kubeconfig import BAD_KUBECONFIG, Connection, access, service_account
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import GroupKind
 
 UNREACHABLE = error("cluster-unreachable", "The cluster does not answer")
-UNAUTHORIZED = error("cluster-unauthorized", "The cluster refuses the credentials")
 
 _PAGE = 500
 _PAUSES = (0.1, 0.3, 0.6, 1, 2, 4, 8)
 _FIRST_CONTACT_TRIES = 3
 _NAMES_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+_AT_ONCE = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json"
+_IN_EVERY_CLUSTER = ("/api/v1", "/apis", "/api/v1/namespaces/kube-system")
+_NO_SUCH_PATH = "404 page not found"
 
 
 class Refused(Exception):
@@ -56,68 +61,136 @@ class Resource:
 
 class Client:
     def __init__(self, connection: Connection) -> None:
-        found = access(connection)
-        cluster = found.cluster if found else {}
-        parameters = client_adapter.ConnectionParams(
-            timeout=httpx2.Timeout(60, connect=5), proxy=cluster.get("proxy-url")
-        )
-        try:
-            config = _single_config(found)
-            self._http = client_adapter.Client(config, parameters)
-        except (ConfigError, OSError, ValueError) as problem:
-            detail = f"Its certificates or credentials cannot be loaded: {problem}."
-            raise NodeplanError(BAD_KUBECONFIG(detail, "Check it with kubectl.")) from None
-        name = cluster.get("tls-server-name")
+        self._found = found = access(connection) or service_account()
+        self.description = found.description
+        with self._blaming_the_kubeconfig():
+            self._proxy = transport.proxy_for(found.server, found.cluster.get("proxy-url"))
+            self._headers = [("Accept", b"application/json"), *impersonation(found.user)]
+        if found.cluster.get("disable-compression"):
+            self._headers.append(("Accept-Encoding", b"identity"))
+        name = found.cluster.get("tls-server-name")
         self._extensions = {"sni_hostname": name} if name else {}
+        self._login, self._lock = login(found), threading.Lock()
+        self._sessions: dict[bytes, httpx2.Client] = {}
         self._answered = False
-        self.description = f"context {config.context_name} ({config.cluster.server})"
 
     def request(self, method: str, path: str, **options: Any) -> Any:
+        return self._request(method, path, options, exists=path in _IN_EVERY_CLUSTER)
+
+    def _request(self, method: str, path: str, options: dict[str, Any], *, exists: bool) -> Any:
+        """If the path is known to exist, a 404 is a passing fault: a restart, or a wrong route."""
         for attempt, pause in enumerate(_PAUSES, 1):
+            status = 0
             try:
-                response = self._http.request(method, path, extensions=self._extensions, **options)
-            except httpx2.TransportError as problem:
-                trouble = str(problem) or type(problem).__name__
-                if not self._answered and attempt == _FIRST_CONTACT_TRIES:
-                    break
-            except (ConfigError, OSError, KeyError, ValueError) as problem:
-                detail = f"The credential plugin of {self.description} gave no token: {problem}"
-                raise NodeplanError(UNAUTHORIZED(detail, "Log in again.")) from None
+                response = self._authorized(method, path, options)
+            except (httpx2.RequestError, SOCKSError) as problem:
+                trouble = answers.broken(problem)
             else:
-                self._answered = True
-                if response.is_success:
-                    return response.json()
-                trouble = _message(response)
-                if response.status_code == 401:
+                status, body = response.status_code, answers.body_of(response)
+                self._answered |= body is not None and status != 404
+                if body and response.is_success:
+                    return body
+                trouble = str(body.get("message")) if body else answers.foreign(response)
+                if status == 401:
                     detail = f"{self.description} answers: {trouble}"
                     raise NodeplanError(UNAUTHORIZED(detail, "Log in again, or renew the token."))
-                # A dry run gets a lasting 500 for a field outside the schema, or a dead webhook.
-                insists = method != "GET" and response.status_code == 500 and attempt > 3
-                if insists or (response.status_code != 429 and response.status_code < 500):
-                    raise Refused(response.status_code, trouble)
+                if status == 404 and exists:
+                    trouble = f"{path} is not served there: {trouble}"
+                elif body or (self._answered and response.text.strip() == _NO_SUCH_PATH):
+                    # A dry run gets a lasting 500 for a field outside the schema or a dead webhook.
+                    insists = method != "GET" and status == 500 and attempt > 3
+                    if insists or (status != 429 and status < 500):
+                        raise Refused(status, trouble)
                 asked = response.headers.get("Retry-After", "")
                 pause = min(int(asked), 10) if asked.isdecimal() else pause
-            if attempt < len(_PAUSES):
-                time.sleep(pause)
+            is_there = self._answered or status == 429 or status >= 500
+            if attempt >= (len(_PAUSES) if is_there else _FIRST_CONTACT_TRIES):
+                break
+            time.sleep(pause)
+        through = f", through the proxy {self._proxy.netloc.decode()}" if self._proxy else ""
         fix = "Check the network and the kubeconfig. For the sandbox, run `nodeplan sandbox up`."
-        raise NodeplanError(UNREACHABLE(f"{self.description}: {trouble}", fix))
+        raise NodeplanError(UNREACHABLE(f"{self.description}{through}: {trouble}", fix))
+
+    def _authorized(self, method: str, path: str, options: dict[str, Any]) -> httpx2.Response:
+        """A credential that is refused is fetched anew, once."""
+
+        def send(credential: Credential) -> httpx2.Response:
+            headers = dict(options.get("headers") or {})
+            if credential.authorization:
+                headers["Authorization"] = credential.authorization
+            sent: dict[str, Any] = options | {"headers": headers, "extensions": self._extensions}
+            return self._session(credential.certificate).request(method, path, **sent)
+
+        response = send(first := self._credential())
+        if response.status_code == 401 and (second := self._credential(first)) != first:
+            return send(second)
+        return response
+
+    def _credential(self, refused: Credential | None = None) -> Credential:
+        with self._blaming_the_kubeconfig():
+            return self._login.credential(refused)
+
+    def _session(self, certificate: bytes) -> httpx2.Client:
+        """A connection keeps the certificate that it was opened with."""
+        with self._lock, self._blaming_the_kubeconfig():
+            if certificate not in self._sessions:
+                cluster = self._found.cluster
+                context = transport.tls(
+                    transport.material(cluster, "certificate-authority"),
+                    certificate,
+                    insecure=bool(cluster.get("insecure-skip-tls-verify")),
+                )
+                self._sessions[certificate] = transport.session(
+                    context, self._proxy, base_url=self._found.server, headers=self._headers
+                )
+            return self._sessions[certificate]
+
+    @contextmanager
+    def _blaming_the_kubeconfig(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, httpx2.InvalidURL) as problem:
+            detail = f"{self.description} cannot be loaded: {problem}."
+            raise NodeplanError(BAD_KUBECONFIG(detail, "Check it with kubectl.")) from None
+        except (AttributeError, KeyError, TypeError):
+            detail = f"{self.description} has a setting of the wrong shape."
+            raise NodeplanError(BAD_KUBECONFIG(detail, "Check it with kubectl.")) from None
 
     def discover(self, groups: Iterable[str]) -> dict[GroupKind, Resource]:
-        """What the server serves in these groups."""
+        """What the server serves in these groups. From Kubernetes 1.30 on, in one round trip."""
         wanted = set(groups)
-        versions = [("", "v1")] if "" in wanted else []
-        for group in self.request("GET", "/apis")["groups"]:
-            if group["name"] in wanted:
-                versions += ((group["name"], each["version"]) for each in group["versions"])
-        paths = (f"/apis/{group}/{version}" if group else "/api/v1" for group, version in versions)
+
+        def get(path: str, accept: str = "application/json") -> Any:
+            try:
+                return self._request("GET", path, {"headers": {"Accept": accept}}, exists=True)
+            except Refused as refusal:
+                detail = f"{self.description} does not say what it serves: {refusal}"
+                raise NodeplanError(UNAUTHORIZED(detail, "Log in again.")) from None
+
+        def served(group: str, version: Any) -> Iterable[tuple[str, str, bool]]:
+            if version.get("freshness") == "Current":
+                return [
+                    (each["responseKind"]["kind"], each["resource"], each["scope"] == "Namespaced")
+                    for each in version.get("resources", ())
+                    if each.get("responseKind")
+                ]
+            listing = get(f"/apis/{group}/{version['version']}" if group else "/api/v1")
+            whole = (each for each in listing["resources"] if "/" not in each["name"])
+            return [(each["kind"], each["name"], each["namespaced"]) for each in whole]
+
         with ThreadPoolExecutor(8) as pool:
-            listings = list(pool.map(lambda path: self.request("GET", path), paths))
+            asked = {("", "v1"): pool.submit(served, "", {})} if "" in wanted else {}
+            index = get("/apis", _AT_ONCE)
+            for each in index.get("items") or index.get("groups") or ():
+                if (group := each.get("name") or each["metadata"]["name"]) in wanted:
+                    for offer in each["versions"]:
+                        asked[group, offer["version"]] = pool.submit(served, group, offer)
         found: dict[GroupKind, Resource] = {}
-        for (group, version), listing in zip(versions, listings, strict=True):
-            for each in (each for each in listing["resources"] if "/" not in each["name"]):
-                kind, earlier = each["kind"], found.get((group, each["kind"]))
-                served = (*(earlier.versions if earlier else ()), version)
-                found[group, kind] = Resource(group, kind, each["name"], each["namespaced"], served)
+        for (group, version), answer in asked.items():
+            for kind, plural, namespaced in answer.result():
+                earlier = found.get((group, kind))
+                versions = (*(earlier.versions if earlier else ()), version)
+                found[group, kind] = Resource(group, kind, plural, namespaced, versions)
         return found
 
     def list(
@@ -130,9 +203,8 @@ class Client:
         while True:
             try:
                 query = {"limit": _PAGE, "continue": cursor}
-                page = self.request(
-                    "GET", resource.path(version, namespace), params=query, headers=headers
-                )
+                options = {"params": query, "headers": headers}
+                page = self._request("GET", resource.path(version, namespace), options, exists=True)
             except Refused as refusal:
                 if refusal.status != 410 or not cursor:
                     raise
@@ -151,39 +223,3 @@ class Client:
             headers={"Content-Type": "application/apply-patch+yaml"},
             params={"dryRun": "All", "force": "true", "fieldManager": marks.FIELD_MANAGER},
         )
-
-
-def _message(response: httpx2.Response) -> str:
-    try:
-        return str(response.json()["message"])
-    except (ValueError, KeyError, TypeError):
-        return f"HTTP {response.status_code} {response.reason_phrase}"
-
-
-def _single_config(found: Access | None) -> SingleConfig:
-    if found is None:
-        config = KubeConfig.from_service_account()
-    else:
-        user = dict(found.user)
-        if plugin := user.get("exec"):
-            # lightkube speaks v1beta1, which differs from v1 only in name.
-            info = {"apiVersion": plugin.get("apiVersion"), "kind": "ExecCredential"}
-            told = json.dumps(info | {"spec": {"interactive": False}})
-            user["exec"] = plugin | {
-                "apiVersion": "client.authentication.k8s.io/v1beta1",
-                "env": [
-                    *(plugin.get("env") or ()),
-                    {"name": "KUBERNETES_EXEC_INFO", "value": told},
-                ],
-            }
-        config = KubeConfig.from_dict(
-            {
-                "clusters": [{"name": "it", "cluster": found.cluster}],
-                "users": [{"name": "it", "user": user}],
-                "contexts": [{"name": found.context, "context": {"cluster": "it", "user": "it"}}],
-                "current-context": found.context,
-            }
-        )
-    single = config.get()
-    assert single is not None
-    return single

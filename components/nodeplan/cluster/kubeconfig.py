@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import httpx2
 import yaml
 
 from nodeplan.model.diagnostics import NodeplanError, error, nearest
@@ -17,6 +19,7 @@ MISSING_CONTEXT = error("missing-context", "No such Kubernetes context")
 
 _SECTIONS = {"clusters": "cluster", "contexts": "context", "users": "user"}
 _FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +38,8 @@ class Connection:
     """Pulumi's ID for an explicit provider; None in a preview that creates or replaces it."""
     known: bool = True
     """False while the settings are Outputs of a cluster that does not exist yet."""
+    last_seen: bytes | None = field(default=None, compare=False, repr=False)
+    """What the file held. Pulumi ESC removes the file that it supplies when the engine ends."""
 
     @classmethod
     def of(cls, provider: str, settings: dict[str, Any]) -> Connection:
@@ -48,6 +53,7 @@ class Connection:
             cluster=settings.get("cluster") or None,
             identifier=settings.get("clusterIdentifier") or None,
             renders_to=settings.get("renderYamlToDirectory") or None,
+            last_seen=_bytes_of(kubeconfig) if provider and isinstance(kubeconfig, str) else None,
         )
 
 
@@ -55,25 +61,52 @@ class Connection:
 class Access:
     context: str
     cluster: dict[str, Any]
-    user: dict[str, Any]
+    user: dict[str, Any] = field(repr=False)
+    user_name: str = ""
+    user_file: Path | None = None
+    """Where renewed tokens are saved."""
+
+    @property
+    def server(self) -> httpx2.URL:
+        server = str(self.cluster["server"])
+        return httpx2.URL(server if "://" in server else f"http://{server}")
+
+    @property
+    def description(self) -> str:
+        return f"context {self.context} ({self.cluster['server']})"
+
+
+def service_account() -> Access:
+    host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}", "443") for part in ("HOST", "PORT"))
+    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    cluster = {"server": server, "certificate-authority": str(_ACCOUNT / "ca.crt")}
+    return Access("default", cluster, {"tokenFile": str(_ACCOUNT / "token")})
 
 
 def access(connection: Connection) -> Access | None:
     """None in a pod with no kubeconfig, where the service account is used."""
     merged: dict[str, dict[str, Any]] = {section: {} for section in _SECTIONS}
+    user_files: dict[str, Path] = {}
     current, where = None, "the provider's kubeconfig"
     if connection.kubeconfig and _is_contents(connection.kubeconfig):
         current = _merge(merged, connection.kubeconfig, Path.cwd(), where)
+    elif connection.last_seen and not Path(connection.kubeconfig or "").is_file():
+        current = _merge(merged, connection.last_seen, Path.cwd(), where)
     else:
         where = connection.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
         paths = [Path(name).expanduser() for name in where.split(os.pathsep) if name]
+        is_inherited = connection.provider and where == os.environ.get("KUBECONFIG")
+        if connection.kubeconfig and len(paths) > 1 and not is_inherited:
+            detail = f"Pulumi's provider takes one file as its kubeconfig, not the list {where}."
+            raise NodeplanError(BAD_KUBECONFIG(detail, "Unset it, and list them in KUBECONFIG."))
         if not any(map(os.path.isfile, paths)):
             if not connection.kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
                 return None
             fix = "Set KUBECONFIG or kubernetes:kubeconfig, or run `nodeplan sandbox up`."
             raise NodeplanError(BAD_KUBECONFIG(f"There is no file at {where}.", fix))
         for path in filter(os.path.isfile, paths):
-            named = _merge(merged, path, path.resolve().parent, str(path))
+            named = _merge(merged, path, path.absolute().parent, str(path))
+            user_files = dict.fromkeys(merged["users"], path) | user_files
             current = current or named
     name = connection.context or current
     if name not in merged["contexts"]:
@@ -87,11 +120,18 @@ def access(connection: Connection) -> Access | None:
             )
         )
     context = merged["contexts"][name]
-    cluster = merged["clusters"].get(connection.cluster or context.get("cluster"))
+    cluster = merged["clusters"].get(connection.cluster or str(context.get("cluster")))
     if not cluster or not cluster.get("server"):
         detail = f"The context {name} in {where} names no cluster with a server."
         raise NodeplanError(BAD_KUBECONFIG(detail, "Check it with `kubectl config view`."))
-    return Access(str(name), cluster, merged["users"].get(context.get("user")) or {})
+    user = str(context.get("user"))
+    return Access(str(name), cluster, merged["users"].get(user) or {}, user, user_files.get(user))
+
+
+def _bytes_of(path: str) -> bytes | None:
+    with suppress(OSError, ValueError):
+        return Path(path).read_bytes()
+    return None
 
 
 def _is_contents(text: str) -> bool:
@@ -99,19 +139,20 @@ def _is_contents(text: str) -> bool:
 
 
 def _merge(
-    merged: dict[str, dict[str, Any]], source: str | Path, folder: Path, where: str
+    merged: dict[str, dict[str, Any]], source: str | bytes | Path, folder: Path, where: str
 ) -> str | None:
     """Adds a file's entries, of which the first of each name wins. Returns its current context."""
     try:
-        config = yaml.safe_load(source.read_bytes() if isinstance(source, Path) else source) or {}
+        text = source.read_bytes() if isinstance(source, Path) else source
+        config = yaml.load(text, yaml.CSafeLoader) or {}
         for section, singular in _SECTIONS.items():
             for entry in config.get(section) or ():
                 settings = dict(entry.get(singular) or {})
                 settings |= {f: str(folder / settings[f]) for f in _FILE_FIELDS if settings.get(f)}
                 if "/" in (command := (settings.get("exec") or {}).get("command", "")):
                     settings["exec"] = settings["exec"] | {"command": str(folder / command)}
-                merged[section].setdefault(entry["name"], settings)
-        return config.get("current-context") or None
+                merged[section].setdefault(str(entry["name"]), settings)
+        return str(config.get("current-context") or "") or None
     except (OSError, yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError) as problem:
         # The parser's own message would quote the file, credentials included.
         detail = f"{where} is not a readable kubeconfig ({type(problem).__name__})."
