@@ -13,7 +13,7 @@ from typing import Any
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.stack.config_files import Config, stack_document
 from nodeplan.stack.configuration import NO_ORGANIZATION
-from nodeplan_cli.engine import locks
+from nodeplan_cli.engine import environments, locks
 from nodeplan_cli.engine.failures import engine_failure
 from nodeplan_cli.engine.process import Finished, Pulumi
 from nodeplan_cli.project.stack import Stack
@@ -55,6 +55,11 @@ class Backend:
         entries = json.loads(self._checked(self._run("config", "--json", "--show-secrets")))
         values = {key: entry.get("value", "") for key, entry in entries.items()}
         return Config(values, tuple(key for key, entry in entries.items() if entry["secret"]))
+
+    def enter_environment(self) -> None:
+        """Takes on what the stack's Pulumi ESC environments give to its program."""
+        named = stack_document(self.stack.project, self.stack.name).get("environment")
+        environments.enter(named, lambda *arguments: self._checked(self.pulumi.run(*arguments)))
 
     def create(self) -> None:
         provider = stack_document(self.stack.project, self.stack.name).get("secretsprovider")

@@ -40,6 +40,7 @@ class Stored:
         config = read_config(self.stack.project, self.stack.name)
         if config.complete:
             return config
+        self.backend.enter_environment()
         with self.backend.standing_in(unless=self.exists):
             return self.backend.config()
 
