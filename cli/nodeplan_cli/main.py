@@ -31,6 +31,7 @@ COMMANDS = {
     "env": ("setup", "Print shell exports for plain pulumi and kubectl."),
     "setup": ("setup", "Install the toolchain."),
     "rbac": ("setup", "Print the Kubernetes roles for plan and apply."),
+    "guard": ("setup", "Print the admission policy that stops stray deletions."),
     "unlock": ("unlock", "Clear the lock that a dead run left."),
     "rebind": ("apply", "Accept a new cluster that holds the stack's objects."),
 }

@@ -3,6 +3,8 @@
 The components are in `nodeplan.azure`, `.gcp`, `.gardener`, `.capi_legacy` and `.sidero`.
 """
 
+import sys
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from nodeplan.kinds.exports import lazily
@@ -30,3 +32,7 @@ else:
     __getattr__ = lazily(
         __name__, ".model.args", ".model.labels", ".runtime.program", ".runtime.from_files"
     )
+
+if "pulumi" in sys.modules:
+    # A resource that nothing refers to could be collected before the first component is made.
+    import_module("nodeplan.runtime.sightings").watch()

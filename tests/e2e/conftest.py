@@ -1,4 +1,5 @@
 import pytest
+import yaml
 
 from tests.support.projects import Project
 
@@ -23,3 +24,20 @@ def apply(request, project):
         return project.up(code="failure" if refused else 0)
 
     return by_nodeplan if request.param == "nodeplan" else by_pulumi
+
+
+@pytest.fixture
+def guarded(project):
+    """What `nodeplan guard` prints, for the project's namespace alone."""
+    policy, binding = yaml.safe_load_all(project.nodeplan("guard").out)
+    selector = {"matchLabels": {"kubernetes.io/metadata.name": project.namespace}}
+    namespaced = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*"]}
+    binding["spec"]["matchResources"] = {
+        "namespaceSelector": selector,
+        "resourceRules": [namespaced | {"scope": "Namespaced"}],
+    }
+    for each in (policy, binding):
+        project.cluster.apply(each)
+    yield
+    for each in (binding, policy):
+        project.cluster.delete(each["apiVersion"], each["kind"], each["metadata"]["name"])

@@ -46,7 +46,8 @@ RENDERS = {"renderYamlToDirectory": "out"}
 def test_an_edit_is_refused_if_it_would_recreate_objects(old, new, refused):
     metadata = {"name": "n2", "namespace": "a", "annotations": {marks.CLUSTER: "uid"}}
     body = {"apiVersion": "example.com/v1", "kind": "Thing", "metadata": metadata}
-    step = Step(writes=(frozen(Recorded("urn:pulumi:dev::p::t::a/n2", Manifest(body), "1")),))
+    entry = Recorded("urn:pulumi:dev::p::t::a/n2", Manifest(body), "1")
+    step = Step(writes=(frozen(entry),), base=entry.manifest.key)
     state = State(connections={"": Connection.of("", old)})
     found = providers.replacements([step], "", [Connection.of("", new)], state)
     assert [each.code for each in found] == ["provider-replaced"] * refused

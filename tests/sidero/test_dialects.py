@@ -173,7 +173,8 @@ def test_a_refusal_names_the_argument(cluster, args, field):
     ],
 )
 def test_an_output_is_not_refused_and_does_not_widen_the_class(version, args):
-    assert verdict(declaration(**args), SERVED[version]) == []
+    (said,) = verdict(declaration(**args), SERVED[version])
+    assert "unchecked" in said
     unit = declaration(**args).build(SERVED[version]).unit
     assert reasons(unit.primary, RACKS[version]) is None
 

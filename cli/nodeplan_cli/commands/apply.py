@@ -156,10 +156,15 @@ def _carry_out(planned: Planned, *, approved: bool, again: Callable[[Planned], P
             if stale := staleness(planned.fingerprint, again(planned).fingerprint):
                 raise NodeplanError(*stale)
     with ApplyProgress(Console(stderr=True)) as progress:
-        (applying.destroy if chosen.destroy else applying.apply)(planned, progress)
-    counts = Counter(_PAST[change.action] for change in plan.changes)
+        left = (applying.destroy if chosen.destroy else applying.apply)(planned, progress)
+    console.complain(left)
+    undone = {each.address for each in left}
+    done = (each for each in plan.changes if (each.pool_address or each.address) not in undone)
+    counts = Counter(_PAST[change.action] for change in done)
     did = ", ".join(f"{count} {past}" for past, count in counts.items()) or "nothing changed"
     ending = "" if chosen.destroy else " Ready." if chosen.wait else " Readiness was not awaited."
+    if names := [str(each.object) for each in left]:
+        ending = f" Left as it is: {', '.join(names)}."
     console.lines(["", f"Done in {progress.elapsed}: {did}.{ending}"])
 
 

@@ -73,3 +73,15 @@ def rbac(role: str | None, also: tuple[str, ...]) -> None:
         "workloads": roles.workloads_role(),
     }
     click.echo(files.dump([made[role]] if role else made.values()), nl=False)
+
+
+@click.command()
+def guard() -> None:
+    """Print the admission policy that stops stray deletions.
+
+    An administrator applies it once, on Kubernetes 1.30 or later: nodeplan guard | kubectl apply
+    -f -. The cluster then lets a stack's pools be deleted only by an apply that has consent.
+    """
+    from nodeplan.cluster.guard import manifests
+
+    click.echo(files.dump(manifests()), nl=False)

@@ -20,7 +20,7 @@ from pulumi import automation
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import peek
 from nodeplan.stack import handoff
-from nodeplan.stack.handoff import Failed, Handoff, Request, Unfinished, Waiting
+from nodeplan.stack.handoff import Failed, Handoff, Request, Unaffected, Unfinished, Waiting
 from nodeplan.stack.review import Evaluation
 from nodeplan_cli.engine import locks
 from nodeplan_cli.engine.backend import Backend
@@ -45,6 +45,8 @@ class Outcome:
     steps: list[Step] = field(default_factory=list)
     evaluation: Evaluation | None = None
     unfinished: tuple[str, ...] = ()
+    left: tuple[Diagnostic, ...] = ()
+    unaffected: tuple[str, ...] = ()
 
 
 class Listener:
@@ -171,7 +173,9 @@ class _Run:
             elif isinstance(news, Failed):
                 self._outcome.problems += news.diagnostics
             elif isinstance(news, Unfinished):
-                self._outcome.unfinished = news.addresses
+                self._outcome.unfinished, self._outcome.left = news.addresses, news.left
+            elif isinstance(news, Unaffected):
+                self._outcome.unaffected = news.urns
             else:
                 self._outcome.evaluation = news
 

@@ -6,62 +6,82 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.plan.gate import bounded
 from nodeplan.plan.inputs import Options
+from nodeplan.plan.selection import HELD
 from nodeplan.runtime.waiting import INTERRUPTED
 from nodeplan.stack.handoff import Request
 from nodeplan_cli.engine.process import QUICK_PYTHON
 from nodeplan_cli.engine.updates import Operation, Outcome, run_engine
+from nodeplan_cli.operations import deletions
 from nodeplan_cli.operations.planning import Planned, engine_targets
 from nodeplan_cli.operations.watching import Reporter, Watcher
 
 NOT_SETTLING = error("not-settling", "The apply does not come to an end")
 
-_MOST_PASSES = 4
+_MOST_PASSES = 6
+"""For each step of the plan. A rotation whose successor has to grow takes three."""
 
 
-def apply(planned: Planned, reporter: Reporter) -> None:
+def apply(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
+    """Gives the pools that were left as they are against the plan, each with the reason."""
     if not planned.stored.exists:
         planned.stored.backend.create()
-    _run_program(planned, reporter)
+    left = _run_program(planned, reporter)
+    deletions.confirm(planned, left)
+    return left
 
 
-def destroy(planned: Planned, reporter: Reporter) -> None:
-    stored = planned.stored
-    configured = stored.without_program.connections[0]
-    # `pulumi destroy` only deletes, and only in the cluster that the state names.
-    if planned.has_steps or stored.state.connections.get("", configured) != configured:
-        apply(planned, reporter)
-    else:
+def destroy(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
+    # `pulumi destroy` only deletes, so whatever else is needed takes a run of the program.
+    if not planned.has_steps:
         _drop_missing(planned, reporter)
-    if stored.exists or planned.has_steps:
+        deletions.clear(planned)
+    elif left := apply(planned, reporter):
+        raise NodeplanError(*(replace(each, severity="error") for each in left))
+    if planned.stored.exists or planned.has_steps:
         _run(planned, "destroy", Request(planned.options, None), reporter)
+    deletions.confirm(planned)
+    return ()
 
 
-def _run_program(planned: Planned, reporter: Reporter) -> None:
-    reviewed, options = planned.fingerprint, planned.options
+def _run_program(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
+    reviewed, options = planned.fingerprint, _bounded(planned)
     if options.destroy:
         del reviewed["declarations"], reviewed["cluster"]  # That plan was made with no program.
     if _drop_missing(planned, reporter):
         del reviewed["state"]
-    for number in range(_MOST_PASSES):
+    if not planned.guarded:
+        deletions.clear(planned)
+    targets = engine_targets(planned.stored, options, planned.unaffected)
+    passes = _MOST_PASSES * max((pool.step or 1 for pool in planned.plan.pools), default=1)
+    left: list[Diagnostic] = []
+    for number in range(passes):
         request = Request(options, reviewed, has_state=bool(number or planned.stored.resources))
-        outcome = _run(planned, "up", request, reporter, engine_targets(planned.stored, options))
+        outcome = _run(planned, "up", request, reporter, targets)
+        for each in outcome.left:
+            if each.code == HELD.name:
+                left.append(each)
+            elif not options.wait:
+                left.append(each)
+                options = replace(options, excludes=(*options.excludes, each.address or ""))
+            else:
+                reporter.note(f"{each.object}: {each.detail}")
         if not outcome.unfinished:
-            return
+            return left
         # The first pass has changed the state and the cluster; the program must not have changed.
         reviewed = {
             name: reviewed[name] for name in ("cluster", "declarations") if name in reviewed
         }
-        options = _narrowed(planned)
-    detail = f"{', '.join(outcome.unfinished)} still needs work after {_MOST_PASSES} passes."
+    detail = f"{', '.join(outcome.unfinished)} still needs work after {passes} passes."
     raise NodeplanError(NOT_SETTLING(detail, "Look for another writer with `nodeplan drift`."))
 
 
-def _narrowed(planned: Planned) -> Options:
+def _bounded(planned: Planned) -> Options:
     """--allow-destroy covers the losses that the plan showed, and none that come up later."""
-    shown = (pool.address for pool in planned.plan.pools if pool.needs_consent)
-    return replace(planned.options, allow_destroy=False, consent=tuple(shown))
+    settings = planned.stored.settings(planned.options)[0]
+    return bounded(settings, [each.draft for each in planned.review.sites]).options
 
 
 def _drop_missing(planned: Planned, reporter: Reporter) -> bool:

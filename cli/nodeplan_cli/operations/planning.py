@@ -16,6 +16,7 @@ from nodeplan.model.plan import Plan
 from nodeplan.plan.fingerprint import Fingerprint
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.removal import PROTECTED
+from nodeplan.plan.selection import HELD_BACK
 from nodeplan.plan.stack import losses
 from nodeplan.stack.handoff import Request
 from nodeplan.stack.review import Evaluation, Review, Reviewer, with_admission
@@ -34,6 +35,10 @@ class Planned:
     review: Review
     others: Sequence[Step] | None = None
     """What the engine would do to the program's other resources; None if it was not asked."""
+    guarded: bool = True
+    """False if the program does not use nodeplan, so that no preflight and no gate runs in it."""
+    unaffected: Sequence[str] = ()
+    """If other resources depend on what is excluded: the URNs of all the rest."""
 
     @property
     def plan(self) -> Plan:
@@ -66,14 +71,16 @@ class Planned:
         return any(each.draft.steps for each in self.review.sites)
 
 
-def engine_targets(stored: Stored, options: Options) -> Sequence[str]:
+def engine_targets(
+    stored: Stored, options: Options, unaffected: Sequence[str] = ()
+) -> Sequence[str]:
     """Under --target, the program's other resources are among what is left alone."""
-    if not options.targets:
+    if not options.targets and not unaffected:
         return ()
     held = (entry.manifest.key for entry in stored.state.objects if entry.cluster)
     kinds = dict.fromkeys((*all_apis(), *((key.group, key.kind) for key in held)))
     objects = (f"**kubernetes:{group}/*:{kind}::**" for group, kind in kinds)
-    return "**nodeplan:**", "**pulumi:providers:**", *objects
+    return "**nodeplan:**", "**pulumi:providers:**", *objects, *unaffected
 
 
 def plan_stack(stored: Stored, options: Options, progress: Progress) -> Planned:
@@ -108,7 +115,18 @@ def plan_with_engine(stored: Stored, options: Options) -> Planned:
         raise NodeplanError(*problems)
     evaluation = outcome.evaluation or stored.without_program
     others = [step for step in outcome.steps if not step.is_ours]
+    unaffected: Sequence[str] = ()
+    if outcome.unaffected and not options.targets:
+        unaffected = (*outcome.unaffected, *(s.urn for s in others if s.operation == "delete"))
+        fix = "Apply it together with that, or after it."
+        problems += (
+            HELD_BACK("It depends on an excluded pool.", fix, at=step.address)
+            for step in others
+            if step.change and step.urn not in unaffected
+        )
+        others = [step for step in others if step.urn in unaffected]
     planned = _reviewed(stored, options, evaluation, others, guarded=bool(outcome.evaluation))
+    planned = replace(planned, unaffected=unaffected)
     return planned if planned.plan.failed else _with(planned, problems)
 
 
@@ -135,10 +153,11 @@ def _reviewed(
     guarded: bool,
 ) -> Planned:
     review = Reviewer(stored.state).review(evaluation, stored.settings(options)[0])
-    planned = Planned(stored, options, with_admission(review, evaluation.promises), others)
-    if guarded or not planned.has_steps:
+    planned = Planned(stored, options, with_admission(review, evaluation.promises), others, guarded)
+    queued = any((pool.step or 1) > 1 for pool in review.plan.pools)
+    if guarded or not (planned.has_steps or queued):
         return planned
-    detail = "Some objects must be kept or released, and without our code Pulumi deletes them."
+    detail = "Some objects must be kept, released or taken in steps. Alone, Pulumi deletes them."
     return _with(planned, [UNGUARDED(detail, "Keep one component, or call nodeplan.run_stack().")])
 
 

@@ -219,15 +219,23 @@ class MachinePoolKind(AksNodes, Pool):
             or pool.machine_pool.annotation(marks.AUTOSCALE) is not None
         ):
             return None
-        bounds = dict.fromkeys(autoscalers.claims(pool.machine_pool))
+        return self.pinned(unit, 0)
+
+    def pinned(self, unit: Unit, count: int) -> Unit:
+        # While AKS autoscales a pool, the controller overwrites `replicas` with Azure's count.
+        pool = AksPool.of(unit)
         infra = (
             pool.infra.set(pool.path("enableAutoScaling"), False) if pool.autoscaled else pool.infra
         )
         for field in ("minCount", "maxCount", "count"):
             infra = infra.set(pool.path(field), None)
-        return unit.with_object(infra).with_object(
-            pool.machine_pool.annotated(bounds).set(REPLICAS, 0)
-        )
+        if pool.machine_pool:
+            bounds = dict.fromkeys(autoscalers.claims(pool.machine_pool))
+            unit = unit.with_object(pool.machine_pool.annotated(bounds))
+        return self.seeded(unit.with_object(infra), count)
+
+    def goes_first(self, unit: Unit) -> bool:
+        return AksPool.of(unit).get("mode", str) == "System"
 
     def retirement_steps(self, unit: Unit) -> Sequence[str]:
         nodes = f"-l kubernetes.azure.com/agentpool={AksPool.of(unit).azure_name}"

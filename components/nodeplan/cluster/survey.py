@@ -24,6 +24,16 @@ REJECTED = error("rejected", "The cluster refuses the object")
 
 _GRANT = "Grant it; `nodeplan rbac` prints the roles."
 
+NOT_ASKED = UNCHECKED(
+    "The identity may not write, so admission was not asked for a dry run.",
+    "Nothing needs doing: the apply asks before it writes.",
+)
+
+
+def is_unauthorized(refusal: Refused) -> bool:
+    """Whether RBAC refused, as opposed to admission."""
+    return refusal.status == 403 and " cannot " in str(refusal).partition("User ")[2]
+
 
 @dataclass(frozen=True)
 class Promises:
@@ -220,11 +230,8 @@ class Cluster:
             try:
                 self.client.dry_run(resource, manifest)
             except Refused as refusal:
-                if refusal.status == 403 and " cannot " in str(refusal).partition("User ")[2]:
-                    detail = "The identity may not write, so admission was not asked for a dry run."
-                    return UNCHECKED(
-                        detail, "Nothing needs doing: the apply asks before it writes."
-                    )
+                if is_unauthorized(refusal):
+                    return NOT_ASKED
                 if refusal.status != 404:
                     return REJECTED(str(refusal), "Change the declaration.", at=manifest)
             return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from nodeplan.kinds.pools import Outcome
 from nodeplan.kinds.protocol import Change, Unit
@@ -61,3 +62,27 @@ class Draft:
     """Units that need another pass of the engine."""
     to_refresh: list[str] = field(default_factory=list)
     """The URNs of protected objects that no longer exist."""
+
+    # These are for a draft that is finished.
+
+    def pool(self, address: Address) -> PlannedPool | None:
+        return self._pools.get(address)
+
+    def step(self, key: Key) -> Step | None:
+        return self._steps.get(key)
+
+    def successor(self, base: Key) -> Step | None:
+        """The step of the unit that is declared under this name."""
+        return self._declared.get(base)
+
+    @cached_property
+    def _pools(self) -> dict[Address, PlannedPool]:
+        return {pool.address: pool for pool in self.pools}
+
+    @cached_property
+    def _steps(self) -> dict[Key, Step]:
+        return {step.key: step for step in self.steps}
+
+    @cached_property
+    def _declared(self) -> dict[Key, Step]:
+        return {step.base: step for step in self.steps if step.unit and not step.retires}

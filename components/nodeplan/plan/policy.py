@@ -107,7 +107,8 @@ def _worst_loss(before: Capacity, lowest: Capacity) -> tuple[float, str]:
 
 def _pool_breach(pool: PlannedPool, limit: float) -> str | None:
     plan = pool.plan
-    if pool.outcome.uncertain or None in (plan.before.nodes, plan.lowest.nodes):
+    resized = plan.before.vcpus is not None and plan.lowest.vcpus is None
+    if pool.outcome.uncertain or resized or None in (plan.before.nodes, plan.lowest.nodes):
         harmless = not (pool.disrupts or pool.outcome.uncertain)
         return None if harmless or limit >= 100 else "How much of the pool is lost is unknown"
     loss, measure = _worst_loss(pool.outcome.needed or plan.before, plan.lowest)

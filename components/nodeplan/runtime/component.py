@@ -13,6 +13,7 @@ from nodeplan.declare.declaration import DEFAULT_NAMESPACE, Declaration
 from nodeplan.declare.sources import call_site
 from nodeplan.kinds import registry
 from nodeplan.kinds.protocol import Kind
+from nodeplan.model.address import Address
 from nodeplan.model.manifest import UNKNOWN, Key
 from nodeplan.model.mismatches import WRONG_TYPE
 from nodeplan.runtime import sdk
@@ -63,11 +64,13 @@ class Component(pulumi.ComponentResource):
 
         self._member = Member(
             component=self,
+            address=Address(self._key, provider_name),
             template=replace(
                 declaration,
                 protect=bool(protect),
                 retain=bool(opts.retain_on_delete),
                 provider=provider_name,
+                position=len(run.members),
             ),
             arguments=Arguments.of(declaration.args, run.secret_texts),
             depends_on=depends_on,

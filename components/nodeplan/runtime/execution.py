@@ -3,27 +3,34 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import pulumi
 
 from nodeplan.declare.declaration import Declaration
-from nodeplan.kinds.pools import Pool
+from nodeplan.kinds.pools import Holder, Pool
 from nodeplan.kinds.protocol import READY, Readiness, Unit
 from nodeplan.kinds.registry import registered
-from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.address import Address
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import Key, Manifest, Unreadable
 from nodeplan.model.objects import Objects
+from nodeplan.model.plan import Hold
+from nodeplan.plan.gate import PUT_OFF, is_destructive
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.readiness import readiness
-from nodeplan.plan.steps import Step, frozen
+from nodeplan.plan.selection import HELD, held, hold_on, reachable
+from nodeplan.plan.steps import Step, Write, frozen
 from nodeplan.runtime import children, sdk
+from nodeplan.runtime.looks import Looks
 from nodeplan.runtime.member import Member, Result
+from nodeplan.runtime.queue import Queue
 from nodeplan.runtime.waiting import Waiter
 from nodeplan.stack.handoff import Waiting
-from nodeplan.stack.review import SitePlan
+from nodeplan.stack.review import Review, SitePlan
 from nodeplan.stack.state import provider_of
 
 PROVIDER_GONE = error("provider-gone", "The provider of these objects left the program")
@@ -43,55 +50,109 @@ def outputs_of(unit: Unit, live: Objects) -> dict[str, Any]:
     return outputs
 
 
+@dataclass(frozen=True)
+class _Job:
+    review: Review
+    site: SitePlan
+    step: Step
+    member: Member | None
+    is_late: bool
+    """It starts after the first round, when the cluster may have moved on."""
+
+    @property
+    def name(self) -> tuple[str, Key]:
+        return self.site.situation.snapshot.uid or self.site.site.provider, self.step.key
+
+    @property
+    def pool(self) -> Address:
+        return self.site.situation.address(self.step.base)
+
+    @property
+    def timeout(self) -> float:
+        item = self.step.item
+        return item.timeout_seconds if item else registered(self.step.key)[0].timeout_seconds
+
+
 class Execution:
     def __init__(
         self,
-        members: Iterable[Member],
         providers: Mapping[str, pulumi.ProviderResource],
         options: Options,
         report: Callable[[Waiting], None],
         stopped: Callable[[], bool],
     ) -> None:
-        self._members = {member.component: member for member in members}
         self._providers, self._options = providers, options
         self._report, self._stopped = report, stopped
         self._waiters: dict[str, Waiter] = {}
         self._started: dict[tuple[str, Key], asyncio.Task[Result]] = {}
+        self._queue, self._looks = Queue(awaited=options.wait), Looks()
+        self._has_begun = False
+        self.left: dict[Address, Diagnostic] = {}
+        """The pools that stay as they are, although the plan would change them, and why."""
+
+    @property
+    def to_resume(self) -> list[str]:
+        """Those of them that another pass would get further with."""
+        resumable = (pool for pool, why in self.left.items() if why.code != HELD.name)
+        return [str(pool.key) for pool in resumable if self._options.wait]
 
     def start(
-        self, site: SitePlan, planned: Mapping[Member, Declaration], settled: set[Member]
+        self, review: Review, planned: Mapping[Member, Declaration], settled: set[Member]
     ) -> list[asyncio.Task[Result]]:
         """Starts the steps that have not begun, and that rest only on settled members."""
         owners = {id(declaration): member for member, declaration in planned.items()}
-        uid = site.situation.snapshot.uid or site.site.provider
-        complete = len(settled) == len(self._members)
-        by_key = {step.key: step for step in site.draft.steps}
+        edges = {member: member.upstream for member in planned}
+        is_late, self._has_begun = self._has_begun, True
+        complete = len(settled) == len(planned)
+        due: list[_Job] = []
+        for site in review.sites:
 
-        def member_of(step: Step) -> Member | None:
-            return owners.get(id(step.item.declaration)) if step.item else None
+            def job(step: Step, site: SitePlan = site) -> _Job:
+                member = owners.get(id(step.item.declaration)) if step.item else None
+                return _Job(review, site, step, member, is_late)
 
-        def is_due(step: Step) -> bool:
-            needed = (by_key[key] for key in step.needs if key in by_key)
-            return complete or (member_of(step) in settled and all(map(is_due, needed)))
-
-        due = [s for s in site.draft.steps if (uid, s.key) not in self._started and is_due(s)]
-        for step in due:
-            self._provider(step, member_of(step), site)
-        for step in due:
-            work = self._carry_out(step, member_of(step), site, uid)
-            self._started[uid, step.key] = asyncio.ensure_future(work)
-        awaited = {member_of(step) for step in site.draft.steps if step.unit and not step.retires}
-        held = {member_of(step): step for step in reversed(site.draft.steps)}
-        for item in site.built:
-            member = owners[id(item.declaration)]
-            if member in settled and member not in awaited and not member.result.done():
-                # Left out by --target or --exclude, or on its way back into the state.
-                objects = (
-                    [write.manifest for write in held[member].writes] if member in held else []
+            def is_due(each: _Job) -> bool:
+                needed = filter(None, map(each.site.draft.step, each.step.needs))
+                return complete or (
+                    each.member is not None
+                    and each.member in settled
+                    and all(other in settled for other in reachable([each.member], edges))
+                    and all(is_due(job(step, each.site)) for step in needed)
                 )
-                unit = Unit(item.unit.kind, tuple(objects)) if objects else item.unit
-                member.result.set_result(Result((), outputs_of(unit, site.situation.live)))
-        return [self._started[uid, step.key] for step in due]
+
+            jobs = list(map(job, site.draft.steps))
+            due += (each for each in jobs if each.name not in self._started and is_due(each))
+            _settle_the_unawaited(site, jobs, owners, settled)
+        for each in due:
+            self._provider(each.step, each.member, each.site)
+        self._queue.extend(review.plan.pools, None if complete else {each.pool for each in due})
+        for site in review.sites if complete else ():
+            for step in site.draft.deletions:
+                self._queue.ends_in_a_deletion(site.situation.address(step.base))
+        for each in due:
+            self._started[each.name] = asyncio.ensure_future(self._carry_out(each))
+            self._queue.add(each.pool, self._started[each.name])
+        return [self._started[each.name] for each in due]
+
+    async def clear_deletions(self, review: Review) -> None:
+        """The last thing before the engine deletes. What must stay is registered after all."""
+        for site in (site for site in review.sites if site.draft.deletions):
+            clearance, going = await self._looks.fresh(review, site), []
+            # Pools first, since what they use can go only if they do.
+            for holders in (True, False):
+                put_off = frozenset(self.left)
+                for step in site.draft.deletions:
+                    if isinstance(registered(step.key)[0], Holder) != holders:
+                        continue
+                    job = _Job(review, site, step, None, True)
+                    why = await self._queue.obstacle(job.pool)
+                    reasons = [why] if why else clearance.verdict(step, put_off, deletes=True)
+                    if reasons:
+                        self.left.setdefault(job.pool, reasons[0])
+                        await self._register(job, step.writes, ())
+                    else:
+                        going.append(step)
+            await asyncio.gather(*(asyncio.to_thread(clearance.release, step) for step in going))
 
     def _provider(
         self, step: Step, member: Member | None, site: SitePlan
@@ -107,49 +168,79 @@ class Execution:
             raise NodeplanError(PROVIDER_GONE(detail, fix, at=step.key))
         return self._providers.get(name)
 
-    async def _carry_out(
-        self, step: Step, member: Member | None, site: SitePlan, uid: str
-    ) -> Result:
-        earlier = [
-            await self._started[uid, key] for key in step.needs if (uid, key) in self._started
-        ]
-        foreign: list[pulumi.Resource] = []
-        for dependency in member.dependencies if member else ():
-            for each in (dependency, *sdk.descendants(dependency)):
-                if (other := self._members.get(each)) and other is not member:  # type: ignore[call-overload]
-                    earlier.append(await other.result)
-            if dependency not in self._members:
-                foreign.append(dependency)
-        writes = step.writes
+    async def _carry_out(self, job: _Job) -> Result:
+        step, member, (uid, _) = job.step, job.member, job.name
+        earlier = [await self._started[uid, k] for k in step.needs if (uid, k) in self._started]
+        earlier += [await other.result for other in (member.upstream if member else ())]
+        foreign = (
+            list(member.dependencies - {m.component for m in member.upstream}) if member else []
+        )
         previews = pulumi.runtime.is_dry_run()
-        if step.retires and member and not (await member.result).ready and not previews:
-            # Its successor was not awaited, so the old pool stays as it is.
-            writes = tuple(frozen(w.recorded) if w.recorded else w for w in writes)
+        goes = previews or not step.sends or await self._may_go(job, earlier, foreign)
+        writes = step.writes if goes else [frozen(w.recorded) for w in step.writes if w.recorded]
+        after = [*foreign, *(child for result in earlier for child in result.children)]
+        made, written = await self._register(job, writes, after)
+        if goes:
+            result = await self._awaited(job, made, written)
+        else:
+            standing = step.before or step.unit
+            outputs = outputs_of(standing, job.site.situation.live) if standing else {}
+            is_held = job.pool in self.left and self.left[job.pool].code == HELD.name
+            result = Result(made, outputs | {"ready": False}, waited=True, put_off=not is_held)
+        if member and step.unit and not step.retires:
+            member.result.set_result(result)
+        return result
 
-        kind = registered(step.key)[0]
-        timeout = step.item.timeout_seconds if step.item else kind.timeout_seconds
+    async def _may_go(
+        self, job: _Job, earlier: Sequence[Result], foreign: Sequence[pulumi.Resource]
+    ) -> bool:
+        step, site = job.step, job.site
+        if step.retires and job.member and not (await job.member.result).ready:
+            return False  # Its successor was not awaited, so the old pool stays as it is.
+        why = await self._queue.obstacle(job.pool)
+        if any(result.put_off for result in earlier):
+            why = why or PUT_OFF("It depends on what was put off.", "Apply again.", at=job.pool)
+        for each in () if why else foreign:
+            await asyncio.gather(*(r.urn.future() for r in (each, *sdk.descendants(each))))
+        is_stale = job.is_late or foreign or any(result.waited for result in earlier)
+        if not why and (
+            is_stale
+            or self._queue.has(job.pool)
+            or is_destructive(step, site.draft, site.situation)
+        ):
+            clearance = await self._looks.fresh(job.review, site)
+            reasons = await asyncio.to_thread(clearance.verdict, step, frozenset(self.left))
+            why = next(iter(reasons), None)
+        if why:
+            self.left.setdefault(job.pool, why)
+        return why is None
+
+    async def _register(
+        self, job: _Job, writes: Sequence[Write], after: Sequence[pulumi.Resource]
+    ) -> tuple[tuple[pulumi.CustomResource, ...], bool]:
+        """Also tells whether the engine has made every write."""
+        step, member, previews = job.step, job.member, pulumi.runtime.is_dry_run()
         made: list[pulumi.CustomResource] = []
-        written = writes is step.writes
-        provider = self._provider(step, member, site)
+        written = True
+        provider = self._provider(step, member, job.site)
         instance = await provider.id.future() if provider else None
         for write in writes:
             if made and step.unit and written and not write.frozen and not previews:
-                await self._unblocked(write.manifest, step.unit, site, timeout)
+                await self._unblocked(write.manifest, step.unit, job.site, job.timeout)
             child = children.register(
                 write.through(instance),
                 parent=member.component if member else None,
                 provider=provider,
-                depends_on=[*foreign, *(child for result in earlier for child in result.children)],
+                depends_on=after,
                 primary=made[0] if made else None,
-                delete_timeout=timeout,
+                delete_timeout=job.timeout,
             )
             await child.urn.future()
             made.append(child)
             written = written and (previews or await children.was_written(child, write))
-        result = await self._awaited(step, tuple(made), site, timeout, written)
-        if member and step.unit and not step.retires:
-            member.result.set_result(result)
-        return result
+            if written and not write.frozen:
+                self._looks.wrote(job.site, write.manifest)
+        return tuple(made), written
 
     def _waiter(self, site: SitePlan) -> Waiter:
         cluster = site.site.cluster
@@ -171,13 +262,9 @@ class Execution:
             )
 
     async def _awaited(
-        self,
-        step: Step,
-        made: tuple[pulumi.CustomResource, ...],
-        site: SitePlan,
-        timeout: float,
-        written: bool,
+        self, job: _Job, made: tuple[pulumi.CustomResource, ...], written: bool
     ) -> Result:
+        step, site = job.step, job.site
         unit, live = step.unit, site.situation.live
         if unit is None:
             return Result(made, {})
@@ -193,10 +280,30 @@ class Execution:
         if not self._options.wait or not written:
             return Result(made, outputs_of(unit, live) | {"ready": False})
 
+        def hold(objects: Objects) -> Hold | None:
+            return hold_on(filter(None, (objects.get(each.key) for each in unit.objects)))
+
         def probe(objects: Objects) -> Readiness:
-            return readiness(unit, objects, rotating=step.rotating)
+            return READY if hold(objects) else readiness(unit, objects, rotating=step.rotating)
 
         # What an untouched unit looked like moments ago will do, if it was ready then.
-        if not (unchanged and not step.rotating and probe(live).state == "ready"):
-            live = await self._waiter(site).until(unit, probe, self._options.timeout or timeout)
-        return Result(made, outputs_of(unit, live), ready=True)
+        waits = not (unchanged and not step.rotating and probe(live).state == "ready")
+        if waits:
+            live = await self._waiter(site).until(unit, probe, self._options.timeout or job.timeout)
+        if found := hold(live):
+            self.left.setdefault(job.pool, held(found, job.pool, deleted=False))
+        return Result(made, outputs_of(unit, live), ready=not found, waited=waits)
+
+
+def _settle_the_unawaited(
+    site: SitePlan, jobs: Sequence[_Job], owners: Mapping[int, Member], settled: set[Member]
+) -> None:
+    """Those that --target, --exclude or a hold leaves out, or that go back into the state."""
+    awaited = {each.member for each in jobs if each.step.unit and not each.step.retires}
+    kept = {each.member: each.step for each in reversed(jobs)}
+    for item in site.built:
+        member = owners[id(item.declaration)]
+        if member in settled and member not in awaited and not member.result.done():
+            objects = [write.manifest for write in kept[member].writes] if member in kept else []
+            unit = Unit(item.unit.kind, tuple(objects)) if objects else item.unit
+            member.result.set_result(Result((), outputs_of(unit, site.situation.live)))

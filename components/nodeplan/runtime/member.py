@@ -10,6 +10,7 @@ from typing import Any
 import pulumi
 
 from nodeplan.declare.declaration import Declaration
+from nodeplan.model.address import Address
 from nodeplan.runtime.values import Arguments
 
 
@@ -19,11 +20,15 @@ class Result:
     outputs: Mapping[str, Any]
     """An output that is missing here is unknown."""
     ready: bool = False
+    waited: bool = False
+    """Time has passed, so what comes after it must look at the cluster again."""
+    put_off: bool = False
 
 
 @dataclass(eq=False)
 class Member:
     component: pulumi.ComponentResource
+    address: Address
     template: Declaration
     """The declaration, but for its arguments."""
     arguments: Arguments
@@ -32,6 +37,8 @@ class Member:
     entangled: bool
     """Its Outputs may depend on our own components, so waiting for them could wait for ever."""
     result: asyncio.Future[Result] = field(default_factory=asyncio.Future)
+    upstream: frozenset[Member] = frozenset()
+    """The members that it waits for."""
     _declaration: Declaration | None = None
 
     @property
@@ -41,9 +48,13 @@ class Member:
                 self.template,
                 args=self.arguments.value,
                 secrets=tuple(self.arguments.secrets),
+                depends_on=frozenset(each.address for each in self.upstream),
                 tentative=tuple(self.arguments.tentative),
             )
         return self._declaration
+
+    def follow(self, upstream: frozenset[Member]) -> None:
+        self.upstream, self._declaration = upstream, None
 
     @property
     def dependencies(self) -> set[pulumi.Resource]:

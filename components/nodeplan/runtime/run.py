@@ -20,13 +20,15 @@ from nodeplan.cluster.survey import Promises
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.plan.fingerprint import once_known, staleness
 from nodeplan.plan.inputs import Options, Settings
+from nodeplan.plan.selection import reachable
 from nodeplan.plan.stack import refusals
-from nodeplan.runtime import messages, mocked, sdk
+from nodeplan.runtime import messages, mocked, sdk, sightings
 from nodeplan.runtime.execution import Execution
 from nodeplan.runtime.member import Member, Result
 from nodeplan.runtime.surroundings import Surroundings
+from nodeplan.stack.clearance import revoke_releases
 from nodeplan.stack.configuration import default_connection, settings_of
-from nodeplan.stack.handoff import Failed, Handoff, Unfinished
+from nodeplan.stack.handoff import Failed, Handoff, Unaffected, Unfinished
 from nodeplan.stack.review import Evaluation, Review, Reviewer
 from nodeplan.stack.state import State
 
@@ -54,7 +56,10 @@ class Run:
         self.secret_texts = [text for text in sdk.secret_config() if len(text) >= _SHORTEST_SECRET]
         """A program may read these with a plain getter, and so lose Pulumi's mark."""
         self._ended: asyncio.Future[bool] = asyncio.Future()
-        self._began = False
+        self._began = self._finished = self._has_revoked = False
+        self._seen = sightings.watch()
+        if not sdk.is_mocked():
+            sdk.fail_unless(lambda: self._finished)
         if sdk.program_has_ended():
             self._ended.set_result(False)
         else:
@@ -107,6 +112,8 @@ class Run:
             # The program's own exception is the one worth showing.
             if not self._ended.result():
                 raise failure from None
+        finally:
+            self._finished = True
 
     def _evaluation(self, around: Surroundings, problems: list[Diagnostic]) -> Evaluation:
         names = around.namespace_names()
@@ -120,9 +127,13 @@ class Run:
             diagnostics=[*self.diagnostics, *problems],
         )
 
-    async def _settle(self, member: Member, around: Surroundings) -> None:
+    async def _settle(self, member: Member, around: Surroundings, settings: Settings) -> None:
         await member.arguments.resolve()
         await member.depends_on.resolve()
+        # Following other resources means waiting for their inputs, so only where order matters.
+        far = bool(settings.max_pools_at_once or settings.options.excludes)
+        found = await around.upstream(member.dependencies, self._ours, through_others=far)
+        member.follow(frozenset(self._ours[each] for each in found) - {member})
         if member.provider:
             await asyncio.shield(self._provider_tasks[member.template.provider])
         for dependency in member.dependencies if around.installs else ():
@@ -132,7 +143,8 @@ class Run:
 
     async def _work(self) -> None:
         providers = {member.provider for member in self.members if member.provider}
-        around = Surroundings([*providers] if sdk.is_mocked() else sdk.resources())
+        around = Surroundings(dict.fromkeys(providers) if sdk.is_mocked() else self._seen)
+        self._ours: dict[pulumi.Resource, Member] = {m.component: m for m in self.members}
         request = self._handoff.request if self._handoff else None
         options = request.options if request else Options()
         settings, problems = settings_of(
@@ -141,7 +153,7 @@ class Run:
         self._provider_tasks = {
             name: asyncio.ensure_future(around.resolve_provider(name)) for name in around.providers
         }
-        tasks = {m: asyncio.ensure_future(self._settle(m, around)) for m in self.members}
+        tasks = {m: asyncio.ensure_future(self._settle(m, around, settings)) for m in self.members}
         context = [*self._provider_tasks.values()]
         context += (asyncio.ensure_future(each.resolve()) for each in around.namespaces.values())
         if sdk.is_mocked():
@@ -159,7 +171,6 @@ class Run:
         if late := [task for task in (*tasks.values(), *context) if not task.done()]:
             await asyncio.wait(late, timeout=_GRACE_SECONDS if self.entangled else None)
         execution = Execution(
-            self.members,
             around.providers,
             options,
             self._handoff.tell if self._handoff else messages.waiting,
@@ -179,17 +190,42 @@ class Run:
             if self._handoff and complete and pulumi.runtime.is_dry_run():
                 self._handoff.tell(evaluation)
             self._preflight(review, now, shown)
-            for site in review.sites:
-                running += execution.start(site, declarations, settled)
+            running += execution.start(review, declarations, settled)
             if complete:
                 break
             await _any_progress([task for m, task in tasks.items() if m not in settled], running)
         await asyncio.gather(*running)
-        self._conclude(review, around)
+        if not pulumi.runtime.is_dry_run() and any(s.draft.deletions for s in review.sites):
+            await around.come_to_rest()
+            await execution.clear_deletions(review)
+        if self._handoff and options.excludes and pulumi.runtime.is_dry_run():
+            await self._hold_back_others(review, around, self._handoff)
+        self._conclude(review, around, execution)
+
+    async def _hold_back_others(
+        self, review: Review, around: Surroundings, handoff: Handoff
+    ) -> None:
+        edges = {name: each for site in review.sites for name, each in site.draft.waits_for.items()}
+        excluded = {address for site in review.sites for address in site.draft.excluded}
+        free: list[str] = []
+        for resource in (everything := list(around.everything)):
+            found = await around.upstream(
+                await sightings.sources(around.everything[resource]),
+                self._ours,
+                through_others=True,
+            )
+            awaited = [self._ours[each].address for each in found]
+            if excluded.isdisjoint([*awaited, *reachable(awaited, edges)]):
+                free.append(await resource.urn.future() or "")
+        if len(free) < len(everything):
+            handoff.tell(Unaffected(tuple(free)))
 
     def _preflight(self, review: Review, settings: Settings, shown: set[str]) -> None:
         plan, previews = review.plan, pulumi.runtime.is_dry_run()
         errors = [each for each in plan.diagnostics if each.severity == "error"]
+        for site in () if previews or self._has_revoked else review.sites:
+            revoke_releases(site)
+        self._has_revoked = True
         if self._handoff is None:
             messages.show(plan, shown)
         elif (reviewed := self._handoff.request.reviewed) and not errors:
@@ -197,11 +233,14 @@ class Run:
         if errors or (plan.missing_consent and not previews):
             raise NodeplanError(*errors, *refusals(plan))
 
-    def _conclude(self, review: Review, around: Surroundings) -> None:
+    def _conclude(self, review: Review, around: Surroundings, execution: Execution) -> None:
         unfinished = tuple(str(key) for site in review.sites for key in site.draft.unfinished)
+        unfinished = tuple(dict.fromkeys((*unfinished, *execution.to_resume)))
         if self._handoff:
-            self._handoff.tell(Unfinished(unfinished))
+            self._handoff.tell(Unfinished(unfinished, tuple(execution.left.values())))
             return
+        if execution.left:
+            pulumi.log.warn(messages.failure(execution.left.values()))
         if review.plan.missing_consent and around.has_other_resources:
             # `pulumi up` would change the other resources before our preflight could stop it.
             raise NodeplanError(*refusals(review.plan))

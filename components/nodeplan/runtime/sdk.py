@@ -1,17 +1,25 @@
-"""Everything that nodeplan needs of Pulumi's SDK beyond its documented surface."""
+"""Everything that nodeplan needs of Pulumi's SDK beyond its documented surface.
+
+pyproject.toml caps the SDK at the newest minor that the tests run. `HOOKS` is checked at import.
+"""
 
 from __future__ import annotations
 
 import asyncio
+import atexit
 import gc
+import os
 import sys
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import suppress
+from importlib.metadata import version
+from types import CodeType
 from typing import Any, TypeVar
 
 import grpc  # type: ignore[import-untyped]
 import pulumi
 from google.protobuf import json_format, struct_pb2
-from pulumi.runtime import config, resource, rpc, settings
+from pulumi.runtime import config, resource, rpc, settings, stack
 from pulumi.runtime.proto import resource_pb2, source_pb2
 
 from nodeplan.model.diagnostics import NodeplanError, error
@@ -21,6 +29,70 @@ from nodeplan.stack.state import State, plain
 T = TypeVar("T")
 
 STATE_UNREADABLE = error("state-unreadable", "The preflight cannot read the stack's state")
+UNSUPPORTED_SDK = error("unsupported-sdk", "This version of Pulumi's SDK is not supported")
+
+
+SUPPORTED = ">=3.272,<3.273"
+HOOKS: Mapping[str, Callable[[], object]] = {
+    "Stack._outputs_registered": lambda: _uses(stack.Stack._finish, "_outputs_registered"),
+    "Stack._finish": lambda: _uses(stack.run_in_stack, "_finish"),
+    "Resource._childResources": lambda: _uses(pulumi.Resource.__init__, "_childResources"),
+    "Resource._protect": lambda: _uses(pulumi.Resource.__init__, "_protect"),
+    "Resource._type": lambda: _uses(pulumi.Resource.__init__, "_type"),
+    "Output._data": lambda: _uses(pulumi.Output.__init__, "_data"),
+    "SETTINGS.outputs": lambda: _uses(stack.wait_for_rpcs, "outputs"),
+    "SETTINGS.engine": lambda: hasattr(settings.Settings, "engine"),
+    "stack._wait_for_shutdown": lambda: _uses(stack.run_pulumi_func, "_wait_for_shutdown"),
+    "config.get_config_env": lambda: config.get_config_env,
+    "config.CONFIG": lambda: config.CONFIG,
+    "resource._get_stack_trace": lambda: resource._get_stack_trace,
+    "rpc.UNKNOWN": lambda: rpc.UNKNOWN,
+}
+
+
+def _uses(function: Callable[..., object], name: str) -> bool:
+    """Whether the function's code still uses that name."""
+    inner = (each for each in function.__code__.co_consts if isinstance(each, CodeType))
+    return any(name in code.co_names for code in (function.__code__, *inner))
+
+
+def check_hooks() -> None:
+    def is_there(name: str) -> bool:
+        with suppress(AttributeError):
+            return bool(HOOKS[name]())
+        return False
+
+    if missing := [name for name in HOOKS if not is_there(name)]:
+        detail = f"Pulumi's Python SDK {version('pulumi')} has no {', '.join(missing)}."
+        problem = UNSUPPORTED_SDK(detail, f"Install pulumi{SUPPORTED}, or a newer nodeplan.")
+        raise pulumi.RunError(problem)
+
+
+check_hooks()
+
+
+def fail_unless(is_done: Callable[[], bool]) -> None:
+    """Keeps the program from ending well before `is_done`, or the engine would delete every pool.
+
+    The engine starts to delete on the SDK's last call or, if it is older, on exit status 0.
+    """
+    monitor: Any = settings.get_monitor()
+    signal = monitor.SignalAndWaitForShutdown
+    message = f"nodeplan did not finish, so nothing is deleted. It needs pulumi{SUPPORTED}."
+
+    def signal_if_done(*arguments: Any) -> Any:
+        if not is_done():
+            raise pulumi.RunError(message)
+        return signal(*arguments)
+
+    def exit_if_not_done() -> None:
+        host = getattr(sys.modules["__main__"], "__file__", "")
+        if not is_done() and host.endswith("pulumi-language-python-exec"):
+            print(message, file=sys.stderr, flush=True)
+            os._exit(1)
+
+    monitor.SignalAndWaitForShutdown = signal_if_done
+    atexit.register(exit_if_not_done)
 
 
 def root() -> pulumi.Resource:
@@ -46,18 +118,23 @@ def on_program_end(callback: Callable[[bool], None]) -> None:
 
     The event loop alone cannot tell, as a blocking invoke spins it halfway through the program.
     """
-    stack = root()
-    register = stack.register_outputs  # type: ignore[attr-defined]
+    program: Any = root()
+    finish = program._finish
 
-    def register_outputs(outputs: Any) -> None:
+    def finish_and_tell() -> None:
         raised = sys.exception()
-        callback(raised is not None)
-        register(outputs)
+        try:
+            finish()
+        except Exception as failure:  # Over something that was exported.
+            raised = failure
+            raise
+        finally:
+            callback(raised is not None)
         if isinstance(raised, SystemExit) and not raised.code and not is_mocked():
             # Pulumi would take this for success, and delete all that is not registered yet.
             raise pulumi.RunError("The program called exit(), so nodeplan applied nothing.")
 
-    stack.register_outputs = register_outputs  # type: ignore[attr-defined]
+    program._finish = finish_and_tell
 
 
 def all_config() -> dict[str, str]:
@@ -76,21 +153,6 @@ def drop_overheads() -> None:
     pulumi.log.debug = lambda *_, **__: None
     resource._get_stack_trace = source_pb2.StackTrace
     gc.set_threshold(200_000)
-
-
-def resources() -> list[pulumi.Resource]:
-    """Every resource that the program has constructed.
-
-    The SDK keeps no list of those that have no parent, and some are made before nodeplan is even
-    imported, so the heap is searched. Each program has an event loop of its own.
-    """
-    loop = asyncio.get_running_loop()
-    return [
-        each
-        for each in gc.get_objects()
-        if issubclass(type(each), pulumi.Resource) and "_type" in vars(each)
-        if "urn" in vars(each) and vars(each)["urn"]._data.get_loop() is loop
-    ]
 
 
 def descendants(parent: pulumi.Resource) -> Iterator[pulumi.Resource]:

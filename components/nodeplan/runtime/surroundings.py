@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Container, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ import pulumi
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.model.manifest import is_known, peek
 from nodeplan.runtime import sdk
+from nodeplan.runtime.sightings import Sightings, sources
 from nodeplan.runtime.values import Arguments
 from nodeplan.stack.state import PROVIDER_TYPE
 
@@ -25,7 +27,8 @@ _SETTINGS = ("kubeconfig", "context", "cluster", "clusterIdentifier")
 
 
 class Surroundings:
-    def __init__(self, everything: Sequence[pulumi.Resource]) -> None:
+    def __init__(self, everything: Sightings) -> None:
+        self.everything = everything
         self.providers = {
             each.pulumi_resource_name: each
             for each in everything
@@ -63,3 +66,25 @@ class Surroundings:
     def namespace_names(self) -> list[Any]:
         """Text, or UNKNOWN for a namespace whose name is not known yet."""
         return [peek(metadata.value, "name") for metadata in self.namespaces.values()]
+
+    async def upstream(
+        self, start: Iterable[pulumi.Resource], ours: Container[object], *, through_others: bool
+    ) -> set[pulumi.Resource]:
+        """Those of our components that these resources are, hold or wait for."""
+        seen: set[pulumi.Resource] = set()
+        pending = list(start)
+        while pending:
+            if (each := pending.pop()) in seen:
+                continue
+            seen.add(each)
+            if each not in ours:
+                pending += sdk.descendants(each)
+                pending += await sources(self.everything.get(each)) if through_others else ()
+        return {each for each in seen if each in ours}
+
+    async def come_to_rest(self) -> None:
+        """Returns when the engine has nothing left to do but delete."""
+        count = None
+        while count != len(self.everything):
+            count = len(self.everything)
+            await asyncio.gather(*(each.urn.future() for each in list(self.everything)))

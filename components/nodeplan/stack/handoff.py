@@ -47,6 +47,15 @@ class Unfinished:
     """Another pass of the engine is needed."""
 
     addresses: tuple[str, ...]
+    left: tuple[Diagnostic, ...] = ()
+    """Why each pool that the run left as it is, against the plan, was left."""
+
+
+@dataclass(frozen=True)
+class Unaffected:
+    """Under --exclude, if other resources depend on what is excluded: the URNs of all the rest."""
+
+    urns: tuple[str, ...]
 
 
 class Handoff:

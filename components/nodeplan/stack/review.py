@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from nodeplan.cluster import direct
 from nodeplan.cluster.kubeconfig import Connection
-from nodeplan.cluster.survey import Cluster, Promises
+from nodeplan.cluster.survey import NOT_ASKED, Cluster, Promises, is_unauthorized
 from nodeplan.declare.checks import placed
 from nodeplan.declare.declaration import Built, Declaration
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError, has_errors
-from nodeplan.model.manifest import Key
+from nodeplan.model.manifest import Key, is_known
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Plan
 from nodeplan.plan.draft import Draft
@@ -22,6 +23,7 @@ from nodeplan.plan.offline import rendered
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.stack import stack_plan
 from nodeplan.stack import providers
+from nodeplan.stack.routes import Clusters, Routes
 from nodeplan.stack.state import State, provider_of
 
 
@@ -52,12 +54,14 @@ class SitePlan:
     built: Sequence[Built]
     situation: Situation
     draft: Draft
+    routes: Routes
 
 
 @dataclass(frozen=True)
 class Review:
     plan: Plan
     sites: Sequence[SitePlan] = ()
+    promises: Promises = field(default_factory=Promises)
 
     @property
     def fingerprint(self) -> Fingerprint:
@@ -71,7 +75,7 @@ class Reviewer:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._clusters: dict[Connection, Cluster] = {}
+        self._clusters = Clusters()
         self._snapshots: dict[str, Snapshot] = {}
         self.notes: list[Diagnostic] = []
 
@@ -88,10 +92,31 @@ class Reviewer:
             found += rendered(list(evaluation.declarations))[1]
             return Review(stack_plan([], settings, found))
         found = [*evaluation.diagnostics, *self.notes]
+        found += self._routed(plans, evaluation)
         for each in plans:
             steps, provider = each.draft.steps, each.site.provider
             found += providers.replacements(steps, provider, evaluation.connections, self._state)
-        return Review(stack_plan([each.draft for each in plans], settings, found), plans)
+        return Review(
+            stack_plan([each.draft for each in plans], settings, found), plans, evaluation.promises
+        )
+
+    def _routed(self, plans: Sequence[SitePlan], evaluation: Evaluation) -> list[Diagnostic]:
+        present = {each.provider: each for each in evaluation.connections}
+        default_in_use = any(
+            step.item and not step.item.declaration.provider
+            for each in plans
+            for step in each.draft.steps
+        )
+        found: list[Diagnostic] = []
+        for each in (each for each in plans if each.site.cluster):
+            writing = {each.situation.address(step.base).provider for step in each.draft.steps}
+            used = (present[name] for name in writing & present.keys())
+            each.routes.connections.update(connection for connection in used if connection.known)
+            each.routes.add_deletions(
+                each.draft, present, self._state, default_in_use=default_in_use
+            )
+            found += each.routes.problems()
+        return found
 
     def sites(self, evaluation: Evaluation) -> list[Site]:
         connections = self._state.connections | {c.provider: c for c in evaluation.connections}
@@ -108,9 +133,7 @@ class Reviewer:
                 return former
             if not connection.known:
                 return by_uid.setdefault(f"unknown {provider}", Site(None, provider))
-            if connection not in self._clusters:
-                self._clusters[connection] = Cluster(connection)
-            cluster = self._clusters[connection]
+            cluster = self._clusters.reached_by(connection)
             return by_uid.setdefault(cluster.uid, Site(cluster, provider))
 
         declaring = dict.fromkeys(each.provider for each in evaluation.declarations)
@@ -168,7 +191,9 @@ class Reviewer:
         draft = plan_cluster(built, situation)
         owners = {manifest.key: item for item in built for manifest in item.unit.objects}
         draft.diagnostics = [_placed(each, owners, situation) for each in draft.diagnostics]
-        return SitePlan(site, built, situation, draft)
+        return SitePlan(
+            site, built, situation, draft, Routes(self._clusters, situation.snapshot.uid)
+        )
 
 
 def _placed(problem: Diagnostic, owners: Mapping[Key, Built], situation: Situation) -> Diagnostic:
@@ -198,6 +223,18 @@ def _assumed(provider: str, recorded: Sequence[Recorded]) -> Snapshot:
     )
 
 
+def _recreations(site: SitePlan) -> Iterator[Diagnostic]:
+    cluster, live = site.site.cluster, site.situation.live
+    for manifest in (w.manifest for step in site.draft.steps for w in step.writes if w.replaces):
+        if not (cluster and live.get(manifest.key) and is_known(manifest.body)):
+            continue
+        refusal = direct.creation_problem(cluster, manifest)
+        if refusal and is_unauthorized(refusal):
+            yield NOT_ASKED
+        elif refusal:
+            yield direct.not_recreated(manifest, refusal)
+
+
 def with_admission(review: Review, promises: Promises) -> Review:
     """Adds what the clusters' own admission says to a plan that is otherwise sound."""
     if has_errors(review.plan.diagnostics):
@@ -208,6 +245,7 @@ def with_admission(review: Review, promises: Promises) -> Review:
         writes = (write for step in each.draft.steps for write in step.writes)
         for problem in each.site.cluster.admission(writes, promises) if each.site.cluster else ():
             found.append(_placed(problem, owners, each.situation))
+        found += (_placed(problem, owners, each.situation) for problem in _recreations(each))
     return replace(
         review, plan=replace(review.plan, diagnostics=(*review.plan.diagnostics, *found))
     )

@@ -1,0 +1,86 @@
+"""Proves that the providers which the engine will really use reach the cluster that was planned.
+
+A write goes through the provider as the program configures it. A deletion goes through the one in
+the state, unless the run happens to register that provider again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from nodeplan.cluster.kubeconfig import Connection, access
+from nodeplan.cluster.survey import Cluster
+from nodeplan.model import marks
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError
+from nodeplan.plan.draft import Draft
+from nodeplan.plan.inputs import Recorded
+from nodeplan.plan.ownership import WRONG_CLUSTER
+from nodeplan.stack.state import State, provider_of
+
+
+class Clusters:
+    """One client for each way in. The kubeconfig is read each time, as its context may move."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, Cluster] = {}
+
+    def reached_by(self, connection: Connection) -> Cluster:
+        way = repr(access(connection))
+        if way not in self._known:
+            self._known[way] = Cluster(connection)
+        return self._known[way]
+
+
+@dataclass
+class Routes:
+    """The provider settings under which the engine may write to, or delete in, one cluster."""
+
+    clusters: Clusters
+    uid: str
+    connections: set[Connection] = field(default_factory=set)
+
+    def astray(self, connection: Connection) -> str | None:
+        try:
+            cluster = self.clusters.reached_by(connection)
+            return None if cluster.uid == self.uid else f"lead to {cluster.client.description}"
+        except NodeplanError as failure:
+            return f"do not work: {failure.diagnostics[0].detail}"
+
+    def problems(self) -> Iterator[Diagnostic]:
+        for connection in self.connections:
+            if where := self.astray(connection):
+                yield WRONG_CLUSTER(
+                    f"Pulumi would use settings of the {connection.provider or 'default'} provider "
+                    f"that miss the stack's cluster. They {where}",
+                    "Point that provider and its kubeconfig at the stack's cluster. Remove a "
+                    "provider only once its objects are gone.",
+                )
+
+    def add_deletions(
+        self, draft: Draft, present: Mapping[str, Connection], state: State, *, default_in_use: bool
+    ) -> None:
+        """Keeps back for one pass what could go astray: keeping it updates the default provider."""
+        verdicts: dict[Connection, str | None] = {}
+        for step in list(draft.deletions):
+            entry = step.writes[0].recorded
+            assert entry is not None
+            name = provider_of(entry)
+            now, recorded = present.get(name), state.connections.get(name)
+            self.connections.update([now] if now and now.known else [])
+            if recorded is None or (now and _is_updated(entry, now, default_in_use)):
+                continue
+            if recorded not in verdicts:
+                verdicts[recorded] = self.astray(recorded)
+            if name or not verdicts[recorded]:
+                self.connections.add(recorded)
+            else:
+                draft.deletions.remove(step)
+                draft.steps.append(step)
+                draft.unfinished.append(step.key)
+
+
+def _is_updated(entry: Recorded, now: Connection, default_in_use: bool) -> bool:
+    if not now.provider:
+        return default_in_use
+    return not now.known or now.instance == entry.manifest.annotation(marks.PROVIDER)

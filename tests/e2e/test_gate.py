@@ -1,0 +1,122 @@
+"""The world moves on during a wait, and each destructive step is judged when it is taken."""
+
+import contextlib
+
+from nodeplan_cli import rbac
+from tests.e2e import fleets
+from tests.e2e.fleets import GROUP, MACHINE_POOL, Code, aks, group, lost, ready, template, uids
+from tests.support.clusters import eventually
+from tests.support.projects import codes
+
+D8 = "Standard_D8s_v5"
+
+
+def autoscaled(low, **changes):
+    return aks(size=Code(f"Autoscale(min={low}, max=20)"), rotate=True, **changes)
+
+
+def pools(project):
+    found = project.cluster.list(*MACHINE_POOL, project.namespace)
+    return {each["metadata"]["name"]: each for each in found}
+
+
+def scale(project, name, count):
+    project.cluster.autoscale(project.namespace, name, count)
+    eventually(lambda: pools(project)[name]["status"].get("replicas") == count)
+
+
+@contextlib.contextmanager
+def stalled(project, glob, *command, code=0):
+    """Runs the block while an apply waits for the pools that match. Yields a list of its output."""
+    project.cluster.simulate(project.namespace, delay=600, delay_for=glob)
+    said = []
+    with project.start(*command or ("apply", "--yes")) as run:
+        try:
+            for line in run.stdout:
+                said.append(line)
+                if "waiting" in line and line.startswith(" "):
+                    break
+            yield said
+            project.cluster.simulate(project.namespace, delay=None, delay_for=None)
+            said.append(run.stdout.read())
+        finally:
+            run.terminate()
+    assert run.returncode == code, "".join(said)
+
+
+def fewest(project, since):
+    history = project.cluster.cloud.ready_history(project.namespace, since=since)
+    return min(sum(moment.values()) for moment in history)
+
+
+def test_an_idle_pool_that_the_autoscaler_grows_meanwhile_is_taken_over_and_drained(project):
+    project.configure({"nodeplan:maxCapacityLoss": 10})
+    project.write(autoscaled(0))
+    project.apply()
+    (old,) = pools(project)
+    project.write(autoscaled(0, vm_size=D8))
+    with stalled(project, D8):
+        scale(project, old, 8)
+        mark = project.cluster.cloud.mark()
+    (new,) = pools(project)
+    assert new != old and ready(project) == {new: 8} and fewest(project, mark) >= 8
+    assert [entry.drained for entry in lost(project)] == [True] * 8
+    assert project.plan("--detailed-exitcode")["changes"] == []
+
+
+def test_a_rotation_grows_its_successor_first_forwards_and_back(project):
+    project.configure({"nodeplan:maxCapacityLoss": 50})
+    project.write(autoscaled(2))
+    project.apply()
+    (old,) = pools(project)
+    project.write(autoscaled(2, vm_size=D8))
+    project.apply("--no-wait")
+    eventually(lambda: sum(ready(project).values()) == 4)
+    scale(project, old, 15)
+    mark = project.cluster.cloud.mark()
+    assert "One more `pulumi up`" in project.up().text
+    assert old in pools(project) and sorted(ready(project).values()) == [15]
+
+    project.write(autoscaled(2))
+    project.apply()
+    assert ready(project) == {old: 15} and list(pools(project)) == [old]
+    assert fewest(project, mark) >= 15 and all(entry.drained for entry in lost(project))
+
+
+def test_a_namesake_that_another_stack_makes_meanwhile_is_not_deleted(project):
+    project.write(template(), group())
+    project.apply()
+    project.write(template(), aks())
+    with stalled(project, "batch", "apply", "--yes", "--allow-destroy", code=1) as said:
+        ours = project.cluster.get(*GROUP, "hosts", project.namespace)
+        project.cluster.delete(*GROUP, "hosts", project.namespace)
+        marks = {"nodeplan/owner": "other/prod", "nodeplan/protect": "true"}
+        metadata = {"name": "hosts", "namespace": project.namespace, "annotations": marks}
+        head = {"apiVersion": GROUP[0], "kind": GROUP[1], "metadata": metadata}
+        theirs = project.cluster.create(head | {"spec": ours["spec"]})
+    assert "not-as-planned" in "".join(said)
+    project.apply()
+    assert uids(project)["ComputeNodeGroup/hosts"] == theirs["metadata"]["uid"]
+
+
+def test_nothing_is_deleted_that_cannot_be_created_again_or_is_marked_protected(project, tmp_path):
+    project.write(template(), group())
+    project.apply()
+    before, unprotected = uids(project), project.state_file().read_bytes()
+    project.configure({"nodeplan:allowDestroy": [f"{project.namespace}/hosts"]})
+
+    project.write(template(), group(size=3, annotations={"note": Code("'x' * 300_000")}))
+    assert "rejected" in codes(project.plan(code=1), "error")
+    assert "could not be created again" in project.up(code="failure").text
+
+    project.write(template(), group(size=3))
+    rules = rbac.apply_role()["rules"]
+    rules = [rule | {"verbs": [v for v in rule["verbs"] if v != "create"]} for rule in rules]
+    limited = {"KUBECONFIG": str(project.cluster.restricted_kubeconfig(tmp_path / "kube", rules))}
+    assert "cannot create" in project.nodeplan("apply", "--yes", env=limited, code=1).text
+
+    project.write(template(), group(opts=fleets.PROTECT))
+    project.apply()
+    project.state_file().write_bytes(unprotected)
+    assert "[protected]" in project.nodeplan("destroy", "--yes", code=1).text
+    assert uids(project) == before and not lost(project)

@@ -1,0 +1,79 @@
+"""Pools take their turns, and a hold or an exclusion leaves one as it is."""
+
+import json
+
+from tests.e2e.fleets import MACHINE_POOL, Code, aks, lost, ready
+from tests.e2e.test_gate import stalled
+from tests.support.projects import actions
+
+
+def fleet(version="v1.32.6", size=2):
+    return [
+        aks("one", version=version, size=size),
+        aks("two", version=version, size=size),
+        aks("system", version=version, size=size, mode="System"),
+    ]
+
+
+def order_of_losses(project, since):
+    pools = [entry.pool for entry in lost(project, since)]
+    return [pool for pool, before in zip(pools, [None, *pools], strict=False) if pool != before]
+
+
+def test_an_upgrade_takes_one_pool_at_a_time_and_a_failure_starts_no_more(project):
+    project.configure({"nodeplan:maxPoolsAtOnce": 1})
+    project.write(*fleet(size=3))
+    project.apply()
+    project.write(*fleet("v1.33.2", size=3))
+    steps = {each["name"]: each["step"] for each in project.plan()["pools"]}
+    assert steps == {"system": 1, "one": 2, "two": 3}
+    mark = project.cluster.cloud.mark()
+    project.up()
+    assert order_of_losses(project, mark) == ["system", "one", "two"]
+
+    project.write(*fleet("v1.33.2"))
+    said = project.apply("--no-wait").text
+    assert said.count("[not-started]") == 2
+    project.cluster.simulate(project.namespace, fail="one")
+    project.apply(code=1)
+    assert ready(project) == {"system": 2, "one": 3, "two": 3}
+    assert actions(project.plan()) == {"MachinePool/two": "update"}
+
+
+def test_an_apply_that_is_waiting_leaves_a_pool_that_is_held_meanwhile(project):
+    project.configure({"nodeplan:maxPoolsAtOnce": 1})
+    project.write(*fleet(size=3))
+    project.apply()
+    project.write(*fleet())
+    hold = json.dumps({"by": "on-call", "since": "2026-01-02T03:04:05Z", "reason": "an incident"})
+    with stalled(project, "system") as said:
+        patch = {"metadata": {"annotations": {"nodeplan/held": hold}}}
+        project.cluster.patch(*MACHINE_POOL, "one", patch, project.namespace)
+    assert "held by on-call since 2026-01-02T03:04:05Z: an incident" in "".join(said)
+    assert ready(project) == {"system": 2, "one": 3, "two": 2}
+    assert "[held-deleted]" in project.nodeplan("destroy", "--yes", code=1).text
+
+
+def test_an_exclusion_holds_back_all_that_depends_on_the_pool(project):
+    def write(size):
+        maps = f"""
+            import pulumi_kubernetes as k8s
+            from nodeplan import PLUGIN_VERSION
+
+            def note(name, after=None):
+                opts = pulumi.ResourceOptions(depends_on=after, version=PLUGIN_VERSION)
+                metadata = {{"name": name, "namespace": NS, "labels": {{"size": "{size}"}}}}
+                return k8s.core.v1.ConfigMap(name, metadata=metadata, opts=opts)
+        """
+        after = Code("pulumi.ResourceOptions(depends_on=[note('between', one)])")
+        pools = "one = " + aks("one", size=size), aks("two", size=size, opts=after)
+        project.write(maps, *pools, "note('free')", aks("other", size=size))
+
+    write(1)
+    project.apply()
+    write(2)
+    assert project.apply("--exclude", "one").text.count("[held-back]") == 2
+    assert ready(project) == {"one": 1, "two": 1, "other": 2}
+    maps = project.cluster.list("v1", "ConfigMap", project.namespace, labels="size")
+    sizes = {each["metadata"]["name"]: each["metadata"]["labels"]["size"] for each in maps}
+    assert sizes == {"between": "1", "free": "2"}
