@@ -10,6 +10,7 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import Objects
+from nodeplan.plan.prices import Increase, Prices
 
 DISOWNED_SUFFIX = "#disowned"
 """Ends the logical name of an entry that Pulumi has been told to drop without deleting."""
@@ -85,6 +86,8 @@ class Settings:
     allowed: tuple[str, ...] = ()
     """The stack config `nodeplan:allowDestroy`."""
     max_capacity_loss: float | None = None
+    prices: Prices | None = None
+    max_monthly_increase: Increase | None = None
     max_pools_at_once: int | None = None
     workload_contexts: Mapping[str, str] = field(default_factory=dict)
     """The kubeconfig context for each `namespace/cluster` or `namespace`."""

@@ -48,6 +48,20 @@ class Prices:
 
 
 @dataclass(frozen=True)
+class Increase:
+    """How much a change may add to the monthly cost."""
+
+    amount: float
+    is_percentage: bool
+
+    def of(self, cost: float) -> float:
+        return cost * self.amount / 100 if self.is_percentage else self.amount
+
+    def __str__(self) -> str:
+        return f"{self.amount:,.10g}{'%' if self.is_percentage else ''}"
+
+
+@dataclass(frozen=True)
 class _Cell:
     line: int
     column: str
@@ -57,6 +71,12 @@ class _Cell:
 
 def parse(content: bytes, file: str) -> Prices:
     """Raises NodeplanError with all that is wrong."""
+    if len(content) > LARGEST_FILE:
+        detail, fix = (
+            f"It is larger than {LARGEST_FILE // 10**6} MB.",
+            "Keep the types that you use.",
+        )
+        raise NodeplanError(INVALID_PRICES(detail, fix, file=file))
     text = content.decode(json.detect_encoding(content), errors="replace")
     problems: list[Diagnostic] = []
 

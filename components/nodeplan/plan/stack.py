@@ -12,6 +12,7 @@ from nodeplan.model.address import Address
 from nodeplan.model.capacity import UNKNOWN_CAPACITY
 from nodeplan.model.diagnostics import Diagnostic, error, has_errors, nearest, warning
 from nodeplan.model.plan import Plan
+from nodeplan.plan import costs
 from nodeplan.plan.draft import Draft, PlannedPool
 from nodeplan.plan.inputs import Settings
 from nodeplan.plan.order import most_at_once, ordered
@@ -33,9 +34,11 @@ def stack_plan(
     waits_for = {name: each for draft in drafts for name, each in draft.waits_for.items()}
     # With neither steps nor waits, a dependency orders the writes and not the machines.
     followed = waits_for if at_once or options.wait else {}
-    clusters = ordered([draft.pools for draft in drafts], followed, at_once)
+    with_costs, about_costs = costs.priced(drafts, settings)
+    clusters = ordered(with_costs, followed, at_once)
     pools = [pool for cluster in clusters for pool in cluster]
     found = [*diagnostics, *(each for draft in drafts for each in draft.diagnostics)]
+    found += about_costs
     partial = bool(options.targets or options.excludes)
     complete = not settings.provisional and not has_errors(found)
     losing = [pool for pool in pools if pool.plan.needs_consent]
@@ -50,12 +53,13 @@ def stack_plan(
     found += _grown_losses(pools, settings)
     labels = Counter(pool.plan.label for pool in losing)
     shown = [[_concealed(pool) for pool in cluster] for cluster in clusters]
+    plans = tuple(pool.plan for cluster in shown for pool in cluster)
     return Plan(
         project=settings.project,
         stack=settings.stack,
         changes=tuple(change for draft in drafts for change in draft.changes),
-        pools=tuple(pool.plan for cluster in shown for pool in cluster),
-        capacity=totals(shown),
+        pools=plans,
+        capacity=costs.with_total(totals(shown), plans, settings),
         diagnostics=tuple(dict.fromkeys(found)),
         missing_consent=tuple(
             pool.plan.label if labels[pool.plan.label] == 1 else pool.plan.address
@@ -130,6 +134,7 @@ def _concealed(pool: PlannedPool) -> PlannedPool:
         after=UNKNOWN_CAPACITY,
         nodes_replaced=None if pool.disrupts else 0,
         autoscale=None,
+        monthly_range=None,
         headline=_without_numbers(pool.plan.headline),
         retiring=tuple(replace(each, nodes=None) for each in pool.plan.retiring),
     )

@@ -6,10 +6,13 @@ import json
 import math
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from nodeplan.cluster.kubeconfig import Connection
-from nodeplan.model.diagnostics import Diagnostic, error, nearest
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, nearest
+from nodeplan.plan import prices
 from nodeplan.plan.inputs import Options, Settings
+from nodeplan.stack.project import ProjectFiles
 
 INVALID_CONFIG = error("invalid-config", "A stack config value is not valid")
 
@@ -22,7 +25,11 @@ MAX_CAPACITY_LOSS = "nodeplan:maxCapacityLoss"
 MAX_POOLS_AT_ONCE = "nodeplan:maxPoolsAtOnce"
 WORKLOAD_CONTEXTS = "nodeplan:workloadContexts"
 WORKLOAD_POLICY = "nodeplan:workloadPolicy"
+PRICES = "nodeplan:prices"
+MAX_MONTHLY_INCREASE = "nodeplan:maxMonthlyIncrease"
 _KEYS = (
+    PRICES,
+    MAX_MONTHLY_INCREASE,
     PROJECT_ID,
     ALLOW_DESTROY,
     MAX_CAPACITY_LOSS,
@@ -77,9 +84,37 @@ def settings_of(
         max_pools_at_once=int(at_once) if at_once else None,
         workload_contexts=contexts or {},
         enforces_workloads=policy == "enforce",
+        prices=_prices(config[PRICES], problems) if PRICES in config else None,
+        max_monthly_increase=_increase(config, problems),
         options=options,
     )
     return settings, problems
+
+
+def _prices(name: str, problems: list[Diagnostic]) -> prices.Prices | None:
+    project = ProjectFiles.around()
+    try:
+        with Path(project.root if project else "", name).open("rb") as file:
+            return prices.parse(file.read(prices.LARGEST_FILE + 1), name)
+    except OSError as failure:
+        detail = f"{PRICES} names {name}, which cannot be read: {failure.strerror}."
+        problems.append(INVALID_CONFIG(detail, "Give a CSV file's path, from Pulumi.yaml."))
+    except NodeplanError as failure:
+        problems += failure.diagnostics
+    return None
+
+
+def _increase(config: Mapping[str, str], problems: list[Diagnostic]) -> prices.Increase | None:
+    if (text := config.get(MAX_MONTHLY_INCREASE)) is None:
+        return None
+    if not 0 <= (amount := _percentage(text)) < math.inf:
+        detail = f"{MAX_MONTHLY_INCREASE} must be an amount or a percentage, from 0 up."
+        problems.append(INVALID_CONFIG(detail, "Write it as 500, or as 10%."))
+        return None
+    if PRICES not in config:
+        detail = f"{MAX_MONTHLY_INCREASE} cannot be checked without prices."
+        problems.append(INVALID_CONFIG(detail, f"Name a CSV file in {PRICES}."))
+    return prices.Increase(amount, is_percentage="%" in text)
 
 
 def _names(text: str) -> tuple[str, ...] | None:
