@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from nodeplan import Autoscale
+from nodeplan.azure import AzureASOManagedMachinePool
 from nodeplan.gardener import MachineClass, MachineDeployment
 from nodeplan.gcp import ComputeNodeGroup, ComputeNodeTemplate
 from nodeplan.model.capacity import MachineType
@@ -21,6 +22,8 @@ type,region,hourly,spot_hourly
 small,,0.1,0.02
 small,north,0.2,
 large,,1,
+Standard_D4s_v5,westeurope,0.2,
+Standard_D8s_v5,westeurope,0.4,
 n2-node-80-640,us-central1,5,
 n1-node-96-624,us-central1,6,
 """
@@ -51,6 +54,11 @@ def hosts(size=2, node_type="n2-node-80-640", **rest):
     return program
 
 
+def aks(vm_size):
+    settings = {"cluster": "weu", "version": "v1.33.2", "size": 2, "rotate": True}
+    return lambda: AzureASOManagedMachinePool("a", vm_size=vm_size, **settings)
+
+
 def planned(before, after, limit=None):
     config = {"nodeplan:prices": "prices.csv", "nodeplan:maxMonthlyIncrease": limit}
     return plan_between(before, after, config=config)
@@ -70,6 +78,7 @@ def costs(holder):
         (web(), web(region="north"), [146, 146, 292]),
         (web(), web(isSpotInstance=True), [146, 29.2, 29.2]),
         (None, web(machine="large", isSpotInstance=True), [0, 0, 1460]),
+        (aks("Standard_D4s_v5"), aks("Standard_D8s_v5"), [292, 292, 584]),
         (hosts(), hosts(3), [7300, 0, 10950]),
         (hosts(rotate=True), hosts(3, rotate=True), [7300, 7300, 18250]),
         (hosts(), hosts(node_type="n1-node-96-624"), [7300, 7300, 7300]),
@@ -82,6 +91,7 @@ def costs(holder):
         "region",
         "spot",
         "no-spot-price",
+        "rotate",
         "recreate",
         "retiring",
         "new-only",

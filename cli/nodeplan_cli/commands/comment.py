@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.model.manifest import peek
 from nodeplan.model.plan import Plan
 from nodeplan.plan.document import from_json
 from nodeplan_cli.views.comment import render_comment
@@ -47,13 +48,13 @@ _LOG_LIMIT = 1_000_000
 def comment(files: tuple[Path, ...], number: int | None, key: str | None, dry_run: bool) -> None:
     """Show plans in one comment on a pull or merge request.
 
-    Each PLAN_JSON is the output of `nodeplan plan --format json`; one that is missing or empty
-    is shown as a failed plan. Later runs update the same comment. The token is GITHUB_TOKEN or
-    GITLAB_TOKEN.
+    Each PLAN_JSON is the output of `nodeplan plan --format json`, for one stack or several; one
+    that is missing or empty is shown as a failed plan. Later runs update the same comment. The
+    token is GITHUB_TOKEN or GITLAB_TOKEN.
     """
     from nodeplan_cli import forges  # httpx2 is slow to import, and --help need not wait for it.
 
-    plans = [_read(file) for file in dict.fromkeys(files)]
+    plans = [plan for file in dict.fromkeys(files) for plan in _read(file)]
     if dry_run:
         click.echo(render_comment(plans, limit=_LOG_LIMIT), nl=False)
         return
@@ -90,13 +91,15 @@ def _say(message: str) -> None:
     click.echo(printable(message), err=True)
 
 
-def _read(file: Path) -> Plan:
+def _read(file: Path) -> list[Plan]:
     """A file that holds no plan stands for a failed one, named after the file."""
     try:
         content = file.read_bytes()
         if content.strip():
-            plan = from_json(json.loads(content))
-            return replace(plan, stack=plan.stack or file.stem)
+            document = json.loads(content)
+            several = peek(document, "stacks")
+            plans = map(from_json, several if several and isinstance(several, list) else [document])
+            return [replace(plan, stack=plan.stack or file.stem) for plan in plans]
         detail = f"{file} is empty."
     except OSError as failure:
         detail = f"{file} cannot be read: {failure.strerror}."
@@ -104,6 +107,6 @@ def _read(file: Path) -> Plan:
         detail = f"{file} is not JSON: {failure}."
     except NodeplanError as failure:
         found = (replace(d, detail=f"{file}: {d.detail}") for d in failure.diagnostics)
-        return Plan(stack=file.stem, diagnostics=tuple(found))
+        return [Plan(stack=file.stem, diagnostics=tuple(found))]
     fix = "The log of the step that ran `nodeplan plan` has the cause."
-    return Plan(stack=file.stem, diagnostics=(NO_PLAN(detail, fix),))
+    return [Plan(stack=file.stem, diagnostics=(NO_PLAN(detail, fix),))]

@@ -17,10 +17,6 @@ from nodeplan_cli.views.plain import json_text, printable
 FILE_FAILED = error("file-failed", "A file cannot be read or written")
 INTERNAL = error("internal-error", "nodeplan has met a fault of its own")
 
-verbose = click.option(
-    "-v", "--verbose", is_flag=True, help="Fold nothing: show every field, pool and warning."
-)
-
 
 def progress(message: str) -> None:
     click.echo(printable(message), err=True)

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 
 import click
+from rich.console import Console
 
 from nodeplan.model.diagnostics import NodeplanError, error, nearest
+from nodeplan.model.plan import Plan
 from nodeplan.stack.config_files import read_config
 from nodeplan.stack.review import Evaluation
-from nodeplan_cli.commands import console, options
+from nodeplan_cli.commands import console, options, several
 from nodeplan_cli.operations import observing
 from nodeplan_cli.operations.program import offline_evaluation
 from nodeplan_cli.operations.selection import selections
 from nodeplan_cli.operations.stored import Stored
 from nodeplan_cli.project.layout import Project
 from nodeplan_cli.project.stack import Stack
+from nodeplan_cli.toolchain import Progress
+from nodeplan_cli.views import overview
 from nodeplan_cli.views.plain import json_text, printable
 from nodeplan_cli.views.servers import selection_lines
-from nodeplan_cli.views.status import status_lines, status_markdown
+from nodeplan_cli.views.status import StackStatus, status_lines, status_markdown
+from nodeplan_cli.views.text import page_on
 
 UNKNOWN_OUTPUT = error("unknown-output", "No such output")
 
@@ -27,33 +33,80 @@ def _stored(stack: str | None) -> Stored:
     return Stored(Stack.enter(stack), console.progress)
 
 
+def _drift(stack: str | None, progress: Progress) -> Plan:
+    return observing.stack_drift(Stored(Stack.enter(stack), progress))
+
+
+def _status(stack: str | None, progress: Progress) -> StackStatus:
+    return observing.stack_status(Stored(Stack.enter(stack), progress))
+
+
 @click.command()
-@options.stack
+@options.stacks
+@options.all_stacks
 @options.formats("text", "markdown", "json")
-def drift(stack: str | None, form: str) -> int:
+@options.verbose
+def drift(stacks: tuple[str, ...], all_stacks: bool, form: str, verbose: bool) -> int:
     """Show what changed behind a stack's back.
 
     Compares the cluster with what was last applied, whatever the code says now, and names the
     field managers. Exits with 2 if there is drift.
     """
-    with console.failing_as_a_plan(form, stack, drift=True):
-        found = observing.stack_drift(_stored(stack))
-    console.show_plan(found, form, drift=True)
-    return 2 if found.changes else 0
+    if names := several.chosen(stacks, all_stacks):
+        found = several.each(names, _drift)
+        several.show_plans(found, form, drift=True, verbose=verbose)
+    else:
+        stack = stacks[0] if stacks else None
+        with console.failing_as_a_plan(form, stack, drift=True):
+            found = [_drift(stack, console.progress)]
+        console.show_plan(found[0], form, drift=True, verbose=verbose)
+    return several.worst(1 if each.failed else 2 if each.changes else 0 for each in found)
 
 
 @click.command()
-@options.stack
+@options.stacks
+@options.all_stacks
 @options.formats("text", "markdown", "json")
-def status(stack: str | None, form: str) -> None:
+def status(stacks: tuple[str, ...], all_stacks: bool, form: str) -> int:
     """Show readiness and capacity."""
-    with console.failing_as_a_plan(form, stack):
-        found = observing.stack_status(_stored(stack))
+    if names := several.chosen(stacks, all_stacks):
+        found = several.each(names, _status)
+        _show_statuses(found, form)
+    else:
+        stack = stacks[0] if stacks else None
+        with console.failing_as_a_plan(form, stack):
+            found = [only := _status(stack, console.progress)]
+        _show_status(only, form)
+    return several.worst(1 if isinstance(each, Plan) else 0 for each in found)
+
+
+def _show_status(found: StackStatus, form: str) -> None:
     if form == "json":
         console.show_json(**vars(found))
     else:
         console.lines(status_lines(found) if form == "text" else [status_markdown(found)])
         console.complain(found.diagnostics)
+
+
+def _show_statuses(found: Sequence[StackStatus | Plan], form: str) -> None:
+    """A stack that could not be read is a failed plan."""
+    several.complain_of(each for each in found if isinstance(each, Plan))
+    if form == "json":
+        console.show_json(stacks=found)
+        return
+    rows = []
+    for each in found:
+        if isinstance(each, Plan):
+            rows.append(overview.Row(each.stack, "could not be read", "", grave=True))
+        else:
+            _show_status(each, form)
+            console.lines([""])
+            rows.append(overview.of_status(each))
+    if form == "markdown":
+        console.lines([overview.markdown(rows)])
+    else:
+        with page_on(Console()) as page:
+            overview.write(page, rows)
 
 
 @click.command()

@@ -49,6 +49,19 @@ stack = click.option(
     shell_complete=_stacks,
     help="The stack, unless there is only one.",
 )
+verbose = click.option(
+    "-v", "--verbose", is_flag=True, help="Fold nothing: show every field, pool and warning."
+)
+stacks = click.option(
+    "-s",
+    "--stack",
+    "stacks",
+    multiple=True,
+    metavar="NAME",
+    shell_complete=_stacks,
+    help="The stack, unless there is only one. May be repeated.",
+)
+all_stacks = click.option("--all-stacks", is_flag=True, help="Every stack that has a config file.")
 variables = click.option(
     "--var",
     "variables",
@@ -76,7 +89,7 @@ allow_destroy = click.option(
     "--allow-destroy", is_flag=True, help="Consent to the losses of machines that the plan shows."
 )
 override_policy = click.option(
-    "--override-policy", is_flag=True, help="Go past the limits on capacity loss."
+    "--override-policy", is_flag=True, help="Go past the limits that the stack sets."
 )
 no_wait = click.option("--no-wait", is_flag=True, help="Do not wait for readiness.")
 timeout = click.option(

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 import click
 
+from nodeplan.model.plan import Plan
 from nodeplan.plan.inputs import Options
-from nodeplan_cli.commands import console, options
+from nodeplan_cli.commands import console, options, several
 from nodeplan_cli.operations import saved
 from nodeplan_cli.operations.planning import plan_stack
 from nodeplan_cli.operations.stored import Stored
 from nodeplan_cli.project.stack import Stack
+from nodeplan_cli.toolchain import Progress
 
 
 @click.command()
-@options.stack
+@options.stacks
+@options.all_stacks
 @options.formats("text", "markdown", "json")
 @click.option(
     "--out",
@@ -23,14 +27,15 @@ from nodeplan_cli.project.stack import Stack
     help="Save the plan, for `nodeplan apply FILE`.",
 )
 @click.option("--detailed-exitcode", is_flag=True, help="Exit with 2 if anything would change.")
-@console.verbose
+@options.verbose
 @options.target
 @options.exclude
 @options.allow_destroy
 @options.override_policy
 @options.no_wait
 def plan(
-    stack: str | None,
+    stacks: tuple[str, ...],
+    all_stacks: bool,
     form: str,
     out: Path | None,
     detailed_exitcode: bool,
@@ -54,10 +59,23 @@ def plan(
         wait=not no_wait,
         refreshes=True,
     )
-    with console.failing_as_a_plan(form, stack):
-        planned = plan_stack(Stored(Stack.enter(stack), console.progress), chosen, console.progress)
-        result = planned.plan
-        if out and not result.failed:
-            saved.save(planned, out)
-    console.show_plan(result, form, verbose=verbose)
-    return 1 if result.failed else 2 if detailed_exitcode and result.changes else 0
+    if names := several.chosen(stacks, all_stacks):
+        if out:
+            raise click.UsageError("--out saves the plan of one stack. Name just one.")
+        plans = several.each(names, partial(_plan, chosen, None))
+        several.show_plans(plans, form, verbose=verbose)
+    else:
+        stack = stacks[0] if stacks else None
+        with console.failing_as_a_plan(form, stack):
+            plans = [_plan(chosen, out, stack, console.progress)]
+        console.show_plan(plans[0], form, verbose=verbose)
+    return several.worst(
+        1 if each.failed else 2 if detailed_exitcode and each.changes else 0 for each in plans
+    )
+
+
+def _plan(chosen: Options, out: Path | None, stack: str | None, progress: Progress) -> Plan:
+    planned = plan_stack(Stored(Stack.enter(stack), progress), chosen, progress)
+    if out and not planned.plan.failed:
+        saved.save(planned, out)
+    return planned.plan

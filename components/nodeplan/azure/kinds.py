@@ -24,11 +24,13 @@ from nodeplan.azure.view import (
     resources,
 )
 from nodeplan.kinds import autoscalers
+from nodeplan.kinds.billing import Billed
 from nodeplan.kinds.machine_types import size_of_type
 from nodeplan.kinds.pools import Outcome, Pool, Rollout
 from nodeplan.kinds.protocol import Change, Difference, Readiness, Unit, suffixed
 from nodeplan.model import marks
 from nodeplan.model.args import Autoscale, NodeSize
+from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import FieldPath, Key, Manifest, Steps, Unreadable, peek
 from nodeplan.model.mismatches import INVALID_VALUE
@@ -45,7 +47,7 @@ _WRITTEN_BY_CONTROLLERS: Sequence[FieldPath] = (
 _SWITCHES = {"enableAutoScaling": False, "powerState.code": "Running"}
 
 
-class MachinePoolKind(AksNodes, Pool):
+class MachinePoolKind(AksNodes, Billed, Pool):
     name = INFRA.kind
     family = "azure"
     noun = "node"
@@ -164,11 +166,13 @@ class MachinePoolKind(AksNodes, Pool):
         return readiness.live_count(AksPool.of(unit), live)
 
     def node_size(self, unit: Unit, objects: Objects) -> NodeSize | None:
-        pool = AksPool.of(unit)
-        asked, reported = pool.get("vmSize", str), pool.reported(objects, "vmSize", str)
-        is_live = pool.infra.get("status") is not None
-        name = (reported or asked) if is_live else (asked or reported)
+        name = AksPool.of(unit).vm_size(objects)
         return size_of_type("azure", name) if name else None
+
+    def machine_type(self, unit: Unit, objects: Objects) -> MachineType | None:
+        pool = AksPool.of(unit)
+        name = pool.vm_size(objects)
+        return MachineType(name, pool.location(objects), pool.spot) if name else None
 
     def autoscale(self, unit: Unit) -> Autoscale | None:
         pool = AksPool.of(unit)

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar, overload
 
-from nodeplan.azure.apis import AGENT_POOL, CLUSTER, CONTROL_PLANE, INFRA, MACHINE_POOL
+from nodeplan.azure.apis import (
+    AGENT_POOL,
+    CLUSTER,
+    CONTROL_PLANE,
+    INFRA,
+    MACHINE_POOL,
+    MANAGED_CLUSTER,
+)
 from nodeplan.kinds import autoscalers
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
@@ -263,6 +270,18 @@ class AksPool:
 
     def cluster(self, objects: Objects) -> Manifest | None:
         return objects.get(key) if (key := self.cluster_key) else None
+
+    def vm_size(self, objects: Objects) -> str | None:
+        """What runs, for a live pool; what is asked for, for a declared one."""
+        asked, reported = self.get("vmSize", str), self.reported(objects, "vmSize", str)
+        return (reported or asked) if self.infra.get("status") is not None else (asked or reported)
+
+    def location(self, objects: Objects) -> str | None:
+        plane = self.control_plane(objects)
+        index = embedded_index(plane, MANAGED_CLUSTER) if plane else None
+        if plane is None or index is None:
+            return None
+        return plane.get(("spec", "resources", index, "spec", "location"), str)
 
     def control_plane(self, objects: Objects) -> Manifest | None:
         """The one that the Cluster names or, with no Cluster at hand, the one named like it."""
