@@ -47,6 +47,7 @@ READS = (
     Read(*AGENT_POOL, "what Azure reports of AKS pools", for_readiness=True),
     Read(*CLUSTER, "whether the Clusters of AKS pools exist and are paused", for_readiness=True),
     Read(*CONTROL_PLANE, "AKS pools against their control planes"),
+    Read("network.azure.com", "VirtualNetworksSubnet", "which subnets AKS pools name"),
     Read(*SECRET, "that the credentials of AKS pools exist", names_only=True),
 )
 

@@ -204,13 +204,13 @@ def reported_value(field: Steps, pool: AksPool, live: Objects) -> Any:
 
 def _arm_id(field: Steps, pool: AksPool, live: Objects) -> str | None:
     """The resource that a reference stands for, whether it gives an ID or names an object."""
-    key = referred_object(pool, str(field[0]))
+    key = _referred_object(pool, str(field[0]))
     named = live.get(key) if key else None
     arm_id = named.get("status.id", str) if named else pool.get((field[0], "armId"), str)
     return arm_id and arm_id.lower()
 
 
-def referred_object(pool: AksPool, field: str) -> Key | None:
+def _referred_object(pool: AksPool, field: str) -> Key | None:
     group, kind, name = (pool.get((field, part), str) for part in ("group", "kind", "name"))
     return Key(group, kind, pool.infra.key.namespace, name) if group and kind and name else None
 
