@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -25,9 +24,6 @@ from nodeplan_cli.views.progress import ApplyProgress
 CANNOT_ASK = error("cannot-ask", "There is no terminal to ask on")
 DECLINED = error("declined", "The plan was not approved")
 
-_PAST = {"create": "created", "update": "updated", "replace": "replaced", "delete": "deleted"}
-_PAST |= {"adopt": "adopted", "forget": "forgotten"}
-
 
 @click.command()
 @click.argument(
@@ -37,6 +33,7 @@ _PAST |= {"adopt": "adopted", "forget": "forgotten"}
 )
 @options.stack
 @options.yes
+@options.verbose
 @options.allow_destroy
 @options.override_policy
 @options.no_wait
@@ -47,6 +44,7 @@ def apply(
     plan_file: Path | None,
     stack: str | None,
     yes: bool,
+    verbose: bool,
     allow_destroy: bool,
     override_policy: bool,
     no_wait: bool,
@@ -82,7 +80,8 @@ def apply(
         raise NodeplanError(
             *(stale if planned.fingerprint["actions"] or not errors else ()), *errors
         )
-    _carry_out(planned, approved=yes or reviewed is not None, again=_with_engine)
+    approved, brief = yes or reviewed is not None, reviewed is not None and not verbose
+    _carry_out(planned, approved=approved, again=_with_engine, verbose=verbose, brief=brief)
 
 
 @click.command()
@@ -136,11 +135,22 @@ def _with_engine(planned: Planned) -> Planned:
     return planning.plan_with_engine(_anew(planned), planned.options) if planned.others else planned
 
 
-def _carry_out(planned: Planned, *, approved: bool, again: Callable[[Planned], Planned]) -> None:
+def _carry_out(
+    planned: Planned,
+    *,
+    approved: bool,
+    again: Callable[[Planned], Planned],
+    verbose: bool = False,
+    brief: bool = False,
+) -> None:
+    """`brief` is for a plan that has been read already."""
     from nodeplan_cli.operations import applying  # It imports Pulumi, which a refusal can spare.
 
     plan, chosen = planned.plan, planned.options
-    console.show_plan(plan)
+    if brief and not plan.failed:
+        console.show_recap(plan)
+    else:
+        console.show_plan(plan, verbose=verbose)
     if plan.failed:
         raise SystemExit(1)
     console.lines([""])
@@ -155,17 +165,13 @@ def _carry_out(planned: Planned, *, approved: bool, again: Callable[[Planned], P
             _ask(planned)
             if stale := staleness(planned.fingerprint, again(planned).fingerprint):
                 raise NodeplanError(*stale)
-    with ApplyProgress(Console(stderr=True)) as progress:
+    with ApplyProgress(Console(stderr=True), plan) as progress:
         left = (applying.destroy if chosen.destroy else applying.apply)(planned, progress)
     console.complain(left)
-    undone = {each.address for each in left}
-    done = (each for each in plan.changes if (each.pool_address or each.address) not in undone)
-    counts = Counter(_PAST[change.action] for change in done)
-    did = ", ".join(f"{count} {past}" for past, count in counts.items()) or "nothing changed"
     ending = "" if chosen.destroy else " Ready." if chosen.wait else " Readiness was not awaited."
     if names := [str(each.object) for each in left]:
         ending = f" Left as it is: {', '.join(names)}."
-    console.lines(["", f"Done in {progress.elapsed}: {did}.{ending}"])
+    console.lines(["", *progress.closing(left, ending)])
 
 
 def _ask(planned: Planned) -> None:

@@ -11,6 +11,8 @@ from rich.console import Console
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.plan import FORMAT_VERSION, Plan
 from nodeplan.plan.document import json_value, to_json
+from nodeplan.report.contents import report
+from nodeplan.report.text import write_recap
 from nodeplan_cli.views import markdown, text
 from nodeplan_cli.views.plain import json_text, printable
 
@@ -56,6 +58,11 @@ def show_plan(
         text.show_plan(plan, Console(), drift=drift, verbose=verbose)
     if form != "text":
         complain([each for each in plan.diagnostics if each.severity == "error"])
+
+
+def show_recap(plan: Plan) -> None:
+    with text.page_on(Console()) as page:
+        write_recap(page, report(plan))
 
 
 @contextmanager

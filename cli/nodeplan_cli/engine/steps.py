@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nodeplan.declare.redaction import MASK
 from nodeplan.model import marks
 from nodeplan.model.manifest import leaves, path_text, peek
 from nodeplan.model.plan import Action, FieldChange, ObjectChange
+from nodeplan.report.entries import CREATED_FIRST
 from nodeplan.stack.state import concealed
 
 _UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
@@ -30,6 +32,8 @@ class Step:
     urn: str
     before: Mapping[str, Any] | None
     after: Mapping[str, Any] | None
+    differing: Mapping[str, bool] = field(default_factory=dict)
+    """The paths that the provider says differ, and whether each forces a replacement."""
 
     @property
     def is_ours(self) -> bool:
@@ -66,23 +70,53 @@ class Step:
         if self.before is None or self.after is None:
             return
         before, after = (dict(leaves(concealed(each))) for each in (self.before, self.after))
+        hidden = dict(self.differing)
         for steps in before | after:
-            old, new = before.get(steps), after.get(steps)
-            if old != new and steps and not str(steps[0]).startswith("__"):
-                if token.endswith(":Secret"):
-                    old, new = old and MASK, new and MASK
+            old, new, path = before.get(steps), after.get(steps), path_text(steps)
+            if old == new or not steps or str(steps[0]).startswith("__"):
+                continue
+            forces = hidden.pop(path, False)
+            if steps == ("metadata", "name") and self.differing and not forces:
+                continue  # Pulumi picks a new name because of the replacement.
+            if token.endswith(":Secret") and steps[0] != "metadata":
+                old, new = old and MASK, new and MASK
+            yield FieldChange(
+                path=path,
+                before=old,
+                after=None if new == _UNKNOWN else new,
+                forces_replacement=forces,
+                sensitive=MASK in (old, new),
+                unknown=new == _UNKNOWN,
+            )
+        # The engine masks a secret on both sides, so only the provider can tell that it differs.
+        masked = {path_text(steps) for steps, value in (before | after).items() if value == MASK}
+        for path, forces in hidden.items():
+            if any(re.match(rf"{re.escape(secret)}($|[.\[])", path) for secret in masked):
                 yield FieldChange(
-                    path=path_text(steps),
-                    before=old,
-                    after=None if new == _UNKNOWN else new,
-                    sensitive=MASK in (old, new),
-                    unknown=new == _UNKNOWN,
+                    path=path, before=MASK, after=MASK, forces_replacement=forces, sensitive=True
                 )
+
+
+def changes_of(steps: Sequence[Step]) -> Iterator[ObjectChange]:
+    first: dict[str, str] = {}
+    for step in steps:
+        if step.operation in ("create-replacement", "delete-replaced"):
+            first.setdefault(step.urn, step.operation)
+    for step in steps:
+        if change := step.change:
+            overlaps = first.get(step.urn) == "create-replacement"
+            yield replace(change, reason=CREATED_FIRST) if overlaps else change
 
 
 def address_of(urn: str) -> str:
     token, name = _parts(urn)
     return f"{token.rpartition(':')[2]}/{name}"
+
+
+def differing(event: Mapping[str, Any]) -> dict[str, bool]:
+    detailed, forcing = event.get("detailedDiff") or {}, event.get("keys") or ()
+    found = {path: diff["diffKind"].endswith("-replace") for path, diff in detailed.items()}
+    return found or {path: path in forcing for path in event.get("diffs") or ()}
 
 
 def _parts(urn: str) -> tuple[str, str]:

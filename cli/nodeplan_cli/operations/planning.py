@@ -20,7 +20,7 @@ from nodeplan.plan.selection import HELD_BACK
 from nodeplan.plan.stack import losses
 from nodeplan.stack.handoff import Request
 from nodeplan.stack.review import Evaluation, Review, Reviewer, with_admission
-from nodeplan_cli.engine.steps import Step, address_of
+from nodeplan_cli.engine.steps import Step, address_of, changes_of
 from nodeplan_cli.operations.program import run_program
 from nodeplan_cli.operations.stored import Stored
 from nodeplan_cli.toolchain import Progress
@@ -42,7 +42,7 @@ class Planned:
 
     @property
     def plan(self) -> Plan:
-        changes = filter(None, (step.change for step in self.others or ()))
+        changes = changes_of(self.others or ())
         return replace(self.review.plan, changes=(*self.review.plan.changes, *changes))
 
     @property

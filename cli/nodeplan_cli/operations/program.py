@@ -72,6 +72,8 @@ def offline_evaluation(stack: Stack, config: Config, progress: Progress) -> Eval
         raise stack.project.unknown_stack(stack.name)
     run = run_program(stack, config, progress)
     if not run.failure:
+        if not run.evaluation.declarations and stack.name not in stack.project.stacks:
+            raise stack.project.unknown_stack(stack.name)  # It is a module that stacks share.
         return run.evaluation
     if not run.needs_engine and not any(UNDECRYPTED in each.detail for each in run.failure):
         raise NodeplanError(*run.failure)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from types import TracebackType
 from typing import Self
 
@@ -11,13 +13,27 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.plan import Plan
+from nodeplan.report.amounts import counted
+from nodeplan.report.contents import report
 from nodeplan_cli.views.plain import clipped, printable
 
 _LONGEST_MESSAGE = 400
+_DOING = {"roll": "rolling", "grow": "growing", "shrink": "shrinking"}
 
 
 class ApplyProgress:
-    def __init__(self, console: Console) -> None:
+    def __init__(self, console: Console, plan: Plan) -> None:
+        self._plan = plan
+        self._pools = {pool.short_address: pool for pool in plan.pools}
+        # What is awaited of a pool on its way out is that it has no machines.
+        self._outgoing = {
+            f"{change.kind}/{change.label}"
+            for change in plan.changes
+            if change.pool and change.action == "delete"
+        }
+        self._announced: set[str] = set()
         self._console, self._started = console, time.monotonic()
         self._busy: dict[str, str] = {}
         self._spinner = Spinner("dots")
@@ -37,6 +53,15 @@ class ApplyProgress:
         return f"{minutes}:{seconds:02}"
 
     def busy(self, address: str, doing: str, detail: str = "") -> None:
+        pool = self._pools.get(address)
+        if doing == "waiting" and address in self._outgoing:
+            doing = "draining"
+        elif doing == "waiting" and pool:
+            is_new = pool.before.nodes == 0
+            doing = doing if is_new else _DOING.get(pool.impact, doing)
+            if pool.headline and address not in self._announced:
+                self._announced.add(address)
+                detail = f"{detail} (plan: {pool.headline})"
         self._busy[address] = doing
         # A deletion is the one step that can take long with nothing to say.
         if detail or doing == "deleting":
@@ -45,10 +70,32 @@ class ApplyProgress:
 
     def done(self, address: str, did: str) -> None:
         self._busy.pop(address, None)
+        pool = self._pools.get(address)
+        if did == "ready" and address in self._outgoing:
+            did = "drained"
+        elif did == "ready" and pool and pool.impact == "shrink" and pool.after.nodes == 0:
+            did = "emptied"
         self._line(f"{did:9} {address}", "green" if did == "ready" else "")
 
     def note(self, text: str) -> None:
         self._line(text, "yellow")
+
+    def closing(self, left: Sequence[Diagnostic], ending: str) -> Iterator[str]:
+        """What was done, which is the plan less the pools that were `left`."""
+        plan, undone = self._plan, {each.address for each in left}
+        pools = tuple(p for p in plan.pools if p.address not in undone and not p.held)
+        changes = tuple(
+            c for c in plan.changes if (c.pool_address or c.address) not in undone - {None}
+        )
+        done = report(replace(plan, pools=pools, changes=changes, diagnostics=()))
+        did = done.summary if changes or done.moved else "nothing changed"
+        yield printable(f"Done in {self.elapsed}: {did}.{ending}")
+        before, after = plan.capacity.before.nodes, plan.capacity.after.nodes
+        if done.moved and not left and after is not None and not plan.capacity.unknown_pools:
+            replaced = sum(pool.nodes_replaced or 0 for pool in pools)
+            was = "" if before == after else f" (was {before})"
+            new = f", with {replaced} replaced" if replaced else ""
+            yield f"That takes the stack to {counted(after, 'node')}{was}{new}."
 
     def _line(self, text: str, style: str) -> None:
         self._console.out(f"{self.elapsed:>5}  {printable(text)}", style=style, highlight=False)

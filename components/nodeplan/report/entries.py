@@ -14,6 +14,9 @@ from nodeplan.report.amounts import NODES, counted, number
 from nodeplan.report.lines import Block, Line, Tone, listed
 from nodeplan.report.plain import printable, printable_lines
 
+CREATED_FIRST = "a new one is created, then this one is deleted"
+"""The reason of another Pulumi resource's replacement that leaves no gap."""
+
 _SERVERS_NAMED = 12
 _HELD = "held"
 
@@ -33,6 +36,7 @@ RECREATED = Verb("recreated", "-/+", "danger", "replace")
 DELETED = Verb("deleted", "-", "danger", "delete", "is deleted")
 REPLACED = Verb("replaced", "-/+", "danger", "replace", "is deleted, then created again")
 ROTATED = Verb("rotated", "+/-", "change", "update")
+SWAPPED = Verb("replaced", "+/-", "change", "replace")
 ROLLED = Verb("rolled", "~", "change", "update")
 SHRUNK = Verb("shrunk", "~", "change", "update")
 GROWN = Verb("grown", "~", "good", "update")
@@ -46,7 +50,7 @@ MISSING = Verb("deleted", "-", "danger", "create", "deleted outside nodeplan")
 
 _ORDER = (
     *(DESTROYED, RECREATED, MISSING, DELETED, REPLACED, ROTATED, ROLLED, SHRUNK, GROWN, CHANGED),
-    *(CREATED, ADOPTED, FORGOTTEN, HELD, RETIRING),
+    *(SWAPPED, CREATED, ADOPTED, FORGOTTEN, HELD, RETIRING),
 )
 _BY_IMPACT: Mapping[Impact, Verb] = {
     "destroy": DESTROYED,
@@ -166,6 +170,7 @@ class _Teller:
     def of_object(self, change: ObjectChange, old: ObjectChange | None) -> Entry:
         missing = self._drift and change.action == "create"
         verb = MISSING if missing else ROTATED if old else _BY_ACTION[change.action]
+        verb = SWAPPED if change.reason == CREATED_FIRST else verb
         return Entry(
             verb=verb,
             noun="object" if change.api_version else "other resource",

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import PoolPlan, Totals
 from nodeplan.report import amounts, costs
 from nodeplan.report.contents import PARTIAL, Report, whereabouts
-from nodeplan.report.folding import Group
+from nodeplan.report.folding import Group, alone
 from nodeplan.report.lines import SEE_VERBOSE, Line, Tone, aligned, listed
 from nodeplan.report.page import GAP, Page, Part
 from nodeplan.report.plain import printable, printable_lines
@@ -39,6 +40,14 @@ def write_plan(page: Page, told: Report) -> None:
     if plan.missing_consent:
         page.gap()
         page.text(printable(f"Needs --allow-destroy: {', '.join(plan.missing_consent)}"), "danger")
+
+
+def write_recap(page: Page, told: Report) -> None:
+    """For a saved plan: its losses, and what may have come up since it was read."""
+    write_summary(page, told)
+    grave = (entry for entry in told.entries if entry.destructive or entry.alerts)
+    write_groups(page, [alone(replace(entry, cause=(), notes=())) for entry in grave])
+    write_diagnostics(page, told.diagnostics)
 
 
 def write_summary(page: Page, told: Report) -> None:

@@ -22,7 +22,7 @@ from nodeplan.plan.fingerprint import once_known, staleness
 from nodeplan.plan.inputs import Options, Settings
 from nodeplan.plan.selection import reachable
 from nodeplan.plan.stack import refusals
-from nodeplan.runtime import messages, mocked, sdk, sightings
+from nodeplan.runtime import config_reads, messages, mocked, sdk, sightings
 from nodeplan.runtime.execution import Execution
 from nodeplan.runtime.member import Member, Result
 from nodeplan.runtime.surroundings import Surroundings
@@ -150,6 +150,7 @@ class Run:
         settings, problems = settings_of(
             pulumi.get_project(), pulumi.get_stack(), sdk.all_config(), options
         )
+        problems += config_reads.unread(sdk.all_config())
         self._provider_tasks = {
             name: asyncio.ensure_future(around.resolve_provider(name)) for name in around.providers
         }

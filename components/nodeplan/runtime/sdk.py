@@ -44,6 +44,7 @@ HOOKS: Mapping[str, Callable[[], object]] = {
     "SETTINGS.engine": lambda: hasattr(settings.Settings, "engine"),
     "stack._wait_for_shutdown": lambda: _uses(stack.run_pulumi_func, "_wait_for_shutdown"),
     "config.get_config_env": lambda: config.get_config_env,
+    "config.get_config": lambda: _uses(pulumi.Config._get, "get_config"),
     "config.CONFIG": lambda: config.CONFIG,
     "resource._get_stack_trace": lambda: resource._get_stack_trace,
     "rpc.UNKNOWN": lambda: rpc.UNKNOWN,
@@ -139,6 +140,16 @@ def on_program_end(callback: Callable[[bool], None]) -> None:
 
 def all_config() -> dict[str, str]:
     return {**config.get_config_env(), **config.CONFIG.get()}
+
+
+def on_config_read(callback: Callable[[str], None]) -> None:
+    """Calls back with each key that a `pulumi.Config` is asked for."""
+
+    def get_config(key: str) -> Any:
+        callback(key)
+        return config.get_config(key)
+
+    vars(sys.modules[pulumi.Config.__module__])["get_config"] = get_config
 
 
 def secret_config() -> list[str]:

@@ -44,7 +44,8 @@ def progress(deployment: Manifest, wanted: int, revision: str) -> Readiness:
         return READY
     seen = f"{counts.updated} of {wanted} machines up to date, {counts.available} available"
     if counts.outdated:
-        seen += f", {counts.outdated} still to replace"
+        every = max(wanted, counts.outdated)
+        seen = f"{every - counts.outdated} of {every} replaced, {counts.available} available"
     elif counts.total > wanted:
         seen += f", {counts.total - wanted} still to remove"
     never_started = counts.total == 0 and deployment.annotation(revision) is None

@@ -1,0 +1,32 @@
+import pulumi
+import pytest
+
+from nodeplan.testing import declare
+from tests.support.projects import Project
+
+
+def said(config):
+    found = declare(lambda: pulumi.Config().get("batchMax"), config=config).diagnostics
+    return [(each.severity, each.detail, each.fix) for each in found]
+
+
+@pytest.mark.parametrize(
+    ("key", "meant"),
+    [
+        ("project:batchMaxx", "project:batchMax"),
+        ("projct:batchMax", "project:batchMax"),
+        ("nodplan:maxCapacityLoss", "nodeplan:maxCapacityLoss"),
+    ],
+)
+def test_a_mistyped_key_is_named_with_the_one_that_was_meant(key, meant):
+    assert said({key: 1}) == [("warning", f"{key} has no effect.", f"Did you mean {meant}?")]
+
+
+def test_a_key_that_the_program_or_a_provider_reads_is_left_alone():
+    assert said({"batchMax": 1, "aws:region": "x", "kubernetes:context": "y"}) == []
+
+
+def test_a_module_that_stacks_share_is_not_taken_for_an_empty_stack(tmp_path):
+    project = Project(tmp_path / "fleet")
+    project.write("def pools(): ...", stack="common")
+    assert "[unknown-stack]" in project.nodeplan("validate", "-s", "common", code=1).out

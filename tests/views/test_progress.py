@@ -1,0 +1,45 @@
+import io
+from dataclasses import replace
+
+from rich.console import Console
+
+from nodeplan.report.contents import report
+from nodeplan.report.page import Page
+from nodeplan.report.text import write_recap
+from nodeplan_cli.views.progress import ApplyProgress
+from tests.views.samples import AKS, MIXED, REVIEW, plan, problem, steady, web
+
+
+def progress_of(result):
+    return ApplyProgress(Console(file=(file := io.StringIO())), result), file
+
+
+def test_a_pool_that_is_being_emptied_is_drained_and_never_ready():
+    progress, file = progress_of(MIXED)
+    progress.done(f"{AKS}/fleet/batch-7c1e2", "ready")
+    progress.busy(f"{AKS}/fleet/batch-0b9f4", "waiting", "it has 2 nodes")
+    progress.done(f"{AKS}/fleet/batch-0b9f4", "ready")
+    assert [line.split()[1] for line in file.getvalue().splitlines()] == [
+        *("ready", "draining", "drained")
+    ]
+
+
+def test_progress_and_its_end_speak_of_machines():
+    progress, file = progress_of(REVIEW)
+    progress.busy(web.short_address, "waiting", "3 of 6 replaced")
+    assert f"rolling   {web.short_address}: 3 of 6 replaced (plan: rolls 6" in file.getvalue()
+    done, stack = progress.closing((), " Ready.")
+    assert done.endswith(": 1 pool recreated, 1 rolled, 1 server class changed. Ready.")
+    assert stack == "That takes the stack to 16 nodes (was 14), with 8 replaced."
+
+
+def test_a_pool_that_was_left_is_not_said_to_be_done():
+    left = replace(web, address="MachineDeployment.a.io/fleet/web")
+    progress, _ = progress_of(plan([left, steady]))
+    (done,) = progress.closing([problem("warning", "Held", "", address=left.address)], "")
+    assert done.endswith(": nothing changed.")
+
+
+def test_a_saved_plan_is_recalled_by_its_losses_alone():
+    write_recap(page := Page(), report(REVIEW))
+    assert "DESTROYS 2 hosts" in str(page) and len(page.rows) == 3
