@@ -29,6 +29,8 @@ class Services(BaseHTTPRequestHandler):
             text = json.dumps({"data": {"ciphertext": value, "plaintext": value}})
         elif self.path in ("/api/user", "/api/capabilities"):
             status, text = 200, '{"githubLogin": "me"}'
+        elif self.path == "/api/user/organizations/default":
+            status, text = 200, '{"GitHubLogin": "me"}'
         elif self.path.startswith("/api/"):
             text = json.dumps({"code": status, "message": "No."})
         elif "meta.yaml" in self.path:
@@ -104,3 +106,11 @@ def test_the_organization_reaches_the_backend_and_a_wrong_name_is_refused(projec
     assert "/api/stacks/acme/fleet/dev" in server.paths
     assert codes(project.plan("--stack=acme/dev", code=1)) == ["no-organizations"]
     assert "another project" in project.nodeplan("validate", "--stack=acme/net/dev", code=1).text
+
+
+@pytest.mark.parametrize(("stack", "heard"), [("acme/fleet/dev", "acme"), ("dev", "me")])
+def test_the_program_hears_of_its_organization(project, server, stack, heard):
+    server.status = 404
+    project.write("raise ValueError(f'It is {pulumi.get_organization()}.')")
+    plan = project.plan(f"--stack={stack}", code=1, env={"PULUMI_BACKEND_URL": server.url})
+    assert f"ValueError: It is {heard}." in plan["diagnostics"][0]["detail"]

@@ -59,3 +59,18 @@ def test_adopting_what_a_newer_plugin_created_drops_no_field(project):
     project.apply()
     metadata = project.cluster.get(*TEMPLATE, "n2", project.namespace)["metadata"]
     assert (metadata["labels"]["team"], metadata["annotations"]["reviewed"]) == ("ml", "yes")
+
+
+@pytest.mark.thorough
+def test_a_full_stack_name_works_in_every_command(project):
+    full = "--stack=organization/fleet/dev"
+    project.write(template())
+    for command in ("validate", "render", "env"):
+        project.nodeplan(command, full)
+    project.nodeplan("plan", "--stack=dev", "--out=saved")
+    project.nodeplan("apply", full, "saved")
+    assert project.plan(full)["changes"] == []
+    for command in ("status", "drift", "output", "history", "unlock"):
+        project.nodeplan(command, full)
+    project.nodeplan("destroy", "--yes", full)
+    assert project.cluster.get(*TEMPLATE, "n2", project.namespace) is None

@@ -18,6 +18,7 @@ from nodeplan_cli.commands import console, options
 from nodeplan_cli.operations import planning, rebinding, saved
 from nodeplan_cli.operations.planning import Planned
 from nodeplan_cli.operations.stored import Stored
+from nodeplan_cli.project.layout import Project
 from nodeplan_cli.project.stack import Stack
 from nodeplan_cli.views.progress import ApplyProgress
 
@@ -60,7 +61,8 @@ def apply(
     reviewed = saved.load(plan_file) if plan_file else None
     base = Options(targets=targets, excludes=excludes, refreshes=True)
     if reviewed:
-        if targets or excludes or stack not in (None, reviewed.stack):
+        is_its_stack = not stack or Stack(Project.find(), reviewed.stack).is_called(stack)
+        if targets or excludes or not is_its_stack:
             raise click.UsageError(
                 f"That plan is for the stack {reviewed.stack}, and has its own --target and "
                 "--exclude. Leave those options out, or plan again."

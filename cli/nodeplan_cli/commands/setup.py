@@ -42,6 +42,7 @@ def env(stack: str | None) -> None:
     project's, uses the sandbox. Stacks that a local backend lacks are created, empty.
     """
     project, variables = Project.around(), dict(toolchain.engine(console.progress).env)
+    stack = Stack(project, stack).name if project and stack else stack
     stacks = [stack] if stack else project.stacks if project else []
     if project:
         if stack and not project.defines(stack):

@@ -48,6 +48,7 @@ def run_program(stack: Stack, config: Config, progress: Progress) -> ProgramRun:
             lambda: runpy.run_path(str(main), run_name="__main__"),
             project=stack.project.name,
             stack_name=stack.name,
+            organization=stack.organization,
             config=config.values,
             secret_keys=config.secret_keys,
         )

@@ -9,7 +9,7 @@ from typing import Any
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.plan.inputs import Options, Settings
 from nodeplan.stack.config_files import Config, read_config
-from nodeplan.stack.configuration import default_connection, settings_of
+from nodeplan.stack.configuration import NO_ORGANIZATION, default_connection, settings_of
 from nodeplan.stack.review import Evaluation
 from nodeplan.stack.state import State
 from nodeplan_cli.engine.backend import Backend
@@ -22,6 +22,8 @@ class Stored:
         self.stack, self.backend = stack, Backend(stack, progress)
         # The engine exports the state while this process runs the program.
         self._deployment = ThreadPoolExecutor(1).submit(self.backend.deployment)
+        if not stack.organization and self.backend.organization != NO_ORGANIZATION:
+            self.stack = Stack(stack.project, f"{self.backend.organization}/{stack.name}")
 
     @property
     def exists(self) -> bool:

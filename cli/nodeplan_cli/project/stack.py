@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass
 
 from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.stack.configuration import NO_ORGANIZATION
 from nodeplan_cli.project.environment import cluster_variables
 from nodeplan_cli.project.layout import Project
 from nodeplan_cli.project.names import StackName
@@ -39,8 +40,8 @@ class Stack:
         return self.reference.partition("/")[0] if "/" in self.reference else None
 
     def is_called(self, reference: str) -> bool:
-        other = Stack(self.project, reference)
-        return other.name == self.name and other.organization in (None, self.organization)
+        other, ours = Stack(self.project, reference), self.organization or NO_ORGANIZATION
+        return other.name == self.name and other.organization in (None, ours)
 
     @classmethod
     def enter(cls, reference: str | None) -> Stack:

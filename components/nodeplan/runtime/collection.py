@@ -13,6 +13,7 @@ import pulumi
 from pulumi.runtime import mocks, settings, stack
 
 from nodeplan.runtime.run import COLLECTOR, Run
+from nodeplan.stack.configuration import NO_ORGANIZATION
 from nodeplan.stack.review import Evaluation
 from nodeplan.stack.state import PROVIDER_TYPE
 
@@ -44,6 +45,7 @@ def collect(
     stack_name: str,
     config: Mapping[str, str],
     secret_keys: Sequence[str] = (),
+    organization: str | None = None,
 ) -> Collected:
     collected = Collected()
 
@@ -60,7 +62,7 @@ def collect(
             project=project,
             stack=stack_name,
             dry_run=True,
-            organization="organization",
+            organization=organization or NO_ORGANIZATION,
         )
         settings.configure(mocks_settings)
         pulumi.runtime.set_all_config(dict(config), list(secret_keys))
