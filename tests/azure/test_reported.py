@@ -3,7 +3,20 @@
 import pytest
 
 from nodeplan.model.manifest import Manifest
-from tests.azure.pools import SUBNET, agent_pool, codes, plan, pool, problems, update
+from nodeplan.model.objects import Objects
+from nodeplan.plan.planner import plan_cluster
+from tests.azure.pools import (
+    SUBNET,
+    agent_pool,
+    codes,
+    draft,
+    plan,
+    pool,
+    problems,
+    sent,
+    situation,
+    update,
+)
 
 D4, D8, D16 = (f"Standard_D{n}s_v5" for n in (4, 8, 16))
 NAMED = {"group": "network.azure.com", "kind": "VirtualNetworksSubnet", "name": "nodes"}
@@ -164,3 +177,14 @@ def test_the_version_that_the_nodes_run_rotates_nothing():
 
 def test_the_opt_in_needs_rotate():
     assert [each.field for each in problems(pool(rotate_on_version=True))] == ["rotate_on_version"]
+
+
+def test_a_rollback_returns_to_the_pool_that_is_still_retiring():
+    blue, green = (pool(mode="System", version=v, **BLUE_GREEN) for v in ("v1.32.5", "v1.33.2"))
+    (old_name,) = {key.name for key in sent(draft([], [blue])[0])}
+    both = sent(draft([blue], [green])[0])
+    assert len(both) == 4
+    back = plan_cluster([blue.build({})], situation(both, Objects(both.values())))
+    assert back.steps[0].unit.key.name == old_name
+    assert "create" not in [change.action for change in back.changes]
+    assert codes(back.diagnostics) == ["retiring"]

@@ -131,3 +131,20 @@ def test_a_gitops_tool_is_named_while_it_tracks_the_object(edits, source):
     found = plan([pool()], [pool()], by_hand={"MachinePool": edits}).diagnostics
     assert codes(found) == (["also-deployed"] if source else [])
     assert all(source in each.detail and "MachinePool" in each.object for each in found)
+
+
+@both
+def test_a_scale_down_that_is_under_way_is_not_the_plans(family):
+    plain = from_file(family, {})
+    by_hand = SCALED | annotations({MANAGED_BY: "night"}) | {"spec.replicas": 0}
+    (result,) = plan([plain], [plain], by_hand={"MachineDeployment": by_hand}).pools
+    assert (result.impact, result.needs_consent) == ("none", False)
+
+
+def test_a_rotation_takes_the_old_pool_from_the_cluster_autoscaler_to_drain_it():
+    args = {"rotate": True, "machine_pool": {"annotations": CURRENT}}
+    by_hand = {"AzureASOManagedMachinePool": {"status.replicas": 9}}
+    result, _ = draft([pool(**args)], [pool(max_pods=50, **args)], by_hand=by_hand)
+    new, old = (m for m in sent(result).values() if m.key.kind == "MachinePool")
+    assert (new.get("spec.replicas"), old.get("spec.replicas")) == (9, 0)
+    assert not CURRENT.keys() & old.get("metadata.annotations").keys()

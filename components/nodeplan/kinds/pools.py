@@ -169,7 +169,8 @@ class Pool(Holder):
         in_place = change.mode in ("none", "update")
         with doubts() as uncounted:
             limits = self.autoscale(new)
-            will = was if limits and in_place else self.declared_count(new)
+            is_scaled = limits or self.count_field(new) in [*self.foreign_fields(new)]
+            will = was if is_scaled and in_place else self.declared_count(new)
         rollout = self._rollout_at_worst(change, scope, was) if in_place else None
         if in_place and not rollout:
             old_size = new_size
