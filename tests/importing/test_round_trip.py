@@ -49,7 +49,9 @@ def fleet(variant_name):
         for i, unit in enumerate(variant.written)
         for manifest in unit
     ]
-    return manifests, generate(Objects(manifests, served=roundtrip.served_by(manifests)))
+    return manifests, generate(
+        Objects(manifests, served=roundtrip.served_by(manifests)), also=registry.opt_ins()
+    )
 
 
 @pytest.mark.parametrize("variant", [str(variant) for variant in samples.VARIANTS])

@@ -161,8 +161,8 @@ class Variant:
 VARIANTS = [
     *(
         Variant(api, version)
-        for kind, api in registry.all_apis().values()
-        if api.kind == kind.name and api is not aks.INFRA
+        for kind, api in registry.all_apis(registry.opt_ins()).values()
+        if api.kind == kind.name and not kind.always_rotates and api is not aks.INFRA
         for version in api.versions
     ),
     *(
@@ -174,6 +174,10 @@ VARIANTS = [
         )
     ),
 ]
+
+
+TYPED_KINDS = [kind for kind in registry.all_kinds() if kind.name != "Template"]
+"""A Template's spec is free-form, so only its provider's CRD can judge it."""
 
 
 def kind_name(kind):

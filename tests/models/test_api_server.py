@@ -65,7 +65,7 @@ def test_a_real_server_accepts_what_nodeplan_accepts(unforeseen, variant):
     assert not found, "\n".join(found)
 
 
-@pytest.mark.parametrize("kind", registry.all_kinds(), ids=samples.kind_name)
+@pytest.mark.parametrize("kind", samples.TYPED_KINDS, ids=samples.kind_name)
 def test_a_real_server_accepts_what_a_component_builds(unforeseen, kind):
     found = sorted({text for unit in samples.built(kind) for text in unforeseen(unit)}, key=len)
     assert not found, "\n".join(found)

@@ -9,7 +9,7 @@ from nodeplan.sidero import ServerClass
 from nodeplan.sidero.kinds import KINDS
 from nodeplan.testing import plan_between
 
-(KIND,) = KINDS
+KIND = KINDS[0]
 CURRENT, LEGACY = "metal.sidero.dev/v1alpha2", "metal.sidero.dev/v1alpha1"
 FIRST = "metal.arges.dev/v1alpha1"
 SERVED = {

@@ -2,7 +2,7 @@
 
 # ruff: noqa: RUF012
 
-from nodeplan import azure, capi_legacy, gardener, gcp, sidero
+from nodeplan import azure, capi, capi_legacy, gardener, gcp, sidero
 from nodeplan.kinds import registry
 from nodeplan.testing import HolderContract, KindContract
 from tests.sidero import racks
@@ -76,6 +76,33 @@ class TestServerClass(HolderContract):
         racks.server("a", {"role": "storage"}, in_use=True).body,
         racks.binding("a", "sample").body,
     )
+
+
+class TestTemplate(KindContract):
+    component = capi.Template
+    args = {
+        "kind": "AWSMachineTemplate",
+        "api_version": "infrastructure.cluster.x-k8s.io/v1beta2",
+        "spec": {"instanceType": "m5.large"},
+    }
+    in_place = {"labels": {"team": "a"}}
+    replacing = {"spec": {"instanceType": "m5.xlarge"}}
+
+
+class TestMetalTemplate(KindContract):
+    component = sidero.MetalMachineTemplate
+    args = {"server": "a"}
+    in_place = {"labels": {"team": "a"}}
+    replacing = {"server": "b"}
+
+
+class TestCapiDeployment(HolderContract):
+    component = capi.MachineDeployment
+    args = {"cluster": "weu", "size": 2, "bootstrap_secret": "boot", "max_surge": "50%"}
+    in_place = {"size": 3}
+
+    def needs(self):
+        return {"infrastructure": capi.Template("large", **TestTemplate.args)}
 
 
 def test_no_kind_is_left_out():

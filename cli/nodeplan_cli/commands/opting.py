@@ -4,7 +4,16 @@ from __future__ import annotations
 
 import click
 
+from nodeplan.files import Loaded
 from nodeplan.kinds import registry
+from nodeplan.model.diagnostics import Diagnostic, warning
+
+OPT_IN = warning("kinds-opt-in", "Some kinds are left out unless you ask for them")
+
+
+def offers(loaded: Loaded) -> list[Diagnostic]:
+    detail = "The files hold objects that nodeplan can manage, and skips by default."
+    return [OPT_IN(detail, f"Pass --also {word} to include them.") for word in loaded.offered]
 
 
 def _known(ctx: click.Context, param: click.Parameter, words: tuple[str, ...]) -> tuple[str, ...]:

@@ -36,13 +36,17 @@ class Imported:
 
 
 def generate(
-    objects: Objects, *, namespaces: Collection[str] = (), owner: str | None = None
+    objects: Objects,
+    *,
+    namespaces: Collection[str] = (),
+    owner: str | None = None,
+    also: Collection[str] = (),
 ) -> Imported:
     """A module that adopts the raw objects, as they are.
 
     `namespaces` limits it to those; `owner` is the stack's own `nodeplan/owner`, if there is one.
     """
-    units = registry.assemble(filter(_is_joinable, objects))[0]
+    units = registry.assemble(m for m in objects if _is_joinable(m, objects, also))[0]
     wanted = [unit for unit in units if not namespaces or unit.key.namespace in namespaces]
     fleet = _Fleet(objects, wanted, owner)
     for key in sorted(fleet.waiting, key=_reading_order):
@@ -53,16 +57,17 @@ def generate(
     return Imported(program.source(fleet.components), len(fleet.components), fleet.diagnostics)
 
 
-def _is_joinable(manifest: Manifest) -> bool:
+def _is_joinable(manifest: Manifest, objects: Objects, also: Collection[str]) -> bool:
     with suppress(Unreadable):
         kind = registry.kind_of(manifest.key)
-        return bool(kind and (manifest.key.kind == kind.name or kind.primary_of(manifest)))
+        if kind and kind.opt_in in (None, *also) and not kind.left_out(manifest, objects):
+            return bool(kind.is_primary(manifest.key.kind) or kind.primary_of(manifest))
     return False
 
 
 def _reading_order(key: Key) -> tuple[str, int, bool, str]:
     """By namespace and family, with each class or template just before its first user."""
-    kind = registry.all_apis()[key.group, key.kind][0]
+    kind = registry.registered(key)[0]
     family = registry.families().index(kind.family)
     return key.namespace or "~", family, not isinstance(kind, Holder), key.name
 

@@ -48,7 +48,7 @@ def translate(unit: Unit, served: Served, has_component: Callable[[Key], bool]) 
     args = compact(unit.kind.to_args(unit))
     for steps, value in list(leaves(args)):
         if isinstance(value, Key) and not has_component(value):
-            args = assoc(args, steps, value.name)
+            args = assoc(args, steps, unit.kind.by_name(unit, value))
     target = _Target(unit, served)
     args = target.pinned(target.well_typed(args))
     target.require_same_objects(args)

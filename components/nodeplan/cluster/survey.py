@@ -9,8 +9,8 @@ from functools import cached_property
 
 from nodeplan.cluster.client import Client, Refused, Resource
 from nodeplan.cluster.kubeconfig import Connection
-from nodeplan.kinds.protocol import Api, Read
-from nodeplan.kinds.registry import all_apis, all_kinds
+from nodeplan.kinds.protocol import ANY, Api, Kind, Read
+from nodeplan.kinds.registry import all_apis, api_of, kinds_with, registered
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import Manifest, is_known
 from nodeplan.model.objects import GroupKind, Objects, Served
@@ -53,9 +53,16 @@ class _Listing:
     names_only: bool = False
 
 
+def _further(kinds: Iterable[Kind], manifests: Iterable[Manifest]) -> list[Read]:
+    objects = Objects(manifests)
+    return [read for kind in kinds for read in kind.further_reads(objects)]
+
+
 class Cluster:
     def __init__(self, connection: Connection) -> None:
         self.client = Client(connection)
+        self._groups = {group for group, _ in all_apis()}
+        self._groups |= {read.group for kind in kinds_with() for read in kind.reads}
 
     @cached_property
     def uid(self) -> str:
@@ -68,12 +75,14 @@ class Cluster:
 
     @cached_property
     def resources(self) -> dict[GroupKind, Resource]:
-        groups = {group for group, _ in all_apis()} | {
-            read.group for kind in all_kinds() for read in kind.reads
-        }
-        return self.client.discover(groups)
+        return self.client.discover(self._groups)
 
-    @cached_property
+    def _discover(self, groups: Iterable[str]) -> None:
+        """Adds groups that only opt-in kinds have."""
+        if new := {*groups} - self._groups - {group for group, _ in self.resources}:
+            self.resources = self.resources | self.client.discover(new)
+
+    @property
     def served(self) -> Served:
         return {name: resource.versions for name, resource in self.resources.items()}
 
@@ -84,14 +93,15 @@ class Cluster:
         used = [*declared, *recorded]
         namespaces = tuple(sorted({m.key.namespace for m in used if m.key.namespace}))
         needed = {(m.key.group, m.key.kind) for m in used}
-        kinds = {all_apis()[name][0] for name in needed}
-        reads = list(
-            dict.fromkeys(read for kind in all_kinds() if kind in kinds for read in kind.reads)
-        )
-        listings = self._listings(
-            [api for _, api in all_apis().values()], reads, used, namespaces, True
-        )
-        objects, refused = self._read(listings, used)
+        own = [registered(manifest.key) for manifest in used]
+        kinds = list(dict.fromkeys(kind for kind, _ in own))
+        also = {kind.opt_in for kind in kinds if kind.opt_in}
+        apis = [api for _, api in (*all_apis(also).values(), *own)]
+        reads = [read for kind in kinds for read in kind.reads]
+        objects, refused = self._read(self._listings(apis, reads, used, namespaces, True), used)
+        near = (m for m in objects if m.key.namespace in (None, *namespaces))
+        reads += _further(kinds, [*near, *declared])
+        objects = self._with(objects, refused, reads, namespaces)
         problems = [*self._missing_kinds(declared, promises)]
         problems += self._missing_namespaces(declared, promises)
         purposes = {(read.group, read.kind): read.purpose for read in reads}
@@ -114,9 +124,10 @@ class Cluster:
     def for_readiness(self, manifests: Sequence[Manifest]) -> Objects:
         """A fresh look at these objects and at what shows whether they are ready."""
         namespaces = tuple(sorted({m.key.namespace for m in manifests if m.key.namespace}))
-        kinds = {all_apis()[m.key.group, m.key.kind][0] for m in manifests}
+        own = [registered(manifest.key) for manifest in manifests]
+        kinds = {kind for kind, _ in own}
         reads = [read for kind in kinds for read in kind.reads if read.for_readiness]
-        apis = [api for kind in kinds for api in kind.apis]
+        apis = [api for _, api in own]
         objects, refused = self._read(
             self._listings(apis, reads, manifests, namespaces, False), manifests
         )
@@ -124,19 +135,37 @@ class Cluster:
             raise NodeplanError(*(FORBIDDEN(str(refusal), _GRANT) for refusal in denials))
         return objects
 
-    def everything(self, namespaces: Collection[str]) -> Objects:
+    def everything(self, namespaces: Collection[str], also: Collection[str] = ()) -> Objects:
         """All objects of our kinds, in these namespaces or else in all."""
-        apis = [api for _, api in all_apis().values()]
-        listings = self._listings(apis, (), (), tuple(namespaces) or (None,), False)
-        objects, refused = self._read(listings, ())
+        apis, where = [api for _, api in all_apis(also).values()], tuple(namespaces) or (None,)
+        objects, refused = self._read(self._listings(apis, (), (), where, False), ())
+        named = (r for r in _further(kinds_with(also), objects) if api_of(r.group, r.kind))
+        objects = self._with(objects, refused, named, where)
         if refused:
             raise NodeplanError(*(FORBIDDEN(str(each), _GRANT) for each in refused.values()))
         return objects
 
+    def _with(
+        self,
+        objects: Objects,
+        refused: dict[GroupKind, Refused | None],
+        reads: Iterable[Read],
+        namespaces: tuple[str | None, ...],
+    ) -> Objects:
+        """Reads those of the kinds that have not been tried, and adds to `refused`."""
+        left = [
+            read for read in reads if (read.group, read.kind) not in {*objects.listed, *refused}
+        ]
+        if not (listings := self._listings((), left, (), namespaces, True)):
+            return objects
+        more, denied = self._read(listings, ())
+        refused |= denied
+        return Objects((*objects, *more), served=self.served, listed=objects.listed | more.listed)
+
     def _listings(
         self,
         apis: Iterable[Api],
-        reads: Iterable[Read],
+        reads: Sequence[Read],
         wanted: Iterable[Manifest],
         namespaces: tuple[str | None, ...],
         everywhere: bool,
@@ -144,9 +173,10 @@ class Cluster:
         found = []
         pinned = {(m.key.group, m.key.kind, m.version) for m in wanted}
         written = {api.group_kind: api for api in apis}
+        self._discover([*(g for g, _ in written), *(r.group for r in reads if r.kind != ANY)])
         for name, api in written.items():
             if resource := self.resources.get(name):
-                versions = [v for v in api.versions if v in resource.versions]
+                versions = api.among(resource.versions)
                 # In the versions that the objects are declared in, or else the preferred one.
                 for version in [v for v in versions if (*name, v) in pinned] or versions[:1]:
                     found.append(_Listing(resource, version, namespaces, everywhere))
@@ -192,9 +222,9 @@ class Cluster:
         self, declared: Iterable[Manifest], promises: Promises
     ) -> Iterator[Diagnostic]:
         for manifest in {(m.api_version, m.key.kind): m for m in reversed(list(declared))}.values():
-            api = all_apis()[manifest.key.group, manifest.key.kind][1]
+            api = registered(manifest.key)[1]
             served = self.served.get(api.group_kind, ())
-            if manifest.version in served or manifest.version not in api.versions:
+            if manifest.version in served or not api.model(manifest.version):
                 continue
             detail = f"{self.client.description} has no {api.kind} in {manifest.api_version}."
             if served:

@@ -1,4 +1,4 @@
-"""Classes of bare-metal servers in Sidero Metal."""
+"""Classes of bare-metal servers in Sidero Metal, and the machine templates that use them."""
 
 from typing import TYPE_CHECKING
 
@@ -32,6 +32,7 @@ __all__ = [
     "LabelSelector",
     "Memory",
     "MemoryModule",
+    "MetalMachineTemplate",
     "Network",
     "NetworkInterface",
     "Processor",
@@ -44,6 +45,6 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from nodeplan.sidero.components import ServerClass
+    from nodeplan.sidero.components import MetalMachineTemplate, ServerClass
 else:
     __getattr__ = lazily(__name__, ".components")

@@ -1,4 +1,4 @@
-"""The Pulumi component for a class of servers."""
+"""The Pulumi components for Sidero Metal."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import pulumi
 
 from nodeplan.runtime.component import Component
 from nodeplan.sidero.kinds import ServerClassKind
-from nodeplan.sidero.models import ServerClassArgs
+from nodeplan.sidero.models import MetalMachineTemplateArgs, ServerClassArgs
+from nodeplan.sidero.templates import MetalMachineTemplateKind
 
 
 class ServerClass(Component):
@@ -34,3 +35,21 @@ class ServerClass(Component):
     def servers_in_use(self) -> pulumi.Output[list[str] | None]:
         """The members that are in use, through this class or any other."""
         return self._output("servers_in_use")
+
+
+class MetalMachineTemplate(Component):
+    """Gives the servers of a class to a `nodeplan.capi.MachineDeployment`.
+
+    Its name ends in a hash of its spec, so another class makes a successor and rolls the pool.
+    """
+
+    kind = MetalMachineTemplateKind()
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        opts: pulumi.ResourceOptions | None = None,
+        **args: Unpack[MetalMachineTemplateArgs],
+    ) -> None:
+        super().__init__(name, args, opts)

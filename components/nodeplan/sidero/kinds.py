@@ -23,6 +23,7 @@ from nodeplan.sidero.dialects import (
     without_blanks,
 )
 from nodeplan.sidero.models import ArgesObject, ClassObject, ServerClassArgs
+from nodeplan.sidero.templates import MetalMachineTemplateKind
 
 # Sidero's conversion drops these when they are empty, and adds the last two.
 _EMPTY_IS_ABSENT = (
@@ -128,4 +129,4 @@ class ServerClassKind(Holder):
         }
 
 
-KINDS = (ServerClassKind(),)
+KINDS = (ServerClassKind(), MetalMachineTemplateKind())

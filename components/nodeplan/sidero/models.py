@@ -1,11 +1,19 @@
-"""The fields of a server class, in its three API versions."""
+"""The fields of a server class, in its three API versions, and of a machine template."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Required, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Required, TypedDict
 
 from nodeplan.model.args import CommonArgs, Count, LossLimitArgs
 from nodeplan.model.labels import LabelSelector
-from nodeplan.model.schema import Input, Only, Pattern
+from nodeplan.model.manifest import Key
+from nodeplan.model.schema import Input, Only, Pattern, Wire
+
+if TYPE_CHECKING:
+    from nodeplan.sidero.components import ServerClass
+
+    ServerClassRef = ServerClass | Input[str]
+else:
+    ServerClassRef = Key | str
 
 POINTER = Pattern(r"(?s:/.*)?", "a JSON pointer, such as /machine/install/disk")
 LabelMaps = Sequence[Input[Mapping[str, Input[str]]]]
@@ -257,3 +265,55 @@ class ServerClassArgs(ClassSpec, CommonArgs, LossLimitArgs, total=False):
         "metal.arges.dev/v1alpha1",
     ]
     """By default the newest that the cluster serves, and metal.sidero.dev/v1alpha2 offline."""
+
+
+class MetalMachineTemplateArgs(CommonArgs, total=False):
+    namespace: str
+    """The namespace of the template, and of the deployments that use it."""
+    server_class: ServerClassRef
+    """The class whose free servers the machines take, or its name."""
+    server: Input[str]
+    """One Server by name, in place of a class, for a deployment of one machine."""
+    provider_id: Input[str]
+    """The identifier of a machine, which Sidero overwrites."""
+
+
+class ObjectReference(TypedDict, total=False):
+    name: str
+    """The name, which is all that Sidero needs."""
+    api_version: str
+    """Not read."""
+    kind: str
+    """Not read."""
+    namespace: str
+    """Not needed, since neither a class nor a Server has one."""
+    uid: str
+    """Not read."""
+    resource_version: str
+    """Not read."""
+    field_path: str
+    """Not read."""
+
+
+class MetalMachineSpec(TypedDict, total=False):
+    server_class_ref: ObjectReference
+    """The class to take a server from."""
+    server_ref: ObjectReference
+    """The one server to take."""
+    provider_id: Annotated[str, Wire("providerID")]
+    """The identifier of a machine."""
+
+
+class MetalMachine(TypedDict):
+    spec: MetalMachineSpec
+    """Where a machine's server comes from."""
+
+
+class TemplateSpec(TypedDict):
+    template: MetalMachine
+    """What each machine is made from."""
+
+
+class TemplateObject(TypedDict):
+    spec: TemplateSpec
+    """What the template holds."""

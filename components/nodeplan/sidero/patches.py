@@ -1,75 +1,15 @@
-"""Finds the keys, tokens, secrets and passwords in Talos patches."""
+"""The secrets of a server class."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
-from nodeplan.model.manifest import Manifest, Steps, leaves, peek
+from nodeplan.kinds.cluster_api.patches import patch_secrets
+from nodeplan.model.manifest import Manifest, Steps, peek
 from nodeplan.sidero.dialects import CONVERSION_DATA
-
-_WORDS = "secret|token|passw|passphrase|credential"
-_SECRET_SECTION = re.compile(_WORDS, re.I)
-_SECRET_FIELD = re.compile(
-    r"(?:(?<!public)(?<!public[-_])keys?(?:[-_]?data)?|(?<![a-z])(?:auth|pass|psk)|authorization)$",
-    re.I,
-)
-_ASSIGNED_NAME = re.compile(r"(?<![\w.-])([\w.-]++)[\"']?\s*+[:=]")
-_SECRET_TEXT = re.compile(
-    rf"PRIVATE KEY-----|://[^\s/:@]*+:[^\s/@]++@"
-    rf"|\b(?:kind|name)[\"']?\s*+:\s*+[\"']?[\w.-]{{0,64}}(?:{_WORDS}|key\b)",
-    re.I,
-)
 
 
 def secret_fields(server_class: Manifest) -> Iterator[Steps]:
-    for index, patch in _items(server_class, "configPatches"):
-        path, at = peek(patch, "path"), ("spec", "configPatches", index, "value")
-        value = peek(patch, "value")
-        if not isinstance(path, str):
-            yield at
-        else:
-            yield from ((*at, *steps) for steps in _secret_leaves(path.split("/"), value))
-    # A document is one value, so one secret in it hides all of it.
-    for index, document in _items(server_class, "strategicPatches"):
-        if any(True for _ in _secret_leaves((), document)):
-            yield "spec", "strategicPatches", index
+    yield from patch_secrets(peek(server_class.body, "spec"), ("spec",))
     if peek(server_class.body, copy := ("metadata", "annotations", CONVERSION_DATA)):
         yield copy
-
-
-def _items(server_class: Manifest, name: str) -> Iterator[tuple[int, Any]]:
-    found = peek(server_class.body, ("spec", name))
-    return enumerate(found if isinstance(found, list) else ())
-
-
-def _secret_leaves(pointer: Sequence[str], value: Any) -> Iterator[Steps]:
-    for steps, leaf in leaves(value):
-        if leaf is None or isinstance(leaf, bool | dict | list):
-            continue
-        names = [name for name in map(str, (*pointer, *steps)) if not _is_position(name)]
-        siblings = peek(value, steps[:-1])
-        if steps[-1:] == ("value",):
-            # As in {name: API_TOKEN, value: ...}.
-            names[-1] = str(siblings.get("name") or siblings.get("key"))
-        elif steps[-1:] == ("key",) and siblings.keys() & {"value", "effect", "operator"}:
-            # The key of a taint or of a label test is only a name.
-            names.pop()
-        if _is_secret_name(names) or (isinstance(leaf, str) and _holds_secret(leaf)):
-            yield steps
-
-
-def _is_position(name: str) -> bool:
-    return name.isdigit() or name in ("-", "")
-
-
-def _is_secret_name(names: Sequence[str]) -> bool:
-    in_section = any(_SECRET_SECTION.search(name) for name in names)
-    return in_section or any(_SECRET_FIELD.search(name) for name in names[-1:])
-
-
-def _holds_secret(text: str) -> bool:
-    """For a file, a manifest, a URL or a kernel argument that a patch carries as text."""
-    names = _ASSIGNED_NAME.findall(text)
-    return bool(_SECRET_TEXT.search(text)) or any(_is_secret_name([name]) for name in names)

@@ -12,7 +12,7 @@ QUANTITY = Pattern(
     r"\+?(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})(?:[KMGTPE]i|[numkMGTPE]|[eE][-+]?\d{1,2})?",
     "a quantity such as 8, 500m or 32Gi",
 )
-_TIME = Pattern(
+TIME = Pattern(
     r"\d{4}-(?!02-3|(?:0[469]|11)-31)(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])"
     r"T(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)",
     "a time such as 2030-01-31T12:00:00Z",
@@ -48,7 +48,7 @@ class Taint(TypedDict, total=False):
     """What a toleration may compare."""
     effect: Required[Input[Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]]]
     """Whether other pods are barred, discouraged, or barred and evicted."""
-    time_added: Annotated[Input[str], _TIME]
+    time_added: Annotated[Input[str], TIME]
     """When the taint took effect."""
 
 

@@ -1,0 +1,238 @@
+"""A MachineDeployment's arguments as a manifest of either API version, and back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from nodeplan.capi import models
+from nodeplan.capi.models import NEW, OLD
+from nodeplan.kinds import autoscalers, registry
+from nodeplan.kinds.cluster_api import objects as capi
+from nodeplan.kinds.deployments.flavour import DEPLOYMENT
+from nodeplan.kinds.deployments.models import LARGEST_COUNT
+from nodeplan.kinds.deployments.selectors import SELECTOR, TEMPLATE_LABELS
+from nodeplan.kinds.protocol import ANY
+from nodeplan.model.args import Autoscale
+from nodeplan.model.diagnostics import Diagnostic, error
+from nodeplan.model.durations import canonical_duration, go_seconds
+from nodeplan.model.manifest import UNKNOWN, Key, Manifest, Steps, assoc, compact, peek, steps_of
+from nodeplan.model.objects import Served
+from nodeplan.model.schema import camel, from_wire, to_wire
+
+WRONG_TEMPLATE = error("capi-wrong-template", "This deployment cannot use that template")
+
+REPLICAS = "spec.replicas"
+RANGE = tuple(("metadata", "annotations", name) for name in autoscalers.BOUNDS[0])
+ROLES = {"infrastructure": capi.INFRASTRUCTURE_REF, "bootstrap": capi.BOOTSTRAP_REF}
+TIMEOUTS = ("node_drain_timeout", "node_volume_detach_timeout", "node_deletion_timeout")
+
+_MACHINE = "template.spec"
+_SAME = {
+    "cluster": "clusterName",
+    "paused": "paused",
+    "selector": "selector",
+    "template_metadata": "template.metadata",
+    "bootstrap_secret": f"{_MACHINE}.bootstrap.dataSecretName",
+    "version": f"{_MACHINE}.version",
+    "failure_domain": f"{_MACHINE}.failureDomain",
+    "readiness_gates": f"{_MACHINE}.readinessGates",
+    "taints": f"{_MACHINE}.taints",
+    "provider_id": f"{_MACHINE}.providerID",
+}
+_PLACES = {
+    OLD: _SAME
+    | {name: f"{_MACHINE}.{camel(name)}" for name in TIMEOUTS}
+    | {
+        "strategy": "strategy.type",
+        "max_surge": "strategy.rollingUpdate.maxSurge",
+        "max_unavailable": "strategy.rollingUpdate.maxUnavailable",
+        "deletion_order": "strategy.rollingUpdate.deletePolicy",
+        "remediation_max_in_flight": "strategy.remediation.maxInFlight",
+        "rollout_after": "rolloutAfter",
+        "machine_naming_template": "machineNamingStrategy.template",
+        "min_ready_seconds": "minReadySeconds",
+        "revision_history_limit": "revisionHistoryLimit",
+        "progress_deadline_seconds": "progressDeadlineSeconds",
+    },
+    NEW: _SAME
+    | {name: f"{_MACHINE}.deletion.{camel(name)}Seconds" for name in TIMEOUTS}
+    | {
+        "strategy": "rollout.strategy.type",
+        "max_surge": "rollout.strategy.rollingUpdate.maxSurge",
+        "max_unavailable": "rollout.strategy.rollingUpdate.maxUnavailable",
+        "deletion_order": "deletion.order",
+        "remediation_max_in_flight": "remediation.maxInFlight",
+        "rollout_after": "rollout.after",
+        "machine_naming_template": "machineNaming.template",
+        "min_ready_seconds": f"{_MACHINE}.minReadySeconds",
+    },
+}
+# What the webhook fills in, which is not worth writing down.
+_DEFAULTS = {
+    "strategy": "RollingUpdate",
+    "max_surge": 1,
+    "max_unavailable": 0,
+    "paused": False,
+    "min_ready_seconds": 0,
+    "revision_history_limit": 1,
+    "progress_deadline_seconds": 600,
+}
+
+
+def places(manifest: Manifest) -> dict[str, Steps]:
+    """Where each argument lies in this manifest's version."""
+    found = _PLACES.get(manifest.version, _PLACES[NEW])
+    return {name: steps_of(f"spec.{path}") for name, path in found.items()}
+
+
+def place(manifest: Manifest, argument: str) -> Steps:
+    return steps_of(f"spec.{_PLACES.get(manifest.version, _PLACES[NEW])[argument]}")
+
+
+def manifest_for(name: str, args: Mapping[str, Any], api_version: str, served: Served) -> Manifest:
+    manifest = Manifest.new(api_version, DEPLOYMENT, args["namespace"], name, spec={})
+    given = to_wire(models.MachineDeploymentArgs, args)
+    if "maxSurge" in given or "maxUnavailable" in given:
+        given.setdefault("strategy", _DEFAULTS["strategy"])
+    for argument, path in places(manifest).items():
+        value = given.get("providerID" if argument == "provider_id" else camel(argument))
+        if argument in TIMEOUTS and manifest.version != OLD and isinstance(value, str):
+            # Rounded up, since zero means no limit.
+            value = min(math.ceil(go_seconds(value) or 0), LARGEST_COUNT)
+        # v1beta2 refuses an empty list or block.
+        manifest = manifest.set(path, None if value in ([], {}) else value)
+    manifest = manifest.set((*capi.MACHINE_SPEC, "clusterName"), args["cluster"])
+    manifest = manifest.set(capi.BOOTSTRAP_REF[:-1], _bootstrap_block(manifest))
+    for role, path in ROLES.items():
+        if role in args:
+            manifest = manifest.set(path, _reference(role, args, manifest.version, served))
+    return defaulted(_selected(_sized(manifest, args["size"])))
+
+
+def _bootstrap_block(manifest: Manifest) -> Any:
+    return peek(manifest.body, capi.BOOTSTRAP_REF[:-1]) or {}
+
+
+def _reference(role: str, args: Mapping[str, Any], version: str, served: Served) -> Any:
+    given = args[role]
+    if isinstance(given, Key):
+        known = args.get(f"{role}_api_version") or _served_version(given, served)
+        full = f"{given.group}/{known.rpartition('/')[2]}"
+        given = {"api_version": full, "kind": given.kind, "name": given.name}
+    if given is UNKNOWN:
+        return given
+    full, named = given["api_version"], {"kind": given["kind"], "name": given["name"]}
+    if version == OLD:
+        return {"apiVersion": full, **named}
+    return {"apiGroup": full if full is UNKNOWN else full.rpartition("/")[0], **named}
+
+
+def _served_version(template: Key, served: Served) -> str:
+    found = registry.api_of(template.group, template.kind)
+    if found and ANY not in found[1].versions:
+        return found[1].api_version(served)
+    return next(iter(served.get((template.group, template.kind), ())), OLD)
+
+
+def _sized(manifest: Manifest, size: Any) -> Manifest:
+    if not isinstance(size, Mapping):
+        return manifest.set(REPLICAS, size)
+    for path, bound in zip(RANGE, (size["min"], size["max"]), strict=True):
+        manifest = manifest.set(path, bound if bound is UNKNOWN else str(bound))
+    return manifest.set(REPLICAS, size["min"])
+
+
+def bounds(manifest: Manifest) -> tuple[int, int] | None:
+    return autoscalers.parsed_range("-".join(manifest.get(path, str) or "" for path in RANGE))
+
+
+def range_of(manifest: Manifest) -> Autoscale | None:
+    limits = bounds(manifest)
+    return Autoscale(min=limits[0], max=limits[1]) if limits else None
+
+
+def count_of(manifest: Manifest) -> int:
+    """The count that the webhook gives a new deployment."""
+    if (replicas := manifest.get(REPLICAS, int)) is not None:
+        return replicas
+    limits = bounds(manifest)
+    return limits[0] if limits else 1
+
+
+def _selected(manifest: Manifest) -> Manifest:
+    needed = peek(manifest.body, "spec.selector.matchLabels") or {}
+    given = peek(manifest.body, TEMPLATE_LABELS) or {}
+    is_unknown = UNKNOWN in (needed, given)
+    return manifest.set(TEMPLATE_LABELS, UNKNOWN if is_unknown else (needed | given) or None)
+
+
+def defaulted(manifest: Manifest) -> Manifest:
+    """With the labels, selector and version that the webhook gives every write."""
+    selector, cluster = peek(manifest.body, SELECTOR), peek(manifest.body, "spec.clusterName")
+    added = compact({capi.CLUSTER_LABEL: cluster})
+    manifest = _with_labels(manifest, ("metadata", "labels"), added)
+    if selector is None or (isinstance(selector, dict) and not any(selector.values())):
+        added[capi.DEPLOYMENT_LABEL] = manifest.key.name
+    if isinstance(selector, dict | None):
+        manifest = manifest.set(SELECTOR, {k: v for k, v in (selector or {}).items() if v})
+        manifest = _with_labels(manifest, ("spec", "selector", "matchLabels"), added)
+    manifest = _with_labels(manifest, TEMPLATE_LABELS, added)
+    version = peek(manifest.body, path := place(manifest, "version"))
+    is_bare = isinstance(version, str) and version[:1].isdigit()
+    return manifest.set(path, f"v{version}") if is_bare else manifest
+
+
+def _with_labels(manifest: Manifest, path: Steps, added: Mapping[str, Any]) -> Manifest:
+    labels = peek(manifest.body, path) or {}
+    return manifest.set(path, {**labels, **added} or None) if isinstance(labels, dict) else manifest
+
+
+def arguments_for(manifest: Manifest) -> dict[str, Any]:
+    manifest, found = _undefaulted(manifest), {}
+    for argument, path in places(manifest).items():
+        value = manifest.get(path)
+        if argument in TIMEOUTS and value is not None:
+            value = canonical_duration(value if manifest.version == OLD else f"{value}s")
+        found["providerID" if argument == "provider_id" else camel(argument)] = value
+    args = from_wire(models.MachineDeploymentArgs, found)
+    chosen = {name: value for name, value in args.items() if value != _DEFAULTS.get(name)}
+    return compact(
+        {
+            "namespace": manifest.key.namespace,
+            "cluster": chosen.get("cluster"),
+            "version": chosen.get("version"),
+            "size": range_of(manifest) or count_of(manifest),
+            **{role: capi.named_at(manifest, path) for role, path in ROLES.items()},
+            **chosen,
+        }
+    )
+
+
+def _undefaulted(manifest: Manifest) -> Manifest:
+    needed = manifest.get("spec.selector.matchLabels", dict) or {}
+    given = manifest.get(TEMPLATE_LABELS, dict) or {}
+    own = {name: value for name, value in given.items() if needed.get(name) != value}
+    metadata = assoc(manifest.get(TEMPLATE_LABELS[:-1], dict), ("labels",), own or None)
+    manifest = manifest.set(TEMPLATE_LABELS[:-1], metadata or None)
+    bare = manifest.set(SELECTOR, None)
+    return bare if defaulted(bare).get(SELECTOR) == manifest.get(SELECTOR) else manifest
+
+
+def spelt_out(manifest: Manifest, template: Key) -> models.TemplateRef:
+    """v1beta2 keeps no version in a reference, so any will do there."""
+    path = next(path for path in capi.REFS if capi.named_at(manifest, path) == template)
+    full = manifest.get((*path, "apiVersion"), str) or f"{template.group}/{OLD}"
+    return models.TemplateRef(api_version=full, kind=template.kind, name=template.name)
+
+
+def refusals(key: Key, args: Mapping[str, Any]) -> Iterator[Diagnostic]:
+    for role in ROLES:
+        if isinstance(given := args.get(role), Key) and given.namespace != key.namespace:
+            yield WRONG_TEMPLATE(
+                f"{given} is not in {key.namespace}, the only place where the controller looks.",
+                "Pass a template, in the deployment's namespace.",
+                at=key,
+                field=role,
+            )

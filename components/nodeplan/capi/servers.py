@@ -1,0 +1,147 @@
+"""Whether there are servers enough for a deployment on bare metal, where none is made on demand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from nodeplan.capi import rollouts
+from nodeplan.capi.arguments import REPLICAS, bounds, count_of, place
+from nodeplan.capi.capacity import stock_of
+from nodeplan.kinds.cluster_api import objects as capi
+from nodeplan.kinds.cluster_api.template import Stock
+from nodeplan.kinds.deployments.flavour import DEPLOYMENT
+from nodeplan.kinds.protocol import Change
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.manifest import Manifest, path_text
+from nodeplan.model.objects import Objects, Scope
+
+TOO_FEW = error("capi-too-few-servers", "There are not enough servers for this size")
+NO_SPARE = error("capi-no-spare-server", "The rollout needs a free server, and there is none")
+CEILING = warning("capi-range-exceeds-servers", "The autoscaler may ask for too many servers")
+COMPETING = warning("capi-competing", "Deployments compete for the same servers")
+
+Found = Iterator[Diagnostic]
+
+
+@dataclass(frozen=True)
+class _Claim:
+    """One deployment's standing towards the servers of its template."""
+
+    deployment: Manifest
+    stock: Stock
+    running: int
+    """Its machines that have a server."""
+    held: int
+    """Those of them whose server is in the stock, and so comes back to it."""
+    rolls: bool
+
+    @property
+    def most(self) -> int:
+        """The size that it can reach. A rollout gives up the servers outside the stock."""
+        return len(self.stock.free) + (self.held if self.rolls else self.running)
+
+    @property
+    def needs(self) -> int:
+        """The free servers that it takes for good."""
+        return max(count_of(self.deployment) - (self.most - len(self.stock.free)), 0)
+
+
+def _claim(deployment: Manifest, scope: Scope, rolls: bool | None = None) -> _Claim | None:
+    if (stock := stock_of(deployment, scope.after)) is None:
+        return None
+    if (live := scope.before.get(deployment.key)) is None:
+        return _Claim(deployment, stock, 0, 0, False)
+    if rolls is None:
+        rolls = capi.Recipe.of(live) != capi.Recipe.of(deployment)
+        rolls = rolls and not capi.is_on_delete(deployment)
+    if machines := capi.machines_of(live.key, scope.before):
+        taken = [*filter(None, (each.get("spec.providerID", str) for each in machines))]
+        return _Claim(deployment, stock, len(taken), len(stock.servers.keys() & taken), rolls)
+    # With no Machines to say which servers they are, they may be any busy ones of both stocks.
+    running, old = rollouts.count_now(live), stock_of(live, scope.before) or stock
+    busy = (old.servers.keys() & stock.servers.keys()) - stock.free
+    return _Claim(deployment, stock, running, min(running, len(busy)), rolls)
+
+
+def _servers(count: int) -> str:
+    return f"{count or 'no'} server{'' if count == 1 else 's'}"
+
+
+def enough_servers(change: Change, scope: Scope) -> Found:
+    if change.after is None or change.mode == "none":
+        return
+    new = change.after.primary
+    if stock_of(new, scope.after) is None:
+        return
+    turnover = rollouts.turnover(change, scope.before) if change.before else None
+    rolls = bool(turnover and turnover.replaced and turnover.made)
+    pace = turnover.pace if turnover else None
+    claim, size = _claim(new, scope, rolls), count_of(new)
+    assert claim is not None
+    source, free = claim.stock.source, len(claim.stock.free)
+    grows = change.before is None or size > count_of(change.before.primary)
+    has = f"{source} has {_servers(len(claim.stock.servers))}, of which {free} free"
+    if size > claim.most and (rolls or grows):
+        yield TOO_FEW(
+            f"{has}. The pool can reach {claim.most} of its {size} machines; "
+            "the rest would wait for ever, and report no failure.",
+            f"Set size={claim.most}, or add {_servers(size - claim.most)}.",
+            at=new,
+            field=REPLICAS,
+        )
+    elif rolls and claim.held and size == claim.most and pace and not pace.unavailable:
+        yield NO_SPARE(
+            f"{has}. No old machine goes until a new one is ready, so the rollout would stall.",
+            "Set max_surge=0 and max_unavailable=1 to reuse the servers one at a time, "
+            "or add a server.",
+            at=new,
+            field=path_text(place(new, "max_surge")),
+        )
+    limits = bounds(new)
+    if limits and size <= claim.most < limits[1]:
+        detail = f"{has}, so the pool can reach {claim.most} machines and not {limits[1]}."
+        yield CEILING(detail, f"Set max={claim.most}, or add servers.", at=new)
+
+
+def _all_claims(after: Objects, before: Objects, declared: Objects) -> list[_Claim]:
+    scope = Scope(declared=declared, before=before, after=after)
+    return [*filter(None, (_claim(each, scope) for each in after.of(capi.GROUP, DEPLOYMENT)))]
+
+
+def no_rivals(change: Change, scope: Scope) -> Found:
+    if change.after is None or change.mode == "none":
+        return
+    ours = _claim(change.after.primary, scope)
+    if ours is None or not (ours.needs or ours.rolls) or ours.needs > len(ours.stock.free):
+        return
+    rivals = [
+        each
+        for each in scope.after.derive(_all_claims, scope.before, scope.declared)
+        if each.deployment.key != change.after.key
+        and each.stock.servers.keys() & ours.stock.servers
+    ]
+    if not rivals:
+        return
+    sharing = [each for each in rivals if each.needs and each.stock.free & ours.stock.free]
+    free = len(ours.stock.free.union(*(each.stock.free for each in sharing)))
+    needs = ours.needs + sum(each.needs for each in sharing)
+    if ours.needs and needs > free:
+        yield TOO_FEW(
+            f"With {_names(sharing)} it needs {_servers(needs)}, and they have {free} free.",
+            f"Lower their sizes by {needs - free} in all, or add servers.",
+            at=change.after.key,
+            field=REPLICAS,
+        )
+    else:
+        yield COMPETING(
+            f"Servers of {ours.stock.source} also suit {_names(rivals)}. The first machine to ask "
+            "gets a free one, even one that this pool's rollout has just released.",
+            "Give each deployment a class of its own, told apart by a label.",
+            at=change.after.key,
+        )
+
+
+def _names(claims: list[_Claim]) -> str:
+    names = sorted(each.deployment.key.label for each in claims)
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -1,0 +1,1 @@
+"""What the families that declare Cluster API's deployments or templates share."""

@@ -1,0 +1,120 @@
+"""What every provider's template does: it never changes, so each edit makes a successor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from nodeplan.kinds.cluster_api import objects as capi
+from nodeplan.kinds.deployments.flavour import DEPLOYMENT, SET, owner_of
+from nodeplan.kinds.managers import holding
+from nodeplan.kinds.protocol import READY, Change, Difference, Kind, Read, Readiness, Unit, suffixed
+from nodeplan.model.args import NodeSize
+from nodeplan.model.capacity import Capacity
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.manifest import Key, Manifest, peek, within
+from nodeplan.model.objects import Objects, Scope
+
+_LONGEST_NAME = 253
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stock:
+    """The physical servers on which a template's machines can run."""
+
+    source: Key
+    """The object that chooses them."""
+    servers: Mapping[str, Capacity]
+    """By the provider ID that a Machine on it has."""
+    free: frozenset[str]
+
+
+class TemplateKind(Kind):
+    opt_in = capi.OPT_IN
+    always_rotates = True
+    reads: ClassVar[Sequence[Read]] = capi.READS
+    timeout_seconds = 2 * 60
+
+    def node_size(self, template: Manifest, objects: Objects) -> NodeSize | None:
+        """The size of one machine, as far as the template's spec tells."""
+        return None
+
+    def stock(self, template: Manifest, objects: Objects) -> Stock | None:
+        """None where machines are made on demand, or the servers were not read."""
+        return None
+
+    def further_reads(self, objects: Objects) -> Iterable[Read]:
+        return capi.control_plane_reads(objects)
+
+    def left_out(self, manifest: Manifest, objects: Objects) -> str | None:
+        # The rest are a control plane's or a ClusterClass's, which would not follow a rotation.
+        is_used = manifest.key in objects.index(capi.GROUP, DEPLOYMENT, capi.templates_of)
+        return None if is_used else "no MachineDeployment uses it"
+
+    def unmanageable(self, unit: Unit) -> str | None:
+        return capi.topology_owner(unit.primary)
+
+    def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
+        return manifest.annotated({capi.CONVERSION_DATA: None}), ()
+
+    def made_by_admission(
+        self, difference: Difference, declared: Manifest, live: Manifest, applied: Manifest | None
+    ) -> bool:
+        """A provider's defaults and respellings must not count, or every apply would rotate."""
+        steps = difference.steps
+        last = peek(applied.body, steps) if applied else difference.after
+        if steps[0] != "spec" or last != difference.after:
+            return False
+        if difference.before is None:
+            return difference.after in (False, "", {}, [])
+        held = holding(live, steps)
+        if difference.after is None:
+            # A list or an atomic map is ours as a whole, with whatever was filled in.
+            items = (steps[: at + 1] for at, step in enumerate(steps) if isinstance(step, int))
+            return not (held.ours and held.at == steps) and all(
+                peek(declared.body, at) is not None for at in items
+            )
+        return applied is not None and held.ours and not held.others
+
+    def forces_replacement(self, difference: Difference, change: Change) -> bool:
+        steps = difference.steps
+        return steps[0] == "spec" and not within(steps, "spec.template.metadata")
+
+    def renamed(self, unit: Unit, suffix: str) -> Unit:
+        name = suffixed(unit.key.name, suffix, _LONGEST_NAME)
+        return unit.with_object(unit.primary.set("metadata.name", name))
+
+    def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
+        return list(dict.fromkeys(_users(unit.key, scope)))
+
+    def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
+        return READY
+
+
+def _naming(template: Key, kind: str, objects: Objects) -> Sequence[Manifest]:
+    return objects.index(capi.GROUP, kind, capi.templates_of).get(template, ())
+
+
+def _users(template: Key, scope: Scope) -> Iterator[Key]:
+    yield from (deployment.key for deployment in _naming(template, DEPLOYMENT, scope.after))
+    yield from capi.control_planes_using(template, scope.after)
+    for machine_set in _naming(template, SET, scope.after):
+        owner = owner_of(machine_set, DEPLOYMENT)
+        if owner is None or (capi.size_of_set(machine_set) and not _is_emptied(owner, scope)):
+            yield machine_set.key
+    # Where the MachineSets were not read, a deployment stands for its own.
+    for deployment in _naming(template, DEPLOYMENT, scope.before):
+        unseen = not capi.sets_of(deployment.key, scope.before) and capi.size_of_set(deployment)
+        if unseen and not _is_emptied(deployment.key, scope):
+            yield deployment.key
+
+
+def _is_emptied(deployment: Key, scope: Scope) -> bool:
+    """Whether the apply itself waits until the deployment's older MachineSets have no machines."""
+    before, declared = scope.before.get(deployment), scope.declared.get(deployment)
+    if declared is None:
+        return before is not None and scope.after.get(deployment) is None
+    # A strategy that is not declared may stay as another writer set it.
+    is_stated = declared.get((*capi.strategy_path(declared), "type")) is not None
+    return not capi.is_on_delete(declared if is_stated or before is None else before)

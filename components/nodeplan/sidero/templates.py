@@ -1,0 +1,148 @@
+"""MetalMachineTemplate, through which a Cluster API deployment takes servers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from nodeplan.kinds.cluster_api import objects as capi
+from nodeplan.kinds.cluster_api.template import Stock, TemplateKind
+from nodeplan.kinds.protocol import Api, Read, Reference, Unit
+from nodeplan.model.args import NodeSize
+from nodeplan.model.capacity import Capacity
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.manifest import Key, Manifest, compact, path_text
+from nodeplan.model.objects import Objects, Scope, Served
+from nodeplan.sidero import matching, models
+from nodeplan.sidero.changes import MACHINE_TEMPLATE
+from nodeplan.sidero.dialects import CLASS, INFRASTRUCTURE, SERVER, SIDERO
+from nodeplan.sidero.fleet import fleet_of
+
+NO_SERVERS = error("sidero-template-source", "A template needs one class or one server")
+CLASS_MISSING = error("sidero-class-missing", "The template's class does not exist")
+CLASS_UNDECLARED = warning("sidero-class-undeclared", "The template's class is not declared here")
+
+CLASS_REF = (*capi.MACHINE_SPEC, "serverClassRef")
+SERVER_REF = (*capi.MACHINE_SPEC, "serverRef")
+_PURPOSE = "whether a deployment has servers enough"
+
+
+def class_of(template: Manifest) -> Key | None:
+    name = template.get((*CLASS_REF, "name"), str)
+    return Key(SIDERO, CLASS, None, name) if name else None
+
+
+def has_source(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    key, field = class_of(unit.primary), path_text((*CLASS_REF, "name"))
+    if unit.primary.get((*SERVER_REF, "name"), str):
+        return
+    if key is None:
+        detail = "Its machines could never be given a server."
+        yield NO_SERVERS(detail, "Set server_class or server.", at=unit.key, field=field)
+    elif scope.after.get(key) is None:
+        code = CLASS_MISSING if (SIDERO, CLASS) in scope.after.listed else CLASS_UNDECLARED
+        detail = f"No machine gets a server unless {key} is in the cluster."
+        yield code(detail, "Declare it, or correct the name.", at=unit.key, field=field)
+
+
+class MetalMachineTemplateKind(TemplateKind):
+    name = MACHINE_TEMPLATE
+    family = "sidero"
+    args = models.MetalMachineTemplateArgs
+    apis = (
+        Api(
+            group=INFRASTRUCTURE,
+            kind=MACHINE_TEMPLATE,
+            plural="metalmachinetemplates",
+            versions={"v1alpha3": models.TemplateObject},
+            controller="Sidero's Cluster API provider",
+        ),
+    )
+    reads = (*capi.READS, *(Read(SIDERO, kind, _PURPOSE, True) for kind in (SERVER, CLASS)))
+    rules = (has_source,)
+
+    def build(self, name: str, args: Any, served: Served) -> Sequence[Manifest]:
+        spec = {
+            "serverClassRef": _reference(CLASS, args.get("server_class")),
+            "serverRef": _reference(SERVER, args.get("server")),
+            "providerID": args.get("provider_id"),
+        }
+        version, body = self.apis[0].api_version(served), {"template": {"spec": compact(spec)}}
+        return [Manifest.new(version, self.name, args["namespace"], name, spec=body)]
+
+    def check_args(self, key: Key, args: Any, served: Served) -> Iterator[Diagnostic]:
+        given = args.get("server_class")
+        if isinstance(given, Key) and (given.group, given.kind) != (SIDERO, CLASS):
+            detail = f"{given} is not a ServerClass of {SIDERO}."
+            yield NO_SERVERS(detail, "Pass one that is.", at=key, field="server_class")
+        elif given is not None and "server" in args:
+            detail = "Sidero would ignore the class."
+            yield NO_SERVERS(detail, "Remove one of them.", at=key, field="server")
+
+    def references(self, unit: Unit) -> Iterator[Reference]:
+        if target := class_of(unit.primary):
+            yield Reference(unit.key, (*CLASS_REF, "name"), target)
+
+    def to_args(self, unit: Unit) -> dict[str, Any]:
+        return compact(
+            {
+                "namespace": unit.key.namespace,
+                "server_class": class_of(unit.primary),
+                "server": unit.primary.get((*SERVER_REF, "name")),
+                "provider_id": unit.primary.get((*capi.MACHINE_SPEC, "providerID")),
+            }
+        )
+
+    def comparable(self, manifest: Manifest) -> Manifest:
+        """Sidero reads only the name of a reference."""
+        for path in (CLASS_REF, SERVER_REF):
+            if reference := manifest.get(path, dict):
+                manifest = manifest.set(path, compact({"name": reference.get("name")}))
+        return manifest
+
+    def carry_over(self, declared: Unit, live: Unit) -> Unit:
+        """The webhook refuses any change to the spec, even to a part that nothing reads."""
+        new, old = declared.primary, live.primary
+        is_same = self.comparable(new).get("spec") == self.comparable(old).get("spec")
+        return declared.with_object(new.set("spec", old.get("spec"))) if is_same else declared
+
+    def stock(self, template: Manifest, objects: Objects) -> Stock | None:
+        if server := template.get((*SERVER_REF, "name"), str):
+            return objects.derive(_stock, Key(SIDERO, SERVER, None, server))
+        key = class_of(template)
+        return objects.derive(_stock, key) if key else None
+
+    def node_size(self, template: Manifest, objects: Objects) -> NodeSize | None:
+        """That of the smallest server, since a machine may land on any."""
+        stock = self.stock(template, objects)
+        least = Capacity.least(*stock.servers.values()) if stock and stock.servers else None
+        if least is None or least.vcpus is None:
+            return None
+        size = NodeSize(vcpus=least.vcpus)
+        return size if least.memory_gib is None else size | {"memory_gib": least.memory_gib}
+
+
+def _reference(kind: str, given: Any) -> dict[str, Any] | None:
+    name = given.name if isinstance(given, Key) else given
+    return (
+        None if given is None else {"apiVersion": f"{SIDERO}/v1alpha2", "kind": kind, "name": name}
+    )
+
+
+def _stock(objects: Objects, source: Key) -> Stock | None:
+    if source.kind == SERVER:
+        fleet = objects.derive(fleet_of, "current")
+        members = fleet.named([source.name]) if fleet else 0
+    elif server_class := objects.get(source):
+        fleet = matching.fleet_for(server_class, objects)
+        members = matching.members(server_class, fleet) if fleet else 0
+    else:
+        return None
+    if fleet is None:
+        return None
+    # One that is still being wiped will be free without anyone's help.
+    return Stock(
+        source=source,
+        servers={f"sidero://{name}": size for name, size in fleet.machines(members).items()},
+        free=frozenset(f"sidero://{name}" for name in fleet.names_in(members & ~fleet.in_use)),
+    )
