@@ -215,7 +215,7 @@ def test_other_kinds_are_counted_and_kept_for_cross_checks():
 
 
 def test_our_kind_in_another_real_group_is_skipped_with_a_warning():
-    text = "apiVersion: machine.openshift.io/v1beta1\nkind: MachineDeployment\nmetadata: {name: a}\n"
+    text = "apiVersion: machine.example.com/v1\nkind: MachineDeployment\nmetadata: {name: a}\n"
     assert codes(loaded(f"{text}---\n{TEMPLATE}").diagnostics) == [("kind-in-other-group", 1)]
 
 

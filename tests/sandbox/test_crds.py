@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 from nodeplan.kinds import registry
+from nodeplan.kinds.protocol import ANY
 from nodeplan_cli.sandbox import crds, resources
 from tests.support.clusters import upstream_crds
 
@@ -42,10 +43,10 @@ def test_no_schema_is_stricter_than_the_real_one():
 def test_every_kind_that_the_library_uses_is_served():
     served = {(each.group, each.kind): versions for each, versions in resources.SERVED.items()}
     for kind in registry.all_kinds():
-        for api in kind.apis:
+        for api in (api for api in kind.apis if ANY not in api.versions):
             assert set(served[api.group_kind]) == set(api.versions)
         for read in kind.reads:
-            assert not read.group or (read.group, read.kind) in served
+            assert not read.group or read.kind == ANY or (read.group, read.kind) in served
 
 
 def imported_by(module):

@@ -62,10 +62,22 @@ _AMENDMENTS: dict[Resource, dict[str, Object]] = {
     resources.GARDENER_CLASS: {"secretRef": _ATOMIC, "credentialsSecretRef": _ATOMIC},
     resources.GARDENER_DEPLOYMENT: {"": _OPTIONAL, "spec.selector": _ATOMIC},
     resources.LEGACY_DEPLOYMENT: {"": _OPTIONAL, "spec.template.spec.taints.[]": _OPTIONAL},
+    resources.CAPI_DEPLOYMENT: {"spec.selector": _ATOMIC},
+    resources.METAL_MACHINE_TEMPLATE: {
+        "": _OPTIONAL,
+        "spec.template.spec.serverClassRef": _ATOMIC,
+        "spec.template.spec.serverRef": _ATOMIC,
+    },
     resources.SERVER_CLASS: {"spec.selector": _ATOMIC, "spec.environmentRef": _ATOMIC},
 }
 _VERSION_AMENDMENTS: dict[tuple[Resource, str], dict[str, Object]] = {
     (resources.MACHINE_POOL, "v1beta1"): {
+        "": _OPTIONAL,
+        "spec.template": _OPTIONAL,
+        "spec.template.spec.infrastructureRef": _ATOMIC | _OPTIONAL,
+        "spec.template.spec.bootstrap.configRef": _ATOMIC | _OPTIONAL,
+    },
+    (resources.CAPI_DEPLOYMENT, "v1beta1"): {
         "": _OPTIONAL,
         "spec.template": _OPTIONAL,
         "spec.template.spec.infrastructureRef": _ATOMIC | _OPTIONAL,
@@ -80,7 +92,12 @@ _VERSION_AMENDMENTS: dict[tuple[Resource, str], dict[str, Object]] = {
 # Their CRDs are of a format that pruned nothing.
 _UNPRUNED = (resources.LEGACY_CLASS, resources.LEGACY_DEPLOYMENT, resources.ARGES_SERVER_CLASS)
 _WITHOUT_STATUS = (resources.LEGACY_CLASS, resources.GARDENER_CLASS)
-_SCALABLE = (resources.MACHINE_POOL, resources.GARDENER_DEPLOYMENT, resources.LEGACY_DEPLOYMENT)
+_SCALABLE = (
+    resources.MACHINE_POOL,
+    resources.GARDENER_DEPLOYMENT,
+    resources.LEGACY_DEPLOYMENT,
+    resources.CAPI_DEPLOYMENT,
+)
 
 
 def definitions(converter: Object | None) -> list[Object]:
@@ -129,8 +146,8 @@ def _definition(resource: Resource, versions: tuple[str, ...], converter: Object
 
 
 def _schema(resource: Resource, version: str) -> Object:
-    written = registry.all_apis().get((resource.group, resource.kind))
-    if written and not _is_outside(written[0]):
+    written = registry.all_apis(registry.opt_ins()).get((resource.group, resource.kind))
+    if written and version in written[1].versions and not _is_outside(written[0]):
         body = schema.openapi(written[1].versions[version], version)
     elif resource == resources.AGENT_POOL:
         body = {"type": "object"}

@@ -33,6 +33,19 @@ AGENT_POOL = _serve(
     "v1api20240901",
 )
 
+CAPI_DEPLOYMENT = _serve(_CAPI, "MachineDeployment", "v1beta1")
+CAPI_SET = _serve(_CAPI, "MachineSet")
+CAPI_MACHINE = _serve(_CAPI, "Machine")
+_INFRASTRUCTURE = "infrastructure.cluster.x-k8s.io"
+MACHINE_TEMPLATES = (
+    _serve(f"{_INFRASTRUCTURE}/v1beta2", "AWSMachineTemplate"),
+    _serve(f"{_INFRASTRUCTURE}/v1beta1", "AzureMachineTemplate"),
+    _serve(f"{_INFRASTRUCTURE}/v1beta1", "HCloudMachineTemplate"),
+    _serve(f"{_INFRASTRUCTURE}/v1beta2", "VSphereMachineTemplate", "v1beta1"),
+)
+_serve("bootstrap.cluster.x-k8s.io/v1beta2", "KubeadmConfigTemplate", "v1beta1")
+_serve("bootstrap.cluster.x-k8s.io/v1alpha3", "TalosConfigTemplate")
+
 _COMPUTE = "compute.cnrm.cloud.google.com/v1beta1"
 _CONTAINER = "container.cnrm.cloud.google.com/v1beta1"
 NODE_GROUP = _serve(_COMPUTE, "ComputeNodeGroup")

@@ -29,7 +29,7 @@ from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import Objects, Scope, Served
 
 _REVISION = "machinedeployment.clusters.x-k8s.io/revision"
-_BLANKABLE = (
+_BLANKABLE: tuple[FieldPath, ...] = (
     *(
         ("spec", name)
         for name in ("strategy", "rollout", "remediation", "deletion", "machineNaming")

@@ -17,6 +17,7 @@ from nodeplan_cli.sandbox.simulated import (
     capz,
     config_connector,
     gardener,
+    machine_deployments,
     sidero,
     workloads,
 )
@@ -32,6 +33,7 @@ CONTROLLERS: Controllers = {
         capz,
         config_connector,
         gardener,
+        machine_deployments,
         sidero,
         workloads,
     )

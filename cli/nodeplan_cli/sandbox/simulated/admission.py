@@ -9,13 +9,13 @@ from typing import Any
 
 from nodeplan_cli.sandbox import resources, settings
 from nodeplan_cli.sandbox.client import Client, Object, Resource
-from nodeplan_cli.sandbox.simulated import aso, capi
+from nodeplan_cli.sandbox.simulated import aso, capi, machine_deployments
 from nodeplan_cli.sandbox.simulated.config_connector import (
     CONFLICT_POLICY,
     PROJECT,
     STATE_INTO_SPEC,
 )
-from nodeplan_cli.sandbox.simulated.objects import annotations_of, dig, name_of
+from nodeplan_cli.sandbox.simulated.objects import annotations_of, dig, merged, name_of
 
 _SIZE_LIMIT = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-{}-size"
 _SEMANTIC_VERSION = r"v(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)(-[\w.-]+)?(\+[\w.-]+)?"
@@ -72,15 +72,39 @@ def _default_replicas(review: Review) -> int:
     return int(max(low, min(high, dig(review.old, "spec.replicas", low))))
 
 
-def _validate_machine_pool(review: Review) -> None:
-    if faults := list(_machine_pool_faults(review)):
+def _default_deployment(review: Review) -> Object:
+    spec = review.new.get("spec", {})
+    labels = {capi.CLUSTER_LABEL: spec.get("clusterName", "")}
+    selected = dict(labels)
+    if not any(dig(spec, "selector", {}).values()):
+        selected[machine_deployments.NAME_LABEL] = name_of(review.new)
+    strategy = {"type": "RollingUpdate"} | dig(spec, "rollout.strategy", {})
+    if strategy["type"] == "RollingUpdate":
+        strategy = merged({"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}, strategy)
+    version = dig(spec, "template.spec.version")
+    machine = {"version": version and "v" + version.removeprefix("v")}
+    defaults = {
+        "replicas": spec["replicas"] if "replicas" in spec else _default_replicas(review),
+        "selector": {"matchLabels": selected},
+        "rollout": {"strategy": strategy},
+        "template": {"metadata": {"labels": selected}, "spec": machine},
+    }
+    return {"metadata": {"labels": labels}, "spec": defaults}
+
+
+def _keep_template(review: Review) -> None:
+    if dig(review.old, "spec.template.spec") != dig(review.new, "spec.template.spec"):
+        raise Denied(422, f"{review.new['kind']} spec.template.spec field is immutable")
+
+
+def _validate_workers(review: Review) -> None:
+    if faults := list(_worker_faults(review)):
+        kind = review.new["kind"]
         listed = faults[0] if len(faults) == 1 else f"[{', '.join(faults)}]"
-        raise Denied(
-            422, f'MachinePool.cluster.x-k8s.io "{name_of(review.new)}" is invalid: {listed}'
-        )
+        raise Denied(422, f'{kind}.cluster.x-k8s.io "{name_of(review.new)}" is invalid: {listed}')
 
 
-def _machine_pool_faults(review: Review) -> Iterator[str]:
+def _worker_faults(review: Review) -> Iterator[str]:
     cluster, machine = (
         dig(review.new, "spec.clusterName"),
         dig(review.new, "spec.template.spec", {}),
@@ -102,7 +126,10 @@ def _machine_pool_faults(review: Review) -> Iterator[str]:
             f'spec.template.spec.version: Invalid value: "{version}": '
             "must be a valid semantic version"
         )
-    if machine.get("taints"):
+    pace = dig(review.new, "spec.rollout.strategy.rollingUpdate", {})
+    if pace.get("maxSurge") == pace.get("maxUnavailable") == 0:
+        yield "spec.rollout.strategy.rollingUpdate: maxUnavailable and maxSurge cannot both be 0"
+    if machine.get("taints") and review.new["kind"] == resources.MACHINE_POOL.kind:
         yield "spec.taints: Forbidden: taints feature for MachinePools is not yet implemented"
 
 
@@ -202,8 +229,23 @@ HOOKS = (
         [resources.MACHINE_POOL],
         mutating=True,
     ),
+    Hook("validation.machinepool.cluster.x-k8s.io", _validate_workers, [resources.MACHINE_POOL]),
     Hook(
-        "validation.machinepool.cluster.x-k8s.io", _validate_machine_pool, [resources.MACHINE_POOL]
+        "default.machinedeployment.cluster.x-k8s.io",
+        _default_deployment,
+        [resources.CAPI_DEPLOYMENT],
+        mutating=True,
+    ),
+    Hook(
+        "validation.machinedeployment.cluster.x-k8s.io",
+        _validate_workers,
+        [resources.CAPI_DEPLOYMENT],
+    ),
+    Hook(
+        "validation.machinetemplate.infrastructure.cluster.x-k8s.io",
+        _keep_template,
+        [*resources.MACHINE_TEMPLATES, resources.METAL_MACHINE_TEMPLATE],
+        ["UPDATE"],
     ),
     *_agent_pool_hooks(),
     Hook(

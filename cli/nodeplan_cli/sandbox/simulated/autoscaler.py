@@ -30,7 +30,11 @@ def reconcile(work: Work) -> None:
 def _resize(work: Work, pool: str, count: int) -> bool:
     deployments = [
         deployment
-        for resource in (resources.GARDENER_DEPLOYMENT, resources.LEGACY_DEPLOYMENT)
+        for resource in (
+            resources.GARDENER_DEPLOYMENT,
+            resources.LEGACY_DEPLOYMENT,
+            resources.CAPI_DEPLOYMENT,
+        )
         if (deployment := work.get(resource, pool, work.name))
     ]
     for deployment in deployments:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from nodeplan_cli.sandbox import resources
 from nodeplan_cli.sandbox.client import Object, Resource
@@ -91,6 +91,44 @@ def _pool_down(pool: Object) -> None:
         status |= {old: initialization.get(new, False) for old, new in _INITIALIZATION.items()}
 
 
+# Where a deployment's field is in v1beta1, and in v1beta2.
+_MOVED = {
+    "strategy.type": "rollout.strategy.type",
+    "strategy.rollingUpdate.maxSurge": "rollout.strategy.rollingUpdate.maxSurge",
+    "strategy.rollingUpdate.maxUnavailable": "rollout.strategy.rollingUpdate.maxUnavailable",
+    "strategy.rollingUpdate.deletePolicy": "deletion.order",
+    "strategy.remediation.maxInFlight": "remediation.maxInFlight",
+    "rolloutAfter": "rollout.after",
+    "machineNamingStrategy.template": "machineNaming.template",
+}
+
+
+def _move(deployment: Object, paths: Mapping[str, str]) -> None:
+    spec = deployment.get("spec", {})
+    taken = _take(spec, *(path.partition(".")[0] for path in paths))
+    for source, target in paths.items():
+        if (patch := dig(taken, source)) is not None:
+            for step in reversed(target.split(".")):
+                patch = {step: patch}
+            spec |= merged(spec, patch)
+
+
+def _deployment_up(deployment: Object) -> None:
+    updated = _take(deployment.get("status") or {}, "updatedReplicas")
+    _pool_up(deployment)
+    _move(deployment, _MOVED)
+    _take(deployment.get("spec", {}), "revisionHistoryLimit", "progressDeadlineSeconds")
+    if status := deployment.get("status"):
+        status["deprecated"]["v1beta1"] |= updated
+        del status["initialization"]
+
+
+def _deployment_down(deployment: Object) -> None:
+    _pool_down(deployment)
+    _move(deployment, {new: old for old, new in _MOVED.items()})
+    _take(deployment.get("status") or {}, *_INITIALIZATION)
+
+
 def _hardware(system: Object | None, cpu: Object | None) -> Object:
     hardware: Object = {} if system is None else {"system": system}
     if cpu is not None:
@@ -137,6 +175,7 @@ def _server_down(server: Object) -> None:
 
 CONVERTED: dict[Resource, tuple[Callable[[Object], None], Callable[[Object], None]]] = {
     resources.MACHINE_POOL: (_pool_up, _pool_down),
+    resources.CAPI_DEPLOYMENT: (_deployment_up, _deployment_down),
     resources.SERVER_CLASS: (_class_up, _class_down),
     resources.SERVER: (_server_up, _server_down),
 }
