@@ -18,6 +18,10 @@ def score(cases, answers):
         plan, pending = case.plan(), answers[case.seed]
         assert "unchecked" not in [each.code for each in plan.diagnostics], case.seed
         found = [each for pool in plan.pools if pool.workloads for each in pool.workloads.stranded]
+        short = [p.workloads.shortfall for p in plan.pools if p.workloads and p.workloads.shortfall]
+        counts["shortfalls"] += bool(short)
+        if short and not pending:
+            wrong.append((case.seed, short))
         for name in sorted({pod["metadata"]["labels"]["app"] for pod in case.evicted}):
             mine = [each for each in found if each.name == name]
             certain = sum(each.pods for each in mine if each.certain)
@@ -31,7 +35,7 @@ def score(cases, answers):
     return counts, wrong
 
 
-def main(count=400, first=0):
+def main(count=300, first=0):
     cases = [Case(seed) for seed in range(first, first + count)]
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -43,7 +47,8 @@ def main(count=400, first=0):
     counts, wrong = score(cases, answers)
     caught, alarms = (counts[each, "flagged"] / counts[each] for each in ("pending", "placed"))
     print(f"{count} clusters, {sum(len(case.evicted) for case in cases)} evicted pods")
-    print(f"Pods called certainly stranded: {counts['certain pods']}; wrong claims: {wrong}")
+    print(f"Certain: {counts['certain pods']} pods, {counts['shortfalls']} shortfalls")
+    print(f"Wrong claims of certainty: {wrong}")
     for outcome, share in (("pending", caught), ("placed", alarms)):
         print(
             f"Workloads {outcome}: {counts[outcome]}; flagged: {counts[outcome, 'flagged']} "

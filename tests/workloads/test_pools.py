@@ -99,6 +99,16 @@ def test_only_a_certain_finding_under_enforce_fails_the_plan():
     assert (possible.failed, codes(possible)) == (False, ["workloads-at-risk"])
 
 
+def test_workloads_that_fit_singly_and_not_together_are_refused():
+    three = [pod for name in "xyz" for pod in pods(name, "a", asks={"memory": "4Gi"})]
+    smaller = aks(vm_size="Standard_D2s_v5", size=1, rotate=True)
+    plan = plan_between(aks(), smaller, workloads=[*two_nodes(), *three], config=ENFORCE)
+    result = plan.pools[0].workloads
+    assert [each.certain for each in result.stranded] == [False] * 3
+    assert result.shortfall.startswith("3 pods need 12Gi of memory, and at most 8Gi of memory")
+    assert codes(plan) == ["workload-policy"]
+
+
 @pytest.mark.parametrize(
     "config",
     [

@@ -101,6 +101,8 @@ class Workloads:
     """How many workloads the evicted pods belong to."""
     exact: bool = True
     """False where a controller picks the machines; the two counts are then for the fullest."""
+    shortfall: str | None = None
+    """Why some pod is sure to fit nowhere, where it is not known which."""
     stranded: tuple[Finding, ...] = ()
     blocked: tuple[Finding, ...] = ()
     data_lost: tuple[Finding, ...] = ()

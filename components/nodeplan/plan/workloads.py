@@ -158,14 +158,16 @@ def _judged(
             yield code(detail, "Let the check run, or pass --override-policy.", at=pool.address)
         return
     certain = [str(finding) for finding in result.findings if finding.certain]
+    certain[:0] = filter(None, [result.shortfall])
     fix = "Give the pods somewhere to go, or change them or their budgets first"
     if certain and enforced:
         more = f"; and {len(certain) - _SHOWN} more" if len(certain) > _SHOWN else ""
         detail = f"{'; '.join(certain[:_SHOWN])}{more}."
         yield code(detail, f"{fix}, or pass --override-policy.", at=pool.address)
     elif result.findings:
-        total = len(result.findings)
-        detail = f"Findings: {len(certain)} certain, {total - len(certain)} possible."
+        sure = sum(finding.certain for finding in result.findings)
+        detail = f"Findings: {sure} certain, {len(result.findings) - sure} possible."
+        detail += f" Some pod will fit nowhere: {result.shortfall}." if result.shortfall else ""
         yield AT_RISK(detail, f"{fix}.", at=pool.address)
 
 

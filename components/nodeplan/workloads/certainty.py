@@ -6,12 +6,16 @@ cannot relax. Pod affinity and topology spread are no such rules, so they prove 
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from nodeplan.workloads.board import Board
+from nodeplan.workloads.board import Board, members
 from nodeplan.workloads.census import Group
 from nodeplan.workloads.placing import Ground, Trial
+from nodeplan.workloads.resources import PODS, in_words
+
+_MOST_SETS = 64
 
 
 def proofs(ground: Ground, groups: Sequence[Group]) -> Iterator[tuple[Group, int, str]]:
@@ -37,7 +41,9 @@ def proofs(ground: Ground, groups: Sequence[Group]) -> Iterator[tuple[Group, int
             if suitable >> index & 1:
                 places[index] = 1 if group.needs.ports else trial.copies(eased, index)
                 total += places[index]
-                if total >= wanted and not keys:
+                # Counting domains is dear, so it is tried only as the nodes double.
+                worth_trying = total >= wanted and (not keys or len(places).bit_count() == 1)
+                if worth_trying and all(_apart(board, key, places) >= wanted for key in keys):
                     break
         if not places:
             reason = trial.objection(eased) or "fits only nodes that lack its topology label"
@@ -49,6 +55,30 @@ def proofs(ground: Ground, groups: Sequence[Group]) -> Iterator[tuple[Group, int
         most, limit = min(limits, key=lambda each: each[0])
         if most < wanted:
             yield group, wanted - most, f"has room for {most} of {wanted} pods, given {limit}"
+
+
+def shortfalls(ground: Ground, groups: Sequence[Group]) -> Iterator[tuple[list[Group], str]]:
+    """Groups that together ask for more than their nodes have, so that some pod must be left."""
+    confined: dict[int, list[Group]] = defaultdict(list)
+    demands: dict[int, Counter[str]] = defaultdict(Counter)
+    for group in (group for group in groups if not group.unmodelled):
+        nodes = ground.board.suitable(group)
+        confined[nodes].append(group)
+        for resource, amount in group.needs.requests:
+            demands[nodes][resource] += amount * len(group.pods)
+    largest = sorted(demands, key=lambda nodes: -demands[nodes][PODS])[:_MOST_SETS]
+    for nodes in (*largest, ground.board.everything):
+        within = [subset for subset in demands if not subset & ~nodes]
+        demand = sum((demands[subset] for subset in within), Counter[str]())
+        for resource, amount in demand.items():
+            free = ground.free(resource)
+            if amount > (supply := sum(max(free[index], 0) for index in members(nodes))):
+                need, have = in_words(resource, amount), in_words(resource, supply)
+                reason = (
+                    f"{demand[PODS]} pods need {need}, and at most {have} will be free for them"
+                )
+                yield [group for subset in within for group in confined[subset]], reason
+                break
 
 
 def _apart(board: Board, key: str, places: Mapping[int, int]) -> int:

@@ -24,9 +24,10 @@ def forecast(
         return [pod for name in nodes for pod in on_node.get(name, ()) if is_evictable(pod)]
 
     stranding = Stranding(inventory, shifts, on_node)
+    single, joint = stranding.verdicts()
     stranded = [
         (verdict.pods[0].owner, verdict._replace(certain=verdict.certain and complete))
-        for verdict in stranding.verdicts()
+        for verdict in single
     ]
     concerned = evictable(node.name for s in shifts for node in (*s.drained, *s.at_risk))
     homeless = {pod: verdict.certain for _, verdict in stranded for pod in verdict.pods}
@@ -40,10 +41,12 @@ def forecast(
         # Whether an update in place drains a node is up to its controller.
         sure = set() if shift.returns else drained
         lost = _losses(inventory, evictable(sorted(nodes)), sure, keeps_disks=shift.returns)
+        short = (v.reason for v in joint if complete and any(p.node in drained for p in v.pods))
         results[shift.pool] = Workloads(
             evicted=len(counted),
             owners=len({pod.owner for pod in counted}),
             exact=not shift.removes and not shift.returns,
+            shortfall=next(short, None),
             stranded=_findings(stranded, nodes, drained),
             blocked=_findings(blocked, nodes, sure),
             data_lost=_findings(lost, nodes, sure),

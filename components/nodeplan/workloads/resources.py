@@ -61,8 +61,8 @@ def in_words(resource: str, value: int) -> str:
     if resource == CPU:
         return f"{value / 1000:g} CPU"
     if resource == PODS:
-        return "a place under the pod limit"
+        return f"{value} pod slot{'' if value == 1 else 's'}"
     if resource in (MEMORY, STORAGE) or resource.startswith("hugepages-"):
         unit, size = ("Gi", 1 << 30) if value >= 1 << 30 else ("Mi", 1 << 20)
-        return f"{value / size:.4g}{unit} of {resource}"
+        return f"{round(value / size, 2):g}{unit} of {resource}"
     return f"{value} {resource}"

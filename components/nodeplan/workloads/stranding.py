@@ -15,7 +15,7 @@ from typing import NamedTuple
 from nodeplan.workloads.arrivals import Arrivals
 from nodeplan.workloads.board import Board, members
 from nodeplan.workloads.census import Census, Group, grouped
-from nodeplan.workloads.certainty import proofs
+from nodeplan.workloads.certainty import proofs, shortfalls
 from nodeplan.workloads.inventory import Inventory, Node
 from nodeplan.workloads.neighbours import Resident
 from nodeplan.workloads.placing import Ground, Trial
@@ -85,24 +85,27 @@ class Stranding:
             pod for pod in inventory.pods.values() if pod.node in concerned and is_evictable(pod)
         ]
 
-    def verdicts(self) -> Iterator[Verdict]:
+    def verdicts(self) -> tuple[list[Verdict], list[Verdict]]:
+        """Those on single workloads, and those on pods of which it is certain that some strand."""
         groups = grouped(self._evicted, self._inventory, self.census)
         left_over = self._left_over(groups)
-        sure = [
-            replace(group, pods=pods)
-            for group in groups
-            if group in left_over and (pods := [p for p in group.pods if p.node in self._drained])
-        ]
-        proved = set()
-        if sure:
-            for group, count, reason in proofs(self._at_best(list(left_over)), sure):
-                proved.add(group.pods[0])
-                yield Verdict(group.pods[:count], reason, True)
-        for group in groups:
-            if group.unmodelled:
-                yield Verdict(group.pods, group.unmodelled, False)
-            elif group in left_over and proved.isdisjoint(group.pods):
-                yield left_over[group]
+        single: list[Verdict] = []
+        joint: list[Verdict] = []
+        if left_over:
+            sure = {
+                replace(group, pods=pods): group
+                for group in groups
+                if (pods := [pod for pod in group.pods if pod.node in self._drained])
+            }
+            ground = self._at_best(list(left_over))
+            for group, count, reason in proofs(ground, [g for g in sure if sure[g] in left_over]):
+                single.append(Verdict(group.pods[:count], reason, True))
+                del left_over[sure.pop(group)]
+            for some, reason in shortfalls(ground, list(sure)):
+                joint.append(Verdict([pod for group in some for pod in group.pods], reason, True))
+        single += (Verdict(g.pods, g.unmodelled, False) for g in groups if g.unmodelled)
+        single += (verdict for group, verdict in left_over.items() if not group.unmodelled)
+        return single, joint
 
     def _board(self, *, at_best: bool) -> Board:
         nodes = list(self._staying)
