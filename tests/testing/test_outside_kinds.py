@@ -115,6 +115,19 @@ def test_a_faulty_family_stops_everything(install, points, patch, code, said):
     assert {each.code for each in raised.value.diagnostics} == {code}
 
 
+def test_two_kinds_may_not_claim_one_object(install):
+    patch = """
+RackKind.claims = lambda self, group, kind: api(kind, group)
+class ShelfKind(RackKind):
+    name, apis = "Shelf", (api("Shelf"),)
+KINDS += (ShelfKind(),)
+"""
+    install("racks = racks:KINDS", racks=RACKS + patch)
+    assert registry.api_of("example.com", "Shelf")[0].name == "Shelf"
+    with pytest.raises(NodeplanError, match=r"Crate\.example\.com is claimed by"):
+        registry.api_of("example.com", "Crate")
+
+
 def test_our_own_families_must_be_in_the_metadata():
     points = [each for each in entry_points(group=registry.ENTRY_POINTS) if each.name != "gcp"]
     with pytest.raises(NodeplanError, match=r"no entry point for gcp\."):

@@ -18,10 +18,10 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, has_err
 from nodeplan.model.objects import Objects
 from nodeplan.plan.inputs import Options
 from nodeplan.report.amounts import counted
+from nodeplan.stack.config_files import read_config
 from nodeplan.stack.configuration import default_connection, settings_of
 from nodeplan_cli.commands import console, opting, options
 from nodeplan_cli.importing import generate
-from nodeplan_cli.project.config import read_config
 from nodeplan_cli.project.layout import Project
 from nodeplan_cli.project.stack import Stack
 

@@ -93,8 +93,8 @@ def render(stack: str | None) -> int:
 
 def _stack(name: str | None) -> tuple[list[tuple[Built, Unit]], list[Diagnostic]]:
     # Checking files need not wait for these imports.
+    from nodeplan.stack.config_files import read_config
     from nodeplan_cli.operations.program import offline_evaluation
-    from nodeplan_cli.project.config import read_config
     from nodeplan_cli.project.stack import Stack
 
     stack = Stack.enter(name)

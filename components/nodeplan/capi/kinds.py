@@ -57,11 +57,13 @@ class AnyTemplateKind(TemplateKind):
         group, kind = _api_version(args).rpartition("/")[0], str(args.get("kind"))
         return self.claims(group, kind) or templates.api_for(group, "UnknownTemplate")
 
-    def build(self, name: str, args: Any, served: Served) -> Sequence[Manifest]:
+    def build(self, name: str, args: models.TemplateArgs, served: Served) -> Sequence[Manifest]:
         kind, spec = self.primary_api(args).kind, templates.whole_spec(args["spec"])
         return [Manifest.new(_api_version(args), kind, args["namespace"], name, spec=spec)]
 
-    def check_args(self, key: Key, args: Any, served: Served) -> Iterator[Diagnostic]:
+    def check_args(
+        self, key: Key, args: models.TemplateArgs, served: Served
+    ) -> Iterator[Diagnostic]:
         if (owner := registry.registered(key)[0]) != self:
             fix = f"Use {registry.package_of(owner)}.{owner.name}."
             yield INVALID_VALUE(f"{key.kind} has its own component.", fix, at=key, field="kind")
@@ -116,11 +118,15 @@ class MachineDeploymentKind(DeploymentNodes, Billed, Pool):
             if kind := registry.kind_of(key):
                 yield from kind.reads
 
-    def build(self, name: str, args: Any, served: Served) -> Sequence[Manifest]:
+    def build(
+        self, name: str, args: models.MachineDeploymentArgs, served: Served
+    ) -> Sequence[Manifest]:
         version = self.apis[0].api_version(served, args.get("api_version"))
         return [arguments.manifest_for(name, args, version, served)]
 
-    def check_args(self, key: Key, args: Any, served: Served) -> Iterable[Diagnostic]:
+    def check_args(
+        self, key: Key, args: models.MachineDeploymentArgs, served: Served
+    ) -> Iterable[Diagnostic]:
         return arguments.refusals(key, args)
 
     def references(self, unit: Unit) -> Iterator[Reference]:

@@ -72,14 +72,22 @@ def _clashes(loaded: Iterable[Family]) -> Iterator[Diagnostic]:
     for family in loaded:
         claims[f"The family name {family.name}"].append(family.package)
         for kind in family.kinds:
-            claimant = f"{type(kind).__module__}.{type(kind).__name__}"
+            claimant = _class_name(kind)
             claims[f"The component {family.package}.{kind.name}"].append(claimant)
             for api in kind.apis:
                 claims[f"{api.kind}.{api.group}"].append(claimant)
     for thing, claimants in claims.items():
         if len(claimants) > 1:
-            detail = f"{thing} is claimed by {' and '.join(claimants)}."
-            yield KIND_CLASH(detail, "Uninstall one of them, or give each its own environment.")
+            yield _clash(thing, claimants)
+
+
+def _clash(thing: str, claimants: Iterable[str]) -> Diagnostic:
+    detail = f"{thing} is claimed by {' and '.join(claimants)}."
+    return KIND_CLASH(detail, "Uninstall one of them, or give each its own environment.")
+
+
+def _class_name(kind: Kind) -> str:
+    return f"{type(kind).__module__}.{type(kind).__name__}"
 
 
 @cache
@@ -100,7 +108,7 @@ def require(kind: Kind) -> None:
     if kind not in all_kinds():
         raise NodeplanError(
             UNREGISTERED_KIND(
-                f"No installed package registers {type(kind).__module__}.{type(kind).__name__}, "
+                f"No installed package registers {_class_name(kind)}, "
                 "so nodeplan could not find its objects again or guard their machines.",
                 f"List it under an entry point in the group {ENTRY_POINTS}, and install that "
                 "package.",
@@ -143,8 +151,12 @@ def _apis(also: frozenset[str]) -> Mapping[GroupKind, tuple[Kind, Api]]:
 @cache
 def api_of(group: str, kind: str) -> tuple[Kind, Api] | None:
     """Whose an object is, among all kinds. One that lists it wins over one that claims it."""
-    claimed = ((each, api) for each in all_kinds() if (api := each.claims(group, kind)))
-    return all_apis(opt_ins()).get((group, kind)) or next(claimed, None)
+    if listed := all_apis(opt_ins()).get((group, kind)):
+        return listed
+    claimed = [(each, api) for each in all_kinds() if (api := each.claims(group, kind))]
+    if len(claimed) > 1:
+        raise NodeplanError(_clash(f"{kind}.{group}", [_class_name(k) for k, _ in claimed]))
+    return claimed[0] if claimed else None
 
 
 def registered(key: Key) -> tuple[Kind, Api]:

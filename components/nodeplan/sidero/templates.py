@@ -61,7 +61,9 @@ class MetalMachineTemplateKind(TemplateKind):
     reads = (*capi.READS, *(Read(SIDERO, kind, _PURPOSE, True) for kind in (SERVER, CLASS)))
     rules = (has_source,)
 
-    def build(self, name: str, args: Any, served: Served) -> Sequence[Manifest]:
+    def build(
+        self, name: str, args: models.MetalMachineTemplateArgs, served: Served
+    ) -> Sequence[Manifest]:
         spec = {
             "serverClassRef": _reference(CLASS, args.get("server_class")),
             "serverRef": _reference(SERVER, args.get("server")),
@@ -70,7 +72,9 @@ class MetalMachineTemplateKind(TemplateKind):
         version, body = self.apis[0].api_version(served), {"template": {"spec": compact(spec)}}
         return [Manifest.new(version, self.name, args["namespace"], name, spec=body)]
 
-    def check_args(self, key: Key, args: Any, served: Served) -> Iterator[Diagnostic]:
+    def check_args(
+        self, key: Key, args: models.MetalMachineTemplateArgs, served: Served
+    ) -> Iterator[Diagnostic]:
         given = args.get("server_class")
         if isinstance(given, Key) and (given.group, given.kind) != (SIDERO, CLASS):
             detail = f"{given} is not a ServerClass of {SIDERO}."
