@@ -26,6 +26,7 @@ from nodeplan_cli.engine import locks
 from nodeplan_cli.engine.backend import Backend
 from nodeplan_cli.engine.failures import engine_failure
 from nodeplan_cli.engine.process import Finished, Pulumi
+from nodeplan_cli.engine.prompts import Prompts
 from nodeplan_cli.engine.steps import Step, address_of
 
 Operation = Literal["preview", "up", "refresh", "destroy"]
@@ -134,7 +135,7 @@ class _Run:
     ) -> None:
         self.handoff, self._backend, self._listener = handoff, backend, listener
         self._events, self._unfinished_line = events, b""
-        self._outcome = Outcome()
+        self._outcome, self._prompts = Outcome(), Prompts()
         self._errors: list[tuple[str | None, str]] = []
 
     def follow(self, start: Callable[[], None]) -> None:
@@ -160,6 +161,7 @@ class _Run:
     def _catch_up(self) -> None:
         *lines, self._unfinished_line = (self._unfinished_line + self._events.read()).split(b"\n")
         for event in map(json.loads, lines):
+            self._prompts.hear(event)
             if step := _step(peek(event, "resourcePreEvent.metadata")):
                 self._outcome.steps.append(step)
                 self._listener.began(step)
@@ -167,6 +169,7 @@ class _Run:
                 self._listener.ended(step)
             elif (said := event.get("diagnosticEvent")) and said["severity"] == "error":
                 self._errors.append((said.get("urn"), said["message"]))
+        self._prompts.show()
         for news in self.handoff.news():
             if isinstance(news, Waiting):
                 self._listener.waiting(news)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.plan.fingerprint import Fingerprint
 from nodeplan.plan.gate import bounded
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.selection import HELD
@@ -14,7 +16,7 @@ from nodeplan.runtime.waiting import INTERRUPTED
 from nodeplan.stack.handoff import Request
 from nodeplan_cli.engine.process import QUICK_PYTHON
 from nodeplan_cli.engine.updates import Operation, Outcome, run_engine
-from nodeplan_cli.operations import deletions
+from nodeplan_cli.operations import deletions, retrying
 from nodeplan_cli.operations.planning import Planned, engine_targets
 from nodeplan_cli.operations.watching import Reporter, Watcher
 
@@ -70,12 +72,14 @@ def _run_program(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
                 reporter.note(f"{each.object}: {each.detail}")
         if not outcome.unfinished:
             return left
-        # The first pass has changed the state and the cluster; the program must not have changed.
-        reviewed = {
-            name: reviewed[name] for name in ("cluster", "declarations") if name in reviewed
-        }
+        reviewed = _lasting(reviewed)
     detail = f"{', '.join(outcome.unfinished)} still needs work after {passes} passes."
     raise NodeplanError(NOT_SETTLING(detail, "Look for another writer with `nodeplan drift`."))
+
+
+def _lasting(reviewed: Fingerprint) -> Fingerprint:
+    """A first run changes the state and the cluster; the program must not have changed."""
+    return {name: reviewed[name] for name in ("cluster", "declarations") if name in reviewed}
 
 
 def _bounded(planned: Planned) -> Options:
@@ -101,8 +105,8 @@ def _run(
 ) -> Outcome:
     backend, watcher = planned.stored.backend, Watcher(planned, reporter)
 
-    def attempt() -> Outcome:
-        variables = _variables(planned)
+    def attempt(*, again: bool = False) -> Outcome:
+        variables = _variables(planned, again=again)
         return run_engine(
             backend, operation, request, watcher, targets=targets, variables=variables
         )
@@ -114,6 +118,15 @@ def _run(
             holder.forget()
         backend.break_lock()
         outcome = attempt()
+    for pause in retrying.PAUSES:
+        if outcome.succeeded or watcher.has_given_up() or not retrying.may_pass(outcome):
+            break
+        failed = planned.stored.config.redactor.diagnostic(outcome.problems[0])
+        reporter.note(f"Trying again in {pause} s, as {failed.object} failed: {failed.detail}")
+        time.sleep(pause)
+        reviewed = request.reviewed and _lasting(request.reviewed)
+        request = replace(request, reviewed=reviewed, has_state=True)
+        outcome = attempt(again=True)
     if outcome.interrupted:
         detail = "What was done so far stays, and nothing more is written or removed."
         raise NodeplanError(INTERRUPTED(detail, "Run the command again to go on."))
@@ -123,14 +136,15 @@ def _run(
     return outcome
 
 
-def _variables(planned: Planned) -> dict[str, str]:
+def _variables(planned: Planned, *, again: bool) -> dict[str, str]:
     stored = planned.stored
     defaults: dict[str, str] = {}
     is_only_ours = not planned.others and not stored.state.others
     if is_only_ours and stored.settings(planned.options)[0].project_id:
         # Each checkpoint rewrites the whole state, and the owner annotations can replace them.
         defaults |= {"PULUMI_EXPERIMENTAL": "true", "PULUMI_SKIP_CHECKPOINTS": "true"}
-    if any(change.action != "create" for change in planned.review.plan.changes):
+    may_exist = again and is_only_ours  # A write may have gone through although it failed.
+    if may_exist or any(change.action != "create" for change in planned.review.plan.changes):
         # From 4.29 on, the plugin otherwise refuses to take an existing object into the state.
         defaults["PULUMI_K8S_UPSERT_EXISTING_OBJECTS"] = "true"
     variables = {name: os.environ.get(name, value) for name, value in defaults.items()}

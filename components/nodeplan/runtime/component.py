@@ -16,11 +16,14 @@ from nodeplan.kinds.protocol import Kind
 from nodeplan.model.address import Address
 from nodeplan.model.manifest import UNKNOWN, Key
 from nodeplan.model.mismatches import WRONG_TYPE
-from nodeplan.runtime import sdk
+from nodeplan.runtime import kubeconfig_lists, sdk
 from nodeplan.runtime.member import Member
 from nodeplan.runtime.run import Run
 from nodeplan.runtime.values import Arguments
 from nodeplan.stack.state import logical_name
+
+# On import, since a provider is constructed before the first component that uses it.
+kubeconfig_lists.leave_to_the_plugin()
 
 
 class Component(pulumi.ComponentResource):
