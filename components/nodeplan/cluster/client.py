@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -196,9 +196,24 @@ class Client:
     def list(
         self, resource: Resource, version: str, namespace: str | None, *, names_only: bool = False
     ) -> list[Manifest]:
+        found: list[Manifest] = []
+        items = self.items(resource, version, namespace, names_only=names_only, restart=found.clear)
+        for item in items:
+            found.append(Manifest(item))
+        return found
+
+    def items(
+        self,
+        resource: Resource,
+        version: str,
+        namespace: str | None,
+        *,
+        names_only: bool = False,
+        restart: Callable[[], object] = lambda: None,
+    ) -> Iterator[dict[str, Any]]:
+        """Holds one page at a time. If the list expires, it calls `restart` and begins again."""
         head = {"apiVersion": resource.api_version(version), "kind": resource.kind}
         headers = {"Accept": _NAMES_ONLY} if names_only else {}
-        found: list[Manifest] = []
         cursor = ""
         while True:
             try:
@@ -208,11 +223,12 @@ class Client:
             except Refused as refusal:
                 if refusal.status != 410 or not cursor:
                     raise
-                found, cursor = [], ""
+                restart()
+                cursor = ""
                 continue
-            found += (Manifest(item | head) for item in page["items"] or ())
+            yield from (item | head for item in page["items"] or ())
             if not (cursor := page["metadata"].get("continue")):
-                return found
+                return
 
     def dry_run(self, resource: Resource, manifest: Manifest) -> None:
         """Asks admission about a write, and stores nothing."""

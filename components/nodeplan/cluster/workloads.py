@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
-
 from nodeplan.cluster.client import Client, Refused, Resource
 from nodeplan.cluster.kubeconfig import MISSING_CONTEXT, Connection
 from nodeplan.model.diagnostics import NodeplanError, error
@@ -47,19 +44,9 @@ def _inventory(client: Client) -> Inventory:
     inventory = Inventory()
     for group, kind, plural in SOURCES:
         try:
-            for item in _items(client, Resource(group, kind, plural, False, ("v1",))):
-                inventory.add(item | {"kind": kind})
+            for item in client.items(Resource(group, kind, plural, False, ("v1",)), "v1", None):
+                inventory.add(item)
         except Refused as refusal:
             fix = "Bind the role of `nodeplan rbac workloads` in that cluster."
             raise NodeplanError(REFUSED(f"{client.description}: {refusal}", fix)) from None
     return inventory
-
-
-def _items(client: Client, resource: Resource) -> Iterator[Any]:
-    query = {"limit": 500, "continue": ""}
-    while True:
-        page = client.request("GET", resource.path("v1", None), params=query)
-        yield from page["items"] or ()
-        if not (cursor := page["metadata"].get("continue")):
-            return
-        query["continue"] = cursor

@@ -27,6 +27,7 @@ from nodeplan.plan.removal import IN_USE, protection
 from nodeplan.plan.selection import held, hold_on
 from nodeplan.plan.stack import losses, refusals, stack_plan
 from nodeplan.plan.steps import Step
+from nodeplan.plan.workloads import Reader, foresee
 
 NOT_AS_PLANNED = error("not-as-planned", "The object is no longer the one that was planned")
 PUT_OFF = warning("put-off", "A step waits for the next pass")
@@ -63,6 +64,7 @@ class Gate:
     """With this run's writes in its state."""
     elsewhere: Sequence[Draft] = ()
     """The drafts of the stack's other clusters, which count towards its limits."""
+    workloads: Reader | None = None
     _plans: dict[frozenset[Address], tuple[Draft, Plan]] = field(default_factory=dict)
 
     def judge(
@@ -97,7 +99,11 @@ class Gate:
             settings = bounded(self.now.settings, [self.planned, *self.elsewhere])
             settings = replace(settings, excluded=settings.excluded | put_off)
             draft = plan_cluster(self.built, replace(self.now, settings=settings))
-            self._plans[put_off] = draft, stack_plan([draft, *self.elsewhere], settings)
+            drafts, found = [draft, *self.elsewhere], []
+            if self.workloads and settings.enforces_workloads:
+                # By now a rotation's new Nodes exist, so they are judged as they really are.
+                found = foresee(drafts, settings, self.workloads)
+            self._plans[put_off] = draft, stack_plan(drafts, settings, found)
         return self._plans[put_off]
 
     def _strangers(self, step: Step) -> Iterator[Diagnostic]:

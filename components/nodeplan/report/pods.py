@@ -26,6 +26,8 @@ def evictions(workloads: Workloads | None) -> Iterator[Block]:
 def harm(workloads: Workloads | None, *, verbose: bool) -> Iterator[Block]:
     if workloads is None:
         return
+    if workloads.shortfall:
+        yield (Line(printable(f"! not all pods fit: {workloads.shortfall}"), "caution"),)
     sorts: list[tuple[tuple[Finding, ...], Callable[[Finding], str], str]] = [
         (workloads.stranded, _stranded, "workload"),
         (workloads.blocked, _blocked, "obstacle"),

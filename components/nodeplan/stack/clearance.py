@@ -9,6 +9,7 @@ from dataclasses import replace
 from nodeplan.cluster import direct
 from nodeplan.cluster.client import Refused
 from nodeplan.cluster.survey import REJECTED
+from nodeplan.cluster.workloads import WorkloadClusters
 from nodeplan.declare.redaction import Redactor
 from nodeplan.kinds.pools import Holder
 from nodeplan.kinds.registry import assemble, kind_of
@@ -39,7 +40,8 @@ class Clearance:
             recorded[key] = Recorded(str(key), manifest, live.get("metadata.uid") if live else None)
         now = replace(then, recorded=recorded, snapshot=snapshot)
         elsewhere = [each.draft for each in review.sites if each is not site]
-        self.gate = Gate(site.built, site.draft, then, now, elsewhere)
+        workloads = WorkloadClusters(review.kubeconfig).read
+        self.gate = Gate(site.built, site.draft, then, now, elsewhere, workloads)
 
     def verdict(
         self, step: Step, put_off: frozenset[Address] = frozenset(), *, deletes: bool = False

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from nodeplan.cluster import direct
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.cluster.survey import NOT_ASKED, Cluster, Promises, is_unauthorized
+from nodeplan.cluster.workloads import WorkloadClusters
 from nodeplan.declare.checks import placed
 from nodeplan.declare.declaration import Built, Declaration
 from nodeplan.model.address import Address
@@ -22,6 +23,7 @@ from nodeplan.plan.lineage import pool_key
 from nodeplan.plan.offline import rendered
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.stack import stack_plan
+from nodeplan.plan.workloads import foresee
 from nodeplan.stack import providers
 from nodeplan.stack.routes import Clusters, Routes
 from nodeplan.stack.state import State, provider_of
@@ -62,6 +64,8 @@ class Review:
     plan: Plan
     sites: Sequence[SitePlan] = ()
     promises: Promises = field(default_factory=Promises)
+    kubeconfig: str | None = None
+    """The default provider's, in which workload contexts are looked for first."""
 
     @property
     def fingerprint(self) -> Fingerprint:
@@ -77,6 +81,7 @@ class Reviewer:
         self._state = state
         self._clusters = Clusters()
         self._snapshots: dict[str, Snapshot] = {}
+        self._workloads: WorkloadClusters | None = None
         self.notes: list[Diagnostic] = []
 
     def review(self, evaluation: Evaluation, settings: Settings) -> Review:
@@ -96,9 +101,11 @@ class Reviewer:
         for each in plans:
             steps, provider = each.draft.steps, each.site.provider
             found += providers.replacements(steps, provider, evaluation.connections, self._state)
-        return Review(
-            stack_plan([each.draft for each in plans], settings, found), plans, evaluation.promises
-        )
+        drafts = [each.draft for each in plans]
+        kubeconfig = next((c.kubeconfig for c in evaluation.connections if not c.provider), None)
+        self._workloads = self._workloads or WorkloadClusters(kubeconfig)
+        found += foresee(drafts, settings, self._workloads.read)
+        return Review(stack_plan(drafts, settings, found), plans, evaluation.promises, kubeconfig)
 
     def _routed(self, plans: Sequence[SitePlan], evaluation: Evaluation) -> list[Diagnostic]:
         present = {each.provider: each for each in evaluation.connections}
