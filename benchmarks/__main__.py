@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from benchmarks import matching
-from benchmarks.contenders import CONTENDERS, NAMESPACE, NODEPLAN
+from benchmarks import everyday, matching
+from benchmarks.contenders import CONTENDERS, GROUPS, NODEPLAN
 from benchmarks.measuring import Measured, Shell
 from nodeplan_cli.sandbox import Sandbox
 from nodeplan_cli.sandbox.client import Client
 
 Table = dict[tuple[str, int], Measured]
 
-_GROUPS = f"/apis/compute.cnrm.cloud.google.com/v1beta1/namespaces/{NAMESPACE}/computenodegroups"
 _PREVIEW = "pulumi preview --refresh"
 _RATIOS = [
     (("nodeplan plan", 1000), (_PREVIEW, 1000), 1 / 3),
@@ -32,25 +32,53 @@ _RATIOS = [
 ]
 
 
-def race(folder: Path, tools: Sequence[str], sizes: Sequence[int], cutoff: float) -> Table:
-    sandbox, table = Sandbox(folder / "sandbox"), {}
-    ambient = ("PULUMI_BACKEND_URL", "PULUMI_CONFIG_", "PULUMI_K8S_")
-    env = {name: value for name, value in os.environ.items() if not name.startswith(ambient)}
-    env["KUBECONFIG"] = str(sandbox.kubeconfig)
-    try:
-        sandbox.up(print, controllers=False)
+@contextmanager
+def arena(cutoff: float) -> Iterator[tuple[Sandbox, Callable[[str], Shell]]]:
+    """An API server with no controllers, and a way to get a new folder that reaches it."""
+    with tempfile.TemporaryDirectory() as folder:
+        sandbox = Sandbox(Path(folder, "sandbox"))
+        ambient = ("PULUMI_BACKEND_URL", "PULUMI_CONFIG_", "PULUMI_K8S_")
+        env = {name: value for name, value in os.environ.items() if not name.startswith(ambient)}
+        env["KUBECONFIG"] = str(sandbox.kubeconfig)
+
+        def shell(name: str) -> Shell:
+            Path(folder, name).mkdir()
+            return Shell(Path(folder, name), env, cutoff)
+
+        try:
+            sandbox.up(print, controllers=False)
+            yield sandbox, shell
+        finally:
+            sandbox.down()
+
+
+def race(tools: Sequence[str], sizes: Sequence[int], cutoff: float) -> None:
+    table: Table = {}
+    with arena(cutoff) as (sandbox, shell):
         for size in sizes:
             for tool in tools:
-                shell = Shell(folder / f"{tool}-{size}", env, cutoff)
-                shell.folder.mkdir()
-                for work, measured in CONTENDERS[tool](shell, size):
+                for work, measured in CONTENDERS[tool](shell(f"{tool}-{size}"), size):
                     print(f"{size:>5}  {work:40} {measured!s:>11} {measured.megabytes:6.0f} MB")
                     table[work, size] = measured
                 with closing(Client(sandbox.directory)) as client:
-                    client.request("DELETE", _GROUPS)
-    finally:
-        sandbox.down()
-    return table
+                    client.request("DELETE", GROUPS)
+    print()
+    for label, figure, limit in verdicts(table):
+        print(f"{'met   ' if figure <= limit else 'MISSED'} {figure:5.2f} <= {limit:5.2f}  {label}")
+
+
+def loop(sizes: everyday.Sizes, cutoff: float) -> None:
+    """Prints the two tables of docs/benchmarks.md."""
+    table = {}
+    with arena(cutoff) as (sandbox, shell):
+        print("\n| Work | Time | CPU | Memory |\n|---|---|---|---|")
+        for work, each in everyday.run(sandbox, shell, sizes):
+            label = re.sub("small|medium|large|huge", lambda n: f"{getattr(sizes, n[0]):,}", work)
+            print(f"| {label} | {each} | {each.cpu:.2f} s | {each.megabytes:.0f} MB |", flush=True)
+            table[work] = each
+    print("\n| Target | At most | Measured |\n|---|---|---|")
+    for label, figure, limit in everyday.ratios(table, sizes):
+        print(f"| {label} | {limit:g} | {figure:.2f}{'' if figure <= limit else ', missed'} |")
 
 
 def verdicts(table: Table) -> Iterator[tuple[str, float, float]]:
@@ -70,15 +98,17 @@ def verdicts(table: Table) -> Iterator[tuple[str, float, float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", choices=("peers", "everyday"), help="one of the two parts")
     parser.add_argument("--sizes", nargs="+", type=int, default=[10, 100, 1000])
     parser.add_argument("--tools", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--cutoff", type=float, default=120, help="seconds for one command")
     given = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        table = race(Path(folder), given.tools, given.sizes, given.cutoff)
-    print()
-    for label, figure, limit in verdicts(table):
-        print(f"{'met   ' if figure <= limit else 'MISSED'} {figure:5.2f} <= {limit:5.2f}  {label}")
+    if given.only != "peers" and len(given.sizes) != 3:
+        parser.error("the everyday loop takes three sizes; or add --only peers")
+    if given.only != "everyday":
+        race(given.tools, given.sizes, given.cutoff)
+    if given.only != "peers":
+        loop(everyday.Sizes(*given.sizes), given.cutoff)
 
 
 main()

@@ -15,12 +15,14 @@ from benchmarks.measuring import Measured, Shell
 from nodeplan_cli import toolchain
 
 NAMESPACE = "default"
+GROUPS = f"/apis/compute.cnrm.cloud.google.com/v1beta1/namespaces/{NAMESPACE}/computenodegroups"
 NODEPLAN = Path(sys.executable).with_name("nodeplan")
 TEMPLATE = "projects/bench/regions/us-central1/nodeTemplates/n2"
 
+Command = tuple[str | Path, ...]
 Results = Iterator[tuple[str, Measured]]
 
-_NODEPLAN_PROGRAM = f"""\
+NODEPLAN_PROGRAM = f"""\
 import json
 from nodeplan.gcp import ComputeNodeGroup
 
@@ -62,47 +64,58 @@ def groups(count: int, *, changed: bool = False) -> list[dict[str, Any]]:
     ]
 
 
-def _declare(shell: Shell, count: int, *, changed: bool = False) -> None:
+def declare(shell: Shell, count: int, *, changed: bool = False) -> None:
     (shell.folder / "objects.json").write_text(json.dumps(groups(count, changed=changed)))
 
 
 def nodeplan(shell: Shell, count: int) -> Results:
     shell.once(NODEPLAN, "init")
-    (shell.folder / "stacks/dev.py").write_text(_NODEPLAN_PROGRAM)
-    _declare(shell, count)
+    (shell.folder / "stacks/dev.py").write_text(NODEPLAN_PROGRAM)
+    declare(shell, count)
     yield "nodeplan apply, all new", shell.once(NODEPLAN, "apply", "--yes", "--no-wait")
     yield "nodeplan plan", shell.median(NODEPLAN, "plan", "--detailed-exitcode")
-    _declare(shell, count, changed=True)
+    declare(shell, count, changed=True)
     changed = shell.median(NODEPLAN, "plan", "--detailed-exitcode", codes=[2])
     yield "nodeplan plan, one changed", changed
     yield "nodeplan apply, one changed", shell.once(NODEPLAN, "apply", "--yes", "--no-wait")
 
 
-def pulumi(shell: Shell, count: int) -> Results:
+def pulumi_stack(shell: Shell, count: int) -> tuple[Shell, Command]:
+    """Applies the groups. Gives the shell for Pulumi, and its command for an update."""
     engine = toolchain.engine(print)
     backend = {"PULUMI_BACKEND_URL": f"file://{shell.folder}", "PULUMI_CONFIG_PASSPHRASE": "bench"}
     shell = replace(shell, env={**shell.env, **engine.env, **backend})
-    quick = replace(shell, env={**shell.env, **_RAISED_QPS})
     unsaved = {"PULUMI_EXPERIMENTAL": "true", "PULUMI_SKIP_CHECKPOINTS": "true"}
     (shell.folder / "Pulumi.yaml").write_text("name: bench\nruntime: python\n")
     (shell.folder / "__main__.py").write_text(_PULUMI_PROGRAM)
-    _declare(shell, count)
+    declare(shell, count)
     up = (engine.pulumi, "up", "--stack=dev", "--yes", "--skip-preview")
     shell.once(engine.pulumi, "stack", "init", "dev", "--no-select")
-    replace(quick, env={**quick.env, **unsaved}).once(*up)
-    preview = (engine.pulumi, "preview", "--stack=dev", "--refresh")
+    replace(shell, env={**shell.env, **_RAISED_QPS, **unsaved}).once(*up)
+    return shell, up
+
+
+def pulumi(shell: Shell, count: int) -> Results:
+    shell, up = pulumi_stack(shell, count)
+    quick = replace(shell, env={**shell.env, **_RAISED_QPS})
+    preview = (up[0], "preview", "--stack=dev", "--refresh")
     yield "pulumi preview --refresh", shell.median(*preview)
     yield "pulumi preview --refresh, raised QPS", quick.median(*preview)
-    _declare(shell, count, changed=True)
+    declare(shell, count, changed=True)
     yield "pulumi up --refresh, one changed", shell.once(*up, "--refresh")
 
 
-def kubectl(shell: Shell, count: int) -> Results:
+def kubectl_diff(shell: Shell, count: int) -> Command:
+    """Applies the groups, and gives the command that compares them."""
     (shell.folder / "objects.yaml").write_text(yaml.safe_dump_all(groups(count)))
     program = toolchain.servers(print) / "kubectl"
     arguments = ("--server-side", "--filename=objects.yaml", f"--cache-dir={shell.folder}")
     shell.once(program, "apply", *arguments)
-    yield "kubectl diff --server-side", shell.median(program, "diff", *arguments)
+    return program, "diff", *arguments
+
+
+def kubectl(shell: Shell, count: int) -> Results:
+    yield "kubectl diff --server-side", shell.median(*kubectl_diff(shell, count))
 
 
 def tofu(shell: Shell, count: int) -> Results:

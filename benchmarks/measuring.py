@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 import subprocess
 import tempfile
@@ -23,6 +24,8 @@ _LONG_RUN_SECONDS = 15
 class Measured:
     seconds: float
     megabytes: float
+    cpu: float
+    """Seconds, of the processes that the command waited for."""
     cut_off: bool = False
 
     def __str__(self) -> str:
@@ -55,13 +58,14 @@ class Shell:
                         end_session(process.pid)
 
             threading.Thread(target=sample).start()
+            spent = _children_cpu()
             code = process.wait()
             seconds = time.perf_counter() - started
             ended.set()
             if seconds <= self.cutoff and code not in codes:
                 output.seek(0)
                 raise SystemExit(f"{command} gave {code}:\n{output.read().decode()[-2000:]}")
-        return Measured(seconds, max(peak) / 1e6, seconds > self.cutoff)
+        return Measured(seconds, max(peak) / 1e6, _children_cpu() - spent, seconds > self.cutoff)
 
     def median(self, *command: str | Path, codes: Sequence[int] = (0,)) -> Measured:
         """Of three runs, or one run if it is long."""
@@ -70,7 +74,12 @@ class Shell:
             return runs[0]
         runs += (self.once(*command, codes=codes) for _ in range(2))
         seconds = statistics.median(run.seconds for run in runs)
-        return Measured(seconds, max(run.megabytes for run in runs))
+        return Measured(seconds, max(run.megabytes for run in runs), min(run.cpu for run in runs))
+
+
+def _children_cpu() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def _resident(process: psutil.Process) -> int:
