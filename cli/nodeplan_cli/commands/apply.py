@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import click
 from rich.console import Console
 
-from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.plan.fingerprint import staleness
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.stack import refusals
@@ -146,8 +146,6 @@ def _carry_out(
     brief: bool = False,
 ) -> None:
     """`brief` is for a plan that has been read already."""
-    from nodeplan_cli.operations import applying  # It imports Pulumi, which a refusal can spare.
-
     plan, chosen = planned.plan, planned.options
     if brief and not plan.failed:
         console.show_recap(plan)
@@ -168,12 +166,18 @@ def _carry_out(
             if stale := staleness(planned.fingerprint, again(planned).fingerprint):
                 raise NodeplanError(*stale)
     with ApplyProgress(Console(stderr=True), plan) as progress:
-        left = (applying.destroy if chosen.destroy else applying.apply)(planned, progress)
+        left = () if planned.is_settled() else _update(planned, progress)
     console.complain(left)
     ending = "" if chosen.destroy else " Ready." if chosen.wait else " Readiness was not awaited."
     if names := [str(each.object) for each in left]:
         ending = f" Left as it is: {', '.join(names)}."
     console.lines(["", *progress.closing(left, ending)])
+
+
+def _update(planned: Planned, progress: ApplyProgress) -> Sequence[Diagnostic]:
+    from nodeplan_cli.operations import applying  # It imports much that a refusal can spare.
+
+    return (applying.destroy if planned.options.destroy else applying.apply)(planned, progress)
 
 
 def _ask(planned: Planned) -> None:

@@ -7,7 +7,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from nodeplan.kinds.registry import all_apis
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
@@ -18,9 +18,11 @@ from nodeplan.plan.inputs import Options
 from nodeplan.plan.removal import PROTECTED
 from nodeplan.plan.selection import HELD_BACK
 from nodeplan.plan.stack import losses
+from nodeplan.stack.footprint import Footprint
 from nodeplan.stack.handoff import Request
 from nodeplan.stack.review import Evaluation, Review, Reviewer, with_admission
 from nodeplan_cli.engine.steps import Step, address_of, changes_of
+from nodeplan_cli.operations import shortcuts
 from nodeplan_cli.operations.program import run_program
 from nodeplan_cli.operations.stored import Stored
 from nodeplan_cli.toolchain import Progress
@@ -39,6 +41,7 @@ class Planned:
     """False if the program does not use nodeplan, so that no preflight and no gate runs in it."""
     unaffected: Sequence[str] = ()
     """If other resources depend on what is excluded: the URNs of all the rest."""
+    footprint: Footprint = field(default_factory=Footprint)
 
     @property
     def plan(self) -> Plan:
@@ -64,6 +67,9 @@ class Planned:
     @property
     def losses(self) -> dict[str, int | None]:
         return losses(each.draft for each in self.review.sites)
+
+    def is_settled(self) -> bool:
+        return shortcuts.is_settled(self.stored, self.options, self.review, self.footprint)
 
     @property
     def has_steps(self) -> bool:
@@ -91,9 +97,11 @@ def plan_stack(stored: Stored, options: Options, progress: Progress) -> Planned:
         return plan_with_engine(stored, options)
     if run.failure:
         raise NodeplanError(*run.failure)
-    if not all(is_known(declaration.args) for declaration in run.evaluation.declarations):
+    evaluation = shortcuts.with_stored_providers(run.evaluation, run.footprint, stored.resources)
+    if not evaluation or not all(is_known(each.args) for each in evaluation.declarations):
         return plan_with_engine(stored, options)
-    return _reviewed(stored, options, run.evaluation, None, guarded=run.guarded)
+    planned = _reviewed(stored, options, evaluation, None, guarded=run.guarded)
+    return replace(planned, footprint=run.footprint)
 
 
 def plan_with_engine(stored: Stored, options: Options) -> Planned:

@@ -14,6 +14,7 @@ from nodeplan.declare.redaction import Redactor
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, warning
 from nodeplan.model.manifest import UNDECRYPTED
 from nodeplan.stack.config_files import Config
+from nodeplan.stack.footprint import Footprint
 from nodeplan.stack.review import Evaluation
 from nodeplan_cli.engine.failures import PROGRAM_FAILED, program_failure
 from nodeplan_cli.project.stack import Stack
@@ -28,6 +29,7 @@ class ProgramRun:
     failure: tuple[Diagnostic, ...]
     needs_engine: bool
     guarded: bool
+    footprint: Footprint
 
 
 def run_program(stack: Stack, config: Config, progress: Progress) -> ProgramRun:
@@ -55,7 +57,13 @@ def run_program(stack: Stack, config: Config, progress: Progress) -> ProgramRun:
     for line in redactor.text(printed.getvalue()).splitlines():
         progress(line)
     failure = _explained(collected.failure, stack, redactor) if collected.failure else ()
-    return ProgramRun(collected.evaluation, failure, collected.needs_engine, collected.guarded)
+    return ProgramRun(
+        collected.evaluation,
+        failure,
+        collected.needs_engine,
+        collected.guarded,
+        collected.footprint,
+    )
 
 
 def _explained(failure: BaseException, stack: Stack, redactor: Redactor) -> tuple[Diagnostic, ...]:

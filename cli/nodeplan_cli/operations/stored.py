@@ -33,6 +33,10 @@ class Stored:
     def resources(self) -> list[dict[str, Any]]:
         return (self._deployment.result() or {}).get("resources") or []
 
+    @property
+    def has_pending_operations(self) -> bool:
+        return bool((self._deployment.result() or {}).get("pending_operations"))
+
     @cached_property
     def state(self) -> State:
         return State.of(self.resources)

@@ -10,12 +10,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pulumi
+from google.protobuf import json_format
 from pulumi.runtime import mocks, settings, stack
 
 from nodeplan.runtime.run import COLLECTOR, Run
 from nodeplan.stack.configuration import NO_ORGANIZATION
+from nodeplan.stack.footprint import Footprint, Registered
 from nodeplan.stack.review import Evaluation
 from nodeplan.stack.state import PROVIDER_TYPE
+
+_STACK_TYPE = "pulumi:pulumi:Stack"
 
 
 @dataclass
@@ -26,16 +30,44 @@ class Collected(pulumi.runtime.Mocks):
     """The program has other resources or calls functions, which only the engine can answer."""
     guarded: bool = False
     """The program uses nodeplan at all, so that the preflight runs in it."""
+    footprint: Footprint = field(default_factory=Footprint)
 
     def new_resource(
         self, args: pulumi.runtime.MockResourceArgs
     ) -> tuple[str | None, dict[str, Any]]:
-        self.needs_engine |= bool(args.custom)
+        self.needs_engine |= bool(args.custom) and args.typ != PROVIDER_TYPE
         return None, args.inputs if args.typ == PROVIDER_TYPE else {}
 
     def call(self, args: pulumi.runtime.MockCallArgs) -> tuple[dict[str, Any], None]:
         self.needs_engine = True
         return {}, None
+
+
+class _Monitor(mocks.MockMonitor):
+    """Keeps each resource as the engine would store it."""
+
+    def __init__(self, answers: pulumi.runtime.Mocks) -> None:
+        super().__init__(answers)
+        self.stored: dict[str, dict[str, Any]] = {}
+
+    def make_urn(self, parent: str, type_: str, name: str) -> str:
+        above = parent.split("::")[2] if parent else _STACK_TYPE
+        path = type_ if above == _STACK_TYPE else f"{above}${type_}"
+        return f"urn:pulumi:{pulumi.get_stack()}::{pulumi.get_project()}::{path}::{name}"
+
+    def RegisterResource(self, request: Any) -> Any:
+        response = super().RegisterResource(request)  # type: ignore[no-untyped-call]
+        self.stored[response.urn] = {
+            "type": request.type,
+            "parent": request.parent,
+            "protect": request.protect,
+            "inputs": json_format.MessageToDict(request.object),
+        }
+        return response
+
+    def RegisterResourceOutputs(self, request: Any) -> Any:
+        self.stored[request.urn]["outputs"] = json_format.MessageToDict(request.outputs)
+        return super().RegisterResourceOutputs(request)  # type: ignore[no-untyped-call]
 
 
 def collect(
@@ -48,16 +80,17 @@ def collect(
     organization: str | None = None,
 ) -> Collected:
     collected = Collected()
+    monitor, runs = _Monitor(collected), []
 
     def main() -> None:
         program()
         collected.guarded = Run.has_begun()
-        Run.current()
+        runs.append(Run.current())
 
     async def run() -> None:
         settings.reset_options(project=project, stack=stack_name, preview=True)
         mocks_settings = mocks.MockSettings(  # type: ignore[no-untyped-call]
-            monitor=mocks.MockMonitor(collected),
+            monitor=monitor,
             engine=mocks.MockEngine(logging.getLogger("nodeplan.program")),
             project=project,
             stack=stack_name,
@@ -68,6 +101,8 @@ def collect(
         pulumi.runtime.set_all_config(dict(config), list(secret_keys))
         COLLECTOR.set(lambda evaluation: setattr(collected, "evaluation", evaluation))
         await stack.run_in_stack(main)
+        resources = {urn: Registered.of(each) for urn, each in monitor.stored.items()}
+        collected.footprint = Footprint(resources, is_partial=runs[0].entangled)
 
     try:
         # Pulumi keeps its settings in context variables, so an empty context leaves no trace.

@@ -1,0 +1,107 @@
+"""When the engine can be spared, because the state already shows what it would find.
+
+Each test errs towards the engine. An apply's preflight never relies on them.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from nodeplan.model import marks
+from nodeplan.model.address import Address
+from nodeplan.model.manifest import peek
+from nodeplan.plan.inputs import Options
+from nodeplan.plan.readiness import readiness
+from nodeplan.stack.footprint import Footprint, Registered
+from nodeplan.stack.review import Evaluation, Review
+from nodeplan.stack.state import PROVIDER_TYPE
+from nodeplan_cli.operations.stored import Stored
+
+_DEFAULT = f"::{PROVIDER_TYPE}::default"
+_RELEASED = ("metadata", "annotations", marks.RELEASED)
+_UNSETTLED = ("delete", "pendingReplacement", "initErrors", "taint")
+
+
+def with_stored_providers(
+    evaluation: Evaluation, footprint: Footprint, resources: Sequence[Mapping[str, Any]]
+) -> Evaluation | None:
+    """An explicit provider whose settings are as stored keeps its ID. None if one differs."""
+    stored = {each["urn"]: each for each in resources if each["type"] == PROVIDER_TYPE}
+    instances = {}
+    for urn, provider in footprint.providers.items():
+        if urn not in stored or Registered.of(stored[urn]) != provider:
+            return None
+        instances[urn.split("::", 3)[3]] = stored[urn]["id"]
+    connections = [replace(c, instance=instances.get(c.provider)) for c in evaluation.connections]
+    return replace(evaluation, connections=connections)
+
+
+def is_settled(stored: Stored, options: Options, review: Review, footprint: Footprint) -> bool:
+    """Whether an update would write nothing, wait for nothing and leave the state as it is."""
+    if footprint.is_partial or options.rebind or review.plan.changes or not stored.exists:
+        return False
+    if stored.has_pending_operations or any(e.get(k) for e in stored.resources for k in _UNSETTLED):
+        return False
+    objects = {entry.urn for entry in stored.state.objects}
+    rest = {
+        each["urn"]: Registered.of(each)
+        for each in stored.resources
+        if each["urn"] not in objects
+        if _DEFAULT not in each["urn"] and each["type"] != "pulumi:providers:pulumi"
+    }
+    return (
+        rest == footprint.resources
+        and _is_at_rest(review, objects, options)
+        and _has_its_order(review, stored.resources)
+        and _has_its_config(stored)
+        and not stored.backend.lock_holders()
+    )
+
+
+def _is_at_rest(review: Review, objects: set[str], options: Options) -> bool:
+    kept = set()
+    for site in review.sites:
+        if site.site.cluster is None or site.draft.unfinished or site.draft.to_refresh:
+            return False
+        if any(peek(each.body, _RELEASED) for each in site.situation.live):
+            return False  # An update guards it again.
+        for step in site.draft.steps:
+            if step.sends or step.rotating or step.retires or step.unit is None:
+                return False
+            if options.wait and readiness(step.unit, site.situation.live).state != "ready":
+                return False
+            kept |= {write.recorded and write.recorded.urn for write in step.writes}
+    return kept == objects
+
+
+def _has_its_order(review: Review, resources: Sequence[Mapping[str, Any]]) -> bool:
+    """The stored dependencies decide in which order Pulumi deletes."""
+    owners = {
+        write.recorded.urn: site.situation.address(step.base)
+        for site in review.sites
+        for step in site.draft.steps
+        for write in step.writes
+        if write.recorded
+    }
+    stored: dict[Address, set[Address]] = defaultdict(set)
+    for each in (each for each in resources if each["urn"] in owners):
+        found = {owners[urn] for urn in each.get("dependencies") or () if urn in owners}
+        stored[owners[each["urn"]]] |= found - {owners[each["urn"]]}
+    ours = set(owners.values())
+    return all(
+        stored[address] == (awaited & ours) - {address}
+        for site in review.sites
+        for address, awaited in site.draft.waits_for.items()
+    )
+
+
+def _has_its_config(stored: Stored) -> bool:
+    """An update stores the default provider's settings, and acts on the engine's own."""
+    config, prefix = stored.config.values, "kubernetes:"
+    wanted = {key.removeprefix(prefix): config[key] for key in config if key.startswith(prefix)}
+    defaults = (each for each in stored.resources if _DEFAULT in each["urn"])
+    is_same = all(Registered.of(each).values == wanted for each in defaults)
+    return is_same and not any(key.startswith("pulumi:") for key in config)
