@@ -30,3 +30,14 @@ def test_a_module_that_stacks_share_is_not_taken_for_an_empty_stack(tmp_path):
     project = Project(tmp_path / "fleet")
     project.write("def pools(): ...", stack="common")
     assert "[unknown-stack]" in project.nodeplan("validate", "-s", "common", code=1).out
+
+
+def test_a_fault_in_a_shared_helper_names_the_stacks_own_line_too(tmp_path):
+    project = Project(tmp_path / "fleet")
+    (project.root / "helper.py").write_text(
+        "from nodeplan.gcp import ComputeNodeGroup\n"
+        "def hosts(size):\n"
+        "    ComputeNodeGroup('g', zone='us-central1-a', template='t', size=size)\n"
+    )
+    (project.root / "stacks/dev.py").write_text("import helper\nhelper.hosts(-1)\n")
+    assert "helper.py:3 (from stacks/dev.py:2)" in project.nodeplan("validate", code=1).out

@@ -42,6 +42,8 @@ class Promises:
     namespaces: frozenset[str] = frozenset()
     installs: bool = False
     """It holds charts, manifests or CRDs, which may bring any kind or namespace."""
+    secrets: frozenset[tuple[str | None, str]] = frozenset()
+    """The namespace, if it is stated and known, and the name of each."""
 
 
 @dataclass(frozen=True)
@@ -114,10 +116,15 @@ class Cluster:
             elif name in purposes and refusal:
                 detail = f"Could not check {purposes[name]}: listing {name[1]} is forbidden."
                 problems.append(UNCHECKED(detail, _GRANT))
+        promised = [
+            Manifest.new("v1", "Secret", each, name)
+            for namespace, name in promises.secrets
+            for each in ([namespace] if namespace else namespaces)
+        ]
         return Snapshot(
             uid=self.uid,
             description=self.client.description,
-            objects=objects,
+            objects=objects.changed(promised) if promised else objects,
             diagnostics=tuple(problems),
         )
 

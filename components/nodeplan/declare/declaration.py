@@ -40,12 +40,15 @@ class Source:
     file: str
     line: int
     lines: Mapping[Steps, int] = field(default_factory=dict)
+    caller: tuple[str, int] | None = None
+    """The stack's own file and line, if this is in a helper."""
 
     def locate(self, diagnostic: Diagnostic) -> Diagnostic:
         steps = steps_of(diagnostic.field) if diagnostic.field else ()
         known = (steps[:length] for length in range(len(steps), 0, -1))
         line = next((self.lines[prefix] for prefix in known if prefix in self.lines), self.line)
-        return replace(diagnostic, file=self.file, line=line)
+        file, at = self.caller or (None, None)
+        return replace(diagnostic, file=self.file, line=line, caller_file=file, caller_line=at)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from pathlib import Path
+from types import FrameType
 
 from nodeplan.declare.declaration import Source
 from nodeplan.model.manifest import Steps
@@ -17,13 +18,25 @@ _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 
 
 def call_site() -> Source:
-    """The nearest frame outside nodeplan."""
+    """The nearest frame outside nodeplan, and the line of the program that led to it."""
     frame = sys._getframe(1)
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
-    file = frame.f_code.co_filename
-    line = frame.f_lineno
-    return Source(shown_path(file, Path.cwd()), line, _ArgumentLines(file, line))
+    file, line, here = frame.f_code.co_filename, frame.f_lineno, Path.cwd()
+    outermost, above = frame, frame.f_back
+    while above and not _runs_programs(above):
+        is_import = above.f_code.co_filename.startswith("<frozen importlib")
+        outermost, above = outermost if is_import else above, above.f_back
+    place = outermost.f_code.co_filename, outermost.f_lineno
+    # A comprehension has a frame of its own, and is no helper.
+    is_inline = frame.f_code.co_name.endswith(("comp>", "genexpr>")) and outermost is frame.f_back
+    caller = None if outermost is frame or is_inline else (shown_path(place[0], here), place[1])
+    return Source(shown_path(file, here), line, _ArgumentLines(file, line), caller)
+
+
+def _runs_programs(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return package in ("nodeplan", "nodeplan_cli", "pulumi", "runpy", "_pytest")
 
 
 @cache

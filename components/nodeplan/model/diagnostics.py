@@ -27,10 +27,18 @@ class Diagnostic:
     field: str | None = None
     file: str | None = None
     line: int | None = None
+    caller_file: str | None = None
+    caller_line: int | None = None
+    """Where the stack's own program called the helper that `file` and `line` are in."""
+
+    @property
+    def place(self) -> str | None:
+        place = f"{self.file}:{self.line}" if self.file and self.line else self.file
+        caller = f"{self.caller_file}:{self.caller_line}"
+        return f"{place} (from {caller})" if self.caller_file else place
 
     def __str__(self) -> str:
-        place = f"{self.file}:{self.line}" if self.file and self.line else self.file
-        where = " ".join(filter(None, (place, self.object, self.field)))
+        where = " ".join(filter(None, (self.place, self.object, self.field)))
         lines = (where, self.detail, self.fix and f"Fix: {self.fix}")
         return "\n  ".join((f"{self.summary} [{self.code}]", *filter(None, lines)))
 

@@ -94,10 +94,9 @@ def errors_first(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
 
 
 def whereabouts(diagnostic: Diagnostic) -> list[str]:
-    file, line = diagnostic.file, diagnostic.line
     provider = (diagnostic.address or "").partition("@")[2]
     thing = f"{diagnostic.object}@{provider}" if provider else diagnostic.object
-    parts = (f"{file}:{line}" if file and line else file, thing, diagnostic.field)
+    parts = (diagnostic.place, thing, diagnostic.field)
     return [printable(part) for part in parts if part]
 
 

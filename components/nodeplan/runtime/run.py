@@ -123,6 +123,7 @@ class Run:
             promises=Promises(
                 frozenset(name for name in names if isinstance(name, str)),
                 around.installs or not all(isinstance(name, str) for name in names),
+                around.secret_names(),
             ),
             diagnostics=[*self.diagnostics, *problems],
         )
@@ -156,7 +157,9 @@ class Run:
         }
         tasks = {m: asyncio.ensure_future(self._settle(m, around, settings)) for m in self.members}
         context = [*self._provider_tasks.values()]
-        context += (asyncio.ensure_future(each.resolve()) for each in around.namespaces.values())
+        context += (
+            asyncio.ensure_future(each.resolve()) for each in around.namespaces + around.secrets
+        )
         if sdk.is_mocked():
             if self._collector:
                 await asyncio.gather(*tasks.values(), *context)

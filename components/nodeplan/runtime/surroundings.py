@@ -17,6 +17,7 @@ from nodeplan.runtime.values import Arguments
 from nodeplan.stack.state import PROVIDER_TYPE
 
 _NAMESPACE = "kubernetes:core/v1:Namespace"
+_SECRET = "kubernetes:core/v1:Secret"
 _INSTALLERS = (
     ":CustomResourceDefinition",
     "kubernetes:helm.sh/",
@@ -36,11 +37,14 @@ class Surroundings:
             and each.pulumi_resource_type == PROVIDER_TYPE
         }
         self._connections: dict[str, Connection] = {}
-        self.namespaces = {
-            each: Arguments.of(vars(each).get("metadata"))
-            for each in everything
-            if each.pulumi_resource_type == _NAMESPACE
-        }
+        self.namespaces, self.secrets = (
+            [
+                Arguments.of(vars(each).get("metadata"))
+                for each in everything
+                if each.pulumi_resource_type == token
+            ]
+            for token in (_NAMESPACE, _SECRET)
+        )
         self.installs = any(
             part in each.pulumi_resource_type for each in everything for part in _INSTALLERS
         )
@@ -65,7 +69,15 @@ class Surroundings:
 
     def namespace_names(self) -> list[Any]:
         """Text, or UNKNOWN for a namespace whose name is not known yet."""
-        return [peek(metadata.value, "name") for metadata in self.namespaces.values()]
+        return [peek(metadata.value, "name") for metadata in self.namespaces]
+
+    def secret_names(self) -> frozenset[tuple[str | None, str]]:
+        found = ((peek(m.value, "namespace"), peek(m.value, "name")) for m in self.secrets)
+        return frozenset(
+            (namespace if isinstance(namespace, str) else None, name)
+            for namespace, name in found
+            if isinstance(name, str)
+        )
 
     async def upstream(
         self, start: Iterable[pulumi.Resource], ours: Container[object], *, through_others: bool
