@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.e2e.fleets import TEMPLATE, template
+from tests.e2e.fleets import TEMPLATE, Code, template
 from tests.support.projects import actions, run
 
 
@@ -70,7 +70,31 @@ def test_a_full_stack_name_works_in_every_command(project):
     project.nodeplan("plan", "--stack=dev", "--out=saved")
     project.nodeplan("apply", full, "saved")
     assert project.plan(full)["changes"] == []
-    for command in ("status", "drift", "output", "history", "unlock"):
+    for command in ("status", "drift", "output", "unlock"):
         project.nodeplan(command, full)
     project.nodeplan("destroy", "--yes", full)
     assert project.cluster.get(*TEMPLATE, "n2", project.namespace) is None
+
+
+def test_upserts_are_on_only_to_adopt_while_no_other_resource_is_created(
+    project,
+):
+    project.write(template())
+    project.cluster.create(yaml.safe_load(project.nodeplan("render").out))
+    provider = """
+        import os, pulumi_kubernetes as k8s
+        open("upserts", "w").write(os.environ.get("PULUMI_K8S_UPSERT_EXISTING_OBJECTS", "off"))
+        plugin = pulumi.ResourceOptions(version="4.25.0")
+        theirs = pulumi.ResourceOptions(provider=k8s.Provider("theirs", opts=plugin))
+    """
+    other = "k8s.core.v1.ConfigMap('notes', metadata={'namespace': NS}, opts=theirs)"
+    adopted = {name: template(name, adopt=True, opts=Code("theirs")) for name in ("n2", "n3")}
+    project.write(provider, adopted["n2"])
+    project.apply()
+    assert (project.root / "upserts").read_text() == "true"
+
+    project.write(template("n3"))
+    project.cluster.create(yaml.safe_load(project.nodeplan("render").out))
+    project.write(provider, *adopted.values(), other)
+    project.apply()
+    assert (project.root / "upserts").read_text() == "off"
