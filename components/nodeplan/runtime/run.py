@@ -149,7 +149,11 @@ class Run:
         request = self._handoff.request if self._handoff else None
         options = request.options if request else Options()
         settings, problems = settings_of(
-            pulumi.get_project(), pulumi.get_stack(), sdk.all_config(), options
+            pulumi.get_project(),
+            pulumi.get_stack(),
+            sdk.all_config(),
+            options,
+            pulumi.get_organization(),
         )
         problems += config_reads.unread(sdk.all_config())
         self._provider_tasks = {
