@@ -18,7 +18,7 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, has_err
 from nodeplan.model.objects import Objects
 from nodeplan.plan.inputs import Options
 from nodeplan.report.amounts import counted
-from nodeplan.stack.config_files import read_config
+from nodeplan.stack.config_files import read_config, stack_document
 from nodeplan.stack.configuration import default_connection, settings_of
 from nodeplan_cli.commands import console, opting, options
 from nodeplan_cli.importing import generate
@@ -108,7 +108,8 @@ def _cluster_and_owner(name: str | None) -> tuple[Connection, str | None]:
     if not stack.project.defines(stack.name):
         raise stack.project.unknown_stack(stack.name)
     config = read_config(stack.project, stack.name)
-    if any(key.startswith("kubernetes:") for key in config.secret_keys):
+    has_environment = stack_document(stack.project, stack.name).get("environment")
+    if has_environment or any(key.startswith("kubernetes:") for key in config.secret_keys):
         from nodeplan_cli.operations.stored import Stored
 
         config = Stored(stack, console.progress).config
