@@ -11,7 +11,7 @@ from nodeplan_cli.toolchain import cache
 
 _MODULES = Path(__file__).with_name("controllers")
 # The controllers mostly wait, so it is the build that should be quick.
-_UNOPTIMISED = ("-gcflags=all=-N -l -dwarf=false",)
+_FLAGS = ("-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w", "-trimpath", "-buildvcs=false")
 _GARDENER = "github.com/gardener/machine-controller-manager"
 _CLUSTER_API = "sigs.k8s.io/cluster-api"
 
@@ -24,7 +24,6 @@ class Build:
     upstream: str
     manifests: tuple[str, ...]
     """The folders of the upstream module that hold its CRDs and webhooks."""
-    flags: tuple[str, ...] = ()
 
     def ensure(self):
         """A directory with the programs and the manifests."""
@@ -36,8 +35,7 @@ class Build:
 
     def _fill(self, entry):
         print(f"Building {self.upstream} in {_MODULES / self.module}", flush=True)
-        usual = ("-trimpath", "-buildvcs=false", "-ldflags=-s -w")
-        self._go("build", *usual, *self.flags, "-o", f"{entry}/", *self.packages)
+        self._go("build", *_FLAGS, "-o", f"{entry}/", *self.packages)
         source = Path(self._go("list", "-m", "-f", "{{.Dir}}", self.upstream))
         for folder in self.manifests:
             for file in (source / folder).glob("*.yaml"):
@@ -54,16 +52,13 @@ GARDENER = Build(
     (f"{_GARDENER}/cmd/machine-controller-manager", "./driver"),
     _GARDENER,
     ("kubernetes/crds",),
-    _UNOPTIMISED,
 )
 CLUSTER_API = Build(
     "current",
     (f"{_CLUSTER_API}/core",),
     _CLUSTER_API,
     ("core/config/crd/bases", "core/config/webhook"),
-    _UNOPTIMISED,
 )
-# With the flags and the Kubernetes libraries of Pulumi's plugin, whose compiled packages it reuses.
 CLUSTER_API_V1BETA1 = Build(
     "v1beta1", (_CLUSTER_API,), _CLUSTER_API, ("config/crd/bases", "config/webhook")
 )

@@ -1,6 +1,7 @@
 """Control planes on which real controllers take the place of the simulated ones."""
 
 import contextlib
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,8 @@ from nodeplan_cli.sandbox.simulated import webhooks
 from tests.conformance import builds
 from tests.conformance.fakes import providers
 from tests.support import clusters
+
+WANTED = os.environ.get("NODEPLAN_TEST_REAL") == "1"
 
 _ROOT = Path(__file__).parents[2]
 _CLUSTER_API = "cluster.x-k8s.io"

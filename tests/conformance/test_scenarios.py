@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib
-import os
 import pkgutil
 
 import pytest
@@ -11,7 +10,6 @@ from tests.conformance import planes, scenarios
 from tests.conformance.playing import play
 from tests.support.projects import Project
 
-WITH_REAL = os.environ.get("NODEPLAN_TEST_REAL") == "1"
 FAMILIES = {
     module.name: importlib.import_module(f"{scenarios.__name__}.{module.name}")
     for module in pkgutil.iter_modules(scenarios.__path__)
@@ -20,28 +18,9 @@ CASES = [
     pytest.param(plane, family, steps, id=f"{plane}-{family}-{name}")
     for plane in ("simulated", "v1beta2", "v1beta1")
     for family, table in FAMILIES.items()
-    if plane == "simulated" or (WITH_REAL and plane in table.REAL)
+    if plane == "simulated" or (planes.WANTED and plane in table.REAL)
     for name, steps in table.SCENARIOS.items()
 ]
-
-
-@pytest.fixture(scope="module")
-def simulated(sandbox):
-    return sandbox
-
-
-@pytest.fixture(scope="module")
-def v1beta2(tmp_path_factory):
-    """Gardener's machine-controller-manager, and the newest Cluster API."""
-    with planes.running(tmp_path_factory.mktemp("v1beta2"), "v1beta2") as cluster:
-        yield cluster
-
-
-@pytest.fixture(scope="module")
-def v1beta1(tmp_path_factory):
-    """The last Cluster API that stores v1beta1."""
-    with planes.running(tmp_path_factory.mktemp("v1beta1"), "v1beta1") as cluster:
-        yield cluster
 
 
 @pytest.mark.thorough

@@ -64,9 +64,10 @@ def reconcile(work):
         return
     names = (pool.pool, vm.size, vm.image)
     node = work.get(nodes.NODE, work.name)
-    if not (node or work.deleting or work.knobs.selects("unready", *names)):
-        node = work.finished("boot", *names) and nodes.register(work, work.name, provider_id)
-    serving = bool(node) and not (work.deleting or dig(node, "spec.unschedulable"))
+    if not (work.deleting or nodes.is_ready(node)):
+        booted = not work.knobs.selects("unready", *names) and work.finished("boot", *names)
+        node = nodes.register(work, work.name, provider_id, ready=booted)
+    serving = nodes.is_ready(node) and not (work.deleting or dig(node, "spec.unschedulable"))
     with work.cloud.exclusively():
         if vm := _vm(work.cloud, work.obj):
             work.cloud.set_ready(pool.id, vm, serving)

@@ -1,15 +1,23 @@
 """The Nodes that kubelets would register. The one API server is the workload cluster too."""
 
 from nodeplan_cli.sandbox.client import Resource
-from nodeplan_cli.sandbox.simulated.objects import now
+from nodeplan_cli.sandbox.simulated.objects import dig, find_condition, now
 
 NODE = Resource("v1", "Node", "nodes", namespaced=False)
 
 
-def register(work, name, provider_id):
-    """The Ready Node of a machine that has booted."""
-    if node := work.get(NODE, name):
-        return node
+def register(work, name, provider_id, *, ready=True):
+    """A machine's Node, made if need be. Once it is Ready, it stays so."""
     times = dict.fromkeys(("lastHeartbeatTime", "lastTransitionTime"), now())
-    status = {"conditions": [{"type": "Ready", "status": "True", **times}]}
-    return work.create(NODE.new(name) | {"spec": {"providerID": provider_id}, "status": status})
+    condition = {"type": "Ready", "status": str(ready), **times}
+    if not (node := work.get(NODE, name)):
+        body = {"spec": {"providerID": provider_id}, "status": {"conditions": [condition]}}
+        return work.create(NODE.new(name) | body)
+    if ready and not is_ready(node):
+        others = [each for each in dig(node, "status.conditions") if each["type"] != "Ready"]
+        work.report(node["status"] | {"conditions": [condition, *others]}, node)
+    return work.get(NODE, name)
+
+
+def is_ready(node):
+    return find_condition(node, "Ready").get("status") == "True"

@@ -5,6 +5,9 @@ REAL = ("v1beta2", "v1beta1")
 
 RANGE = Code("Autoscale(min=1, max=5)")
 LARGE, REFUSED = "Standard_D8s_v5", "Standard_D64s_v5"
+V1BETA1 = {"machine_pool_api_version": "v1beta1"}
+# The two versions keep these in different places, and in different units.
+SETTINGS = {"machine_pool": {"min_ready_seconds": 1, "node_drain_timeout_seconds": 90}}
 
 
 def every_strategy(version):
@@ -23,6 +26,11 @@ SCENARIOS = {
     "strategies": [
         Step("create", every_strategy("v1.32.6"), {"surge": "grow", "gap": "grow"}),
         Step("upgrade", every_strategy("v1.33.2"), {"surge": "roll", "gap": "roll"}),
+    ],
+    "conversion": [
+        Step("create as v1beta1", [aks(**SETTINGS, **V1BETA1)], {"batch": "grow"}),
+        Step("declare at the newest version that is served", [aks(**SETTINGS)], {}),
+        Step("drop the settings as v1beta1, and grow", [aks(size=3, **V1BETA1)], {"batch": "grow"}),
     ],
     "rollback": [
         Step("create", [aks(rotate=True)], {"batch": "grow"}),

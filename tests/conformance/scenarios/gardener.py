@@ -62,7 +62,7 @@ SCENARIOS = {
             rotating(8),
             BOTH_ROLL,
             knobs={"unready": "c8"},
-            fails="not ready",
+            fails="[timed-out]",
             stuck_at={"web": 4, "gap": 4},
         ),
         Step("revert", rotating(4), BOTH_ROLL),
