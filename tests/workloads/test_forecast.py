@@ -82,6 +82,12 @@ def test_a_fit_that_depends_on_the_new_allocatable_is_only_possible():
     assert said(result.stranded) == [("web", 1, False, f"needs 7Gi of memory, {NO_ROOM}")]
 
 
+def test_a_resource_that_new_nodes_may_lack_is_called_unknown():
+    result = rotated(pods("web", "a", asks={"example.com/fpga": "1"}))
+    reason = "needs 1 example.com/fpga, and what new nodes offer is not known"
+    assert said(result.stranded) == [("web", 1, False, reason)]
+
+
 def test_a_roll_knows_its_allocatable_from_the_nodes_that_it_replaces():
     full = pods("web", "ab", asks={"cpu": "3860m", "memory": "14Gi"})
     result = foreseen(aks(), aks(version="v1.33.3"), two_nodes(), full)

@@ -137,8 +137,15 @@ class Trial:
             free, amount = self._free[request[0]], request[1]
             untested = nodes & ~self._too_full[request]
             self._too_full[request] |= sum(1 << i for i in members(untested) if free[i] < amount)
-            if not (nodes := nodes & ~self._too_full[request]):
+            if not nodes & ~self._too_full[request]:
+                new = (self._board.nodes[index] for index in members(nodes & self._board.new))
+                if any(
+                    node.allocatable.keys().isdisjoint((request[0], OTHER_RESOURCES))
+                    for node in new
+                ):
+                    return f"needs {in_words(*request)}, and what new nodes offer is not known"
                 return f"needs {in_words(*request)}, which no node that suits it has free"
+            nodes &= ~self._too_full[request]
         for allowed, rule, key in self._tests(group):
             if not (nodes := nodes & allowed):
                 if rule:

@@ -43,14 +43,15 @@ def shift_of(
         raise Unreadable("size")
 
     kept = min(was, will)
-    replaced = outcome.impact in ("roll", "recreate") or will == 0
-    own = _found(current, scope.before, inventory, needed=replaced or will < was)
-    returns = replaced and kept > 0 and outcome.nodes_replaced == 0 and not shift.drained
-    if replaced:
+    disturbed = outcome.impact in ("roll", "recreate")
+    returns = disturbed and kept > 0 and outcome.nodes_replaced == 0 and not shift.drained
+    if disturbed and not returns:
+        kept -= min(outcome.nodes_replaced or kept, kept)
+    own = _found(current, scope.before, inventory, needed=disturbed or kept < was)
+    if returns or kept == 0:
         shift = replace(shift, drained=[*shift.drained, *own], returns=returns)
-        kept = kept if returns else 0
-    elif will < was:
-        shift = replace(shift, at_risk=own, removes=min(was - will, len(own)))
+    elif kept < was:
+        shift = replace(shift, at_risk=own, removes=min(was - kept, len(own)))
     if current and declared.relabels:
         old = kind.new_node(current, scope.before)
         shift = replace(shift, changed=[relabelled(node, old, declared) for node in own])
