@@ -4,7 +4,7 @@ export PATH := $(BIN):$(PATH)
 # An editable install has no compiled files, and each command would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo stop install check test test-all test-engines lint faults conformance bench docs
+.PHONY: demo stop install check test test-all test-engines lint faults oracle conformance bench docs
 
 demo: install
 	@scripts/demo.sh
@@ -53,6 +53,9 @@ test-engines: .venv/.installed-dev
 faults: .venv/.installed-dev
 	$(BIN)/nodeplan setup --sandbox
 	NODEPLAN_TEST_ROUNDS=$(or $(ROUNDS),60) $(BIN)/pytest -s tests/e2e/test_signals.py tests/e2e/test_random_edits.py
+
+oracle: .venv/.installed-dev
+	$(BIN)/python -m tests.workloads.oracle $(ARGS)
 
 conformance: .venv/.installed-dev
 	$(BIN)/nodeplan setup --sandbox

@@ -54,7 +54,15 @@ else
     run apply --stack dev --yes
 fi
 
-say "Plan bigger batch nodes. AKS cannot resize a pool, so rotate=True makes a new one first"
+say "Plan smaller batch nodes. The pods that run there would not fit, so nodeplan refuses"
+change nodeplan:workloadPolicy enforce
+change fleet:batchVmSize Standard_D2s_v5
+if run plan --stack dev; then
+    echo "The demo expected a refusal." >&2
+    exit 1
+fi
+
+say "Correct it with bigger ones. AKS cannot resize a pool, so rotate=True makes a new one first"
 change fleet:batchVmSize Standard_D8s_v5
 change fleet:webSize 3
 run plan --stack dev --out reviewed.json

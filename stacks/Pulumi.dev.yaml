@@ -2,6 +2,8 @@
 encryptionsalt: v1:6BiFvfP/qG4=:v1:6pGQy0B3hE3NTcur:46DE/XkxmH2eB6vtrDJUPQZR5toaCw==
 config:
   kubernetes:context: nodeplan-sandbox
+  nodeplan:workloadContexts: {dev/dev-weu: nodeplan-sandbox}
+  nodeplan:workloadPolicy: warn
   fleet:kubernetesVersion: v1.33.2
   fleet:systemNodes: 2
   fleet:batchVmSize: Standard_D4s_v5
