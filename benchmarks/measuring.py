@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import statistics
 import subprocess
 import tempfile
@@ -25,7 +24,7 @@ class Measured:
     seconds: float
     megabytes: float
     cpu: float
-    """Seconds, of the processes that the command waited for."""
+    """Seconds, as last sampled from each of its processes."""
     cut_off: bool = False
 
     def __str__(self) -> str:
@@ -41,6 +40,7 @@ class Shell:
     def once(self, *command: str | Path, codes: Sequence[int] = (0,)) -> Measured:
         with tempfile.TemporaryFile() as output:
             started, peak, ended = time.perf_counter(), [0], threading.Event()
+            cpu: dict[int, float] = {}
             process = psutil.Popen(
                 command,
                 cwd=self.folder,
@@ -53,19 +53,18 @@ class Shell:
 
             def sample() -> None:
                 while not ended.wait(0.05):
-                    peak.append(_resident(process))
+                    peak.append(_resident(process, cpu))
                     if time.perf_counter() - started > self.cutoff:
                         end_session(process.pid)
 
             threading.Thread(target=sample).start()
-            spent = _children_cpu()
             code = process.wait()
             seconds = time.perf_counter() - started
             ended.set()
             if seconds <= self.cutoff and code not in codes:
                 output.seek(0)
                 raise SystemExit(f"{command} gave {code}:\n{output.read().decode()[-2000:]}")
-        return Measured(seconds, max(peak) / 1e6, _children_cpu() - spent, seconds > self.cutoff)
+        return Measured(seconds, max(peak) / 1e6, sum(cpu.values()), seconds > self.cutoff)
 
     def median(self, *command: str | Path, codes: Sequence[int] = (0,)) -> Measured:
         """Of three runs, or one run if it is long."""
@@ -77,15 +76,12 @@ class Shell:
         return Measured(seconds, max(run.megabytes for run in runs), min(run.cpu for run in runs))
 
 
-def _children_cpu() -> float:
-    times = os.times()
-    return times.children_user + times.children_system
-
-
-def _resident(process: psutil.Process) -> int:
+def _resident(process: psutil.Process, cpu: dict[int, float]) -> int:
+    """Also notes the CPU time of each process."""
     total = 0
     with suppress(psutil.Error):
         for each in (process, *process.children(recursive=True)):
             with suppress(psutil.Error):
                 total += each.memory_info().rss
+                cpu[each.pid] = sum(each.cpu_times()[:2])
     return total

@@ -11,24 +11,28 @@ def program(sets: int) -> None:
         for name, size in zip("ab", sizes, strict=True):
             azure.AzureASOManagedMachinePool(
                 f"{name}{n}",
-                namespace="dev",
-                cluster="dev-weu",
+                namespace="default",
+                cluster="weu",
                 version="v1.33.2",
                 vm_size="Standard_D4s_v5",
                 size=size,
                 rotate=True,
             )
         hosts = gcp.ComputeNodeTemplate(
-            f"t{n}", namespace="dev", region="us-central1", node_type="n2-node-80-640"
+            f"t{n}", namespace="default", region="us-central1", node_type="n2-node-80-640"
         )
-        gcp.ComputeNodeGroup(f"g{n}", namespace="dev", zone="us-central1-a", template=hosts, size=2)
+        gcp.ComputeNodeGroup(
+            f"g{n}", namespace="default", zone="us-central1-a", template=hosts, size=2
+        )
         machine = gardener.MachineClass(
             f"c{n}",
-            namespace="dev",
-            provider="AWS",
+            namespace="default",
+            provider="Example",
             provider_spec={"machineType": "m5.large"},
             secret_ref={"name": "cloud-credentials"},
         )
         for name in "de":
-            gardener.MachineDeployment(f"{name}{n}", namespace="dev", machine_class=machine, size=3)
+            gardener.MachineDeployment(
+                f"{name}{n}", namespace="default", machine_class=machine, size=3
+            )
         sidero.ServerClass(f"s{n}", match_labels={"rack": f"r{n}"})

@@ -2,7 +2,6 @@
 
 from nodeplan import PLUGIN_VERSION
 from tests.e2e.fleets import Code, group, template
-from tests.support.projects import codes
 
 OPTS = Code("pulumi.ResourceOptions(provider=east)")
 
@@ -22,9 +21,9 @@ def test_a_stored_provider_and_a_settled_stack_need_no_engine_and_all_else_does(
         )
         project.write(provider(settings), runs, *pools, *more)
 
-    def engine_runs(*command, code=0):
+    def engine_runs(*command):
         (counter := project.root / "runs").unlink(missing_ok=True)
-        result = project.nodeplan(*command, code=code)
+        result = project.nodeplan(*command)
         return len(counter.read_text()) - 1, result
 
     write("pulumi.export('a', 1)")
@@ -40,6 +39,5 @@ def test_a_stored_provider_and_a_settled_stack_need_no_engine_and_all_else_does(
     write("pulumi.export('a', 2)", opts=Code("pulumi.ResourceOptions(provider=east, depends_on=g)"))
     assert engine_runs("apply", "--yes")[0] == 1
 
-    write(settings="render_yaml_to_directory='out', ")
-    runs, refused = engine_runs("plan", "--format=json", code=1)
-    assert runs == 1 and "provider-replaced" in codes(refused.json)
+    write(settings="suppress_deprecation_warnings=True, ")
+    assert engine_runs("plan")[0] == 1

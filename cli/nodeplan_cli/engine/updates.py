@@ -27,7 +27,7 @@ from nodeplan_cli.engine.backend import Backend
 from nodeplan_cli.engine.failures import engine_failure
 from nodeplan_cli.engine.process import Finished, Pulumi
 from nodeplan_cli.engine.prompts import Prompts
-from nodeplan_cli.engine.steps import Step, address_of
+from nodeplan_cli.engine.steps import Step, address_of, differing
 
 Operation = Literal["preview", "up", "refresh", "destroy"]
 
@@ -206,7 +206,7 @@ def _step(metadata: Mapping[str, Any] | None) -> Step | None:
     if not (peek(metadata, "new.custom") or peek(metadata, "old.custom")):
         return None
     before, after = peek(metadata, "old.inputs"), peek(metadata, "new.inputs")
-    return Step(metadata["op"], metadata["urn"], before, after)
+    return Step(metadata["op"], metadata["urn"], before, after, differing(metadata))
 
 
 @contextmanager
