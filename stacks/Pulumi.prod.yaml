@@ -3,6 +3,7 @@ encryptionsalt: v1:TXRQ14Hn3lw=:v1:7q9d2hKNGLWCCbnO:YrCizktwB7JibJCyVOpk3DnqQOq6
 config:
   kubernetes:context: nodeplan-sandbox
   nodeplan:maxCapacityLoss: 25
+  nodeplan:maxPoolsAtOnce: 1
   fleet:kubernetesVersion: v1.33.2
   fleet:systemNodes: 3
   fleet:batchVmSize: Standard_D16s_v5

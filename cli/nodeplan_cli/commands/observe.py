@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from functools import partial
 
 import click
 from rich.console import Console
@@ -16,6 +17,7 @@ from nodeplan_cli.commands import console, options, several
 from nodeplan_cli.operations import observing
 from nodeplan_cli.operations.program import offline_evaluation
 from nodeplan_cli.operations.selection import selections
+from nodeplan_cli.operations.status import stack_status
 from nodeplan_cli.operations.stored import Stored
 from nodeplan_cli.project.layout import Project
 from nodeplan_cli.project.stack import Stack
@@ -37,8 +39,8 @@ def _drift(stack: str | None, progress: Progress) -> Plan:
     return observing.stack_drift(Stored(Stack.enter(stack), progress))
 
 
-def _status(stack: str | None, progress: Progress) -> StackStatus:
-    return observing.stack_status(Stored(Stack.enter(stack), progress))
+def _status(stack: str | None, progress: Progress, *, everyones: bool) -> StackStatus:
+    return stack_status(Stored(Stack.enter(stack), progress), everyones=everyones)
 
 
 @click.command()
@@ -67,17 +69,30 @@ def drift(stacks: tuple[str, ...], all_stacks: bool, form: str, verbose: bool) -
 @options.stacks
 @options.all_stacks
 @options.formats("text", "markdown", "json")
-def status(stacks: tuple[str, ...], all_stacks: bool, form: str) -> int:
-    """Show readiness and capacity."""
+@click.option(
+    "--all", "everyones", is_flag=True, help="Also the pools of other stacks, or of none."
+)
+@click.option("--detailed-exitcode", is_flag=True, help="Exit with 2 unless all is ready.")
+def status(
+    stacks: tuple[str, ...], all_stacks: bool, form: str, everyones: bool, detailed_exitcode: bool
+) -> int:
+    """Show readiness and capacity.
+
+    With each pool's version, machine type, image and range, and any hold, drift or stuck machine.
+    """
+    read = partial(_status, everyones=everyones)
     if names := several.chosen(stacks, all_stacks):
-        found = several.each(names, _status)
+        found = several.each(names, read)
         _show_statuses(found, form)
     else:
         stack = stacks[0] if stacks else None
         with console.failing_as_a_plan(form, stack):
-            found = [only := _status(stack, console.progress)]
+            found = [only := read(stack, console.progress)]
         _show_status(only, form)
-    return several.worst(1 if isinstance(each, Plan) else 0 for each in found)
+    return several.worst(
+        1 if isinstance(each, Plan) else 2 if detailed_exitcode and not each.is_ready else 0
+        for each in found
+    )
 
 
 def _show_status(found: StackStatus, form: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -100,9 +100,41 @@ class Backend:
     def break_lock(self) -> None:
         self._checked(self._run("cancel", "--yes"))
 
+    def running_update(self) -> str | None:
+        """Who is updating the stack, where that shows without taking the lock."""
+        project, name = self.stack.project, self.stack.name
+        if folder := project.state_folder:
+            found = locks.in_folder(folder / ".pulumi/locks/organization" / project.name / name)
+            return " and ".join(str(h) for h in found if h.is_alive or not h.is_local) or None
+        if not (project.backend or "http").startswith("http"):
+            return None
+        listed = json.loads(self._checked(self.pulumi.run("stack", "ls", "--json")))
+        ours = (each for each in listed if f"/{self.stack.reference}".endswith(f"/{each['name']}"))
+        return "someone" if any(each.get("updateInProgress") for each in ours) else None
+
+    def history(self) -> list[dict[str, Any]]:
+        """Newest first."""
+        result = self._run("stack", "history", "--json", "--page-size=0")
+        updates: list[dict[str, Any]] = json.loads(self._checked(result)) or []
+        return updates
+
     def clear_pending_operations(self) -> None:
+        with self._editing() as deployment:
+            deployment.pop("pending_operations", None)
+
+    def drop(self, urns: Collection[str]) -> None:
+        """Takes resources out of the state. `pulumi state delete` would take dependents too."""
+        with self._editing() as deployment:
+            deployment["resources"] = [r for r in deployment["resources"] if r["urn"] not in urns]
+            for resource in deployment["resources"]:
+                by_property = resource.get("propertyDependencies") or {}
+                for needed in filter(None, (resource.get("dependencies"), *by_property.values())):
+                    needed[:] = [urn for urn in needed if urn not in urns]
+
+    @contextmanager
+    def _editing(self) -> Iterator[Deployment]:
         document = json.loads(self._checked(self._run("stack", "export")))
-        document["deployment"].pop("pending_operations", None)
+        yield document["deployment"]
         self._checked(self._run("stack", "import", text=json.dumps(document)))
 
     def _run(self, *arguments: str, text: str = "") -> Finished:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import socket
 import subprocess
@@ -56,6 +57,15 @@ class Holder:
 def holders(complaint: str) -> list[Holder]:
     found = dict.fromkeys(_HOLDER.findall(complaint))
     return [Holder(user, host, int(pid), since) for user, host, pid, since in found]
+
+
+def in_folder(folder: Path) -> Iterator[Holder]:
+    """The locks of a backend on this machine."""
+    for file in folder.glob("*.json"):
+        with suppress(OSError, ValueError):  # Its run may just be writing or removing it.
+            lock = json.loads(file.read_bytes())
+            since = datetime.fromisoformat(lock["timestamp"]).isoformat(timespec="seconds")
+            yield Holder(lock["username"], lock["hostname"], lock["pid"], since)
 
 
 def locked_by(found: list[Holder]) -> Diagnostic:

@@ -14,6 +14,7 @@ from nodeplan.plan.inputs import Options
 from nodeplan.plan.selection import HELD
 from nodeplan.runtime.waiting import INTERRUPTED
 from nodeplan.stack.handoff import Request
+from nodeplan.stack.standing import standing
 from nodeplan_cli.engine.process import QUICK_PYTHON
 from nodeplan_cli.engine.updates import Operation, Outcome, run_engine
 from nodeplan_cli.operations import deletions, retrying
@@ -129,9 +130,11 @@ def _run(
         outcome = attempt(again=True)
     if outcome.interrupted:
         detail = "What was done so far stays, and nothing more is written or removed."
-        raise NodeplanError(INTERRUPTED(detail, "Run the command again to go on."))
+        stopped = INTERRUPTED(detail, "Run the command again to go on.")
+        raise NodeplanError(stopped, *standing(planned.review))
     if not outcome.succeeded:
         problems = watcher.explain(outcome.problems)
+        problems += [] if outcome.lock_holders else standing(planned.review)
         raise NodeplanError(*map(planned.stored.config.redactor.diagnostic, problems))
     return outcome
 

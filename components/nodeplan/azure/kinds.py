@@ -28,6 +28,7 @@ from nodeplan.kinds.billing import Billed
 from nodeplan.kinds.machine_types import size_of_type
 from nodeplan.kinds.pools import Outcome, Pool, Rollout
 from nodeplan.kinds.protocol import Change, Difference, Readiness, Unit, suffixed
+from nodeplan.kinds.software import Runs, Software
 from nodeplan.model import marks
 from nodeplan.model.args import Autoscale, NodeSize
 from nodeplan.model.capacity import MachineType
@@ -47,7 +48,7 @@ _WRITTEN_BY_CONTROLLERS: Sequence[FieldPath] = (
 _SWITCHES = {"enableAutoScaling": False, "powerState.code": "Running"}
 
 
-class MachinePoolKind(AksNodes, Billed, Pool):
+class MachinePoolKind(AksNodes, Billed, Runs, Pool):
     name = INFRA.kind
     family = "azure"
     noun = "node"
@@ -173,6 +174,10 @@ class MachinePoolKind(AksNodes, Billed, Pool):
         pool = AksPool.of(unit)
         name = pool.vm_size(objects)
         return MachineType(name, pool.location(objects), pool.spot) if name else None
+
+    def software(self, unit: Unit, live: Objects) -> Software:
+        pool = AksPool.of(unit, live)
+        return Software(pool.running_version(live), pool.reported(live, "nodeImageVersion", str))
 
     def autoscale(self, unit: Unit) -> Autoscale | None:
         pool = AksPool.of(unit)

@@ -20,6 +20,7 @@ from nodeplan.kinds.deployments.deployment import without_blanks
 from nodeplan.kinds.deployments.flavour import DEPLOYMENT, MACHINE
 from nodeplan.kinds.pools import Outcome, Pool, Rollout
 from nodeplan.kinds.protocol import Api, Change, Difference, Read, Readiness, Reference, Unit
+from nodeplan.kinds.software import Runs, Software, image_in
 from nodeplan.model.args import Autoscale, NodeSize
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic
@@ -89,7 +90,7 @@ def _api_version(args: Mapping[str, Any]) -> str:
     return given if re.fullmatch(models.API_VERSION.regex, given) else f"{capi.INFRASTRUCTURE}/v1"
 
 
-class MachineDeploymentKind(DeploymentNodes, Billed, Pool):
+class MachineDeploymentKind(DeploymentNodes, Billed, Runs, Pool):
     name = DEPLOYMENT
     family = "capi"
     opt_in = capi.OPT_IN
@@ -191,6 +192,10 @@ class MachineDeploymentKind(DeploymentNodes, Billed, Pool):
 
     def machine_type(self, unit: Unit, objects: Objects) -> MachineType | None:
         return billed_as(capi.settings_of(unit.primary, capi.INFRASTRUCTURE_REF, objects))
+
+    def software(self, unit: Unit, live: Objects) -> Software:
+        settings = capi.settings_of(unit.primary, capi.INFRASTRUCTURE_REF, live)
+        return Software(unit.primary.get("spec.template.spec.version", str), image_in(settings))
 
     def autoscale(self, unit: Unit) -> Autoscale | None:
         return arguments.range_of(unit.primary)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from nodeplan.declare.redaction import masked, secret_fields
 from nodeplan.kinds.comparison import comparable
 from nodeplan.kinds.managers import holding
-from nodeplan.kinds.pools import Holder
+from nodeplan.kinds.pools import Holder, Pool
 from nodeplan.kinds.protocol import Change, Difference, Kind
-from nodeplan.model.manifest import Key, Manifest, is_known, path_text, peek
+from nodeplan.model.manifest import Key, Manifest, Unreadable, is_known, path_text, peek, steps_of
 from nodeplan.model.plan import Action, FieldChange, ObjectChange
 from nodeplan.plan.inputs import Situation
 from nodeplan.plan.lineage import holds
@@ -77,3 +78,14 @@ def field_changes(
             )
         )
     return found
+
+
+def undoes_an_edit(change: Change, shown: Iterable[ObjectChange]) -> bool:
+    """Whether it is drift, and not the program, that takes machines away."""
+    unit, fields = change.after, [field for each in shown for field in each.fields]
+    count = None
+    with suppress(Unreadable):
+        found = unit.kind.count_field(unit) if unit and isinstance(unit.kind, Pool) else None
+        count = path_text(steps_of(found[1])) if found else None
+    decisive = [each for each in fields if each.path == count or each.forces_replacement]
+    return any(each.drifted for each in decisive) or bool(fields and all(f.drifted for f in fields))

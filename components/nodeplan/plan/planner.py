@@ -18,7 +18,7 @@ from nodeplan.model.manifest import Key, Unreadable, doubts
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.plan import ownership, selection
 from nodeplan.plan.declared import change_of, plan_declared, taking_over
-from nodeplan.plan.describe import object_change
+from nodeplan.plan.describe import object_change, undoes_an_edit
 from nodeplan.plan.draft import Draft
 from nodeplan.plan.inputs import Situation
 from nodeplan.plan.lineage import Lineage, base_key, lineages, pool_key, repointed
@@ -114,6 +114,7 @@ def _plan_lineage(
 ) -> None:
     problems, item = list(lineage.problems), lineage.item
     happening = [change] if change else []
+    first = len(draft.changes)
     if change and item:
         problems += plan_declared(lineage, item, change, situation, scope, draft)
     for old in lineage.outgoing:
@@ -129,6 +130,8 @@ def _plan_lineage(
         pool = planned_pool(kind, lineage, change, counted, situation, scope)
         if pool.plan.headline:
             headline = Redactor.of(item, *lineage.members).text(pool.plan.headline)
+            if pool.disrupts and change and undoes_an_edit(change, draft.changes[first:]):
+                headline += ", undoing a hand edit"
             pool = replace(pool, plan=replace(pool.plan, headline=headline))
         draft.pools.append(pool)
     problems = [Redactor.of(None, *lineage.members).diagnostic(each) for each in problems]

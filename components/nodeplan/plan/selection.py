@@ -66,7 +66,7 @@ def selected(everything: Sequence[Lineage], situation: Situation, draft: Draft) 
     given = {*options.targets, *options.excludes}
     for lineage in everything:
         address = situation.address(lineage.base)
-        names = _spellings(lineage, situation) & given if given else set()
+        names = spellings(lineage, situation) & given if given else set()
         for name in names:
             pools = draft.selected_by.setdefault(name, set())
             pools.update([address] if isinstance(lineage.kind, Holder) else [])
@@ -92,7 +92,7 @@ def selected(everything: Sequence[Lineage], situation: Situation, draft: Draft) 
     return chosen
 
 
-def _spellings(lineage: Lineage, situation: Situation) -> set[str]:
+def spellings(lineage: Lineage, situation: Situation) -> set[str]:
     keys = (lineage.base, *(unit.key for unit in lineage.members))
     addresses = [situation.address(key, lineage.base) for key in keys]
     return {name for address in addresses for name in (str(address), *address.short_forms)}

@@ -52,7 +52,7 @@ def stack_plan(
     found += _selector_problems(drafts, pools, settings, unknown_too=complete)
     found += _grown_losses(pools, settings)
     labels = Counter(pool.plan.label for pool in losing)
-    shown = [[_concealed(pool) for pool in cluster] for cluster in clusters]
+    shown = [[concealed(pool) for pool in cluster] for cluster in clusters]
     plans = tuple(pool.plan for cluster in shown for pool in cluster)
     return Plan(
         project=settings.project,
@@ -124,7 +124,8 @@ def _without_numbers(text: str) -> str:
     return re.sub(r"(?<![\w.-])\d+(?![\w-])", MASK, text)
 
 
-def _concealed(pool: PlannedPool) -> PlannedPool:
+def concealed(pool: PlannedPool) -> PlannedPool:
+    """The pool as it may be shown."""
     if not pool.plan.secret_count:
         return pool
     plan = replace(

@@ -122,7 +122,7 @@ class Execution:
 
             jobs = list(map(job, site.draft.steps))
             due += (each for each in jobs if each.name not in self._started and is_due(each))
-            _settle_the_unawaited(site, jobs, owners, settled)
+            _settle_the_stepless(site, jobs, owners, settled)
         for each in due:
             self._provider(each.step, each.member, each.site)
         self._queue.extend(review.plan.pools, None if complete else {each.pool for each in due})
@@ -187,7 +187,7 @@ class Execution:
             outputs = outputs_of(standing, job.site.situation.live) if standing else {}
             is_held = job.pool in self.left and self.left[job.pool].code == HELD.name
             result = Result(made, outputs | {"ready": False}, waited=True, put_off=not is_held)
-        if member and step.unit and not step.retires:
+        if member and not step.retires and not member.result.done():
             member.result.set_result(result)
         return result
 
@@ -267,7 +267,9 @@ class Execution:
         step, site = job.step, job.site
         unit, live = step.unit, site.situation.live
         if unit is None:
-            return Result(made, {})
+            # Left out by --target, --exclude or a hold, or on its way back into the state.
+            kept = Unit(registered(step.key)[0], tuple(write.manifest for write in step.writes))
+            return Result(made, outputs_of(kept, live) if job.member else {})
         unchanged = all(write.frozen for write in step.writes)
         if pulumi.runtime.is_dry_run():
             outputs = outputs_of(unit, live)
@@ -295,15 +297,12 @@ class Execution:
         return Result(made, outputs_of(unit, live), ready=not found, waited=waits)
 
 
-def _settle_the_unawaited(
+def _settle_the_stepless(
     site: SitePlan, jobs: Sequence[_Job], owners: Mapping[int, Member], settled: set[Member]
 ) -> None:
-    """Those that --target, --exclude or a hold leaves out, or that go back into the state."""
-    awaited = {each.member for each in jobs if each.step.unit and not each.step.retires}
-    kept = {each.member: each.step for each in reversed(jobs)}
+    """Those that do not exist yet and are left out, and all under `destroy`."""
+    with_steps = {each.member for each in jobs}
     for item in site.built:
         member = owners[id(item.declaration)]
-        if member in settled and member not in awaited and not member.result.done():
-            objects = [write.manifest for write in kept[member].writes] if member in kept else []
-            unit = Unit(item.unit.kind, tuple(objects)) if objects else item.unit
-            member.result.set_result(Result((), outputs_of(unit, site.situation.live)))
+        if member in settled and member not in with_steps and not member.result.done():
+            member.result.set_result(Result((), outputs_of(item.unit, site.situation.live)))

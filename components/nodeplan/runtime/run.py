@@ -30,6 +30,7 @@ from nodeplan.stack.clearance import revoke_releases
 from nodeplan.stack.configuration import default_connection, settings_of
 from nodeplan.stack.handoff import Failed, Handoff, Unaffected, Unfinished
 from nodeplan.stack.review import Evaluation, Review, Reviewer
+from nodeplan.stack.standing import standing
 from nodeplan.stack.state import State
 
 DECLARED_LATE = error("declared-late", "A component is created inside `apply`")
@@ -202,7 +203,12 @@ class Run:
             if complete:
                 break
             await _any_progress([task for m, task in tasks.items() if m not in settled], running)
-        await asyncio.gather(*running)
+        try:
+            await asyncio.gather(*running)
+        except NodeplanError as failure:
+            # The command line says this itself, after an interruption too.
+            said = [] if self._handoff or pulumi.runtime.is_dry_run() else standing(review)
+            raise NodeplanError(*failure.diagnostics, *said) from None
         if not pulumi.runtime.is_dry_run() and any(s.draft.deletions for s in review.sites):
             await around.come_to_rest()
             await execution.clear_deletions(review)

@@ -101,7 +101,7 @@ class Waiter:
             if live is not None and seen.state == "ready":
                 wait.done.set_result(live)
             elif seen.state == "failed":
-                fix = "Mend the cause, or go back to the last good declaration, and apply again."
+                fix = "Mend the cause, or undo the change to this object alone, and apply again."
                 problems.append(FAILED(message, fix, at=wait.unit.key))
             elif time.monotonic() - wait.started >= wait.timeout:
                 detail = f"After {wait.timeout:g} s the last thing seen was: {message}"

@@ -21,6 +21,7 @@ from nodeplan.kinds.deployments.size import REPLICAS, range_of
 from nodeplan.kinds.deployments.surge import Pace
 from nodeplan.kinds.pools import Pool, Rollout
 from nodeplan.kinds.protocol import Change, Readiness, Reference, Unit
+from nodeplan.kinds.software import Runs, Software, image_in
 from nodeplan.model.args import Autoscale, NodeSize
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic, error
@@ -43,7 +44,7 @@ PAUSED, STRATEGY = "spec.paused", "spec.strategy"
 _HASH_LABEL = (*TEMPLATE_LABELS, "machine-template-hash")
 
 
-class DeploymentKind(Billed, Pool):
+class DeploymentKind(Billed, Runs, Pool):
     name = DEPLOYMENT
     noun = "machine"
     timeout_seconds = 3600
@@ -135,6 +136,12 @@ class DeploymentKind(Billed, Pool):
         paths = ("providerSpec", "nodeTemplate.instanceType", "nodeTemplate.region")
         found = objects.get(key) if key else None
         return billed_as(*map(found.get, paths)) if found else None
+
+    def software(self, unit: Unit, live: Objects) -> Software:
+        key = self.flavour.class_of(in_service(unit.primary, live))
+        found, machine = live.get(key) if key else None, unit.primary.get((*TEMPLATE, "spec"))
+        spec = found.get("providerSpec") if found else peek(machine, "providerSpec.value")
+        return Software(peek(machine, "versions.kubelet"), image_in(spec))
 
     def autoscale(self, unit: Unit) -> Autoscale | None:
         return range_of(unit.primary)

@@ -1,0 +1,113 @@
+"""What is done to one live pool, with no program and no run of the engine: hold and forget."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from nodeplan.cluster import direct
+from nodeplan.cluster.client import Refused
+from nodeplan.cluster.survey import REJECTED, Cluster
+from nodeplan.kinds.pools import Holder
+from nodeplan.kinds.registry import assemble
+from nodeplan.model import marks
+from nodeplan.model.address import Address
+from nodeplan.model.diagnostics import NodeplanError, nearest
+from nodeplan.model.manifest import Manifest
+from nodeplan.model.plan import Hold
+from nodeplan.plan.inputs import Situation
+from nodeplan.plan.lineage import Lineage, lineages, referenced
+from nodeplan.plan.selection import held, hold_of, spellings
+from nodeplan.plan.stack import UNKNOWN_POOL, ambiguous
+from nodeplan_cli.engine.locks import locked_by
+from nodeplan_cli.operations.history import operator
+from nodeplan_cli.operations.observing import survey
+from nodeplan_cli.operations.stored import Stored
+
+
+@dataclass(frozen=True)
+class LivePool:
+    cluster: Cluster
+    situation: Situation
+    lineage: Lineage
+
+    @property
+    def address(self) -> Address:
+        return self.situation.address(self.lineage.base)
+
+    @property
+    def hold(self) -> Hold | None:
+        return hold_of(self.lineage, self.situation)
+
+    @property
+    def objects(self) -> list[Manifest]:
+        return _owned(self.lineage, self.situation)
+
+    def note(self, objects: Sequence[Manifest], notes: Mapping[str, str | None]) -> None:
+        for live in objects:
+            try:
+                direct.note(self.cluster, live, notes)
+            except Refused as refusal:
+                fix = "It needs the role nodeplan-apply. Run the command again."
+                raise NodeplanError(REJECTED(str(refusal), fix, at=live)) from None
+
+
+def _owned(lineage: Lineage, situation: Situation) -> list[Manifest]:
+    return [m for unit in lineage.members for m in unit.objects if situation.owns(m)]
+
+
+def find(stored: Stored, name: str) -> LivePool:
+    pools = [
+        LivePool(cluster, situation, lineage)
+        for cluster, situation in survey(stored).sites
+        for lineage in lineages((), situation)
+        if isinstance(lineage.kind, Holder)
+    ]
+    meant = [pool for pool in pools if name in spellings(pool.lineage, pool.situation)]
+    if len(meant) > 1:
+        raise NodeplanError(ambiguous(name, "the command", [pool.address for pool in meant]))
+    if not meant:
+        guess = nearest(name, (pool.address.key.label for pool in pools))
+        fix = f"Did you mean {guess}?" if guess else "`nodeplan status` lists them."
+        raise NodeplanError(UNKNOWN_POOL(f"The stack has no live pool {name}.", fix))
+    return meant[0]
+
+
+def hold(pool: LivePool, reason: str) -> Hold:
+    since = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    made = Hold(by=operator(), since=since, reason=reason)
+    pool.note(pool.objects, {marks.HELD: json.dumps(vars(made))})
+    return made
+
+
+def lift(pool: LivePool) -> None:
+    marked = [each for each in pool.objects if each.annotation(marks.HELD) is not None]
+    pool.note(marked, {marks.HELD: None})
+
+
+def with_what_only_it_uses(pool: LivePool) -> list[Manifest]:
+    situation = pool.situation
+    if found := pool.hold:
+        raise NodeplanError(held(found, pool.address, deleted=False))
+    own = {unit.key for unit in pool.lineage.members}
+    used = {key for unit in pool.lineage.members for key in referenced(unit)}
+    others = (unit for unit in assemble(situation.live)[0] if unit.key not in own)
+    shared = {key for unit in others for key in referenced(unit)}
+    going = pool.objects
+    for lineage in lineages((), situation):
+        keys = {unit.key for unit in lineage.members}
+        if keys & used and not keys & shared:
+            going += _owned(lineage, situation)
+    return going
+
+
+def forget(stored: Stored, pool: LivePool, objects: Sequence[Manifest]) -> None:
+    """The state goes first: cut short in between, the objects still show whose they are."""
+    if stored.exists and (holders := stored.backend.lock_holders()):
+        raise NodeplanError(locked_by(holders))
+    entries = (pool.situation.recorded.get(each.key) for each in objects)
+    if urns := {entry.urn for entry in entries if entry}:
+        stored.backend.drop(urns)
+    pool.note(objects, dict.fromkeys((marks.OWNER, marks.ORGANIZATION)))

@@ -1,0 +1,75 @@
+"""For each hand edit: when it was made, and how the program could accept it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from nodeplan.declare.declaration import Built
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model.address import Address
+from nodeplan.model.diagnostics import Diagnostic, warning
+from nodeplan.model.manifest import Key, Manifest, Unreadable, leaves, path_text, peek, steps_of
+from nodeplan.model.plan import FieldChange, ObjectChange
+from nodeplan.plan.inputs import Situation
+from nodeplan.plan.lineage import pool_key
+
+EDITED = warning("edited", "A field was changed outside nodeplan")
+
+
+def edits(
+    drift: Sequence[ObjectChange], built: Sequence[Built], situation: Situation
+) -> Iterator[Diagnostic]:
+    """`built` is what the program declares now, as far as that is known."""
+    declared = {
+        replace(manifest.key, name=item.unit.key.name): item
+        for item in built
+        for manifest in item.unit.objects
+    }
+    for change in drift:
+        key = Address.parse(change.address or "").key
+        live, applied = situation.live.get(key), situation.applied(key)
+        if live and applied:
+            yield from (_edit(f, live, declared.get(pool_key(applied))) for f in change.fields)
+
+
+def _edit(field: FieldChange, live: Manifest, item: Built | None) -> Diagnostic:
+    entries = live.get("metadata.managedFields", list) or ()
+    times = [e["time"] for e in entries if e.get("manager") in field.managers and e.get("time")]
+    when = f"last wrote to it at {max(times)}" if times else "wrote it, and left no time"
+    writers = " and ".join(field.managers)
+    detail = f"{writers} {when}." if writers else "No writer is on record."
+    problem = EDITED(detail, "An apply undoes it.", at=live, field=field.path)
+    if item is None or not item.declaration.sources:
+        return problem
+    objects, sources = item.unit.objects, item.declaration.sources
+    if item.declaration.manifests:
+        source = sources[[each.key.kind for each in objects].index(live.key.kind)]
+        return source.locate(replace(problem, fix="To keep it, set the same at that line."))
+    argument, value = _argument(item.unit, live, field.path)
+    wanted = f"set {argument} to {value!r}" if value is not None else f"remove {argument}"
+    wanted = f"change {argument} to match" if field.sensitive else wanted
+    located = sources[0].locate(replace(problem, field=argument))
+    fix = f"To keep it, {wanted} at that line. Otherwise an apply undoes it."
+    fix = fix if argument else "No argument of the program differs from it now."
+    return replace(located, field=field.path, fix=fix)
+
+
+def _argument(unit: Unit, live: Manifest, path: str) -> tuple[str | None, Any]:
+    """The argument that differs when the declaration takes the live value of this field."""
+    declared, steps = unit.find(live.key.kind), steps_of(path)
+    assert declared is not None
+    value = peek(live.body, steps)
+    if peek(declared.body, steps) == value:
+        return None, None
+    with suppress(Unreadable):
+        accepted = unit.with_object(declared.set(steps, value))
+        was, now = unit.kind.to_args(unit), unit.kind.to_args(accepted)
+        for at, _ in (*leaves(now), *leaves(was)):
+            if (new := peek(now, at)) != peek(was, at):
+                return path_text(at), new.name if isinstance(new, Key) else new
+    return path_text(
+        ("extra", path if declared is unit.primary else f"{live.key.kind}:{path}")
+    ), value

@@ -1,0 +1,93 @@
+"""How far an apply that failed or was stopped has got, pool by pool."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+
+from nodeplan.model import marks
+from nodeplan.model.address import Address
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, warning
+from nodeplan.model.manifest import Manifest, peek
+from nodeplan.model.objects import Objects
+from nodeplan.plan.inputs import is_terminating
+from nodeplan.plan.readiness import readiness
+from nodeplan.plan.steps import Step
+from nodeplan.stack.review import Review, SitePlan
+
+UNFINISHED = warning("apply-unfinished", "The apply did not finish")
+
+DONE, UNDER_WAY, FAILED, NOT_STARTED = STATES = "Done", "Still under way", "Failed", "Not started"
+
+
+def standing(review: Review) -> list[Diagnostic]:
+    """Read from the cluster, which knows more than a run that was cut short."""
+    pools: dict[str, list[str]] = defaultdict(list)
+    try:
+        for site in review.sites:
+            for address, state in _states(site):
+                pools[state].append(str(address.key))
+    except NodeplanError:
+        detail = "How far it got cannot be told, as the cluster cannot be read."
+        return [UNFINISHED(detail, "Run `nodeplan status`.")]
+    if not pools:
+        return []
+    detail = "\n".join(f"{state}: {', '.join(pools[state])}" for state in STATES if state in pools)
+    fix = "To go on, mend the cause and apply again."
+    if pools.keys() & {FAILED, NOT_STARTED}:
+        fix += " To go back, undo the change to the pools that failed or were not started."
+    if pools.keys() & {DONE, UNDER_WAY}:
+        fix += (
+            " What is done or under way stays so. Taking that back is a change of its own, and "
+            "some, such as a lower AKS version, need a rotation: plan it first."
+        )
+    return [UNFINISHED(detail, fix)]
+
+
+def _states(site: SitePlan) -> Iterator[tuple[Address, str]]:
+    draft, cluster = site.draft, site.site.cluster
+    changed = {change.pool_address for change in draft.changes}
+    steps = [step for step in draft.steps if step.sends and step.unit]
+    work = [
+        (step, deletes)
+        for each, deletes in ((steps, False), (draft.deletions, True))
+        for step in each
+        if str(site.situation.address(step.base)) in changed
+    ]
+    if not work or cluster is None:
+        return
+    live = cluster.for_readiness([write.manifest for step, _ in work for write in step.writes])
+    parts: dict[Address, set[str]] = defaultdict(set)
+    for step, deletes in work:
+        drained = step.retires and live.get(step.key) is None
+        state = _of_deletion(step, live) if deletes or drained else _of_write(step, live)
+        parts[site.situation.address(step.base)].add(state)
+    for address, states in parts.items():
+        yield address, FAILED if FAILED in states else UNDER_WAY if len(states) > 1 else min(states)
+
+
+def _of_deletion(step: Step, live: Objects) -> str:
+    found = [each for write in step.writes if (each := live.get(write.manifest.key))]
+    if len(found) == len(step.writes) and not any(map(is_terminating, found)):
+        return NOT_STARTED
+    return UNDER_WAY if found else DONE
+
+
+def _of_write(step: Step, live: Objects) -> str:
+    written = []
+    for write in (write for write in step.writes if not write.frozen):
+        found = live.get(write.manifest.key)
+        if write.replaces and (found is None or is_terminating(found)):
+            return UNDER_WAY
+        written.append(found is not None and _revision(found) >= _revision(write.manifest))
+    if not all(written) or step.unit is None:
+        return UNDER_WAY if any(written) else NOT_STARTED
+    state = readiness(step.unit, live, rotating=step.rotating).state
+    return {"ready": DONE, "waiting": UNDER_WAY, "failed": FAILED}[state]
+
+
+def _revision(manifest: Manifest) -> int:
+    with suppress(TypeError, ValueError):
+        return int(peek(manifest.body, ("metadata", "annotations", marks.REVISION)))
+    return 0
