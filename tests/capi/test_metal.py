@@ -1,0 +1,116 @@
+"""Deployments on Sidero's servers, of which there are only so many."""
+
+import pytest
+
+from nodeplan import Autoscale
+from nodeplan.capi import MachineDeployment
+from nodeplan.model.capacity import Capacity
+from nodeplan.sidero import MetalMachineTemplate, ServerClass
+from nodeplan.testing import declare
+from tests.capi.workers import USUAL, actions, machine_set, made, plan, pool, said, thing
+from tests.sidero.racks import server
+
+UPGRADE = {"version": "v1.33.3"}
+REUSE = {"max_surge": 0, "max_unavailable": 1}
+
+
+def metal(role="storage", rival=0, **changes):
+    def program():
+        classes = {r: ServerClass(r, match_labels={"role": r}) for r in ("storage", "compute")}
+        template = MetalMachineTemplate("work", server_class=classes[role])
+        args = USUAL | {"size": 3, "infrastructure": template, "bootstrap_secret": "boot"}
+        MachineDeployment("work", **args | changes)
+        if rival:
+            MachineDeployment("rival", **args | {"size": rival})
+
+    return program
+
+
+def rack(busy=3, free=0, compute=1, machines=True):
+    """`busy` servers of the storage class run the deployment's machines."""
+
+    def one(name, role, threads, **state):
+        hardware = {"compute": {"totalThreadCount": threads}, "memory": {"totalSize": "64 GB"}}
+        return server(name, {"role": role}, hardware=hardware, **state)
+
+    for n in range(busy):
+        yield one(f"busy-{n}", "storage", 16, in_use=True)
+        machine = thing("Machine", f"work-{n}", spec={"providerID": f"sidero://busy-{n}"})
+        if machines:
+            yield machine.set("metadata.labels", {"cluster.x-k8s.io/deployment-name": "work"})
+    yield from (one(f"free-{n}", "storage", 32) for n in range(free))
+    yield from (one(f"compute-{n}", "compute", 64) for n in range(compute))
+
+
+def fix(result):
+    return next(each.fix for each in result.diagnostics if each.severity == "error")
+
+
+@pytest.mark.parametrize("machines", [True, False], ids=["Machines read", "not read"])
+def test_a_rollout_that_surges_needs_a_spare(machines):
+    full = list(rack(machines=machines))
+    refused = plan(metal(), metal(**UPGRADE), *full)
+    assert said(refused) == ["capi-no-spare-server"]
+    assert "max_surge=0 and max_unavailable=1" in fix(refused)
+    reusing = plan(metal(), metal(**UPGRADE, **REUSE), *full)
+    assert said(reusing) == [] and pool(reusing).lowest.nodes == 2
+    assert said(plan(metal(), metal(**UPGRADE), *rack(free=1, machines=machines))) == []
+
+
+@pytest.mark.parametrize(
+    ("change", "free", "codes"),
+    [
+        (UPGRADE | {"size": 2}, 0, []),
+        (UPGRADE | {"size": 4}, 1, ["capi-no-spare-server"]),
+        (UPGRADE | {"strategy": "OnDelete"}, 0, []),
+        ({"size": 4}, 1, []),
+        ({"size": 5}, 1, ["capi-too-few-servers"]),
+        ({"size": Autoscale(min=1, max=9)}, 1, ["capi-range-exceeds-servers"]),
+    ],
+    ids=str,
+)
+def test_growth_and_rollout_draw_on_the_same_free_servers(change, free, codes):
+    assert said(plan(metal(), metal(**change), *rack(free=free))) == codes
+
+
+def test_a_new_pool_is_told_the_size_that_fits():
+    assert "size=2" in fix(plan(None, metal(), *rack(busy=0, free=2)))
+
+
+def test_a_move_to_another_class_needs_every_server_there_and_no_spare():
+    assert said(plan(metal(), metal("compute", **REUSE), *rack(compute=2))) == [
+        "capi-too-few-servers"
+    ]
+    moved = plan(metal(), metal("compute"), *rack(compute=3))
+    assert said(moved) == [] and pool(moved).after == Capacity(3, 192, 192)
+    assert {"create MetalMachineTemplate", "delete MetalMachineTemplate"} < {*actions(moved)}
+
+
+def test_a_stalled_rollout_can_be_taken_back():
+    sets = machine_set(metal(), 3), machine_set(metal(**UPGRADE), 1, "work-2")
+    assert said(plan(metal(**UPGRADE), metal(), *rack(), *sets)) == []
+
+
+def test_deployments_that_share_servers_are_named():
+    shared = plan(metal(), metal(size=4, rival=1), *rack(free=2))
+    assert said(shared) == ["capi-competing"] * 2
+    short = plan(metal(), metal(size=5, rival=1), *rack(free=2))
+    assert said(short) == ["capi-too-few-servers"] * 2 and "by 1 in all" in fix(short)
+
+
+def test_a_machine_is_as_large_as_the_smallest_server_and_is_counted_once():
+    result = plan(metal(), metal(), *rack(free=1))
+    assert pool(result).before == Capacity(3, 48, 192)
+    assert result.capacity.before.nodes == 5
+
+
+def test_the_parts_of_a_reference_that_sidero_ignores_make_no_difference():
+    live = made(metal(), "MetalMachineTemplate")
+    live = live.set("spec.template.spec.serverClassRef.namespace", "default")
+    assert actions(plan(metal(), metal(), live, *rack())) == []
+
+
+@pytest.mark.parametrize("args", [{}, {"server_class": "a", "server": "b"}])
+def test_a_template_needs_one_source_of_servers(args):
+    found = declare(lambda: MetalMachineTemplate("a", **args)).errors
+    assert [each.code for each in found] == ["sidero-template-source"]
