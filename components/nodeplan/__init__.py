@@ -1,6 +1,6 @@
 """Machine capacity as Pulumi components, with plans that say what happens to the machines.
 
-The components are in `nodeplan.azure`, `.gcp`, `.gardener`, `.capi_legacy` and `.sidero`.
+The components are in `nodeplan.azure`, `.gcp`, `.gardener`, `.capi`, `.capi_legacy` and `.sidero`.
 """
 
 import sys

@@ -39,7 +39,9 @@ def test_an_imported_deployment_is_adopted_and_then_rolled_once(project, tmp_pat
     program.write_text(program.read_text().replace("m5.large", "m5.xlarge"))
     plan = project.plan()
     assert actions(plan)["AWSMachineTemplate/work"] == "delete"
-    assert codes(plan) == ["unchecked"] * len(codes(plan)) and pool(plan, "work")["impact"] == "roll"
+    assert (
+        codes(plan) == ["unchecked"] * len(codes(plan)) and pool(plan, "work")["impact"] == "roll"
+    )
     project.apply()
     assert lost(project) == pool(plan, "work")["nodes_replaced"] == 2
     used = cluster.get(*DEPLOYMENT, "work", namespace)["spec"]["template"]["spec"]

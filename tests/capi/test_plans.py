@@ -27,6 +27,7 @@ from tests.capi.workers import (
 LARGE = "m5.2xlarge"
 ROTATED = ["create AWSMachineTemplate", "delete AWSMachineTemplate", "update MachineDeployment"]
 KEPT = ["create AWSMachineTemplate", "update MachineDeployment"]
+SPEC = {"instanceType": "m5.large", "publicIP": False, "disks": [{"size": 8, "type": "gp3"}]}
 TAINT = {"key": "gpu", "effect": "NoSchedule", "propagation": "Always"}
 
 
@@ -152,16 +153,14 @@ def test_a_templates_labels_change_in_place():
 
 
 class TestWhatAdmissionMadeOfATemplate:
-    SPEC = {"instanceType": "m5.large", "publicIP": False, "disks": [{"size": 8, "type": "gp3"}]}
-
     def stored(self, **changes):
-        template = made(workers(self.SPEC), "AWSMachineTemplate")
-        return template.set("spec.template.spec", self.SPEC | changes)
+        template = made(workers(SPEC), "AWSMachineTemplate")
+        return template.set("spec.template.spec", SPEC | changes)
 
     def test_defaults_and_dropped_zeros_do_not_rotate_it(self):
         disks = [{"size": 8, "type": "gp3", "lun": 0}]
         live = self.stored(disks=disks, tenancy="default", publicIP=None)
-        assert actions(plan(workers(self.SPEC), workers(self.SPEC), live)) == []
+        assert actions(plan(workers(SPEC), workers(SPEC), live)) == []
 
     @pytest.mark.parametrize(
         "edit",
@@ -169,12 +168,12 @@ class TestWhatAdmissionMadeOfATemplate:
         ids=str,
     )
     def test_every_edit_of_the_declaration_does(self, edit):
-        after = {name: value for name, value in (self.SPEC | edit).items() if value is not None}
-        assert actions(plan(workers(self.SPEC), workers(after))) == ROTATED
+        after = {name: value for name, value in (SPEC | edit).items() if value is not None}
+        assert actions(plan(workers(SPEC), workers(after))) == ROTATED
 
     def test_so_does_an_item_that_someone_added(self):
-        live = self.stored(disks=[*self.SPEC["disks"], {"size": 9}])
-        assert actions(plan(workers(self.SPEC), workers(self.SPEC), live)) == ROTATED
+        live = self.stored(disks=[*SPEC["disks"], {"size": 9}])
+        assert actions(plan(workers(SPEC), workers(SPEC), live)) == ROTATED
 
     @pytest.mark.parametrize(("manager", "differs"), [("nodeplan", False), ("kubectl-edit", True)])
     def test_another_value_counts_only_if_someone_else_wrote_it(self, manager, differs):

@@ -137,4 +137,5 @@ def _server(number: int, role: str) -> Object:
         },
     }
     spec = {"accepted": True, "hostname": f"srv-{number:03}", "hardware": hardware}
+    spec["bmc"] = {"endpoint": f"bmc-{number:03}.invalid"}
     return spec | ({"cordoned": True} if f"srv-{number:03}" == _CORDONED else {})
