@@ -142,6 +142,7 @@ def _summary_row(told: Report, figures: markdown.Figures) -> list[str]:
         "Needs `--allow-destroy`." if plan.missing_consent else "",
         "Partial: `--target` or `--exclude` left something out." if plan.partial else "",
         f"{amounts.counted(warnings, 'warning')}." if warnings else "",
+        *(markdown.other_figures(totals) if plan.pools else ()),
         *markdown.remarks(totals),
     ]
     counted = plan.pools or not plan.failed

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan, PoolPlan, Totals
@@ -27,29 +27,25 @@ _STEPS_SHOWN = 10
 
 @dataclass(frozen=True)
 class Figures:
-    """The columns after the words: the measures of capacity, and the cost."""
+    """The columns after the words. A comment is narrow, so memory and cost go among the words."""
 
     measures: Sequence[amounts.Measure] = ()
     has_cost: bool = False
 
     @classmethod
     def of(cls, *plans: Plan) -> Figures:
-        totals = [plan.capacity for plan in plans]
-        return cls(amounts.measures(*totals), any(map(costs.are_known, totals)))
+        every = amounts.measures(*(plan.capacity for plan in plans))
+        return cls([each for each in every if each is not amounts.MEMORY])
 
     @property
     def names(self) -> list[str]:
-        return [*(each.name for each in self.measures), *[costs.HEADING] * self.has_cost]
+        # A forge makes a column as narrow as its heading, and would break up its figures.
+        room = {amounts.NODES.name: 5, amounts.VCPUS.name: 8}
+        return ["&numsp;" * room.get(each.name, 0) + each.name for each in self.measures]
 
     def cells(self, holder: PoolPlan | Totals | None) -> list[str]:
-        if holder is None:
-            return [""] * len(self.names)
-        own = amounts.measures(holder)
-        cells = [each.course(holder, "→") if each in own else "" for each in self.measures]
-        if self.has_cost:
-            spread = costs.spread(holder, "→")
-            cells.append(costs.course(holder, "→") + (spread and f"<br>autoscaled: {spread}"))
-        return cells
+        own = amounts.measures(holder) if holder else []
+        return [m.course(holder, "→") if holder and m in own else "" for m in self.measures]
 
 
 @dataclass(frozen=True)
@@ -71,7 +67,13 @@ def render_plan(plan: Plan, *, drift: bool = False, verbose: bool = False) -> st
     every = list(rows(told, figures))
     shown = [row.cells for row in every if not row.hidden]
     if plan.pools:
-        shown.append([f"**{WHOLE_STACK}**", "", *figures.cells(plan.capacity)])
+        shown.append(
+            [
+                f"**{WHOLE_STACK}**",
+                "<br>".join(other_figures(plan.capacity)),
+                *figures.cells(plan.capacity),
+            ]
+        )
     if shown:
         blocks.append(table(header, shown, text_columns=2))
     if plan.pools:
@@ -101,6 +103,7 @@ def _notices(plan: Plan) -> Iterator[str]:
 
 def rows(told: Report, figures: Figures) -> Iterator[Row]:
     """One for each entry. Where many are alike, one more stands for those with no alert."""
+    figures = replace(figures, has_cost=costs.are_known(told.plan.capacity))
     for group in told.groups:
         calm = [entry for entry in group.entries if not entry.alerts]
         many = len(calm) > _MOST_ROWS_ALIKE
@@ -114,6 +117,8 @@ def _cells(entry: Entry, figures: Figures, *, brief: bool = False) -> list[str]:
     """The change, its effect with its cause and, for a pool, its capacity."""
     effect = prose(entry.headline) or entry.verb.past
     more = [] if brief else [*_causes(entry), *(_alert(e) for block in entry.alerts for e in block)]
+    if figures.has_cost and entry.pool and costs.changes(entry.pool):
+        more.append(_cost(entry.pool))
     return [
         f"{code(entry.verb.symbol)} {code(entry.title)}",
         "<br>".join([f"**{effect}**" if entry.destructive else effect, *more]),
@@ -147,6 +152,16 @@ def _causes(entry: Entry) -> Iterator[str]:
 
 def _alert(line: Line) -> str:
     return f"⚠️ {prose(line.text[2:])}" if line.text.startswith("! ") else prose(line.text)
+
+
+def other_figures(totals: Totals) -> list[str]:
+    cost = [_cost(totals)] if costs.are_known(totals) else []
+    return [f"Memory {amounts.MEMORY.course(totals, '→')}", *cost]
+
+
+def _cost(holder: PoolPlan | Totals) -> str:
+    spread = costs.spread(holder, "→")
+    return f"Monthly cost {costs.course(holder, '→')}" + (spread and f"<br>Autoscaled, {spread}")
 
 
 def remarks(totals: Totals) -> list[str]:

@@ -8,8 +8,6 @@ from nodeplan.declare.redaction import MASK
 from nodeplan.model.plan import PoolPlan, Totals
 from nodeplan.report.amounts import counted
 
-HEADING = "monthly cost"
-
 
 def are_known(totals: Totals) -> bool:
     """Whether the stack has a price list."""
@@ -48,7 +46,7 @@ def spread(holder: PoolPlan | Totals, arrow: str = "->") -> str:
 def changes(pool: PoolPlan) -> bool:
     """Also where that cannot be told."""
     if (limits := pool.monthly_range) is None:
-        return pool.impact != "none"
+        return pool.impact != "none" and not pool.servers
     before = pool.before.monthly_cost, limits.before_min, limits.before_max
     return before != (pool.after.monthly_cost, limits.after_min, limits.after_max)
 

@@ -163,7 +163,7 @@ def _capacity(page: Page, told: Report) -> None:
 
 def _costs(page: Page, told: Report) -> None:
     holders: list[tuple[str, PoolPlan | Totals]] = [
-        (name, pool) for name, pool in told.pools if costs.changes(pool) and not pool.servers
+        (name, pool) for name, pool in told.pools if costs.changes(pool)
     ]
     holders.append((WHOLE_STACK, told.plan.capacity))
     rows: list[list[Part]] = []
@@ -173,7 +173,7 @@ def _costs(page: Page, told: Report) -> None:
         if spread := costs.spread(holder):
             rows.append([("  autoscaled", "quiet"), (spread, "quiet")])
     page.gap()
-    page.text(f"{costs.HEADING.capitalize()}, before -> after", "quiet")
+    page.text("Monthly cost, before -> after", "quiet")
     page.table(rows, 2)
     for remark in costs.remarks(told.plan.capacity):
         page.text(remark)
