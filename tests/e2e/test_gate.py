@@ -1,10 +1,9 @@
 """The world moves on during a wait, and each destructive step is judged when it is taken."""
 
-import contextlib
-
 from nodeplan_cli import rbac
 from tests.e2e import fleets
-from tests.e2e.fleets import GROUP, MACHINE_POOL, Code, aks, group, lost, ready, template, uids
+from tests.e2e.fleets import Code, aks, group, lost, ready, template, uids
+from tests.e2e.hazards import fewest, pools, scale, stalled, take_over
 from tests.support.clusters import eventually
 from tests.support.projects import codes
 
@@ -13,40 +12,6 @@ D8 = "Standard_D8s_v5"
 
 def autoscaled(low, **changes):
     return aks(size=Code(f"Autoscale(min={low}, max=20)"), rotate=True, **changes)
-
-
-def pools(project):
-    found = project.cluster.list(*MACHINE_POOL, project.namespace)
-    return {each["metadata"]["name"]: each for each in found}
-
-
-def scale(project, name, count):
-    project.cluster.autoscale(project.namespace, name, count)
-    eventually(lambda: pools(project)[name]["status"].get("replicas") == count)
-
-
-@contextlib.contextmanager
-def stalled(project, glob, *command, code=0):
-    """Runs the block while an apply waits for the pools that match. Yields a list of its output."""
-    project.cluster.simulate(project.namespace, delay=600, delay_for=glob)
-    said = []
-    with project.start(*command or ("apply", "--yes")) as run:
-        try:
-            for line in run.stdout:
-                said.append(line)
-                if "waiting" in line and line.startswith(" "):
-                    break
-            yield said
-            project.cluster.simulate(project.namespace, delay=None, delay_for=None)
-            said.append(run.stdout.read())
-        finally:
-            run.terminate()
-    assert run.returncode == code, "".join(said)
-
-
-def fewest(project, since):
-    history = project.cluster.cloud.ready_history(project.namespace, since=since)
-    return min(sum(moment.values()) for moment in history)
 
 
 def test_an_idle_pool_that_the_autoscaler_grows_meanwhile_is_taken_over_and_drained(project):
@@ -88,12 +53,7 @@ def test_a_namesake_that_another_stack_makes_meanwhile_is_not_deleted(project):
     project.apply()
     project.write(template(), aks())
     with stalled(project, "batch", "apply", "--yes", "--allow-destroy", code=1) as said:
-        ours = project.cluster.get(*GROUP, "hosts", project.namespace)
-        project.cluster.delete(*GROUP, "hosts", project.namespace)
-        marks = {"nodeplan/owner": "other/prod", "nodeplan/protect": "true"}
-        metadata = {"name": "hosts", "namespace": project.namespace, "annotations": marks}
-        head = {"apiVersion": GROUP[0], "kind": GROUP[1], "metadata": metadata}
-        theirs = project.cluster.create(head | {"spec": ours["spec"]})
+        theirs = take_over(project, "hosts")
     assert "not-as-planned" in "".join(said)
     project.apply()
     assert uids(project)["ComputeNodeGroup/hosts"] == theirs["metadata"]["uid"]

@@ -1,33 +1,22 @@
 """No route deletes in another cluster, past the guard, or without the preflight."""
 
 import pytest
-import yaml
 
 from nodeplan.cluster import guard as policy
 from tests.e2e.fleets import GROUP, INFRA, MACHINE_POOL, aks, group, lost, objects, template, uids
+from tests.e2e.hazards import namesake, use_context
 from tests.support.clusters import ApiError, eventually
 
 
 @pytest.mark.parametrize("command", ["destroy", "apply"])
-def test_a_delete_goes_only_to_the_stacks_own_cluster(project, elsewhere, tmp_path, command):
-    both = {"clusters": [], "users": [], "contexts": []}
-    for name, cluster in (("ours", project.cluster), ("theirs", elsewhere)):
-        one = yaml.safe_load(cluster.kubeconfig.read_text())
-        both["clusters"].append(one["clusters"][0] | {"name": name})
-        both["users"].append(one["users"][0] | {"name": name})
-        both["contexts"].append({"name": name, "context": {"cluster": name, "user": name}})
-    kubeconfig = tmp_path / "kubeconfig"
-    kubeconfig.write_text(yaml.safe_dump(both | {"current-context": "ours"}))
-    project.env["KUBECONFIG"] = str(kubeconfig)
+def test_a_delete_goes_only_to_the_stacks_own_cluster(project, elsewhere, command):
+    use_context(project, elsewhere, "ours")
     project.write(template(), group())
     project.apply()
 
     spec = project.cluster.get(*GROUP, "hosts", project.namespace)["spec"]
-    metadata = {"name": "hosts", "namespace": elsewhere.new_namespace(project.namespace)}
-    theirs = {"apiVersion": GROUP[0], "kind": GROUP[1], "metadata": metadata, "spec": spec}
-    theirs = elsewhere.create(theirs)
-    kubeconfig.write_text(yaml.safe_dump(both | {"current-context": "theirs"}))
-    project.configure({"kubernetes:context": "ours"})
+    theirs = namesake(elsewhere, elsewhere.new_namespace(project.namespace), "hosts", spec)
+    use_context(project, elsewhere, "theirs")
     project.write("")
     project.nodeplan(command, "--yes", *["--allow-destroy"] * (command == "apply"))
     assert elsewhere.get(*GROUP, "hosts", project.namespace) == theirs
@@ -83,6 +72,7 @@ def test_the_guard_lets_only_an_apply_with_consent_delete_a_pool(project, guarde
         ("ComputeNodeTemplate/n2", before["ComputeNodeTemplate/n2"])
     }
     assert denial(project, GROUP, "hosts")
+    assert project.nodeplan("status", "--format=json").json["guard"] is True
     project.nodeplan("destroy", "--yes")
     assert not objects(project)
 

@@ -1,9 +1,9 @@
 """Pools take their turns, and a hold or an exclusion leaves one as it is."""
 
-import json
+import re
 
-from tests.e2e.fleets import MACHINE_POOL, Code, aks, lost, ready
-from tests.e2e.test_gate import stalled
+from tests.e2e.fleets import Code, aks, lost, ready
+from tests.e2e.hazards import stalled
 from tests.support.projects import actions
 
 
@@ -35,7 +35,9 @@ def test_an_upgrade_takes_one_pool_at_a_time_and_a_failure_starts_no_more(projec
     said = project.apply("--no-wait").text
     assert said.count("[not-started]") == 2
     project.cluster.simulate(project.namespace, fail="one")
-    project.apply(code=1)
+    said = " ".join(project.apply(code=1).text.split())
+    for state, name in (("Failed", "one"), ("Not started", "two")):
+        assert f"{state}: AzureASOManagedMachinePool/{project.namespace}/{name}" in said
     assert ready(project) == {"system": 2, "one": 3, "two": 3}
     assert actions(project.plan()) == {"MachinePool/two": "update"}
 
@@ -45,11 +47,10 @@ def test_an_apply_that_is_waiting_leaves_a_pool_that_is_held_meanwhile(project):
     project.write(*fleet(size=3))
     project.apply()
     project.write(*fleet())
-    hold = json.dumps({"by": "on-call", "since": "2026-01-02T03:04:05Z", "reason": "an incident"})
     with stalled(project, "system") as said:
-        patch = {"metadata": {"annotations": {"nodeplan/held": hold}}}
-        project.cluster.patch(*MACHINE_POOL, "one", patch, project.namespace)
-    assert "held by on-call since 2026-01-02T03:04:05Z: an incident" in "".join(said)
+        project.nodeplan("hold", "one", "--reason", "an incident", env={"GITHUB_ACTOR": "on-call"})
+        assert "pid" in project.nodeplan("status", "--format=json").json["running_apply"]
+    assert re.search(r"held by on-call since 20\S+Z:\s+an\s+incident", "".join(said))
     assert ready(project) == {"system": 2, "one": 3, "two": 2}
     assert "[held-deleted]" in project.nodeplan("destroy", "--yes", code=1).text
 

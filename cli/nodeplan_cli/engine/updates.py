@@ -106,6 +106,7 @@ def run_engine(
     *,
     targets: Sequence[str] = (),
     variables: Mapping[str, str] | None = None,
+    message: str | None = None,
 ) -> Outcome:
     with tempfile.TemporaryDirectory(prefix="nodeplan-") as folder:
         limits = {name: os.environ.get(name, value) for name, value in _RATE_LIMITS.items()}
@@ -120,7 +121,9 @@ def run_engine(
                 command.run(["preview", f"--stack={name}", *only], root, variables)
             else:
                 space = automation.LocalWorkspace(root, env_vars=variables, pulumi_command=command)
-                getattr(_Stack(name, space), operation)(target=list(targets) or None)
+                getattr(_Stack(name, space), operation)(
+                    target=list(targets) or None, message=message
+                )
 
         with Path(folder, _EVENTS).open("a+b") as events:
             run = _Run(backend, Handoff(Path(folder)), events, listener)

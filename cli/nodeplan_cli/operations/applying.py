@@ -17,7 +17,7 @@ from nodeplan.stack.handoff import Request
 from nodeplan.stack.standing import standing
 from nodeplan_cli.engine.process import QUICK_PYTHON
 from nodeplan_cli.engine.updates import Operation, Outcome, run_engine
-from nodeplan_cli.operations import deletions, retrying
+from nodeplan_cli.operations import deletions, history, retrying
 from nodeplan_cli.operations.planning import Planned, engine_targets
 from nodeplan_cli.operations.watching import Reporter, Watcher
 
@@ -106,10 +106,18 @@ def _run(
 ) -> Outcome:
     backend, watcher = planned.stored.backend, Watcher(planned, reporter)
 
+    message = history.message(planned.plan, "destroy" if planned.options.destroy else "apply")
+
     def attempt(*, again: bool = False) -> Outcome:
         variables = _variables(planned, again=again)
         return run_engine(
-            backend, operation, request, watcher, targets=targets, variables=variables
+            backend,
+            operation,
+            request,
+            watcher,
+            targets=targets,
+            variables=variables,
+            message=message,
         )
 
     outcome = attempt()

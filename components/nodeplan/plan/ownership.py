@@ -71,7 +71,7 @@ def _foreign(live: Manifest, adopt: bool) -> Iterator[Diagnostic]:
             owner += f", in the organization {organization}"
         yield OWNED_ELSEWHERE(
             f"Its {marks.OWNER} annotation is {owner}.",
-            "Have that stack forget it (retain_on_delete, then remove it), and adopt it here. "
+            "Run `nodeplan forget` in that stack, and adopt it here. "
             "If that stack no longer exists, remove the annotation.",
             at=live,
         )

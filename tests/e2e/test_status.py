@@ -1,0 +1,54 @@
+"""What `status`, `forget` and `history` say of a stack that is not at rest."""
+
+from tests.e2e.fleets import Code, deployment, group, lost, machine_class, objects, template, uids
+from tests.support.projects import Project, actions
+
+
+def test_status_and_plan_agree_while_a_pool_retires_and_a_machine_is_stuck(project):
+    def write(hosts, machines):
+        pools = group(size=hosts, rotate=True), deployment(size=machines)
+        project.write(template(), machine_class(), *pools)
+
+    write(2, 1)
+    project.apply()
+    write(3, 1)
+    project.apply()
+    status = project.nodeplan("status", "--format=json").json
+    assert status["capacity"] == project.plan()["capacity"]["before"]
+    assert status["capacity"]["nodes"] == 4 and status["guard"] is False
+
+    project.cluster.simulate(project.namespace, delay=600)
+    write(3, 2)
+    assert "Still under way: MachineDeployment/" in project.apply("--timeout=2s", code=1).text
+    status = project.nodeplan("status", "--format=json", "--detailed-exitcode", code=2).json
+    (web,) = (each for each in status["components"] if each["name"] == "web")
+    assert web["machine_type"] == "c4" and "Machine web-" in web["message"]
+    assert " is Pending, and " in web["message"]
+
+    failed, *earlier = project.nodeplan("history", "web", "--format=json").json["applies"]
+    assert (failed["result"], failed["pools"][0]["impact"], len(earlier)) == ("failed", "grow", 1)
+
+
+def test_forget_releases_a_pool_and_what_only_it_uses(project, tmp_path):
+    stays = [template("shared"), group("other", template=Code("shared"))]
+    project.write(*stays, template(), group(), group("third", template=Code("shared")))
+    project.apply()
+    before = uids(project)
+    assert "[cannot-ask]" in project.nodeplan("forget", "hosts", code=1).text
+    project.nodeplan("forget", "hosts", "--yes")
+    project.nodeplan("forget", "third", "--yes")
+    free = {
+        n
+        for n, o in objects(project).items()
+        if "nodeplan/owner" not in o["metadata"]["annotations"]
+    }
+    assert free == {"ComputeNodeGroup/hosts", "ComputeNodeTemplate/n2", "ComputeNodeGroup/third"}
+
+    project.write(*stays)
+    assert project.plan()["changes"] == []
+    project.up()
+    other = Project(tmp_path / "other", project.cluster, project.namespace)
+    other.write(template(adopt=True), group(adopt=True))
+    assert set(actions(other.plan()).values()) == {"adopt"}
+    other.apply()
+    assert uids(project) == before and not lost(project)
