@@ -5,13 +5,16 @@ from nodeplan_cli.sandbox.simulated.objects import dig, find_condition, now
 
 NODE = Resource("v1", "Node", "nodes", namespaced=False)
 
+_PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
+
 
 def register(work, name, provider_id, *, ready=True):
     """A machine's Node, made if need be. Once it is Ready, it stays so."""
     times = dict.fromkeys(("lastHeartbeatTime", "lastTransitionTime"), now())
     condition = {"type": "Ready", "status": str(ready), **times}
     if not (node := work.get(NODE, name)):
-        body = {"spec": {"providerID": provider_id}, "status": {"conditions": [condition]}}
+        calm = [{"type": each, "status": "False", **times} for each in _PRESSURES]
+        body = {"spec": {"providerID": provider_id}, "status": {"conditions": [condition, *calm]}}
         return work.create(NODE.new(name) | body)
     if ready and not is_ready(node):
         others = [each for each in dig(node, "status.conditions") if each["type"] != "Ready"]
