@@ -17,7 +17,7 @@ from nodeplan.stack.handoff import Request
 from nodeplan.stack.standing import standing
 from nodeplan_cli.engine.process import QUICK_PYTHON
 from nodeplan_cli.engine.updates import Operation, Outcome, run_engine
-from nodeplan_cli.operations import deletions, history, retrying
+from nodeplan_cli.operations import deletions, history, retrying, upserts
 from nodeplan_cli.operations.planning import Planned, engine_targets
 from nodeplan_cli.operations.watching import Reporter, Watcher
 
@@ -155,9 +155,8 @@ def _variables(planned: Planned, *, again: bool) -> dict[str, str]:
         # Each checkpoint rewrites the whole state, and the owner annotations can replace them.
         defaults |= {"PULUMI_EXPERIMENTAL": "true", "PULUMI_SKIP_CHECKPOINTS": "true"}
     may_exist = again and is_only_ours  # A write may have gone through although it failed.
-    if may_exist or any(change.action != "create" for change in planned.review.plan.changes):
-        # From 4.29 on, the plugin otherwise refuses to take an existing object into the state.
-        defaults["PULUMI_K8S_UPSERT_EXISTING_OBJECTS"] = "true"
+    if may_exist or upserts.needs_upserts(planned):
+        defaults[upserts.VARIABLE] = "true"
     variables = {name: os.environ.get(name, value) for name, value in defaults.items()}
     is_our_python = not stored.stack.project.has_own_python
     return variables | QUICK_PYTHON if is_only_ours and is_our_python else variables
