@@ -85,7 +85,11 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(nodeplan.__version__, prog_name="nodeplan", message="%(prog)s %(version)s")
+@click.version_option(
+    nodeplan.__version__,
+    prog_name="nodeplan",
+    message=f"%(prog)s %(version)s\nPulumi's Kubernetes plugin {nodeplan.PLUGIN_VERSION}",
+)
 def cli() -> None:
     """Plan and apply machine capacity on Kubernetes, and see what happens to the machines.
 

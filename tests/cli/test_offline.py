@@ -96,7 +96,8 @@ def test_outside_a_project_the_json_still_comes(tmp_path, project):
 
 
 def test_version_and_completion(project):
-    assert project.nodeplan("--version").out == f"nodeplan {nodeplan.__version__}\n"
+    ours, plugin = project.nodeplan("--version").out.splitlines()
+    assert ours == f"nodeplan {nodeplan.__version__}" and plugin.endswith(nodeplan.PLUGIN_VERSION)
     asking = {"_NODEPLAN_COMPLETE": "bash_complete", "COMP_WORDS": "nodeplan plan -s d"}
     assert project.nodeplan(env=asking | {"COMP_CWORD": "3"}).out == "plain,dev\n"
 

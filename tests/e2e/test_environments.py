@@ -70,7 +70,7 @@ def test_a_full_stack_name_works_in_every_command(project):
     project.nodeplan("plan", "--stack=dev", "--out=saved")
     project.nodeplan("apply", full, "saved")
     assert project.plan(full)["changes"] == []
-    for command in ("status", "drift", "output", "unlock"):
+    for command in ("status", "drift", "output", "history", "unlock"):
         project.nodeplan(command, full)
     project.nodeplan("destroy", "--yes", full)
     assert project.cluster.get(*TEMPLATE, "n2", project.namespace) is None
