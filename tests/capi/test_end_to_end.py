@@ -42,6 +42,8 @@ def test_an_imported_deployment_is_adopted_and_then_rolled_once(project, tmp_pat
     assert (
         codes(plan) == ["unchecked"] * len(codes(plan)) and pool(plan, "work")["impact"] == "roll"
     )
+    hasty = project.nodeplan("apply", "--yes", "--no-wait", "--allow-destroy")
+    assert "retiring" in hasty.text and cluster.get(*AWS, "work", namespace)
     project.apply()
     assert lost(project) == pool(plan, "work")["nodes_replaced"] == 2
     used = cluster.get(*DEPLOYMENT, "work", namespace)["spec"]["template"]["spec"]

@@ -65,6 +65,14 @@ def test_the_commands_take_them_on_request(command, without, with_also):
     assert with_also in run(command, "--also", "capi", FLEET).output
 
 
+def test_an_import_looks_up_the_boot_secrets_and_nothing_else(tmp_path):
+    users = "users: [{name: ops, passwd: hunter2, sudo: 'ALL=(ALL) NOPASSWD:ALL'}]"
+    text = FLEET.read_text().replace("preKubeadmCommands: [swapoff -a]", users)
+    (file := tmp_path / "a.yaml").write_text(text)
+    code = run("import", "--also", "capi", file).stdout
+    assert code.count("require_secret") == 1 and "hunter2" not in code
+
+
 def test_the_roles_grow_only_on_request():
     def granted(role):
         rules = (rule for rule in role["rules"] if rule["apiGroups"][0].endswith("x-k8s.io"))

@@ -248,6 +248,7 @@ def test_an_unknown_version_may_roll_and_an_unknown_label_does_not():
         {"users": [{"name": "ops", "passwd": "hunter2"}]},
         {"joinConfiguration": {"discovery": {"bootstrapToken": {"token": "hunter2"}}}},
         {"preKubeadmCommands": ["export API_TOKEN=hunter2"]},
+        {"ignition": {"containerLinuxConfig": {"additionalConfig": "hunter2"}}},
         {"generateType": "none", "data": "hunter2"},
         {"configPatches": [{"op": "add", "path": "/machine/token", "value": "hunter2"}]},
         {"strategicPatches": ["machine:\n  ca:\n    key: hunter2\n"]},
@@ -259,7 +260,7 @@ def test_boot_secrets_are_masked(boot):
         assert "hunter2" not in repr(result) and "[secret]" in repr(result)
 
 
-def test_a_reference_to_a_secret_is_shown():
+def test_a_reference_to_a_secret_and_an_option_are_shown():
     source = {"secret": {"name": "cloud-json", "key": "worker.json"}}
-    boot = {"files": [{"path": "/etc/x", "contentFrom": source}]}
+    boot = {"files": [{"path": "/etc/x", "contentFrom": source}], "ignition": {"version": "3.4"}}
     assert "[secret]" not in repr(plan(workers(), workers(boot=boot)))

@@ -42,9 +42,7 @@ def fields(manifest):
 @each_variant
 def test_python_spelling_holds_every_field(variant):
     for manifest in (manifest for unit in variant.written for manifest in unit):
-        model = registry.all_apis()[manifest.key.group, manifest.key.kind][1].versions[
-            manifest.version
-        ]
+        model = registry.registered(manifest.key)[1].versions[manifest.version]
         body = {name: value for name, value in manifest.body.items() if name not in HEAD}
         assert to_wire(model, from_wire(model, body)) == body
         if manifest.key.kind == aks.INFRA.kind:
@@ -56,7 +54,8 @@ def test_python_spelling_holds_every_field(variant):
 def test_a_file_declares_every_field_that_it_sets(variant):
     for unit in variant.written:
         text = dump(manifest.body for manifest in unit)
-        (declaration,) = load(["-"], stdin=io.BytesIO(text.encode())).declarations
+        loaded = load(["-"], stdin=io.BytesIO(text.encode()), also=registry.opt_ins())
+        (declaration,) = loaded.declarations
         for written, sent in zip(unit, declaration.build({}).unit.objects, strict=True):
             kept = fields(sent)
             assert {s: v for s, v in fields(written).items() if kept.get(s) != v} == {}

@@ -63,7 +63,8 @@ def _secret_arguments(
 
 
 def _may_be_output(steps: Steps) -> bool:
-    return steps[0] not in ("namespace", "node_size") and not str(steps[0]).endswith("api_version")
+    plain = ("namespace", "kind", "node_size")
+    return steps[0] not in plain and not str(steps[0]).endswith("api_version")
 
 
 def _replaced(value: Any, steps: Steps, new: Any) -> Any:

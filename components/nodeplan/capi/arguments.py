@@ -69,16 +69,6 @@ _PLACES = {
         "min_ready_seconds": f"{_MACHINE}.minReadySeconds",
     },
 }
-# What the webhook fills in, which is not worth writing down.
-_DEFAULTS = {
-    "strategy": "RollingUpdate",
-    "max_surge": 1,
-    "max_unavailable": 0,
-    "paused": False,
-    "min_ready_seconds": 0,
-    "revision_history_limit": 1,
-    "progress_deadline_seconds": 600,
-}
 
 
 def places(manifest: Manifest) -> dict[str, Steps]:
@@ -95,7 +85,7 @@ def manifest_for(name: str, args: Mapping[str, Any], api_version: str, served: S
     manifest = Manifest.new(api_version, DEPLOYMENT, args["namespace"], name, spec={})
     given = to_wire(models.MachineDeploymentArgs, args)
     if "maxSurge" in given or "maxUnavailable" in given:
-        given.setdefault("strategy", _DEFAULTS["strategy"])
+        given.setdefault("strategy", "RollingUpdate")
     for argument, path in places(manifest).items():
         value = given.get("providerID" if argument == "provider_id" else camel(argument))
         if argument in TIMEOUTS and manifest.version != OLD and isinstance(value, str):
@@ -196,8 +186,12 @@ def arguments_for(manifest: Manifest) -> dict[str, Any]:
         if argument in TIMEOUTS and value is not None:
             value = canonical_duration(value if manifest.version == OLD else f"{value}s")
         found["providerID" if argument == "provider_id" else camel(argument)] = value
-    args = from_wire(models.MachineDeploymentArgs, found)
-    chosen = {name: value for name, value in args.items() if value != _DEFAULTS.get(name)}
+    chosen = from_wire(models.MachineDeploymentArgs, found)
+    if chosen.get("strategy") == "RollingUpdate" and chosen.keys() & {
+        "max_surge",
+        "max_unavailable",
+    }:
+        del chosen["strategy"]
     return compact(
         {
             "namespace": manifest.key.namespace,

@@ -54,11 +54,17 @@ def _is_whole(spec: Mapping[str, Any]) -> bool:
 
 def secret_fields(template: Manifest) -> Iterator[Steps]:
     settings = peek(template.body, capi.MACHINE_SPEC)
-    yield from secrets_in(settings, capi.MACHINE_SPEC)
+    for steps in secrets_in(settings, capi.MACHINE_SPEC):
+        # AWS has switches and versions under these names, and no boot data.
+        is_options = steps[-1] in ("cloudInit", "ignition") and isinstance(
+            template.get(steps), dict
+        )
+        yield from secrets_in(template.get(steps), steps) if is_options else [steps]
     yield from patch_secrets(settings, capi.MACHINE_SPEC)
     for steps, value in leaves(settings, capi.MACHINE_SPEC):
-        # A file may be a key with nothing in it to say so.
-        if isinstance(value, str) and (steps[-1] in _BOOT_DATA or holds_secret(value)):
+        # A file may be a key with nothing in it to say so; sudo's NOPASSWD only looks like one.
+        is_text = isinstance(value, str) and steps[-1] != "sudo"
+        if is_text and (steps[-1] in _BOOT_DATA or holds_secret(value)):
             yield steps
     if peek(template.body, copy := ("metadata", "annotations", capi.CONVERSION_DATA)):
         yield copy

@@ -44,7 +44,8 @@ def fate_of(old: Unit, lineage: Lineage, situation: Situation, scope: Scope) -> 
         return "delete"
     if users(old, scope):
         return "stay"
-    if not settings.options.wait and not consent:
+    # A template holds no machines to consent to, and a rollout that nobody awaits still needs it.
+    if not settings.options.wait and (kind.always_rotates or not consent):
         return "stay"
     if not isinstance(kind, Holder) or nodes_of(kind, old, situation.live) == 0:
         return "delete"
