@@ -77,6 +77,21 @@ if run apply --stack dev --yes; then
     exit 1
 fi
 
+say "Install the guard. The API server then refuses a deletion that goes around nodeplan"
+eval "$(nodeplan env --stack dev)"
+printf '$ nodeplan guard | kubectl apply -f -\n'
+nodeplan guard | kubectl --context nodeplan-sandbox apply -f -
+printf '$ kubectl delete computenodegroups --all --namespace dev --dry-run=server\n'
+stray() { kubectl --context nodeplan-sandbox delete computenodegroups --all -n dev --dry-run=server; }
+# The API server takes a moment to load a policy.
+tries=0
+while stray > /dev/null 2>&1; do
+    tries=$((tries + 1))
+    [ $tries -lt 50 ] || { echo "The demo expected a refusal." >&2; exit 1; }
+    sleep 0.2
+done
+stray || :
+
 say "What runs now"
 run status --stack dev
 

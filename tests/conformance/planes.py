@@ -73,7 +73,9 @@ class RealCluster(clusters.Cluster):
                 ("control-kubeconfig", "target-kubeconfig"), self.kubeconfig
             )
             own = {"namespace": namespace, "address": HOST, "port": self._new_port()}
-            return _flags(kubeconfigs | own | {"leader-elect": "false", "v": 3})
+            # Throttled, it reacts more slowly than a fake machine boots, which hides a dip.
+            pace = {"kube-api-qps": 200, "kube-api-burst": 400}
+            return _flags(kubeconfigs | own | pace | {"leader-elect": "false", "v": 3})
 
         cloud = f"--cloud=http://{HOST}:{self._cloud_port}"
         with (

@@ -25,6 +25,8 @@ class Step:
     """What the apply must say as it fails."""
     stuck_at: Mapping[str, int] | None = None
     """The machines that each pool is left with, in service or not, by an apply that times out."""
+    serving: Mapping[str, int] = field(default_factory=dict)
+    """How many of those end up in service."""
 
 
 def autoscaled(name, count):
@@ -64,6 +66,10 @@ def _take(project, step):
         assert step.fails in " ".join(said.split())
         for name, count in (step.stuck_at or {}).items():
             record.wait_for(name, count)
+        eventually(
+            lambda: all(record.in_service(name)[-1] == n for name, n in step.serving.items()),
+            _PATIENCE_SECONDS,
+        )
     else:
         for pool in pools:
             _check_the_end(pool, record, ended)

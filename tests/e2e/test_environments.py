@@ -98,3 +98,17 @@ def test_upserts_are_on_only_to_adopt_while_no_other_resource_is_created(
     project.write(provider, *adopted.values(), other)
     project.apply()
     assert (project.root / "upserts").read_text() == "off"
+
+
+def test_the_plugin_registers_manifests_without_their_go_types(project):
+    project.write("""
+        import pulumi_kubernetes as k8s
+        named = {"metadata": {"name": "notes", "namespace": NS}}
+        kinds = {"ConfigMap": "v1", "Role": "rbac.authorization.k8s.io/v1"}
+        objects = [{"apiVersion": api, "kind": kind} | named for kind, api in kinds.items()]
+        k8s.yaml.v2.ConfigGroup("all", objs=objects, opts=pulumi.ResourceOptions(version="4.25.0"))
+    """)
+    assert actions(project.plan()) == {
+        f"kubernetes:{kind}/all:{project.namespace}/notes": "create"
+        for kind in ("core/v1:ConfigMap", "rbac.authorization.k8s.io/v1:Role")
+    }

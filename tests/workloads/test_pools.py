@@ -1,12 +1,18 @@
 """How each family finds its Nodes, and what the plan makes of the forecast."""
 
+import json
+import socket
+
 import pytest
 
 from nodeplan import capi_legacy, gardener, gcp
+from nodeplan.cluster.workloads import WorkloadClusters
 from nodeplan.model.diagnostics import NodeplanError
-from nodeplan.plan.inputs import Options
+from nodeplan.plan.inputs import Options, Settings
+from nodeplan.plan.workloads import foresee
 from nodeplan.stack.configuration import settings_of
-from nodeplan.testing import plan_between
+from nodeplan.testing import plan_between, plans
+from nodeplan.workloads.inventory import Inventory
 from tests.workloads.clusters import BIGGER, aks, foreseen, node, pods, said, two_nodes
 
 ENFORCE = {"nodeplan:workloadPolicy": "enforce"}
@@ -126,3 +132,43 @@ def test_a_wrong_setting_is_refused_by_name(config):
 def test_a_malformed_manifest_is_named():
     with pytest.raises(NodeplanError, match="Pod web-0 is not valid: 'lots' is not a quantity"):
         plan_between(aks(), None, workloads=pods("web", "a", asks={"cpu": "lots"}))
+
+
+def rotation(contexts, read, after=BIGGER):
+    """The diagnostics and the draft of a change to one AKS pool, with these contexts."""
+    drafts = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(plans, "foresee", lambda made, *_: drafts.extend(made) or [])
+        plan_between(aks(), aks(**after), workloads=[])
+    settings = Settings(project="fleet", stack="dev", workload_contexts=contexts)
+    return foresee(drafts, settings, read), drafts[0].pools[0].plan.workloads
+
+
+@pytest.mark.parametrize(
+    ("contexts", "after", "read", "warned"),
+    [
+        ({"fleet": "wide", "fleet/weu": "exact"}, BIGGER, ["exact"], []),
+        ({"fleet": "wide"}, BIGGER, ["wide"], []),
+        ({"fleet": "wide"}, {"size": 3}, [], []),
+        ({"fleet/wue": "exact"}, BIGGER, [], ["Did you mean fleet/weu?"]),
+        ({}, BIGGER, [], []),
+    ],
+)
+def test_a_cluster_is_read_only_if_it_is_named_and_loses_machines(contexts, after, read, warned):
+    asked = []
+    found, result = rotation(
+        contexts, lambda name: asked.append(name) or Inventory(two_nodes()), after
+    )
+    assert (asked, [each.fix for each in found], bool(result)) == (read, warned, bool(read))
+
+
+def test_a_cluster_that_does_not_answer_is_unchecked():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        server = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        kubeconfig = {
+            "clusters": [{"name": "it", "cluster": {"server": server}}],
+            "contexts": [{"name": "it", "context": {"cluster": "it"}}],
+        }
+        (found,), result = rotation({"fleet": "it"}, WorkloadClusters(json.dumps(kubeconfig)).read)
+    assert (found.code, result) == ("unchecked", None) and "does not answer" in found.detail

@@ -18,6 +18,7 @@ from nodeplan.plan.inputs import Snapshot
 from nodeplan.plan.steps import Write
 
 FORBIDDEN = error("cluster-forbidden", "The identity may not read what a plan needs")
+LIST_FAILED = error("cluster-list-failed", "The cluster cannot list a kind")
 MISSING_CRD = error("missing-crd", "The cluster does not serve this kind")
 MISSING_NAMESPACE = error("missing-namespace", "The namespace does not exist")
 REJECTED = error("rejected", "The cluster refuses the object")
@@ -214,6 +215,10 @@ class Cluster:
                         )
                     ]
                 except Refused as refusal:
+                    if refusal.status != 403:
+                        detail = f"Listing {resource.kind} gave HTTP {refusal.status}: {refusal}"
+                        fix = "Check that kubectl can list them, and any proxy in between."
+                        raise NodeplanError(LIST_FAILED(detail, fix)) from None
                     refused[name] = refusal if scopes is narrow else None
             return []
 

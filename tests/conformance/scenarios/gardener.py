@@ -21,7 +21,6 @@ def every_strategy(label):
         "recreate": (2, {"type": "Recreate"}),
         "inplace": (2, paced(0, 1, "in_place_update")),
         "inplacesurge": (2, paced(1, 0, "in_place_update")),
-        "inplacealone": (1, paced(1, 0, "in_place_update")),
     }
     metadata = {"labels": {"release": label}}
     return [
@@ -37,8 +36,13 @@ def rotating(cpus):
     return [*one_pool(3, cpus, rotate=True), deployment("gap", size=3, strategy=paced(1, 1))]
 
 
+def alone(cpus):
+    strategy = {"type": "InPlaceUpdate"}
+    return [machine_class(cpus=cpus, rotate=True), deployment(size=1, strategy=strategy)]
+
+
 RANGE = Code("Autoscale(min=1, max=5)")
-ROLLING = ("surge", "gap", "neither", "shares", "inplace", "inplacesurge", "inplacealone")
+ROLLING = ("surge", "gap", "neither", "shares", "inplace", "inplacesurge")
 BOTH_ROLL = {"web": "roll", "gap": "roll"}
 
 SCENARIOS = {
@@ -64,8 +68,21 @@ SCENARIOS = {
             knobs={"unready": "c8"},
             fails="[timed-out]",
             stuck_at={"web": 4, "gap": 4},
+            serving={"web": 3, "gap": 2},
         ),
         Step("revert", rotating(4), BOTH_ROLL),
+    ],
+    "stuck-in-place": [
+        Step("create", alone(4), {"web": "grow"}),
+        Step(
+            "lose the old machine to a surge machine that is never Ready",
+            alone(8),
+            {"web": "roll"},
+            knobs={"unready": "c8"},
+            fails="[timed-out]",
+            stuck_at={"web": 1},
+            serving={"web": 0},
+        ),
     ],
     "failure": [
         Step("create", one_pool(2, rotate=True), {"web": "grow"}),
