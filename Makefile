@@ -30,7 +30,7 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-PYTEST = $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+PYTEST = $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --maxschedchunk=1
 
 # No cache can be made there, so a test that needs the toolchain and does not say so fails at once.
 check: lint

@@ -1,10 +1,15 @@
 """Control planes for the tests. Each pytest-xdist worker starts its own, on first use."""
 
+import os
+
 import hypothesis
 import pytest
 
 hypothesis.settings.register_profile("nodeplan", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("nodeplan")
+
+# The engine, its plugin and the API servers would spend a fifth of their time on garbage.
+os.environ |= {"GOGC": "800", "GOMEMLIMIT": "1GiB"}
 
 CLUSTERS = {"sandbox", "elsewhere", "bare", "bare_older"}
 RUN_PROGRAMS = {"e2e", "conformance", "toolchain"}
@@ -13,6 +18,12 @@ RUN_PROGRAMS = {"e2e", "conformance", "toolchain"}
 def pytest_itemcollected(item):
     if CLUSTERS & set(item.fixturenames) or item.path.parent.name in RUN_PROGRAMS:
         item.add_marker("toolchain")
+
+
+def pytest_collection_modifyitems(items):
+    """An idle API server takes CPU time too, so each starts as late as it can."""
+    order = ("bare_older", "bare", "elsewhere", "sandbox")
+    items.sort(key=lambda item: [name in item.fixturenames for name in order])
 
 
 @pytest.fixture(scope="session")

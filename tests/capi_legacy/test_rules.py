@@ -31,7 +31,8 @@ def test_the_models_have_the_upstream_fields(plural, model):
 
 @pytest.mark.parametrize("name", ["machineclass-and-machine", "machinedeployment-inline"])
 def test_upstream_samples_pass_and_can_be_rebuilt(name):
-    loaded = load([shared(f"upstream/manifests/machine-class/capi-{name}.yaml")])
+    file = shared(f"upstream/manifests/machine-class/capi-{name}.yaml")
+    loaded = load([file], variables={"GCLOUD_PROJECT": "demo"})
     (item,), found = check_offline(loaded.declarations, loaded.others)
     assert found == []
     assert rebuilt(item.unit.kind, item.unit.primary) == item.unit.primary

@@ -41,3 +41,23 @@ def test_a_fault_in_a_shared_helper_names_the_stacks_own_line_too(tmp_path):
     )
     (project.root / "stacks/dev.py").write_text("import helper\nhelper.hosts(-1)\n")
     assert "helper.py:3 (from stacks/dev.py:2)" in project.nodeplan("validate", code=1).out
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "pulumi.Output.from_input(1).apply(lambda _: 1 / 0)",
+        "t.urn.apply(lambda _: {}['key'])",
+        "pulumi.Output.from_input([]).apply(lambda none: next(iter(none)))",
+    ],
+)
+def test_an_output_that_raises_is_an_error_at_its_line(tmp_path, output):
+    project = Project(tmp_path / "fleet")
+    (project.root / "stacks/dev.py").write_text(
+        "import pulumi, nodeplan.gcp as gcp\n"
+        "t = gcp.ComputeNodeTemplate('t', region='us-central1', node_type='n2-node-80-640')\n"
+        f"pulumi.export('size', size := {output})\n"
+        "gcp.ComputeNodeGroup('g', zone='us-central1-a', template=t, size=size)\n"
+    )
+    said = project.nodeplan("validate", code=1)
+    assert "[program-failed]\n  stacks/dev.py:3\n" in said.out and not said.err

@@ -5,6 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import click
 import pytest
 
 from tests.support import clusters
@@ -49,7 +50,10 @@ def test_the_readmes_plan_is_that_of_its_program(tmp_path, sandbox):
     program.write_text(first["python"].replace("D8s", "D4s").replace("size=3", "size=2"))
     project.apply()
     program.write_text(first["python"])
-    assert project.nodeplan("plan").out.split() == first["text"].split()
+    terminal = {"COLUMNS": "80", "TTY_COMPATIBLE": "1", "TERM": "xterm"}
+    assert (
+        click.unstyle(project.nodeplan("plan", env=terminal).out).split() == first["text"].split()
+    )
 
 
 @pytest.mark.thorough

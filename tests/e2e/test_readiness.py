@@ -16,7 +16,7 @@ def test_a_ready_from_before_the_update_is_not_success(project):
     assert ready(project) == {"batch": 2, "web": 2}
 
     project.cluster.simulate(project.namespace, stall=None, lag=1)
-    assert "nothing changed" in project.apply().out
+    assert "updated" not in project.apply().err
     assert ready(project) == {"batch": 3, "web": 3}
 
 

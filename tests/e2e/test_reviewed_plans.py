@@ -30,12 +30,13 @@ def test_a_saved_plan_is_refused_once_anything_under_it_has_changed(project, els
         assert generations(project) == before
         return said
 
+    web = f"MachineDeployment.machine.sapcloud.io/{namespace}/web"
     project.write(*fleet(4))
-    assert f"The declarations have changed: MachineDeployment/{namespace}/web" in refusal()
+    assert f"The declarations have changed: {web}" in refusal()
     project.write(*fleet(3))
 
     cluster.patch(*fleets.DEPLOYMENT, "web", {"spec": {"replicas": 1}}, namespace)
-    assert f"Live objects have changed: MachineDeployment/{namespace}/web" in refusal()
+    assert f"Live objects have changed: {web}" in refusal()
     cluster.patch(*fleets.DEPLOYMENT, "web", {"spec": {"replicas": 2}}, namespace)
 
     elsewhere.new_namespace(namespace)

@@ -67,7 +67,7 @@ def test_two_checkouts_share_a_stack(project, bucket, tmp_path):
 
     project.cluster.simulate(project.namespace, stall="web")
     with theirs.start("apply", str(tmp_path / "plan")) as first:
-        said = next(line for line in first.stdout if "waiting" in line)
+        said = next(line for line in first.stdout if "growing" in line)
         second = ours.apply(code=1).err
         project.cluster.simulate(project.namespace, stall=None)
         said += first.stdout.read()

@@ -75,7 +75,7 @@ class Project:
             with contextlib.redirect_stdout(io.StringIO()):
                 scaffold(self.root, stacks, backend, None)
         self._pulumi_env = None
-        self.shortcuts = QUICK_PYTHON | {"GOGC": "400"}
+        self.shortcuts = QUICK_PYTHON
         """Save seconds in each run of plain `pulumi`, and change none of its results."""
 
     def write(self, *parts, stack="dev"):

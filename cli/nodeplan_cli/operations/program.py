@@ -69,7 +69,7 @@ def run_program(stack: Stack, config: Config, progress: Progress) -> ProgramRun:
 def _explained(failure: BaseException, stack: Stack, redactor: Redactor) -> tuple[Diagnostic, ...]:
     if isinstance(failure, NodeplanError):
         return failure.diagnostics
-    text = "".join(traceback.format_exception(failure, chain=False))
+    text = "".join(traceback.format_exception(failure))
     found = program_failure(text, stack.project.root)
     assert found is not None
     return (redactor.diagnostic(found),)

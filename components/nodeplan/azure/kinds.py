@@ -177,7 +177,8 @@ class MachinePoolKind(AksNodes, Billed, Runs, Pool):
 
     def software(self, unit: Unit, live: Objects) -> Software:
         pool = AksPool.of(unit, live)
-        return Software(pool.running_version(live), pool.reported(live, "nodeImageVersion", str))
+        version = pool.running_version(live)  # Azure leaves out the "v" that a declaration has.
+        return Software(version and f"v{version}", pool.reported(live, "nodeImageVersion", str))
 
     def autoscale(self, unit: Unit) -> Autoscale | None:
         pool = AksPool.of(unit)

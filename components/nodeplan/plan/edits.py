@@ -47,12 +47,13 @@ def _edit(field: FieldChange, live: Manifest, item: Built | None) -> Diagnostic:
     objects, sources = item.unit.objects, item.declaration.sources
     if item.declaration.manifests:
         source = sources[[each.key.kind for each in objects].index(live.key.kind)]
-        return source.locate(replace(problem, fix="To keep it, set the same at that line."))
+        located = source.locate(problem)
+        return replace(located, fix=f"To keep it, set {field.path} to match at {located.place}.")
     argument, value = _argument(item.unit, live, field.path)
     wanted = f"set {argument} to {value!r}" if value is not None else f"remove {argument}"
     wanted = f"change {argument} to match" if field.sensitive else wanted
     located = sources[0].locate(replace(problem, field=argument))
-    fix = f"To keep it, {wanted} at that line. Otherwise an apply undoes it."
+    fix = f"To keep it, {wanted} at {located.place}. Otherwise an apply undoes it."
     fix = fix if argument else "No argument of the program differs from it now."
     return replace(located, field=field.path, fix=fix)
 

@@ -7,6 +7,7 @@ import contextvars
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import TracebackType
 from typing import Any
 
 import pulumi
@@ -35,7 +36,6 @@ class Collected(pulumi.runtime.Mocks):
     def new_resource(
         self, args: pulumi.runtime.MockResourceArgs
     ) -> tuple[str | None, dict[str, Any]]:
-        self.needs_engine |= bool(args.custom) and args.typ != PROVIDER_TYPE
         return None, args.inputs if args.typ == PROVIDER_TYPE else {}
 
     def call(self, args: pulumi.runtime.MockCallArgs) -> tuple[dict[str, Any], None]:
@@ -46,8 +46,9 @@ class Collected(pulumi.runtime.Mocks):
 class _Monitor(mocks.MockMonitor):
     """Keeps each resource as the engine would store it."""
 
-    def __init__(self, answers: pulumi.runtime.Mocks) -> None:
+    def __init__(self, answers: Collected) -> None:
         super().__init__(answers)
+        self._collected = answers
         self.stored: dict[str, dict[str, Any]] = {}
 
     def make_urn(self, parent: str, type_: str, name: str) -> str:
@@ -57,6 +58,9 @@ class _Monitor(mocks.MockMonitor):
 
     def RegisterResource(self, request: Any) -> Any:
         response = super().RegisterResource(request)  # type: ignore[no-untyped-call]
+        # A remote component, such as a chart, gets its children from a plugin.
+        is_foreign = request.remote or (request.custom and request.type != PROVIDER_TYPE)
+        self._collected.needs_engine |= is_foreign
         self.stored[response.urn] = {
             "type": request.type,
             "parent": request.parent,
@@ -65,9 +69,34 @@ class _Monitor(mocks.MockMonitor):
         }
         return response
 
+    def ReadResource(self, request: Any) -> Any:
+        self._collected.needs_engine = True
+        return super().ReadResource(request)  # type: ignore[no-untyped-call]
+
     def RegisterResourceOutputs(self, request: Any) -> Any:
         self.stored[request.urn]["outputs"] = json_format.MessageToDict(request.outputs)
         return super().RegisterResourceOutputs(request)  # type: ignore[no-untyped-call]
+
+
+class _Origins:
+    """Where each exception was first seen. On its way through Outputs, the SDK loses that."""
+
+    def __init__(self) -> None:
+        self._seen: list[tuple[BaseException, TracebackType | None, BaseException | None]] = []
+
+    def restore(self, failure: BaseException) -> None:
+        for each, traceback, cause in reversed(self._seen):
+            if each is failure:
+                failure.__traceback__, failure.__cause__ = traceback, cause
+
+    def task(self, loop: Any, work: Any, **options: Any) -> asyncio.Task[Any]:
+        made = asyncio.Task(work, loop=loop, **options)
+        made.add_done_callback(self._note)
+        return made
+
+    def _note(self, task: asyncio.Task[Any]) -> None:
+        if not task.cancelled() and (failure := task.exception()):
+            self._seen.append((failure, failure.__traceback__, failure.__cause__))
 
 
 def collect(
@@ -80,7 +109,7 @@ def collect(
     organization: str | None = None,
 ) -> Collected:
     collected = Collected()
-    monitor, runs = _Monitor(collected), []
+    monitor, runs, origins = _Monitor(collected), [], _Origins()
 
     def main() -> None:
         program()
@@ -88,6 +117,7 @@ def collect(
         runs.append(Run.current())
 
     async def run() -> None:
+        asyncio.get_running_loop().set_task_factory(origins.task)
         settings.reset_options(project=project, stack=stack_name, preview=True)
         mocks_settings = mocks.MockSettings(  # type: ignore[no-untyped-call]
             monitor=monitor,
@@ -108,5 +138,6 @@ def collect(
         # Pulumi keeps its settings in context variables, so an empty context leaves no trace.
         contextvars.Context().run(asyncio.run, run())
     except (Exception, SystemExit) as failure:
+        origins.restore(failure)
         collected.failure = failure
     return collected

@@ -58,8 +58,9 @@ class Run:
         """A program may read these with a plain getter, and so lose Pulumi's mark."""
         self._ended: asyncio.Future[bool] = asyncio.Future()
         self._began = self._finished = self._has_revoked = False
-        self._seen = sightings.watch()
+        self._seen: sightings.Sightings = {}
         if not sdk.is_mocked():
+            self._seen = sightings.watch()
             sdk.fail_unless(lambda: self._finished)
         if sdk.program_has_ended():
             self._ended.set_result(False)

@@ -164,6 +164,7 @@ def drop_overheads() -> None:
     pulumi.log.debug = lambda *_, **__: None
     resource._get_stack_trace = source_pb2.StackTrace
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 def descendants(parent: pulumi.Resource) -> Iterator[pulumi.Resource]:
@@ -277,7 +278,9 @@ def output(
     async def is_known() -> bool:
         return await future is not UNKNOWN
 
-    return pulumi.Output(dependencies or set(), known_value(), is_known())
+    # As tasks, so that neither is left unawaited if the program fails.
+    parts = asyncio.ensure_future(known_value()), asyncio.ensure_future(is_known())
+    return pulumi.Output(dependencies or set(), *parts)
 
 
 async def ready_value(value: T) -> T:
