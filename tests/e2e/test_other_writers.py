@@ -56,6 +56,9 @@ def test_drift_is_shown_apart_from_the_code_and_repaired(project):
     (field,) = (field for change in drift["changes"] for field in change["fields"])
     assert (field["path"], field["before"], field["managers"]) == ("spec.replicas", 4, ["oncall"])
 
+    # Several fields, which the engine hands to the preflight in an order of its own.
+    pace = {"spec": {"strategy": {"rollingUpdate": {"maxSurge": 2, "maxUnavailable": 1}}}}
+    cluster.patch(*fleets.DEPLOYMENT, "web", pace, namespace, manager="oncall")
     assert "oncall" in project.apply().out
     assert ready(project) == {"web": 2, "hosts": 2}
 

@@ -84,11 +84,14 @@ def _recorded(urn: str, token: str, outputs: Mapping[str, Any]) -> Recorded | No
 
 
 def plain(value: Any) -> Any:
-    """A state value with its secrets opened, and its whole numbers whole again."""
+    """A state value with its secrets opened, and its whole numbers whole again.
+
+    Its keys are sorted, as in an export: the engine gives them in any order, and digests would vary.
+    """
     if isinstance(value, dict):
         if value.get(_SIGNATURE) == _SECRET:
             return plain(json.loads(value["plaintext"]) if "plaintext" in value else value["value"])
-        return {name: plain(item) for name, item in value.items()}
+        return {name: plain(value[name]) for name in sorted(value)}
     if isinstance(value, list):
         return [plain(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
