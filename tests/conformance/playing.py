@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from tests.support.clusters import eventually
+from tests.support.projects import codes
 
 # Long enough that an apply which ends too early is caught with machines still to come.
 _BOOT_SECONDS = 2
@@ -64,16 +65,17 @@ def _take(project, step):
     ended = _Record(project)
     if step.fails:
         assert step.fails in " ".join(said.split())
-        for name, count in (step.stuck_at or {}).items():
-            record.wait_for(name, count)
         eventually(
             lambda: all(record.in_service(name)[-1] == n for name, n in step.serving.items()),
             _PATIENCE_SECONDS,
         )
+        for name, count in (step.stuck_at or {}).items():
+            record.wait_until_stuck(name, count)
     else:
         for pool in pools:
             _check_the_end(pool, record, ended)
-        assert project.plan()["changes"] == []
+        following = project.plan()
+        assert following["changes"] == [] and "state-incomplete" not in codes(following)
 
     for pool in pools:
         name, lowest = pool["name"], pool["lowest"]["nodes"]
@@ -122,6 +124,12 @@ class _Record:
             return len(self._entries(name, "created")) - len(self._entries(name, "lost"))
 
         eventually(lambda: existing() == count, _PATIENCE_SECONDS, lambda: f"{name}: {existing()}")
+
+    def wait_until_stuck(self, name, count):
+        """The count is also passed on the way, while a machine is out of service but not gone."""
+        gone = max(self.in_service(name)[0] - self.in_service(name)[-1], 0)
+        eventually(lambda: len(self.lost(name)) >= gone, _PATIENCE_SECONDS)
+        self.wait_for(name, count)
 
     def _entries(self, name, event, since=0):
         entries = self._cloud.ledger(self._namespace, since=since, event=event)

@@ -116,7 +116,7 @@ def test_installed_outside_the_checkout(tmp_path, packaged):
         return run([venv / "bin" / "nodeplan", *arguments], cwd=cwd, env=env).out
 
     nodeplan("init", "fleet", cwd=tmp_path)
-    assert source.as_uri() in (tmp_path / "fleet/requirements.txt").read_text()
+    assert source.as_posix() in (tmp_path / "fleet/requirements.txt").read_text()
     program = tmp_path / "fleet/stacks/dev.py"
     example = [line[2:] for line in program.read_text().splitlines()[2:]]
     where = f"import nodeplan; assert nodeplan.__file__.startswith({str(venv)!r})"

@@ -17,7 +17,10 @@ def test_by_nodeplan(project):
     assert f"ready     AzureASOManagedMachinePool/{project.namespace}/batch" in applied.err
     assert "\x1b" not in applied.text
     assert ready(project) == {"batch": 2, "alpha": 1, "hosts": 2, "web": 2, "workers": 2}
-    assert project.plan("--detailed-exitcode")["changes"] == []
+    plan = project.plan("--detailed-exitcode")
+    assert plan["changes"] == [] and "state-incomplete" not in codes(plan)
+    notes = project.cluster.get(*fleets.DEPLOYMENT, "web", project.namespace)["metadata"]
+    assert notes["annotations"]["pulumi.com/deletionPropagationPolicy"] == "background"
     project.pulumi("preview", "--expect-no-changes")
     assert project.nodeplan("output", "link").out.strip().endswith("/nodeTemplates/n2")
     status = project.nodeplan("status", "--format=json").json

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 
 from nodeplan.kinds import registry
+from nodeplan.kinds.comparison import unstamped
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Manifest, Unreadable
@@ -32,7 +33,7 @@ def declarable(manifest: Manifest) -> tuple[Manifest, list[Diagnostic]]:
         manifest = manifest.annotated(dict.fromkeys(_WRITTEN_BY_TOOLS))
     if kind := registry.kind_of(manifest.key):
         with suppress(Unreadable):
-            manifest, found = kind.tidy(manifest)
+            manifest, found = kind.tidy(unstamped(kind, manifest))
             problems.extend(found)
     for section in ("labels", "annotations"):
         if manifest.body["metadata"].get(section) == {}:

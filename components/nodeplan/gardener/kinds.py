@@ -113,6 +113,9 @@ class MachineDeploymentKind(GardenerNodes, DeploymentKind):
     family = "gardener"
     flavour = GARDENER
     args = models.MachineDeploymentArgs
+    # If the garbage collector drops `foregroundDeletion` just as the controller drops its own
+    # finalizer, the controller tries for ever to put the first one back.
+    stamps: ClassVar[Mapping[str, str]] = {"pulumi.com/deletionPropagationPolicy": "background"}
     apis = (
         Api(
             group=GROUP,

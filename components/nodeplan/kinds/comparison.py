@@ -50,9 +50,14 @@ def _flattened(value: Any, at: Steps) -> Iterator[tuple[Steps, Any]]:
         yield at, value
 
 
+def unstamped(kind: Kind, manifest: Manifest) -> Manifest:
+    found = [name for name, value in kind.stamps.items() if manifest.annotation(name) == value]
+    return manifest.annotated(dict.fromkeys(found)) if found else manifest
+
+
 def comparable(kind: Kind, manifest: Manifest) -> Manifest:
     with suppress(Unreadable):
-        return without_repeats(kind.comparable(manifest))
+        return without_repeats(kind.comparable(unstamped(kind, manifest)))
     return manifest
 
 

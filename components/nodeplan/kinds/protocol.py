@@ -310,6 +310,8 @@ class Applying(ABC):
     """When has the controller done what was asked?"""
 
     timeout_seconds: ClassVar[int] = 30 * 60
+    stamps: ClassVar[Mapping[str, str]] = {}
+    """Annotations for Pulumi's plugin. Every write adds them, and they are never a difference."""
     release_advice: ClassVar[str] = "nodeplan never strips a finalizer."
     """The ways out of a deletion that hangs, other than mending what blocks it."""
 

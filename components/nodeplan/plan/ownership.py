@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import suppress
 
 from nodeplan.kinds.protocol import Kind, Unit
-from nodeplan.kinds.registry import assemble
+from nodeplan.kinds.registry import assemble, kind_of
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, Unreadable
@@ -42,6 +42,8 @@ def missing_from_state(situation: Situation) -> Iterator[Diagnostic]:
         str(live)
         for live in situation.live
         if situation.settings.has_marked(live) and live.key not in situation.recorded
+        # Controllers copy a deployment's annotations to its MachineSets.
+        if kind_of(live.key)
     ]
     if lost:
         yield STATE_INCOMPLETE(

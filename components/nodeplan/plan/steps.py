@@ -147,6 +147,8 @@ def _write(
     revision = {
         marks.REVISION: str(max((_counter(m, marks.REVISION) for m in known), default=0) + 1)
     }
+    notes = peek(manifest.body, "metadata.annotations")
+    revision |= {k: v for k, v in kind.stamps.items() if peek(notes, (k,)) is None}
     if live is None or anew:
         turn = max((_counter(m, marks.INCARNATION) for m in known), default=0) + 1
         manifest = annotated(manifest, revision | {marks.INCARNATION: str(turn)})

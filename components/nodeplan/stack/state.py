@@ -86,7 +86,7 @@ def _recorded(urn: str, token: str, outputs: Mapping[str, Any]) -> Recorded | No
 def plain(value: Any) -> Any:
     """A state value with its secrets opened, and its whole numbers whole again.
 
-    Its keys are sorted, as in an export: the engine gives them in any order, and digests would vary.
+    Keys are sorted as in an export. The engine gives them in any order, which would vary digests.
     """
     if isinstance(value, dict):
         if value.get(_SIGNATURE) == _SECRET:

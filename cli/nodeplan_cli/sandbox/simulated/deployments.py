@@ -84,7 +84,7 @@ class Deployment:
             f"{work.name[:240]}-{self._hash}",
             work.namespace,
             labels=template["metadata"]["labels"],
-            annotations=revision,
+            annotations=annotations_of(work.obj) | revision,
             ownerReferences=[reference_to(work.obj)],
         )
         selector = merged(work.spec["selector"], {"matchLabels": mark})
