@@ -37,7 +37,7 @@ def test_v1beta1_has_other_names():
 
 def test_counts_that_lag_behind_a_change_are_not_believed():
     assert seen(status(4), generation=2).state == "waiting"
-    assert "4 still to replace" in seen(status(4), machine_set(OLDER, 4)).message
+    assert "0 of 4 replaced" in seen(status(4), machine_set(OLDER, 4)).message
     assert seen(status(4), machine_set(OLDER, 0)).state == "ready"
 
 

@@ -1,10 +1,13 @@
 """Several stacks in one command: one row each, one comment, and the worst exit code."""
 
+import pytest
+
 from tests.e2e.fleets import GROUP, group, template
 from tests.support.plans import checked
 from tests.support.projects import Project
 
 
+@pytest.mark.thorough
 def test_one_stacks_failure_does_not_hide_the_others(tmp_path, sandbox, namespace):
     project = Project(tmp_path / "fleet", sandbox, namespace, stacks=("dev", "prod"))
     project.write(template(), group())

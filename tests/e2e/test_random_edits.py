@@ -37,7 +37,7 @@ def apply_among(hazard, project, fleet, dice):
         project.apply()
         found = project.cluster.get(*GROUP, "gcp3", project.namespace)
         assert found["metadata"]["uid"] == theirs["metadata"]["uid"]
-        disowned = {"metadata": {"annotations": None}}
+        disowned = {"metadata": {"annotations": {"nodeplan/owner": None}}}
         project.cluster.patch(*GROUP, "gcp3", disowned, project.namespace)
         project.cluster.delete(*GROUP, "gcp3", project.namespace)
     else:

@@ -1,11 +1,13 @@
 """The two roles of `nodeplan rbac`, on the real API server."""
 
+import pytest
 import yaml
 
 from tests.e2e.fleets import aks, every_kind, objects
 from tests.support.projects import codes
 
 
+@pytest.mark.thorough
 def test_the_plan_role_only_reads_and_the_apply_role_is_enough(project, tmp_path):
     printed = list(yaml.safe_load_all(project.nodeplan("rbac").out))[:2]
     reader, writer = (

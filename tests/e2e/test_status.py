@@ -1,9 +1,12 @@
 """What `status`, `forget` and `history` say of a stack that is not at rest."""
 
+import pytest
+
 from tests.e2e.fleets import Code, deployment, group, lost, machine_class, objects, template, uids
 from tests.support.projects import Project, actions
 
 
+@pytest.mark.thorough
 def test_status_and_plan_agree_while_a_pool_retires_and_a_machine_is_stuck(project):
     def write(hosts, machines):
         pools = group(size=hosts, rotate=True), deployment(size=machines)

@@ -5,6 +5,7 @@ object's outputs are left out, and the cluster's UID reads CLUSTER-UID.
 """
 
 import json
+import re
 import runpy
 import shutil
 from pathlib import Path
@@ -36,7 +37,8 @@ def test_its_state_and_its_objects_need_no_change(release, sandbox, tmp_path):
     project = Project(tmp_path / "fleet", sandbox)
     settings = project.root / "Pulumi.yaml"
     identity = settings.read_text().split("value: ")[1].split()[0]
-    settings.write_text(settings.read_text().replace(identity, "release"))
+    owner = re.search(r'"nodeplan/owner": "(.+)/dev"', (release / "state.json").read_text())[1]
+    settings.write_text(settings.read_text().replace(identity, owner))
     shutil.copy(release / "program.py", project.root / "stacks/dev.py")
     sandbox.add_cluster(sandbox.new_namespace(f"release-{release.name.replace('.', '-')}"), "weu")
 

@@ -34,7 +34,10 @@ Operation = Literal["preview", "up", "refresh", "destroy"]
 _EVENTS = "events"
 _GRACE_SECONDS = 30
 _RATE_LIMITS = {"PULUMI_K8S_CLIENT_QPS": "200", "PULUMI_K8S_CLIENT_BURST": "400"}
-_AFTERTHOUGHT = re.compile(r"(error: )?((update|preview) (failed|canceled)|an unhandled error.*)")
+_AFTERTHOUGHT = re.compile(
+    r"(error: )?((update|preview) (failed|canceled)|an unhandled error.*"
+    r"|Resource monitor has terminated.*)"
+)
 
 
 @dataclass

@@ -33,12 +33,16 @@ def readiness(deployment: Manifest, live: Objects) -> Readiness:
     elif not is_observed(deployment):
         seen = "the controller has not seen this change yet"
     else:
-        outdated = 0 if capi.is_on_delete(deployment) else _outdated(deployment, counts, live)
+        old = _on_older_sets(deployment, live)
+        outdated = 0 if capi.is_on_delete(deployment) else max(counts.outdated, old)
         if (counts.total, counts.available, outdated) == (wanted, wanted, 0):
             return READY
         seen = f"{counts.available} of {wanted} machines available"
         if outdated:
-            seen += f", {outdated} still to replace"
+            # The deployment's own status also counts a new machine as outdated, for a moment.
+            left = old or outdated
+            every = max(wanted or 0, left)
+            seen = f"{every - left} of {every} replaced, {counts.available} available"
         elif counts.total > wanted:
             seen += f", {counts.total - wanted} still to remove"
         never_started = not counts.total and not capi.sets_of(deployment.key, live)
@@ -49,10 +53,10 @@ def readiness(deployment: Manifest, live: Objects) -> Readiness:
     return Readiness("waiting", "; ".join(dict.fromkeys((seen, *_obstacles(deployment, live)))))
 
 
-def _outdated(deployment: Manifest, counts: Counts, live: Objects) -> int:
+def _on_older_sets(deployment: Manifest, live: Objects) -> int:
     recipe = capi.Recipe.of(deployment)
     older = (s for s in capi.sets_of(deployment.key, live) if capi.Recipe.of(s) != recipe)
-    return max(counts.outdated, sum(map(capi.size_of_set, older)))
+    return sum(map(capi.size_of_set, older))
 
 
 def _obstacles(deployment: Manifest, live: Objects) -> Iterator[str]:

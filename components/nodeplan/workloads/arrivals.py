@@ -36,7 +36,9 @@ class Arrivals:
     """What those were made from."""
     kin_size: NodeSize | None = None
 
-    def expected(self, pool: str, most: int, cluster: Collection[Node]) -> Iterator[Node]:
+    def expected(
+        self, pool: str, most: int, cluster: Collection[Node], first_zone: int
+    ) -> Iterator[Node]:
         """Up to `most` Nodes, with only the labels and the room that can be counted on."""
         models = self.kin or cluster
         labels = self._inherited(models) | dict(self.declared.labels)
@@ -45,7 +47,7 @@ class Arrivals:
         if zones is None or len(zones) > self.count + self.headroom:
             zones = [f"a zone of {pool}"]
         allocatable = self._expected_room(models)
-        for number, node in enumerate(self._blank(pool, most, allocatable)):
+        for number, node in enumerate(self._blank(pool, most, allocatable), first_zone):
             zone = dict.fromkeys(keys, zones[number % len(zones)]) if zones else {}
             yield replace(node, labels={**labels, **zone, **node.labels})
 

@@ -50,9 +50,13 @@ def _occupy(by_address: dict[str, int], port: Port, index: int) -> None:
 class Trial:
     """One way that the pods of `groups` could be placed on the `present` nodes."""
 
-    def __init__(self, ground: Ground, groups: Sequence[Group], present: int) -> None:
+    def __init__(
+        self, ground: Ground, groups: Sequence[Group], present: int, *, scaled_up: bool = False
+    ) -> None:
+        """`scaled_up` has the autoscalers' nodes there from the start, for small pods to spoil."""
         board = self._board = ground.board
-        self._present, self._existing = present, present & ~board.on_demand
+        self._present = present
+        self._existing = present if scaled_up else present & ~board.on_demand
         self._neighbours = Neighbours(board, ground.census, groups, ground.residents, present)
         self._ports = defaultdict(dict, {key: dict(each) for key, each in ground.ports.items()})
         asked = {request for group in groups for request in group.needs.requests}

@@ -22,7 +22,8 @@ from nodeplan.workloads.placing import Ground, Trial
 from nodeplan.workloads.pods import Pod
 from nodeplan.workloads.selectors import NODE_NAME
 
-_MOST_TRIALS = 24
+_MOST_TRIALS = 48
+_USUAL_ZONES = 3
 _EFFORT = 60_000
 """Roughly how many placements all trials together may cost."""
 
@@ -107,14 +108,14 @@ class Stranding:
         single += (verdict for group, verdict in left_over.items() if not group.unmodelled)
         return single, joint
 
-    def _board(self, *, at_best: bool) -> Board:
+    def _board(self, *, at_best: bool, first_zone: int = 0) -> Board:
         nodes = list(self._staying)
         for shift in self._shifts:
-            if shift.arrivals:
+            if new := shift.arrivals:
                 # More new nodes than evicted pods are of no use, once every zone has its share.
-                most = len(self._evicted) * max(len(shift.arrivals.declared.zones or ()), 3)
-                make = shift.arrivals.at_best if at_best else shift.arrivals.expected
-                nodes += make(shift.pool, most, self._inventory.nodes.values())
+                most = len(self._evicted) * max(len(new.declared.zones or ()), _USUAL_ZONES)
+                given = shift.pool, most, self._inventory.nodes.values()
+                nodes += new.at_best(*given) if at_best else new.expected(*given, first_zone)
         return Board(nodes)
 
     def _residents(self, board: Board) -> Iterator[Resident]:
@@ -146,24 +147,30 @@ class Stranding:
         )
         return Ground(board, self.census, residents)
 
+    def _expected(self, first_zone: int) -> Ground:
+        board = self._board(at_best=False, first_zone=first_zone)
+        residents = (*self._residents(board), *self._newcomers(board, at_best=False))
+        return Ground(board, self.census, residents)
+
     def _left_over(self, groups: Sequence[Group]) -> dict[Group, Verdict]:
         """For each group, the worst that any trial does to it."""
         worst: dict[Group, Verdict] = {}
         if not groups:
             return worst
-        board = self._board(at_best=False)
-        residents = (*self._residents(board), *self._newcomers(board, at_best=False))
-        ground = Ground(board, self.census, residents)
+        grounds = [self._expected(0)]
+        board, residents = grounds[0].board, sum(map(len, grounds[0].residents.values()))
         bits = {node.name: 1 << index for index, node in enumerate(board.nodes)}
-        cost = len(self._evicted) + len(groups) + len(residents) // 10 + len(board.nodes)
+        cost = len(self._evicted) + len(groups) + residents // 10 + len(board.nodes)
         trials = min(max(_EFFORT // cost, 1), _MOST_TRIALS)
+        # Where a pool's nodes do not divide evenly, any of its zones may get the odd one.
+        grounds += map(self._expected, range(1, _USUAL_ZONES if trials >= _USUAL_ZONES else 0))
         for number in range(trials):
-            taken = self._taken(number)
+            ground, taken = grounds[number % len(grounds)], self._taken(number)
             leaving = self._drained | taken
             moving = {g: [pod for pod in g.pods if pod.node in leaving] for g in groups}
             moving = {group: pods for group, pods in moving.items() if pods}
             present = board.everything & ~sum(bits.get(name, 0) for name in taken)
-            trial = Trial(ground, list(moving), present)
+            trial = Trial(ground, list(moving), present, scaled_up=number % 2 == 1)
             for group, count in _run(trial, moving, number, 8 if trials > 2 else 2).items():
                 if group not in worst or count > len(worst[group].pods):
                     worst[group] = Verdict(moving[group][:count], trial.objection(group), False)
@@ -196,10 +203,13 @@ def _run(
     """How many pods of each group one order leaves over."""
     chance = Random(number)
     order = list(moving)
+    last = order[number // 2 % len(order)] if order else None
     chance.shuffle(order)
     queue = [group for group in order for _ in moving[group]]
-    if number % 2 == 0:
+    if chance.random() < 0.5:
         chance.shuffle(queue)
+    if number:
+        queue.sort(key=lambda group: group is last)  # Each in turn gets what the others leave.
     # A pod that comes late still takes the place of one with a lower priority.
     queue.sort(key=lambda group: -group.needs.priority)
     left: dict[Group, int] = defaultdict(int)

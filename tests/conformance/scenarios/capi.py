@@ -71,7 +71,7 @@ SCENARIOS = {
             [workers(machine=BROKEN)],
             {"work": "roll"},
             knobs={"unready": BROKEN},
-            fails="still to replace",
+            fails="0 of 2 replaced",
             stuck_at={"work": 3},
         ),
         Step("revert", [workers()], {"work": "roll"}),
