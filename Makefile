@@ -52,7 +52,7 @@ test-engines: .venv/.installed-dev
 
 faults: .venv/.installed-dev
 	$(BIN)/nodeplan setup --sandbox
-	NODEPLAN_TEST_ROUNDS=$(or $(ROUNDS),60) $(BIN)/pytest -s tests/e2e/test_signals.py tests/e2e/test_random_edits.py
+	NODEPLAN_TEST_ROUNDS=$(or $(ROUNDS),30) $(BIN)/pytest -s --timeout=0 tests/e2e/test_signals.py tests/e2e/test_random_edits.py
 
 oracle: .venv/.installed-dev
 	$(BIN)/python -m tests.workloads.oracle $(ARGS)

@@ -17,7 +17,8 @@ AUTO = "auto"
 
 _SOURCE = """
 import pulumi_kubernetes
-source = pulumi_kubernetes.core.v1.ConfigMap("source-{}", metadata={{"namespace": NS}})
+ours = pulumi.ResourceOptions(version="4.25.0")
+source = pulumi_kubernetes.core.v1.ConfigMap("source-{}", metadata={{"namespace": NS}}, opts=ours)
 """
 
 
