@@ -64,6 +64,7 @@ conformance: .venv/.installed-dev
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks.workloads
 
 docs: install
 	$(BIN)/python -m scripts.reference

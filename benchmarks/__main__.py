@@ -68,7 +68,7 @@ def race(tools: Sequence[str], sizes: Sequence[int], cutoff: float) -> None:
 
 
 def loop(sizes: everyday.Sizes, cutoff: float) -> None:
-    """Prints the two tables of docs/benchmarks.md."""
+    """Prints the everyday figures and their targets, as Markdown."""
     table = {}
     with arena(cutoff) as (sandbox, shell):
         print("\n| Work | Time | CPU | Memory |\n|---|---|---|---|")

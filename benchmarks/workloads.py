@@ -92,7 +92,8 @@ class _Pages(BaseHTTPRequestHandler):
         start = query.get("continue", 0)
         end = min(start + query.get("limit", total), total)
         more = {"continue": str(end)} if end < total else {}
-        body = json.dumps({"metadata": more, "items": [make(n) for n in range(start, end)]})
+        items = [make(n) for n in range(start, end)]
+        body = json.dumps({"kind": "List", "metadata": more, "items": items})
         self.send_response(200)
         self.end_headers()
         self.wfile.write(body.encode())
