@@ -124,6 +124,19 @@ def test_a_class_stays_until_its_last_machine_is_gone(sandbox, namespace):
     sandbox.wait_gone(**address(machine_class))
 
 
+def test_gardener_counts_a_machine_until_it_is_gone(sandbox, namespace):
+    sandbox.apply(gardener_class(namespace))
+    live = completes(sandbox, gardener_deployment(namespace, replicas=2))
+    for machine in sandbox.list(live["apiVersion"], "Machine", namespace):
+        held = [*machine["metadata"]["finalizers"], "example.com/draining"]
+        sandbox.patch(**address(machine), patch={"metadata": {"finalizers": held}})
+    sandbox.apply(gardener_deployment(namespace, replicas=1))
+    live = sandbox.wait_for(
+        **address(live), condition=lambda o: o["status"]["availableReplicas"] == 1
+    )
+    assert live["status"]["replicas"] == 2
+
+
 def test_a_paused_deployment_scales_but_does_not_roll(sandbox, namespace):
     sandbox.apply(gardener_class(namespace))
     completes(sandbox, gardener_deployment(namespace, replicas=1))

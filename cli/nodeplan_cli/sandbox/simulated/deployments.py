@@ -40,6 +40,8 @@ class Flavour:
     revision_annotation: str
     machine_finalizer: str
     is_ready: Callable[[Object], bool]
+    counts_leaving: bool = False
+    """Whether `status.replicas` includes the machines that are being deleted."""
 
 
 class Deployment:
@@ -127,7 +129,7 @@ class Deployment:
         for machine_set in self.sets:
             machines = work.owned(self._flavour.machines, machine_set)
             counts = self._counts(machines)
-            patch = {"spec": {"replicas": counts["replicas"]}}
+            patch = {"spec": {"replicas": sum(not is_deleting(each) for each in machines)}}
             work.report(without_zeros(counts), work.edit(patch, machine_set))
             if not machines and not self.is_current(machine_set):
                 empty.append(machine_set)
@@ -157,7 +159,8 @@ class Deployment:
     def _counts(self, machines: list[Object]) -> dict[str, int]:
         staying = [machine for machine in machines if not is_deleting(machine)]
         ready = sum(map(self._flavour.is_ready, staying))
-        return {"replicas": len(staying), "readyReplicas": ready, "availableReplicas": ready}
+        total = len(machines if self._flavour.counts_leaving else staying)
+        return {"replicas": total, "readyReplicas": ready, "availableReplicas": ready}
 
     def add(self, machine_set: Object, count: int) -> None:
         template = machine_set["spec"]["template"]

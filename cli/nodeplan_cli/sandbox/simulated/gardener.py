@@ -41,6 +41,7 @@ _FLAVOUR = Flavour(
     is_ready=lambda machine: (
         dig(machine, "status.currentStatus.phase") == "Running" and not _is_selected(machine)
     ),
+    counts_leaving=True,
 )
 
 
