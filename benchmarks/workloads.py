@@ -20,7 +20,7 @@ from nodeplan.declare.declaration import Declaration
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import Objects
 from nodeplan.plan.draft import Draft
-from nodeplan.plan.inputs import Recorded, Settings, Situation, Snapshot
+from nodeplan.plan.inputs import PlanInputs, Recorded, Settings, Snapshot
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.workloads import foresee
 
@@ -121,7 +121,7 @@ def _draft(changed: int, change: Mapping[str, Any], applied: Mapping[Key, Manife
     ]
     recorded = {key: Recorded(str(key), manifest, None) for key, manifest in applied.items()}
     snapshot = Snapshot(uid="benchmark", description="none", objects=Objects(applied.values()))
-    return plan_cluster(built, Situation(recorded, snapshot, _SETTINGS))
+    return plan_cluster(built, PlanInputs(recorded, snapshot, _SETTINGS))
 
 
 def _serve(ports: multiprocessing.Queue[int]) -> None:

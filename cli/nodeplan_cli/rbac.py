@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from nodeplan.kinds.protocol import ANY
-from nodeplan.kinds.registry import all_apis, kinds_with
+from nodeplan.kinds.registry import all_apis, all_kinds
 from nodeplan.workloads.inventory import SOURCES
 
 _READ = ["get", "list", "watch"]
 _WRITE = ["create", "delete", "patch", "update"]
 
 
-def plan_role(also: Collection[str] = ()) -> dict[str, Any]:
-    return _role("nodeplan-plan", also, _READ)
+def plan_role() -> dict[str, Any]:
+    return _role("nodeplan-plan", _READ)
 
 
-def apply_role(also: Collection[str] = ()) -> dict[str, Any]:
-    return _role("nodeplan-apply", also, _READ + _WRITE)
+def apply_role() -> dict[str, Any]:
+    return _role("nodeplan-apply", _READ + _WRITE)
 
 
 def workloads_role() -> dict[str, Any]:
@@ -32,10 +32,10 @@ def _cluster_role(name: str, rules: list[dict[str, Any]]) -> dict[str, Any]:
     return {**head, "metadata": {"name": name}, "rules": rules}
 
 
-def _role(name: str, also: Collection[str], verbs: list[str]) -> dict[str, Any]:
-    written = all_apis(also)
+def _role(name: str, verbs: list[str]) -> dict[str, Any]:
+    written = all_apis()
     # Listing Secrets would give their contents too, so that check is left unchecked.
-    reads = (read for kind in kinds_with(also) for read in kind.reads if read.kind != "Secret")
+    reads = (read for kind in all_kinds() for read in kind.reads if read.kind != "Secret")
     read_only = [(r.group, _plural(r.kind)) for r in reads if (r.group, r.kind) not in written]
     rules = [
         *_rules([("", "namespaces")], ["get"]),

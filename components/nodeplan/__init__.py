@@ -35,4 +35,4 @@ else:
 
 if "pulumi" in sys.modules:
     # A resource that nothing refers to could be collected before the first component is made.
-    import_module("nodeplan.runtime.sightings").watch()
+    import_module("nodeplan.runtime.constructed").watch()

@@ -7,7 +7,7 @@ from nodeplan.declare.checks import check_offline
 from nodeplan.declare.declaration import Declaration
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import Objects
-from nodeplan.plan.inputs import Options, Recorded, Settings, Situation, Snapshot
+from nodeplan.plan.inputs import Options, PlanInputs, Recorded, Settings, Snapshot
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.stack import stack_plan
 
@@ -103,10 +103,10 @@ def agent_pool(declaration, **status):
     return edited(Manifest(infra.get("spec.resources[0]")), edits)
 
 
-def situation(recorded, objects, stack="test", **options):
+def inputs(recorded, objects, stack="test", **options):
     settings = Settings(project="project", stack=stack, options=Options(**options))
     entries = {key: Recorded(str(key), manifest, None) for key, manifest in recorded.items()}
-    return Situation(entries, Snapshot(uid="test", description="", objects=objects), settings)
+    return PlanInputs(entries, Snapshot(uid="test", description="", objects=objects), settings)
 
 
 def sent(draft):
@@ -115,12 +115,12 @@ def sent(draft):
 
 def draft(before, after, live=(), *, by_hand=None, listed=(), **options):
     """`by_hand` holds, for a kind, edits that others made to its applied objects."""
-    first = plan_cluster([each.build({}) for each in before], situation({}, Objects()))
+    first = plan_cluster([each.build({}) for each in before], inputs({}, Objects()))
     # A pool cannot be created paused, but it can have been paused since.
     assert {each.code for each in first.diagnostics if each.severity == "error"} <= {"aks-paused"}
     applied = sent(first)
     changed = (edited(m, (by_hand or {}).get(m.key.kind)) for m in applied.values())
-    now = situation(applied, Objects([*changed, *live], listed=listed), **options)
+    now = inputs(applied, Objects([*changed, *live], listed=listed), **options)
     return plan_cluster([each.build({}) for each in after], now), now.settings
 
 

@@ -10,11 +10,11 @@ from tests.azure.pools import (
     agent_pool,
     codes,
     draft,
+    inputs,
     plan,
     pool,
     problems,
     sent,
-    situation,
     update,
 )
 
@@ -184,7 +184,7 @@ def test_a_rollback_returns_to_the_pool_that_is_still_retiring():
     (old_name,) = {key.name for key in sent(draft([], [blue])[0])}
     both = sent(draft([blue], [green])[0])
     assert len(both) == 4
-    back = plan_cluster([blue.build({})], situation(both, Objects(both.values())))
+    back = plan_cluster([blue.build({})], inputs(both, Objects(both.values())))
     assert back.steps[0].unit.key.name == old_name
     assert "create" not in [change.action for change in back.changes]
     assert codes(back.diagnostics) == ["retiring"]

@@ -9,12 +9,12 @@ import pytest
 
 from nodeplan.azure.apis import MACHINE_POOL
 from nodeplan.cluster.kubeconfig import Connection
-from nodeplan.cluster.survey import Cluster, Promises
+from nodeplan.cluster.survey import AlsoCreated, Cluster
 from nodeplan.files import declarable
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.marks import FIELD_MANAGER
 from nodeplan.plan.planner import plan_cluster
-from tests.azure.pools import AUTO, KIND, SUBNET, codes, pool, sent, situation
+from tests.azure.pools import AUTO, KIND, SUBNET, codes, inputs, pool, sent
 from tests.support.clusters import eventually
 
 
@@ -25,8 +25,8 @@ class Stack:
 
     def plan(self, **args):
         built = pool(namespace=self.namespace, **args).build(self.cluster.served)
-        snapshot = self.cluster.snapshot(built.unit.objects, [], Promises())
-        return plan_cluster([built], situation(self.recorded, snapshot.objects, self.namespace))
+        snapshot = self.cluster.snapshot(built.unit.objects, [], AlsoCreated())
+        return plan_cluster([built], inputs(self.recorded, snapshot.objects, self.namespace))
 
     def look(self, unit):
         return self.cluster.for_readiness(unit.objects)

@@ -28,11 +28,11 @@ def test_an_imported_deployment_is_adopted_and_then_rolled_once(project, tmp_pat
     for body in yaml.safe_load_all(Path(__file__).with_name("fleet.yaml").read_text()):
         cluster.apply(body | {"metadata": body["metadata"] | {"namespace": namespace}})
     eventually(lambda: cluster.cloud.ready(namespace)["work"] == 2)
-    role = next(yaml.safe_load_all(project.nodeplan("rbac", "apply", "--also", "capi").out))
+    role = next(yaml.safe_load_all(project.nodeplan("rbac", "apply").out))
     project.env["KUBECONFIG"] = str(cluster.restricted_kubeconfig(tmp_path / "kc", role["rules"]))
 
     program = project.root / "stacks/dev.py"
-    project.nodeplan("import", "--also", "capi", "-n", namespace, "--out", str(program), "--force")
+    project.nodeplan("import", "-n", namespace, "--out", str(program), "--force")
     project.apply()
     assert lost(project) == 0 and project.plan()["changes"] == []
 

@@ -2,13 +2,13 @@ import pytest
 
 from nodeplan.model import marks
 from nodeplan_cli.engine.failures import ENGINE_FAILED
-from nodeplan_cli.engine.steps import Step
+from nodeplan_cli.engine.steps import EngineStep
 from nodeplan_cli.engine.updates import Outcome
 from nodeplan_cli.operations.retrying import may_pass
 
 URN = "urn:pulumi:dev::fleet::kubernetes:example.com/v1:Thing::"
-OURS = Step("create", f"{URN}ours", None, {"metadata": {"annotations": {marks.CLUSTER: "1"}}})
-THEIRS = Step("create", f"{URN}theirs", None, {})
+OURS = EngineStep("create", f"{URN}ours", None, {"metadata": {"annotations": {marks.CLUSTER: "1"}}})
+THEIRS = EngineStep("create", f"{URN}theirs", None, {})
 
 
 @pytest.mark.parametrize(

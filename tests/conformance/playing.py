@@ -13,7 +13,7 @@ _PATIENCE_SECONDS = 240
 
 
 @dataclass(frozen=True)
-class Step:
+class Stage:
     title: str
     program: Sequence[str]
     impacts: Mapping[str, str]

@@ -9,7 +9,7 @@ from nodeplan.model.objects import Objects
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.runtime.collection import collect
 from nodeplan_cli.importing import generate
-from tests.azure.pools import draft, pool, sent, situation
+from tests.azure.pools import draft, inputs, pool, sent
 from tests.importing import roundtrip
 
 HERE = {"namespace": "fleet"}
@@ -59,7 +59,7 @@ def adopted(live):
     }
     found = declarations(roundtrip.program(result), config)
     planned = plan_cluster(
-        [each.build({}) for each in found], situation({}, Objects(map(as_written, live)))
+        [each.build({}) for each in found], inputs({}, Objects(map(as_written, live)))
     )
     assert [each for each in planned.diagnostics if each.severity == "error"] == []
     assert [(each.action, list(each.fields)) for each in planned.changes] == [("adopt", [])] * len(

@@ -49,9 +49,7 @@ def fleet(variant_name):
         for i, unit in enumerate(variant.written)
         for manifest in unit
     ]
-    return manifests, generate(
-        Objects(manifests, served=roundtrip.served_by(manifests)), also=registry.opt_ins()
-    )
+    return manifests, generate(Objects(manifests, served=roundtrip.served_by(manifests)))
 
 
 @pytest.mark.parametrize("variant", [str(variant) for variant in samples.VARIANTS])

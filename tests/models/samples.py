@@ -161,7 +161,7 @@ class Variant:
 VARIANTS = [
     *(
         Variant(api, version)
-        for kind, api in registry.all_apis(registry.opt_ins()).values()
+        for kind, api in registry.all_apis().values()
         if api.kind == kind.name and not kind.always_rotates and api is not aks.INFRA
         for version in api.versions
     ),

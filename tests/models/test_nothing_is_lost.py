@@ -54,7 +54,7 @@ def test_python_spelling_holds_every_field(variant):
 def test_a_file_declares_every_field_that_it_sets(variant):
     for unit in variant.written:
         text = dump(manifest.body for manifest in unit)
-        loaded = load(["-"], stdin=io.BytesIO(text.encode()), also=registry.opt_ins())
+        loaded = load(["-"], stdin=io.BytesIO(text.encode()))
         (declaration,) = loaded.declarations
         for written, sent in zip(unit, declaration.build({}).unit.objects, strict=True):
             kept = fields(sent)

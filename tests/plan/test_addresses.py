@@ -67,8 +67,8 @@ def test_an_address_picks_one_twin():
 
 
 def digests(world, program):
-    built, situation, draft = world.draft(program)
-    return fingerprint("", built, situation, draft)
+    built, inputs, draft = world.draft(program)
+    return fingerprint("", built, inputs, draft)
 
 
 def test_an_edit_of_either_twin_makes_a_plan_stale():

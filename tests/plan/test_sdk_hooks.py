@@ -10,7 +10,7 @@ import pytest
 from packaging.specifiers import SpecifierSet
 from pulumi.runtime import resource, rpc, settings, stack
 
-from nodeplan.runtime import sdk, sightings
+from nodeplan.runtime import constructed, sdk
 from nodeplan.runtime.collection import collect
 from nodeplan.runtime.run import Run
 from tests.support.shared import REPOSITORY
@@ -84,7 +84,7 @@ def test_resource_child_resources_and_protect_follow_the_options():
 def test_resource_type_and_output_data_find_what_was_made_before_the_import():
     def program():
         made = component("early")
-        assert list(sightings._made_earlier(sdk.root())) == [made]
+        assert list(constructed._made_earlier(sdk.root())) == [made]
 
     run(program)
     run(program)
@@ -92,7 +92,7 @@ def test_resource_type_and_output_data_find_what_was_made_before_the_import():
 
 def test_a_resource_that_nothing_refers_to_is_still_seen():
     def program():
-        seen = sightings.watch()
+        seen = constructed.watch()
         pulumi.runtime.sync_await._sync_await(component("gone").urn.future())
         gc.collect()
         assert [each.pulumi_resource_name for each in seen] == ["gone"]

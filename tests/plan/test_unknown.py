@@ -68,12 +68,12 @@ def test_any_one_argument_unknown(component, args, edit):
 @pytest.mark.parametrize(("component", "args", "edit"), EDITS)
 def test_any_one_live_field_unreadable(component, args, edit):
     world = World(declaring(component, args), LIMIT)
-    built, situation, _ = world.draft(declaring(component, args | edit))
-    known, healthy = world.replan(built, situation.settings), dict(world.live)
+    built, inputs, _ = world.draft(declaring(component, args | edit))
+    known, healthy = world.replan(built, inputs.settings), dict(world.live)
     for key, live in healthy.items():
         for path in (p for p in paths(live.body) if p[0] == "spec" and p[1:]):
             world.live = healthy | {key: live.set(path, [["junk"]])}
-            plan = world.replan(built, situation.settings)
+            plan = world.replan(built, inputs.settings)
             spoke = plan.failed or "unchecked" in codes(plan)
             assert spoke or severity(plan) >= severity(known), path
 

@@ -4,7 +4,7 @@ from nodeplan import capi_legacy, gardener, gcp
 from nodeplan.kinds.registry import all_apis
 from nodeplan.model.objects import Objects
 from nodeplan.plan.gate import Gate
-from nodeplan.plan.inputs import Options, Recorded, Situation, Snapshot
+from nodeplan.plan.inputs import Options, PlanInputs, Recorded, Snapshot
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.stack import stack_plan
 from nodeplan.testing.programs import evaluate
@@ -22,33 +22,33 @@ class World:
         (key,) = (key for key in self.live if (key.kind, key.name) == (kind, name))
         self.live[key] = self.live[key].set(path, value)
 
-    def situation(self, settings):
+    def inputs(self, settings):
         objects = Objects(self.live.values(), listed=all_apis() if self.recorded else ())
         snapshot = Snapshot(uid="test", description="the test cluster", objects=objects)
-        return Situation(dict(self.recorded), snapshot, settings)
+        return PlanInputs(dict(self.recorded), snapshot, settings)
 
     def draft(self, program, options=None):
         evaluation, settings = evaluate(program, self.config, "test", options or Options())
         built = [declaration.build({}) for declaration in evaluation.declarations]
-        situation = self.situation(settings)
-        return built, situation, plan_cluster(built, situation)
+        inputs = self.inputs(settings)
+        return built, inputs, plan_cluster(built, inputs)
 
     def plan(self, program, options=None):
-        _, situation, draft = self.draft(program, options)
-        return stack_plan([draft], situation.settings)
+        _, inputs, draft = self.draft(program, options)
+        return stack_plan([draft], inputs.settings)
 
     def at_the_gate(self, program, meanwhile):
         """Plans with consent, lets the world move, and gives what the gate says of each step."""
         built, then, draft = self.draft(program, Options(allow_destroy=True))
         assert not stack_plan([draft], then.settings).failed
         meanwhile()
-        gate = Gate(built, draft, then, self.situation(then.settings))
+        gate = Gate(built, draft, then, self.inputs(then.settings))
         said = [each for step in draft.steps if step.sends for each in gate.judge(step)]
         said += (each for step in draft.deletions for each in gate.judge(step, deletes=True))
         return [each.code for each in said]
 
     def replan(self, built, settings):
-        return stack_plan([plan_cluster(built, self.situation(settings))], settings)
+        return stack_plan([plan_cluster(built, self.inputs(settings))], settings)
 
 
 def classes():

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from nodeplan.workloads.board import Board
-from nodeplan.workloads.census import Census, grouped
 from nodeplan.workloads.forecast import forecast
 from nodeplan.workloads.inventory import Inventory
+from nodeplan.workloads.node_index import NodeIndex
 from nodeplan.workloads.placing import Ground, Trial
-from nodeplan.workloads.stranding import Shift
+from nodeplan.workloads.pod_index import PodIndex, grouped
+from nodeplan.workloads.stranding import NodeChange
 from tests.support.shared import shared
 
 RECORDED = json.loads(shared("cases/pod-fit.json").read_text())
@@ -38,10 +38,12 @@ def feasible(inventory):
     nodes = [node for node in inventory.nodes.values() if node.name != "old"]
     places = {node.name: index for index, node in enumerate(nodes)}
     pods = inventory.pods.values()
-    board, census = Board(nodes), Census(inventory, pods)
-    ground = Ground(board, census, [(pod, places[pod.node]) for pod in pods if pod.node in places])
-    groups = grouped([pod for pod in pods if pod.node == "old"], inventory, census)
-    return {nodes[i].name for i in Trial(ground, groups, board.everything).feasible(groups[0])}
+    node_index, pod_index = NodeIndex(nodes), PodIndex(inventory, pods)
+    ground = Ground(
+        node_index, pod_index, [(pod, places[pod.node]) for pod in pods if pod.node in places]
+    )
+    groups = grouped([pod for pod in pods if pod.node == "old"], inventory, pod_index)
+    return {nodes[i].name for i in Trial(ground, groups, node_index.everything).feasible(groups[0])}
 
 
 @pytest.mark.parametrize("topic", sorted({case["topic"] for case in RECORDED["cases"]}))
@@ -49,5 +51,5 @@ def test_the_same_nodes_are_feasible_and_the_same_pods_stranded(topic):
     for case in (case for case in RECORDED["cases"] if case["topic"] == topic):
         inventory = inventory_of(case)
         assert feasible(inventory) == set(case["feasible"]), case["seed"]
-        result = forecast(inventory, [Shift(pool="p", drained=[inventory.nodes["old"]])])["p"]
+        result = forecast(inventory, [NodeChange(pool="p", drained=[inventory.nodes["old"]])])["p"]
         assert [bool(each.reason) for each in result.stranded] == [True] * (not case["fits"])

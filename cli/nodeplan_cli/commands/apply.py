@@ -156,8 +156,8 @@ def _carry_out(
     console.lines([""])
     if plan.missing_consent:
         raise NodeplanError(*refusals(plan))
-    for each in planned.review.sites:
-        console.progress(f"In {each.situation.snapshot.description}")
+    for each in planned.review.parts:
+        console.progress(f"In {each.inputs.snapshot.description}")
     if not approved:
         if not sys.stdin.isatty():
             raise NodeplanError(CANNOT_ASK("Nothing was applied.", "Pass --yes to go ahead."))

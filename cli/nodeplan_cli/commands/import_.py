@@ -20,7 +20,7 @@ from nodeplan.plan.inputs import Options
 from nodeplan.report.amounts import counted
 from nodeplan.stack.config_files import read_config, stack_document
 from nodeplan.stack.configuration import default_connection, settings_of
-from nodeplan_cli.commands import console, opting, options
+from nodeplan_cli.commands import console, options
 from nodeplan_cli.importing import generate
 from nodeplan_cli.project.layout import Project
 from nodeplan_cli.project.stack import Stack
@@ -44,7 +44,6 @@ WOULD_OVERWRITE = error("would-overwrite", "The file already holds a program")
     help="Write here, and not to standard output.",
 )
 @click.option("--force", is_flag=True, help="Overwrite a file that already holds code.")
-@opting.also
 @options.variables
 @options.stack
 def import_(
@@ -52,7 +51,6 @@ def import_(
     namespaces: tuple[str, ...],
     out: Path | None,
     force: bool,
-    also: tuple[str, ...],
     variables: dict[str, str] | None,
     stack: str | None,
 ) -> None:
@@ -68,18 +66,16 @@ def import_(
     owner = None
     if paths:
         default = namespaces[0] if namespaces else DEFAULT_NAMESPACE
-        loaded = files.load(
-            paths, namespace=default, stdin=sys.stdin.buffer, variables=variables, also=also
-        )
-        found = [*loaded.diagnostics, *_unfilled(loaded), *opting.offers(loaded)]
+        loaded = files.load(paths, namespace=default, stdin=sys.stdin.buffer, variables=variables)
+        found = [*loaded.diagnostics, *_unfilled(loaded)]
         if has_errors(found):
             raise NodeplanError(*found)
         objects = loaded.objects
         console.complain(found)
     else:
         connection, owner = _cluster_and_owner(stack)
-        objects = Cluster(connection).everything(namespaces, also)
-    imported = generate(objects, namespaces=namespaces, owner=owner, also=also)
+        objects = Cluster(connection).everything(namespaces)
+    imported = generate(objects, namespaces=namespaces, owner=owner)
     if out:
         out.write_text(imported.code, encoding="utf-8")
     else:

@@ -16,7 +16,7 @@ from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, has_errors
 from nodeplan.plan.offline import rendered
 from nodeplan.report.amounts import counted
-from nodeplan_cli.commands import console, opting, options
+from nodeplan_cli.commands import console, options
 from nodeplan_cli.views.plain import printable
 from nodeplan_cli.views.text import show_diagnostics
 
@@ -24,13 +24,11 @@ from nodeplan_cli.views.text import show_diagnostics
 @click.command()
 @click.argument("paths", metavar="[FILE]...", nargs=-1, type=click.Path(readable=False))
 @options.stack
-@opting.also
 @options.variables
 @options.formats("text", "json")
 def validate(
     paths: tuple[str, ...],
     stack: str | None,
-    also: tuple[str, ...],
     variables: dict[str, str] | None,
     form: str,
 ) -> int:
@@ -45,10 +43,10 @@ def validate(
     skipped: dict[str, int] = {}
     try:
         if paths:
-            loaded = files.load(paths, stdin=sys.stdin.buffer, variables=variables, also=also)
+            loaded = files.load(paths, stdin=sys.stdin.buffer, variables=variables)
             built, found = check_offline(loaded.declarations, loaded.others)
             units, skipped = [item.unit for item in built], dict(loaded.skipped)
-            found = [*loaded.diagnostics, *opting.offers(loaded), *found]
+            found = [*loaded.diagnostics, *found]
         else:
             pairs, found = _stack(stack)
             units = [unit for _, unit in pairs]

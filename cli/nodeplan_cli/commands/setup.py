@@ -12,7 +12,7 @@ import click
 from nodeplan import files
 from nodeplan_cli import rbac as roles
 from nodeplan_cli import toolchain
-from nodeplan_cli.commands import console, opting, options
+from nodeplan_cli.commands import console, options
 from nodeplan_cli.engine.backend import Backend
 from nodeplan_cli.project.environment import cluster_variables, engine_variables
 from nodeplan_cli.project.layout import Project, sandbox_of
@@ -61,16 +61,15 @@ def env(stack: str | None) -> None:
 
 @click.command()
 @click.argument("role", required=False, type=click.Choice(["plan", "apply", "workloads"]))
-@opting.also
-def rbac(role: str | None, also: tuple[str, ...]) -> None:
+def rbac(role: str | None) -> None:
     """Print the Kubernetes roles for plan and apply.
 
     The ClusterRole nodeplan-plan only reads. nodeplan-apply also writes nodeplan's kinds.
     nodeplan-workloads only reads, and belongs in the clusters of nodeplan:workloadContexts.
     """
     made = {
-        "plan": roles.plan_role(also),
-        "apply": roles.apply_role(also),
+        "plan": roles.plan_role(),
+        "apply": roles.apply_role(),
         "workloads": roles.workloads_role(),
     }
     click.echo(files.dump([made[role]] if role else made.values()), nl=False)

@@ -93,7 +93,7 @@ class Backend:
                 elif file.read_bytes() != content:
                     file.write_bytes(content)
 
-    def lock_holders(self) -> list[locks.Holder]:
+    def lock_holders(self) -> list[locks.LockOwner]:
         """Pulumi has no command that shows a lock, but `init` takes it before it looks."""
         return locks.holders(self._run("stack", "init", "--no-select").stderr)
 

@@ -23,7 +23,7 @@ _HOLDER = re.compile(r"created by (.*)@(\S+) \(pid (\d+)\) at (\S+)")
 
 
 @dataclass(frozen=True)
-class Holder:
+class LockOwner:
     user: str
     host: str
     pid: int
@@ -54,21 +54,21 @@ class Holder:
         _note(self.pid).unlink(missing_ok=True)
 
 
-def holders(complaint: str) -> list[Holder]:
+def holders(complaint: str) -> list[LockOwner]:
     found = dict.fromkeys(_HOLDER.findall(complaint))
-    return [Holder(user, host, int(pid), since) for user, host, pid, since in found]
+    return [LockOwner(user, host, int(pid), since) for user, host, pid, since in found]
 
 
-def in_folder(folder: Path) -> Iterator[Holder]:
+def in_folder(folder: Path) -> Iterator[LockOwner]:
     """The locks of a backend on this machine."""
     for file in folder.glob("*.json"):
         with suppress(OSError, ValueError):  # Its run may just be writing or removing it.
             lock = json.loads(file.read_bytes())
             since = datetime.fromisoformat(lock["timestamp"]).isoformat(timespec="seconds")
-            yield Holder(lock["username"], lock["hostname"], lock["pid"], since)
+            yield LockOwner(lock["username"], lock["hostname"], lock["pid"], since)
 
 
-def locked_by(found: list[Holder]) -> Diagnostic:
+def locked_by(found: list[LockOwner]) -> Diagnostic:
     running = any(holder.is_alive for holder in found)
     return LOCKED(
         f"It is held by {' and '.join(map(str, found))}.",

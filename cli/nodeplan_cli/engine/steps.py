@@ -25,7 +25,7 @@ _ACTIONS: Mapping[str, Action] = {
 
 
 @dataclass(frozen=True)
-class Step:
+class EngineStep:
     """One operation on a resource that is neither a component nor a provider."""
 
     operation: str
@@ -97,7 +97,7 @@ class Step:
                 )
 
 
-def changes_of(steps: Sequence[Step]) -> Iterator[ObjectChange]:
+def changes_of(steps: Sequence[EngineStep]) -> Iterator[ObjectChange]:
     first: dict[str, str] = {}
     for step in steps:
         if step.operation in ("create-replacement", "delete-replaced"):

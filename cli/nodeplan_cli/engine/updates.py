@@ -27,7 +27,7 @@ from nodeplan_cli.engine.backend import Backend
 from nodeplan_cli.engine.failures import engine_failure
 from nodeplan_cli.engine.process import Finished, Pulumi
 from nodeplan_cli.engine.prompts import Prompts
-from nodeplan_cli.engine.steps import Step, address_of, differing
+from nodeplan_cli.engine.steps import EngineStep, address_of, differing
 
 Operation = Literal["preview", "up", "refresh", "destroy"]
 
@@ -45,8 +45,8 @@ class Outcome:
     succeeded: bool = False
     interrupted: bool = False
     problems: list[Diagnostic] = field(default_factory=list)
-    lock_holders: list[locks.Holder] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
+    lock_holders: list[locks.LockOwner] = field(default_factory=list)
+    steps: list[EngineStep] = field(default_factory=list)
     evaluation: Evaluation | None = None
     unfinished: tuple[str, ...] = ()
     left: tuple[Diagnostic, ...] = ()
@@ -56,8 +56,8 @@ class Outcome:
 class Listener:
     """Hears of a run as it goes, on the main thread."""
 
-    def began(self, step: Step) -> None: ...
-    def ended(self, step: Step) -> None: ...
+    def began(self, step: EngineStep) -> None: ...
+    def ended(self, step: EngineStep) -> None: ...
     def waiting(self, news: Waiting) -> None: ...
     def stopping(self) -> None: ...
 
@@ -206,13 +206,13 @@ class _Run:
         return outcome
 
 
-def _step(metadata: Mapping[str, Any] | None) -> Step | None:
+def _step(metadata: Mapping[str, Any] | None) -> EngineStep | None:
     if not metadata or metadata["type"].startswith("pulumi:"):
         return None
     if not (peek(metadata, "new.custom") or peek(metadata, "old.custom")):
         return None
     before, after = peek(metadata, "old.inputs"), peek(metadata, "new.inputs")
-    return Step(metadata["op"], metadata["urn"], before, after, differing(metadata))
+    return EngineStep(metadata["op"], metadata["urn"], before, after, differing(metadata))
 
 
 @contextmanager

@@ -40,13 +40,12 @@ def generate(
     *,
     namespaces: Collection[str] = (),
     owner: str | None = None,
-    also: Collection[str] = (),
 ) -> Imported:
     """A module that adopts the raw objects, as they are.
 
     `namespaces` limits it to those; `owner` is the stack's own `nodeplan/owner`, if there is one.
     """
-    units = registry.assemble(m for m in objects if _is_joinable(m, objects, also))[0]
+    units = registry.assemble(m for m in objects if _is_joinable(m, objects))[0]
     wanted = [unit for unit in units if not namespaces or unit.key.namespace in namespaces]
     fleet = _Fleet(objects, wanted, owner)
     for key in sorted(fleet.waiting, key=_reading_order):
@@ -57,10 +56,10 @@ def generate(
     return Imported(program.source(fleet.components), len(fleet.components), fleet.diagnostics)
 
 
-def _is_joinable(manifest: Manifest, objects: Objects, also: Collection[str]) -> bool:
+def _is_joinable(manifest: Manifest, objects: Objects) -> bool:
     with suppress(Unreadable):
         kind = registry.kind_of(manifest.key)
-        if kind and kind.opt_in in (None, *also) and not kind.left_out(manifest, objects):
+        if kind and not kind.left_out(manifest, objects):
             return bool(kind.is_primary(manifest.key.kind) or kind.primary_of(manifest))
     return False
 

@@ -14,7 +14,7 @@ from nodeplan.plan.inputs import Options
 from nodeplan.plan.selection import HELD
 from nodeplan.runtime.waiting import INTERRUPTED
 from nodeplan.stack.handoff import Request
-from nodeplan.stack.standing import standing
+from nodeplan.stack.progress import report_progress
 from nodeplan_cli.engine.process import QUICK_PYTHON
 from nodeplan_cli.engine.updates import Operation, Outcome, run_engine
 from nodeplan_cli.operations import deletions, history, retrying, upserts
@@ -86,12 +86,12 @@ def _lasting(reviewed: Fingerprint) -> Fingerprint:
 def _bounded(planned: Planned) -> Options:
     """--allow-destroy covers the losses that the plan showed, and none that come up later."""
     settings = planned.stored.settings(planned.options)[0]
-    return bounded(settings, [each.draft for each in planned.review.sites]).options
+    return bounded(settings, [each.draft for each in planned.review.parts]).options
 
 
 def _drop_missing(planned: Planned, reporter: Reporter) -> bool:
     """Pulumi keeps a protected entry, even once its object is gone, until it is refreshed."""
-    urns = [urn for each in planned.review.sites for urn in each.draft.to_refresh]
+    urns = [urn for each in planned.review.parts for urn in each.draft.to_refresh]
     if urns:
         _run(planned, "refresh", Request(planned.options, None), reporter, urns)
     return bool(urns)
@@ -139,10 +139,10 @@ def _run(
     if outcome.interrupted:
         detail = "What was done so far stays, and nothing more is written or removed."
         stopped = INTERRUPTED(detail, "Run the command again to go on.")
-        raise NodeplanError(stopped, *standing(planned.review))
+        raise NodeplanError(stopped, *report_progress(planned.review))
     if not outcome.succeeded:
         problems = watcher.explain(outcome.problems)
-        problems += [] if outcome.lock_holders else standing(planned.review)
+        problems += [] if outcome.lock_holders else report_progress(planned.review)
         raise NodeplanError(*map(planned.stored.config.redactor.diagnostic, problems))
     return outcome
 

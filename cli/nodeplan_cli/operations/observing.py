@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nodeplan.cluster.survey import Cluster, Promises
+from nodeplan.cluster.survey import AlsoCreated, Cluster
 from nodeplan.declare.declaration import Declaration
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, has_errors
 from nodeplan.model.plan import Plan
 from nodeplan.plan import ownership
 from nodeplan.plan.drift import drift
 from nodeplan.plan.edits import edits
-from nodeplan.plan.inputs import Options, Situation
+from nodeplan.plan.inputs import Options, PlanInputs
 from nodeplan.stack.review import Reviewer
 from nodeplan.stack.state import concealed
 from nodeplan_cli.operations.program import offline_evaluation
@@ -23,39 +23,37 @@ from nodeplan_cli.operations.stored import Stored
 
 @dataclass(frozen=True)
 class Survey:
-    sites: list[tuple[Cluster, Situation]]
+    parts: list[tuple[Cluster, PlanInputs]]
     diagnostics: tuple[Diagnostic, ...]
 
 
 def survey(stored: Stored) -> Survey:
     reviewer, (settings, found) = Reviewer(stored.state), stored.settings(Options())
-    sites = [
-        (site.cluster, reviewer.situation(site, (), Promises(), settings))
-        for site in reviewer.sites(stored.without_program)
-        if site.cluster
+    parts = [
+        (part.cluster, reviewer.inputs(part, (), AlsoCreated(), settings))
+        for part in reviewer.parts(stored.without_program)
+        if part.cluster
     ]
     # These commands are about the cluster, so one that cannot be read is no small matter.
     found += (replace(note, severity="error") for note in reviewer.notes)
-    for _, situation in sites:
-        found += situation.snapshot.diagnostics
-        found += filter(None, [ownership.wrong_cluster(situation)])
-        found += ownership.missing_from_state(situation)
+    for _, inputs in parts:
+        found += inputs.snapshot.diagnostics
+        found += filter(None, [ownership.wrong_cluster(inputs)])
+        found += ownership.missing_from_state(inputs)
     if has_errors(found):
         raise NodeplanError(*found)
-    return Survey(sites, tuple(found))
+    return Survey(parts, tuple(found))
 
 
 def stack_drift(stored: Stored) -> Plan:
     surveyed = survey(stored)
-    drifted = [(situation, drift(situation)) for _, situation in surveyed.sites]
+    drifted = [(inputs, drift(inputs)) for _, inputs in surveyed.parts]
     declared = _declarations(stored) if any(changes for _, changes in drifted) else ()
     notes: list[Diagnostic] = []
-    for situation, changes in drifted:
-        providers = set(situation.providers.values())
-        built = [
-            each.build(situation.live.served) for each in declared if each.provider in providers
-        ]
-        notes += edits(changes, built, situation)
+    for inputs, changes in drifted:
+        providers = set(inputs.providers.values())
+        built = [each.build(inputs.live.served) for each in declared if each.provider in providers]
+        notes += edits(changes, built, inputs)
     return Plan(
         project=stored.stack.project.name,
         stack=stored.stack.name,

@@ -18,10 +18,10 @@ from nodeplan.plan.inputs import Options
 from nodeplan.plan.removal import PROTECTED
 from nodeplan.plan.selection import HELD_BACK
 from nodeplan.plan.stack import losses
-from nodeplan.stack.footprint import Footprint
 from nodeplan.stack.handoff import Request
+from nodeplan.stack.registrations import Registrations
 from nodeplan.stack.review import Evaluation, Review, Reviewer, with_admission
-from nodeplan_cli.engine.steps import Step, address_of, changes_of
+from nodeplan_cli.engine.steps import EngineStep, address_of, changes_of
 from nodeplan_cli.operations import shortcuts
 from nodeplan_cli.operations.program import run_program
 from nodeplan_cli.operations.stored import Stored
@@ -35,13 +35,13 @@ class Planned:
     stored: Stored
     options: Options
     review: Review
-    others: Sequence[Step] | None = None
+    others: Sequence[EngineStep] | None = None
     """What the engine would do to the program's other resources; None if it was not asked."""
     guarded: bool = True
     """False if the program does not use nodeplan, so that no preflight and no gate runs in it."""
     unaffected: Sequence[str] = ()
     """If other resources depend on what is excluded: the URNs of all the rest."""
-    footprint: Footprint = field(default_factory=Footprint)
+    registrations: Registrations = field(default_factory=Registrations)
 
     @property
     def plan(self) -> Plan:
@@ -50,14 +50,14 @@ class Planned:
 
     @property
     def fingerprint(self) -> Fingerprint:
-        key = "".join(each.situation.snapshot.uid for each in self.review.sites).encode()
+        key = "".join(each.inputs.snapshot.uid for each in self.review.parts).encode()
         # Pulumi ends the name of a new resource with digits that differ in every preview.
         new = {step.name for step in self.others or () if step.operation.startswith("create")}
         chosen = re.compile(
             rf"(?:{'|'.join(map(re.escape, new))})-?[0-9a-f]{{7,8}}" if new else "^$"
         )
 
-        def digest(step: Step) -> str:
+        def digest(step: EngineStep) -> str:
             text = chosen.sub("", json.dumps([step.before, step.after], sort_keys=True))
             return hmac.new(key, text.encode(), "sha256").hexdigest()[:32]
 
@@ -66,15 +66,15 @@ class Planned:
 
     @property
     def losses(self) -> dict[str, int | None]:
-        return losses(each.draft for each in self.review.sites)
+        return losses(each.draft for each in self.review.parts)
 
     def is_settled(self) -> bool:
-        return shortcuts.is_settled(self.stored, self.options, self.review, self.footprint)
+        return shortcuts.is_settled(self.stored, self.options, self.review, self.registrations)
 
     @property
     def has_steps(self) -> bool:
         """Whether more than deletions is needed, which only our preflight can ask for."""
-        return any(each.draft.steps for each in self.review.sites)
+        return any(each.draft.steps for each in self.review.parts)
 
 
 def engine_targets(
@@ -97,11 +97,13 @@ def plan_stack(stored: Stored, options: Options, progress: Progress) -> Planned:
         return plan_with_engine(stored, options)
     if run.failure:
         raise NodeplanError(*run.failure)
-    evaluation = shortcuts.with_stored_providers(run.evaluation, run.footprint, stored.resources)
+    evaluation = shortcuts.with_stored_providers(
+        run.evaluation, run.registrations, stored.resources
+    )
     if not evaluation or not all(is_known(each.args) for each in evaluation.declarations):
         return plan_with_engine(stored, options)
     planned = _reviewed(stored, options, evaluation, None, guarded=run.guarded)
-    return replace(planned, footprint=run.footprint)
+    return replace(planned, registrations=run.registrations)
 
 
 def plan_with_engine(stored: Stored, options: Options) -> Planned:
@@ -140,7 +142,7 @@ def plan_with_engine(stored: Stored, options: Options) -> Planned:
 
 def plan_destruction(stored: Stored, options: Options) -> Planned:
     """From the state alone, so that a program that no longer runs is no obstacle."""
-    others = [Step("delete", urn, {}, None) for urn in reversed(stored.state.others)]
+    others = [EngineStep("delete", urn, {}, None) for urn in reversed(stored.state.others)]
     planned = _reviewed(stored, options, stored.without_program, others, guarded=True)
     protected = {each["urn"] for each in stored.resources if each.get("protect")}
     fix = "Apply it with protect=False first."
@@ -156,12 +158,14 @@ def _reviewed(
     stored: Stored,
     options: Options,
     evaluation: Evaluation,
-    others: Sequence[Step] | None,
+    others: Sequence[EngineStep] | None,
     *,
     guarded: bool,
 ) -> Planned:
     review = Reviewer(stored.state).review(evaluation, stored.settings(options)[0])
-    planned = Planned(stored, options, with_admission(review, evaluation.promises), others, guarded)
+    planned = Planned(
+        stored, options, with_admission(review, evaluation.also_created), others, guarded
+    )
     queued = any((pool.step or 1) > 1 for pool in review.plan.pools)
     if guarded or not (planned.has_steps or queued):
         return planned

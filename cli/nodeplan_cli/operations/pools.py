@@ -17,7 +17,7 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import NodeplanError, nearest
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.plan import Hold
-from nodeplan.plan.inputs import Situation
+from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, lineages, referenced
 from nodeplan.plan.selection import held, hold_of, spellings
 from nodeplan.plan.stack import UNKNOWN_POOL, ambiguous
@@ -30,20 +30,20 @@ from nodeplan_cli.operations.stored import Stored
 @dataclass(frozen=True)
 class LivePool:
     cluster: Cluster
-    situation: Situation
+    inputs: PlanInputs
     lineage: Lineage
 
     @property
     def address(self) -> Address:
-        return self.situation.address(self.lineage.base)
+        return self.inputs.address(self.lineage.base)
 
     @property
     def hold(self) -> Hold | None:
-        return hold_of(self.lineage, self.situation)
+        return hold_of(self.lineage, self.inputs)
 
     @property
     def objects(self) -> list[Manifest]:
-        return _owned(self.lineage, self.situation)
+        return _owned(self.lineage, self.inputs)
 
     def note(self, objects: Sequence[Manifest], notes: Mapping[str, str | None]) -> None:
         for live in objects:
@@ -54,18 +54,18 @@ class LivePool:
                 raise NodeplanError(REJECTED(str(refusal), fix, at=live)) from None
 
 
-def _owned(lineage: Lineage, situation: Situation) -> list[Manifest]:
-    return [m for unit in lineage.members for m in unit.objects if situation.owns(m)]
+def _owned(lineage: Lineage, inputs: PlanInputs) -> list[Manifest]:
+    return [m for unit in lineage.members for m in unit.objects if inputs.owns(m)]
 
 
 def find(stored: Stored, name: str) -> LivePool:
     pools = [
-        LivePool(cluster, situation, lineage)
-        for cluster, situation in survey(stored).sites
-        for lineage in lineages((), situation)
+        LivePool(cluster, inputs, lineage)
+        for cluster, inputs in survey(stored).parts
+        for lineage in lineages((), inputs)
         if isinstance(lineage.kind, Holder)
     ]
-    meant = [pool for pool in pools if name in spellings(pool.lineage, pool.situation)]
+    meant = [pool for pool in pools if name in spellings(pool.lineage, pool.inputs)]
     if len(meant) > 1:
         raise NodeplanError(ambiguous(name, "the command", [pool.address for pool in meant]))
     if not meant:
@@ -88,18 +88,18 @@ def lift(pool: LivePool) -> None:
 
 
 def with_what_only_it_uses(pool: LivePool) -> list[Manifest]:
-    situation = pool.situation
+    inputs = pool.inputs
     if found := pool.hold:
         raise NodeplanError(held(found, pool.address, deleted=False))
     own = {unit.key for unit in pool.lineage.members}
     used = {key for unit in pool.lineage.members for key in referenced(unit)}
-    others = (unit for unit in assemble(situation.live)[0] if unit.key not in own)
+    others = (unit for unit in assemble(inputs.live)[0] if unit.key not in own)
     shared = {key for unit in others for key in referenced(unit)}
     going = pool.objects
-    for lineage in lineages((), situation):
+    for lineage in lineages((), inputs):
         keys = {unit.key for unit in lineage.members}
         if keys & used and not keys & shared:
-            going += _owned(lineage, situation)
+            going += _owned(lineage, inputs)
     return going
 
 
@@ -107,7 +107,7 @@ def forget(stored: Stored, pool: LivePool, objects: Sequence[Manifest]) -> None:
     """The state goes first: cut short in between, the objects still show whose they are."""
     if stored.exists and (holders := stored.backend.lock_holders()):
         raise NodeplanError(locked_by(holders))
-    entries = (pool.situation.recorded.get(each.key) for each in objects)
+    entries = (pool.inputs.recorded.get(each.key) for each in objects)
     if urns := {entry.urn for entry in entries if entry}:
         stored.backend.drop(urns)
     pool.note(objects, dict.fromkeys((marks.OWNER, marks.ORGANIZATION)))

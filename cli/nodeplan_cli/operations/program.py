@@ -14,7 +14,7 @@ from nodeplan.declare.redaction import Redactor
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, warning
 from nodeplan.model.manifest import UNDECRYPTED
 from nodeplan.stack.config_files import Config
-from nodeplan.stack.footprint import Footprint
+from nodeplan.stack.registrations import Registrations
 from nodeplan.stack.review import Evaluation
 from nodeplan_cli.engine.failures import PROGRAM_FAILED, program_failure
 from nodeplan_cli.project.stack import Stack
@@ -29,7 +29,7 @@ class ProgramRun:
     failure: tuple[Diagnostic, ...]
     needs_engine: bool
     guarded: bool
-    footprint: Footprint
+    registrations: Registrations
 
 
 def run_program(stack: Stack, config: Config, progress: Progress) -> ProgramRun:
@@ -62,7 +62,7 @@ def run_program(stack: Stack, config: Config, progress: Progress) -> ProgramRun:
         failure,
         collected.needs_engine,
         collected.guarded,
-        collected.footprint,
+        collected.registrations,
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nodeplan.cluster.kubeconfig import Connection
-from nodeplan.cluster.survey import Cluster, Promises
+from nodeplan.cluster.survey import AlsoCreated, Cluster
 from nodeplan.kinds.pools import Holder
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.kinds.registry import assemble
@@ -47,7 +47,7 @@ def _in_cluster(evaluation: Evaluation, connection: Connection) -> list[Selectio
     snapshot = cluster.snapshot(
         [unit.primary for unit in declared.values()],
         [unit.primary for unit in existing.values()],
-        Promises(),
+        AlsoCreated(),
     )
     problems = [*snapshot.diagnostics, *(problem for item in built for problem in item.problems)]
     if has_errors(problems):

@@ -15,7 +15,7 @@ from nodeplan.model.address import Address
 from nodeplan.model.manifest import peek
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.readiness import readiness
-from nodeplan.stack.footprint import Footprint, Registered
+from nodeplan.stack.registrations import Registered, Registrations
 from nodeplan.stack.review import Evaluation, Review
 from nodeplan.stack.state import PROVIDER_TYPE
 from nodeplan_cli.operations.stored import Stored
@@ -26,12 +26,12 @@ _UNSETTLED = ("delete", "pendingReplacement", "initErrors", "taint")
 
 
 def with_stored_providers(
-    evaluation: Evaluation, footprint: Footprint, resources: Sequence[Mapping[str, Any]]
+    evaluation: Evaluation, registrations: Registrations, resources: Sequence[Mapping[str, Any]]
 ) -> Evaluation | None:
     """An explicit provider whose settings are as stored keeps its ID. None if one differs."""
     stored = {each["urn"]: each for each in resources if each["type"] == PROVIDER_TYPE}
     instances = {}
-    for urn, provider in footprint.providers.items():
+    for urn, provider in registrations.providers.items():
         if urn not in stored or Registered.of(stored[urn]) != provider:
             return None
         instances[urn.split("::", 3)[3]] = stored[urn]["id"]
@@ -39,9 +39,11 @@ def with_stored_providers(
     return replace(evaluation, connections=connections)
 
 
-def is_settled(stored: Stored, options: Options, review: Review, footprint: Footprint) -> bool:
+def is_settled(
+    stored: Stored, options: Options, review: Review, registrations: Registrations
+) -> bool:
     """Whether an update would write nothing, wait for nothing and leave the state as it is."""
-    if footprint.is_partial or options.rebind or review.plan.changes or not stored.exists:
+    if registrations.is_partial or options.rebind or review.plan.changes or not stored.exists:
         return False
     if stored.has_pending_operations or any(e.get(k) for e in stored.resources for k in _UNSETTLED):
         return False
@@ -53,7 +55,7 @@ def is_settled(stored: Stored, options: Options, review: Review, footprint: Foot
         if _DEFAULT not in each["urn"] and each["type"] != "pulumi:providers:pulumi"
     }
     return (
-        rest == footprint.resources
+        rest == registrations.resources
         and _is_at_rest(review, objects, options)
         and _has_its_order(review, stored.resources)
         and _has_its_config(stored)
@@ -63,15 +65,15 @@ def is_settled(stored: Stored, options: Options, review: Review, footprint: Foot
 
 def _is_at_rest(review: Review, objects: set[str], options: Options) -> bool:
     kept = set()
-    for site in review.sites:
-        if site.site.cluster is None or site.draft.unfinished or site.draft.to_refresh:
+    for part in review.parts:
+        if part.target.cluster is None or part.draft.unfinished or part.draft.to_refresh:
             return False
-        if any(peek(each.body, _RELEASED) for each in site.situation.live):
+        if any(peek(each.body, _RELEASED) for each in part.inputs.live):
             return False  # An update guards it again.
-        for step in site.draft.steps:
+        for step in part.draft.steps:
             if step.sends or step.rotating or step.retires or step.unit is None:
                 return False
-            if options.wait and readiness(step.unit, site.situation.live).state != "ready":
+            if options.wait and readiness(step.unit, part.inputs.live).state != "ready":
                 return False
             kept |= {write.recorded and write.recorded.urn for write in step.writes}
     return kept == objects
@@ -80,9 +82,9 @@ def _is_at_rest(review: Review, objects: set[str], options: Options) -> bool:
 def _has_its_order(review: Review, resources: Sequence[Mapping[str, Any]]) -> bool:
     """The stored dependencies decide in which order Pulumi deletes."""
     owners = {
-        write.recorded.urn: site.situation.address(step.base)
-        for site in review.sites
-        for step in site.draft.steps
+        write.recorded.urn: part.inputs.address(step.base)
+        for part in review.parts
+        for step in part.draft.steps
         for write in step.writes
         if write.recorded
     }
@@ -93,8 +95,8 @@ def _has_its_order(review: Review, resources: Sequence[Mapping[str, Any]]) -> bo
     ours = set(owners.values())
     return all(
         stored[address] == (awaited & ours) - {address}
-        for site in review.sites
-        for address, awaited in site.draft.waits_for.items()
+        for part in review.parts
+        for address, awaited in part.draft.waits_for.items()
     )
 
 

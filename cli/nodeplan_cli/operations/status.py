@@ -20,7 +20,7 @@ from nodeplan.model.manifest import Unreadable
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.drift import drift
-from nodeplan.plan.inputs import Situation
+from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, base_key, is_retiring, referenced
 from nodeplan.plan.machines import planned_pool
 from nodeplan.plan.policy import totals
@@ -37,11 +37,11 @@ Row = tuple[UnitStatus, PlannedPool | None]
 
 def stack_status(stored: Stored, *, everyones: bool = False) -> StackStatus:
     surveyed = survey(stored)
-    clusters = [list(_ours(situation)) for _, situation in surveyed.sites]
+    clusters = [list(_ours(inputs)) for _, inputs in surveyed.parts]
     # As in a plan, a pool that only waits to be deleted is no part of the stack's capacity.
     sums = totals([[p for row, p in rows if p and not row.retiring] for rows in clusters])
-    others = (row for _, each in surveyed.sites if everyones for row in _others(each))
-    guards = {guard.is_installed(cluster) for cluster, _ in surveyed.sites}
+    others = (row for _, each in surveyed.parts if everyones for row in _others(each))
+    guards = {guard.is_installed(cluster) for cluster, _ in surveyed.parts}
     return StackStatus(
         stack=stored.stack.name,
         components=tuple(row for rows in clusters for row, _ in rows),
@@ -58,16 +58,16 @@ def _in_order(units: list[Unit]) -> list[Unit]:
     return sorted(units, key=lambda unit: (unit.key.kind, unit.key.label))
 
 
-def _ours(situation: Situation) -> Iterator[Row]:
-    applied = (declared_part(entry) for entry in situation.recorded.values() if entry.is_current)
+def _ours(inputs: PlanInputs) -> Iterator[Row]:
+    applied = (declared_part(entry) for entry in inputs.recorded.values() if entry.is_current)
     edited = {
         change.address: [field.path for field in change.fields]
-        for change in drift(situation)
+        for change in drift(inputs)
         if change.fields
     }
     for unit in _in_order(assemble(applied)[0]):
-        row, pool = _row(unit, situation)
-        addresses = (str(situation.address(m.key, base_key(unit))) for m in unit.objects)
+        row, pool = _row(unit, inputs)
+        addresses = (str(inputs.address(m.key, base_key(unit))) for m in unit.objects)
         paths = [path for address in addresses for path in edited.get(address, ())]
         if paths and row.state != "failed":
             message = f"{', '.join(paths)} changed outside nodeplan; `nodeplan drift` says more"
@@ -75,21 +75,21 @@ def _ours(situation: Situation) -> Iterator[Row]:
         yield row, pool
 
 
-def _others(situation: Situation) -> Iterator[UnitStatus]:
-    for unit in _in_order(assemble(situation.live)[0]):
-        if isinstance(unit.kind, Holder) and not situation.owns(unit.primary):
-            yield _row(unit, situation)[0]
+def _others(inputs: PlanInputs) -> Iterator[UnitStatus]:
+    for unit in _in_order(assemble(inputs.live)[0]):
+        if isinstance(unit.kind, Holder) and not inputs.owns(unit.primary):
+            yield _row(unit, inputs)[0]
 
 
-def _row(unit: Unit, situation: Situation) -> Row:
-    live = situation.live
+def _row(unit: Unit, inputs: PlanInputs) -> Row:
+    live = inputs.live
     seen = readiness(unit, live)
     twin = Unit(unit.kind, tuple(filter(None, (live.get(each.key) for each in unit.objects))))
     row = UnitStatus(
         kind=unit.key.kind,
         namespace=unit.key.namespace,
         name=unit.key.name,
-        address=str(situation.address(unit.key, base_key(unit))),
+        address=str(inputs.address(unit.key, base_key(unit))),
         owner=twin.primary.annotation(marks.OWNER) if twin.objects else None,
         state=seen.state,
         ready=seen.state == "ready",
@@ -103,7 +103,7 @@ def _row(unit: Unit, situation: Situation) -> Row:
     scope = Scope(declared=Objects(), before=live, after=live)
     lineage = Lineage(base_key(unit), current=twin)
     change = Change(mode="none", before=twin, after=twin)
-    pool = concealed(planned_pool(unit.kind, lineage, change, (), situation, scope))
+    pool = concealed(planned_pool(unit.kind, lineage, change, (), inputs, scope))
     row = replace(row, capacity=pool.plan.before, autoscale=pool.plan.autoscale)
     return _described(row, twin, live), pool
 

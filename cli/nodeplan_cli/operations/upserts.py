@@ -14,9 +14,9 @@ VARIABLE = "PULUMI_K8S_UPSERT_EXISTING_OBJECTS"
 def needs_upserts(planned: Planned) -> bool:
     """The default provider is our own plugin, which is older and needs no switch."""
     adopts = any(
-        write.recorded is None and site.situation.live.get(write.manifest.key) is not None
-        for site in planned.review.sites
-        for step in site.draft.steps
+        write.recorded is None and part.inputs.live.get(write.manifest.key) is not None
+        for part in planned.review.parts
+        for step in part.draft.steps
         if step.item and step.item.declaration.provider
         for write in step.writes
     )

@@ -14,7 +14,7 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.plan.inputs import is_terminating
 from nodeplan.plan.removal import held_deletion
 from nodeplan.stack.handoff import Waiting
-from nodeplan_cli.engine.steps import Step
+from nodeplan_cli.engine.steps import EngineStep
 from nodeplan_cli.engine.updates import Listener
 from nodeplan_cli.operations.planning import Planned
 
@@ -47,13 +47,13 @@ class Watcher(Listener):
             if change.action in ("adopt", "forget")
         }
 
-    def began(self, step: Step) -> None:
+    def began(self, step: EngineStep) -> None:
         if step.operation in _VERBS and step.address not in self._kept:
             self._reporter.busy(step.address, _VERBS[step.operation][0])
             if step.operation.startswith("delete"):
                 self._deleting[step.address] = time.monotonic()
 
-    def ended(self, step: Step) -> None:
+    def ended(self, step: EngineStep) -> None:
         self._deleting.pop(step.address, None)
         if step.operation in _VERBS:
             self._reporter.done(
@@ -90,16 +90,16 @@ class Watcher(Listener):
 
     def _held(self) -> list[Diagnostic]:
         found = []
-        for each in self._planned.review.sites:
+        for each in self._planned.review.parts:
             going = [
                 m for change in each.draft.units if change.before for m in change.before.objects
             ]
             with suppress(NodeplanError):
-                live = each.site.cluster.for_readiness(going) if each.site.cluster else ()
+                live = each.target.cluster.for_readiness(going) if each.target.cluster else ()
                 found += [
                     Redactor.of(None, unit).diagnostic(held_deletion(unit, manifest.key.kind))
                     for unit in assemble(live)[0]
                     for manifest in unit.objects
-                    if is_terminating(manifest) and each.situation.owns(manifest)
+                    if is_terminating(manifest) and each.inputs.owns(manifest)
                 ]
         return found

@@ -146,7 +146,7 @@ def _definition(resource: Resource, versions: tuple[str, ...], converter: Object
 
 
 def _schema(resource: Resource, version: str) -> Object:
-    written = registry.all_apis(registry.opt_ins()).get((resource.group, resource.kind))
+    written = registry.all_apis().get((resource.group, resource.kind))
     if written and version in written[1].versions and not _is_outside(written[0]):
         body = schema.openapi(written[1].versions[version], version)
     elif resource == resources.AGENT_POOL:

@@ -25,7 +25,7 @@ from nodeplan.model.args import Autoscale, NodeSize
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.durations import canonical_duration
-from nodeplan.model.manifest import FieldPath, Key, Manifest, Steps, compact, doubts, peek
+from nodeplan.model.manifest import FieldPath, Key, Manifest, Steps, compact, note_unreadable, peek
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import Objects, Scope, Served
 
@@ -93,7 +93,6 @@ def _api_version(args: Mapping[str, Any]) -> str:
 class MachineDeploymentKind(DeploymentNodes, Billed, Runs, Pool):
     name = DEPLOYMENT
     family = "capi"
-    opt_in = capi.OPT_IN
     noun = "machine"
     args = models.MachineDeploymentArgs
     apis = (
@@ -133,7 +132,7 @@ class MachineDeploymentKind(DeploymentNodes, Billed, Runs, Pool):
     def references(self, unit: Unit) -> Iterator[Reference]:
         for path in capi.REFS:
             # One that is not known yet must not keep the other from following its rotation.
-            with doubts():
+            with note_unreadable():
                 if target := capi.named_at(unit.primary, path):
                     yield Reference(unit.key, (*path, "name"), target)
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from nodeplan.cluster.client import Client, Refused, Resource
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.kinds.protocol import ANY, Api, Kind, Read
-from nodeplan.kinds.registry import all_apis, api_of, kinds_with, registered
+from nodeplan.kinds.registry import all_apis, all_kinds, api_of, registered
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import Manifest, is_known
 from nodeplan.model.objects import GroupKind, Objects, Served
@@ -37,7 +37,7 @@ def is_unauthorized(refusal: Refused) -> bool:
 
 
 @dataclass(frozen=True)
-class Promises:
+class AlsoCreated:
     """What the program makes besides our objects, which may therefore be missing for now."""
 
     namespaces: frozenset[str] = frozenset()
@@ -65,7 +65,7 @@ class Cluster:
     def __init__(self, connection: Connection) -> None:
         self.client = Client(connection)
         self._groups = {group for group, _ in all_apis()}
-        self._groups |= {read.group for kind in kinds_with() for read in kind.reads}
+        self._groups |= {read.group for kind in all_kinds() for read in kind.reads}
 
     @cached_property
     def uid(self) -> str:
@@ -81,7 +81,7 @@ class Cluster:
         return self.client.discover(self._groups)
 
     def _discover(self, groups: Iterable[str]) -> None:
-        """Adds groups that only opt-in kinds have."""
+        """Adds groups that only objects name."""
         if new := {*groups} - self._groups - {group for group, _ in self.resources}:
             self.resources = self.resources | self.client.discover(new)
 
@@ -90,7 +90,7 @@ class Cluster:
         return {name: resource.versions for name, resource in self.resources.items()}
 
     def snapshot(
-        self, declared: Sequence[Manifest], recorded: Sequence[Manifest], promises: Promises
+        self, declared: Sequence[Manifest], recorded: Sequence[Manifest], also_created: AlsoCreated
     ) -> Snapshot:
         """Objects of all our kinds in all namespaces, and what the kinds in use read."""
         used = [*declared, *recorded]
@@ -98,15 +98,14 @@ class Cluster:
         needed = {(m.key.group, m.key.kind) for m in used}
         own = [registered(manifest.key) for manifest in used]
         kinds = list(dict.fromkeys(kind for kind, _ in own))
-        also = {kind.opt_in for kind in kinds if kind.opt_in}
-        apis = [api for _, api in (*all_apis(also).values(), *own)]
+        apis = [api for _, api in (*all_apis().values(), *own)]
         reads = [read for kind in kinds for read in kind.reads]
         objects, refused = self._read(self._listings(apis, reads, used, namespaces, True), used)
         near = (m for m in objects if m.key.namespace in (None, *namespaces))
         reads += _further(kinds, [*near, *declared])
         objects = self._with(objects, refused, reads, namespaces)
-        problems = [*self._missing_kinds(declared, promises)]
-        problems += self._missing_namespaces(declared, promises)
+        problems = [*self._missing_kinds(declared, also_created)]
+        problems += self._missing_namespaces(declared, also_created)
         purposes = {(read.group, read.kind): read.purpose for read in reads}
         for name, refusal in refused.items():
             if name in needed and refusal:
@@ -119,7 +118,7 @@ class Cluster:
                 problems.append(UNCHECKED(detail, _GRANT))
         promised = [
             Manifest.new("v1", "Secret", each, name)
-            for namespace, name in promises.secrets
+            for namespace, name in also_created.secrets
             for each in ([namespace] if namespace else namespaces)
         ]
         return Snapshot(
@@ -143,11 +142,11 @@ class Cluster:
             raise NodeplanError(*(FORBIDDEN(str(refusal), _GRANT) for refusal in denials))
         return objects
 
-    def everything(self, namespaces: Collection[str], also: Collection[str] = ()) -> Objects:
+    def everything(self, namespaces: Collection[str]) -> Objects:
         """All objects of our kinds, in these namespaces or else in all."""
-        apis, where = [api for _, api in all_apis(also).values()], tuple(namespaces) or (None,)
+        apis, where = [api for _, api in all_apis().values()], tuple(namespaces) or (None,)
         objects, refused = self._read(self._listings(apis, (), (), where, False), ())
-        named = (r for r in _further(kinds_with(also), objects) if api_of(r.group, r.kind))
+        named = (r for r in _further(all_kinds(), objects) if api_of(r.group, r.kind))
         objects = self._with(objects, refused, named, where)
         if refused:
             raise NodeplanError(*(FORBIDDEN(str(each), _GRANT) for each in refused.values()))
@@ -231,7 +230,7 @@ class Cluster:
         return Objects(found, served=self.served, listed=listed), refused
 
     def _missing_kinds(
-        self, declared: Iterable[Manifest], promises: Promises
+        self, declared: Iterable[Manifest], also_created: AlsoCreated
     ) -> Iterator[Diagnostic]:
         for manifest in {(m.api_version, m.key.kind): m for m in reversed(list(declared))}.values():
             api = registered(manifest.key)[1]
@@ -241,33 +240,33 @@ class Cluster:
             detail = f"{self.client.description} has no {api.kind} in {manifest.api_version}."
             if served:
                 yield MISSING_CRD(detail, f"Use one of: {', '.join(served)}.", at=manifest)
-            elif promises.installs:
+            elif also_created.installs:
                 yield UNCHECKED(f"{detail} The program may install it.", "Make sure of depends_on.")
             else:
                 yield MISSING_CRD(detail, f"Install {api.controller}.", at=manifest)
 
     def _missing_namespaces(
-        self, declared: Iterable[Manifest], promises: Promises
+        self, declared: Iterable[Manifest], also_created: AlsoCreated
     ) -> Iterator[Diagnostic]:
         for name, manifest in {m.key.namespace: m for m in reversed(list(declared))}.items():
-            if name is None or name in promises.namespaces:
+            if name is None or name in also_created.namespaces:
                 continue
             try:
                 self.client.request("GET", f"/api/v1/namespaces/{name}")
             except Refused as refusal:
-                if refusal.status == 404 and not promises.installs:
+                if refusal.status == 404 and not also_created.installs:
                     detail = f"{self.client.description} has no namespace {name}."
                     fix = f"Correct the name, or run `kubectl create namespace {name}`."
                     yield MISSING_NAMESPACE(detail, fix, at=manifest, field="metadata.namespace")
                 else:
                     yield UNCHECKED(f"Could not check the namespace {name}: {refusal}", _GRANT)
 
-    def admission(self, writes: Iterable[Write], promises: Promises) -> list[Diagnostic]:
+    def admission(self, writes: Iterable[Write], also_created: AlsoCreated) -> list[Diagnostic]:
         """Dry-runs the writes that can be judged as the cluster is now."""
 
         def ask(manifest: Manifest) -> Diagnostic | None:
             resource = self.resources.get((manifest.key.group, manifest.key.kind))
-            if resource is None or manifest.key.namespace in promises.namespaces:
+            if resource is None or manifest.key.namespace in also_created.namespaces:
                 return None
             try:
                 self.client.dry_run(resource, manifest)

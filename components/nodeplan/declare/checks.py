@@ -22,9 +22,9 @@ from nodeplan.model.manifest import (
     Key,
     Manifest,
     Unreadable,
-    doubts,
     is_known,
     leaves,
+    note_unreadable,
     path_text,
     peek,
     steps_of,
@@ -79,7 +79,7 @@ def check(built: Sequence[Built], scope: Scope) -> list[Diagnostic]:
     objects: dict[Key, Built] = {}
     cloud_names: dict[Hashable, Built] = {}
     for item in built:
-        with doubts() as noted:
+        with note_unreadable() as noted:
             problems = [*item.problems, *_problems(item.unit, scope)]
         if item.declaration.templated:
             problems.extend(unfilled(item, scope.before))

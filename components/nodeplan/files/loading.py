@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -33,8 +33,6 @@ class Loaded:
     """Every object that has a name, as written but for its namespace."""
     skipped: Counter[str]
     """How many objects of each kind are not declared."""
-    offered: list[str]
-    """The words for `also` that would declare more of them."""
     diagnostics: list[Diagnostic]
 
 
@@ -44,14 +42,12 @@ def load(
     namespace: str = DEFAULT_NAMESPACE,
     stdin: BinaryIO | None = None,
     variables: Mapping[str, str] | None = None,
-    also: Collection[str] = (),
 ) -> Loaded:
     """Reads files, folders and `-`. Bad input gives diagnostics, never an exception.
 
     `namespace` is for the objects that name none. With `variables`, every `${NAME}` is filled in.
-    `also` brings in kinds that are opt-in.
     """
-    loader = _Loader(namespace, variables, also)
+    loader = _Loader(namespace, variables)
     for file, text in reading.texts(paths, stdin, loader.problems):
         documents, errors = parsing.parse(text, file)
         loader.problems.extend(errors)
@@ -64,10 +60,8 @@ def load(
 
 
 class _Loader:
-    def __init__(
-        self, namespace: str, variables: Mapping[str, str] | None, also: Collection[str]
-    ) -> None:
-        self.namespace, self.variables, self.also = namespace, variables, also
+    def __init__(self, namespace: str, variables: Mapping[str, str] | None) -> None:
+        self.namespace, self.variables = namespace, variables
         self.templates: set[str] = set()
         self.problems: list[Diagnostic] = []
         self.skipped: Counter[str] = Counter()
@@ -88,7 +82,7 @@ class _Loader:
             if self.variables is not None:
                 body, unfilled = substituted(body, source.lines, self.variables)
             manifest, problems = recognition.identified(body, self.namespace)
-            if _is_ours(body, manifest, self.also):
+            if _is_ours(body, manifest):
                 if has_ciphertext and encryption.holds_ciphertext(body):
                     self.problems.append(encryption.refusal(file, source.line))
                     continue
@@ -109,11 +103,9 @@ class _Loader:
 
     def result(self) -> Loaded:
         objects = Objects(self.manifests.values())
-        ours = [m for m in objects if _is_ours(m.body, m, self.also)]
+        ours = [m for m in objects if _is_ours(m.body, m)]
         self.skipped.update(m.key.kind for m in ours if not _taker(m, objects))
         units, lone = registry.assemble(m for m in ours if _taker(m, objects))
-        takers = (_taker(manifest, objects) for manifest in objects)
-        offered = {kind.opt_in for kind in takers if kind and kind.opt_in}.difference(self.also)
         declarations = [self.declaration(unit) for unit in units]
         for manifest in lone:
             self.skipped[manifest.key.kind] += 1
@@ -122,7 +114,7 @@ class _Loader:
             self.report(LONE_COMPANION(detail, fix, at=manifest), manifest)
         if not declarations and not has_errors(self.problems):
             found = f"They hold only {', '.join(sorted(self.skipped))}." if self.skipped else ""
-            known = ", ".join(sorted({kind.name for kind in registry.kinds_with(self.also)}))
+            known = ", ".join(sorted({kind.name for kind in registry.all_kinds()}))
             self.problems.append(
                 NOTHING_FOUND(found or "They hold no objects.", f"Name files with any of {known}.")
             )
@@ -132,7 +124,6 @@ class _Loader:
             others=[m for key, m in self.manifests.items() if key not in declared],
             objects=objects,
             skipped=self.skipped,
-            offered=sorted(offered),
             diagnostics=list(dict.fromkeys(self.problems)),
         )
 
@@ -166,10 +157,10 @@ class _Loader:
                 self.report(SECOND_COMPANION(detail, fix, at=manifest), manifest)
 
 
-def _is_ours(body: dict[str, object], manifest: Manifest | None, also: Collection[str]) -> bool:
+def _is_ours(body: dict[str, object], manifest: Manifest | None) -> bool:
     """A companion's kind may serve other providers too, so it is ours only by what it names."""
     group, kind = recognition.group_kind(body)
-    if not (found := registry.api_of(group, kind)) or found[0].opt_in not in (None, *also):
+    if not (found := registry.api_of(group, kind)):
         return False
     return found[0].is_primary(kind) or manifest is None or _primary_of(manifest) is not None
 

@@ -103,8 +103,6 @@ def _cluster_scoped() -> frozenset[GroupKind]:
     found: dict[bool, set[GroupKind]] = {True: set(), False: set()}
     for kind, api in registry.all_apis().values():
         found[api.namespaced] |= {api.group_kind, *((r.group, r.kind) for r in kind.reads)}
-    written = registry.all_apis(registry.opt_ins())
-    found[True] |= {name for name, (_, api) in written.items() if api.namespaced}
     return frozenset(found[False] - found[True])
 
 
@@ -118,7 +116,7 @@ def near_miss(body: dict[str, Any]) -> Diagnostic | None:
     group, kind = group_kind(body)
     written = group or body["apiVersion"]
     known = {
-        *registry.all_apis(registry.opt_ins()),
+        *registry.all_apis(),
         *((r.group, r.kind) for each in registry.all_kinds() for r in each.reads),
     }
     if (group, kind) in known:

@@ -13,7 +13,7 @@ from nodeplan.kinds.protocol import Change, Kind, Unit
 from nodeplan.model import marks
 from nodeplan.model.args import Autoscale, NodeSize
 from nodeplan.model.capacity import NOTHING, Capacity
-from nodeplan.model.manifest import FieldPath, Key, Unreadable, doubts
+from nodeplan.model.manifest import FieldPath, Key, Unreadable, note_unreadable
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import Impact, Servers, worst
 
@@ -167,7 +167,7 @@ class Pool(Holder):
             )
         will, limits, new_size = None, None, self.size(new, scope.after)
         in_place = change.mode in ("none", "update")
-        with doubts() as uncounted:
+        with note_unreadable() as uncounted:
             limits = self.autoscale(new)
             is_scaled = limits or self.count_field(new) in [*self.foreign_fields(new)]
             will = was if is_scaled and in_place else self.declared_count(new)
@@ -204,7 +204,7 @@ class Pool(Holder):
 
     def _rollout_at_worst(self, change: Change, scope: Scope, was: int | None) -> Rollout | None:
         rollout = None
-        with doubts() as noted:
+        with note_unreadable() as noted:
             rollout = self.rollout(change, scope)
         if noted and change.mode == "update" and (not rollout or rollout.impact == "new-only"):
             return Rollout(impact="roll", headline=f"may roll {self.counted(was)}")

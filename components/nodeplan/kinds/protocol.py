@@ -170,9 +170,6 @@ class Declaring:
     reads: ClassVar[Sequence[Read]] = ()
     rules: ClassVar[Sequence[Rule]] = ()
     """Checks of a declared unit, offline and online alike. Keep each one small."""
-    opt_in: ClassVar[str | None] = None
-    """The word for `also`. Files, imports and roles leave the kind out until they are given it,
-    and a stack reads its objects only once it has one."""
 
     def claims(self, group: str, kind: str) -> Api | None:
         """For an open set of kinds: one that is in nobody's `apis`, and is this component's."""

@@ -6,7 +6,7 @@ A kind that is left out would have its objects deleted unguarded, so any fault h
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -129,29 +129,16 @@ def component_of(kind: Kind) -> Any:
         raise NodeplanError(BROKEN_FAMILY(f"{failure}.", fix)) from failure
 
 
-def opt_ins() -> tuple[str, ...]:
-    """The words that `also` takes."""
-    return tuple(dict.fromkeys(kind.opt_in for kind in all_kinds() if kind.opt_in))
-
-
-def kinds_with(also: Collection[str] = ()) -> list[Kind]:
-    return [kind for kind in all_kinds() if kind.opt_in is None or kind.opt_in in also]
-
-
-def all_apis(also: Collection[str] = ()) -> Mapping[GroupKind, tuple[Kind, Api]]:
-    """Those that every stack surveys, and those opted into. Look one up with `api_of`."""
-    return _apis(frozenset(also))
-
-
 @cache
-def _apis(also: frozenset[str]) -> Mapping[GroupKind, tuple[Kind, Api]]:
-    return {api.group_kind: (kind, api) for kind in kinds_with(also) for api in kind.apis}
+def all_apis() -> Mapping[GroupKind, tuple[Kind, Api]]:
+    """Those that kinds list, and that every stack surveys. Look one up with `api_of`."""
+    return {api.group_kind: (kind, api) for kind in all_kinds() for api in kind.apis}
 
 
 @cache
 def api_of(group: str, kind: str) -> tuple[Kind, Api] | None:
     """Whose an object is, among all kinds. One that lists it wins over one that claims it."""
-    if listed := all_apis(opt_ins()).get((group, kind)):
+    if listed := all_apis().get((group, kind)):
         return listed
     claimed = [(each, api) for each in all_kinds() if (api := each.claims(group, kind))]
     if len(claimed) > 1:

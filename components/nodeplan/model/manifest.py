@@ -34,28 +34,28 @@ UNDECRYPTED: Final = "nodeplan-undecrypted-secret"
 class Unreadable(Exception):
     """A field is unknown or has the wrong type, so what depends on it cannot be judged.
 
-    Each one is noted by the enclosing `doubts`, so catching it cannot hide a skipped check.
+    The enclosing `note_unreadable` records each, so catching it cannot hide a skipped check.
     """
 
     def __init__(self, path: FieldPath) -> None:
         super().__init__(path)
-        for noted in _DOUBTS.get():
+        for noted in _UNREADABLE.get():
             noted.append(path if isinstance(path, str) else path_text(path))
 
 
-_DOUBTS: ContextVar[tuple[list[str], ...]] = ContextVar("doubts", default=())
+_UNREADABLE: ContextVar[tuple[list[str], ...]] = ContextVar("doubts", default=())
 
 
 @contextmanager
-def doubts() -> Iterator[list[str]]:
+def note_unreadable() -> Iterator[list[str]]:
     """Collects the fields that could not be read inside it. One that is not caught ends it."""
     noted: list[str] = []
-    token = _DOUBTS.set((*_DOUBTS.get(), noted))
+    token = _UNREADABLE.set((*_UNREADABLE.get(), noted))
     try:
         with suppress(Unreadable):
             yield noted
     finally:
-        _DOUBTS.reset(token)
+        _UNREADABLE.reset(token)
 
 
 _PLAIN_STEP = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)

@@ -23,7 +23,7 @@ COST_INCREASE = error("cost-increase", "The change adds too much to the monthly 
 COST_OVERRIDDEN = warning("cost-increase-overridden", "The limit on cost is overridden")
 NO_PRICE = warning("no-price", "A machine type has no price")
 
-Holder = TypeVar("Holder", PoolPlan, Totals)
+Priced = TypeVar("Priced", PoolPlan, Totals)
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def with_total(totals: Totals, pools: Sequence[PoolPlan], settings: Settings) ->
     return _costing(totals, list(sums), CostRange(**limits))
 
 
-def _costing(holder: Holder, costs: Sequence[float | None], limits: CostRange | None) -> Holder:
+def _costing(holder: Priced, costs: Sequence[float | None], limits: CostRange | None) -> Priced:
     before, lowest, after = (
         replace(capacity, monthly_cost=None if cost is None else round(cost, 2))
         for capacity, cost in zip((holder.before, holder.lowest, holder.after), costs, strict=True)

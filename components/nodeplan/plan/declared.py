@@ -18,8 +18,16 @@ from nodeplan.model.plan import Action
 from nodeplan.plan import other_writers, ownership
 from nodeplan.plan.describe import DELETED_OUTSIDE, field_changes, object_change
 from nodeplan.plan.draft import Draft
-from nodeplan.plan.inputs import Situation, is_terminating
-from nodeplan.plan.lineage import Lineage, differences, holds, is_retiring, named, over, referenced
+from nodeplan.plan.inputs import PlanInputs, is_terminating
+from nodeplan.plan.lineage import (
+    Lineage,
+    carry_over,
+    differences,
+    holds,
+    is_retiring,
+    named,
+    referenced,
+)
 from nodeplan.plan.removal import deletion_problems
 from nodeplan.plan.steps import Step, annotated, path_list, writes
 
@@ -32,7 +40,7 @@ UNHEALTHY = warning("unhealthy", "Unchanged, but not ready")
 _RETAIN_MARK = ("metadata", "annotations", marks.RETAIN)
 
 
-def change_of(lineage: Lineage, item: Built, unit: Unit, situation: Situation) -> Change:
+def change_of(lineage: Lineage, item: Built, unit: Unit, inputs: PlanInputs) -> Change:
     """What becomes of a declaration; `unit` already has its final names and references."""
     unit, live = _marked(unit, item), lineage.current
     if live and any(map(is_terminating, live.objects)):
@@ -42,28 +50,28 @@ def change_of(lineage: Lineage, item: Built, unit: Unit, situation: Situation) -
         old = next((each for each in serving if not is_terminating(each.primary)), None)
         if old is None:
             return Change(mode="create", before=None, after=_started(unit))
-        twin = over(_renamed_like(unit, item, old), old)
+        twin = carry_over(_renamed_like(unit, item, old), old)
         return Change(
             mode="rotate",
             before=old,
-            after=_seeded(_started(unit), _count(old, situation), clamp=True),
+            after=_seeded(_started(unit), _count(old, inputs), clamp=True),
             differences=[
                 replace(each, key=(unit.find(each.key.kind) or unit.primary).key)
-                for each in differences(twin, old, situation)
+                for each in differences(twin, old, inputs)
             ],
-            live=situation.live,
+            live=inputs.live,
         )
-    kept = other_writers.left_to_autoscaler(over(unit, live), situation)
-    found = differences(kept, live, situation)
+    kept = other_writers.left_to_autoscaler(carry_over(unit, live), inputs)
+    found = differences(kept, live, inputs)
     whole = all(live.find(manifest.key.kind) for manifest in unit.objects)
     mode: Mode = "update" if found or not whole else "none"
-    change = Change(mode=mode, before=live, after=kept, differences=found, live=situation.live)
+    change = Change(mode=mode, before=live, after=kept, differences=found, live=inputs.live)
     if any(holds(unit.kind.forces_replacement, each, change) for each in found):
         return replace(change, mode="replace", after=_started(unit))
-    return replace(change, after=_seeded(kept, _foreign_count(kept, situation), clamp=False))
+    return replace(change, after=_seeded(kept, _foreign_count(kept, inputs), clamp=False))
 
 
-def taking_over(change: Change, leaving: Sequence[Unit], situation: Situation) -> Change | None:
+def taking_over(change: Change, leaving: Sequence[Unit], inputs: PlanInputs) -> Change | None:
     """A successor that exists is pinned at the count that it must take over, until that is done.
 
     Left to its autoscaler, an idle pool would not grow, and one that was being emptied would
@@ -73,12 +81,12 @@ def taking_over(change: Change, leaving: Sequence[Unit], situation: Situation) -
     if not (unit and live and isinstance(unit.kind, Pool) and change.mode in ("none", "update")):
         return None
     with suppress(Unreadable):
-        kind, has = unit.kind, _count(live, situation) or 0
-        needed = max((kind.must_take(unit, old, situation.live) for old in leaving), default=0)
+        kind, has = unit.kind, _count(live, inputs) or 0
+        needed = max((kind.must_take(unit, old, inputs.live) for old in leaving), default=0)
         settled = kind.autoscale(live) and not is_retiring(live)
         if needed and not (settled and has >= needed):
             pinned = kind.pinned(unit, max(needed, min(has, kind.most(unit) or 0)))
-            found = differences(pinned, live, situation)
+            found = differences(pinned, live, inputs)
             return replace(change, mode="update", after=pinned, differences=found)
     return None
 
@@ -107,16 +115,16 @@ def _renamed_like(unit: Unit, item: Built, old: Unit) -> Unit:
     return twin
 
 
-def _count(live: Unit, situation: Situation) -> int | None:
+def _count(live: Unit, inputs: PlanInputs) -> int | None:
     with suppress(Unreadable):
-        return live.kind.live_count(live, situation.live) if isinstance(live.kind, Pool) else None
+        return live.kind.live_count(live, inputs.live) if isinstance(live.kind, Pool) else None
     return None
 
 
-def _foreign_count(unit: Unit, situation: Situation) -> int | None:
+def _foreign_count(unit: Unit, inputs: PlanInputs) -> int | None:
     with suppress(Unreadable):
         if isinstance(unit.kind, Pool) and (found := unit.kind.count_field(unit)):
-            live = situation.live.get(found[0])
+            live = inputs.live.get(found[0])
             return (live.get(found[1], int) or 0) if live else None
     return None
 
@@ -141,7 +149,7 @@ def _seeded(unit: Unit, count: int | None, *, clamp: bool) -> Unit:
 
 
 def plan_declared(
-    lineage: Lineage, item: Built, change: Change, situation: Situation, scope: Scope, draft: Draft
+    lineage: Lineage, item: Built, change: Change, inputs: PlanInputs, scope: Scope, draft: Draft
 ) -> list[Diagnostic]:
     """Adds the unit's changes and its step to the draft, and returns its problems."""
     unit, live = change.after, lineage.current
@@ -149,7 +157,7 @@ def plan_declared(
     anew = change.mode not in ("none", "update")
     bookkeeping = {marks.POOL: lineage.base.name, marks.ROTATION: lineage.suffix or None}
     step = Step(
-        writes=writes(unit, situation, bookkeeping, anew=anew),
+        writes=writes(unit, inputs, bookkeeping, anew=anew),
         base=lineage.base,
         unit=unit,
         before=change.before,
@@ -157,31 +165,31 @@ def plan_declared(
         rotating=bool(lineage.outgoing),
         needs=tuple(referenced(unit)),
     )
-    problems = list(_problems(item, change, live, situation, scope))
+    problems = list(_problems(item, change, live, inputs, scope))
     if change.mode == "replace" and live and any(w.recorded is None for w in step.writes):
         # Pulumi replaces only what is in its state, so the objects go back in there first.
-        held = tuple(as_it_is(unit.kind, m, situation.applied(m.key)) for m in live.objects)
-        if any(m.key not in situation.recorded for m in live.objects):
-            back = writes(replace(unit, objects=held), situation, {})
+        held = tuple(as_it_is(unit.kind, m, inputs.applied(m.key)) for m in live.objects)
+        if any(m.key not in inputs.recorded for m in live.objects):
+            back = writes(replace(unit, objects=held), inputs, {})
             step = Step(writes=back, base=lineage.base, item=item)
             draft.unfinished.append(unit.key)
     for write in step.writes:
         if write.replaces and write.recorded and write.recorded.protected:
-            problems += _protected_missing(write.manifest, write.recorded.urn, situation, draft)
-    problems += other_writers.problems(lineage.unit or unit, situation)
+            problems += _protected_missing(write.manifest, write.recorded.urn, inputs, draft)
+    problems += other_writers.problems(lineage.unit or unit, inputs)
     draft.steps.append(step)
     for manifest in unit.objects:
-        _describe(lineage, manifest, change, situation, draft)
+        _describe(lineage, manifest, change, inputs, draft)
     return problems
 
 
 def _protected_missing(
-    manifest: Manifest, urn: str, situation: Situation, draft: Draft
+    manifest: Manifest, urn: str, inputs: PlanInputs, draft: Draft
 ) -> list[Diagnostic]:
-    if situation.live.get(manifest.key):
+    if inputs.live.get(manifest.key):
         return []
     draft.to_refresh.append(urn)
-    if situation.settings.options.refreshes:
+    if inputs.settings.options.refreshes:
         return []
     detail = "It was deleted outside nodeplan, and Pulumi will not replace a protected resource."
     return [
@@ -190,50 +198,50 @@ def _protected_missing(
 
 
 def _problems(
-    item: Built, change: Change, live: Unit | None, situation: Situation, scope: Scope
+    item: Built, change: Change, live: Unit | None, inputs: PlanInputs, scope: Scope
 ) -> Iterator[Diagnostic]:
     unit = change.after
     assert unit is not None
     adopt = bool(item.args.get("adopt"))
-    yield from ownership.claim_problems(unit, adopt, situation)
+    yield from ownership.claim_problems(unit, adopt, inputs)
     if live and adopt:
-        yield from ownership.adoption_problems(live, situation)
+        yield from ownership.adoption_problems(live, inputs)
     if change.mode in ("create", "rotate", "replace"):
         yield from ownership.cloud_name_problems(unit, scope)
     if change.mode == "replace" and live:
-        yield from _replacement_problems(change, live, adopt, situation, scope)
+        yield from _replacement_problems(change, live, adopt, inputs, scope)
     if change.mode in ("none", "update"):
-        yield from _lingering(unit, situation)
+        yield from _lingering(unit, inputs)
     if change.mode == "none" and live and live.primary.get("status"):
         with suppress(Unreadable):
-            readiness = unit.kind.readiness(unit, situation.live, rotating=False)
+            readiness = unit.kind.readiness(unit, inputs.live, rotating=False)
             if readiness.state != "ready":
-                address = situation.address(item.unit.key)
+                address = inputs.address(item.unit.key)
                 fix = f"An apply waits for it; --exclude {address} gets past it."
                 yield UNHEALTHY(readiness.message, fix, at=unit.key)
 
 
 def _replacement_problems(
-    change: Change, live: Unit, adopt: bool, situation: Situation, scope: Scope
+    change: Change, live: Unit, adopt: bool, inputs: PlanInputs, scope: Scope
 ) -> Iterator[Diagnostic]:
     forcing = (d for d in change.differences if holds(live.kind.forces_replacement, d, change))
     field = path_text(next(forcing).steps)
-    if situation.owns(live.primary):
-        yield from deletion_problems(live, situation, scope)
+    if inputs.owns(live.primary):
+        yield from deletion_problems(live, inputs, scope)
     elif adopt:
         detail = "The live object has another value, and the field cannot change in place."
         fix = "Adopt it as it is (`nodeplan import` writes that), and change it afterwards."
         yield ADOPTION_REPLACES(detail, fix, at=live.key, field=field)
-    if (recorded := situation.recorded.get(live.key)) and recorded.retained:
+    if (recorded := inputs.recorded.get(live.key)) and recorded.retained:
         detail = "The field cannot change in place, and retain_on_delete keeps the old object."
         fix = "Use a new name or rotate=True, or first apply without retain_on_delete."
         yield RETAINED_REPLACED(detail, fix, at=live.key, field=field)
 
 
-def _lingering(unit: Unit, situation: Situation) -> Iterator[Diagnostic]:
+def _lingering(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
     skipped = foreign_fields(unit)
     for manifest in unit.objects:
-        live, applied = situation.live.get(manifest.key), situation.applied(manifest.key)
+        live, applied = inputs.live.get(manifest.key), inputs.applied(manifest.key)
         result = compare(unit.kind, manifest, live, applied, skipped.get(manifest.key, ()))
         for steps, managers in result.lingering.items():
             detail = f"It is no longer declared, but {', '.join(managers)} also set it."
@@ -241,35 +249,35 @@ def _lingering(unit: Unit, situation: Situation) -> Iterator[Diagnostic]:
 
 
 def _describe(
-    lineage: Lineage, manifest: Manifest, change: Change, situation: Situation, draft: Draft
+    lineage: Lineage, manifest: Manifest, change: Change, inputs: PlanInputs, draft: Draft
 ) -> None:
     assert change.after is not None
-    kind, live = change.after.kind, situation.live.get(manifest.key)
+    kind, live = change.after.kind, inputs.live.get(manifest.key)
     old = change.before.find(manifest.key.kind) if change.before else None
     found = change.differences if old else compare(kind, manifest, None).differences
-    if live and not situation.owns(live):
+    if live and not inputs.owns(live):
         # A forgotten object still has the mark by which its last stack let it go.
         found = [each for each in found if each.steps != _RETAIN_MARK or each.after is not None]
-    fields = field_changes(kind, manifest, old, found, situation, change if old else None)
+    fields = field_changes(kind, manifest, old, found, inputs, change if old else None)
     action: Action
     reason = ""
     if live is None:
         action = "create"
         if change.mode == "rotate" and old:
             reason = f"replaces {old.key.name}"
-        elif manifest.key in situation.recorded:
+        elif manifest.key in inputs.recorded:
             reason = DELETED_OUTSIDE
     elif change.mode not in ("none", "update"):
         action = "replace"
         reason = "" if change.mode == "replace" else DELETED_OUTSIDE
-    elif not situation.owns(live):
+    elif not inputs.owns(live):
         action = "adopt"
-    elif manifest.key not in situation.recorded:
+    elif manifest.key not in inputs.recorded:
         action, reason = "adopt", "missing from the state"
     elif fields:
         action = "update"
     else:
         return
     draft.changes.append(
-        object_change(situation, kind, lineage.base, manifest, action, fields, reason)
+        object_change(inputs, kind, lineage.base, manifest, action, fields, reason)
     )

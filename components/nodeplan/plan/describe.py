@@ -12,14 +12,14 @@ from nodeplan.kinds.pools import Holder, Pool
 from nodeplan.kinds.protocol import Change, Difference, Kind
 from nodeplan.model.manifest import Key, Manifest, Unreadable, is_known, path_text, peek, steps_of
 from nodeplan.model.plan import Action, FieldChange, ObjectChange
-from nodeplan.plan.inputs import Situation
+from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import holds
 
 DELETED_OUTSIDE = "deleted outside nodeplan"
 
 
 def object_change(
-    situation: Situation,
+    inputs: PlanInputs,
     kind: Kind,
     base: Key,
     manifest: Manifest,
@@ -35,8 +35,8 @@ def object_change(
         action=action,
         fields=tuple(fields),
         pool=str(base) if isinstance(kind, Holder) else None,
-        address=str(situation.address(manifest.key, base)),
-        pool_address=str(situation.address(base)) if isinstance(kind, Holder) else None,
+        address=str(inputs.address(manifest.key, base)),
+        pool_address=str(inputs.address(base)) if isinstance(kind, Holder) else None,
         reason=reason,
     )
 
@@ -46,11 +46,11 @@ def field_changes(
     declared: Manifest,
     live: Manifest | None,
     differences: Iterable[Difference],
-    situation: Situation,
+    inputs: PlanInputs,
     change: Change | None = None,
 ) -> list[FieldChange]:
     """The differences of one object. With `change`, those that force a replacement say so."""
-    applied = situation.applied(live.key) if live else None
+    applied = inputs.applied(live.key) if live else None
     views = (each for m in (declared, live, applied) if m for each in (m, comparable(kind, m)))
     secrets = {steps for manifest in views for steps in secret_fields(kind, manifest)}
     found = []

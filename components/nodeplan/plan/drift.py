@@ -8,32 +8,30 @@ from nodeplan.kinds.comparison import compare, foreign_fields
 from nodeplan.kinds.registry import assemble
 from nodeplan.model.plan import ObjectChange
 from nodeplan.plan.describe import DELETED_OUTSIDE, field_changes, object_change
-from nodeplan.plan.inputs import Situation, is_terminating
+from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.lineage import base_key
 from nodeplan.plan.steps import declared_part
 
 
-def drift(situation: Situation) -> list[ObjectChange]:
+def drift(inputs: PlanInputs) -> list[ObjectChange]:
     """The changes that would put the last applied objects back."""
     changes = []
-    applied = (declared_part(entry) for entry in situation.recorded.values() if entry.is_current)
+    applied = (declared_part(entry) for entry in inputs.recorded.values() if entry.is_current)
     for unit in assemble(applied)[0]:
         skipped, base = foreign_fields(unit), base_key(unit)
         for manifest in unit.objects:
-            live = situation.live.get(manifest.key)
+            live = inputs.live.get(manifest.key)
             if live is None or is_terminating(live):
                 changes.append(
-                    object_change(
-                        situation, unit.kind, base, manifest, "create", (), DELETED_OUTSIDE
-                    )
+                    object_change(inputs, unit.kind, base, manifest, "create", (), DELETED_OUTSIDE)
                 )
                 continue
             found = compare(unit.kind, manifest, live, manifest, skipped.get(manifest.key, ()))
-            fields = field_changes(unit.kind, manifest, live, found.differences, situation)
-            reason = "" if situation.owns(live) else "no longer this stack's"
+            fields = field_changes(unit.kind, manifest, live, found.differences, inputs)
+            reason = "" if inputs.owns(live) else "no longer this stack's"
             if fields or reason:
                 drifted = (replace(field, drifted=True) for field in fields)
                 changes.append(
-                    object_change(situation, unit.kind, base, manifest, "update", drifted, reason)
+                    object_change(inputs, unit.kind, base, manifest, "update", drifted, reason)
                 )
     return changes

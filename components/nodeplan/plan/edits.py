@@ -13,14 +13,14 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.manifest import Key, Manifest, Unreadable, leaves, path_text, peek, steps_of
 from nodeplan.model.plan import FieldChange, ObjectChange
-from nodeplan.plan.inputs import Situation
+from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import pool_key
 
 EDITED = warning("edited", "A field was changed outside nodeplan")
 
 
 def edits(
-    drift: Sequence[ObjectChange], built: Sequence[Built], situation: Situation
+    drift: Sequence[ObjectChange], built: Sequence[Built], inputs: PlanInputs
 ) -> Iterator[Diagnostic]:
     """`built` is what the program declares now, as far as that is known."""
     declared = {
@@ -30,7 +30,7 @@ def edits(
     }
     for change in drift:
         key = Address.parse(change.address or "").key
-        live, applied = situation.live.get(key), situation.applied(key)
+        live, applied = inputs.live.get(key), inputs.applied(key)
         if live and applied:
             yield from (_edit(f, live, declared.get(pool_key(applied))) for f in change.fields)
 

@@ -14,7 +14,7 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import UNKNOWN, assoc, is_known
 from nodeplan.plan.draft import Draft
-from nodeplan.plan.inputs import Situation
+from nodeplan.plan.inputs import PlanInputs
 
 STALE_PLAN = error("stale-plan", "The plan no longer holds, so it is not applied")
 
@@ -33,27 +33,27 @@ SUBJECTS = {
 
 
 def fingerprint(
-    provider: str, built: Sequence[Built], situation: Situation, draft: Draft
+    provider: str, built: Sequence[Built], inputs: PlanInputs, draft: Draft
 ) -> Fingerprint:
     """Status and autoscaled counts are left out, so they never make a plan stale."""
 
     def digest(*values: Any) -> str:
         # Keyed with what a saved plan does not hold, so that secrets cannot be guessed from it.
         text = json.dumps(values, sort_keys=True, default=str).encode()
-        return hmac.new(situation.snapshot.uid.encode(), text, "sha256").hexdigest()[:32]
+        return hmac.new(inputs.snapshot.uid.encode(), text, "sha256").hexdigest()[:32]
 
     where = f" ({provider})" if provider else ""
     found: Fingerprint = {subject: {} for subject in SUBJECTS}
-    found["cluster"][f"the cluster{where}"] = digest(situation.settings.owner)
+    found["cluster"][f"the cluster{where}"] = digest(inputs.settings.owner)
     for item in built:
         declaration = _less_tentative(item.declaration)
-        certain = declaration.build(situation.live.served) if declaration.tentative else item
+        certain = declaration.build(inputs.live.served) if declaration.tentative else item
         bodies = [manifest.body for manifest in certain.unit.objects]
         options = [item.args.get(name) for name in ("adopt", "rotate", "max_capacity_loss")]
         value = digest(bodies, options, declaration.protect, declaration.retain)
         prefix = "" if is_known(bodies) else UNKNOWN_PREFIX
         found["declarations"][str(Address(item.unit.key, provider))] = prefix + value
-    for key, entry in situation.recorded.items():
+    for key, entry in inputs.recorded.items():
         found["state"][str(Address(key, provider))] = digest(entry.uid, entry.manifest.body)
     for change in draft.units:
         unit = change.before
@@ -61,7 +61,7 @@ def fingerprint(
         for live in unit.objects if unit else ():
             assert unit is not None
             # Against what was last applied, if it was: that holds while Outputs are unknown too.
-            basis = situation.applied(live.key)
+            basis = inputs.applied(live.key)
             moved = (
                 compare(unit.kind, basis, live, basis, skipped.get(live.key, ())) if basis else None
             )

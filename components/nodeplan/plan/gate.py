@@ -20,7 +20,7 @@ from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.plan import Plan
 from nodeplan.plan.draft import Draft
-from nodeplan.plan.inputs import Settings, Situation
+from nodeplan.plan.inputs import PlanInputs, Settings
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.readiness import readiness
 from nodeplan.plan.removal import IN_USE, protection
@@ -33,14 +33,14 @@ NOT_AS_PLANNED = error("not-as-planned", "The object is no longer the one that w
 PUT_OFF = warning("put-off", "A step waits for the next pass")
 
 
-def is_destructive(step: Step, draft: Draft, situation: Situation) -> bool:
+def is_destructive(step: Step, draft: Draft, inputs: PlanInputs) -> bool:
     """Whether one of a draft's `steps` drains, deletes or disturbs anything."""
     if not step.sends or step.unit is None:
         return False
     if step.retires or any(write.replaces for write in step.writes):
         return True
-    pool = draft.pool(situation.address(step.base))
-    return bool(pool and pool.disrupts and situation.live.get(step.key))
+    pool = draft.pool(inputs.address(step.base))
+    return bool(pool and pool.disrupts and inputs.live.get(step.key))
 
 
 def bounded(settings: Settings, drafts: Sequence[Draft]) -> Settings:
@@ -59,8 +59,8 @@ def bounded(settings: Settings, drafts: Sequence[Draft]) -> Settings:
 class Gate:
     built: Sequence[Built]
     planned: Draft
-    then: Situation
-    now: Situation
+    then: PlanInputs
+    now: PlanInputs
     """With this run's writes in its state."""
     elsewhere: Sequence[Draft] = ()
     """The drafts of the stack's other clusters, which count towards its limits."""

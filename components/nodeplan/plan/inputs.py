@@ -113,7 +113,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Situation:
+class PlanInputs:
     """The state and the cluster, as one stack sees them."""
 
     recorded: Mapping[Key, Recorded]

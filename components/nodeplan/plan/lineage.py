@@ -17,7 +17,7 @@ from nodeplan.kinds.registry import assemble
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import Key, Manifest, Unreadable, is_known, path_text
-from nodeplan.plan.inputs import Situation, is_terminating
+from nodeplan.plan.inputs import PlanInputs, is_terminating
 
 UNKNOWN_ROTATED_FIELD = error("rotation-needs-values", "A rotating pool's name is not known")
 
@@ -46,10 +46,10 @@ class Lineage:
     def kind(self) -> Kind:
         return self.item.unit.kind if self.item else self.members[0].kind
 
-    def names(self, situation: Situation) -> frozenset[str]:
+    def names(self, inputs: PlanInputs) -> frozenset[str]:
         """What consent may call it: its address, or the label of it or of a live member."""
         labels = (key.label for key in (self.base, *(unit.key for unit in self.members)))
-        return frozenset({str(situation.address(self.base)), *labels})
+        return frozenset({str(inputs.address(self.base)), *labels})
 
 
 def is_retiring(unit: Unit) -> bool:
@@ -65,15 +65,15 @@ def pool_key(primary: Manifest) -> Key:
     return replace(primary.key, name=primary.annotation(marks.POOL) or primary.key.name)
 
 
-def lineages(built: Sequence[Built], situation: Situation) -> list[Lineage]:
+def lineages(built: Sequence[Built], inputs: PlanInputs) -> list[Lineage]:
     """One for each declaration, then one for each pool of this stack that is not declared."""
     declared = {item.unit.key for item in built}
     members: dict[Key, list[Unit]] = defaultdict(list)
-    for unit in sorted(assemble(situation.live)[0], key=_seniority):
+    for unit in sorted(assemble(inputs.live)[0], key=_seniority):
         members[unit.key if unit.key in declared else base_key(unit)].append(unit)
-    found = [_resolved(item, members.get(item.unit.key, []), situation) for item in built]
+    found = [_resolved(item, members.get(item.unit.key, []), inputs) for item in built]
     for base, units in members.items():
-        ours = [unit for unit in units if situation.owns(unit.primary)]
+        ours = [unit for unit in units if inputs.owns(unit.primary)]
         if base not in declared and ours:
             found.append(Lineage(base, outgoing=ours))
     return found
@@ -84,13 +84,13 @@ def _seniority(unit: Unit) -> tuple[bool, bool, str]:
     return is_terminating(unit.primary), is_retiring(unit), created
 
 
-def _resolved(item: Built, members: list[Unit], situation: Situation) -> Lineage:
+def _resolved(item: Built, members: list[Unit], inputs: PlanInputs) -> Lineage:
     lineage = Lineage(item.unit.key, item)
-    ours = [unit for unit in members if situation.owns(unit.primary)]
+    ours = [unit for unit in members if inputs.owns(unit.primary)]
     # Someone else's pool is matched only when we have none, for the ownership check to refuse.
     candidates = ours or members
     rotates = bool(item.args.get("rotate"))
-    current = next((unit for unit in candidates if _can_stay(item, unit, situation)), None)
+    current = next((unit for unit in candidates if _can_stay(item, unit, inputs)), None)
     if current is None and candidates and not (rotates and ours):
         current = candidates[0]
     if current:
@@ -98,7 +98,7 @@ def _resolved(item: Built, members: list[Unit], situation: Situation) -> Lineage
     elif rotates:
         taken = {_suffix_of(unit, item) for unit in members}
         lineage.suffix = next(s for s in rotation_suffixes(item.unit) if s not in taken)
-    if rotates and not situation.settings.provisional:
+    if rotates and not inputs.settings.provisional:
         lineage.problems += unknown_rotated_fields(item.unit)
     lineage.unit = named(item.unit, lineage.suffix)
     lineage.current = current
@@ -116,28 +116,28 @@ def named(unit: Unit, suffix: str) -> Unit:
     return unit
 
 
-def _can_stay(item: Built, live: Unit, situation: Situation) -> bool:
-    unit = over(named(item.unit, _suffix_of(live, item)), live)
-    found = differences(unit, live, situation)
-    change = Change(mode="update", before=live, after=unit, differences=found, live=situation.live)
+def _can_stay(item: Built, live: Unit, inputs: PlanInputs) -> bool:
+    unit = carry_over(named(item.unit, _suffix_of(live, item)), live)
+    found = differences(unit, live, inputs)
+    change = Change(mode="update", before=live, after=unit, differences=found, live=inputs.live)
     return not any(holds(unit.kind.rotates_on, each, change) for each in change.differences)
 
 
-def over(declared: Unit, live: Unit) -> Unit:
+def carry_over(declared: Unit, live: Unit) -> Unit:
     with suppress(Unreadable):
         return declared.kind.carry_over(declared, live)
     return declared
 
 
-def differences(unit: Unit, live: Unit, situation: Situation) -> list[Difference]:
+def differences(unit: Unit, live: Unit, inputs: PlanInputs) -> list[Difference]:
     """Between a declared unit and the objects that a live one has."""
     skipped, found = foreign_fields(unit), []
     for manifest in unit.objects:
         if existing := live.find(manifest.key.kind):
-            applied = situation.applied(existing.key)
+            applied = inputs.applied(existing.key)
             ignored = skipped.get(manifest.key, ())
             found += compare(unit.kind, manifest, existing, applied, ignored).differences
-    return [each for each in found if not situation.settings.provisional or is_known(each.after)]
+    return [each for each in found if not inputs.settings.provisional or is_known(each.after)]
 
 
 def holds(

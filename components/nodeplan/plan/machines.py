@@ -15,7 +15,7 @@ from nodeplan.model.manifest import UNKNOWN, Unreadable, is_known
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import Impact, PoolPlan, Retiring, worst
 from nodeplan.plan.draft import PlannedPool
-from nodeplan.plan.inputs import Situation
+from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, is_retiring
 from nodeplan.plan.removal import Fate
 
@@ -53,7 +53,7 @@ def planned_pool(
     lineage: Lineage,
     change: Change | None,
     fates: Sequence[tuple[Unit, Fate]],
-    situation: Situation,
+    inputs: PlanInputs,
     scope: Scope,
 ) -> PlannedPool:
     """`change` is that of the declared unit; `fates` are those of the other live ones."""
@@ -61,23 +61,23 @@ def planned_pool(
         endings = [_ending(kind, old, fate, scope) for old, fate in fates]
         outcome, losses = _together(endings), [_lost(each) for each in endings]
     else:
-        if _awaits_values(change, situation):
+        if _awaits_values(change, inputs):
             change, scope = replace(change, mode="none", after=change.before), _at_rest(scope)
         outcome = outcome_of(kind, change, scope)
         losses = [0 if change.mode == "rotate" else _lost(outcome)]
         for old, fate in fates:
-            outcome = _with_outgoing(outcome, change, old, fate, situation, scope)
-            losses.append(_not_taken_over(kind, old, fate, lineage, situation, scope))
+            outcome = _with_outgoing(outcome, change, old, fate, inputs, scope)
+            losses.append(_not_taken_over(kind, old, fate, lineage, inputs, scope))
     retiring = [
         Retiring(
             name=old.key.name,
-            nodes=nodes_of(kind, old, situation.live),
+            nodes=nodes_of(kind, old, inputs.live),
             steps=tuple(kind.retirement_steps(old)) if isinstance(kind, Pool) else (),
         )
         for old, fate in fates
         if fate == "stay"
     ]
-    address = situation.address(lineage.base)
+    address = inputs.address(lineage.base)
     plan = PoolPlan(
         address=str(address),
         kind=lineage.base.kind,
@@ -101,18 +101,18 @@ def planned_pool(
         outcome=outcome,
         change=change,
         outgoing=tuple(old for old, fate in fates if fate != "forget"),
-        names=lineage.names(situation),
+        names=lineage.names(inputs),
         lost=None if None in losses else sum(filter(None, losses)),
         loss_limit=lineage.item.args.get("max_capacity_loss") if lineage.item else None,
         rank=_rank(kind, lineage),
     )
 
 
-def _awaits_values(change: Change, situation: Situation) -> bool:
+def _awaits_values(change: Change, inputs: PlanInputs) -> bool:
     """A later round of this run judges it, when its Outputs have come."""
     bodies = [manifest.body for manifest in change.after.objects] if change.after else []
     in_place = change.mode in ("none", "update")
-    return situation.settings.provisional and in_place and not is_known(bodies)
+    return inputs.settings.provisional and in_place and not is_known(bodies)
 
 
 def _lost(outcome: Outcome) -> int | None:
@@ -125,14 +125,14 @@ def _lost(outcome: Outcome) -> int | None:
 
 
 def _not_taken_over(
-    kind: Holder, old: Unit, fate: Fate, lineage: Lineage, situation: Situation, scope: Scope
+    kind: Holder, old: Unit, fate: Fate, lineage: Lineage, inputs: PlanInputs, scope: Scope
 ) -> int | None:
     if fate == "destroy":
         return _lost(_ending(kind, old, fate, scope))
     if fate != "empty" or not isinstance(kind, Pool) or lineage.unit is None:
         return 0
     with suppress(Unreadable):
-        nodes, most = kind.count(old, situation.live), kind.most(lineage.unit)
+        nodes, most = kind.count(old, inputs.live), kind.most(lineage.unit)
         return None if nodes is None or most is None else max(nodes - most, 0)
     return None
 
@@ -196,11 +196,11 @@ def _together(outcomes: Sequence[Outcome]) -> Outcome:
 
 
 def _with_outgoing(
-    outcome: Outcome, change: Change, old: Unit, fate: Fate, situation: Situation, scope: Scope
+    outcome: Outcome, change: Change, old: Unit, fate: Fate, inputs: PlanInputs, scope: Scope
 ) -> Outcome:
     kind = old.kind
     assert isinstance(kind, Holder)
-    nodes = nodes_of(kind, old, situation.live)
+    nodes = nodes_of(kind, old, inputs.live)
     ending = outcome_of(kind, Change(mode="delete", before=old, after=None), scope)
     if old is not change.before:
         # A rotation that an earlier apply began.
@@ -225,7 +225,7 @@ def _with_outgoing(
     if fate != "destroy" or not ending.needs_consent:
         return outcome
     counted = kind.counted(nodes) if isinstance(kind, Pool) else "machines"
-    unawaited = not situation.settings.options.wait
+    unawaited = not inputs.settings.options.wait
     standing = outcome_of(kind, change, scope).lowest if change.mode != "rotate" else NOTHING
     return replace(
         outcome,

@@ -11,47 +11,47 @@ from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.manifest import FieldPath, Manifest, Unreadable, path_text, steps_of
-from nodeplan.plan.inputs import Situation
+from nodeplan.plan.inputs import PlanInputs
 
 ALSO_DEPLOYED = warning("also-deployed", "Flux or Argo CD manages this object too")
 COUNT_TAKEN = warning("count-taken", "An autoscaler has taken over the count")
 
 
-def _counter(unit: Unit, situation: Situation) -> tuple[Manifest, Manifest, FieldPath] | None:
+def _counter(unit: Unit, inputs: PlanInputs) -> tuple[Manifest, Manifest, FieldPath] | None:
     """The declared and the live object that hold a pool's count, and its field."""
     if isinstance(unit.kind, Pool) and (found := unit.kind.count_field(unit)):
-        declared, live = unit.find(found[0].kind), situation.live.get(found[0])
+        declared, live = unit.find(found[0].kind), inputs.live.get(found[0])
         return (declared, live, found[1]) if declared and live else None
     return None
 
 
-def _undeclared_claims(declared: Manifest, live: Manifest, situation: Situation) -> list[str]:
+def _undeclared_claims(declared: Manifest, live: Manifest, inputs: PlanInputs) -> list[str]:
     if autoscalers.is_scaled(declared):
         return []
-    return autoscalers.lasting_claims(live, situation.applied(live.key))
+    return autoscalers.lasting_claims(live, inputs.applied(live.key))
 
 
-def left_to_autoscaler(unit: Unit, situation: Situation) -> Unit:
+def left_to_autoscaler(unit: Unit, inputs: PlanInputs) -> Unit:
     """The unit with the live count, if it or the live object gives that to an autoscaler."""
     with suppress(Unreadable):
-        if found := _counter(unit, situation):
+        if found := _counter(unit, inputs):
             declared, live, field = found
-            if _undeclared_claims(declared, live, situation):
+            if _undeclared_claims(declared, live, inputs):
                 declared = declared.set(autoscalers.RANGE_FIELD, autoscalers.EXTERNAL)
             if autoscalers.is_scaled(declared):
                 return unit.with_object(declared.set(field, live.get(field, int) or 0))
     return unit
 
 
-def problems(unit: Unit, situation: Situation) -> Iterator[Diagnostic]:
+def problems(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
     """For a unit as it is declared, under its final names."""
     for manifest in unit.objects:
-        if (live := situation.live.get(manifest.key)) and (found := _deployed(live)):
+        if (live := inputs.live.get(manifest.key)) and (found := _deployed(live)):
             yield found
             break
     with suppress(Unreadable):
-        counter = _counter(unit, situation)
-        if counter and (claims := _undeclared_claims(*counter[:2], situation)):
+        counter = _counter(unit, inputs)
+        if counter and (claims := _undeclared_claims(*counter[:2], inputs)):
             yield COUNT_TAKEN(
                 f"The live object is annotated with {' and '.join(claims)}, so the declared "
                 "count is not applied.",

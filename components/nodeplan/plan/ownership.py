@@ -12,7 +12,7 @@ from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, Unreadable
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.plan.inputs import Situation, is_terminating
+from nodeplan.plan.inputs import PlanInputs, is_terminating
 
 WRONG_CLUSTER = error("wrong-cluster", "This is not the stack's cluster")
 ALREADY_EXISTS = error("already-exists", "Object exists and is not this stack's")
@@ -24,10 +24,10 @@ STILL_TERMINATING = error("still-terminating", "Object is still being deleted")
 STATE_INCOMPLETE = warning("state-incomplete", "The state lacks objects that this stack owns")
 
 
-def wrong_cluster(situation: Situation) -> Diagnostic | None:
-    snapshot = situation.snapshot
-    others = {entry.cluster for entry in situation.recorded.values()} - {None, snapshot.uid}
-    if not others or situation.settings.options.rebind:
+def wrong_cluster(inputs: PlanInputs) -> Diagnostic | None:
+    snapshot = inputs.snapshot
+    others = {entry.cluster for entry in inputs.recorded.values()} - {None, snapshot.uid}
+    if not others or inputs.settings.options.rebind:
         return None
     return WRONG_CLUSTER(
         f"The stack's objects are in the cluster whose kube-system has the UID {others.pop()}, "
@@ -37,11 +37,11 @@ def wrong_cluster(situation: Situation) -> Diagnostic | None:
     )
 
 
-def missing_from_state(situation: Situation) -> Iterator[Diagnostic]:
+def missing_from_state(inputs: PlanInputs) -> Iterator[Diagnostic]:
     lost = [
         str(live)
-        for live in situation.live
-        if situation.settings.has_marked(live) and live.key not in situation.recorded
+        for live in inputs.live
+        if inputs.settings.has_marked(live) and live.key not in inputs.recorded
         # Controllers copy a deployment's annotations to its MachineSets.
         if kind_of(live.key)
     ]
@@ -53,18 +53,18 @@ def missing_from_state(situation: Situation) -> Iterator[Diagnostic]:
         )
 
 
-def claim_problems(unit: Unit, adopt: bool, situation: Situation) -> Iterator[Diagnostic]:
+def claim_problems(unit: Unit, adopt: bool, inputs: PlanInputs) -> Iterator[Diagnostic]:
     for manifest in unit.objects:
-        live = situation.live.get(manifest.key)
+        live = inputs.live.get(manifest.key)
         if live is None:
             continue
-        if not situation.owns(live):
+        if not inputs.owns(live):
             yield from _foreign(live, adopt)
-        if is_terminating(live) and manifest.key not in situation.recorded:
+        if is_terminating(live) and manifest.key not in inputs.recorded:
             held = ", ".join(live.get("metadata.finalizers", list) or ())
             detail = f"It cannot be declared until it has gone. Its finalizers are: {held}."
             yield STILL_TERMINATING(detail, "Let its controller finish, and run again.", at=live)
-    yield from _pairing_problems(unit, situation)
+    yield from _pairing_problems(unit, inputs)
 
 
 def _foreign(live: Manifest, adopt: bool) -> Iterator[Diagnostic]:
@@ -82,23 +82,23 @@ def _foreign(live: Manifest, adopt: bool) -> Iterator[Diagnostic]:
         yield ALREADY_EXISTS(detail, "Pass adopt=True to take it over, or rename it.", at=live)
 
 
-def adoption_problems(live: Unit, situation: Situation) -> Iterator[Diagnostic]:
-    if not situation.owns(live.primary) and (reason := live.kind.unmanageable(live)):
+def adoption_problems(live: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
+    if not inputs.owns(live.primary) and (reason := live.kind.unmanageable(live)):
         fix = "Change it where it is defined, and remove the declaration."
         yield NOT_ADOPTABLE(f"It is managed elsewhere: {reason}.", fix, at=live.key)
 
 
-def _pairing_problems(unit: Unit, situation: Situation) -> Iterator[Diagnostic]:
+def _pairing_problems(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
     """Deleting or repointing a companion takes the machines with it, whatever the primary says."""
     fix = "Keep the names that the live objects have, or give all of the pool's objects new ones."
     declared = {manifest.key for manifest in unit.objects}
-    live_unit = situation.live.derive(_units).get(unit.key)
+    live_unit = inputs.live.derive(_units).get(unit.key)
     for old in live_unit.objects[1:] if live_unit else ():
-        if old.key not in declared and (situation.owns(old) or unit.find(old.key.kind)):
+        if old.key not in declared and (inputs.owns(old) or unit.find(old.key.kind)):
             detail = f"The live {old} belongs to it, and deleting that destroys the pool."
             yield PAIR_BROKEN(detail, fix, at=unit.key)
     for manifest in unit.objects[1:]:
-        live = situation.live.get(manifest.key)
+        live = inputs.live.get(manifest.key)
         if live and unit.kind.primary_of(live) != unit.key:
             yield PAIR_BROKEN("The live object belongs to another pool.", fix, at=manifest)
 

@@ -14,13 +14,13 @@ from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.kinds.registry import assemble, kind_of
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, has_errors, warning
-from nodeplan.model.manifest import Key, Unreadable, doubts
+from nodeplan.model.manifest import Key, Unreadable, note_unreadable
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.plan import ownership, selection
 from nodeplan.plan.declared import change_of, plan_declared, taking_over
 from nodeplan.plan.describe import object_change, undoes_an_edit
 from nodeplan.plan.draft import Draft
-from nodeplan.plan.inputs import Situation
+from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, base_key, lineages, pool_key, repointed
 from nodeplan.plan.machines import planned_pool
 from nodeplan.plan.removal import Fate, fate_of, keep, plan_removal, protection
@@ -29,21 +29,21 @@ from nodeplan.plan.steps import Step, frozen
 TAKEN_OVER = warning("no-longer-ours", "An object in the state now belongs to someone else")
 
 
-def plan_cluster(built: Sequence[Built], situation: Situation) -> Draft:
-    draft = Draft(diagnostics=list(situation.snapshot.diagnostics))
-    if mistaken := ownership.wrong_cluster(situation):
+def plan_cluster(built: Sequence[Built], inputs: PlanInputs) -> Draft:
+    draft = Draft(diagnostics=list(inputs.snapshot.diagnostics))
+    if mistaken := ownership.wrong_cluster(inputs):
         return Draft(diagnostics=[mistaken])
     if has_errors(draft.diagnostics) or any(has_errors(item.problems) for item in built):
         manifests = (manifest for item in built for manifest in item.unit.objects)
         return Draft(diagnostics=draft.diagnostics + check(built, Scope.offline(manifests)))
 
-    everything = lineages([] if situation.settings.options.destroy else built, situation)
+    everything = lineages([] if inputs.settings.options.destroy else built, inputs)
     for each in everything:
-        draft.waits_for[situation.address(each.base)] = selection.waits_for(each, situation)
-    selected = selection.selected(everything, situation, draft)
+        draft.waits_for[inputs.address(each.base)] = selection.waits_for(each, inputs)
+    selected = selection.selected(everything, inputs, draft)
     names = _final_names(everything, selected)
     changes = {
-        id(each): change_of(each, each.item, repointed(each.unit, names), situation)
+        id(each): change_of(each, each.item, repointed(each.unit, names), inputs)
         for each in everything
         if each.item and each.unit and each.base in selected
     }
@@ -51,15 +51,15 @@ def plan_cluster(built: Sequence[Built], situation: Situation) -> Draft:
     outgoing = [
         (old, each) for each in everything if each.base in selected for old in each.outgoing
     ]
-    scope = _scope(changes.values(), [old for old, _ in outgoing], situation)
+    scope = _scope(changes.values(), [old for old, _ in outgoing], inputs)
     fates: dict[Key, Fate] = {}
     for _ in range(2):
-        fates = {old.key: fate_of(old, each, situation, scope) for old, each in outgoing}
+        fates = {old.key: fate_of(old, each, inputs, scope) for old, each in outgoing}
         going = [old for old, _ in outgoing if fates[old.key] in ("empty", "delete", "destroy")]
-        scope = _scope(changes.values(), going, situation) if outgoing else scope
+        scope = _scope(changes.values(), going, inputs) if outgoing else scope
     for each in (each for each in everything if each.outgoing and id(each) in changes):
         leaving = [old for old in each.outgoing if fates[old.key] in ("empty", "destroy")]
-        if pinned := taking_over(changes[id(each)], leaving, situation):
+        if pinned := taking_over(changes[id(each)], leaving, inputs):
             changes[id(each)] = pinned
             draft.unfinished.append(each.base)  # It goes back to its autoscaler afterwards.
 
@@ -71,28 +71,28 @@ def plan_cluster(built: Sequence[Built], situation: Situation) -> Draft:
     draft.scope = scope
     for problem in check(checked, scope):
         # A later round of this run has the values.
-        if not (situation.settings.provisional and problem.code == UNCHECKED.name):
+        if not (inputs.settings.provisional and problem.code == UNCHECKED.name):
             draft.diagnostics.append(problem)
-    draft.diagnostics += ownership.missing_from_state(situation)
+    draft.diagnostics += ownership.missing_from_state(inputs)
     for lineage in everything:
         if lineage.base in selected:
-            with doubts() as noted:
-                _plan_lineage(lineage, changes.get(id(lineage)), fates, situation, scope, draft)
-            if noted and not situation.settings.provisional:
+            with note_unreadable() as noted:
+                _plan_lineage(lineage, changes.get(id(lineage)), fates, inputs, scope, draft)
+            if noted and not inputs.settings.provisional:
                 note = [unchecked(lineage.unit or lineage.members[0], noted)]
                 draft.diagnostics += placed(lineage.item, note) if lineage.item else note
         else:
-            _leave_out(lineage, situation, scope, draft)
-    _plan_rest_of_state(everything, selected, situation, draft)
-    draft.deletions = _deletions(situation, draft)
+            _leave_out(lineage, inputs, scope, draft)
+    _plan_rest_of_state(everything, selected, inputs, draft)
+    draft.deletions = _deletions(inputs, draft)
     return draft
 
 
-def _scope(changes: Iterable[Change], going: Iterable[Unit], situation: Situation) -> Scope:
+def _scope(changes: Iterable[Change], going: Iterable[Unit], inputs: PlanInputs) -> Scope:
     declared = Objects(m for change in changes if change.after for m in change.after.objects)
     removed = [manifest.key for old in going for manifest in old.objects]
-    after = situation.live.changed(declared, removed)
-    return Scope(declared=declared, before=situation.live, after=after)
+    after = inputs.live.changed(declared, removed)
+    return Scope(declared=declared, before=inputs.live, after=after)
 
 
 def _final_names(everything: Sequence[Lineage], selected: set[Key]) -> dict[Key, str]:
@@ -108,7 +108,7 @@ def _plan_lineage(
     lineage: Lineage,
     change: Change | None,
     fates: dict[Key, Fate],
-    situation: Situation,
+    inputs: PlanInputs,
     scope: Scope,
     draft: Draft,
 ) -> None:
@@ -116,9 +116,9 @@ def _plan_lineage(
     happening = [change] if change else []
     first = len(draft.changes)
     if change and item:
-        problems += plan_declared(lineage, item, change, situation, scope, draft)
+        problems += plan_declared(lineage, item, change, inputs, scope, draft)
     for old in lineage.outgoing:
-        problems += plan_removal(old, fates[old.key], lineage, situation, scope, draft)
+        problems += plan_removal(old, fates[old.key], lineage, inputs, scope, draft)
         if fates[old.key] in ("delete", "destroy"):
             happening.append(Change(mode="delete", before=old, after=None))
     problems += (problem for each in happening for problem in _consequences(each, scope))
@@ -127,7 +127,7 @@ def _plan_lineage(
     kind = lineage.kind
     counted = [(old, fates[old.key]) for old in lineage.outgoing if fates[old.key] != "leave"]
     if isinstance(kind, Holder) and (change or counted):
-        pool = planned_pool(kind, lineage, change, counted, situation, scope)
+        pool = planned_pool(kind, lineage, change, counted, inputs, scope)
         if pool.plan.headline:
             headline = Redactor.of(item, *lineage.members).text(pool.plan.headline)
             if pool.disrupts and change and undoes_an_edit(change, draft.changes[first:]):
@@ -145,19 +145,19 @@ def _consequences(change: Change, scope: Scope) -> Iterator[Diagnostic]:
             yield from rule(change, scope)
 
 
-def _leave_out(lineage: Lineage, situation: Situation, scope: Scope, draft: Draft) -> None:
+def _leave_out(lineage: Lineage, inputs: PlanInputs, scope: Scope, draft: Draft) -> None:
     for old in lineage.members:
-        keep(old, lineage, situation, draft)
-    live = next((unit for unit in lineage.members if situation.owns(unit.primary)), None)
+        keep(old, lineage, inputs, draft)
+    live = next((unit for unit in lineage.members if inputs.owns(unit.primary)), None)
     if live and isinstance(live.kind, Holder):
         change = Change(mode="none", before=live, after=live)
-        pool = planned_pool(live.kind, lineage, change, (), situation, scope)
-        held = selection.hold_of(lineage, situation)
+        pool = planned_pool(live.kind, lineage, change, (), inputs, scope)
+        held = selection.hold_of(lineage, inputs)
         draft.pools.append(replace(pool, plan=replace(pool.plan, held=held)))
 
 
 def _plan_rest_of_state(
-    everything: Sequence[Lineage], selected: set[Key], situation: Situation, draft: Draft
+    everything: Sequence[Lineage], selected: set[Key], inputs: PlanInputs, draft: Draft
 ) -> None:
     """Entries that no live unit of ours accounts for. Pulumi would delete them by name."""
     settled = {write.manifest.key for step in draft.steps for write in step.writes}
@@ -166,42 +166,42 @@ def _plan_rest_of_state(
         for lineage in everything
         for unit in lineage.members
         for manifest in unit.objects
-        if situation.owns(manifest)
+        if inputs.owns(manifest)
     }
-    options = situation.settings.options
+    options = inputs.settings.options
     left_out = {lineage.base for lineage in everything} - selected
-    ours = [entry.manifest for entry in situation.recorded.values() if entry.cluster]
+    ours = [entry.manifest for entry in inputs.recorded.values() if entry.cluster]
     bases = {m.key: base_key(unit) for unit in assemble(ours)[0] for m in unit.objects}
-    for key, entry in situation.recorded.items():
-        kind, live, base = kind_of(key), situation.live.get(key), bases.get(key, key)
+    for key, entry in inputs.recorded.items():
+        kind, live, base = kind_of(key), inputs.live.get(key), bases.get(key, key)
         if key in settled or not entry.cluster or kind is None:
             continue
         if base in left_out or (options.targets and base not in selected):
             draft.steps.append(Step(writes=(frozen(entry),), base=base))
         elif live is None:
             draft.to_refresh += [entry.urn] if entry.protected else []
-        elif situation.owns(live):
-            draft.diagnostics += protection([live], situation)
+        elif inputs.owns(live):
+            draft.diagnostics += protection([live], inputs)
             draft.changes.append(
-                object_change(situation, kind, base, live, "delete", (), "its pool is gone")
+                object_change(inputs, kind, base, live, "delete", (), "its pool is gone")
             )
         elif not entry.retained:
             owner = live.annotation(marks.OWNER) or "no stack"
             detail = f"The live object belongs to {owner}, so it is dropped and not deleted."
             draft.diagnostics.append(TAKEN_OVER(detail, "Nothing needs doing.", at=key))
             draft.changes.append(
-                object_change(situation, kind, key, live, "forget", (), "no longer ours")
+                object_change(inputs, kind, key, live, "forget", (), "no longer ours")
             )
             draft.steps.append(Step(writes=(frozen(entry, disowned=True),), base=base))
             draft.unfinished.append(key)
 
 
-def _deletions(situation: Situation, draft: Draft) -> list[Step]:
+def _deletions(inputs: PlanInputs, draft: Draft) -> list[Step]:
     """Read off the state and not off the fates, so that it is all that Pulumi will delete."""
     kept = {write.manifest.key for step in draft.steps for write in step.writes}
     doomed = {
         key: entry
-        for key, entry in situation.recorded.items()
+        for key, entry in inputs.recorded.items()
         if key not in kept and entry.cluster and not entry.retained
     }
     units, strays = assemble(entry.manifest for entry in doomed.values())

@@ -17,7 +17,7 @@ from nodeplan.model.objects import Scope
 from nodeplan.model.plan import Action
 from nodeplan.plan.describe import object_change
 from nodeplan.plan.draft import Draft
-from nodeplan.plan.inputs import Situation, is_terminating
+from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.lineage import Lineage, is_retiring, referenced
 from nodeplan.plan.steps import Step, frozen, writes
 
@@ -31,15 +31,15 @@ Fate = Literal["leave", "forget", "stay", "empty", "delete", "destroy"]
 """`empty` drains and then deletes; `delete` loses no machine in service, and `destroy` does."""
 
 
-def fate_of(old: Unit, lineage: Lineage, situation: Situation, scope: Scope) -> Fate:
-    settings, kind = situation.settings, old.kind
-    if old.key not in situation.recorded and not settings.project_id and lineage.item is None:
+def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fate:
+    settings, kind = inputs.settings, old.kind
+    if old.key not in inputs.recorded and not settings.project_id and lineage.item is None:
         return "leave"
-    if old.primary.annotation(marks.RETAIN) == "true" or _retained(old, situation):
+    if old.primary.annotation(marks.RETAIN) == "true" or _retained(old, inputs):
         return "forget"
     if lineage.item is None:
         return "destroy"
-    consent = settings.consents(lineage.names(situation))
+    consent = settings.consents(lineage.names(inputs))
     if is_terminating(old.primary):
         return "delete"
     if users(old, scope):
@@ -47,17 +47,17 @@ def fate_of(old: Unit, lineage: Lineage, situation: Situation, scope: Scope) -> 
     # A template holds no machines to consent to, and a rollout that nobody awaits still needs it.
     if not settings.options.wait and (kind.always_rotates or not consent):
         return "stay"
-    if not isinstance(kind, Holder) or nodes_of(kind, old, situation.live) == 0:
+    if not isinstance(kind, Holder) or nodes_of(kind, old, inputs.live) == 0:
         return "delete"
     # Consent skips the draining only once that has been tried, or when nothing is awaited.
     drains = settings.options.wait and not (consent and is_retiring(old))
-    if drains and _emptied(old, situation):
+    if drains and _emptied(old, inputs):
         return "empty"
     return "destroy" if consent else "stay"
 
 
-def _retained(old: Unit, situation: Situation) -> bool:
-    recorded = situation.recorded.get(old.key)
+def _retained(old: Unit, inputs: PlanInputs) -> bool:
+    recorded = inputs.recorded.get(old.key)
     return recorded is not None and recorded.retained
 
 
@@ -67,31 +67,31 @@ def users(old: Unit, scope: Scope) -> list[str]:
     return []
 
 
-def _unchanged(old: Unit, situation: Situation) -> Unit:
-    ours = (manifest for manifest in old.objects if situation.owns(manifest))
-    held = (as_it_is(old.kind, manifest, situation.applied(manifest.key)) for manifest in ours)
+def _unchanged(old: Unit, inputs: PlanInputs) -> Unit:
+    ours = (manifest for manifest in old.objects if inputs.owns(manifest))
+    held = (as_it_is(old.kind, manifest, inputs.applied(manifest.key)) for manifest in ours)
     return replace(old, objects=tuple(held))
 
 
-def _emptied(old: Unit, situation: Situation) -> Unit | None:
+def _emptied(old: Unit, inputs: PlanInputs) -> Unit | None:
     with suppress(Unreadable):
-        return old.kind.emptied(_unchanged(old, situation)) if isinstance(old.kind, Pool) else None
+        return old.kind.emptied(_unchanged(old, inputs)) if isinstance(old.kind, Pool) else None
     return None
 
 
 def plan_removal(
-    old: Unit, fate: Fate, lineage: Lineage, situation: Situation, scope: Scope, draft: Draft
+    old: Unit, fate: Fate, lineage: Lineage, inputs: PlanInputs, scope: Scope, draft: Draft
 ) -> Iterator[Diagnostic]:
     """Adds the unit's changes and its step to the draft, and yields its problems."""
 
     def show(action: Action, reason: str = "") -> None:
-        for manifest in filter(situation.owns, old.objects):
+        for manifest in filter(inputs.owns, old.objects):
             draft.changes.append(
-                object_change(situation, old.kind, lineage.base, manifest, action, (), reason)
+                object_change(inputs, old.kind, lineage.base, manifest, action, (), reason)
             )
 
     def send(unit: Unit, bookkeeping: dict[str, str | None], *, awaited: bool = False) -> None:
-        sent = writes(unit, situation, bookkeeping)
+        sent = writes(unit, inputs, bookkeeping)
         rotated = lineage.item is not None
         needs = tuple(referenced(old))
         step = Step(writes=sent, base=lineage.base, item=lineage.item, retires=rotated, needs=needs)
@@ -102,35 +102,35 @@ def plan_removal(
         detail = "It is in neither the code nor the state, and may be a namesake project's."
         yield UNCLAIMED(detail, "If it is yours, declare it, apply, and remove it.", at=old.key)
     elif fate == "forget":
-        yield from protection(old.objects, situation)
+        yield from protection(old.objects, inputs)
         show("forget", "retained on delete")
-        send(_unchanged(old, situation), {marks.OWNER: None})
+        send(_unchanged(old, inputs), {marks.OWNER: None})
         draft.unfinished.append(old.key)
     elif fate == "stay":
-        waits = situation.settings.options.wait
-        send(_unchanged(old, situation), {marks.RETIRING: "true"} if waits else {})
-        yield _staying(old, lineage, situation, scope)
+        waits = inputs.settings.options.wait
+        send(_unchanged(old, inputs), {marks.RETIRING: "true"} if waits else {})
+        yield _staying(old, lineage, inputs, scope)
     elif fate == "empty":
-        yield from protection(old.objects, situation)
+        yield from protection(old.objects, inputs)
         show("delete", f"{successor}; drained first")
-        emptied = _emptied(old, situation)
+        emptied = _emptied(old, inputs)
         assert emptied is not None
         send(emptied, {marks.RETIRING: "true"}, awaited=True)
         draft.unfinished.append(old.key)
     else:
-        yield from deletion_problems(old, situation, scope)
+        yield from deletion_problems(old, inputs, scope)
         show("delete", successor)
-        if any(m.key not in situation.recorded for m in old.objects if situation.owns(m)):
+        if any(m.key not in inputs.recorded for m in old.objects if inputs.owns(m)):
             # Pulumi deletes only what is in its state, so the objects go back in there first.
-            send(_unchanged(old, situation), {})
+            send(_unchanged(old, inputs), {})
             draft.unfinished.append(old.key)
 
 
-def _staying(old: Unit, lineage: Lineage, situation: Situation, scope: Scope) -> Diagnostic:
+def _staying(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Diagnostic:
     consent = f"apply with --allow-destroy, or with {lineage.base.label} in nodeplan:allowDestroy"
     if needed_by := users(old, scope):
         detail, fix = f"It is still used by {_some(needed_by)}.", "Repoint those, and apply again."
-    elif not situation.settings.options.wait:
+    elif not inputs.settings.options.wait:
         detail = "Under --no-wait nothing shows that its successor is ready."
         fix = "Apply again without --no-wait."
     else:
@@ -143,18 +143,18 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:5]) + more
 
 
-def protection(objects: Iterable[Manifest], situation: Situation) -> Iterator[Diagnostic]:
+def protection(objects: Iterable[Manifest], inputs: PlanInputs) -> Iterator[Diagnostic]:
     """The live mark counts as much as the state's, which may be an older copy."""
     for live in objects:
-        recorded = situation.recorded.get(live.key)
+        recorded = inputs.recorded.get(live.key)
         if live.annotation(marks.PROTECT) == "true" or (recorded and recorded.protected):
             detail = "It was applied with protect=True, which no consent overrides."
             yield PROTECTED(detail, "Apply it unchanged with protect=False first.", at=live)
             return
 
 
-def deletion_problems(old: Unit, situation: Situation, scope: Scope) -> Iterator[Diagnostic]:
-    yield from protection(old.objects, situation)
+def deletion_problems(old: Unit, inputs: PlanInputs, scope: Scope) -> Iterator[Diagnostic]:
+    yield from protection(old.objects, inputs)
     if needed_by := users(old, scope):
         yield IN_USE(
             f"It would be deleted, but is still used by {_some(needed_by)}.",
@@ -180,9 +180,9 @@ def held_deletion(unit: Unit, kind: str) -> Diagnostic:
     )
 
 
-def keep(old: Unit, lineage: Lineage, situation: Situation, draft: Draft) -> None:
+def keep(old: Unit, lineage: Lineage, inputs: PlanInputs, draft: Draft) -> None:
     """Leaves a unit exactly as it is."""
-    entries = (situation.recorded.get(manifest.key) for manifest in old.objects)
+    entries = (inputs.recorded.get(manifest.key) for manifest in old.objects)
     if held := tuple(frozen(entry) for entry in entries if entry and entry.cluster):
         needs = tuple(referenced(old))
         draft.steps.append(Step(writes=held, base=lineage.base, item=lineage.item, needs=needs))

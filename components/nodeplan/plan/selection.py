@@ -13,7 +13,7 @@ from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.plan import Hold
 from nodeplan.plan.draft import Draft
-from nodeplan.plan.inputs import Situation
+from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, referenced
 
 T = TypeVar("T")
@@ -34,8 +34,8 @@ def hold_on(objects: Iterable[Manifest]) -> Hold | None:
         return Hold(by="someone", since="an unknown time", reason=text)
 
 
-def hold_of(lineage: Lineage, situation: Situation) -> Hold | None:
-    return hold_on(m for unit in lineage.members for m in unit.objects if situation.owns(m))
+def hold_of(lineage: Lineage, inputs: PlanInputs) -> Hold | None:
+    return hold_on(m for unit in lineage.members for m in unit.objects if inputs.owns(m))
 
 
 def held(hold: Hold, pool: Address, *, deleted: bool) -> Diagnostic:
@@ -54,19 +54,19 @@ def reachable(start: Iterable[T], edges: Mapping[T, Set[T]]) -> Iterator[T]:
         yield from fresh
 
 
-def waits_for(lineage: Lineage, situation: Situation) -> set[Address]:
+def waits_for(lineage: Lineage, inputs: PlanInputs) -> set[Address]:
     references = referenced(lineage.unit) if lineage.unit else ()
     stated = lineage.item.declaration.depends_on if lineage.item else ()
-    return {*map(situation.address, references), *stated}
+    return {*map(inputs.address, references), *stated}
 
 
-def selected(everything: Sequence[Lineage], situation: Situation, draft: Draft) -> set[Key]:
+def selected(everything: Sequence[Lineage], inputs: PlanInputs, draft: Draft) -> set[Key]:
     """A target brings what it refers to, and an exclusion takes what depends on it."""
-    options, chosen = situation.settings.options, set()
+    options, chosen = inputs.settings.options, set()
     given = {*options.targets, *options.excludes}
     for lineage in everything:
-        address = situation.address(lineage.base)
-        names = spellings(lineage, situation) & given if given else set()
+        address = inputs.address(lineage.base)
+        names = spellings(lineage, inputs) & given if given else set()
         for name in names:
             pools = draft.selected_by.setdefault(name, set())
             pools.update([address] if isinstance(lineage.kind, Holder) else [])
@@ -76,9 +76,9 @@ def selected(everything: Sequence[Lineage], situation: Situation, draft: Draft) 
             chosen.add(lineage.base)
         elif names:
             chosen |= {lineage.base, *(referenced(lineage.unit) if lineage.unit else ())}
-    excluded = draft.excluded | situation.settings.excluded
+    excluded = draft.excluded | inputs.settings.excluded
     for lineage in (each for each in everything if each.base in chosen):
-        address = situation.address(lineage.base)
+        address = inputs.address(lineage.base)
         awaited = set(reachable([address], draft.waits_for)) if excluded else set()
         if address in excluded:
             chosen.remove(lineage.base)
@@ -86,13 +86,13 @@ def selected(everything: Sequence[Lineage], situation: Situation, draft: Draft) 
             fix = "Apply it together with that, or after it."
             draft.diagnostics.append(HELD_BACK(f"It depends on {cause}.", fix, at=address))
             chosen.remove(lineage.base)
-        elif hold := hold_of(lineage, situation):
+        elif hold := hold_of(lineage, inputs):
             draft.diagnostics.append(held(hold, address, deleted=lineage.item is None))
             chosen.remove(lineage.base)
     return chosen
 
 
-def spellings(lineage: Lineage, situation: Situation) -> set[str]:
+def spellings(lineage: Lineage, inputs: PlanInputs) -> set[str]:
     keys = (lineage.base, *(unit.key for unit in lineage.members))
-    addresses = [situation.address(key, lineage.base) for key in keys]
+    addresses = [inputs.address(key, lineage.base) for key in keys]
     return {name for address in addresses for name in (str(address), *address.short_forms)}

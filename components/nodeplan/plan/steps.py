@@ -16,8 +16,8 @@ from nodeplan.kinds.protocol import Kind, Unit
 from nodeplan.model import marks
 from nodeplan.model.manifest import Key, Manifest, Steps, path_text, peek
 from nodeplan.model.marks import listed_paths
-from nodeplan.plan.inputs import Recorded, Situation
-from nodeplan.plan.lineage import over
+from nodeplan.plan.inputs import PlanInputs, Recorded
+from nodeplan.plan.lineage import carry_over
 
 _SET_ON_WRITE = (
     marks.REVISION,
@@ -92,7 +92,7 @@ def path_list(paths: Iterable[Steps]) -> str | None:
 
 def writes(
     unit: Unit,
-    situation: Situation,
+    inputs: PlanInputs,
     bookkeeping: Mapping[str, str | None],
     *,
     anew: bool = False,
@@ -100,30 +100,30 @@ def writes(
     """The writes that make the cluster hold this unit; `anew` deletes what is there first."""
     foreign = foreign_fields(unit)
     stamp = {
-        marks.OWNER: situation.settings.owner,
-        marks.CLUSTER: situation.snapshot.uid,
+        marks.OWNER: inputs.settings.owner,
+        marks.CLUSTER: inputs.snapshot.uid,
         marks.PATCH_FORCE: "true",
         marks.PATCH_MANAGER: marks.FIELD_MANAGER,
         **dict.fromkeys(_SET_ON_WRITE),
-        marks.ORGANIZATION: situation.settings.organization,
+        marks.ORGANIZATION: inputs.settings.organization,
         **bookkeeping,
     }
-    sent = _as_sent_today(unit, situation)
+    sent = _as_sent_today(unit, inputs)
     return tuple(
-        _write(unit.kind, annotated(m, stamp), sent, situation, tuple(foreign.get(m.key, ())), anew)
+        _write(unit.kind, annotated(m, stamp), sent, inputs, tuple(foreign.get(m.key, ())), anew)
         for m in unit.objects
     )
 
 
-def _as_sent_today(unit: Unit, situation: Situation) -> Unit | None:
+def _as_sent_today(unit: Unit, inputs: PlanInputs) -> Unit | None:
     """What was last applied, with what has to be carried over since: no reason to write again."""
     applied, live = (
         tuple(filter(None, (find(manifest.key) for manifest in unit.objects)))
-        for find in (situation.applied, situation.live.get)
+        for find in (inputs.applied, inputs.live.get)
     )
     if not len(applied) == len(live) == len(unit.objects):
         return None
-    return over(replace(unit, objects=applied), replace(unit, objects=live))
+    return carry_over(replace(unit, objects=applied), replace(unit, objects=live))
 
 
 def annotated(manifest: Manifest, annotations: Mapping[str, str | None]) -> Manifest:
@@ -137,11 +137,11 @@ def _write(
     kind: Kind,
     manifest: Manifest,
     sent: Unit | None,
-    situation: Situation,
+    inputs: PlanInputs,
     foreign: tuple[Steps, ...],
     anew: bool,
 ) -> Write:
-    recorded, live = situation.recorded.get(manifest.key), situation.live.get(manifest.key)
+    recorded, live = inputs.recorded.get(manifest.key), inputs.live.get(manifest.key)
     applied = recorded.manifest if recorded else None
     known = [each for each in (applied, live) if each]
     revision = {

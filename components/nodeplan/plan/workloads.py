@@ -24,8 +24,8 @@ from nodeplan.plan.draft import Draft, PlannedPool
 from nodeplan.plan.inputs import Settings
 from nodeplan.workloads.forecast import forecast
 from nodeplan.workloads.inventory import Inventory
-from nodeplan.workloads.shifts import NodesNotFound, shift_of
-from nodeplan.workloads.stranding import Shift
+from nodeplan.workloads.node_changes import NodesNotFound, node_change_of
+from nodeplan.workloads.stranding import NodeChange
 
 AT_RISK = warning("workloads-at-risk", "A change puts workloads at risk")
 REFUSED = error("workload-policy", "The workload policy refuses the change")
@@ -118,13 +118,15 @@ def _results(
         yield from ((member, _unchecked(member, why, cause.fix)) for member in losing)
         return
 
-    shifts: list[Shift] = []
+    node_changes: list[NodeChange] = []
     for member in members:
         pool, scope = member.pool, member.draft.scope
         assert scope is not None
         outgoing = pool.outgoing if member.loses else ()
         try:
-            shifts.append(shift_of(str(pool.address), pool.change, outgoing, scope, inventory))
+            node_changes.append(
+                node_change_of(str(pool.address), pool.change, outgoing, scope, inventory)
+            )
             continue
         except Unreadable:
             why = "Its size or its new Nodes depend on values that are not known yet."
@@ -134,7 +136,7 @@ def _results(
             fix = "Check that nodeplan:workloadContexts names the cluster that this pool serves."
         if member.loses:
             yield member, _unchecked(member, why, fix)
-    results = forecast(inventory, shifts, complete=len(shifts) == len(members))
+    results = forecast(inventory, node_changes, complete=len(node_changes) == len(members))
     for member in losing:
         if result := results.get(str(member.pool.address)):
             yield member, result

@@ -16,7 +16,7 @@ from pulumi.runtime import mocks, settings, stack
 
 from nodeplan.runtime.run import COLLECTOR, Run
 from nodeplan.stack.configuration import NO_ORGANIZATION
-from nodeplan.stack.footprint import Footprint, Registered
+from nodeplan.stack.registrations import Registered, Registrations
 from nodeplan.stack.review import Evaluation
 from nodeplan.stack.state import PROVIDER_TYPE
 
@@ -31,7 +31,7 @@ class Collected(pulumi.runtime.Mocks):
     """The program has other resources or calls functions, which only the engine can answer."""
     guarded: bool = False
     """The program uses nodeplan at all, so that the preflight runs in it."""
-    footprint: Footprint = field(default_factory=Footprint)
+    registrations: Registrations = field(default_factory=Registrations)
 
     def new_resource(
         self, args: pulumi.runtime.MockResourceArgs
@@ -132,7 +132,7 @@ def collect(
         COLLECTOR.set(lambda evaluation: setattr(collected, "evaluation", evaluation))
         await stack.run_in_stack(main)
         resources = {urn: Registered.of(each) for urn, each in monitor.stored.items()}
-        collected.footprint = Footprint(resources, is_partial=runs[0].entangled)
+        collected.registrations = Registrations(resources, is_partial=runs[0].awaits_components)
 
     try:
         # Pulumi keeps its settings in context variables, so an empty context leaves no trace.

@@ -78,7 +78,7 @@ class Component(pulumi.ComponentResource):
             arguments=Arguments.of(declaration.args, run.secret_texts),
             depends_on=depends_on,
             provider=provider,
-            entangled=run.entangled,
+            awaits_components=run.awaits_components,
         )
         run.members.append(self._member)
         if not run.collects:
@@ -111,7 +111,7 @@ class Component(pulumi.ComponentResource):
         return await children[-1].urn.future() if children else None
 
     def _output(self, name: str) -> pulumi.Output[Any]:
-        self._run.entangled = True
+        self._run.awaits_components = True
 
         async def value() -> Any:
             if self._run.collects:

@@ -25,12 +25,12 @@ from nodeplan.plan.readiness import readiness
 from nodeplan.plan.selection import HELD, held, hold_on, reachable
 from nodeplan.plan.steps import Step, Write, frozen
 from nodeplan.runtime import children, sdk
-from nodeplan.runtime.looks import Looks
+from nodeplan.runtime.fresh_reads import FreshReads
 from nodeplan.runtime.member import Member, Result
 from nodeplan.runtime.queue import Queue
 from nodeplan.runtime.waiting import Waiter
 from nodeplan.stack.handoff import Waiting
-from nodeplan.stack.review import Review, SitePlan
+from nodeplan.stack.review import ClusterPlan, Review
 from nodeplan.stack.state import provider_of
 
 PROVIDER_GONE = error("provider-gone", "The provider of these objects left the program")
@@ -53,7 +53,7 @@ def outputs_of(unit: Unit, live: Objects) -> dict[str, Any]:
 @dataclass(frozen=True)
 class _Job:
     review: Review
-    site: SitePlan
+    part: ClusterPlan
     step: Step
     member: Member | None
     is_late: bool
@@ -61,11 +61,11 @@ class _Job:
 
     @property
     def name(self) -> tuple[str, Key]:
-        return self.site.situation.snapshot.uid or self.site.site.provider, self.step.key
+        return self.part.inputs.snapshot.uid or self.part.target.provider, self.step.key
 
     @property
     def pool(self) -> Address:
-        return self.site.situation.address(self.step.base)
+        return self.part.inputs.address(self.step.base)
 
     @property
     def timeout(self) -> float:
@@ -85,7 +85,7 @@ class Execution:
         self._report, self._stopped = report, stopped
         self._waiters: dict[str, Waiter] = {}
         self._started: dict[tuple[str, Key], asyncio.Task[Result]] = {}
-        self._queue, self._looks = Queue(awaited=options.wait), Looks()
+        self._queue, self._fresh_reads = Queue(awaited=options.wait), FreshReads()
         self._has_begun = False
         self.left: dict[Address, Diagnostic] = {}
         """The pools that stay as they are, although the plan would change them, and why."""
@@ -105,30 +105,30 @@ class Execution:
         is_late, self._has_begun = self._has_begun, True
         complete = len(settled) == len(planned)
         due: list[_Job] = []
-        for site in review.sites:
+        for part in review.parts:
 
-            def job(step: Step, site: SitePlan = site) -> _Job:
+            def job(step: Step, part: ClusterPlan = part) -> _Job:
                 member = owners.get(id(step.item.declaration)) if step.item else None
-                return _Job(review, site, step, member, is_late)
+                return _Job(review, part, step, member, is_late)
 
             def is_due(each: _Job) -> bool:
-                needed = filter(None, map(each.site.draft.step, each.step.needs))
+                needed = filter(None, map(each.part.draft.step, each.step.needs))
                 return complete or (
                     each.member is not None
                     and each.member in settled
                     and all(other in settled for other in reachable([each.member], edges))
-                    and all(is_due(job(step, each.site)) for step in needed)
+                    and all(is_due(job(step, each.part)) for step in needed)
                 )
 
-            jobs = list(map(job, site.draft.steps))
+            jobs = list(map(job, part.draft.steps))
             due += (each for each in jobs if each.name not in self._started and is_due(each))
-            _settle_the_stepless(site, jobs, owners, settled)
+            _settle_the_stepless(part, jobs, owners, settled)
         for each in due:
-            self._provider(each.step, each.member, each.site)
+            self._provider(each.step, each.member, each.part)
         self._queue.extend(review.plan.pools, None if complete else {each.pool for each in due})
-        for site in review.sites if complete else ():
-            for step in site.draft.deletions:
-                self._queue.ends_in_a_deletion(site.situation.address(step.base))
+        for part in review.parts if complete else ():
+            for step in part.draft.deletions:
+                self._queue.ends_in_a_deletion(part.inputs.address(step.base))
         for each in due:
             self._started[each.name] = asyncio.ensure_future(self._carry_out(each))
             self._queue.add(each.pool, self._started[each.name])
@@ -136,32 +136,32 @@ class Execution:
 
     async def clear_deletions(self, review: Review) -> None:
         """The last thing before the engine deletes. What must stay is registered after all."""
-        for site in (site for site in review.sites if site.draft.deletions):
-            clearance, going = await self._looks.fresh(review, site), []
+        for part in (part for part in review.parts if part.draft.deletions):
+            gate_check, going = await self._fresh_reads.fresh(review, part), []
             # Pools first, since what they use can go only if they do.
             for holders in (True, False):
                 put_off = frozenset(self.left)
-                for step in site.draft.deletions:
+                for step in part.draft.deletions:
                     if isinstance(registered(step.key)[0], Holder) != holders:
                         continue
-                    job = _Job(review, site, step, None, True)
+                    job = _Job(review, part, step, None, True)
                     why = await self._queue.obstacle(job.pool)
-                    reasons = [why] if why else clearance.verdict(step, put_off, deletes=True)
+                    reasons = [why] if why else gate_check.verdict(step, put_off, deletes=True)
                     if reasons:
                         self.left.setdefault(job.pool, reasons[0])
                         await self._register(job, step.writes, ())
                     else:
                         going.append(step)
-            await asyncio.gather(*(asyncio.to_thread(clearance.release, step) for step in going))
+            await asyncio.gather(*(asyncio.to_thread(gate_check.release, step) for step in going))
 
     def _provider(
-        self, step: Step, member: Member | None, site: SitePlan
+        self, step: Step, member: Member | None, part: ClusterPlan
     ) -> pulumi.ProviderResource | None:
         if member:
             return member.provider
         recorded = step.writes[0].recorded
-        name = provider_of(recorded) if recorded and recorded.cluster else site.site.provider
-        name = name if name in self._providers or not name else site.site.provider
+        name = provider_of(recorded) if recorded and recorded.cluster else part.target.provider
+        name = name if name in self._providers or not name else part.target.provider
         if name and name not in self._providers:
             detail = f"It must be kept or released, which needs the provider {name}."
             fix = "Put the provider back, and remove it once its objects are gone."
@@ -184,7 +184,7 @@ class Execution:
             result = await self._awaited(job, made, written)
         else:
             standing = step.before or step.unit
-            outputs = outputs_of(standing, job.site.situation.live) if standing else {}
+            outputs = outputs_of(standing, job.part.inputs.live) if standing else {}
             is_held = job.pool in self.left and self.left[job.pool].code == HELD.name
             result = Result(made, outputs | {"ready": False}, waited=True, put_off=not is_held)
         if member and not step.retires and not member.result.done():
@@ -194,7 +194,7 @@ class Execution:
     async def _may_go(
         self, job: _Job, earlier: Sequence[Result], foreign: Sequence[pulumi.Resource]
     ) -> bool:
-        step, site = job.step, job.site
+        step, part = job.step, job.part
         if step.retires and job.member and not (await job.member.result).ready:
             return False  # Its successor was not awaited, so the old pool stays as it is.
         why = await self._queue.obstacle(job.pool)
@@ -204,12 +204,10 @@ class Execution:
             await asyncio.gather(*(r.urn.future() for r in (each, *sdk.descendants(each))))
         is_stale = job.is_late or foreign or any(result.waited for result in earlier)
         if not why and (
-            is_stale
-            or self._queue.has(job.pool)
-            or is_destructive(step, site.draft, site.situation)
+            is_stale or self._queue.has(job.pool) or is_destructive(step, part.draft, part.inputs)
         ):
-            clearance = await self._looks.fresh(job.review, site)
-            reasons = await asyncio.to_thread(clearance.verdict, step, frozenset(self.left))
+            gate_check = await self._fresh_reads.fresh(job.review, part)
+            reasons = await asyncio.to_thread(gate_check.verdict, step, frozenset(self.left))
             why = next(iter(reasons), None)
         if why:
             self.left.setdefault(job.pool, why)
@@ -222,11 +220,11 @@ class Execution:
         step, member, previews = job.step, job.member, pulumi.runtime.is_dry_run()
         made: list[pulumi.CustomResource] = []
         written = True
-        provider = self._provider(step, member, job.site)
+        provider = self._provider(step, member, job.part)
         instance = await provider.id.future() if provider else None
         for write in writes:
             if made and step.unit and written and not write.frozen and not previews:
-                await self._unblocked(write.manifest, step.unit, job.site, job.timeout)
+                await self._unblocked(write.manifest, step.unit, job.part, job.timeout)
             child = children.register(
                 write.through(instance),
                 parent=member.component if member else None,
@@ -239,16 +237,16 @@ class Execution:
             made.append(child)
             written = written and (previews or await children.was_written(child, write))
             if written and not write.frozen:
-                self._looks.wrote(job.site, write.manifest)
+                self._fresh_reads.wrote(job.part, write.manifest)
         return tuple(made), written
 
-    def _waiter(self, site: SitePlan) -> Waiter:
-        cluster = site.site.cluster
+    def _waiter(self, part: ClusterPlan) -> Waiter:
+        cluster = part.target.cluster
         assert cluster is not None
         return self._waiters.setdefault(cluster.uid, Waiter(cluster, self._report, self._stopped))
 
     async def _unblocked(
-        self, manifest: Manifest, unit: Unit, site: SitePlan, timeout: float
+        self, manifest: Manifest, unit: Unit, part: ClusterPlan, timeout: float
     ) -> None:
         def probe(live: Objects) -> Readiness:
             with suppress(Unreadable):
@@ -256,16 +254,16 @@ class Execution:
                     return Readiness("waiting", blocker)
             return READY
 
-        if probe(site.situation.live) is not READY:
-            await self._waiter(site).until(
+        if probe(part.inputs.live) is not READY:
+            await self._waiter(part).until(
                 unit, probe, self._options.timeout or timeout, quiet=True
             )
 
     async def _awaited(
         self, job: _Job, made: tuple[pulumi.CustomResource, ...], written: bool
     ) -> Result:
-        step, site = job.step, job.site
-        unit, live = step.unit, site.situation.live
+        step, part = job.step, job.part
+        unit, live = step.unit, part.inputs.live
         if unit is None:
             # Left out by --target, --exclude or a hold, or on its way back into the state.
             kept = Unit(registered(step.key)[0], tuple(write.manifest for write in step.writes))
@@ -291,18 +289,18 @@ class Execution:
         # What an untouched unit looked like moments ago will do, if it was ready then.
         waits = not (unchanged and not step.rotating and probe(live).state == "ready")
         if waits:
-            live = await self._waiter(site).until(unit, probe, self._options.timeout or job.timeout)
+            live = await self._waiter(part).until(unit, probe, self._options.timeout or job.timeout)
         if found := hold(live):
             self.left.setdefault(job.pool, held(found, job.pool, deleted=False))
         return Result(made, outputs_of(unit, live), ready=not found, waited=waits)
 
 
 def _settle_the_stepless(
-    site: SitePlan, jobs: Sequence[_Job], owners: Mapping[int, Member], settled: set[Member]
+    part: ClusterPlan, jobs: Sequence[_Job], owners: Mapping[int, Member], settled: set[Member]
 ) -> None:
     """Those that do not exist yet and are left out, and all under `destroy`."""
     with_steps = {each.member for each in jobs}
-    for item in site.built:
+    for item in part.built:
         member = owners[id(item.declaration)]
         if member in settled and member not in with_steps and not member.result.done():
-            member.result.set_result(Result((), outputs_of(item.unit, site.situation.live)))
+            member.result.set_result(Result((), outputs_of(item.unit, part.inputs.live)))

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,9 +12,9 @@ from nodeplan import files
 from nodeplan.declare.declaration import DEFAULT_NAMESPACE
 from nodeplan.declare.sources import call_site
 from nodeplan.files.scalars import key_text
-from nodeplan.kinds.registry import component_of, opt_ins
+from nodeplan.kinds.registry import component_of
 from nodeplan.model.diagnostics import warning
-from nodeplan.model.mismatches import INVALID_VALUE, WRONG_TYPE
+from nodeplan.model.mismatches import WRONG_TYPE
 from nodeplan.model.schema import shape_of
 from nodeplan.runtime.component import Component
 from nodeplan.runtime.run import Run
@@ -30,34 +29,20 @@ def from_yaml(
     namespace: str = DEFAULT_NAMESPACE,
     rotate: bool = False,
     variables: Mapping[str, str | int] | None = None,
-    also: Collection[str] = (),
     opts: pulumi.ResourceOptions | None = None,
 ) -> list[Component]:
     """The components for a file or folder of manifests.
 
     `namespace` is for objects that name none. `adopt`, `rotate` and `opts` apply to each.
     `variables` are the values of each `${NAME}` in the files, as Flux would fill them in.
-    `also=["capi"]` takes Cluster API's MachineDeployments too, and the templates that they use.
     """
     run = Run.current()
     texts = None if variables is None else dict(_texts(variables, run))
-    words = [also] if isinstance(also, str) else [*also]
-    for word in (word for word in words if word not in opt_ins()):
-        problem = INVALID_VALUE(
-            f"There is no {word!r} to opt into.",
-            f"Choose among {', '.join(opt_ins())}.",
-            field="also",
-        )
-        run.diagnostics.append(call_site().locate(problem))
-    loaded = files.load([path], namespace=namespace, variables=texts, also=words)
+    loaded = files.load([path], namespace=namespace, variables=texts)
     run.diagnostics += loaded.diagnostics
     if loaded.skipped:
         kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(loaded.skipped.items()))
         fix = "Apply those by other means."
-        if loaded.offered:
-            fix += (
-                f" To manage some of them here, pass also={json.dumps([*words, *loaded.offered])}."
-            )
         left_out = KINDS_LEFT_OUT(f"{path} also holds {kinds}.", fix)
         run.diagnostics.append(call_site().locate(left_out))
     components = []

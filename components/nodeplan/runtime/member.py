@@ -34,7 +34,7 @@ class Member:
     arguments: Arguments
     depends_on: Arguments
     provider: pulumi.ProviderResource | None
-    entangled: bool
+    awaits_components: bool
     """Its Outputs may depend on our own components, so waiting for them could wait for ever."""
     result: asyncio.Future[Result] = field(default_factory=asyncio.Future)
     upstream: frozenset[Member] = frozenset()

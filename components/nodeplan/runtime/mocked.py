@@ -19,8 +19,8 @@ async def register(settling: Mapping[Member, asyncio.Task[None]]) -> None:
         await settling[member]
         # Later members may be waiting for this one's outputs, so they count as they stand.
         ours = [each for each in members if each.provider is member.provider]
-        if member is ours[0] or member.entangled:
-            await asyncio.gather(*(settling[each] for each in ours if not each.entangled))
+        if member is ours[0] or member.awaits_components:
+            await asyncio.gather(*(settling[each] for each in ours if not each.awaits_components))
             built, diagnostics = check_offline(each.declaration for each in ours)
             if errors := [each for each in diagnostics if each.severity == "error"]:
                 raise NodeplanError(*errors)

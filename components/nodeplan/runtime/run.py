@@ -16,21 +16,21 @@ from weakref import WeakKeyDictionary
 
 import pulumi
 
-from nodeplan.cluster.survey import Promises
+from nodeplan.cluster.survey import AlsoCreated
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.plan.fingerprint import once_known, staleness
 from nodeplan.plan.inputs import Options, Settings
 from nodeplan.plan.selection import reachable
 from nodeplan.plan.stack import refusals
-from nodeplan.runtime import config_reads, messages, mocked, sdk, sightings
+from nodeplan.runtime import config_reads, constructed, messages, mocked, sdk
 from nodeplan.runtime.execution import Execution
 from nodeplan.runtime.member import Member, Result
-from nodeplan.runtime.surroundings import Surroundings
-from nodeplan.stack.clearance import revoke_releases
+from nodeplan.runtime.other_resources import OtherResources
 from nodeplan.stack.configuration import default_connection, settings_of
+from nodeplan.stack.gate_check import revoke_releases
 from nodeplan.stack.handoff import Failed, Handoff, Unaffected, Unfinished
+from nodeplan.stack.progress import report_progress
 from nodeplan.stack.review import Evaluation, Review, Reviewer
-from nodeplan.stack.standing import standing
 from nodeplan.stack.state import State
 
 DECLARED_LATE = error("declared-late", "A component is created inside `apply`")
@@ -48,7 +48,7 @@ class Run:
         self.members: list[Member] = []
         self.diagnostics: list[Diagnostic] = []
         self.names: Counter[tuple[str, str]] = Counter()
-        self.entangled = False
+        self.awaits_components = False
         """Something in the program waits for one of our components."""
         self._collector = COLLECTOR.get()
         self._handoff = None if sdk.is_mocked() else Handoff.current()
@@ -58,9 +58,9 @@ class Run:
         """A program may read these with a plain getter, and so lose Pulumi's mark."""
         self._ended: asyncio.Future[bool] = asyncio.Future()
         self._began = self._finished = self._has_revoked = False
-        self._seen: sightings.Sightings = {}
+        self._seen: constructed.Constructed = {}
         if not sdk.is_mocked():
-            self._seen = sightings.watch()
+            self._seen = constructed.watch()
             sdk.fail_unless(lambda: self._finished)
         if sdk.program_has_ended():
             self._ended.set_result(False)
@@ -94,7 +94,7 @@ class Run:
 
     def _notice(self, resource: pulumi.ResourceTransformationArgs) -> None:
         if resource.opts.depends_on and not resource.type_.startswith("nodeplan:"):
-            self.entangled = True
+            self.awaits_components = True
 
     async def _drive(self) -> None:
         try:
@@ -117,12 +117,12 @@ class Run:
         finally:
             self._finished = True
 
-    def _evaluation(self, around: Surroundings, problems: list[Diagnostic]) -> Evaluation:
+    def _evaluation(self, around: OtherResources, problems: list[Diagnostic]) -> Evaluation:
         names = around.namespace_names()
         return Evaluation(
             declarations=[member.declaration for member in self.members],
             connections=[default_connection(sdk.all_config()), *around.connections()],
-            promises=Promises(
+            also_created=AlsoCreated(
                 frozenset(name for name in names if isinstance(name, str)),
                 around.installs or not all(isinstance(name, str) for name in names),
                 around.secret_names(),
@@ -130,7 +130,7 @@ class Run:
             diagnostics=[*self.diagnostics, *problems],
         )
 
-    async def _settle(self, member: Member, around: Surroundings, settings: Settings) -> None:
+    async def _settle(self, member: Member, around: OtherResources, settings: Settings) -> None:
         await member.arguments.resolve()
         await member.depends_on.resolve()
         # Following other resources means waiting for their inputs, so only where order matters.
@@ -146,7 +146,7 @@ class Run:
 
     async def _work(self) -> None:
         providers = {member.provider for member in self.members if member.provider}
-        around = Surroundings(dict.fromkeys(providers) if sdk.is_mocked() else self._seen)
+        around = OtherResources(dict.fromkeys(providers) if sdk.is_mocked() else self._seen)
         self._ours: dict[pulumi.Resource, Member] = {m.component: m for m in self.members}
         request = self._handoff.request if self._handoff else None
         options = request.options if request else Options()
@@ -177,9 +177,11 @@ class Run:
         has_state = await sdk.has_run_before()
         has_state = request.has_state if request else has_state
         reviewer = Reviewer(await sdk.own_state() if has_state else State())
-        await asyncio.gather(*(task for member, task in tasks.items() if not member.entangled))
+        await asyncio.gather(
+            *(task for member, task in tasks.items() if not member.awaits_components)
+        )
         if late := [task for task in (*tasks.values(), *context) if not task.done()]:
-            await asyncio.wait(late, timeout=_GRACE_SECONDS if self.entangled else None)
+            await asyncio.wait(late, timeout=_GRACE_SECONDS if self.awaits_components else None)
         execution = Execution(
             around.providers,
             options,
@@ -208,9 +210,9 @@ class Run:
             await asyncio.gather(*running)
         except NodeplanError as failure:
             # The command line says this itself, after an interruption too.
-            said = [] if self._handoff or pulumi.runtime.is_dry_run() else standing(review)
+            said = [] if self._handoff or pulumi.runtime.is_dry_run() else report_progress(review)
             raise NodeplanError(*failure.diagnostics, *said) from None
-        if not pulumi.runtime.is_dry_run() and any(s.draft.deletions for s in review.sites):
+        if not pulumi.runtime.is_dry_run() and any(s.draft.deletions for s in review.parts):
             await around.come_to_rest()
             await execution.clear_deletions(review)
         if self._handoff and options.excludes and pulumi.runtime.is_dry_run():
@@ -218,14 +220,14 @@ class Run:
         self._conclude(review, around, execution)
 
     async def _hold_back_others(
-        self, review: Review, around: Surroundings, handoff: Handoff
+        self, review: Review, around: OtherResources, handoff: Handoff
     ) -> None:
-        edges = {name: each for site in review.sites for name, each in site.draft.waits_for.items()}
-        excluded = {address for site in review.sites for address in site.draft.excluded}
+        edges = {name: each for part in review.parts for name, each in part.draft.waits_for.items()}
+        excluded = {address for part in review.parts for address in part.draft.excluded}
         free: list[str] = []
         for resource in (everything := list(around.everything)):
             found = await around.upstream(
-                await sightings.sources(around.everything[resource]),
+                await constructed.sources(around.everything[resource]),
                 self._ours,
                 through_others=True,
             )
@@ -238,8 +240,8 @@ class Run:
     def _preflight(self, review: Review, settings: Settings, shown: set[str]) -> None:
         plan, previews = review.plan, pulumi.runtime.is_dry_run()
         errors = [each for each in plan.diagnostics if each.severity == "error"]
-        for site in () if previews or self._has_revoked else review.sites:
-            revoke_releases(site)
+        for part in () if previews or self._has_revoked else review.parts:
+            revoke_releases(part)
         self._has_revoked = True
         if self._handoff is None:
             messages.show(plan, shown)
@@ -248,8 +250,8 @@ class Run:
         if errors or (plan.missing_consent and not previews):
             raise NodeplanError(*errors, *refusals(plan))
 
-    def _conclude(self, review: Review, around: Surroundings, execution: Execution) -> None:
-        unfinished = tuple(str(key) for site in review.sites for key in site.draft.unfinished)
+    def _conclude(self, review: Review, around: OtherResources, execution: Execution) -> None:
+        unfinished = tuple(str(key) for part in review.parts for key in part.draft.unfinished)
         unfinished = tuple(dict.fromkeys((*unfinished, *execution.to_resume)))
         if self._handoff:
             self._handoff.tell(Unfinished(unfinished, tuple(execution.left.values())))

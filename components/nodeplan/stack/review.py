@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from nodeplan.cluster import direct
 from nodeplan.cluster.kubeconfig import Connection
-from nodeplan.cluster.survey import NOT_ASKED, Cluster, Promises, is_unauthorized
+from nodeplan.cluster.survey import NOT_ASKED, AlsoCreated, Cluster, is_unauthorized
 from nodeplan.cluster.workloads import WorkloadClusters
 from nodeplan.declare.checks import placed
 from nodeplan.declare.declaration import Built, Declaration
@@ -18,7 +18,7 @@ from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Plan
 from nodeplan.plan.draft import Draft
 from nodeplan.plan.fingerprint import Fingerprint, fingerprint, merged
-from nodeplan.plan.inputs import Recorded, Settings, Situation, Snapshot
+from nodeplan.plan.inputs import PlanInputs, Recorded, Settings, Snapshot
 from nodeplan.plan.lineage import pool_key
 from nodeplan.plan.offline import rendered
 from nodeplan.plan.planner import plan_cluster
@@ -35,13 +35,13 @@ class Evaluation:
 
     declarations: Sequence[Declaration] = ()
     connections: Sequence[Connection] = ()
-    promises: Promises = field(default_factory=Promises)
+    also_created: AlsoCreated = field(default_factory=AlsoCreated)
     diagnostics: Sequence[Diagnostic] = ()
 
 
 @dataclass
-class Site:
-    """One cluster's part of a stack. Two providers that reach one cluster share a site."""
+class ClusterPart:
+    """One cluster's part of a stack. Two providers that reach one cluster share one."""
 
     cluster: Cluster | None
     """None while the provider's settings are unknown."""
@@ -51,10 +51,10 @@ class Site:
 
 
 @dataclass(frozen=True)
-class SitePlan:
-    site: Site
+class ClusterPlan:
+    target: ClusterPart
     built: Sequence[Built]
-    situation: Situation
+    inputs: PlanInputs
     draft: Draft
     routes: Routes
 
@@ -62,15 +62,15 @@ class SitePlan:
 @dataclass(frozen=True)
 class Review:
     plan: Plan
-    sites: Sequence[SitePlan] = ()
-    promises: Promises = field(default_factory=Promises)
+    parts: Sequence[ClusterPlan] = ()
+    also_created: AlsoCreated = field(default_factory=AlsoCreated)
     kubeconfig: str | None = None
     """The default provider's, in which workload contexts are looked for first."""
 
     @property
     def fingerprint(self) -> Fingerprint:
         return merged(
-            [fingerprint(s.site.provider, s.built, s.situation, s.draft) for s in self.sites]
+            [fingerprint(s.target.provider, s.built, s.inputs, s.draft) for s in self.parts]
         )
 
 
@@ -86,11 +86,11 @@ class Reviewer:
 
     def review(self, evaluation: Evaluation, settings: Settings) -> Review:
         try:
-            sites = self.sites(evaluation)
-            plans = [self._plan(site, evaluation.promises, settings) for site in sites]
+            parts = self.parts(evaluation)
+            plans = [self._plan(part, evaluation.also_created, settings) for part in parts]
             if len(plans) > 1 and (excluded := {a for p in plans for a in p.draft.excluded}):
                 settings = replace(settings, excluded=frozenset(excluded))
-                plans = [self._plan(site, evaluation.promises, settings) for site in sites]
+                plans = [self._plan(part, evaluation.also_created, settings) for part in parts]
         except NodeplanError as failure:
             # What can be said without the cluster is still worth saying.
             found = [*evaluation.diagnostics, *failure.diagnostics]
@@ -99,15 +99,17 @@ class Reviewer:
         found = [*evaluation.diagnostics, *self.notes]
         found += self._routed(plans, evaluation)
         for each in plans:
-            steps, provider = each.draft.steps, each.site.provider
+            steps, provider = each.draft.steps, each.target.provider
             found += providers.replacements(steps, provider, evaluation.connections, self._state)
         drafts = [each.draft for each in plans]
         kubeconfig = next((c.kubeconfig for c in evaluation.connections if not c.provider), None)
         self._workloads = self._workloads or WorkloadClusters(kubeconfig)
         found += foresee(drafts, settings, self._workloads.read)
-        return Review(stack_plan(drafts, settings, found), plans, evaluation.promises, kubeconfig)
+        return Review(
+            stack_plan(drafts, settings, found), plans, evaluation.also_created, kubeconfig
+        )
 
-    def _routed(self, plans: Sequence[SitePlan], evaluation: Evaluation) -> list[Diagnostic]:
+    def _routed(self, plans: Sequence[ClusterPlan], evaluation: Evaluation) -> list[Diagnostic]:
         present = {each.provider: each for each in evaluation.connections}
         default_in_use = any(
             step.item and not step.item.declaration.provider
@@ -115,8 +117,8 @@ class Reviewer:
             for step in each.draft.steps
         )
         found: list[Diagnostic] = []
-        for each in (each for each in plans if each.site.cluster):
-            writing = {each.situation.address(step.base).provider for step in each.draft.steps}
+        for each in (each for each in plans if each.target.cluster):
+            writing = {each.inputs.address(step.base).provider for step in each.draft.steps}
             used = (present[name] for name in writing & present.keys())
             each.routes.connections.update(connection for connection in used if connection.known)
             each.routes.add_deletions(
@@ -125,23 +127,23 @@ class Reviewer:
             found += each.routes.problems()
         return found
 
-    def sites(self, evaluation: Evaluation) -> list[Site]:
+    def parts(self, evaluation: Evaluation) -> list[ClusterPart]:
         connections = self._state.connections | {c.provider: c for c in evaluation.connections}
         in_state = {
             provider_of(entry): entry.cluster for entry in self._state.objects if entry.cluster
         }
-        by_uid: dict[str, Site] = {}
-        by_provider: dict[str, Site] = {}
+        by_uid: dict[str, ClusterPart] = {}
+        by_provider: dict[str, ClusterPart] = {}
 
-        def place(provider: str, *, declared: bool) -> Site:
+        def place(provider: str, *, declared: bool) -> ClusterPart:
             connection = connections.get(provider) or Connection(provider=provider)
             former = by_uid.get(in_state.get(provider) or "")
             if former and not (declared and connection.known):
                 return former
             if not connection.known:
-                return by_uid.setdefault(f"unknown {provider}", Site(None, provider))
+                return by_uid.setdefault(f"unknown {provider}", ClusterPart(None, provider))
             cluster = self._clusters.reached_by(connection)
-            return by_uid.setdefault(cluster.uid, Site(cluster, provider))
+            return by_uid.setdefault(cluster.uid, ClusterPart(cluster, provider))
 
         declaring = dict.fromkeys(each.provider for each in evaluation.declarations)
         if not declaring and not in_state and "" in connections:
@@ -159,27 +161,31 @@ class Reviewer:
             by_provider[declaration.provider].declarations.append(declaration)
         for entry in self._state.objects:
             # An object that the program made by other means is known by its UID alone.
-            for site in [by_provider[provider_of(entry)]] if entry.cluster else by_uid.values():
-                site.recorded.append(entry)
+            for part in [by_provider[provider_of(entry)]] if entry.cluster else by_uid.values():
+                part.recorded.append(entry)
         return list(by_uid.values())
 
-    def situation(
-        self, site: Site, built: Sequence[Built], promises: Promises, settings: Settings
-    ) -> Situation:
-        ours = [entry for entry in site.recorded if entry.cluster]
-        if site.cluster is None:
-            snapshot = _assumed(site.provider, ours)
+    def inputs(
+        self,
+        part: ClusterPart,
+        built: Sequence[Built],
+        also_created: AlsoCreated,
+        settings: Settings,
+    ) -> PlanInputs:
+        ours = [entry for entry in part.recorded if entry.cluster]
+        if part.cluster is None:
+            snapshot = _assumed(part.provider, ours)
         else:
-            if site.cluster.uid not in self._snapshots:
+            if part.cluster.uid not in self._snapshots:
                 declared = [manifest for item in built for manifest in item.unit.objects]
                 applied = [entry.manifest for entry in ours]
-                self._snapshots[site.cluster.uid] = site.cluster.snapshot(
-                    declared, applied, promises
+                self._snapshots[part.cluster.uid] = part.cluster.snapshot(
+                    declared, applied, also_created
                 )
-            snapshot = self._snapshots[site.cluster.uid]
+            snapshot = self._snapshots[part.cluster.uid]
         recorded = {
             entry.manifest.key: entry
-            for entry in site.recorded
+            for entry in part.recorded
             if (live := snapshot.objects.get(entry.manifest.key))
             and live.get("metadata.uid") == entry.uid
         }
@@ -189,30 +195,28 @@ class Reviewer:
             for key in (entry.manifest.key, pool_key(entry.manifest))
         }
         names |= {item.unit.key: item.declaration.provider for item in built}
-        return Situation(recorded | {e.manifest.key: e for e in ours}, snapshot, settings, names)
+        return PlanInputs(recorded | {e.manifest.key: e for e in ours}, snapshot, settings, names)
 
-    def _plan(self, site: Site, promises: Promises, settings: Settings) -> SitePlan:
-        served = site.cluster.served if site.cluster else {}
-        built = [declaration.build(served) for declaration in site.declarations]
-        situation = self.situation(site, built, promises, settings)
-        draft = plan_cluster(built, situation)
+    def _plan(
+        self, part: ClusterPart, also_created: AlsoCreated, settings: Settings
+    ) -> ClusterPlan:
+        served = part.cluster.served if part.cluster else {}
+        built = [declaration.build(served) for declaration in part.declarations]
+        inputs = self.inputs(part, built, also_created, settings)
+        draft = plan_cluster(built, inputs)
         owners = {manifest.key: item for item in built for manifest in item.unit.objects}
-        draft.diagnostics = [_placed(each, owners, situation) for each in draft.diagnostics]
-        return SitePlan(
-            site, built, situation, draft, Routes(self._clusters, situation.snapshot.uid)
-        )
+        draft.diagnostics = [_placed(each, owners, inputs) for each in draft.diagnostics]
+        return ClusterPlan(part, built, inputs, draft, Routes(self._clusters, inputs.snapshot.uid))
 
 
-def _placed(problem: Diagnostic, owners: Mapping[Key, Built], situation: Situation) -> Diagnostic:
+def _placed(problem: Diagnostic, owners: Mapping[Key, Built], inputs: PlanInputs) -> Diagnostic:
     if problem.address is None:
         return problem
     key = Address.parse(problem.address).key
     if key in owners:
         return next(placed(owners[key], [problem]))
     return (
-        replace(problem, address=str(situation.address(key)))
-        if key in situation.providers
-        else problem
+        replace(problem, address=str(inputs.address(key))) if key in inputs.providers else problem
     )
 
 
@@ -230,9 +234,9 @@ def _assumed(provider: str, recorded: Sequence[Recorded]) -> Snapshot:
     )
 
 
-def _recreations(site: SitePlan) -> Iterator[Diagnostic]:
-    cluster, live = site.site.cluster, site.situation.live
-    for manifest in (w.manifest for step in site.draft.steps for w in step.writes if w.replaces):
+def _recreations(part: ClusterPlan) -> Iterator[Diagnostic]:
+    cluster, live = part.target.cluster, part.inputs.live
+    for manifest in (w.manifest for step in part.draft.steps for w in step.writes if w.replaces):
         if not (cluster and live.get(manifest.key) and is_known(manifest.body)):
             continue
         refusal = direct.creation_problem(cluster, manifest)
@@ -242,17 +246,19 @@ def _recreations(site: SitePlan) -> Iterator[Diagnostic]:
             yield direct.not_recreated(manifest, refusal)
 
 
-def with_admission(review: Review, promises: Promises) -> Review:
+def with_admission(review: Review, also_created: AlsoCreated) -> Review:
     """Adds what the clusters' own admission says to a plan that is otherwise sound."""
     if has_errors(review.plan.diagnostics):
         return review
     found: list[Diagnostic] = []
-    for each in review.sites:
+    for each in review.parts:
         owners = {w.manifest.key: s.item for s in each.draft.steps if s.item for w in s.writes}
         writes = (write for step in each.draft.steps for write in step.writes)
-        for problem in each.site.cluster.admission(writes, promises) if each.site.cluster else ():
-            found.append(_placed(problem, owners, each.situation))
-        found += (_placed(problem, owners, each.situation) for problem in _recreations(each))
+        for problem in (
+            each.target.cluster.admission(writes, also_created) if each.target.cluster else ()
+        ):
+            found.append(_placed(problem, owners, each.inputs))
+        found += (_placed(problem, owners, each.inputs) for problem in _recreations(each))
     return replace(
         review, plan=replace(review.plan, diagnostics=(*review.plan.diagnostics, *found))
     )

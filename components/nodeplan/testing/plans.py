@@ -12,7 +12,7 @@ from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Plan
 from nodeplan.plan.draft import Draft
-from nodeplan.plan.inputs import Options, Recorded, Settings, Situation, Snapshot
+from nodeplan.plan.inputs import Options, PlanInputs, Recorded, Settings, Snapshot
 from nodeplan.plan.offline import rendered
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.stack import stack_plan
@@ -110,10 +110,11 @@ def _draft(
     for manifest in manifests:
         if (manifest.key.group, manifest.key.kind) not in all_apis():
             served.setdefault((manifest.key.group, manifest.key.kind), [manifest.version])
-    objects = Objects(manifests, served=served, listed={*served, *(all_apis() if recorded else ())})
+    given = {(manifest.key.group, manifest.key.kind) for manifest in manifests}
+    objects = Objects(manifests, served=served, listed={*given, *(all_apis() if recorded else ())})
     snapshot = Snapshot(uid="test", description="the test cluster", objects=objects)
     built = [declaration.build({}) for declaration in evaluation.declarations]
-    return plan_cluster(built, Situation(recorded, snapshot, settings))
+    return plan_cluster(built, PlanInputs(recorded, snapshot, settings))
 
 
 def _merged(base: Any, over: Any) -> Any:

@@ -6,22 +6,25 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from nodeplan.workloads.census import Census
 from nodeplan.workloads.inventory import Budget, Inventory
+from nodeplan.workloads.pod_index import PodIndex
 from nodeplan.workloads.pods import Owner, Pod
 from nodeplan.workloads.stranding import Verdict
 
 
 def blockers(
-    inventory: Inventory, census: Census, evicted: Collection[Pod], stranded: Mapping[Pod, bool]
+    inventory: Inventory,
+    pod_index: PodIndex,
+    evicted: Collection[Pod],
+    stranded: Mapping[Pod, bool],
 ) -> Iterator[tuple[Owner, Verdict]]:
     """`stranded` says of each pod that may fit nowhere whether that is certain."""
     by_profile: dict[int, list[Pod]] = defaultdict(list)
     for pod in inventory.pods.values():
-        by_profile[census.profile[pod]].append(pod)
+        by_profile[pod_index.profile[pod]].append(pod)
     first: dict[Pod, Budget] = {}
     for budget in inventory.budgets.values():
-        covered = [pod for n in sorted(census.matching(budget.peers)) for pod in by_profile[n]]
+        covered = [pod for n in sorted(pod_index.matching(budget.peers)) for pod in by_profile[n]]
         # The eviction of a pod that has not started asks no budget.
         held = [pod for pod in covered if pod in evicted and pod.started]
         shared = [pod for pod in held if first.setdefault(pod, budget) is not budget]

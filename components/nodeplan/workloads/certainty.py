@@ -10,9 +10,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from nodeplan.workloads.board import Board, members
-from nodeplan.workloads.census import Group
+from nodeplan.workloads.node_index import NodeIndex, members
 from nodeplan.workloads.placing import Ground, Trial
+from nodeplan.workloads.pod_index import Group
 from nodeplan.workloads.resources import PODS, in_words
 
 _MOST_SETS = 64
@@ -20,20 +20,20 @@ _MOST_SETS = 64
 
 def proofs(ground: Ground, groups: Sequence[Group]) -> Iterator[tuple[Group, int, str]]:
     """Each group of which some pods cannot be placed, with their least number and the reason."""
-    board = ground.board
+    node_index = ground.node_index
     relaxed = {
         group: replace(group, needs=group.needs._replace(near=(), spreads=()))
         for group in groups
         if not group.unmodelled
     }
-    trial = Trial(ground, list(relaxed.values()), board.everything)
+    trial = Trial(ground, list(relaxed.values()), node_index.everything)
     for group, eased in relaxed.items():
-        wanted, suitable = len(group.pods), board.suitable(group)
+        wanted, suitable = len(group.pods), node_index.suitable(group)
         if not suitable:
-            yield group, wanted, board.objection(group, board.everything)
+            yield group, wanted, node_index.objection(group, node_index.everything)
             continue
         keys = [
-            t.key for t in group.needs.apart if group.profile in ground.census.matching(t.peers)
+            t.key for t in group.needs.apart if group.profile in ground.pod_index.matching(t.peers)
         ]
         places: dict[int, int] = {}
         total = 0
@@ -43,7 +43,7 @@ def proofs(ground: Ground, groups: Sequence[Group]) -> Iterator[tuple[Group, int
                 total += places[index]
                 # Counting domains is dear, so it is tried only as the nodes double.
                 worth_trying = total >= wanted and (not keys or len(places).bit_count() == 1)
-                if worth_trying and all(_apart(board, key, places) >= wanted for key in keys):
+                if worth_trying and all(_apart(node_index, key, places) >= wanted for key in keys):
                     break
         if not places:
             reason = trial.objection(eased) or "fits only nodes that lack its topology label"
@@ -51,7 +51,9 @@ def proofs(ground: Ground, groups: Sequence[Group]) -> Iterator[tuple[Group, int
             continue
         limit = "its host port" if group.needs.ports else "what it requests"
         limits = [(total, limit)]
-        limits += ((_apart(board, key, places), f"its pod anti-affinity on {key}") for key in keys)
+        limits += (
+            (_apart(node_index, key, places), f"its pod anti-affinity on {key}") for key in keys
+        )
         most, limit = min(limits, key=lambda each: each[0])
         if most < wanted:
             yield group, wanted - most, f"has room for {most} of {wanted} pods, given {limit}"
@@ -62,12 +64,12 @@ def shortfalls(ground: Ground, groups: Sequence[Group]) -> Iterator[tuple[list[G
     confined: dict[int, list[Group]] = defaultdict(list)
     demands: dict[int, Counter[str]] = defaultdict(Counter)
     for group in (group for group in groups if not group.unmodelled):
-        nodes = ground.board.suitable(group)
+        nodes = ground.node_index.suitable(group)
         confined[nodes].append(group)
         for resource, amount in group.needs.requests:
             demands[nodes][resource] += amount * len(group.pods)
     largest = sorted(demands, key=lambda nodes: -demands[nodes][PODS])[:_MOST_SETS]
-    for nodes in (*largest, ground.board.everything):
+    for nodes in (*largest, ground.node_index.everything):
         within = [subset for subset in demands if not subset & ~nodes]
         demand = sum((demands[subset] for subset in within), Counter[str]())
         for resource, amount in demand.items():
@@ -81,12 +83,12 @@ def shortfalls(ground: Ground, groups: Sequence[Group]) -> Iterator[tuple[list[G
                 break
 
 
-def _apart(board: Board, key: str, places: Mapping[int, int]) -> int:
+def _apart(node_index: NodeIndex, key: str, places: Mapping[int, int]) -> int:
     """The most pods that these nodes can hold, with one in each domain of a label."""
     domains: set[str] = set()
     unbounded = 0
     for index, copies in places.items():
-        node = board.nodes[index]
+        node = node_index.nodes[index]
         if values := [node.labels[key]] if key in node.labels else node.unsure.get(key):
             domains.update(values)
         else:

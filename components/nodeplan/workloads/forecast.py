@@ -9,11 +9,11 @@ from nodeplan.model.plan import Finding, Workloads
 from nodeplan.workloads.budgets import blockers
 from nodeplan.workloads.inventory import Inventory
 from nodeplan.workloads.pods import Owner, Pod
-from nodeplan.workloads.stranding import Shift, Stranding, Verdict, fullest, is_evictable
+from nodeplan.workloads.stranding import NodeChange, Stranding, Verdict, fullest, is_evictable
 
 
 def forecast(
-    inventory: Inventory, shifts: Sequence[Shift], *, complete: bool = True
+    inventory: Inventory, node_changes: Sequence[NodeChange], *, complete: bool = True
 ) -> dict[str, Workloads]:
     """The result for each shift's pool. Unless `complete`, pools left out may bring more room."""
     on_node: dict[str, list[Pod]] = defaultdict(list)
@@ -23,29 +23,31 @@ def forecast(
     def evictable(nodes: Iterable[str]) -> list[Pod]:
         return [pod for name in nodes for pod in on_node.get(name, ()) if is_evictable(pod)]
 
-    stranding = Stranding(inventory, shifts, on_node)
+    stranding = Stranding(inventory, node_changes, on_node)
     single, joint = stranding.verdicts()
     stranded = [
         (verdict.pods[0].owner, verdict._replace(certain=verdict.certain and complete))
         for verdict in single
     ]
-    concerned = evictable(node.name for s in shifts for node in (*s.drained, *s.at_risk))
+    concerned = evictable(node.name for s in node_changes for node in (*s.drained, *s.at_risk))
     homeless = {pod: verdict.certain for _, verdict in stranded for pod in verdict.pods}
-    blocked = list(blockers(inventory, stranding.census, set(concerned), homeless))
+    blocked = list(blockers(inventory, stranding.pod_index, set(concerned), homeless))
     results = {}
-    for shift in shifts:
-        drained = {node.name for node in shift.drained}
-        nodes = drained | {node.name for node in shift.at_risk}
-        likely = [node.name for node in fullest(shift.at_risk, on_node)[: shift.removes]]
+    for node_change in node_changes:
+        drained = {node.name for node in node_change.drained}
+        nodes = drained | {node.name for node in node_change.at_risk}
+        likely = [
+            node.name for node in fullest(node_change.at_risk, on_node)[: node_change.removes]
+        ]
         counted = evictable((*drained, *likely))
         # Whether an update in place drains a node is up to its controller.
-        sure = set() if shift.returns else drained
-        lost = _losses(inventory, evictable(sorted(nodes)), sure, keeps_disks=shift.returns)
+        sure = set() if node_change.returns else drained
+        lost = _losses(inventory, evictable(sorted(nodes)), sure, keeps_disks=node_change.returns)
         short = (v.reason for v in joint if complete and any(p.node in drained for p in v.pods))
-        results[shift.pool] = Workloads(
+        results[node_change.pool] = Workloads(
             evicted=len(counted),
             owners=len({pod.owner for pod in counted}),
-            exact=not shift.removes and not shift.returns,
+            exact=not node_change.removes and not node_change.returns,
             shortfall=next(short, None),
             stranded=_findings(stranded, nodes, drained),
             blocked=_findings(blocked, nodes, sure),

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
-from nodeplan.workloads.board import Board
-from nodeplan.workloads.census import Census, Group
+from nodeplan.workloads.node_index import NodeIndex
+from nodeplan.workloads.pod_index import Group, PodIndex
 from nodeplan.workloads.pods import Pod, Spread, Term
 
 Resident = tuple[Pod, int]
@@ -22,35 +22,35 @@ class _Watcher(Protocol):
 class _Domains:
     """The nodes that share a domain with any watched pod."""
 
-    def __init__(self, board: Board, key: str) -> None:
-        self._board, self.key, self.nodes = board, key, 0
+    def __init__(self, node_index: NodeIndex, key: str) -> None:
+        self._node_index, self.key, self.nodes = node_index, key, 0
 
     def see(self, index: int) -> None:
-        self.nodes |= self._board.domain(self.key, index)
+        self.nodes |= self._node_index.domain(self.key, index)
 
 
 class _Skew:
     """How many watched pods each domain has."""
 
-    def __init__(self, board: Board, spread: Spread, eligible: int) -> None:
-        self._board, self.spread, self._eligible = board, spread, eligible
+    def __init__(self, node_index: NodeIndex, spread: Spread, eligible: int) -> None:
+        self._node_index, self.spread, self._eligible = node_index, spread, eligible
         self._counts: dict[str, int] = {}
         self._levels = [eligible]
         """At each count, the nodes of the domains that have it."""
         self._too_few = spread.min_domains > 1 and (
-            board.domains(spread.key, eligible) < spread.min_domains
+            node_index.domains(spread.key, eligible) < spread.min_domains
         )
 
     def see(self, index: int) -> None:
         if not self._eligible >> index & 1:
             return
         key, levels = self.spread.key, self._levels
-        value = self._board.nodes[index].labels[key]
+        value = self._node_index.nodes[index].labels[key]
         count = self._counts.get(value, 0)
         self._counts[value] = count + 1
         if count + 1 == len(levels):
             levels.append(0)
-        moved = levels[count] & self._board.domain(key, index)
+        moved = levels[count] & self._node_index.domain(key, index)
         levels[count] ^= moved
         levels[count + 1] |= moved
 
@@ -66,14 +66,14 @@ class Neighbours:
 
     def __init__(
         self,
-        board: Board,
-        census: Census,
+        node_index: NodeIndex,
+        pod_index: PodIndex,
         groups: Iterable[Group],
         residents: Mapping[int, Sequence[Resident]],
         present: int,
     ) -> None:
         """`residents` are by profile. Only those on `present` nodes count."""
-        self._board, self._census = board, census
+        self._node_index, self._pod_index = node_index, pod_index
         self._residents, self._present = residents, present
         self._watchers: dict[int, list[_Watcher]] = defaultdict(list)
         self._avoided: dict[Term, _Domains] = {}
@@ -99,37 +99,37 @@ class Neighbours:
 
     def _guard(self, term: Term) -> _Domains:
         if term not in self._guarded:
-            self._guarded[term] = _Domains(self._board, term.key)
-            for profile in self._census.matching(term.peers):
+            self._guarded[term] = _Domains(self._node_index, term.key)
+            for profile in self._pod_index.matching(term.peers):
                 self._repelled[profile].append(self._guarded[term])
         return self._guarded[term]
 
     def _avoid(self, term: Term) -> _Domains:
         if term not in self._avoided:
-            self._avoided[term] = _Domains(self._board, term.key)
-            self._watch(self._avoided[term], self._census.matching(term.peers))
+            self._avoided[term] = _Domains(self._node_index, term.key)
+            self._watch(self._avoided[term], self._pod_index.matching(term.peers))
         return self._avoided[term]
 
     def _rules_of(self, group: Group) -> _Rules:
-        needs, board, rules = group.needs, self._board, _Rules()
+        needs, node_index, rules = group.needs, self._node_index, _Rules()
         rules.avoids = [self._avoid(term) for term in needs.apart]
         rules.guards = [self._guard(term) for term in needs.apart]
         if needs.near:
             # Only a pod that matches every term counts for any of them.
-            peers = frozenset.intersection(*(self._census.matching(t.peers) for t in needs.near))
-            rules.joins = [_Domains(board, term.key) for term in needs.near]
+            peers = frozenset.intersection(*(self._pod_index.matching(t.peers) for t in needs.near))
+            rules.joins = [_Domains(node_index, term.key) for term in needs.near]
             rules.may_be_first = group.profile in peers
             for domains in rules.joins:
                 self._watch(domains, peers)
         for spread in needs.spreads:
             eligible = self._present
             for each in needs.spreads:
-                eligible &= board.having(each.key)
-            eligible &= board.selected(needs) if spread.honours_affinity else eligible
-            eligible &= board.tolerated(needs) if spread.honours_taints else eligible
-            peers = self._census.matching(spread.peers)
+                eligible &= node_index.having(each.key)
+            eligible &= node_index.selected(needs) if spread.honours_affinity else eligible
+            eligible &= node_index.tolerated(needs) if spread.honours_taints else eligible
+            peers = self._pod_index.matching(spread.peers)
             if (skew := self._skews.get((spread, eligible))) is None:
-                skew = self._skews[spread, eligible] = _Skew(board, spread, eligible)
+                skew = self._skews[spread, eligible] = _Skew(node_index, spread, eligible)
                 self._watch(skew, peers, leaving=False)
             rules.skews.append((skew, group.profile in peers))
         return rules

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from random import Random
 
-from nodeplan.workloads.board import Board, members
-from nodeplan.workloads.census import Census, Group
 from nodeplan.workloads.neighbours import Neighbours, Resident
+from nodeplan.workloads.node_index import NodeIndex, members
+from nodeplan.workloads.pod_index import Group, PodIndex
 from nodeplan.workloads.pods import ANY_ADDRESS, Port
 from nodeplan.workloads.resources import CPU, MEMORY, in_words
 
@@ -21,14 +21,16 @@ OTHER_RESOURCES = "*"
 class Ground:
     """A board with the pods that stay on it."""
 
-    def __init__(self, board: Board, census: Census, residents: Iterable[Resident]) -> None:
-        self.board, self.census = board, census
+    def __init__(
+        self, node_index: NodeIndex, pod_index: PodIndex, residents: Iterable[Resident]
+    ) -> None:
+        self.node_index, self.pod_index = node_index, pod_index
         self.residents: dict[int, list[Resident]] = defaultdict(list)
         self.ports: dict[tuple[int, str], dict[str, int]] = defaultdict(dict)
-        self._used: dict[str, list[int]] = defaultdict(lambda: [0] * len(board.nodes))
+        self._used: dict[str, list[int]] = defaultdict(lambda: [0] * len(node_index.nodes))
         self._free: dict[str, list[int]] = {}
         for pod, index in residents:
-            self.residents[census.profile[pod]].append((pod, index))
+            self.residents[pod_index.profile[pod]].append((pod, index))
             for resource, amount in pod.needs.requests:
                 self._used[resource][index] += amount
             for port in pod.needs.ports:
@@ -38,7 +40,7 @@ class Ground:
         if resource not in self._free:
             self._free[resource] = [
                 node.allocatable.get(resource, node.allocatable.get(OTHER_RESOURCES, 0)) - used
-                for node, used in zip(self.board.nodes, self._used[resource], strict=True)
+                for node, used in zip(self.node_index.nodes, self._used[resource], strict=True)
             ]
         return self._free[resource]
 
@@ -54,10 +56,12 @@ class Trial:
         self, ground: Ground, groups: Sequence[Group], present: int, *, scaled_up: bool = False
     ) -> None:
         """`scaled_up` has the autoscalers' nodes there from the start, for small pods to spoil."""
-        board = self._board = ground.board
+        node_index = self._node_index = ground.node_index
         self._present = present
-        self._existing = present if scaled_up else present & ~board.on_demand
-        self._neighbours = Neighbours(board, ground.census, groups, ground.residents, present)
+        self._existing = present if scaled_up else present & ~node_index.on_demand
+        self._neighbours = Neighbours(
+            node_index, ground.pod_index, groups, ground.residents, present
+        )
         self._ports = defaultdict(dict, {key: dict(each) for key, each in ground.ports.items()})
         asked = {request for group in groups for request in group.needs.requests}
         resources = {CPU, MEMORY, *(resource for resource, _ in asked)}
@@ -66,7 +70,7 @@ class Trial:
         """For each request, the nodes found to lack it. Room only shrinks, so they stay here."""
         self._weights = [
             (1 / (node.allocatable.get(CPU) or 1), 1 / (node.allocatable.get(MEMORY) or 1))
-            for node in board.nodes
+            for node in node_index.nodes
         ]
 
     def _tests(self, group: Group) -> Iterator[tuple[int, str, str]]:
@@ -77,7 +81,7 @@ class Trial:
         yield from self._neighbours.tests(group, self._existing)
 
     def _candidates(self, group: Group) -> int:
-        nodes = self._board.suitable(group) & self._present
+        nodes = self._node_index.suitable(group) & self._present
         for request in group.needs.requests:
             nodes &= ~self._too_full[request]
         for allowed, _, _ in self._tests(group):
@@ -133,16 +137,18 @@ class Trial:
 
     def objection(self, group: Group) -> str:
         """Why no node is feasible."""
-        nodes = self._board.suitable(group) & self._present
+        nodes = self._node_index.suitable(group) & self._present
         if not nodes:
-            return self._board.objection(group, self._present)
+            return self._node_index.objection(group, self._present)
         # Nodes that lack a request must be told apart from those that merely went untested.
         for request in group.needs.requests:
             free, amount = self._free[request[0]], request[1]
             untested = nodes & ~self._too_full[request]
             self._too_full[request] |= sum(1 << i for i in members(untested) if free[i] < amount)
             if not nodes & ~self._too_full[request]:
-                new = (self._board.nodes[index] for index in members(nodes & self._board.new))
+                new = (
+                    self._node_index.nodes[index] for index in members(nodes & self._node_index.new)
+                )
                 if any(
                     node.allocatable.keys().isdisjoint((request[0], OTHER_RESOURCES))
                     for node in new

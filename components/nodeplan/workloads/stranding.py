@@ -13,12 +13,12 @@ from random import Random
 from typing import NamedTuple
 
 from nodeplan.workloads.arrivals import Arrivals
-from nodeplan.workloads.board import Board, members
-from nodeplan.workloads.census import Census, Group, grouped
 from nodeplan.workloads.certainty import proofs, shortfalls
 from nodeplan.workloads.inventory import Inventory, Node
 from nodeplan.workloads.neighbours import Resident
+from nodeplan.workloads.node_index import NodeIndex, members
 from nodeplan.workloads.placing import Ground, Trial
+from nodeplan.workloads.pod_index import Group, PodIndex, grouped
 from nodeplan.workloads.pods import Pod
 from nodeplan.workloads.selectors import NODE_NAME
 
@@ -29,7 +29,7 @@ _EFFORT = 60_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shift:
+class NodeChange:
     """What a plan does to one pool's Nodes."""
 
     pool: str
@@ -69,15 +69,23 @@ def daemons(inventory: Inventory) -> list[Pod]:
 
 class Stranding:
     def __init__(
-        self, inventory: Inventory, shifts: Sequence[Shift], on_node: Mapping[str, Sequence[Pod]]
+        self,
+        inventory: Inventory,
+        node_changes: Sequence[NodeChange],
+        on_node: Mapping[str, Sequence[Pod]],
     ) -> None:
-        self._inventory, self._shifts, self._on_node = inventory, shifts, on_node
+        self._inventory, self._shifts, self._on_node = inventory, node_changes, on_node
         self._daemons = daemons(inventory)
-        self.census = Census(inventory, (*inventory.pods.values(), *self._daemons))
-        self._drained = {node.name for shift in shifts for node in shift.drained}
-        self._at_risk = {node.name for shift in shifts for node in shift.at_risk}
-        gone = {node.name for shift in shifts if not shift.returns for node in shift.drained}
-        changed = {node.name: node for shift in shifts for node in shift.changed}
+        self.pod_index = PodIndex(inventory, (*inventory.pods.values(), *self._daemons))
+        self._drained = {node.name for node_change in node_changes for node in node_change.drained}
+        self._at_risk = {node.name for node_change in node_changes for node in node_change.at_risk}
+        gone = {
+            node.name
+            for node_change in node_changes
+            if not node_change.returns
+            for node in node_change.drained
+        }
+        changed = {node.name: node for node_change in node_changes for node in node_change.changed}
         self._staying = [
             changed.get(n, node) for n, node in inventory.nodes.items() if n not in gone
         ]
@@ -88,7 +96,7 @@ class Stranding:
 
     def verdicts(self) -> tuple[list[Verdict], list[Verdict]]:
         """Those on single workloads, and those on pods of which it is certain that some strand."""
-        groups = grouped(self._evicted, self._inventory, self.census)
+        groups = grouped(self._evicted, self._inventory, self.pod_index)
         left_over = self._left_over(groups)
         single: list[Verdict] = []
         joint: list[Verdict] = []
@@ -108,49 +116,54 @@ class Stranding:
         single += (verdict for group, verdict in left_over.items() if not group.unmodelled)
         return single, joint
 
-    def _board(self, *, at_best: bool, first_zone: int = 0) -> Board:
+    def _node_index(self, *, at_best: bool, first_zone: int = 0) -> NodeIndex:
         nodes = list(self._staying)
-        for shift in self._shifts:
-            if new := shift.arrivals:
+        for node_change in self._shifts:
+            if new := node_change.arrivals:
                 # More new nodes than evicted pods are of no use, once every zone has its share.
                 most = len(self._evicted) * max(len(new.declared.zones or ()), _USUAL_ZONES)
-                given = shift.pool, most, self._inventory.nodes.values()
+                given = node_change.pool, most, self._inventory.nodes.values()
                 nodes += new.at_best(*given) if at_best else new.expected(*given, first_zone)
-        return Board(nodes)
+        return NodeIndex(nodes)
 
-    def _residents(self, board: Board) -> Iterator[Resident]:
-        for index, node in enumerate(board.nodes):
+    def _residents(self, node_index: NodeIndex) -> Iterator[Resident]:
+        for index, node in enumerate(node_index.nodes):
             for pod in self._on_node.get(node.name, ()):
                 if pod.bound_to_node or node.name not in self._drained:
                     yield pod, index
 
-    def _newcomers(self, board: Board, *, at_best: bool) -> Iterator[Resident]:
+    def _newcomers(self, node_index: NodeIndex, *, at_best: bool) -> Iterator[Resident]:
         """The DaemonSets' pods on new nodes. At best, only those that are sure to come."""
         for pod in self._daemons:
             needs = pod.needs
             tests = (*needs.selector, *(t for term in needs.node_affinity or () for t in term))
             keys = {test.key for test in tests}
-            for index in members(board.new & board.selected(needs) & board.tolerated(needs)):
-                if not at_best or keys.isdisjoint(board.nodes[index].unsure):
+            for index in members(
+                node_index.new & node_index.selected(needs) & node_index.tolerated(needs)
+            ):
+                if not at_best or keys.isdisjoint(node_index.nodes[index].unsure):
                     yield pod, index
 
     def _at_best(self, left_over: Sequence[Group]) -> Ground:
         """Without the pods that may be gone: terminating, on a node at risk, or preempted."""
-        board = self._board(at_best=True)
-        able = (g.needs for g in left_over if g.needs.preempts and board.suitable(g))
+        node_index = self._node_index(at_best=True)
+        able = (g.needs for g in left_over if g.needs.preempts and node_index.suitable(g))
         floor = max((needs.priority for needs in able), default=None)
         residents = (
             (pod, index)
-            for pod, index in (*self._residents(board), *self._newcomers(board, at_best=True))
+            for pod, index in (
+                *self._residents(node_index),
+                *self._newcomers(node_index, at_best=True),
+            )
             if not pod.terminating and (pod.bound_to_node or pod.node not in self._at_risk)
             if floor is None or pod.needs.priority >= floor
         )
-        return Ground(board, self.census, residents)
+        return Ground(node_index, self.pod_index, residents)
 
     def _expected(self, first_zone: int) -> Ground:
-        board = self._board(at_best=False, first_zone=first_zone)
-        residents = (*self._residents(board), *self._newcomers(board, at_best=False))
-        return Ground(board, self.census, residents)
+        node_index = self._node_index(at_best=False, first_zone=first_zone)
+        residents = (*self._residents(node_index), *self._newcomers(node_index, at_best=False))
+        return Ground(node_index, self.pod_index, residents)
 
     def _left_over(self, groups: Sequence[Group]) -> dict[Group, Verdict]:
         """For each group, the worst that any trial does to it."""
@@ -158,9 +171,9 @@ class Stranding:
         if not groups:
             return worst
         grounds = [self._expected(0)]
-        board, residents = grounds[0].board, sum(map(len, grounds[0].residents.values()))
-        bits = {node.name: 1 << index for index, node in enumerate(board.nodes)}
-        cost = len(self._evicted) + len(groups) + residents // 10 + len(board.nodes)
+        node_index, residents = grounds[0].node_index, sum(map(len, grounds[0].residents.values()))
+        bits = {node.name: 1 << index for index, node in enumerate(node_index.nodes)}
+        cost = len(self._evicted) + len(groups) + residents // 10 + len(node_index.nodes)
         trials = min(max(_EFFORT // cost, 1), _MOST_TRIALS)
         # Where a pool's nodes do not divide evenly, any of its zones may get the odd one.
         grounds += map(self._expected, range(1, _USUAL_ZONES if trials >= _USUAL_ZONES else 0))
@@ -169,27 +182,27 @@ class Stranding:
             leaving = self._drained | taken
             moving = {g: [pod for pod in g.pods if pod.node in leaving] for g in groups}
             moving = {group: pods for group, pods in moving.items() if pods}
-            present = board.everything & ~sum(bits.get(name, 0) for name in taken)
+            present = node_index.everything & ~sum(bits.get(name, 0) for name in taken)
             trial = Trial(ground, list(moving), present, scaled_up=number % 2 == 1)
             for group, count in _run(trial, moving, number, 8 if trials > 2 else 2).items():
                 if group not in worst or count > len(worst[group].pods):
                     worst[group] = Verdict(moving[group][:count], trial.objection(group), False)
         # No trial need have taken the one node that suits a pod.
         for group in groups:
-            suitable = board.suitable(group)
+            suitable = node_index.suitable(group)
             alone = [pod for pod in group.pods if not suitable & ~bits.get(pod.node, 0)]
             if alone and group not in worst and alone[0].node in self._at_risk:
-                others = board.everything & ~bits[alone[0].node]
-                worst[group] = Verdict(alone, board.objection(group, others), False)
+                others = node_index.everything & ~bits[alone[0].node]
+                worst[group] = Verdict(alone, node_index.objection(group, others), False)
         return worst
 
     def _taken(self, number: int) -> set[str]:
         """The nodes that shrinks take in one trial: the fullest, then the next, and so on."""
         taken: set[str] = set()
-        for shift in self._shifts:
-            ranked = fullest(shift.at_risk, self._on_node)
-            start = number * shift.removes
-            taken.update(ranked[(start + n) % len(ranked)].name for n in range(shift.removes))
+        for node_change in self._shifts:
+            ranked = fullest(node_change.at_risk, self._on_node)
+            start = number * node_change.removes
+            taken.update(ranked[(start + n) % len(ranked)].name for n in range(node_change.removes))
         return taken
 
 

@@ -1,4 +1,4 @@
-from tests.conformance.playing import Step, autoscaled
+from tests.conformance.playing import Stage, autoscaled
 from tests.e2e.fleets import Code, aks
 
 REAL = ("v1beta2", "v1beta1")
@@ -17,40 +17,42 @@ def every_strategy(version):
 
 SCENARIOS = {
     "life": [
-        Step("create", [aks(size=2)], {"batch": "grow"}),
-        Step("grow", [aks(size=3)], {"batch": "grow"}),
-        Step("shrink", [aks(size=1)], {"batch": "shrink"}),
-        Step("recreate", [aks(size=1, vm_size=LARGE)], {"batch": "recreate"}),
-        Step("delete", [], {"batch": "destroy"}),
+        Stage("create", [aks(size=2)], {"batch": "grow"}),
+        Stage("grow", [aks(size=3)], {"batch": "grow"}),
+        Stage("shrink", [aks(size=1)], {"batch": "shrink"}),
+        Stage("recreate", [aks(size=1, vm_size=LARGE)], {"batch": "recreate"}),
+        Stage("delete", [], {"batch": "destroy"}),
     ],
     "strategies": [
-        Step("create", every_strategy("v1.32.6"), {"surge": "grow", "gap": "grow"}),
-        Step("upgrade", every_strategy("v1.33.2"), {"surge": "roll", "gap": "roll"}),
+        Stage("create", every_strategy("v1.32.6"), {"surge": "grow", "gap": "grow"}),
+        Stage("upgrade", every_strategy("v1.33.2"), {"surge": "roll", "gap": "roll"}),
     ],
     "conversion": [
-        Step("create as v1beta1", [aks(**SETTINGS, **V1BETA1)], {"batch": "grow"}),
-        Step("declare at the newest version that is served", [aks(**SETTINGS)], {}),
-        Step("drop the settings as v1beta1, and grow", [aks(size=3, **V1BETA1)], {"batch": "grow"}),
+        Stage("create as v1beta1", [aks(**SETTINGS, **V1BETA1)], {"batch": "grow"}),
+        Stage("declare at the newest version that is served", [aks(**SETTINGS)], {}),
+        Stage(
+            "drop the settings as v1beta1, and grow", [aks(size=3, **V1BETA1)], {"batch": "grow"}
+        ),
     ],
     "rollback": [
-        Step("create", [aks(rotate=True)], {"batch": "grow"}),
-        Step(
+        Stage("create", [aks(rotate=True)], {"batch": "grow"}),
+        Stage(
             "rotate to a size that the cloud refuses",
             [aks(rotate=True, vm_size=REFUSED)],
             {"batch": "rotate"},
             knobs={"fail": REFUSED, "fail_message": "Out of quota"},
             fails="Out of quota",
         ),
-        Step("revert", [aks(rotate=True)], {}),
+        Stage("revert", [aks(rotate=True)], {}),
     ],
     "autoscaler": [
-        Step("create", [aks(size=RANGE, rotate=True)], {"batch": "grow"}),
-        Step(
+        Stage("create", [aks(size=RANGE, rotate=True)], {"batch": "grow"}),
+        Stage(
             "rotate after the autoscaler's write",
             [aks(size=RANGE, rotate=True, vm_size=LARGE)],
             {"batch": "rotate"},
             first=autoscaled("batch", 3),
         ),
-        Step("fix the size", [aks(size=2, rotate=True, vm_size=LARGE)], {"batch": "shrink"}),
+        Stage("fix the size", [aks(size=2, rotate=True, vm_size=LARGE)], {"batch": "shrink"}),
     ],
 }

@@ -1,4 +1,4 @@
-from tests.conformance.playing import Step, autoscaled
+from tests.conformance.playing import Stage, autoscaled
 from tests.e2e.fleets import NS, Code, call
 
 REAL = ("v1beta2", "v1beta1")
@@ -48,25 +48,25 @@ IN_PLACE = {
 
 SCENARIOS = {
     "life": [
-        Step("create", [workers()], {"work": "grow"}),
-        Step("change what needs no new machine", [workers(**IN_PLACE)], {}),
-        Step("grow", [workers(size=3)], {"work": "grow"}),
-        Step("shrink and roll", [workers(size=2, command="date")], {"work": "roll"}),
-        Step("delete", [], {"work": "destroy"}),
+        Stage("create", [workers()], {"work": "grow"}),
+        Stage("change what needs no new machine", [workers(**IN_PLACE)], {}),
+        Stage("grow", [workers(size=3)], {"work": "grow"}),
+        Stage("shrink and roll", [workers(size=2, command="date")], {"work": "roll"}),
+        Stage("delete", [], {"work": "destroy"}),
     ],
     "strategies": [
-        Step(
+        Stage(
             "create", every_strategy("m5.large"), dict.fromkeys(("surge", "gap", "manual"), "grow")
         ),
-        Step(
+        Stage(
             "change the machine type",
             every_strategy(LARGE),
             {"surge": "roll", "gap": "roll", "manual": "new-only"},
         ),
     ],
     "rollback": [
-        Step("create", [workers()], {"work": "grow"}),
-        Step(
+        Stage("create", [workers()], {"work": "grow"}),
+        Stage(
             "roll to machines that never join",
             [workers(machine=BROKEN)],
             {"work": "roll"},
@@ -74,16 +74,16 @@ SCENARIOS = {
             fails="0 of 2 replaced",
             stuck_at={"work": 3},
         ),
-        Step("revert", [workers()], {"work": "roll"}),
+        Stage("revert", [workers()], {"work": "roll"}),
     ],
     "autoscaler": [
-        Step("create", [workers(size=RANGE)], {"work": "grow"}),
-        Step(
+        Stage("create", [workers(size=RANGE)], {"work": "grow"}),
+        Stage(
             "upgrade after the autoscaler's write",
             [workers(size=RANGE, version="v1.33.3")],
             {"work": "roll"},
             first=autoscaled("work", 3),
         ),
-        Step("fix the size", [workers(size=2, version="v1.33.3")], {"work": "shrink"}),
+        Stage("fix the size", [workers(size=2, version="v1.33.3")], {"work": "shrink"}),
     ],
 }

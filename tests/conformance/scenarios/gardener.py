@@ -1,4 +1,4 @@
-from tests.conformance.playing import Step, autoscaled
+from tests.conformance.playing import Stage, autoscaled
 from tests.e2e.fleets import Code, deployment, machine_class
 
 REAL = ("v1beta2",)
@@ -47,21 +47,21 @@ BOTH_ROLL = {"web": "roll", "gap": "roll"}
 
 SCENARIOS = {
     "life": [
-        Step("create", one_pool(2), {"web": "grow"}),
-        Step("grow", one_pool(3), {"web": "grow"}),
-        Step("edit the class", one_pool(3, cpus=8), {"web": "new-only"}),
-        Step("shrink", one_pool(1, cpus=8), {"web": "shrink"}),
-        Step("delete", [], {"web": "destroy"}),
+        Stage("create", one_pool(2), {"web": "grow"}),
+        Stage("grow", one_pool(3), {"web": "grow"}),
+        Stage("edit the class", one_pool(3, cpus=8), {"web": "new-only"}),
+        Stage("shrink", one_pool(1, cpus=8), {"web": "shrink"}),
+        Stage("delete", [], {"web": "destroy"}),
     ],
     "strategies": [
-        Step("create", every_strategy("a"), dict.fromkeys((*ROLLING, "recreate"), "grow")),
-        Step(
+        Stage("create", every_strategy("a"), dict.fromkeys((*ROLLING, "recreate"), "grow")),
+        Stage(
             "roll", every_strategy("b"), dict.fromkeys(ROLLING, "roll") | {"recreate": "recreate"}
         ),
     ],
     "rollback": [
-        Step("create", rotating(4), {"web": "grow", "gap": "grow"}),
-        Step(
+        Stage("create", rotating(4), {"web": "grow", "gap": "grow"}),
+        Stage(
             "rotate to a class whose machines never join",
             rotating(8),
             BOTH_ROLL,
@@ -70,11 +70,11 @@ SCENARIOS = {
             stuck_at={"web": 4, "gap": 4},
             serving={"web": 3, "gap": 2},
         ),
-        Step("revert", rotating(4), BOTH_ROLL),
+        Stage("revert", rotating(4), BOTH_ROLL),
     ],
     "stuck-in-place": [
-        Step("create", alone(4), {"web": "grow"}),
-        Step(
+        Stage("create", alone(4), {"web": "grow"}),
+        Stage(
             "lose the old machine to a surge machine that is never Ready",
             alone(8),
             {"web": "roll"},
@@ -85,19 +85,19 @@ SCENARIOS = {
         ),
     ],
     "failure": [
-        Step("create", one_pool(2, rotate=True), {"web": "grow"}),
-        Step(
+        Stage("create", one_pool(2, rotate=True), {"web": "grow"}),
+        Stage(
             "rotate to a class that the cloud refuses",
             one_pool(2, 64, rotate=True),
             {"web": "roll"},
             knobs={"fail": "c64", "fail_message": "Out of quota"},
             fails="Out of quota",
         ),
-        Step("rotate to one that it has", one_pool(2, 8, rotate=True), {"web": "roll"}),
+        Stage("rotate to one that it has", one_pool(2, 8, rotate=True), {"web": "roll"}),
     ],
     "autoscaler": [
-        Step("create", one_pool(RANGE, rotate=True), {"web": "grow"}),
-        Step(
+        Stage("create", one_pool(RANGE, rotate=True), {"web": "grow"}),
+        Stage(
             "rotate after the autoscaler's write",
             one_pool(RANGE, 8, rotate=True),
             {"web": "roll"},

@@ -10,7 +10,6 @@ from nodeplan.kinds.protocol import ANY, Read
 from nodeplan.model.manifest import Key, Manifest, Steps, dig
 from nodeplan.model.objects import Objects
 
-OPT_IN = "capi"
 GROUP = "cluster.x-k8s.io"
 INFRASTRUCTURE = f"infrastructure.{GROUP}"
 BOOTSTRAP = f"bootstrap.{GROUP}"

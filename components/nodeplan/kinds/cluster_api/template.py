@@ -31,7 +31,6 @@ class Stock:
 
 
 class TemplateKind(Kind):
-    opt_in = capi.OPT_IN
     always_rotates = True
     reads: ClassVar[Sequence[Read]] = capi.READS
     timeout_seconds = 2 * 60

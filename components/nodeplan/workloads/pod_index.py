@@ -11,7 +11,7 @@ from nodeplan.workloads.pods import Needs, Pod
 from nodeplan.workloads.selectors import Choice, Peers, selects
 
 
-class Census:
+class PodIndex:
     """Gives one number, a profile, to all pods of a namespace that no selector can tell apart."""
 
     def __init__(self, inventory: Inventory, pods: Iterable[Pod]) -> None:
@@ -76,7 +76,7 @@ class Group:
     pods: list[Pod] = field(default_factory=list)
 
 
-def grouped(pods: Iterable[Pod], inventory: Inventory, census: Census) -> list[Group]:
+def grouped(pods: Iterable[Pod], inventory: Inventory, pod_index: PodIndex) -> list[Group]:
     groups: dict[object, Group] = {}
     for pod in pods:
         reach: tuple[Choice, ...] = ()
@@ -86,8 +86,8 @@ def grouped(pods: Iterable[Pod], inventory: Inventory, census: Census) -> list[G
                 reach += volume.reach
             else:
                 unmodelled = "has a claim whose volume was not found"
-        key = (pod.owner, id(pod.needs), census.profile[pod], reach, unmodelled)
+        key = (pod.owner, id(pod.needs), pod_index.profile[pod], reach, unmodelled)
         if (group := groups.get(key)) is None:
-            group = groups[key] = Group(pod.needs, census.profile[pod], reach, unmodelled)
+            group = groups[key] = Group(pod.needs, pod_index.profile[pod], reach, unmodelled)
         group.pods.append(pod)
     return list(groups.values())

@@ -14,19 +14,19 @@ from nodeplan.model.objects import Objects
 from nodeplan.plan.inputs import is_terminating
 from nodeplan.plan.readiness import readiness
 from nodeplan.plan.steps import Step
-from nodeplan.stack.review import Review, SitePlan
+from nodeplan.stack.review import ClusterPlan, Review
 
 UNFINISHED = warning("apply-unfinished", "The apply did not finish")
 
 DONE, UNDER_WAY, FAILED, NOT_STARTED = STATES = "Done", "Still under way", "Failed", "Not started"
 
 
-def standing(review: Review) -> list[Diagnostic]:
+def report_progress(review: Review) -> list[Diagnostic]:
     """Read from the cluster, which knows more than a run that was cut short."""
     pools: dict[str, list[str]] = defaultdict(list)
     try:
-        for site in review.sites:
-            for address, state in _states(site):
+        for part in review.parts:
+            for address, state in _states(part):
                 pools[state].append(str(address.key))
     except NodeplanError:
         detail = "How far it got cannot be told, as the cluster cannot be read."
@@ -45,25 +45,25 @@ def standing(review: Review) -> list[Diagnostic]:
     return [UNFINISHED(detail, fix)]
 
 
-def _states(site: SitePlan) -> Iterator[tuple[Address, str]]:
-    draft, cluster = site.draft, site.site.cluster
+def _states(part: ClusterPlan) -> Iterator[tuple[Address, str]]:
+    draft, cluster = part.draft, part.target.cluster
     changed = {change.pool_address for change in draft.changes}
     steps = [step for step in draft.steps if step.sends and step.unit]
     work = [
         (step, deletes)
         for each, deletes in ((steps, False), (draft.deletions, True))
         for step in each
-        if str(site.situation.address(step.base)) in changed
+        if str(part.inputs.address(step.base)) in changed
     ]
     if not work or cluster is None:
         return
     live = cluster.for_readiness([write.manifest for step, _ in work for write in step.writes])
-    parts: dict[Address, set[str]] = defaultdict(set)
+    seen: dict[Address, set[str]] = defaultdict(set)
     for step, deletes in work:
         drained = step.retires and live.get(step.key) is None
         state = _of_deletion(step, live) if deletes or drained else _of_write(step, live)
-        parts[site.situation.address(step.base)].add(state)
-    for address, states in parts.items():
+        seen[part.inputs.address(step.base)].add(state)
+    for address, states in seen.items():
         yield address, FAILED if FAILED in states else UNDER_WAY if len(states) > 1 else min(states)
 
 

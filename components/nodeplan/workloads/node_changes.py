@@ -12,7 +12,7 @@ from nodeplan.model.manifest import Unreadable, dig
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.workloads.arrivals import Arrivals, relabelled
 from nodeplan.workloads.inventory import Inventory, Node
-from nodeplan.workloads.stranding import Shift
+from nodeplan.workloads.stranding import NodeChange
 
 
 class NodesNotFound(Exception):
@@ -23,17 +23,17 @@ class NodesNotFound(Exception):
         self.unit = unit
 
 
-def shift_of(
+def node_change_of(
     name: str, change: Change | None, outgoing: Sequence[Unit], scope: Scope, inventory: Inventory
-) -> Shift:
+) -> NodeChange:
     """`change` is that of the declared unit, and `outgoing` are the live units that it outlasts.
 
     Raises Unreadable if the result depends on a value that is not known.
     """
     leaving = [(old, _found(old, scope.before, inventory)) for old in outgoing]
-    shift = Shift(pool=name, drained=[node for _, nodes in leaving for node in nodes])
+    node_change = NodeChange(pool=name, drained=[node for _, nodes in leaving for node in nodes])
     if change is None or change.after is None:
-        return shift
+        return node_change
     new, kind = change.after, change.after.kind
     assert isinstance(kind, Pool) and isinstance(kind, HasNodes)
     outcome, declared = kind.outcome(change, scope), kind.new_node(new, scope.after)
@@ -44,17 +44,19 @@ def shift_of(
 
     kept = min(was, will)
     disturbed = outcome.impact in ("roll", "recreate")
-    returns = disturbed and kept > 0 and outcome.nodes_replaced == 0 and not shift.drained
+    returns = disturbed and kept > 0 and outcome.nodes_replaced == 0 and not node_change.drained
     if disturbed and not returns:
         kept -= min(outcome.nodes_replaced or kept, kept)
     own = _found(current, scope.before, inventory, needed=disturbed or kept < was)
     if returns or kept == 0:
-        shift = replace(shift, drained=[*shift.drained, *own], returns=returns)
+        node_change = replace(node_change, drained=[*node_change.drained, *own], returns=returns)
     elif kept < was:
-        shift = replace(shift, at_risk=own, removes=min(was - kept, len(own)))
+        node_change = replace(node_change, at_risk=own, removes=min(was - kept, len(own)))
     if current and declared.relabels:
         old = kind.new_node(current, scope.before)
-        shift = replace(shift, changed=[relabelled(node, old, declared) for node in own])
+        node_change = replace(
+            node_change, changed=[relabelled(node, old, declared) for node in own]
+        )
 
     model, kin = next(((u, nodes) for u, nodes in [(current, own), *leaving] if nodes), (None, []))
     arrivals = Arrivals(
@@ -66,7 +68,7 @@ def shift_of(
         kin_declared=kind.new_node(model, scope.before) if model else None,
         kin_size=kind.size(model, scope.before) if model else None,
     )
-    return replace(shift, arrivals=arrivals)
+    return replace(node_change, arrivals=arrivals)
 
 
 def _found(

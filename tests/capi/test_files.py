@@ -1,4 +1,4 @@
-"""These kinds are nobody's until a program or a command asks for them."""
+"""Files, imports and roles see Cluster API's kinds as they see any other."""
 
 from pathlib import Path
 
@@ -21,31 +21,18 @@ def run(*arguments):
     return CliRunner().invoke(cli, [*map(str, arguments)])
 
 
-def test_from_yaml_leaves_them_out_and_says_how_to_take_them():
+def test_from_yaml_takes_a_deployment_and_only_the_templates_that_it_uses():
     declared = declare(lambda: from_yaml(FLEET))
-    assert not declared.manifests and not declared.errors
-    assert any('also=["capi"]' in each.fix for each in declared.diagnostics)
-
-
-def test_also_takes_a_deployment_and_only_the_templates_that_it_uses():
-    declared = declare(lambda: from_yaml(FLEET, also=["capi"]))
     (left_out,) = declared.diagnostics
-    assert left_out.detail.endswith("holds 1 AWSMachineTemplate.") and "also" not in left_out.fix
+    assert left_out.detail.endswith("holds 1 AWSMachineTemplate.")
     used = Manifest(declared.find("MachineDeployment")).get("spec.template.spec.infrastructureRef")
     assert declared.find("AWSMachineTemplate")["metadata"]["name"] == used["name"] != "work"
-
-
-def test_an_unknown_word_is_refused():
-    assert [each.field for each in declare(lambda: from_yaml(FLEET, also=["cap"])).errors] == [
-        "also"
-    ]
-    assert run("validate", "--also", "cap", FLEET).exit_code != 0
 
 
 def test_a_file_without_a_count_keeps_the_live_one(tmp_path):
     (file := tmp_path / "a.yaml").write_text(FLEET.read_text().replace("  replicas: 2\n", ""))
     live = thing("MachineDeployment", "work", "cluster.x-k8s.io/v1beta1", spec={"replicas": 7})
-    result = plan(*[lambda: from_yaml(file, also=["capi"])] * 2, live)
+    result = plan(*[lambda: from_yaml(file)] * 2, live)
     assert actions(result) == [] and pool(result).after.nodes == 7
 
 
@@ -55,30 +42,25 @@ def test_a_metal_template_keeps_its_namespace(tmp_path):
     assert [each.key.namespace for each in load([file]).objects] == ["b"]
 
 
-@pytest.mark.parametrize(
-    ("command", "without", "with_also"),
-    [("validate", "Checked 0 objects", "Checked 3 objects"), ("import", "Wrote 0", "Wrote 3")],
-)
-def test_the_commands_take_them_on_request(command, without, with_also):
-    plain = run(command, FLEET).output
-    assert without in plain and "--also capi" in plain
-    assert with_also in run(command, "--also", "capi", FLEET).output
+@pytest.mark.parametrize(("command", "said"), [("validate", "Checked 3"), ("import", "Wrote 3")])
+def test_the_commands_take_them(command, said):
+    assert said in run(command, FLEET).output
 
 
 def test_an_import_looks_up_the_boot_secrets_and_nothing_else(tmp_path):
     users = "users: [{name: ops, passwd: hunter2, sudo: 'ALL=(ALL) NOPASSWD:ALL'}]"
     text = FLEET.read_text().replace("preKubeadmCommands: [swapoff -a]", users)
     (file := tmp_path / "a.yaml").write_text(text)
-    code = run("import", "--also", "capi", file).stdout
+    code = run("import", file).stdout
     assert code.count("require_secret") == 1 and "hunter2" not in code
 
 
-def test_the_roles_grow_only_on_request():
+def test_the_roles_cover_them():
     def granted(role):
         rules = (rule for rule in role["rules"] if rule["apiGroups"][0].endswith("x-k8s.io"))
         return {(name, "delete" in rule["verbs"]) for rule in rules for name in rule["resources"]}
 
-    added = granted(rbac.apply_role(["capi"])) - granted(rbac.apply_role())
+    added = granted(rbac.apply_role())
     assert {("machinedeployments", True), ("awsmachinetemplates", True)} < added
     assert {("machinesets", False), ("*", False)} < added and ("*", True) not in added
 

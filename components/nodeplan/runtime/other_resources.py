@@ -12,7 +12,7 @@ import pulumi
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.model.manifest import is_known, peek
 from nodeplan.runtime import sdk
-from nodeplan.runtime.sightings import Sightings, sources
+from nodeplan.runtime.constructed import Constructed, sources
 from nodeplan.runtime.values import Arguments
 from nodeplan.stack.state import PROVIDER_TYPE
 
@@ -27,8 +27,8 @@ _INSTALLERS = (
 _SETTINGS = ("kubeconfig", "context", "cluster", "clusterIdentifier")
 
 
-class Surroundings:
-    def __init__(self, everything: Sightings) -> None:
+class OtherResources:
+    def __init__(self, everything: Constructed) -> None:
         self.everything = everything
         self.providers = {
             each.pulumi_resource_name: each

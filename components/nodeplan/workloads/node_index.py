@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from nodeplan.kinds.nodes import Taint
-from nodeplan.workloads.census import Group
 from nodeplan.workloads.inventory import CORDON, Node
+from nodeplan.workloads.pod_index import Group
 from nodeplan.workloads.pods import Needs, Toleration
 from nodeplan.workloads.selectors import Choice, Requirement, Selector, spelled
 
@@ -22,7 +22,7 @@ def members(nodes: int) -> Iterator[int]:
         nodes ^= 1 << index
 
 
-class Board:
+class NodeIndex:
     """A node passes a test of an `unsure` label if any value that it could have does."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:

@@ -33,7 +33,7 @@ class Registered:
 
 
 @dataclass(frozen=True)
-class Footprint:
+class Registrations:
     resources: Mapping[str, Registered] = field(default_factory=dict)
     """The stack itself, its components and its explicit providers, by URN."""
     is_partial: bool = True

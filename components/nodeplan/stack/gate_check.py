@@ -20,28 +20,28 @@ from nodeplan.model.manifest import Key, Manifest, peek
 from nodeplan.plan.gate import Gate
 from nodeplan.plan.inputs import Recorded, is_terminating
 from nodeplan.plan.steps import Step
-from nodeplan.stack.review import Review, SitePlan
+from nodeplan.stack.review import ClusterPlan, Review
 
 
-class Clearance:
+class GateCheck:
     """One fresh look at a cluster, for the steps that are due at this moment."""
 
-    def __init__(self, review: Review, site: SitePlan, written: Mapping[Key, Manifest]) -> None:
-        assert site.site.cluster is not None
-        self._cluster, self._judging = site.site.cluster, threading.Lock()
-        then = site.situation
-        declared = [manifest for item in site.built for manifest in item.unit.objects]
+    def __init__(self, review: Review, part: ClusterPlan, written: Mapping[Key, Manifest]) -> None:
+        assert part.target.cluster is not None
+        self._cluster, self._judging = part.target.cluster, threading.Lock()
+        then = part.inputs
+        declared = [manifest for item in part.built for manifest in item.unit.objects]
         applied = [entry.manifest for entry in then.recorded.values() if entry.cluster]
-        snapshot = self._cluster.snapshot(declared, applied, review.promises)
-        _refuse([*snapshot.diagnostics, *site.routes.problems()])
+        snapshot = self._cluster.snapshot(declared, applied, review.also_created)
+        _refuse([*snapshot.diagnostics, *part.routes.problems()])
         recorded = dict(then.recorded)
         for key, manifest in written.items():
             live = snapshot.objects.get(key)
             recorded[key] = Recorded(str(key), manifest, live.get("metadata.uid") if live else None)
         now = replace(then, recorded=recorded, snapshot=snapshot)
-        elsewhere = [each.draft for each in review.sites if each is not site]
+        elsewhere = [each.draft for each in review.parts if each is not part]
         workloads = WorkloadClusters(review.kubeconfig).read
-        self.gate = Gate(site.built, site.draft, then, now, elsewhere, workloads)
+        self.gate = Gate(part.built, part.draft, then, now, elsewhere, workloads)
 
     def verdict(
         self, step: Step, put_off: frozenset[Address] = frozenset(), *, deletes: bool = False
@@ -84,17 +84,17 @@ def _refuse(found: list[Diagnostic]) -> None:
         raise NodeplanError(*(each for each in found if each.severity == "error"))
 
 
-def revoke_releases(site: SitePlan) -> None:
+def revoke_releases(part: ClusterPlan) -> None:
     """Guards again what a run released and then did not delete."""
-    live, released = site.situation.live, ("metadata", "annotations", marks.RELEASED)
-    if site.site.cluster is None or not any(peek(each.body, released) for each in live):
+    live, released = part.inputs.live, ("metadata", "annotations", marks.RELEASED)
+    if part.target.cluster is None or not any(peek(each.body, released) for each in live):
         return
     for unit in assemble(live)[0]:
         # A controller that has begun to delete a pool must be able to finish.
         for each in () if any(map(is_terminating, unit.objects)) else unit.objects:
-            if peek(each.body, released) and site.situation.owns(each):
+            if peek(each.body, released) and part.inputs.owns(each):
                 try:
-                    direct.note(site.site.cluster, each, {marks.RELEASED: None})
+                    direct.note(part.target.cluster, each, {marks.RELEASED: None})
                 except Refused as refusal:
                     detail = f"An earlier run released it, and that cannot be undone: {refusal}"
                     fix = f"Remove its annotation {marks.RELEASED}."

@@ -10,13 +10,13 @@ from weakref import WeakKeyDictionary
 
 import pulumi
 
-Sightings = dict[pulumi.Resource, Any]
+Constructed = dict[pulumi.Resource, Any]
 """Each resource, with its properties and `depends_on` where those were seen."""
 
-_PROGRAMS: WeakKeyDictionary[pulumi.Resource, Sightings] = WeakKeyDictionary()
+_PROGRAMS: WeakKeyDictionary[pulumi.Resource, Constructed] = WeakKeyDictionary()
 
 
-def watch() -> Sightings:
+def watch() -> Constructed:
     """What the running program has constructed. It goes on filling."""
     root = pulumi.runtime.get_root_resource()
     if root is None:

@@ -1,0 +1,34 @@
+"""Fresh looks at the clusters, each shared by the steps that reach the gate together."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import defaultdict
+
+from nodeplan.model.manifest import Key, Manifest
+from nodeplan.stack.gate_check import GateCheck
+from nodeplan.stack.review import ClusterPlan, Review
+
+
+class FreshReads:
+    def __init__(self) -> None:
+        self._written: dict[str, dict[Key, Manifest]] = defaultdict(dict)
+        self._next: dict[int, asyncio.Task[GateCheck]] = {}
+        self._reading = asyncio.Lock()
+
+    def wrote(self, part: ClusterPlan, manifest: Manifest) -> None:
+        self._written[part.inputs.snapshot.uid][manifest.key] = manifest
+
+    async def fresh(self, review: Review, part: ClusterPlan) -> GateCheck:
+        """One that is read after this call."""
+
+        async def look() -> GateCheck:
+            await asyncio.sleep(0.01)
+            async with self._reading:
+                del self._next[id(part)]
+                written = dict(self._written[part.inputs.snapshot.uid])
+                return await asyncio.to_thread(GateCheck, review, part, written)
+
+        if id(part) not in self._next:
+            self._next[id(part)] = asyncio.ensure_future(look())
+        return await self._next[id(part)]
