@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from nodeplan.kinds.protocol import Unit
+from nodeplan.kinds.protocol import Change, Unit
+from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.manifest import Unreadable, compact, dig, is_known
-from nodeplan.model.objects import Objects
+from nodeplan.model.objects import Objects, Scope
+
+EVICTS_PODS = warning("taint-evicts-pods", "A new NoExecute taint evicts pods")
 
 ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"
@@ -25,6 +28,13 @@ class Taint(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
+
+    @classmethod
+    def parse(cls, text: str) -> Taint:
+        """From `key=value:Effect` or `key:Effect`."""
+        pair, _, effect = text.strip().rpartition(":")
+        key, _, value = pair.partition("=")
+        return cls(key, value, effect)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +54,9 @@ class NewNode:
     labels: Mapping[str, str] = field(default_factory=dict)
     """Those declared, and those that the provider is known to derive from the declaration."""
     taints: Sequence[Taint] = ()
+    """Those that its controller keeps on it."""
+    join_taints: Sequence[Taint] = ()
+    """Those that it only starts with. They reach no running Node, and a CNI may remove them."""
     zones: Sequence[str] | None = None
     """The values of the zone label over which Nodes are spread; None if that is not declared."""
     zones_follow_region: bool = False
@@ -55,7 +68,21 @@ class NewNode:
     allocatable: Mapping[str, Any] = field(default_factory=dict)
     """Quantities that are known exactly, such as `pods`."""
     relabels: bool = False
-    """A change of labels or taints also reaches the Nodes that the pool already has."""
+    """A change of `labels` or `taints` also reaches the Nodes that the pool already has."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drain:
+    """What a controller does with a Node's pods before the machine goes."""
+
+    happens: bool | None = True
+    """False if the pods die with their machine; None if the vendor does not say."""
+    skipped_nodes: Nodes = field(default_factory=Nodes)
+    """Single Nodes that opt out."""
+    skipped_pods: Mapping[str, str] = field(default_factory=dict)
+    """Any one of these labels opts a pod out."""
+    may_force: str = ""
+    """Why a budget may not hold the machine, as in "the drain gives up after 10m"."""
 
 
 class HasNodes(ABC):
@@ -72,6 +99,35 @@ class HasNodes(ABC):
     @abstractmethod
     def new_node(self, unit: Unit, objects: Objects) -> NewNode:
         """A Node as a declared or live unit would make it."""
+
+    def drain(self, change: Change, scope: Scope) -> Drain:
+        """How the Nodes of `change.before` are drained, if this change takes any.
+
+        A unit that a rotation empties comes as an update to its emptied self.
+        """
+        return Drain()
+
+
+def evicting_taints(change: Change, scope: Scope) -> list[Taint]:
+    """The NoExecute taints that an update puts on the Nodes that already run."""
+    old, new = change.before, change.after
+    if not (old and new and isinstance(new.kind, HasNodes) and change.mode == "update"):
+        return []
+    node = new.kind.new_node(new, scope.after)
+    evicting = [taint for taint in node.taints if taint.effect == "NoExecute" and node.relabels]
+    had = new.kind.new_node(old, scope.before).taints if evicting else ()
+    return [taint for taint in evicting if taint not in had]
+
+
+def warn_of_evictions(change: Change, scope: Scope) -> Iterator[Diagnostic]:
+    """A change rule for every kind that `HasNodes`."""
+    for taint in evicting_taints(change, scope):
+        yield EVICTS_PODS(
+            f"Every pod that does not tolerate {taint} leaves the pool at once, past any "
+            "disruption budget.",
+            "Add the tolerations first, or use NoSchedule.",
+            at=change.after.key if change.after else None,
+        )
 
 
 def fingerprint(values: Any) -> str | None:

@@ -107,10 +107,16 @@ class Workloads:
     blocked: tuple[Finding, ...] = ()
     data_lost: tuple[Finding, ...] = ()
     """Local data, and pods that nothing creates again."""
+    bypassed: tuple[Finding, ...] = ()
+    """Disruption budgets that nobody asks before their pods go."""
+    undrained: int = 0
+    """How many of the evicted pods get no drain: a taint evicts them, or they die in place."""
+    volumes_lost: int = 0
+    """How many bound local volumes are certain to go."""
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        return (*self.stranded, *self.blocked, *self.data_lost)
+        return (*self.stranded, *self.blocked, *self.bypassed, *self.data_lost)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,7 +20,8 @@ def evictions(workloads: Workloads | None) -> Iterator[Block]:
         return
     pods = f"{'' if workloads.exact else 'up to '}{counted(workloads.evicted, 'pod')}"
     owners = f" of {counted(workloads.owners, 'workload')}" if workloads.owners else ""
-    yield (Line(f"evicts {pods}{owners}" if workloads.evicted else "evicts no pods"),)
+    bare = f", {workloads.undrained} without a drain" if workloads.undrained else ""
+    yield (Line(f"evicts {pods}{owners}{bare}" if workloads.evicted else "evicts no pods"),)
 
 
 def harm(workloads: Workloads | None, *, verbose: bool) -> Iterator[Block]:
@@ -31,6 +32,7 @@ def harm(workloads: Workloads | None, *, verbose: bool) -> Iterator[Block]:
     sorts: list[tuple[tuple[Finding, ...], Callable[[Finding], str], str]] = [
         (workloads.stranded, _stranded, "workload"),
         (workloads.blocked, _blocked, "obstacle"),
+        (workloads.bypassed, str, "budget"),
         (workloads.data_lost, str, "workload"),
     ]
     for findings, words, noun in sorts:

@@ -71,7 +71,7 @@ class Arrivals:
             yield Node(
                 name=name,
                 labels=dict.fromkeys(_OWN, name),
-                taints=tuple(self.declared.taints),
+                taints=(*self.declared.taints, *self.declared.join_taints),
                 allocatable=allocatable,
                 is_new=True,
                 on_demand=number >= self.count,
