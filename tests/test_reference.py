@@ -21,13 +21,11 @@ def page(name):
 
 def test_the_pages_are_what_the_code_gives(tmp_path):
     subprocess.run(
-        [sys.executable, "-m", "scripts.reference", tmp_path / "docs"], cwd=REPOSITORY, check=True
+        [sys.executable, "-m", "scripts.reference", tmp_path], cwd=REPOSITORY, check=True
     )
-    written = {
-        file.name: file.read_text(encoding="utf-8") for file in tmp_path.glob("docs/reference/*")
-    }
-    assert sorted(written) == ["commands.md", "diagnostics.md", "fields.md"]
-    stale = [name for name, text in written.items() if page(name) != text]
+    written = {file.relative_to(tmp_path): file.read_bytes() for file in tmp_path.rglob("*.*")}
+    assert {"diagnostics.md", "plan.schema.json"} < {path.name for path in written}
+    stale = [name for name, text in written.items() if (REPOSITORY / name).read_bytes() != text]
     assert not stale, "Run `make docs`."
 
 

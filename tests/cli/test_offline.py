@@ -37,7 +37,7 @@ def test_what_render_prints_passes_validate(project):
 def test_validate_gives_each_problem_with_its_line(project):
     project.write(template(), group(zone="europe-west1-b"), group("other", sise=3))
     found = project.nodeplan("validate", "--format=json", code=1).json
-    assert found["format_version"] == "1.1"
+    assert found["format_version"] == "1.2"
     places = [(each["file"], each["line"]) for each in found["diagnostics"]]
     assert places == [("stacks/dev.py", 9), ("stacks/dev.py", 10)]
     assert "size" in found["diagnostics"][1]["fix"]

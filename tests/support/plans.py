@@ -1,11 +1,10 @@
-"""Holds plans to the published JSON Schema."""
-
-import json
-from importlib import resources
+"""Holds plans to their JSON Schema."""
 
 import jsonschema
 
-SCHEMA = json.loads((resources.files("nodeplan.plan") / "plan.schema.json").read_text("utf-8"))
+from scripts.plan_format import schema
+
+SCHEMA = schema()
 _VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 
 

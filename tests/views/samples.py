@@ -2,9 +2,23 @@
 
 from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.plan import FieldChange, ObjectChange, Plan, PoolPlan, Retiring, Servers, Totals
+from nodeplan.model.plan import (
+    DELETED_OUTSIDE,
+    FieldChange,
+    ObjectChange,
+    Plan,
+    PoolPlan,
+    Retiring,
+    Servers,
+    Totals,
+)
 
 AKS = "AzureASOManagedMachinePool"
+
+
+def about(pool):
+    """As a diagnostic names it."""
+    return f"{pool.kind}/{pool.label}"
 
 
 def field(path, before, after, **marks):
@@ -19,7 +33,7 @@ def change(action, kind, name, *fields, pool=None, namespace="fleet", **rest):
         name=name,
         action=action,
         fields=fields,
-        pool=pool and pool.short_address,
+        pool=pool and about(pool),
     )
 
 
@@ -133,7 +147,7 @@ REVIEW = plan(
             "Hosts must be empty",
             "VMs on these hosts must be moved first.",
             fix="To keep the hosts, abandon the group, resize it with gcloud and acquire it again.",
-            object=licensed.short_address,
+            object=about(licensed),
             file="stacks/prod.py",
             line=14,
         ),
@@ -142,7 +156,7 @@ REVIEW = plan(
             "Pool is failing",
             "The controller says: quota exceeded.",
             fix="Raise the quota, then run `nodeplan status`.",
-            object=steady.short_address,
+            object=about(steady),
             file="stacks/prod.py",
             line=7,
         ),
@@ -244,7 +258,7 @@ DRIFT = plan(
             "web",
             field("spec.replicas", 9, 6, drifted=True, managers=("kubectl-scale",)),
         ),
-        change("create", "MachineClass", "large", reason="deleted outside nodeplan"),
+        change("create", "MachineClass", "large", cause=DELETED_OUTSIDE),
     ]
 )
 
@@ -274,7 +288,7 @@ def saying(text):
         stack=text,
         missing_consent=(text,),
         diagnostics=(
-            Diagnostic(severity="warning", object=holder.short_address, **words),
+            Diagnostic(severity="warning", object=about(holder), **words),
             Diagnostic(severity="error", object=text, file=text, line=1, **words),
         ),
     )

@@ -5,12 +5,23 @@ from dataclasses import replace
 import pytest
 
 from nodeplan.model.capacity import UNKNOWN_CAPACITY
-from nodeplan.model.plan import Finding, Hold, Workloads
+from nodeplan.model.plan import Cause, Finding, Hold, Workloads
 from nodeplan.runtime import messages
 from nodeplan_cli.views.comment import render_comment
 from nodeplan_cli.views.markdown import render_plan
 from tests.views.readers import shown
-from tests.views.samples import AKS, change, field, licensed, plan, pool, problem, steady, web
+from tests.views.samples import (
+    AKS,
+    about,
+    change,
+    field,
+    licensed,
+    plan,
+    pool,
+    problem,
+    steady,
+    web,
+)
 
 
 def comment(result, **how):
@@ -63,7 +74,7 @@ def test_a_pool_that_differs_stays_out_of_the_fold():
 
 def test_what_one_pool_of_a_fold_has_to_say_stays_with_it():
     pools, changes = upgrade(4)
-    spot = problem("warning", "Spot", "Nothing is drained.", object=pools[3].short_address)
+    spot = problem("warning", "Spot", "Nothing is drained.", object=about(pools[3]))
     text = shown(plan(pools, changes, diagnostics=(spot,)))
     assert "      fleet/web-3\n        ! Nothing is drained.\n" in text
 
@@ -88,15 +99,17 @@ def test_a_new_objects_image_shows_and_verbose_shows_the_rest():
 
 
 def test_a_rotated_class_is_one_entry_and_no_loss():
-    old = change("delete", "Class", "a-1", reason="replaced by a-2")
-    new = change("create", "Class", "a-2", field("spec.image", "x", "y"), reason="replaces a-1")
+    old = change("delete", "Class", "a-1", cause=Cause("replaced", "a-2"))
+    new = change(
+        "create", "Class", "a-2", field("spec.image", "x", "y"), cause=Cause("replaces", "a-1")
+    )
     assert shown(plan(changes=[old, new])).startswith("Stack prod: 1 object rotated\n")
     assert "1 object deleted" in shown(plan(changes=[replace(old, namespace="other"), new]))
 
 
 def test_warnings_about_unchanged_pools_are_folded(view):
     pools = [replace(steady, name=name) for name in "ab"]
-    found = [problem("warning", "Old", "A long story.", object=p.short_address) for p in pools]
+    found = [problem("warning", "Old", "A long story.", object=about(p)) for p in pools]
     found.append(problem("warning", "Not checked", "Secrets cannot be listed."))
     result = plan([*pools, web], diagnostics=tuple(found))
     assert "fleet/a, fleet/b" in view(result) and "A long story." not in view(result)
@@ -110,7 +123,7 @@ def test_twins_are_told_apart_and_keep_their_own_fields_and_warnings():
         replace(change("update", web.kind, "web", field("spec.n", 0, n)), pool_address=each.address)
         for n, each in enumerate(twins, 1)
     ]
-    note = problem("warning", "W", "Look.", object=web.short_address, address=twins[0].address)
+    note = problem("warning", "W", "Look.", object=about(web), address=twins[0].address)
     east, west = shown(plan(twins, changes, diagnostics=(note,))).split("~ ")[1:]
     assert "web@east" in east and "0 -> 1" in east and "Look." in east
     assert "web@west" in west and "0 -> 2" in west and "Look." not in west

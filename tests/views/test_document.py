@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.manifest import UNKNOWN, assoc, leaves, peek
-from nodeplan.plan.document import diagnostic_json, from_json, to_json
+from nodeplan.model.plan import CAUSES, FORMAT_VERSION, Cause
+from nodeplan.plan.document import from_json, to_json
 from nodeplan_cli.views.plain import json_text
 from tests.support.plans import SCHEMA, checked
-from tests.views.samples import FAILED, MIXED, PLANS, REVIEW, change, field, plan
+from tests.views.samples import MIXED, PLANS, REVIEW, change, field, plan
 
 
 @pytest.mark.parametrize("name", PLANS)
@@ -20,8 +21,13 @@ def test_a_plan_survives_json(name):
     assert from_json(checked(json.loads(json_text(to_json(PLANS[name]))))) == PLANS[name]
 
 
-def test_json_matches_its_snapshot(snapshot):
-    assert json_text(to_json(REVIEW)) == snapshot
+@pytest.mark.parametrize("path", sorted(Path(__file__).parents[1].glob("releases/*/plan.json")))
+def test_every_key_of_a_released_format_is_still_read_and_printed(path):
+    stored = json.loads(path.read_text("utf-8"))
+    printed = checked(to_json(from_json(checked(stored))))
+    for steps, value in leaves(stored):
+        if steps[0] not in ("saved", "format_version"):
+            assert peek(printed, steps) == value
 
 
 def test_the_schema_names_every_key_that_is_printed():
@@ -42,7 +48,7 @@ def test_the_schema_refuses_a_wrong_plan():
 
 
 def test_whole_numbers_print_without_a_fraction():
-    assert ".0" not in json_text(to_json(REVIEW)).replace('"1.1"', "")
+    assert ".0" not in json_text(to_json(REVIEW)).replace(FORMAT_VERSION, "")
 
 
 def test_values_that_json_lacks_become_text():
@@ -51,13 +57,19 @@ def test_values_that_json_lacks_become_text():
     assert (printed["before"], printed["after"]) == ("inf", {"b": ["(known after apply)", 0.5]})
 
 
-def test_a_diagnostic_prints_as_it_does_in_a_plan():
-    assert diagnostic_json(FAILED.diagnostics[1]) == to_json(FAILED)["diagnostics"][1]
+@pytest.mark.parametrize("version", ["1.0", "1.1"])
+def test_an_older_format_gets_its_causes_from_its_words(version):
+    causes = [Cause(code, "a-1" if "{" in words else None) for code, words in CAUSES.items()][:9]
+    today = plan(changes=[change("update", "K", "n", cause=cause) for cause in (*causes, None)])
+    older = {**to_json(today), "format_version": version}
+    for each in older["changes"]:
+        del each["cause"]
+    assert from_json(older) == today
 
 
 def test_a_later_minor_version_may_add_keys_anywhere():
     document = {**to_json(MIXED), "format_version": "1.7", "cost": 3}
-    for path in ("changes[3].fields[0]", "changes[0]", "pools[0].autoscale", "capacity.after"):
+    for path in ("changes[3].fields[0]", "changes[0]", "pools[0]", "capacity.after"):
         peek(document, path)["cost"] = 3
     assert from_json(checked(document)) == MIXED
 
@@ -70,14 +82,17 @@ def test_a_newer_major_version_is_refused_by_name():
 @pytest.mark.parametrize(
     ("document", "message"),
     [
-        ([], "The document should be an object"),
-        ({"kind": "Pod"}, "format_version should be text"),
+        ([], "Expected `object`, got `array`"),
+        ({"kind": "Pod"}, "missing required field `format_version`"),
         ({"format_version": "one"}, "format_version should be a version"),
-        ({"format_version": "1.0", "diagnostics": []}, "stack should be present"),
-        ({"format_version": "1.0", "stack": "dev"}, "changes should be present"),
-        (assoc(to_json(REVIEW), "pools[1].after.nodes", "3"), "pools[1].after.nodes should be a"),
-        (assoc(to_json(REVIEW), "pools[1].after.vcpus", math.nan), "vcpus should be a number"),
-        (assoc(to_json(REVIEW), "changes[0].action", "melt"), "changes[0].action should be one"),
+        ({"format_version": "1.0", "diagnostics": []}, "missing required field `stack`"),
+        ({"format_version": "1.0", "stack": "dev"}, "missing required field `changes`"),
+        (
+            assoc(to_json(REVIEW), "pools[1].after.nodes", "3"),
+            "got `str` - at `$.pools[1].after.nodes`",
+        ),
+        (assoc(to_json(REVIEW), "pools[1].after.vcpus", math.nan), "not JSON compliant"),
+        (assoc(to_json(REVIEW), "changes[0].action", "melt"), "'melt' - at `$.changes[0].action`"),
     ],
 )
 def test_what_is_not_a_plan_is_refused_with_the_place(document, message):
@@ -98,14 +113,3 @@ def test_a_damaged_plan_is_read_or_refused_but_never_crashes(steps, depth, value
         assert refusal.diagnostics[0].code == "not-a-plan"
     else:
         assert from_json(checked(to_json(read))) == read
-
-
-def test_the_reference_names_every_key_and_choice_of_the_schema():
-    def names(node):
-        if isinstance(node, dict):
-            yield from (*node.get("properties", ()), *node.get("enum", ()))
-            for child in node.values():
-                yield from names(child)
-
-    page = (Path(__file__).parents[2] / "docs/reference/plan-json.md").read_text("utf-8")
-    assert {name for name in names(SCHEMA) if f"`{name}`" not in page} == set()

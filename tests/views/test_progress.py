@@ -7,7 +7,7 @@ from nodeplan.report.contents import report
 from nodeplan.report.page import Page
 from nodeplan.report.text import write_recap
 from nodeplan_cli.views.progress import ApplyProgress
-from tests.views.samples import AKS, MIXED, REVIEW, plan, problem, steady, web
+from tests.views.samples import AKS, MIXED, REVIEW, about, plan, problem, steady, web
 
 
 def progress_of(result):
@@ -26,8 +26,8 @@ def test_a_pool_that_is_being_emptied_is_drained_and_never_ready():
 
 def test_progress_and_its_end_speak_of_machines():
     progress, file = progress_of(REVIEW)
-    progress.busy(web.short_address, "waiting", "3 of 6 replaced")
-    assert f"rolling   {web.short_address}: 3 of 6 replaced (plan: rolls 6" in file.getvalue()
+    progress.busy(about(web), "waiting", "3 of 6 replaced")
+    assert f"rolling   {about(web)}: 3 of 6 replaced (plan: rolls 6" in file.getvalue()
     done, stack = progress.closing((), " Ready.")
     assert done.endswith(": 1 pool recreated, 1 rolled, 1 server class changed. Ready.")
     assert stack == "That takes the stack to 16 nodes (was 14), with 8 replaced."

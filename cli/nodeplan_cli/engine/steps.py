@@ -10,8 +10,7 @@ from typing import Any
 from nodeplan.declare.redaction import MASK
 from nodeplan.model import marks
 from nodeplan.model.manifest import leaves, path_text, peek
-from nodeplan.model.plan import Action, FieldChange, ObjectChange
-from nodeplan.report.entries import CREATED_FIRST
+from nodeplan.model.plan import CREATED_FIRST, Action, FieldChange, ObjectChange
 from nodeplan.stack.state import concealed
 
 _UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
@@ -105,7 +104,7 @@ def changes_of(steps: Sequence[EngineStep]) -> Iterator[ObjectChange]:
     for step in steps:
         if change := step.change:
             overlaps = first.get(step.urn) == "create-replacement"
-            yield replace(change, reason=CREATED_FIRST) if overlaps else change
+            yield replace(change, cause=CREATED_FIRST) if overlaps else change
 
 
 def address_of(urn: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nodeplan.model.diagnostics import NodeplanError, error
-from nodeplan.plan.describe import DELETED_OUTSIDE
+from nodeplan.model.plan import DELETED_OUTSIDE
 from nodeplan_cli.operations.planning import Planned
 
 NOT_MOVED = error("not-moved", "The new cluster lacks an object of the stack")
@@ -15,7 +15,7 @@ def check(planned: Planned, *, recreate: bool) -> None:
     for change in planned.review.plan.changes:
         address = f"{change.kind}/{change.label}"
         repairs = change.action == "update" and all(field.drifted for field in change.fields)
-        if change.reason == DELETED_OUTSIDE and not recreate:
+        if change.cause == DELETED_OUTSIDE and not recreate:
             detail = "Creating it here could make a second pool, or take over the old cluster's."
             fix = "Move it first. If the old cluster is lost, pass --recreate."
             problems.append(NOT_MOVED(detail, fix, at=address))

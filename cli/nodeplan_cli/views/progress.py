@@ -26,7 +26,7 @@ _DOING = {"roll": "rolling", "grow": "growing", "shrink": "shrinking"}
 class ApplyProgress:
     def __init__(self, console: Console, plan: Plan) -> None:
         self._plan = plan
-        self._pools = {pool.short_address: pool for pool in plan.pools}
+        self._pools = {f"{pool.kind}/{pool.label}": pool for pool in plan.pools}
         # What is awaited of a pool on its way out is that it has no machines.
         self._outgoing = {
             f"{change.kind}/{change.label}"

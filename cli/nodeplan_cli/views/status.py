@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from nodeplan.model.args import Autoscale
 from nodeplan.model.capacity import Capacity
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Hold
@@ -32,13 +32,15 @@ class UnitStatus:
     version: str | None = None
     machine_type: str | None = None
     image: str | None = None
-    autoscale: Autoscale | None = None
+    autoscale: Mapping[str, Any] | None = None
     held: Hold | None = None
 
     @property
     def runs(self) -> str:
         limits = (
-            self.autoscale and f"autoscales from {self.autoscale['min']} to {self.autoscale['max']}"
+            f"autoscales from {self.autoscale['min']} to {self.autoscale['max']}"
+            if self.autoscale
+            else None
         )
         return ", ".join(filter(None, (self.version, self.machine_type, self.image, limits)))
 

@@ -19,13 +19,19 @@ class Diagnostic:
 
     severity: Severity
     code: str
+    """A stable name for the kind of problem. Match on this, not on the text."""
     summary: str
     detail: str = ""
+    """What is wrong here."""
     fix: str = ""
     object: str | None = None
+    """What it is about, as `Kind/namespace/name` or `Kind/name`."""
     address: str | None = None
+    """The same object's address."""
     field: str | None = None
+    """A field's path, or an argument's name."""
     file: str | None = None
+    """Where the object is declared."""
     line: int | None = None
     caller_file: str | None = None
     caller_line: int | None = None

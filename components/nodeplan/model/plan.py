@@ -1,15 +1,19 @@
-"""The one value behind text, Markdown, JSON, policy and exit code. It holds no secret."""
+"""The one value behind text, Markdown, JSON, policy and exit code. It holds no secret.
+
+These classes are the JSON format: its codec, its schema and its reference page follow from them
+and their docstrings. A new field needs a default, so that older documents still open.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
-from nodeplan.model.args import Autoscale
 from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.diagnostics import Diagnostic, has_errors
 
-FORMAT_VERSION = "1.1"
+FORMAT_VERSION = "1.2"
 
 Action = Literal["create", "update", "replace", "delete", "adopt", "forget"]
 Impact = Literal["none", "grow", "new-only", "shrink", "roll", "rotate", "recreate", "destroy"]
@@ -19,17 +23,55 @@ def worst(*impacts: Impact) -> Impact:
     return max(impacts, key=get_args(Impact).index)
 
 
+@dataclass(frozen=True)
+class Cause:
+    """Why an object changes, where its fields do not say."""
+
+    code: str
+    """A stable name. A minor version may add more."""
+    other: str | None = None
+    """The name of the other object that it is about."""
+
+    def __str__(self) -> str:
+        return CAUSES.get(self.code, self.code).replace("{other}", self.other or "")
+
+
+CAUSES: dict[str, str] = {}
+"""The words for each code."""
+
+
+def _cause(code: str, words: str) -> Cause:
+    CAUSES[code] = words
+    return Cause(code)
+
+
+DELETED_OUTSIDE = _cause("deleted-outside", "deleted outside nodeplan")
+MISSING_FROM_STATE = _cause("missing-from-state", "missing from the state")
+DISOWNED = _cause("disowned", "no longer this stack's")
+RETAINED = _cause("retained", "retained on delete")
+POOL_GONE = _cause("pool-gone", "its pool is gone")
+CREATED_FIRST = _cause("created-first", "a new one is created, then this one is deleted")
+REPLACES = _cause("replaces", "replaces {other}")
+REPLACED = _cause("replaced", "replaced by {other}")
+DRAINED = _cause("drained", "replaced by {other}; drained first")
+
+
 @dataclass(frozen=True, kw_only=True)
 class FieldChange:
+    """One difference."""
+
     path: str
+    """Such as `spec.resources[0].spec.vmSize`."""
     before: Any
     """None where the field is absent."""
     after: Any
+    """None where the field is absent or unknown."""
     forces_replacement: bool = False
+    """The field is immutable."""
     sensitive: bool = False
-    """The secret parts of both values read "[secret]"."""
+    """The secret parts of both values read `[secret]`."""
     unknown: bool = False
-    """`after` is not known until the apply, and is None here."""
+    """`after` is not known until the apply."""
     drifted: bool = False
     """The live value is not the one that was last applied."""
     managers: tuple[str, ...] = ()
@@ -38,21 +80,31 @@ class FieldChange:
 
 @dataclass(frozen=True, kw_only=True)
 class ObjectChange:
+    """What happens to one object."""
+
     api_version: str | None
-    """None for another Pulumi resource, whose `kind` is its type."""
+    """None for another Pulumi resource of the program."""
     kind: str
+    """The Kubernetes kind, or the other resource's type."""
     namespace: str | None
     name: str
     action: Action
     fields: tuple[FieldChange, ...] = ()
-    """For `create`, every field; in a rotation, those that differ from the outgoing object."""
+    """A new object lists every field or, in a rotation, those that differ from the outgoing one."""
     pool: str | None = None
-    """The `short_address` of the pool that the object is part of."""
+    """The pool that the object is part of, as `Kind/namespace/name`, which two pools may share."""
     address: str | None = None
-    """None for another Pulumi resource."""
+    """`Kind.group/namespace/name`, with `@provider` under an explicit provider. None for another
+    Pulumi resource."""
     pool_address: str | None = None
+    """The `address` of the pool that the object is part of."""
+    cause: Cause | None = None
     reason: str = ""
-    """Why, where the fields do not say: "deleted outside nodeplan", "replaces large-1a2b3"."""
+    """The cause in words, for people. Its wording may change."""
+
+    def __post_init__(self) -> None:
+        if self.cause and not self.reason:
+            object.__setattr__(self, "reason", str(self.cause))
 
     @property
     def label(self) -> str:
@@ -61,8 +113,12 @@ class ObjectChange:
 
 @dataclass(frozen=True, kw_only=True)
 class Servers:
+    """The servers that a class selects, by name."""
+
     members: tuple[str, ...]
+    """In the class after the change."""
     allocatable: tuple[str, ...]
+    """Members that can be allocated now."""
     enter: tuple[str, ...] = ()
     leave: tuple[str, ...] = ()
 
@@ -74,6 +130,7 @@ class Retiring:
     name: str
     nodes: int | None
     steps: tuple[str, ...]
+    """What to do before it can go."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,9 +141,11 @@ class Finding:
     kind: str
     name: str
     pods: int
+    """How many pods it concerns."""
     reason: str
-    """Continues "Deployment ml/trainer ...", as "selects agentpool=batch-0ece7" does."""
+    """Why, for people, such as `selects agentpool=batch-0ece7`. Its wording may change."""
     certain: bool
+    """False if it depends on something unknown."""
 
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name} {self.reason}"
@@ -97,6 +156,7 @@ class Workloads:
     """What happens to the pods on the machines that a pool loses. Certain findings come first."""
 
     evicted: int
+    """How many pods must leave."""
     owners: int = 0
     """How many workloads the evicted pods belong to."""
     exact: bool = True
@@ -104,9 +164,11 @@ class Workloads:
     shortfall: str | None = None
     """Why some pod is sure to fit nowhere, where it is not known which."""
     stranded: tuple[Finding, ...] = ()
+    """Workloads whose pods fit nowhere."""
     blocked: tuple[Finding, ...] = ()
+    """Disruption budgets that stop the drain."""
     data_lost: tuple[Finding, ...] = ()
-    """Local data, and pods that nothing creates again."""
+    """Workloads that lose local data, and pods that nothing creates again."""
     bypassed: tuple[Finding, ...] = ()
     """Disruption budgets that nobody asks before their pods go."""
     undrained: int = 0
@@ -131,6 +193,16 @@ class Hold:
         return f"held by {self.by} since {self.since}: {self.reason}"
 
 
+@dataclass(frozen=True, kw_only=True)
+class Withheld:
+    """What the program would do to a held pool, were its hold lifted."""
+
+    impact: Impact
+    headline: str = ""
+    """As a pool's."""
+    changes: tuple[ObjectChange, ...] = ()
+
+
 @dataclass(frozen=True)
 class CostRange:
     """The monthly cost at the autoscalers' limits. For a fixed count the two are the same."""
@@ -143,46 +215,51 @@ class CostRange:
 
 @dataclass(frozen=True, kw_only=True)
 class PoolPlan:
+    """What happens to one pool's machines. A rotation is one pool."""
+
     kind: str
     namespace: str | None
     name: str
     """The declared name, which a rotation does not change."""
     address: str = ""
-    """Empty in a plan of format 1.0."""
+    """As a change's. Consent, `--target` and `--exclude` take it. Empty in format 1.0."""
     impact: Impact
+    """The worst that applies."""
     step: int | None = None
     """Its turn under `nodeplan:maxPoolsAtOnce`, from 1; None if it does not queue."""
     held: Hold | None = None
+    withheld: Withheld | None = None
+    """None unless a hold keeps a change from it."""
     secret_count: bool = False
     """Its count is a secret, so its figures are None and the totals leave it out."""
     nodes_replaced: int | None = 0
+    """How many machines give way to new ones; None if unknown."""
     before: Capacity
     lowest: Capacity
+    """At the worst moment of the change."""
     after: Capacity
     headline: str = ""
-    autoscale: Autoscale | None = None
+    """The impact in a few words, for people. Its wording may change."""
+    autoscale: Mapping[str, Any] | None = None
+    """The `min` and `max` of an autoscaled pool."""
     monthly_range: CostRange | None = None
     """None unless its cost is known both before and after."""
     servers: Servers | None = None
+    """None unless it is a class of servers."""
     retiring: tuple[Retiring, ...] = ()
     needs_consent: bool = False
     """Machines are lost, so the apply needs consent, whether or not it has been given."""
     workloads: Workloads | None = None
-    """None if they were not read."""
+    """None if they were not read, as for a pool that loses no machine."""
 
     @property
     def label(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
-    @property
-    def short_address(self) -> str:
-        """As a diagnostic's `object` spells it."""
-        return f"{self.kind}/{self.label}"
-
 
 @dataclass(frozen=True, kw_only=True)
 class Totals:
-    """Sums over the pools that know the measure; None if there are pools and none knows it."""
+    """Sums over the pools that know a measure; None if none does. A server counts once."""
 
     before: Capacity = NOTHING
     lowest: Capacity = NOTHING
@@ -190,6 +267,7 @@ class Totals:
     unknown_pools: int = 0
     """Pools whose nodes or vCPUs are unknown at some point."""
     unknown_memory_pools: int = 0
+    """Pools whose memory is unknown at some point."""
     monthly_range: CostRange | None = None
     unpriced_pools: int = 0
     """Pools that the costs leave out, if the stack has a price list."""
@@ -197,14 +275,21 @@ class Totals:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """What an apply of one stack would do."""
+
     project: str = ""
     stack: str
+    """Empty, like `project`, if the plan failed before it was known."""
     changes: tuple[ObjectChange, ...] = ()
+    """One for each object that changes."""
     pools: tuple[PoolPlan, ...] = ()
+    """Everything of the stack that holds machines, changed or not."""
     capacity: Totals = field(default_factory=Totals)
     diagnostics: tuple[Diagnostic, ...] = ()
+    """The plan failed if any is an error."""
     missing_consent: tuple[str, ...] = ()
-    """The labels of the pools that lose machines without consent. An apply refuses."""
+    """The pools that lose machines without consent, as `namespace/name` or, where that names
+    several, by `address`. The plan succeeds, and an apply refuses."""
     partial: bool = False
     """`--target` or `--exclude` left something out."""
 

@@ -14,9 +14,9 @@ from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, Unreadable, path_text
 from nodeplan.model.objects import Scope
-from nodeplan.model.plan import Action
+from nodeplan.model.plan import DELETED_OUTSIDE, MISSING_FROM_STATE, REPLACES, Action
 from nodeplan.plan import other_writers, ownership
-from nodeplan.plan.describe import DELETED_OUTSIDE, field_changes, object_change
+from nodeplan.plan.describe import field_changes, object_change
 from nodeplan.plan.draft import Draft
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.lineage import (
@@ -260,24 +260,22 @@ def _describe(
         found = [each for each in found if each.steps != _RETAIN_MARK or each.after is not None]
     fields = field_changes(kind, manifest, old, found, inputs, change if old else None)
     action: Action
-    reason = ""
+    cause = None
     if live is None:
         action = "create"
         if change.mode == "rotate" and old:
-            reason = f"replaces {old.key.name}"
+            cause = replace(REPLACES, other=old.key.name)
         elif manifest.key in inputs.recorded:
-            reason = DELETED_OUTSIDE
+            cause = DELETED_OUTSIDE
     elif change.mode not in ("none", "update"):
         action = "replace"
-        reason = "" if change.mode == "replace" else DELETED_OUTSIDE
+        cause = None if change.mode == "replace" else DELETED_OUTSIDE
     elif not inputs.owns(live):
         action = "adopt"
     elif manifest.key not in inputs.recorded:
-        action, reason = "adopt", "missing from the state"
+        action, cause = "adopt", MISSING_FROM_STATE
     elif fields:
         action = "update"
     else:
         return
-    draft.changes.append(
-        object_change(inputs, kind, lineage.base, manifest, action, fields, reason)
-    )
+    draft.changes.append(object_change(inputs, kind, lineage.base, manifest, action, fields, cause))

@@ -11,11 +11,9 @@ from nodeplan.kinds.managers import holding
 from nodeplan.kinds.pools import Holder, Pool
 from nodeplan.kinds.protocol import Change, Difference, Kind
 from nodeplan.model.manifest import Key, Manifest, Unreadable, is_known, path_text, peek, steps_of
-from nodeplan.model.plan import Action, FieldChange, ObjectChange
+from nodeplan.model.plan import Action, Cause, FieldChange, ObjectChange
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import holds
-
-DELETED_OUTSIDE = "deleted outside nodeplan"
 
 
 def object_change(
@@ -25,7 +23,7 @@ def object_change(
     manifest: Manifest,
     action: Action,
     fields: Iterable[FieldChange] = (),
-    reason: str = "",
+    cause: Cause | None = None,
 ) -> ObjectChange:
     return ObjectChange(
         api_version=manifest.api_version,
@@ -37,7 +35,7 @@ def object_change(
         pool=str(base) if isinstance(kind, Holder) else None,
         address=str(inputs.address(manifest.key, base)),
         pool_address=str(inputs.address(base)) if isinstance(kind, Holder) else None,
-        reason=reason,
+        cause=cause,
     )
 
 

@@ -1,38 +1,42 @@
-"""A plan as JSON, and back. plan.schema.json, beside this file, describes the document."""
+"""A plan as JSON, and back. The classes of model/plan.py are the format."""
 
 from __future__ import annotations
 
+import json
 import math
 import re
-import types
 from collections.abc import Mapping
-from dataclasses import MISSING, fields, is_dataclass
-from functools import cache
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any
 
-from nodeplan.model.args import Autoscale
-from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
-from nodeplan.model.plan import FORMAT_VERSION, Plan
+from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.plan import FORMAT_VERSION, Cause, ObjectChange, Plan
 
 NOT_A_PLAN = error("not-a-plan", "Not a plan")
 NEWER_FORMAT = error("plan-format-too-new", "The plan is from a newer nodeplan")
 
 # Without these lists, any object with a stack's name would read as "no changes".
-_REQUIRED = ("stack", "changes", "pools", "diagnostics")
-_SCALARS: Mapping[type, str] = {
-    str: "text",
-    bool: "true or false",
-    int: "a whole number",
-    float: "a number",
+REQUIRED = ("stack", "changes", "pools", "diagnostics")
+_WORDS_BEFORE_CAUSES = {
+    "deleted outside nodeplan": "deleted-outside",
+    "missing from the state": "missing-from-state",
+    "no longer (?:this stack's|ours)": "disowned",
+    "retained on delete": "retained",
+    "its pool is gone": "pool-gone",
+    "a new one is created, then this one is deleted": "created-first",
+    r"replaces (\S+)": "replaces",
+    r"replaced by (\S+)": "replaced",
+    r"replaced by (\S+); drained first": "drained",
 }
+
+
+@dataclass
+class _Versioned:
+    format_version: str
 
 
 def to_json(plan: Plan) -> dict[str, Any]:
     return {"format_version": FORMAT_VERSION, **json_value(plan)}
-
-
-def diagnostic_json(diagnostic: Diagnostic) -> dict[str, Any]:
-    return dict(json_value(diagnostic))
 
 
 def json_value(value: Any) -> Any:
@@ -51,61 +55,33 @@ def json_value(value: Any) -> Any:
 
 
 def from_json(document: object) -> Plan:
-    """Raises NodeplanError for what is not a plan of this major version. Ignores unknown keys."""
-    if not isinstance(document, dict):
-        raise _refusal("The document", "an object")
-    version = re.fullmatch(r"(\d{1,9})\.\d+", _read(str, document, "format_version"))
-    if version is None:
-        raise _refusal("format_version", f"a version such as {FORMAT_VERSION}")
-    if int(version[1]) > int(FORMAT_VERSION.partition(".")[0]):
-        detail = f"Its format is {version[0]}, and this nodeplan reads {FORMAT_VERSION}."
-        raise NodeplanError(NEWER_FORMAT(detail, "Upgrade nodeplan, or plan again with this one."))
-    for name in _REQUIRED:
-        if name not in document:
-            raise _refusal(name, "present")
-    plan: Plan = _decode(Plan, document, "")
+    """Reads a plan of this major version, and ignores unknown keys. Raises NodeplanError."""
+    import msgspec  # Most commands read no plan, and need not wait for this.
+
+    try:
+        version = msgspec.convert(document, _Versioned).format_version
+        if not (found := re.fullmatch(r"(\d{1,9})\.(\d{1,9})", version)):
+            raise ValueError(f"format_version should be a version such as {FORMAT_VERSION}")
+        if int(found[1]) > int(FORMAT_VERSION.partition(".")[0]):
+            detail = f"Its format is {version}, and this nodeplan reads {FORMAT_VERSION}."
+            fix = "Upgrade nodeplan, or plan again with this one."
+            raise NodeplanError(NEWER_FORMAT(detail, fix))
+        assert isinstance(document, dict)
+        if missing := [name for name in REQUIRED if name not in document]:
+            raise ValueError(f"Object missing required field `{missing[0]}`")
+        json.dumps(document, allow_nan=False)  # Python's parser lets NaN in.
+        plan = msgspec.convert(document, Plan)
+    except (msgspec.ValidationError, ValueError) as failure:
+        fix = "Give the output of `nodeplan plan --format json`."
+        raise NodeplanError(NOT_A_PLAN(f"{failure}.", fix)) from None
+    if version in ("1.0", "1.1"):
+        return replace(plan, changes=tuple(map(_with_cause, plan.changes)))
     return plan
 
 
-def _refusal(where: str, expected: str) -> NodeplanError:
-    fix = "Give the output of `nodeplan plan --format json`."
-    return NodeplanError(NOT_A_PLAN(f"{where} should be {expected}.", fix))
-
-
-def _read(hint: Any, holder: Mapping[str, Any], name: str, at: str = "") -> Any:
-    return _decode(hint, holder.get(name), f"{at}.{name}" if at else name)
-
-
-@cache
-def _hints(shape: type) -> Mapping[str, Any]:
-    return {"min": int | None, "max": int | None} if shape is Autoscale else get_type_hints(shape)
-
-
-def _decode(hint: Any, value: Any, at: str) -> Any:
-    origin, args = get_origin(hint), get_args(hint)
-    if hint is Any:
-        return value
-    if origin in (Union, types.UnionType):  # The model's only unions are `X | None`.
-        return None if value is None else _decode(args[0], value, at)
-    if origin is Literal:
-        if value not in args:
-            raise _refusal(at, f"one of {', '.join(args)}")
-        return value
-    if origin is tuple:
-        if not isinstance(value, list):
-            raise _refusal(at, "a list")
-        return tuple(_decode(args[0], item, f"{at}[{n}]") for n, item in enumerate(value))
-    if hint in _SCALARS:
-        is_number = hint is float and type(value) is int
-        if not is_number and (
-            type(value) is not hint or (hint is float and not math.isfinite(value))
-        ):
-            raise _refusal(at, _SCALARS[hint])
-        return value
-    if not isinstance(value, dict):
-        raise _refusal(at, "an object")
-    hints = _hints(hint)
-    declared = fields(hint) if is_dataclass(hint) else ()
-    defaulted = {f.name for f in declared if (f.default, f.default_factory) != (MISSING, MISSING)}
-    wanted = (name for name in hints if name in value or name not in defaulted)
-    return hint(**{name: _read(hints[name], value, name, at) for name in wanted})
+def _with_cause(change: ObjectChange) -> ObjectChange:
+    """Migrates a change of a format that stored its cause only in words."""
+    for words, code in _WORDS_BEFORE_CAUSES.items():
+        if found := re.fullmatch(words, change.reason):
+            return replace(change, cause=Cause(code, *found.groups()))
+    return change

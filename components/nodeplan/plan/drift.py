@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from nodeplan.kinds.comparison import compare, foreign_fields
 from nodeplan.kinds.registry import assemble
-from nodeplan.model.plan import ObjectChange
-from nodeplan.plan.describe import DELETED_OUTSIDE, field_changes, object_change
+from nodeplan.model.plan import DELETED_OUTSIDE, DISOWNED, ObjectChange
+from nodeplan.plan.describe import field_changes, object_change
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.lineage import base_key
 from nodeplan.plan.steps import declared_part
@@ -28,10 +28,10 @@ def drift(inputs: PlanInputs) -> list[ObjectChange]:
                 continue
             found = compare(unit.kind, manifest, live, manifest, skipped.get(manifest.key, ()))
             fields = field_changes(unit.kind, manifest, live, found.differences, inputs)
-            reason = "" if inputs.owns(live) else "no longer this stack's"
-            if fields or reason:
+            cause = None if inputs.owns(live) else DISOWNED
+            if fields or cause:
                 drifted = (replace(field, drifted=True) for field in fields)
                 changes.append(
-                    object_change(inputs, unit.kind, base, manifest, "update", drifted, reason)
+                    object_change(inputs, unit.kind, base, manifest, "update", drifted, cause)
                 )
     return changes

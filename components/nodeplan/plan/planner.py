@@ -16,6 +16,7 @@ from nodeplan.model import marks
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, has_errors, warning
 from nodeplan.model.manifest import Key, Unreadable, note_unreadable
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.plan import DISOWNED, POOL_GONE
 from nodeplan.plan import ownership, selection
 from nodeplan.plan.declared import change_of, plan_declared, taking_over
 from nodeplan.plan.describe import object_change, undoes_an_edit
@@ -182,16 +183,12 @@ def _plan_rest_of_state(
             draft.to_refresh += [entry.urn] if entry.protected else []
         elif inputs.owns(live):
             draft.diagnostics += protection([live], inputs)
-            draft.changes.append(
-                object_change(inputs, kind, base, live, "delete", (), "its pool is gone")
-            )
+            draft.changes.append(object_change(inputs, kind, base, live, "delete", (), POOL_GONE))
         elif not entry.retained:
             owner = live.annotation(marks.OWNER) or "no stack"
             detail = f"The live object belongs to {owner}, so it is dropped and not deleted."
             draft.diagnostics.append(TAKEN_OVER(detail, "Nothing needs doing.", at=key))
-            draft.changes.append(
-                object_change(inputs, kind, key, live, "forget", (), "no longer ours")
-            )
+            draft.changes.append(object_change(inputs, kind, key, live, "forget", (), DISOWNED))
             draft.steps.append(Step(writes=(frozen(entry, disowned=True),), base=base))
             draft.unfinished.append(key)
 

@@ -14,7 +14,7 @@ from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, Unreadable
 from nodeplan.model.objects import Scope
-from nodeplan.model.plan import Action
+from nodeplan.model.plan import DRAINED, REPLACED, RETAINED, Action, Cause
 from nodeplan.plan.describe import object_change
 from nodeplan.plan.draft import Draft
 from nodeplan.plan.inputs import PlanInputs, is_terminating
@@ -84,10 +84,10 @@ def plan_removal(
 ) -> Iterator[Diagnostic]:
     """Adds the unit's changes and its step to the draft, and yields its problems."""
 
-    def show(action: Action, reason: str = "") -> None:
+    def show(action: Action, cause: Cause | None) -> None:
         for manifest in filter(inputs.owns, old.objects):
             draft.changes.append(
-                object_change(inputs, old.kind, lineage.base, manifest, action, (), reason)
+                object_change(inputs, old.kind, lineage.base, manifest, action, (), cause)
             )
 
     def send(unit: Unit, bookkeeping: dict[str, str | None], *, awaited: bool = False) -> None:
@@ -97,13 +97,13 @@ def plan_removal(
         step = Step(writes=sent, base=lineage.base, item=lineage.item, retires=rotated, needs=needs)
         draft.steps.append(replace(step, unit=unit) if awaited else step)
 
-    successor = f"replaced by {lineage.unit.key.name}" if lineage.unit else ""
+    successor = lineage.unit.key.name if lineage.unit else None
     if fate == "leave":
         detail = "It is in neither the code nor the state, and may be a namesake project's."
         yield UNCLAIMED(detail, "If it is yours, declare it, apply, and remove it.", at=old.key)
     elif fate == "forget":
         yield from protection(old.objects, inputs)
-        show("forget", "retained on delete")
+        show("forget", RETAINED)
         send(_unchanged(old, inputs), {marks.OWNER: None})
         draft.unfinished.append(old.key)
     elif fate == "stay":
@@ -112,14 +112,14 @@ def plan_removal(
         yield _staying(old, lineage, inputs, scope)
     elif fate == "empty":
         yield from protection(old.objects, inputs)
-        show("delete", f"{successor}; drained first")
+        show("delete", replace(DRAINED, other=successor))
         emptied = _emptied(old, inputs)
         assert emptied is not None
         send(emptied, {marks.RETIRING: "true"}, awaited=True)
         draft.unfinished.append(old.key)
     else:
         yield from deletion_problems(old, inputs, scope)
-        show("delete", successor)
+        show("delete", replace(REPLACED, other=successor) if successor else None)
         if any(m.key not in inputs.recorded for m in old.objects if inputs.owns(m)):
             # Pulumi deletes only what is in its state, so the objects go back in there first.
             send(_unchanged(old, inputs), {})

@@ -69,7 +69,7 @@ class Report:
 def report(plan: Plan, *, drift: bool = False, verbose: bool = False) -> Report:
     entries, rest = entries_of(plan, drift=drift, verbose=verbose)
     changed = {f"{change.kind}/{change.label}" for change in plan.changes}
-    pools = {pool.short_address for pool in plan.pools}
+    pools = {f"{pool.kind}/{pool.label}" for pool in plan.pools}
     in_full, standing = [], defaultdict(list)
     for each in rest:
         is_ours = each.object in pools or (each.object and each.file)

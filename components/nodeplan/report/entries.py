@@ -5,17 +5,22 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.plan import Action, Impact, ObjectChange, Plan, PoolPlan
+from nodeplan.model.plan import (
+    CREATED_FIRST,
+    REPLACES,
+    Action,
+    Impact,
+    ObjectChange,
+    Plan,
+    PoolPlan,
+)
 from nodeplan.report import fields, pods
 from nodeplan.report.amounts import NODES, counted, number
 from nodeplan.report.lines import Block, Line, Tone, listed
 from nodeplan.report.plain import printable, printable_lines
-
-CREATED_FIRST = "a new one is created, then this one is deleted"
-"""The reason of another Pulumi resource's replacement that leaves no gap."""
 
 _SERVERS_NAMED = 12
 _HELD = "held"
@@ -108,7 +113,7 @@ def entries_of(plan: Plan, *, drift: bool, verbose: bool) -> tuple[list[Entry], 
     """Also gives the diagnostics that no entry shows."""
     teller = _Teller(plan, drift, verbose)
     parts: dict[str | None, list[ObjectChange]] = {
-        pool.address or pool.short_address: [] for pool in plan.pools
+        pool.address or f"{pool.kind}/{pool.label}": [] for pool in plan.pools
     }
     others: list[ObjectChange] = []
     for change in plan.changes:
@@ -116,7 +121,7 @@ def entries_of(plan: Plan, *, drift: bool, verbose: bool) -> tuple[list[Entry], 
     entries = [
         teller.of_pool(pool, changes)
         for pool in plan.pools
-        for changes in [parts[pool.address or pool.short_address]]
+        for changes in [parts[pool.address or f"{pool.kind}/{pool.label}"]]
         if changes or moves(pool) or pool.retiring or pool.held
     ]
     entries += (teller.of_object(change, old) for change, old in _with_predecessors(others))
@@ -131,10 +136,10 @@ def _with_predecessors(
     def place(change: ObjectChange) -> tuple[str | None, ...]:
         return change.kind, change.namespace, (change.address or "").partition("@")[2]
 
-    going = {(place(c), f"replaces {c.name}"): c for c in changes if c.action == "delete"}
-    pairs = [
-        (c, going.get((place(c), c.reason)) if c.action == "create" else None) for c in changes
-    ]
+    going: dict[object, ObjectChange] = {
+        (place(c), replace(REPLACES, other=c.name)): c for c in changes if c.action == "delete"
+    }
+    pairs = [(c, going.get((place(c), c.cause)) if c.action == "create" else None) for c in changes]
     told = {id(old) for _, old in pairs}
     return [(change, old) for change, old in pairs if id(change) not in told]
 
@@ -170,7 +175,7 @@ class _Teller:
     def of_object(self, change: ObjectChange, old: ObjectChange | None) -> Entry:
         missing = self._drift and change.action == "create"
         verb = MISSING if missing else ROTATED if old else _BY_ACTION[change.action]
-        verb = SWAPPED if change.reason == CREATED_FIRST else verb
+        verb = SWAPPED if change.cause == CREATED_FIRST else verb
         return Entry(
             verb=verb,
             noun="object" if change.api_version else "other resource",
