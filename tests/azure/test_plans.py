@@ -177,7 +177,7 @@ def test_a_rotated_system_pool_stays_until_there_is_consent():
         ({}, {"version": "v1.33.1"}, "error aks-downgrade"),
         ({}, {"version": "v1.35.0"}, "warning aks-skips-minor"),
         (SPOT, NEWER, "warning aks-spot-roll"),
-        ({}, {"node_taints": ["a=b:NoExecute"]}, "warning aks-evicts-pods"),
+        ({}, {"node_taints": ["a=b:NoExecute"]}, "warning taint-evicts-pods"),
         (
             {"scale_down_mode": "Deallocate"},
             {"scale_down_mode": "Delete"},

@@ -16,11 +16,16 @@ from tests.workloads.clusters import (
 )
 
 SMALLER = {"vm_size": "Standard_D2s_v5", "rotate": True}
+UNPROMISED = "Azure does not say that a scale-down waits for it"
 NO_ROOM = "which no node that suits it has free"
 
 
 def rotated(*manifests, **args):
     return foreseen(aks(), aks(**BIGGER | args), two_nodes(), *manifests)
+
+
+def rolled(*manifests):
+    return foreseen(aks(), aks(version="v1.33.3"), two_nodes(), *manifests)
 
 
 def test_only_running_pods_that_a_drain_would_move_are_evicted():
@@ -149,7 +154,7 @@ def test_nothing_is_certain_while_a_shrink_may_take_another_node():
     assert (result.evicted, result.exact) == (3, False)
     assert said(result.findings) == [
         ("cache", 1, False, f"has a volume that needs {HOST}=b"),
-        ("web", 3, False, "allows 0 disruptions"),
+        ("web", 3, False, f"allows 0 disruptions, but {UNPROMISED}"),
         ("cache", 1, False, "may lose its local volume on 1 node"),
     ]
 
@@ -196,13 +201,13 @@ def test_what_is_not_modelled_is_never_passed(spec):
 )
 def test_a_budget_blocks_by_its_status_or_else_by_its_spec(budgets, reason):
     expected = [("db", 2, True, reason)] if reason else []
-    assert said(rotated(pods("db", "ab"), budgets).blocked) == expected
+    assert said(rolled(pods("db", "ab"), budgets).blocked) == expected
 
 
 def test_stranded_pods_use_up_their_budget():
-    db = pods("db", "aab", nodeSelector={"agentpool": "batch"})
+    db = pods("db", "aab", nodeSelector={"set": "by hand"})
     reason = "allows 1 disruption, which pods that fit nowhere use up"
-    assert said(rotated(db, [budget("db", maxUnavailable=1)]).blocked) == [("db", 3, True, reason)]
+    assert said(rolled(db, [budget("db", maxUnavailable=1)]).blocked) == [("db", 3, True, reason)]
 
 
 def test_what_is_lost_for_good_is_reported():

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 
+from nodeplan.azure import changes
 from nodeplan.azure.view import AksPool
 from nodeplan.kinds.nodes import (
     INSTANCE_TYPE,
+    Drain,
     HasNodes,
     NewNode,
     Nodes,
@@ -14,9 +16,9 @@ from nodeplan.kinds.nodes import (
     fingerprint,
     known_pairs,
 )
-from nodeplan.kinds.protocol import Unit
+from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.manifest import Unreadable, compact, is_known
-from nodeplan.model.objects import Objects
+from nodeplan.model.objects import Objects, Scope
 
 _AKS = "kubernetes.azure.com"
 _SPOT = Taint(f"{_AKS}/scalesetpriority", "spot", "NoSchedule")
@@ -41,10 +43,9 @@ class AksNodes(HasNodes):
     def new_node(self, unit: Unit, objects: Objects) -> NewNode:
         pool = AksPool.of(unit)
         size = pool.get("vmSize", str)
-        taints, zones = (
-            pool.get(field, list) or [] for field in ("nodeTaints", "availabilityZones")
-        )
-        if not is_known([taints, zones]):
+        lists = ("nodeTaints", "nodeInitializationTaints", "availabilityZones")
+        taints, join_taints, zones = (pool.get(field, list) or [] for field in lists)
+        if not is_known([taints, join_taints, zones]):
             raise Unreadable("nodeTaints or availabilityZones")
         derived = {
             "kubernetes.io/os": "windows" if pool.windows else "linux",
@@ -58,7 +59,8 @@ class AksNodes(HasNodes):
             labels=known_pairs(pool.get("nodeLabels", dict))
             | compact(derived)
             | _pool_labels(pool),
-            taints=(*map(_taint, taints), *([_SPOT] if pool.spot else ())),
+            taints=(*map(Taint.parse, taints), *([_SPOT] if pool.spot else ())),
+            join_taints=[*map(Taint.parse, join_taints)],
             zones=sorted(map(str, zones)),
             zones_follow_region=True,
             machine=size and fingerprint([pool.get(field) for field in _ALLOCATABLE_RESTS_ON]),
@@ -66,8 +68,12 @@ class AksNodes(HasNodes):
             relabels=True,
         )
 
-
-def _taint(text: str) -> Taint:
-    pair, _, effect = text.rpartition(":")
-    key, _, value = pair.partition("=")
-    return Taint(key, value, effect)
+    def drain(self, change: Change, scope: Scope) -> Drain:
+        if not (change.before and change.after) or change.mode == "replace":
+            return Drain(happens=None)  # Azure's pages on deleting a pool contradict each other.
+        old, new = AksPool.of(change.before), AksPool.of(change.after)
+        if new.stopped:
+            return Drain(happens=None)
+        if changes.upgrades(old, new, scope.before) or changes.reimages(old, new, scope.before):
+            return Drain(happens=not new.spot)
+        return Drain(may_force="Azure does not say that a scale-down waits for it")

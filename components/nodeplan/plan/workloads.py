@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from nodeplan.kinds.nodes import HasNodes
+from nodeplan.kinds.nodes import HasNodes, evicting_taints
 from nodeplan.kinds.pools import Pool
+from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import (
     UNCHECKED,
     Diagnostic,
@@ -22,6 +23,7 @@ from nodeplan.model.manifest import Unreadable
 from nodeplan.model.plan import Workloads
 from nodeplan.plan.draft import Draft, PlannedPool
 from nodeplan.plan.inputs import Settings
+from nodeplan.plan.lineage import is_retiring
 from nodeplan.workloads.forecast import forecast
 from nodeplan.workloads.inventory import Inventory
 from nodeplan.workloads.node_changes import NodesNotFound, node_change_of
@@ -30,6 +32,7 @@ from nodeplan.workloads.stranding import NodeChange
 AT_RISK = warning("workloads-at-risk", "A change puts workloads at risk")
 REFUSED = error("workload-policy", "The workload policy refuses the change")
 OVERRIDDEN = warning("workload-policy-overridden", "The workload policy is overridden")
+DRAIN_BLOCKED = error("drain-blocked", "A disruption budget stands in the way of emptying a pool")
 UNUSED_CONTEXT = warning("unused-workload-context", "A workload context matches no pool")
 
 ANY_POOL = "*"
@@ -59,7 +62,23 @@ class _Member:
 
     @property
     def loses(self) -> bool:
-        return self.pool.disrupts and self.pool.plan.before.nodes != 0
+        """Whether pods must leave any of its machines."""
+        pool, scope = self.pool, self.draft.scope
+        if pool.disrupts:
+            return pool.plan.before.nodes != 0
+        with suppress(Unreadable):
+            tainted = pool.change and scope and evicting_taints(pool.change, scope)
+            return bool(tainted) and pool.plan.before.nodes != 0
+        return False
+
+    def endings(self) -> list[Change]:
+        """What becomes of each outgoing unit first: it is emptied, or else deleted."""
+        found = []
+        for old in self.pool.outgoing if self.pool.disrupts else ():
+            step = next((step for step in self.draft.steps if step.key == old.key), None)
+            emptied = step.unit if step and step.retires else None
+            found.append(Change(mode="update" if emptied else "delete", before=old, after=emptied))
+        return found
 
     def spellings(self) -> list[str]:
         """What the config may call its workload cluster, the most exact first."""
@@ -74,7 +93,7 @@ class _Member:
 
 
 def foresee(drafts: Sequence[Draft], settings: Settings, read: Reader) -> list[Diagnostic]:
-    """Fills in the drafts' pools. A cluster is read only if one of its pools loses machines."""
+    """Fills in the drafts' pools. A cluster is read only if pods must leave one of its pools."""
     contexts = settings.workload_contexts
     if not contexts:
         detail = "nodeplan:workloadPolicy is enforce, but no workload cluster is named."
@@ -92,6 +111,7 @@ def foresee(drafts: Sequence[Draft], settings: Settings, read: Reader) -> list[D
             if isinstance(result, Workloads):
                 plan = replace(member.pool.plan, workloads=result)
                 member.draft.pools[member.index] = replace(member.pool, plan=plan)
+                found += _blocked_drain(member, result, settings)
             found += _judged(member.pool, result, settings)
     if not settings.provisional and not any(has_errors(draft.diagnostics) for draft in drafts):
         found += _unused(members, settings)
@@ -122,7 +142,7 @@ def _results(
     for member in members:
         pool, scope = member.pool, member.draft.scope
         assert scope is not None
-        outgoing = pool.outgoing if member.loses else ()
+        outgoing = member.endings() if member.loses else ()
         try:
             node_changes.append(
                 node_change_of(str(pool.address), pool.change, outgoing, scope, inventory)
@@ -145,6 +165,22 @@ def _results(
 def _unchecked(member: _Member, why: str, fix: str) -> Diagnostic:
     detail = f"What happens to its pods is not known. {why}"
     return UNCHECKED(detail, fix, at=member.pool.address)
+
+
+def _blocked_drain(member: _Member, result: Workloads, settings: Settings) -> Iterator[Diagnostic]:
+    """Emptying needs no consent because it drains, so it starts only if the drain can succeed.
+
+    A controller that is known to wait for the budget does no harm, and is left to it.
+    """
+    blocked = next((finding for finding in result.blocked if finding.certain), None)
+    scope = member.draft.scope
+    for ending in member.endings() if blocked else ():
+        old = ending.before
+        assert old and scope and isinstance(old.kind, HasNodes)
+        if ending.after and not is_retiring(old) and old.kind.drain(ending, scope).may_force:
+            code = OVERRIDDEN if settings.options.override_policy else DRAIN_BLOCKED
+            fix = "Let the budget allow a disruption, or pass --override-policy."
+            yield code(f"{old.key.name} would be emptied. {blocked}.", fix, at=member.pool.address)
 
 
 def _judged(

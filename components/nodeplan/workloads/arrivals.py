@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from nodeplan.kinds.nodes import HOSTNAME, INSTANCE_TYPE, REGION, ZONE, NewNode
+from nodeplan.kinds.nodes import HOSTNAME, INSTANCE_TYPE, REGION, ZONE, NewNode, Taint
 from nodeplan.model.args import NodeSize
 from nodeplan.workloads.inventory import Node
 from nodeplan.workloads.placing import OTHER_RESOURCES, UNLIMITED
@@ -16,7 +17,8 @@ _LEFT_TO_PODS = {CPU: 0.9, MEMORY: 0.75, STORAGE: 0.75}
 """A low guess at the share of a machine that is allocatable."""
 _DEFAULT_POD_LIMIT = 110
 _GPUS = ("nvidia.com/gpu", "amd.com/gpu")
-_OF_THE_MACHINE = ("/instance-type", "/accelerator")
+_OF_THE_MACHINE = re.compile(r"instance|sku-|accelerator|gpu|cpu|memory")
+_UNTIL_READY = re.compile(r"not-?ready|uninitiali[sz]ed", re.IGNORECASE)
 _ON_EVERY_NODE = ("kubernetes.io/os", "kubernetes.io/arch", ZONE, REGION, INSTANCE_TYPE)
 _SYSTEM_DOMAINS = (".kubernetes.io", ".kubernetes.azure.com", ".gardener.cloud")
 _OWN = (HOSTNAME, NODE_NAME)
@@ -66,16 +68,24 @@ class Arrivals:
             yield replace(node, labels={**labels, **node.labels}, unsure=unsure)
 
     def _blank(self, pool: str, most: int, allocatable: Amounts) -> Iterator[Node]:
+        taints = (*self.declared.taints, *filter(self._stays, self.declared.join_taints))
         for number in range(min(self.count + self.headroom, most)):
             name = f"new node {number} of {pool}"
             yield Node(
                 name=name,
                 labels=dict.fromkeys(_OWN, name),
-                taints=(*self.declared.taints, *self.declared.join_taints),
+                taints=taints,
                 allocatable=allocatable,
                 is_new=True,
                 on_demand=number >= self.count,
             )
+
+    def _stays(self, taint: Taint) -> bool:
+        """Whether a Node keeps a taint that it joins with. Its kin show that best."""
+        if self.kin and self.kin_declared and taint in self.kin_declared.join_taints:
+            # One that has only just joined still has it.
+            return all(taint in node.taints for node in self.kin)
+        return not _UNTIL_READY.search(taint.key)
 
     @property
     def _same_machine(self) -> bool:
@@ -108,7 +118,7 @@ class Arrivals:
         return {
             key: first.labels[key]
             for key in keys
-            if first and (self._same_machine or not key.endswith(_OF_THE_MACHINE))
+            if first and (self._same_machine or not _OF_THE_MACHINE.search(key))
             if all(other.labels.get(key) == first.labels[key] for other in models)
         }
 

@@ -1,10 +1,11 @@
-"""The disruption budgets that would stop a drain."""
+"""The disruption budgets that would stop a drain, and those that nobody asks."""
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from nodeplan.workloads.inventory import Budget, Inventory
 from nodeplan.workloads.pod_index import PodIndex
@@ -12,19 +13,51 @@ from nodeplan.workloads.pods import Owner, Pod
 from nodeplan.workloads.stranding import Verdict
 
 
-def blockers(
-    inventory: Inventory,
-    pod_index: PodIndex,
-    evicted: Collection[Pod],
-    stranded: Mapping[Pod, bool],
-) -> Iterator[tuple[Owner, Verdict]]:
-    """`stranded` says of each pod that may fit nowhere whether that is certain."""
+class Bypass(NamedTuple):
+    """How a pod goes without its budget being asked."""
+
+    cause: str
+    """Completes "is not asked: ..."."""
+    certain: bool
+    moment: str
+    """Equal for the pods that go at the same time."""
+
+
+Covered = Sequence[tuple[Budget, Sequence[Pod]]]
+
+
+def coverage(inventory: Inventory, pod_index: PodIndex) -> Covered:
+    """Each budget with the pods that it selects."""
     by_profile: dict[int, list[Pod]] = defaultdict(list)
     for pod in inventory.pods.values():
         by_profile[pod_index.profile[pod]].append(pod)
+    return [
+        (budget, [pod for n in sorted(pod_index.matching(budget.peers)) for pod in by_profile[n]])
+        for budget in inventory.budgets.values()
+    ]
+
+
+def bypassed(budgets: Covered, bypasses: Mapping[Pod, Bypass]) -> Iterator[tuple[Owner, Verdict]]:
+    """The budgets that lose more pods than they allow, since no drain asks them."""
+    for budget, covered in budgets:
+        going = [pod for pod in covered if pod in bypasses and pod.ready and pod.started]
+        if going and len(going) > (allowed := _allowed(budget, covered)):
+            together = Counter(bypasses[pod].moment for pod in going if bypasses[pod].certain)
+            certain = any(count > allowed for count in together.values())
+            first = max((bypasses[pod] for pod in going), key=lambda each: each.certain)
+            reason = f"{'is not' if first.certain else 'may not be'} asked: {first.cause}"
+            yield budget.owner, Verdict(going, reason, certain)
+
+
+def blockers(
+    budgets: Covered, evicted: Collection[Pod], stranded: Mapping[Pod, bool]
+) -> Iterator[tuple[Owner, Verdict]]:
+    """The budgets that refuse an eviction.
+
+    `stranded` says of each pod that may fit nowhere whether that is certain.
+    """
     first: dict[Pod, Budget] = {}
-    for budget in inventory.budgets.values():
-        covered = [pod for n in sorted(pod_index.matching(budget.peers)) for pod in by_profile[n]]
+    for budget, covered in budgets:
         # The eviction of a pod that has not started asks no budget.
         held = [pod for pod in covered if pod in evicted and pod.started]
         shared = [pod for pod in held if first.setdefault(pod, budget) is not budget]
@@ -33,7 +66,7 @@ def blockers(
             reason = f"covers the same pods as {other}, and a pod with two cannot be evicted"
             yield budget.owner, Verdict(shared, reason, True)
             continue
-        allowed = _allowed(budget, covered) if budget.allowed is None else budget.allowed
+        allowed = _allowed(budget, covered)
         ready = [pod for pod in held if pod.ready]
         lost = [stranded[pod] for pod in ready if pod in stranded]
         if allowed <= 0 and (ready or (held and not budget.lets_unready_go)):
@@ -46,6 +79,8 @@ def blockers(
 
 
 def _allowed(budget: Budget, covered: Sequence[Pod]) -> int:
+    if budget.allowed is not None:
+        return budget.allowed
     expected = [pod for pod in covered if not pod.terminating]
     healthy = sum(pod.ready and pod.started for pod in expected)
     if budget.max_unavailable is not None:

@@ -1,6 +1,6 @@
 """Proofs that pods fit nowhere, whatever the scheduler's order and whatever is unknown.
 
-They are made on a board that has every node at its best, and only from rules that more pods
+They are made with every node at its best, and only from rules that more pods
 cannot relax. Pod affinity and topology spread are no such rules, so they prove nothing.
 """
 

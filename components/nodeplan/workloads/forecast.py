@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
+from nodeplan.kinds.nodes import Drain
 from nodeplan.model.plan import Finding, Workloads
-from nodeplan.workloads.budgets import blockers
+from nodeplan.workloads.budgets import Bypass, blockers, bypassed, coverage
 from nodeplan.workloads.inventory import Inventory
 from nodeplan.workloads.pods import Owner, Pod
 from nodeplan.workloads.stranding import NodeChange, Stranding, Verdict, fullest, is_evictable
+
+_USUAL = Drain()
 
 
 def forecast(
     inventory: Inventory, node_changes: Sequence[NodeChange], *, complete: bool = True
 ) -> dict[str, Workloads]:
-    """The result for each shift's pool. Unless `complete`, pools left out may bring more room."""
+    """The result for each changed pool. Unless `complete`, pools left out may bring more room."""
     on_node: dict[str, list[Pod]] = defaultdict(list)
     for pod in inventory.pods.values():
         on_node[pod.node].append(pod)
@@ -23,82 +27,150 @@ def forecast(
     def evictable(nodes: Iterable[str]) -> list[Pod]:
         return [pod for name in nodes for pod in on_node.get(name, ()) if is_evictable(pod)]
 
-    stranding = Stranding(inventory, node_changes, on_node)
+    expelled = {pod: how for each in node_changes for pod, how in _expelled(each, on_node)}
+    stranding = Stranding(inventory, node_changes, on_node, expelled)
     single, joint = stranding.verdicts()
     stranded = [
         (verdict.pods[0].owner, verdict._replace(certain=verdict.certain and complete))
         for verdict in single
     ]
-    concerned = evictable(node.name for s in node_changes for node in (*s.drained, *s.at_risk))
     homeless = {pod: verdict.certain for _, verdict in stranded for pod in verdict.pods}
-    blocked = list(blockers(inventory, stranding.pod_index, set(concerned), homeless))
+    drains = {name: each.drains.get(name, _USUAL) for each in node_changes for name in each.emptied}
+    undrained = {pod: how for pod in evictable(drains) if (how := _bypass(pod, drains[pod.node]))}
+    bypasses = undrained | expelled
+    unasked = {pod for pod, how in bypasses.items() if how.certain}
+    budgets = coverage(inventory, stranding.pod_index)
+    blocked = list(blockers(budgets, set(evictable(drains)) - unasked, homeless))
+    passed = list(bypassed(budgets, bypasses))
+    removed = {node.name for each in node_changes if not each.returns for node in each.drained}
+    endangered = removed | {node.name for each in node_changes for node in each.at_risk}
+    doomed = {claim: homes for claim, homes in inventory.local_claims() if homes <= endangered}
+
     results = {}
-    for node_change in node_changes:
-        drained = {node.name for node in node_change.drained}
-        nodes = drained | {node.name for node in node_change.at_risk}
-        likely = [
-            node.name for node in fullest(node_change.at_risk, on_node)[: node_change.removes]
-        ]
-        counted = evictable((*drained, *likely))
+    for change in node_changes:
+        drained = [node.name for node in change.drained]
+        likely = [node.name for node in fullest(change.at_risk, on_node)[: change.removes]]
+        tainted = {pod for pod in evictable(n.name for n in change.changed) if pod in expelled}
+        ours = tainted | set(evictable(change.emptied))
+        moved = tainted | set(evictable(drained))
         # Whether an update in place drains a node is up to its controller.
-        sure = set() if node_change.returns else drained
-        lost = _losses(inventory, evictable(sorted(nodes)), sure, keeps_disks=node_change.returns)
-        short = (v.reason for v in joint if complete and any(p.node in drained for p in v.pods))
-        results[node_change.pool] = Workloads(
+        sure = tainted if change.returns else moved
+        counted = moved | set(evictable(likely))
+        going = set() if change.returns else set(change.emptied)
+        volumes, volumes_lost = _lost_volumes(doomed, going, removed, on_node)
+        short = (v.reason for v in joint if complete and not moved.isdisjoint(v.pods))
+        doubts = (drain.may_force for drain in change.drains.values() if drain.may_force)
+        results[change.pool] = Workloads(
             evicted=len(counted),
             owners=len({pod.owner for pod in counted}),
-            exact=not node_change.removes and not node_change.returns,
+            undrained=len(counted & unasked),
+            exact=not change.removes and not change.returns,
             shortfall=next(short, None),
-            stranded=_findings(stranded, nodes, drained),
-            blocked=_findings(blocked, nodes, sure),
-            data_lost=_findings(lost, nodes, sure),
+            stranded=_findings(stranded, ours, moved),
+            blocked=_with_doubt(_findings(blocked, ours, sure - bypasses.keys()), next(doubts, "")),
+            bypassed=_findings(passed, ours, sure),
+            data_lost=_in_order([*volumes, *_findings(_other_losses(ours, sure), ours, sure)]),
+            volumes_lost=volumes_lost,
         )
     return results
 
 
-def _losses(
-    inventory: Inventory, pods: Sequence[Pod], sure: Collection[str], *, keeps_disks: bool
-) -> Iterator[tuple[Owner, Verdict]]:
-    local: dict[tuple[Owner, bool], list[Pod]] = defaultdict(list)
-    for pod in pods:
-        certain = pod.node in sure
-        volumes = (inventory.volume(pod, claim) for claim in pod.claims)
-        if not keeps_disks and any(volume and volume.is_local for volume in volumes):
-            local[pod.owner, certain].append(pod)
-        elif pod.scratch and pod.owner.kind != "Pod":
+def _expelled(
+    change: NodeChange, on_node: Mapping[str, Sequence[Pod]]
+) -> Iterator[tuple[Pod, Bypass]]:
+    """The pods that a new NoExecute taint evicts. A toleration that runs out only delays that."""
+    for taint in change.evicting:
+        how = Bypass(f"the taint {taint} evicts its pods at once", True, "the taint")
+        for pod in (pod for node in change.changed for pod in on_node.get(node.name, ())):
+            if not any(each.lasts and each.covers(taint) for each in pod.needs.tolerations):
+                yield pod, how
+
+
+def _bypass(pod: Pod, drain: Drain) -> Bypass | None:
+    """How the pod goes, if its node's drain does not evict it."""
+    for key, value in drain.skipped_pods.items():
+        if pod.labels.get(key) == value:
+            return Bypass(f"a pod with {key}={value} dies with its machine", True, pod.node)
+    if drain.happens is None:
+        return Bypass("the nodes may go without a drain", False, pod.node)
+    return None if drain.happens else Bypass("the nodes go without a drain", True, pod.node)
+
+
+def _with_doubt(blocked: Iterable[Finding], doubt: str) -> tuple[Finding, ...]:
+    return tuple(replace(f, reason=f"{f.reason}, but {doubt}") if doubt else f for f in blocked)
+
+
+def _lost_volumes(
+    doomed: Mapping[Owner, frozenset[str]],
+    going: Collection[str],
+    removed: Collection[str],
+    on_node: Mapping[str, Sequence[Pod]],
+) -> tuple[list[Finding], int]:
+    """The local volumes on the nodes `going`, by workload, and how many are certain to go.
+
+    `doomed` are the claims with no copy on a node that is sure to stay.
+    """
+    users: dict[Owner, list[Pod]] = defaultdict(list)
+    for node, pods in on_node.items() if doomed else ():
+        for pod, name in ((each, name) for each in pods for name in each.claims):
+            claim = Owner(pod.owner.namespace, "PersistentVolumeClaim", name)
+            if claim in doomed and (doomed[claim] or node in going):
+                users[claim].append(pod)
+    nodes_of: dict[tuple[Owner, bool], set[str]] = defaultdict(set)
+    pods_of: dict[tuple[Owner, bool], set[Pod]] = defaultdict(set)
+    lost = 0
+    for claim, named in doomed.items():
+        homes = named or {pod.node for pod in users[claim]}
+        if here := {name for name in homes if name in going}:
+            certain = all(name in removed for name in homes)
+            lost += certain
+            # The data of a claim that no pod uses now goes all the same.
+            key = (users[claim][0].owner if users[claim] else claim), certain
+            nodes_of[key] |= here
+            pods_of[key].update(users[claim])
+    found = []
+    for (owner, certain), nodes in nodes_of.items():
+        where = f"on {len(nodes)} node{'' if len(nodes) == 1 else 's'}"
+        reason = f"{'loses' if certain else 'may lose'} its local volume {where}"
+        count = len(pods_of[owner, certain])
+        found.append(Finding(**owner._asdict(), pods=count, reason=reason, certain=certain))
+    return found, lost
+
+
+def _other_losses(pods: Collection[Pod], sure: Collection[Pod]) -> Iterator[tuple[Owner, Verdict]]:
+    for pod in sorted(pods, key=lambda pod: pod.scratch):
+        if pod.owner.kind == "Pod":
+            reason = (
+                f"has no controller, so it {'is' if pod in sure else 'may be'} deleted for good"
+            )
+            yield pod.owner, Verdict([pod], reason, pod in sure)
+        elif pod.scratch:
             # Whether such a volume holds anything of worth is known only to its owner.
             yield pod.owner, Verdict([pod], f"may lose data in {pod.scratch}", False)
-        if pod.owner.kind == "Pod":
-            reason = f"has no controller, so it {'is' if certain else 'may be'} deleted for good"
-            yield pod.owner, Verdict([pod], reason, certain)
-    for (owner, certain), holders in local.items():
-        count = len({pod.node for pod in holders})
-        where = f"on {count} node{'' if count == 1 else 's'}"
-        reason = f"{'loses' if certain else 'may lose'} its local volume {where}"
-        yield owner, Verdict(holders, reason, certain)
 
 
 def _findings(
-    verdicts: Iterable[tuple[Owner, Verdict]], nodes: Collection[str], sure: Collection[str]
+    verdicts: Iterable[tuple[Owner, Verdict]], ours: Collection[Pod], sure: Collection[Pod]
 ) -> tuple[Finding, ...]:
     """One pool's share of the verdicts, with one finding for a workload's certain ones and one
     for the rest."""
     merged: dict[tuple[Owner, bool], dict[str, set[Pod]]] = defaultdict(lambda: defaultdict(set))
     for owner, verdict in verdicts:
-        if pods := [pod for pod in verdict.pods if pod.node in nodes]:
-            certain = verdict.certain and any(pod.node in sure for pod in pods)
+        if pods := [pod for pod in verdict.pods if pod in ours]:
+            certain = verdict.certain and any(pod in sure for pod in pods)
             merged[owner, certain][verdict.reason].update(pods)
-    found = (
+    return _in_order(
         Finding(
-            namespace=owner.namespace,
-            kind=owner.kind,
-            name=owner.name,
+            **owner._asdict(),
             pods=len(set().union(*reasons.values())),
             reason=_joined(reasons),
             certain=certain,
         )
         for (owner, certain), reasons in merged.items()
     )
+
+
+def _in_order(found: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(sorted(found, key=lambda f: (not f.certain, -f.pods, f.namespace, f.name, f.kind)))
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ OLDER_NAMES = {
     "failure-domain.beta.kubernetes.io/zone": ZONE,
     "failure-domain.beta.kubernetes.io/region": REGION,
 }
+_NAMES_A_NODE = re.compile(r"(node|host)[-_]?(name|id)?$", re.IGNORECASE)
 
 
 class Source(NamedTuple):
@@ -64,7 +66,8 @@ class Node:
 class Volume(NamedTuple):
     reach: tuple[Choice, ...]
     """What a node must satisfy to use it."""
-    is_local: bool
+    on_disk: bool
+    """Its source is a path on a node. A driver's volume may be local too."""
 
 
 class Budget(NamedTuple):
@@ -128,6 +131,18 @@ class Inventory:
     def volume(self, pod: Pod, claim: str) -> Volume | None:
         return self._volumes.get(self._claims.get((pod.owner.namespace, claim), ""))
 
+    def local_claims(self) -> Iterator[tuple[Owner, frozenset[str]]]:
+        """Each claim that is bound to a local volume, with the nodes that hold its data.
+
+        There are none for a path that any node may have.
+        """
+        holders = _by_label(self.nodes.values()) if self._volumes else {}
+        for (namespace, name), bound in self._claims.items():
+            if volume := self._volumes.get(bound):
+                homes = frozenset(_homes(volume, holders))
+                if homes or volume.on_disk:
+                    yield Owner(namespace, "PersistentVolumeClaim", name), homes
+
     def find(self, wanted: Nodes) -> list[Node]:
         names, labels = set(wanted.names), wanted.labels.items()
         # Azure's controllers disagree about the case of a resource group.
@@ -139,6 +154,28 @@ class Inventory:
             or not labels.isdisjoint(node.labels.items())
             or (ids and node.provider_id.lower() in ids)
         ]
+
+
+def _by_label(nodes: Iterable[Node]) -> dict[tuple[str, str], list[Node]]:
+    found: dict[tuple[str, str], list[Node]] = {}
+    for node in nodes:
+        for pair in node.labels.items():
+            found.setdefault(pair, []).append(node)
+    return found
+
+
+def _homes(volume: Volume, holders: Mapping[tuple[str, str], list[Node]]) -> Iterator[str]:
+    """The nodes that a volume is tied to one by one, under whichever key its driver uses."""
+    tests = (test for choice in volume.reach for term in choice for test in term)
+    for key, value in ((t.key, v) for t in tests if t.operator == "In" for v in t.values):
+        match holders.get((key, value)):
+            # A zone may have a single node too, so the key or the value must say "this node".
+            case [node] if (
+                volume.on_disk
+                or _NAMES_A_NODE.search(key)
+                or value in (node.name, node.labels.get(HOSTNAME))
+            ):
+                yield node.name
 
 
 def _node(manifest: Wire) -> Node:
@@ -156,9 +193,6 @@ def _node(manifest: Wire) -> Node:
 def _volume(labels: Mapping[str, str], spec: Wire) -> Volume:
     required = peek(spec, "nodeAffinity.required")
     reach = [node_choice(required)] if required else []
-    pinned = any(
-        test.key in (HOSTNAME, NODE_NAME) for choice in reach for term in choice for test in term
-    )
     # The older way to tie a volume to zones, which does not bind a node without such labels.
     topology = (*OLDER_NAMES, *OLDER_NAMES.values())
     unlabelled = tuple(Requirement(key, "DoesNotExist") for key in topology)
@@ -166,7 +200,7 @@ def _volume(labels: Mapping[str, str], spec: Wire) -> Volume:
         values = tuple(labels[key].split("__"))
         names = dict.fromkeys((OLDER_NAMES.get(key, key), key))
         reach.append((*((Requirement(name, "In", values),) for name in names), unlabelled))
-    return Volume(tuple(reach), pinned or "local" in spec or "hostPath" in spec)
+    return Volume(tuple(reach), "local" in spec or "hostPath" in spec)
 
 
 def _budget(owner: Owner, manifest: Wire) -> Budget:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nodeplan.kinds.nodes import HasNodes
+from nodeplan.kinds.nodes import Drain, HasNodes, evicting_taints
 from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.manifest import Unreadable, dig
@@ -24,14 +24,19 @@ class NodesNotFound(Exception):
 
 
 def node_change_of(
-    name: str, change: Change | None, outgoing: Sequence[Unit], scope: Scope, inventory: Inventory
+    name: str, change: Change | None, outgoing: Sequence[Change], scope: Scope, inventory: Inventory
 ) -> NodeChange:
-    """`change` is that of the declared unit, and `outgoing` are the live units that it outlasts.
+    """What becomes of a pool's Nodes.
 
+    `change` is that of the declared unit, and `outgoing` those of the live units that it outlasts.
     Raises Unreadable if the result depends on a value that is not known.
     """
-    leaving = [(old, _found(old, scope.before, inventory)) for old in outgoing]
-    node_change = NodeChange(pool=name, drained=[node for _, nodes in leaving for node in nodes])
+    leaving = [(old.before, _found(old.before, scope.before, inventory)) for old in outgoing]
+    drains: dict[str, Drain] = {}
+    for old, (_, nodes) in zip(outgoing, leaving, strict=True):
+        drains |= _drains(old, nodes, scope, inventory)
+    drained = [node for _, nodes in leaving for node in nodes]
+    node_change = NodeChange(pool=name, drained=drained, drains=drains)
     if change is None or change.after is None:
         return node_change
     new, kind = change.after, change.after.kind
@@ -47,16 +52,18 @@ def node_change_of(
     returns = disturbed and kept > 0 and outcome.nodes_replaced == 0 and not node_change.drained
     if disturbed and not returns:
         kept -= min(outcome.nodes_replaced or kept, kept)
-    own = _found(current, scope.before, inventory, needed=disturbed or kept < was)
+    evicting = evicting_taints(change, scope)
+    own = _found(current, scope.before, inventory, needed=disturbed or kept < was or bool(evicting))
+    if returns or kept == 0 or kept < was:
+        node_change = replace(node_change, drains=drains | _drains(change, own, scope, inventory))
     if returns or kept == 0:
         node_change = replace(node_change, drained=[*node_change.drained, *own], returns=returns)
     elif kept < was:
         node_change = replace(node_change, at_risk=own, removes=min(was - kept, len(own)))
     if current and declared.relabels:
         old = kind.new_node(current, scope.before)
-        node_change = replace(
-            node_change, changed=[relabelled(node, old, declared) for node in own]
-        )
+        changed = [relabelled(node, old, declared) for node in own]
+        node_change = replace(node_change, changed=changed, evicting=evicting)
 
     model, kin = next(((u, nodes) for u, nodes in [(current, own), *leaving] if nodes), (None, []))
     arrivals = Arrivals(
@@ -69,6 +76,17 @@ def node_change_of(
         kin_size=kind.size(model, scope.before) if model else None,
     )
     return replace(node_change, arrivals=arrivals)
+
+
+def _drains(
+    change: Change, nodes: Sequence[Node], scope: Scope, inventory: Inventory
+) -> dict[str, Drain]:
+    if not (nodes and change.before):
+        return {}
+    assert isinstance(change.before.kind, HasNodes)
+    drain = change.before.kind.drain(change, scope)
+    skipped = {node.name for node in inventory.find(drain.skipped_nodes)}
+    return {n.name: replace(drain, happens=False) if n.name in skipped else drain for n in nodes}
 
 
 def _found(

@@ -19,7 +19,7 @@ OTHER_RESOURCES = "*"
 
 
 class Ground:
-    """A board with the pods that stay on it."""
+    """The nodes, with the pods that stay on them."""
 
     def __init__(
         self, node_index: NodeIndex, pod_index: PodIndex, residents: Iterable[Resident]

@@ -35,6 +35,8 @@ class Toleration(NamedTuple):
     value: str | None
     """None stands for any."""
     effect: str
+    lasts: bool = True
+    """False if it has `tolerationSeconds`."""
 
     def covers(self, taint: Taint) -> bool:
         return (
@@ -160,7 +162,8 @@ def needs_of(spec: Wire, namespace: str, labels: Wire) -> Needs:
 
 def _toleration(wire: Wire) -> Toleration:
     value = None if wire.get("operator") == "Exists" else wire.get("value") or ""
-    return Toleration(wire.get("key") or "", value, wire.get("effect") or "")
+    lasts = wire.get("tolerationSeconds") is None
+    return Toleration(wire.get("key") or "", value, wire.get("effect") or "", lasts)
 
 
 def _ports(spec: Wire) -> Iterator[Port]:

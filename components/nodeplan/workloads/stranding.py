@@ -7,11 +7,12 @@ that any trial leaves over may be stranded; it certainly is if `certainty` can p
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import NamedTuple
 
+from nodeplan.kinds.nodes import Drain, Taint
 from nodeplan.workloads.arrivals import Arrivals
 from nodeplan.workloads.certainty import proofs, shortfalls
 from nodeplan.workloads.inventory import Inventory, Node
@@ -42,7 +43,16 @@ class NodeChange:
     """How many of the Nodes `at_risk` go. A controller picks them."""
     changed: Sequence[Node] = ()
     """Nodes that stay, with the labels and taints that they will have."""
+    evicting: Sequence[Taint] = ()
+    """The NoExecute taints that the Nodes `changed` get."""
+    drains: Mapping[str, Drain] = field(default_factory=dict)
+    """By the Node's name; the default is an ordinary drain."""
     arrivals: Arrivals | None = None
+
+    @property
+    def emptied(self) -> list[str]:
+        """The names of the Nodes whose pods must leave, or may have to."""
+        return [node.name for node in (*self.drained, *self.at_risk)]
 
 
 class Verdict(NamedTuple):
@@ -73,8 +83,11 @@ class Stranding:
         inventory: Inventory,
         node_changes: Sequence[NodeChange],
         on_node: Mapping[str, Sequence[Pod]],
+        expelled: Collection[Pod],
     ) -> None:
-        self._inventory, self._shifts, self._on_node = inventory, node_changes, on_node
+        """`expelled` are the pods that a taint evicts, whatever becomes of their nodes."""
+        self._expelled = expelled
+        self._inventory, self._changes, self._on_node = inventory, node_changes, on_node
         self._daemons = daemons(inventory)
         self.pod_index = PodIndex(inventory, (*inventory.pods.values(), *self._daemons))
         self._drained = {node.name for node_change in node_changes for node in node_change.drained}
@@ -91,7 +104,9 @@ class Stranding:
         ]
         concerned = self._drained | self._at_risk
         self._evicted = [
-            pod for pod in inventory.pods.values() if pod.node in concerned and is_evictable(pod)
+            pod
+            for pod in inventory.pods.values()
+            if (pod.node in concerned or pod in expelled) and is_evictable(pod)
         ]
 
     def verdicts(self) -> tuple[list[Verdict], list[Verdict]]:
@@ -104,7 +119,7 @@ class Stranding:
             sure = {
                 replace(group, pods=pods): group
                 for group in groups
-                if (pods := [pod for pod in group.pods if pod.node in self._drained])
+                if (pods := self._moving(group, self._drained))
             }
             ground = self._at_best(list(left_over))
             for group, count, reason in proofs(ground, [g for g in sure if sure[g] in left_over]):
@@ -116,9 +131,12 @@ class Stranding:
         single += (verdict for group, verdict in left_over.items() if not group.unmodelled)
         return single, joint
 
+    def _moving(self, group: Group, emptied: Collection[str]) -> list[Pod]:
+        return [pod for pod in group.pods if pod.node in emptied or pod in self._expelled]
+
     def _node_index(self, *, at_best: bool, first_zone: int = 0) -> NodeIndex:
         nodes = list(self._staying)
-        for node_change in self._shifts:
+        for node_change in self._changes:
             if new := node_change.arrivals:
                 # More new nodes than evicted pods are of no use, once every zone has its share.
                 most = len(self._evicted) * max(len(new.declared.zones or ()), _USUAL_ZONES)
@@ -129,7 +147,8 @@ class Stranding:
     def _residents(self, node_index: NodeIndex) -> Iterator[Resident]:
         for index, node in enumerate(node_index.nodes):
             for pod in self._on_node.get(node.name, ()):
-                if pod.bound_to_node or node.name not in self._drained:
+                stays = pod.bound_to_node or node.name not in self._drained
+                if stays and pod not in self._expelled:
                     yield pod, index
 
     def _newcomers(self, node_index: NodeIndex, *, at_best: bool) -> Iterator[Resident]:
@@ -180,7 +199,7 @@ class Stranding:
         for number in range(trials):
             ground, taken = grounds[number % len(grounds)], self._taken(number)
             leaving = self._drained | taken
-            moving = {g: [pod for pod in g.pods if pod.node in leaving] for g in groups}
+            moving = {group: self._moving(group, leaving) for group in groups}
             moving = {group: pods for group, pods in moving.items() if pods}
             present = node_index.everything & ~sum(bits.get(name, 0) for name in taken)
             trial = Trial(ground, list(moving), present, scaled_up=number % 2 == 1)
@@ -199,7 +218,7 @@ class Stranding:
     def _taken(self, number: int) -> set[str]:
         """The nodes that shrinks take in one trial: the fullest, then the next, and so on."""
         taken: set[str] = set()
-        for node_change in self._shifts:
+        for node_change in self._changes:
             ranked = fullest(node_change.at_risk, self._on_node)
             start = number * node_change.removes
             taken.update(ranked[(start + n) % len(ranked)].name for n in range(node_change.removes))

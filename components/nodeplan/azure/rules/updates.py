@@ -6,6 +6,7 @@ from nodeplan.azure import changes
 from nodeplan.azure.outcomes import dropped_resources
 from nodeplan.azure.rules.adapters import Found, of_lasting, of_update
 from nodeplan.azure.view import AksPool
+from nodeplan.kinds.nodes import warn_of_evictions
 from nodeplan.model.diagnostics import error, warning
 from nodeplan.model.manifest import peek
 from nodeplan.model.objects import Objects
@@ -16,7 +17,6 @@ NOT_IN_EFFECT = warning("aks-not-in-effect", "Azure has not taken an immutable s
 NEW_PRIORITY = warning("aks-new-priority", "Azure may refuse a priority on a running pool")
 SKIPS_MINOR = warning("aks-skips-minor", "The upgrade skips a minor version")
 SPOT_ROLL = warning("aks-spot-roll", "A Spot pool is upgraded without draining")
-EVICTS_PODS = warning("aks-evicts-pods", "A new NoExecute taint evicts pods")
 DELETES_DEALLOCATED = warning("aks-deletes-deallocated", "Deallocated nodes are deleted")
 UNCONFIRMED = warning("aks-unconfirmed-change", "AKS may not make this change in place")
 MAY_STAY = warning("aks-setting-may-stay", "Azure may keep a setting that is left out")
@@ -79,15 +79,6 @@ def spot_roll(old: AksPool, new: AksPool, live: Objects) -> Found:
         yield new.version_problem(SPOT_ROLL, detail, "Move what must not be interrupted.")
 
 
-def evictions(old: AksPool, new: AksPool, live: Objects) -> Found:
-    had = old.get("nodeTaints", list) or ()
-    for index, taint in enumerate(new.get("nodeTaints", list) or ()):
-        if isinstance(taint, str) and taint.endswith(":NoExecute") and taint not in had:
-            detail = f"Every pod that does not tolerate {taint} leaves the pool at once."
-            fix = "Add the tolerations first, or use NoSchedule."
-            yield new.problem(EVICTS_PODS, ("nodeTaints", index), detail, fix)
-
-
 def deallocated_nodes(old: AksPool, new: AksPool, live: Objects) -> Found:
     if (old.get("scaleDownMode"), new.get("scaleDownMode")) == ("Deallocate", "Delete"):
         detail = "The VMs that earlier scale-downs stopped go, with their disks."
@@ -112,7 +103,8 @@ def dropped(old: AksPool, new: AksPool, live: Objects) -> Found:
 
 
 RULES = (
+    warn_of_evictions,
     *map(of_lasting, (overtaken, not_in_effect)),
-    *map(of_update, (version, spelled_out_priority, spot_roll, evictions, deallocated_nodes)),
+    *map(of_update, (version, spelled_out_priority, spot_roll, deallocated_nodes)),
     *map(of_update, (uncertain_fields, dropped)),
 )
