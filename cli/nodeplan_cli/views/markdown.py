@@ -191,7 +191,7 @@ def diagnostic_item(diagnostic: Diagnostic) -> str:
         f"{heading} ({code(diagnostic.code)})",
         " ".join(map(code, whereabouts(diagnostic))),
         prose(diagnostic.detail),
-        diagnostic.fix and f"Fix: {prose(diagnostic.fix)}",
+        diagnostic.fix and f"Fix: {prose(diagnostic.advice)}",
     )
     return "- " + "<br>".join(filter(None, parts))
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from nodeplan.model.address import Address
 from nodeplan.model.manifest import Key, Manifest
+from nodeplan.model.words import nearest as nearest
 
 Severity = Literal["error", "warning"]
 
@@ -24,6 +24,8 @@ class Diagnostic:
     detail: str = ""
     """What is wrong here."""
     fix: str = ""
+    flag: str | None = None
+    """An option of the `nodeplan` command that is another way out, such as `--override-policy`."""
     object: str | None = None
     """What it is about, as `Kind/namespace/name` or `Kind/name`."""
     address: str | None = None
@@ -43,9 +45,14 @@ class Diagnostic:
         caller = f"{self.caller_file}:{self.caller_line}"
         return f"{place} (from {caller})" if self.caller_file else place
 
+    @property
+    def advice(self) -> str:
+        """The fix and the flag. Where there is no command line, take the flag away first."""
+        return f"{self.fix.removesuffix('.')}, or pass {self.flag}." if self.flag else self.fix
+
     def __str__(self) -> str:
         where = " ".join(filter(None, (self.place, self.object, self.field)))
-        lines = (where, self.detail, self.fix and f"Fix: {self.fix}")
+        lines = (where, self.detail, self.fix and f"Fix: {self.advice}")
         return "\n  ".join((f"{self.summary} [{self.code}]", *filter(None, lines)))
 
 
@@ -70,6 +77,7 @@ class Code:
         detail: str,
         fix: str,
         *,
+        flag: str | None = None,
         at: object = None,
         field: str | None = None,
         file: str | None = None,
@@ -84,6 +92,7 @@ class Code:
             summary=self.summary,
             detail=detail,
             fix=fix,
+            flag=flag,
             object=str(at.key) if isinstance(at, Address) else None if at is None else str(at),
             address=str(at) if isinstance(at, Address) else None,
             field=field,
@@ -105,13 +114,6 @@ UNCHECKED = warning("unchecked", "A check could not run")
 
 def has_errors(diagnostics: Iterable[Diagnostic]) -> bool:
     return any(diagnostic.severity == "error" for diagnostic in diagnostics)
-
-
-def nearest(word: str, choices: Iterable[str]) -> str | None:
-    """The choice that `word` is most likely a slip for."""
-    folded = {choice.lower().replace("_", ""): choice for choice in choices}
-    matches = difflib.get_close_matches(word.lower().replace("_", ""), folded, n=1)
-    return folded[matches[0]] if matches else None
 
 
 class NodeplanError(Exception):

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from nodeplan.model.diagnostics import Code, Diagnostic, error, nearest
+from nodeplan.model.diagnostics import Code, Diagnostic, error
 from nodeplan.model.manifest import UNKNOWN, Key, Steps, leaves, path_text
 from nodeplan.model.schema import Shape, shape_of
+from nodeplan.model.words import did_you_mean
 
 UNKNOWN_FIELD = error("unknown-field", "Unknown field")
 MISSING_FIELD = error("missing-field", "Required field is missing")
@@ -124,12 +125,12 @@ class _Check:
             if elsewhere := shape.named(wire=self.wire).get(name):
                 detail = f"{self.version} has no field {name}."
                 fix = f"Use {' or '.join(elsewhere.versions)}, or remove the field."
-            elif guess := nearest(str(name), known):
-                fix = f"Did you mean {guess}?"
             elif self.wire:
                 fix = "Remove it or, if it is new, list it in the annotation nodeplan/extra-fields."
+                fix = did_you_mean(str(name), known, fix)
             else:
                 fix = "Remove it or, if it is newer than nodeplan, pass it in `extra`."
+                fix = did_you_mean(str(name), known, fix)
             yield self.problem(UNKNOWN_FIELD, (*path, name), detail, fix)
         for name, field in known.items():
             if field.required and value.get(name) is None:
@@ -138,9 +139,8 @@ class _Check:
     def scalar(self, shape: Shape, value: Any, path: Steps) -> Iterator[Diagnostic]:
         low, high = (shape.range.low, shape.range.high) if shape.range else (None, None)
         if shape.choices and value not in shape.choices:
-            guess = nearest(str(value), map(str, shape.choices))
             rule = f"one of {', '.join(map(str, shape.choices))}"
-            fix = f"Did you mean {guess}?" if guess else "Choose one of those."
+            fix = did_you_mean(str(value), map(str, shape.choices), "Choose one of those.")
         elif shape.pattern and not re.fullmatch(shape.pattern.regex, value, re.ASCII):
             rule, fix = shape.pattern.meaning, "Correct the value."
         elif low is not None and value < low:

@@ -8,11 +8,7 @@ from dataclasses import dataclass
 from nodeplan.declare.redaction import MASK
 from nodeplan.model.capacity import Capacity
 from nodeplan.model.plan import PoolPlan, Totals
-
-
-def counted(count: int, noun: str) -> str:
-    ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
-    return f"{count} {noun}{ending}"
+from nodeplan.model.words import counted as counted
 
 
 def number(amount: float | None) -> str:

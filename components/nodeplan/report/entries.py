@@ -299,5 +299,5 @@ def _warning_lines(warning: Diagnostic) -> Block:
     return (
         Line(f"! {first}", "caution"),
         *(Line(line, "caution", depth=1) for line in rest),
-        *(Line(line, "quiet", depth=1) for line in printable_lines(warning.fix)),
+        *(Line(line, "quiet", depth=1) for line in printable_lines(warning.advice)),
     )

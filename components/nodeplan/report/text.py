@@ -89,7 +89,7 @@ def write_diagnostics(page: Page, diagnostics: Iterable[Diagnostic]) -> None:
             page.text("  ".join(where), "quiet", 2)
         for line in printable_lines(diagnostic.detail):
             page.text(line, indent=2)
-        for line in printable_lines(diagnostic.fix and f"Fix: {diagnostic.fix}"):
+        for line in printable_lines(diagnostic.fix and f"Fix: {diagnostic.advice}"):
             page.text(line, indent=2, hang=5)
 
 

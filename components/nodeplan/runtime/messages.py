@@ -50,7 +50,7 @@ def waiting(news: Waiting) -> None:
 
 
 def failure(diagnostics: Iterable[Diagnostic]) -> str:
-    return _safe("\n".join(map(str, diagnostics)))
+    return _safe("\n".join(str(replace(each, flag=None)) for each in diagnostics))
 
 
 def conclude(plan: Plan, unfinished: Sequence[str]) -> None:

@@ -1,0 +1,34 @@
+"""The phrases that every message shares: a count, a list and a suggestion."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+def counted(count: int, noun: str) -> str:
+    """Gives "1 pool" or "2 pools"."""
+    ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
+    return f"{count} {noun}{ending}"
+
+
+def listed(names: Iterable[object], most: int | None = 3, separator: str = ", ") -> str:
+    """Gives "a, b, c and 4 more". With `most=None` it names all."""
+    every = [str(name) for name in names]
+    shown, rest = every[:most], len(every) - len(every[:most])
+    # After items that are clauses, a bare "and" would read as part of the last one.
+    before_rest = " " if separator == ", " else separator
+    return separator.join(shown) + (f"{before_rest}and {rest} more" if rest else "")
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that `word` is most likely a slip for."""
+    folded = {choice.lower().replace("_", ""): choice for choice in choices}
+    matches = difflib.get_close_matches(word.lower().replace("_", ""), folded, n=1)
+    return folded[matches[0]] if matches else None
+
+
+def did_you_mean(word: str, choices: Iterable[str], otherwise: str) -> str:
+    """A fix that suggests the nearest choice, or `otherwise` if none is near."""
+    guess = nearest(word, choices)
+    return f"Did you mean {guess}?" if guess else otherwise
