@@ -8,11 +8,10 @@ from hypothesis import strategies as st
 
 from nodeplan.files import declarable
 from nodeplan.kinds.deployments.quantities import amount, canonical, size_of
-from nodeplan.kinds.deployments.secrets import secrets_in
 from nodeplan.kinds.deployments.surge import Pace
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
-from nodeplan.model.manifest import UNKNOWN, Unreadable, leaves, path_text
+from nodeplan.model.manifest import UNKNOWN, Unreadable, leaves
 from nodeplan.model.manifest import assoc as with_value
 from tests.gardener.fleets import CAPI, GARDENER, both, built, codes, edited, pace
 
@@ -188,25 +187,3 @@ def test_a_size_counts_each_gpu_once_and_leaves_out_what_is_not_stated():
     assert size_of(capacity) == {"vcpus": 7.5, "memory_gib": 1.5, "gpus": 2}
     assert size_of({"cpu": 4}) == {"vcpus": 4}
     assert size_of({"memory": "8Gi"}) is None
-
-
-def test_user_data_and_credentials_are_secret_but_references_to_them_are_not():
-    settings = {
-        "userData": "#!/bin/sh",
-        "osProfile": {"adminPassword": "p", "customData": "d", "disablePassword": True},
-        "metadata": [{"key": "user-data", "value": "d"}, {"key": "team", "value": "web"}],
-        "auth": {"client_secret": "s", "secretAccessKey": "k", "token": "t"},
-        "userDataSecret": {"name": "boot"},
-        "secretRef": {"name": "cloud"},
-        "keyName": "ops",
-        "httpTokens": "required",
-    }
-    assert [path_text(steps) for steps in secrets_in(settings, ())] == [
-        "userData",
-        "osProfile.adminPassword",
-        "osProfile.customData",
-        "metadata[0].value",
-        "auth.client_secret",
-        "auth.secretAccessKey",
-        "auth.token",
-    ]

@@ -1,7 +1,8 @@
 import pytest
 
-from nodeplan.declare.redaction import masked, secret_fields
-from tests.sidero.racks import KIND, manifest, plan
+from nodeplan.declare.redaction import masked
+from nodeplan.declare.secrets import find
+from tests.sidero.racks import plan
 
 SECRET = "s3cr3t-value"
 PEM = f"-----BEGIN EC PRIVATE KEY-----\n{SECRET}\n-----END EC PRIVATE KEY-----"
@@ -12,7 +13,7 @@ def patch(path, value):
 
 
 def shown(**spec):
-    return masked(spec, ("spec",), secret_fields(KIND, manifest(**spec)))
+    return masked(spec, (), list(find(spec)))
 
 
 @pytest.mark.parametrize(
@@ -57,9 +58,13 @@ def test_other_values_are_shown(path, value):
     assert shown(configPatches=[patch(path, value)]) == {"configPatches": [patch(path, value)]}
 
 
-def test_one_secret_hides_its_whole_strategic_patch_and_no_other():
+def test_a_strategic_patch_is_shown_without_its_secrets():
     documents = [f"machine:\n  token: {SECRET}", "machine:\n  install:\n    disk: /dev/sda"]
-    assert shown(strategicPatches=documents) == {"strategicPatches": ["[secret]", documents[1]]}
+    assert shown(strategicPatches=documents[1:]) == {"strategicPatches": documents[1:]}
+    assert shown(strategicPatches=documents)["strategicPatches"] == [
+        '{"machine": {"token": "[secret]"}}',
+        '{"machine": {"install": {"disk": "/dev/sda"}}}',
+    ]
 
 
 TOKEN, DISK = patch("/machine/token", SECRET), patch("/machine/install/disk", "/dev/sda")

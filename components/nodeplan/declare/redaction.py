@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+import shlex
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from nodeplan.declare.declaration import Built
+from nodeplan.declare.secrets import (
+    PATCH_DOCUMENTS,
+    find,
+    find_in_object,
+    is_command_list,
+    read_document,
+)
 from nodeplan.kinds.protocol import Kind, Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic
@@ -17,29 +25,81 @@ from nodeplan.model.manifest import Manifest, Steps, Unreadable, leaves, peek, w
 from nodeplan.model.marks import listed_paths
 
 MASK = "[secret]"
+CHANGED = "(changed)"
+
+_SHORTEST_PART = 6
+_PROGRAM = re.compile(r"\s*(?:\w+=[\w.:/@-]*[ \t]+)*((?:sudo +)?[\w./][\w./-]{0,79})(?:\s|$)")
+_HERE_DOCUMENT = re.compile(r"(?<!<)<<-?\s*[\"'\\]?(\w+)")
 
 
 def secret_fields(kind: Kind, manifest: Manifest) -> list[Steps]:
     """The fields that are secret by nature, and those that were given as secrets."""
-    found = list(listed_paths(manifest, marks.SECRET_FIELDS))
+    found = [*listed_paths(manifest, marks.SECRET_FIELDS), *find_in_object(manifest.body)]
     with suppress(Unreadable):
-        for steps in kind.secret_fields(manifest):
-            found.append(steps)
+        found.extend(kind.secret_fields(manifest))
     return found
 
 
 def masked(value: Any, at: Steps, secrets: Iterable[Steps]) -> Any:
     """The value found at `at`, with its secret parts replaced."""
-    near = [steps for steps in secrets if within(at, steps) or within(steps, at)]
+    near = {steps for steps in secrets if within(at, steps) or within(steps, at)}
     if value is None or not near:
         return value
+    if near == {at} and isinstance(value, list) and is_command_list(at):
+        return list(_programs(value))
+    if near == {at} and isinstance(value, list) and at[-1] == PATCH_DOCUMENTS:
+        return [_outline(document) for document in value]
     if any(within(at, steps) for steps in near):
-        return MASK
+        return [MASK] * len(value) if value and isinstance(value, list) else MASK
     if isinstance(value, Mapping):
         return {name: masked(item, (*at, name), near) for name, item in value.items()}
     if isinstance(value, list):
         return [masked(item, (*at, index), near) for index, item in enumerate(value)]
     return value
+
+
+def masked_change(
+    before: Any, after: Any, at: Steps, secrets: Collection[Steps]
+) -> tuple[Any, Any]:
+    """Both values masked. An item of a list says that it changed, where its mask hides that."""
+    old, new = masked(before, at, secrets), masked(after, at, secrets)
+    if isinstance(old, list) and isinstance(new, list):
+        new = [
+            f"{shown} {CHANGED}"
+            if MASK in str(shown) and shown in old and item not in before
+            else shown
+            for item, shown in zip(after, new, strict=True)
+        ]
+    return old, new
+
+
+def _programs(commands: list[Any]) -> Iterator[str]:
+    """Each command as its program alone. One that may go on from the last has no program."""
+    is_sure = True
+    for command in commands:
+        text = command if isinstance(command, str) else ""
+        found = _PROGRAM.match(text) if is_sure else None
+        if found is None:
+            yield MASK
+        else:
+            yield found[1] if found[1] == text.strip() else f"{found[1]} {MASK}"
+        is_sure = is_sure and _is_complete(text)
+
+
+def _is_complete(command: str) -> bool:
+    lines = {line.strip() for line in command.splitlines()}
+    with suppress(ValueError):
+        shlex.split(command.rstrip("\n"), comments=True)
+        return lines.issuperset(_HERE_DOCUMENT.findall(command))
+    return False
+
+
+def _outline(text: object) -> str:
+    """A patch document without its secrets, and without its comments."""
+    document = read_document(text)
+    if document is None:
+        return MASK
+    return json.dumps(masked(document, (), list(find(document))), ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -61,10 +121,13 @@ class Redactor:
         return cls(frozenset(str(leaf) for leaf in scalars if leaf != ""))
 
     def text(self, text: str) -> str:
-        for value in sorted(self.values, key=len, reverse=True):
-            for spelling in {value, repr(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]}:
+        # A controller may quote one line of a script.
+        lines = (line.strip() for value in self.values for line in value.splitlines())
+        parts = {line for line in lines if len(line) >= _SHORTEST_PART}
+        for value in sorted(self.values | parts, key=len, reverse=True):
+            for spelling in (each for each in _spellings(value) if each in text):
                 # A short secret is matched as a word, or "1" would be cut out of every number.
-                edge = r"(?<!\w){}(?!\w)" if len(value) < 6 else "{}"
+                edge = r"(?<!\w){}(?!\w)" if len(value) < _SHORTEST_PART else "{}"
                 text = re.sub(edge.format(re.escape(spelling)), MASK, text)
         return text
 
@@ -72,3 +135,10 @@ class Redactor:
         return replace(
             diagnostic, detail=self.text(diagnostic.detail), fix=self.text(diagnostic.fix)
         )
+
+
+def _spellings(value: str) -> set[str]:
+    """As it is, and as Python, JSON and Go's JSON quote it."""
+    quoted = json.dumps(value, ensure_ascii=False)[1:-1]
+    by_go = re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", quoted)
+    return {value, repr(value)[1:-1], quoted, by_go}
