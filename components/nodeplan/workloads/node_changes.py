@@ -61,8 +61,8 @@ def node_change_of(
     elif kept < was:
         node_change = replace(node_change, at_risk=own, removes=min(was - kept, len(own)))
     if current and declared.relabels:
-        old = kind.new_node(current, scope.before)
-        changed = [relabelled(node, old, declared) for node in own]
+        made = kind.new_node(current, scope.before)
+        changed = [relabelled(node, made, declared) for node in own]
         node_change = replace(node_change, changed=changed, evicting=evicting)
 
     model, kin = next(((u, nodes) for u, nodes in [(current, own), *leaving] if nodes), (None, []))
