@@ -79,3 +79,14 @@ def test_the_example_reuses_its_servers_and_its_drift_is_undone(project):
     assert cluster.cloud.ready(namespace)["compute"] == 2
     project.nodeplan("destroy", "--yes")
     assert not cluster.list(*AWS, namespace) and not cluster.cloud.ready(namespace)
+
+
+@pytest.mark.parametrize(("policy", "drained"), [("Background", True), ("Foreground", False)])
+def test_the_simulated_controller_drains_only_a_background_deletion(project, policy, drained):
+    cluster, namespace = project.cluster, project.namespace
+    for body in yaml.safe_load_all(Path(__file__).with_name("fleet.yaml").read_text()):
+        cluster.apply(body | {"metadata": body["metadata"] | {"namespace": namespace}})
+    eventually(lambda: cluster.cloud.ready(namespace)["work"] == 2)
+    cluster.delete(*DEPLOYMENT, "work", namespace, policy=policy)
+    eventually(lambda: lost(project) == 2)
+    assert {each.drained for each in cluster.cloud.ledger(namespace, event="lost")} == {drained}

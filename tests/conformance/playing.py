@@ -1,6 +1,6 @@
 """Plays a scenario through `nodeplan`, and holds each plan to what the machines then did."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -28,6 +28,8 @@ class Stage:
     """The machines that each pool is left with, in service or not, by an apply that times out."""
     serving: Mapping[str, int] = field(default_factory=dict)
     """How many of those end up in service."""
+    undrained: Collection[str] = ()
+    """The pools that lose machines with no drain. Every other machine that served is drained."""
 
 
 def autoscaled(name, count):
@@ -82,6 +84,8 @@ def _take(project, step):
         seen = record.in_service(name)
         print(f"  {name}: {pool['headline'] or 'no change'}; lowest {lowest}; in service {seen}")
         assert lowest is None or lowest <= min(seen), name
+        drains = {entry.drained for entry in record.lost(name) if record.has_served(entry)}
+        assert drains <= {name not in step.undrained}, f"{name}: drained is {drains}"
 
 
 def _check_the_end(pool, record, ended):
@@ -116,6 +120,11 @@ class _Record:
 
     def lost(self, name):
         return self._entries(name, "lost", self._since)
+
+    def has_served(self, entry):
+        """A machine that never joined has no Node to drain."""
+        joined = {each.machine for each in self._cloud.ledger(self._namespace, event="ready")}
+        return entry.kind != "MachineDeployment" or entry.machine in joined
 
     def wait_for(self, name, count):
         """Machines that are out of service may still be on their way out."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from nodeplan.capi import arguments, capacity, changes, models, rollouts, rules, templates
 from nodeplan.capi.arguments import REPLICAS, TIMEOUTS, count_of, place
@@ -106,6 +106,8 @@ class MachineDeploymentKind(DeploymentNodes, Billed, Runs, Pool):
     )
     reads = (*capi.READS, Read(capi.GROUP, MACHINE, "which servers and Nodes a deployment has"))
     timeout_seconds = 60 * 60
+    # In the foreground, the garbage collector takes each VM before its Node is drained.
+    stamps: ClassVar[Mapping[str, str]] = {"pulumi.com/deletionPropagationPolicy": "background"}
     release_advice = "Cluster API lets a deployment go once its Machines have been drained."
     rules = rules.RULES
     change_rules = changes.RULES

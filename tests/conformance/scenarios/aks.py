@@ -20,8 +20,8 @@ SCENARIOS = {
         Stage("create", [aks(size=2)], {"batch": "grow"}),
         Stage("grow", [aks(size=3)], {"batch": "grow"}),
         Stage("shrink", [aks(size=1)], {"batch": "shrink"}),
-        Stage("recreate", [aks(size=1, vm_size=LARGE)], {"batch": "recreate"}),
-        Stage("delete", [], {"batch": "destroy"}),
+        Stage("recreate", [aks(size=1, vm_size=LARGE)], {"batch": "recreate"}, undrained=["batch"]),
+        Stage("delete", [], {"batch": "destroy"}, undrained=["batch"]),
     ],
     "strategies": [
         Stage("create", every_strategy("v1.32.6"), {"surge": "grow", "gap": "grow"}),

@@ -15,8 +15,10 @@ from nodeplan_cli.sandbox.simulated import rollout
 from nodeplan_cli.sandbox.simulated.capi import CLUSTER_LABEL, is_paused
 from nodeplan_cli.sandbox.simulated.cloud import CloudResource
 from nodeplan_cli.sandbox.simulated.objects import (
+    annotations_of,
     condition,
     dig,
+    finalizers,
     is_deleting,
     merged,
     name_of,
@@ -32,6 +34,7 @@ MANAGER = "capi-machinedeployment"
 NAME_LABEL = "cluster.x-k8s.io/deployment-name"
 
 _FINALIZER = "cluster.x-k8s.io/machinedeployment"
+_NO_DRAIN = "machine.cluster.x-k8s.io/exclude-node-draining"
 _ROLLING = ("version", "failureDomain", "bootstrap", "infrastructureRef")
 _TYPES = ("instanceType", "vmSize", "type")
 
@@ -65,10 +68,15 @@ class _Pass:
     def run(self) -> None:
         work = self.work
         if work.deleting:
-            for doomed in (*self.machines, *self.sets.values()):
-                work.delete(doomed)
+            # In a foreground deletion the garbage collector takes each infrastructure machine
+            # before its Node is drained. It may have finished before this pass began.
+            is_foreground = "foregroundDeletion" in finalizers(work.obj)
+            for machine in self.machines:
+                self.remove(machine, drained=not is_foreground)
+            for each in self.sets.values():
+                work.delete(each)
             self.machines = []
-            self.release_the_rest()
+            self.release_the_rest(drained=False)
             work.cloud.destroy(self.cloud_id)
             work.release(_FINALIZER)
             return
@@ -136,7 +144,7 @@ class _Pass:
                 new, old, self.wanted, budget, lambda each: name_of(each) in ready
             )
         for machine in surplus:
-            self.work.delete(machine)
+            self.remove(machine)
             self.machines.remove(machine)
         if surplus:
             self.work.again(0)
@@ -160,12 +168,22 @@ class _Pass:
                 self.obstacle = f" is blocked because {reference['kind']} does not exist"
         return not self.obstacle
 
-    def release_the_rest(self) -> None:
+    def remove(self, machine: Object, *, drained: bool = True) -> None:
+        # The template's annotations reach running Machines, on every MachineSet.
+        notes = annotations_of(machine) | annotations_of(self.work.spec["template"])
+        for each in self.work.cloud.machines(self.cloud_id):
+            if each.name == name_of(machine):
+                self.work.cloud.lose(
+                    self.cloud_id, each, drained=drained and _NO_DRAIN not in notes
+                )
+        self.work.delete(machine)
+
+    def release_the_rest(self, *, drained: bool = True) -> None:
         """Gives up the cloud machines and the servers whose Machine has gone."""
         names = set(map(name_of, self.machines))
         for each in self.work.cloud.machines(self.cloud_id):
             if each.name not in names:
-                self.work.cloud.lose(self.cloud_id, each, drained=True)
+                self.work.cloud.lose(self.cloud_id, each, drained=drained)
         for metal in self.work.owned(resources.METAL_MACHINE, self.work.obj):
             if name_of(metal) not in names:
                 self.work.delete(metal)
