@@ -74,7 +74,9 @@ def import_(
         console.complain(found)
     else:
         connection, owner = _cluster_and_owner(stack)
-        objects = Cluster(connection).everything(namespaces)
+        cluster = Cluster(connection)
+        objects = cluster.everything(namespaces)
+        console.complain(cluster.unlisted())
     imported = generate(objects, namespaces=namespaces, owner=owner)
     if out:
         out.write_text(imported.code, encoding="utf-8")

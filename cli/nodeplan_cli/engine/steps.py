@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from nodeplan.declare.redaction import MASK
+from nodeplan.declare.redaction import MASK, masked_change
+from nodeplan.declare.secrets import find
 from nodeplan.model import marks
 from nodeplan.model.manifest import leaves, path_text, peek
 from nodeplan.model.plan import CREATED_FIRST, Action, FieldChange, ObjectChange
@@ -69,7 +70,7 @@ class EngineStep:
         if self.before is None or self.after is None:
             return
         before, after = (dict(leaves(concealed(each))) for each in (self.before, self.after))
-        hidden = dict(self.differing)
+        hidden, secrets = dict(self.differing), {*find(self.before), *find(self.after)}
         for steps in before | after:
             old, new, path = before.get(steps), after.get(steps), path_text(steps)
             if old == new or not steps or str(steps[0]).startswith("__"):
@@ -77,15 +78,17 @@ class EngineStep:
             forces = hidden.pop(path, False)
             if steps == ("metadata", "name") and self.differing and not forces:
                 continue  # Pulumi picks a new name because of the replacement.
+            is_unknown = new == _UNKNOWN
             if token.endswith(":Secret") and steps[0] != "metadata":
-                old, new = old and MASK, new and MASK
+                secrets.add(steps)
+            old, new = masked_change(old, new, steps, secrets)
             yield FieldChange(
                 path=path,
                 before=old,
-                after=None if new == _UNKNOWN else new,
+                after=None if is_unknown else new,
                 forces_replacement=forces,
                 sensitive=MASK in (old, new),
-                unknown=new == _UNKNOWN,
+                unknown=is_unknown,
             )
         # The engine masks a secret on both sides, so only the provider can tell that it differs.
         masked = {path_text(steps) for steps, value in (before | after).items() if value == MASK}

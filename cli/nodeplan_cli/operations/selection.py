@@ -5,8 +5,8 @@ from __future__ import annotations
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.cluster.survey import AlsoCreated, Cluster
 from nodeplan.kinds.pools import Holder
-from nodeplan.kinds.protocol import Change, Unit
-from nodeplan.kinds.registry import assemble
+from nodeplan.kinds.protocol import Change, Kind
+from nodeplan.kinds.registry import all_kinds, assemble
 from nodeplan.model.diagnostics import NodeplanError, error, has_errors, nearest
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.plan.machines import outcome_of
@@ -34,16 +34,17 @@ def selections(evaluation: Evaluation, name: str | None) -> list[Selection]:
     return named
 
 
-def _selects(unit: Unit) -> bool:
-    return isinstance(unit.kind, Holder) and type(unit.kind).explain is not Holder.explain
+def _selects(kind: Kind) -> bool:
+    return isinstance(kind, Holder) and type(kind).explain is not Holder.explain
 
 
 def _in_cluster(evaluation: Evaluation, connection: Connection) -> list[Selection]:
     cluster = Cluster(connection)
     ours = (each for each in evaluation.declarations if each.provider == connection.provider)
-    built = [item for each in ours if _selects((item := each.build(cluster.served)).unit)]
+    built = [each.build(cluster.served) for each in ours if _selects(each.kind)]
     declared = {item.unit.key: item.unit for item in built}
-    existing = {u.key: u for u in assemble(cluster.everything(()))[0] if _selects(u)}
+    classes = cluster.everything((), [kind for kind in all_kinds() if _selects(kind)])
+    existing = {unit.key: unit for unit in assemble(classes)[0]}
     snapshot = cluster.snapshot(
         [unit.primary for unit in declared.values()],
         [unit.primary for unit in existing.values()],

@@ -64,6 +64,7 @@ def _further(kinds: Iterable[Kind], manifests: Iterable[Manifest]) -> list[Read]
 class Cluster:
     def __init__(self, connection: Connection) -> None:
         self.client = Client(connection)
+        self._refused: set[GroupKind] = set()
         self._groups = {group for group, _ in all_apis()}
         self._groups |= {read.group for kind in all_kinds() for read in kind.reads}
 
@@ -142,15 +143,27 @@ class Cluster:
             raise NodeplanError(*(FORBIDDEN(str(refusal), _GRANT) for refusal in denials))
         return objects
 
-    def everything(self, namespaces: Collection[str]) -> Objects:
-        """All objects of our kinds, in these namespaces or else in all."""
-        apis, where = [api for _, api in all_apis().values()], tuple(namespaces) or (None,)
+    def everything(
+        self, namespaces: Collection[str], kinds: Collection[Kind] | None = None
+    ) -> Objects:
+        """The objects of these kinds or of all ours, in these namespaces or in all.
+
+        It fails only if none of the kinds may be listed; `unlisted` names those that are missing.
+        """
+        kinds = all_kinds() if kinds is None else kinds
+        apis = [api for kind, api in all_apis().values() if kind in kinds]
+        where = tuple(namespaces) or (None,)
         objects, refused = self._read(self._listings(apis, (), (), where, False), ())
-        named = (r for r in _further(all_kinds(), objects) if api_of(r.group, r.kind))
-        objects = self._with(objects, refused, named, where)
-        if refused:
+        if refused and not objects.listed:
             raise NodeplanError(*(FORBIDDEN(str(each), _GRANT) for each in refused.values()))
-        return objects
+        named = (r for r in _further(kinds, objects) if api_of(r.group, r.kind))
+        return self._with(objects, refused, named, where)
+
+    def unlisted(self) -> list[Diagnostic]:
+        """Names the kinds of ours that the identity was not allowed to list in full."""
+        names = sorted(f"{kind}.{group}" for group, kind in self._refused if api_of(group, kind))
+        detail = f"The identity may not list {', '.join(names)}, so those may be missing here."
+        return [UNCHECKED(detail, _GRANT)] if names else []
 
     def _with(
         self,
@@ -219,6 +232,7 @@ class Cluster:
                         fix = "Check that kubectl can list them, and any proxy in between."
                         raise NodeplanError(LIST_FAILED(detail, fix)) from None
                     refused[name] = refusal if scopes is narrow else None
+                    self._refused.add(name)
             return []
 
         with ThreadPoolExecutor(6) as pool:

@@ -99,11 +99,12 @@ def _name_problems(kind: str, metadata: dict[str, Any]) -> Iterator[Diagnostic]:
 
 @cache
 def _cluster_scoped() -> frozenset[GroupKind]:
-    """Ours that have no namespace, and what only those read."""
-    found: dict[bool, set[GroupKind]] = {True: set(), False: set()}
-    for kind, api in registry.all_apis().values():
-        found[api.namespaced] |= {api.group_kind, *((r.group, r.kind) for r in kind.reads)}
-    return frozenset(found[False] - found[True])
+    """Our kinds that have no namespace, and the kinds of others that those read."""
+    apis = registry.all_apis()
+    scoped = {name: kind for name, (kind, api) in apis.items() if not api.namespaced}
+    return frozenset(
+        {*scoped, *({(r.group, r.kind) for k in scoped.values() for r in k.reads} - {*apis})}
+    )
 
 
 def near_miss(body: dict[str, Any]) -> Diagnostic | None:

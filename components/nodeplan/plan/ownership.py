@@ -79,7 +79,11 @@ def _foreign(live: Manifest, adopt: bool) -> Iterator[Diagnostic]:
         )
     elif not adopt:
         detail = "Applying would overwrite it, and removing the declaration would delete it."
-        yield ALREADY_EXISTS(detail, "Pass adopt=True to take it over, or rename it.", at=live)
+        fix = (
+            "To take it over, pass adopt=True. To leave it alone, remove or rename the "
+            f'declaration, or give from_yaml skip=["{live.key.kind}.{live.key.group}"].'
+        )
+        yield ALREADY_EXISTS(detail, fix, at=live)
 
 
 def adoption_problems(live: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:

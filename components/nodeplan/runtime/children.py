@@ -33,7 +33,8 @@ def register(
     if write.replaces and pulumi.runtime.is_dry_run():
         # One unknown input skips the preview's dry run, which admission would refuse.
         manifest = manifest.set(_INCARNATION, UNKNOWN)
-    inputs = to_inputs(manifest.body, secret_fields(registered(key)[0], manifest))
+    secrets = secret_fields(registered(key)[0], manifest)
+    inputs = to_inputs(manifest.body, secrets)
     if primary is not None:
         # A name that depends on the primary makes Pulumi delete the companion before it
         # replaces the primary, which is the order that their controllers need.
@@ -60,6 +61,10 @@ def register(
             ignore_changes=list(inputs) if write.frozen else list(map(path_text, write.ignored)),
             replace_on_changes=[path_text(_INCARNATION)] if write.replaces else None,
             delete_before_replace=True,
+            # The state holds the live object too, where kubectl's annotation repeats the secrets.
+            additional_secret_outputs=sorted({"metadata", *(str(s[0]) for s in secrets)})
+            if secrets
+            else None,
             custom_timeouts=pulumi.CustomTimeouts(delete=f"{delete_timeout:.0f}s"),
         ),
     )

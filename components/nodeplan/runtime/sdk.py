@@ -262,6 +262,8 @@ def _wanted(outputs: struct_pb2.Value) -> Any:
     if "__inputs" not in fields:
         return json_format.MessageToDict(outputs)
     metadata = fields["metadata"].struct_value.fields
+    if "value" in metadata:  # It is a secret, which wraps the map.
+        metadata = metadata["value"].struct_value.fields
     uid = metadata["uid"].string_value if "uid" in metadata else None
     return {"__inputs": json_format.MessageToDict(fields["__inputs"]), "metadata": {"uid": uid}}
 

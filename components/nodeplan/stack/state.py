@@ -80,7 +80,7 @@ def _recorded(urn: str, token: str, outputs: Mapping[str, Any]) -> Recorded | No
     inputs = plain(outputs.get("__inputs"))
     if not isinstance(peek(inputs, "metadata.name"), str):
         return None
-    return Recorded(urn, Manifest(inputs), plain(peek(outputs, "metadata.uid")))
+    return Recorded(urn, Manifest(inputs), peek(plain(outputs.get("metadata")), "uid"))
 
 
 def plain(value: Any) -> Any:
