@@ -62,7 +62,9 @@ _PROGRAM = """\
 _CONFIG = """\
 # Name the stack's cluster with kubernetes:context. Without it, the stack uses KUBECONFIG if
 # that is set, else this project's sandbox if it has one, else ~/.kube/config.
-config: {}
+config:
+  # kubernetes:context: my-cluster
+  # nodeplan:maxCapacityLoss: 25
 """
 
 

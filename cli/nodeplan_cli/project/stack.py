@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass
 
 from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.stack.config_slips import refuse_slips
 from nodeplan.stack.configuration import NO_ORGANIZATION
 from nodeplan_cli.project.environment import cluster_variables
 from nodeplan_cli.project.layout import Project
@@ -48,6 +49,7 @@ class Stack:
         """Also gives this process the directory and cluster that Pulumi gives the program."""
         project = Project.find()
         stack = cls(project, reference or project.only_stack())
+        refuse_slips(project, stack.name)
         os.chdir(project.program if project.program.is_dir() else project.root)
         os.environ.update(cluster_variables(project, [stack.name]))
         return stack

@@ -14,9 +14,9 @@ from weakref import WeakKeyDictionary
 
 import pulumi
 
-from nodeplan.declare.sources import shown_path
 from nodeplan.model.diagnostics import Diagnostic, nearest, warning
 from nodeplan.runtime import sdk
+from nodeplan.stack.config_slips import INVALID_CONFIG, guess_key, place
 from nodeplan.stack.project import ProjectFiles
 
 UNREAD_CONFIG = warning("unread-config", "Nothing reads this config key")
@@ -40,31 +40,28 @@ def _quoted_so_far() -> Iterator[str]:
 
 
 def unread(keys: Iterable[str]) -> Iterator[Diagnostic]:
+    """An error for each key that was meant as a setting of ours, and a warning for the rest."""
     name, asked, keys = pulumi.get_project(), _asked(), set(keys)
-    if not (suspects := sorted(key for key in keys - asked if not key.startswith("nodeplan:"))):
-        return
-    project = ProjectFiles.around()
+    project = ProjectFiles.of_program(name)
     # A default in Pulumi.yaml is there for all stacks, which need not all read it.
     shared: Any = (project.settings.get("config") or {}) if project else {}
-    file = project.config_file(pulumi.get_stack()) if project else None
-    for key in suspects:
+    for key in sorted(keys - asked):
         space, _, short = key.partition(":")
-        if space == name and short not in _EARLY and not {key, short} & {*shared}:
-            guess = nearest(short, (each.partition(":")[2] for each in asked - keys))
-            guess = guess and f"{name}:{guess}"
-        elif space != name and (meant := _slip_for(space, ("nodeplan", "kubernetes", name))):
-            guess = f"{meant}:{short}"
-        else:
+        if space in ("nodeplan", "kubernetes") or (
+            short in _EARLY and (space == name or space in _EARLY)
+        ):
             continue
+        if guess := guess_key(key, name):
+            code = INVALID_CONFIG
+        elif space == name and not {key, short} & {*shared}:
+            guess = nearest(short, (each.partition(":")[2] for each in asked - keys))
+            code, guess = UNREAD_CONFIG, guess and f"{name}:{guess}"
+        elif space != name and difflib.get_close_matches(space.lower(), [name], cutoff=0.8):
+            code, guess = UNREAD_CONFIG, f"{name}:{short}"
+        else:
+            continue  # It is a provider's, which reads its keys itself.
         fix = f"Did you mean {guess}?" if guess else "Remove it, or read it in the program."
-        place = shown_path(str(file), project.root) if project and file else None
-        yield UNREAD_CONFIG(f"{key} has no effect.", fix, file=place)
-
-
-def _slip_for(space: str, known: tuple[str, ...]) -> str | None:
-    """Any other namespace is a provider's, which reads its keys itself."""
-    close = difflib.get_close_matches(space.lower(), known, n=1, cutoff=0.8)
-    return close[0] if close and space not in known else None
+        yield place(code(f"{key} has no effect.", fix, field=key), project, pulumi.get_stack())
 
 
 _EARLY = frozenset(_quoted_so_far() if pulumi.runtime.get_root_resource() else ())

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
-import re
 from dataclasses import dataclass
 from typing import Any
 
 from nodeplan.declare.redaction import Redactor
 from nodeplan.model.manifest import UNDECRYPTED, leaves
-from nodeplan.stack.documents import read_document
+from nodeplan.stack.documents import Document
 from nodeplan.stack.project import ProjectFiles
+
+_ESCAPED_BY_GO = {ord(each): f"\\u{ord(each):04x}" for each in "<>&\u2028\u2029"}
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,8 @@ class Config:
     values: dict[str, str]
     secret_keys: tuple[str, ...] = ()
     complete: bool = True
-    """False where only the engine can give the values: it has secrets, dates or environments."""
+    """False where only the engine can give the values for certain: there are secrets,
+    environments, or unquoted values that it rewrites, such as `24.0` or a date."""
 
     @property
     def redactor(self) -> Redactor:
@@ -26,29 +28,43 @@ class Config:
 
 
 def stack_document(project: ProjectFiles, stack: str) -> dict[str, Any]:
-    file = project.config_file(stack)
-    return read_document(file) if file.is_file() else {}
+    return read_documents(project, stack)[-1].data
+
+
+def read_documents(project: ProjectFiles, stack: str) -> list[Document]:
+    """The project's file and the stack's, whose config overrides it."""
+    files = project.file, project.config_file(stack)
+    return [Document.read(file) if file.is_file() else Document(file, {}) for file in files]
+
+
+def qualify_key(key: object, project: str) -> str:
+    """A key as the program sees it: with a namespace, and without the old `:config:` infix."""
+    return str(key).replace(":config:", ":", 1) if ":" in str(key) else f"{project}:{key}"
 
 
 def read_config(project: ProjectFiles, stack: str) -> Config:
-    document = stack_document(project, stack)
+    shared, own = documents = read_documents(project, stack)
     defaults = {
         key: value.get("value", value.get("default")) if isinstance(value, dict) else value
-        for key, value in (project.settings.get("config") or {}).items()
+        for key, value in (shared.data.get("config") or {}).items()
     }
     given = {
-        str(key) if ":" in str(key) else f"{project.name}:{key}": value
-        for source in (defaults, document.get("config") or {})
+        qualify_key(key, project.name): value
+        for source in (
+            {key: value for key, value in defaults.items() if value is not None},
+            own.data.get("config") or {},
+        )
         for key, value in source.items()
-        if value is not None
     }
     secret = tuple(key for key, value in given.items() if _holds_secret(value))
-    # Pulumi rewrites a bare date, and engines differ in how.
-    dated = any(re.match(r"\d{4}-\d\d?-\d", str(leaf)) for _, leaf in leaves(given))
+    entries = (each for document in documents for each in document.entries)
+    is_certain = all(
+        each.is_certain for each in entries if each.path[0] == "config" and each.path[1:]
+    )
     return Config(
         {key: _text(_sealed(value)) for key, value in given.items()},
         secret,
-        complete=not secret and not dated and not document.get("environment"),
+        complete=is_certain and not secret and not own.data.get("environment"),
     )
 
 
@@ -57,12 +73,15 @@ def _holds_secret(value: Any) -> bool:
 
 
 def _sealed(value: Any) -> Any:
+    if isinstance(value, dict) and [*value] == ["secure"]:
+        return UNDECRYPTED
     if isinstance(value, dict):
-        return UNDECRYPTED if [*value] == ["secure"] else {k: _sealed(v) for k, v in value.items()}
+        return {_text(key): _sealed(item) for key, item in value.items()}
     return [_sealed(item) for item in value] if isinstance(value, list) else value
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    return json.dumps(value, separators=(",", ":"), sort_keys=True, ensure_ascii=False)
+    if value is None or isinstance(value, str):
+        return value or ""
+    text = json.dumps(value, separators=(",", ":"), sort_keys=True, ensure_ascii=False, default=str)
+    return text if UNDECRYPTED in text else text.translate(_ESCAPED_BY_GO)

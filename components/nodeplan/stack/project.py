@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +17,7 @@ NO_PROJECT = error("no-project", "This is not a project")
 UNKNOWN_STACK = error("unknown-stack", "No such stack")
 
 _PROJECT_FILES = ("Pulumi.yaml", "Pulumi.yml")
+_STACK_FILE = re.compile(r"(?i)pulumi\.([\w.-]+)\.(?:yaml|yml)")
 
 
 @dataclass(frozen=True)
@@ -24,10 +28,7 @@ class ProjectFiles:
     @classmethod
     def around(cls, folder: Path = Path()) -> Self | None:
         """The project that a folder lies in."""
-        folders = (folder.resolve(), *folder.resolve().parents)
-        files = (each / name for each in folders for name in _PROJECT_FILES)
-        file = next((each for each in files if each.is_file()), None)
-        if file is None:
+        if (file := _find_project_file(folder)) is None:
             return None
         settings = read_document(file)
         runtime = peek(settings, "runtime.name") or settings.get("runtime")
@@ -36,6 +37,13 @@ class ProjectFiles:
             detail = "It does not describe a Python project."
             raise NodeplanError(INVALID_PROJECT(detail, fix, file=str(file)))
         return cls(file, settings)
+
+    @classmethod
+    def of_program(cls, name: str) -> Self | None:
+        """The running program's project. An inline program may have none, or lie in another."""
+        file = _find_project_file(Path())
+        settings = read_document(file) if file else {}
+        return cls(file, settings) if file and str(settings.get("name")) == name else None
 
     @classmethod
     def find(cls, folder: Path = Path()) -> Self:
@@ -67,11 +75,25 @@ class ProjectFiles:
 
     @property
     def stacks(self) -> list[str]:
-        """Those that have a config file."""
-        pattern = self.config_file("*")
-        return sorted(
-            file.stem.removeprefix("Pulumi.") for file in pattern.parent.glob(pattern.name)
+        """Those that have a config file, even a misplaced one: `--all-stacks` must not skip it."""
+        folders = (self.config_file("any").parent, self.root, self.root / "stacks")
+        return sorted({stack for folder in folders for stack, _ in _list_stack_files(folder)})
+
+    def find_stray_files(self, stack: str) -> list[Path]:
+        """The files that look like a stack's config, and that Pulumi does not read."""
+        proper = self.config_file(stack)
+        others = (
+            each
+            for each in self.root.iterdir()
+            if not each.name.startswith(".") and not _is_project(each)
         )
+        found = {
+            file.resolve()
+            for folder in (proper.parent, self.root, *others)
+            for name, file in _list_stack_files(folder)
+            if name == stack and not (proper.exists() and file.samefile(proper))
+        }
+        return sorted(found)
 
     def defines(self, stack: str) -> bool:
         return stack in self.stacks or (self.root / "stacks" / f"{stack}.py").is_file()
@@ -81,3 +103,22 @@ class ProjectFiles:
         detail = f"{self.name} has no stack {stack}; it has: {', '.join(self.stacks) or 'none'}."
         fix = f"Did you mean {guess}?" if guess else f"Add it: `nodeplan init --stack {stack}`."
         return NodeplanError(UNKNOWN_STACK(detail, fix))
+
+
+def _find_project_file(folder: Path) -> Path | None:
+    folders = (folder.resolve(), *folder.resolve().parents)
+    files = (each / name for each in folders for name in _PROJECT_FILES)
+    return next(filter(Path.is_file, files), None)
+
+
+def _list_stack_files(folder: Path) -> Iterator[tuple[str, Path]]:
+    with suppress(OSError):  # It is no folder, or not ours to read.
+        for file in folder.iterdir():
+            if (found := _STACK_FILE.fullmatch(file.name)) and file.is_file():
+                yield found[1], file
+
+
+def _is_project(folder: Path) -> bool:
+    with suppress(OSError):
+        return any((folder / name).is_file() for name in _PROJECT_FILES)
+    return False
