@@ -19,6 +19,7 @@ from nodeplan.kinds.protocol import Kind
 from nodeplan.model.diagnostics import CODES
 from nodeplan.model.manifest import UNKNOWN, Key, Steps, leaves, path_text
 from nodeplan.model.schema import Field, Shape, shape_of
+from nodeplan.stack.config_keys import KEYS
 from nodeplan_cli.importing.program import exporter
 from scripts import plan_format
 from scripts.writing import field_docs, prose, summary, table
@@ -33,6 +34,7 @@ def pages() -> dict[str, str]:
         "fields": _fields(),
         "diagnostics": _diagnostics(),
         "commands": _commands(),
+        "config": _config(),
         "plan-json": plan_format.page(),
     }
     schema = json.dumps(plan_format.schema(), indent=2) + "\n"
@@ -207,6 +209,23 @@ def _diagnostics() -> Iterator[str]:
     )
     rows = ((f"`{name}`", c.severity, prose(c.summary)) for name, c in sorted(CODES.items()))
     yield table(("Code", "Severity", "Meaning"), rows)
+
+
+# Config
+
+
+def _config() -> Iterator[str]:
+    yield "# Config"
+    yield (
+        "Set these under `config:` in a stack's `Pulumi.STACK.yaml`, or with `pulumi config set`. "
+        "For all stacks, set them in `Pulumi.yaml`, each as `KEY: {value: VALUE}`. "
+        "[Mistakes in these files](../how-to/real-cluster.md#mistakes-in-the-config) are errors."
+    )
+    rows = (
+        (f"`{name}`", key.meaning, f"{key.expects}: `{key.example}`", key.default)
+        for name, key in KEYS.items()
+    )
+    yield table(("Key", "Meaning", "Value", "Default"), rows)
 
 
 # Commands

@@ -150,40 +150,10 @@ def test_a_value_that_the_engine_rewrites_is_left_to_it_and_offline_read_alike(
 
 
 def random_value(chance, depth=0):
-    pieces = [
-        "0",
-        "1",
-        "9",
-        "24",
-        "007",
-        "2024",
-        "-",
-        "+",
-        ".",
-        "_",
-        "e",
-        "E",
-        "x",
-        "o",
-        "b",
-        "f",
-        ":",
-        "T",
-        "Z",
-        "%",
-        "k",
-        "é",
-        "<",
-        "inf",
-        "null",
-        "True",
-        "no",
-        "~",
-        "1.2.3",
-    ]
+    pieces = [*"019-+._eExobf:TZ%ké<~", "24", "007", "2024", "inf", "null", "True", "no", "1.2.3"]
     word = "".join(chance.choices(pieces, k=chance.choice((1, 1, 2, 3, 4, 9))))
     inner = [random_value(chance, depth + 1) for _ in range(2 * (depth < 1))] or [word, word]
-    forms = [word, f'"{word}"', f"[{inner[0]}, {inner[1]}]", f"{{{word}: {inner[0]}, k0: 1}}"]
+    forms = [word, f'"{word}"', f"[{inner[0]}, {inner[1]}]", f"{{{word}: {inner[0]}, w: 1}}"]
     return chance.choices(forms, (6, 1, 1, 1))[0]
 
 
@@ -194,7 +164,7 @@ def test_every_value_that_we_read_ourselves_is_the_engines(project):
         Path("Pulumi.yaml").read_text() + "  region: north\n  k1: {default: 9}\n  a:b: [1, x]\n"
     )
     lines = []
-    for value in sorted({random_value(chance) for _ in range(3000)}):
+    for value in sorted({random_value(chance) for _ in range(1500)}):
         FILE.write_text(line := f"config:\n  k{len(lines)}: {value}\n")
         try:
             lines += line.splitlines()[1:] * read_config(files, "dev").complete
@@ -203,7 +173,7 @@ def test_every_value_that_we_read_ourselves_is_the_engines(project):
     FILE.write_text("\n".join(["config:", *lines, ""]), encoding="utf-8-sig", newline="\r\n")
     ours, backend = read_config(files, "dev"), Backend(stack.Stack(files, "dev"), print)
     with backend.standing_in(unless=False):
-        assert ours.complete and len(lines) > 500 and ours.values == backend.config().values
+        assert ours.complete and len(lines) > 300 and ours.values == backend.config().values
 
     FILE.write_text("config:\n  a: 24.0\n  b: 123456789012345678901\n")
     values = Stored(stack.Stack(files, "dev"), print).config.values

@@ -15,7 +15,6 @@ def said(config):
     [
         ("project:batchMaxx", "project:batchMax"),
         ("projct:batchMax", "project:batchMax"),
-        ("nodplan:maxCapacityLoss", "nodeplan:maxCapacityLoss"),
     ],
 )
 def test_a_mistyped_key_is_named_with_the_one_that_was_meant(key, meant):

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from nodeplan.declare.sources import shown_path
-from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, nearest
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.model.words import nearest
 from nodeplan.stack.config_files import qualify_key, read_config, read_documents
 from nodeplan.stack.config_keys import KEYS
 from nodeplan.stack.documents import Document, Entry, read_document
