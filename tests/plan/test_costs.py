@@ -184,7 +184,23 @@ def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_price(content):
         ("type,hourly\na,1\nA,2", 3, "but 1 on line 2"),
         ("type,hourly\na,-1", 2, "not a price"),
         ("type,hourly\na,1\n,2", 3, "no type"),
-        ("type,hourly\na,$1\nb,€1", None, "mixes"),
+        ("type,hourly\na,$1\nb,€1", 3, "mixes"),
+        ("type,hourly,currency\na,1,USD\nb,1,EUR", 3, "USD on line 2"),
+        ("type,hourly,currency\na,$1,EUR", 2, "mixes"),
+        ("type,hourly,region\na,0,192", 2, "hourly is 0, or 0,192 cut in two"),
+        ("type,hourly,spot_hourly\na,5,77", 2, "5,77 cut in two"),
+        ("type,hourly,spot_hourly\na,5,2 €", 2, "cut in two"),
+        ("type,hourly,note\nb,0.5\na,1,536.00", 3, "cut in two"),
+        ('type,hourly\na,"1,536"', 2, "could be 1.536 or 1536"),
+        ('type,hourly\nb,0.5\na,"1,536"', 3, "could be 1.536 or 1536"),
+        ("type;hourly\nb;0,5\na;1.536", 3, "could be 1.536 or 1536"),
+        ("type,hourly\na,0 192", 2, "not a price"),
+        ("type,hourly,spot_hourly\na,0.1,0.4", 2, "above the full price"),
+        ("type,hourly,unit\na,140,month", 2, "unit is month"),
+        ("type,price,unit\na,1,vCPU-hour", 2, "no length of time"),
+        ("type,price\na,1", 1, "for how long"),
+        ("type,hourly,price type\na,1,3 years", 2, "no known term"),
+        ('type,hourly,region\na,1,"x\nb,2,y', 3, "several lines"),
         ("name,price\na,1", None, "names the columns type and hourly"),
     ],
 )
@@ -199,3 +215,50 @@ def test_an_unknown_region_has_a_price_only_if_all_regions_agree():
     prices = parse(b"type,region,hourly\na,x,1\na,y,2\nb,West Europe,1\n", "p.csv")
     asked = [("a", None), ("a", "z"), ("b", None), ("b", "westeurope")]
     assert [prices.monthly(MachineType(*each)) for each in asked] == [None, None, 730, 730]
+
+
+@pytest.mark.parametrize("heading", ["Location", "Region Code", "Azure region"])
+def test_one_regions_price_never_serves_another(heading):
+    prices = parse(f"type,{heading},hourly\na,north,1\n".encode(), "p.csv")
+    assert [prices.monthly(MachineType("a", each)) for each in ("north", "south")] == [730, None]
+
+
+@pytest.mark.parametrize(("price", "unit"), [(2, "Hrs"), (200, "100 Hours"), (1460, "USD/month")])
+def test_a_price_is_for_its_unit(price, unit):
+    prices = parse(f"type,price,unit\na,${price},{unit}\n".encode(), "p.csv")
+    assert prices.monthly(MachineType("a")) == 1460
+
+
+# The headings are the clouds' own, and the prices are made up.
+AWS = """\
+"FormatVersion","v1.0"
+"OfferCode","AmazonEC2"
+SKU,TermType,Unit,PricePerUnit,Currency,Product Family,Location,Location Type,Instance Type,\
+Tenancy,Operating System,CapacityStatus,Pre Installed S/W,MarketOption,Region Code
+A,Reserved,Quantity,900,USD,Compute Instance,North (X),AWS Region,a,Shared,Linux,Used,NA,,north
+B,OnDemand,Hrs,3,USD,Compute Instance,North (X),AWS Region,a,Shared,Windows,Used,NA,OnDemand,north
+C,OnDemand,Hrs,0,USD,Compute Instance,North (X),AWS Region,a,Host,Linux,Used,NA,OnDemand,north
+D,OnDemand,Hrs,0,USD,Compute Instance,North (X),AWS Region,a,Shared,Linux,Allocated,NA,,north
+E,OnDemand,Hrs,4,USD,Compute Instance,North (X),AWS Region,a,Shared,Linux,Used,SQL Web,,north
+F,OnDemand,Hrs,0,USD,Compute Instance,North (X),AWS Region,a,Shared,Linux,Used,NA,CapacityBlock,
+G,OnDemand,Hrs,1.00,USD,Compute Instance,North (X),AWS Region,a,Shared,Linux,Used,NA,OnDemand,north
+H,OnDemand,GB-Mo,0.1,USD,Storage,North (X),AWS Region,,,,,,,north
+"""
+AZURE = """\
+currencyCode,retailPrice,unitPrice,armRegionName,location,meterName,productName,serviceName,\
+unitOfMeasure,type,isPrimaryMeterRegion,armSkuName
+USD,900,900,north,EU North,A,Virtual Machines A Series,Virtual Machines,1 Hour,Reservation,True,a
+USD,3,3,north,EU North,A,Virtual Machines A Series Windows,Virtual Machines,1 Hour,Consumption,,a
+USD,2,2,north,EU North,A,Virtual Machines A Series,Virtual Machines,1 Hour,DevTestConsumption,,a
+USD,.2,.2,north,EU North,A Low Priority,A Series,Virtual Machines,1 Hour,Consumption,True,a
+USD,.5,.5,north,EU North,A Spot,Virtual Machines A Series,Virtual Machines,1 Hour,Consumption,,a
+USD,1,1,north,EU North,A,Virtual Machines A Series,Virtual Machines,1 Hour,Consumption,True,a
+USD,7,7,north,EU North,P10 Disk,Managed Disks,Storage,1/Month,Consumption,True,
+"""
+
+
+@pytest.mark.parametrize(("export", "spot"), [(AWS, 730), (AZURE, 365)], ids=["aws", "azure"])
+def test_a_clouds_export_gives_its_linux_prices_on_demand(export, spot):
+    prices = parse(export.encode(), "p.csv")
+    asked = [("a", "north", False), ("a", "north", True), ("a", "south", False)]
+    assert [prices.monthly(MachineType(*each)) for each in asked] == [730, spot, None]

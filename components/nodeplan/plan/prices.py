@@ -1,32 +1,34 @@
-"""A price list, read from CSV as spreadsheets save it."""
+"""A price list, in which each price is either right or refused."""
 
 from __future__ import annotations
 
-import csv
-import io
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nodeplan.model.capacity import MachineType
-from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
-
-INVALID_PRICES = error("invalid-prices", "The price list cannot be used")
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError
+from nodeplan.plan.price_rows import INVALID_PRICES, Cell, Row, read_rows
 
 HOURS_A_MONTH = 730
 LARGEST_FILE = 20_000_000
 
-_COLUMNS = ("type", "hourly", "region", "spot_hourly")
-_TITLE_LINES = 20
 _PROBLEMS_SHOWN = 20
 _NO_PRICE = {"", "-", "\u2013", "\u2014", "n/a", "na", "#n/a", "null", "none", "tbd"}
+_SIGNS = {"$": "..D|MXN", "US$": "USD", "€": "EUR", "£": "GBP", "¥": "JPY|CNY", "₹": "INR"}
 _CURRENCY = r"[$€£¥₹]|US\$|[A-Z]{3}"
-_AMOUNT = re.compile(rf"({_CURRENCY})?([\d.,]*\d[\d.,]*)([eE][+-]?\d{{1,2}})?({_CURRENCY})?", re.A)
+_AMOUNT = re.compile(
+    rf"({_CURRENCY})?\s?([0-9.,'\u2019\s]*[0-9][.,]?)([eE][+-]?[0-9]{{1,2}})?\s?({_CURRENCY})?"
+)
 _NUMBERS = {
-    ".": re.compile(r"(?:[1-9]\d{0,2}(?:,\d{3})+|\d*)(?:\.\d*)?"),
-    ",": re.compile(r"(?:[1-9]\d{0,2}(?:\.\d{3})+|\d*)(?:,\d*)?"),
+    ".": re.compile(r"(?:[1-9]\d{0,2}(?:[,'\u2019\s]\d{3})+|[1-9]\d*|0?)(?:\.\d*)?"),
+    ",": re.compile(r"(?:[1-9]\d{0,2}(?:[.'\u2019\s]\d{3})+|[1-9]\d*|0?)(?:,\d*)?"),
 }
+_UNIT = re.compile(rf"({_CURRENCY})? ?([1-9][0-9]{{0,5}})? ?(?:/|(?i:per))? ?([A-Za-z]+)")
+_HOURS = dict.fromkeys(("h", "hr", "hrs", "hour", "hours", "hourly"), 1) | dict.fromkeys(
+    ("mo", "month", "months", "monthly"), HOURS_A_MONTH
+)
 
 
 @dataclass(frozen=True)
@@ -61,112 +63,119 @@ class Increase:
         return f"{self.amount:,.10g}{'%' if self.is_percentage else ''}"
 
 
-@dataclass(frozen=True)
-class _Cell:
-    line: int
-    column: str
-    text: str
-    machine: MachineType
-
-
 def parse(content: bytes, file: str) -> Prices:
     """Raises NodeplanError with all that is wrong."""
-    if len(content) > LARGEST_FILE:
-        detail, fix = (
-            f"It is larger than {LARGEST_FILE // 10**6} MB.",
-            "Keep the types that you use.",
-        )
-        raise NodeplanError(INVALID_PRICES(detail, fix, file=file))
-    text = content.decode(json.detect_encoding(content), errors="replace")
-    problems: list[Diagnostic] = []
-
-    def refuse(line: int | None, detail: str, fix: str) -> None:
-        problems.append(INVALID_PRICES(detail, fix, file=file, line=line))
-
-    delimiter, rows = _table(text, file)
-    cells: list[_Cell] = []
-    for line, row in rows:
-        name, region = row.get("type", ""), row.get("region")
-        priced = [c for c in ("hourly", "spot_hourly") if row.get(c, "").lower() not in _NO_PRICE]
-        if row.get(""):
-            detail = f"The row has more cells than the header: {row['']}."
-            refuse(line, detail, "Put a value that holds the separator in double quotes.")
-        elif priced and not name:
-            refuse(line, "The row has a price, but no type.", "Give the type in every row.")
-        elif _heading(name) != "type":
-            cells += (
-                _Cell(line, c, row[c], MachineType(name, region, c != "hourly")) for c in priced
-            )
-
-    readings = {cell: _readings(cell.text) for cell in cells}
-    marks = {mark for each in readings.values() if len(each) == 1 for mark in each}
-    mark = next(iter(marks)) if len(marks) == 1 else "." if delimiter == "," and not marks else None
-    hourly: dict[tuple[str, bool], dict[str, float]] = {}
-    first: dict[object, _Cell] = {}
-    for cell, values in readings.items():
-        said, machine = f"{cell.column} is {cell.text}", cell.machine
-        if not values:
-            refuse(cell.line, f"{said}, which is not a price.", "Write a number such as 0.192.")
-            continue
-        if len(set(values.values())) > 1 and mark is None:
-            detail = f"{said}, which could be {values['.']:g} or {values[',']:g}."
-            refuse(cell.line, detail, "Write prices with four decimals, or with no separator.")
-            continue
-        price = values.get(mark or ".", next(iter(values.values())))
-        key, region = (_folded(machine.name), machine.spot), _folded(machine.region or "")
-        other = first.setdefault((key, region), cell)
-        if hourly.setdefault(key, {}).setdefault(region, price) != price:
-            detail = f"{said} for {machine.name}, but {other.text} on line {other.line}."
-            refuse(cell.line, detail, "Keep one row for each type and region.")
-    if len(currencies := sorted({_currency(cell.text) for cell in cells} - {""})) > 1:
-        refuse(None, f"It mixes {' and '.join(currencies)}.", "Give all prices in one currency.")
-    if not cells and not problems:
-        refuse(None, "It has a header, but no price.", "Add a row for each machine type.")
-    if problems:
-        raise NodeplanError(*problems[:_PROBLEMS_SHOWN])
-    return Prices(file, hourly)
-
-
-def _table(text: str, file: str) -> tuple[str, list[tuple[int, dict[str, str]]]]:
-    """The delimiter is the one that gives the header. Cells beyond the header go under ""."""
-    for delimiter in ",;\t|":
-        rows = _rows(text, delimiter, file)
-        for line, row in rows:
-            header = [_heading(cell) for cell in row]
-            if {"type", "hourly"} <= {*header}:
-                _check(header, file, line)
-                return delimiter, [(n, _named(header, cells)) for n, cells in rows if any(cells)]
-            if line >= _TITLE_LINES:
-                break
-    detail = f"None of its first {_TITLE_LINES} lines names the columns type and hourly."
-    fix = "Save it as CSV, with a header such as: type,hourly,region,spot_hourly"
-    raise NodeplanError(INVALID_PRICES(detail, fix, file=file))
-
-
-def _rows(text: str, delimiter: str, file: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
-        for row in reader:
-            if not "".join(row[:1]).startswith("#"):
-                yield reader.line_num, [cell.strip().strip("\ufeff\u200b\x1a") for cell in row]
-    except csv.Error as fault:
-        detail, fix = f"It is not CSV: {fault}.", "Save it as CSV, and close every quote."
-        raise NodeplanError(INVALID_PRICES(detail, fix, file=file, line=reader.line_num)) from None
+        if len(content) > LARGEST_FILE:
+            detail = f"It is larger than {LARGEST_FILE // 10**6} MB."
+            raise NodeplanError(INVALID_PRICES(detail, "Keep the types that you use."))
+        delimiter, rows = read_rows(content.decode(json.detect_encoding(content), "replace"))
+        return Prices(file, _read_prices(rows, delimiter))
+    except NodeplanError as failure:
+        shown = failure.diagnostics[:_PROBLEMS_SHOWN]
+        raise NodeplanError(*(replace(each, file=file) for each in shown)) from None
 
 
-def _check(header: Sequence[str], file: str, line: int) -> None:
-    if twice := [column for column in _COLUMNS if header.count(column) > 1]:
-        detail = f"The header names {' and '.join(twice)} twice."
-        raise NodeplanError(INVALID_PRICES(detail, "Keep one of each.", file=file, line=line))
+def _read_prices(rows: Sequence[Row], delimiter: str) -> dict[tuple[str, bool], dict[str, float]]:
+    readings = (_readings(cell.text) for row in rows for cell, _ in _price_cells(row))
+    marks = {mark for each in readings if len(each) == 1 for mark in each}
+    marks = marks or ({"."} if delimiter == "," else set())
+    hourly: dict[tuple[str, bool], dict[str, float]] = {}
+    first: dict[object, Cell] = {}
+    currencies: dict[str, int] = {}
+    problems: list[Diagnostic] = []
+    for row in rows:
+        try:
+            name, region = row.text("type"), _folded(row.text("region"))
+            for cell, is_spot, price in _read_row(row, delimiter, marks):
+                key = _folded(name), is_spot
+                other = first.setdefault((key, region), cell)
+                if hourly.setdefault(key, {}).setdefault(region, price) != price:
+                    why = f" for {name}, but {other.text} on line {other.line}"
+                    raise cell.refuse(why, "Keep one row for each type and region.")
+                _check_currency(row, cell, currencies)
+        except NodeplanError as failure:
+            problems += failure.diagnostics
+    if not hourly and not problems:
+        detail = "It has a header, but no price of a Linux machine on demand."
+        problems.append(INVALID_PRICES(detail, "Add a row for each machine type."))
+    if problems:
+        raise NodeplanError(*problems)
+    return hourly
 
 
-def _named(header: Sequence[str], cells: Sequence[str]) -> dict[str, str]:
-    known = {name: cell for name, cell in zip(header, cells, strict=False) if name in _COLUMNS}
-    return known | {"": " ".join(filter(None, cells[len(header) :]))}
+def _price_cells(row: Row) -> Iterator[tuple[Cell, bool]]:
+    """Each with whether it is a spot price."""
+    for meaning in ("hourly", "price", "spot"):
+        if row.text(meaning).lower() not in _NO_PRICE:
+            yield row.cells[meaning], row.is_spot or meaning == "spot"
 
 
-def _heading(cell: str) -> str:
-    return re.sub(r"[\s-]+", "_", cell.lower())
+def _read_row(row: Row, delimiter: str, marks: set[str]) -> list[tuple[Cell, bool, float]]:
+    if row.surplus:
+        detail = f"The row has more cells than the header: {row.surplus}."
+        fix = "Put a value that holds the separator in double quotes."
+        raise NodeplanError(INVALID_PRICES(detail, fix, line=row.line))
+    if any("\n" in cell.text for cell in row.cells.values()):
+        detail = "A cell that ends here runs over several lines."
+        raise NodeplanError(INVALID_PRICES(detail, "Close every quote.", line=row.line))
+    found = [
+        (cell, is_spot, _read_amount(cell, delimiter, marks) / _read_hours(row))
+        for cell, is_spot in _price_cells(row)
+    ]
+    if found and not row.text("type"):
+        raise row.cells["type"].refuse(": the row has a price, but no type", "Give its type.")
+    if len(found) == 2 and found[1][2] > found[0][2]:
+        why = f", above the full price of {found[0][0].text}"
+        raise found[1][0].refuse(why, "Check the order of the columns.")
+    return found
+
+
+def _read_amount(cell: Cell, delimiter: str, marks: set[str]) -> float:
+    """`marks` are the decimal marks of the file. They never make thousands of `1,536`."""
+    values = _readings(cell.text)
+    if not values:
+        raise cell.refuse(", which is not a price", "Write a number such as 0.192.")
+    joined = f"{cell.text},{cell.next_text}"
+    may_be_cut = delimiter == "," and "." not in cell.text and cell.next_text[:1].isdigit()
+    if may_be_cut and _readings(joined):
+        fix = f"Write a decimal point in every price, as in {min(values.values()):.2f}."
+        raise cell.refuse(f", or {joined} cut in two at its comma", fix)
+    if len(set(values.values())) > 1 and marks != {"." if "." in cell.text else ","}:
+        why = f", which could be {min(values.values()):g} or {max(values.values()):g}"
+        raise cell.refuse(why, "Write prices with four decimals, or with no separator.")
+    return min(values.values())
+
+
+def _read_hours(row: Row) -> int:
+    """For how long a row's prices pay."""
+    if not row.text("unit") and "hourly" in row.cells:
+        return 1
+    cell = row.cells["unit"]
+    unit = _UNIT.fullmatch(cell.text)
+    if not unit or unit[3].lower() not in _HOURS:
+        raise cell.refuse(", which is no length of time", "Write hour or month.")
+    hours = int(unit[2] or 1) * _HOURS[unit[3].lower()]
+    if hours != 1 and "hourly" in row.cells:
+        why = f", but the price is under {row.cells['hourly'].heading}"
+        raise cell.refuse(why, "Give the price of one hour, or call its column price.")
+    return hours
+
+
+def _check_currency(row: Row, cell: Cell, seen: dict[str, int]) -> None:
+    """`seen` has the line on which each currency was first named."""
+    amount, unit = _AMOUNT.fullmatch(cell.text), _UNIT.fullmatch(row.text("unit"))
+    named = (amount and (amount[1] or amount[4]), unit and unit[1], row.text("currency").upper())
+    for currency in filter(None, named):
+        for other, line in seen.items():
+            if not _is_sign_of(currency, other) and not _is_sign_of(other, currency):
+                why = f" in {currency}, which mixes it with {other} on line {line}"
+                raise cell.refuse(why, "Give all prices in one currency.")
+        seen.setdefault(currency, cell.line)
+
+
+def _is_sign_of(sign: str, code: str) -> bool:
+    return sign == code or bool(sign in _SIGNS and re.fullmatch(_SIGNS[sign], code))
 
 
 def _folded(name: str) -> str:
@@ -174,18 +183,9 @@ def _folded(name: str) -> str:
     return "".join(name.lower().rpartition("/")[2].split())
 
 
-def _amount(text: str) -> re.Match[str] | None:
-    return _AMOUNT.fullmatch(re.sub(r"[\s'\u2019]", "", text)) if len(text) < 40 else None
-
-
-def _currency(text: str) -> str:
-    found = _amount(text)
-    return (found[1] or found[4] or "") if found else ""
-
-
 def _readings(text: str) -> dict[str, float]:
     """Its value under each decimal mark with which it is a number."""
-    if (found := _amount(text)) is None:
+    if len(text) > 40 or (found := _AMOUNT.fullmatch(text)) is None:
         return {}
     return {
         mark: float(re.sub(rf"[^\d{mark}]", "", found[2]).replace(",", ".") + (found[3] or ""))
