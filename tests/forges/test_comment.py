@@ -100,7 +100,7 @@ def test_a_file_without_a_plan_is_shown_as_a_failed_plan(github, content, cause)
     if content is not None:
         Path("qa.json").write_text(content)
     github.comment("qa.json", REVIEW)
-    assert "| `qa` | **plan failed with 1 error** | unknown |" in github.body
+    assert "| `qa` | **plan failed with 1 error** |" in github.body
     assert cause in github.body
     assert "DESTROYS 2 hosts" in github.body
 
@@ -113,11 +113,14 @@ def test_a_plan_that_a_windows_shell_saved_is_read(github, encoding):
 
 
 def test_a_plan_too_long_for_github_is_posted_shorter_and_kept_whole_in_the_summary(github):
-    pools = [replace(samples.web, name=f"节点-{n}") for n in range(1000)]
+    pools = [
+        replace(samples.web, name=f"节点-{n}", headline=f"rolls {n} machines " * 4)
+        for n in range(1000)
+    ]
     github.comment(samples.plan([*pools, samples.licensed]))
-    assert "1 pool recreated, 1000 rolled" in github.body
+    assert "1 pool recreated, 1000 pools rolled" in github.body
     assert "Left out to fit" in github.body
-    assert Path("summary.md").read_text("utf-8").count("MachineDeployment fleet/节点") == 1000
+    assert Path("summary.md").read_text("utf-8").count("↳ `fleet/节点") == 1000
 
 
 def test_a_read_only_token_falls_back_to_the_step_summary(github):

@@ -43,7 +43,7 @@ class Page(HTMLParser):
 
     @property
     def structure(self):
-        return [tag for tag in self.tags if tag != "code"]
+        return [tag for tag in self.tags if tag not in ("code", "br")]
 
     @property
     def links(self):

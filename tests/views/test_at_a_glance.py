@@ -1,11 +1,12 @@
 """What a reviewer must see first, and what may be folded, in every format."""
 
+import re
 from dataclasses import replace
 
 import pytest
 
 from nodeplan.model.capacity import UNKNOWN_CAPACITY
-from nodeplan.model.plan import Cause, Finding, Hold, Workloads
+from nodeplan.model.plan import Cause, Finding, Hold, Retiring, Withheld, Workloads
 from nodeplan.runtime import messages
 from nodeplan_cli.views.comment import render_comment
 from nodeplan_cli.views.markdown import render_plan
@@ -50,7 +51,7 @@ def upgrade(count, **rest):
 
 def test_each_pool_has_one_row_the_worst_first_and_the_stack_last():
     pools, changes = upgrade(11)
-    table = shown(plan([*pools, licensed], changes)).partition("lowest -> after\n")[2]
+    table = shown(plan([*pools, licensed], changes), verbose=True).partition("lowest -> after\n")[2]
     rows = [row.split("   ")[0].strip() for row in table.splitlines()[:13]]
     assert rows == ["fleet/licensed", *(f"fleet/web-{n}" for n in range(11)), "Whole stack"]
     assert "nodes 2 -> 0 -> 3" in table.splitlines()[0]
@@ -59,8 +60,8 @@ def test_each_pool_has_one_row_the_worst_first_and_the_stack_last():
 def test_a_change_that_repeats_is_told_once_and_every_pool_is_named(view):
     pools, changes = upgrade(30)
     text = view(plan([*pools, licensed], changes))
-    assert text.count("version  v1 -> v2") == 1
-    assert all(f"fleet/web-{n} " in text for n in range(30))
+    assert text.count("version  v1 -> v2") == 1 and "each: rolls 6 machines" in text
+    assert all(re.search(rf"fleet/web-{n}\b", text) for n in range(30))
     assert text.index("DESTROYS 2 hosts") < text.index("rolls 6 machines")
 
 
@@ -169,4 +170,85 @@ def test_an_autoscalers_limit_and_a_size_show_as_the_cause(view):
     calm = pool(AKS, "a", "none", (3, 3, 3))
     undone = field("spec.maxCount", 60, 20, drifted=True, managers=("kubectl-edit",))
     text = view(plan([calm], [change("update", AKS, "a", undone, pool=calm)]))
-    assert "maxCount  60 -> 20   drift: changed by kubectl-edit" in text
+    assert re.search(r"maxCount +60 -> 20 +\(?drift: changed by kubectl-edit", text)
+
+
+def unfolded(text):
+    return re.sub(r"(?s)<details>.*?</details>", "", text)
+
+
+def test_what_harms_machines_comes_first_and_an_unused_template_last(view):
+    shrunk = pool(AKS, "shrunk", "shrink", (8, 3, 3), headline="removes 5 nodes")
+    at_once = pool(AKS, "at-once", "roll", (9, 0, 9), headline="rolls 9 nodes")
+    unsure = pool("K", "unsure", "shrink", (4, None, None), headline="may remove any")
+    grown = pool(AKS, "grown", "grow", (1, 1, 2), headline="adds 1 node")
+    others = [change("delete", "Template", "unused"), change("delete", "db", "x", api_version=None)]
+    text = view(plan([grown, web, shrunk, at_once, unsure, licensed], others))
+    names = ("licensed", "unsure", "at-once", "shrunk", "web", "x", "grown", "unused")
+    places = [text.index(f"fleet/{name}") for name in names]
+    assert places == sorted(places)
+
+
+def test_a_loss_of_machines_is_bold_and_the_deletion_of_a_template_is_not():
+    shrunk = pool(AKS, "a", "shrink", (8, 3, 3), headline="removes 5 nodes")
+    text = render_plan(plan([shrunk], [change("delete", "Template", "unused")]))
+    assert "| **removes 5 nodes** |" in text and "| is deleted |" in text
+
+
+def test_a_manual_drain_and_a_warning_about_a_changing_pool_are_outside_every_fold(view):
+    pools, changes = upgrade(20)
+    pools[3] = replace(pools[3], retiring=(Retiring(name="x", nodes=2, steps=("Drain it.",)),))
+    objects = {
+        "Itself.": about(pools[7]),
+        "Its companion.": "MachinePool/fleet/web-8",
+        "Its rotated name.": f"{web.kind}/fleet/web-9-0ece7",
+    }
+    found = (problem("warning", "W", said, object=at, file="a.py") for said, at in objects.items())
+    text = view(plan(pools, changes, diagnostics=tuple(found)))
+    assert all(said in unfolded(text) for said in ("Drain it.", *objects))
+    assert "what does not change" not in text
+
+
+def test_a_held_pool_says_what_is_withheld(view):
+    edit = change("update", AKS, "system", field("spec.version", "v1", "v2"))
+    waiting = Withheld(impact="roll", headline="rolls 3 nodes", changes=(edit,))
+    held = replace(steady, held=Hold(by="ann", since="Monday", reason="x"), withheld=waiting)
+    text = " ".join(unfolded(view(plan([held]))).split())
+    assert "has a change withheld: rolls 3 nodes" in text and "version v1 -> v2" in text
+    assert "No changes. 1 pool held." in text
+
+
+def test_the_summary_names_what_each_count_counts():
+    calm = pool(AKS, "a", "none", (3, 3, 3))
+    changes = [change("update", AKS, "a", pool=calm), change("update", "K", "k")]
+    said = "Stack prod: 1 pool rolled, 1 pool changed; 1 object changed\n"
+    assert shown(plan([web, calm], changes)).startswith(said)
+
+
+def test_equal_rows_of_the_capacity_table_are_one(view):
+    text = view(plan(*upgrade(200)))
+    assert text.count("6 -> 5 -> 6") == 1 and "200 pools, each" in text
+
+
+def test_pods_are_said_to_be_unchecked_only_where_machines_go(view):
+    read = replace(web, name="read", workloads=Workloads(evicted=0))
+    grown = pool(AKS, "a", "grow", (1, 1, 2))
+    assert "Pods were not checked. " in view(plan([web, grown]))
+    assert "Pods were not checked in 1 pool. " in view(plan([web, read]))
+    assert "Pods were not" not in view(plan([read, grown, steady]))
+
+
+def test_the_roll_of_an_autoscaled_pool_covers_it_up_to_its_maximum(view):
+    scaled = replace(web, autoscale={"min": 2, "max": 20})
+    assert "the roll covers what it has by then, up to 20" in unfolded(view(plan([scaled])))
+    assert "covers" not in view(plan([replace(scaled, impact="new-only")]))
+
+
+def test_only_the_command_line_is_advised_of_its_flags(view, request):
+    found = problem("warning", "W", "Too much.", fix="Add less.", flag="--override-policy")
+    text = view(plan([licensed], diagnostics=(found,), missing_consent=("fleet/licensed",)))
+    if request.node.callspec.params["view"] == "pulumi":
+        assert "nodeplan:allowDestroy lists: fleet/licensed" in text and "Add less." in text
+        assert "--" not in text
+    else:
+        assert "Needs --allow-destroy" in text and "Add less, or pass --override-policy." in text

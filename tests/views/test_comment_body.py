@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodeplan_cli.views.comment import render_comment
+from nodeplan_cli.views.markdown import render_plan
 from tests.views import samples
 from tests.views.readers import Page, workflow_commands
 from tests.views.samples import EMPTY, FAILED, MIXED, REVIEW, change, field, plan, saying
@@ -17,6 +18,11 @@ def test_the_comment_matches_its_snapshot(snapshot):
     assert snapshot == WHOLE
 
 
+def test_a_comment_is_the_markdown_of_its_plans():
+    assert render_comment([REVIEW], limit=65_000) == f"## nodeplan\n\n{render_plan(REVIEW)}"
+    assert all(render_plan(each) in WHOLE for each in (FAILED, MIXED, REVIEW))
+
+
 @given(st.integers(1200, len(WHOLE.encode()) - 1))
 def test_a_comment_that_is_too_long_loses_the_least_important_first(limit):
     body = render_comment(STACKS, limit=limit)
@@ -24,7 +30,7 @@ def test_a_comment_that_is_too_long_loses_the_least_important_first(limit):
     assert body.split("\n\n")[1] == WHOLE.split("\n\n")[1]
     assert "Left out to fit" in body
     assert body.count("<details>") == body.count("</details>")
-    by_worth = ["DESTROYS 2 hosts", "Version downgrade", "rolls 6 machines", "size  2 -> 3"]
+    by_worth = ["DESTROYS 2 hosts", "Version downgrade", "rolls 6 machines", "enter: srv-020"]
     kept = [text in body for text in by_worth]
     assert kept == sorted(kept, reverse=True)
 
@@ -38,12 +44,12 @@ def test_one_huge_value_or_error_costs_only_itself():
     assert "KeyError" in body
 
 
-def test_destructive_changes_that_do_not_fit_are_counted():
+def test_harmful_changes_that_do_not_fit_are_counted():
     pools = [replace(samples.licensed, name=f"g{n}") for n in range(1000)]
     labels = tuple(pool.label for pool in pools)
     body = render_comment([plan(pools, missing_consent=labels)], limit=65_000)
-    assert "**1000 pools recreated**<br>Needs `--allow-destroy`." in body
-    assert f"fit:** {1000 - body.count('DESTROYS')} destructive changes" in body
+    assert "1000 pools recreated" in body and "**Needs `--allow-destroy`**: `fleet/g0`" in body
+    assert f"fit:** {1000 - body.count('DESTROYS')} harmful changes" in body
 
 
 @settings(max_examples=40)

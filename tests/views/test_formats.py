@@ -62,7 +62,7 @@ def test_only_a_plan_that_worked_is_called_clean(view, drift, clean):
 def test_shrinking_to_zero_comes_before_everything_that_keeps_machines():
     emptied = pool("Z", "z", "shrink", (2, 0, 0), headline="DESTROYS 2 nodes", needs_consent=True)
     text = shown(plan([samples.batch, emptied], [change("delete", "A", "a")]))
-    assert text.index("Z fleet/z") < text.index("A fleet/a") < text.index("fleet/batch")
+    assert text.index("Z fleet/z") < text.index("fleet/batch") < text.index("A fleet/a")
 
 
 def test_the_end_of_a_rotation_is_not_shown_as_the_end_of_the_pool():
@@ -101,8 +101,8 @@ def test_values_that_differ_never_look_the_same():
 def test_every_pool_of_a_large_plan_is_shown():
     pools = [replace(samples.web, name=f"web-{n}") for n in range(1000)]
     text = shown(plan(pools), terminal=True)
-    assert text.count("nodes 6 -> 5 -> 6 ") == 1000
-    assert text.endswith("Stack prod: 1000 pools rolled\n")
+    assert len(set(re.findall(r"fleet/web-\d+", text))) == 1000
+    assert "Stack prod: 1000 pools rolled" in text.splitlines()[-3:]
 
 
 def test_diagnostics_alone_put_errors_first():

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 from rich.console import Console
 
-from nodeplan.report.contents import report
+from nodeplan.report.contents import recap
 from nodeplan.report.page import Page
-from nodeplan.report.text import write_recap
+from nodeplan.report.text import write_document
 from nodeplan_cli.views.progress import ApplyProgress
 from tests.views.samples import AKS, MIXED, REVIEW, about, plan, problem, steady, web
 
@@ -29,7 +29,7 @@ def test_progress_and_its_end_speak_of_machines():
     progress.busy(about(web), "waiting", "3 of 6 replaced")
     assert f"rolling   {about(web)}: 3 of 6 replaced (plan: rolls 6" in file.getvalue()
     done, stack = progress.closing((), " Ready.")
-    assert done.endswith(": 1 pool recreated, 1 rolled, 1 server class changed. Ready.")
+    assert done.endswith(": 1 pool recreated, 1 pool rolled; 1 server class changed. Ready.")
     assert stack == "That takes the stack to 16 nodes (was 14), with 8 replaced."
 
 
@@ -41,5 +41,6 @@ def test_a_pool_that_was_left_is_not_said_to_be_done():
 
 
 def test_a_saved_plan_is_recalled_by_its_losses_alone():
-    write_recap(page := Page(), report(REVIEW))
-    assert "DESTROYS 2 hosts" in str(page) and len(page.rows) == 3
+    write_document(page := Page(), recap(REVIEW))
+    assert "DESTROYS 2 hosts" in str(page) and "must be moved" in str(page)
+    assert "rolls" not in str(page) and "2 -> 3" not in str(page)

@@ -11,8 +11,8 @@ from rich.console import Console
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.plan import FORMAT_VERSION, Plan
 from nodeplan.plan.document import json_value, to_json
-from nodeplan.report.contents import report
-from nodeplan.report.text import write_recap
+from nodeplan.report.contents import recap
+from nodeplan.report.text import write_document
 from nodeplan_cli.views import markdown, text
 from nodeplan_cli.views.plain import json_text, printable
 
@@ -62,7 +62,7 @@ def show_plan(
 
 def show_recap(plan: Plan) -> None:
     with text.page_on(Console()) as page:
-        write_recap(page, report(plan))
+        write_document(page, recap(plan))
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.plan import Plan
 from nodeplan.plan.document import to_json
 from nodeplan.report.contents import report
-from nodeplan.report.text import write_plan
+from nodeplan.report.text import write_document
 from nodeplan_cli.commands import console
 from nodeplan_cli.project.layout import Project
 from nodeplan_cli.toolchain import Progress
@@ -97,11 +97,11 @@ def show_plans(
     elif form == "markdown":
         click.echo(render_comment(plans, limit=sys.maxsize, drift=drift, verbose=verbose), nl=False)
     else:
-        reports = [report(plan, drift=drift, verbose=verbose) for plan in plans]
+        documents = [report(plan, drift=drift, verbose=verbose) for plan in plans]
         with page_on(Console()) as page:
-            for told in reports:
-                write_plan(page, told)
-            overview.write(page, list(map(overview.of_plan, reports)))
+            for document in documents:
+                write_document(page, document)
+            overview.write(page, list(map(overview.of_plan, plans, documents)))
     if form != "text":
         complain_of(plans)
 

@@ -54,7 +54,7 @@ class Finding:
     def lines(self) -> list[str]:
         said = self.diagnostic
         where = " ".join(filter(None, (said.object, said.field)))
-        parts = where, said.detail or said.summary, said.fix and f"Fix: {said.fix}"
+        parts = where, said.detail or said.summary, said.fix and f"Fix: {said.advice}"
         return [line for part in parts for line in printable_lines(part)]
 
 

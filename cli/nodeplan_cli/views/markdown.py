@@ -1,202 +1,238 @@
-"""A plan in the Markdown of GitHub and GitLab."""
+"""Lays a plan's document out in the Markdown of GitHub and GitLab, in pieces that can be cut."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import enum
+import html
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import assert_never
 
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.plan import Plan, PoolPlan, Totals
-from nodeplan.report import amounts, costs
-from nodeplan.report.contents import PARTIAL, Report, report, whereabouts
-from nodeplan.report.entries import Entry
-from nodeplan.report.folding import Group
-from nodeplan.report.lines import Line, aligned, listed
+from nodeplan.model.plan import Plan
+from nodeplan.model.words import counted, listed
+from nodeplan.report.contents import report, whereabouts
 from nodeplan.report.plain import clipped
-from nodeplan.report.text import WHOLE_STACK
+from nodeplan.report.sections import (
+    WARNING_MARK,
+    Changes,
+    Document,
+    Item,
+    Line,
+    Notice,
+    OldWarnings,
+    Row,
+    Section,
+    Steps,
+    Table,
+    aligned,
+)
 from nodeplan_cli.views.markup import code, fenced, folded, prose, table
 
-CAPACITY_LEGEND = "Capacity reads before → lowest → after."
-
-_MOST_ROWS_ALIKE = 5
-_FIELDS_IN_A_ROW = 2
+_FIELDS_IN_A_ROW = 3
 _LONGEST_FIELD_IN_A_ROW = 90
-_NAMED = 3
-_STEPS_SHOWN = 10
+_LONGEST_MESSAGE = 2000
+_NAMED = 12
+_MOST_OPEN_LINES = 12
 
 
-@dataclass(frozen=True)
-class Figures:
-    """The columns after the words. A comment is narrow, so memory and cost go among the words."""
+class Worth(enum.IntEnum):
+    """What a piece is. The last are the first to be cut."""
 
-    measures: Sequence[amounts.Measure] = ()
-    has_cost: bool = False
-
-    @classmethod
-    def of(cls, *plans: Plan) -> Figures:
-        every = amounts.measures(*(plan.capacity for plan in plans))
-        return cls([each for each in every if each is not amounts.MEMORY])
-
-    @property
-    def names(self) -> list[str]:
-        # A forge makes a column as narrow as its heading, and would break up its figures.
-        room = {amounts.NODES.name: 5, amounts.VCPUS.name: 8}
-        return ["&numsp;" * room.get(each.name, 0) + each.name for each in self.measures]
-
-    def cells(self, holder: PoolPlan | Totals | None) -> list[str]:
-        own = amounts.measures(holder) if holder else []
-        return [m.course(holder, "→") if holder and m in own else "" for m in self.measures]
+    STACK = enum.auto()
+    NOTICE = enum.auto()
+    HARMFUL_CHANGE = enum.auto()
+    ERROR = enum.auto()
+    TOTAL = enum.auto()
+    OTHER_CHANGE = enum.auto()
+    WARNING = enum.auto()
+    STEP_LIST = enum.auto()
+    TABLE_ROW = enum.auto()
+    OLD_WARNING = enum.auto()
+    DETAIL_BLOCK = enum.auto()
 
 
-@dataclass(frozen=True)
-class Row:
-    cells: Sequence[str]
-    entry: Entry
-    """The one that it shows, or the first of many."""
-    hidden: bool = False
-    """Another row stands for it and its like."""
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """What stands around the pieces of a list, a table or a fold, if any of them is kept."""
+
+    fold: str = ""
+    """The summary, in HTML, behind which they go."""
+    head: str = ""
+    is_diff: bool = False
+
+    def around(self, texts: Sequence[str]) -> str:
+        body = fenced(texts, "diff") if self.is_diff else "\n".join(texts)
+        body = f"{self.head}\n{body}" if self.head else body
+        return folded(self.fold, body) if self.fold else body
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """What is kept or cut as a whole."""
+
+    worth: Worth
+    text: str
+    frame: Frame | None = None
+    rank: int = 0
+    """Among pieces of one worth, the highest are cut first."""
 
 
 def render_plan(plan: Plan, *, drift: bool = False, verbose: bool = False) -> str:
-    told = report(plan, drift=drift, verbose=verbose)
-    stack = f"Stack {code(plan.stack)}: " if plan.stack else ""
-    blocks = [f"### {stack}{told.summary if stack else told.summary.capitalize()}"]
-    blocks += _notices(plan)
-    figures = Figures.of(plan) if plan.pools else Figures()
-    header = ["Change", "Effect", *figures.names]
-    every = list(rows(told, figures))
-    shown = [row.cells for row in every if not row.hidden]
-    if plan.pools:
-        shown.append(
-            [
-                f"**{WHOLE_STACK}**",
-                "<br>".join(other_figures(plan.capacity)),
-                *figures.cells(plan.capacity),
-            ]
-        )
-    if shown:
-        blocks.append(table(header, shown, text_columns=2))
-    if plan.pools:
-        legend = [CAPACITY_LEGEND] if told.moved else []
-        blocks.append(" ".join([*legend, *remarks(plan.capacity)]))
-    blocks.append(steps(told))
-    blocks.append("\n".join(map(diagnostic_item, told.diagnostics)))
-    if hidden := [row.cells for row in every if row.hidden]:
-        blocks.append(folded(each_of(len(hidden)), table(header, hidden, text_columns=2)))
-    if lines := [line for group in told.groups if group.lines for line in detail_lines(group)]:
-        blocks.append(folded("Details", fenced(lines, "diff")))
-    if told.standing:
-        blocks.append(folded(told.standing_heading, "\n".join(standing_items(told))))
-    return "\n\n".join(filter(None, blocks)) + "\n"
+    return joined(pieces_of(report(plan, drift=drift, verbose=verbose))) + "\n"
 
 
-def each_of(count: int) -> str:
-    return f"Each of the {count} changes that repeat"
+def joined(pieces: Iterable[Piece]) -> str:
+    blocks: list[str] = []
+    for frame, run in groupby(pieces, key=lambda piece: piece.frame):
+        texts = [piece.text for piece in run]
+        blocks += [frame.around(texts)] if frame else texts
+    return "\n\n".join(blocks)
 
 
-def _notices(plan: Plan) -> Iterator[str]:
-    if plan.missing_consent:
-        yield f"**Needs `--allow-destroy`:** {', '.join(map(code, plan.missing_consent))}"
-    if plan.partial:
-        yield prose(PARTIAL)
-
-
-def rows(told: Report, figures: Figures) -> Iterator[Row]:
-    """One for each entry. Where many are alike, one more stands for those with no alert."""
-    figures = replace(figures, has_cost=costs.are_known(told.plan.capacity))
-    for group in told.groups:
-        calm = [entry for entry in group.entries if not entry.alerts]
-        many = len(calm) > _MOST_ROWS_ALIKE
-        yield from (Row(_cells(e, figures), e) for e in group.entries if e.alerts or not many)
-        if many:
-            yield Row(_cells_of_many(calm, figures), calm[0])
-            yield from (Row(_cells(e, figures, brief=True), e, hidden=True) for e in calm)
-
-
-def _cells(entry: Entry, figures: Figures, *, brief: bool = False) -> list[str]:
-    """The change, its effect with its cause and, for a pool, its capacity."""
-    effect = prose(entry.headline) or entry.verb.past
-    more = [] if brief else [*_causes(entry), *(_alert(e) for block in entry.alerts for e in block)]
-    if figures.has_cost and entry.pool and costs.changes(entry.pool):
-        more.append(_cost(entry.pool))
-    return [
-        f"{code(entry.verb.symbol)} {code(entry.title)}",
-        "<br>".join([f"**{effect}**" if entry.destructive else effect, *more]),
-        *figures.cells(entry.pool),
-    ]
-
-
-def _cells_of_many(entries: Sequence[Entry], figures: Figures) -> list[str]:
-    first, every = entries[0], [_cells(entry, figures, brief=True)[1:] for entry in entries]
-    effect, *shared = (
-        column[0] if len(set(column)) == 1 else None for column in zip(*every, strict=True)
+def pieces_of(document: Document) -> Iterator[Piece]:
+    """A page is read from the top, so the notices come first, and the folds last."""
+    stack, summary = document.stack, document.summary
+    heading = f"Stack {code(stack)}: {summary}" if stack else summary.capitalize()
+    yield Piece(Worth.STACK, f"### {heading}")
+    sections = sorted(
+        document.sections, key=lambda s: (not isinstance(s, Notice), isinstance(s, OldWarnings))
     )
-    names = listed([code(entry.label) for entry in entries], _NAMED)
+    for position, section in enumerate(sections):
+        yield from _pieces(section, position)
+    frame = Frame(fold="Details", is_diff=True)
+    for item in (item for s in sections if isinstance(s, Changes) for item in s.items):
+        if text := _details(item):
+            # By size, so that one huge block cannot push out all the small ones.
+            yield Piece(Worth.DETAIL_BLOCK, text, frame, len(text))
+
+
+def _pieces(section: Section, position: int) -> Iterator[Piece]:
+    match section:
+        case Changes(items):
+            frame = Frame(head=table(["Change", "Effect"], [], text_columns=2))
+            rows = ((item, row) for item in items for row in _rows(item))
+            # Ranking by position shares the room among several stacks.
+            for rank, (item, cells) in enumerate(rows):
+                worth = Worth.HARMFUL_CHANGE if item.harmful else Worth.OTHER_CHANGE
+                yield Piece(worth, _row(cells), frame, rank)
+        case Steps(heading, steps):
+            text = "\n".join(f"{step}. {_names(names, None)}" for step, names in steps)
+            is_short = sum(len(names) for _, names in steps) <= _MOST_OPEN_LINES
+            text = f"{heading}:\n\n{text}" if is_short else folded(heading, text)
+            yield Piece(Worth.STEP_LIST, text, rank=len(text))
+        case Table():
+            yield from _table(section)
+        case OldWarnings(heading, kinds):
+            frame = Frame(fold=html.escape(heading))
+            for each in kinds:
+                said = f"{prose(each.summary)} ({code(each.code)}): {_names(each.labels)}"
+                yield Piece(Worth.OLD_WARNING, f"- **Unchanged:** {said}", frame)
+        case Diagnostic():
+            worth = Worth.ERROR if section.severity == "error" else Worth.WARNING
+            yield Piece(worth, _diagnostic(section), rank=position)
+        case Notice(text, tone, labels):
+            said = f"**{prose(text)}**" if tone == "danger" else prose(text)
+            yield Piece(Worth.NOTICE, f"{said}: {_names(labels, 20)}" if labels else said)
+        case _:
+            assert_never(section)
+
+
+def _names(labels: Iterable[str], most: int | None = _NAMED) -> str:
+    return listed(map(code, labels), most)
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _rows(item: Item) -> Iterator[tuple[str, str]]:
+    """One for the change, and one for each lot of its members that has more to say."""
+    effect = prose(item.headline) or item.verb
+    fields, rest = _telling_fields(item)
+    said = [f"**{effect}**" if item.harmful else effect, *map(_field, fields)]
+    said += [f"and {counted(rest, 'more field')}"] if fields and rest else []
+    apart = [m for m in item.members if m.headline or _alerts(m.lines)]
+    others = [label for m in item.members if m not in apart for label in m.labels]
+    change = [f"{code(item.symbol)} {code(item.title)}", _names(others)]
+    yield "<br>".join(filter(None, change)), "<br>".join([*said, *_alerts(item.lines)])
+    for each in apart:
+        said = [prose(each.headline), *_alerts(each.lines)]
+        yield f"↳ {_names(each.labels)}{each.suffix}", "<br>".join(filter(None, said))
+
+
+def _telling_fields(item: Item) -> tuple[list[Line], int]:
+    """The few fields that a row has room for, and how many more there are."""
+    named = [line for line in item.lines if line.name]
+    short = sorted((line for line in named if line.text), key=lambda line: not line.note)
+    return (shown := short[:_FIELDS_IN_A_ROW]), len(named) - len(shown)
+
+
+def _field(line: Line) -> str:
+    said = code(clipped(f"{line.name} {line.text}", _LONGEST_FIELD_IN_A_ROW))
+    return f"{said} ({prose(line.note)})" if line.note else said
+
+
+def _alerts(lines: Iterable[Line]) -> list[str]:
     return [
-        f"{code(first.verb.symbol)} **{len(entries)}** of {code(first.kind)}<br>{names}",
-        "<br>".join([f"{effect} (each)" if effect else first.verb.past, *_causes(first)]),
-        *("varies" if each is None else each and f"{each} each" for each in shared),
+        f"{'⚠️' if line.mark == WARNING_MARK else line.mark} {_message(line.text)}".lstrip()
+        for line in lines
+        if line.prominent
     ]
 
 
-def _causes(entry: Entry) -> Iterator[str]:
-    named = [line for line in entry.fields if line.name]
-    short = [line for line in named if line.text]
-    shown = sorted(short, key=lambda line: not line.note)[:_FIELDS_IN_A_ROW]
-    for line in shown:
-        said = code(clipped(f"{line.name} {line.text}", _LONGEST_FIELD_IN_A_ROW))
-        yield f"{said} ({prose(line.note)})" if line.note else said
-    if (rest := len(named) - len(shown)) and shown and entry.verb.action != "create":
-        yield f"and {amounts.counted(rest, 'more field')}"
-
-
-def _alert(line: Line) -> str:
-    return f"⚠️ {prose(line.text[2:])}" if line.text.startswith("! ") else prose(line.text)
-
-
-def other_figures(totals: Totals) -> list[str]:
-    cost = [_cost(totals)] if costs.are_known(totals) else []
-    return [f"Memory {amounts.MEMORY.course(totals, '→')}", *cost]
-
-
-def _cost(holder: PoolPlan | Totals) -> str:
-    spread = costs.spread(holder, "→")
-    return f"Monthly cost {costs.course(holder, '→')}" + (spread and f"<br>Autoscaled, {spread}")
-
-
-def remarks(totals: Totals) -> list[str]:
-    return [*amounts.remarks(totals), *costs.remarks(totals)]
-
-
-def steps(told: Report) -> str:
-    if not (every := told.steps):
+def _details(item: Item) -> str:
+    """Its lines for a diff block, unless its rows have said it all."""
+    fields, _ = _telling_fields(item)
+    whole = {line for line in fields if len(f"{line.name} {line.text}") <= _LONGEST_FIELD_IN_A_ROW}
+    own = (*item.lines, *(line for each in item.members for line in each.lines))
+    named = sum(len(each.labels) for each in item.members)
+    if named <= _NAMED and all(line.prominent or line in whole for line in own):
         return ""
-    heading = f"In {len(every)} steps, each once the one before is ready"
-    items = "\n".join(f"{step}. {', '.join(map(code, names))}" for step, names in every)
-    is_short = sum(len(names) for _, names in every) <= _STEPS_SHOWN
-    return f"{heading}:\n\n{items}" if is_short else folded(heading, items)
+    # The first character gives a line its colour.
+    colour = {"danger": "-", "good": "+"}.get(item.tone, "!")
+    lines = (
+        f"{'  ' * (2 + line.depth)}{lead}{line.text}   {line.note}".rstrip()
+        for lead, line in aligned([line for line in item.body if not line.prominent])
+    )
+    return "\n".join((f"{colour} {item.title}: {item.headline or item.verb}", *lines))
 
 
-def detail_lines(group: Group) -> Iterator[str]:
-    """For a diff block, in which the first character gives a line its colour."""
-    colour = "-" if group.destructive else "+" if group.verb.tone == "good" else "!"
-    yield f"{colour} {group.title}: {group.headline or group.verb.past}"
-    for name, line in aligned(group.lines):
-        yield f"{'  ' * (2 + line.depth)}{name}{line.text}   {line.note}".rstrip()
+def _table(section: Table) -> Iterator[Piece]:
+    def text(row: Row) -> str:
+        title = code(row.title) if len(row.labels) == 1 else f"**{row.title}**"
+        title += f"<br>{_names(row.labels, 3)}" if len(row.labels) > 1 else ""
+        return _row([title, *(figures(cell) for cell, _ in row.cells)])
+
+    head = table([figures(section.heading), *section.columns], [], text_columns=1)
+    *pools, total = section.rows
+    frame = Frame(head=head)
+    is_long = len(pools) > _MOST_OPEN_LINES
+    own = Frame(fold="By pool", head=head) if is_long else frame
+    rows = [Piece(Worth.TABLE_ROW, text(row), own, rank) for rank, row in enumerate(pools)]
+    yield from () if is_long else rows
+    yield Piece(Worth.TOTAL, text(total), frame)
+    if section.remarks:
+        yield Piece(Worth.TOTAL, " ".join(section.remarks))
+    yield from rows if is_long else ()
 
 
-def diagnostic_item(diagnostic: Diagnostic) -> str:
+def figures(text: str) -> str:
+    """Our own figures, with real arrows."""
+    return text.replace("->", "→")
+
+
+def _message(text: str) -> str:
+    return prose(clipped(text, _LONGEST_MESSAGE))
+
+
+def _diagnostic(diagnostic: Diagnostic) -> str:
     heading = f"**{diagnostic.severity.capitalize()}:** {prose(diagnostic.summary)}"
     parts = (
         f"{heading} ({code(diagnostic.code)})",
         " ".join(map(code, whereabouts(diagnostic))),
-        prose(diagnostic.detail),
-        diagnostic.fix and f"Fix: {prose(diagnostic.advice)}",
+        _message(diagnostic.detail),
+        diagnostic.fix and f"Fix: {_message(diagnostic.advice)}",
     )
-    return "- " + "<br>".join(filter(None, parts))
-
-
-def standing_items(told: Report) -> Iterator[str]:
-    for each in told.standing:
-        names = listed([code(label) for label in each.labels], 4 * _NAMED)
-        yield f"- **Unchanged:** {prose(each.summary)} ({code(each.code)}): {names}"
+    return "<br>".join(filter(None, parts))

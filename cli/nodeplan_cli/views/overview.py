@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nodeplan.report import amounts, costs
-from nodeplan.report.contents import Report
+from nodeplan.model.plan import Plan
+from nodeplan.report import amounts, tables
 from nodeplan.report.page import GAP, Page, Part
 from nodeplan.report.plain import printable
+from nodeplan.report.sections import Document
 from nodeplan_cli.views import markup
 from nodeplan_cli.views.status import StackStatus
 
@@ -21,15 +22,17 @@ class Row:
     grave: bool
 
 
-def of_plan(told: Report) -> Row:
-    plan, totals = told.plan, told.plan.capacity
+def of_plan(plan: Plan, document: Document) -> Row:
+    totals = plan.capacity
     figures = [f"nodes {amounts.NODES.course(totals)}"] if plan.pools else []
-    figures += [f"cost {costs.course(totals)}"] if plan.pools and costs.are_known(totals) else []
+    figures += (
+        [f"cost {tables.cost_course(totals)}"] if plan.pools and tables.has_prices(totals) else []
+    )
     return Row(
         plan.stack,
-        told.summary + ("; needs --allow-destroy" if plan.missing_consent else ""),
+        document.summary + ("; needs --allow-destroy" if plan.missing_consent else ""),
         ", ".join(figures),
-        grave=plan.failed or any(entry.loses_machines for entry in told.entries),
+        grave=document.grave,
     )
 
 

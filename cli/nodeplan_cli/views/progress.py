@@ -17,6 +17,7 @@ from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan
 from nodeplan.report.amounts import counted
 from nodeplan.report.contents import report
+from nodeplan.report.entries import moves
 from nodeplan_cli.views.plain import clipped, printable
 
 _LONGEST_MESSAGE = 400
@@ -88,10 +89,11 @@ class ApplyProgress:
             c for c in plan.changes if (c.pool_address or c.address) not in undone - {None}
         )
         done = report(replace(plan, pools=pools, changes=changes, diagnostics=()))
-        did = done.summary if changes or done.moved else "nothing changed"
+        moved = any(map(moves, pools))
+        did = done.summary if changes or moved else "nothing changed"
         yield printable(f"Done in {self.elapsed}: {did}.{ending}")
         before, after = plan.capacity.before.nodes, plan.capacity.after.nodes
-        if done.moved and not left and after is not None and not plan.capacity.unknown_pools:
+        if moved and not left and after is not None and not plan.capacity.unknown_pools:
             replaced = sum(pool.nodes_replaced or 0 for pool in pools)
             was = "" if before == after else f" (was {before})"
             new = f", with {replaced} replaced" if replaced else ""

@@ -12,9 +12,9 @@ from rich.style import Style
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan
 from nodeplan.report.contents import errors_first, report
-from nodeplan.report.lines import Tone
 from nodeplan.report.page import Page
-from nodeplan.report.text import write_diagnostics, write_plan
+from nodeplan.report.sections import Tone
+from nodeplan.report.text import write_document, write_sections
 
 _STYLES: Mapping[Tone, Style | None] = {
     "plain": None,
@@ -29,12 +29,12 @@ _STYLES: Mapping[Tone, Style | None] = {
 
 def show_plan(plan: Plan, console: Console, *, drift: bool = False, verbose: bool = False) -> None:
     with page_on(console) as page:
-        write_plan(page, report(plan, drift=drift, verbose=verbose))
+        write_document(page, report(plan, drift=drift, verbose=verbose))
 
 
 def show_diagnostics(diagnostics: Iterable[Diagnostic], console: Console) -> None:
     with page_on(console) as page:
-        write_diagnostics(page, errors_first(diagnostics))
+        write_sections(page, errors_first(diagnostics))
 
 
 @contextmanager

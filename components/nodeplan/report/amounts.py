@@ -1,8 +1,8 @@
-"""Counts and capacities in words."""
+"""Capacities in words."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from nodeplan.declare.redaction import MASK
@@ -30,12 +30,12 @@ class Measure:
     def amounts(self, of: PoolPlan | Totals) -> list[float | None]:
         return [self.amount(moment) for moment in (of.before, of.lowest, of.after)]
 
-    def course(self, of: PoolPlan | Totals, arrow: str = "->", *, in_full: bool = False) -> str:
+    def course(self, of: PoolPlan | Totals, *, in_full: bool = False) -> str:
         """Before, lowest and after; one figure if they are the same."""
         if isinstance(of, PoolPlan) and of.secret_count:
             return MASK
         cells = [self.spell(amount) for amount in self.amounts(of)]
-        return cells[0] if len(set(cells)) == 1 and not in_full else f" {arrow} ".join(cells)
+        return cells[0] if len(set(cells)) == 1 and not in_full else " -> ".join(cells)
 
     def dip(self, of: PoolPlan | Totals) -> float:
         """How far it falls below what there is now, as far as that is known."""
@@ -53,21 +53,3 @@ def measures(*holders: PoolPlan | Totals) -> list[Measure]:
     """GPUs are shown only where some exist."""
     has_gpus = any(any(GPUS.amounts(holder)) for holder in holders)
     return [NODES, VCPUS, MEMORY, *([GPUS] if has_gpus else [])]
-
-
-def remarks(totals: Totals) -> Iterator[str]:
-    """What the stack's table does not say by itself."""
-    measure = NODES if totals.unknown_pools else VCPUS
-    before, lowest, _ = measure.amounts(totals)
-    if before and lowest is not None and lowest < before:
-        known = "known " if totals.unknown_pools else ""
-        share = int(100 * lowest // before)
-        yield f"At its lowest, the stack has {share}% of its {known}{measure.name}."
-    unsized, no_memory = totals.unknown_pools, totals.unknown_memory_pools
-    left_out = [
-        f"{what} of {counted(pools, 'pool')}"
-        for pools, what in ((unsized, "nodes or vCPUs"), (no_memory, "memory"))
-        if pools
-    ]
-    if left_out:
-        yield f"The totals leave out the unknown {' and the '.join(left_out)}."

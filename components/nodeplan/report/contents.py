@@ -1,92 +1,49 @@
-"""What a reviewer is told about a plan, and in which order, in every format."""
+"""Builds the one document of a plan: what a reviewer is told, and in which order."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan, PoolPlan
-from nodeplan.report import folding
-from nodeplan.report.amounts import counted
-from nodeplan.report.entries import HELD, RETIRING, Entry, entries_of, moves
+from nodeplan.model.words import counted
+from nodeplan.report import folding, tables
+from nodeplan.report.entries import HELD, RETIRING, Entry, disrupts, entries_of, moves
 from nodeplan.report.plain import printable
+from nodeplan.report.reader import COMMAND_LINE, Advice, Reader
+from nodeplan.report.sections import (
+    Changes,
+    Document,
+    Notice,
+    OldWarning,
+    OldWarnings,
+    Section,
+    Steps,
+)
 
-PARTIAL = "This plan is partial: what --target or --exclude left out is not shown or changed."
-
-
-@dataclass(frozen=True)
-class Standing:
-    """One kind of warning about things that the plan leaves as they are."""
-
-    summary: str
-    code: str
-    warnings: tuple[Diagnostic, ...]
-
-    @property
-    def labels(self) -> list[str]:
-        return list(dict.fromkeys(str(each.object).partition("/")[2] for each in self.warnings))
+_PARTIAL = "This plan is partial: what --target or --exclude left out is not shown or changed."
 
 
-@dataclass(frozen=True, kw_only=True)
-class Report:
-    plan: Plan
-    summary: str
-    entries: tuple[Entry, ...]
-    groups: tuple[folding.Group, ...]
-    diagnostics: tuple[Diagnostic, ...]
-    """Those that are shown in full, errors first."""
-    standing: tuple[Standing, ...]
-
-    @property
-    def pools(self) -> list[tuple[str, PoolPlan]]:
-        """Each entry's pool, under its shortest clear name."""
-        found = [(entry, entry.pool) for entry in self.entries if entry.pool]
-        uses = Counter(entry.label for entry, _ in found)
-        return [(e.label if uses[e.label] == 1 else e.title, pool) for e, pool in found]
-
-    @property
-    def moved(self) -> list[tuple[str, PoolPlan]]:
-        """The pools whose machines the plan affects."""
-        return [(name, pool) for name, pool in self.pools if moves(pool)]
-
-    @property
-    def steps(self) -> list[tuple[int, list[str]]]:
-        """The pools of each step, if there is more than one."""
-        steps = defaultdict(list)
-        for name, pool in self.pools:
-            if pool.step is not None:
-                steps[pool.step].append(name)
-        return sorted(steps.items()) if len(steps) > 1 else []
-
-    @property
-    def standing_heading(self) -> str:
-        count = sum(len(each.warnings) for each in self.standing)
-        return f"{counted(count, 'warning')} about what does not change"
+def report(
+    plan: Plan, *, drift: bool = False, verbose: bool = False, advice: Advice = COMMAND_LINE
+) -> Document:
+    """The whole plan. With `drift`, its changes are those that would undo drift."""
+    if not advice.has_flags:
+        plan = replace(plan, diagnostics=tuple(replace(d, flag=None) for d in plan.diagnostics))
+    reader = Reader(drift, verbose, advice)
+    entries, untold = entries_of(plan, reader)
+    return _document(plan, entries, _sections(plan, entries, untold, reader), drift=drift)
 
 
-def report(plan: Plan, *, drift: bool = False, verbose: bool = False) -> Report:
-    entries, rest = entries_of(plan, drift=drift, verbose=verbose)
-    changed = {f"{change.kind}/{change.label}" for change in plan.changes}
-    pools = {f"{pool.kind}/{pool.label}" for pool in plan.pools}
-    in_full, standing = [], defaultdict(list)
-    for each in rest:
-        is_ours = each.object in pools or (each.object and each.file)
-        is_old = is_ours and each.severity == "warning" and each.object not in changed
-        # A plan that failed has not worked out what changes.
-        if is_old and not verbose and not plan.failed:
-            standing[each.summary, each.code].append(each)
-        else:
-            in_full.append(each)
-    return Report(
-        plan=plan,
-        summary=_summary(plan, entries, drift),
-        entries=tuple(entries),
-        groups=tuple(map(folding.alone, entries) if verbose else folding.folded(entries)),
-        diagnostics=tuple(errors_first(in_full)),
-        standing=tuple(Standing(*kind, tuple(found)) for kind, found in standing.items()),
-    )
+def recap(plan: Plan) -> Document:
+    """A saved plan in short: its losses, and what may have come up since it was read."""
+    entries, untold = entries_of(plan, Reader(False, False, COMMAND_LINE))
+    grave = [replace(e, cause=(), notes=()) for e in entries if e.harmful or e.alerts]
+    changes = [Changes(tuple(folding.folded(grave)))] if grave else []
+    fresh, _ = _fresh_and_old(plan, entries, untold)
+    return _document(plan, entries, (*changes, *errors_first(fresh)), drift=False)
 
 
 def errors_first(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
@@ -94,22 +51,114 @@ def errors_first(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
 
 
 def whereabouts(diagnostic: Diagnostic) -> list[str]:
+    """Its file and line, its object and its field, as far as it has them."""
     provider = (diagnostic.address or "").partition("@")[2]
     thing = f"{diagnostic.object}@{provider}" if provider else diagnostic.object
     parts = (diagnostic.place, thing, diagnostic.field)
     return [printable(part) for part in parts if part]
 
 
+def _document(
+    plan: Plan, entries: Sequence[Entry], sections: Iterable[Section], *, drift: bool
+) -> Document:
+    return Document(
+        stack=printable(plan.stack),
+        summary=_summary(plan, entries, drift),
+        grave=plan.failed or any(entry.needs_consent for entry in entries),
+        sections=tuple(sections),
+    )
+
+
 def _summary(plan: Plan, entries: Sequence[Entry], drift: bool) -> str:
     if plan.failed:
         errors = sum(diagnostic.severity == "error" for diagnostic in plan.diagnostics)
         return f"{'drift check' if drift else 'plan'} failed with {counted(errors, 'error')}"
-    phrases, last = [], None
+    by_noun: dict[str, list[str]] = defaultdict(list)
     for (noun, verb), count in Counter((entry.noun, entry.verb.past) for entry in entries).items():
-        phrases.append(f"{count if noun == last else counted(count, noun)} {verb}")
-        last = noun
+        by_noun[noun].append(f"{counted(count, noun)} {verb}")
+    counts = "; ".join(", ".join(phrases) for phrases in by_noun.values())
     if drift:
-        return f"drift found, {', '.join(phrases)}" if phrases else "No drift."
+        return f"drift found, {counts}" if counts else "No drift."
     if all(entry.verb in (HELD, RETIRING) for entry in entries):
-        return f"No changes. {', '.join(phrases)}." if phrases else "No changes."
-    return ", ".join(phrases)
+        return f"No changes. {counts}." if counts else "No changes."
+    return counts
+
+
+def _sections(
+    plan: Plan, entries: Sequence[Entry], untold: Sequence[Diagnostic], reader: Reader
+) -> Iterator[Section]:
+    verbose, pools = reader.verbose, _named_pools(entries)
+    if entries:
+        yield Changes(tuple(map(folding.alone, entries) if verbose else folding.folded(entries)))
+    if steps := _steps(pools):
+        yield steps
+    if plan.pools:
+        moved = [(name, pool) for name, pool in pools if moves(pool)]
+        yield tables.capacity_table(moved, plan.capacity, verbose=verbose)
+    if tables.has_prices(plan.capacity):
+        yield tables.cost_table(pools, plan.capacity, verbose=verbose)
+    fresh, old = (untold, []) if verbose else _fresh_and_old(plan, entries, untold)
+    if old:
+        yield _old_warnings(old, reader.advice)
+    yield from errors_first(fresh)
+    yield from _notices(plan, reader.advice)
+
+
+def _named_pools(entries: Sequence[Entry]) -> list[tuple[str, PoolPlan]]:
+    """Each entry's pool, under its shortest clear name."""
+    found = [(entry, entry.pool) for entry in entries if entry.pool]
+    uses = Counter(entry.label for entry, _ in found)
+    return [(e.label if uses[e.label] == 1 else e.title, pool) for e, pool in found]
+
+
+def _steps(pools: tables.Named) -> Steps | None:
+    steps: dict[int, tuple[str, ...]] = defaultdict(tuple)
+    for name, pool in pools:
+        if pool.step is not None:
+            steps[pool.step] += (name,)
+    heading = f"In {len(steps)} steps, each once the one before is ready"
+    return Steps(heading, tuple(sorted(steps.items()))) if len(steps) > 1 else None
+
+
+def _fresh_and_old(
+    plan: Plan, entries: Sequence[Entry], diagnostics: Sequence[Diagnostic]
+) -> tuple[list[Diagnostic], list[Diagnostic]]:
+    """Splits off the warnings that are sure to be about something that the plan leaves alone."""
+    if plan.failed:  # It has not worked out what changes.
+        return list(diagnostics), []
+    changing = {entry.pool.label for entry in entries if entry.pool}
+    changing |= {change.label for change in plan.changes}
+    pools = {f"{pool.kind}/{pool.label}" for pool in plan.pools}
+
+    def is_old(each: Diagnostic) -> bool:
+        label = (each.object or "").partition("/")[2]
+        if each.severity == "error" or label in changing:
+            return False
+        # A pool's other objects have its name, or its name and a suffix.
+        stems = {label[:at] for at, character in enumerate(label) if character == "-"}
+        return each.object in pools or bool(each.object and each.file and not stems & changing)
+
+    return [d for d in diagnostics if not is_old(d)], list(filter(is_old, diagnostics))
+
+
+def _old_warnings(warnings: Sequence[Diagnostic], advice: Advice) -> OldWarnings:
+    labels: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for each in warnings:
+        label = printable(str(each.object).partition("/")[2])
+        labels[printable(each.summary), printable(each.code)][label] = None
+    return OldWarnings(
+        f"{counted(len(warnings), 'warning')} about what does not change {advice.see_all}",
+        tuple(OldWarning(*kind, tuple(names)) for kind, names in labels.items()),
+        tuple(warnings),
+    )
+
+
+def _notices(plan: Plan, advice: Advice) -> Iterator[Notice]:
+    losing = [pool for pool in plan.pools if disrupts(pool) and pool.before.nodes != 0]
+    if (unread := sum(pool.workloads is None for pool in losing)) and not plan.failed:
+        where = "" if unread == len(losing) else f" in {counted(unread, 'pool')}"
+        yield Notice(f"Pods were not checked{where}. {advice.check_pods}", "caution")
+    if plan.partial:
+        yield Notice(_PARTIAL, "caution")
+    if plan.missing_consent:
+        yield Notice(advice.consent, "danger", tuple(map(printable, plan.missing_consent)))

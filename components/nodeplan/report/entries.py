@@ -1,7 +1,8 @@
-"""One entry for each pool or other object that a plan changes, the worst first."""
+"""One entry for each pool or other object that a plan changes, the most harmful first."""
 
 from __future__ import annotations
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,11 +17,14 @@ from nodeplan.model.plan import (
     ObjectChange,
     Plan,
     PoolPlan,
+    Retiring,
 )
+from nodeplan.model.words import counted, listed
 from nodeplan.report import fields, pods
-from nodeplan.report.amounts import NODES, counted, number
-from nodeplan.report.lines import Block, Line, Tone, listed
+from nodeplan.report.amounts import NODES, number
 from nodeplan.report.plain import printable, printable_lines
+from nodeplan.report.reader import Reader
+from nodeplan.report.sections import Block, Line, Tone, alert
 
 _SERVERS_NAMED = 12
 _HELD = "held"
@@ -54,8 +58,8 @@ HELD = Verb("held", "=", "caution", "update", "is left as it is")
 MISSING = Verb("deleted", "-", "danger", "create", "deleted outside nodeplan")
 
 _ORDER = (
-    *(DESTROYED, RECREATED, MISSING, DELETED, REPLACED, ROTATED, ROLLED, SHRUNK, GROWN, CHANGED),
-    *(SWAPPED, CREATED, ADOPTED, FORGOTTEN, HELD, RETIRING),
+    *(DESTROYED, RECREATED, SHRUNK, ROTATED, ROLLED, RETIRING, MISSING, DELETED, REPLACED, HELD),
+    *(GROWN, CHANGED, SWAPPED, CREATED, ADOPTED, FORGOTTEN),
 )
 _BY_IMPACT: Mapping[Impact, Verb] = {
     "destroy": DESTROYED,
@@ -82,9 +86,11 @@ class Entry:
     cause: tuple[Block, ...] = ()
     """The fields that change, and what happens to which object."""
     alerts: tuple[Block, ...] = ()
-    """What must not hide in a fold: a hold, and the harm to workloads."""
+    """What must not hide in a fold: a hold, harm to workloads, steps to take, and warnings."""
     notes: tuple[Block, ...] = ()
     pool: PoolPlan | None = None
+    unjudged_loss: bool = False
+    """Something goes of which the plan cannot tell that no machine or data goes with it."""
 
     @property
     def title(self) -> str:
@@ -101,17 +107,26 @@ class Entry:
         return tuple(line.moved(-block[0].depth) for block in named for line in block)
 
     @property
-    def loses_machines(self) -> bool:
+    def needs_consent(self) -> bool:
         return bool(self.pool and self.pool.needs_consent)
 
     @property
-    def destructive(self) -> bool:
-        return self.loses_machines or self.verb.tone == "danger"
+    def harmful(self) -> bool:
+        """Whether it ends with less than there was. A roll or a rotation does not."""
+        is_loss = self.verb in (DESTROYED, RECREATED, SHRUNK)
+        return self.needs_consent or self.unjudged_loss or is_loss
+
+    @property
+    def tone(self) -> Tone:
+        """Red is kept for losses, so an unused template goes in yellow."""
+        if self.needs_consent or self.unjudged_loss or self.verb in (DESTROYED, RECREATED):
+            return "danger"
+        return "change" if self.verb.tone == "danger" else self.verb.tone
 
 
-def entries_of(plan: Plan, *, drift: bool, verbose: bool) -> tuple[list[Entry], list[Diagnostic]]:
-    """Also gives the diagnostics that no entry shows."""
-    teller = _Teller(plan, drift, verbose)
+def entries_of(plan: Plan, reader: Reader) -> tuple[list[Entry], list[Diagnostic]]:
+    """Gives the entries, and the diagnostics that none of them shows."""
+    writer = _EntryWriter(plan, reader)
     parts: dict[str | None, list[ObjectChange]] = {
         pool.address or f"{pool.kind}/{pool.label}": [] for pool in plan.pools
     }
@@ -119,19 +134,19 @@ def entries_of(plan: Plan, *, drift: bool, verbose: bool) -> tuple[list[Entry], 
     for change in plan.changes:
         parts.get(change.pool_address or change.pool, others).append(change)
     entries = [
-        teller.of_pool(pool, changes)
+        writer.of_pool(pool, changes)
         for pool in plan.pools
         for changes in [parts[pool.address or f"{pool.kind}/{pool.label}"]]
         if changes or moves(pool) or pool.retiring or pool.held
     ]
-    entries += (teller.of_object(change, old) for change, old in _with_predecessors(others))
-    return sorted(entries, key=_rank), [d for d in plan.diagnostics if id(d) not in teller.told]
+    entries += (writer.of_object(change, old) for change, old in _with_predecessors(others))
+    return sorted(entries, key=_rank), [d for d in plan.diagnostics if id(d) not in writer.told]
 
 
 def _with_predecessors(
     changes: Sequence[ObjectChange],
 ) -> list[tuple[ObjectChange, ObjectChange | None]]:
-    """A class that gives way to its successor is one rotation, and no loss."""
+    """Pairs each successor with the class that gives way to it: one rotation, and no loss."""
 
     def place(change: ObjectChange) -> tuple[str | None, ...]:
         return change.kind, change.namespace, (change.address or "").partition("@")[2]
@@ -145,22 +160,35 @@ def _with_predecessors(
 
 
 def moves(pool: PoolPlan) -> bool:
+    """Whether the plan affects its machines at all."""
     servers = pool.servers and (pool.servers.enter or pool.servers.leave)
     return pool.impact != "none" or pool.needs_consent or bool(servers)
 
 
+def disrupts(pool: PoolPlan) -> bool:
+    """Whether machines go or are replaced. A class of servers only selects others."""
+    return pool.impact in _BY_IMPACT and not pool.servers
+
+
 def _rank(entry: Entry) -> tuple[object, ...]:
-    """Destructive first; then pools before other objects, the worst impact and loss first."""
-    noun = "" if entry.destructive else entry.noun
-    mild = not entry.loses_machines, not entry.destructive, entry.pool is None
-    lost = NODES.dip(entry.pool) if entry.pool else 0
+    """Orders by harm to machines: consent, then lost pods, then how many machines are out."""
+    pool = entry.pool
+    hurts = bool(pool and (disrupts(pool) or pool.retiring))
+    pods_suffer = bool(pool and pool.workloads and pool.workloads.findings)
+    out = 0.0
+    if pool and hurts:
+        out = math.inf if None in NODES.amounts(pool)[:2] else NODES.dip(pool)
     counting_order = re.sub(r"\d+", lambda digits: digits[0].zfill(9), entry.title)
-    return *mild, noun, _ORDER.index(entry.verb), not entry.alerts, -lost, counting_order
+    mild = not entry.needs_consent, not hurts, not entry.unjudged_loss, pool is None
+    verb = _ORDER.index(entry.verb)
+    return *mild, not pods_suffer, -out, entry.noun, verb, not entry.alerts, counting_order
 
 
-class _Teller:
-    def __init__(self, plan: Plan, drift: bool, verbose: bool) -> None:
-        self._drift, self._verbose = drift, verbose
+class _EntryWriter:
+    """Writes entries, and remembers which warnings they have told."""
+
+    def __init__(self, plan: Plan, reader: Reader) -> None:
+        self._reader = reader
         self._twins: dict[tuple[str, str], set[str]] = defaultdict(set)
         things: list[PoolPlan | ObjectChange] = [*plan.pools, *plan.changes]
         for each in things:
@@ -173,7 +201,7 @@ class _Teller:
         self.told: set[int] = set()
 
     def of_object(self, change: ObjectChange, old: ObjectChange | None) -> Entry:
-        missing = self._drift and change.action == "create"
+        missing = self._reader.drift and change.action == "create"
         verb = MISSING if missing else ROTATED if old else _BY_ACTION[change.action]
         verb = SWAPPED if change.cause == CREATED_FIRST else verb
         return Entry(
@@ -184,16 +212,22 @@ class _Teller:
             headline=printable(change.reason + (", which then goes" if old else ""))
             or verb.headline,
             cause=() if missing else tuple(self._fields([change])),
-            notes=tuple(map(_warning_lines, self._warnings_about(filter(None, (change, old))))),
+            alerts=tuple(map(_warning_lines, self._warnings_about(filter(None, (change, old))))),
+            unjudged_loss=missing or (verb.tone == "danger" and not change.api_version),
         )
 
     def of_pool(self, pool: PoolPlan, changes: Sequence[ObjectChange]) -> Entry:
-        verb = _pool_verb(pool, changes)
-        hold = [(Line(printable(f"! {pool.held}"), "caution"),)] if pool.held else []
-        harm = list(pods.harm(pool.workloads, verbose=self._verbose))
+        verb, headline = _pool_verb(pool, changes), pool.headline
+        if verb is HELD and (withheld := pool.withheld):
+            headline = f"has a change withheld: {withheld.headline or 'no machine is affected'}"
+            changes = withheld.changes
+        hold = [(alert(printable(str(pool.held))),)] if pool.held else []
+        harm = list(pods.harm(pool.workloads, self._reader))
+        evictions = list(pods.evictions(pool.workloads, prominent=bool(harm)))
+        staying = [replace(pool, name=old.name) for old in pool.retiring]
         warnings = [
             each
-            for each in self._warnings_about([pool, *changes])
+            for each in self._warnings_about([pool, *changes, *staying])
             if not (hold and each.code == _HELD) and not (harm and each.code in pods.SUMMARIES)
         ]
         return Entry(
@@ -201,13 +235,17 @@ class _Teller:
             noun="server class" if pool.servers else "pool",
             kind=printable(pool.kind),
             label=self._label(pool),
-            headline=printable(pool.headline) or verb.headline,
+            headline=printable(headline) or verb.headline,
             cause=tuple(self._objects(pool, verb, changes)),
-            alerts=(*hold, *([*pods.evictions(pool.workloads), *harm] if harm else ())),
-            notes=(
-                *(() if harm else pods.evictions(pool.workloads)),
-                *_pool_lines(pool, None if self._verbose else _SERVERS_NAMED),
+            alerts=(
+                *hold,
+                *([*evictions, *harm] if harm else ()),
+                *map(_retiring_lines, pool.retiring),
                 *map(_warning_lines, warnings),
+            ),
+            notes=(
+                *(() if harm else evictions),
+                *_pool_lines(pool, None if self._reader.verbose else _SERVERS_NAMED),
             ),
             pool=pool,
         )
@@ -233,6 +271,7 @@ class _Teller:
         self, pool: PoolPlan, verb: Verb, changes: Sequence[ObjectChange]
     ) -> Iterator[Block]:
         """Objects that share a name and a fate read as one, under a heading if either is news."""
+        rotated = (pool.withheld or pool).impact == "rotate"
         groups: dict[tuple[Action, str], list[ObjectChange]] = defaultdict(list)
         for change in sorted(changes, key=lambda c: (c.action == "delete", c.kind != pool.kind)):
             groups[change.action, change.name].append(change)
@@ -242,11 +281,11 @@ class _Teller:
             if not implied:
                 own = _BY_ACTION[action]
                 kinds = "" if group[0].kind == pool.kind else ", ".join(c.kind for c in group) + " "
-                heading = printable(f"{own.symbol} {action} {kinds}{name}")
-                yield (Line(f"{heading} ({reasons})" if reasons else heading, own.tone),)
+                heading = printable(f"{action} {kinds}{name}") + (reasons and f" ({reasons})")
+                yield (Line(heading, own.tone, mark=own.symbol),)
             elif reasons:
                 yield (Line(reasons, "caution"),)
-            yield from self._fields(group, rotated=verb is ROTATED, depth=0 if implied else 1)
+            yield from self._fields(group, rotated=rotated, depth=0 if implied else 1)
 
     def _fields(
         self, changes: Sequence[ObjectChange], *, rotated: bool = False, depth: int = 0
@@ -254,8 +293,8 @@ class _Teller:
         every = [field for change in changes for field in change.fields]
         compared = rotated or any(f.before is not None or f.forces_replacement for f in every)
         if changes[0].action == "create" and not compared:
-            return fields.of_new(changes, verbose=self._verbose, depth=depth)
-        return fields.differences(changes, drift=self._drift, depth=depth)
+            return fields.of_new(changes, self._reader, depth)
+        return fields.differences(changes, drift=self._reader.drift, depth=depth)
 
 
 def _pool_verb(pool: PoolPlan, changes: Sequence[ObjectChange]) -> Verb:
@@ -279,25 +318,33 @@ def _pool_lines(pool: PoolPlan, most: int | None) -> Iterator[Block]:
             n if isinstance(n, int | float) else None
             for n in map(pool.autoscale.get, ("min", "max"))
         )
-        yield (Line(f"autoscales from {number(low)} to {number(high)}", "quiet"),)
+        said = f"autoscales from {number(low)} to {number(high)}"
+        if pool.impact == "roll":
+            covers = f"the roll covers what it has by then, up to {number(high)}"
+            yield (Line(f"{said}; {covers}", prominent=True),)
+        else:
+            yield (Line(said, "quiet"),)
     if servers := pool.servers:
         for word, names in (("enter", servers.enter), ("leave", servers.leave)):
             if names:
                 yield (Line(printable(f"{word}: {listed(names, most)}")),)
         members = counted(len(servers.members), "member")
         yield (Line(f"{members}, {len(servers.allocatable)} allocatable now", "quiet"),)
-    for old in pool.retiring:
-        nodes = "an unknown number of nodes" if old.nodes is None else counted(old.nodes, "node")
-        yield (
-            Line(printable(f"retiring: {old.name} stays, with {nodes}"), "caution"),
-            *(Line(printable(f"{n}. {step}"), depth=1) for n, step in enumerate(old.steps, 1)),
-        )
+
+
+def _retiring_lines(old: Retiring) -> Block:
+    nodes = "an unknown number of nodes" if old.nodes is None else counted(old.nodes, "node")
+    steps = (
+        Line(printable(step), depth=1, mark=f"{number}.", prominent=True)
+        for number, step in enumerate(old.steps, 1)
+    )
+    return alert(printable(f"retiring: {old.name} stays, with {nodes}")), *steps
 
 
 def _warning_lines(warning: Diagnostic) -> Block:
     first, *rest = printable_lines(warning.detail or warning.summary) or [""]
     return (
-        Line(f"! {first}", "caution"),
-        *(Line(line, "caution", depth=1) for line in rest),
-        *(Line(line, "quiet", depth=1) for line in printable_lines(warning.advice)),
+        alert(first),
+        *(Line(line, "caution", depth=1, prominent=True) for line in rest),
+        *(Line(line, "quiet", depth=1, prominent=True) for line in printable_lines(warning.advice)),
     )

@@ -13,10 +13,11 @@ from typing import Any
 from nodeplan.declare.redaction import MASK
 from nodeplan.model.manifest import UNKNOWN
 from nodeplan.model.plan import FieldChange, ObjectChange
+from nodeplan.model.words import counted
 from nodeplan.plan.document import json_value
-from nodeplan.report.amounts import counted
-from nodeplan.report.lines import SEE_VERBOSE, Block, Line, Tone
 from nodeplan.report.plain import clipped, printable
+from nodeplan.report.reader import Reader
+from nodeplan.report.sections import Block, Line, Tone
 
 _NEW_FIELDS_SHOWN = 6
 _LONGEST_NEW_VALUE = 60
@@ -56,14 +57,14 @@ def differences(changes: Sequence[ObjectChange], *, drift: bool, depth: int) -> 
         )
 
 
-def of_new(changes: Sequence[ObjectChange], *, verbose: bool, depth: int) -> Iterator[Block]:
+def of_new(changes: Sequence[ObjectChange], reader: Reader, depth: int) -> Iterator[Block]:
     """All fields, or else the telling ones and then the short ones nearest the top of the spec."""
     every = [
         (Line(str(UNKNOWN) if f.unknown else value_text(f.after), depth=depth, name=name), f)
         for name, f in _named(changes)
     ]
     shown = [line for line, _ in every]
-    if not verbose:
+    if not reader.verbose:
         plain = [
             line
             for line, field in every
@@ -77,7 +78,7 @@ def of_new(changes: Sequence[ObjectChange], *, verbose: bool, depth: int) -> Ite
     yield from ((line,) for line in shown)
     if rest := len(every) - len(shown):
         count = f"and {counted(rest, 'more field')}" if shown else counted(rest, "field")
-        yield (Line(f"{count} {SEE_VERBOSE}", "quiet", depth=depth),)
+        yield (Line(f"{count} {reader.advice.see_all}", "quiet", depth=depth),)
 
 
 def _cut(line: Line, length: int) -> Line:
@@ -117,4 +118,4 @@ def _changed_lines(old: str, new: str, depth: int) -> Iterator[Line]:
     tones: dict[str, Tone] = {"+": "good", "-": "danger", " ": "quiet"}
     for line in lines[2:]:  # The first two would name the files.
         if line[:1] in tones:
-            yield Line(printable(f"{line[0]} {line[1:]}"), tones[line[0]], depth=depth)
+            yield Line(printable(line[1:]), tones[line[0]], depth=depth, mark=line[0])

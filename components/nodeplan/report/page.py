@@ -5,8 +5,8 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Sequence
 
-from nodeplan.report.lines import Tone
 from nodeplan.report.plain import printable
+from nodeplan.report.sections import Tone
 
 Part = tuple[str, Tone]
 GAP = 3
@@ -43,16 +43,24 @@ class Page:
 
     def table(self, rows: Sequence[Sequence[Part]], indent: int = 0) -> int:
         """Gives the number of columns shown: those that fit, and at least two."""
+        widths = self.column_widths(rows, indent)
+        for row in rows:
+            self.cells(row, widths, indent)
+        return len(widths)
+
+    def column_widths(self, rows: Sequence[Sequence[Part]], indent: int) -> list[int]:
         widths = [max(len(text) for text, _ in column) for column in zip(*rows, strict=True)]
         while len(widths) > 2 and not self.fits(indent + sum(widths) + GAP * (len(widths) - 1)):
             widths.pop()
-        for row in rows:
-            cells = list(zip(row, widths, strict=False))
-            while len(cells) > 1 and not cells[-1][0][0]:
-                cells.pop()
-            padded = [(text.ljust(width + GAP), tone) for (text, tone), width in cells[:-1]]
-            self.row((" " * indent, "plain"), *padded, cells[-1][0])
-        return len(widths)
+        return widths
+
+    def cells(self, row: Sequence[Part], widths: Sequence[int], indent: int) -> None:
+        """One row of a table, as far as there are widths."""
+        cells = list(zip(row, widths, strict=False))
+        while len(cells) > 1 and not cells[-1][0][0]:
+            cells.pop()
+        padded = [(text.ljust(width + GAP), tone) for (text, tone), width in cells[:-1]]
+        self.row((" " * indent, "plain"), *padded, cells[-1][0])
 
     def gap(self) -> None:
         if self.rows:

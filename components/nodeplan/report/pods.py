@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from nodeplan.model.plan import Finding, Workloads
-from nodeplan.report.amounts import counted
-from nodeplan.report.lines import SEE_VERBOSE, Block, Line
+from nodeplan.model.words import counted
 from nodeplan.report.plain import printable
+from nodeplan.report.reader import Reader
+from nodeplan.report.sections import Block, Line, alert
 
 SUMMARIES = frozenset({"workloads-at-risk"})
 """The warnings that only sum up what `harm` says."""
@@ -15,20 +16,21 @@ SUMMARIES = frozenset({"workloads-at-risk"})
 _SHOWN_OF_EACH = 3
 
 
-def evictions(workloads: Workloads | None) -> Iterator[Block]:
+def evictions(workloads: Workloads | None, *, prominent: bool) -> Iterator[Block]:
     if workloads is None:
         return
     pods = f"{'' if workloads.exact else 'up to '}{counted(workloads.evicted, 'pod')}"
     owners = f" of {counted(workloads.owners, 'workload')}" if workloads.owners else ""
     bare = f", {workloads.undrained} without a drain" if workloads.undrained else ""
-    yield (Line(f"evicts {pods}{owners}{bare}" if workloads.evicted else "evicts no pods"),)
+    said = f"evicts {pods}{owners}{bare}" if workloads.evicted else "evicts no pods"
+    yield (Line(said, prominent=prominent or bool(bare)),)
 
 
-def harm(workloads: Workloads | None, *, verbose: bool) -> Iterator[Block]:
+def harm(workloads: Workloads | None, reader: Reader) -> Iterator[Block]:
     if workloads is None:
         return
     if workloads.shortfall:
-        yield (Line(printable(f"! not all pods fit: {workloads.shortfall}"), "caution"),)
+        yield (alert(printable(f"not all pods fit: {workloads.shortfall}")),)
     sorts: list[tuple[tuple[Finding, ...], Callable[[Finding], str], str]] = [
         (workloads.stranded, _stranded, "workload"),
         (workloads.blocked, _blocked, "obstacle"),
@@ -36,12 +38,11 @@ def harm(workloads: Workloads | None, *, verbose: bool) -> Iterator[Block]:
         (workloads.data_lost, str, "workload"),
     ]
     for findings, words, noun in sorts:
-        shown = findings if verbose else findings[:_SHOWN_OF_EACH]
-        lines = [Line(printable(f"! {words(each)}"), "caution") for each in shown]
+        shown = findings if reader.verbose else findings[:_SHOWN_OF_EACH]
+        lines = [alert(printable(words(each))) for each in shown]
         if rest := len(findings) - len(shown):
-            lines.append(
-                Line(f"and {counted(rest, f'more {noun}')} {SEE_VERBOSE}", "quiet", depth=1)
-            )
+            more = f"and {counted(rest, f'more {noun}')} {reader.advice.see_all}"
+            lines.append(Line(more, "quiet", depth=1, prominent=True))
         if lines:
             yield tuple(lines)
 

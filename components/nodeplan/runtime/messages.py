@@ -12,6 +12,8 @@ from nodeplan.model.plan import Plan
 from nodeplan.report import text
 from nodeplan.report.contents import report
 from nodeplan.report.page import Page
+from nodeplan.report.reader import PLAIN_PULUMI
+from nodeplan.report.sections import Changes, Notice, OldWarnings, Section, Steps, Table
 from nodeplan.stack.handoff import Waiting
 
 
@@ -30,18 +32,22 @@ def show(plan: Plan, shown: set[str]) -> None:
         return fresh
 
     # Warnings are logged as such, so they are left out of the entries.
-    groups = report(replace(plan, diagnostics=())).groups
-    if fresh_groups := [g for g in groups if is_fresh(repr((g.title, g.headline, g.lines)))]:
-        page = Page()
-        page.text("nodeplan's changes:")
-        text.write_groups(page, fresh_groups)
-        pulumi.log.info(_safe(str(page)))
-    told, page = report(plan), Page()
-    text.write_standing(page, told)
-    folded = {each for standing in told.standing for each in standing.warnings}
-    warnings = (str(d) for d in plan.diagnostics if d.severity == "warning" and d not in folded)
-    if fresh := list(filter(is_fresh, filter(None, (*warnings, str(page))))):
-        pulumi.log.warn(_safe("\n".join(fresh)))
+    for section in report(replace(plan, diagnostics=()), advice=PLAIN_PULUMI).sections:
+        items = section.items if isinstance(section, Changes) else ()
+        if fresh_items := tuple(item for item in items if is_fresh(repr(item))):
+            pulumi.log.info(f"nodeplan's changes:\n{_text([Changes(fresh_items)])}")
+    old = [each for each in report(plan).sections if isinstance(each, OldWarnings)]
+    folded = {warning for each in old for warning in each.warnings}
+    warnings = (
+        failure([d]) for d in plan.diagnostics if d.severity == "warning" and d not in folded
+    )
+    if fresh := list(filter(is_fresh, filter(None, (*warnings, _text(old))))):
+        pulumi.log.warn("\n".join(fresh))
+
+
+def _text(sections: Iterable[Section]) -> str:
+    text.write_sections(page := Page(), sections)
+    return _safe(str(page))
 
 
 def waiting(news: Waiting) -> None:
@@ -54,15 +60,13 @@ def failure(diagnostics: Iterable[Diagnostic]) -> str:
 
 
 def conclude(plan: Plan, unfinished: Sequence[str]) -> None:
-    if (told := report(plan)).entries:
-        page = Page()
-        text.write_summary(page, told)
-        text.write_totals(page, told)
+    document = report(plan, advice=PLAIN_PULUMI)
+    if any(isinstance(each, Changes) for each in document.sections):
+        totals = tuple(each for each in document.sections if isinstance(each, Steps | Table))
+        text.write_summary(page := Page(), document)
+        text.write_sections(page, totals)
         pulumi.log.info(_safe(str(page)))
-    if plan.missing_consent:
-        pulumi.log.warn(
-            f"This loses machines, so `pulumi up` refuses it until the stack config "
-            f"nodeplan:allowDestroy lists: {', '.join(plan.missing_consent)}"
-        )
+    for notice in (each for each in document.sections if isinstance(each, Notice)):
+        (pulumi.log.warn if notice.tone == "danger" else pulumi.log.info)(_text([notice]))
     if unfinished:
         pulumi.log.info(f"One more `pulumi up` finishes with {', '.join(unfinished)}.")

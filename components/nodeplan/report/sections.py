@@ -1,0 +1,173 @@
+"""What the document of a plan is made of. Its text is printable, and has no layout or markup."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from nodeplan.model.diagnostics import Diagnostic
+
+Tone = Literal["plain", "quiet", "strong", "good", "change", "caution", "danger"]
+
+WARNING_MARK = "!"
+
+_WIDEST_ALIGNED_NAME = 56
+_MOST_NAMED_FIRST = 4
+
+
+@dataclass(frozen=True)
+class Line:
+    """One line under a change."""
+
+    text: str
+    tone: Tone = "plain"
+    note: str = ""
+    """Stands out after the text."""
+    depth: int = 0
+    name: str = ""
+    """A field's name, which stands in a column before the text."""
+    mark: str = ""
+    """A bullet, a sign or a number before the text."""
+    prominent: bool = False
+    """No renderer may put it behind a click."""
+
+    def moved(self, depths: int) -> Line:
+        return replace(self, depth=self.depth + depths)
+
+
+Block = tuple[Line, ...]
+"""Lines that only make sense together, such as a warning and its fix."""
+
+
+def alert(text: str) -> Line:
+    return Line(text, "caution", mark=WARNING_MARK, prominent=True)
+
+
+def aligned(lines: Sequence[Line]) -> Iterator[tuple[str, Line]]:
+    """Each line with what stands before its text, padded so that the values start in one column."""
+    ends = (2 * line.depth + len(line.name) for line in lines if line.name and line.text)
+    column = max((end for end in ends if end <= _WIDEST_ALIGNED_NAME), default=0)
+    for line in lines:
+        if line.name and line.text:
+            yield line.name.ljust(column - 2 * line.depth) + "  ", line
+        else:
+            yield line.name or (line.mark and f"{line.mark} "), line
+
+
+@dataclass(frozen=True)
+class Members:
+    """Those of a folded change that have the same to say."""
+
+    labels: tuple[str, ...]
+    headline: str
+    lines: tuple[Line, ...]
+
+    @property
+    def suffix(self) -> str:
+        """Follows the names, so that a count in the headline is not taken for their sum."""
+        return ", each" if self.headline and len(self.labels) > 1 else ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Item:
+    """What happens to one pool or object, or to several of a kind whose fields change alike."""
+
+    symbol: str
+    tone: Tone
+    verb: str
+    """Such as "created"; for where a headline is wanted and there is none."""
+    title: str
+    headline: str
+    harmful: bool
+    """It takes machines or data away, so it is the last to be cut."""
+    lines: tuple[Line, ...]
+    members: tuple[Members, ...] = ()
+
+    @property
+    def body(self) -> list[Line]:
+        """Its own lines, then each lot of members with theirs."""
+        lines = list(self.lines)
+        for each in self.members:
+            names, own = ", ".join(each.labels), [line.moved(1) for line in each.lines]
+            said = each.headline and f"{each.suffix}: {each.headline}"
+            if len(each.labels) > _MOST_NAMED_FIRST and (said or own):
+                lines += [Line(f"{len(each.labels)} of them{said}", "strong"), *own]
+                lines.append(Line(names, depth=1))
+            else:
+                lines += [Line(names + said, "strong"), *own]
+        return lines
+
+
+@dataclass(frozen=True)
+class Changes:
+    items: tuple[Item, ...]
+
+
+@dataclass(frozen=True)
+class Steps:
+    heading: str
+    pools: tuple[tuple[int, tuple[str, ...]], ...]
+    """Each step's number, and its pools."""
+
+
+@dataclass(frozen=True)
+class Row:
+    labels: tuple[str, ...]
+    """The pools that each have these figures; none for the whole stack."""
+    cells: tuple[tuple[str, Tone], ...]
+    tone: Tone = "plain"
+
+    @property
+    def title(self) -> str:
+        if len(self.labels) > 1:
+            return f"{len(self.labels)} pools, each"
+        return self.labels[0] if self.labels else "Whole stack"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    heading: str
+    columns: tuple[str, ...]
+    rows: tuple[Row, ...]
+    """The last is the whole stack's."""
+    remarks: tuple[str, ...]
+    may_drop_columns: bool = False
+    """From the pools' rows, where there is no room."""
+
+
+@dataclass(frozen=True)
+class OldWarning:
+    """One kind of warning about things that the plan leaves as they are."""
+
+    summary: str
+    code: str
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class OldWarnings:
+    heading: str
+    kinds: tuple[OldWarning, ...]
+    warnings: tuple[Diagnostic, ...]
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A sentence about the whole plan, which may end in a list of names."""
+
+    text: str
+    tone: Tone
+    labels: tuple[str, ...] = ()
+
+
+Section = Changes | Steps | Table | OldWarnings | Diagnostic | Notice
+
+
+@dataclass(frozen=True, kw_only=True)
+class Document:
+    stack: str
+    summary: str
+    grave: bool
+    """The plan failed, or needs consent."""
+    sections: tuple[Section, ...]

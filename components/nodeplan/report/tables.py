@@ -1,0 +1,133 @@
+"""The tables of capacity and of monthly cost. Costs have no currency: that is the price list's."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from nodeplan.declare.redaction import MASK
+from nodeplan.model.plan import PoolPlan, Totals
+from nodeplan.model.words import counted
+from nodeplan.report import amounts
+from nodeplan.report.sections import Row, Table, Tone
+
+Named = Sequence[tuple[str, PoolPlan]]
+
+_FEWEST_FOLDED = 3
+
+
+def capacity_table(moved: Named, totals: Totals, *, verbose: bool) -> Table:
+    measures = amounts.measures(totals, *(pool for _, pool in moved))
+
+    def cells(holder: PoolPlan | Totals) -> Iterator[tuple[str, Tone]]:
+        is_lost = isinstance(holder, PoolPlan) and holder.needs_consent
+        own = amounts.measures(holder)
+        for each in measures:
+            course = each.course(holder, in_full=bool(moved) and each is amounts.NODES)
+            tone: Tone = "plain" if not each.dip(holder) else "danger" if is_lost else "caution"
+            yield course if each in own else "", tone
+
+    rows = (
+        Row((name,), tuple(cells(pool)), "danger" if pool.needs_consent else "plain")
+        for name, pool in moved
+    )
+    return Table(
+        heading="Capacity, before -> lowest -> after" if moved else "",
+        columns=tuple(each.name for each in measures),
+        rows=(*(rows if verbose else _folded(rows)), Row((), tuple(cells(totals)), "strong")),
+        remarks=tuple(_capacity_remarks(totals)),
+        may_drop_columns=True,
+    )
+
+
+def _capacity_remarks(totals: Totals) -> Iterator[str]:
+    measure = amounts.NODES if totals.unknown_pools else amounts.VCPUS
+    before, lowest, _ = measure.amounts(totals)
+    if before and lowest is not None and lowest < before:
+        known = "known " if totals.unknown_pools else ""
+        share = int(100 * lowest // before)
+        yield f"At its lowest, the stack has {share}% of its {known}{measure.name}."
+    unsized, no_memory = totals.unknown_pools, totals.unknown_memory_pools
+    left_out = [
+        f"{what} of {counted(pools, 'pool')}"
+        for pools, what in ((unsized, "nodes or vCPUs"), (no_memory, "memory"))
+        if pools
+    ]
+    if left_out:
+        yield f"The totals leave out the unknown {' and the '.join(left_out)}."
+
+
+def _folded(rows: Iterable[Row]) -> Iterator[Row]:
+    """Equal rows become one, where that is shorter."""
+    equal: dict[Row, list[Row]] = defaultdict(list)
+    for row in rows:
+        equal[replace(row, labels=())].append(row)
+    for shared, same in equal.items():
+        if len(same) < _FEWEST_FOLDED:
+            yield from same
+        else:
+            yield replace(shared, labels=tuple(row.labels[0] for row in same))
+
+
+def has_prices(totals: Totals) -> bool:
+    return bool(totals.monthly_range or totals.unpriced_pools)
+
+
+def cost_table(pools: Named, totals: Totals, *, verbose: bool) -> Table:
+    changing = [(name, pool) for name, pool in pools if _cost_changes(pool)]
+    has_ranges = bool(_cost_range(totals)) or any(_cost_range(pool) for _, pool in changing)
+    columns = ("cost", "autoscaled") if has_ranges else ("cost",)
+
+    def cells(holder: PoolPlan | Totals) -> tuple[tuple[str, Tone], ...]:
+        cost: tuple[str, Tone] = cost_course(holder), "plain"
+        return (cost, (_cost_range(holder), "quiet")) if has_ranges else (cost,)
+
+    rows = (Row((name,), cells(pool)) for name, pool in changing)
+    unpriced = counted(totals.unpriced_pools, "pool")
+    remarks = [f"The total leaves out the unknown cost of {unpriced}."]
+    return Table(
+        heading="Monthly cost, before -> after",
+        columns=columns,
+        rows=(*(rows if verbose else _folded(rows)), Row((), cells(totals), "strong")),
+        remarks=tuple(remarks if totals.unpriced_pools else ()),
+    )
+
+
+def cost_course(holder: PoolPlan | Totals) -> str:
+    """Before and after; one figure if they are the same."""
+    if isinstance(holder, PoolPlan) and holder.secret_count:
+        return MASK
+    before, after = holder.before.monthly_cost, holder.after.monthly_cost
+    if before is None or after is None or _money(before) == _money(after):
+        return _pair(_money(before), _money(after))
+    sign = "+" if after > before else "-"
+    return f"{_money(before)} -> {_money(after)} ({sign}{_money(abs(after - before))})"
+
+
+def _cost_range(holder: PoolPlan | Totals) -> str:
+    """From the autoscalers' minimum to their maximum; empty where there are none."""
+    if (limits := holder.monthly_range) is None:
+        return ""
+    ends = (limits.before_min, limits.before_max), (limits.after_min, limits.after_max)
+    if all(low == high for low, high in ends):
+        return ""
+    return _pair(*(_pair(_money(low), _money(high), "to") for low, high in ends))
+
+
+def _cost_changes(pool: PoolPlan) -> bool:
+    """Whether its cost changes, or may."""
+    if (limits := pool.monthly_range) is None:
+        return pool.impact != "none" and not pool.servers
+    before = pool.before.monthly_cost, limits.before_min, limits.before_max
+    return before != (pool.after.monthly_cost, limits.after_min, limits.after_max)
+
+
+def _pair(first: str, second: str, between: str = "->") -> str:
+    return first if first == second else f"{first} {between} {second}"
+
+
+def _money(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"{amount:.2f}" if 0 < amount < 10 else f"{amount:,.0f}"
