@@ -5,11 +5,13 @@ Only `Component` imports Pulumi, and only once it is asked for.
 
 from typing import TYPE_CHECKING
 
-from nodeplan.kinds.billing import Billed
 from nodeplan.kinds.exports import lazily
+from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machine_types import size_of_type
+from nodeplan.kinds.machines import Machines, MachineSpec, Pace, Rollout, Scaling
 from nodeplan.kinds.nodes import HasNodes, NewNode, Nodes, Taint
-from nodeplan.kinds.pools import Holder, Outcome, Pool, Rollout
+from nodeplan.kinds.outcomes import Outcome
+from nodeplan.kinds.pools import Holder, Pool
 from nodeplan.kinds.protocol import (
     READY,
     Api,
@@ -24,17 +26,70 @@ from nodeplan.kinds.protocol import (
 )
 from nodeplan.model.args import CommonArgs, Count, PoolArgs, RotatingArgs
 from nodeplan.model.capacity import Capacity, MachineType
-from nodeplan.model.manifest import UNKNOWN, Key, Manifest, Unreadable, dig, peek, within
+from nodeplan.model.manifest import (
+    UNKNOWN,
+    Key,
+    Manifest,
+    Unreadable,
+    dig,
+    or_unknown,
+    peek,
+    within,
+)
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.schema import Input, Only, Pattern, Range, Wire, from_wire, to_wire
 
 __all__ = [
-    "READY", "UNKNOWN", "Api", "Billed", "Capacity", "Change", "CommonArgs", "Component", "Count",
-    "Difference", "HasNodes", "Holder", "Input", "Key", "Kind", "MachineType", "Manifest",
-    "NewNode", "Nodes", "Objects", "Only", "Outcome", "Pattern", "Pool", "PoolArgs", "Range",
-    "Read", "Readiness", "Reference", "Rollout", "RotatingArgs", "Scope", "Served", "Taint", "Unit",
-    "Unreadable", "Wire", "dig", "from_wire", "lazily", "peek", "size_of_type", "suffixed",
-    "to_wire", "within",
+    "READY",
+    "UNKNOWN",
+    "Api",
+    "Capacity",
+    "Change",
+    "CommonArgs",
+    "Component",
+    "Count",
+    "Difference",
+    "Fields",
+    "HasNodes",
+    "Holder",
+    "Input",
+    "Key",
+    "Kind",
+    "MachineSpec",
+    "MachineType",
+    "Machines",
+    "Manifest",
+    "NewNode",
+    "Nodes",
+    "Objects",
+    "Only",
+    "Outcome",
+    "Pace",
+    "Pattern",
+    "Pool",
+    "PoolArgs",
+    "Range",
+    "Read",
+    "Readiness",
+    "Reference",
+    "Rollout",
+    "RotatingArgs",
+    "Scaling",
+    "Scope",
+    "Served",
+    "Taint",
+    "Unit",
+    "Unreadable",
+    "Wire",
+    "dig",
+    "from_wire",
+    "lazily",
+    "or_unknown",
+    "peek",
+    "size_of_type",
+    "suffixed",
+    "to_wire",
+    "within",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

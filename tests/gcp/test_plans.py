@@ -51,7 +51,7 @@ def vm(affinity=AFFINITY, zone="us-central1-a"):
 )
 def test_a_host_is_as_large_as_its_node_type_says(node_type, size):
     templates = Objects([built(template(node_type=node_type))])
-    assert GROUP.size(Unit(GROUP, (built(group()),)), templates) == size
+    assert GROUP.new_machine(Unit(GROUP, (built(group()),)), templates).size == size
 
 
 def test_a_new_group_starts_at_its_minimum_and_shows_its_range():

@@ -11,7 +11,6 @@ from nodeplan.declare.declaration import Declaration
 from nodeplan.declare.redaction import Redactor
 from nodeplan.files import declarable
 from nodeplan.kinds import registry
-from nodeplan.kinds.pools import Holder
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Code, Diagnostic, warning
 from nodeplan.model.manifest import Key, Manifest, Unreadable
@@ -68,7 +67,7 @@ def _reading_order(key: Key) -> tuple[str, int, bool, str]:
     """By namespace and family, with each class or template just before its first user."""
     kind = registry.registered(key)[0]
     family = registry.families().index(kind.family)
-    return key.namespace or "~", family, not isinstance(kind, Holder), key.name
+    return key.namespace or "~", family, not (kind and kind.holds_machines), key.name
 
 
 class _Fleet:

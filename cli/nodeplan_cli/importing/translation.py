@@ -11,6 +11,7 @@ from nodeplan.declare.checks import check_offline
 from nodeplan.declare.declaration import Declaration
 from nodeplan.files import declarable
 from nodeplan.kinds import autoscalers
+from nodeplan.kinds.comparison import foreign_fields
 from nodeplan.kinds.pools import stated_size
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
@@ -186,12 +187,10 @@ class _Target:
     def differences(self, args: Args) -> Iterator[tuple[Key, Steps, Any]]:
         """What the arguments fail to give, leaving out what means the same either way."""
         built = {manifest.key: manifest for manifest in self.built(args).objects}
-        foreign: list[tuple[Key, Any]] = []
-        with suppress(Unreadable):
-            foreign.extend(self.unit.kind.foreign_fields(self.unit))
+        foreign = foreign_fields(self.unit)
         for manifest in self.unit.objects:
             ours = built[manifest.key]
-            skipped = [_EXTRA_FIELDS, *(path for key, path in foreign if key == manifest.key)]
+            skipped = [_EXTRA_FIELDS, *foreign.get(manifest.key, ())]
             if isinstance(args.get("size"), Mapping) and autoscalers.is_scaled(ours):
                 skipped.append(autoscalers.RANGE_FIELD)
             meaning = self.comparable(manifest)

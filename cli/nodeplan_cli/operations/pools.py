@@ -10,7 +10,6 @@ from datetime import UTC, datetime
 from nodeplan.cluster import direct
 from nodeplan.cluster.client import Refused
 from nodeplan.cluster.survey import REJECTED, Cluster
-from nodeplan.kinds.pools import Holder
 from nodeplan.kinds.registry import assemble
 from nodeplan.model import marks
 from nodeplan.model.address import Address
@@ -63,7 +62,7 @@ def find(stored: Stored, name: str) -> LivePool:
         LivePool(cluster, inputs, lineage)
         for cluster, inputs in survey(stored).parts
         for lineage in lineages((), inputs)
-        if isinstance(lineage.kind, Holder)
+        if lineage.kind.holds_machines
     ]
     meant = [pool for pool in pools if name in spellings(pool.lineage, pool.inputs)]
     if len(meant) > 1:

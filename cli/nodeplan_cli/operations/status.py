@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from nodeplan.cluster import guard
 from nodeplan.declare.redaction import Redactor
-from nodeplan.kinds.billing import Billed
-from nodeplan.kinds.pools import Holder
+from nodeplan.kinds.pools import Holder, new_machine_of
 from nodeplan.kinds.protocol import Change, Readiness, Unit
 from nodeplan.kinds.registry import assemble
-from nodeplan.kinds.software import Runs, straggler
+from nodeplan.kinds.software import straggler
 from nodeplan.model import marks
 from nodeplan.model.capacity import Capacity
-from nodeplan.model.manifest import Unreadable
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.drift import drift
@@ -41,13 +38,14 @@ def stack_status(stored: Stored, *, everyones: bool = False) -> StackStatus:
     # As in a plan, a pool that only waits to be deleted is no part of the stack's capacity.
     sums = totals([[p for row, p in rows if p and not row.retiring] for rows in clusters])
     others = (row for _, each in surveyed.parts if everyones for row in _others(each))
+    unlisted = [note for cluster, _ in surveyed.parts if everyones for note in cluster.unlisted()]
     guards = {guard.is_installed(cluster) for cluster, _ in surveyed.parts}
     return StackStatus(
         stack=stored.stack.name,
         components=tuple(row for rows in clusters for row, _ in rows),
         capacity=sums.before,
         unknown_pools=sums.unknown_pools,
-        diagnostics=surveyed.diagnostics,
+        diagnostics=(*surveyed.diagnostics, *unlisted),
         others=tuple(others),
         guard=False if False in guards else None if guards != {True} else True,
         running_apply=stored.backend.running_update() if stored.exists else None,
@@ -115,14 +113,9 @@ def _described(row: UnitStatus, unit: Unit, live: Objects) -> UnitStatus:
     def shown(text: object) -> str | None:
         return redactor.text(text) if isinstance(text, str) else None
 
-    with suppress(Unreadable):
-        if isinstance(unit.kind, Billed) and (found := unit.kind.machine_type(unit, live)):
-            row = replace(row, machine_type=shown(found.name))
-    with suppress(Unreadable):
-        if isinstance(unit.kind, Runs):
-            version, image = unit.kind.software(unit, live)
-            row = replace(row, version=shown(version), image=shown(image))
-    return row
+    made = new_machine_of(unit, live)
+    name = shown(made.type.name) if made.type else None
+    return replace(row, machine_type=name, version=shown(made.version), image=shown(made.image))
 
 
 def _with_straggler(seen: Readiness, unit: Unit, live: Objects) -> str:

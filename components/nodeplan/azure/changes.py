@@ -10,7 +10,7 @@ from typing import Any
 
 from nodeplan.azure.apis import INFRA
 from nodeplan.azure.view import VERSION, AksPool, has_failed
-from nodeplan.kinds.pools import Rollout
+from nodeplan.kinds.machines import Rollout
 from nodeplan.kinds.protocol import Change, Difference
 from nodeplan.model.manifest import Key, Steps, Unreadable, leaves, path_text, peek, steps_of
 from nodeplan.model.objects import Objects

@@ -24,16 +24,18 @@ from nodeplan.azure.view import (
     resources,
 )
 from nodeplan.kinds import autoscalers
-from nodeplan.kinds.billing import Billed
+from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machine_types import size_of_type
-from nodeplan.kinds.pools import Outcome, Pool, Rollout
+from nodeplan.kinds.machines import Machines, MachineSpec, Rollout, Scaling
+from nodeplan.kinds.outcomes import Outcome
+from nodeplan.kinds.pools import Pool, with_count
 from nodeplan.kinds.protocol import Change, Difference, Readiness, Unit, suffixed
-from nodeplan.kinds.software import Runs, Software
+from nodeplan.kinds.software import Software
 from nodeplan.model import marks
 from nodeplan.model.args import Autoscale, NodeSize
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.manifest import FieldPath, Key, Manifest, Steps, Unreadable, peek
+from nodeplan.model.manifest import FieldPath, Key, Manifest, Steps, Unreadable, or_unknown, peek
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import Objects, Scope, Served
 
@@ -48,10 +50,11 @@ _WRITTEN_BY_CONTROLLERS: Sequence[FieldPath] = (
 _SWITCHES = {"enableAutoScaling": False, "powerState.code": "Running"}
 
 
-class MachinePoolKind(AksNodes, Billed, Runs, Pool):
+class MachinePoolKind(AksNodes, Pool):
     name = INFRA.kind
     family = "azure"
     noun = "node"
+    fields = Fields(judged=("**",))
     args = AzureASOManagedMachinePoolArgs
     apis = (INFRA, MACHINE_POOL)
     reads = READS
@@ -145,12 +148,6 @@ class MachinePoolKind(AksNodes, Billed, Runs, Pool):
                     declared = declared.with_object(declared.primary.set(new.path(field), off))
         return declared
 
-    def foreign_fields(self, unit: Unit) -> Iterable[tuple[Key, FieldPath]]:
-        field = self.count_field(unit)
-        with suppress(Unreadable):
-            return [field] if field and not AksPool.of(unit).fixed else []
-        return []
-
     def forces_replacement(self, difference: Difference, change: Change) -> bool:
         return changes.needs_new_pool(difference, change)
 
@@ -185,9 +182,27 @@ class MachinePoolKind(AksNodes, Billed, Runs, Pool):
         limits = pool.limits or pool.outside_limits
         return Autoscale(min=limits[0], max=limits[1]) if limits else None
 
-    def count_field(self, unit: Unit) -> tuple[Key, FieldPath] | None:
+    def scaling(self, unit: Unit) -> Scaling:
         companion = unit.find(MACHINE_POOL.kind)
-        return (companion.key, REPLICAS) if companion else None
+        return Scaling(
+            field=(companion.key, REPLICAS) if companion else None,
+            range=or_unknown(self.autoscale, unit),
+            external=bool(companion and or_unknown(lambda: not AksPool.of(unit).fixed)),
+        )
+
+    def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
+        version, image = or_unknown(self.software, unit, objects) or (None, None)
+        return MachineSpec(
+            size=or_unknown(self.node_size, unit, objects),
+            type=or_unknown(self.machine_type, unit, objects),
+            version=version,
+            image=image,
+        )
+
+    def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
+        count = self.live_count(unit, live)
+        count = self.declared_count(unit) if count is None else count
+        return [Machines(spec=self.new_machine(unit, live), count=count)]
 
     def rollout(self, change: Change, scope: Scope) -> Rollout | None:
         return outcomes.rollout(self, change, scope)
@@ -242,7 +257,7 @@ class MachinePoolKind(AksNodes, Billed, Runs, Pool):
         if pool.machine_pool:
             bounds = dict.fromkeys(autoscalers.claims(pool.machine_pool))
             unit = unit.with_object(pool.machine_pool.annotated(bounds))
-        return self.seeded(unit.with_object(infra), count)
+        return with_count(unit.with_object(infra), count)
 
     def goes_first(self, unit: Unit) -> bool:
         return AksPool.of(unit).get("mode", str) == "System"

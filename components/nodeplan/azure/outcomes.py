@@ -8,7 +8,9 @@ from dataclasses import replace
 from nodeplan.azure import changes
 from nodeplan.azure.apis import AGENT_POOL
 from nodeplan.azure.view import DETACH, POLICY, AksPool, embedded_keys
-from nodeplan.kinds.pools import Outcome, Pool, Rollout
+from nodeplan.kinds.machines import Rollout
+from nodeplan.kinds.outcomes import Outcome
+from nodeplan.kinds.pools import Pool, machine_count, new_machine_of
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.args import NodeSize
 from nodeplan.model.capacity import NOTHING, Capacity
@@ -23,7 +25,7 @@ def rollout(kind: Pool, change: Change, scope: Scope) -> Rollout | None:
     old, new = AksPool.of(change.before), AksPool.of(change.after, scope.after)
     kept = None
     with suppress(Unreadable):
-        was = kind.count(change.before, scope.before)
+        was = machine_count(change.before, scope.before)
         will = kind.declared_count(change.after) if new.fixed and new.machine_pool else was
         kept = None if was is None or will is None else min(was, will)
     with suppress(Unreadable):
@@ -58,8 +60,8 @@ def corrected(outcome: Outcome, kind: Pool, change: Change, scope: Scope) -> Out
             return _detached(outcome, kind, change)
         if change.after and change.mode in ("none", "update"):
             new = AksPool.of(change.after, scope.after)
-            size = kind.size(change.after, scope.after)
-            running = kind.size(change.before, scope.before)
+            size = new_machine_of(change.after, scope.after).size
+            running = new_machine_of(change.before, scope.before).size
             if running and running != size and not (old.states_size or new.states_size):
                 outcome, size = _of_size(outcome, running), running
             outcome = _counted(outcome, kind, old, new, size)

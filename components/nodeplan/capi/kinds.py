@@ -13,19 +13,31 @@ from nodeplan.capi.models import NEW, OLD
 from nodeplan.capi.nodes import DeploymentNodes
 from nodeplan.capi.readiness import counts_of, readiness
 from nodeplan.kinds import autoscalers, registry
-from nodeplan.kinds.billing import Billed, billed_as
+from nodeplan.kinds.billing import billed_as
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.cluster_api.template import TemplateKind
 from nodeplan.kinds.deployments.deployment import without_blanks
 from nodeplan.kinds.deployments.flavour import DEPLOYMENT, MACHINE
-from nodeplan.kinds.pools import Outcome, Pool, Rollout
+from nodeplan.kinds.fields import Fields
+from nodeplan.kinds.machines import Machines, MachineSpec, Rollout, Scaling
+from nodeplan.kinds.outcomes import Outcome
+from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import Api, Change, Difference, Read, Readiness, Reference, Unit
-from nodeplan.kinds.software import Runs, Software, image_in
+from nodeplan.kinds.software import Software, image_in
 from nodeplan.model.args import Autoscale, NodeSize
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.durations import canonical_duration
-from nodeplan.model.manifest import FieldPath, Key, Manifest, Steps, compact, note_unreadable, peek
+from nodeplan.model.manifest import (
+    FieldPath,
+    Key,
+    Manifest,
+    Steps,
+    compact,
+    note_unreadable,
+    or_unknown,
+    peek,
+)
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import Objects, Scope, Served
 
@@ -90,10 +102,11 @@ def _api_version(args: Mapping[str, Any]) -> str:
     return given if re.fullmatch(models.API_VERSION.regex, given) else f"{capi.INFRASTRUCTURE}/v1"
 
 
-class MachineDeploymentKind(DeploymentNodes, Billed, Runs, Pool):
+class MachineDeploymentKind(DeploymentNodes, Pool):
     name = DEPLOYMENT
     family = "capi"
     noun = "machine"
+    fields = Fields(judged=("**",))
     args = models.MachineDeploymentArgs
     apis = (
         Api(
@@ -201,11 +214,26 @@ class MachineDeploymentKind(DeploymentNodes, Billed, Runs, Pool):
     def autoscale(self, unit: Unit) -> Autoscale | None:
         return arguments.range_of(unit.primary)
 
-    def count_field(self, unit: Unit) -> tuple[Key, FieldPath]:
-        return unit.key, REPLICAS
+    def scaling(self, unit: Unit) -> Scaling:
+        return Scaling(
+            field=(unit.key, REPLICAS),
+            range=or_unknown(self.autoscale, unit),
+            external=autoscalers.is_scaled(unit.primary),
+        )
 
-    def foreign_fields(self, unit: Unit) -> Iterable[tuple[Key, FieldPath]]:
-        return [self.count_field(unit)] if autoscalers.is_scaled(unit.primary) else []
+    def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
+        version, image = or_unknown(self.software, unit, objects) or (None, None)
+        return MachineSpec(
+            size=or_unknown(self.node_size, unit, objects),
+            type=or_unknown(self.machine_type, unit, objects),
+            version=version,
+            image=image,
+        )
+
+    def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
+        count = self.live_count(unit, live)
+        count = self.declared_count(unit) if count is None else count
+        return [Machines(spec=self.new_machine(unit, live), count=count)]
 
     def rollout(self, change: Change, scope: Scope) -> Rollout | None:
         if not (rollouts.is_started(change) or rollouts.is_resumed(change)):

@@ -6,7 +6,6 @@ from typing import Any
 
 from nodeplan.cluster.client import Refused
 from nodeplan.cluster.survey import Cluster
-from nodeplan.kinds.pools import Holder
 from nodeplan.kinds.registry import all_kinds
 from nodeplan.model import marks
 
@@ -33,7 +32,7 @@ def manifests() -> list[dict[str, Any]]:
             "resources": [api.plural],
         }
         for kind in all_kinds()
-        if isinstance(kind, Holder)
+        if kind.holds_machines
         for api in kind.apis
     ]
     passes = (

@@ -14,6 +14,7 @@ from nodeplan.kinds.deployments.selectors import metadata_problems
 from nodeplan.kinds.deployments.size import REPLICAS, range_of
 from nodeplan.kinds.deployments.surge import SAFE_PACE, is_quoted_number, pace_problems
 from nodeplan.kinds.deployments.taints import taint_problems
+from nodeplan.kinds.pools import machine_count
 from nodeplan.kinds.protocol import Change, ChangeRule, Rule, Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
@@ -153,7 +154,7 @@ def in_place_update(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     if not (old and new) or peek(strategy, "type") != "InPlaceUpdate":
         return
     kind = cast(DeploymentKind, new.kind)
-    if not kind.starts_rollout(change) or kind.count(old, scope.before) == 0:
+    if not kind.starts_rollout(change) or machine_count(old, scope.before) == 0:
         return
     if is_manual(strategy):
         yield MANUAL_UPDATE(

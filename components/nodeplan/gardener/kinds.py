@@ -31,7 +31,7 @@ from nodeplan.kinds.deployments.selectors import SELECTOR, with_selector, withou
 from nodeplan.kinds.deployments.size import size_argument, sized
 from nodeplan.kinds.deployments.surge import SAFE_PACE, Pace
 from nodeplan.kinds.deployments.taints import with_plain_taints
-from nodeplan.kinds.pools import Rollout
+from nodeplan.kinds.machines import Rollout
 from nodeplan.kinds.protocol import Api, Read, Readiness, Unit
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.durations import canonical_duration

@@ -35,8 +35,10 @@ from nodeplan.gcp.models import (
     TemplateObject,
     TemplateSpec,
 )
-from nodeplan.kinds.billing import Billed
-from nodeplan.kinds.pools import Outcome, Pool, Rollout
+from nodeplan.kinds.fields import Fields
+from nodeplan.kinds.machines import Machines, MachineSpec, Rollout, Scaling
+from nodeplan.kinds.outcomes import Outcome
+from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import (
     Api,
     Change,
@@ -48,10 +50,10 @@ from nodeplan.kinds.protocol import (
     Unit,
     suffixed,
 )
-from nodeplan.model.args import Autoscale, NodeSize
+from nodeplan.model.args import NodeSize
 from nodeplan.model.capacity import NOTHING, Capacity, MachineType
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.manifest import Key, Manifest, Unreadable, peek, within
+from nodeplan.model.manifest import Key, Manifest, Unreadable, or_unknown, peek, within
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.schema import from_wire, to_wire
 
@@ -151,9 +153,10 @@ class NodeTemplateKind(_ConnectorKind):
         return [group.key for group in groups]
 
 
-class NodeGroupKind(_ConnectorKind, Billed, Pool):
+class NodeGroupKind(_ConnectorKind, Pool):
     name = GROUP
     noun = "host"
+    fields = Fields(judged=("**",))
     args = ComputeNodeGroupArgs
     apis = (_api(GROUP, GroupObject),)
     reads = (
@@ -189,16 +192,24 @@ class NodeGroupKind(_ConnectorKind, Billed, Pool):
     def declared_count(self, unit: Unit) -> int | None:
         return hosts.starting_count(unit.primary)
 
-    def live_count(self, unit: Unit, live: Objects) -> int | None:
-        return 0 if readiness.never_existed(live.get(unit.key) or unit.primary) else None
+    def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
+        count = or_unknown(self._count, live.get(unit.key) or unit.primary)
+        return [Machines(spec=self.new_machine(unit, live), count=count)]
 
-    def count(self, unit: Unit, live: Objects) -> int | None:
+    def _count(self, group: Manifest) -> int | None:
         """A group that started empty may hold hosts now, and zero would let it go unasked."""
-        count, group = super().count(unit, live), live.get(unit.key) or unit.primary
-        if count != 0 or readiness.never_existed(group):
+        if readiness.never_existed(group):
+            return 0
+        if (count := hosts.starting_count(group)) != 0:
             return count
         is_checked = peek(group.body, "spec.size") == 0 and readiness.is_ready(group)
         return 0 if is_checked and not hosts.is_autoscaled(group) else None
+
+    def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
+        return MachineSpec(
+            size=or_unknown(self.node_size, unit, objects),
+            type=or_unknown(self.machine_type, unit, objects),
+        )
 
     def node_size(self, unit: Unit, objects: Objects) -> NodeSize | None:
         template = template_of(unit.primary, objects)
@@ -209,8 +220,8 @@ class NodeGroupKind(_ConnectorKind, Billed, Pool):
         name = template.get("spec.nodeType", str) if template else None
         return MachineType(name, template.get("spec.region", str)) if template and name else None
 
-    def autoscale(self, unit: Unit) -> Autoscale | None:
-        return hosts.autoscale_range(unit.primary)
+    def scaling(self, unit: Unit) -> Scaling:
+        return Scaling(range=hosts.autoscale_range(unit.primary))
 
     def rollout(self, change: Change, scope: Scope) -> Rollout | None:
         if not changes.switches_template(change, scope):

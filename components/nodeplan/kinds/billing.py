@@ -1,12 +1,9 @@
 """What a pool's machines are billed as."""
 
-from abc import ABC, abstractmethod
 from typing import Any
 
-from nodeplan.kinds.protocol import Unit
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.manifest import Unreadable, dig, is_known
-from nodeplan.model.objects import Objects
 
 _TYPES = (
     *("machineType", "instanceType", "vmSize", "properties.hardwareProfile.vmSize"),
@@ -16,14 +13,6 @@ _REGIONS = ("region", "location", "spec.region")
 _SPOT_IF_TRUE = ("isSpotInstance", "preemptible", "scheduling.preemptible")
 _SPOT_IF_PRESENT = ("spotPrice", "spotMarketOptions", "spotVMOptions")
 _SPOT_BY_NAME = ("provisioningModel", "marketType")
-
-
-class Billed(ABC):
-    """Mixed into a `Pool` whose machines have a price. The cost of any other pool is unknown."""
-
-    @abstractmethod
-    def machine_type(self, unit: Unit, objects: Objects) -> MachineType | None:
-        """That of a declared or live unit, as a price list names it."""
 
 
 def billed_as(spec: Any, name: Any = None, region: Any = None) -> MachineType | None:

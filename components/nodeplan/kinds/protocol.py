@@ -272,7 +272,6 @@ class Changing:
         return declared
 
     def foreign_fields(self, unit: Unit) -> Iterable[tuple[Key, FieldPath]]:
-        """Fields that are sent, but belong to another writer once the object exists."""
         return ()
 
     def forces_replacement(self, difference: Difference, change: Change) -> bool:
@@ -330,6 +329,8 @@ class Applying(ABC):
 
 class Kind(Declaring, Adopting, Rotating, Applying):
     """A kind that holds machines extends `Holder` or `Pool`, so that the planner guards them."""
+
+    holds_machines: ClassVar[bool] = False
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other)

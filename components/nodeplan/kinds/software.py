@@ -1,6 +1,5 @@
 """What a pool's machines run, and which of them lags behind, for `nodeplan status`."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -19,13 +18,6 @@ class Software(NamedTuple):
     version: str | None = None
     """Of Kubernetes."""
     image: str | None = None
-
-
-class Runs(ABC):
-    """Mixed into a `Pool` that can tell."""
-
-    @abstractmethod
-    def software(self, unit: Unit, live: Objects) -> Software: ...
 
 
 def image_in(spec: Any) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Unreadable(Exception):
             noted.append(path if isinstance(path, str) else path_text(path))
 
 
-_UNREADABLE: ContextVar[tuple[list[str], ...]] = ContextVar("doubts", default=())
+_UNREADABLE: ContextVar[tuple[list[str], ...]] = ContextVar("unreadable", default=())
 
 
 @contextmanager
@@ -56,6 +56,14 @@ def note_unreadable() -> Iterator[list[str]]:
             yield noted
     finally:
         _UNREADABLE.reset(token)
+
+
+def or_unknown(read: Callable[..., T], *args: Any) -> T | None:
+    """`read(*args)`, or None if that needs a field which cannot be read."""
+    try:
+        return read(*args)
+    except Unreadable:
+        return None
 
 
 _PLAIN_STEP = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from nodeplan.model.manifest import Key, Manifest, Unreadable
@@ -83,6 +84,8 @@ class Scope:
     """The live cluster; empty offline."""
     after: Objects
     """`before`, with the declared objects in place of the live ones and less the deleted."""
+    now: datetime = field(default_factory=lambda: datetime.now(UTC))
+    """The only clock that a hook may read."""
 
     @classmethod
     def offline(cls, manifests: Iterable[Manifest]) -> Scope:

@@ -213,6 +213,21 @@ class CostRange:
     after_max: float
 
 
+@dataclass(frozen=True)
+class UnjudgedField:
+    """A changed field of a pool that is not known to leave its machines alone."""
+
+    path: str
+    why: str
+    """`unknown` to nodeplan, `unconfirmed` by the controller's makers, or `unreadable` as yet."""
+
+    def __str__(self) -> str:
+        return {
+            "unconfirmed": f"what a change of {self.path} does is not documented",
+            "unreadable": f"{self.path} is not known yet",
+        }.get(self.why, f"nodeplan does not know the field {self.path}")
+
+
 @dataclass(frozen=True, kw_only=True)
 class PoolPlan:
     """What happens to one pool's machines. A rotation is one pool."""
@@ -240,6 +255,8 @@ class PoolPlan:
     after: Capacity
     headline: str = ""
     """The impact in a few words, for people. Its wording may change."""
+    unjudged: tuple[UnjudgedField, ...] = ()
+    """The changed fields because of which its machines may be replaced."""
     autoscale: Mapping[str, Any] | None = None
     """The `min` and `max` of an autoscaled pool."""
     monthly_range: CostRange | None = None

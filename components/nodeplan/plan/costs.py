@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from nodeplan.kinds.billing import Billed
-from nodeplan.kinds.pools import Pool
+from nodeplan.kinds.machines import Machines, MachineSpec, count_of, first, without_surge
+from nodeplan.kinds.pools import (
+    as_pool,
+    declared_count,
+    machines_of,
+    new_machine_of,
+    scaling_of,
+)
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Unreadable
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import CostRange, PoolPlan, Totals
 from nodeplan.plan.draft import Draft, PlannedPool
@@ -26,36 +31,38 @@ NO_PRICE = warning("no-price", "A machine type has no price")
 Priced = TypeVar("Priced", PoolPlan, Totals)
 
 
-@dataclass(frozen=True)
-class _Machines:
-    """So many of one type: now, and at the autoscaler's minimum and maximum."""
-
-    type: MachineType | None
-    now: int | None
-    fewest: int | None
-    most: int | None
+Tally = Mapping[MachineType | None, int] | None
+"""How many machines of each type; None if a count is unknown."""
 
 
 @dataclass(frozen=True)
 class _Bill:
+    """A pool's machines before and after: `now`, and at its autoscaler's `min` and `max`."""
+
     pool: PlannedPool
-    before: Sequence[_Machines]
-    after: Sequence[_Machines]
+    before: Mapping[str, Tally]
+    after: Mapping[str, Tally]
 
     def figures(self, prices: Prices, count: str) -> tuple[float | None, float | None]:
-        return _cost(self.before, count, prices), _cost(self.after, count, prices)
+        return _cost(self.before[count], prices), _cost(self.after[count], prices)
+
+    @property
+    def types(self) -> list[MachineType | None]:
+        tallies = (*self.before.values(), *self.after.values())
+        return list(dict.fromkeys(each for tally in tallies for each in tally or ()))
 
     @property
     def may_rise(self) -> bool:
         """Judged without prices."""
-        if not self.after or (self.before == self.after and not self.pool.disrupts):
+        if self.before == self.after and not self.pool.disrupts:
             return False
-        if len(self.before) != 1 or len(self.after) != 1:
-            return True
-        (was,), (will,) = self.before, self.after
-        is_same = was.type == will.type and (was.type or self.pool.plan.impact == "shrink")
-        pairs = ((was.now, will.now), (was.most, will.most))
-        return not is_same or any(a != b and (b is None or b > (a or 0)) for a, b in pairs)
+        only_shrinks = self.pool.plan.impact == "shrink"
+        for was, will in ((self.before[count], self.after[count]) for count in ("now", "max")):
+            if will is None or (None in will and not only_shrinks):
+                return True
+            if any(count > (was or {}).get(each, 0) for each, count in will.items()):
+                return True
+        return False
 
 
 def priced(
@@ -109,53 +116,52 @@ def _costing(holder: Priced, costs: Sequence[float | None], limits: CostRange | 
 def _bill(pool: PlannedPool, scope: Scope) -> _Bill | None:
     """None for what has no machine type to pay for, such as a class of servers."""
     old, new = (pool.change.before, pool.change.after) if pool.change else (None, None)
-    others = [unit for unit in pool.outgoing if old is None or unit.key != old.key]
-    live = [*([old] if old else []), *others]
-    kind = next((unit.kind for unit in (new, *live) if unit), None)
-    if not isinstance(kind, Pool):
+    live = {unit.key.name: unit for unit in (old, *pool.outgoing) if unit}
+    if not any(as_pool(unit) for unit in (new, *live.values()) if unit):
         return None
-    running = {
-        u.key.name: _machines(kind, u, scope.before, kind.count(u, scope.before)) for u in live
-    }
+    running = {name: _running(unit, scope.before) for name, unit in live.items()}
     after = [running[each.name] for each in pool.plan.retiring if each.name in running]
     if new:
-        wanted = _machines(kind, new, scope.after, pool.plan.after.nodes)
-        was = running[old.key.name] if old else None
-        if was and was.now is not None and pool.plan.impact == "new-only":
-            after += _kept_and_added(was, was.now, wanted)
-        else:
-            after.insert(0, wanted)
-    return _Bill(pool, list(running.values()), after)
+        outcome = pool.outcome
+        # `after` leaves out what a rollout has out of service, which is billed all the same.
+        count = count_of(outcome.staying) if outcome.after == outcome.before else None
+        count = count or outcome.after.nodes
+        after.append(_at_each_count(outcome.staying, count, outcome.made, outcome.autoscale))
+    return _Bill(pool, _tallies(running.values()), _tallies(after))
 
 
-def _machines(kind: Pool, unit: Unit, objects: Objects, now: int | None) -> _Machines:
-    machine_type = None
-    with suppress(Unreadable):
-        machine_type = kind.machine_type(unit, objects) if isinstance(kind, Billed) else None
-    with suppress(Unreadable):
-        limits: Any = kind.autoscale(unit) or {"min": now, "max": now}
-        fewest, most = (n if isinstance(n, int) else None for n in (limits["min"], limits["max"]))
-        return _Machines(machine_type, now, fewest, most)
-    return _Machines(machine_type, now, None, None)
+def _running(unit: Unit, live: Objects) -> dict[str, list[Machines]]:
+    held = without_surge(machines_of(unit, live), declared_count(unit))
+    return _at_each_count(held, count_of(held), new_machine_of(unit, live), scaling_of(unit).range)
 
 
-def _kept_and_added(was: _Machines, kept: int, wanted: _Machines) -> list[_Machines]:
-    """The machines that already run keep their type."""
-    counts = (wanted.now, wanted.fewest, wanted.most)
-    return [
-        _Machines(was.type, *(None if n is None else min(n, kept) for n in counts)),
-        _Machines(wanted.type, *(None if n is None else max(n - kept, 0) for n in counts)),
-    ]
+def _at_each_count(
+    machines: Sequence[Machines], now: int | None, made: MachineSpec, limits: Any
+) -> dict[str, list[Machines]]:
+    """The machines that run keep their type, and any more are made as the pool now asks."""
+    supply = [*machines, Machines(spec=made, count=None)]
+    counts = {"now": now, **(limits or {"min": now, "max": now})}
+    return {name: first(supply, n) if isinstance(n, int) else supply for name, n in counts.items()}
 
 
-def _cost(groups: Sequence[_Machines], count: str, prices: Prices) -> float | None:
+def _tallies(units: Collection[Mapping[str, Sequence[Machines]]]) -> dict[str, Tally]:
+    def tally(machines: Sequence[Machines]) -> Tally:
+        counts: Counter[MachineType | None] = Counter()
+        for each in machines:
+            counts[each.spec.type] += each.count or 0
+        return None if count_of(machines) is None else +counts
+
+    return {n: tally([each for unit in units for each in unit[n]]) for n in ("now", "min", "max")}
+
+
+def _cost(tally: Tally, prices: Prices) -> float | None:
+    if tally is None:
+        return None
     total = 0.0
-    for group in groups:
-        if (machines := getattr(group, count)) != 0:
-            price = prices.monthly(group.type) if group.type else None
-            if machines is None or price is None:
-                return None
-            total += machines * price
+    for machine_type, count in tally.items():
+        if machine_type is None or (price := prices.monthly(machine_type)) is None:
+            return None
+        total += count * price
     return total
 
 
@@ -163,11 +169,11 @@ def _with_costs(bill: _Bill, prices: Prices) -> PlannedPool:
     plan = bill.pool.plan
     before, after = bill.figures(prices, "now")
     fewest = plan.lowest.nodes
-    groups = (replace(each, now=fewest) for each in (*bill.before, *bill.after))
-    lows = [before, after, *(_cost([group], "now", prices) for group in groups)]
+    alone = (None if fewest is None else {each: fewest} for each in bill.types)
+    lows = [before, after, *(_cost(tally, prices) for tally in alone)]
     lowest = 0 if fewest == 0 else None if None in lows else min(low or 0 for low in lows)
     (before_min, after_min), (before_max, after_max) = (
-        bill.figures(prices, count) for count in ("fewest", "most")
+        bill.figures(prices, count) for count in ("min", "max")
     )
     ends = (before_min, before_max, after_min, after_max)
     is_known = None not in (before, after, *ends)
@@ -176,7 +182,7 @@ def _with_costs(bill: _Bill, prices: Prices) -> PlannedPool:
 
 
 def _missing_prices(bill: _Bill, prices: Prices) -> Iterator[Diagnostic]:
-    for machine in dict.fromkeys(each.type for each in (*bill.before, *bill.after)):
+    for machine in bill.types:
         if machine and prices.monthly(machine) is None:
             where = f" in {machine.region}" if machine.region else ""
             detail = f"{prices.file} has no price for {machine.name}{where}."
@@ -192,7 +198,7 @@ def _breaches(bills: Sequence[_Bill], prices: Prices, settings: Settings) -> Ite
     rule = f"nodeplan:maxMonthlyIncrease is {limit}"
     known = []
     for bill in bills:
-        (was, will), (was_most, will_most) = (bill.figures(prices, n) for n in ("now", "most"))
+        (was, will), (was_most, will_most) = (bill.figures(prices, n) for n in ("now", "max"))
         if will is not None and will_most is not None and None not in (was, was_most):
             known.append(((was or 0, will), (was_most or 0, will_most)))
         elif bill.may_rise:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from contextlib import suppress
 
-from nodeplan.declare.redaction import masked, secret_fields
+from nodeplan.declare.redaction import masked_change, secret_fields
 from nodeplan.kinds.comparison import comparable
 from nodeplan.kinds.managers import holding
-from nodeplan.kinds.pools import Holder, Pool
+from nodeplan.kinds.pools import scaling_of
 from nodeplan.kinds.protocol import Change, Difference, Kind
-from nodeplan.model.manifest import Key, Manifest, Unreadable, is_known, path_text, peek, steps_of
+from nodeplan.model.manifest import Key, Manifest, is_known, path_text, peek, steps_of
 from nodeplan.model.plan import Action, Cause, FieldChange, ObjectChange
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import holds
@@ -32,9 +31,9 @@ def object_change(
         name=manifest.key.name,
         action=action,
         fields=tuple(fields),
-        pool=str(base) if isinstance(kind, Holder) else None,
+        pool=str(base) if kind.holds_machines else None,
         address=str(inputs.address(manifest.key, base)),
-        pool_address=str(inputs.address(base)) if isinstance(kind, Holder) else None,
+        pool_address=str(inputs.address(base)) if kind.holds_machines else None,
         cause=cause,
     )
 
@@ -48,16 +47,16 @@ def field_changes(
     change: Change | None = None,
 ) -> list[FieldChange]:
     """The differences of one object. With `change`, those that force a replacement say so."""
+    if not (own := [each for each in differences if each.key == declared.key]):
+        return []
     applied = inputs.applied(live.key) if live else None
     views = (each for m in (declared, live, applied) if m for each in (m, comparable(kind, m)))
     secrets = {steps for manifest in views for steps in secret_fields(kind, manifest)}
     found = []
-    for difference in differences:
-        if difference.key != declared.key:
-            continue
+    for difference in own:
         steps, known = difference.steps, is_known(difference.after)
-        before = masked(difference.before, steps, secrets)
-        after = masked(difference.after, steps, secrets) if known else None
+        wanted = difference.after if known else None
+        before, after = masked_change(difference.before, wanted, steps, secrets)
         last = peek(comparable(kind, applied).body, steps) if applied else None
         found.append(
             FieldChange(
@@ -81,9 +80,7 @@ def field_changes(
 def undoes_an_edit(change: Change, shown: Iterable[ObjectChange]) -> bool:
     """Whether it is drift, and not the program, that takes machines away."""
     unit, fields = change.after, [field for each in shown for field in each.fields]
-    count = None
-    with suppress(Unreadable):
-        found = unit.kind.count_field(unit) if unit and isinstance(unit.kind, Pool) else None
-        count = path_text(steps_of(found[1])) if found else None
+    found = scaling_of(unit).field if unit else None
+    count = path_text(steps_of(found[1])) if found else None
     decisive = [each for each in fields if each.path == count or each.forces_replacement]
     return any(each.drifted for each in decisive) or bool(fields and all(f.drifted for f in fields))

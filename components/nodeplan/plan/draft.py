@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from nodeplan.kinds.pools import Outcome
+from nodeplan.kinds.machines import Machines, count_of, is_rolling
+from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.manifest import Key
+from nodeplan.model.manifest import Key, peek
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import ObjectChange, PoolPlan
 from nodeplan.plan.steps import Step
@@ -28,12 +30,35 @@ class PlannedPool:
     """The live units that the plan drains, deletes or leaves retiring."""
     lost: int | None = 0
     """The machines that go with none to take their place; None if that is unknown."""
+    machines: Sequence[Machines] = ()
+    """All that its live units have now."""
     loss_limit: float | None = None
     rank: tuple[int, int] = (0, 0)
     """Its place among the pools that could go at the same time."""
     track: int | None = None
     phase: int = 0
     """The pools of one track change phase by phase. All others change side by side."""
+
+    @property
+    def replaced(self) -> int | None:
+        """The machines that give way to new ones during the apply; None if that is unknown."""
+        return self.outcome.nodes_replaced
+
+    @property
+    def most(self) -> int | None:
+        """Its autoscaler's maximum; None if it has none, or that is unknown."""
+        most = peek(self.outcome.autoscale, "max")
+        return most if isinstance(most, int) else None
+
+    @property
+    def rolling(self) -> bool:
+        """Whether its controller is replacing machines now, whoever started that."""
+        return is_rolling(self.machines)
+
+    @property
+    def out_of_service(self) -> int | None:
+        """How many of its machines are starting, have failed or are being drained."""
+        return count_of(each for each in self.machines if each.in_service is False)
 
     @property
     def disrupts(self) -> bool:

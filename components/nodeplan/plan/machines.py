@@ -8,10 +8,19 @@ from contextvars import Context
 from dataclasses import replace
 
 from nodeplan.declare.redaction import secret_fields
-from nodeplan.kinds.pools import Holder, Outcome, Pool, nodes_of
+from nodeplan.kinds.outcomes import Outcome
+from nodeplan.kinds.pools import (
+    Holder,
+    as_pool,
+    declared_count,
+    machine_count,
+    machines_of,
+    most_nodes,
+    scaling_of,
+)
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
-from nodeplan.model.manifest import UNKNOWN, Unreadable, is_known
+from nodeplan.model.manifest import UNKNOWN, Unreadable, is_known, or_unknown
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import Impact, PoolPlan, Retiring, worst
 from nodeplan.plan.draft import PlannedPool
@@ -71,8 +80,8 @@ def planned_pool(
     retiring = [
         Retiring(
             name=old.key.name,
-            nodes=nodes_of(kind, old, inputs.live),
-            steps=tuple(kind.retirement_steps(old)) if isinstance(kind, Pool) else (),
+            nodes=machine_count(old, inputs.live),
+            steps=_retirement_steps(old),
         )
         for old, fate in fates
         if fate == "stay"
@@ -89,6 +98,7 @@ def planned_pool(
         lowest=outcome.lowest,
         after=outcome.after,
         headline=outcome.headline,
+        unjudged=outcome.unjudged,
         autoscale=outcome.autoscale,
         servers=outcome.servers,
         retiring=tuple(retiring),
@@ -103,8 +113,9 @@ def planned_pool(
         outgoing=tuple(old for old, fate in fates if fate != "forget"),
         names=lineage.names(inputs),
         lost=None if None in losses else sum(filter(None, losses)),
+        machines=[each for unit in lineage.members for each in machines_of(unit, inputs.live)],
         loss_limit=lineage.item.args.get("max_capacity_loss") if lineage.item else None,
-        rank=_rank(kind, lineage),
+        rank=_rank(lineage),
     )
 
 
@@ -117,6 +128,8 @@ def _awaits_values(change: Change, inputs: PlanInputs) -> bool:
 
 def _lost(outcome: Outcome) -> int | None:
     was, will = outcome.before.nodes, outcome.after.nodes
+    if outcome.nodes_removed is not None:
+        return outcome.nodes_removed
     if outcome.needs_consent:
         return was
     if outcome.impact in ("none", "grow", "new-only"):
@@ -129,21 +142,23 @@ def _not_taken_over(
 ) -> int | None:
     if fate == "destroy":
         return _lost(_ending(kind, old, fate, scope))
-    if fate != "empty" or not isinstance(kind, Pool) or lineage.unit is None:
+    if fate != "empty" or lineage.unit is None:
         return 0
-    with suppress(Unreadable):
-        nodes, most = kind.count(old, inputs.live), kind.most(lineage.unit)
-        return None if nodes is None or most is None else max(nodes - most, 0)
-    return None
+    nodes, most = machine_count(old, inputs.live), most_nodes(lineage.unit)
+    return None if nodes is None or most is None else max(nodes - most, 0)
 
 
-def _rank(kind: Holder, lineage: Lineage) -> tuple[int, int]:
+def _retirement_steps(old: Unit) -> tuple[str, ...]:
+    kind = as_pool(old)
+    return tuple((kind and or_unknown(kind.retirement_steps, old)) or ())
+
+
+def _rank(lineage: Lineage) -> tuple[int, int]:
     """Pulumi deletes at the end of a run, so what is no longer declared comes last."""
     if lineage.item is None:
         return 2, 0
-    leads = False
-    with suppress(Unreadable):
-        leads = isinstance(kind, Pool) and kind.goes_first(lineage.item.unit)
+    kind = as_pool(lineage.item.unit)
+    leads = kind and or_unknown(kind.goes_first, lineage.item.unit)
     return int(not leads), lineage.item.declaration.position
 
 
@@ -156,18 +171,14 @@ def _counts_in_secret(kind: Holder, lineage: Lineage) -> bool:
             given = item.secret_fields.get(manifest.key.kind, ()) if item else ()
             for steps in (*given, *secret_fields(kind, manifest)):
                 blind = blind.with_object(manifest := manifest.set(steps, UNKNOWN))
-        if blind is unit or not isinstance(kind, Pool):
-            continue
-        # In a context of its own, as these are no doubts about the plan.
-        if Context().run(_size, kind, blind) != _size(kind, unit):
+        # In a context of its own, so that the hidden fields are not reported as unchecked.
+        if blind is not unit and Context().run(_size, blind) != _size(unit):
             return True
     return False
 
 
-def _size(kind: Pool, unit: Unit) -> object:
-    with suppress(Unreadable):
-        return kind.declared_count(unit), kind.autoscale(unit)
-    return None
+def _size(unit: Unit) -> object:
+    return declared_count(unit), scaling_of(unit).range
 
 
 def _ending(kind: Holder, old: Unit, fate: Fate, scope: Scope) -> Outcome:
@@ -200,7 +211,7 @@ def _with_outgoing(
 ) -> Outcome:
     kind = old.kind
     assert isinstance(kind, Holder)
-    nodes = nodes_of(kind, old, inputs.live)
+    nodes = machine_count(old, inputs.live)
     ending = outcome_of(kind, Change(mode="delete", before=old, after=None), scope)
     if old is not change.before:
         # A rotation that an earlier apply began.
@@ -224,7 +235,7 @@ def _with_outgoing(
         )
     if fate != "destroy" or not ending.needs_consent:
         return outcome
-    counted = kind.counted(nodes) if isinstance(kind, Pool) else "machines"
+    counted = kind.counted(nodes)
     unawaited = not inputs.settings.options.wait
     standing = outcome_of(kind, change, scope).lowest if change.mode != "rotate" else NOTHING
     return replace(

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from nodeplan.kinds import autoscalers
 from nodeplan.kinds.deployers import DEPLOYERS
-from nodeplan.kinds.pools import Pool
+from nodeplan.kinds.pools import scaling_of
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.manifest import FieldPath, Manifest, Unreadable, path_text, steps_of
@@ -19,7 +19,7 @@ COUNT_TAKEN = warning("count-taken", "An autoscaler has taken over the count")
 
 def _counter(unit: Unit, inputs: PlanInputs) -> tuple[Manifest, Manifest, FieldPath] | None:
     """The declared and the live object that hold a pool's count, and its field."""
-    if isinstance(unit.kind, Pool) and (found := unit.kind.count_field(unit)):
+    if found := scaling_of(unit).field:
         declared, live = unit.find(found[0].kind), inputs.live.get(found[0])
         return (declared, live, found[1]) if declared and live else None
     return None

@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import Literal
 
 from nodeplan.kinds.comparison import as_it_is
-from nodeplan.kinds.pools import Holder, Pool, nodes_of
+from nodeplan.kinds.pools import as_pool, machine_count
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Manifest, Unreadable
+from nodeplan.model.manifest import Manifest, Unreadable, or_unknown
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import DRAINED, REPLACED, RETAINED, Action, Cause
 from nodeplan.plan.describe import object_change
@@ -47,7 +47,7 @@ def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fa
     # A template holds no machines to consent to, and a rollout that nobody awaits still needs it.
     if not settings.options.wait and (kind.always_rotates or not consent):
         return "stay"
-    if not isinstance(kind, Holder) or nodes_of(kind, old, inputs.live) == 0:
+    if machine_count(old, inputs.live) == 0:
         return "delete"
     # Consent skips the draining only once that has been tried, or when nothing is awaited.
     drains = settings.options.wait and not (consent and is_retiring(old))
@@ -74,9 +74,8 @@ def _unchanged(old: Unit, inputs: PlanInputs) -> Unit:
 
 
 def _emptied(old: Unit, inputs: PlanInputs) -> Unit | None:
-    with suppress(Unreadable):
-        return old.kind.emptied(_unchanged(old, inputs)) if isinstance(old.kind, Pool) else None
-    return None
+    kind = as_pool(old)
+    return or_unknown(lambda: kind.emptied(_unchanged(old, inputs))) if kind else None
 
 
 def plan_removal(

@@ -6,7 +6,6 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import TypeVar
 
-from nodeplan.kinds.pools import Holder
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error, warning
@@ -69,7 +68,7 @@ def selected(everything: Sequence[Lineage], inputs: PlanInputs, draft: Draft) ->
         names = spellings(lineage, inputs) & given if given else set()
         for name in names:
             pools = draft.selected_by.setdefault(name, set())
-            pools.update([address] if isinstance(lineage.kind, Holder) else [])
+            pools.update([address] if lineage.kind.holds_machines else [])
         if names.intersection(options.excludes):
             draft.excluded.add(address)
         elif not options.targets:

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from nodeplan.kinds.pools import Holder, Outcome
+from nodeplan.kinds.outcomes import Outcome
+from nodeplan.kinds.pools import Holder
 from nodeplan.kinds.protocol import READY, Api, Change, Read, Readiness, Unit
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest, Steps, Unreadable, leaves, peek

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from nodeplan.kinds.pools import Outcome
+from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
 from nodeplan.model.manifest import Manifest, Unreadable, peek, within

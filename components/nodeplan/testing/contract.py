@@ -10,7 +10,7 @@ import pulumi
 from nodeplan.declare.declaration import Declaration
 from nodeplan.kinds import registry
 from nodeplan.kinds.comparison import comparable
-from nodeplan.kinds.pools import Holder, Pool
+from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import Kind, Unit
 from nodeplan.model import marks
 from nodeplan.model.manifest import UNKNOWN, Manifest, Steps, assoc, leaves, path_text
@@ -43,7 +43,7 @@ class KindContract:
 
     def test_it_is_registered_and_exported(self) -> None:
         assert registry.component_of(self._kind) is self.component, "Another class is exported."
-        is_holder = isinstance(self._kind, Holder)
+        is_holder = self._kind.holds_machines
         assert is_holder == isinstance(self, HolderContract), "HolderContract is for every Holder."
 
     def test_the_sample_is_sound_and_a_second_plan_is_empty(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nodeplan.kinds.nodes import Drain, HasNodes, evicting_taints
-from nodeplan.kinds.pools import Pool
+from nodeplan.kinds.pools import Pool, machine_count, new_machine_of
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.manifest import Unreadable, dig
 from nodeplan.model.objects import Objects, Scope
@@ -68,12 +68,12 @@ def node_change_of(
     model, kin = next(((u, nodes) for u, nodes in [(current, own), *leaving] if nodes), (None, []))
     arrivals = Arrivals(
         declared=declared,
-        size=kind.size(new, scope.after),
+        size=new_machine_of(new, scope.after).size,
         count=will - kept,
         headroom=max((dig(outcome.autoscale, "max", int) or 0) - will, 0),
         kin=kin,
         kin_declared=kind.new_node(model, scope.before) if model else None,
-        kin_size=kind.size(model, scope.before) if model else None,
+        kin_size=new_machine_of(model, scope.before).size if model else None,
     )
     return replace(node_change, arrivals=arrivals)
 
@@ -96,6 +96,6 @@ def _found(
         return []
     assert isinstance(unit.kind, Pool) and isinstance(unit.kind, HasNodes)
     nodes = inventory.find(unit.kind.nodes(unit, live))
-    if needed and not nodes and unit.kind.count(unit, live) != 0:
+    if needed and not nodes and machine_count(unit, live) != 0:
         raise NodesNotFound(unit)
     return nodes

@@ -45,6 +45,10 @@ class NodePoolKind(ext.Pool):
         ),
     )
     rules = (one_count,)
+    fields = ext.Fields(
+        harmless=[f"spec.{field}.**" for field in _HARMLESS],
+        judged=[f"spec.{field}.**" for field in _DISRUPTIVE],
+    )
 
     def declared_count(self, unit: ext.Unit) -> int | None:
         pool = unit.primary

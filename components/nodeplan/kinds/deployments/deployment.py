@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, ClassVar
 
 from nodeplan.kinds import autoscalers
-from nodeplan.kinds.billing import Billed, billed_as
+from nodeplan.kinds.billing import billed_as
 from nodeplan.kinds.deployments.flavour import CLASS, DEPLOYMENT, TEMPLATE, Flavour
 from nodeplan.kinds.deployments.machine_class import ClassKind
 from nodeplan.kinds.deployments.models import DeploymentArgs
@@ -19,9 +19,11 @@ from nodeplan.kinds.deployments.revisions import Extent, Revision, in_service, r
 from nodeplan.kinds.deployments.selectors import TEMPLATE_LABELS
 from nodeplan.kinds.deployments.size import REPLICAS, range_of
 from nodeplan.kinds.deployments.surge import Pace
-from nodeplan.kinds.pools import Pool, Rollout
+from nodeplan.kinds.fields import Fields
+from nodeplan.kinds.machines import Machines, MachineSpec, Rollout, Scaling
+from nodeplan.kinds.pools import Pool, machine_count
 from nodeplan.kinds.protocol import Change, Readiness, Reference, Unit
-from nodeplan.kinds.software import Runs, Software, image_in
+from nodeplan.kinds.software import Software, image_in
 from nodeplan.model.args import Autoscale, NodeSize
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic, error
@@ -32,6 +34,7 @@ from nodeplan.model.manifest import (
     Steps,
     Unreadable,
     leaves,
+    or_unknown,
     peek,
     steps_of,
     within,
@@ -44,9 +47,10 @@ PAUSED, STRATEGY = "spec.paused", "spec.strategy"
 _HASH_LABEL = (*TEMPLATE_LABELS, "machine-template-hash")
 
 
-class DeploymentKind(Billed, Runs, Pool):
+class DeploymentKind(Pool):
     name = DEPLOYMENT
     noun = "machine"
+    fields = Fields(judged=("**",))
     timeout_seconds = 3600
     flavour: ClassVar[Flavour]
     class_kind: ClassVar[ClassKind]
@@ -146,11 +150,26 @@ class DeploymentKind(Billed, Runs, Pool):
     def autoscale(self, unit: Unit) -> Autoscale | None:
         return range_of(unit.primary)
 
-    def count_field(self, unit: Unit) -> tuple[Key, FieldPath]:
-        return unit.key, REPLICAS
+    def scaling(self, unit: Unit) -> Scaling:
+        return Scaling(
+            field=(unit.key, REPLICAS),
+            range=or_unknown(self.autoscale, unit),
+            external=autoscalers.is_scaled(unit.primary),
+        )
 
-    def foreign_fields(self, unit: Unit) -> Iterable[tuple[Key, FieldPath]]:
-        return [self.count_field(unit)] if autoscalers.is_scaled(unit.primary) else []
+    def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
+        version, image = or_unknown(self.software, unit, objects) or (None, None)
+        return MachineSpec(
+            size=or_unknown(self.node_size, unit, objects),
+            type=or_unknown(self.machine_type, unit, objects),
+            version=version,
+            image=image,
+        )
+
+    def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
+        count = self.live_count(unit, live)
+        count = self.declared_count(unit) if count is None else count
+        return [Machines(spec=self.new_machine(unit, live), count=count)]
 
     def rolls_on(self, steps: Steps) -> bool:
         """Whether a change to this field makes a new MachineSet."""
@@ -175,7 +194,7 @@ class DeploymentKind(Billed, Runs, Pool):
         if change.before is None or change.after is None:
             return None
         if self.starts_rollout(change):
-            was, strategy = self.count(change.before, scope.before), settled(change, STRATEGY)
+            was, strategy = machine_count(change.before, scope.before), settled(change, STRATEGY)
             try:
                 will = was if self.autoscale(change.after) else self.declared_count(change.after)
                 if was is None or will is None:

@@ -8,6 +8,7 @@ from nodeplan.kinds.deployments import selectors, size
 from nodeplan.kinds.deployments.deployment import PAUSED, STRATEGY, DeploymentKind, differs, settled
 from nodeplan.kinds.deployments.flavour import CLASS, DEPLOYMENT, TEMPLATE
 from nodeplan.kinds.deployments.machine_class import ClassKind
+from nodeplan.kinds.pools import machine_count
 from nodeplan.kinds.protocol import Change, ChangeRule, Rule, Unit
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.labels import failed_requirement
@@ -81,7 +82,7 @@ def keeps_its_machines(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     if not (change.before and change.after and differs(change, selectors.SELECTOR)):
         return
     kind, labels = _kind(change.before), selectors.template_labels(change.before.primary)
-    count = kind.count(change.before, scope.before)
+    count = machine_count(change.before, scope.before)
     failed = failed_requirement(change.after.primary.get(selectors.SELECTOR), labels)
     if failed and count != 0:
         yield STRANDED(
@@ -100,7 +101,7 @@ def mixed_pool(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     kind = _kind(change.after)
     if kind.starts_rollout(change) or not kind.class_is_edited(change.after, scope):
         return
-    if (count := kind.count(change.before, scope.before)) != 0:
+    if (count := machine_count(change.before, scope.before)) != 0:
         yield MIXED_POOL(
             f"{kind.flavour.class_of(change.after.primary)} changes in place, which leaves "
             f"{kind.counted(count)} with the old settings. Later machines get the new ones, "
@@ -115,7 +116,7 @@ def full_outage(change: Change, scope: Scope) -> Iterator[Diagnostic]:
         return
     kind = _kind(change.after)
     rollout = kind.rollout(change, scope)
-    if not rollout or rollout.lowest_nodes != 0 or not kind.count(change.before, scope.before):
+    if not rollout or rollout.lowest_nodes != 0 or not machine_count(change.before, scope.before):
         return
     if kind.autoscale(change.after) or kind.declared_count(change.after):
         yield FULL_OUTAGE(

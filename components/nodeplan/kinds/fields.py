@@ -1,0 +1,51 @@
+"""What a family knows about the fields of a pool. A field that it does not list is not safe."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from nodeplan.model.manifest import Steps, steps_of
+
+Effect = Literal["harmless", "judged", "unconfirmed", "unknown"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fields:
+    """Patterns such as `spec.minReadySeconds`, or `Kind:spec.replicas` for one kind of object.
+
+    A pattern names a field exactly, so that one which a newer API adds beside or below it stays
+    unknown. `*` stands for one step, and a last `**` for the field with all below it, as a map of
+    labels needs. Positions in lists are left out. The longest pattern that fits wins.
+    """
+
+    harmless: Sequence[str] = ()
+    """A change disturbs no machine, other than by changing their count."""
+    judged: Sequence[str] = ()
+    """The kind's `rollout` or `forces_replacement` says what a change does."""
+    unconfirmed: Sequence[str] = ()
+    """The controller's source and documents do not say. Planned as unknown fields are."""
+
+    def effect_of(self, kind: str, steps: Steps) -> Effect:
+        names = tuple(step for step in steps if isinstance(step, str))
+        listed: dict[Effect, Sequence[str]] = {
+            "unconfirmed": self.unconfirmed,
+            "judged": self.judged,
+            "harmless": self.harmless,
+        }
+        fitting = [
+            (len(path), effect)
+            for effect, patterns in listed.items()
+            for only, _, text in (pattern.rpartition(":") for pattern in patterns)
+            if only in ("", kind) and _fits(path := steps_of(text), names)
+        ]
+        return max(fitting, key=lambda each: each[0])[1] if fitting else "unknown"
+
+
+def _fits(pattern: Steps, names: Steps) -> bool:
+    if pattern[-1] == "**":
+        pattern, names = pattern[:-1], names[: len(pattern) - 1]
+    return len(pattern) == len(names) and all(
+        wanted in ("*", name) for wanted, name in zip(pattern, names, strict=True)
+    )

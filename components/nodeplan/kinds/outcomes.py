@@ -1,0 +1,276 @@
+"""What a change does to a pool, worked out from the machines that it has."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from nodeplan.kinds.machines import (
+    UNKNOWN_SPEC,
+    Machines,
+    MachineSpec,
+    Pace,
+    Rollout,
+    capacity_of,
+    count_of,
+    first,
+    is_rolling,
+    smallest,
+    without_surge,
+)
+from nodeplan.kinds.protocol import Mode
+from nodeplan.model import words
+from nodeplan.model.args import Autoscale
+from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
+from nodeplan.model.plan import Impact, Servers, UnjudgedField, worst
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """What a change does to one pool's machines."""
+
+    impact: Impact
+    before: Capacity
+    lowest: Capacity
+    after: Capacity
+    nodes_replaced: int | None = 0
+    nodes_removed: int | None = None
+    """How many go with none in their place, where that is not `before` less `after`."""
+    headline: str = ""
+    """A few words, such as "rolls 6 machines, 1 at a time"."""
+    needs_consent: bool | None = None
+    """Unless a kind says that its machines run on, deleting or recreating it needs consent."""
+    needed: Capacity | None = None
+    """What a loss is measured from, if not `before`: halfway through a rotation, that is double."""
+    uncertain: bool = False
+    """Machines may be lost, and how many cannot be told."""
+    unjudged: tuple[UnjudgedField, ...] = ()
+    """The changed fields because of which machines may be replaced."""
+    deferred: bool = False
+    """The controller replaces the machines later and by itself, so no apply can pace that."""
+    staying: Sequence[Machines] = ()
+    """The live machines that are not replaced. Any more that `after` counts are `made`."""
+    made: MachineSpec = UNKNOWN_SPEC
+    autoscale: Autoscale | None = None
+    servers: Servers | None = None
+    machines_before: Mapping[str, Capacity] | None = None
+    machines_after: Mapping[str, Capacity] | None = None
+    """Named machines that other pools may hold too, so that totals count each once."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolChange:
+    """All that a counted pool's kind has said about one change."""
+
+    mode: Mode
+    noun: str
+    machines: Sequence[Machines] = ()
+    wanted: int | None = None
+    """The count that the live pool asks for."""
+    will: int | None = 0
+    """The count afterwards."""
+    made: MachineSpec = UNKNOWN_SPEC
+    successor: str = ""
+    rollout: Rollout | None = None
+    pace: Pace | None = None
+    unjudged: tuple[UnjudgedField, ...] = ()
+    autoscaled: bool = False
+    uncounted: bool = False
+    """`will` rests on a value that cannot be read yet."""
+
+    @property
+    def held(self) -> Sequence[Machines]:
+        return without_surge(self.machines, self.wanted)
+
+
+def counted(count: int | None, noun: str) -> str:
+    return f"an unknown number of {noun}s" if count is None else words.counted(count, noun)
+
+
+def work_out(change: PoolChange) -> Outcome:
+    if change.mode in ("none", "update"):
+        return _in_place(change)
+    was, will, noun = count_of(change.machines), change.will, change.noun
+    before, after = capacity_of(change.machines), Capacity.of(will, change.made.size)
+    outcome = Outcome(
+        impact="grow" if will != 0 else "none",
+        before=before,
+        lowest=Capacity.least(before, after),
+        after=after,
+        headline=f"creates {counted(will, noun)}",
+        needs_consent=False,
+        made=change.made,
+    )
+    destroys = f"DESTROYS {counted(was, noun)}"
+    if change.mode == "delete":
+        return replace(outcome, impact="destroy", headline=destroys, needs_consent=True)
+    if change.mode == "replace":
+        then = "an unknown number" if will is None else will
+        return _all_at_once(outcome, was, f"{destroys}, then creates {then}")
+    if change.mode == "rotate":
+        return replace(
+            outcome,
+            impact="rotate",
+            nodes_replaced=was,
+            headline=f"rotates {counted(was, noun)} to {change.successor}",
+            needs_consent=was != 0 and will == 0,
+        )
+    return outcome
+
+
+def _in_place(change: PoolChange) -> Outcome:
+    outcome, rollout = _resized(change), change.rollout
+    if change.unjudged and not _replaces_all(rollout):
+        change, rollout = replace(change, rollout=None), Rollout(verb="may replace")
+    if rollout is None:
+        return outcome
+    if rollout.impact == "new-only":
+        headline = rollout.headline or f"only new {change.noun}s get the change"
+        impact = worst(outcome.impact, "new-only")
+        return replace(outcome, impact=impact, headline=_joined(headline, outcome.headline))
+    if change.autoscaled and count_of(change.machines) == 0:
+        headline = f"{rollout.verb} any {change.noun}s that it has by then"
+        return replace(outcome, impact="roll", headline=headline, unjudged=change.unjudged)
+    if 0 in (count_of(change.machines), change.will):
+        return outcome
+    return _rolled(replace(outcome, unjudged=change.unjudged), change, rollout)
+
+
+def _replaces_all(rollout: Rollout | None) -> bool:
+    if rollout is None or rollout.impact == "new-only":
+        return False
+    is_partial = rollout.spared or rollout.starts or rollout.nodes_replaced is not None
+    return rollout.impact == "recreate" or not is_partial
+
+
+def _resized(change: PoolChange) -> Outcome:
+    """What the count alone does. The machines that stay keep their size."""
+    held, will, noun = change.held, change.will, change.noun
+    was = count_of(held)
+    before = capacity_of(_serving(held) if is_rolling(change.machines) else held)
+    if will == was:
+        after = before
+    elif was is None or will is None:
+        after = Capacity.of(will, change.made.size)
+    elif will < was:
+        after = smallest(held, will)
+    else:
+        after = Capacity.total([capacity_of(held), Capacity.of(will - was, change.made.size)])
+    outcome = Outcome(
+        impact="none",
+        before=before,
+        lowest=Capacity.least(before, after),
+        after=after,
+        needs_consent=False,
+        staying=held,
+        made=change.made,
+    )
+    if will is None and change.uncounted and was != 0 and change.mode == "update":
+        headline = f"may remove any of {counted(was, noun)}"
+        return replace(outcome, impact="shrink", headline=headline, uncertain=True)
+    if was == will or will is None or (was is None and will):
+        return outcome
+    if was is not None and will > was:
+        return replace(outcome, impact="grow", headline=f"adds {counted(will - was, noun)}")
+    if was is not None and will:
+        headline = f"removes {counted(was - will, noun)}"
+        return replace(outcome, impact="shrink", headline=headline, nodes_removed=was - will)
+    every = count_of(change.machines)
+    headline = f"DESTROYS {counted(every, noun)}, down to zero"
+    return replace(
+        outcome, impact="shrink", headline=headline, nodes_removed=every, needs_consent=True
+    )
+
+
+def _rolled(resized: Outcome, change: PoolChange, rollout: Rollout) -> Outcome:
+    will, noun = change.will, change.noun
+    if rollout.impact == "recreate":
+        every = count_of(change.machines)
+        headline = rollout.headline or f"DESTROYS {counted(every, noun)}, then creates new ones"
+        outcome = replace(resized, staying=(), after=Capacity.of(will, change.made.size))
+        return _all_at_once(outcome, every, _joined(headline, resized.headline))
+
+    spared = [each for each in change.machines if _is_spared(each, rollout)]
+    staying = spared if will is None else first(spared, will)
+    outdated = _outdated(change, staying)
+    if outdated == 0:
+        return resized
+    kept = count_of(staying)
+    new = Machines(spec=change.made, count=None if will is None or kept is None else will - kept)
+    before = capacity_of(_serving(change.held))
+    after = capacity_of([*staying, new]) if rollout.one_for_one else UNKNOWN_CAPACITY
+
+    # The machines that stay serve throughout. The rest may be any mix of old and new ones.
+    serving = _serving(staying)
+    floor, sure = _floor(change, rollout), count_of(serving)
+    mix = [each for each in _serving(change.machines) if not _is_spared(each, rollout)]
+    mix += [new, *(m for m in staying if m.in_service is False)] if rollout.one_for_one else []
+    rest = smallest(mix, None if floor is None or sure is None else max(floor - sure, 0))
+    lowest = Capacity.least(before, Capacity.total([capacity_of(serving), rest]))
+
+    replaced = outdated if rollout.nodes_replaced is None else rollout.nodes_replaced
+    headline = rollout.headline or _headline(change, rollout, replaced)
+    return replace(
+        resized,
+        impact=worst(resized.impact, "roll"),
+        before=before,
+        lowest=Capacity.least(lowest, after) if rollout.one_for_one else lowest,
+        after=after,
+        nodes_replaced=0 if rollout.starts else replaced,
+        nodes_removed=resized.nodes_removed or (None if resized.uncertain else 0),
+        headline=_joined(headline, resized.headline),
+        deferred=rollout.starts is not None and resized.impact != "shrink",
+        staying=staying,
+    )
+
+
+def _outdated(change: PoolChange, staying: Sequence[Machines]) -> int | None:
+    """The machines to replace, less those that a smaller count removes anyway."""
+    was, every, kept = (count_of(each) for each in (change.held, change.machines, staying))
+    if was is None or every is None or kept is None:
+        return None
+    will = was if change.will is None else change.will
+    return max(min(was, will, every - kept - max(was - will, 0)), 0)
+
+
+def _floor(change: PoolChange, rollout: Rollout) -> int | None:
+    """The fewest machines that the controller keeps in service."""
+    if rollout.lowest_nodes is not None or change.pace is None or change.will is None:
+        return rollout.lowest_nodes
+    return max(change.will - change.pace.unavailable, 0)
+
+
+def _headline(change: PoolChange, rollout: Rollout, replaced: int | None) -> str:
+    headline = f"{rollout.verb} {counted(replaced, change.noun)}"
+    if change.pace and replaced and (at_once := change.pace.surge + change.pace.unavailable):
+        headline += f", {min(at_once, replaced)} at a time"
+    if rollout.starts:
+        return f"replaces none yet; from {rollout.starts:%Y-%m-%d %H:%M %Z} it {headline}"
+    if change.rollout is None:
+        more = f" (and {len(change.unjudged) - 1} more)" if len(change.unjudged) > 1 else ""
+        return f"{headline}: {change.unjudged[0]}{more}"
+    return headline
+
+
+def _is_spared(machines: Machines, rollout: Rollout) -> bool:
+    return any(name in rollout.spared for name in (machines.name, machines.group) if name)
+
+
+def _serving(machines: Sequence[Machines]) -> list[Machines]:
+    return [each for each in machines if each.in_service is not False]
+
+
+def _joined(*headlines: str) -> str:
+    return "; ".join(filter(None, headlines))
+
+
+def _all_at_once(outcome: Outcome, count: int | None, headline: str) -> Outcome:
+    return replace(
+        outcome,
+        impact="recreate",
+        lowest=NOTHING,
+        nodes_replaced=count,
+        nodes_removed=count,
+        headline=headline,
+        needs_consent=True,
+    )
