@@ -13,6 +13,7 @@ from nodeplan.testing import plan_between
 from nodeplan_cli import toolchain
 from nodeplan_cli.commands.import_ import import_
 from nodeplan_cli.commands.offline import validate
+from tests.support.shared import REPOSITORY
 
 CLASS = """\
 apiVersion: metal.sidero.dev/v1alpha2
@@ -54,24 +55,87 @@ def patch_of(loaded):
         ("${N:=4}", 3),
         ("${EMPTY}", None),
         ("$${N} $N $$", "${N} $N $"),
-        ("${TRICKY}", "a: [b]\n${N}"),
+        ("${LIST}", ["a", "b"]),
+        ("[${N}, ${ N }]", [3, 3]),
         ("{'k${N}': ['${N}']}", {"k3": ["3"]}),
+        ('${ABSENT:=""}', ""),
+        ("${QUOTE}${N}${QUOTE}", "3"),
+        ("${ABSENT:=a-${N}-${EMPTY=b}}", "a-3-b"),
+        ("${N:=${ABSENT}}", 3),
+        ("${AGAIN}", "${N}"),
+        ("${#FILE} ${FILE^} ${FILE^^} ${FILE:2} ${FILE:2:1}", "7 A/b.c.d A/B.C.D b.c.d b"),
+        ("${FILE#*.} ${FILE##*.} ${FILE%.*} ${FILE%%.*}", "c.d d a/b.c a/b"),
+        ("${FILE/./} ${FILE//./-} ${FILE/#a/x} ${FILE/\\//-}", "a/bc.d a/b-c-d x/b.c.d a-b.c.d"),
     ],
 )
 def test_variables_are_filled_in(written, value):
-    loaded = read(holding(written), variables={"N": "3", "EMPTY": "", "TRICKY": "a: [b]\n${N}"})
+    variables = {"N": "3", "EMPTY": "", "LIST": "[a, b]", "QUOTE": '"', "AGAIN": "${N}"}
+    loaded = read(holding(written), variables=variables | {"FILE": "a/b.c.d"})
     assert (patch_of(loaded), loaded.diagnostics) == (value, [])
 
 
-@pytest.mark.parametrize(("written", "says"), [("${SIZ}", "Is SIZE"), ("${SIZE:0:2}", "envsubst")])
-def test_a_variable_that_cannot_be_filled_in_is_named_on_its_line(written, says):
-    (problem,) = read(holding(written), variables={"SIZE": "1"}).diagnostics
-    assert (problem.code, problem.line) == ("unsubstituted-variable", 12) and says in str(problem)
+@pytest.mark.parametrize(
+    ("written", "line", "says"),
+    [
+        ("${SIZ}", 12, "mean SIZE?"),
+        ("[${SIZE/1/${OTHER}}]", 12, "OTHER"),
+        ("${items[0]}", 12, "Write $${"),
+        ("${SIZE:=hunter2", 12, "never closed"),
+        ("a\n${FIELDS}\nstatus: {}", 13, "FIELDS"),
+        ("${LINES}\n    more: ${OTHER}", 13, "OTHER"),
+    ],
+)
+def test_a_variable_that_cannot_be_filled_in_is_named_on_its_line(written, line, says):
+    (problem,) = read(holding(written), variables={"SIZE": "1", "LINES": "a\n\n\n"}).diagnostics
+    assert (problem.code, problem.line) == ("unsubstituted-variable", line)
+    assert says in str(problem) and "hunter2" not in str(problem)
+
+
+def test_a_field_keeps_its_line_after_a_value_of_several_lines():
+    text = f"{holding('${LINES}')}---\n{CLASS.replace('name: storage', 'name: 7')}"
+    (problem,) = read(text, variables={"LINES": "a\n\n\n"}).diagnostics
+    assert (problem.code, problem.line) == ("wrong-type", 17)
+
+
+@pytest.mark.parametrize(
+    ("written", "code"),
+    [
+        ("${" * 30_000, "unsubstituted-variable"),
+        ("${A:=" * 12_000, "file-limit"),
+        ("${BIG}" * 10_000, "file-limit"),
+        ("${BIG//a/${BIG}}", "file-limit"),
+        ("${BIG##*b}", "file-limit"),
+    ],
+    ids=range(5),
+)
+def test_an_expansion_past_the_limits_is_one_refusal(written, code):
+    loaded = read(holding(written), variables={"BIG": "a" * 2**20})
+    assert [problem.code for problem in loaded.diagnostics] == [code]
+
+
+def test_an_object_that_is_local_config_is_not_declared():
+    for value, count in (("true", 0), ("false", 1)):
+        mark = f"  annotations: {{config.kubernetes.io/local-config: '{value}'}}\nspec:"
+        assert len(read(CLASS.replace("spec:", mark)).declarations) == count
+
+
+def test_skip_leaves_a_family_or_a_kind_alone_and_refuses_a_slip():
+    fleet = (REPOSITORY / "tests/capi/fleet.yaml").read_text()
+
+    def declared(*skip):
+        loaded = read(f"{CLASS}---\n{fleet}", skip=skip)
+        errors = [each.fix for each in loaded.diagnostics if each.severity == "error"]
+        return errors or {item.kind.name for item in loaded.declarations}
+
+    assert declared() > {"ServerClass", "MachineDeployment"}
+    assert "ServerClass" not in declared("ServerClass")
+    assert declared("capi") == declared("MachineDeployment.cluster.x-k8s.io") == {"ServerClass"}
+    assert declared("cappi") == ["Did you mean capi?"]
 
 
 def test_other_kinds_and_exempt_objects_need_no_values():
     switch = "  labels: {kustomize.toolkit.fluxcd.io/substitute: disabled}\nspec:"
-    other = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  a: ${A}\n"
+    other = "apiVersion: argoproj.io/v1\nkind: WorkflowTemplate\nmetadata: {name: a}\na: [${A}]\n"
     loaded = read(f"{holding('${A}').replace('spec:', switch)}---\n{other}", variables={})
     assert (patch_of(loaded), loaded.diagnostics) == ("${A}", [])
 
@@ -91,6 +155,7 @@ SCRIPT = '"#!/bin/sh\\njoin --token %s\\n"'
         (SCRIPT % "hunter2", SCRIPT % "${TOKEN}", None, ["unsubstituted-variable"]),
         (SCRIPT % "$${TOKEN}", SCRIPT % "$${TOKEN}", None, ["unsubstituted-variable"]),
         (None, '"a: 1\\nb: ${TOKEN}"', None, ["possible-variable"]),
+        (None, "{content: '${TOKEN}'}", None, []),
         (None, "a", {"TOKEN": 1.30}, ["wrong-type"]),
     ],
 )

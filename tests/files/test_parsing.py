@@ -145,7 +145,7 @@ def test_null_fields_are_absent():
         ("a: 1\n<<<<<<< HEAD\nb: 1\n", "invalid-yaml", 2, "merge conflict"),
         ("a: 1\nb: {{ .Values.b }}\n", "invalid-yaml", 2, "template"),
         ('// Ours\n{\n"a": 1\n}', "invalid-yaml", 1, "comments"),
-        ("a: 1\nb: [${B}]\n", "invalid-yaml", 2, "envsubst"),
+        ("a: 1\nb: [${B}]\n", "invalid-yaml", 2, "--var"),
         ("a: 1\nb: 'open\nc: 1\n", "invalid-yaml", 3, "from line 2"),
         ("é: éééé\nb: \x00\n", "invalid-yaml", 2, "U+0000"),
         ("a: &x 1\n---\nb: *x\n", "invalid-yaml", 3, "same document"),

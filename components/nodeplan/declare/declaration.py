@@ -60,6 +60,8 @@ class Declaration:
     args: Mapping[str, Any]
     secrets: tuple[Steps, ...] = ()
     """The arguments that were secret Outputs."""
+    secret_texts: tuple[str, ...] = ()
+    """The secret config values that were filled into `manifests`."""
     tentative: tuple[Steps, ...] = ()
     """The arguments from resources yet to be created, such as a name that Pulumi will choose."""
     manifests: tuple[Manifest, ...] = ()
@@ -80,7 +82,8 @@ class Declaration:
     def build(self, served: Served) -> Built:
         implied = {"rotate": True} if self.kind.always_rotates else {}
         if self.manifests:
-            return Built(self, Unit(self.kind, self.manifests), {**self.args, **implied}, {}, ())
+            unit = Unit(self.kind, self.manifests)
+            return Built(self, unit, {**self.args, **implied}, self._filled_secrets(), ())
         args, problems = self._checked_args()
         unit, faults = _unit(self.kind, self.name, args, served)
         with suppress(Unreadable):
@@ -106,6 +109,17 @@ class Declaration:
         if "namespace" in shape_of(self.kind.args).fields:
             args.setdefault("namespace", DEFAULT_NAMESPACE)
         return args, problems
+
+    def _filled_secrets(self) -> dict[str, tuple[Steps, ...]]:
+        """The fields of `manifests` that hold one of `secret_texts`, by object kind."""
+        return {
+            manifest.key.kind: tuple(
+                steps
+                for steps, value in leaves(manifest.body)
+                if any(text in str(value) for text in self.secret_texts) and not _is_identity(steps)
+            )
+            for manifest in (self.manifests if self.secret_texts else ())
+        }
 
     def _secret_fields(
         self, args: dict[str, Any], unit: Unit, served: Served

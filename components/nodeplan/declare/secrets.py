@@ -16,7 +16,7 @@ from typing import Any
 
 import yaml
 
-from nodeplan.model.manifest import Steps
+from nodeplan.model.manifest import Steps, peek
 
 # Names are matched as lower-case words, so that userData, user-data and USER_DATA are one.
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
@@ -67,6 +67,15 @@ def find_in_object(body: Mapping[str, Any]) -> Iterator[Steps]:
 def find(value: Any, at: Steps = ()) -> Iterator[Steps]:
     """The secret fields of a value. A list of commands or of patch documents is one field."""
     return _search(value, at, "", in_boot_data=False)
+
+
+def is_boot_data(value: Any, at: Steps) -> bool:
+    """Whether the field lies in a command, a script or a file that a machine is given."""
+    for length, step in enumerate(at):
+        holder = peek(value, at[:length])
+        if isinstance(step, str) and "boot" in map(_place, _names_of(holder, step)):
+            return True
+    return False
 
 
 def is_command_list(at: Steps) -> bool:

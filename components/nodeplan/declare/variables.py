@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from nodeplan.declare.declaration import Built
+from nodeplan.declare.secrets import is_boot_data
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.manifest import Manifest, Steps, leaves, path_text, peek
@@ -14,18 +15,22 @@ from nodeplan.model.objects import Objects
 
 POSSIBLE_VARIABLE = warning("possible-variable", "A text may hold a variable with no value")
 
-_SWITCH = "kustomize.toolkit.fluxcd.io/substitute"
+SUBSTITUTE_SWITCH = "kustomize.toolkit.fluxcd.io/substitute"
+
+_BOOTSTRAP = "bootstrap.cluster.x-k8s.io"
+_KUBEADM_CONFIG = "kubeadmConfigSpec"
 
 
 def is_exempt(body: object) -> bool:
     """Whether Flux would leave the object's text as it is."""
     return any(
-        peek(body, ("metadata", s, _SWITCH)) == "disabled" for s in ("labels", "annotations")
+        peek(body, ("metadata", s, SUBSTITUTE_SWITCH)) == "disabled"
+        for s in ("labels", "annotations")
     )
 
 
 def unfilled(item: Built, live: Objects) -> Iterator[Diagnostic]:
-    """A shell spells its variables the same way, so the live object helps to tell them apart."""
+    """Reports the variables that are not the machine's own, which a shell spells the same way."""
     written = {manifest.key.kind: manifest.key.name for manifest in item.declaration.manifests}
     for manifest in item.unit.objects:
         yield from _unfilled(manifest, written.get(manifest.key.kind), live)
@@ -45,15 +50,17 @@ def _unfilled(manifest: Manifest, written_name: str | None, live: Objects) -> It
     in_use = {found[0] for line in live_lines for found in VARIABLE.finditer(line)}
     for steps, text in holding:
         lines, field = text.strip().splitlines(), path_text(steps)
-        is_script = any(line.lstrip().startswith("#!") for line in lines)
+        is_the_machines = is_boot_data(manifest.body, steps) or "#!" in text
+        may_be = len(lines) > 1 or manifest.key.group == _BOOTSTRAP or _KUBEADM_CONFIG in steps
+        replacing = {line for line in lines if "${" in line and _is_filled_in(line, live_lines)}
         for line, found in ((each, v) for each in lines for v in VARIABLE.finditer(each)):
             if found[0] in in_use:
                 continue
-            if len(lines) == 1 or any(_fills(each, line.strip()) for each in live_lines):
+            if not (is_the_machines or may_be) or line in replacing:
                 yield unsubstituted(found[0], manifest, field)
-            elif not is_script:
-                detail = f"${{{found['name']}}} is sent as it is written."
-                fix = "Give the files `variables`, and write $${...} for text that must stay."
+            elif not is_the_machines:
+                detail = f"${{{found['name']}}} is sent as it is, for the machine to fill in."
+                fix = "That is right unless it is Flux's or clusterctl's: then give `variables`."
                 yield POSSIBLE_VARIABLE(detail, fix, at=manifest, field=field)
 
 
@@ -72,9 +79,13 @@ def _unrotated(manifest: Manifest) -> str:
     return manifest.key.name.removesuffix(suffix).rstrip("-") if suffix else manifest.key.name
 
 
-def _fills(line: str, template: str) -> bool:
-    """Whether the line is the template with values for its variables."""
-    first, *middle, last = re.split(r"\$?\$\{[^}]*\}", template)
-    if not (first or last) or not line.startswith(first) or not line[len(first) :].endswith(last):
-        return False
-    return all(part in line for part in middle)
+def _is_filled_in(template: str, lines: Iterable[str]) -> bool:
+    """Whether one of the lines is the template with values for its variables."""
+    parts = re.split(r"\$?\$\{[^{}]*+\}", template.strip())
+    first, middle, last = parts[0], parts[1:-1], parts[-1]
+    return bool(first or last) and any(
+        line.startswith(first)
+        and line[len(first) :].endswith(last)
+        and all(part in line for part in middle)
+        for line in lines
+    )

@@ -1,6 +1,7 @@
 """Says why a file cannot be parsed, in terms of what its author did."""
 
 import re
+from collections.abc import Sequence
 
 import yaml
 
@@ -23,17 +24,17 @@ _CAUSES = (
     (r"^\s*(//|/\*)", "JSON and YAML have no such comments.", "Remove it."),
     (r"\{\{", "This line holds a {{ template }}.", "Render the file first."),
     (
-        r"[\[{].*\$\{",
-        "This line holds a ${VARIABLE} inside brackets.",
-        "Quote the value, or run envsubst or clusterctl over the file first.",
+        r"[\[{].*\$\{|^\s*\$\{",
+        "This line is not YAML until its ${VARIABLE} has a value.",
+        "Give the values, with from_yaml's `variables` or --var NAME=VALUE.",
     ),
 )
 
 
-def explained(failure: yaml.YAMLError, text: str, file: str, first_line: int) -> Diagnostic:
+def explained(failure: yaml.YAMLError, text: str, file: str, numbers: Sequence[int]) -> Diagnostic:
     """The parser's complaint, without its excerpt of the file, which may hold a secret."""
     if isinstance(failure, yaml.reader.ReaderError):
-        line = first_line + text.encode().count(b"\n", 0, failure.position)
+        line = numbers[text.encode().count(b"\n", 0, failure.position)]
         detail = f"It holds the control character U+{failure.character:04X}."
         fix = "Remove the character, and check that this is a text file."
         return SYNTAX(detail, fix, file=file, line=line)
@@ -43,17 +44,17 @@ def explained(failure: yaml.YAMLError, text: str, file: str, first_line: int) ->
     places = [min(mark.line, len(lines) - 1) for mark in marks]
     # Some builds of libyaml have a limit of their own, which their look-ahead meets first.
     if "nesting depth" in str(failure.problem):
-        return too_deep(file, first_line + places[0])
+        return too_deep(file, numbers[places[0]])
     # A leading // passes for text, so the parser stumbles only further down.
     leading = [0] if text.startswith(("//", "/*")) else []
     for place in (*leading, *places, max(places[0] - 1, 0)):
         for pattern, detail, fix in _CAUSES:
             if re.search(pattern, lines[place][:1000]):
-                return SYNTAX(detail, fix, file=file, line=first_line + place)
-    context = f" {failure.context} from line {first_line + places[-1]}" if failure.context else ""
+                return SYNTAX(detail, fix, file=file, line=numbers[place])
+    context = f" {failure.context} from line {numbers[places[-1]]}" if failure.context else ""
     fix = "Check the indentation, brackets and quotes; text that holds ': ' needs quotes."
     detail = f"The parser stopped{context}: {failure.problem}."
-    return SYNTAX(detail, fix, file=file, line=first_line + places[0])
+    return SYNTAX(detail, fix, file=file, line=numbers[places[0]])
 
 
 def too_deep(file: str, line: int) -> Diagnostic:

@@ -17,6 +17,8 @@ NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 _INERT = {"apiVersion", "kind", "metadata", "resources"}
 _BUILDERS = (("kustomize", "build"), ("kubectl", "kustomize"))
+# As Flux builds, so that an overlay may take a file from beside its folder.
+_ANY_FILE = "--load-restrictor=LoadRestrictionsNone"
 _PATIENCE_SECONDS = 120
 
 
@@ -37,7 +39,7 @@ def listed(text: str, file: str) -> list[str] | None:
 
 def built(file: str) -> bytes:
     folder = Path(file).parent
-    by_hand = f"kubectl kustomize {shlex.quote(str(folder))}"
+    by_hand = f"kubectl kustomize {_ANY_FILE} {shlex.quote(str(folder))}"
     builder = next((each for each in _BUILDERS if shutil.which(each[0])), None)
     if builder is None:
         detail = "It does more than list files, and neither kustomize nor kubectl is on the PATH."
@@ -45,7 +47,7 @@ def built(file: str) -> bytes:
         raise NodeplanError(NOT_BUILT(detail, fix, file=file))
     try:
         done = subprocess.run(
-            [*builder, folder.absolute()],
+            [*builder, _ANY_FILE, folder.absolute()],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_PATIENCE_SECONDS,

@@ -3,25 +3,32 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO
 
 from nodeplan.declare.checks import DUPLICATE_OBJECT
 from nodeplan.declare.declaration import DEFAULT_NAMESPACE, Declaration, Source
+from nodeplan.declare.variables import SUBSTITUTE_SWITCH, is_exempt
 from nodeplan.files import encryption, parsing, reading, recognition
 from nodeplan.files.cleaning import declarable
-from nodeplan.files.substitution import substituted
+from nodeplan.files.substitution import Filled, fill
 from nodeplan.kinds import registry
 from nodeplan.kinds.protocol import Kind, Unit
-from nodeplan.model.diagnostics import Diagnostic, error, has_errors, warning
-from nodeplan.model.manifest import Key, Manifest, Unreadable
-from nodeplan.model.objects import Objects
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, has_errors, warning
+from nodeplan.model.manifest import Key, Manifest, Unreadable, peek
+from nodeplan.model.mismatches import INVALID_VALUE
+from nodeplan.model.objects import GroupKind, Objects
+from nodeplan.model.words import did_you_mean
 
 NOTHING_FOUND = warning("no-known-objects", "The files hold nothing that nodeplan manages")
 LONE_COMPANION = warning("lone-companion", "Object is skipped because its other half is missing")
 SECOND_COMPANION = error("second-companion", "Two objects claim one pool")
+
+_LOCAL_CONFIG = ("metadata", "annotations", "config.kubernetes.io/local-config")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,33 +49,57 @@ def load(
     namespace: str = DEFAULT_NAMESPACE,
     stdin: BinaryIO | None = None,
     variables: Mapping[str, str] | None = None,
+    skip: Collection[str] = (),
 ) -> Loaded:
     """Reads files, folders and `-`. Bad input gives diagnostics, never an exception.
 
     `namespace` is for the objects that name none. With `variables`, every `${NAME}` is filled in.
+    `skip` names what is not to be declared: a family, a `Kind` or a `Kind.group`.
     """
-    loader = _Loader(namespace, variables)
+    loader = _Loader(namespace, variables, frozenset(skip))
     for file, text in reading.texts(paths, stdin, loader.problems):
-        documents, errors = parsing.parse(text, file)
-        loader.problems.extend(errors)
-        if "${" in text and variables is None:
-            loader.templates.add(file)
-        has_ciphertext = encryption.MARK in text
-        for document in documents:
-            loader.add(document, file, has_ciphertext=has_ciphertext)
+        try:
+            loader.read(text, file)
+        except NodeplanError as failure:
+            loader.problems.extend(failure.diagnostics)
     return loader.result()
 
 
 class _Loader:
-    def __init__(self, namespace: str, variables: Mapping[str, str] | None) -> None:
-        self.namespace, self.variables = namespace, variables
+    def __init__(
+        self, namespace: str, variables: Mapping[str, str] | None, skip: frozenset[str]
+    ) -> None:
+        self.namespace, self.variables, self.skip = namespace, variables, skip
         self.templates: set[str] = set()
         self.problems: list[Diagnostic] = []
         self.skipped: Counter[str] = Counter()
+        self.if_declared: dict[Key, list[Diagnostic]] = {}
+        self.seen: set[GroupKind] = set()
         self.manifests: dict[Key, Manifest] = {}
         self.sources: dict[Key, Source] = {}
 
-    def add(self, document: parsing.Document, file: str, *, has_ciphertext: bool) -> None:
+    def read(self, text: str, file: str) -> None:
+        filled = Filled(text)
+        if self.variables is not None and "$" in text:
+            filled = fill(text, file, self.variables, _exempt_lines(text, file))
+        elif "${" in text:
+            self.templates.add(file)
+        documents, errors = parsing.parse(filled.text, file, filled.origins)
+        gaps = {gap.line: gap for gap in filled.gaps}
+        for problem in errors:
+            # A variable that stands for whole fields leaves no YAML when it has no value.
+            line = problem.line or 0
+            self.problems.append(gaps.get(line) or gaps.get(line - 1) or problem)
+        has_ciphertext = encryption.MARK in filled.text
+        for document in documents:
+            self.add(document, file, filled, has_ciphertext=has_ciphertext)
+
+    def is_skipped(self, name: GroupKind) -> bool:
+        return bool(self.skip) and not self.skip.isdisjoint(_names_of(name))
+
+    def add(
+        self, document: parsing.Document, file: str, filled: Filled, *, has_ciphertext: bool
+    ) -> None:
         if has_ciphertext and encryption.hides_its_kind(document.value):
             if encryption.is_secret(document.value):
                 self.skipped["Secret"] += 1
@@ -78,21 +109,28 @@ class _Loader:
         holds_ours = False
         found = recognition.objects_in(document.value, file, document.lines, self.problems)
         for body, source in found:
-            unfilled: list[Diagnostic] = []
-            if self.variables is not None:
-                body, unfilled = substituted(body, source.lines, self.variables)
+            if _is_local_config(body):
+                continue
+            self.seen.add(name := recognition.group_kind(body))
             manifest, problems = recognition.identified(body, self.namespace)
-            if _is_ours(body, manifest):
-                if has_ciphertext and encryption.holds_ciphertext(body):
-                    self.problems.append(encryption.refusal(file, source.line))
-                    continue
+            is_skipped = self.is_skipped(name)
+            is_ours = not is_skipped and _is_ours(body, manifest)
+            refusals = filled.gaps_in(body if is_ours else [*name]) if filled.gaps else []
+            if is_ours and has_ciphertext and encryption.holds_ciphertext(body):
+                refusals.append(encryption.refusal(file, source.line))
+            if is_ours and manifest and name not in registry.all_apis():
+                # Any `...Template` is claimed, but is ours only if a deployment turns out to use it.
+                self.if_declared[manifest.key], refusals = refusals, []
+            if refusals:
+                self.problems.extend(refusals)
+                continue
+            if is_ours:
                 holds_ours = True
-                problems += unfilled
                 if manifest and (first := self.sources.get(manifest.key)):
                     detail = f"It is also declared at {first.file}:{first.line}."
                     problems.append(DUPLICATE_OBJECT(detail, "Remove or rename one.", at=manifest))
                 self.problems.extend(map(source.locate, problems))
-            else:
+            elif not is_skipped:
                 self.skipped[body["kind"]] += 1
                 if problem := recognition.near_miss(body):
                     self.problems.append(source.locate(problem))
@@ -103,9 +141,18 @@ class _Loader:
 
     def result(self) -> Loaded:
         objects = Objects(self.manifests.values())
-        ours = [m for m in objects if _is_ours(m.body, m)]
-        self.skipped.update(m.key.kind for m in ours if not _taker(m, objects))
-        units, lone = registry.assemble(m for m in ours if _taker(m, objects))
+        ours = Objects(
+            m
+            for m in objects
+            if not self.is_skipped((m.key.group, m.key.kind)) and _is_ours(m.body, m)
+        )
+        for manifest in (m for m in ours if not _taker(m, ours)):
+            self.skipped[manifest.key.kind] += 1
+            problem = recognition.near_miss(manifest.body)
+            if problem and problem.field == "apiVersion":
+                self.report(problem, manifest)
+        units, lone = registry.assemble(m for m in ours if _taker(m, ours))
+        self.problems.extend(self.unknown_skips())
         declarations = [self.declaration(unit) for unit in units]
         for manifest in lone:
             self.skipped[manifest.key.kind] += 1
@@ -127,6 +174,16 @@ class _Loader:
             diagnostics=list(dict.fromkeys(self.problems)),
         )
 
+    def unknown_skips(self) -> Iterator[Diagnostic]:
+        """A slip here would declare what was to be left alone."""
+        known = {each for name in (*self.seen, *registry.all_apis()) for each in _names_of(name)}
+        for name in sorted(self.skip - known):
+            kind, _, group = name.partition(".")
+            if not (group and registry.api_of(group, kind)):
+                families = ", ".join(registry.families())
+                fix = did_you_mean(name, known, f"Name a Kind, a Kind.group or one of {families}.")
+                yield INVALID_VALUE(f"{name} is no family and no kind here.", fix, field="skip")
+
     def report(self, problem: Diagnostic, manifest: Manifest) -> None:
         self.problems.append(self.sources[manifest.key].locate(problem))
 
@@ -134,6 +191,7 @@ class _Loader:
         manifests, sources = [], []
         for raw in self.one_of_each_kind(unit):
             manifest, problems = declarable(raw)
+            self.problems += self.if_declared.get(raw.key, ())
             manifests.append(manifest)
             sources.append(self.sources[raw.key])
             for problem in problems:
@@ -155,6 +213,41 @@ class _Loader:
                 detail = f"{first} already refers to {unit.key}."
                 fix = f"Give each its own {unit.key.kind}."
                 self.report(SECOND_COMPANION(detail, fix, at=manifest), manifest)
+
+
+@cache
+def _names_of(name: GroupKind) -> frozenset[str]:
+    """What `skip` may call an object. A companion goes by its pool's names too."""
+    group, kind = name
+    names = {kind, f"{kind}.{group}"}
+    if found := registry.api_of(group, kind):
+        owner = found[0]
+        names.add(owner.family)
+        if not owner.is_primary(kind):
+            primaries = (api for api in owner.apis if owner.is_primary(api.kind))
+            names.update(each for api in primaries for each in _names_of(api.group_kind))
+    return frozenset(names)
+
+
+def _is_local_config(body: dict[str, object]) -> bool:
+    """Whether the object is only input to kustomize, which never lets it reach a cluster."""
+    return peek(body, _LOCAL_CONFIG) not in (None, "false", False)
+
+
+def _exempt_lines(text: str, file: str) -> Iterator[range]:
+    """The lines of the objects in which Flux fills nothing in."""
+    if SUBSTITUTE_SWITCH not in text:
+        return
+    found = [
+        (source.line, is_exempt(body))
+        for document in parsing.parse(text, file)[0]
+        for body, source in recognition.objects_in(document.value, file, document.lines, [])
+    ]
+    lines = text.split("\n")
+    separators = (number for number, line in enumerate(lines, 1) if line.startswith("---"))
+    starts = sorted({*(start for start, _ in found), *separators, len(lines) + 1})
+    ends = dict(pairwise(starts))
+    yield from (range(start, ends.get(start, start)) for start, exempt in found if exempt)
 
 
 def _is_ours(body: dict[str, object], manifest: Manifest | None) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -46,26 +46,35 @@ class Document:
     """Surprises that matter only if the document holds something of ours."""
 
 
-def parse(text: str, file: str) -> tuple[list[Document], list[Diagnostic]]:
-    """The documents that are not empty, and the errors. A bad document does not hide the rest."""
+def parse(
+    text: str, file: str, origins: Sequence[int] = ()
+) -> tuple[list[Document], list[Diagnostic]]:
+    """The documents that are not empty, and the errors. A bad document does not hide the rest.
+
+    `origins` gives each line's number in the file, where the text is not the file's own.
+    """
     parser = _Parser(file, min(max(FREE_EXPANSION, MAX_GROWTH * len(text)), MAX_EXPANSION))
     text = _PREAMBLE.sub("", text)
-    first_line = 1
+    first = 0
     # kubectl splits at `---` before it parses, so an anchor does not outlive its document.
     for chunk in _SEPARATOR.split(text):
-        complete = len(parser.documents)
+        complete, last = len(parser.documents), first + chunk.count("\n")
+        # The parser also counts a bare CR and the like as a line break, so there are spares.
+        lines: Sequence[int] = range(first + 1, first + len(chunk) + 3)
+        if origins:
+            lines = [*origins[first:last], *[origins[last]] * (len(chunk.splitlines()) + 2)]
         try:
             bare = chunk.removeprefix("---")
-            parser.read(_json_events(bare) if _is_json(bare) else _yaml_events(chunk), first_line)
+            parser.read(_json_events(bare) if _is_json(bare) else _yaml_events(chunk), lines)
         except yaml.YAMLError as failure:
             # The lines above the fault may look like a whole document, but they are a fragment.
             del parser.documents[complete:]
-            parser.errors.append(explained(failure, chunk, file, first_line))
+            parser.errors.append(explained(failure, chunk, file, lines))
         except _Refusal as refusal:
             parser.errors.append(refusal.diagnostic)
             if refusal.diagnostic.code == LIMIT.name:
                 return [], parser.errors
-        first_line += chunk.count("\n")
+        first = last
     return parser.documents, parser.errors
 
 
@@ -136,14 +145,14 @@ class _Parser:
         self.warnings: list[Diagnostic] = []
         self.characters = self.indentation = self.aliased = 0
 
-    def read(self, events: _Events, first_line: int) -> None:
+    def read(self, events: _Events, lines: Sequence[int]) -> None:
         self.warnings = []
         anchors: dict[str, _Anchor] = {}
         stack: list[tuple[Any, int, list[_Node], tuple[int, int, int]]] = []
         children: list[_Node] = []
         values = deepest = 0
         for event, offset in events:
-            line, sort = first_line + offset, type(event)
+            line, sort = lines[offset], type(event)
             if sort is yaml.ScalarEvent:
                 node = self.scalar(event, line)
                 values += 1

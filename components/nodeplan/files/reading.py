@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import io
-import json
 import os
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+import webencodings
 
 from nodeplan.files import kustomizations
 from nodeplan.files.faults import LIMIT
@@ -59,7 +60,8 @@ def _text(stream: BinaryIO, file: str) -> str:
     data = stream.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise NodeplanError(LIMIT(f"It is over {MAX_BYTES >> 20} MiB.", "Split it.", file=file))
-    return data.decode(json.detect_encoding(data), "replace")
+    # UTF-8 unless a byte order mark says UTF-16, which is how kubectl reads.
+    return webencodings.decode(data, webencodings.UTF8)[0]
 
 
 def _is_kustomization(path: str | Path) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import unicodedata
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from nodeplan.declare.declaration import Source
@@ -102,20 +102,26 @@ def _cluster_scoped() -> frozenset[GroupKind]:
     """Our kinds that have no namespace, and the kinds of others that those read."""
     apis = registry.all_apis()
     scoped = {name: kind for name, (kind, api) in apis.items() if not api.namespaced}
-    return frozenset(
-        {*scoped, *({(r.group, r.kind) for k in scoped.values() for r in k.reads} - {*apis})}
-    )
+    read = {(each.group, each.kind) for kind in scoped.values() for each in kind.reads}
+    return frozenset({*scoped, *(read - {*apis})})
 
 
 def near_miss(body: dict[str, Any]) -> Diagnostic | None:
     """Why an object of another kind may have been meant as one of ours."""
+    if _near_miss(body["apiVersion"], body["kind"], None) is None:
+        return None
     name = peek(body, "metadata.name")
     at = f"{body['kind']}/{name}" if isinstance(name, str) else body["kind"]
-    for field in _HEAD:
-        if variable := variable_in(body[field]):
+    return _near_miss(body["apiVersion"], body["kind"], at)
+
+
+@lru_cache(maxsize=1024)
+def _near_miss(api_version: str, kind: str, at: str | None) -> Diagnostic | None:
+    for field, text in zip(_HEAD, (api_version, kind), strict=True):
+        if variable := variable_in(text):
             return unsubstituted(variable, at, field)
-    group, kind = group_kind(body)
-    written = group or body["apiVersion"]
+    group = api_version.rpartition("/")[0]
+    written = group or api_version
     known = {
         *registry.all_apis(),
         *((r.group, r.kind) for each in registry.all_kinds() for r in each.reads),
@@ -134,7 +140,7 @@ def near_miss(body: dict[str, Any]) -> Diagnostic | None:
     is_slip = not group or (not is_real_group and _is_slip(group, meant[0].group))
     versions = " or ".join(api.api_version({}) for api in meant)
     return (MISSPELT_KIND if is_slip else OTHER_GROUP)(
-        f"nodeplan knows no {kind} in {body['apiVersion']}.",
+        f"nodeplan knows no {kind} in {api_version}.",
         f"If you mean the {meant[0].kind} that it does know, write {versions}.",
         at=at,
         field="apiVersion",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,20 +29,28 @@ def from_yaml(
     namespace: str = DEFAULT_NAMESPACE,
     rotate: bool = False,
     variables: Mapping[str, str | int] | None = None,
+    skip: Collection[str] = (),
     opts: pulumi.ResourceOptions | None = None,
 ) -> list[Component]:
     """The components for a file or folder of manifests.
 
     `namespace` is for objects that name none. `adopt`, `rotate` and `opts` apply to each.
-    `variables` are the values of each `${NAME}` in the files, as Flux would fill them in.
+    `variables` are the values of each `${NAME}` in the files, filled in as by clusterctl.
+    `skip` leaves objects undeclared, by family ("capi"), by `Kind` or by `Kind.group`.
     """
     run = Run.current()
     texts = None if variables is None else dict(_texts(variables, run))
-    loaded = files.load([path], namespace=namespace, variables=texts)
-    run.diagnostics += loaded.diagnostics
+    names = [skip] if isinstance(skip, str) else [str(name) for name in skip]
+    loaded = files.load([path], namespace=namespace, variables=texts, skip=names)
+    run.diagnostics += (
+        call_site().locate(d) if d.field == "skip" else d for d in loaded.diagnostics
+    )
+    secrets = [
+        secret for secret in run.secret_texts if any(secret in t for t in (texts or {}).values())
+    ]
     if loaded.skipped:
         kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(loaded.skipped.items()))
-        fix = "Apply those by other means."
+        fix = "Apply those by other means. To silence this, name them in `skip`."
         left_out = KINDS_LEFT_OUT(f"{path} also holds {kinds}.", fix)
         run.diagnostics.append(call_site().locate(left_out))
     components = []
@@ -50,7 +58,9 @@ def from_yaml(
         kind = declaration.kind
         args = {"adopt": adopt, "rotate": rotate and "rotate" in shape_of(kind.args).fields}
         component: type[Component] = component_of(kind)
-        components.append(component._from(replace(declaration, args=args), opts))
+        components.append(
+            component._from(replace(declaration, args=args, secret_texts=tuple(secrets)), opts)
+        )
     return components
 
 
