@@ -21,7 +21,7 @@ def test_one_stacks_failure_does_not_hide_the_others(tmp_path, sandbox, namespac
     assert "oops" in prod["diagnostics"][0]["detail"] and "prod: " in planned.err
     (project.root / "plans.json").write_text(planned.out)
     comment = project.nodeplan("comment", "--dry-run", "plans.json").out
-    assert "DESTROYS 2 hosts" in comment and "The plan for `prod` failed" in comment
+    assert "DESTROYS 2 hosts" in comment and "Stack `prod`: plan failed" in comment
 
     sandbox.delete(*GROUP, "hosts", namespace)
     rows = project.nodeplan("drift", "-s", "dev", "-s", "prod", code=2).out.splitlines()[-2:]

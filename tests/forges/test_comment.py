@@ -120,7 +120,7 @@ def test_a_plan_too_long_for_github_is_posted_shorter_and_kept_whole_in_the_summ
     github.comment(samples.plan([*pools, samples.licensed]))
     assert "1 pool recreated, 1000 pools rolled" in github.body
     assert "Left out to fit" in github.body
-    assert Path("summary.md").read_text("utf-8").count("↳ `fleet/节点") == 1000
+    assert Path("summary.md").read_text("utf-8").count("MachineDeployment fleet/节点") == 1000
 
 
 def test_a_read_only_token_falls_back_to_the_step_summary(github):
