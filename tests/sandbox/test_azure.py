@@ -4,6 +4,7 @@ from tests.sandbox.manifests import ASO, CAPI, CAPZ, address, infra_pool, machin
 from tests.support.clusters import ApiError, eventually
 
 MANAGED_BY = "cluster.x-k8s.io/replicas-managed-by"
+PAUSED = "cluster.x-k8s.io/paused"
 POLICY = "serviceoperator.azure.com/reconcile-policy"
 
 
@@ -42,14 +43,42 @@ class Pool:
         return [entry.drained for entry in self.sandbox.cloud.ledger(self.namespace, event="lost")]
 
 
-@pytest.mark.parametrize("policy", ["Foreground", "Background"])
-def test_scaling_in_drains_and_deleting_does_not(sandbox, namespace, pool, policy):
+def test_scaling_in_drains_and_deleting_does_not(sandbox, namespace, pool):
     pool.start(3)
     assert len(pool.runs(3)["spec"]["providerIDList"]) == 3
     sandbox.apply(machine_pool(namespace, replicas=2))
-    sandbox.delete(**address(pool.runs(2)), policy=policy)
+    sandbox.delete(**address(pool.runs(2)))
     assert sandbox.list(CAPZ, "AzureASOManagedMachinePool", namespace) == []
     assert pool.lost() == [True, False, False]
+
+
+def test_a_foreground_deletion_can_leave_the_agent_pool_running(sandbox, namespace, pool):
+    pool.start()
+    pool.runs(2)
+    # The pause makes sure that the collector comes before CAPZ, as it may at any time.
+    infra = CAPZ, "AzureASOManagedMachinePool", "batch"
+    sandbox.patch(*infra, {"metadata": {"annotations": {PAUSED: ""}}}, namespace)
+    pool.infra(lambda o: not o["status"]["ready"])
+    sandbox.delete(*infra, namespace, wait=False, policy="Foreground")
+    pool.agent(
+        lambda o: [r["kind"] for r in o["metadata"]["ownerReferences"]] == ["ManagedCluster"]
+    )
+    sandbox.patch(*infra, {"metadata": {"annotations": {PAUSED: None}}}, namespace)
+    sandbox.wait_gone(*infra, namespace)
+    assert "deletionTimestamp" not in pool.agent(bool)["metadata"] and pool.lost() == []
+
+
+def test_a_scale_profile_decides_the_sizes_and_the_count(sandbox, namespace, pool):
+    def profile(**counts):
+        manual = [{"size": f"Standard_{size}_v5", "count": n} for size, n in counts.items()]
+        return {"type": "VirtualMachines", "virtualMachinesProfile": {"scale": {"manual": manual}}}
+
+    pool.start(1, **profile(D4s=2, D8s=1))
+    pool.agent(lambda o: o["status"]["count"] == 3)
+    pool.start(1, **profile(D8s=2))
+    pool.agent(lambda o: o["status"]["count"] == 2)
+    lost = sandbox.cloud.ledger(namespace, event="lost")
+    assert [each.size for each in lost] == ["Standard_D4s_v5"] * 2
 
 
 def test_an_upgrade_replaces_every_node_without_losing_capacity(sandbox, namespace, pool):

@@ -32,6 +32,7 @@ AGENT_POOL = _serve(
     "v1api20231001",
     "v1api20240901",
 )
+MANAGED_CLUSTER = _serve("containerservice.azure.com/v1api20250801", "ManagedCluster")
 _serve("network.azure.com/v1api20240301", "VirtualNetworksSubnet")
 
 CAPI_DEPLOYMENT = _serve(_CAPI, "MachineDeployment", "v1beta1")

@@ -7,11 +7,11 @@ from typing import Unpack
 import pulumi
 
 from nodeplan.gcp.kinds import NodeGroupKind, NodeTemplateKind
-from nodeplan.gcp.models import ComputeNodeGroupArgs, ComputeNodeTemplateArgs
+from nodeplan.gcp.models import ComputeNodeGroupArgs, ComputeNodeTemplateArgs, TemplateComponent
 from nodeplan.runtime.component import Component
 
 
-class ComputeNodeTemplate(Component):
+class ComputeNodeTemplate(Component, TemplateComponent):
     """What sole-tenant hosts are made from. Labels with no prefix become their affinity labels."""
 
     kind = NodeTemplateKind()

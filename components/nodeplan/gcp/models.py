@@ -22,10 +22,12 @@ class ResourceRef(TypedDict, total=False):
     """In place of an object: a project's ID, or projects/P/regions/R/nodeTemplates/N."""
 
 
-if TYPE_CHECKING:
-    from nodeplan.gcp.components import ComputeNodeTemplate
+class TemplateComponent:
+    """Stands for the component `ComputeNodeTemplate`, which itself needs these models."""
 
-    TemplateRef = ComputeNodeTemplate | Input[str] | ResourceRef
+
+if TYPE_CHECKING:
+    TemplateRef = TemplateComponent | Input[str] | ResourceRef
 else:
     TemplateRef = Key | str | ResourceRef
 

@@ -8,11 +8,11 @@ import pulumi
 
 from nodeplan.runtime.component import Component
 from nodeplan.sidero.kinds import ServerClassKind
-from nodeplan.sidero.models import MetalMachineTemplateArgs, ServerClassArgs
+from nodeplan.sidero.models import ClassComponent, MetalMachineTemplateArgs, ServerClassArgs
 from nodeplan.sidero.templates import MetalMachineTemplateKind
 
 
-class ServerClass(Component):
+class ServerClass(Component, ClassComponent):
     """A query over physical servers, and the boot and Talos settings of those taken through it."""
 
     kind = ServerClassKind()

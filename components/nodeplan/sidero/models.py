@@ -8,10 +8,13 @@ from nodeplan.model.labels import LabelSelector
 from nodeplan.model.manifest import Key
 from nodeplan.model.schema import Input, Only, Pattern, Wire
 
-if TYPE_CHECKING:
-    from nodeplan.sidero.components import ServerClass
 
-    ServerClassRef = ServerClass | Input[str]
+class ClassComponent:
+    """Stands for the component `ServerClass`, which itself needs these models."""
+
+
+if TYPE_CHECKING:
+    ServerClassRef = ClassComponent | Input[str]
 else:
     ServerClassRef = Key | str
 

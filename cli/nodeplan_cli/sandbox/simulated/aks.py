@@ -46,6 +46,14 @@ _DROPPED_WHEN_OMITTED = (
     "nodeTaints",
     "tags",
 )
+_IN_THE_IMAGE = {
+    "FIPS": "enableFIPS",
+    "VTPM": "securityProfile.enableVTPM",
+    "SecureBoot": "securityProfile.enableSecureBoot",
+    "Streaming": "artifactStreamingProfile.enabled",
+    "LocalDNS": "localDNSProfile",
+}
+_MIGRATES = ("Ubuntu", "AzureLinux", "AzureContainerLinux")
 _NOT_AZURES = ("owner", "azureName", "operatorSpec", "count")
 _SPOT_MARK = "kubernetes.azure.com/scalesetpriority"
 
@@ -66,15 +74,26 @@ def effective(spec: Object, before: Object | None, control_plane: str | None) ->
 def image(pool: Object) -> str:
     """Nodes are replaced when this changes."""
     system = pool["osSKU"].replace("CBLMariner", "AzureLinux")
-    features = ("enableFIPS", "securityProfile.enableVTPM", "securityProfile.enableSecureBoot")
-    enabled = (path.rpartition("enable")[2] for path in features if dig(pool, path))
+    enabled = (name for name, path in _IN_THE_IMAGE.items() if dig(pool, path))
     return " ".join((pool["orchestratorVersion"], system, *enabled))
+
+
+def sizes(pool: Object, count: int) -> list[str]:
+    """The VM size of each node that should run. A scale profile overrides the count."""
+    if dig(pool, "powerState.code") == "Stopped":
+        return []
+    groups = dig(pool, "virtualMachinesProfile.scale.manual")
+    groups = [{"count": count}] if groups is None else groups
+    return [
+        each.get("size", pool["vmSize"]) for each in groups for _ in range(each.get("count", 0))
+    ]
 
 
 def as_status(pool: Object) -> Object:
     status = {key: value for key, value in pool.items() if not key.endswith("Reference")}
     for key in pool.keys() - status.keys():
         status[key.removesuffix("Reference") + "ID"] = dig(pool[key], "armId")
+    status["nodeImageVersion"] = f"AKS{pool['osSKU']}-simulated"
     if pool["scaleSetPriority"] == "Spot":
         status["nodeLabels"] = pool.get("nodeLabels", {}) | {_SPOT_MARK: "spot"}
         taints = [*pool.get("nodeTaints", ()), f"{_SPOT_MARK}=spot:NoSchedule"]
@@ -106,7 +125,7 @@ def _changed_for_good(before: Object, after: Object) -> Iterator[str]:
         path for path in _FIXED_AT_CREATION if meaning(before, path) != meaning(after, path)
     )
     systems = {before["osSKU"], after["osSKU"]}
-    if len(systems) > 1 and not all(each.startswith(("Ubuntu", "AzureLinux")) for each in systems):
+    if len(systems) > 1 and not all(each.startswith(_MIGRATES) for each in systems):
         yield "osSKU"
     if after["osType"] == "Windows" and before["enableFIPS"] != after["enableFIPS"]:
         yield "enableFIPS"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from nodeplan_cli.sandbox import resources
 from nodeplan_cli.sandbox.client import Object
 from nodeplan_cli.sandbox.simulated import aks, capi, rollout
@@ -11,7 +13,10 @@ from nodeplan_cli.sandbox.simulated.objects import (
     condition,
     dig,
     finalizers,
+    name_of,
     owner_name,
+    reference_to,
+    with_owner,
 )
 from nodeplan_cli.sandbox.simulated.work import Work
 
@@ -24,7 +29,7 @@ _FINALIZER = "serviceoperator.azure.com/finalizer"
 
 
 def reconcile(work: Work) -> None:
-    owner = dig(work.spec, "owner.name") or dig(work.spec, "owner.armId", "").rpartition("/")[2]
+    owner = _owner(work)
     identity = (
         f"/subscriptions/simulated/resourceGroups/{work.namespace}/providers/"
         f"Microsoft.ContainerService/managedClusters/{owner}/agentPools/{work.spec['azureName']}"
@@ -34,13 +39,36 @@ def reconcile(work: Work) -> None:
     if work.deleting:
         _delete(work, identity, keep=policy in ("skip", "detach-on-delete"))
         return
-    work.hold(_FINALIZER, also={"metadata": {"annotations": {RESOURCE_ID: identity}}})
+    owners = with_owner(work.obj, reference_to(_managed_cluster(work), controller=False))
+    marks = {"annotations": {RESOURCE_ID: identity}, "ownerReferences": owners}
+    work.hold(_FINALIZER, also={"metadata": marks})
+    _list_in_cluster(work, None)
     if policy != "skip":
         _sync(work, identity)
     elif existing := work.cloud.resource(identity):
         _succeed(work, existing)
     else:
         _say(work, "AzureResourceNotFound", "Warning", f"{identity} does not exist.")
+
+
+def _owner(work: Work) -> str:
+    return str(dig(work.spec, "owner.name") or dig(work.spec, "owner.armId", "").rpartition("/")[2])
+
+
+def _managed_cluster(work: Work) -> Object:
+    """The pool's second owner, which keeps the garbage collector from deleting it.
+
+    A real control plane makes this object. Here a pool also works without one.
+    """
+    stand_in = resources.MANAGED_CLUSTER.new(_owner(work).lower() or "cluster", work.namespace)
+    return work.get(resources.MANAGED_CLUSTER, name_of(stand_in)) or work.create(stand_in)
+
+
+def _list_in_cluster(work: Work, profile: Object | None) -> None:
+    """A real ManagedCluster lists every pool. This one lists only those that have no object."""
+    cluster, name = _managed_cluster(work), work.spec["azureName"]
+    others = [each for each in dig(cluster, "status.agentPoolProfiles", []) if each["name"] != name]
+    work.report({"agentPoolProfiles": [*others, *filter(None, [profile])] or None}, cluster)
 
 
 def _say(work: Work, reason: str, severity: str, message: str, state: str | None = None) -> None:
@@ -50,28 +78,30 @@ def _say(work: Work, reason: str, severity: str, message: str, state: str | None
     work.report(status | ({"provisioningState": state} if state and "id" in status else {}))
 
 
-def _succeed(work: Work, existing: CloudResource) -> None:
+def _profile(work: Work, existing: CloudResource) -> Object:
     pool = existing.settings["pool"]
+    return aks.as_status(pool) | {
+        "name": existing.cloud_name,
+        "count": len(work.cloud.machines(existing.id)),
+        "currentOrchestratorVersion": pool["orchestratorVersion"],
+        "provisioningState": "Succeeded",
+    }
+
+
+def _succeed(work: Work, existing: CloudResource) -> None:
     ready = condition(
         work.obj, "Ready", True, reason="Succeeded", observedGeneration=work.generation
     )
-    work.report(
-        aks.as_status(pool)
-        | {
-            "id": existing.id,
-            "name": existing.cloud_name,
-            "count": len(work.cloud.machines(existing.id)),
-            "currentOrchestratorVersion": pool["orchestratorVersion"],
-            "provisioningState": "Succeeded",
-            "conditions": [ready],
-        }
-    )
+    work.report(_profile(work, existing) | {"id": existing.id, "conditions": [ready]})
 
 
 def _delete(work: Work, identity: str, *, keep: bool) -> None:
     if _FINALIZER not in finalizers(work.obj):
         return
-    if not keep and (existing := work.cloud.resource(identity)):
+    existing = work.cloud.resource(identity)
+    if existing and keep:
+        _list_in_cluster(work, _profile(work, existing))
+    elif existing:
         names = (existing.pool, existing.cloud_name, existing.settings["size"])
         if message := work.knobs.delete_failure(work.name, *names):
             _say(work, "OperationNotAllowed", "Warning", message)
@@ -138,30 +168,35 @@ def _sync(work: Work, identity: str) -> None:
         _succeed(work, wanted)
 
 
-def _running(wanted: CloudResource) -> int:
-    stopped = dig(wanted.settings, "pool.powerState.code") == "Stopped"
-    return 0 if stopped else int(wanted.settings["count"])
-
-
 def _has_settled(work: Work, wanted: CloudResource) -> bool:
-    images = [machine.image for machine in work.cloud.machines(wanted.id)]
-    return images == [wanted.settings["image"]] * _running(wanted)
+    running = sorted((each.size, each.image) for each in work.cloud.machines(wanted.id))
+    sizes = aks.sizes(wanted.settings["pool"], wanted.settings["count"])
+    return running == sorted((size, wanted.settings["image"]) for size in sizes)
 
 
 def _step(work: Work, wanted: CloudResource, booting: bool) -> None:
     """Add the nodes that the surge allows, then remove those that can be spared."""
-    pool, image, desired = wanted.settings["pool"], wanted.settings["image"], _running(wanted)
+    pool, image = wanted.settings["pool"], wanted.settings["image"]
+    missing = Counter(aks.sizes(pool, wanted.settings["count"]))
+    desired = missing.total()
     budget = rollout.Budget.of(
         dig(pool, "upgradeSettings.maxSurge", 1),
         dig(pool, "upgradeSettings.maxUnavailable", 0),
         desired,
     )
-    machines = work.cloud.machines(wanted.id)
-    current = [machine for machine in machines if machine.image == image]
-    old = [machine for machine in machines if machine.image != image]
-    for _ in range(rollout.to_create(len(current), len(old), desired, budget)):
-        current.append(work.cloud.launch(wanted.id, pool["vmSize"], image, ready=booting))
-    stopping = desired != wanted.settings["count"]
+    current, old = [], []
+    for machine in sorted(work.cloud.machines(wanted.id), key=lambda each: not each.ready):
+        if machine.image == image and missing[machine.size] > 0:
+            missing[machine.size] -= 1
+            current.append(machine)
+        else:
+            old.append(machine)
+    room = rollout.to_create(len(current), len(old), desired, budget)
+    for size in [*missing.elements()][:room]:
+        current.append(work.cloud.launch(wanted.id, size, image, ready=booting))
+    if len(current) == desired and all(each.image == image for each in old):
+        current, old = [*current, *old], []  # A scale-down waits for no other node.
+    stopping = dig(pool, "powerState.code") == "Stopped"
     for machine in rollout.to_remove(current, old, desired, budget, lambda each: each.ready):
         spot_upgrade = pool["scaleSetPriority"] == "Spot" and machine.image != image
         work.cloud.lose(wanted.id, machine, drained=not (stopping or spot_upgrade))

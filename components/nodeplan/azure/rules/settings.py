@@ -28,6 +28,7 @@ NEVER_SCALES_UP = warning("aks-never-scales-up", "The autoscaler can never add a
 OUT_OF_RANGE = warning("aks-count-out-of-range", "The node count is outside the autoscaling range")
 FEW_PODS = warning("aks-few-pods", "The pool has room for fewer than 30 pods")
 CONFLICT = error("aks-conflicting-settings", "AKS does not accept these settings together")
+SHORT_DRAIN = warning("aks-short-drain-timeout", "AKS may refuse so short a drain time-out")
 OLD_WINDOWS = warning("aks-old-windows", "Windows2019 is unsupported from Kubernetes 1.33")
 
 _SCALE_SETS = (None, "VirtualMachineScaleSets")
@@ -170,9 +171,16 @@ def pace(pool: AksPool) -> Found:
         if text and amounts[-1] is None:
             detail = f"It must be a whole number or a percentage, not {text!r}."
             yield pool.problem(INVALID_VALUE, field, detail, 'Write, for example, "1" or "33%".')
-    if amounts == [0, 0]:
-        detail = "With maxUnavailable at 0 too, no node could ever be replaced."
+    if amounts[0] == 0 and (amounts[1] == 0 or not pool.get(_UNAVAILABLE)):
+        detail = "With maxUnavailable at 0 too, which is its default, no node could be replaced."
         yield pool.problem(CONFLICT, _SURGE, detail, "Raise one of them.")
+
+
+def drain_timeout(pool: AksPool) -> Found:
+    field = "upgradeSettings.drainTimeoutInMinutes"
+    if pool.get(field, int) in range(1, 5):
+        detail = "The schema allows it, but Azure documents a minimum of 5 minutes."
+        yield pool.problem(SHORT_DRAIN, field, detail, "Write 5 or more.")
 
 
 def orchestrator_version(pool: AksPool) -> Found:
@@ -226,5 +234,5 @@ def old_windows(pool: AksPool) -> Found:
 RULES = (
     *map(of_pool, (name, mode, system_settings, system_count, vm_size, spot_settings, spot_price)),
     *map(of_pool, (bounds, autoscaling_range, room_for_pods, pace, orchestrator_version)),
-    *map(of_pool, (linux_only, os_sku, swap, public_addresses, zones, old_windows)),
+    *map(of_pool, (linux_only, os_sku, swap, public_addresses, zones, old_windows, drain_timeout)),
 )
