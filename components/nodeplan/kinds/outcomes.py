@@ -46,6 +46,10 @@ class Outcome:
     """Machines may be lost, and how many cannot be told."""
     unjudged: tuple[UnjudgedField, ...] = ()
     """The changed fields because of which machines may be replaced."""
+    data_lost: tuple[str, ...] = ()
+    """What goes for good besides running machines, such as disks. It needs consent."""
+    interim: bool = False
+    """What is sent is a step on the way, and a further pass sends the declaration."""
     deferred: bool = False
     """The controller replaces the machines later and by itself, so no apply can pace that."""
     staying: Sequence[Machines] = ()

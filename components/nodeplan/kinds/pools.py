@@ -93,6 +93,10 @@ class Pool(Holder):
         """By default, what the live spec asks for. Say more wherever the controller does."""
         return [Machines(spec=_derived(unit, live), count=declared_count(unit))]
 
+    def taken_over(self, unit: Unit, live: Objects) -> Machines | None:
+        """Machines that run in the cloud under a new unit's name, so that it would adopt them."""
+        return None
+
     def effect_of(self, difference: Difference, change: Change) -> Effect:
         """What is known of a changed field, where a look into `fields` by its path will not do."""
         return self.fields.effect_of(difference.key.kind, difference.steps)

@@ -322,6 +322,13 @@ class Applying(ABC):
         All of the unit's objects are in `live`, and none is being deleted.
         """
 
+    def made_from(self, manifest: Manifest) -> Iterable[Key]:
+        """The objects that a controller derives from one of the unit's, and that hold its machines.
+
+        A deletion is done only when these have gone too. Read their kinds `for_readiness`.
+        """
+        return ()
+
     def outputs(self, unit: Unit, live: Objects) -> Mapping[str, Any]:
         """The component's outputs, other than `name` and `ready`, for a live unit."""
         return {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from contextvars import Context
 from dataclasses import replace
@@ -23,6 +23,7 @@ from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
 from nodeplan.model.manifest import UNKNOWN, Unreadable, is_known, or_unknown
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import Impact, PoolPlan, Retiring, worst
+from nodeplan.model.words import listed
 from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, is_retiring
@@ -77,6 +78,11 @@ def planned_pool(
         for old, fate in fates:
             outcome = _with_outgoing(outcome, change, old, fate, inputs, scope)
             losses.append(_not_taken_over(kind, old, fate, lineage, inputs, scope))
+    ended = (old for old, fate in fates if fate in ("empty", "delete", "destroy"))
+    data = [*(outcome.data_lost if change else ()), *_data_of(kind, ended, scope)]
+    if data:
+        headline = "; ".join(filter(None, (outcome.headline, f"DESTROYS {listed(data)}")))
+        outcome = replace(outcome, headline=headline, needs_consent=True)
     retiring = [
         Retiring(
             name=old.key.name,
@@ -117,6 +123,11 @@ def planned_pool(
         loss_limit=lineage.item.args.get("max_capacity_loss") if lineage.item else None,
         rank=_rank(lineage),
     )
+
+
+def _data_of(kind: Holder, ended: Iterable[Unit], scope: Scope) -> Iterator[str]:
+    for old in ended:
+        yield from outcome_of(kind, Change(mode="delete", before=old, after=None), scope).data_lost
 
 
 def _awaits_values(change: Change, inputs: PlanInputs) -> bool:

@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from typing import cast
 
-from nodeplan.kinds.protocol import Kind, Unit
+from nodeplan.kinds.machines import Machines
+from nodeplan.kinds.pools import as_pool, scaling_of, with_count
+from nodeplan.kinds.protocol import Change, Kind, Unit
 from nodeplan.kinds.registry import assemble, kind_of
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Manifest, Unreadable
+from nodeplan.model.manifest import Manifest, Unreadable, is_known, or_unknown
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 
@@ -84,6 +88,38 @@ def _foreign(live: Manifest, adopt: bool) -> Iterator[Diagnostic]:
             f'declaration, or give from_yaml skip=["{live.key.kind}.{live.key.group}"].'
         )
         yield ALREADY_EXISTS(detail, fix, at=live)
+
+
+def started_from_running(change: Change, live: Objects) -> Change:
+    """An autoscaled pool that takes over machines starts at their count, within its range."""
+    unit = change.after
+    if unit is None or change.mode not in ("create", "update"):
+        return change
+    running, limits = _taken_over(unit, live), scaling_of(unit).range
+    if not (running and running.count and limits and is_known(limits)):
+        return change
+    count = sorted((cast(int, limits["min"]), running.count, cast(int, limits["max"])))[1]
+    return replace(change, after=with_count(unit, count))
+
+
+def takeover_problems(change: Change, adopt: bool, inputs: PlanInputs) -> Iterator[Diagnostic]:
+    """A new object that takes over running machines adopts them, like one that exists."""
+    unit = change.after
+    if unit is None or change.mode != "create" or adopt or unit.key in inputs.recorded:
+        return
+    if (running := _taken_over(unit, inputs.live)) and (pool := as_pool(unit)):
+        yield ALREADY_EXISTS(
+            f"{running.group} was last seen with {pool.counted(running.count)} in the cloud. "
+            "Applying would give it the declared size and settings, and removing the declaration "
+            "would delete it.",
+            "Pass adopt=True to take it over, or choose another name in the cloud.",
+            at=unit.key,
+        )
+
+
+def _taken_over(unit: Unit, live: Objects) -> Machines | None:
+    pool = as_pool(unit)
+    return or_unknown(pool.taken_over, unit, live) if pool else None
 
 
 def adoption_problems(live: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:

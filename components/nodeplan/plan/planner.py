@@ -44,7 +44,9 @@ def plan_cluster(built: Sequence[Built], inputs: PlanInputs) -> Draft:
     selected = selection.selected(everything, inputs, draft)
     names = _final_names(everything, selected)
     changes = {
-        id(each): change_of(each, each.item, repointed(each.unit, names), inputs)
+        id(each): ownership.started_from_running(
+            change_of(each, each.item, repointed(each.unit, names), inputs), inputs.live
+        )
         for each in everything
         if each.item and each.unit and each.base in selected
     }
@@ -118,6 +120,7 @@ def _plan_lineage(
     first = len(draft.changes)
     if change and item:
         problems += plan_declared(lineage, item, change, inputs, scope, draft)
+        problems += ownership.takeover_problems(change, bool(item.args.get("adopt")), inputs)
     for old in lineage.outgoing:
         problems += plan_removal(old, fates[old.key], lineage, inputs, scope, draft)
         if fates[old.key] in ("delete", "destroy"):
@@ -134,6 +137,10 @@ def _plan_lineage(
             if pool.disrupts and change and undoes_an_edit(change, draft.changes[first:]):
                 headline += ", undoing a hand edit"
             pool = replace(pool, plan=replace(pool.plan, headline=headline))
+        if change and change.before and change.mode == "update" and pool.outcome.data_lost:
+            problems += protection(change.before.objects, inputs)
+        if pool.outcome.interim:
+            draft.unfinished.append(lineage.base)
         draft.pools.append(pool)
     problems = [Redactor.of(None, *lineage.members).diagnostic(each) for each in problems]
     draft.diagnostics += placed(item, problems) if item else problems
