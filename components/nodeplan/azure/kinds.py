@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from nodeplan.azure import arguments, changes, machine_pool, outcomes, readiness
 from nodeplan.azure.apis import AGENT_POOL, INFRA, MACHINE_POOL, READS, SECRET
@@ -19,6 +19,7 @@ from nodeplan.azure.view import (
     TOPOLOGY_OWNED,
     AksPool,
     embedded_index,
+    embedded_keys,
     group_kind,
     infra_keys,
     resources,
@@ -59,6 +60,9 @@ class MachinePoolKind(AksNodes, Pool):
     apis = (INFRA, MACHINE_POOL)
     reads = READS
     timeout_seconds = 60 * 60
+    # In the foreground, the collector takes CAPZ's reference off the agent pool, which has a second
+    # owner and so stays. CAPZ then finds nothing to delete.
+    stamps: ClassVar[Mapping[str, str]] = {"pulumi.com/deletionPropagationPolicy": "background"}
     release_advice = (
         "A PodDisruptionBudget may be what blocks it: see `kubectl get pdb -A` in the workload "
         "cluster. A paused pool, or the last System pool of a cluster, is never deleted."
@@ -279,6 +283,10 @@ class MachinePoolKind(AksNodes, Pool):
             return readiness.readiness(AksPool.of(unit, live), live, rotating=rotating)
         except Unreadable:
             return Readiness("failed", "spec.resources holds no valid agent pool")
+
+    def made_from(self, manifest: Manifest) -> Iterable[Key]:
+        keys = embedded_keys(manifest) if manifest.key.kind == INFRA.kind else ()
+        return [key for key in keys if (key.group, key.kind) == AGENT_POOL]
 
     def outputs(self, unit: Unit, live: Objects) -> Mapping[str, Any]:
         pool = AksPool.of(unit, live)
