@@ -1,5 +1,3 @@
-# The salt is for the empty passphrase: this example holds no secrets.
-encryptionsalt: v1:6BiFvfP/qG4=:v1:6pGQy0B3hE3NTcur:46DE/XkxmH2eB6vtrDJUPQZR5toaCw==
 config:
   kubernetes:context: nodeplan-sandbox
   nodeplan:workloadContexts: {dev/dev-weu: nodeplan-sandbox}

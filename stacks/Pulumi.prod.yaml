@@ -1,5 +1,3 @@
-# The salt is for the empty passphrase: this example holds no secrets.
-encryptionsalt: v1:TXRQ14Hn3lw=:v1:7q9d2hKNGLWCCbnO:YrCizktwB7JibJCyVOpk3DnqQOq6UQ==
 config:
   kubernetes:context: nodeplan-sandbox
   nodeplan:maxCapacityLoss: 25

@@ -1,5 +1,3 @@
-# The salt is for the empty passphrase: this example holds no secrets.
-encryptionsalt: v1:uf8qdzbt7VU=:v1:peLBYshFUYqMmtxm:xzlBBX0ROXe1Gl37IZePcZBCOZheVA==
 config:
   kubernetes:context: nodeplan-sandbox
   fleet:kubernetesVersion: v1.33.2

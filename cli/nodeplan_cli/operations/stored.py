@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -48,7 +49,7 @@ class Stored:
             return config
         self.backend.enter_environment()
         with self.backend.standing_in(unless=self.exists):
-            return self.backend.config()
+            return replace(self.backend.config(), public=config.public)
 
     def settings(self, options: Options) -> tuple[Settings, list[Diagnostic]]:
         names = self.stack.project.name, self.stack.name

@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Iterable
 from pathlib import Path
 
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import peek
 from nodeplan.stack.config_files import read_config, stack_document
 from nodeplan_cli.project.layout import (
@@ -18,6 +19,8 @@ from nodeplan_cli.project.layout import (
 )
 from nodeplan_cli.project.python import python_variables
 from nodeplan_cli.sandbox import CONTEXT
+
+EMPTY_PASSPHRASE = error("empty-passphrase", "The stored passphrase is empty")
 
 _PASSPHRASE_FILE = f"{LOCAL_FOLDER}/passphrase"
 
@@ -31,19 +34,32 @@ def engine_variables(project: Project) -> dict[str, str]:
     # A file of that name is some project's own, left in the shell by `nodeplan env`.
     if "PULUMI_CONFIG_PASSPHRASE" not in os.environ and given.endswith(_PASSPHRASE_FILE):
         file = project.root / _PASSPHRASE_FILE
-        if is_self_contained and not file.exists():
-            # A salt that came with the checkout cannot fit a new passphrase, only the empty one.
-            salted = any("encryptionsalt" in stack_document(project, s) for s in project.stacks)
-            write_passphrase(project.root, "" if salted else None)
+        # A salt that came with the checkout belongs to someone's passphrase, and fits no new one.
+        salts = ("encryptionsalt" in stack_document(project, stack) for stack in project.stacks)
+        if is_self_contained and not file.exists() and not any(salts):
+            write_passphrase(project.root)
         if file.exists():
+            if not file.read_bytes().strip():
+                raise NodeplanError(_empty(file))
             variables["PULUMI_CONFIG_PASSPHRASE_FILE"] = str(file)
     return variables
 
 
-def write_passphrase(root: Path, passphrase: str | None = None) -> None:
+def write_passphrase(root: Path) -> None:
     file = local_folder(root) / "passphrase"
     file.touch(mode=0o600)
-    file.write_text(secrets.token_urlsafe(32) + "\n" if passphrase is None else passphrase)
+    file.write_text(secrets.token_urlsafe(32) + "\n")
+
+
+def _empty(file: Path) -> Diagnostic:
+    return EMPTY_PASSPHRASE(
+        "Anyone with the repository can read the secrets of the stacks that were made with it.",
+        "Put the project's passphrase in this file. Move each stack that was made here to it: "
+        '`export PULUMI_CONFIG_PASSPHRASE=; eval "$(nodeplan env --stack NAME)"`, then '
+        f"`pulumi stack change-secrets-provider passphrase --stack NAME < {_PASSPHRASE_FILE}`, "
+        "then `unset PULUMI_CONFIG_PASSPHRASE`. Replace the secrets that it held.",
+        file=str(file),
+    )
 
 
 def cluster_variables(project: Project | None, stacks: Iterable[str]) -> dict[str, str]:

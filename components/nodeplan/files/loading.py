@@ -119,7 +119,7 @@ class _Loader:
             if is_ours and has_ciphertext and encryption.holds_ciphertext(body):
                 refusals.append(encryption.refusal(file, source.line))
             if is_ours and manifest and name not in registry.all_apis():
-                # Any `...Template` is claimed, but is ours only if a deployment turns out to use it.
+                # Any `...Template` is claimed, but is ours only if a deployment uses it.
                 self.if_declared[manifest.key], refusals = refusals, []
             if refusals:
                 self.problems.extend(refusals)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +13,7 @@ from nodeplan.model.manifest import UNDECRYPTED, leaves
 from nodeplan.stack.documents import Document
 from nodeplan.stack.project import ProjectFiles
 
+_SHORTEST_SECRET = 6
 _ESCAPED_BY_GO = {ord(each): f"\\u{ord(each):04x}" for each in "<>&\u2028\u2029"}
 
 
@@ -21,10 +24,28 @@ class Config:
     complete: bool = True
     """False where only the engine can give the values for certain: there are secrets,
     environments, or unquoted values that it rewrites, such as `24.0` or a date."""
+    public: frozenset[str] = frozenset()
+    """The texts that stand in the files unencrypted."""
 
     @property
     def redactor(self) -> Redactor:
-        return Redactor(frozenset(self.values[key] for key in self.secret_keys) - {"", UNDECRYPTED})
+        return Redactor(_secret_parts((self.values[key] for key in self.secret_keys), self.public))
+
+
+def secret_texts(values: Sequence[str], project: ProjectFiles | None, stack: str) -> list[str]:
+    """The texts by which secret config is known in arguments, once a plain getter has read it."""
+    public = read_config(project, stack).public if project and values else frozenset()
+    return [text for text in _secret_parts(values, public) if len(text) >= _SHORTEST_SECRET]
+
+
+def _secret_parts(values: Iterable[str], public: frozenset[str]) -> frozenset[str]:
+    """Each value, and the texts within it. Pulumi marks a whole map for one secret in it."""
+    found = set()
+    for value in values:
+        found.add(value)
+        with suppress(ValueError, RecursionError):
+            found |= {leaf for _, leaf in leaves(json.loads(value)) if type(leaf) is str} - public
+    return frozenset(found - {"", UNDECRYPTED})
 
 
 def stack_document(project: ProjectFiles, stack: str) -> dict[str, Any]:
@@ -65,6 +86,7 @@ def read_config(project: ProjectFiles, stack: str) -> Config:
         {key: _text(_sealed(value)) for key, value in given.items()},
         secret,
         complete=is_certain and not secret and not own.data.get("environment"),
+        public=frozenset(leaf for _, leaf in leaves(_sealed(given)) if isinstance(leaf, str)),
     )
 
 
