@@ -5,6 +5,8 @@ import os
 import hypothesis
 import pytest
 
+from tests.support import every_code
+
 hypothesis.settings.register_profile("nodeplan", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("nodeplan")
 
@@ -13,6 +15,10 @@ os.environ |= {"GOGC": "800", "GOMEMLIMIT": "1GiB"}
 
 CLUSTERS = {"sandbox", "elsewhere", "bare", "bare_older"}
 RUN_PROGRAMS = {"e2e", "conformance", "toolchain"}
+
+
+def pytest_configure(config):
+    every_code.start(config)
 
 
 def pytest_itemcollected(item):

@@ -9,7 +9,7 @@ import pytest
 from nodeplan.kinds import registry
 from nodeplan.model.schema import shape_of
 from nodeplan_cli.main import cli
-from scripts import reference
+from scripts import codes, reference
 from tests.support.shared import REPOSITORY
 
 PAGES = REPOSITORY / "docs" / "reference"
@@ -57,5 +57,13 @@ def test_every_command_and_code_is_listed():
         file for root in ("components", "cli") for file in REPOSITORY.glob(f"{root}/**/*.py")
     )
     definition = re.compile(r'= (?:error|warning)\(\s*"([^"]+)"')
-    defined = {code for file in sources for code in definition.findall(file.read_text("utf-8"))}
-    assert set(re.findall(r"^\| `(.*?)`", page("diagnostics.md"), re.M)) == defined
+    defined = [code for file in sources for code in definition.findall(file.read_text("utf-8"))]
+    assert re.findall(r"^\| `(.*?)`", page("diagnostics.md"), re.M) == sorted(defined)
+
+
+@pytest.mark.slow
+def test_a_codes_causes_and_fixes_are_read_from_where_it_is_given():
+    found = codes.definitions()
+    assert "There is no field … here." in found["unknown-field"].causes  # Through a helper.
+    assert "Did you mean …?" in found["unknown-field"].fixes
+    assert found["plan-format-too-new"].fixes == ["Upgrade nodeplan, or plan again with this one."]

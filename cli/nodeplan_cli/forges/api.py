@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import httpx2
+import tenacity
 
 from nodeplan.model.diagnostics import NodeplanError, error
 
@@ -22,6 +23,7 @@ ATTEMPTS = 5
 LONGEST_TOTAL_WAIT_SECONDS = 600
 _FIRST_RATE_LIMIT_WAIT_SECONDS = 60
 _TIMEOUT_SECONDS = 30
+_MOST_REDIRECTS = 4
 _CHECK_ADDRESS = "Check the API's address in GITHUB_API_URL or CI_API_V4_URL."
 
 
@@ -37,6 +39,21 @@ class Forbidden(NodeplanError):
 
 class NoAnswer(NodeplanError):
     """The request may or may not have taken effect."""
+
+
+class MaybePosted(NoAnswer):
+    """A POST got no answer, so look for what it may have made before sending another."""
+
+
+class _RateLimited(NodeplanError):
+    """The forge asks for a wait, of so many seconds if it says."""
+
+    def __init__(self, trouble: str, seconds: float | None) -> None:
+        least = _FIRST_RATE_LIMIT_WAIT_SECONDS if seconds is None else seconds
+        super().__init__(
+            RATE_LIMITED(trouble, f"Run the job again in {least:.0f} seconds or more.")
+        )
+        self.seconds = seconds
 
 
 class Api:
@@ -80,8 +97,28 @@ class Api:
                 link = reply.links.get("next")
                 url = self._followed(reply, link["url"]) if link else None
 
-    def pause(self, attempt: int, why: str) -> None:
-        self._wait(2.0**attempt, why)
+    def retrying(self, worth_retrying: Callable[[BaseException], bool]) -> tenacity.Retrying:
+        """Backs off after each such failure, or waits as long as its rate limit asks."""
+
+        def too_long(state: tenacity.RetryCallState) -> bool:
+            is_over = self._waited + state.upcoming_sleep > LONGEST_TOTAL_WAIT_SECONDS
+            return isinstance(_failure(state), _RateLimited) and is_over
+
+        def announce(state: tenacity.RetryCallState) -> None:
+            seconds = state.upcoming_sleep
+            self._progress(
+                f"{_failure(state).diagnostics[0].detail}; trying again in {seconds:.0f} s"
+            )
+            self._waited += seconds
+
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception(worth_retrying),
+            stop=lambda state: state.attempt_number >= ATTEMPTS or too_long(state),
+            wait=_pause,
+            before_sleep=announce,
+            sleep=self._clock.sleep,
+            reraise=True,
+        )
 
     def _url(self, path: str) -> httpx2.URL:
         return httpx2.URL(str(self._root).rstrip("/") + path)
@@ -94,32 +131,28 @@ class Api:
         raise NodeplanError(BAD_REPLY(detail, _CHECK_ADDRESS))
 
     def _send(self, method: str, url: httpx2.URL, body: object) -> httpx2.Response:
-        for attempt in range(ATTEMPTS):
-            last = attempt == ATTEMPTS - 1
-            try:
-                reply = self._client.request(method, url, json=body)
-            except httpx2.RequestError as failure:
-                trouble = f"{method} {url.path} on {url.host}: {failure!r}"
-            else:
-                if reply.is_success:
-                    return reply
-                if reply.has_redirect_location and not last:
-                    url = self._followed(reply, reply.headers["location"])
-                    continue
-                trouble = f"{_named(reply)} gave {reply.status_code}: {_message(reply)}"
-                if (seconds := self._rate_limit_wait(reply, attempt)) is not None:
-                    if last or self._waited + seconds > LONGEST_TOTAL_WAIT_SECONDS:
-                        fix = f"Run the job again in {seconds:.0f} seconds or more."
-                        raise NodeplanError(RATE_LIMITED(trouble, fix))
-                    self._wait(seconds, "The forge limits requests")
-                    continue
-                if not reply.is_server_error:
-                    raise self._refusal(reply, trouble)
-            if last or method == "POST":
-                break
-            self.pause(attempt, trouble)
+        passing = _RateLimited if method == "POST" else (_RateLimited, NoAnswer)
+        retrying = self.retrying(lambda failure: isinstance(failure, passing))
+        return retrying(self._send_once, method, url, body)
+
+    def _send_once(self, method: str, url: httpx2.URL, body: object) -> httpx2.Response:
+        no_answer = MaybePosted if method == "POST" else NoAnswer
         fix = "Run the job again. For a private certificate authority, set SSL_CERT_FILE."
-        raise NoAnswer(UNREACHABLE(trouble, fix))
+        try:
+            reply = self._client.request(method, url, json=body)
+            for _ in range(_MOST_REDIRECTS):
+                if reply.has_redirect_location:
+                    url = self._followed(reply, reply.headers["location"])
+                    reply = self._client.request(method, url, json=body)
+        except httpx2.RequestError as failure:
+            detail = f"{method} {url.path} on {url.host}: {failure!r}"
+            raise no_answer(UNREACHABLE(detail, fix)) from None
+        if reply.is_success:
+            return reply
+        trouble = f"{_named(reply)} gave {reply.status_code}: {_message(reply)}"
+        if reply.is_server_error:
+            raise no_answer(UNREACHABLE(trouble, fix))
+        raise self._rate_limit(reply, trouble) or self._refusal(reply, trouble)
 
     def _refusal(self, reply: httpx2.Response, trouble: str) -> NodeplanError:
         if reply.status_code == httpx2.codes.FORBIDDEN:
@@ -129,24 +162,31 @@ class Api:
         fix = f"Check the API's address, the project and the request's number. {self._advice}"
         return NodeplanError(REFUSED(trouble, fix))
 
-    def _rate_limit_wait(self, reply: httpx2.Response, attempt: int) -> float | None:
+    def _rate_limit(self, reply: httpx2.Response, trouble: str) -> _RateLimited | None:
         """GitHub says 403 both for a rate limit and for a token that may not write."""
         if reply.status_code not in (httpx2.codes.FORBIDDEN, httpx2.codes.TOO_MANY_REQUESTS):
             return None
         if (after := reply.headers.get("retry-after", "")).isdecimal():
-            return float(after)
+            return _RateLimited(trouble, float(after))
         spent = reply.headers.get("x-ratelimit-remaining") == "0"
         if spent and (reset := reply.headers.get("x-ratelimit-reset", "")).isdecimal():
-            return max(float(reset) - self._clock.now(), 0) + 1
+            return _RateLimited(trouble, max(float(reset) - self._clock.now(), 0) + 1)
         limited = reply.status_code == httpx2.codes.TOO_MANY_REQUESTS or after or spent
-        if limited or "rate limit" in reply.text.lower():
-            return _FIRST_RATE_LIMIT_WAIT_SECONDS * 2.0**attempt
-        return None
+        is_said = "rate limit" in reply.text.lower()
+        return _RateLimited(trouble, None) if limited or is_said else None
 
-    def _wait(self, seconds: float, why: str) -> None:
-        self._progress(f"{why}; trying again in {seconds:.0f} s")
-        self._waited += seconds
-        self._clock.sleep(seconds)
+
+def _failure(state: tenacity.RetryCallState) -> NodeplanError:
+    failure = state.outcome and state.outcome.exception()
+    assert isinstance(failure, NodeplanError)
+    return failure
+
+
+def _pause(state: tenacity.RetryCallState) -> float:
+    doubling = 2.0 ** (state.attempt_number - 1)
+    if not isinstance(limit := _failure(state), _RateLimited):
+        return doubling
+    return _FIRST_RATE_LIMIT_WAIT_SECONDS * doubling if limit.seconds is None else limit.seconds
 
 
 def _origin(url: httpx2.URL) -> tuple[str, str, int | None]:

@@ -15,7 +15,7 @@ import httpx2
 
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.plan import Plan
-from nodeplan_cli.forges.api import ATTEMPTS, Api, Clock, NoAnswer
+from nodeplan_cli.forges.api import Api, Clock, MaybePosted
 from nodeplan_cli.views.comment import render_comment
 from nodeplan_cli.views.markup import code
 from nodeplan_cli.views.plain import printable_lines
@@ -120,7 +120,8 @@ class Forge(ABC):
             def is_sticky(comment: Comment) -> bool:
                 return str(comment.get("body")).startswith(marker) and is_own(comment)
 
-            return _upsert(api, thread, is_sticky, body)
+            retrying = api.retrying(lambda failure: isinstance(failure, MaybePosted))
+            return retrying(_upsert, api, thread, is_sticky, body)
 
     def _setting(self, *names: str) -> str:
         return next(filter(None, (self._env.get(name, "").strip() for name in names)), "")
@@ -166,20 +167,10 @@ def write_report(path: Path, text: str, mode: str) -> None:
 
 
 def _upsert(api: Api, thread: Thread, is_sticky: Callable[[Comment], bool], body: str) -> str:
-    attempt = 0
-    while True:
-        if found := next(filter(is_sticky, api.items(thread.path)), None):
-            if found["body"].strip() == body.strip():
-                return "The comment is up to date."
-            api.call(thread.edit_method, f"{thread.edit_path}/{found.get('id')}", {"body": body})
-            return "Updated the comment."
-        try:
-            api.call("POST", thread.path, {"body": body})
-        except NoAnswer as failure:
-            # It may have been stored all the same, so look again before another try.
-            if attempt == ATTEMPTS - 1:
-                raise
-            api.pause(attempt, failure.diagnostics[0].detail)
-            attempt += 1
-        else:
-            return "Created the comment."
+    if found := next(filter(is_sticky, api.items(thread.path)), None):
+        if found["body"].strip() == body.strip():
+            return "The comment is up to date."
+        api.call(thread.edit_method, f"{thread.edit_path}/{found.get('id')}", {"body": body})
+        return "Updated the comment."
+    api.call("POST", thread.path, {"body": body})
+    return "Created the comment."

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from nodeplan.model.address import Address
@@ -57,7 +59,10 @@ class Diagnostic:
 
 
 CODES: dict[str, Code] = {}
-"""Every code of the modules imported so far; the reference in docs/ is made from it."""
+"""Every code of the modules imported so far."""
+
+# Set by the test suite, which learns from it that each code is produced, in whichever process.
+_CODE_LOG = os.environ.get("NODEPLAN_TEST_CODE_LOG")
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,8 @@ class Code:
         line: int | None = None,
     ) -> Diagnostic:
         """An occurrence. `at` is a manifest, key or address; file and line are filled in later."""
+        if _CODE_LOG:
+            (Path(_CODE_LOG) / self.name).touch()
         at = at.key if isinstance(at, Manifest) else at
         at = Address(at) if isinstance(at, Key) else at
         return Diagnostic(
