@@ -27,9 +27,8 @@ class Definition:
     severity: str
     summary: str
     file: Path
-    causes: list[str] = field(default_factory=list)
-    """The wordings of its detail, from every place that gives it."""
-    fixes: list[str] = field(default_factory=list)
+    causes: dict[tuple[str, ...], list[str]] = field(default_factory=dict)
+    """The wordings of its detail, under those of the fix that is given with them."""
 
 
 @cache
@@ -90,9 +89,9 @@ class _Module:
                 fixes = self._texts(given["fix"]) if "fix" in given else []
                 for flag in self._texts(given["flag"])[:1] if "flag" in given else ():
                     fixes = [f"{fix.removesuffix('.')}, or pass {flag}." for fix in fixes]
+                details = self._texts(given["detail"]) if "detail" in given else []
                 for code in codes:
-                    code.causes += self._texts(given["detail"]) if "detail" in given else []
-                    code.fixes += fixes
+                    code.causes.setdefault(tuple(fixes), []).extend(details)
 
     def _occurrences(self, call: ast.Call) -> Iterator[tuple[list[Definition], _Arguments]]:
         """A call of a code, or of a helper that takes one and calls it."""

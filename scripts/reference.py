@@ -202,25 +202,22 @@ def _diagnostics() -> Iterator[str]:
     )
     yield (
         f"Causes and fixes are the messages' own words. `{codes.BLANK}` stands for what your "
-        "message fills in, and a code that has several causes has a line for each."
+        "message fills in, and a code that has several causes has a row for each fix."
     )
-    rows = (
-        (
-            f"`{name}`",
-            f"{code.severity.capitalize()}: {prose(code.summary)}",
-            _wordings(code.causes) or "The message quotes it.",
-            _wordings(code.fixes)
-            or ("None." if set(code.fixes) == {""} else "The message gives it."),
-        )
-        for name, code in sorted(codes.definitions().items())
-    )
+    rows = []
+    for name, code in sorted(codes.definitions().items()):
+        head = f"`{name}`", f"{code.severity.capitalize()}: {prose(code.summary)}"
+        for fixes, causes in (code.causes or {(): []}).items():
+            fix = "" if fixes == ("",) else _wordings(fixes) or "The message gives it."
+            rows.append((*head, _wordings(causes) or "The message quotes it.", fix))
+            head = "", ""
     yield table(("Code", "Meaning", "Cause", "Fix"), rows)
 
 
 def _wordings(texts: Iterable[str]) -> str:
     """Each wording that is a sentence, and says something without its blanks."""
     tidy = (re.sub(f"{codes.BLANK}[ /:,]*{codes.BLANK}", codes.BLANK, text) for text in texts)
-    whole = (text for text in tidy if text == text.strip() and re.search("[A-Za-z]{3}", text))
+    whole = (text for text in tidy if text == text.strip() and re.search("[A-Za-z]{2}", text))
     return "<br>".join(dict.fromkeys(map(prose, whole)))
 
 

@@ -64,6 +64,11 @@ def test_every_command_and_code_is_listed():
 @pytest.mark.slow
 def test_a_codes_causes_and_fixes_are_read_from_where_it_is_given():
     found = codes.definitions()
-    assert "There is no field … here." in found["unknown-field"].causes  # Through a helper.
-    assert "Did you mean …?" in found["unknown-field"].fixes
-    assert found["plan-format-too-new"].fixes == ["Upgrade nodeplan, or plan again with this one."]
+    unknown = found["unknown-field"].causes  # It is given through a helper.
+    assert any("Did you mean …?" in fixes for fixes in unknown)
+    assert any("There is no field … here." in causes for causes in unknown.values())
+    assert found["plan-format-too-new"].causes == {
+        ("Upgrade nodeplan, or plan again with this one.",): [
+            "Its format is …, and this nodeplan reads …."
+        ]
+    }
