@@ -1,6 +1,5 @@
 """Runs generated code, and compares what it declares with the objects that it came from."""
 
-import json
 import subprocess
 import sys
 
@@ -8,7 +7,7 @@ from nodeplan.files import declarable
 from nodeplan.kinds import registry
 from nodeplan.kinds.comparison import comparable, foreign_fields
 from nodeplan.model import marks
-from nodeplan.model.manifest import leaves, peek
+from nodeplan.model.manifest import leaves
 from nodeplan.runtime.collection import collect
 
 
@@ -21,22 +20,9 @@ def program(result):
     return lambda: exec(result.code, {})
 
 
-def secrets(result, manifests):
-    """The config that the diagnostics ask for."""
-    by_name = {str(manifest): manifest for manifest in manifests}
-    return {
-        note.detail.split()[-1].rstrip("."): peek(by_name[note.object].body, note.field)
-        for note in result.diagnostics
-        if note.code == "import-secret"
-    }
-
-
 def declared(result, manifests):
     """What the generated program would send to the cluster that holds the manifests."""
-    config = {
-        f"project:{key}": value if isinstance(value, str) else json.dumps(value)
-        for key, value in secrets(result, manifests).items()
-    }
+    config = {f"project:{secret.key}": secret.text for secret in result.secrets}
     collected = collect(program(result), project="project", stack_name="test", config=config)
     assert collected.failure is None
     built = [item.build(served_by(manifests)) for item in collected.evaluation.declarations]

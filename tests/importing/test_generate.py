@@ -252,10 +252,17 @@ def test_an_embedded_version_stays_where_the_cluster_would_choose_another():
 def test_a_secret_becomes_a_config_lookup_and_is_never_shown(manifest):
     result = imported(manifest)
     assert "hunter2" not in result.code + "".join(map(str, result.diagnostics))
-    notes = [note for note in result.diagnostics if note.code == "import-secret"]
-    for note, key in zip(notes, roundtrip.secrets(result, [manifest]), strict=True):
-        assert f'"{key}"' in result.code
-        assert f"pulumi config set --secret {key}" in note.fix
+    assert result.secrets and all(f'"{each.key}"' in result.code for each in result.secrets)
+    assert comes_back(result, manifest)
+
+
+def test_commands_are_one_secret_and_a_key_with_another_value_is_not_reused():
+    manifest = machine_class({"runcmd": ["swapoff -a", "login hunter2"], "userData": "b"})
+    result = imported(manifest, config={"large_runcmd": "other", "large_user_data": "b"})
+    assert {each.key: each.text for each in result.secrets} == {
+        "secret_large_runcmd": "swapoff -a\nlogin hunter2",
+        "large_user_data": "b",
+    }
     assert comes_back(result, manifest)
 
 

@@ -53,10 +53,7 @@ def as_written(manifest):
 def adopted(live):
     """The imported declarations, once it is clear that adopting them changes nothing."""
     result = generate(Objects(live))
-    config = {
-        f"project:{n['fix'].split('--secret ')[1].split('`')[0]}": "made-up"
-        for n in map(vars, result.diagnostics)
-    }
+    config = {f"project:{secret.key}": secret.text for secret in result.secrets}
     found = declarations(roundtrip.program(result), config)
     planned = plan_cluster(
         [each.build({}) for each in found], inputs({}, Objects(map(as_written, live)))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import click
@@ -14,18 +15,20 @@ from nodeplan.cluster.survey import Cluster
 from nodeplan.declare.checks import placed
 from nodeplan.declare.declaration import DEFAULT_NAMESPACE
 from nodeplan.declare.variables import unfilled
-from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, has_errors
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, has_errors, warning
 from nodeplan.model.objects import Objects
 from nodeplan.plan.inputs import Options
 from nodeplan.report.amounts import counted
 from nodeplan.stack.config_files import read_config, stack_document
 from nodeplan.stack.configuration import default_connection, settings_of
 from nodeplan_cli.commands import console, options
-from nodeplan_cli.importing import generate
+from nodeplan_cli.importing import Imported, generate
+from nodeplan_cli.importing.secrets import Found
 from nodeplan_cli.project.layout import Project
 from nodeplan_cli.project.stack import Stack
 
 WOULD_OVERWRITE = error("would-overwrite", "The file already holds a program")
+SECRET_NEEDED = warning("import-secret", "A secret must be put in the stack's config")
 
 
 @click.command("import")
@@ -57,7 +60,7 @@ def import_(
     """Write Python for objects that already exist.
 
     It reads the stack's cluster, or else each FILE: a file, a folder, or `-` for standard input.
-    The first plan of what it writes only adopts.
+    Secrets go into the stack's config, encrypted. The first plan of what it writes only adopts.
     """
     if out and not force and _holds_code(out):
         raise NodeplanError(
@@ -77,13 +80,46 @@ def import_(
         cluster = Cluster(connection)
         objects = cluster.everything(namespaces)
         console.complain(cluster.unlisted())
-    imported = generate(objects, namespaces=namespaces, owner=owner)
+    write = partial(generate, objects, namespaces=namespaces, owner=owner)
+    imported = write()
+    if imported.secrets and (stack or Project.around()):
+        imported = _with_stored_secrets(_enter(stack), imported, write)
+    else:
+        console.complain([_not_stored(secret) for secret in imported.secrets])
     if out:
         out.write_text(imported.code, encoding="utf-8")
     else:
         click.echo(imported.code.encode(), nl=False)
     console.complain(imported.diagnostics)
     console.progress(f"Wrote {counted(imported.count, 'component')}{f' to {out}' if out else ''}.")
+
+
+def _with_stored_secrets(
+    stack: Stack, imported: Imported, write: Callable[..., Imported]
+) -> Imported:
+    """Stores the secrets, under other keys where the config has other values for theirs."""
+    from nodeplan_cli.operations.secret_config import store_secrets
+    from nodeplan_cli.operations.stored import Stored
+
+    stored, prefix = Stored(stack, console.progress), f"{stack.project.name}:"
+    config = {key.removeprefix(prefix): value for key, value in stored.config.values.items()}
+    if any(secret.key in config for secret in imported.secrets):
+        imported = write(config=config)
+    if new := {each.key: each.text for each in imported.secrets if each.key not in config}:
+        file = stack.project.config_file(stack.name).relative_to(stack.project.root)
+        console.progress(f"Encrypting {counted(len(new), 'secret')} into {file}.")
+        store_secrets(stored, new)
+    return imported
+
+
+def _not_stored(secret: Found) -> Diagnostic:
+    return SECRET_NEEDED(
+        f"The program reads this field from the config key {secret.key}.",
+        "Import inside a project, which stores it there. Or run "
+        f"`pulumi config set --secret {secret.key}`, and give a list one item a line.",
+        at=secret.object,
+        field=secret.path,
+    )
 
 
 def _unfilled(loaded: files.Loaded) -> Iterator[Diagnostic]:
@@ -99,12 +135,17 @@ def _holds_code(file: Path) -> bool:
     return any(line.strip() and not line.startswith(b"#") for line in lines)
 
 
-def _cluster_and_owner(name: str | None) -> tuple[Connection, str | None]:
-    if not name and not Project.around():
-        return Connection(), None
+def _enter(name: str | None) -> Stack:
     stack = Stack.enter(name)
     if not stack.project.defines(stack.name):
         raise stack.project.unknown_stack(stack.name)
+    return stack
+
+
+def _cluster_and_owner(name: str | None) -> tuple[Connection, str | None]:
+    if not name and not Project.around():
+        return Connection(), None
+    stack = _enter(name)
     config = read_config(stack.project, stack.name)
     has_environment = stack_document(stack.project, stack.name).get("environment")
     if has_environment or any(key.startswith("kubernetes:") for key in config.secret_keys):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -17,7 +17,7 @@ from nodeplan.model.manifest import Key, Manifest, Unreadable
 from nodeplan.model.mismatches import UNKNOWN_FIELD, WRONG_TYPE
 from nodeplan.model.objects import Objects
 from nodeplan_cli.importing import ownership, program, rotation
-from nodeplan_cli.importing.secrets import with_lookups
+from nodeplan_cli.importing.secrets import Found, Lookups
 from nodeplan_cli.importing.translation import Inexpressible, translate
 
 NOT_EXPRESSIBLE = warning("import-not-expressible", "Skipped: no component can declare it")
@@ -32,6 +32,7 @@ class Imported:
     count: int
     """The number of components."""
     diagnostics: list[Diagnostic]
+    secrets: list[Found]
 
 
 def generate(
@@ -39,20 +40,23 @@ def generate(
     *,
     namespaces: Collection[str] = (),
     owner: str | None = None,
+    config: Mapping[str, str] | None = None,
 ) -> Imported:
     """A module that adopts the raw objects, as they are.
 
     `namespaces` limits it to those; `owner` is the stack's own `nodeplan/owner`, if there is one.
+    `config` holds the keys that the stack has already, with their values.
     """
     units = registry.assemble(m for m in objects if _is_joinable(m, objects))[0]
     wanted = [unit for unit in units if not namespaces or unit.key.namespace in namespaces]
-    fleet = _Fleet(objects, wanted, owner)
+    fleet = _Fleet(objects, wanted, owner, Lookups(config or {}))
     for key in sorted(fleet.waiting, key=_reading_order):
         fleet.add(key)
     if namespaces and (left := [unit.key for unit in units if unit.key.namespace is None]):
         detail = f"{len(left)} of the objects, such as {left[0]}, belong to the whole cluster."
         fleet.diagnostics.append(NO_NAMESPACE(detail, "Import without --namespace to get them."))
-    return Imported(program.source(fleet.components), len(fleet.components), fleet.diagnostics)
+    code = program.source(fleet.components)
+    return Imported(code, len(fleet.components), fleet.diagnostics, fleet.lookups.found)
 
 
 def _is_joinable(manifest: Manifest, objects: Objects) -> bool:
@@ -71,13 +75,15 @@ def _reading_order(key: Key) -> tuple[str, int, bool, str]:
 
 
 class _Fleet:
-    def __init__(self, objects: Objects, units: list[Unit], owner: str | None) -> None:
+    def __init__(
+        self, objects: Objects, units: list[Unit], owner: str | None, lookups: Lookups
+    ) -> None:
         self.served = objects.served
         self.owner = owner
         self.waiting = {unit.key: unit for unit in units}
         self.heirs = rotation.heirs(units)
         self.components: dict[Key, Declaration] = {}
-        self.config_keys = program.Names()
+        self.lookups = lookups
         self.diagnostics: list[Diagnostic] = []
 
     def add(self, key: Key) -> bool:
@@ -111,7 +117,7 @@ class _Fleet:
             return
         if plain is not raw:
             declaration = rotation.rotating(declaration, rotation.suffix_of(raw), self.served)
-        args, lookups = with_lookups(declaration, plain, self.served, self.config_keys)
+        args = self.lookups.put_in(declaration, plain, self.served)
         self.components[raw.key] = replace(declaration, args={**args, "adopt": True})
         yield from filter(None, [ownership.other_tool(raw)])
         if self.served:  # For files, loading has said these already, with their lines.
@@ -120,7 +126,6 @@ class _Fleet:
             yield _restated(
                 UNCHECKED_FIELD if problem.code == UNKNOWN_FIELD.name else FAULTY, problem
             )
-        yield from lookups
 
 
 def _errors(declaration: Declaration) -> list[Diagnostic]:

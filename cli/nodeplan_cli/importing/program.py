@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import builtins
 import keyword
+import math
 import re
+import subprocess
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import count
 from typing import Any
+
+from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
 
 from nodeplan.declare.declaration import DEFAULT_NAMESPACE, Declaration
 from nodeplan.kinds import registry
 from nodeplan.kinds.protocol import Kind
 from nodeplan.model.manifest import Key, leaves
 from nodeplan.model.schema import Shape, shape_of
-from nodeplan_cli.importing import layout
-from nodeplan_cli.importing.layout import Brackets, Expression, Text
 
 _DOCSTRING = '"""Machine capacity that existed before this stack took it over."""'
 _ROOT = "nodeplan"
@@ -28,7 +30,14 @@ _RESERVED = frozenset(
     | {_ROOT, "pulumi", "config", "l"}
 )
 _LAST = ("labels", "annotations", "node_size", "extra", "rotate", "rotate_on_version", "adopt")
-_GETTERS = {str: "", int: "_int", float: "_float", bool: "_bool"}
+_LOOKUPS = {
+    str: "config.require_secret({})",
+    int: "config.require_secret_int({})",
+    float: "config.require_secret_float({})",
+    bool: "config.require_secret_bool({})",
+    list: "config.require_secret({}).apply(str.splitlines)",
+}
+_COLUMNS = 88
 _ANYTHING = Shape(object)
 
 
@@ -72,7 +81,16 @@ def source(components: Mapping[Key, Declaration]) -> str:
         for module, names in draft.imports.items()
         if module != _ROOT and any(uses[name] > 1 for name in names)
     }
-    return _Program(components, frozenset(clashing)).text() if clashing else code
+    if clashing:
+        code = _Program(components, frozenset(clashing)).text()
+    return _ruff("format", code=_ruff("check", "--select=I", "--fix-only", code=code))
+
+
+def _ruff(*arguments: str, code: str) -> str:
+    command = [find_ruff_bin(), *arguments, "--isolated", "--no-cache", "--quiet", "-"]
+    # Away from the project, whose folders would decide which imports count as its own.
+    done = subprocess.run(command, input=code.encode(), capture_output=True, check=True, cwd="/")
+    return done.stdout.decode()
 
 
 class _Program:
@@ -92,24 +110,13 @@ class _Program:
         }
 
     def text(self) -> str:
-        statements = ["\n".join(self.statement(key)) for key in self.components]
-        config = "config = pulumi.Config()" if self.has_secrets else ""
-        blocks = (_DOCSTRING, "\n".join(self.import_lines()), config, *statements)
-        return "\n\n".join(filter(None, blocks)) + "\n"
-
-    def import_lines(self) -> Iterator[str]:
-        yield from (f"import {module}" for module in sorted(self.whole))
+        statements = [self.statement(key) for key in self.components]
+        imports = [f"import {module}" for module in self.whole]
+        imports += (f"from {m} import {', '.join(names)}" for m, names in self.imports.items())
         if self.has_secrets:
-            yield "import pulumi"
-        for module, names in sorted(self.imports.items()):
-            ordered = sorted(names, key=_import_order)
-            line = f"from {module} import {', '.join(ordered)}"
-            if len(line) <= layout.COLUMNS:
-                yield line
-            else:
-                yield f"from {module} import ("
-                yield from (f"{layout.INDENT}{name}," for name in ordered)
-                yield ")"
+            imports.append("import pulumi")
+            statements.insert(0, "config = pulumi.Config()")
+        return "\n\n".join([_DOCSTRING, "\n".join(imports), *statements]) + "\n"
 
     def imported(self, module: str, name: str) -> str:
         if module in self.qualified:
@@ -121,7 +128,7 @@ class _Program:
         self.imports.setdefault(module, set()).add(name)
         return name
 
-    def statement(self, key: Key) -> Iterator[str]:
+    def statement(self, key: Key) -> str:
         item = self.components[key]
         args = dict(item.args)
         if args.get("namespace") == DEFAULT_NAMESPACE:
@@ -130,34 +137,34 @@ class _Program:
         named = self.keywords(item.kind, shape_of(item.kind.args), {n: args[n] for n in order})
         component = self.imported(registry.package_of(item.kind), item.kind.name)
         assignment = f"{self.variables[key]} = " if key in self.variables else ""
-        return layout.lines(layout.call(component, Text(item.name), named=named), assignment)
+        call = f"{assignment}{component}({item.name!r}, {named}"
+        # A trailing comma gets each argument a line of its own.
+        return call + (")" if len(call) < _COLUMNS else ",)")
 
-    def keywords(self, kind: Kind, shape: Shape, value: dict[str, Any]) -> dict[str, Expression]:
-        return {
-            name: self.expression(kind, shape.fields[name].shape, item)
+    def keywords(self, kind: Kind, shape: Shape, value: dict[str, Any]) -> str:
+        return ", ".join(
+            f"{name}={self.expression(kind, shape.fields[name].shape, item)}"
             for name, item in value.items()
-        }
+        )
 
-    def expression(self, kind: Kind, shape: Shape, value: Any) -> Expression:
+    def expression(self, kind: Kind, shape: Shape, value: Any) -> str:
         shape = shape.narrowed(value)
+        inner = shape.item or _ANYTHING
         if isinstance(value, Key):
             return self.variables[value]
         if isinstance(value, Secret):
-            getter = f"config.require_secret{_GETTERS[value.type]}"
-            return layout.call(getter, Text(value.key), named={})
+            return _LOOKUPS[value.type].format(repr(value.key))
         if isinstance(value, list):
-            inner = shape.item or _ANYTHING
-            return Brackets("[", [("", self.expression(kind, inner, item)) for item in value], "]")
+            return f"[{', '.join(self.expression(kind, inner, item) for item in value)}]"
         if not isinstance(value, dict):
-            return layout.scalar(value)
-        if not shape.model:
-            inner = shape.item or _ANYTHING
-            fields = {name: self.expression(kind, inner, item) for name, item in value.items()}
-        else:
-            fields = self.keywords(kind, shape, value)
-            if module := exporter(kind, shape.model):
-                return layout.call(self.imported(module, shape.model.__name__), named=fields)
-        return Brackets("{", [(f"{layout.quoted(n)}: ", item) for n, item in fields.items()], "}")
+            is_literal = not isinstance(value, float) or math.isfinite(value)
+            return repr(value) if is_literal else f"float('{value}')"
+        if shape.model and (module := exporter(kind, shape.model)):
+            model = self.imported(module, shape.model.__name__)
+            return f"{model}({self.keywords(kind, shape, value)})"
+        shapes = {name: shape.fields[name].shape if shape.model else inner for name in value}
+        items = (f"{n!r}: {self.expression(kind, shapes[n], item)}" for n, item in value.items())
+        return f"{{{', '.join(items)}}}"
 
 
 def exporter(kind: Kind, model: Any) -> str | None:
@@ -178,9 +185,3 @@ def _variable(key: Key, names: Names) -> str:
 
 def _argument_order(name: str, last: Sequence[str]) -> int:
     return -1 if name == "namespace" else last.index(name) + 1 if name in last else 0
-
-
-def _import_order(name: str) -> tuple[bool, bool, list[str | int]]:
-    """isort's: constants, classes, then the rest, each without regard to case."""
-    parts = re.split(r"(\d+)", name.lower())
-    return not name.isupper(), name[0].islower(), [int(p) if p.isdigit() else p for p in parts]

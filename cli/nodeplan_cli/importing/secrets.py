@@ -2,38 +2,70 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from nodeplan.declare.declaration import Declaration
 from nodeplan.declare.redaction import secret_fields
+from nodeplan.files.scalars import key_text
 from nodeplan.kinds.protocol import Unit
-from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.manifest import UNKNOWN, Key, Steps, leaves, path_text, peek
 from nodeplan.model.objects import Served
 from nodeplan_cli.importing.program import Names, Secret
 
-SECRET_NEEDED = warning("import-secret", "A secret must be put in the stack's config")
-
 _Field = tuple[Key, Steps]
 
 
-def with_lookups(
-    declaration: Declaration, raw: Unit, served: Served, names: Names
-) -> tuple[dict[str, Any], list[Diagnostic]]:
-    """The arguments with a Secret for each that reaches a secret field, and how to set those.
+@dataclass(frozen=True)
+class Found:
+    """A secret that the program reads from the stack's config."""
 
-    `raw` is the unit as it was found, since it lists the fields that were given as secrets.
-    """
-    args, notes = dict(declaration.args), []
-    for steps, (key, field) in _secret_arguments(declaration, raw, served):
-        word = next(step for step in reversed(field) if isinstance(step, str))
-        name = names.take(f"{raw.key.name} {word}", f"secret {raw.key.name} {word}")
-        args = _replaced(args, steps, Secret(name, type(peek(args, steps))))
-        detail = f"The program reads this field from the config key {name}."
-        fix = f"Run `pulumi config set --secret {name}`, and enter the value that it has now."
-        notes.append(SECRET_NEEDED(detail, fix, at=key, field=path_text(field)))
-    return args, notes
+    key: str
+    text: str = field(repr=False)
+    object: Key
+    path: str
+
+
+class Lookups:
+    """Gives each secret a config key. One that the config has is used only for the same value."""
+
+    def __init__(self, config: Mapping[str, str]) -> None:
+        self.config, self.names = config, Names()
+        self.found: list[Found] = []
+
+    def put_in(self, declaration: Declaration, raw: Unit, served: Served) -> dict[str, Any]:
+        """The arguments, with a Secret for each that reaches a secret field.
+
+        `raw` is the unit as it was found, since it lists the fields that were given as secrets.
+        """
+        args = dict(declaration.args)
+        reached = dict(_secret_arguments(declaration, raw, served))
+        for steps, (holder, path) in _with_whole_lists(args, reached).items():
+            value = peek(args, steps)
+            text = "\n".join(value) if isinstance(value, list) else key_text(value)
+            word = next(step for step in reversed(path) if isinstance(step, str))
+            wishes = f"{raw.key.name} {word}", f"secret {raw.key.name} {word}"
+            keys = (self.names.take(*wishes) for _ in count())
+            key = next(key for key in keys if self.config.get(key, text) == text)
+            args = _replaced(args, steps, Secret(key, type(value)))
+            self.found.append(Found(key, text, holder, path_text(path)))
+        return args
+
+
+def _with_whole_lists(args: dict[str, Any], reached: dict[Steps, _Field]) -> dict[Steps, _Field]:
+    """A list of secret lines, such as commands, is one secret, so that it is edited as one."""
+    found: dict[Steps, _Field] = {}
+    for steps, (holder, path) in reached.items():
+        items = peek(args, steps[:-1])
+        is_whole = (
+            isinstance(items, list)
+            and all((*steps[:-1], index) in reached for index in range(len(items)))
+            and "\n".join(map(str, items)).splitlines() == items
+        )
+        found |= {steps[:-1]: (holder, path[:-1])} if is_whole else {steps: (holder, path)}
+    return found
 
 
 def _secret_arguments(
@@ -58,8 +90,8 @@ def _secret_arguments(
     for steps, value in leaves(args):
         if type(value) in (str, int, float, bool) and value != "" and _may_be_output(steps):
             without = secrets_of(_replaced(args, steps, UNKNOWN))
-            if moved := [field for field in secrets if without.get(field) != secrets[field]]:
-                yield steps, next((field for field in moved if secrets[field] == value), moved[0])
+            if moved := [each for each in secrets if without.get(each) != secrets[each]]:
+                yield steps, next((each for each in moved if secrets[each] == value), moved[0])
 
 
 def _may_be_output(steps: Steps) -> bool:
