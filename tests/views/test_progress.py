@@ -3,6 +3,7 @@ from dataclasses import replace
 
 from rich.console import Console
 
+from nodeplan.model.plan import Retiring
 from nodeplan.report.contents import recap
 from nodeplan.report.page import Page
 from nodeplan.report.text import write_document
@@ -31,6 +32,15 @@ def test_progress_and_its_end_speak_of_machines():
     done, stack = progress.closing((), " Ready.")
     assert done.endswith(": 1 pool recreated, 1 pool rolled; 1 server class changed. Ready.")
     assert stack == "That takes the stack to 16 nodes (was 14), with 8 replaced."
+
+
+def test_the_last_lines_count_what_retires_and_what_stays_outdated():
+    retiring = (Retiring(name="web-old", nodes=2, steps=()),)
+    pools = [replace(each, retiring=()) for each in REVIEW.pools]
+    pools[0] = replace(pools[0], retiring=retiring, nodes_outdated=3)
+    _, stack, outdated = progress_of(replace(REVIEW, pools=tuple(pools)))[0].closing((), "")
+    assert stack == "That takes the stack to 18 nodes (2 in the retiring web-old), with 8 replaced."
+    assert "keeps 3 of its machines as they were made, and outdated" in outdated
 
 
 def test_a_pool_that_was_left_is_not_said_to_be_done():

@@ -39,8 +39,8 @@ def _drift(stack: str | None, progress: Progress) -> Plan:
     return observing.stack_drift(Stored(Stack.enter(stack), progress))
 
 
-def _status(stack: str | None, progress: Progress, *, everyones: bool) -> StackStatus:
-    return stack_status(Stored(Stack.enter(stack), progress), everyones=everyones)
+def _status(stack: str | None, progress: Progress, **choices: bool) -> StackStatus:
+    return stack_status(Stored(Stack.enter(stack), progress), **choices)
 
 
 @click.command()
@@ -72,38 +72,47 @@ def drift(stacks: tuple[str, ...], all_stacks: bool, form: str, verbose: bool) -
 @click.option(
     "--all", "everyones", is_flag=True, help="Also the pools of other stacks, or of none."
 )
+@click.option("--machines", is_flag=True, help="List each machine: type, version, image and age.")
 @click.option("--detailed-exitcode", is_flag=True, help="Exit with 2 unless all is ready.")
 def status(
-    stacks: tuple[str, ...], all_stacks: bool, form: str, everyones: bool, detailed_exitcode: bool
+    stacks: tuple[str, ...],
+    all_stacks: bool,
+    form: str,
+    everyones: bool,
+    machines: bool,
+    detailed_exitcode: bool,
 ) -> int:
     """Show readiness and capacity.
 
-    With each pool's version, machine type, image and range, and any hold, drift or stuck machine.
+    With what each pool's machines run, its range, and any hold, drift, outdated or stuck machine.
     """
-    read = partial(_status, everyones=everyones)
+    read = partial(_status, everyones=everyones, each_machine=machines)
     if names := several.chosen(stacks, all_stacks):
         found = several.each(names, read)
-        _show_statuses(found, form)
+        _show_statuses(found, form, machines)
     else:
         stack = stacks[0] if stacks else None
         with console.failing_as_a_plan(form, stack):
             found = [only := read(stack, console.progress)]
-        _show_status(only, form)
+        _show_status(only, form, machines)
     return several.worst(
         1 if isinstance(each, Plan) else 2 if detailed_exitcode and not each.is_ready else 0
         for each in found
     )
 
 
-def _show_status(found: StackStatus, form: str) -> None:
+def _show_status(found: StackStatus, form: str, each_machine: bool) -> None:
     if form == "json":
         console.show_json(**vars(found))
     else:
-        console.lines(status_lines(found) if form == "text" else [status_markdown(found)])
+        if form == "text":
+            console.lines(status_lines(found, each_machine=each_machine))
+        else:
+            console.lines([status_markdown(found, each_machine=each_machine)])
         console.complain(found.diagnostics)
 
 
-def _show_statuses(found: Sequence[StackStatus | Plan], form: str) -> None:
+def _show_statuses(found: Sequence[StackStatus | Plan], form: str, each_machine: bool) -> None:
     """A stack that could not be read is a failed plan."""
     several.complain_of(each for each in found if isinstance(each, Plan))
     if form == "json":
@@ -114,7 +123,7 @@ def _show_statuses(found: Sequence[StackStatus | Plan], form: str) -> None:
         if isinstance(each, Plan):
             rows.append(overview.Row(each.stack, "could not be read", "", grave=True))
         else:
-            _show_status(each, form)
+            _show_status(each, form, each_machine)
             console.lines([""])
             rows.append(overview.of_status(each))
     if form == "markdown":

@@ -4,27 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from nodeplan.cluster import guard
+from nodeplan.cluster.survey import AlsoCreated, Cluster
 from nodeplan.declare.redaction import Redactor
-from nodeplan.kinds.pools import Holder, new_machine_of
-from nodeplan.kinds.protocol import Change, Readiness, Unit
+from nodeplan.kinds.pools import Holder
+from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.kinds.registry import assemble
-from nodeplan.kinds.software import straggler
 from nodeplan.model import marks
-from nodeplan.model.capacity import Capacity
+from nodeplan.model.capacity import NOTHING
+from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.words import listed
 from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.drift import drift
 from nodeplan.plan.inputs import PlanInputs
-from nodeplan.plan.lineage import Lineage, base_key, is_retiring, referenced
+from nodeplan.plan.lineage import Lineage, base_key, is_retiring
 from nodeplan.plan.machines import planned_pool
 from nodeplan.plan.policy import totals
 from nodeplan.plan.readiness import readiness
 from nodeplan.plan.selection import hold_on
 from nodeplan.plan.stack import concealed
 from nodeplan.plan.steps import declared_part
+from nodeplan_cli.operations.machines import with_machines
 from nodeplan_cli.operations.observing import survey
 from nodeplan_cli.operations.stored import Stored
 from nodeplan_cli.views.status import StackStatus, UnitStatus
@@ -32,20 +34,25 @@ from nodeplan_cli.views.status import StackStatus, UnitStatus
 Row = tuple[UnitStatus, PlannedPool | None]
 
 
-def stack_status(stored: Stored, *, everyones: bool = False) -> StackStatus:
+def stack_status(
+    stored: Stored, *, everyones: bool = False, each_machine: bool = False
+) -> StackStatus:
     surveyed = survey(stored)
-    clusters = [list(_ours(inputs)) for _, inputs in surveyed.parts]
+    clusters = [list(own_rows(inputs, each_machine)) for _, inputs in surveyed.parts]
     # As in a plan, a pool that only waits to be deleted is no part of the stack's capacity.
     sums = totals([[p for row, p in rows if p and not row.retiring] for rows in clusters])
-    others = (row for _, each in surveyed.parts if everyones for row in _others(each))
-    unlisted = [note for cluster, _ in surveyed.parts if everyones for note in cluster.unlisted()]
+    others, notes = [], list(surveyed.diagnostics)
+    for cluster, inputs in surveyed.parts if everyones else ():
+        rows, unread = _others(cluster, inputs, each_machine)
+        others += rows
+        notes += [*unread, *cluster.unlisted()]
     guards = {guard.is_installed(cluster) for cluster, _ in surveyed.parts}
     return StackStatus(
         stack=stored.stack.name,
         components=tuple(row for rows in clusters for row, _ in rows),
         capacity=sums.before,
         unknown_pools=sums.unknown_pools,
-        diagnostics=(*surveyed.diagnostics, *unlisted),
+        diagnostics=tuple(dict.fromkeys(notes)),
         others=tuple(others),
         guard=False if False in guards else None if guards != {True} else True,
         running_apply=stored.backend.running_update() if stored.exists else None,
@@ -56,7 +63,7 @@ def _in_order(units: list[Unit]) -> list[Unit]:
     return sorted(units, key=lambda unit: (unit.key.kind, unit.key.label))
 
 
-def _ours(inputs: PlanInputs) -> Iterator[Row]:
+def own_rows(inputs: PlanInputs, each_machine: bool) -> Iterator[Row]:
     applied = (declared_part(entry) for entry in inputs.recorded.values() if entry.is_current)
     edited = {
         change.address: [field.path for field in change.fields]
@@ -64,7 +71,7 @@ def _ours(inputs: PlanInputs) -> Iterator[Row]:
         if change.fields
     }
     for unit in _in_order(assemble(applied)[0]):
-        row, pool = _row(unit, inputs)
+        row, pool = _row(unit, inputs, each_machine)
         addresses = (str(inputs.address(m.key, base_key(unit))) for m in unit.objects)
         paths = [path for address in addresses for path in edited.get(address, ())]
         if paths and row.state != "failed":
@@ -73,16 +80,35 @@ def _ours(inputs: PlanInputs) -> Iterator[Row]:
         yield row, pool
 
 
-def _others(inputs: PlanInputs) -> Iterator[UnitStatus]:
-    for unit in _in_order(assemble(inputs.live)[0]):
-        if isinstance(unit.kind, Holder) and not inputs.owns(unit.primary):
-            yield _row(unit, inputs)[0]
+def _others(
+    cluster: Cluster, inputs: PlanInputs, each_machine: bool
+) -> tuple[list[UnitStatus], list[Diagnostic]]:
+    """The pools that are not the stack's, and what could not be read about them."""
+
+    def pools_in(live: Objects) -> list[Unit]:
+        units = assemble(live)[0]
+        return _in_order([u for u in units if u.kind.holds_machines and not inputs.owns(u.primary)])
+
+    if not (pools := pools_in(inputs.live)):
+        return [], []
+    # The stack's own survey read only what its own kinds need, in its own namespaces.
+    snapshot = cluster.snapshot((), [m for unit in pools for m in unit.objects], AlsoCreated())
+    live, theirs = snapshot.objects, replace(inputs, snapshot=snapshot)
+    rows = []
+    for unit in pools_in(live):
+        row = _row(unit, theirs, each_machine)[0]
+        needed = {(read.group, read.kind) for read in unit.kind.reads if read.for_readiness}
+        if unread := sorted(kind for _, kind in (needed & live.served.keys()) - live.listed):
+            message = f"the identity may not list {listed(unread)}"
+            row = replace(row, state="unknown", ready=False, message=message)
+        rows.append(row)
+    return rows, [replace(each, severity="warning") for each in snapshot.diagnostics]
 
 
-def _row(unit: Unit, inputs: PlanInputs) -> Row:
-    live = inputs.live
+def _row(unit: Unit, inputs: PlanInputs, each_machine: bool) -> Row:
+    live, kind = inputs.live, unit.kind
     seen = readiness(unit, live)
-    twin = Unit(unit.kind, tuple(filter(None, (live.get(each.key) for each in unit.objects))))
+    twin = Unit(kind, tuple(filter(None, (live.get(each.key) for each in unit.objects))))
     row = UnitStatus(
         kind=unit.key.kind,
         namespace=unit.key.namespace,
@@ -92,37 +118,16 @@ def _row(unit: Unit, inputs: PlanInputs) -> Row:
         state=seen.state,
         ready=seen.state == "ready",
         retiring=is_retiring(unit),
-        message=Redactor.of(None, unit).text(_with_straggler(seen, unit, live)),
+        message=Redactor.of(None, unit).text(seen.message),
         held=hold_on(twin.objects),
-        capacity=Capacity.of(0, None) if isinstance(unit.kind, Holder) else None,
+        capacity=NOTHING if kind.holds_machines else None,
     )
-    if not (isinstance(unit.kind, Holder) and live.get(unit.key)):
+    if not (isinstance(kind, Holder) and live.get(unit.key)):
         return row, None
     scope = Scope(declared=Objects(), before=live, after=live)
     lineage = Lineage(base_key(unit), current=twin)
     change = Change(mode="none", before=twin, after=twin)
-    pool = concealed(planned_pool(unit.kind, lineage, change, (), inputs, scope))
+    pool = concealed(planned_pool(kind, lineage, change, (), inputs, scope))
     row = replace(row, capacity=pool.plan.before, autoscale=pool.plan.autoscale)
-    return _described(row, twin, live), pool
-
-
-def _described(row: UnitStatus, unit: Unit, live: Objects) -> UnitStatus:
-    used = (each for key in referenced(unit) if (each := live.get(key)))
-    redactor = Redactor.of(None, unit, *assemble(used)[0])
-
-    def shown(text: object) -> str | None:
-        return redactor.text(text) if isinstance(text, str) else None
-
-    made = new_machine_of(unit, live)
-    name = shown(made.type.name) if made.type else None
-    return replace(row, machine_type=name, version=shown(made.version), image=shown(made.image))
-
-
-def _with_straggler(seen: Readiness, unit: Unit, live: Objects) -> str:
-    if seen.state == "ready" or not (found := straggler(unit, live)):
-        return seen.message
-    machine, phase = found
-    born = datetime.fromisoformat(machine.get("metadata.creationTimestamp"))
-    minutes = int((datetime.now(UTC) - born).total_seconds() // 60)
-    age = f"{minutes // 60} h {minutes % 60} min" if minutes >= 60 else f"{minutes} min"
-    return f"{seen.message}\nMachine {machine.key.name} is {phase}, and {age} old"
+    secret = pool.plan.secret_count
+    return with_machines(row, twin, scope, each_machine=each_machine, secret_count=secret), pool

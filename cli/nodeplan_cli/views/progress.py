@@ -14,7 +14,8 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.plan import Plan
+from nodeplan.model.plan import Plan, PoolPlan
+from nodeplan.model.words import listed
 from nodeplan.report.amounts import counted
 from nodeplan.report.contents import report
 from nodeplan.report.entries import moves
@@ -92,12 +93,14 @@ class ApplyProgress:
         moved = any(map(moves, pools))
         did = done.summary if changes or moved else "nothing changed"
         yield printable(f"Done in {self.elapsed}: {did}.{ending}")
-        before, after = plan.capacity.before.nodes, plan.capacity.after.nodes
-        if moved and not left and after is not None and not plan.capacity.unknown_pools:
-            replaced = sum(pool.nodes_replaced or 0 for pool in pools)
-            was = "" if before == after else f" (was {before})"
-            new = f", with {replaced} replaced" if replaced else ""
-            yield f"That takes the stack to {counted(after, 'node')}{was}{new}."
+        if moved and not left:
+            yield from _what_runs(plan, pools)
+        for pool in (pool for pool in pools if pool.nodes_outdated != 0):
+            some = f"{pool.nodes_outdated} of its" if pool.nodes_outdated else "its"
+            yield printable(
+                f"{pool.kind} {pool.label} keeps {some} machines as they were made, and outdated. "
+                "`nodeplan status --machines` lists them."
+            )
 
     def _line(self, text: str, style: str) -> None:
         self._console.out(f"{self.elapsed:>5}  {printable(text)}", style=style, highlight=False)
@@ -108,3 +111,18 @@ class ApplyProgress:
         text = f"{self.elapsed}  {busy[0] if busy else 'running Pulumi'}{more}"
         self._spinner.text = Text(printable(text), no_wrap=True, overflow="ellipsis")
         return self._spinner
+
+
+def _what_runs(plan: Plan, pools: Sequence[PoolPlan]) -> Iterator[str]:
+    """The stack's count. A retiring pool is no part of a plan's capacity, but it runs."""
+    before, after = plan.capacity.before.nodes, plan.capacity.after.nodes
+    retiring = [each for pool in plan.pools for each in pool.retiring if each.nodes != 0]
+    if after is None or plan.capacity.unknown_pools or any(not each.nodes for each in retiring):
+        return
+    waiting = sum(each.nodes or 0 for each in retiring)
+    was = "" if before == after else f" (was {before})"
+    if retiring:
+        was = f" ({waiting} in the retiring {listed(each.name for each in retiring)})"
+    replaced = sum(pool.nodes_replaced or 0 for pool in pools)
+    new = f", with {replaced} replaced" if replaced else ""
+    yield printable(f"That takes the stack to {counted(after + waiting, 'node')}{was}{new}.")

@@ -2,18 +2,56 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from nodeplan.model.capacity import Capacity
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Hold
+from nodeplan.model.words import listed
 from nodeplan.report import amounts
+from nodeplan.report.page import Page
 from nodeplan_cli.views import markup
 from nodeplan_cli.views.plain import printable, printable_lines
 
 _MEASURES = (amounts.NODES, amounts.VCPUS, amounts.MEMORY)
+_MACHINE_COLUMNS = ("Pool", "Machine", "Node", "State", "Type", "Version", "Image", "Age")
+
+
+def age(seconds: int) -> str:
+    hours, minutes = divmod(seconds // 60, 60)
+    if hours >= 48:
+        return f"{hours // 24} d"
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"
+
+
+@dataclass(frozen=True, kw_only=True)
+class MachineStatus:
+    """One machine, or `count` like ones. What is not known is None."""
+
+    name: str | None = None
+    count: int | None
+    node: str | None = None
+    machine_type: str | None
+    version: str | None
+    image: str | None
+    outdated: bool | None
+    in_service: bool | None = None
+    phase: str | None = None
+    drained: bool | None = None
+    created: str | None = None
+    age_seconds: int | None = None
+
+    @property
+    def state(self) -> str:
+        serving = {True: "in service", False: self.phase or "out of service", None: self.phase}
+        parts = (serving[self.in_service], self.outdated and "outdated")
+        return ", ".join(part for part in parts if part)
+
+    @property
+    def software(self) -> str:
+        return ", ".join(filter(None, (self.version, self.machine_type, self.image)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +70,10 @@ class UnitStatus:
     version: str | None = None
     machine_type: str | None = None
     image: str | None = None
+    """These three are what most of its machines run, or a first one would."""
+    outdated: int | None = None
+    """How many machines are not as the pool would now make them; None if that cannot be told."""
+    machines: tuple[MachineStatus, ...] = ()
     autoscale: Mapping[str, Any] | None = None
     held: Hold | None = None
 
@@ -46,11 +88,24 @@ class UnitStatus:
 
     @property
     def notes(self) -> str:
-        return "\n".join(filter(None, (self.runs, str(self.held or ""), self.message)))
+        lines = (self.runs, self.lagging, str(self.held or ""), self.message)
+        return "\n".join(filter(None, lines))
+
+    @property
+    def lagging(self) -> str:
+        if not (outdated := [each for each in self.machines if each.outdated]):
+            return ""
+        some = amounts.counted(self.outdated, "machine") if self.outdated else "machines"
+        software = listed(filter(None, dict.fromkeys(m.software for m in outdated)), separator="; ")
+        return f"{some} outdated{': ' if software else ''}{software}"
+
+    @property
+    def label(self) -> str:
+        return "/".join(filter(None, (self.namespace, self.name)))
 
     @property
     def title(self) -> str:
-        return f"{self.kind} {'/'.join(filter(None, (self.namespace, self.name)))}"
+        return f"{self.kind} {self.label}"
 
     @property
     def word(self) -> str:
@@ -114,25 +169,39 @@ def _rows(status: StackStatus) -> Iterator[tuple[str, str, str, Capacity | None]
         yield unit.title, unit.word, notes.strip(), unit.capacity
 
 
-def status_lines(status: StackStatus) -> Iterator[str]:
+def _machine_rows(status: StackStatus) -> Iterator[list[str]]:
+    for unit in (*status.components, *status.others):
+        for each in unit.machines:
+            many = "unlisted" if each.count is None else f"{each.count} unlisted"
+            old = None if each.age_seconds is None else age(each.age_seconds)
+            facts = (each.node, each.state, each.machine_type, each.version, each.image, old)
+            yield [unit.label, each.name or f"({many})", *(fact or "?" for fact in facts)]
+
+
+def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+    """One line for each row, however wide, so that grep finds all of a machine."""
+    page = Page()
+    page.table([[(printable(cell), "plain") for cell in row] for row in rows])
+    return str(page).split("\n")
+
+
+def status_lines(status: StackStatus, *, each_machine: bool = False) -> Iterator[str]:
     yield printable(f"Stack {status.stack}: {status.summary}")
-    rows = [
-        ([printable(t), word, *_figures(size)], notes) for t, word, notes, size in _rows(status)
-    ]
-    if not rows:
+    if not (rows := list(_rows(status))):
         return
-    rows.insert(0, (["", "", *(each.name for each in _MEASURES)], ""))
-    widths = [max(map(len, column)) for column in zip(*(cells for cells, _ in rows), strict=True)]
-    yield ""
-    for cells, notes in rows:
-        aligned = (f"{c:{'<' if n < 2 else '>'}{widths[n]}}" for n, c in enumerate(cells))
-        yield "  ".join(aligned).rstrip()
-        yield from (f"    {line}" for line in printable_lines(notes))
+    cells = [[title, word, *_figures(capacity)] for title, word, _, capacity in rows]
+    header, *lines = _table([["", "", *(each.name for each in _MEASURES)], *cells])
+    yield from ("", header)
+    for line, (_, _, notes, _) in zip(lines, rows, strict=True):
+        yield line
+        yield from (f"    {note}" for note in printable_lines(notes))
+    if each_machine:
+        yield from ("", *_table([_MACHINE_COLUMNS, *_machine_rows(status)]))
     yield ""
     yield from map(printable, status.remarks)
 
 
-def status_markdown(status: StackStatus) -> str:
+def status_markdown(status: StackStatus, *, each_machine: bool = False) -> str:
     rows = [
         [
             markup.code(title) if word else title,
@@ -143,6 +212,11 @@ def status_markdown(status: StackStatus) -> str:
         for title, word, notes, capacity in _rows(status)
     ]
     header = ["Component", "State", "Message", *(each.name for each in _MEASURES)]
-    heading = f"### Stack {markup.code(status.stack)}: {status.summary}"
-    remarks = " ".join(map(markup.prose, status.remarks))
-    return f"{heading}\n\n{markup.table(header, rows, text_columns=3)}\n\n{remarks}"
+    parts = [
+        f"### Stack {markup.code(status.stack)}: {status.summary}",
+        markup.table(header, rows, text_columns=3),
+    ]
+    if each_machine:
+        cells = ([*map(markup.code, row)] for row in _machine_rows(status))
+        parts.append(markup.table(_MACHINE_COLUMNS, cells, text_columns=len(_MACHINE_COLUMNS)))
+    return "\n\n".join([*parts, " ".join(map(markup.prose, status.remarks))])

@@ -36,6 +36,8 @@ class Outcome:
     nodes_replaced: int | None = 0
     nodes_removed: int | None = None
     """How many go with none in their place, where that is not `before` less `after`."""
+    nodes_outdated: int | None = 0
+    """How many stay although they differ from what the pool would make afterwards."""
     headline: str = ""
     """A few words, such as "rolls 6 machines, 1 at a time"."""
     needs_consent: bool | None = None
@@ -131,7 +133,9 @@ def _in_place(change: PoolChange) -> Outcome:
     if rollout.impact == "new-only":
         headline = rollout.headline or f"only new {change.noun}s get the change"
         impact = worst(outcome.impact, "new-only")
-        return replace(outcome, impact=impact, headline=_joined(headline, outcome.headline))
+        left = [each for each in _kept(change) if not _is_spared(each, rollout)]
+        headline = _joined(headline, outcome.headline)
+        return replace(outcome, impact=impact, headline=headline, nodes_outdated=count_of(left))
     if change.autoscaled and count_of(change.machines) == 0:
         headline = f"{rollout.verb} any {change.noun}s that it has by then"
         return replace(outcome, impact="roll", headline=headline, unjudged=change.unjudged)
@@ -166,6 +170,7 @@ def _resized(change: PoolChange) -> Outcome:
         lowest=Capacity.least(before, after),
         after=after,
         needs_consent=False,
+        nodes_outdated=count_of(m for m in _kept(change) if m.outdated and not m.replacing),
         staying=held,
         made=change.made,
     )
@@ -221,6 +226,7 @@ def _rolled(resized: Outcome, change: PoolChange, rollout: Rollout) -> Outcome:
         lowest=Capacity.least(lowest, after) if rollout.one_for_one else lowest,
         after=after,
         nodes_replaced=0 if rollout.starts else replaced,
+        nodes_outdated=0,
         nodes_removed=resized.nodes_removed or (None if resized.uncertain else 0),
         headline=_joined(headline, resized.headline),
         deferred=rollout.starts is not None and resized.impact != "shrink",
@@ -256,6 +262,11 @@ def _headline(change: PoolChange, rollout: Rollout, replaced: int | None) -> str
     return headline
 
 
+def _kept(change: PoolChange) -> Sequence[Machines]:
+    is_counted = change.will is not None and count_of(change.held) is not None
+    return first(change.held, change.will or 0) if is_counted else change.held
+
+
 def _is_spared(machines: Machines, rollout: Rollout) -> bool:
     return any(name in rollout.spared for name in (machines.name, machines.group) if name)
 
@@ -275,6 +286,7 @@ def _all_at_once(outcome: Outcome, count: int | None, headline: str) -> Outcome:
         lowest=NOTHING,
         nodes_replaced=count,
         nodes_removed=count,
+        nodes_outdated=0,
         headline=headline,
         needs_consent=True,
     )

@@ -41,6 +41,10 @@ class Capacity:
             nodes, times(size["vcpus"]), times(size.get("memory_gib")), times(size.get("gpus"))
         )
 
+    def less(self, other: Capacity) -> Capacity:
+        """The difference in each measure, which may be negative."""
+        return _combined(lambda pair: pair[0] - pair[1], (self, other))
+
     @classmethod
     def total(cls, parts: Iterable[Capacity]) -> Capacity:
         """A measure that one part lacks is unknown for the whole."""

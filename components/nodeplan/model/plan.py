@@ -249,6 +249,8 @@ class PoolPlan:
     """Its count is a secret, so its figures are None and the totals leave it out."""
     nodes_replaced: int | None = 0
     """How many machines give way to new ones; None if unknown."""
+    nodes_outdated: int | None = 0
+    """How many run on afterwards that are not as the pool would now make them."""
     before: Capacity
     lowest: Capacity
     """At the worst moment of the change."""

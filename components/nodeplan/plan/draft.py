@@ -32,6 +32,8 @@ class PlannedPool:
     """The machines that go with none to take their place; None if that is unknown."""
     machines: Sequence[Machines] = ()
     """All that its live units have now."""
+    borrowed: bool = False
+    """Its machines are servers that a class of the same stack counts already."""
     loss_limit: float | None = None
     rank: tuple[int, int] = (0, 0)
     """Its place among the pools that could go at the same time."""

@@ -8,6 +8,7 @@ from contextvars import Context
 from dataclasses import replace
 
 from nodeplan.declare.redaction import secret_fields
+from nodeplan.kinds.machines import MachineSpec
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import (
     Holder,
@@ -92,7 +93,7 @@ def planned_pool(
         for old, fate in fates
         if fate == "stay"
     ]
-    address = inputs.address(lineage.base)
+    address, is_secret = inputs.address(lineage.base), _counts_in_secret(kind, lineage)
     plan = PoolPlan(
         address=str(address),
         kind=lineage.base.kind,
@@ -100,6 +101,7 @@ def planned_pool(
         name=lineage.base.name,
         impact=outcome.impact,
         nodes_replaced=outcome.nodes_replaced,
+        nodes_outdated=None if is_secret and outcome.nodes_outdated else outcome.nodes_outdated,
         before=outcome.before,
         lowest=outcome.lowest,
         after=outcome.after,
@@ -109,8 +111,10 @@ def planned_pool(
         servers=outcome.servers,
         retiring=tuple(retiring),
         needs_consent=bool(outcome.needs_consent),
-        secret_count=_counts_in_secret(kind, lineage),
+        secret_count=is_secret,
     )
+    counted = filter(as_pool, lineage.members)
+    machines = [each for unit in counted for each in machines_of(unit, inputs.live)]
     return PlannedPool(
         address=address,
         plan=plan,
@@ -119,7 +123,8 @@ def planned_pool(
         outgoing=tuple(old for old, fate in fates if fate != "forget"),
         names=lineage.names(inputs),
         lost=None if None in losses else sum(filter(None, losses)),
-        machines=[each for unit in lineage.members for each in machines_of(unit, inputs.live)],
+        machines=machines,
+        borrowed=_is_borrowed([outcome.made, *(each.spec for each in machines)], inputs, scope),
         loss_limit=lineage.item.args.get("max_capacity_loss") if lineage.item else None,
         rank=_rank(lineage),
     )
@@ -128,6 +133,15 @@ def planned_pool(
 def _data_of(kind: Holder, ended: Iterable[Unit], scope: Scope) -> Iterator[str]:
     for old in ended:
         yield from outcome_of(kind, Change(mode="delete", before=old, after=None), scope).data_lost
+
+
+def _is_borrowed(specs: Sequence[MachineSpec], inputs: PlanInputs, scope: Scope) -> bool:
+    """Whether its machines are servers of a class that the stack holds."""
+    return any(
+        scope.declared.get(key) or ((live := inputs.live.get(key)) and inputs.owns(live))
+        for key in {spec.drawn_from for spec in specs}
+        if key
+    )
 
 
 def _awaits_values(change: Change, inputs: PlanInputs) -> bool:
@@ -224,13 +238,17 @@ def _with_outgoing(
     assert isinstance(kind, Holder)
     nodes = machine_count(old, inputs.live)
     ending = outcome_of(kind, Change(mode="delete", before=old, after=None), scope)
+    runs_on = fate in ("stay", "forget")
+    if old is change.before and runs_on:
+        outcome = replace(outcome, nodes_replaced=0)
     if old is not change.before:
         # A rotation that an earlier apply began.
-        if fate in ("stay", "forget") and is_retiring(old):
+        if runs_on and is_retiring(old):
             return outcome
         before = Capacity.total([outcome.before, ending.before])
         needed = Capacity.most(outcome.needed or outcome.before, ending.before)
-        replaced = None if nodes is None else (outcome.nodes_replaced or 0) + nodes
+        going, replaced = 0 if runs_on else nodes, outcome.nodes_replaced
+        replaced = None if going is None or replaced is None else replaced + going
         doing = f"retires {old.key.name}" if nodes != 0 else f"deletes the empty {old.key.name}"
         outcome = replace(
             outcome,

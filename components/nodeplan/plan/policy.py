@@ -38,7 +38,11 @@ def _parts(clusters: Iterable[Sequence[PlannedPool]]) -> list[_Part]:
         after: dict[str, Capacity] = {}
         for pool in pools:
             plan = pool.plan
-            if pool.outcome.machines_before is None or pool.outcome.machines_after is None:
+            if pool.borrowed:
+                # Its class counts the servers, but not that they go out of service.
+                dip = plan.lowest.less(plan.before)
+                parts.append(_Part(NOTHING, dip, NOTHING, pool.track, pool.phase))
+            elif pool.outcome.machines_before is None or pool.outcome.machines_after is None:
                 parts.append(_Part(plan.before, plan.lowest, plan.after, pool.track, pool.phase))
             else:
                 before.update(pool.outcome.machines_before)
@@ -55,11 +59,11 @@ def _sums(parts: Sequence[_Part]) -> list[Capacity]:
     for measure in _MEASURES:
         rows = [([getattr(moment, measure) for moment in part[:3]], part) for part in parts]
         known = [(row, part) for row, part in rows if None not in row]
-        if len(known) < len(rows) and not any(any(row) for row, _ in known):
+        if len(known) < len(rows) and not any(max(row) for row, _ in known):
             columns.append([None if any(r[i] != 0 for r, _ in rows) else 0 for i in range(3)])
         else:
             before, after = (sum(row[index] for row, _ in known) for index in (0, 2))
-            columns.append([before, _lowest(known), after])
+            columns.append([before, max(_lowest(known), 0), after])
     return [Capacity(*moment) for moment in zip(*columns, strict=True)]
 
 
