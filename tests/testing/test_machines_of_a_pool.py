@@ -53,7 +53,7 @@ class HerdKind(Pool):
     )
 
     def declared_count(self, unit):
-        return unit.primary.get("spec.count")
+        return None if unit.primary.get("spec.most") == 0 else unit.primary.get("spec.count")
 
     def scaling(self, unit):
         most = unit.primary.get("spec.most")
@@ -183,14 +183,14 @@ def test_an_autoscaled_pool_at_zero_still_rolls():
 
 
 def test_machines_are_billed_as_what_they_are_until_they_are_replaced(tmp_path):
-    (file := tmp_path / "prices.csv").write_text("type,monthly\nc2,10\nc96,480\n")
+    (file := tmp_path / "prices.csv").write_text("type,hourly\nc2,0.25\nc96,12\n")
     config = {"nodeplan:prices": str(file), "nodeplan:maxMonthlyIncrease": 100}
     world = world_of(some(4, "c2"), config, type="c96", strategy="OnDelete")
     plan = world.plan(lambda: herd(type="c96", strategy="RollingUpdate"))
-    assert course(plan.pools[0], "monthly_cost") == (40, 40, 1920)
+    assert course(plan.pools[0], "monthly_cost") == (730, 730, 35040)
     assert errors(plan) == ["cost-increase"]
     plan = world.plan(lambda: herd(type="c96", strategy="OnDelete", count=5))
-    assert course(plan.pools[0], "monthly_cost") == (40, 40, 520)
+    assert course(plan.pools[0], "monthly_cost") == (730, 730, 9490)
 
 
 def test_servers_that_roll_are_out_of_service_although_their_class_keeps_them():
@@ -257,11 +257,11 @@ def test_a_pattern_covers_what_it_names_and_no_more(kind, path, effect):
     assert fields.effect_of(kind, steps_of(path)) == effect
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(4))
 def test_no_order_of_replacement_goes_below_the_lowest_point(seed):
     """Plays a controller that keeps to the pace, and picks its victims at random."""
     pick = random.Random(seed)
-    for _ in range(25):
+    for _ in range(125):
         sizes = [pick.choice((2, 8, 32)) for _ in range(pick.randint(1, 8))]
         new, will = pick.choice((2, 8, 32)), pick.randint(1, 8)
         pace = Pace(1, pick.randint(0, 3))

@@ -25,6 +25,7 @@ from nodeplan.model.manifest import (
     is_known,
     leaves,
     note_unreadable,
+    or_unknown,
     path_text,
     peek,
     steps_of,
@@ -39,6 +40,7 @@ from nodeplan.model.mismatches import (
 )
 from nodeplan.model.objects import Scope, Served
 from nodeplan.model.schema import Pattern
+from nodeplan.model.words import listed
 
 DUPLICATE_OBJECT = error("duplicate-object", "Object is declared twice")
 DUPLICATE_CLOUD_NAME = error("duplicate-cloud-name", "Two objects name one cloud resource")
@@ -101,18 +103,13 @@ def unchecked(unit: Unit, unreadable: Iterable[str]) -> Diagnostic:
     """For a unit about which some rule or effect could not be worked out."""
     fields = [path_text(s) for m in unit.objects for s, leaf in leaves(m.body) if leaf is UNKNOWN]
     if fields:
-        cause = f"There is no value yet for {_some(fields)}"
+        cause = f"There is no value yet for {listed(sorted(set(fields)))}"
         fix = "Nothing needs doing: the apply checks it, and asks for consent if it must."
     else:
-        cause = f"It, or an object that it uses, has no readable {_some(unreadable) or 'value'}"
+        cause = f"It, or an object that it uses, has no readable {listed(sorted(set(unreadable))) or 'value'}"
         fix = "If that is an Output, the apply checks it. Otherwise correct the field."
     detail = f"{cause}. What depends on that is not checked, and is planned at its worst."
     return UNCHECKED(detail, fix, at=unit.key)
-
-
-def _some(fields: Iterable[str]) -> str:
-    names = sorted(set(fields))
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def placed(item: Built, diagnostics: Iterable[Diagnostic]) -> Iterator[Diagnostic]:
@@ -139,15 +136,14 @@ def _place(item: Built) -> str:
 def _shared_cloud_name(
     item: Built, seen: dict[Hashable, Built], scope: Scope
 ) -> Iterator[Diagnostic]:
-    with suppress(Unreadable):
-        name = item.unit.kind.cloud_name(item.unit, scope.after)
-        if name and (first := seen.setdefault((item.unit.kind, name), item)) is not item:
-            yield DUPLICATE_CLOUD_NAME(
-                f"{first.unit.key}, declared {_place(first)}, is also called {name[-1]} in the "
-                "cloud. Both would manage it, and deleting either would delete it.",
-                "Give one of them another cloud name.",
-                at=item.unit.key,
-            )
+    name = or_unknown(item.unit.kind.cloud_name, item.unit, scope.after)
+    if name and (first := seen.setdefault((item.unit.kind, name), item)) is not item:
+        yield DUPLICATE_CLOUD_NAME(
+            f"{first.unit.key}, declared {_place(first)}, is also called {name[-1]} in the "
+            "cloud. Both would manage it, and deleting either would delete it.",
+            "Give one of them another cloud name.",
+            at=item.unit.key,
+        )
 
 
 def _problems(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:

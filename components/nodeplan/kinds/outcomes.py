@@ -202,7 +202,7 @@ def _rolled(resized: Outcome, change: PoolChange, rollout: Rollout) -> Outcome:
     spared = [each for each in change.machines if _is_spared(each, rollout)]
     staying = spared if will is None else first(spared, will)
     outdated = _outdated(change, staying)
-    if outdated == 0:
+    if len(spared) == len(change.machines):
         return resized
     kept = count_of(staying)
     new = Machines(spec=change.made, count=None if will is None or kept is None else will - kept)
@@ -217,20 +217,25 @@ def _rolled(resized: Outcome, change: PoolChange, rollout: Rollout) -> Outcome:
     rest = smallest(mix, None if floor is None or sure is None else max(floor - sure, 0))
     lowest = Capacity.least(before, Capacity.total([capacity_of(serving), rest]))
 
-    replaced = outdated if rollout.nodes_replaced is None else rollout.nodes_replaced
-    headline = rollout.headline or _headline(change, rollout, replaced)
-    return replace(
+    outcome = replace(
         resized,
-        impact=worst(resized.impact, "roll"),
         before=before,
         lowest=Capacity.least(lowest, after) if rollout.one_for_one else lowest,
         after=after,
-        nodes_replaced=0 if rollout.starts else replaced,
-        nodes_outdated=0,
         nodes_removed=resized.nodes_removed or (None if resized.uncertain else 0),
+        nodes_outdated=0,
+        staying=staying,
+    )
+    if outdated == 0:
+        return outcome
+    replaced = outdated if rollout.nodes_replaced is None else rollout.nodes_replaced
+    headline = rollout.headline or _headline(change, rollout, replaced)
+    return replace(
+        outcome,
+        impact=worst(resized.impact, "roll"),
+        nodes_replaced=0 if rollout.starts else replaced,
         headline=_joined(headline, resized.headline),
         deferred=rollout.starts is not None and resized.impact != "shrink",
-        staying=staying,
     )
 
 

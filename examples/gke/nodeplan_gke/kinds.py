@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterator
 
-from nodeplan import NodeSize
 from nodeplan import extending as ext
 from nodeplan.diagnostics import Diagnostic, error
 from nodeplan_gke.models import Body, ContainerNodePoolArgs
@@ -11,7 +10,12 @@ TWO_COUNTS = error("gke-two-counts", "The pool's size is given twice")
 
 _PROJECT = "cnrm.cloud.google.com/project-id"
 # Listing what can change, and not what cannot, keeps a field that is set through `extra` safe.
-_HARMLESS = ("nodeCount", "autoscaling", "management", "upgradeSettings")
+_MUTABLE = ("nodeCount", "autoscaling", "management", "upgradeSettings")
+_HARMLESS = (
+    *("nodeCount", "management.autoRepair", "management.autoUpgrade"),
+    *("autoscaling.minNodeCount", "autoscaling.maxNodeCount"),
+    *("upgradeSettings.maxSurge", "upgradeSettings.maxUnavailable"),
+)
 _DISRUPTIVE = (
     *("version", "nodeLocations", "networkConfig.enablePrivateNodes"),
     *(f"nodeConfig.{name}" for name in ("labels", "taint", "tags", "resourceLabels", "imageType")),
@@ -45,8 +49,9 @@ class NodePoolKind(ext.Pool):
         ),
     )
     rules = (one_count,)
+    # `forces_replacement` has the rest, but for what GKE may add to the blocks that are mutable.
     fields = ext.Fields(
-        harmless=[f"spec.{field}.**" for field in _HARMLESS],
+        harmless=[f"spec.{field}" for field in _HARMLESS],
         judged=[f"spec.{field}.**" for field in _DISRUPTIVE],
     )
 
@@ -62,17 +67,24 @@ class NodePoolKind(ext.Pool):
             raise ext.Unreadable("spec.nodeLocations")  # The cluster's zones apply.
         return each * len(zones)
 
-    def node_size(self, unit: ext.Unit, objects: ext.Objects) -> NodeSize | None:
-        return ext.size_of_type("gcp", unit.primary.get("spec.nodeConfig.machineType", str) or "")
+    def new_machine(self, unit: ext.Unit, objects: ext.Objects) -> ext.MachineSpec:
+        pool = unit.primary
+        name = pool.get("spec.nodeConfig.machineType", str)
+        spot = bool(pool.get("spec.nodeConfig.spot") or pool.get("spec.nodeConfig.preemptible"))
+        return ext.MachineSpec(
+            size=ext.size_of_type("gcp", name or ""),
+            type=ext.MachineType(name, spot=spot) if name else None,
+            version=pool.get("spec.version", str),
+        )
 
     def forces_replacement(self, difference: ext.Difference, change: ext.Change) -> bool:
         if difference.steps[0] == "spec":
-            return not _among(difference, _HARMLESS + _DISRUPTIVE)
+            return not _among(difference, _MUTABLE + _DISRUPTIVE)
         return difference.steps == ("metadata", "annotations", _PROJECT)
 
     def rollout(self, change: ext.Change, scope: ext.Scope) -> ext.Rollout | None:
         if any(_among(difference, _DISRUPTIVE) for difference in change.differences):
-            return ext.Rollout(impact="roll", headline="GKE may recreate every node")
+            return ext.Rollout(verb="may recreate")
         return None
 
     def cloud_name(self, unit: ext.Unit, objects: ext.Objects) -> tuple[Hashable, ...]:
