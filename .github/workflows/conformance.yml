@@ -47,3 +47,20 @@ jobs:
           python-version: "3.11"
           cache: pip
       - run: make test-engines ENGINES=${{ matrix.engine }}
+
+  # nodeplan accepts every Pulumi SDK below 4, so each week's release is tested here.
+  newest-sdk:
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+          cache: pip
+      - run: make .venv/.installed-dev
+      - run: .venv/bin/pip install --upgrade 'pulumi<4' 'pulumi-kubernetes<5'
+      - run: make test-engines ENGINES=download
+      - run: .venv/bin/pytest -m 'not toolchain and not thorough'

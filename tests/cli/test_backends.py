@@ -1,6 +1,7 @@
 """What the real engine says of a backend or key service that fails is reported as that."""
 
 import json
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -114,3 +115,28 @@ def test_the_program_hears_of_its_organization(project, server, stack, heard):
     project.write("raise ValueError(f'It is {pulumi.get_organization()}.')")
     plan = project.plan(f"--stack={stack}", code=1, env={"PULUMI_BACKEND_URL": server.url})
     assert f"ValueError: It is {heard}." in plan["diagnostics"][0]["detail"]
+
+
+def test_a_bucket_without_a_region_says_so(project, server):
+    url = f"s3://bucket?endpoint={server.url}&s3ForcePathStyle=true"
+    env = {"PULUMI_BACKEND_URL": url, "AWS_REGION": "", "AWS_DEFAULT_REGION": ""}
+    env["NODEPLAN_ENGINE"] = "conda-forge"  # Newer ones want no region beside an endpoint.
+    (problem,) = project.plan(code=1, env=env | {"AWS_CONFIG_FILE": os.devnull})["diagnostics"]
+    assert "?region=" in problem["fix"], problem
+
+
+def test_a_state_that_a_full_disk_cut_off_is_not_blamed_on_the_network(project):
+    project.nodeplan("env")
+    project.state_file().with_suffix(".json.attrs").write_text("")
+    assert codes(project.plan(code=1)) == ["state-corrupt"]
+
+
+def test_a_newer_kubernetes_sdk_is_told_what_to_install(project):
+    project.write(
+        "import pulumi_kubernetes as k8s",
+        "k8s.Provider('own', opts=pulumi.ResourceOptions(version='4.999.0'))",
+    )
+    env = {"NODEPLAN_PLAN": "engine", "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true"}
+    (problem,) = project.plan(code=1, env=env)["diagnostics"]
+    assert problem["code"] == "plugin-missing", problem
+    assert "pulumi-kubernetes==" in problem["fix"] and "kubernetes 4.999.0" in problem["fix"]

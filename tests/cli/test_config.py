@@ -182,6 +182,6 @@ def test_every_value_that_we_read_ourselves_is_the_engines(project):
 
 @pytest.mark.toolchain
 def test_plain_pulumi_refuses_a_slip_too(project):
-    project.pulumi("stack", "init")
+    assert project.pulumi_env  # Which creates the stack.
     FILE.write_text(FILE.read_text() + f"{LIMIT}: 25\n")
     assert f"Pulumi ignores {LIMIT} at the top level" in project.up(code="failure").text

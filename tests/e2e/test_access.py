@@ -3,6 +3,7 @@
 import sys
 
 from tests.e2e.fleets import Code, objects, template
+from tests.support.projects import run
 from tests.support.proxy import proxy_for
 
 # It ends only once the test has read the code, as a person would.
@@ -43,10 +44,32 @@ def test_an_apply_shows_a_device_code_merges_kubeconfigs_and_repeats_a_write(pro
         project.env["KUBECONFIG"] = f"{tmp_path / 'first'}:{second}"
         project.write(PROVIDER, template(opts=Code("pulumi.ResourceOptions(provider=management)")))
         said = ""
-        with project.start("apply", "--yes") as run:
-            for line in run.stdout:
+        with project.start("apply", "--yes") as apply:
+            for line in apply.stdout:
                 said += line
                 if "Enter the code ABCD" in line:
                     logged_in.touch()
-    assert run.returncode == 0 and "Trying again" in said and not faults, said
+    assert apply.returncode == 0 and "Trying again" in said and not faults, said
+    assert len(objects(project)) == 1
+
+
+INLINE = """
+import sys
+from pulumi import automation
+from nodeplan.gcp import ComputeNodeTemplate
+
+def program():
+    size = "n2-node-80-640"
+    ComputeNodeTemplate("n2", namespace=sys.argv[1], region="us-central1", node_type=size)
+
+given = {"KUBECONFIG": sys.argv[2], "PULUMI_BACKEND_URL": f"file://{sys.argv[3]}"}
+options = automation.LocalWorkspaceOptions(env_vars=given)
+automation.create_stack("dev", "inline", program, opts=options).up()
+"""
+
+
+def test_an_inline_program_reads_its_workspaces_kubeconfig(project, tmp_path):
+    arguments = project.namespace, project.cluster.kubeconfig, tmp_path
+    env = project.pulumi_env | {"KUBECONFIG": str(tmp_path / "none")}
+    run([sys.executable, "-c", INLINE, *arguments], cwd=tmp_path, env=env)
     assert len(objects(project)) == 1

@@ -19,7 +19,7 @@ from nodeplan.model.manifest import peek
 
 _TOOLCHAIN = ("NODEPLAN_CACHE_DIR", "NODEPLAN_ENGINE", "NODEPLAN_PLUGIN", "PULUMI_HOME")
 _INHERITED = ("HOME", "XDG_CACHE_HOME", *_TOOLCHAIN)
-_BASH = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c"]
+_BASH = ["bash", "--noprofile", "--norc", "-eo", "pipefail"]
 
 
 @dataclass
@@ -34,8 +34,9 @@ class Job:
         return self.directory / "checkout"
 
     def run(self, script, env, folder="."):
+        (self.directory / "step.sh").write_text(script)
         done = subprocess.run(
-            [*_BASH, script],
+            [*_BASH, self.directory / "step.sh"],
             cwd=self.checkout / folder,
             env=self.env | env,
             stdin=subprocess.DEVNULL,
@@ -54,6 +55,8 @@ class Runner:
         self.repository, self.scratch, self.server = repository, scratch, server
         self.settings, self.environments = {}, {}
         self.changed = "stacks/dev.py"
+        self.commit = "HEAD"
+        """Another makes the next run a second attempt of that commit's."""
         (scratch / "bin").mkdir(parents=True)
         self.stand_in("pip", 'test "$1 $2" = "install --requirement" && test -f "$3"')
 
@@ -71,6 +74,7 @@ class Runner:
         env |= {"PATH": os.pathsep.join(map(str, folders)), "TMPDIR": str(directory)}
         job = Job(directory, env | self.server.environment(directory))
         subprocess.run(["git", "clone", "-q", self.repository, job.checkout], check=True)
+        subprocess.run(["git", "checkout", "-q", self.commit], cwd=job.checkout, check=True)
         return job
 
     def is_touched(self, patterns):
@@ -93,6 +97,7 @@ class GitHub(Runner):
 
     def _event(self, name, event, *, secrets=True):
         github = {"event": event, "repository": "acme/fleet", "ref": "refs/heads/main"}
+        github["run_attempt"] = "1" if self.commit == "HEAD" else "2"
         self._artifacts, self._has_secrets, jobs = {}, secrets, {}
         for path in sorted((self.repository / ".github/workflows").iterdir()):
             workflow = self.read(path)
@@ -131,6 +136,7 @@ class GitHub(Runner):
         permissions = spec.get("permissions", workflow["permissions"])
         self.server.read_only = not self._has_secrets or "pull-requests" not in permissions
         job.env |= _filled(workflow.get("env", {}), context) | {
+            "GITHUB_REF": context["github"]["ref"],
             "RUNNER_TEMP": str(job.directory),
             "GITHUB_WORKSPACE": str(job.checkout),
             "GITHUB_ENV": str(job.directory / "env"),
@@ -163,12 +169,17 @@ class GitHub(Runner):
 def _filled(template, context):
     if isinstance(template, dict):
         return {key: _filled(value, context) for key, value in template.items()}
-    return re.sub(r"\$\{\{.*?\}\}", lambda found: _value(found[0], context), str(template))
+    return re.sub(r"\$\{\{.*?\}\}", lambda found: _text(found[0], context), str(template))
+
+
+def _text(expression, context):
+    value = _value(expression, context)
+    return str(value).lower() if isinstance(value, bool) else value
 
 
 def _value(expression, context):
     python = re.sub(
-        r"\b(?:github|secrets|vars|inputs|matrix|runner)\.[\w.]+",
+        r"\b(?:github|secrets|vars|inputs|matrix|runner)\.[\w.-]+",
         lambda found: repr(peek(context, found[0]) or ""),
         expression.removeprefix("${{").removesuffix("}}"),
     )

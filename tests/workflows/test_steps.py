@@ -3,6 +3,7 @@
 Tests of only the steps' own logic use a stand-in for nodeplan, which is much quicker.
 """
 
+import os
 import re
 import shlex
 import subprocess
@@ -36,7 +37,7 @@ def ci(request, tmp_path, stacks):
     """A repository with what `init --ci` writes, on a forge where nothing is set up yet."""
     runner, server = FORGES[request.param]
     scaffold(tmp_path / "fleet", stacks, None, request.param)
-    subprocess.run(["git", "init", "-q", tmp_path / "fleet"], check=True)
+    subprocess.run(["git", "init", "-qb", "main", tmp_path / "fleet"], check=True)
     with servers.serving(server()) as forge:
         yield runner(tmp_path / "fleet", tmp_path / "runner", forge)
 
@@ -135,10 +136,28 @@ def test_stacks_are_applied_in_order_until_one_fails(ci, stacks, failing, count)
     assert [stack for stack, *_ in applies()] == stacks[:count]
 
 
+def test_an_old_run_is_not_applied_over_a_newer_commit(ci):
+    applies = record_applies(ci)
+    commit(ci, "old = 1")
+    commit(ci, "new = 1")
+    expect(ci.merge(), plan=True, apply=True)
+    ci.commit = "HEAD~"
+    assert "has changed since this commit" in expect(ci.merge(), plan=False)
+    assert len(applies()) == 1
+
+
+@pytest.mark.parametrize("ci", ["github"], indirect=True)
+def test_the_apply_is_the_process_that_github_signals(ci):
+    record_applies(ci)
+    ci.stand_in("nodeplan", '[ "$1" = plan ] && touch "$4"; echo "$1 under $PPID."')
+    commit(ci, "")
+    assert f"apply under {os.getpid()}." in expect(ci.merge(), plan=True, apply=True)
+
+
 @pytest.mark.parametrize("forge", FORGES)
 def test_each_project_of_a_monorepo_has_its_own_runs_and_secrets(forge, tmp_path):
     (runner, server), repository = FORGES[forge], tmp_path / "repository"
-    subprocess.run(["git", "init", "-q", repository], check=True)
+    subprocess.run(["git", "init", "-qb", "main", repository], check=True)
     (repository / "stacks").mkdir()
     for folder, stack in (("east/fleet", "dev"), ("west/fleet", "acme/dev")):
         assert not scaffold(repository / folder, [stack], None, forge).lacks_include
@@ -155,6 +174,10 @@ def test_each_project_of_a_monorepo_has_its_own_runs_and_secrets(forge, tmp_path
             ["east/fleet/", "dev", "shared", "common"],
             ["west/fleet/", "acme/dev", "western", "its-own"],
         ]
+        (repository / "east/fleet/stacks/dev.py").write_text("# Another project's change.")
+        commit(ci, "")
+        ci.commit = "HEAD~"
+        assert all(job.passed for job in ci.merge().values())
         validate, plan = ci.pull_request().values()
         assert validate.passed and "west/fleet/ validate --stack=acme/dev" in validate.log
         assert plan.passed and re.search(r"west/fleet/ comment \S+/dev.json", plan.log)

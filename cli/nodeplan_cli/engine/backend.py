@@ -8,7 +8,10 @@ import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any
+
+import yaml
 
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.stack.config_files import Config, stack_document
@@ -28,6 +31,7 @@ class Backend:
     def __init__(self, stack: Stack, progress: Progress) -> None:
         self.stack = stack
         self.pulumi = Pulumi(stack.project, progress)
+        self._inherited: list[tuple[str, Any, bool]] | None = None
 
     def deployment(self) -> Deployment | None:
         """The state, with its secrets open. None for a stack that was never applied."""
@@ -58,13 +62,16 @@ class Backend:
 
     def enter_environment(self) -> None:
         """Takes on what the stack's Pulumi ESC environments give to its program."""
-        named = stack_document(self.stack.project, self.stack.name).get("environment")
-        environments.enter(named, lambda *arguments: self._checked(self.pulumi.run(*arguments)))
+        if self._inherited is None:
+            named = stack_document(self.stack.project, self.stack.name).get("environment")
+            self._inherited = environments.enter(
+                named, lambda *arguments: self._checked(self.pulumi.run(*arguments))
+            )
 
-    def create(self) -> None:
+    def create(self, *flags: str) -> None:
         provider = stack_document(self.stack.project, self.stack.name).get("secretsprovider")
         chosen = [f"--secrets-provider={provider}"] if provider else []
-        result = self._run("stack", "init", "--no-select", *chosen)
+        result = self._run("stack", "init", "--no-select", *chosen, *flags)
         if "already exists" not in result.stderr:
             self._checked(result)
 
@@ -74,24 +81,25 @@ class Backend:
         if unless:
             yield
             return
-        file, variables = self.stack.project.config_file(self.stack.name), self.pulumi.variables
-        content = file.read_bytes() if file.exists() else None
-        stack, document = self.stack, stack_document(self.stack.project, self.stack.name)
+        self.enter_environment()
+        stack, variables = self.stack, self.pulumi.variables
+        document = stack_document(stack.project, stack.name)
+        inherited = environments.merge_config(self._inherited or [], document, stack)
         with tempfile.TemporaryDirectory() as folder:
             self.stack = Stack(stack.project, stack.name)
             self.pulumi.variables = variables | {"PULUMI_BACKEND_URL": f"file://{folder}"}
             if not {"encryptionsalt", "secretsprovider"} & document.keys():
                 self.pulumi.variables["PULUMI_CONFIG_PASSPHRASE"] = ""
+            self.pulumi.config_file = _copy_project(stack, Path(folder))
             try:
-                self.create()
+                self.create(f"--cwd={folder}")
+                for key, (text, is_secret) in inherited.items():
+                    kind = "--secret" if is_secret else "--plaintext"
+                    self._checked(self._run("config", "set", kind, key, text=text + "\n"))
                 yield
             finally:
                 self.stack, self.pulumi.variables = stack, variables
-                # Pulumi has written a salt there.
-                if content is None:
-                    file.unlink(missing_ok=True)
-                elif file.read_bytes() != content:
-                    file.write_bytes(content)
+                self.pulumi.config_file = None
 
     def lock_holders(self) -> list[locks.LockOwner]:
         """Pulumi has no command that shows a lock, but `init` takes it before it looks."""
@@ -144,3 +152,19 @@ class Backend:
         if result.code:
             raise NodeplanError(engine_failure(result.stderr, self.stack))
         return result.stdout
+
+
+def _copy_project(stack: Stack, folder: Path) -> Path:
+    """Gives a copy of the stack's file, which Pulumi may write to. It names no environment, as
+    only Pulumi Cloud has them."""
+    settings = {"name": stack.project.name, "runtime": "python"}
+    (folder / "Pulumi.yaml").write_text(json.dumps(settings))
+    file, copy = stack.project.config_file(stack.name), folder / f"Pulumi.{stack.name}.yaml"
+    if stack_document(stack.project, stack.name).get("environment"):
+        # Nodes keep each value as it was written, for the engine to read.
+        root: Any = yaml.compose(file.read_bytes(), yaml.CBaseLoader)
+        root.value = [pair for pair in root.value if pair[0].value != "environment"]
+        copy.write_text(yaml.serialize(root, Dumper=yaml.BaseDumper, allow_unicode=True), "utf-8")
+    elif file.exists():
+        copy.write_bytes(file.read_bytes())
+    return copy

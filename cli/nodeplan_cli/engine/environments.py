@@ -1,4 +1,4 @@
-"""Gives this process the variables and files that Pulumi ESC gives to a stack's program.
+"""Opens a stack's Pulumi ESC environments, and gives this process their variables and files.
 
 Otherwise a plan would read the cluster of the shell's KUBECONFIG, and the engine write to another.
 """
@@ -15,15 +15,20 @@ from pathlib import Path
 from typing import Any
 
 from nodeplan.model.diagnostics import NodeplanError, error
-from nodeplan.model.manifest import peek
+from nodeplan.model.manifest import leaves, peek
+from nodeplan.stack.config_files import config_text, qualify_key
+from nodeplan_cli.project.stack import Stack
 
 INLINE_ENVIRONMENT = error("inline-environment", "The stack's environment cannot be opened")
 
 _SECTIONS = ("environmentVariables", "files")
 
 
-def enter(environment: Any, pulumi: Callable[..., str]) -> None:
-    """`environment` is that key of the stack's config file; `pulumi` runs the engine."""
+def enter(environment: Any, pulumi: Callable[..., str]) -> list[tuple[str, Any, bool]]:
+    """Returns each config key that they set, with its value and whether that holds a secret.
+
+    `environment` is that key of the stack's config file; `pulumi` runs the engine.
+    """
     if any(peek(environment, ("values", section)) for section in _SECTIONS):
         detail = "It sets variables or files in the stack's config, which only the engine can open."
         fix = "Move them to a named environment, and list that under `environment`."
@@ -31,20 +36,51 @@ def enter(environment: Any, pulumi: Callable[..., str]) -> None:
     imports = environment.get("imports") if isinstance(environment, dict) else environment
     variables: dict[str, Any] = {}
     files: dict[str, Any] = {}
+    config: list[tuple[str, Any, bool]] = []
     for entry in imports or ():
         name, how = next(iter(entry.items())) if isinstance(entry, dict) else (entry, None)
         if peek(how, "merge") is not False:
-            values = json.loads(pulumi("env", "open", str(name), "--format=json")) or {}
+            opened = json.loads(pulumi("env", "open", str(name), "--format=detailed") or "{}")
+            values = _unwrap(opened) or {}
+            for key, value in (peek(opened, "value.pulumiConfig.value") or {}).items():
+                is_secret = any(steps[-1:] == ("secret",) for steps, on in leaves(value) if on)
+                config.append((key, _unwrap(value), is_secret))
             variables |= values.get("environmentVariables") or {}
             files |= values.get("files") or {}
     if files:
         folder = tempfile.mkdtemp(prefix="nodeplan-")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         for number, (name, content) in enumerate(files.items()):
-            (file := Path(folder, str(number))).write_text(_text(content), encoding="utf-8")
+            (file := Path(folder, str(number))).write_text(config_text(content), encoding="utf-8")
             variables[name] = str(file)
-    os.environ.update({name: _text(value) for name, value in variables.items()})
+    os.environ.update({name: config_text(value) for name, value in variables.items()})
+    return config
 
 
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
+def merge_config(
+    inherited: list[tuple[str, Any, bool]], document: dict[str, Any], stack: Stack
+) -> dict[str, tuple[str, bool]]:
+    """What the environments add to a stack that does not exist yet, and whether it is secret."""
+    project = stack.project.name
+    own = {qualify_key(k, project): v for k, v in (document.get("config") or {}).items()}
+    merged: dict[str, tuple[Any, bool]] = {}
+    needs_engine = bool(peek(document, "environment.values.pulumiConfig"))
+    for name, value, is_secret in inherited:
+        key = qualify_key(name, project)
+        others = own.get(key), merged.get(key, (None,))[0]
+        needs_engine |= isinstance(value, dict) and any(isinstance(o, dict) for o in others)
+        if key not in own:
+            merged[key] = value, is_secret
+    if needs_engine:
+        detail = "Only Pulumi Cloud can merge its maps or inline values, and the stack is new."
+        fix = f"First run `pulumi stack init {stack.reference}`."
+        raise NodeplanError(INLINE_ENVIRONMENT(detail, fix))
+    return {key: (config_text(value), is_secret) for key, (value, is_secret) in merged.items()}
+
+
+def _unwrap(detailed: dict[str, Any]) -> Any:
+    """In the detailed format, each value stands beside its origin and whether it is secret."""
+    value = detailed.get("value")
+    if isinstance(value, dict):
+        return {key: _unwrap(item) for key, item in value.items()}
+    return [_unwrap(item) for item in value] if isinstance(value, list) else value

@@ -17,6 +17,8 @@ STATE_CORRUPT = error("state-corrupt", "The stack's state is corrupt")
 NO_BACKEND = error("no-backend", "The state backend cannot be reached")
 NO_KEY = error("secrets-unavailable", "The stack's secrets provider cannot be used")
 NO_ORGANIZATIONS = error("no-organizations", "This backend has no organizations")
+DISK_FULL = error("disk-full", "The disk is full")
+NO_PLUGIN = error("plugin-missing", "Pulumi lacks a plugin that the program needs")
 TOO_OLD_FOR_UV = error("engine-lacks-uv", "This Pulumi cannot run a project under uv")
 
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+).*\n(?: {4,}(\S.*)\n)?', re.MULTILINE)
@@ -27,6 +29,12 @@ _NO_KEY = re.compile(r"secrets manager|secrets \(code=|stack decrypter|decryptin
 _CORRUPT = re.compile(
     "snapshot integrity failure|(failed to load checkpoint|could not deserialize deployment): "
     r"(place \d+: )?(unexpected end of JSON|invalid character|json: |gzip: )"
+)
+# A backend on disk keeps an .attrs file beside the state, and either may be the one cut off.
+_CUT_OFF = re.compile(r"failed to load checkpoint: (blob \(key .*\): )?(unexpected )?EOF")
+_NO_PLUGIN = re.compile(
+    r"(?:no resource plugin|install resource plugin) 'pulumi-resource-([\w-]+)'"
+    r"(?:.* at version v?([\w.+-]*\w))?"
 )
 _NO_BACKEND = re.compile(
     "PULUMI_ACCESS_TOKEN must be set|unable to open bucket|unable to check if bucket"
@@ -62,13 +70,17 @@ def engine_failure(complaint: str, stack: Stack, at: str | None = None) -> Diagn
     text = complaint.strip().removeprefix("error: ")
     if holders := locks.holders(text):
         return locks.locked_by(holders)
+    if "another update is currently in progress" in text.lower():
+        fix = f"Wait for that run. If it is dead, run `pulumi cancel --stack {stack.reference}`."
+        return locks.LOCKED("Pulumi Cloud says that another update is in progress.", fix)
     if found := program_failure(text + "\n", stack.project.root):
         return found
     if re.search("incorrect passphrase|passphrase must be set", text):
         return BAD_PASSPHRASE(
             f"Pulumi says: {text}",
             "Set PULUMI_CONFIG_PASSPHRASE, or put it in .nodeplan/passphrase. Whoever ran "
-            "`nodeplan init` has it there.",
+            '`nodeplan init` has it there. If it is lost or empty, see "The passphrase" in the '
+            "how-to on recovery.",
         )
     if at is None and _NO_KEY.search(text):
         return NO_KEY(
@@ -76,15 +88,25 @@ def engine_failure(complaint: str, stack: Stack, at: str | None = None) -> Diagn
             "Check that the key service is reachable and that you may use the key, then run "
             "again. Leave the state as it is.",
         )
-    if _CORRUPT.search(text):
+    if at is None and re.search("no space left on device|disk quota exceeded", text):
+        fix = "Make room, and run `nodeplan apply`: it finds what this run had made."
+        return DISK_FULL(f"Pulumi says: {text}", fix)
+    if plugin := _NO_PLUGIN.search(text):
+        return _advise_on_plugin(*plugin.groups())
+    if _CORRUPT.search(text) or (stack.project.state_folder and _CUT_OFF.search(text)):
         folder = stack.project.state_folder or stack.project.backend or "the backend"
         return STATE_CORRUPT(
             f"Nothing can be planned from it. Pulumi says: {text.splitlines()[0]}",
-            f"Move .pulumi/stacks/{stack.project.name}/{stack.name}.json out of {folder}, and run "
-            "`nodeplan apply`: it takes the stack's objects back from the cluster as they are.",
+            f"Move .pulumi/stacks/{stack.project.name}/{stack.name}.json* out of {folder}, and run "
+            "`nodeplan apply`: it takes the stack's objects back from the cluster as they are. "
+            "If a full disk cut the file off, make room first.",
         )
     if at is None and _NO_BACKEND.search(text):
         fix = "Check the network, PULUMI_BACKEND_URL or `backend` in Pulumi.yaml, and credentials."
+        if stack.project.state_folder:
+            fix = f"Check that {stack.project.state_folder} exists, and that you may use it."
+        elif re.search("MissingRegion|[Ii]nvalid region|region must be set", text):
+            fix = "Add the bucket's region to the backend's URL, as ?region=..., or set AWS_REGION."
         return NO_BACKEND(f"Pulumi says: {text}", fix)
     if "organization name must be" in text:
         detail = f"{stack.reference} names one, and only Pulumi Cloud has them."
@@ -99,3 +121,14 @@ def engine_failure(complaint: str, stack: Stack, at: str | None = None) -> Diagn
     if at and "upsertExistingObjects" in text:
         fix = "To adopt a pool, first apply it alone, with --target. " + fix
     return ENGINE_FAILED(text or "It ended without a word.", fix, at=at)
+
+
+def _advise_on_plugin(name: str, version: str | None) -> Diagnostic:
+    plugin = f"{name} {version}" if version else name
+    fix = f"Run `pulumi plugin install resource {plugin}`."
+    if name == "kubernetes":
+        fix = (
+            f"Install pulumi-kubernetes=={nodeplan.PLUGIN_VERSION}, which uses the plugin that "
+            f"nodeplan has. Or keep yours, and run `pulumi plugin install resource {plugin}`."
+        )
+    return NO_PLUGIN(f"One of the program's own resources needs the plugin {plugin}.", fix)

@@ -28,6 +28,9 @@ class Finished:
 
 
 class Pulumi:
+    config_file: Path | None = None
+    """A file to read in place of the stack's own."""
+
     def __init__(self, project: Project, progress: toolchain.Progress) -> None:
         engine = toolchain.bare_engine(progress)
         self.project, self.program = project, engine.pulumi
@@ -47,6 +50,8 @@ class Pulumi:
         scratch: Path | None = None,
     ) -> Finished:
         """`scratch` marks an update, which has plugins to end, and is removed if we are killed."""
+        if self.config_file and arguments[0] in ("config", "preview"):
+            arguments = (arguments[0], f"--config-file={self.config_file}", *arguments[1:])
         with ExitStack() as stack:
             process = stack.enter_context(self._start(arguments, variables or {}))
             stack.callback(janitor.end_session, process.pid)

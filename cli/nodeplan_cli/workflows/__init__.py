@@ -1,4 +1,4 @@
-"""The CI files that `nodeplan init --ci` writes, from the templates beside this module.
+"""The CI files that `nodeplan init --ci` writes, from the Jinja templates beside this module.
 
 A project in a sub-folder gets files, jobs, locks and environments that bear the folder's name,
 so that a repository can hold several.
@@ -11,8 +11,9 @@ import json
 import re
 from collections import Counter
 from collections.abc import Sequence
-from importlib import resources
 from typing import Literal
+
+import jinja2
 
 from nodeplan.model.diagnostics import NodeplanError, error
 
@@ -28,18 +29,22 @@ GITLAB_INCLUDE = ".gitlab/nodeplan/*.yml"
 
 _TEMPLATES = {
     "github": {
-        ".github/actions/@ID@-setup/action.yml": "setup.yml",
-        ".github/workflows/@ID@-plan.yml": "plan.yml",
-        ".github/workflows/@ID@-apply.yml": "apply.yml",
-        ".github/workflows/@ID@-apply-stack.yml": "apply-stack.yml",
-        ".github/workflows/@ID@-drift.yml": "drift.yml",
+        ".github/actions/{id}-setup/action.yml": "setup.yml",
+        ".github/workflows/{id}-plan.yml": "plan.yml",
+        ".github/workflows/{id}-apply.yml": "apply.yml",
+        ".github/workflows/{id}-apply-stack.yml": "apply-stack.yml",
+        ".github/workflows/{id}-drift.yml": "drift.yml",
     },
     "gitlab": {
-        "@PIPELINE@": "pipeline.yml",
-        ".gitlab/@ID@-setup.yml": "setup.yml",
-        ".gitlab/@ID@-apply-stack.yml": "apply-stack.yml",
+        "{pipeline}": "pipeline.yml",
+        ".gitlab/{id}-setup.yml": "setup.yml",
+        ".gitlab/{id}-apply-stack.yml": "apply-stack.yml",
     },
 }
+_OUTDATED = (
+    "The project has changed since this commit, and applying it would undo that. "
+    "Start a new run on the default branch."
+)
 _INSTALL = {
     "pip": "pip install --requirement requirements.txt",
     "uv": 'pip install uv; uv sync --locked; PATH="$(dirname "$(uv run which nodeplan)"):$PATH"',
@@ -60,52 +65,41 @@ def files(
     references = _checked(stacks, folder)
     is_nested = folder != "."
     slug = _slug(folder) if is_nested else ""
-    identity = f"nodeplan-{slug}" if is_nested else "nodeplan"
+    passphrase = f"PULUMI_CONFIG_PASSPHRASE_{slug.replace('-', '_').upper()}"
+    secrets = [passphrase] * is_nested + ["PULUMI_CONFIG_PASSPHRASE"]
     values = {
-        "ID": identity,
-        "PREFIX": f"{slug}-" if is_nested else "",
-        "TITLE": f" ({slug})" if is_nested else "",
-        "FOLDER": json.dumps(f"./{folder}" if is_nested else ".", ensure_ascii=False),
-        "REPORT": json.dumps(f"{folder}/" * is_nested + "gl-code-quality-report.json"),
-        "PATHS": json.dumps([f"{folder}/**{'/*' * (forge == 'gitlab')}"], ensure_ascii=False),
-        "PASSPHRASE": f"PULUMI_CONFIG_PASSPHRASE_{slug.replace('-', '_').upper()}",
-        "PIPELINE": GITLAB_INCLUDE.replace("*", slug) if is_nested else ".gitlab-ci.yml",
-        "INSTALL": _INSTALL[installer],
-        "STACK_WORDS": json.dumps(" ".join(references)),
-        "STACK_LIST": json.dumps(references),
+        "nested": is_nested,
+        "id": f"nodeplan-{slug}" if is_nested else "nodeplan",
+        "prefix": f"{slug}-" if is_nested else "",
+        "title": f" ({slug})" if is_nested else "",
+        "folder": json.dumps(f"./{folder}", ensure_ascii=False),
+        "report": json.dumps(f"{folder}/" * is_nested + "gl-code-quality-report.json"),
+        "paths": json.dumps([f"{folder}/**{'/*' * (forge == 'gitlab')}"], ensure_ascii=False),
+        "passphrase": passphrase,
+        "passphrase_secret": " || ".join(f"secrets.{name}" for name in secrets),
+        "pipeline": GITLAB_INCLUDE.replace("*", slug) if is_nested else ".gitlab-ci.yml",
+        "install": _INSTALL[installer],
+        "outdated": _OUTDATED,
+        "stacks": [{"reference": each, "name": each.rpartition("/")[2]} for each in references],
+        "stack_words": json.dumps(" ".join(references)),
+        "stack_list": json.dumps(references),
     }
-    values["PASSPHRASE_SECRET"] = (
-        f"secrets.{values['PASSPHRASE']} || " * is_nested + "secrets.PULUMI_CONFIG_PASSPHRASE"
+    # Jinja's own braces around a variable are GitHub's too.
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, forge),
+        variable_start_string="<<",
+        variable_end_string=">>",
+        trim_blocks=True,
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
     )
-
-    def rendered(template: str, *, after: bool = False, **more: str) -> str:
-        text = (resources.files(__name__) / forge / template).read_text("utf-8")
-        return _filled(text, values | more, {"NESTED": is_nested, "AFTER": after})
-
-    names = [reference.rpartition("/")[2] for reference in references]
-    values["APPLY_JOBS"] = "\n".join(
-        rendered(
-            "apply-job.yml",
-            after=index > 0,
-            STACK=reference,
-            NAME=names[index],
-            NUMBER=str(index + 1),
-            EARLIER_NAME=names[index - 1],
-            EARLIER_NUMBER=str(index),
-        )
-        for index, reference in enumerate(references)
-    ).rstrip()
-    made = {_filled(path, values, {}): rendered(name) for path, name in _TEMPLATES[forge].items()}
+    made = {
+        path.format_map(values): templates.get_template(name).render(values)
+        for path, name in _TEMPLATES[forge].items()
+    }
     if forge == "gitlab" and is_nested:
         made[".gitlab-ci.yml"] = f"include:\n  - local: {GITLAB_INCLUDE}\n"
     return made
-
-
-def _filled(template: str, values: dict[str, str], conditions: dict[str, bool]) -> str:
-    """A line that ends in `@IF NAME@` is kept only on that condition."""
-    line = re.compile(r"^(.*) @IF (\w+)@\n", re.MULTILINE)
-    kept = line.sub(lambda found: f"{found[1]}\n" if conditions[found[2]] else "", template)
-    return re.sub(r"@([A-Z_]+)@", lambda found: values[found[1]], kept)
 
 
 def _slug(folder: str) -> str:

@@ -17,6 +17,7 @@ from typing import Any
 from urllib.parse import quote
 
 from nodeplan.cluster import oidc
+from nodeplan.cluster.engine import find_engine
 from nodeplan.cluster.kubeconfig import Access
 from nodeplan.cluster.transport import material
 from nodeplan.model.diagnostics import NodeplanError, error
@@ -116,7 +117,7 @@ def _from_plugin(found: Access, plugin: Mapping[str, Any]) -> Credential:
         # Standard error stays the user's: that is where a device code or a prompt appears.
         done = subprocess.run(
             [command, *map(str, plugin.get("args") or ())],
-            env=os.environ | variables | {"KUBERNETES_EXEC_INFO": info},
+            env=find_engine().variables | variables | {"KUBERNETES_EXEC_INFO": info},
             stdin=None if interactive else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
         )

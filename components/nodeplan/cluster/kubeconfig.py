@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import os
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import httpx2
 import yaml
 
+from nodeplan.cluster.engine import find_engine
 from nodeplan.model.diagnostics import NodeplanError, error, nearest
 
 BAD_KUBECONFIG = error("bad-kubeconfig", "The kubeconfig cannot be used")
@@ -93,14 +94,15 @@ def access(connection: Connection) -> Access | None:
     elif connection.last_seen and not Path(connection.kubeconfig or "").is_file():
         current = _merge(merged, connection.last_seen, Path.cwd(), where)
     else:
-        where = connection.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-        paths = [Path(name).expanduser() for name in where.split(os.pathsep) if name]
+        folder, variables = find_engine()
+        where = connection.kubeconfig or variables.get("KUBECONFIG") or "~/.kube/config"
+        paths = [folder / Path(name).expanduser() for name in where.split(os.pathsep) if name]
         is_inherited = connection.provider and where == os.environ.get("KUBECONFIG")
         if connection.kubeconfig and len(paths) > 1 and not is_inherited:
             detail = f"Pulumi's provider takes one file as its kubeconfig, not the list {where}."
             raise NodeplanError(BAD_KUBECONFIG(detail, "Unset it, and list them in KUBECONFIG."))
         if not any(map(os.path.isfile, paths)):
-            if not connection.kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
+            if not connection.kubeconfig and "KUBERNETES_SERVICE_HOST" in variables:
                 return None
             fix = "Set KUBECONFIG or kubernetes:kubeconfig, or run `nodeplan sandbox up`."
             raise NodeplanError(BAD_KUBECONFIG(f"There is no file at {where}.", fix))
@@ -126,6 +128,23 @@ def access(connection: Connection) -> Access | None:
         raise NodeplanError(BAD_KUBECONFIG(detail, "Check it with `kubectl config view`."))
     user = str(context.get("user"))
     return Access(str(name), cluster, merged["users"].get(user) or {}, user, user_files.get(user))
+
+
+def refuse_relative_paths(connection: Connection) -> None:
+    """The provider reads a named kubeconfig as text, so its paths start at the program's folder."""
+    if not connection.kubeconfig or _is_contents(connection.kubeconfig):
+        return
+    if not (content := _bytes_of(str(Path(connection.kubeconfig).expanduser()))):
+        return
+    ours = access(connection)
+    theirs = access(replace(connection, kubeconfig=content.decode(errors="replace") + "\n"))
+    if ours and theirs and (ours.cluster, ours.user) != (theirs.cluster, theirs.user):
+        detail = (
+            f"{connection.kubeconfig} names a file by a relative path. Pulumi's provider would "
+            "look for it beside the program, so every write would fail."
+        )
+        fix = "Make its paths absolute, or embed the files with `kubectl config view --flatten`."
+        raise NodeplanError(BAD_KUBECONFIG(detail, fix))
 
 
 def _bytes_of(path: str) -> bytes | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from nodeplan.cluster.client import Client, Refused, Resource
-from nodeplan.cluster.kubeconfig import Connection
+from nodeplan.cluster.kubeconfig import Connection, refuse_relative_paths
 from nodeplan.kinds.protocol import ANY, Api, Kind, Read
 from nodeplan.kinds.registry import all_apis, all_kinds, api_of, registered
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError, error
@@ -23,7 +23,15 @@ MISSING_CRD = error("missing-crd", "The cluster does not serve this kind")
 MISSING_NAMESPACE = error("missing-namespace", "The namespace does not exist")
 REJECTED = error("rejected", "The cluster refuses the object")
 
-_GRANT = "Grant it; `nodeplan rbac` prints the roles."
+_GRANT = (
+    "Grant it; `nodeplan rbac` prints the roles. A RoleBinding gives one only in its own "
+    "namespace, and a ClusterRoleBinding everywhere."
+)
+_GRANT_IDENTITY = (
+    "A RoleBinding in another namespace does not allow this. Run `kubectl create role "
+    "nodeplan-identify --namespace kube-system --verb get --resource namespaces`, and bind that "
+    "there too. Or bind the role of `nodeplan rbac` with a ClusterRoleBinding."
+)
 
 NOT_ASKED = UNCHECKED(
     "The identity may not write, so admission was not asked for a dry run.",
@@ -64,6 +72,7 @@ def _further(kinds: Iterable[Kind], manifests: Iterable[Manifest]) -> list[Read]
 class Cluster:
     def __init__(self, connection: Connection) -> None:
         self.client = Client(connection)
+        refuse_relative_paths(connection)
         self._refused: set[GroupKind] = set()
         self._groups = {group for group, _ in all_apis()}
         self._groups |= {read.group for kind in all_kinds() for read in kind.reads}
@@ -74,7 +83,7 @@ class Cluster:
             found = self.client.request("GET", "/api/v1/namespaces/kube-system")
         except Refused as refusal:
             detail = f"A cluster is known by its kube-system namespace, but: {refusal}"
-            raise NodeplanError(FORBIDDEN(detail, _GRANT)) from None
+            raise NodeplanError(FORBIDDEN(detail, _GRANT_IDENTITY)) from None
         return str(found["metadata"]["uid"])
 
     @cached_property

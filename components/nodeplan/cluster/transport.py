@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import ipaddress
-import os
 import re
 import ssl
 import tempfile
@@ -14,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
+
+from nodeplan.cluster.engine import find_engine
 
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
 _PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
@@ -74,7 +75,8 @@ def session(context: ssl.SSLContext, proxy: httpx2.URL | None, **options: Any) -
 
 
 def _variable(name: str) -> str:
-    return os.environ.get(name.upper()) or os.environ.get(name) or ""
+    variables = find_engine().variables
+    return variables.get(name.upper()) or variables.get(name) or ""
 
 
 def _is_direct(server: httpx2.URL) -> bool:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+
+import webencodings
 
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
@@ -69,7 +70,7 @@ def parse(content: bytes, file: str) -> Prices:
         if len(content) > LARGEST_FILE:
             detail = f"It is larger than {LARGEST_FILE // 10**6} MB."
             raise NodeplanError(INVALID_PRICES(detail, "Keep the types that you use."))
-        delimiter, rows = read_rows(content.decode(json.detect_encoding(content), "replace"))
+        delimiter, rows = read_rows(webencodings.decode(content, webencodings.UTF8)[0])
         return Prices(file, _read_prices(rows, delimiter))
     except NodeplanError as failure:
         shown = failure.diagnostics[:_PROBLEMS_SHOWN]

@@ -83,7 +83,7 @@ def read_config(project: ProjectFiles, stack: str) -> Config:
         each.is_certain for each in entries if each.path[0] == "config" and each.path[1:]
     )
     return Config(
-        {key: _text(_sealed(value)) for key, value in given.items()},
+        {key: config_text(_sealed(value)) for key, value in given.items()},
         secret,
         complete=is_certain and not secret and not own.data.get("environment"),
         public=frozenset(leaf for _, leaf in leaves(_sealed(given)) if isinstance(leaf, str)),
@@ -98,12 +98,13 @@ def _sealed(value: Any) -> Any:
     if isinstance(value, dict) and [*value] == ["secure"]:
         return UNDECRYPTED
     if isinstance(value, dict):
-        return {_text(key): _sealed(item) for key, item in value.items()}
+        return {config_text(key): _sealed(item) for key, item in value.items()}
     return [_sealed(item) for item in value] if isinstance(value, list) else value
 
 
-def _text(value: Any) -> str:
+def config_text(value: Any) -> str:
+    """A value as the engine hands it to a program."""
     if value is None or isinstance(value, str):
         return value or ""
     text = json.dumps(value, separators=(",", ":"), sort_keys=True, ensure_ascii=False, default=str)
-    return text if UNDECRYPTED in text else text.translate(_ESCAPED_BY_GO)
+    return text.translate(_ESCAPED_BY_GO)

@@ -1,11 +1,11 @@
 # Saves a plan for one stack, then applies that file and nothing else.
 #
-# Each stack has an environment, @PREFIX@STACK. Limit it to the default branch. If it has
+# Each stack has an environment, <<prefix>>STACK. Limit it to the default branch. If it has
 # required reviewers, they approve after reading the plan in the run's summary. Its secrets:
 #   APPLY_KUBECONFIG          an identity with the role that `nodeplan rbac apply` prints
 #   PULUMI_ACCESS_TOKEN, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, with write access.
 #                             They take the place of the repository's secrets of those names.
-name: nodeplan apply one stack@TITLE@
+name: nodeplan apply one stack<<title>>
 
 on:
   workflow_call:
@@ -23,11 +23,14 @@ permissions:
 defaults:
   run:
     shell: bash
-    working-directory: @FOLDER@ @IF NESTED@
+{% if nested %}
+    working-directory: <<folder>>
+{% endif %}
 
 env:
   STACK: ${{ inputs.stack }}
   PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
+  AWS_REGION: ${{ vars.AWS_REGION }}
 
 jobs:
   plan:
@@ -37,13 +40,14 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: ./.github/actions/@ID@-setup
+      - uses: ./.github/actions/<<id>>-setup
         with:
           secret: PLAN_KUBECONFIG
           kubeconfig: ${{ secrets.PLAN_KUBECONFIG }}
+          newest-only: "true"
       - name: Plan
         env:
-          PULUMI_CONFIG_PASSPHRASE: ${{ @PASSPHRASE_SECRET@ }}
+          PULUMI_CONFIG_PASSPHRASE: ${{ <<passphrase_secret>> }}
           PULUMI_ACCESS_TOKEN: ${{ secrets.PULUMI_ACCESS_TOKEN }}
           AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
           AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
@@ -65,19 +69,22 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: ./.github/actions/@ID@-setup
+      - uses: ./.github/actions/<<id>>-setup
         with:
           secret: APPLY_KUBECONFIG
           kubeconfig: ${{ secrets.APPLY_KUBECONFIG }}
+          # On the first attempt, no other run has had this stack since the plan.
+          newest-only: ${{ github.run_attempt != '1' }}
       - uses: actions/download-artifact@v7
         with:
           name: plan-${{ inputs.environment }}
           path: ${{ runner.temp }}
       - name: Apply
         env:
-          PULUMI_CONFIG_PASSPHRASE: ${{ @PASSPHRASE_SECRET@ }}
+          PULUMI_CONFIG_PASSPHRASE: ${{ <<passphrase_secret>> }}
           PULUMI_ACCESS_TOKEN: ${{ secrets.PULUMI_ACCESS_TOKEN }}
           AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
           AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
         # Consent to losing machines goes in the stack's nodeplan:allowDestroy, where it is reviewed.
-        run: nodeplan apply --stack="$STACK" "$RUNNER_TEMP/saved.plan"
+        # With exec, a cancellation reaches nodeplan, which saves the state and releases the lock.
+        run: exec nodeplan apply --stack="$STACK" "$RUNNER_TEMP/saved.plan"

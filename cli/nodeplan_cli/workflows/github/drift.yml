@@ -1,5 +1,5 @@
-# Fails for each stack that was changed behind its back. Uses the secrets of @ID@-plan.yml.
-name: nodeplan drift@TITLE@
+# Fails for each stack that was changed behind its back. Uses the secrets of <<id>>-plan.yml.
+name: nodeplan drift<<title>>
 
 on:
   schedule:
@@ -12,10 +12,13 @@ permissions:
 defaults:
   run:
     shell: bash
-    working-directory: @FOLDER@ @IF NESTED@
+{% if nested %}
+    working-directory: <<folder>>
+{% endif %}
 
 env:
   PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
+  AWS_REGION: ${{ vars.AWS_REGION }}
 
 jobs:
   drift:
@@ -24,19 +27,19 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        stack: @STACK_LIST@
+        stack: <<stack_list>>
     steps:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: ./.github/actions/@ID@-setup
+      - uses: ./.github/actions/<<id>>-setup
         with:
           secret: PLAN_KUBECONFIG
           kubeconfig: ${{ secrets.PLAN_KUBECONFIG }}
       - name: Look for drift
         env:
           STACK: ${{ matrix.stack }}
-          PULUMI_CONFIG_PASSPHRASE: ${{ @PASSPHRASE_SECRET@ }}
+          PULUMI_CONFIG_PASSPHRASE: ${{ <<passphrase_secret>> }}
           PULUMI_ACCESS_TOKEN: ${{ secrets.PULUMI_ACCESS_TOKEN }}
           AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
           AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}

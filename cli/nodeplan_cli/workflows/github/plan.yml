@@ -3,32 +3,40 @@
 # Repository secrets, which any branch can read, so they must give read access only:
 #   PLAN_KUBECONFIG           an identity with the role that `nodeplan rbac plan` prints
 #   PULUMI_CONFIG_PASSPHRASE  the stacks' passphrase
-#                             (@PASSPHRASE@, if this project has its own) @IF NESTED@
+{% if nested %}
+#                             (<<passphrase>>, if this project has its own)
+{% endif %}
 #   PULUMI_ACCESS_TOKEN, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, as the backend needs
-# Repository variable:
+# Repository variables:
 #   PULUMI_BACKEND_URL        unless Pulumi.yaml names a shared backend
-name: nodeplan plan@TITLE@
+#   AWS_REGION                for an s3:// backend whose URL has no ?region=
+name: nodeplan plan<<title>>
 
 # Never pull_request_target: a plan runs the pull request's code.
 on:
   pull_request:
-    paths: @PATHS@ @IF NESTED@
+{% if nested %}
+    paths: <<paths>>
+{% endif %}
 
 permissions:
   contents: read
 
 concurrency:
-  group: @ID@-plan-${{ github.event.pull_request.number }}
+  group: <<id>>-plan-${{ github.event.pull_request.number }}
   cancel-in-progress: true
 
 defaults:
   run:
     shell: bash
-    working-directory: @FOLDER@ @IF NESTED@
+{% if nested %}
+    working-directory: <<folder>>
+{% endif %}
 
 env:
-  STACKS: @STACK_WORDS@
+  STACKS: <<stack_words>>
   PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
+  AWS_REGION: ${{ vars.AWS_REGION }}
 
 jobs:
   validate:
@@ -38,7 +46,7 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: ./.github/actions/@ID@-setup
+      - uses: ./.github/actions/<<id>>-setup
       - name: Validate
         run: |
           failed=0
@@ -59,13 +67,13 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: ./.github/actions/@ID@-setup
+      - uses: ./.github/actions/<<id>>-setup
         with:
           secret: PLAN_KUBECONFIG
           kubeconfig: ${{ secrets.PLAN_KUBECONFIG }}
       - name: Plan
         env:
-          PULUMI_CONFIG_PASSPHRASE: ${{ @PASSPHRASE_SECRET@ }}
+          PULUMI_CONFIG_PASSPHRASE: ${{ <<passphrase_secret>> }}
           PULUMI_ACCESS_TOKEN: ${{ secrets.PULUMI_ACCESS_TOKEN }}
           AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
           AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}

@@ -6,10 +6,29 @@ inputs:
     description: The name of the secret that holds the kubeconfig. Without it, only installs.
   kubeconfig:
     description: That secret's value.
+  newest-only:
+    description: Whether to fail if the project has changed on its branch since this commit.
 
 runs:
   using: composite
   steps:
+    - name: Refuse an old commit
+      if: inputs.newest-only == 'true'
+      shell: bash
+{% if nested %}
+      working-directory: <<folder>>
+{% endif %}
+      env:
+        TOKEN: ${{ github.token }}
+      run: |
+        login="$(printf 'x-access-token:%s' "$TOKEN" | base64 | tr -d '\n')"
+        GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=http.extraheader \
+          GIT_CONFIG_VALUE_0="Authorization: Basic $login" git fetch --quiet origin "$GITHUB_REF"
+        if ! git diff --quiet HEAD FETCH_HEAD -- .; then
+          echo "::error::<<outdated>>"
+          exit 1
+        fi
+
     - uses: actions/setup-python@v6
       with:
         python-version: "3.12"
@@ -17,15 +36,19 @@ runs:
 
     - name: Install
       shell: bash
-      working-directory: @FOLDER@ @IF NESTED@
+{% if nested %}
+      working-directory: <<folder>>
+{% endif %}
       run: |
-        @INSTALL@
+        <<install>>
         dirname "$(command -v nodeplan)" >> "$GITHUB_PATH"
 
     - name: Connect
       if: inputs.secret
       shell: bash
-      working-directory: @FOLDER@ @IF NESTED@
+{% if nested %}
+      working-directory: <<folder>>
+{% endif %}
       env:
         SECRET: ${{ inputs.secret }}
         CONTENT: ${{ inputs.kubeconfig }}

@@ -5,25 +5,30 @@
 # CI/CD variables that any branch can read, so they must give read access only:
 #   PLAN_KUBECONFIG           type File; an identity with the role that `nodeplan rbac plan` prints
 #   PULUMI_CONFIG_PASSPHRASE  the stacks' passphrase
-#                             (@PASSPHRASE@, if this project has its own) @IF NESTED@
+{% if nested %}
+#                             (<<passphrase>>, if this project has its own)
+{% endif %}
 #   PULUMI_BACKEND_URL        unless Pulumi.yaml names a shared backend
+#   AWS_REGION                for an s3:// backend whose URL has no ?region=
 #   whatever credentials the backend needs
 # For the comment:
 #   GITLAB_TOKEN              a project access token with the Reporter role and the api scope
-# .gitlab/@ID@-apply-stack.yml names those for an apply.
+# .gitlab/<<id>>-apply-stack.yml names those for an apply.
 include:
-  - local: .gitlab/@ID@-setup.yml
+  - local: .gitlab/<<id>>-setup.yml
 
-.@PREFIX@stacks:
+.<<prefix>>stacks:
   variables:
-    STACKS: @STACK_WORDS@
+    STACKS: <<stack_words>>
 
-validate@TITLE@:
-  extends: [.@ID@, .@PREFIX@stacks]
+validate<<title>>:
+  extends: [.<<id>>, .<<prefix>>stacks]
   interruptible: true
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
-      changes: @PATHS@ @IF NESTED@
+{% if nested %}
+      changes: <<paths>>
+{% endif %}
   script:
     - |
       failed=0
@@ -32,12 +37,14 @@ validate@TITLE@:
       done
       [ "$failed" = 0 ]
 
-plan@TITLE@:
-  extends: [.@ID@-connected, .@PREFIX@stacks]
+plan<<title>>:
+  extends: [.<<id>>-connected, .<<prefix>>stacks]
   interruptible: true
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" && $CI_MERGE_REQUEST_SOURCE_PROJECT_ID == $CI_MERGE_REQUEST_PROJECT_ID
-      changes: @PATHS@ @IF NESTED@
+{% if nested %}
+      changes: <<paths>>
+{% endif %}
   script:
     - |
       failed=0
@@ -52,10 +59,10 @@ plan@TITLE@:
   artifacts:
     when: always
     reports:
-      codequality: @REPORT@
+      codequality: <<report>>
 
-drift@TITLE@:
-  extends: [.@ID@-connected, .@PREFIX@stacks]
+drift<<title>>:
+  extends: [.<<id>>-connected, .<<prefix>>stacks]
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule"
   script:
@@ -67,13 +74,28 @@ drift@TITLE@:
       [ "$failed" = 0 ]
 
 # A child pipeline, so that the resource group is held from a stack's plan to the end of its apply.
-.@PREFIX@apply:
+.<<prefix>>apply:
   stage: deploy
   rules:
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && ($CI_PIPELINE_SOURCE == "push" || $CI_PIPELINE_SOURCE == "web")
-      changes: @PATHS@ @IF NESTED@
+{% if nested %}
+      changes: <<paths>>
+{% endif %}
   trigger:
-    include: .gitlab/@ID@-apply-stack.yml
+    include: .gitlab/<<id>>-apply-stack.yml
     strategy: depend
 
-@APPLY_JOBS@
+{% for stack in stacks %}
+apply <<stack.name>><<title>>:
+  extends: .<<prefix>>apply
+{% if not loop.first %}
+  needs: ["apply <<loop.previtem.name>><<title>>"]
+{% endif %}
+  resource_group: <<id>>-<<stack.name>>
+  variables:
+    STACK: "<<stack.reference>>"
+    STACK_ENVIRONMENT: "<<prefix>><<stack.name>>"
+{% if not loop.last %}
+
+{% endif %}
+{% endfor %}

@@ -1,20 +1,24 @@
-.@ID@:
+.<<id>>:
   image: python:3.12
   before_script:
     - &install |
-      cd @FOLDER@ @IF NESTED@
-      @INSTALL@
+{% if nested %}
+      cd <<folder>>
+{% endif %}
+      <<install>>
 
 # For jobs that reach the cluster. KUBECONFIG_FROM names the File variable that they use.
-.@ID@-connected:
-  extends: .@ID@
+.<<id>>-connected:
+  extends: .<<id>>
   variables:
     KUBECONFIG_FROM: PLAN_KUBECONFIG
   before_script:
     - *install
     - |
       export KUBECONFIG="${!KUBECONFIG_FROM}"
-      export PULUMI_CONFIG_PASSPHRASE="${@PASSPHRASE@:-$PULUMI_CONFIG_PASSPHRASE}" @IF NESTED@
+{% if nested %}
+      export PULUMI_CONFIG_PASSPHRASE="${<<passphrase>>:-$PULUMI_CONFIG_PASSPHRASE}"
+{% endif %}
       missing=0
       if [ ! -f "$KUBECONFIG" ]; then
         echo "Set $KUBECONFIG_FROM to a kubeconfig, as a CI/CD variable of type File."

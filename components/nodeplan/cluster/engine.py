@@ -1,0 +1,42 @@
+"""Finds the folder and variables that Pulumi's provider runs with, so that we read as it writes.
+
+A program inherits them from the engine, unless it is inline: then the Automation API starts the
+engine as its child, and gives the workspace's variables to that alone.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from nodeplan.model.diagnostics import NodeplanError, error
+
+SEVERAL_ENGINES = error("several-inline-runs", "Inline programs run side by side")
+
+
+class Engine(NamedTuple):
+    folder: Path
+    variables: dict[str, str]
+
+
+def find_engine() -> Engine:
+    inline = _list_inline_engines() if "pulumi.automation" in sys.modules else []
+    if any(each.variables != inline[0].variables for each in inline):
+        detail = "Their workspaces have different variables, so the cluster of each is unknown."
+        raise NodeplanError(SEVERAL_ENGINES(detail, "Run each in a process of its own."))
+    return inline[0] if inline else Engine(Path(), dict(os.environ))
+
+
+def _list_inline_engines() -> list[Engine]:
+    import psutil
+
+    found = []
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+            if "auto.inline" in child.cmdline():
+                ours = {k: v for k, v in child.environ().items() if not k.startswith("PULUMI_")}
+                found.append(Engine(Path(child.cwd()), ours))
+    return found

@@ -1,0 +1,20 @@
+"""What Pulumi says of faults that a test cannot cause."""
+
+import pytest
+
+from nodeplan_cli.engine.failures import engine_failure
+from nodeplan_cli.project import layout
+from nodeplan_cli.project.stack import Stack
+
+
+@pytest.mark.parametrize(
+    ("said", "code", "fix"),
+    [
+        ("[409] Conflict: Another update is currently in progress.", "stack-locked", "cancel"),
+        ('blob (key "a") (code=Unknown): write a: no space left on device', "disk-full", "room"),
+    ],
+)
+def test_the_network_is_not_blamed(tmp_path, said, code, fix):
+    stack = Stack(layout.Project(tmp_path / "Pulumi.yaml", {"name": "fleet"}), "dev")
+    found = engine_failure(f"error: {said}", stack)
+    assert found.code == code and fix in found.fix
