@@ -22,8 +22,8 @@ def store_secrets(stored: Stored, secrets: Mapping[str, str]) -> None:
         fix = "Run `pulumi stack change-secrets-provider passphrase`, and try again."
         raise NodeplanError(EMPTY_PASSPHRASE(detail, fix))
     for key, value in secrets.items():
-        # On standard input, since other users see a command line. Pulumi drops one line ending.
+        # On standard input, since other users see a command line. Pulumi drops one newline.
         arguments = "config", "set", "--secret", f"--stack={stack.reference}", key
-        result = stored.backend.pulumi.run(*arguments, text=f"{value}\r\n")
+        result = stored.backend.pulumi.run(*arguments, text=f"{value}\n")
         if result.code:
             raise NodeplanError(engine_failure(result.stderr, stack))
