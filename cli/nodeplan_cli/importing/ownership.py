@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from nodeplan.kinds.deployers import DEPLOYERS
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, warning
-from nodeplan.model.manifest import Manifest, Unreadable, peek
+from nodeplan.model.manifest import Manifest, or_unknown, peek
 
 ALREADY_MANAGED = warning("import-already-managed", "Skipped: this stack manages it already")
 OTHER_STACK = warning("import-other-stack", "Skipped: a stack owns it")
@@ -38,9 +37,8 @@ def refusal(unit: Unit, owner: str | None) -> Diagnostic | None:
 
 
 def _controllers(unit: Unit) -> Iterator[str]:
-    with suppress(Unreadable):
-        if reason := unit.kind.unmanageable(unit) or unit.kind.built_in(unit):
-            yield reason
+    if reason := or_unknown(unit.kind.unmanageable, unit) or or_unknown(unit.kind.built_in, unit):
+        yield reason
     own = [(manifest.key.kind, manifest.key.name) for manifest in unit.objects]
     for manifest in unit.objects:
         for reference in _entries(manifest, "ownerReferences"):

@@ -10,7 +10,15 @@ from dataclasses import replace
 from nodeplan.declare.declaration import Declaration
 from nodeplan.kinds.protocol import Unit, suffixed
 from nodeplan.model import marks
-from nodeplan.model.manifest import Key, Manifest, Unreadable, assoc, leaves, peek
+from nodeplan.model.manifest import (
+    Key,
+    Manifest,
+    Unreadable,
+    assoc,
+    leaves,
+    or_unknown,
+    peek,
+)
 from nodeplan.model.objects import Served
 from nodeplan.model.schema import shape_of
 from nodeplan.plan.lineage import base_key, is_retiring, named
@@ -20,8 +28,8 @@ def heirs(units: Sequence[Unit]) -> set[Key]:
     """Of each pool, the one unit that gets its name. The rest keep the names that they have."""
     members: dict[Key, list[Unit]] = defaultdict(list)
     for unit in units:
-        with suppress(Unreadable):
-            members[base_key(unit)].append(unit)
+        if base := or_unknown(base_key, unit):
+            members[base].append(unit)
     taken = {unit.key for unit in units}
     return {min(group, key=_seniority).key for base, group in members.items() if base not in taken}
 

@@ -24,6 +24,7 @@ from nodeplan.model.manifest import (
     assoc,
     compact,
     leaves,
+    or_unknown,
     path_text,
     peek,
     steps_of,
@@ -150,9 +151,7 @@ class _Target:
             has_extra = old.api_version != new.api_version and peek(old.body, _EXTRA_FIELDS)
             if has_extra or old.key != new.key:
                 return False
-        with suppress(Unreadable):
-            return meaning(free) == meaning(pinned)
-        return False
+        return bool(or_unknown(lambda: meaning(free) == meaning(pinned)))
 
     def without_blanks(self, args: Args) -> Args:
         """Without the empty models, maps and lists that make no difference."""
@@ -207,8 +206,7 @@ class _Target:
 
     def comparable(self, manifest: Manifest) -> dict[Steps, tuple[bool, Any]]:
         """Each leaf, marked if it is a boolean, since True == 1."""
-        with suppress(Unreadable):
-            manifest = self.unit.kind.comparable(manifest)
+        manifest = or_unknown(self.unit.kind.comparable, manifest) or manifest
         return {steps: (type(leaf) is bool, leaf) for steps, leaf in leaves(manifest.body)}
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, TypedDict
 
@@ -21,7 +20,6 @@ from nodeplan.model.manifest import (
     UNKNOWN,
     Key,
     Manifest,
-    Unreadable,
     is_known,
     leaves,
     note_unreadable,
@@ -29,6 +27,7 @@ from nodeplan.model.manifest import (
     path_text,
     peek,
     steps_of,
+    until_unreadable,
     within,
 )
 from nodeplan.model.mismatches import (
@@ -106,7 +105,8 @@ def unchecked(unit: Unit, unreadable: Iterable[str]) -> Diagnostic:
         cause = f"There is no value yet for {listed(sorted(set(fields)))}"
         fix = "Nothing needs doing: the apply checks it, and asks for consent if it must."
     else:
-        cause = f"It, or an object that it uses, has no readable {listed(sorted(set(unreadable))) or 'value'}"
+        names = listed(sorted(set(unreadable))) or "value"
+        cause = f"It, or an object that it uses, has no readable {names}"
         fix = "If that is an Output, the apply checks it. Otherwise correct the field."
     detail = f"{cause}. What depends on that is not checked, and is planned at its worst."
     return UNCHECKED(detail, fix, at=unit.key)
@@ -149,9 +149,7 @@ def _shared_cloud_name(
 def _problems(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     found = [problem for manifest in unit.objects for problem in _structure(unit, manifest)]
     for rule in unit.kind.rules:
-        with suppress(Unreadable):
-            for problem in rule(unit, scope):
-                found.append(problem)
+        found += until_unreadable(rule, unit, scope)
     by_name = {str(manifest): manifest for manifest in unit.objects}
     for problem in found:
         manifest = by_name.get(problem.object or "")
@@ -172,9 +170,7 @@ def _structure(unit: Unit, manifest: Manifest) -> Iterator[Diagnostic]:
     key = manifest.key
     api = registered(key)[1]
     yield from mismatches(_Metadata, manifest.body["metadata"], at=key, path=("metadata",))
-    with suppress(Unreadable):
-        yield from label_problems(manifest.labels, at=key, path=("metadata", "labels"))
-        yield from _annotation_problems(unit, manifest)
+    yield from until_unreadable(_metadata_problems, unit, manifest)
     if model := api.model(manifest.version):
         head = ("apiVersion", "kind", "metadata")
         body = {name: value for name, value in manifest.body.items() if name not in head}
@@ -185,7 +181,8 @@ def _structure(unit: Unit, manifest: Manifest) -> Iterator[Diagnostic]:
         yield UNKNOWN_VERSION(detail, "Use one of those.", at=key, field="apiVersion")
 
 
-def _annotation_problems(unit: Unit, manifest: Manifest) -> Iterator[Diagnostic]:
+def _metadata_problems(unit: Unit, manifest: Manifest) -> Iterator[Diagnostic]:
+    yield from label_problems(manifest.labels, at=manifest.key, path=("metadata", "labels"))
     names = manifest.get("metadata.annotations", dict) or {}
     yield from label_problems(
         dict.fromkeys(names, ""), at=manifest, path=("metadata", "annotations")

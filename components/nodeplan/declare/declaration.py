@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,13 +17,13 @@ from nodeplan.model.manifest import (
     UNKNOWN,
     Manifest,
     Steps,
-    Unreadable,
     assoc,
     compact,
     leaves,
     path_text,
     peek,
     steps_of,
+    until_unreadable,
 )
 from nodeplan.model.mismatches import INVALID_VALUE, UNKNOWN_FIELD, mismatches
 from nodeplan.model.objects import Served
@@ -86,8 +85,7 @@ class Declaration:
             return Built(self, unit, {**self.args, **implied}, self._filled_secrets(), ())
         args, problems = self._checked_args()
         unit, faults = _unit(self.kind, self.name, args, served)
-        with suppress(Unreadable):
-            faults.extend(self.kind.check_args(unit.key, args, served))
+        faults += until_unreadable(self.kind.check_args, unit.key, args, served)
         where = str(unit.key), str(Address(unit.key))
         problems = [replace(p, object=where[0], address=where[1]) for p in problems] + faults
         secrets = self._secret_fields(args, unit, served)

@@ -21,7 +21,14 @@ from nodeplan.declare.secrets import (
 from nodeplan.kinds.protocol import Kind, Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.manifest import Manifest, Steps, Unreadable, leaves, peek, within
+from nodeplan.model.manifest import (
+    Manifest,
+    Steps,
+    leaves,
+    peek,
+    until_unreadable,
+    within,
+)
 from nodeplan.model.marks import listed_paths
 
 MASK = "[secret]"
@@ -35,9 +42,7 @@ _HERE_DOCUMENT = re.compile(r"(?<!<)<<-?\s*[\"'\\]?(\w+)")
 def secret_fields(kind: Kind, manifest: Manifest) -> list[Steps]:
     """The fields that are secret by nature, and those that were given as secrets."""
     found = [*listed_paths(manifest, marks.SECRET_FIELDS), *find_in_object(manifest.body)]
-    with suppress(Unreadable):
-        found.extend(kind.secret_fields(manifest))
-    return found
+    return found + until_unreadable(kind.secret_fields, manifest)
 
 
 def masked(value: Any, at: Steps, secrets: Iterable[Steps]) -> Any:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from nodeplan.kinds import registry
 from nodeplan.kinds.comparison import unstamped
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.manifest import Manifest, Unreadable
+from nodeplan.model.manifest import Manifest, or_unknown
 
 _NOT_DECLARED = frozenset(
     {"uid", "resourceVersion", "generation", "selfLink", "managedFields", "generateName"}
@@ -29,12 +27,11 @@ def declarable(manifest: Manifest) -> tuple[Manifest, list[Diagnostic]]:
     manifest = manifest.set("status", None).set("metadata", metadata)
     problems: list[Diagnostic] = []
     # A field of the wrong type stays as it is, for the checks to report.
-    with suppress(Unreadable):
-        manifest = manifest.annotated(dict.fromkeys(_WRITTEN_BY_TOOLS))
-    if kind := registry.kind_of(manifest.key):
-        with suppress(Unreadable):
-            manifest, found = kind.tidy(unstamped(kind, manifest))
-            problems.extend(found)
+    manifest = or_unknown(manifest.annotated, dict.fromkeys(_WRITTEN_BY_TOOLS)) or manifest
+    kind = registry.kind_of(manifest.key)
+    if kind and (tidied := or_unknown(lambda: kind.tidy(unstamped(kind, manifest)))):
+        manifest = tidied[0]
+        problems += tidied[1]
     for section in ("labels", "annotations"):
         if manifest.body["metadata"].get(section) == {}:
             manifest = manifest.set(("metadata", section), None)

@@ -19,7 +19,7 @@ from nodeplan.files.substitution import Filled, fill
 from nodeplan.kinds import registry
 from nodeplan.kinds.protocol import Kind, Unit
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, has_errors, warning
-from nodeplan.model.manifest import Key, Manifest, Unreadable, peek
+from nodeplan.model.manifest import Key, Manifest, or_unknown, peek
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import GroupKind, Objects
 from nodeplan.model.words import did_you_mean
@@ -266,7 +266,4 @@ def _taker(manifest: Manifest, objects: Objects) -> Kind | None:
 
 def _primary_of(manifest: Manifest) -> Key | None:
     kind = registry.kind_of(manifest.key)
-    try:
-        return kind.primary_of(manifest) if kind else None
-    except Unreadable:
-        return None
+    return or_unknown(kind.primary_of, manifest) if kind else None

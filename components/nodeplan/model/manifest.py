@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -64,6 +64,13 @@ def or_unknown(read: Callable[..., T], *args: Any) -> T | None:
         return read(*args)
     except Unreadable:
         return None
+
+
+def until_unreadable(read: Callable[..., Iterable[T]], *args: Any) -> list[T]:
+    """What `read(*args)` yields before it needs a field which cannot be read."""
+    found: list[T] = []
+    or_unknown(lambda: found.extend(read(*args)))
+    return found
 
 
 _PLAIN_STEP = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from nodeplan.model.manifest import Key, Manifest, Unreadable
+from nodeplan.model.manifest import Key, Manifest, until_unreadable
 
 T = TypeVar("T")
 GroupKind = tuple[str, str]
@@ -68,9 +67,8 @@ def _index(
 ) -> dict[Hashable, list[Manifest]]:
     found: dict[Hashable, list[Manifest]] = {}
     for manifest in objects.of(group, kind):
-        with suppress(Unreadable):
-            for term in set(terms(manifest)):
-                found.setdefault(term, []).append(manifest)
+        for term in set(until_unreadable(terms, manifest)):
+            found.setdefault(term, []).append(manifest)
     return found
 
 

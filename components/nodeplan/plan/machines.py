@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from contextvars import Context
 from dataclasses import replace
 
@@ -21,7 +20,7 @@ from nodeplan.kinds.pools import (
 )
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
-from nodeplan.model.manifest import UNKNOWN, Unreadable, is_known, or_unknown
+from nodeplan.model.manifest import UNKNOWN, is_known, or_unknown
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import Impact, PoolPlan, Retiring, worst
 from nodeplan.model.words import listed
@@ -36,8 +35,7 @@ _UNJUDGED: dict[str, Impact] = {"replace": "recreate", "rotate": "rotate", "dele
 def outcome_of(kind: Holder, change: Change, scope: Scope) -> Outcome:
     """What the kind says or, where it cannot, the worst that the change could do."""
     ends = change.mode in ("replace", "delete")
-    with suppress(Unreadable):
-        said = kind.outcome(change, scope)
+    if said := or_unknown(kind.outcome, change, scope):
         if said.needs_consent is not None:
             return said
         if not ends:

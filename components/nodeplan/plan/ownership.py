@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import cast
 
@@ -14,7 +13,7 @@ from nodeplan.kinds.protocol import Change, Kind, Unit
 from nodeplan.kinds.registry import assemble, kind_of
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Manifest, Unreadable, is_known, or_unknown
+from nodeplan.model.manifest import Manifest, is_known, or_unknown
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 
@@ -151,17 +150,15 @@ def _cloud_names(live: Objects, kind: Kind) -> dict[Hashable, list[Unit]]:
     found: dict[Hashable, list[Unit]] = defaultdict(list)
     for unit in live.derive(_units).values():
         if unit.kind == kind:
-            with suppress(Unreadable):
-                found[kind.cloud_name(unit, live)].append(unit)
+            found[or_unknown(kind.cloud_name, unit, live)].append(unit)
     return dict(found)
 
 
 def cloud_name_problems(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     """For a unit that is about to be created."""
-    with suppress(Unreadable):
-        name = unit.kind.cloud_name(unit, scope.after)
-        for holder in scope.before.derive(_cloud_names, unit.kind).get(name, ()) if name else ():
-            if name and holder.key != unit.key:
+    if name := or_unknown(unit.kind.cloud_name, unit, scope.after):
+        for holder in scope.before.derive(_cloud_names, unit.kind).get(name, ()):
+            if holder.key != unit.key:
                 yield CLOUD_NAME_TAKEN(
                     f"{holder.key} is called {name[-1]} in the cloud. The new object would take "
                     "over its machines, and deleting the old one would destroy them.",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from nodeplan.declare.checks import check, placed, unchecked
@@ -14,7 +13,7 @@ from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.kinds.registry import assemble, kind_of
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, has_errors, warning
-from nodeplan.model.manifest import Key, Unreadable, note_unreadable
+from nodeplan.model.manifest import Key, note_unreadable, until_unreadable
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import DISOWNED, POOL_GONE
 from nodeplan.plan import ownership, selection
@@ -149,8 +148,7 @@ def _plan_lineage(
 def _consequences(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     unit = change.after or change.before
     for rule in unit.kind.change_rules if unit else ():
-        with suppress(Unreadable):
-            yield from rule(change, scope)
+        yield from until_unreadable(rule, change, scope)
 
 
 def _leave_out(lineage: Lineage, inputs: PlanInputs, scope: Scope, draft: Draft) -> None:

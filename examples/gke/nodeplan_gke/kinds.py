@@ -74,7 +74,7 @@ class NodePoolKind(ext.Pool):
         return ext.MachineSpec(
             size=ext.size_of_type("gcp", name or ""),
             type=ext.MachineType(name, spot=spot) if name else None,
-            version=pool.get("spec.version", str),
+            version=ext.or_unknown(pool.get, "spec.version", str),
         )
 
     def forces_replacement(self, difference: ext.Difference, change: ext.Change) -> bool:
