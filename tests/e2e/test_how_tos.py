@@ -1,6 +1,12 @@
-"""The how-to pages that are walks, from top to bottom, in a namespace of their own."""
+"""The how-to pages that are walks, from top to bottom, in a namespace of their own.
 
+Each text block is the whole output of the commands above it. With NODEPLAN_TEST_REWRITE=1, the
+test writes what they print into the page instead of comparing.
+"""
+
+import os
 import re
+import secrets
 
 import pytest
 import yaml
@@ -9,19 +15,42 @@ from nodeplan_cli.toolchain import servers
 from tests.support.docs import CHECKOUT, blocks
 from tests.support.projects import run
 
+PROGRESS = re.compile(r"^ *\d+:\d\d  .*\n", re.MULTILINE)
+TIME = re.compile(r"(?:\d{4}-\d\d-\d\d[T ])?\d+:\d\d(?::\d\d)?Z?|\b\d+[smh]\b")
+
+
+@pytest.fixture
+def namespace(sandbox):
+    """As long as "fleet", so that the columns stand where they would."""
+    return sandbox.new_namespace(f"f{secrets.token_hex(2)}")
+
+
+def steady(output):
+    """Its words, less what depends on the clock."""
+    return TIME.sub("", PROGRESS.sub("", output)).split()
+
 
 @pytest.mark.parametrize("page", ["upgrade-a-fleet", "incident"])
 def test_a_page_does_what_it_says(project, page):
+    path = CHECKOUT / f"docs/how-to/{page}.md"
     project.cluster.add_cluster(project.namespace, "prod-weu")
-    said = ""
-    for kind, text in blocks(CHECKOUT / f"docs/how-to/{page}.md"):
-        text = re.sub(r"\bfleet\b", project.namespace, text)
+    said, shown, printed = "", [], []
+    for kind, written in blocks(path):
+        text = re.sub(r"\bfleet\b", project.namespace, written)
         if kind == "python":
             (project.root / "stacks/dev.py").write_text(text)
         elif kind == "yaml":
             project.configure(yaml.safe_load(text)["config"])
         elif kind == "sh":
             kubectl = {"PATH": f"{project.pulumi_env['PATH']}:{servers(print)}"}
-            said = run(["sh", "-ec", text], cwd=project.root, env=project.env | kubectl).text
+            env = project.env | kubectl | {"LOGNAME": "ann", "USER": "ann"}
+            said = run(["sh", "-ec", f"exec 2>&1\n{text}"], cwd=project.root, env=env).out
         else:
-            assert " ".join(text.split()) in " ".join(said.split()), said
+            shown.append(written)
+            printed.append(said.replace(project.namespace, "fleet").strip("\n") + "\n")
+    if os.environ.get("NODEPLAN_TEST_REWRITE"):
+        fresh = iter(printed)
+        block = re.compile(r"^```text\n.*?^```", re.MULTILINE | re.DOTALL)
+        path.write_text(block.sub(lambda _: f"```text\n{next(fresh)}```", path.read_text()))
+    else:
+        assert list(map(steady, printed)) == list(map(steady, shown)), "\n".join(printed)
