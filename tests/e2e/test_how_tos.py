@@ -1,7 +1,7 @@
 """The how-to pages that are walks, from top to bottom, in a namespace of their own.
 
-Each text block is the whole output of the commands above it. With NODEPLAN_TEST_REWRITE=1, the
-test writes what they print into the page instead of comparing.
+Each line of a text block must be printed, in that order, by the commands above it. With
+NODEPLAN_TEST_REWRITE=1, the test writes their whole output into the page instead.
 """
 
 import os
@@ -16,7 +16,7 @@ from tests.support.docs import CHECKOUT, blocks
 from tests.support.projects import run
 
 PROGRESS = re.compile(r"^ *\d+:\d\d  .*\n", re.MULTILINE)
-TIME = re.compile(r"(?:\d{4}-\d\d-\d\d[T ])?\d+:\d\d(?::\d\d)?Z?|\b\d+[smh]\b")
+VARYING = re.compile(r"127[\d.:]+|(?:\d{4}-\d\d-\d\d[T ])?\d+:\d\d(?::\d\d)?Z?|\b\d+[smh]\b")
 
 
 @pytest.fixture
@@ -26,8 +26,9 @@ def namespace(sandbox):
 
 
 def steady(output):
-    """Its words, less what depends on the clock."""
-    return TIME.sub("", PROGRESS.sub("", output)).split()
+    """Its lines, less what depends on the clock or the port, and their padding."""
+    lines = VARYING.sub("", PROGRESS.sub("", output)).splitlines()
+    return [" ".join(line.split()) for line in lines]
 
 
 @pytest.mark.parametrize("page", ["upgrade-a-fleet", "incident"])
@@ -53,4 +54,6 @@ def test_a_page_does_what_it_says(project, page):
         block = re.compile(r"^```text\n.*?^```", re.MULTILINE | re.DOTALL)
         path.write_text(block.sub(lambda _: f"```text\n{next(fresh)}```", path.read_text()))
     else:
-        assert list(map(steady, printed)) == list(map(steady, shown)), "\n".join(printed)
+        for ours, real in zip(shown, printed, strict=True):
+            rest = iter(steady(real))  # An older engine adds warnings of its own.
+            assert [line for line in steady(ours) if line not in rest] == [], real
