@@ -34,5 +34,5 @@ else:
     )
 
 if "pulumi" in sys.modules:
-    # A resource that nothing refers to could be collected before the first component is made.
-    import_module("nodeplan.runtime.constructed").watch()
+    # So that the preflight runs even in a program whose last component has been removed.
+    import_module("nodeplan.runtime.run").begin_on_import()

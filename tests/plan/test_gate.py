@@ -30,7 +30,7 @@ def note(name):
     [
         (INFRA, "status.replicas", 10, []),
         (INFRA, "status.replicas", 9, []),
-        (INFRA, "status.replicas", 11, ["loss-grew"]),
+        (INFRA, "status.replicas", 11, ["beyond-plan"]),
         (INFRA, "metadata.uid", "another", ["not-as-planned"]),
         ("MachinePool", "metadata.uid", "another", ["not-as-planned"]),
         (INFRA, note("owner"), "other/prod", ["not-as-planned"]),
@@ -54,7 +54,7 @@ def test_the_limit_is_on_the_stack_as_it_is_now(change):
 def test_growth_does_not_turn_into_a_shrink():
     made = World(pools(a=3))
     said = made.at_the_gate(pools(a=5), lambda: made.edit(INFRA, "a", "status.replicas", 8))
-    assert said == ["loss-grew"]
+    assert said == ["beyond-plan"]
 
 
 def test_an_object_that_was_gone_at_the_plan_and_is_back_is_not_deleted():

@@ -13,6 +13,7 @@ from pulumi.runtime import resource, rpc, settings, stack
 from nodeplan.runtime import constructed, sdk
 from nodeplan.runtime.collection import collect
 from nodeplan.runtime.run import Run
+from nodeplan.stack.state import ENGINE_UNKNOWN
 from tests.support.shared import REPOSITORY
 
 
@@ -28,12 +29,10 @@ def component(name, **options):
     )
 
 
-def test_the_range_is_capped_at_the_minor_that_the_tests_run():
+def test_the_message_names_the_range_that_the_package_asks_for():
     project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
     assert f"pulumi{sdk.SUPPORTED}" in project["dependencies"]
-    major, minor, _ = version("pulumi").split(".")
-    allowed = SpecifierSet(sdk.SUPPORTED)
-    assert version("pulumi") in allowed and f"{major}.{int(minor) + 1}" not in allowed
+    assert version("pulumi") in SpecifierSet(sdk.SUPPORTED)
 
 
 def test_a_missing_hook_is_named_with_the_supported_versions(monkeypatch):
@@ -81,7 +80,7 @@ def test_resource_child_resources_and_protect_follow_the_options():
     run(program)
 
 
-def test_resource_type_and_output_data_find_what_was_made_before_the_import():
+def test_output_data_finds_what_was_made_before_the_import():
     def program():
         made = component("early")
         assert list(constructed._made_earlier(sdk.root())) == [made]
@@ -100,7 +99,7 @@ def test_a_resource_that_nothing_refers_to_is_still_seen():
     run(program)
 
 
-def test_settings_engine_config_and_get_config_env_show_mocks_and_all_config(monkeypatch):
+def test_config_and_get_config_env_show_all_config(monkeypatch):
     monkeypatch.setenv("PULUMI_CONFIG", '{"p:a": "1"}')
 
     def program():
@@ -110,7 +109,7 @@ def test_settings_engine_config_and_get_config_env_show_mocks_and_all_config(mon
 
 
 def test_rpc_unknown_is_the_engines_sentinel_and_get_stack_trace_takes_no_argument():
-    assert rpc.UNKNOWN == "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
+    assert rpc.UNKNOWN == ENGINE_UNKNOWN
     assert type(resource._get_stack_trace()).__name__ == "StackTrace"
 
 

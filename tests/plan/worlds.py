@@ -43,8 +43,10 @@ class World:
         assert not stack_plan([draft], then.settings).failed
         meanwhile()
         gate = Gate(built, draft, then, self.inputs(then.settings))
-        said = [each for step in draft.steps if step.sends for each in gate.judge(step)]
-        said += (each for step in draft.deletions for each in gate.judge(step, deletes=True))
+        said = [each for step in draft.steps if step.sends for each in gate.judge(step).reasons]
+        said += (
+            each for step in draft.deletions for each in gate.judge(step, deletes=True).reasons
+        )
         return [each.code for each in said]
 
     def replan(self, built, settings):

@@ -16,6 +16,7 @@ import yaml
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.stack.config_files import Config, stack_document
 from nodeplan.stack.configuration import NO_ORGANIZATION
+from nodeplan.stack.state import HOOK_NAME, has_hook
 from nodeplan_cli.engine import environments, locks
 from nodeplan_cli.engine.failures import engine_failure
 from nodeplan_cli.engine.process import Finished, Pulumi
@@ -129,6 +130,13 @@ class Backend:
     def clear_pending_operations(self) -> None:
         with self._editing() as deployment:
             deployment.pop("pending_operations", None)
+
+    def drop_hooks(self) -> None:
+        """Takes nodeplan's hook out of the state, for a deletion that runs no program."""
+        with self._editing() as deployment:
+            for resource in deployment["resources"]:
+                if has_hook(resource):
+                    resource["resourceHooks"]["BeforeDelete"].remove(HOOK_NAME)
 
     def drop(self, urns: Collection[str]) -> None:
         """Takes resources out of the state. `pulumi state delete` would take dependents too."""

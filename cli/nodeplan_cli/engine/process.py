@@ -38,6 +38,11 @@ class Pulumi:
         self._progress = progress
         self._update: subprocess.Popen[str] | None = None
 
+    @property
+    def has_hooks(self) -> bool:
+        """Whether the engine can ask the program before it deletes."""
+        return toolchain.version_of(self.program) >= (3, 182)
+
     def need_plugin(self) -> dict[str, str]:
         """The variables for a run that reaches the cluster. Reading the state needs no plugin."""
         return toolchain.plugin_variables(self.program, self._progress)
@@ -80,7 +85,7 @@ class Pulumi:
             [str(self.program), "--non-interactive", "--color=never", *arguments],
             cwd=self.project.root,
             # A third of the engine's start-up is garbage collection otherwise.
-            env={"GOGC": "200", **os.environ, **self.variables, **variables},
+            env={"GOGC": "200", **_ambient(), **self.variables, **variables},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -88,6 +93,12 @@ class Pulumi:
             errors="replace",
             start_new_session=True,
         )
+
+
+def _ambient() -> dict[str, str]:
+    """The environment, less what would give the engine flags that no plan has taken in."""
+    flags = ("PULUMI_OPTION_", "PULUMI_CONTINUE_ON_ERROR", "PULUMI_RUN_PROGRAM")
+    return {name: value for name, value in os.environ.items() if not name.startswith(flags)}
 
 
 @contextmanager

@@ -12,9 +12,8 @@ from nodeplan.declare.secrets import find
 from nodeplan.model import marks
 from nodeplan.model.manifest import leaves, path_text, peek
 from nodeplan.model.plan import CREATED_FIRST, Action, FieldChange, ObjectChange
-from nodeplan.stack.state import concealed
+from nodeplan.stack.state import ENGINE_UNKNOWN, concealed
 
-_UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
 _ACTIONS: Mapping[str, Action] = {
     "create": "create",
     "update": "update",
@@ -78,7 +77,7 @@ class EngineStep:
             forces = hidden.pop(path, False)
             if steps == ("metadata", "name") and self.differing and not forces:
                 continue  # Pulumi picks a new name because of the replacement.
-            is_unknown = new == _UNKNOWN
+            is_unknown = new == ENGINE_UNKNOWN
             if token.endswith(":Secret") and steps[0] != "metadata":
                 secrets.add(steps)
             old, new = masked_change(old, new, steps, secrets)

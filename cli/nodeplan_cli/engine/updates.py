@@ -20,8 +20,9 @@ from pulumi import automation
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import peek
 from nodeplan.stack import handoff
-from nodeplan.stack.handoff import Failed, Handoff, Request, Unaffected, Unfinished, Waiting
+from nodeplan.stack.handoff import Failed, Handoff, Note, Request, Unaffected, Unfinished, Waiting
 from nodeplan.stack.review import Evaluation
+from nodeplan.stack.state import HOOK_NAME
 from nodeplan_cli.engine import locks
 from nodeplan_cli.engine.backend import Backend
 from nodeplan_cli.engine.failures import engine_failure
@@ -59,6 +60,7 @@ class Listener:
     def began(self, step: EngineStep) -> None: ...
     def ended(self, step: EngineStep) -> None: ...
     def waiting(self, news: Waiting) -> None: ...
+    def told(self, note: Note) -> None: ...
     def stopping(self) -> None: ...
 
     def has_given_up(self) -> bool:
@@ -179,6 +181,8 @@ class _Run:
         for news in self.handoff.news():
             if isinstance(news, Waiting):
                 self._listener.waiting(news)
+            elif isinstance(news, Note):
+                self._listener.told(news)
             elif isinstance(news, Failed):
                 self._outcome.problems += news.diagnostics
             elif isinstance(news, Unfinished):
@@ -198,7 +202,9 @@ class _Run:
         for urn, message in self._errors:
             is_general = not urn or "::pulumi:pulumi:Stack::" in urn
             # The program has told us of its own failures, in full.
-            if not (told and is_general) and not _AFTERTHOUGHT.fullmatch(message.strip()):
+            if not (told and (is_general or HOOK_NAME in message)) and not _AFTERTHOUGHT.fullmatch(
+                message.strip()
+            ):
                 at = address_of(urn) if urn and not is_general else None
                 outcome.problems.append(engine_failure(message, stack, at))
         outcome.problems = list(dict.fromkeys(outcome.problems))

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.plan.allowances import bounded
 from nodeplan.plan.fingerprint import Fingerprint
-from nodeplan.plan.gate import bounded
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.selection import HELD
 from nodeplan.runtime.waiting import INTERRUPTED
@@ -38,13 +38,14 @@ def apply(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
 
 def destroy(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
     # `pulumi destroy` only deletes, so whatever else is needed takes a run of the program.
-    if not planned.has_steps:
-        _drop_missing(planned, reporter)
-        deletions.clear(planned)
-    elif left := apply(planned, reporter):
-        raise NodeplanError(*(replace(each, severity="error") for each in left))
-    if planned.stored.exists or planned.has_steps:
+    if planned.has_steps:
+        if left := apply(planned, reporter):
+            raise NodeplanError(*(replace(each, severity="error") for each in left))
         _run(planned, "destroy", Request(planned.options, None), reporter)
+    elif planned.stored.exists:
+        _drop_missing(planned, reporter)
+        with deletions.cleared(planned):
+            _run(planned, "destroy", Request(planned.options, None), reporter)
     deletions.confirm(planned)
     return ()
 
@@ -55,13 +56,17 @@ def _run_program(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
         del reviewed["declarations"], reviewed["cluster"]  # That plan was made with no program.
     if _drop_missing(planned, reporter):
         del reviewed["state"]
-    if not planned.guarded:
-        deletions.clear(planned)
     targets = engine_targets(planned.stored, options, planned.unaffected)
     passes = _MOST_PASSES * max((pool.step or 1 for pool in planned.plan.pools), default=1)
     left: list[Diagnostic] = []
     for number in range(passes):
-        request = Request(options, reviewed, has_state=bool(number or planned.stored.resources))
+        request = Request(
+            options,
+            reviewed,
+            has_state=bool(number or planned.stored.resources),
+            is_first=not number,
+            also_deleted=planned.also_deleted,
+        )
         outcome = _run(planned, "up", request, reporter, targets)
         for each in outcome.left:
             if each.code == HELD.name:
@@ -134,7 +139,7 @@ def _run(
         reporter.note(f"Trying again in {pause} s, as {failed.object} failed: {failed.detail}")
         time.sleep(pause)
         reviewed = request.reviewed and _lasting(request.reviewed)
-        request = replace(request, reviewed=reviewed, has_state=True)
+        request = replace(request, reviewed=reviewed, has_state=True, is_first=False)
         outcome = attempt(again=True)
     if outcome.interrupted:
         detail = "What was done so far stays, and nothing more is written or removed."

@@ -2,28 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.stack.gate_check import GateCheck, revoke_releases
+from nodeplan.stack.state import has_hook
 from nodeplan_cli.operations.planning import Planned
 
 NOT_DELETED = error("not-deleted", "The object is still in the cluster")
 
 
-def clear(planned: Planned) -> None:
-    """The gate, for a run of the engine with none of our code in it, where nothing can wait."""
-    for part in planned.review.parts:
-        revoke_releases(part)
+@contextmanager
+def cleared(planned: Planned) -> Iterator[None]:
+    """The gate, around a run of the engine with none of our code in it, where nothing can wait."""
     parts = [part for part in planned.review.parts if part.draft.deletions]
-    due = [(GateCheck(planned.review, part, {}), part.draft.deletions) for part in parts]
-    due_steps = [(gate_check, step) for gate_check, steps in due for step in steps]
-    if reasons := [why for it, step in due_steps for why in it.verdict(step, deletes=True)]:
+    checks = [(GateCheck(planned.review, part, {}), part.draft.deletions) for part in parts]
+    due = [(check, step) for check, steps in checks for step in steps]
+    if reasons := [why for it, step in due for why in it.verdict(step, deletes=True).reasons]:
         raise NodeplanError(*(replace(each, severity="error") for each in reasons))
-    for gate_check, step in due_steps:
-        gate_check.release(step)
+    if any(map(has_hook, planned.stored.resources)):
+        planned.stored.backend.drop_hooks()
+    try:
+        for check, step in due:
+            check.release(step)
+        yield
+    except BaseException:
+        for part in parts:
+            with suppress(NodeplanError):  # The first failure is the one to tell.
+                revoke_releases(part, part.draft.deletions)
+        raise
 
 
 def confirm(planned: Planned, left: Sequence[Diagnostic] = ()) -> None:

@@ -13,14 +13,16 @@ from nodeplan.kinds.registry import all_apis
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import is_known
 from nodeplan.model.plan import Plan
+from nodeplan.plan.allowances import losses
+from nodeplan.plan.containers import OtherDeletion
 from nodeplan.plan.fingerprint import Fingerprint
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.removal import PROTECTED
 from nodeplan.plan.selection import HELD_BACK
-from nodeplan.plan.stack import losses
 from nodeplan.stack.handoff import Request
 from nodeplan.stack.registrations import Registrations
 from nodeplan.stack.review import Evaluation, Review, Reviewer, with_admission
+from nodeplan.stack.state import HOOK_NAME
 from nodeplan_cli.engine.steps import EngineStep, address_of, changes_of
 from nodeplan_cli.operations import shortcuts
 from nodeplan_cli.operations.program import run_program
@@ -37,11 +39,10 @@ class Planned:
     review: Review
     others: Sequence[EngineStep] | None = None
     """What the engine would do to the program's other resources; None if it was not asked."""
-    guarded: bool = True
-    """False if the program does not use nodeplan, so that no preflight and no gate runs in it."""
     unaffected: Sequence[str] = ()
     """If other resources depend on what is excluded: the URNs of all the rest."""
     registrations: Registrations = field(default_factory=Registrations)
+    also_deleted: tuple[OtherDeletion, ...] = ()
 
     @property
     def plan(self) -> Plan:
@@ -93,7 +94,8 @@ def plan_stack(stored: Stored, options: Options, progress: Progress) -> Planned:
     if stored.stack.project.has_own_python or os.environ.get("NODEPLAN_PLAN") == "engine":
         return plan_with_engine(stored, options)
     run = run_program(stored.stack, stored.config, progress)
-    if stored.state.others or run.needs_engine:
+    # With no component, only a process of its own shows whether the program imports nodeplan.
+    if stored.state.others or run.needs_engine or not (run.guarded or run.failure):
         return plan_with_engine(stored, options)
     if run.failure:
         raise NodeplanError(*run.failure)
@@ -102,7 +104,7 @@ def plan_stack(stored: Stored, options: Options, progress: Progress) -> Planned:
     )
     if not evaluation or not all(is_known(each.args) for each in evaluation.declarations):
         return plan_with_engine(stored, options)
-    planned = _reviewed(stored, options, evaluation, None, guarded=run.guarded)
+    planned = _reviewed(stored, options, evaluation, None)
     return replace(planned, registrations=run.registrations)
 
 
@@ -121,8 +123,11 @@ def plan_with_engine(stored: Stored, options: Options) -> Planned:
         # The preview ran in a backend of its own, where a StackReference finds nothing.
         fix = f"If that stack exists, first run `pulumi stack init {stored.stack.reference}`."
         problems = [replace(p, fix=fix) if "unknown stack" in p.detail else p for p in problems]
-    if problems and outcome.evaluation is None:
-        raise NodeplanError(*problems)
+    if outcome.evaluation is None:
+        # The engine's complaint about our hook is said better below.
+        problems = [each for each in problems if HOOK_NAME not in each.detail]
+        if problems:
+            raise NodeplanError(*problems)
     evaluation = outcome.evaluation or stored.without_program
     others = [step for step in outcome.steps if not step.is_ours]
     unaffected: Sequence[str] = ()
@@ -135,7 +140,10 @@ def plan_with_engine(stored: Stored, options: Options) -> Planned:
             if step.change and step.urn not in unaffected
         )
         others = [step for step in others if step.urn in unaffected]
-    planned = _reviewed(stored, options, evaluation, others, guarded=bool(outcome.evaluation))
+    planned = _reviewed(stored, options, evaluation, others)
+    if outcome.evaluation is None and (planned.review.plan.changes or planned.has_steps):
+        detail = "None of its checks would run, and Pulumi would delete the stack's objects unseen."
+        problems.append(UNGUARDED(detail, "Keep `import nodeplan` in it until they are gone."))
     planned = replace(planned, unaffected=unaffected)
     return planned if planned.plan.failed else _with(planned, problems)
 
@@ -143,7 +151,7 @@ def plan_with_engine(stored: Stored, options: Options) -> Planned:
 def plan_destruction(stored: Stored, options: Options) -> Planned:
     """From the state alone, so that a program that no longer runs is no obstacle."""
     others = [EngineStep("delete", urn, {}, None) for urn in reversed(stored.state.others)]
-    planned = _reviewed(stored, options, stored.without_program, others, guarded=True)
+    planned = _reviewed(stored, options, stored.without_program, others)
     protected = {each["urn"] for each in stored.resources if each.get("protect")}
     fix = "Apply it with protect=False first."
     refusals = [
@@ -159,18 +167,15 @@ def _reviewed(
     options: Options,
     evaluation: Evaluation,
     others: Sequence[EngineStep] | None,
-    *,
-    guarded: bool,
 ) -> Planned:
+    retained = {each["urn"] for each in stored.resources if each.get("retainOnDelete")}
+    going = {step.urn for step in others or () if step.operation.startswith(("delete", "replace"))}
+    objects = stored.state.other_objects
+    also_deleted = tuple(objects[urn] for urn in sorted(going - retained) if urn in objects)
+    evaluation = replace(evaluation, also_deleted=also_deleted)
     review = Reviewer(stored.state).review(evaluation, stored.settings(options)[0])
-    planned = Planned(
-        stored, options, with_admission(review, evaluation.also_created), others, guarded
-    )
-    queued = any((pool.step or 1) > 1 for pool in review.plan.pools)
-    if guarded or not (planned.has_steps or queued):
-        return planned
-    detail = "Some objects must be kept, released or taken in steps. Alone, Pulumi deletes them."
-    return _with(planned, [UNGUARDED(detail, "Keep one component, or call nodeplan.run_stack().")])
+    review = with_admission(review, evaluation.also_created)
+    return Planned(stored, options, review, others, also_deleted=also_deleted)
 
 
 def _with(planned: Planned, diagnostics: Sequence[Diagnostic]) -> Planned:

@@ -9,9 +9,11 @@ from typing import Any
 
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
+from nodeplan.model.plan import Plan
+from nodeplan.plan.allowances import allowance_of
 from nodeplan.plan.document import NOT_A_PLAN, from_json, json_value, to_json
 from nodeplan.plan.fingerprint import STALE_PLAN, SUBJECTS, Fingerprint, staleness
-from nodeplan.plan.inputs import Options
+from nodeplan.plan.inputs import Allowance, Options
 from nodeplan_cli.engine.steps import address_of
 from nodeplan_cli.operations.planning import Planned
 from nodeplan_cli.views.plain import json_text
@@ -45,7 +47,7 @@ def save(planned: Planned, file: Path) -> None:
 def load(file: Path) -> SavedPlan:
     try:
         document = json.loads(file.read_bytes())
-        from_json(document)
+        plan = from_json(document)
         saved, given = document["saved"], document["saved"]["options"]
         options = Options(
             allow_destroy=given["allow_destroy"] is True,
@@ -54,7 +56,7 @@ def load(file: Path) -> SavedPlan:
             targets=tuple(map(str, given["targets"])),
             excludes=tuple(map(str, given["excludes"])),
             refreshes=True,
-            accepted=_losses(saved),
+            accepted=_allowances(plan, saved),
         )
         digests = {
             subject: {name: str(digest) for name, digest in saved["fingerprint"][subject].items()}
@@ -66,10 +68,17 @@ def load(file: Path) -> SavedPlan:
         raise NodeplanError(NOT_A_PLAN(f"{file} is not a saved plan.", fix)) from None
 
 
-def _losses(saved: Any) -> dict[str, int | None] | None:
-    if "losses" not in saved:
-        return None
-    return {pool: None if count is None else int(count) for pool, count in saved["losses"].items()}
+def _allowances(plan: Plan, saved: Any) -> dict[str, Allowance]:
+    found = {}
+    for pool in plan.pools:
+        if "losses" in saved:
+            lost = saved["losses"].get(pool.address, 0)
+        else:  # Format 1.0, where only the figures tell.
+            was, will = pool.before.nodes, 0 if pool.needs_consent else pool.after.nodes
+            lost = None if was is None or will is None else max(was - will, 0)
+        name = pool.address or f"{pool.kind}/{pool.label}"
+        found[name] = allowance_of(pool, None if lost is None else int(lost))
+    return found
 
 
 def _under_old_names(fingerprint: Fingerprint) -> Fingerprint:

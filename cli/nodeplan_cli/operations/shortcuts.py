@@ -17,10 +17,9 @@ from nodeplan.plan.inputs import Options
 from nodeplan.plan.readiness import readiness
 from nodeplan.stack.registrations import Registered, Registrations
 from nodeplan.stack.review import Evaluation, Review
-from nodeplan.stack.state import PROVIDER_TYPE
+from nodeplan.stack.state import PROVIDER_TYPE, has_hook, is_default_provider
 from nodeplan_cli.operations.stored import Stored
 
-_DEFAULT = f"::{PROVIDER_TYPE}::default"
 _RELEASED = ("metadata", "annotations", marks.RELEASED)
 _UNSETTLED = ("delete", "pendingReplacement", "initErrors", "taint")
 
@@ -52,13 +51,14 @@ def is_settled(
         each["urn"]: Registered.of(each)
         for each in stored.resources
         if each["urn"] not in objects
-        if _DEFAULT not in each["urn"] and each["type"] != "pulumi:providers:pulumi"
+        if not is_default_provider(each["urn"]) and each["type"] != "pulumi:providers:pulumi"
     }
     return (
         rest == registrations.resources
         and _is_at_rest(review, objects, options)
         and _has_its_order(review, stored.resources)
         and _has_its_config(stored)
+        and _has_its_hooks(stored, objects)
         and not stored.backend.lock_holders()
     )
 
@@ -100,10 +100,17 @@ def _has_its_order(review: Review, resources: Sequence[Mapping[str, Any]]) -> bo
     )
 
 
+def _has_its_hooks(stored: Stored, objects: set[str]) -> bool:
+    """A state that an older engine or release wrote gains them with its next update."""
+    ours = (each for each in stored.resources if each["urn"] in objects)
+    bare = any(not (has_hook(each) or each.get("retainOnDelete")) for each in ours)
+    return not (bare and stored.backend.pulumi.has_hooks)
+
+
 def _has_its_config(stored: Stored) -> bool:
     """An update stores the default provider's settings, and acts on the engine's own."""
     config, prefix = stored.config.values, "kubernetes:"
     wanted = {key.removeprefix(prefix): config[key] for key in config if key.startswith(prefix)}
-    defaults = (each for each in stored.resources if _DEFAULT in each["urn"])
+    defaults = (each for each in stored.resources if is_default_provider(each["urn"]))
     is_same = all(Registered.of(each).values == wanted for each in defaults)
     return is_same and not any(key.startswith("pulumi:") for key in config)

@@ -13,7 +13,7 @@ from nodeplan.kinds.registry import assemble
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.plan.inputs import is_terminating
 from nodeplan.plan.removal import held_deletion
-from nodeplan.stack.handoff import Waiting
+from nodeplan.stack.handoff import Note, Waiting
 from nodeplan_cli.engine.steps import EngineStep
 from nodeplan_cli.engine.updates import Listener
 from nodeplan_cli.operations.planning import Planned
@@ -65,6 +65,9 @@ class Watcher(Listener):
             self._reporter.done(news.address, "ready")
         else:
             self._reporter.busy(news.address, "waiting", news.message)
+
+    def told(self, note: Note) -> None:
+        self._reporter.note(note.text)
 
     def stopping(self) -> None:
         if not self._gave_up:

@@ -6,7 +6,13 @@ Asking for what is already there costs a few file look-ups and starts no process
 from nodeplan import PLUGIN_VERSION
 from nodeplan_cli.toolchain.cache import Progress, cache_directory
 from nodeplan_cli.toolchain.conda import installed_servers, servers, tool
-from nodeplan_cli.toolchain.pulumi_cli import Engine, bare_engine, engine, plugin_variables
+from nodeplan_cli.toolchain.pulumi_cli import (
+    Engine,
+    bare_engine,
+    engine,
+    plugin_variables,
+    version_of,
+)
 
 __all__ = [
     "PLUGIN_VERSION",
@@ -19,4 +25,5 @@ __all__ = [
     "plugin_variables",
     "servers",
     "tool",
+    "version_of",
 ]

@@ -141,8 +141,13 @@ def _on_path() -> Path | None:
     if found is None:
         return None
     pulumi = Path(found).absolute()
+    return pulumi if version_of(pulumi) >= OLDEST_PULUMI else None
+
+
+def version_of(pulumi: Path) -> tuple[int, ...]:
+    """The major and minor version; empty if the program does not tell."""
     version = re.search(r"^v?(\d+)\.(\d+)", _version(pulumi), re.MULTILINE)
-    return pulumi if version and tuple(map(int, version.groups())) >= OLDEST_PULUMI else None
+    return tuple(map(int, version.groups())) if version else ()
 
 
 def _version(pulumi: Path) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hmac
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -92,10 +93,23 @@ def merged(fingerprints: Sequence[Fingerprint]) -> Fingerprint:
     return {s: {k: v for each in fingerprints for k, v in each[s].items()} for s in SUBJECTS}
 
 
+def unsure(digests: Fingerprint) -> Fingerprint:
+    """The digests of a cluster that could not be read, marked so that no apply is held to them."""
+    return {
+        subject: {name: UNKNOWN_PREFIX + value for name, value in each.items()}
+        for subject, each in digests.items()
+    }
+
+
 def once_known(reviewed: Fingerprint, now: Fingerprint) -> tuple[Fingerprint, Fingerprint]:
     """Both, less what was or is unknown: an apply fills in values that no preview had."""
+
+    def bare(name: str) -> str:
+        # Once its settings are known, a provider may turn out to share another's cluster.
+        return re.split(r"@| \(", name)[0]
+
     open_ = {
-        name
+        bare(name)
         for each in (reviewed, now)
         for digests in each.values()
         for name, value in digests.items()
@@ -103,7 +117,7 @@ def once_known(reviewed: Fingerprint, now: Fingerprint) -> tuple[Fingerprint, Fi
     }
 
     def rest(each: Fingerprint) -> Fingerprint:
-        kept = {s: {k: v for k, v in each[s].items() if k not in open_} for s in each}
+        kept = {s: {k: v for k, v in each[s].items() if bare(k) not in open_} for s in each}
         return kept | {"resources": {}}
 
     return rest(reviewed), rest(now)

@@ -1,17 +1,18 @@
-"""Judges one step again, on a fresh look at the cluster, at the moment when it is to be taken.
+"""The one door to the cluster: plans a step again, on a fresh read, just before it is taken.
 
-A wait can last an hour, in which autoscalers, people and other stacks go on writing. The gate has
-few rules of its own: it runs the planner again, and compares the verdicts.
+A wait can last an hour, in which autoscalers, people and other stacks go on writing. The gate
+knows no dangerous step. It runs the planner again, holds the result to the reviewed plan, and
+gives back the step of the new plan, so that nothing stale is ever sent.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from nodeplan.declare.declaration import Built
 from nodeplan.declare.redaction import Redactor
-from nodeplan.kinds.pools import Holder, Pool, nodes_of
+from nodeplan.kinds.pools import Holder, machine_count, must_take
 from nodeplan.kinds.protocol import Unit
 from nodeplan.kinds.registry import kind_of
 from nodeplan.model import marks
@@ -19,40 +20,31 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.plan import Plan
+from nodeplan.plan.allowances import bounded
 from nodeplan.plan.draft import Draft
-from nodeplan.plan.inputs import PlanInputs, Settings
+from nodeplan.plan.inputs import PlanInputs
+from nodeplan.plan.order import NO_FREE_STEP
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.readiness import readiness
 from nodeplan.plan.removal import IN_USE, protection
 from nodeplan.plan.selection import held, hold_on
-from nodeplan.plan.stack import losses, refusals, stack_plan
+from nodeplan.plan.stack import refusals, stack_plan
 from nodeplan.plan.steps import Step
 from nodeplan.plan.workloads import Reader, foresee
 
 NOT_AS_PLANNED = error("not-as-planned", "The object is no longer the one that was planned")
 PUT_OFF = warning("put-off", "A step waits for the next pass")
 
-
-def is_destructive(step: Step, draft: Draft, inputs: PlanInputs) -> bool:
-    """Whether one of a draft's `steps` drains, deletes or disturbs anything."""
-    if not step.sends or step.unit is None:
-        return False
-    if step.retires or any(write.replaces for write in step.writes):
-        return True
-    pool = draft.pool(inputs.address(step.base))
-    return bool(pool and pool.disrupts and inputs.live.get(step.key))
+# These may come only from what this pass has put off. The next pass refuses if they do not.
+_MAY_PASS = (IN_USE.name, NO_FREE_STEP.name)
 
 
-def bounded(settings: Settings, drafts: Sequence[Draft]) -> Settings:
-    """The settings under which a new plan may do what these drafts showed, and no more."""
-    shown = (pool.plan for draft in drafts for pool in draft.pools)
-    options = replace(
-        settings.options,
-        allow_destroy=False,
-        consent=tuple(pool.address for pool in shown if pool.needs_consent),
-        accepted=losses(drafts),
-    )
-    return replace(settings, options=options)
+@dataclass(frozen=True)
+class Verdict:
+    reasons: Sequence[Diagnostic] = ()
+    """Why the step may not be taken. A warning puts it off, and an error ends the run."""
+    step: Step | None = None
+    """What to send. With no reasons, None means that there is no longer anything to send."""
 
 
 @dataclass
@@ -65,49 +57,60 @@ class Gate:
     elsewhere: Sequence[Draft] = ()
     """The drafts of the stack's other clusters, which count towards its limits."""
     workloads: Reader | None = None
+    written: Set[Key] = frozenset()
+    """The objects that this run has written."""
+    turns: Mapping[str, int | None] = field(default_factory=dict)
+    """The step that the plan gave each pool under `nodeplan:maxPoolsAtOnce`."""
     _plans: dict[frozenset[Address], tuple[Draft, Plan]] = field(default_factory=dict)
 
     def judge(
         self, step: Step, *, deletes: bool = False, put_off: frozenset[Address] = frozenset()
-    ) -> list[Diagnostic]:
-        """Nothing if the step may go ahead. A warning puts it off, and an error ends the run."""
+    ) -> Verdict:
+        """`deletes` is for one of the draft's `deletions`."""
         if strangers := list(self._strangers(step)):
-            return strangers
-        found = self.found(step)
+            return Verdict(strangers)
+        found, pool = self.found(step), self.then.address(step.base)
         if deletes and not found:
-            return []
-        pool = self.then.address(step.base)
-        standing = (self.now.live.get(m.key) for m in step.before.objects) if step.before else ()
-        if hold := hold_on([*found, *filter(None, standing)]):
-            return [held(hold, pool, deleted=False)]
-        ends = deletes or (bool(found) and any(write.replaces for write in step.writes))
-        if (ends or (step.retires and step.unit)) and (marked := list(protection(found, self.now))):
-            return marked
-        if not ends and not (found and isinstance(kind_of(step.key), Holder)):
-            return []
-        draft, plan = self.replanned(put_off)
+            return Verdict()
+        serving = (self.now.live.get(m.key) for m in step.before.objects) if step.before else ()
+        if hold := hold_on([*found, *filter(None, serving)]):
+            return Verdict([held(hold, pool, deleted=False)])
+        ends = deletes or self._replaced(step) or (step.retires and step.unit)
+        if ends and (marked := list(protection(self.unwritten(step), self.now))):
+            return Verdict(marked)
+        draft, plan = self._replanned(put_off)
         if problems := self._problems(step, draft, plan):
-            return problems
-        reason = self._changed(step, draft, deletes) or self._successor_lacks(step, deletes)
-        return [PUT_OFF(reason, "Apply again.", at=pool)] if reason else []
+            return Verdict(problems)
+        reason = (
+            self._changed(step, draft, deletes)
+            or self._successor_lacks(step, deletes)
+            or self._crowded(pool, draft)
+        )
+        if reason:
+            return Verdict([PUT_OFF(reason, "Apply again.", at=pool)])
+        return Verdict(step=draft.step(step.key))
 
     def found(self, step: Step) -> list[Manifest]:
+        """The live objects of a step."""
         return [live for write in step.writes if (live := self.now.live.get(write.manifest.key))]
 
-    def replanned(self, put_off: frozenset[Address]) -> tuple[Draft, Plan]:
+    def unwritten(self, step: Step) -> list[Manifest]:
+        """Those of them that this run has not written yet."""
+        return [live for live in self.found(step) if live.key not in self.written]
+
+    def _replanned(self, put_off: frozenset[Address]) -> tuple[Draft, Plan]:
         if put_off not in self._plans:
             settings = bounded(self.now.settings, [self.planned, *self.elsewhere])
             settings = replace(settings, excluded=settings.excluded | put_off)
             draft = plan_cluster(self.built, replace(self.now, settings=settings))
-            drafts, found = [draft, *self.elsewhere], []
-            if self.workloads and settings.enforces_workloads:
-                # By now a rotation's new Nodes exist, so they are judged as they really are.
-                found = foresee(drafts, settings, self.workloads)
+            drafts = [draft, *self.elsewhere]
+            # By now a rotation's new Nodes exist, so they are judged as they really are.
+            found = foresee(drafts, settings, self.workloads) if self.workloads else []
             self._plans[put_off] = draft, stack_plan(drafts, settings, found)
         return self._plans[put_off]
 
     def _strangers(self, step: Step) -> Iterator[Diagnostic]:
-        for live in self.found(step):
+        for live in self.unwritten(step):
             was, owner = self.then.live.get(live.key), live.annotation(marks.OWNER)
             if was is None or was.get("metadata.uid") != live.get("metadata.uid"):
                 since = "Another object of this name was created"
@@ -119,31 +122,40 @@ class Gate:
             yield NOT_AS_PLANNED(f"{detail} It is not touched.", "Plan again.", at=live)
 
     def _problems(self, step: Step, draft: Draft, plan: Plan) -> list[Diagnostic]:
-        pool = draft.pool(self.then.address(step.base))
-        keys = {step.base, *(write.manifest.key for write in step.writes)}
-
-        def concerns(problem: Diagnostic) -> bool:
-            if problem.address is None:
-                return bool(pool and pool.disrupts)
-            return Address.parse(problem.address).key in keys
-
+        """The new plan's errors about the step's pool, or about the pools that use it."""
         errors = [each for each in plan.diagnostics if each.severity == "error"]
+        if not (problems := [*errors, *refusals(plan)]):
+            return []
+        if draft.scope is None:
+            return problems  # The planner gave up, so nothing is known about this step.
+        users = (each for each in draft.steps if step.key in each.needs)
+        steps = [step, *(users if step.sends else ())]
+        keys = {key for each in steps for key in (each.base, *each.keys)}
+        pools = (draft.pool(self.then.address(each.base)) for each in steps)
+        disrupts = any(pool and pool.disrupts for pool in pools)
         return [
-            # What uses it may only have been put off, and the next pass refuses if not.
-            replace(each, severity="warning") if each.code == IN_USE.name else each
-            for each in filter(concerns, [*errors, *refusals(plan)])
+            replace(each, severity="warning") if each.code in _MAY_PASS else each
+            for each in problems
+            if (Address.parse(each.address).key in keys if each.address else disrupts)
         ]
 
     def _changed(self, step: Step, draft: Draft, deletes: bool) -> str | None:
+        """The engine has been told what sort of step comes, so another sort takes a new pass."""
         fresh = draft.step(step.key)
         if deletes:
             same = fresh is None and any(each.key == step.key for each in draft.deletions)
-        elif step.retires and step.unit:
-            same = fresh is None or (fresh.retires and fresh.unit is not None)
+        elif fresh is None:
+            same = step.retires or step.unit is None  # It has become one for the next pass.
         else:
-            same = fresh is not None and fresh.retires == step.retires
-            same = same and (_replaced(fresh) == _replaced(step))
+            same = self._sort(fresh) == self._sort(step)
         return None if same else f"{step.key.name} is no longer as it was planned, and stays."
+
+    def _sort(self, step: Step) -> object:
+        return step.keys, step.needs, step.retires, step.unit is None, self._replaced(step)
+
+    def _replaced(self, step: Step) -> list[Key]:
+        keys = (write.manifest.key for write in step.writes if write.replaces)
+        return [key for key in keys if key not in self.written]
 
     def _successor_lacks(self, step: Step, deletes: bool) -> str | None:
         kind, live = kind_of(step.key), self.now.live
@@ -151,19 +163,26 @@ class Gate:
         if not (taking and taking.unit and taking.item and isinstance(kind, Holder)):
             return None
         old = Unit(kind, tuple(self.found(step)))
-        goes = deletes or (step.retires and step.unit is not None)
-        if not goes or not self.now.settings.options.wait or nodes_of(kind, old, live) == 0:
+        goes = old.objects and (deletes or (step.retires and step.unit is not None))
+        if not goes or not self.now.settings.options.wait or machine_count(old, live) == 0:
             return None
         name, seen = taking.key.name, readiness(taking.unit, live, rotating=True)
         if seen.state != "ready":
             message = Redactor.of(taking.item, old).text(seen.message)
             return f"{step.key.name} stays, as its successor {name} is not ready: {message}"
-        if isinstance(kind, Pool):
-            has = kind.count(Unit(kind, tuple(self.found(taking))), live) or 0
-            if has < kind.must_take(taking.item.unit, old, live):
-                return f"{step.key.name} has more {kind.noun}s than {name}, which must grow first."
+        has = machine_count(Unit(kind, tuple(self.found(taking))), live) or 0
+        if has < must_take(taking.item.unit, old, live):
+            return f"{step.key.name} has more {kind.noun}s than {name}, which must grow first."
         return None
 
-
-def _replaced(step: Step | None) -> list[Key]:
-    return [write.manifest.key for write in step.writes if write.replaces] if step else []
+    def _crowded(self, address: Address, draft: Draft) -> str | None:
+        """A pool that is rolling occupies a place in the step, whoever started it."""
+        pool, turn = draft.pool(address), self.turns.get(str(address))
+        limit = self.now.settings.max_pools_at_once
+        if not (pool and turn and limit) or pool.rolling or not pool.disrupts:
+            return None
+        together = {name for name, each in self.turns.items() if each == turn}
+        others = {each.plan.address for each in draft.pools if each.rolling} - together
+        if others and len(together | others) > limit:
+            return f"Under nodeplan:maxPoolsAtOnce it must wait for {min(others)}, which rolls."
+        return None

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 
 from nodeplan.model import marks
 from nodeplan.model.address import Address
+from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import Objects
+from nodeplan.model.plan import Impact
 from nodeplan.plan.prices import Increase, Prices
 
 DISOWNED_SUFFIX = "#disowned"
@@ -57,14 +59,28 @@ class Snapshot:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Allowance:
+    """The most that a reviewed plan lets happen to one pool. None stands for any number."""
+
+    impact: Impact = "none"
+    lost: int | None = 0
+    replaced: int | None = 0
+    lowest: Capacity = NOTHING
+    scaled_from: int | None = None
+    """An autoscaled pool's count in the plan. Once it has moved, so has the lowest point."""
+    revisions: Mapping[Key, int] = field(default_factory=dict)
+    """Those of the planned writes. When they have landed, the allowance is spent."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Options:
     """What the command line adds to a run. Plain `pulumi` runs with the defaults."""
 
     allow_destroy: bool = False
     consent: tuple[str, ...] = ()
     """The addresses of the pools whose loss was shown and accepted."""
-    accepted: Mapping[str, int | None] | None = None
-    """By address, the machines that a reviewed plan let each pool lose; None for any number."""
+    accepted: Mapping[str, Allowance] | None = None
+    """By address, what the reviewed plan allows each pool. None if this plan is for review."""
     override_policy: bool = False
     wait: bool = True
     timeout: float | None = None

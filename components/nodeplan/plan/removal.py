@@ -19,7 +19,7 @@ from nodeplan.plan.describe import object_change
 from nodeplan.plan.draft import Draft
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.lineage import Lineage, is_retiring, referenced
-from nodeplan.plan.steps import Step, frozen, writes
+from nodeplan.plan.steps import Step, can_be_deleted, frozen, writes
 
 PROTECTED = error("protected", "A protected object would be deleted")
 IN_USE = error("in-use", "Object is still in use")
@@ -119,8 +119,8 @@ def plan_removal(
     else:
         yield from deletion_problems(old, inputs, scope)
         show("delete", replace(REPLACED, other=successor) if successor else None)
-        if any(m.key not in inputs.recorded for m in old.objects if inputs.owns(m)):
-            # Pulumi deletes only what is in its state, so the objects go back in there first.
+        if not all(can_be_deleted(m, inputs) for m in old.objects if inputs.owns(m)):
+            # A first pass puts the objects in the state as a deletion needs them.
             send(_unchanged(old, inputs), {})
             draft.unfinished.append(old.key)
 

@@ -13,16 +13,16 @@ from nodeplan.model.capacity import UNKNOWN_CAPACITY
 from nodeplan.model.diagnostics import Diagnostic, error, has_errors, nearest, warning
 from nodeplan.model.plan import Plan
 from nodeplan.plan import costs
+from nodeplan.plan.allowances import excesses
 from nodeplan.plan.draft import Draft, PlannedPool
 from nodeplan.plan.inputs import Settings
-from nodeplan.plan.order import most_at_once, ordered
+from nodeplan.plan.order import crowding, most_at_once, ordered
 from nodeplan.plan.policy import breaches, totals
 
 NEEDS_CONSENT = error("needs-consent", "Losing machines needs consent")
 UNUSED_CONSENT = warning("unused-consent", "A consent is left in the stack's config")
 UNKNOWN_POOL = error("unknown-pool", "No such pool in the stack")
 AMBIGUOUS_POOL = error("ambiguous-pool", "A name stands for several pools")
-LOSS_GREW = error("loss-grew", "More machines would be lost than the plan showed")
 SEVERAL_AT_ONCE = warning("several-at-once", "Several pools are disrupted at the same time")
 
 
@@ -50,7 +50,8 @@ def stack_plan(
             fix = "To take them in steps, set the stack config nodeplan:maxPoolsAtOnce."
             found.append(SEVERAL_AT_ONCE(detail, fix))
     found += _selector_problems(drafts, pools, settings, unknown_too=complete)
-    found += _grown_losses(pools, settings)
+    found += excesses(drafts, settings)
+    found += crowding(drafts, at_once)
     labels = Counter(pool.plan.label for pool in losing)
     shown = [[concealed(pool) for pool in cluster] for cluster in clusters]
     plans = tuple(pool.plan for cluster in shown for pool in cluster)
@@ -100,24 +101,6 @@ def _selector_problems(
             guess = nearest(name, (n for p in pools for n in (p.plan.label, p.plan.address)))
             fix = f"Did you mean {guess}?" if guess else "Give it as namespace/name."
             yield UNKNOWN_POOL(f"--target or --exclude names {name}.", fix)
-
-
-def _grown_losses(pools: Iterable[PlannedPool], settings: Settings) -> Iterator[Diagnostic]:
-    accepted = settings.options.accepted
-    for pool in pools if accepted is not None else ():
-        shown = (accepted or {}).get(pool.plan.address, 0)
-        if shown is not None and (pool.lost is None or pool.lost > shown):
-            now = "an unknown number" if pool.lost is None else pool.lost
-            detail = f"The plan had it lose {shown} of its machines; now it would lose {now}."
-            detail = _without_numbers(detail) if pool.plan.secret_count else detail
-            yield LOSS_GREW(detail, "Plan again, and review that.", at=pool.address)
-
-
-def losses(drafts: Iterable[Draft]) -> dict[str, int | None]:
-    """What a plan that has been accepted lets each pool lose."""
-    pools = (pool for draft in drafts for pool in draft.pools if pool.lost != 0)
-    # A saved plan holds these, and must hold no secret.
-    return {p.plan.address: None if p.plan.secret_count else p.lost for p in pools}
 
 
 def _without_numbers(text: str) -> str:

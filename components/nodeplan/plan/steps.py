@@ -9,10 +9,12 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from nodeplan.declare.declaration import Built
-from nodeplan.kinds.comparison import compare, foreign_fields, to_carry
+from nodeplan.kinds.comparison import as_it_is, compare, fields, foreign_fields, to_carry
 from nodeplan.kinds.protocol import Kind, Unit
+from nodeplan.kinds.registry import registered
 from nodeplan.model import marks
 from nodeplan.model.manifest import Key, Manifest, Steps, path_text, peek
 from nodeplan.model.marks import listed_paths
@@ -36,6 +38,7 @@ class Write:
     """Stays in the state as it is; nothing is sent."""
     replaces: bool = False
     ignored: tuple[Steps, ...] = ()
+    """Fields that keep their live value, whatever the manifest says."""
     disowned: bool = False
     """The live object is no longer ours, so the next pass must drop it without deleting."""
 
@@ -69,6 +72,10 @@ class Step:
         return self.writes[0].manifest.key
 
     @property
+    def keys(self) -> tuple[Key, ...]:
+        return tuple(write.manifest.key for write in self.writes)
+
+    @property
     def sends(self) -> bool:
         return not all(write.frozen for write in self.writes)
 
@@ -83,6 +90,38 @@ def declared_part(recorded: Recorded) -> Manifest:
     for steps in listed_paths(manifest, marks.CARRIED_FIELDS):
         manifest = manifest.set(steps, None)
     return manifest
+
+
+def left_as_it_is(recorded: Recorded, inputs: PlanInputs) -> Write:
+    """A write that keeps an entry in the state, and leaves its live object as it is.
+
+    Pulumi sends again an entry whose last write failed, even if told to ignore all changes, and a
+    program cannot see which entries those are. So sending it again must do nothing either.
+    """
+    applied, kind = recorded.manifest, registered(recorded.manifest.key)[0]
+    live = inputs.live.get(applied.key)
+    if live is None or not inputs.owns(live):
+        return frozen(recorded)
+    if revision_of(applied) > revision_of(live) > 0:
+        # The state holds a write that never landed, which the live values must take the place of.
+        manifest = as_it_is(kind, live, applied)
+        revision = {marks.REVISION: str(revision_of(applied) + 1)}
+        return Write(manifest=annotated(manifest, revision), recorded=recorded)
+    moved = (at for at, sent in fields(applied).items() if peek(live.body, at) != sent)
+    # The plugin can ignore only a path of plain words, and nothing within a list.
+    outer = (tuple(takewhile(lambda step: isinstance(step, str), at)) for at in moved)
+    plain = (at for at in outer if all(str(step).isidentifier() for step in at))
+    return replace(frozen(recorded), ignored=tuple(dict.fromkeys(plain)))
+
+
+def can_be_deleted(live: Manifest, inputs: PlanInputs) -> bool:
+    """Pulumi deletes only what is in its state, and in the way that the stamps there say."""
+    applied, stamps = inputs.applied(live.key), registered(live.key)[0].stamps
+    return applied is not None and all(applied.annotation(k) == v for k, v in stamps.items())
+
+
+def revision_of(manifest: Manifest) -> int:
+    return _counter(manifest, marks.REVISION)
 
 
 def path_list(paths: Iterable[Steps]) -> str | None:
@@ -147,14 +186,16 @@ def _write(
     revision = {
         marks.REVISION: str(max((_counter(m, marks.REVISION) for m in known), default=0) + 1)
     }
-    notes = peek(manifest.body, "metadata.annotations")
-    revision |= {k: v for k, v in kind.stamps.items() if peek(notes, (k,)) is None}
+    revision |= kind.stamps
     if live is None or anew:
         turn = max((_counter(m, marks.INCARNATION) for m in known), default=0) + 1
         manifest = annotated(manifest, revision | {marks.INCARNATION: str(turn)})
         return Write(manifest=manifest, recorded=recorded, replaces=recorded is not None)
     last = sent.find(manifest.key.kind) if sent else applied
     settled = all(each and _holds(kind, manifest, each, applied, foreign) for each in (last, live))
+    settled = (
+        settled and can_be_deleted(live, inputs) and revision_of(known[0]) <= revision_of(live)
+    )
     if recorded and settled and manifest.api_version == recorded.manifest.api_version:
         return frozen(recorded)
     carried = to_carry(manifest, live, applied)
@@ -183,5 +224,5 @@ def _holds(
 
 
 def _counter(manifest: Manifest, name: str) -> int:
-    text = manifest.annotation(name) or ""
-    return int(text) if text.isdecimal() else 0
+    text = peek(manifest.body, ("metadata", "annotations", name))
+    return int(text) if isinstance(text, str) and text.isdecimal() else 0

@@ -14,6 +14,7 @@ from nodeplan.model.manifest import UNKNOWN, path_text
 from nodeplan.plan.inputs import DISOWNED_SUFFIX
 from nodeplan.plan.steps import Write
 from nodeplan.runtime import sdk
+from nodeplan.runtime.options import TransformationCheck
 from nodeplan.runtime.values import to_inputs
 from nodeplan.stack.state import logical_name
 
@@ -28,6 +29,8 @@ def register(
     depends_on: Sequence[pulumi.Resource],
     primary: pulumi.CustomResource | None,
     delete_timeout: float,
+    hooks: pulumi.ResourceHookBinding | None = None,
+    check: TransformationCheck | None = None,
 ) -> pulumi.CustomResource:
     manifest, key = write.manifest, write.manifest.key
     if write.replaces and pulumi.runtime.is_dry_run():
@@ -45,29 +48,31 @@ def register(
         else _is_marked(write, marks.RETAIN)
     )
     name = logical_name(key, provider.pulumi_resource_name if provider else "")
-    return pulumi.CustomResource(
-        f"kubernetes:{manifest.api_version}:{key.kind}",
-        name + DISOWNED_SUFFIX if write.disowned else name,
-        inputs,
-        pulumi.ResourceOptions(
-            parent=parent,
-            provider=provider,
-            version=None if provider else PLUGIN_VERSION,
-            depends_on=list(depends_on),
-            # Whatever changed in the URN, this is the same object.
-            aliases=[write.recorded.urn] if write.recorded else None,
-            protect=_is_marked(write, marks.PROTECT) and not write.disowned,
-            retain_on_delete=retained,
-            ignore_changes=list(inputs) if write.frozen else list(map(path_text, write.ignored)),
-            replace_on_changes=[path_text(_INCARNATION)] if write.replaces else None,
-            delete_before_replace=True,
-            # The state holds the live object too, where kubectl's annotation repeats the secrets.
-            additional_secret_outputs=sorted({"metadata", *(str(s[0]) for s in secrets)})
-            if secrets
-            else None,
-            custom_timeouts=pulumi.CustomTimeouts(delete=f"{delete_timeout:.0f}s"),
-        ),
+    name += DISOWNED_SUFFIX if write.disowned else ""
+    token, ignored = f"kubernetes:{manifest.api_version}:{key.kind}", map(path_text, write.ignored)
+    options = pulumi.ResourceOptions(
+        parent=parent,
+        provider=provider,
+        version=None if provider else PLUGIN_VERSION,
+        depends_on=list(depends_on),
+        # Whatever changed in the URN, this is the same object.
+        aliases=[write.recorded.urn] if write.recorded else None,
+        protect=_is_marked(write, marks.PROTECT) and not write.disowned,
+        retain_on_delete=retained,
+        # With whole blocks in place of "*", the plugin would send the live ones as ours.
+        ignore_changes=["*", *ignored] if write.frozen else [*ignored],
+        replace_on_changes=[path_text(_INCARNATION)] if write.replaces else None,
+        delete_before_replace=True,
+        custom_timeouts=pulumi.CustomTimeouts(delete=f"{delete_timeout:.0f}s"),
+        hooks=None if retained else hooks,
+        # The state holds the live object too, where kubectl's annotation repeats the secrets.
+        additional_secret_outputs=sorted({"metadata", *(str(s[0]) for s in secrets)})
+        if secrets
+        else None,
     )
+    if check:
+        check.expect(token, name, manifest, inputs, options)
+    return pulumi.CustomResource(token, name, inputs, options)
 
 
 def _is_marked(write: Write, annotation: str) -> bool:
@@ -75,7 +80,7 @@ def _is_marked(write: Write, annotation: str) -> bool:
 
 
 async def was_written(child: pulumi.CustomResource, write: Write) -> bool:
-    """False where `pulumi up --target` made the engine skip the write."""
+    """False where the engine skipped the write for --target, or went on after its failure."""
     if write.frozen:
         return True
     metadata = await vars(child)["metadata"].future()

@@ -16,7 +16,7 @@ from nodeplan.kinds.protocol import Kind
 from nodeplan.model.address import Address
 from nodeplan.model.manifest import UNKNOWN, Key
 from nodeplan.model.mismatches import WRONG_TYPE
-from nodeplan.runtime import kubeconfig_lists, sdk
+from nodeplan.runtime import kubeconfig_lists, options, sdk
 from nodeplan.runtime.member import Member
 from nodeplan.runtime.run import Run
 from nodeplan.runtime.values import Arguments
@@ -53,6 +53,7 @@ class Component(pulumi.ComponentResource):
         declaration = self._with_plain_identity(declaration)
         self._key = self._identity(declaration)
 
+        run.diagnostics += map(declaration.sources[0].locate, options.unsupported(opts, self._key))
         token = f"nodeplan:{self.kind.family}:{self._key.kind}"
         name = logical_name(self._key, provider_name)
         run.names[token, name] += 1

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import asyncio
 import gc
 from collections.abc import Iterator, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import pulumi
+
+from nodeplan.runtime import sdk
 
 Constructed = dict[pulumi.Resource, Any]
 """Each resource, with its properties and `depends_on` where those were seen."""
@@ -33,16 +34,14 @@ def watch() -> Constructed:
 
 def _made_earlier(root: pulumi.Resource) -> Iterator[pulumi.Resource]:
     """For a program that imports nodeplan below its first resources. The SDK lists none."""
-    loop = _loop_of(root)
+    loop = sdk.loop_of(root)
     for each in gc.get_objects():
-        if issubclass(type(each), pulumi.Resource) and each is not root and _loop_of(each) is loop:
+        if (
+            issubclass(type(each), pulumi.Resource)
+            and each is not root
+            and sdk.loop_of(each) is loop
+        ):
             yield each
-
-
-def _loop_of(resource: pulumi.Resource) -> asyncio.AbstractEventLoop | None:
-    """Each program has one of its own."""
-    urn = vars(resource).get("urn")
-    return urn._data.get_loop() if urn is not None and "_type" in vars(resource) else None
 
 
 async def sources(value: Any) -> set[pulumi.Resource]:

@@ -1,4 +1,4 @@
-"""Fresh looks at the clusters, each shared by the steps that reach the gate together."""
+"""Fresh reads of the clusters, each shared by the steps that reach the gate together."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import asyncio
 from collections import defaultdict
 
 from nodeplan.model.manifest import Key, Manifest
+from nodeplan.plan.steps import Write
 from nodeplan.stack.gate_check import GateCheck
 from nodeplan.stack.review import ClusterPlan, Review
 
@@ -16,13 +17,14 @@ class FreshReads:
         self._next: dict[int, asyncio.Task[GateCheck]] = {}
         self._reading = asyncio.Lock()
 
-    def wrote(self, part: ClusterPlan, manifest: Manifest) -> None:
-        self._written[part.inputs.snapshot.uid][manifest.key] = manifest
+    def wrote(self, part: ClusterPlan, write: Write) -> None:
+        if not write.frozen:
+            self._written[part.inputs.snapshot.uid][write.manifest.key] = write.manifest
 
     async def fresh(self, review: Review, part: ClusterPlan) -> GateCheck:
-        """One that is read after this call."""
+        """Gives the gate, on a read of the cluster that begins after this call."""
 
-        async def look() -> GateCheck:
+        async def read() -> GateCheck:
             await asyncio.sleep(0.01)
             async with self._reading:
                 del self._next[id(part)]
@@ -30,5 +32,5 @@ class FreshReads:
                 return await asyncio.to_thread(GateCheck, review, part, written)
 
         if id(part) not in self._next:
-            self._next[id(part)] = asyncio.ensure_future(look())
+            self._next[id(part)] = asyncio.ensure_future(read())
         return await self._next[id(part)]

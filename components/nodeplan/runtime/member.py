@@ -20,8 +20,8 @@ class Result:
     outputs: Mapping[str, Any]
     """An output that is missing here is unknown."""
     ready: bool = False
-    waited: bool = False
-    """Time has passed, so what comes after it must look at the cluster again."""
+    took_time: bool = False
+    """It wrote or waited, so what comes after it must read the cluster again."""
     put_off: bool = False
 
 

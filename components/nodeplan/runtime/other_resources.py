@@ -11,10 +11,11 @@ import pulumi
 
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.model.manifest import is_known, peek
+from nodeplan.plan.containers import OtherDeletion
 from nodeplan.runtime import sdk
 from nodeplan.runtime.constructed import Constructed, sources
 from nodeplan.runtime.values import Arguments
-from nodeplan.stack.state import PROVIDER_TYPE
+from nodeplan.stack.state import PROVIDER_TYPE, State
 
 _NAMESPACE = "kubernetes:core/v1:Namespace"
 _SECRET = "kubernetes:core/v1:Secret"
@@ -93,6 +94,26 @@ class OtherResources:
                 pending += sdk.descendants(each)
                 pending += await sources(self.everything.get(each)) if through_others else ()
         return {each for each in seen if each in ours}
+
+    async def deleted(self, state: State) -> list[OtherDeletion]:
+        """The Kubernetes objects that the engine will delete. Ask once it has come to rest."""
+        kept = {
+            (each.pulumi_resource_type.rpartition(":")[2], await each.id.future())
+            for each in self.everything
+            if isinstance(each, pulumi.CustomResource)
+        }
+        # A new resource has no ID in a preview. In an update it may have that of the old one, but
+        # only an alias takes the old URN out of the state.
+        previews = pulumi.runtime.is_dry_run()
+        still = state if previews else await sdk.own_state()
+
+        async def goes(other: OtherDeletion) -> bool:
+            if (registered := await sdk.id_in_this_run(other.urn)) is not None:
+                return registered != other.key.label
+            has_heir = (other.key.kind, other.key.label) in kept
+            return not (has_heir and (previews or other.urn not in still.other_objects))
+
+        return [other for other in state.other_objects.values() if await goes(other)]
 
     async def come_to_rest(self) -> None:
         """Returns when the engine has nothing left to do but delete."""

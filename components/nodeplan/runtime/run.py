@@ -18,18 +18,24 @@ import pulumi
 
 from nodeplan.cluster.survey import AlsoCreated
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.plan.containers import OtherDeletion, pools_within
 from nodeplan.plan.fingerprint import once_known, staleness
 from nodeplan.plan.inputs import Options, Settings
+from nodeplan.plan.lineage import base_key
 from nodeplan.plan.selection import reachable
 from nodeplan.plan.stack import refusals
 from nodeplan.runtime import config_reads, constructed, messages, mocked, sdk
+from nodeplan.runtime.deletions import WITHOUT_HOOKS, DeletionHook, is_targeted
 from nodeplan.runtime.execution import Execution
 from nodeplan.runtime.member import Member, Result
+from nodeplan.runtime.options import TransformationCheck
 from nodeplan.runtime.other_resources import OtherResources
+from nodeplan.stack.config_files import secret_texts
 from nodeplan.stack.configuration import default_connection, settings_of
 from nodeplan.stack.gate_check import revoke_releases
-from nodeplan.stack.handoff import Failed, Handoff, Unaffected, Unfinished
+from nodeplan.stack.handoff import Failed, Handoff, Note, Unaffected, Unfinished
 from nodeplan.stack.progress import report_progress
+from nodeplan.stack.project import ProjectFiles
 from nodeplan.stack.review import Evaluation, Review, Reviewer
 from nodeplan.stack.state import State
 
@@ -40,7 +46,15 @@ COLLECTOR: ContextVar[Callable[[Evaluation], None] | None] = ContextVar("collect
 
 _RUNS: WeakKeyDictionary[pulumi.Resource, Run] = WeakKeyDictionary()
 _GRACE_SECONDS = 1.0
-_SHORTEST_SECRET = 6
+
+
+def begin_on_import() -> None:
+    """Starts the run of the Pulumi program that is importing nodeplan, if there is one."""
+    if pulumi.runtime.get_root_resource() is None:
+        return
+    constructed.watch()  # A resource that nothing refers to could be collected.
+    if not sdk.is_mocked() and not sdk.program_has_ended():
+        Run.current()
 
 
 class Run:
@@ -54,10 +68,14 @@ class Run:
         self._handoff = None if sdk.is_mocked() else Handoff.current()
         if self._handoff:
             sdk.drop_overheads()
-        self.secret_texts = [text for text in sdk.secret_config() if len(text) >= _SHORTEST_SECRET]
+        self.secret_texts = secret_texts(
+            sdk.secret_config(), ProjectFiles.around(), pulumi.get_stack()
+        )
         """A program may read these with a plain getter, and so lose Pulumi's mark."""
         self._ended: asyncio.Future[bool] = asyncio.Future()
         self._began = self._finished = self._has_revoked = False
+        self._check = TransformationCheck()
+        self._also_deleted = self._handoff.request.also_deleted if self._handoff else ()
         self._seen: constructed.Constructed = {}
         if not sdk.is_mocked():
             self._seen = constructed.watch()
@@ -92,6 +110,14 @@ class Run:
     def collects(self) -> bool:
         return self._collector is not None
 
+    @property
+    def has_transformations(self) -> bool:
+        """Whether the program may change our objects on their way to the engine."""
+        parents = (sdk.root(), *(member.component for member in self.members))
+        found = (each for parent in parents for each in sdk.transformations_of(parent))
+        modules = (getattr(each, "__module__", None) or "" for each in found)
+        return sdk.has_transforms() or not all(name.startswith("nodeplan.") for name in modules)
+
     def _notice(self, resource: pulumi.ResourceTransformationArgs) -> None:
         if resource.opts.depends_on and not resource.type_.startswith("nodeplan:"):
             self.awaits_components = True
@@ -104,10 +130,9 @@ class Run:
                 raise pulumi.RunError("nodeplan: the program failed, so nothing was applied.")
             await self._work()
         except Exception as failure:
+            failure = self._check.refusal or failure
             if isinstance(failure, NodeplanError):
-                if self._handoff:
-                    self._handoff.tell(Failed(failure.diagnostics))
-                failure = pulumi.RunError(messages.failure(failure.diagnostics))
+                failure = pulumi.RunError(self._announce(failure))
             for member in self.members:
                 if not member.result.done():
                     member.result.set_exception(failure)
@@ -116,6 +141,18 @@ class Run:
                 raise failure from None
         finally:
             self._finished = True
+
+    def _note(self, text: str) -> None:
+        if self._handoff is None:
+            pulumi.log.info(text)
+        elif self._handoff.request.is_first:
+            self._handoff.tell(Note(text))
+
+    def _announce(self, failure: NodeplanError) -> str:
+        """Tells the command line of a failure, and gives the text for the engine."""
+        if self._handoff:
+            self._handoff.tell(Failed(failure.diagnostics))
+        return messages.failure(failure.diagnostics)
 
     def _evaluation(self, around: OtherResources, problems: list[Diagnostic]) -> Evaluation:
         names = around.namespace_names()
@@ -127,6 +164,7 @@ class Run:
                 around.installs or not all(isinstance(name, str) for name in names),
                 around.secret_names(),
             ),
+            also_deleted=self._also_deleted,
             diagnostics=[*self.diagnostics, *problems],
         )
 
@@ -176,7 +214,10 @@ class Run:
 
         has_state = await sdk.has_run_before()
         has_state = request.has_state if request else has_state
-        reviewer = Reviewer(await sdk.own_state() if has_state else State())
+        state = await sdk.own_state() if has_state else State()
+        reviewer, hook = Reviewer(state), DeletionHook(self._announce)
+        if self.has_transformations:
+            self._check.follow([member.component for member in self.members])
         await asyncio.gather(
             *(task for member, task in tasks.items() if not member.awaits_components)
         )
@@ -187,6 +228,8 @@ class Run:
             options,
             self._handoff.tell if self._handoff else messages.waiting,
             lambda: self._handoff is not None and self._handoff.stopped,
+            hook,
+            self._check,
         )
         running: list[asyncio.Future[Result]] = []
         shown: set[str] = set()
@@ -212,12 +255,47 @@ class Run:
             # The command line says this itself, after an interruption too.
             said = [] if self._handoff or pulumi.runtime.is_dry_run() else report_progress(review)
             raise NodeplanError(*failure.diagnostics, *said) from None
-        if not pulumi.runtime.is_dry_run() and any(s.draft.deletions for s in review.parts):
-            await around.come_to_rest()
-            await execution.clear_deletions(review)
+        if not self._handoff and (going := await self._containers_going(review, state, around)):
+            evaluation = replace(evaluation, also_deleted=going)
+            review = await asyncio.to_thread(reviewer.review, evaluation, settings)
+            self._preflight(review, settings, shown)
+        if not pulumi.runtime.is_dry_run():
+            await self._let_the_engine_delete(review, around, execution, evaluation)
+            if self.members and not hook.binding:
+                self._note(WITHOUT_HOOKS)
         if self._handoff and options.excludes and pulumi.runtime.is_dry_run():
             await self._hold_back_others(review, around, self._handoff)
         self._conclude(review, around, execution)
+
+    async def _containers_going(
+        self, review: Review, state: State, around: OtherResources
+    ) -> list[OtherDeletion]:
+        """The program's other objects that hold pools, and that the engine is about to delete."""
+        holding = {
+            urn: other
+            for urn, other in state.other_objects.items()
+            if any(any(pools_within(other.key, part.inputs.live)) for part in review.parts)
+        }
+        if not holding:
+            return []
+        await around.come_to_rest()
+        return await around.deleted(replace(state, other_objects=holding))
+
+    async def _let_the_engine_delete(
+        self, review: Review, around: OtherResources, execution: Execution, evaluation: Evaluation
+    ) -> None:
+        if not any(part.draft.deletions for part in review.parts):
+            return
+        await around.come_to_rest()
+        # Nothing of ours runs after the engine, to guard again what it was told to leave alone.
+        await execution.clear_deletions(review, releases=bool(self._handoff) or not is_targeted())
+        kept = {address.key for address in execution.left}
+        for going in evaluation.also_deleted if kept else ():
+            within = (unit for p in review.parts for unit in pools_within(going.key, p.inputs.live))
+            if any(base_key(unit) in kept for unit in within):
+                raise NodeplanError(
+                    *(replace(e, severity="error") for e in execution.left.values())
+                )
 
     async def _hold_back_others(
         self, review: Review, around: OtherResources, handoff: Handoff

@@ -1,6 +1,6 @@
 """Everything that nodeplan needs of Pulumi's SDK beyond its documented surface.
 
-pyproject.toml caps the SDK at the newest minor that the tests run. `HOOKS` is checked at import.
+`HOOKS` is checked at import, so a newer SDK that lacks one is refused before anything is written.
 """
 
 from __future__ import annotations
@@ -19,12 +19,13 @@ from typing import Any, TypeVar
 import grpc  # type: ignore[import-untyped]
 import pulumi
 from google.protobuf import json_format, struct_pb2
-from pulumi.runtime import config, resource, rpc, settings, stack
+from pulumi.resource import DependencyProviderResource, DependencyResource
+from pulumi.runtime import _callbacks, config, mocks, resource, settings, stack
 from pulumi.runtime.proto import resource_pb2, source_pb2
 
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import UNKNOWN
-from nodeplan.stack.state import State, plain
+from nodeplan.stack.state import ENGINE_UNKNOWN, State, plain
 
 T = TypeVar("T")
 
@@ -32,22 +33,24 @@ STATE_UNREADABLE = error("state-unreadable", "The preflight cannot read the stac
 UNSUPPORTED_SDK = error("unsupported-sdk", "This version of Pulumi's SDK is not supported")
 
 
-SUPPORTED = ">=3.272,<3.273"
+_NAMED_ONLY = (DependencyResource, DependencyProviderResource)
+
+SUPPORTED = ">=3.272,<4"
 HOOKS: Mapping[str, Callable[[], object]] = {
     "Stack._outputs_registered": lambda: _uses(stack.Stack._finish, "_outputs_registered"),
     "Stack._finish": lambda: _uses(stack.run_in_stack, "_finish"),
     "Resource._childResources": lambda: _uses(pulumi.Resource.__init__, "_childResources"),
     "Resource._protect": lambda: _uses(pulumi.Resource.__init__, "_protect"),
-    "Resource._type": lambda: _uses(pulumi.Resource.__init__, "_type"),
+    "Resource._transformations": lambda: _uses(pulumi.Resource.__init__, "_transformations"),
     "Output._data": lambda: _uses(pulumi.Output.__init__, "_data"),
     "SETTINGS.outputs": lambda: _uses(stack.wait_for_rpcs, "outputs"),
-    "SETTINGS.engine": lambda: hasattr(settings.Settings, "engine"),
+    "SETTINGS.callbacks": lambda: _uses(_callbacks._CallbackServicer.__init__, "_transforms"),
+    "settings.monitor_supports_feature": lambda: settings.monitor_supports_feature,
     "stack._wait_for_shutdown": lambda: _uses(stack.run_pulumi_func, "_wait_for_shutdown"),
     "config.get_config_env": lambda: config.get_config_env,
     "config.get_config": lambda: _uses(pulumi.Config._get, "get_config"),
     "config.CONFIG": lambda: config.CONFIG,
     "resource._get_stack_trace": lambda: resource._get_stack_trace,
-    "rpc.UNKNOWN": lambda: rpc.UNKNOWN,
 }
 
 
@@ -107,7 +110,32 @@ def root() -> pulumi.Resource:
 
 
 def is_mocked() -> bool:
-    return type(settings.SETTINGS.engine).__name__ == "MockEngine"
+    return isinstance(settings.get_monitor(), mocks.MockMonitor)
+
+
+def has_hooks() -> bool:
+    """Whether the engine can ask the program before it deletes."""
+    return settings.monitor_supports_feature(resource_pb2.RESOURCE_MONITOR_FEATURE_RESOURCE_HOOKS)
+
+
+def transformations_of(parent: pulumi.Resource) -> list[pulumi.ResourceTransformation]:
+    """Those that a new child would pass through in this process."""
+    return parent._transformations or []
+
+
+def transform_last(parent: pulumi.Resource, last: pulumi.ResourceTransformation) -> None:
+    parent._transformations = [*transformations_of(parent), last]
+
+
+def has_transforms() -> bool:
+    """Whether the program has given the engine any transform to call."""
+    return bool(settings.SETTINGS.callbacks and settings.SETTINGS.callbacks._transforms)
+
+
+def transform_last_in_engine(last: pulumi.ResourceTransform) -> None:
+    """The SDK's own function would first wait for resources that wait for ours."""
+    if settings.SETTINGS.callbacks:
+        settings.SETTINGS.callbacks.register_stack_transform(last)
 
 
 def program_has_ended() -> bool:
@@ -179,6 +207,12 @@ async def is_being_created(source: pulumi.Resource) -> bool:
     return isinstance(source, pulumi.CustomResource) and not await source.id.is_known()
 
 
+def loop_of(made: pulumi.Resource) -> asyncio.AbstractEventLoop | None:
+    """The event loop that a resource was constructed in. Each program has one of its own."""
+    urn = vars(made).get("urn")
+    return urn._data.get_loop() if urn is not None and not isinstance(made, _NAMED_ONLY) else None
+
+
 def is_protected(parent: pulumi.Resource) -> bool:
     return bool(parent._protect)
 
@@ -218,7 +252,15 @@ async def has_run_before() -> bool:
     urn = (
         f"urn:pulumi:{pulumi.get_stack()}::{pulumi.get_project()}::pulumi:providers:pulumi::default"
     )
-    return (await _invoke("getResource", urn=urn))["id"].string_value not in ("", rpc.UNKNOWN)
+    return (await _invoke("getResource", urn=urn))["id"].string_value not in ("", ENGINE_UNKNOWN)
+
+
+async def id_in_this_run(urn: str) -> str | None:
+    """The ID of a resource that this run has registered, by whatever means; else None."""
+    with suppress(grpc.RpcError):
+        found = await _invoke("getResource", urn=urn)
+        return str(found["id"].string_value) if "id" in found else None
+    return None
 
 
 async def provider_settings(provider: pulumi.ProviderResource) -> dict[str, Any]:
@@ -229,7 +271,7 @@ async def provider_settings(provider: pulumi.ProviderResource) -> dict[str, Any]
         monitor: Any = settings.get_monitor()
         return dict(plain(monitor.resources[urn].state))
     state = json_format.MessageToDict((await _invoke("getResource", urn=urn))["state"])
-    return {key: UNKNOWN if it == rpc.UNKNOWN else it for key, it in plain(state).items()}
+    return {key: UNKNOWN if it == ENGINE_UNKNOWN else it for key, it in plain(state).items()}
 
 
 async def own_state() -> State:

@@ -1,34 +1,35 @@
-"""Puts a step through the gate: a fresh look, the verdict, and the way past the guard."""
+"""Puts a step through the gate: a fresh read, the verdict, and the way past the guard."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from nodeplan.cluster import direct
 from nodeplan.cluster.client import Refused
-from nodeplan.cluster.survey import REJECTED
+from nodeplan.cluster.survey import REJECTED, Cluster
 from nodeplan.cluster.workloads import WorkloadClusters
 from nodeplan.declare.redaction import Redactor
-from nodeplan.kinds.pools import Holder
-from nodeplan.kinds.registry import assemble, kind_of
+from nodeplan.kinds.registry import assemble, registered
 from nodeplan.model import marks
 from nodeplan.model.address import Address
-from nodeplan.model.diagnostics import Diagnostic, NodeplanError, has_errors
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.manifest import Key, Manifest, peek
-from nodeplan.plan.gate import Gate
+from nodeplan.model.objects import Objects
+from nodeplan.plan.gate import Gate, Verdict
 from nodeplan.plan.inputs import Recorded, is_terminating
 from nodeplan.plan.steps import Step
 from nodeplan.stack.review import ClusterPlan, Review
 
+_RELEASED = ("metadata", "annotations", marks.RELEASED)
+
 
 class GateCheck:
-    """One fresh look at a cluster, for the steps that are due at this moment."""
+    """One fresh read of a cluster, for the steps that are due at this moment."""
 
     def __init__(self, review: Review, part: ClusterPlan, written: Mapping[Key, Manifest]) -> None:
-        assert part.target.cluster is not None
-        self._cluster, self._judging = part.target.cluster, threading.Lock()
+        self._cluster, self._judging = part.cluster, threading.Lock()
         then = part.inputs
         declared = [manifest for item in part.built for manifest in item.unit.objects]
         applied = [entry.manifest for entry in then.recorded.values() if entry.cluster]
@@ -38,29 +39,34 @@ class GateCheck:
         for key, manifest in written.items():
             live = snapshot.objects.get(key)
             recorded[key] = Recorded(str(key), manifest, live.get("metadata.uid") if live else None)
-        now = replace(then, recorded=recorded, snapshot=snapshot)
-        elsewhere = [each.draft for each in review.parts if each is not part]
-        workloads = WorkloadClusters(review.kubeconfig).read
-        self.gate = Gate(part.built, part.draft, then, now, elsewhere, workloads)
+        self.now = replace(then, recorded=recorded, snapshot=snapshot)
+        self._gate = Gate(
+            part.built,
+            part.draft,
+            then,
+            self.now,
+            elsewhere=[each.draft for each in review.parts if each is not part],
+            workloads=WorkloadClusters(review.kubeconfig).read,
+            written=written.keys(),
+            turns={pool.address: pool.step for pool in review.plan.pools},
+        )
 
     def verdict(
         self, step: Step, put_off: frozenset[Address] = frozenset(), *, deletes: bool = False
-    ) -> list[Diagnostic]:
-        """Why the step must wait, if it must. Raises if the run cannot go on."""
+    ) -> Verdict:
+        """What to send, or why the step must wait. Raises if the run cannot go on."""
         with self._judging:
-            found = self.gate.judge(step, deletes=deletes, put_off=put_off)
-        if not found and not deletes and self._replaces(step):
-            found = [Redactor.of(step.item).diagnostic(each) for each in self._unproven(step)]
-        _refuse(found)
-        if not found and not deletes and self._replaces(step):
-            self.release(step, only_replaced=True)
-        return found
+            verdict = self._gate.judge(step, deletes=deletes, put_off=put_off)
+        _refuse(verdict.reasons)
+        if verdict.step and self._replaced(verdict.step):
+            _refuse(map(Redactor.of(step.item).diagnostic, self._unproven(verdict.step)))
+        return verdict
 
-    def release(self, step: Step, *, only_replaced: bool = False) -> None:
-        going = [w.manifest.key for w in step.writes if w.replaces or not only_replaced]
-        for live in (each for each in self.gate.found(step) if each.key in going):
+    def release(self, step: Step) -> None:
+        """Lets past the guard what the step replaces or, if it sends nothing, deletes."""
+        for live in self._replaced(step) if step.sends else self._gate.found(step):
             try:
-                if isinstance(kind_of(live.key), Holder):
+                if registered(live.key)[0].holds_machines:
                     direct.release(self._cluster, live)
             except Refused as refusal:
                 fix = "Remove what stands in the way, and apply again."
@@ -68,8 +74,9 @@ class GateCheck:
                     REJECTED(f"It cannot be deleted: {refusal}", fix, at=live)
                 ) from None
 
-    def _replaces(self, step: Step) -> bool:
-        return any(w.replaces and self.gate.now.live.get(w.manifest.key) for w in step.writes)
+    def _replaced(self, step: Step) -> list[Manifest]:
+        going = {write.manifest.key for write in step.writes if write.replaces}
+        return [live for live in self._gate.unwritten(step) if live.key in going]
 
     def _unproven(self, step: Step) -> Iterator[Diagnostic]:
         for manifest in (write.manifest for write in step.writes):
@@ -79,23 +86,31 @@ class GateCheck:
                 yield direct.not_recreated(manifest, "the identity may not patch it.")
 
 
-def _refuse(found: list[Diagnostic]) -> None:
-    if has_errors(found):
-        raise NodeplanError(*(each for each in found if each.severity == "error"))
+def _refuse(found: Iterable[Diagnostic]) -> None:
+    if errors := [each for each in found if each.severity == "error"]:
+        raise NodeplanError(*errors)
 
 
-def revoke_releases(part: ClusterPlan) -> None:
-    """Guards again what a run released and then did not delete."""
-    live, released = part.inputs.live, ("metadata", "annotations", marks.RELEASED)
-    if part.target.cluster is None or not any(peek(each.body, released) for each in live):
+def revoke_releases(part: ClusterPlan, steps: Iterable[Step] | None = None) -> None:
+    """Guards again what was released and not deleted: as the plan read it, or of these steps."""
+    if part.target.cluster is None:
+        return
+    live: Objects = part.inputs.live
+    if steps is not None:
+        live = part.cluster.for_readiness([w.manifest for step in steps for w in step.writes])
+    if not any(peek(each.body, _RELEASED) for each in live):
         return
     for unit in assemble(live)[0]:
         # A controller that has begun to delete a pool must be able to finish.
         for each in () if any(map(is_terminating, unit.objects)) else unit.objects:
-            if peek(each.body, released) and part.inputs.owns(each):
-                try:
-                    direct.note(part.target.cluster, each, {marks.RELEASED: None})
-                except Refused as refusal:
-                    detail = f"An earlier run released it, and that cannot be undone: {refusal}"
-                    fix = f"Remove its annotation {marks.RELEASED}."
-                    raise NodeplanError(REJECTED(detail, fix, at=each)) from None
+            if peek(each.body, _RELEASED) and part.inputs.owns(each):
+                _revoke(part.cluster, each)
+
+
+def _revoke(cluster: Cluster, live: Manifest) -> None:
+    try:
+        direct.note(cluster, live, {marks.RELEASED: None})
+    except Refused as refusal:
+        detail = f"It was released from the guard, and that cannot be undone: {refusal}"
+        fix = f"Remove its annotation {marks.RELEASED}."
+        raise NodeplanError(REJECTED(detail, fix, at=live)) from None

@@ -12,6 +12,7 @@ from typing import Any
 import psutil
 
 from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.plan.containers import OtherDeletion
 from nodeplan.plan.fingerprint import Fingerprint
 from nodeplan.plan.inputs import Options
 
@@ -25,6 +26,10 @@ class Request:
     """What the preflight must find again, or else refuse."""
     has_state: bool = True
     """False before the stack's first update."""
+    is_first: bool = True
+    """False for a later pass or a retry."""
+    also_deleted: tuple[OtherDeletion, ...] = ()
+    """What the engine's preview showed it to delete, which a program can only work out later."""
     caller: int = field(default_factory=os.getpid)
 
 
@@ -35,6 +40,13 @@ class Waiting:
     address: str
     ready: bool
     message: str
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something for the user to know."""
+
+    text: str
 
 
 @dataclass(frozen=True)

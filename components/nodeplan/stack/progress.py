@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 
-from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, warning
-from nodeplan.model.manifest import Manifest, peek
 from nodeplan.model.objects import Objects
 from nodeplan.plan.inputs import is_terminating
 from nodeplan.plan.readiness import readiness
-from nodeplan.plan.steps import Step
+from nodeplan.plan.steps import Step, revision_of
 from nodeplan.stack.review import ClusterPlan, Review
 
 UNFINISHED = warning("apply-unfinished", "The apply did not finish")
@@ -80,14 +77,8 @@ def _of_write(step: Step, live: Objects) -> str:
         found = live.get(write.manifest.key)
         if write.replaces and (found is None or is_terminating(found)):
             return UNDER_WAY
-        written.append(found is not None and _revision(found) >= _revision(write.manifest))
+        written.append(found is not None and revision_of(found) >= revision_of(write.manifest))
     if not all(written) or step.unit is None:
         return UNDER_WAY if any(written) else NOT_STARTED
     state = readiness(step.unit, live, rotating=step.rotating).state
     return {"ready": DONE, "waiting": UNDER_WAY, "failed": FAILED}[state]
-
-
-def _revision(manifest: Manifest) -> int:
-    with suppress(TypeError, ValueError):
-        return int(peek(manifest.body, ("metadata", "annotations", marks.REVISION)))
-    return 0

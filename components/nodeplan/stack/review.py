@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from nodeplan.cluster import direct
+from nodeplan.cluster.client import Refused
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.cluster.survey import NOT_ASKED, AlsoCreated, Cluster, is_unauthorized
 from nodeplan.cluster.workloads import WorkloadClusters
@@ -16,8 +18,9 @@ from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError, has
 from nodeplan.model.manifest import Key, is_known
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Plan
+from nodeplan.plan.containers import OtherDeletion, add_losses, pools_within
 from nodeplan.plan.draft import Draft
-from nodeplan.plan.fingerprint import Fingerprint, fingerprint, merged
+from nodeplan.plan.fingerprint import Fingerprint, fingerprint, merged, unsure
 from nodeplan.plan.inputs import PlanInputs, Recorded, Settings, Snapshot
 from nodeplan.plan.lineage import pool_key
 from nodeplan.plan.offline import rendered
@@ -36,6 +39,7 @@ class Evaluation:
     declarations: Sequence[Declaration] = ()
     connections: Sequence[Connection] = ()
     also_created: AlsoCreated = field(default_factory=AlsoCreated)
+    also_deleted: Sequence[OtherDeletion] = ()
     diagnostics: Sequence[Diagnostic] = ()
 
 
@@ -58,6 +62,12 @@ class ClusterPlan:
     draft: Draft
     routes: Routes
 
+    @property
+    def cluster(self) -> Cluster:
+        """For an update, by which time the settings of every provider are known."""
+        assert self.target.cluster is not None
+        return self.target.cluster
+
 
 @dataclass(frozen=True)
 class Review:
@@ -70,7 +80,13 @@ class Review:
     @property
     def fingerprint(self) -> Fingerprint:
         return merged(
-            [fingerprint(s.target.provider, s.built, s.inputs, s.draft) for s in self.parts]
+            [
+                digests if part.target.cluster else unsure(digests)
+                for part in self.parts
+                for digests in [
+                    fingerprint(part.target.provider, part.built, part.inputs, part.draft)
+                ]
+            ]
         )
 
 
@@ -87,10 +103,10 @@ class Reviewer:
     def review(self, evaluation: Evaluation, settings: Settings) -> Review:
         try:
             parts = self.parts(evaluation)
-            plans = [self._plan(part, evaluation.also_created, settings) for part in parts]
+            plans = [self._plan(part, evaluation, settings) for part in parts]
             if len(plans) > 1 and (excluded := {a for p in plans for a in p.draft.excluded}):
                 settings = replace(settings, excluded=frozenset(excluded))
-                plans = [self._plan(part, evaluation.also_created, settings) for part in parts]
+                plans = [self._plan(part, evaluation, settings) for part in parts]
         except NodeplanError as failure:
             # What can be said without the cluster is still worth saying.
             found = [*evaluation.diagnostics, *failure.diagnostics]
@@ -197,16 +213,28 @@ class Reviewer:
         names |= {item.unit.key: item.declaration.provider for item in built}
         return PlanInputs(recorded | {e.manifest.key: e for e in ours}, snapshot, settings, names)
 
-    def _plan(
-        self, part: ClusterPart, also_created: AlsoCreated, settings: Settings
-    ) -> ClusterPlan:
+    def _plan(self, part: ClusterPart, evaluation: Evaluation, settings: Settings) -> ClusterPlan:
         served = part.cluster.served if part.cluster else {}
         built = [declaration.build(served) for declaration in part.declarations]
-        inputs = self.inputs(part, built, also_created, settings)
-        draft = plan_cluster(built, inputs)
+        inputs = self.inputs(part, built, evaluation.also_created, settings)
+        going = [each for each in evaluation.also_deleted if _is_there(each, part, inputs)]
+        draft = add_losses(plan_cluster(built, inputs), inputs, going)
         owners = {manifest.key: item for item in built for manifest in item.unit.objects}
         draft.diagnostics = [_placed(each, owners, inputs) for each in draft.diagnostics]
         return ClusterPlan(part, built, inputs, draft, Routes(self._clusters, inputs.snapshot.uid))
+
+
+def _is_there(going: OtherDeletion, part: ClusterPart, inputs: PlanInputs) -> bool:
+    """Whether it holds pools of this cluster. A namesake that cannot be read is taken to be it."""
+    if not any(pools_within(going.key, inputs.live)):
+        return False
+    live = inputs.live.get(going.key)
+    uid = live.get("metadata.uid") if live else None
+    if part.cluster and going.key.kind == "Namespace":
+        with suppress(Refused):
+            found = part.cluster.client.request("GET", f"/api/v1/namespaces/{going.key.name}")
+            uid = found["metadata"]["uid"]
+    return None in (uid, going.uid) or uid == going.uid
 
 
 def _placed(problem: Diagnostic, owners: Mapping[Key, Built], inputs: PlanInputs) -> Diagnostic:

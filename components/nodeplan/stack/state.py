@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,14 +11,20 @@ from typing import Any
 from nodeplan import PLUGIN_VERSION
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.declare.redaction import MASK
-from nodeplan.kinds.registry import api_of
+from nodeplan.kinds.comparison import as_it_is
+from nodeplan.kinds.registry import api_of, registered
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import Key, Manifest, peek
+from nodeplan.plan.containers import OtherDeletion
 from nodeplan.plan.inputs import DISOWNED_SUFFIX, Recorded
 
 FAMILY_MISSING = error("family-missing", "The stack holds a kind that is not installed")
 
 PROVIDER_TYPE = "pulumi:providers:kubernetes"
+ENGINE_UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
+"""How the engine spells a value that a preview does not know."""
+HOOK_NAME = "nodeplan-gate"
+"""The `before_delete` hook of nodeplan's objects. States hold this name, so it never changes."""
 
 _DEFAULT_PROVIDER = f"default_{PLUGIN_VERSION.replace('.', '_')}"
 _SIGNATURE, _SECRET = "4dabf18193072939515e22adb298388d", "1b47061264138c4ac30d75fd1eb44270"
@@ -25,6 +32,16 @@ _SIGNATURE, _SECRET = "4dabf18193072939515e22adb298388d", "1b47061264138c4ac30d7
 
 def logical_name(key: Key, provider: str) -> str:
     return f"{key.label}@{provider}" if provider else key.label
+
+
+def is_default_provider(urn: str) -> bool:
+    """Whether the engine made this Kubernetes provider: `default`, or that and a version."""
+    return bool(re.search(rf"::{PROVIDER_TYPE}::default(_\d+_\d+_\d+.*)?$", urn))
+
+
+def has_hook(resource: Mapping[str, Any]) -> bool:
+    """Whether the engine must ask nodeplan before it deletes this entry of an export."""
+    return HOOK_NAME in (peek(resource, "resourceHooks.BeforeDelete") or ())
 
 
 def provider_of(entry: Recorded) -> str:
@@ -39,6 +56,8 @@ class State:
     """The Kubernetes providers' names; the empty one stands for a default of any version."""
     others: list[str] = field(default_factory=list)
     """The URNs of resources that are not nodeplan's, providers and components aside."""
+    other_objects: dict[str, OtherDeletion] = field(default_factory=dict)
+    """By URN, what deleting each Kubernetes object that is not nodeplan's would delete."""
 
     @classmethod
     def of(cls, resources: Iterable[Mapping[str, Any]]) -> State:
@@ -48,7 +67,7 @@ class State:
             urn, token, outputs = resource["urn"], resource["type"], resource.get("outputs") or {}
             name = urn.split("::", 3)[3]
             if token == PROVIDER_TYPE:
-                provider = "" if name.startswith("default") else name
+                provider = "" if is_default_provider(urn) else name
                 state.providers.add(provider)
                 if provider or name == _DEFAULT_PROVIDER:
                     state.connections[provider] = Connection.of(provider, plain(outputs))
@@ -58,7 +77,17 @@ class State:
             is_ours = entry is not None and entry.cluster is not None
             if resource.get("custom") and not is_ours and not token.startswith("pulumi:providers:"):
                 state.others.append(urn)
+            if not is_ours and (other := _other_object(urn, token, outputs)):
+                state.other_objects[urn] = other
         return state
+
+
+def _other_object(urn: str, token: str, outputs: Mapping[str, Any]) -> OtherDeletion | None:
+    inputs = plain(outputs.get("__inputs"))
+    # Deleting a patch leaves its object.
+    if token.endswith("Patch") or not isinstance(peek(inputs, "metadata.name"), str):
+        return None
+    return OtherDeletion(urn, Manifest(inputs).key, _uid(outputs))
 
 
 def _recorded(urn: str, token: str, outputs: Mapping[str, Any]) -> Recorded | None:
@@ -80,7 +109,18 @@ def _recorded(urn: str, token: str, outputs: Mapping[str, Any]) -> Recorded | No
     inputs = plain(outputs.get("__inputs"))
     if not isinstance(peek(inputs, "metadata.name"), str):
         return None
-    return Recorded(urn, Manifest(inputs), peek(plain(outputs.get("metadata")), "uid"))
+    manifest = Manifest(inputs)
+    if peek(inputs, "metadata.managedFields"):
+        # A retry of 0.2.0 could store the whole live object in place of what was sent.
+        key = manifest.key
+        bare = Manifest.new(manifest.api_version, key.kind, key.namespace, key.name)
+        manifest = as_it_is(registered(key)[0], manifest, bare)
+    return Recorded(urn, manifest, _uid(outputs))
+
+
+def _uid(outputs: Mapping[str, Any]) -> str | None:
+    uid: str | None = peek(plain(outputs.get("metadata")), "uid")
+    return uid
 
 
 def plain(value: Any) -> Any:

@@ -1,0 +1,118 @@
+"""Turns a reviewed plan into the most that an apply may do, and holds later plans to that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from nodeplan.model.diagnostics import Diagnostic, error
+from nodeplan.model.plan import PoolPlan, worst
+from nodeplan.plan.draft import Draft, PlannedPool
+from nodeplan.plan.inputs import Allowance, Settings
+from nodeplan.plan.steps import revision_of
+
+BEYOND_PLAN = error("beyond-plan", "The apply would do more than the plan showed")
+
+_MEASURES = {"nodes": "machines", "vcpus": "vCPUs"}
+
+
+def allowance_of(shown: PoolPlan, lost: int | None) -> Allowance:
+    """What someone who has read this entry of a plan has agreed to."""
+    if shown.secret_count:
+        # A saved plan must hold no secret, so only the impact can be held against it.
+        return Allowance(impact=shown.impact, lost=lost and None, replaced=None)
+    replaced, scaled_from = shown.nodes_replaced, None
+    if shown.autoscale and shown.impact in ("roll", "rotate"):
+        # The plan says that it covers whatever the autoscaler has made of the pool by then.
+        most, scaled_from = shown.autoscale["max"], shown.before.nodes
+        replaced = max(replaced, most) if isinstance(most, int) and replaced is not None else None
+    return Allowance(
+        impact=shown.impact,
+        lost=lost,
+        replaced=replaced,
+        lowest=shown.lowest,
+        scaled_from=scaled_from,
+    )
+
+
+def bounded(settings: Settings, drafts: Sequence[Draft]) -> Settings:
+    """The settings under which a new plan may do what these drafts showed, and no more."""
+    accepted = {}
+    for draft in drafts:
+        for pool in draft.pools:
+            step = draft.successor(pool.address.key)
+            writes = [write.manifest for write in step.writes if not write.frozen] if step else []
+            accepted[pool.plan.address] = replace(
+                allowance_of(pool.plan, pool.lost),
+                revisions={manifest.key: revision_of(manifest) for manifest in writes},
+            )
+    shown = (pool.plan for draft in drafts for pool in draft.pools)
+    consent = tuple(pool.address for pool in shown if pool.needs_consent)
+    options = replace(settings.options, allow_destroy=False, consent=consent, accepted=accepted)
+    return replace(settings, options=options)
+
+
+def losses(drafts: Iterable[Draft]) -> dict[str, int | None]:
+    """The machines that each pool loses, which a saved plan keeps beside what it shows."""
+    pools = (pool for draft in drafts for pool in draft.pools if pool.lost != 0)
+    return {p.plan.address: None if p.plan.secret_count else p.lost for p in pools}
+
+
+def excesses(drafts: Iterable[Draft], settings: Settings) -> Iterator[Diagnostic]:
+    """An error for each pool on which these drafts would act beyond the reviewed plan."""
+    if (accepted := settings.options.accepted) is None:
+        return
+    for draft in drafts:
+        for pool in (each for each in draft.pools if _is_acted_on(each, draft)):
+            # Format 1.0 has no addresses.
+            names = pool.plan.address, str(pool.address.key)
+            allowed = next((accepted[name] for name in names if name in accepted), Allowance())
+            if _is_spent(allowed, pool, draft):
+                allowed = Allowance(impact="new-only")
+                since = "The planned change was made, and someone has edited the pool since."
+            else:
+                since = "The cluster has changed since the plan was made."
+            if excess := _excess(pool, allowed):
+                detail = f"{since} {excess} This is not applied."
+                yield BEYOND_PLAN(detail, "Plan again, and review that.", at=pool.address)
+
+
+def _is_acted_on(pool: PlannedPool, draft: Draft) -> bool:
+    """What a controller or a person does to a pool that nothing is sent to is not our doing."""
+    step = draft.successor(pool.address.key)
+    if step is None or pool.outgoing:
+        return pool.change is None or pool.change.mode != "none" or bool(pool.outgoing)
+    return any(each.sends for each in (step, *filter(None, map(draft.step, step.needs))))
+
+
+def _is_spent(allowed: Allowance, pool: PlannedPool, draft: Draft) -> bool:
+    """Whether the reviewed writes have landed, so that a retry or later pass would repeat them."""
+    if not allowed.revisions or pool.outgoing or draft.scope is None:
+        return False
+    found = ((draft.scope.before.get(key), planned) for key, planned in allowed.revisions.items())
+    return all(live and revision_of(live) >= planned for live, planned in found)
+
+
+def _excess(pool: PlannedPool, allowed: Allowance) -> str | None:
+    plan = pool.plan
+
+    def figure(number: float | None) -> str:
+        return "an unknown number" if number is None else f"{number:g}"
+
+    def said(what: str, shown: float, now: float | None) -> str:
+        figures = "" if plan.secret_count else f" {figure(now)}, and not {figure(shown)}"
+        return f"{what} would be{figures or ' another'}."
+
+    if worst(plan.impact, allowed.impact) != allowed.impact:
+        return f"Its impact would be {plan.impact}, and not {allowed.impact}."
+    counts = {"lost": pool.lost, "replaced": plan.nodes_replaced}
+    for name, now in counts.items():
+        shown = getattr(allowed, name)
+        if shown is not None and (now is None or now > shown):
+            return said(f"The number of machines {name}", shown, now)
+    if pool.disrupts and allowed.scaled_from in (None, plan.before.nodes):
+        for name, words in _MEASURES.items():
+            shown, now = getattr(allowed.lowest, name), getattr(plan.lowest, name)
+            if shown and (now is None or now < shown):
+                return said(f"At the lowest point, the number of its {words}", shown, now)
+    return None

@@ -1,0 +1,91 @@
+"""Plans the deletion of a Namespace, CRD or Cluster as what it does to the pools within it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from nodeplan.kinds.pools import Holder
+from nodeplan.kinds.protocol import Unit
+from nodeplan.kinds.registry import assemble
+from nodeplan.model.address import Address
+from nodeplan.model.diagnostics import error
+from nodeplan.model.manifest import Key, Manifest, peek
+from nodeplan.model.objects import Objects, Scope
+from nodeplan.plan.draft import Draft
+from nodeplan.plan.inputs import PlanInputs
+from nodeplan.plan.lineage import Lineage, base_key
+from nodeplan.plan.machines import planned_pool
+from nodeplan.plan.removal import protection
+
+TAKES_POOL = error("takes-a-pool", "Deleting another resource would destroy a pool")
+
+_CLUSTER_LABEL = ("metadata", "labels", "cluster.x-k8s.io/cluster-name")
+
+
+@dataclass(frozen=True)
+class OtherDeletion:
+    """A Kubernetes object of the program, not nodeplan's, that the engine deletes or replaces."""
+
+    urn: str
+    key: Key
+    uid: str | None
+
+
+def pools_within(going: Key, live: Objects) -> Iterator[Unit]:
+    """The live pools, of any owner, that Kubernetes or a controller deletes with this object."""
+    for unit in assemble(live)[0]:
+        if unit.kind.holds_machines and _is_within(unit, going):
+            yield unit
+
+
+def _is_within(unit: Unit, going: Key) -> bool:
+    if (going.group, going.kind) == ("", "Namespace"):
+        return unit.key.namespace == going.name
+    if going.kind == "CustomResourceDefinition":
+        # A pool's machines are objects of its own group, or of one that its kind reads.
+        groups = {each.key.group for each in unit.objects} | {r.group for r in unit.kind.reads}
+        return going.name.partition(".")[2] in groups
+    is_near = going.namespace in (None, unit.key.namespace)
+    return is_near and any((going.kind, going.name) in _owners(each) for each in unit.objects)
+
+
+def _owners(live: Manifest) -> Iterator[tuple[object, object]]:
+    for owner in peek(live.body, "metadata.ownerReferences") or ():
+        yield owner.get("kind"), owner.get("name")
+    # Cluster API deletes what names the Cluster, before it has become the owner too.
+    yield "Cluster", peek(live.body, _CLUSTER_LABEL)
+    yield "Cluster", peek(live.body, "spec.clusterName")
+
+
+def add_losses(draft: Draft, inputs: PlanInputs, deletions: Sequence[OtherDeletion]) -> Draft:
+    """The draft, with each pool that goes with another resource shown as destroyed."""
+    taken: dict[Address, tuple[OtherDeletion, dict[Key, Unit]]] = {}
+    for going in deletions:
+        for unit in pools_within(going.key, inputs.live):
+            address = inputs.address(base_key(unit))
+            taken.setdefault(address, (going, {}))[1][unit.key] = unit
+    pools, problems = {pool.address: pool for pool in draft.pools}, list(draft.diagnostics)
+    scope = Scope(declared=Objects(), before=inputs.live, after=Objects())
+    for address, (going, found) in taken.items():
+        planned, units = pools.get(address), list(found.values())
+        if planned and planned.plan.impact == "destroy":
+            continue
+        kind, lineage = units[0].kind, Lineage(address.key, outgoing=units)
+        assert isinstance(kind, Holder)
+        pool = planned_pool(kind, lineage, None, [(u, "destroy") for u in units], inputs, scope)
+        headline = f"{pool.plan.headline}, with {going.key}"
+        pools[address] = replace(pool, plan=replace(pool.plan, headline=headline))
+        problems += protection((each for unit in units for each in unit.objects), inputs)
+        if planned:
+            problems.append(
+                TAKES_POOL(
+                    f"Pulumi would delete or replace {going.key}, and this pool with it, although "
+                    "the stack keeps the pool.",
+                    "If that resource was renamed, give it an alias to its old name. To leave it "
+                    f"in the cluster, run `pulumi state delete '{going.urn}'`. Otherwise remove "
+                    "the pool first.",
+                    at=address,
+                )
+            )
+    return replace(draft, pools=list(pools.values()), diagnostics=problems) if taken else draft

@@ -1,0 +1,75 @@
+"""Stands between the engine and each deletion.
+
+Pulumi deletes what a program did not register, once the program has ended. So the gate judges
+those first, and what must stay is registered after all. An engine that has hooks then asks again
+before each single deletion, and refuses all of them if nodeplan is not there to answer.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+import psutil
+import pulumi
+
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.plan.steps import Step
+from nodeplan.runtime import sdk
+from nodeplan.stack.state import HOOK_NAME
+
+UNPLANNED_DELETION = error("unplanned-deletion", "Pulumi would delete what no plan deletes")
+
+WITHOUT_HOOKS = (
+    "This engine is older than Pulumi 3.182 and has no hooks, so only the guard can stop `pulumi "
+    "destroy`, `pulumi up --replace`, or a program that no longer imports nodeplan."
+)
+
+
+def unplanned(detail: str, at: str) -> Diagnostic:
+    fix = (
+        "Leave out --replace, and give each provider a constant clusterIdentifier. To delete it, "
+        "remove its component and apply, or run `nodeplan destroy`."
+    )
+    return UNPLANNED_DELETION(detail, fix, at=at)
+
+
+class DeletionHook:
+    """Lets the engine delete only what the gate has cleared."""
+
+    def __init__(self, on_refusal: Callable[[NodeplanError], str]) -> None:
+        self._on_refusal = on_refusal
+        self._cleared: dict[str, Callable[[], Awaitable[None]] | None] = {}
+        hook = pulumi.ResourceHook(HOOK_NAME, self._before_delete) if sdk.has_hooks() else None
+        self.binding = pulumi.ResourceHookBinding(before_delete=[hook]) if hook else None
+        """None on an engine without hooks."""
+
+    def clear(self, step: Step, last_check: Callable[[], Awaitable[None]] | None = None) -> None:
+        """`last_check` runs once, before the first of the step's objects goes, and may raise."""
+        started: list[asyncio.Future[None]] = []
+
+        def once() -> Awaitable[None]:
+            assert last_check is not None
+            started.extend(() if started else [asyncio.ensure_future(last_check())])
+            return started[0]
+
+        for write in step.writes:
+            if write.recorded:
+                self._cleared[write.recorded.urn] = once if last_check else None
+
+    async def _before_delete(self, deleting: pulumi.ResourceHookArgs) -> None:
+        try:
+            if deleting.urn not in self._cleared:
+                at = f"{deleting.type.rpartition(':')[2]}/{deleting.name}"
+                raise NodeplanError(unplanned("It is not deleted.", at))
+            if check := self._cleared[deleting.urn]:
+                await check()
+        except NodeplanError as refusal:
+            raise pulumi.RunError(self._on_refusal(refusal)) from None
+
+
+def is_targeted() -> bool:
+    """Whether the engine was told to leave some resources alone, which it tells no program."""
+    engine = next((each for each in psutil.Process().parents() if each.name() == "pulumi"), None)
+    flags = ("-t", "--target", "--exclude")
+    return engine is not None and any(word.startswith(flags) for word in engine.cmdline())

@@ -1,0 +1,118 @@
+"""Refuses the resource options and transformations that would change what the engine does.
+
+The plan is made from a component's arguments. Whatever else reached its objects would be applied
+unplanned, and whatever did not would be dropped in silence.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pulumi
+
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.model.manifest import Key, Manifest, is_known, leaves, path_text
+from nodeplan.runtime import sdk
+
+UNSUPPORTED_OPTION = error("unsupported-option", "A resource option cannot be planned")
+TRANSFORMED = error("transformed", "A transformation changes one of nodeplan's objects")
+
+_HARMLESS = {"additional_secret_outputs", "custom_timeouts", "depends_on", "hide_diffs", "merge"}
+_OF_A_COMPONENT = _HARMLESS | {
+    *("parent", "provider", "providers", "protect", "retain_on_delete", "aliases"),
+    *("version", "plugin_download_url", "delete_before_replace", "hooks"),
+    *("transformations", "transforms"),  # Judged by what they do.
+}
+_ADVICE = {"ignore_changes": "Remove it. To leave a count to an autoscaler, use Autoscale."}
+# What a transform is told of the options, and that could delete, replace or keep an object.
+_DECISIVE = ("ignore_changes", "replace_on_changes", "retain_on_delete", "deleted_with", "import_")
+
+
+def unsupported(opts: pulumi.ResourceOptions, key: Key) -> Iterator[Diagnostic]:
+    """An error for each option of a component that is not known to be planned or harmless."""
+    for name in sorted(_given(opts).keys() - _OF_A_COMPONENT):
+        detail = f"{name} has no part in the plan, so it would be dropped or be applied unseen."
+        yield UNSUPPORTED_OPTION(detail, _ADVICE.get(name, "Remove it."), at=key)
+
+
+def _given(opts: pulumi.ResourceOptions) -> dict[str, Any]:
+    given = ((name, value) for name, value in vars(opts).items() if not name.startswith("_"))
+    return {name: copy.copy(v) if isinstance(v, list) else v for name, v in given if _is_set(v)}
+
+
+def _is_set(value: object) -> bool:
+    return isinstance(value, pulumi.Output) or bool(value)
+
+
+class TransformationCheck:
+    """Runs after the program's transformations, and stops an object that they have changed."""
+
+    def __init__(self) -> None:
+        self._planned: dict[tuple[str, str], tuple[Manifest, Any, dict[str, Any]]] = {}
+        self._is_last_in_engine = False
+        self.refusal: NodeplanError | None = None
+        """The engine hands back only the text of a transform's failure."""
+
+    def follow(self, components: list[pulumi.ComponentResource]) -> None:
+        """Puts the check behind the transformations that run in this process."""
+        for parent in (sdk.root(), *components):
+            sdk.transform_last(parent, self._check_in_program)
+
+    def expect(
+        self, token: str, name: str, manifest: Manifest, props: Any, opts: pulumi.ResourceOptions
+    ) -> None:
+        """Notes an object that is about to be registered, once its parent has been."""
+        if not self._is_last_in_engine and sdk.has_transforms():
+            self._is_last_in_engine = True
+            sdk.transform_last_in_engine(self._check_in_engine)
+        self._planned[token, name] = manifest, _copied(props), _given(opts)
+
+    def _check_in_program(self, made: pulumi.ResourceTransformationArgs) -> None:
+        if planned := self._planned.get((made.type_, made.name)):
+            manifest, props, options = planned
+            now = _given(made.opts)
+            changed = _differing(props, made.props)
+            changed += (n for n in {*options, *now} - _HARMLESS if options.get(n) != now.get(n))
+            self._refuse(manifest, changed)
+
+    async def _check_in_engine(self, made: pulumi.ResourceTransformArgs) -> None:
+        if planned := self._planned.get((made.type_, made.name)):
+            manifest, _, options = planned
+            now = _given(made.opts)
+            changed = [name for name in _DECISIVE if options.get(name) != now.get(name)]
+            if await _urn(options.get("provider")) != await _urn(now.get("provider")):
+                changed.append("provider")
+            sent = await pulumi.Output.from_input(made.props).future(with_unknowns=True)
+            if is_known(manifest.body):  # If not, this is a preview, and the update checks it.
+                changed += _differing(manifest.body, sent)
+            self._refuse(manifest, changed)
+
+    def _refuse(self, manifest: Manifest, changed: list[str]) -> None:
+        if changed:
+            self.refusal = NodeplanError(
+                TRANSFORMED(
+                    f"It changes {min(changed)}, which no plan shows, so this is not applied.",
+                    "Give the value as an argument of the component, and have the transformation "
+                    f"pass over the type kubernetes:{manifest.api_version}:{manifest.key.kind}.",
+                    at=manifest,
+                )
+            )
+            raise self.refusal
+
+
+async def _urn(provider: pulumi.ProviderResource | None) -> str | None:
+    return await provider.urn.future() if provider else None
+
+
+def _copied(value: Any) -> Any:
+    """The maps and lists of resource inputs, around the very same Outputs."""
+    if isinstance(value, Mapping):
+        return {name: _copied(item) for name, item in value.items()}
+    return [_copied(item) for item in value] if isinstance(value, list) else value
+
+
+def _differing(planned: Any, sent: Any) -> list[str]:
+    was, now = dict(leaves(planned)), dict(leaves(sent))
+    return [path_text(at) for at in was | now if was.get(at) != now.get(at)]

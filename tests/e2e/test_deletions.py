@@ -1,0 +1,117 @@
+"""Every way in which Pulumi can come to delete a pool, other than by a plan that says so."""
+
+import pytest
+
+from tests.e2e.fleets import PROTECT, Code, aks, call, group, lost, template, uids
+from tests.support.projects import codes, pool
+
+K8S = "import pulumi_kubernetes as k8s\nfrom nodeplan import PLUGIN_VERSION as V"
+
+
+@pytest.fixture
+def newest(project):
+    """An engine with hooks, whichever the other tests run."""
+    project.env["NODEPLAN_ENGINE"] = "build"
+    return project
+
+
+def own_namespace(name, aliases=()):
+    opts = f"pulumi.ResourceOptions(version=V, aliases=[pulumi.Alias(n) for n in {aliases!r}])"
+    space = call("k8s.core.v1.Namespace", name, metadata=Code("{'name': NS}"), opts=Code(opts))
+    return K8S, space, template(), group(opts=PROTECT)
+
+
+def test_renaming_the_programs_namespace_is_the_loss_of_its_pools(project):
+    project.write(*own_namespace("old"))
+    project.apply()
+    before = uids(project)
+    project.write(*own_namespace("new"))
+    plan = project.plan(code=1)
+    assert set(codes(plan, "error")) == {"takes-a-pool", "protected"}
+    assert (pool(plan, "hosts")["impact"], pool(plan, "hosts")["after"]["nodes"]) == ("destroy", 0)
+    assert "takes-a-pool" in project.pulumi("preview", code="failure").text
+
+    project.write(*own_namespace("aliased", ["old"]))
+    project.up()
+    project.write(*own_namespace("new"))
+    assert "takes-a-pool" in project.up(code="failure").text
+    assert uids(project) == before and not lost(project)
+
+
+def test_importing_a_family_is_enough_to_run_the_preflight(project):
+    (project.root / "__main__.py").write_text(
+        f"from nodeplan.gcp import *\nNS = {project.namespace!r}\n{template()}\n{group()}\n"
+    )
+    assert "has no hooks" in project.up().text or project.env.get("NODEPLAN_ENGINE") == "build"
+    (project.root / "__main__.py").write_text("import nodeplan.gcp\n")
+    assert "needs-consent" in project.up(code="failure").text
+    (project.root / "__main__.py").write_text("")
+    assert "program-unguarded" in codes(project.plan(code=1), "error")
+    assert not lost(project)
+
+
+def test_a_hook_stops_what_runs_without_a_plan(newest):
+    newest.write(aks(), aks("spare"))
+    newest.apply()
+    before, main = uids(newest), newest.root / "__main__.py"
+    replacing = newest.up("--replace", "**:MachinePool::*/batch", code="failure")
+    assert "unplanned-deletion" in replacing.text
+    newest.pulumi("destroy", "--yes", "--skip-preview", code="failure")
+    program = main.read_text()
+    main.write_text("")
+    newest.up(code="failure")
+    assert uids(newest) == before and not lost(newest)
+
+    main.write_text(program)
+    newest.write(aks())
+    newest.apply("--allow-destroy")
+    assert len(lost(newest)) == 2
+    main.write_text("raise SystemExit(1)")
+    newest.nodeplan("destroy", "--yes")
+    assert uids(newest) == {}
+
+
+def test_a_targeted_update_leaves_no_pool_released(project, guarded):
+    project.write(template(), group())
+    project.apply()
+    project.configure({"nodeplan:allowDestroy": [f"{project.namespace}/hosts"]})
+    project.write(template())
+    project.up("--target", "**:ComputeNodeTemplate::**")
+    live = project.cluster.list(
+        "compute.cnrm.cloud.google.com/v1beta1", "ComputeNodeGroup", project.namespace
+    )
+    assert ["nodeplan/released" in each["metadata"]["annotations"] for each in live] == [False]
+
+
+def test_a_provider_whose_kubeconfig_is_unknown_in_the_preview(project):
+    def program(turn, identifier):
+        return (
+            K8S,
+            f"""
+            source = k8s.core.v1.ConfigMap(
+                "source{turn}",
+                metadata={{"namespace": NS}},
+                opts=pulumi.ResourceOptions(version=V),
+            )
+            west = k8s.Provider(
+                "default-west",
+                kubeconfig=source.id.apply(lambda _: {str(project.cluster.kubeconfig)!r}),
+                cluster_identifier={identifier!r},
+                opts=pulumi.ResourceOptions(version=V),
+            )
+            """,
+            aks(
+                size=Code("Autoscale(min=2, max=9)"),
+                opts=Code("pulumi.ResourceOptions(provider=west)"),
+            ),
+        )
+
+    project.write(*program(1, "west"))
+    project.apply()
+    before = uids(project)
+    project.write(*program(2, "west"))
+    assert [each for each in project.plan()["changes"] if each["address"]] == []
+    project.apply()
+    project.write(*program(3, None))
+    assert "unplanned-deletion" in codes(project.plan(code=1), "error")
+    assert uids(project) == before
