@@ -5,6 +5,7 @@ import pytest
 from nodeplan import Autoscale
 from nodeplan.azure import AzureASOManagedMachinePool
 from nodeplan.model.capacity import Capacity
+from nodeplan.plan.removal import held_deletion
 from nodeplan.testing import plan_between
 from tests.azure.pools import (
     AUTO,
@@ -178,11 +179,6 @@ def test_a_rotated_system_pool_stays_until_there_is_consent():
         ({}, {"version": "v1.35.0"}, "warning aks-skips-minor"),
         (SPOT, NEWER, "warning aks-spot-roll"),
         ({}, {"node_taints": ["a=b:NoExecute"]}, "warning taint-evicts-pods"),
-        (
-            {"scale_down_mode": "Deallocate"},
-            {"scale_down_mode": "Delete"},
-            "warning aks-deletes-deallocated",
-        ),
         ({}, {"workload_runtime": "WasmWasi"}, "warning aks-unconfirmed-change"),
         (
             {"upgrade_settings": {"drain_timeout_in_minutes": 5}},
@@ -267,7 +263,11 @@ def test_dropping_a_second_agent_pool_needs_consent():
     assert update(second, {"other_resources": None}).missing_consent == ("fleet/batch",)
 
 
-def test_a_new_pool_does_not_take_over_an_agent_pool_in_silence():
-    assert codes(plan([], [pool()], [agent_pool(pool())]).diagnostics) == ["aks-takes-over"]
-    namesake = agent_pool(pool("other", azure_name="batch"))
-    assert codes(plan([], [pool()], [namesake]).diagnostics) == ["aks-name-taken"]
+def test_a_deletion_that_hangs_names_a_disruption_budget_as_a_possible_cause():
+    held = held_deletion(unit(pool()), "MachinePool")
+    assert "A PodDisruptionBudget may be what blocks it" in held.fix
+
+
+def test_a_deletion_is_done_only_with_the_agent_pool():
+    infra, machine_pool = unit(pool(other_resources=[IDENTITY])).objects
+    assert [*KIND.made_from(infra), *KIND.made_from(machine_pool)] == [agent_pool(pool()).key]

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from nodeplan.azure.apis import MACHINE_POOL
+from nodeplan.azure.apis import AGENT_POOL, MACHINE_POOL
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.cluster.survey import AlsoCreated, Cluster
 from nodeplan.files import declarable
@@ -119,7 +119,30 @@ def test_switching_autoscaling_on_and_off_passes_through_no_wrong_count(stack, s
     stack.assert_quiet(size=AUTO)
     stack.apply(size=5)
     assert stack.history(mark) == [4, 5, 6, 5]
+    stack.apply(size=5)
     stack.assert_quiet(size=5)
+
+
+def test_switching_autoscaling_off_sends_no_stale_count(stack, sandbox, namespace):
+    unit = stack.apply(size=AUTO)
+    (step,) = stack.plan(size=5).steps
+    infra, machine_pool = (write.manifest for write in step.writes)
+    sandbox.apply(infra.body, manager=FIELD_MANAGER)
+    eventually(lambda: not KIND.write_blocker(machine_pool, step.unit, stack.look(unit)))
+    eventually(lambda: not stack.look(unit).get(unit.key).get("status.ready"))
+    (agent_pool,) = stack.look(unit).of(*AGENT_POOL)
+    assert (agent_pool.get("spec.enableAutoScaling"), agent_pool.get("spec.count")) == (True, None)
+    sandbox.apply(machine_pool.body, manager=FIELD_MANAGER)
+    assert (stack.settled(step).state, stack.nodes()) == ("ready", 5)
+
+
+def test_a_kept_pool_that_is_declared_again_is_adopted_at_its_count(stack, sandbox, namespace):
+    _, machine_pool = stack.apply(size=6, keep_cloud_resource=True).objects
+    sandbox.delete(machine_pool.api_version, MACHINE_POOL.kind, "batch", namespace)
+    stack.recorded, mark = {}, sandbox.cloud.mark()
+    assert codes(stack.plan(size=AUTO).diagnostics) == ["already-exists"]
+    stack.apply(size=AUTO, adopt=True)
+    assert (stack.nodes(), sandbox.cloud.ledger(namespace, since=mark)) == (6, [])
 
 
 def test_a_final_failure_has_the_controllers_words(stack, sandbox, namespace):

@@ -305,3 +305,10 @@ def test_a_held_deletion_names_the_way_out():
     warning = next(each for each in result.diagnostics if each.code == "deletion-held")
     assert "Delete call failed" in warning.detail
     assert "deletion-policy=abandon" in warning.fix
+
+
+@pytest.mark.parametrize(("size", "lost"), [(2, 2), ({"min": 1, "max": 4}, None)])
+def test_a_deletion_names_only_a_count_that_gcp_has_confirmed(size, lost):
+    old = [template(), group(size=size)]
+    (pool,) = plan(old, [template()], map(reconciled, old)).pools
+    assert (pool.before.nodes, pool.needs_consent) == (lost, True)

@@ -2,10 +2,12 @@ import json
 
 import pytest
 
+from nodeplan.kinds.protocol import Change, Difference, Unit
 from nodeplan.model.capacity import Capacity
 from nodeplan.model.manifest import UNKNOWN, Manifest
+from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import Servers
-from tests.sidero.racks import FIRST, LEGACY, binding, manifest, plan, said, server
+from tests.sidero.racks import FIRST, KIND, LEGACY, binding, manifest, plan, said, server
 
 SIZE = {"compute": {"totalThreadCount": 32}, "memory": {"totalSize": "128 GB"}}
 RACK = [
@@ -203,3 +205,25 @@ def test_the_class_any_can_be_adopted_to_give_it_settings():
     declared = {"any": {"adopt": True, "boot_from_disk_method": "http-404"}}
     result = plan({}, declared, [*RACK, manifest(name="any", qualifiers={})])
     assert ([change.action for change in result.changes], said(result)) == (["adopt"], [])
+
+
+def test_a_class_lists_its_members_as_machines():
+    hardware = {"system": {"productName": "R640"}, "compute": {"totalThreadCount": 32}}
+    servers = [
+        server("a", hardware=hardware, in_use=True),
+        server("b"),
+        server("c", clean=False),
+        server("d", accepted=False),
+    ]
+    found = KIND.machines(Unit(KIND, (manifest(),)), Objects(servers))
+    phases = {each.name: each.phase for each in found}
+    assert phases == {"a": "in use", "b": "free", "c": "not wiped"}
+    assert (found[0].spec.size, found[0].spec.type.name) == ({"vcpus": 32}, "R640")
+
+
+def test_an_unknown_field_of_a_class_is_not_called_harmless():
+    old, new = (Unit(KIND, (manifest(**spec),)) for spec in ({}, {"wipe": True}))
+    differences = [Difference(old.key, ("spec", "wipe"), None, True)]
+    change = Change(mode="update", before=old, after=new, differences=differences)
+    outcome = KIND.outcome(change, Scope.offline(new.objects))
+    assert outcome.uncertain and "does not know the field spec.wipe" in outcome.headline

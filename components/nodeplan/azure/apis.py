@@ -45,6 +45,7 @@ SECRET = ("", "Secret")
 
 READS = (
     Read(*AGENT_POOL, "what Azure reports of AKS pools", for_readiness=True),
+    Read(*MANAGED_CLUSTER, "whether a new AKS pool would take over one that runs"),
     Read(*CLUSTER, "whether the Clusters of AKS pools exist and are paused", for_readiness=True),
     Read(*CONTROL_PLANE, "AKS pools against their control planes"),
     Read("network.azure.com", "VirtualNetworksSubnet", "which subnets AKS pools name"),

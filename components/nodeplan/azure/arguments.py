@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
+import hashlib
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from nodeplan.azure import machine_pool
 from nodeplan.azure.agent_pool_models import AgentPoolSettings, Owner
 from nodeplan.azure.apis import AGENT_POOL, INFRA, MACHINE_POOL, agent_pool_version
-from nodeplan.azure.names import derived_name, name_limit
 from nodeplan.azure.view import CREDENTIAL, DETACH, POLICY, ROTATE_ON, VERSION, AksPool, resources
 from nodeplan.model.args import Autoscale
-from nodeplan.model.manifest import UNKNOWN, Manifest, compact, peek, steps_of
+from nodeplan.model.manifest import UNKNOWN, Manifest, assoc, compact, peek, steps_of
 from nodeplan.model.mismatches import mismatches
 from nodeplan.model.objects import Served
 from nodeplan.model.schema import from_wire, to_wire
 
 DEFAULT_MODE = "User"
+_POLICY = ("metadata", "annotations", POLICY)
 
 
 def build(name: str, args: Mapping[str, Any], served: Served) -> list[Manifest]:
     others, index = args.get("other_resources", []), peek(args, "agent_pool.index")
     embedded: Any = UNKNOWN
     if others is not UNKNOWN:
-        embedded = list(others)
+        keep = own_annotations(args).get(POLICY)
+        embedded = [_with_policy(each, keep) for each in others]
         embedded.insert(index if isinstance(index, int) else 0, _agent_pool(name, args, served))
     api_version = INFRA.api_version(served, args.get("api_version"))
     infra = Manifest.new(
@@ -31,6 +34,24 @@ def build(name: str, args: Mapping[str, Any], served: Served) -> list[Manifest]:
     )
     infra = infra.set(ROTATE_ON, "version" if args.get("rotate_on_version") is True else None)
     return [infra, machine_pool.build(infra, args, served)]
+
+
+def _with_policy(resource: Any, policy: Any) -> Any:
+    """One of `other_resources` under `keep_cloud_resource`, unless it has a policy of its own."""
+    takes_it = policy and _is_in_azure(resource) and peek(resource, _POLICY) is None
+    return assoc(resource, _POLICY, policy) if takes_it else resource
+
+
+def _without_policy(resource: Any) -> Any:
+    if not _is_in_azure(resource) or peek(resource, _POLICY) != DETACH:
+        return resource
+    others = assoc(resource["metadata"]["annotations"], (POLICY,), None)
+    return assoc(resource, _POLICY[:-1], others or None)
+
+
+def _is_in_azure(resource: Any) -> bool:
+    version = peek(resource, "apiVersion")
+    return isinstance(version, str) and version.partition("/")[0].endswith(".azure.com")
 
 
 def _agent_pool(name: str, args: Mapping[str, Any], served: Served) -> dict[str, Any]:
@@ -54,6 +75,28 @@ def _agent_pool(name: str, args: Mapping[str, Any], served: Served) -> dict[str,
         "metadata": compact(metadata),
         "spec": spec,
     }
+
+
+def name_limit(*, windows: bool) -> int:
+    """The longest name of a pool in AKS."""
+    return 6 if windows else 12
+
+
+def is_azure_name(name: str, limit: int) -> bool:
+    return len(name) <= limit and re.fullmatch(r"[a-z][a-z0-9]*", name) is not None
+
+
+def derived_name(name: str, limit: int) -> str:
+    """The name's letters and digits. If they are too many, a hash keeps like names apart.
+
+    Another result for the same input would replace users' pools.
+    """
+    plain = re.sub(r"[^a-z0-9]", "", name.lower())
+    if not plain[:1].isalpha():
+        plain = f"p{plain}"
+    if len(plain) <= limit:
+        return plain
+    return plain[: limit - 4] + hashlib.sha256(name.encode()).hexdigest()[:4]
 
 
 def _default_azure_name(name: str, os_type: Any) -> Any:
@@ -98,7 +141,11 @@ def to_args(pool: AksPool) -> dict[str, Any]:
     cluster = pool.cluster_key.name if pool.cluster_key else pool.get("owner.name")
     companion = pool.machine_pool
     annotations = dict(peek(pool.embedded, "metadata.annotations") or {})
-    keep = annotations.get(POLICY) == DETACH and bool(annotations.pop(POLICY))
+    others = [item for index, item in enumerate(resources(pool.infra)) if index != pool.root[-1]]
+    keep = annotations.get(POLICY) == DETACH and all(_with_policy(o, DETACH) == o for o in others)
+    if keep:
+        del annotations[POLICY]
+        others = [_without_policy(each) for each in others]
     credential = annotations.pop(CREDENTIAL, None)
     agent_pool = {
         "name": _unless(pool.agent_pool_key.name, key.name),
@@ -106,7 +153,6 @@ def to_args(pool: AksPool) -> dict[str, Any]:
         "annotations": annotations or None,
         "index": pool.root[-1] or None,
     }
-    others = [item for index, item in enumerate(resources(pool.infra)) if index != pool.root[-1]]
     args = {
         "namespace": key.namespace,
         "cluster": cluster,

@@ -8,53 +8,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from nodeplan.azure.apis import INFRA
-from nodeplan.azure.view import VERSION, AksPool, has_failed
-from nodeplan.kinds.machines import Rollout
+from nodeplan.azure.apis import AGENT_POOL, INFRA
+from nodeplan.azure.fields import FIELDS, IMMUTABLE, NEW_NODES_ONLY, PROBABLY_IMMUTABLE, REIMAGING
+from nodeplan.azure.view import PAUSED, POLICY, VERSION, AksPool, group_kind, has_failed, resources
+from nodeplan.kinds.fields import Effect
+from nodeplan.kinds.machines import Pace, Rollout
 from nodeplan.kinds.protocol import Change, Difference
 from nodeplan.model.manifest import Key, Steps, Unreadable, leaves, path_text, peek, steps_of
 from nodeplan.model.objects import Objects
-
-# These two sets decide what a rotated name's hash covers: a change to them renames users' pools.
-IMMUTABLE = frozenset(
-    {
-        "owner",
-        "vmSize",
-        "type",
-        "osType",
-        "osDiskSizeGB",
-        "osDiskType",
-        "kubeletDiskType",
-        "availabilityZones",
-        "maxPods",
-        "scaleSetPriority",
-        "scaleSetEvictionPolicy",
-        "spotMaxPrice",
-        "vnetSubnetReference",
-        "podSubnetReference",
-        "nodePublicIPPrefixReference",
-        "proximityPlacementGroupReference",
-        "hostGroupReference",
-        "capacityReservationGroupReference",
-        "enableNodePublicIP",
-        "enableEncryptionAtHost",
-        "enableUltraSSD",
-        "windowsProfile",
-        "kubeletConfig",
-        "linuxOSConfig",
-        "gpuInstanceProfile",
-        "gpuProfile",
-    }
-)
-PROBABLY_IMMUTABLE = frozenset(
-    {"creationData", "workloadRuntime", "podIPAllocationMode", "gatewayProfile", "messageOfTheDay"}
-)
-REIMAGING = (
-    "osSKU",
-    "enableFIPS",
-    "securityProfile.enableVTPM",
-    "securityProfile.enableSecureBoot",
-)
 
 _DEFAULTS: Mapping[Steps, Any] = {
     steps_of(path): value
@@ -76,6 +37,8 @@ _DEFAULTS: Mapping[Steps, Any] = {
         "enableFIPS": False,
         "securityProfile.enableVTPM": False,
         "securityProfile.enableSecureBoot": False,
+        "securityProfile.sshAccess": "LocalUser",
+        "artifactStreamingProfile.enabled": False,
         "windowsProfile.disableOutboundNat": False,
     }.items()
 }
@@ -110,13 +73,11 @@ def _field(steps: Steps) -> Steps:
     return steps[: next((i for i, step in enumerate(steps) if isinstance(step, int)), None)]
 
 
-def _can_be_reimaged(os_sku: Any) -> bool:
-    return isinstance(os_sku, str) and os_sku.startswith(("Ubuntu", "AzureLinux"))
-
-
 def _fixed_at_creation(field: Steps, old: AksPool | None, new: AksPool) -> bool:
     if field == ("osSKU",):
-        return not all(_can_be_reimaged(_value(pool, field)) for pool in (old, new))
+        # With no old pool this decides what a rotated name's hash covers, which may not change.
+        migrating = ("Ubuntu", "AzureLinux", *["AzureContainerLinux"] * (old is not None))
+        return not all(str(_value(pool, field)).startswith(migrating) for pool in (old, new))
     if field == ("enableFIPS",):
         return bool(_value(new, ("osType",)) == "Windows")
     return field[0] in IMMUTABLE
@@ -248,11 +209,24 @@ def upgrades(old: AksPool, new: AksPool, live: Objects) -> bool:
         wanted = new.version
     except Unreadable:
         return True
-    if wanted is None or wanted == old.version:
-        return False
-    running = old.running_version(live) or old.version
+    if wanted == old.version:
+        # What was asked for while nothing reached Azure happens once that ends.
+        return _is_held(old) and not _is_held(new) and awaits_upgrade(old, live)
+    return wanted is not None and _differs(old.running_version(live) or old.version, wanted)
+
+
+def _is_held(pool: AksPool) -> bool:
+    return pool.infra.annotation(PAUSED) is not None or pool.annotation(POLICY) == "skip"
+
+
+def _differs(running: str | None, wanted: str) -> bool:
     numbers = version_numbers(wanted)
     return version_numbers(running)[: len(numbers)] != numbers
+
+
+def awaits_upgrade(pool: AksPool, live: Objects) -> bool:
+    """Whether a live pool's nodes have yet to get its version. AKS never downgrades them."""
+    return is_older(pool.running_version(live), pool.version)
 
 
 def rotates_for_version(difference: Difference, change: Change) -> bool:
@@ -270,40 +244,59 @@ def rotates_for_version(difference: Difference, change: Change) -> bool:
 
 
 def reimages(old: AksPool, new: AksPool, live: Objects) -> bool:
-    return _value(new, ("osType",)) != "Windows" and any(
-        _changes(field, old, new, live) for field in map(steps_of, REIMAGING)
-    )
+    return any(_changes(field, old, new, live) for field in map(steps_of, REIMAGING))
 
 
-def rollout(
-    old: AksPool, new: AksPool, live: Objects, nodes: int | None, what: str
-) -> Rollout | None:
-    """`nodes` is how many the pool keeps, and `what` says that in words."""
-    if upgrades(old, new, live):
-        verb = "rolls"
-    elif reimages(old, new, live):
-        verb = "reimages"
-    elif _value(old, ("nodeInitializationTaints",)) != _value(new, ("nodeInitializationTaints",)):
-        return Rollout(impact="new-only", headline="taints only the nodes made later")
-    else:
+def rollout(old: AksPool, new: AksPool, live: Objects) -> Rollout | None:
+    if new.stopped:
         return None
-    pace, lowest = "", None
-    with suppress(Unreadable):
-        pace, lowest = _pace(new, nodes)
-    return Rollout(impact="roll", headline=f"{verb} {what}{pace}", lowest_nodes=lowest)
+    is_upgrade = upgrades(old, new, live)
+    if is_upgrade or reimages(old, new, live):
+        verb = "rolls" if is_upgrade else "reimages"
+        return Rollout(verb=f"with no surge and no drain, {verb}" if new.spot else verb)
+    for field, headline in NEW_NODES_ONLY.items():
+        if _changes(steps_of(field), old, new, live):
+            return Rollout(impact="new-only", headline=headline)
+    return None
 
 
-def _pace(pool: AksPool, nodes: int | None) -> tuple[str, int | None]:
+def pace(pool: AksPool, nodes: int) -> Pace | None:
+    """None for Spot, which cannot surge: how many nodes go at once is not documented."""
     if pool.spot:
-        # Spot pools cannot surge, and how many nodes go at once is not documented.
-        return ", with no surge and no drain", None
-    if nodes is None:
-        return "", None
-    unavailable = amount(pool.get("upgradeSettings.maxUnavailable", str), nodes)
-    if unavailable:
-        return f", {min(unavailable, nodes)} at a time out of service", max(nodes - unavailable, 0)
-    surge = amount(pool.get("upgradeSettings.maxSurge", str), nodes)
-    return f", {min(surge, nodes)} at a time" if surge else ", spare nodes first", nodes
+        return None
+    if unavailable := amount(pool.get("upgradeSettings.maxUnavailable", str), nodes):
+        return Pace(0, unavailable)  # Any surge may fall back to this.
+    return Pace(amount(pool.get("upgradeSettings.maxSurge", str), nodes) or 0, 0)
+
+
+def effect_of(difference: Difference, change: Change) -> Effect:
+    """What is known of a changed field. One of the agent pool is looked up by its own path."""
+    steps = difference.steps
+    if steps[:2] != ("spec", "resources") or not (change.before and change.after):
+        return FIELDS.effect_of(difference.key.kind, steps)
+    old, new = AksPool(change.before.primary), AksPool(change.after.primary)
+    if _other_aks_objects_change(old, new):
+        return "unconfirmed"
+    if steps[:3] not in (old.root, new.root) or steps[3:4] != ("spec",):
+        return "judged"
+    # The difference may be only another spelling, or come from a move within the list.
+    changed = changed_fields(old, new, change.live)
+    if not any(steps[4 : 4 + len(field)] == field[: len(steps) - 4] for field in changed):
+        return "harmless"
+    return FIELDS.effect_of(AGENT_POOL[1], steps[3:])
+
+
+def _other_aks_objects_change(old: AksPool, new: AksPool) -> bool:
+    """Whether a second agent pool or the like is edited, whose nodes no plan counts."""
+    was, will = (
+        {
+            (*group_kind(each), peek(each, "metadata.name")): peek(each, "spec")
+            for index, each in enumerate(resources(pool.infra))
+            if index != pool.root[-1] and group_kind(each)[0] == AGENT_POOL[0]
+        }
+        for pool in (old, new)
+    )
+    return any(was[name] != will[name] for name in was.keys() & will.keys())
 
 
 def amount(text: str | None, nodes: int) -> int | None:

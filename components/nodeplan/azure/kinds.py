@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from nodeplan.azure import arguments, changes, machine_pool, outcomes, readiness
-from nodeplan.azure.apis import AGENT_POOL, INFRA, MACHINE_POOL, READS, SECRET
+from nodeplan.azure import arguments, changes, machine_pool, machines, outcomes, readiness, takeover
+from nodeplan.azure.apis import AGENT_POOL, INFRA, MACHINE_POOL, READS
+from nodeplan.azure.fields import FIELDS
 from nodeplan.azure.models import AzureASOManagedMachinePoolArgs
-from nodeplan.azure.names import name_limit
 from nodeplan.azure.nodes import AksNodes
 from nodeplan.azure.rules import CHANGE_RULES, RULES
 from nodeplan.azure.view import (
@@ -20,21 +20,16 @@ from nodeplan.azure.view import (
     AksPool,
     embedded_index,
     embedded_keys,
-    group_kind,
     infra_keys,
-    resources,
 )
 from nodeplan.kinds import autoscalers
-from nodeplan.kinds.fields import Fields
-from nodeplan.kinds.machine_types import size_of_type
-from nodeplan.kinds.machines import Machines, MachineSpec, Rollout, Scaling
+from nodeplan.kinds.fields import Effect
+from nodeplan.kinds.machines import Machines, MachineSpec, Pace, Rollout, Scaling
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import Pool, with_count
 from nodeplan.kinds.protocol import Change, Difference, Readiness, Unit, suffixed
-from nodeplan.kinds.software import Software
 from nodeplan.model import marks
-from nodeplan.model.args import Autoscale, NodeSize
-from nodeplan.model.capacity import MachineType
+from nodeplan.model.args import Autoscale
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import FieldPath, Key, Manifest, Steps, Unreadable, or_unknown, peek
 from nodeplan.model.mismatches import INVALID_VALUE
@@ -55,7 +50,7 @@ class MachinePoolKind(AksNodes, Pool):
     name = INFRA.kind
     family = "azure"
     noun = "node"
-    fields = Fields(judged=("**",))
+    fields = FIELDS
     args = AzureASOManagedMachinePoolArgs
     apis = (INFRA, MACHINE_POOL)
     reads = READS
@@ -107,15 +102,6 @@ class MachinePoolKind(AksNodes, Pool):
     def cloud_name(self, unit: Unit, objects: Objects) -> tuple[Hashable, ...] | None:
         return AksPool.of(unit).cloud_name
 
-    def secret_fields(self, manifest: Manifest) -> Iterable[Steps]:
-        found: list[Steps] = []
-        with suppress(Unreadable):
-            for index, resource in enumerate(resources(manifest)):
-                if peek(resource, "kind") == SECRET[1] and group_kind(resource) == SECRET:
-                    parts = (part for part in ("data", "stringData") if part in resource)
-                    found.extend(("spec", "resources", index, part) for part in parts)
-        return found
-
     def unmanageable(self, unit: Unit) -> str | None:
         if any(TOPOLOGY_OWNED in manifest.labels for manifest in unit.objects):
             return "a ClusterClass generates it"
@@ -150,7 +136,8 @@ class MachinePoolKind(AksNodes, Pool):
             with suppress(Unreadable):
                 if new.get(field) is None and old.get(field) is not None:
                     declared = declared.with_object(declared.primary.set(new.path(field), off))
-        return declared
+        is_handing_over = or_unknown(outcomes.is_handing_over, old, AksPool.of(declared))
+        return (is_handing_over and or_unknown(outcomes.held_at_count, declared)) or declared
 
     def forces_replacement(self, difference: Difference, change: Change) -> bool:
         return changes.needs_new_pool(difference, change)
@@ -158,61 +145,42 @@ class MachinePoolKind(AksNodes, Pool):
     # Counting
 
     def declared_count(self, unit: Unit) -> int | None:
-        pool = AksPool.of(unit)
-        if pool.stopped:
-            return 0
-        groups = pool.get("virtualMachinesProfile.scale", dict)
-        return None if groups else pool.replicas
-
-    def live_count(self, unit: Unit, live: Objects) -> int | None:
-        return readiness.live_count(AksPool.of(unit), live)
-
-    def node_size(self, unit: Unit, objects: Objects) -> NodeSize | None:
-        name = AksPool.of(unit).vm_size(objects)
-        return size_of_type("azure", name) if name else None
-
-    def machine_type(self, unit: Unit, objects: Objects) -> MachineType | None:
-        pool = AksPool.of(unit)
-        name = pool.vm_size(objects)
-        return MachineType(name, pool.location(objects), pool.spot) if name else None
-
-    def software(self, unit: Unit, live: Objects) -> Software:
-        pool = AksPool.of(unit, live)
-        version = pool.running_version(live)  # Azure leaves out the "v" that a declaration has.
-        return Software(version and f"v{version}", pool.reported(live, "nodeImageVersion", str))
-
-    def autoscale(self, unit: Unit) -> Autoscale | None:
-        pool = AksPool.of(unit)
-        limits = pool.limits or pool.outside_limits
-        return Autoscale(min=limits[0], max=limits[1]) if limits else None
+        return AksPool.of(unit).count
 
     def scaling(self, unit: Unit) -> Scaling:
-        companion = unit.find(MACHINE_POOL.kind)
+        pool = AksPool.of(unit)
+        limits = or_unknown(lambda: pool.limits or pool.outside_limits)
         return Scaling(
-            field=(companion.key, REPLICAS) if companion else None,
-            range=or_unknown(self.autoscale, unit),
-            external=bool(companion and or_unknown(lambda: not AksPool.of(unit).fixed)),
+            field=(pool.machine_pool.key, REPLICAS) if pool.machine_pool else None,
+            range=Autoscale(min=limits[0], max=limits[1]) if limits else None,
+            external=bool(pool.machine_pool and or_unknown(lambda: not pool.fixed)),
         )
 
     def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
-        version, image = or_unknown(self.software, unit, objects) or (None, None)
-        return MachineSpec(
-            size=or_unknown(self.node_size, unit, objects),
-            type=or_unknown(self.machine_type, unit, objects),
-            version=version,
-            image=image,
-        )
+        return machines.new_machine(AksPool.of(unit, objects), objects)
 
     def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
-        count = self.live_count(unit, live)
-        count = self.declared_count(unit) if count is None else count
-        return [Machines(spec=self.new_machine(unit, live), count=count)]
+        return machines.machines(AksPool.of(unit, live), live)
+
+    def taken_over(self, unit: Unit, live: Objects) -> Machines | None:
+        pool = AksPool.of(unit)
+        running = takeover.running_pool(pool, live)
+        return Machines(count=running.count, group=pool.azure_name) if running else None
+
+    def effect_of(self, difference: Difference, change: Change) -> Effect:
+        return changes.effect_of(difference, change)
 
     def rollout(self, change: Change, scope: Scope) -> Rollout | None:
-        return outcomes.rollout(self, change, scope)
+        if not (change.before and change.after and change.mode == "update"):
+            return None
+        old, new = AksPool.of(change.before), AksPool.of(change.after, scope.after)
+        return changes.rollout(old, new, scope.before)
+
+    def pace(self, change: Change, scope: Scope, count: int) -> Pace | None:
+        return changes.pace(AksPool.of(change.after), count) if change.after else None
 
     def outcome(self, change: Change, scope: Scope) -> Outcome:
-        return outcomes.corrected(super().outcome(change, scope), self, change, scope)
+        return outcomes.outcome(super().outcome, change, scope)
 
     # Rotating
 
@@ -224,7 +192,7 @@ class MachinePoolKind(AksNodes, Pool):
         pool, name = AksPool.of(unit), suffixed(unit.key.name, suffix)
         infra = pool.infra.set("metadata.name", name)
         with suppress(Unreadable):
-            stem = pool.azure_name[: name_limit(windows=pool.windows) - len(suffix)]
+            stem = pool.azure_name[: arguments.name_limit(windows=pool.windows) - len(suffix)]
             embedded_name = suffixed(pool.agent_pool_key.name, suffix)
             infra = infra.set(pool.path("azureName"), stem + suffix)
             infra = infra.set((*pool.root, "metadata", "name"), embedded_name)
@@ -243,7 +211,7 @@ class MachinePoolKind(AksNodes, Pool):
         if (
             pool.machine_pool is None
             or pool.get("mode") not in ("User", None)
-            or pool.get("virtualMachinesProfile")
+            or pool.has_profile
             or pool.outside_scaler is not None
             or pool.machine_pool.annotation(marks.AUTOSCALE) is not None
         ):
@@ -261,7 +229,9 @@ class MachinePoolKind(AksNodes, Pool):
         if pool.machine_pool:
             bounds = dict.fromkeys(autoscalers.claims(pool.machine_pool))
             unit = unit.with_object(pool.machine_pool.annotated(bounds))
-        return with_count(unit.with_object(infra), count)
+        unit = with_count(unit.with_object(infra), count)
+        is_held = pool.autoscaled or pool.get("count") == count
+        return outcomes.held_at_count(unit) if is_held else unit
 
     def goes_first(self, unit: Unit) -> bool:
         return AksPool.of(unit).get("mode", str) == "System"

@@ -52,7 +52,7 @@ class AzureASOManagedMachinePoolArgs(
     credential_from: Input[str]
     """The Secret with the Azure credential; without it, the operator uses its default one."""
     keep_cloud_resource: bool
-    """Leave the pool running in Azure when its objects are deleted. Apply this beforehand."""
+    """Leave the pool and `other_resources` in Azure when their objects go. Apply this first."""
     agent_pool: AgentPoolArgs
     """The name, labels and annotations of the embedded object."""
     machine_pool: MachinePoolArgs

@@ -72,7 +72,7 @@ class AksNodes(HasNodes):
         if not (change.before and change.after) or change.mode == "replace":
             return Drain(happens=None)  # Azure's pages on deleting a pool contradict each other.
         old, new = AksPool.of(change.before), AksPool.of(change.after)
-        if new.stopped:
+        if new.stopped or new.has_profile:
             return Drain(happens=None)
         if changes.upgrades(old, new, scope.before) or changes.reimages(old, new, scope.before):
             return Drain(happens=not new.spot)

@@ -14,12 +14,12 @@ from nodeplan.azure.apis import AGENT_POOL, has_field, schema_version
 from nodeplan.azure.changes import meaning
 from nodeplan.azure.view import (
     AKS_SCALER,
-    PAUSED,
     POLICY,
     REPLICAS,
     SCALER,
     AksPool,
     has_failed,
+    paused_by,
     ready_condition,
 )
 from nodeplan.kinds.protocol import READY, Readiness
@@ -50,19 +50,11 @@ def readiness(pool: AksPool, live: Objects, *, rotating: bool) -> Readiness:
     if pool.stopped:
         return READY
     nodes = infra.get("status.replicas", int) or 0
-    if pool.fixed and nodes != pool.replicas:
-        return Readiness("waiting", f"the pool has {nodes} nodes, and should have {pool.replicas}")
+    if pool.fixed and pool.count not in (None, nodes):
+        return Readiness("waiting", f"the pool has {nodes} nodes, and should have {pool.count}")
     if rotating and (ready := _ready_nodes(live.get(pool.machine_pool.key))) < nodes:
         return Readiness("waiting", f"{ready} of {nodes} Nodes are Ready")
     return READY
-
-
-def paused_by(pool: AksPool, objects: Objects) -> Manifest | None:
-    """The object that stops the Azure controller from acting on this pool."""
-    cluster = pool.cluster(objects)
-    if cluster and cluster.get("spec.paused", bool):
-        return cluster
-    return pool.infra if pool.infra.annotation(PAUSED) is not None else None
 
 
 def _verdict(agent_pool: Manifest) -> Readiness:
@@ -133,24 +125,6 @@ def _ready_nodes(machine_pool: Manifest | None) -> int:
     # In v1beta2, status.readyReplicas only repeats status.replicas.
     status = "status" if machine_pool.version == "v1beta1" else "status.deprecated.v1beta1"
     return machine_pool.get(f"{status}.readyReplicas", int) or 0
-
-
-def live_count(pool: AksPool, live: Objects) -> int | None:
-    """The nodes that run, by the freshest report there is."""
-    infra = live.get(pool.infra.key) or pool.infra
-    if pool.stopped and pool.reported(live, "powerState.code", str) != "Running":
-        return 0
-    for count in (pool.reported(live, "count", int), infra.get("status.replicas", int)):
-        if count is not None:
-            return count
-    if nodes := infra.get("spec.providerIDList", list):
-        return len(nodes)
-    if agent_pool := live.get(pool.agent_pool_key):
-        came_up = agent_pool.get("status.id") is not None
-        return 0 if not came_up and has_failed(agent_pool) else None
-    # The controller leaves a count of zero out of the status.
-    ready = infra.get("status.ready", bool)
-    return 0 if ready or (ready is False and AGENT_POOL in live.listed) else None
 
 
 def scaler_handover(wanted: AksPool, live: Objects) -> str | None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar, overload
@@ -239,6 +240,43 @@ class AksPool:
         return limits[0] if limits else 1
 
     @property
+    def scaled_by_aks(self) -> bool:
+        """Whether the controller still copies Azure's count into `replicas`, or is about to."""
+        scaler = self.machine_pool.annotation(SCALER) if self.machine_pool else None
+        return self.autoscaled or scaler == AKS_SCALER
+
+    @property
+    def has_profile(self) -> bool:
+        """Whether a scale profile gives its sizes and counts, as for the type VirtualMachines."""
+        return self.get("virtualMachinesProfile.scale", dict) is not None
+
+    @property
+    def profile(self) -> Counter[str] | None:
+        """The count that it asks for of each VM size; None unless its profile fixes all."""
+        scale = self.get("virtualMachinesProfile.scale", dict)
+        if scale is None or scale.get("autoscale"):
+            return None
+        return self.by_size(dig(scale, "manual", list) or ())
+
+    @staticmethod
+    def by_size(groups: Iterable[Any]) -> Counter[str]:
+        """Adds up groups of VMs. Where Azure may pick from several sizes, the size is ""."""
+        sizes: Counter[str] = Counter()
+        for group in groups:
+            choices = dig(group, "sizes", list) or [dig(group, "size", str) or ""]
+            sizes[choices[0] if len(choices) == 1 else ""] += dig(group, "count", int) or 0
+        return sizes
+
+    @property
+    def count(self) -> int | None:
+        """How many nodes it asks to run."""
+        if self.stopped:
+            return 0
+        if self.has_profile:
+            return None if self.profile is None else self.profile.total()
+        return self.replicas
+
+    @property
     def pinned_version(self) -> str | None:
         """The MachinePool's version, as Azure spells it."""
         version = self.machine_pool.get(VERSION, str) if self.machine_pool else None
@@ -290,6 +328,14 @@ class AksPool:
         cluster = objects.get(key)
         name = cluster.get("spec.controlPlaneRef.name", str) if cluster else None
         return objects.get(Key(*CONTROL_PLANE, key.namespace, name or key.name))
+
+
+def paused_by(pool: AksPool, objects: Objects) -> Manifest | None:
+    """The object that stops the Azure controller from acting on this pool."""
+    cluster = pool.cluster(objects)
+    if cluster and cluster.get("spec.paused", bool):
+        return cluster
+    return pool.infra if pool.infra.annotation(PAUSED) is not None else None
 
 
 def embedders(embedded: Key, objects: Objects) -> Sequence[Manifest]:

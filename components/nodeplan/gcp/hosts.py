@@ -1,11 +1,14 @@
-"""How many hosts a group asks for, and how large each is."""
+"""How many hosts a group has or asks for, and what each is."""
 
 from __future__ import annotations
 
 import re
 
+from nodeplan.gcp.readiness import is_ready, never_existed
+from nodeplan.kinds.machines import MachineSpec
 from nodeplan.model.args import Autoscale, NodeSize
-from nodeplan.model.manifest import Manifest
+from nodeplan.model.capacity import MachineType
+from nodeplan.model.manifest import Manifest, or_unknown
 
 NODE_TYPE = re.compile(
     r"(?P<series>[a-z0-9]+(?:-[a-z]+)?)-node-(?P<vcpus>\d{1,6})-(?P<memory>\d{1,6})(?:-(?:no)?lssd)?",
@@ -14,10 +17,40 @@ NODE_TYPE = re.compile(
 MIGRATE = "MIGRATE_WITHIN_NODE_GROUP"
 
 
-def host_size(template: Manifest) -> NodeSize | None:
-    """None for a flexible template, whose figures are only lower bounds."""
-    found = NODE_TYPE.fullmatch(template.get("spec.nodeType", str) or "")
-    return NodeSize(vcpus=int(found["vcpus"]), memory_gib=int(found["memory"])) if found else None
+def host_of(template: Manifest) -> MachineSpec:
+    """Unknown for a flexible template, whose figures are only lower bounds."""
+    if not (name := template.get("spec.nodeType", str)):
+        return MachineSpec()
+    found = NODE_TYPE.fullmatch(name)
+    size = NodeSize(vcpus=int(found["vcpus"]), memory_gib=int(found["memory"])) if found else None
+    region = or_unknown(lambda: template.get("spec.region", str))
+    return MachineSpec(size=size, type=MachineType(name, region))
+
+
+def likely_count(group: Manifest) -> int | None:
+    """A live group's hosts. Config Connector reports no count, so this is the declared one."""
+    if never_existed(group):
+        return 0
+    if (count := starting_count(group)) != 0:
+        return count
+    # A group that started empty may hold hosts now, and zero would let it go unasked.
+    is_checked = group.get("spec.size") == 0 and is_ready(group)
+    return 0 if is_checked and not is_autoscaled(group) else None
+
+
+def may_hold_more(group: Manifest) -> bool:
+    """Whether GCP has the group, and nothing shows that its count is the declared one.
+
+    It may have been scaled, or acquired as it was. Only `size` is ever compared with GCP's count.
+    """
+    if group.get("status.selfLink") is None and group.get("status.conditions") is None:
+        return False
+    return not never_existed(group) and (group.get("spec.size") is None or _differs(group))
+
+
+def _differs(group: Manifest) -> bool:
+    conditions = group.get("status.conditions", list) or ()
+    return any("Field Name: size," in str(each.get("message")) for each in conditions)
 
 
 def is_autoscaled(group: Manifest) -> bool:

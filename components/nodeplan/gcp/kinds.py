@@ -36,8 +36,8 @@ from nodeplan.gcp.models import (
     TemplateSpec,
 )
 from nodeplan.kinds.fields import Fields
-from nodeplan.kinds.machines import Machines, MachineSpec, Rollout, Scaling
-from nodeplan.kinds.outcomes import Outcome
+from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Rollout, Scaling
+from nodeplan.kinds.outcomes import Outcome, PoolChange, work_out
 from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import (
     Api,
@@ -50,8 +50,7 @@ from nodeplan.kinds.protocol import (
     Unit,
     suffixed,
 )
-from nodeplan.model.args import NodeSize
-from nodeplan.model.capacity import NOTHING, Capacity, MachineType
+from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest, Unreadable, or_unknown, peek, within
 from nodeplan.model.objects import Objects, Scope, Served
@@ -59,6 +58,8 @@ from nodeplan.model.schema import from_wire, to_wire
 
 _NAMESPACES = Read("", "Namespace", "which GCP project a namespace stands for")
 _MUTABLE = ("spec.nodeTemplateRef", "spec.nodeTypeFlexibility.localSsd")
+# The controller never replaces a host. It switches the template, and admission refuses the rest.
+_FIELDS = Fields(judged=("spec.**",))
 
 
 def _api(kind: str, model: Any) -> Api:
@@ -156,7 +157,7 @@ class NodeTemplateKind(_ConnectorKind):
 class NodeGroupKind(_ConnectorKind, Pool):
     name = GROUP
     noun = "host"
-    fields = Fields(judged=("**",))
+    fields = _FIELDS
     args = ComputeNodeGroupArgs
     apis = (_api(GROUP, GroupObject),)
     reads = (
@@ -193,32 +194,14 @@ class NodeGroupKind(_ConnectorKind, Pool):
         return hosts.starting_count(unit.primary)
 
     def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
-        count = or_unknown(self._count, live.get(unit.key) or unit.primary)
-        return [Machines(spec=self.new_machine(unit, live), count=count)]
-
-    def _count(self, group: Manifest) -> int | None:
-        """A group that started empty may hold hosts now, and zero would let it go unasked."""
-        if readiness.never_existed(group):
-            return 0
-        if (count := hosts.starting_count(group)) != 0:
-            return count
-        is_checked = peek(group.body, "spec.size") == 0 and readiness.is_ready(group)
-        return 0 if is_checked and not hosts.is_autoscaled(group) else None
+        group = live.get(unit.key) or unit.primary
+        spec = or_unknown(self.new_machine, unit, live) or UNKNOWN_SPEC
+        count, name = or_unknown(hosts.likely_count, group), or_unknown(gcp_name, group)
+        return [Machines(spec=spec, count=count, group=name, drained=False)]
 
     def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
-        return MachineSpec(
-            size=or_unknown(self.node_size, unit, objects),
-            type=or_unknown(self.machine_type, unit, objects),
-        )
-
-    def node_size(self, unit: Unit, objects: Objects) -> NodeSize | None:
         template = template_of(unit.primary, objects)
-        return hosts.host_size(template) if template else None
-
-    def machine_type(self, unit: Unit, objects: Objects) -> MachineType | None:
-        template = template_of(unit.primary, objects)
-        name = template.get("spec.nodeType", str) if template else None
-        return MachineType(name, template.get("spec.region", str)) if template and name else None
+        return hosts.host_of(template) if template else UNKNOWN_SPEC
 
     def scaling(self, unit: Unit) -> Scaling:
         return Scaling(range=hosts.autoscale_range(unit.primary))
@@ -250,8 +233,8 @@ class NodeGroupKind(_ConnectorKind, Pool):
             if rollout:
                 return replace(same, impact=rollout.impact, headline=rollout.headline)
             return replace(same, impact="none", headline="")
-        if not is_kept(change.before.primary):
-            return outcome
+        if not is_kept(group := change.before.primary):
+            return _uncounted(outcome, change) if hosts.may_hold_more(group) else outcome
         outcome = replace(outcome, needs_consent=False, nodes_replaced=0)
         if changes.acquires_again(change, scope):
             lowest = Capacity.least(before, outcome.after)
@@ -261,6 +244,15 @@ class NodeGroupKind(_ConnectorKind, Pool):
             return replace(outcome, impact="none", headline=headline)
         headline += f", then creates {self.counted(outcome.after.nodes)}"
         return replace(outcome, lowest=NOTHING, headline=headline)
+
+
+def _uncounted(outcome: Outcome, change: Change) -> Outcome:
+    """The end of a group, with no promise of how many hosts go."""
+    machines, will = [Machines(count=None)], outcome.after.nodes
+    facts = PoolChange(
+        mode=change.mode, noun="host", machines=machines, will=will, made=outcome.made
+    )
+    return replace(work_out(facts), autoscale=outcome.autoscale)
 
 
 def _returns(unit: Unit, scope: Scope) -> bool:

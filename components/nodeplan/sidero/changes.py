@@ -8,6 +8,7 @@ from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.words import counted, listed
 from nodeplan.sidero.arguments import LEGACY
 from nodeplan.sidero.dialects import CLASS, INFRASTRUCTURE, as_v1alpha1, entries, stored_spec
 from nodeplan.sidero.fleet import Fleet, Mask
@@ -16,11 +17,9 @@ from nodeplan.sidero.membership import (
     Move,
     bound_through,
     busy_leavers,
-    counted,
     dependants,
     known_members,
     move_of,
-    some,
 )
 from nodeplan.sidero.rules import is_any
 
@@ -55,11 +54,14 @@ def _leavers(server_class: Manifest, move: Move, live: Objects) -> Found:
     if busy := busy_leavers(move, server_class, live):
         bound = sorted(set(bound_through(server_class, live) or ()) & set(busy))
         detail = (
-            f"In use and no longer matching: {some(busy)}. Nothing is drained or wiped, but once "
-            "released a server is not offered to this class again, so a rollout may run short."
+            f"In use and no longer matching: {listed(busy, 5)}. Nothing is drained or wiped, "
+            "but once released a server is not offered to this class again, so a rollout may run "
+            "short."
         )
         if bound:
-            detail += f" Bound through this class, and still using its settings: {some(bound)}."
+            detail += (
+                f" Bound through this class, and still using its settings: {listed(bound, 5)}."
+            )
         fix = "Keep them in the class until their machines have been replaced."
         yield LEAVER_IN_USE(detail, fix, at=server_class)
 
@@ -72,12 +74,12 @@ def _all_members(objects: Objects, group: str, fleet: Fleet) -> dict[str, Mask]:
 def _overlaps(key: Key, members: Mask, fleet: Fleet, objects: Objects) -> Found:
     others = objects.derive(_all_members, key.group, fleet)
     shared = [
-        f"{name} ({counted(both.bit_count())})"
+        f"{name} ({counted(both.bit_count(), 'server')})"
         for name, theirs in sorted(others.items())
         if name != key.name and (both := theirs & members)
     ]
     if shared:
-        detail = f"It overlaps {some(shared, 3)}. The first machine to ask for a server gets it."
+        detail = f"It overlaps {listed(shared)}. The first machine to ask for a server gets it."
         fix = "If each class needs its own servers, tell them apart by a label."
         yield OVERLAP(detail, fix, at=key)
 
@@ -95,16 +97,16 @@ def deletion(change: Change, scope: Scope) -> Found:
         if bound_through(old, scope.before) is None:
             how = "The bindings were not read. In use, and perhaps bound through it"
         yield STRANDS_SERVERS(
-            f"{how}: {some(running)}. They stay up, but without the class Sidero may answer "
+            f"{how}: {listed(running, 5)}. They stay up, but without the class Sidero may answer "
             "their network boot and configuration requests with errors.",
             "Move their machines to another class first. Creating the class again mends it.",
             at=old,
         )
     if (fleet := fleet_for(old, scope.before)) and (owned := fleet.owned.get(name)):
-        detail = f"It owns {some(owned)}, so the garbage collector deletes them."
+        detail = f"It owns {listed(owned, 5)}, so the garbage collector deletes them."
         yield DELETES_SERVERS(detail, "Remove their owner references first.", at=old)
     if users := scope.after.index(INFRASTRUCTURE, MACHINE_TEMPLATE, _template_class).get(name):
-        detail = f"Machines made from {some(sorted(map(str, users)))} will find no server."
+        detail = f"Machines made from {listed(sorted(map(str, users)), 5)} will find no server."
         yield STILL_NAMED(detail, "Replace those templates first.", at=old)
 
 

@@ -9,7 +9,9 @@ from functools import cached_property
 from itertools import compress
 from typing import Any, TypeVar
 
-from nodeplan.model.capacity import Capacity
+from nodeplan.kinds.machines import Machines, MachineSpec
+from nodeplan.model.args import NodeSize
+from nodeplan.model.capacity import Capacity, MachineType
 from nodeplan.model.manifest import Manifest, Steps, assoc, compact, peek
 from nodeplan.model.objects import Objects
 from nodeplan.sidero.dialects import ARGES, SERVER, SIDERO, Dialect, as_compute
@@ -39,6 +41,12 @@ def _converted(server: Manifest) -> Any:
     cpu, system = server.get("spec.cpu", dict), server.get("spec.system", dict)
     hardware = compact({"system": system, "compute": None if cpu is None else as_compute(cpu)})
     return assoc(server.body, HARDWARE, hardware or None)
+
+
+def _size(threads: int, gib: int) -> NodeSize | None:
+    if not threads:
+        return None
+    return NodeSize(vcpus=threads, memory_gib=gib) if gib else NodeSize(vcpus=threads)
 
 
 class Fleet:
@@ -118,6 +126,24 @@ class Fleet:
     def _machines(self) -> list[tuple[str, Capacity]]:
         rows = zip(self.names, *self._measures, strict=True)
         return [(name, Capacity(1, threads or None, gib or None)) for name, threads, gib in rows]
+
+    @cached_property
+    def servers(self) -> list[Machines]:
+        free, clean = set(self.names_in(~self.in_use & self.everyone)), self.allocatable
+        phases = dict.fromkeys(free, "not wiped") | dict.fromkeys(self.names_in(clean), "free")
+        products = self.column((*HARDWARE, "system", "productName"))
+        return [
+            Machines(
+                name=name,
+                spec=MachineSpec(
+                    size=_size(threads, gib), type=MachineType(product) if product else None
+                ),
+                phase=phases.get(name, "in use"),
+            )
+            for name, product, threads, gib in zip(
+                self.names, products, *self._measures, strict=True
+            )
+        ]
 
     @cached_property
     def owned(self) -> dict[str, list[str]]:

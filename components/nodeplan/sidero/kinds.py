@@ -6,13 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from nodeplan.kinds.machines import Machines
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import Holder
 from nodeplan.kinds.protocol import READY, Api, Change, Read, Readiness, Unit
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.manifest import Key, Manifest, Steps, Unreadable, leaves, peek
+from nodeplan.model.manifest import Key, Manifest, Unreadable, leaves, peek
 from nodeplan.model.objects import Objects, Scope, Served
-from nodeplan.sidero import arguments, changes, matching, membership, patches, rules
+from nodeplan.model.words import listed
+from nodeplan.sidero import arguments, changes, matching, membership, rules
 from nodeplan.sidero.dialects import (
     ARGES,
     CLASS,
@@ -80,9 +82,6 @@ class ServerClassKind(Holder):
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         return manifest.annotated({CONVERSION_DATA: None}), ()
 
-    def secret_fields(self, manifest: Manifest) -> Iterable[Steps]:
-        return patches.secret_fields(manifest)
-
     def built_in(self, unit: Unit) -> str | None:
         is_untouched = not any(leaf for _, leaf in leaves(unit.primary.get("spec")))
         return "Sidero creates it" if rules.is_any(unit.key) and is_untouched else None
@@ -98,6 +97,13 @@ class ServerClassKind(Holder):
 
     def outcome(self, change: Change, scope: Scope) -> Outcome:
         return membership.outcome_of(change, scope)
+
+    def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
+        fleet = matching.fleet_for(unit.primary, live)
+        members = membership.known_members(unit.primary, fleet) if fleet else None
+        if fleet is None or members is None:
+            return super().machines(unit, live)
+        return list(fleet.select(members, fleet.servers))
 
     def explain(self, unit: Unit, live: Objects) -> Mapping[str, str | None] | None:
         with suppress(Unreadable):
@@ -118,7 +124,7 @@ class ServerClassKind(Holder):
         stale = set(available).symmetric_difference(fleet.names_in(members & ~fleet.in_use))
         stale |= set(in_use).symmetric_difference(fleet.names_in(members & fleet.in_use))
         if stale:
-            names = membership.some(sorted(stale))
+            names = listed(sorted(stale), 5)
             return Readiness("waiting", f"Sidero's lists are not yet right about {names}")
         return READY
 

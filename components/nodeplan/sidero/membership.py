@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
-from nodeplan.model.manifest import Manifest, Unreadable, peek, within
+from nodeplan.model.manifest import Manifest, Unreadable, path_text, peek, within
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.model.plan import Servers
+from nodeplan.model.plan import Servers, UnjudgedField
+from nodeplan.model.words import counted, listed
 from nodeplan.sidero.dialects import CONVERSION_DATA, INFRASTRUCTURE
 from nodeplan.sidero.fleet import Fleet, Mask
 from nodeplan.sidero.matching import fleet_for, members, reported_members
@@ -96,25 +97,30 @@ def busy_leavers(move: Move, server_class: Manifest, objects: Objects) -> tuple[
     return move.fleet.names_in(leaving & (move.fleet.in_use | bound))
 
 
-def counted(servers: int) -> str:
-    return f"{servers} server{'' if servers == 1 else 's'}"
-
-
-def some(names: Sequence[str], most: int = 5) -> str:
-    shown = ", ".join(names[:most])
-    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
-
-
 def outcome_of(change: Change, scope: Scope) -> Outcome:
     outcome = _membership(change, scope)
     if change.before and not change.after:
         if running := dependants(change.before.primary, scope.before):
-            headline = f"STRANDS {counted(len(running))} in use ({some(running, 2)})"
+            headline = f"STRANDS {counted(len(running), 'server')} in use ({listed(running, 2)})"
             return replace(outcome, impact="destroy", headline=headline, needs_consent=True)
+    elif change.mode == "update" and (unknown := _unknown_fields(change)):
+        parts = (outcome.headline, f"may change its members or their settings: {unknown[0]}")
+        headline = "; ".join(filter(None, parts))
+        return replace(outcome, impact="new-only", headline=headline, uncertain=True)
     elif change.mode == "update" and _touches(change, _SETTINGS):
         parts = (outcome.headline, "only servers set up later get the new settings")
         return replace(outcome, impact="new-only", headline="; ".join(filter(None, parts)))
     return outcome
+
+
+def _unknown_fields(change: Change) -> list[UnjudgedField]:
+    known = (*_TESTS, *(f"spec.{name}" for name in _SETTINGS))
+    return [
+        UnjudgedField(path_text(each.steps), "unknown")
+        for each in change.differences
+        if each.steps[0] == "spec" and each.steps != ("spec", "qualifiers")
+        if not any(within(each.steps, path) for path in known)
+    ]
 
 
 def _membership(change: Change, scope: Scope) -> Outcome:
@@ -173,8 +179,8 @@ def _touches(change: Change, fields: Sequence[str]) -> bool:
 
 
 def _headline(entering: int, leaving: int, busy: Sequence[str]) -> str:
-    parts = [f"+{counted(entering)}"] if entering else []
+    parts = [f"+{counted(entering, 'server')}"] if entering else []
     if leaving:
-        parts.append(f"-{leaving if entering else counted(leaving)}")
+        parts.append(f"-{leaving if entering else counted(leaving, 'server')}")
     in_use = f"{busy[0]} is" if len(busy) == 1 else f"{len(busy)} are"
     return ", ".join(parts) + (f" ({in_use} in use)" if busy else "")

@@ -6,7 +6,6 @@ from typing import Any
 
 from nodeplan.azure.apis import AGENT_POOL, CLUSTER, CONTROL_PLANE, MANAGED_CLUSTER, SECRET
 from nodeplan.azure.changes import is_older, version_numbers
-from nodeplan.azure.readiness import paused_by
 from nodeplan.azure.rules.adapters import Found, of_pool_in_scope
 from nodeplan.azure.view import (
     CREDENTIAL,
@@ -15,6 +14,7 @@ from nodeplan.azure.view import (
     aks_cluster,
     embedded_index,
     machine_pools,
+    paused_by,
 )
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import error, warning

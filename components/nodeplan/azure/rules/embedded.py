@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from nodeplan.azure.agent_pool_models import AgentPool, Embedded, EmbeddedMetadata
 from nodeplan.azure.apis import AGENT_POOL, AGENT_POOL_VERSIONS, missing_values, schema_version
+from nodeplan.azure.outcomes import is_handing_over
 from nodeplan.azure.rules.adapters import Found, of_pool, of_pool_in_scope
 from nodeplan.azure.view import (
     DETACH,
@@ -13,6 +14,7 @@ from nodeplan.azure.view import (
     embedded_keys,
     embedders,
     group_kind,
+    machine_pools,
     resources,
 )
 from nodeplan.declare.checks import DUPLICATE_OBJECT
@@ -163,9 +165,13 @@ def _reference_around(steps: Steps) -> Steps:
     return ()
 
 
-def count(pool: AksPool) -> Found:
+def count(pool: AksPool, scope: Scope) -> Found:
     if (embedded := pool.get("count", int)) is None:
         return
+    infra = scope.before.get(pool.infra.key)
+    live = AksPool(infra, *machine_pools(infra.key, scope.before)[:1]) if infra else None
+    if live and embedded == pool.replicas and is_handing_over(live, pool):
+        return  # nodeplan's own, for one pass.
     fix = "Remove it, and set the MachinePool's replicas."
     if not pool.fixed:
         detail = "Each pass of the controller would undo what the autoscaler did."
@@ -200,6 +206,6 @@ def policy(pool: AksPool) -> Found:
 
 RULES = (
     *map(of_pool, (entries, namespaces, agent_pools, schema, owner, references)),
-    *map(of_pool, (count, version, policy)),
-    *map(of_pool_in_scope, (served, duplicates)),
+    *map(of_pool, (version, policy)),
+    *map(of_pool_in_scope, (count, served, duplicates)),
 )

@@ -6,15 +6,15 @@ from collections.abc import Hashable, Iterator
 from contextlib import suppress
 
 from nodeplan.azure import changes
-from nodeplan.azure.apis import AGENT_POOL, INFRA
+from nodeplan.azure.apis import INFRA
+from nodeplan.azure.machines import live_count
 from nodeplan.azure.outcomes import is_kept
-from nodeplan.azure.readiness import live_count
 from nodeplan.azure.rules.adapters import Found
+from nodeplan.azure.takeover import as_it_runs, running_pool, standalone_pools
 from nodeplan.azure.view import (
     DETACH,
     POLICY,
     AksPool,
-    aks_cluster,
     azure_name,
     embedded_keys,
     embedders,
@@ -29,9 +29,9 @@ GOES_WITH_CLUSTER = warning("aks-goes-with-cluster", "The last System pool goes 
 NOT_DRAINED = warning("aks-not-drained", "AKS may not drain a pool that it deletes")
 LEFT_IN_AZURE = warning("aks-left-in-azure", "The nodes stay in Azure, and are still billed")
 NOT_YET_KEPT = warning("aks-not-yet-kept", "keep_cloud_resource comes too late for this change")
-CANNOT_TAKE_OVER = error("aks-cannot-take-over", "The kept pool can never match the new objects")
+CANNOT_TAKE_OVER = error("aks-cannot-take-over", "The running pool can never match the new objects")
 NAME_TAKEN = error("aks-name-taken", "Another agent pool object has this name in AKS")
-TAKES_OVER = warning("aks-takes-over", "The pool takes over an agent pool that exists")
+TAKES_OVER = warning("aks-may-take-over", "The new pool may take over one that runs in Azure")
 SHARED_RESOURCE = error("aks-shared-resource", "A live pool already embeds this object")
 
 
@@ -43,21 +43,6 @@ def _siblings(pool: AksPool, objects: Objects) -> Iterator[AksPool]:
     for infra in objects.index(*INFRA.group_kind, _clusters).get(pool.aks_cluster, ()):
         if infra.key != pool.infra.key and infra.get("metadata.deletionTimestamp") is None:
             yield AksPool(infra)
-
-
-def _standalone(pool: AksPool, live: Objects) -> Iterator[Manifest]:
-    """The live agent pools of the same AKS cluster that no infra object embeds."""
-    for each in live.derive(_unembedded):
-        if aks_cluster(each.key.namespace, each.body) == pool.aks_cluster:
-            yield each
-
-
-def _unembedded(live: Objects) -> list[Manifest]:
-    return [
-        each
-        for each in live.of(*AGENT_POOL)
-        if not embedders(each.key, live) and each.get("metadata.deletionTimestamp") is None
-    ]
 
 
 def _keeps_serving(pool: AksPool, live: Objects) -> bool:
@@ -73,7 +58,7 @@ def _has_other_system_pool(pool: AksPool, scope: Scope, *, throughout: bool) -> 
         with suppress(Unreadable):
             if other.system and (not throughout or _keeps_serving(other, scope.before)):
                 return True
-    return any(each.get("spec.mode") == "System" for each in _standalone(pool, scope.before))
+    return any(each.get("spec.mode") == "System" for each in standalone_pools(pool, scope.before))
 
 
 def last_system_pool(change: Change, scope: Scope) -> Found:
@@ -130,14 +115,32 @@ def existing_agent_pools(change: Change, scope: Scope) -> Found:
     if change.mode in ("none", "update") or change.after is None:
         return
     new = AksPool.of(change.after)
-    for other in _standalone(new, scope.before):
-        if other.key == new.agent_pool_key:
-            detail = f"{other} gets the declared size and settings, and is deleted with this pool."
-            yield TAKES_OVER(detail, "Check that they match, or choose another name.", at=new.infra)
-        elif azure_name(other.body) == new.azure_name:
+    for other in standalone_pools(new, scope.before):
+        if other.key != new.agent_pool_key and azure_name(other.body) == new.azure_name:
             detail = f"{other} is also {new.azure_name}, so deleting either deletes the nodes."
             fix = f"Choose another azureName, or name the embedded object {other.key.name}."
             yield new.problem(NAME_TAKEN, "azureName", detail, fix)
+
+
+def takeover(change: Change, scope: Scope) -> Found:
+    """Only a plain creation is planned as an adoption, and only of a pool that can match."""
+    if change.mode in ("none", "update") or change.after is None:
+        return
+    new = AksPool.of(change.after)
+    if (running := running_pool(new, scope.before)) is None:
+        return
+    code, detail = CANNOT_TAKE_OVER, f"{new.azure_name} runs in Azure"
+    if running.is_listed_only:
+        # An error would hold up a recreation, or a rotation that is taken back, for an hour.
+        code, detail = TAKES_OVER, f"Unless it went in the last hour or so, {detail}"
+    if change.mode != "create":
+        detail += ", and would get the new pool's size and settings."
+        yield new.problem(code, "azureName", detail, "Delete it first, or choose another name.")
+        return
+    old, live = as_it_runs(new, running, scope.before)
+    for field in changes.immutable_changes(old, new, live):
+        fix = "Declare the value that it has, or choose another name."
+        yield new.problem(code, field, f"{detail}, where this field cannot change.", fix)
 
 
 def shared_resources(change: Change, scope: Scope) -> Found:
@@ -155,4 +158,4 @@ def shared_resources(change: Change, scope: Scope) -> Found:
             )
 
 
-RULES = (last_system_pool, nodes_go, existing_agent_pools, shared_resources)
+RULES = (last_system_pool, nodes_go, existing_agent_pools, takeover, shared_resources)

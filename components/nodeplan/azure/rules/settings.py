@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
+from nodeplan.azure.arguments import derived_name, is_azure_name, name_limit
 from nodeplan.azure.changes import amount, is_older
-from nodeplan.azure.names import derived_name, is_azure_name, name_limit
 from nodeplan.azure.rules.adapters import Found, of_pool
 from nodeplan.azure.view import REPLICAS, AksPool
 from nodeplan.kinds.machine_types import size_of_type
@@ -32,7 +32,7 @@ SHORT_DRAIN = warning("aks-short-drain-timeout", "AKS may refuse so short a drai
 OLD_WINDOWS = warning("aks-old-windows", "Windows2019 is unsupported from Kubernetes 1.33")
 
 _SCALE_SETS = (None, "VirtualMachineScaleSets")
-_OS_SKUS = {"Windows": ("Windows",), "Linux": ("Ubuntu", "AzureLinux", "CBLMariner", "Mariner")}
+_OS_SKUS = {"Windows": ("Windows",), "Linux": ("Ubuntu", "Azure", "CBLMariner", "Mariner")}
 _SURGE, _UNAVAILABLE = "upgradeSettings.maxSurge", "upgradeSettings.maxUnavailable"
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from nodeplan.azure import changes
-from nodeplan.azure.outcomes import dropped_resources
+from nodeplan.azure.fields import MAY_BE_REFUSED
+from nodeplan.azure.outcomes import deleted_resources
 from nodeplan.azure.rules.adapters import Found, of_lasting, of_update
 from nodeplan.azure.view import AksPool
 from nodeplan.kinds.nodes import warn_of_evictions
@@ -17,12 +18,10 @@ NOT_IN_EFFECT = warning("aks-not-in-effect", "Azure has not taken an immutable s
 NEW_PRIORITY = warning("aks-new-priority", "Azure may refuse a priority on a running pool")
 SKIPS_MINOR = warning("aks-skips-minor", "The upgrade skips a minor version")
 SPOT_ROLL = warning("aks-spot-roll", "A Spot pool is upgraded without draining")
-DELETES_DEALLOCATED = warning("aks-deletes-deallocated", "Deallocated nodes are deleted")
 UNCONFIRMED = warning("aks-unconfirmed-change", "AKS may not make this change in place")
 MAY_STAY = warning("aks-setting-may-stay", "Azure may keep a setting that is left out")
 DELETES_RESOURCE = warning("aks-deletes-resource", "A removed entry is deleted in Azure")
 
-_UNCONFIRMED = changes.PROBABLY_IMMUTABLE | {"networkProfile"}
 _STICKY = ("upgradeSettings", "scaleDownMode", "osSKU", "enableFIPS", "securityProfile")
 
 
@@ -79,15 +78,9 @@ def spot_roll(old: AksPool, new: AksPool, live: Objects) -> Found:
         yield new.version_problem(SPOT_ROLL, detail, "Move what must not be interrupted.")
 
 
-def deallocated_nodes(old: AksPool, new: AksPool, live: Objects) -> Found:
-    if (old.get("scaleDownMode"), new.get("scaleDownMode")) == ("Deallocate", "Delete"):
-        detail = "The VMs that earlier scale-downs stopped go, with their disks."
-        yield new.problem(DELETES_DEALLOCATED, "scaleDownMode", detail, "Keep Deallocate.")
-
-
 def uncertain_fields(old: AksPool, new: AksPool, live: Objects) -> Found:
     for field in changes.changed_fields(old, new, live):
-        if field[0] in _UNCONFIRMED:
+        if field[0] in MAY_BE_REFUSED:
             detail = "If Azure refuses, the nodes stay, and the pool fails until this is undone."
             yield new.problem(UNCONFIRMED, field, detail, "A new pool is the safe way.")
         elif field[0] in _STICKY and peek(new.embedded, ("spec", *field)) is None:
@@ -96,15 +89,15 @@ def uncertain_fields(old: AksPool, new: AksPool, live: Objects) -> Found:
 
 
 def dropped(old: AksPool, new: AksPool, live: Objects) -> Found:
-    for key in dropped_resources(old, new):
+    for key in deleted_resources(old, new):
         detail = f"The controller deletes {key}, and the operator its Azure resource."
-        fix = "To keep that, first give the entry the reconcile policy detach-on-delete."
+        fix = "To keep that, first apply keep_cloud_resource=True, or the entry's own policy."
         yield DELETES_RESOURCE(detail, fix, at=new.infra, field="spec.resources")
 
 
 RULES = (
     warn_of_evictions,
     *map(of_lasting, (overtaken, not_in_effect)),
-    *map(of_update, (version, spelled_out_priority, spot_roll, deallocated_nodes)),
+    *map(of_update, (version, spelled_out_priority, spot_roll)),
     *map(of_update, (uncertain_fields, dropped)),
 )
