@@ -171,7 +171,8 @@ def test_a_variable_is_never_planned_over_a_value(tmp_path, before, after, varia
     assert all("TOKEN" in str(each) and "hunter" not in str(each) for each in found)
 
 
-def test_the_commands_take_values_and_refuse_a_file_that_lacks_them():
+def test_the_commands_take_values_and_refuse_a_file_that_lacks_them(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     text, runner = CLASS.replace("role: storage", "role: ${ROLE}"), CliRunner()
     assert "ROLE has no value" in runner.invoke(validate, ["-"], text).output
     assert "no problems" in runner.invoke(validate, ["-", "--var", "ROLE=a"], text).output
