@@ -252,3 +252,8 @@ def test_only_the_command_line_is_advised_of_its_flags(view, request):
         assert "--" not in text
     else:
         assert "Needs --allow-destroy" in text and "Add less, or pass --override-policy." in text
+
+
+def test_machines_that_stay_outdated_are_counted_even_if_nothing_changes(view):
+    text = view(plan([replace(steady, nodes_outdated=2), replace(steady, name="new")]))
+    assert "Outdated machines stay in: fleet/system (2)" in text and "fleet/new" not in text

@@ -9,8 +9,9 @@ from functools import partial
 import click
 from rich.console import Console
 
-from nodeplan.model.diagnostics import NodeplanError, error, nearest
+from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.plan import Plan
+from nodeplan.model.words import did_you_mean
 from nodeplan.stack.config_files import read_config
 from nodeplan.stack.review import Evaluation
 from nodeplan_cli.commands import console, options, several
@@ -144,9 +145,8 @@ def output(name: str | None, stack: str | None, form: str) -> None:
     """
     outputs = observing.stack_outputs(_stored(stack))
     if name is not None and name not in outputs:
-        guess = nearest(name, outputs)
         detail = f"The stack has no output {name}; it has: {', '.join(outputs) or 'none'}."
-        fix = f"Did you mean {guess}?" if guess else "Export it with pulumi.export, and apply."
+        fix = did_you_mean(name, outputs, "Export it with pulumi.export, and apply.")
         raise NodeplanError(UNKNOWN_OUTPUT(detail, fix))
     if form == "json":
         click.echo(json_text(outputs if name is None else outputs[name]))

@@ -16,6 +16,7 @@ from typing import Any
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.plan import Plan
+from nodeplan.model.words import listed
 from nodeplan.plan.stack import ambiguous
 from nodeplan_cli.operations.stored import Stored
 
@@ -63,8 +64,8 @@ def message(plan: Plan, verb: str) -> str:
         for pool in sorted(plan.pools, key=lambda pool: not pool.needs_consent)
         if pool.address in changed or pool.impact != "none"
     ]
-    more = [f"and {len(lines) - _MOST_POOLS} more"] if len(lines) > _MOST_POOLS else []
-    return "\n".join([f"nodeplan {verb} by {operator()}, run {_RUN}", *lines[:_MOST_POOLS], *more])
+    heading = f"nodeplan {verb} by {operator()}, run {_RUN}"
+    return listed([heading, *lines], 1 + _MOST_POOLS, "\n")
 
 
 def applies(stored: Stored, pool: str | None) -> list[Apply]:

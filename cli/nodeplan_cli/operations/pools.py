@@ -13,9 +13,10 @@ from nodeplan.cluster.survey import REJECTED, Cluster
 from nodeplan.kinds.registry import assemble
 from nodeplan.model import marks
 from nodeplan.model.address import Address
-from nodeplan.model.diagnostics import NodeplanError, nearest
+from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.plan import Hold
+from nodeplan.model.words import did_you_mean
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, lineages, referenced
 from nodeplan.plan.selection import held, hold_of, spellings
@@ -68,8 +69,9 @@ def find(stored: Stored, name: str) -> LivePool:
     if len(meant) > 1:
         raise NodeplanError(ambiguous(name, "the command", [pool.address for pool in meant]))
     if not meant:
-        guess = nearest(name, (pool.address.key.label for pool in pools))
-        fix = f"Did you mean {guess}?" if guess else "`nodeplan status` lists them."
+        fix = did_you_mean(
+            name, (pool.address.key.label for pool in pools), "`nodeplan status` lists them."
+        )
         raise NodeplanError(UNKNOWN_POOL(f"The stack has no live pool {name}.", fix))
     return meant[0]
 

@@ -7,8 +7,9 @@ from nodeplan.cluster.survey import AlsoCreated, Cluster
 from nodeplan.kinds.pools import Holder
 from nodeplan.kinds.protocol import Change, Kind
 from nodeplan.kinds.registry import all_kinds, assemble
-from nodeplan.model.diagnostics import NodeplanError, error, has_errors, nearest
+from nodeplan.model.diagnostics import NodeplanError, error, has_errors
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.words import did_you_mean
 from nodeplan.plan.machines import outcome_of
 from nodeplan.stack.review import Evaluation
 from nodeplan_cli.views.servers import Selection
@@ -28,8 +29,7 @@ def selections(evaluation: Evaluation, name: str | None) -> list[Selection]:
     ]
     named = [each for each in found if name in (None, each.name, each.name.rpartition("/")[2])]
     if name and not named:
-        guess = nearest(name, (each.name for each in found))
-        fix = f"Did you mean {guess}?" if guess else "`nodeplan servers` lists them."
+        fix = did_you_mean(name, (each.name for each in found), "`nodeplan servers` lists them.")
         raise NodeplanError(UNKNOWN_CLASS(f"Neither the stack nor the cluster has {name}.", fix))
     return named
 

@@ -107,8 +107,7 @@ class ApplyProgress:
 
     def _status(self) -> Spinner:
         busy = [f"{doing} {address}" for address, doing in list(self._busy.items())]
-        more = f" and {len(busy) - 1} more" if len(busy) > 1 else ""
-        text = f"{self.elapsed}  {busy[0] if busy else 'running Pulumi'}{more}"
+        text = f"{self.elapsed}  {listed(busy, 1) or 'running Pulumi'}"
         self._spinner.text = Text(printable(text), no_wrap=True, overflow="ellipsis")
         return self._spinner
 

@@ -13,7 +13,8 @@ import httpx2
 import yaml
 
 from nodeplan.cluster.engine import find_engine
-from nodeplan.model.diagnostics import NodeplanError, error, nearest
+from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.words import did_you_mean
 
 BAD_KUBECONFIG = error("bad-kubeconfig", "The kubeconfig cannot be used")
 MISSING_CONTEXT = error("missing-context", "No such Kubernetes context")
@@ -112,13 +113,11 @@ def access(connection: Connection) -> Access | None:
             current = current or named
     name = connection.context or current
     if name not in merged["contexts"]:
-        guess = nearest(name or "", merged["contexts"])
+        fix = f"Set kubernetes:context to one of: {', '.join(merged['contexts'])}."
         raise NodeplanError(
             MISSING_CONTEXT(
                 f"{where} has no context {name}." if name else f"{where} has no current context.",
-                f"Did you mean {guess}?"
-                if guess
-                else f"Set kubernetes:context to one of: {', '.join(merged['contexts'])}.",
+                did_you_mean(name or "", merged["contexts"], fix),
             )
         )
     context = merged["contexts"][name]

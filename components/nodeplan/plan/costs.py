@@ -203,13 +203,13 @@ def _breaches(bills: Sequence[_Bill], prices: Prices, settings: Settings) -> Ite
             known.append(((was or 0, will), (was_most or 0, will_most)))
         elif bill.may_rise:
             detail = f"How much the pool adds to the cost is unknown, and {rule}."
-            fix = "Give its machine type a price, or pass --override-policy."
-            yield code(detail, fix, at=bill.pool.address)
+            fix = "Give its machine type a price."
+            yield code(detail, fix, flag="--override-policy", at=bill.pool.address)
     is_secret = any(bill.pool.plan.secret_count for bill in bills)
     for index, when in enumerate(("", " with every autoscaled pool at its maximum")):
         before, after = (sum(each[index][end] for each in known) for end in (0, 1))
         if round(after - before, 2) > round(limit.of(before), 2):
             rise = "too much" if is_secret else f"by {after - before:,.2f}, from {before:,.2f}"
             detail = f"The monthly cost rises {rise}{when}; {rule}."
-            yield code(detail, "Add less, raise the limit, or pass --override-policy.")
+            yield code(detail, "Add less or raise the limit.", flag="--override-policy")
             return

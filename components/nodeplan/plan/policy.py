@@ -136,7 +136,7 @@ def _stack_loss(clusters: Clusters) -> tuple[float, str]:
 
 def breaches(clusters: Clusters, waits_for: Graph, settings: Settings) -> Iterator[Diagnostic]:
     code = LOSS_OVERRIDDEN if settings.options.override_policy else CAPACITY_LOSS
-    fix = "Change less at a time, use rotate=True, or pass --override-policy."
+    fix = "Change less at a time or use rotate=True."
     limit = settings.max_capacity_loss
     for pool in (pool for pools in clusters for pool in pools):
         plan = pool.plan
@@ -144,12 +144,12 @@ def breaches(clusters: Clusters, waits_for: Graph, settings: Settings) -> Iterat
         if pool.loss_limit is not None:
             if breach := _pool_breach(pool, pool.loss_limit):
                 detail = f"{breach}; its max_capacity_loss is {pool.loss_limit:g}%."
-                yield code(detail, fix, at=pool.address)
+                yield code(detail, fix, flag="--override-policy", at=pool.address)
         elif limit is not None and unsized and (breach := _pool_breach(pool, limit)):
             # Its share of the stack is unknown, so it must keep to the limit by itself.
             detail = f"{breach}, and its size is unknown; the stack's limit is {limit:g}%."
             mend = "Make its count known" if pool.outcome.uncertain else "State its node_size"
-            yield code(detail, f"{mend}, or pass --override-policy.", at=pool.address)
+            yield code(detail, f"{mend}.", flag="--override-policy", at=pool.address)
     if limit is None:
         return
     loss, measure = _stack_loss(clusters)
@@ -162,4 +162,5 @@ def breaches(clusters: Clusters, waits_for: Graph, settings: Settings) -> Iterat
             f"At the lowest point the stack loses {loss:.3g}% of its {measure}; "
             f"nodeplan:maxCapacityLoss is {limit:g}%.",
             fix,
+            flag="--override-policy",
         )

@@ -16,11 +16,11 @@ from nodeplan.model.diagnostics import (
     NodeplanError,
     error,
     has_errors,
-    nearest,
     warning,
 )
 from nodeplan.model.manifest import Unreadable
 from nodeplan.model.plan import Workloads
+from nodeplan.model.words import did_you_mean, listed
 from nodeplan.plan.draft import Draft, PlannedPool
 from nodeplan.plan.inputs import Settings
 from nodeplan.plan.lineage import is_retiring
@@ -179,8 +179,13 @@ def _blocked_drain(member: _Member, result: Workloads, settings: Settings) -> It
         assert old and scope and isinstance(old.kind, HasNodes)
         if ending.after and not is_retiring(old) and old.kind.drain(ending, scope).may_force:
             code = OVERRIDDEN if settings.options.override_policy else DRAIN_BLOCKED
-            fix = "Let the budget allow a disruption, or pass --override-policy."
-            yield code(f"{old.key.name} would be emptied. {blocked}.", fix, at=member.pool.address)
+            fix = "Let the budget allow a disruption."
+            yield code(
+                f"{old.key.name} would be emptied. {blocked}.",
+                fix,
+                flag="--override-policy",
+                at=member.pool.address,
+            )
 
 
 def _judged(
@@ -193,15 +198,14 @@ def _judged(
         yield result
         if enforced:
             detail = "nodeplan:workloadPolicy is enforce, and this pool's pods are unchecked."
-            yield code(detail, "Let the check run, or pass --override-policy.", at=pool.address)
+            yield code(detail, "Let the check run.", flag="--override-policy", at=pool.address)
         return
     certain = [str(finding) for finding in result.findings if finding.certain]
     certain[:0] = filter(None, [result.shortfall])
     fix = "Give the pods somewhere to go, or change them or their budgets first"
     if certain and enforced:
-        more = f"; and {len(certain) - _SHOWN} more" if len(certain) > _SHOWN else ""
-        detail = f"{'; '.join(certain[:_SHOWN])}{more}."
-        yield code(detail, f"{fix}, or pass --override-policy.", at=pool.address)
+        detail = f"{listed(certain, _SHOWN, '; ')}."
+        yield code(detail, f"{fix}.", flag="--override-policy", at=pool.address)
     elif result.findings:
         sure = sum(finding.certain for finding in result.findings)
         detail = f"Findings: {sure} certain, {len(result.findings) - sure} possible."
@@ -214,6 +218,5 @@ def _unused(members: Sequence[_Member], settings: Settings) -> Iterator[Diagnost
     known = {key for member in members for key in member.spellings()}
     for key in settings.workload_contexts:
         if members and key not in known:
-            guess = nearest(key, known)
-            fix = f"Did you mean {guess}?" if guess else "Use namespace/cluster, or namespace."
+            fix = did_you_mean(key, known, "Use namespace/cluster, or namespace.")
             yield UNUSED_CONTEXT(f"nodeplan:workloadContexts has the key {key}.", fix)

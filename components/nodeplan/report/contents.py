@@ -158,6 +158,9 @@ def _notices(plan: Plan, advice: Advice) -> Iterator[Notice]:
     if (unread := sum(pool.workloads is None for pool in losing)) and not plan.failed:
         where = "" if unread == len(losing) else f" in {counted(unread, 'pool')}"
         yield Notice(f"Pods were not checked{where}. {advice.check_pods}", "caution")
+    if outdated := [pool for pool in plan.pools if pool.nodes_outdated]:
+        labels = tuple(printable(f"{pool.label} ({pool.nodes_outdated})") for pool in outdated)
+        yield Notice("Outdated machines stay in", "caution", labels)
     if plan.partial:
         yield Notice(_PARTIAL, "caution")
     if plan.missing_consent:

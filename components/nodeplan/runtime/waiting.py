@@ -105,6 +105,6 @@ class Waiter:
                 problems.append(FAILED(message, fix, at=wait.unit.key))
             elif time.monotonic() - wait.started >= wait.timeout:
                 detail = f"After {wait.timeout:g} s the last thing seen was: {message}"
-                fix = "Apply again to wait longer, raise --timeout, or check the controller's log."
-                problems.append(TIMED_OUT(detail, fix, at=wait.unit.key))
+                fix = "Check the controller's log, and apply again. To wait longer, set `timeout`."
+                problems.append(TIMED_OUT(detail, fix, flag="--timeout", at=wait.unit.key))
         return problems

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from nodeplan.model.diagnostics import NodeplanError, error, nearest
+from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import peek
+from nodeplan.model.words import did_you_mean
 from nodeplan.stack.documents import INVALID_PROJECT, read_document
 
 NO_PROJECT = error("no-project", "This is not a project")
@@ -99,9 +100,8 @@ class ProjectFiles:
         return stack in self.stacks or (self.root / "stacks" / f"{stack}.py").is_file()
 
     def unknown_stack(self, stack: str) -> NodeplanError:
-        guess = nearest(stack, self.stacks)
         detail = f"{self.name} has no stack {stack}; it has: {', '.join(self.stacks) or 'none'}."
-        fix = f"Did you mean {guess}?" if guess else f"Add it: `nodeplan init --stack {stack}`."
+        fix = did_you_mean(stack, self.stacks, f"Add it: `nodeplan init --stack {stack}`.")
         return NodeplanError(UNKNOWN_STACK(detail, fix))
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from nodeplan.kinds.nodes import Drain
 from nodeplan.model.plan import Finding, Workloads
+from nodeplan.model.words import listed
 from nodeplan.workloads.budgets import Bypass, blockers, bypassed, coverage
 from nodeplan.workloads.inventory import Inventory
 from nodeplan.workloads.pods import Owner, Pod
@@ -163,7 +164,7 @@ def _findings(
         Finding(
             **owner._asdict(),
             pods=len(set().union(*reasons.values())),
-            reason=_joined(reasons),
+            reason=listed(reasons, 2, "; "),
             certain=certain,
         )
         for (owner, certain), reasons in merged.items()
@@ -172,9 +173,3 @@ def _findings(
 
 def _in_order(found: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(sorted(found, key=lambda f: (not f.certain, -f.pods, f.namespace, f.name, f.kind)))
-
-
-def _joined(reasons: Mapping[str, object]) -> str:
-    listed = list(reasons)
-    more = f"; and {len(listed) - 2} more" if len(listed) > 2 else ""
-    return "; ".join(listed[:2]) + more
