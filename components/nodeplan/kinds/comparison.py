@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
+from nodeplan.kinds.admission import Admission, declared_values, note_of
 from nodeplan.kinds.autoscalers import without_repeats
-from nodeplan.kinds.managers import holding
-from nodeplan.kinds.protocol import Difference, Kind, Unit
+from nodeplan.kinds.conversion import Moves, follow_fields
+from nodeplan.kinds.managers import holding, version_written
+from nodeplan.kinds.protocol import Change, Difference, Kind, Unit
+from nodeplan.kinds.registry import registered
 from nodeplan.model import marks
 from nodeplan.model.manifest import (
     Key,
@@ -17,11 +22,13 @@ from nodeplan.model.manifest import (
     Steps,
     Unreadable,
     compact,
+    is_known,
     peek,
     steps_of,
     within,
 )
-from nodeplan.model.marks import listed_paths
+from nodeplan.model.marks import listed_paths, path_list
+from nodeplan.model.schema import shape_of
 
 _HIDDEN = marks.BOOKKEEPING | marks.NOTES | {"kubectl.kubernetes.io/last-applied-configuration"}
 
@@ -74,17 +81,8 @@ class Comparison:
     differences: list[Difference] = field(default_factory=list)
     lingering: dict[Steps, tuple[str, ...]] = field(default_factory=dict)
     """Fields that left the code but stay on the object, with the managers that keep them."""
-
-
-def _in_list(steps: Steps) -> bool:
-    return any(isinstance(step, int) for step in steps)
-
-
-def _agrees(wanted: Any, found: Any, steps: Steps) -> bool:
-    if found is None and wanted in ({}, []):
-        # Controllers drop empty values when they write back; inside a list nobody writes back.
-        return not _in_list(steps)
-    return isinstance(found, dict) if wanted == {} else bool(wanted == found)
+    rewritten: list[Difference] = field(default_factory=list)
+    """Where a template is stored otherwise than it is declared, though nobody has edited it."""
 
 
 def compare(
@@ -94,48 +92,206 @@ def compare(
     applied: Manifest | None = None,
     skipped: Collection[Steps] = (),
 ) -> Comparison:
-    """`applied` is what was last sent; `skipped` are fields that belong to another writer."""
-    result, wanted = Comparison(), comparable(kind, declared)
+    """What sending `declared` would change.
+
+    `applied` is what was last sent; `skipped` are fields that belong to another writer.
+    """
+    wanted = comparable(kind, declared)
     if live is None:
         created = fields(wanted).items()
         return Comparison([Difference(declared.key, steps, None, new) for steps, new in created])
-    found = comparable(kind, live)
+    found, sent, result = comparable(kind, live), _Sent(kind, live, applied), Comparison()
     for steps, value in fields(wanted).items():
-        if not _agrees(value, old := peek(found.body, steps), steps) and steps not in skipped:
+        old = peek(found.body, steps)
+        if steps not in skipped and not _agrees(value, old, steps, sent):
             result.differences.append(Difference(declared.key, steps, old, value))
-    covered = [*skipped, *(difference.steps for difference in result.differences)]
-    carried = list(listed_paths(live, marks.CARRIED_FIELDS))
-    for steps, value in fields(found).items():
-        if peek(wanted.body, steps) is not None or any(within(steps, done) for done in covered):
-            continue
-        held = holding(live, steps)
-        outer = steps[: next((i for i, s in enumerate(steps) if isinstance(s, int)), len(held.at))]
-        overwritten = outer != steps and peek(wanted.body, outer) not in (None, {})
-        was_ours = held.ours or (applied is not None and peek(applied.body, steps) is not None)
-        if not overwritten and (not was_ours or outer in carried or value in ({}, [])):
-            continue
-        if overwritten or not held.lasting:
-            result.differences.append(Difference(declared.key, steps, value, None))
-        elif held.ours:
-            result.lingering[steps] = held.lasting
+    _add_removals(wanted, found, sent, skipped, result)
     result.differences = [
         each
         for each in result.differences
         if not kind.made_by_admission(each, wanted, found, applied)
     ]
+    if kind.always_rotates:
+        admission = Admission(wanted, found, applied and comparable(kind, applied))
+        result.rewritten = [each for each in result.differences if admission.made(each)]
+        edits = [each for each in result.differences if each not in result.rewritten]
+        result.differences = edits + admission.removals()
     return result
 
 
-def to_carry(declared: Manifest, live: Manifest, applied: Manifest | None) -> list[Steps]:
-    """Fields that people set with kubectl, which an update would remove unless it sent them."""
-    carried, found = list(listed_paths(live, marks.CARRIED_FIELDS)), {}
-    for steps in fields(live):
-        held = holding(live, steps)
-        if peek(declared.body, held.at) is None and not held.lasting:
-            was_ours = held.ours or (applied is not None and peek(applied.body, steps) is not None)
-            if held.at in carried or (held.absorbed and not was_ours):
-                found[held.at] = True
+@dataclass(frozen=True)
+class _Sent:
+    """Which fields of a live object our own last write put there."""
+
+    kind: Kind
+    live: Manifest
+    applied: Manifest | None
+
+    def has(self, steps: Steps) -> bool:
+        held = holding(self.live, steps)
+        if self.applied is None:
+            return held.ours
+        if peek(self.applied.body, steps) is not None:
+            return True
+        # What lies in a map that was sent empty was filled in by others.
+        is_filling = held.at != steps and peek(self.applied.body, held.at) == {}
+        return (held.ours and not is_filling) or _outermost(steps) in self._moved
+
+    @cached_property
+    def carried(self) -> list[Steps]:
+        return list(listed_paths(self.live, marks.CARRIED_FIELDS))
+
+    @cached_property
+    def empty_maps(self) -> list[Steps]:
+        """Those that were sent as values."""
+        sent = fields(self.applied).items() if self.applied else ()
+        return [at for at, value in sent if value == {} and is_value_when_empty(self.live, at)]
+
+    @cached_property
+    def is_converted(self) -> bool:
+        """Whether the object is now read in another API version than it was written in."""
+        written = self.applied.api_version if self.applied else version_written(self.live)
+        return written not in (None, self.live.api_version)
+
+    @cached_property
+    def moves(self) -> Moves:
+        if not self.is_converted:
+            return Moves()
+        if self.applied is None:
+            return Moves(complete=False)
+        sent = fields(comparable(self.kind, self.applied)).items()
+        declared = {at: v for at, v in sent if not any(within(at, c) for c in self.carried)}
+        moves = follow_fields(declared, fields(comparable(self.kind, self.live)))
+        return replace(moves, complete=False) if self.carried else moves
+
+    @cached_property
+    def _moved(self) -> set[Steps]:
+        return set(map(_outermost, self.moves.targets))
+
+
+def _outermost(steps: Steps) -> Steps:
+    """The field itself, or the outermost list that it lies in."""
+    return tuple(takewhile(lambda step: isinstance(step, str), steps))
+
+
+def is_value_when_empty(manifest: Manifest, steps: Steps) -> bool:
+    """Whether `{}` may mean something here, as `spotVMOptions: {}` does.
+
+    It is known not to in metadata, and in the fields that the kind's model describes.
+    """
+    if steps[0] == "metadata" or steps[-1] in ("metadata", "labels", "annotations", "matchLabels"):
+        return False
+    model = registered(manifest.key)[1].model(manifest.version)
+    shape = shape_of(model) if model else None
+    for step in steps:
+        named = shape.narrowed({}).named(wire=True).get(str(step)) if shape else None
+        shape = named.shape if named else None
+    return shape is None
+
+
+def _agrees(wanted: Any, found: Any, steps: Steps, sent: _Sent) -> bool:
+    if found is not None or wanted not in ({}, []):
+        return isinstance(found, dict) if wanted == {} else bool(wanted == found)
+    # Controllers drop empty values when they write back; inside a list nobody writes back.
+    if _outermost(steps) != steps:
+        return False
+    if wanted == [] or not is_value_when_empty(sent.live, steps):
+        return True
+    if isinstance(parent := peek(sent.live.body, steps[:-1]), dict) and steps[-1] in parent:
+        # Where an apply empties a map that has no schema, the server leaves null in its place.
+        return False
+    # An empty map that someone has sent, and that was not kept, meant nothing.
+    if sent.applied:
+        return bool(peek(sent.applied.body, steps) == {})
+    held = holding(sent.live, steps)
+    return held.at == steps and (held.ours or bool(held.others))
+
+
+def _add_removals(
+    wanted: Manifest, found: Manifest, sent: _Sent, skipped: Collection[Steps], result: Comparison
+) -> None:
+    """Adds the live fields that are not declared, and that a write would take away."""
+    covered = [*skipped, *(difference.steps for difference in result.differences)]
+    for steps, value in fields(found).items():
+        if peek(wanted.body, steps) is not None or any(within(steps, done) for done in covered):
+            continue
+        held = holding(sent.live, steps)
+        outer = _outermost(steps) if _outermost(steps) != steps else held.at
+        if outer != steps and peek(wanted.body, outer) not in (None, {}):
+            # A list or an atomic map is written as a whole, whoever else has a claim on it.
+            result.differences.append(Difference(wanted.key, steps, value, None))
+            continue
+        around = (at for at in sent.empty_maps if within(steps, at))
+        was_ours = sent.has(steps) or any(peek(wanted.body, at) is None for at in around)
+        is_blank = value == [] or (value == {} and not is_value_when_empty(found, steps))
+        if not was_ours or is_blank or outer in sent.carried:
+            continue
+        if not held.lasting:
+            result.differences.append(Difference(wanted.key, steps, value, None))
+        elif held.ours:
+            result.lingering[steps] = held.lasting
+
+
+def over_live(kind: Kind, declared: Manifest, live: Manifest, applied: Manifest | None) -> Manifest:
+    """What to send in an update, so that nothing changes but what `compare` finds."""
+    found, manifest = compare(kind, declared, live, applied), declared
+    changing = [each.steps for each in found.differences]
+    carried = [
+        steps
+        for steps in _at_risk(declared, _Sent(kind, live, applied))
+        if not any(within(changed, steps) for changed in changing)
+    ]
+    for steps in carried:
+        manifest = manifest.set(steps, peek(live.body, steps))
+
+    secrets = [*kind.secret_fields(declared), *listed_paths(declared, marks.SECRET_FIELDS)]
+    declared_as = {}
+    # Sent again as declared, these would be rewritten anew, and the webhook would refuse that.
+    for each in (*found.rewritten, *_fixed(kind, declared, live, found.differences)):
+        # The note is plain text, so a secret is sent as it was declared.
+        if not (each.after and any(within(each.steps, secret) for secret in secrets)):
+            declared_as[_first_absent(declared, each.steps)] = each.after
+            manifest = manifest.set(_first_absent(live, each.steps), peek(live.body, each.steps))
+    for steps, value in (*fields(manifest).items(), *fields(live).items()):
+        # An empty list means nothing, but a webhook may still refuse to see it come or go.
+        is_blank = value == [] and not (peek(manifest.body, steps) or peek(live.body, steps))
+        if kind.always_rotates and is_blank:
+            manifest = manifest.set(_first_absent(live, steps), peek(live.body, steps))
+    notes = {marks.CARRIED_FIELDS: path_list(carried), marks.DECLARED_AS: note_of(declared_as)}
+    for name, value in notes.items():
+        manifest = manifest.set(("metadata", "annotations", name), value)
+    return manifest
+
+
+def _fixed(
+    kind: Kind, declared: Manifest, live: Manifest, differences: Sequence[Difference]
+) -> list[Difference]:
+    """Those that a template cannot take in place. The planner keeps it only if none is an edit."""
+    before, after = Unit(kind, (live,)), Unit(kind, (declared,))
+    change = Change(mode="update", before=before, after=after, differences=differences)
+    known = (each for each in differences if kind.always_rotates and is_known(each.after))
+    return [each for each in known if kind.forces_replacement(each, change)]
+
+
+def _at_risk(declared: Manifest, sent: _Sent) -> list[Steps]:
+    """Fields that were never declared, and that an update would remove unless it sent them."""
+    found = {}
+    for steps in fields(sent.live):
+        held = holding(sent.live, steps)
+        at = _outermost(held.at)
+        if peek(declared.body, at) is None and not held.lasting:
+            # Pulumi takes over what kubectl set. After a conversion, any field may be ours.
+            may_go = held.absorbed or not sent.moves.complete
+            if at in sent.carried or (may_go and not sent.has(steps)):
+                found[at] = True
     return list(found)
+
+
+def _first_absent(manifest: Manifest, steps: Steps) -> Steps:
+    """The field itself, or the outermost block around it that the manifest lacks."""
+    while len(steps) > 2 and peek(manifest.body, steps[:-1]) is None:
+        steps = steps[:-1]
+    return steps
 
 
 def as_it_is(kind: Kind, live: Manifest, applied: Manifest | None) -> Manifest:
@@ -143,12 +299,18 @@ def as_it_is(kind: Kind, live: Manifest, applied: Manifest | None) -> Manifest:
     kept = ("name", "namespace", "labels", "annotations")
     metadata = compact({name: live.body["metadata"].get(name) for name in kept})
     whole = kind.tidy(Manifest(compact(live.body | {"metadata": metadata, "status": None})))[0]
-    carried = list(listed_paths(live, marks.CARRIED_FIELDS))
-    for steps in fields(whole) if applied else ():
-        held = holding(live, steps)
-        sent = held.ours or (applied is not None and peek(applied.body, held.at) is not None)
-        if not _in_list(held.at) and (not sent or held.at in carried):
-            whole = _without(whole, held.at)
+    sent = _Sent(kind, live, applied)
+    for steps in fields(whole) if applied and not sent.is_converted else ():
+        at = _outermost(holding(live, steps).at)
+        if at in sent.carried or not sent.has(at):
+            whole = _without(whole, at)
+    if applied and kind.always_rotates:
+        # As it was declared, so that a rollback still knows the template.
+        rewritten = compare(kind, applied, live, applied).rewritten
+        declared = {_first_absent(applied, each.steps): each.after for each in rewritten}
+        declared |= declared_values(live)
+        for steps, value in declared.items():
+            whole = whole.set(steps, value)
     return whole.annotated(dict.fromkeys(_HIDDEN - marks.BOOKKEEPING))
 
 

@@ -10,10 +10,8 @@ from nodeplan.model.manifest import Manifest, Steps
 # Before each update, Pulumi's provider hands the fields of these managers to its own.
 # From 4.29 on, it creates objects as pulumi-kubernetes. What it applies server-side, under that
 # name and a random suffix, is not handed over.
-_ABSORBED = {
-    "Apply": ("kubectl",),
-    "Update": ("kubectl", "before-first-apply", "pulumi-kubernetes", "pulumi-resource-kubernetes"),
-}
+_PLUGIN = ("pulumi-kubernetes", "pulumi-resource-kubernetes")
+_ABSORBED = {"Apply": ("kubectl",), "Update": ("kubectl", "before-first-apply", *_PLUGIN)}
 
 
 @dataclass(frozen=True)
@@ -29,8 +27,22 @@ class Holding:
     def others(self) -> tuple[str, ...]:
         return (*self.lasting, *self.absorbed)
 
+    @property
+    def is_ours_alone(self) -> bool:
+        """Whether we sent the field, under either name, and nobody has written it since."""
+        created = [name for name in self.absorbed if name.startswith(_PLUGIN)]
+        return (self.ours or bool(created)) and len(created) == len(self.others)
+
+
+def version_written(live: Manifest) -> str | None:
+    """The API version of our last write, if the object has a record of one."""
+    entries = live.get("metadata.managedFields", list) or ()
+    ours = (entry for entry in entries if entry.get("manager") == marks.FIELD_MANAGER)
+    return next((entry.get("apiVersion") for entry in ours), None)
+
 
 def holding(live: Manifest, steps: Steps) -> Holding:
+    """Who has a claim on a field."""
     claims: list[tuple[int, str, bool]] = []
     for entry in live.get("metadata.managedFields", list) or ():
         node, depth = entry.get("fieldsV1") or {}, 0

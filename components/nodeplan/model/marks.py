@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Final
 
-from nodeplan.model.manifest import Manifest, Steps, peek, steps_of
+from nodeplan.model.manifest import Manifest, Steps, path_text, peek, steps_of
 
 # Set from arguments and options; plans show changes to them.
 AUTOSCALE: Final = "nodeplan/autoscale"
@@ -23,6 +23,7 @@ RETIRING: Final = "nodeplan/retiring"
 SECRET_FIELDS: Final = "nodeplan/secret-fields"
 EXTRA_FIELDS: Final = "nodeplan/extra-fields"
 CARRIED_FIELDS: Final = "nodeplan/carried-fields"
+DECLARED_AS: Final = "nodeplan/declared-as"
 REVISION: Final = "nodeplan/revision"
 INCARNATION: Final = "nodeplan/incarnation"
 PROVIDER: Final = "nodeplan/provider"
@@ -31,7 +32,7 @@ PATCH_MANAGER: Final = "pulumi.com/patchFieldManager"
 
 BOOKKEEPING: Final = frozenset(
     {OWNER, CLUSTER, POOL, ROTATION, RETIRING, SECRET_FIELDS, EXTRA_FIELDS, REVISION, INCARNATION}
-    | {ORGANIZATION, CARRIED_FIELDS, PROVIDER, PATCH_FORCE, PATCH_MANAGER}
+    | {ORGANIZATION, CARRIED_FIELDS, DECLARED_AS, PROVIDER, PATCH_FORCE, PATCH_MANAGER}
 )
 FIELD_MANAGER: Final = "nodeplan"
 
@@ -41,6 +42,12 @@ RELEASED: Final = "nodeplan/released"
 
 NOTES: Final = frozenset({HELD, RELEASED})
 NOTES_MANAGER: Final = "nodeplan-notes"
+
+
+def path_list(paths: Iterable[Steps]) -> str | None:
+    """The annotation from which `listed_paths` reads these."""
+    listed = sorted(map(path_text, paths))
+    return json.dumps(listed) if listed else None
 
 
 def listed_paths(manifest: Manifest, annotation: str) -> Iterable[Steps]:

@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from nodeplan.declare.declaration import Built
-from nodeplan.kinds.comparison import as_it_is, compare, foreign_fields
+from nodeplan.kinds.comparison import as_it_is, compare, foreign_fields, is_value_when_empty
 from nodeplan.kinds.pools import Pool
-from nodeplan.kinds.protocol import Change, Mode, Unit
+from nodeplan.kinds.protocol import Change, Difference, Mode, Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Manifest, Unreadable, path_text
+from nodeplan.model.manifest import Manifest, Unreadable, path_text, peek
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import DELETED_OUTSIDE, MISSING_FROM_STATE, REPLACES, Action
 from nodeplan.plan import other_writers, ownership
@@ -29,7 +29,7 @@ from nodeplan.plan.lineage import (
     referenced,
 )
 from nodeplan.plan.removal import deletion_problems
-from nodeplan.plan.steps import Step, annotated, path_list, writes
+from nodeplan.plan.steps import Step, annotated, writes
 
 ADOPTION_REPLACES = error("adoption-replaces", "Adopting the object would replace it")
 RETAINED_REPLACED = error("retained-replaced", "A retained object cannot be replaced")
@@ -97,7 +97,7 @@ def _marked(unit: Unit, item: Built) -> Unit:
         marks.RETAIN: "true" if item.declaration.retain else None,
     }
     marked = (
-        annotated(m, {**options, marks.SECRET_FIELDS: path_list(secret)})
+        annotated(m, {**options, marks.SECRET_FIELDS: marks.path_list(secret)})
         for m in unit.objects
         for secret in [item.secret_fields.get(m.key.kind, ())]
     )
@@ -176,11 +176,22 @@ def plan_declared(
     for write in step.writes:
         if write.replaces and write.recorded and write.recorded.protected:
             problems += _protected_missing(write.manifest, write.recorded.urn, inputs, draft)
+    if change.mode == "update" and any(_empties_a_map(each, unit) for each in change.differences):
+        draft.unfinished.append(unit.key)
     problems += other_writers.problems(lineage.unit or unit, inputs)
     draft.steps.append(step)
     for manifest in unit.objects:
         _describe(lineage, manifest, change, inputs, draft)
     return problems
+
+
+def _empties_a_map(difference: Difference, unit: Unit) -> bool:
+    """The server then leaves null, where the map has no schema, and a second write mends that."""
+    manifest, steps = unit.find(difference.key.kind), difference.steps
+    around = (steps[:depth] for depth in range(1, len(steps)))
+    return manifest is not None and any(
+        peek(manifest.body, at) == {} and is_value_when_empty(manifest, at) for at in around
+    )
 
 
 def _protected_missing(

@@ -134,10 +134,18 @@ def differences(unit: Unit, live: Unit, inputs: PlanInputs) -> list[Difference]:
     skipped, found = foreign_fields(unit), []
     for manifest in unit.objects:
         if existing := live.find(manifest.key.kind):
-            applied = inputs.applied(existing.key)
+            applied = inputs.applied(existing.key) or _sent_by_name(unit, existing)
             ignored = skipped.get(manifest.key, ())
             found += compare(unit.kind, manifest, existing, applied, ignored).differences
     return [each for each in found if not inputs.settings.provisional or is_known(each.after)]
+
+
+def _sent_by_name(unit: Unit, live: Manifest) -> Manifest | None:
+    """What a template that the state lacks was made from, if its name is this declaration's."""
+    suffix = live.annotation(marks.ROTATION)
+    if unit.kind.always_rotates and suffix == next(rotation_suffixes(unit)):
+        return unit.primary.annotated({marks.REVISION: live.annotation(marks.REVISION)})
+    return None
 
 
 def holds(

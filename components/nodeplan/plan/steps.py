@@ -6,17 +6,16 @@ the plan's verdict to it: a new `revision` makes it update, a new `incarnation` 
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from nodeplan.declare.declaration import Built
-from nodeplan.kinds.comparison import as_it_is, compare, fields, foreign_fields, to_carry
+from nodeplan.kinds.comparison import as_it_is, compare, fields, foreign_fields, over_live
 from nodeplan.kinds.protocol import Kind, Unit
 from nodeplan.kinds.registry import registered
 from nodeplan.model import marks
-from nodeplan.model.manifest import Key, Manifest, Steps, path_text, peek
+from nodeplan.model.manifest import Key, Manifest, Steps, peek
 from nodeplan.model.marks import listed_paths
 from nodeplan.plan.inputs import PlanInputs, Recorded
 from nodeplan.plan.lineage import carry_over
@@ -25,6 +24,7 @@ _SET_ON_WRITE = (
     marks.REVISION,
     marks.INCARNATION,
     marks.CARRIED_FIELDS,
+    marks.DECLARED_AS,
     marks.PROVIDER,
     marks.ORGANIZATION,
 )
@@ -124,11 +124,6 @@ def revision_of(manifest: Manifest) -> int:
     return _counter(manifest, marks.REVISION)
 
 
-def path_list(paths: Iterable[Steps]) -> str | None:
-    listed = sorted(map(path_text, paths))
-    return json.dumps(listed) if listed else None
-
-
 def writes(
     unit: Unit,
     inputs: PlanInputs,
@@ -198,13 +193,8 @@ def _write(
     )
     if recorded and settled and manifest.api_version == recorded.manifest.api_version:
         return frozen(recorded)
-    carried = to_carry(manifest, live, applied)
-    for steps in carried:
-        manifest = manifest.set(steps, peek(live.body, steps))
-    kept = {
-        marks.INCARNATION: known[0].annotation(marks.INCARNATION),
-        marks.CARRIED_FIELDS: path_list(carried),
-    }
+    manifest = over_live(kind, manifest, live, applied)
+    kept = {marks.INCARNATION: known[0].annotation(marks.INCARNATION)}
     # ignore_changes resends the state's value, so it cannot help where the state has none.
     ignored = tuple(s for s in foreign if applied and peek(applied.body, s) is not None)
     return Write(manifest=annotated(manifest, revision | kept), recorded=recorded, ignored=ignored)

@@ -8,12 +8,11 @@ from typing import ClassVar
 
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments.flavour import DEPLOYMENT, SET, owner_of
-from nodeplan.kinds.managers import holding
 from nodeplan.kinds.protocol import READY, Change, Difference, Kind, Read, Readiness, Unit, suffixed
 from nodeplan.model.args import NodeSize
 from nodeplan.model.capacity import Capacity
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.manifest import Key, Manifest, peek, within
+from nodeplan.model.manifest import Key, Manifest, within
 from nodeplan.model.objects import Objects, Scope
 
 _LONGEST_NAME = 253
@@ -56,25 +55,6 @@ class TemplateKind(Kind):
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         return manifest.annotated({capi.CONVERSION_DATA: None}), ()
-
-    def made_by_admission(
-        self, difference: Difference, declared: Manifest, live: Manifest, applied: Manifest | None
-    ) -> bool:
-        """A provider's defaults and respellings must not count, or every apply would rotate."""
-        steps = difference.steps
-        last = peek(applied.body, steps) if applied else difference.after
-        if steps[0] != "spec" or last != difference.after:
-            return False
-        if difference.before is None:
-            return difference.after in (False, "", {}, [])
-        held = holding(live, steps)
-        if difference.after is None:
-            # A list or an atomic map is ours as a whole, with whatever was filled in.
-            items = (steps[: at + 1] for at, step in enumerate(steps) if isinstance(step, int))
-            return not (held.ours and held.at == steps) and all(
-                peek(declared.body, at) is not None for at in items
-            )
-        return applied is not None and held.ours and not held.others
 
     def forces_replacement(self, difference: Difference, change: Change) -> bool:
         steps = difference.steps
