@@ -62,15 +62,15 @@ class Admission:
             return self._is_as_noted(noted)
         # The server notes who wrote a field before the webhooks run, and ends that claim when
         # someone else changes or removes the field.
-        is_untouched = holding(self.live, steps).is_ours_alone
+        held = holding(self.live, steps)
         is_blank = stored is None and wanted in _ZERO_VALUES
         if self._sent:
             if peek(self._sent.body, steps) != wanted:
                 return False
-            return self._is_filled_in(steps) if wanted is None else is_blank or is_untouched
+            return self._is_filled_in(steps) if wanted is None else is_blank or held.is_ours_alone
         has_moved = stored is None and self._has_moved(steps, wanted)
         if self.live.annotation(marks.OWNER) is not None:
-            return is_untouched and (is_blank or has_moved)
+            return held.is_ours_alone and held.at == steps and (is_blank or has_moved)
         # Nothing shows what the template's first writer sent, so only its shape can tell.
         if wanted is None:
             return self._is_filled_in(steps)

@@ -13,6 +13,7 @@ from nodeplan.kinds.admission import Admission, declared_values, note_of
 from nodeplan.kinds.autoscalers import without_repeats
 from nodeplan.kinds.conversion import Moves, follow_fields
 from nodeplan.kinds.managers import holding, version_written
+from nodeplan.kinds.pools import scaling_of
 from nodeplan.kinds.protocol import Change, Difference, Kind, Unit
 from nodeplan.kinds.registry import registered
 from nodeplan.model import marks
@@ -69,11 +70,12 @@ def comparable(kind: Kind, manifest: Manifest) -> Manifest:
 
 
 def foreign_fields(unit: Unit) -> dict[Key, list[Steps]]:
-    found: dict[Key, list[Steps]] = {}
-    with suppress(Unreadable):
-        for key, path in unit.kind.foreign_fields(unit):
-            found.setdefault(key, []).append(steps_of(path))
-    return found
+    """The fields that are sent, but belong to an autoscaler once the object exists."""
+    scaling = scaling_of(unit)
+    if not (scaling.field and scaling.is_automatic):
+        return {}
+    key, path = scaling.field
+    return {key: [steps_of(path)]}
 
 
 @dataclass

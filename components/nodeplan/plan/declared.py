@@ -8,11 +8,19 @@ from dataclasses import replace
 
 from nodeplan.declare.declaration import Built
 from nodeplan.kinds.comparison import as_it_is, compare, foreign_fields, is_value_when_empty
-from nodeplan.kinds.pools import Pool
+from nodeplan.kinds.pools import (
+    as_pool,
+    declared_count,
+    machine_count,
+    most_nodes,
+    must_take,
+    scaling_of,
+    with_count,
+)
 from nodeplan.kinds.protocol import Change, Difference, Mode, Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Manifest, Unreadable, path_text, peek
+from nodeplan.model.manifest import Manifest, Unreadable, or_unknown, path_text, peek
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import DELETED_OUTSIDE, MISSING_FROM_STATE, REPLACES, Action
 from nodeplan.plan import other_writers, ownership
@@ -54,7 +62,7 @@ def change_of(lineage: Lineage, item: Built, unit: Unit, inputs: PlanInputs) -> 
         return Change(
             mode="rotate",
             before=old,
-            after=_seeded(_started(unit), _count(old, inputs), clamp=True),
+            after=_seeded(_started(unit), machine_count(old, inputs.live), clamp=True),
             differences=[
                 replace(each, key=(unit.find(each.key.kind) or unit.primary).key)
                 for each in differences(twin, old, inputs)
@@ -78,17 +86,18 @@ def taking_over(change: Change, leaving: Sequence[Unit], inputs: PlanInputs) -> 
     come back at zero.
     """
     unit, live = change.after, change.before
-    if not (unit and live and isinstance(unit.kind, Pool) and change.mode in ("none", "update")):
+    if not (unit and live and (kind := as_pool(unit)) and change.mode in ("none", "update")):
         return None
-    with suppress(Unreadable):
-        kind, has = unit.kind, _count(live, inputs) or 0
-        needed = max((kind.must_take(unit, old, inputs.live) for old in leaving), default=0)
-        settled = kind.autoscale(live) and not is_retiring(live)
-        if needed and not (settled and has >= needed):
-            pinned = kind.pinned(unit, max(needed, min(has, kind.most(unit) or 0)))
-            found = differences(pinned, live, inputs)
-            return replace(change, mode="update", after=pinned, differences=found)
-    return None
+    has = machine_count(live, inputs.live) or 0
+    needed = max((must_take(unit, old, inputs.live) for old in leaving), default=0)
+    settled = scaling_of(live).range and not is_retiring(live)
+    if not needed or (settled and has >= needed):
+        return None
+    pinned = or_unknown(kind.pinned, unit, max(needed, min(has, most_nodes(unit) or 0)))
+    if pinned is None:
+        return None
+    found = differences(pinned, live, inputs)
+    return replace(change, mode="update", after=pinned, differences=found)
 
 
 def _marked(unit: Unit, item: Built) -> Unit:
@@ -115,37 +124,24 @@ def _renamed_like(unit: Unit, item: Built, old: Unit) -> Unit:
     return twin
 
 
-def _count(live: Unit, inputs: PlanInputs) -> int | None:
-    with suppress(Unreadable):
-        return live.kind.live_count(live, inputs.live) if isinstance(live.kind, Pool) else None
-    return None
-
-
 def _foreign_count(unit: Unit, inputs: PlanInputs) -> int | None:
-    with suppress(Unreadable):
-        if isinstance(unit.kind, Pool) and (found := unit.kind.count_field(unit)):
-            live = inputs.live.get(found[0])
-            return (live.get(found[1], int) or 0) if live else None
-    return None
+    found = scaling_of(unit).field
+    live = inputs.live.get(found[0]) if found else None
+    return or_unknown(lambda: live.get(found[1], int) or 0) if live and found else None
 
 
 def _started(unit: Unit) -> Unit:
     """A new autoscaled pool starts within its range, whatever count a manifest has or lacks."""
-    with suppress(Unreadable):
-        if isinstance(unit.kind, Pool):
-            return _seeded(unit, unit.kind.declared_count(unit), clamp=True)
-    return unit
+    return _seeded(unit, declared_count(unit), clamp=True) if scaling_of(unit).range else unit
 
 
 def _seeded(unit: Unit, count: int | None, *, clamp: bool) -> Unit:
-    with suppress(Unreadable):
-        kind = unit.kind
-        if count is not None and isinstance(kind, Pool) and (limits := kind.autoscale(unit)):
-            low, high = limits["min"], limits["max"]
-            if clamp and isinstance(low, int) and isinstance(high, int):
-                count = min(max(count, low), high)
-            return kind.seeded(unit, count)
-    return unit
+    if count is None or not (limits := scaling_of(unit).range):
+        return unit
+    low, high = limits["min"], limits["max"]
+    if clamp and isinstance(low, int) and isinstance(high, int):
+        count = min(max(count, low), high)
+    return with_count(unit, count)
 
 
 def plan_declared(

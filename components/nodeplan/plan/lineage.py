@@ -11,12 +11,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from nodeplan.declare.declaration import Built
+from nodeplan.declare.redaction import secret_fields
 from nodeplan.kinds.comparison import compare, foreign_fields
 from nodeplan.kinds.protocol import Change, Difference, Kind, Unit
 from nodeplan.kinds.registry import assemble
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error
-from nodeplan.model.manifest import Key, Manifest, Unreadable, is_known, path_text
+from nodeplan.model.manifest import Key, Manifest, Unreadable, is_known, path_text, peek
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 
 UNKNOWN_ROTATED_FIELD = error("rotation-needs-values", "A rotating pool's name is not known")
@@ -143,9 +144,13 @@ def differences(unit: Unit, live: Unit, inputs: PlanInputs) -> list[Difference]:
 def _sent_by_name(unit: Unit, live: Manifest) -> Manifest | None:
     """What a template that the state lacks was made from, if its name is this declaration's."""
     suffix = live.annotation(marks.ROTATION)
-    if unit.kind.always_rotates and suffix == next(rotation_suffixes(unit)):
-        return unit.primary.annotated({marks.REVISION: live.annotation(marks.REVISION)})
-    return None
+    if not unit.kind.always_rotates or suffix != next(rotation_suffixes(unit)):
+        return None
+    sent = unit.primary.annotated({marks.REVISION: live.annotation(marks.REVISION)})
+    # A name says nothing of a secret's value.
+    for steps in secret_fields(unit.kind, sent):
+        sent = sent.set(steps, peek(live.body, steps))
+    return sent
 
 
 def holds(
