@@ -135,18 +135,20 @@ def differences(unit: Unit, live: Unit, inputs: PlanInputs) -> list[Difference]:
     skipped, found = foreign_fields(unit), []
     for manifest in unit.objects:
         if existing := live.find(manifest.key.kind):
-            applied = inputs.applied(existing.key) or _sent_by_name(unit, existing)
+            applied = _last_sent(unit, existing, inputs.applied(existing.key))
             ignored = skipped.get(manifest.key, ())
             found += compare(unit.kind, manifest, existing, applied, ignored).differences
     return [each for each in found if not inputs.settings.provisional or is_known(each.after)]
 
 
-def _sent_by_name(unit: Unit, live: Manifest) -> Manifest | None:
-    """What a template that the state lacks was made from, if its name is this declaration's."""
-    suffix = live.annotation(marks.ROTATION)
-    if not unit.kind.always_rotates or suffix != next(rotation_suffixes(unit)):
-        return None
-    sent = unit.primary.annotated({marks.REVISION: live.annotation(marks.REVISION)})
+def _last_sent(unit: Unit, live: Manifest, applied: Manifest | None) -> Manifest | None:
+    """Where the state has missed a template's last write, its name may show what that was."""
+    revision, suffix = live.annotation(marks.REVISION), live.annotation(marks.ROTATION)
+    if not unit.kind.always_rotates or (applied and applied.annotation(marks.REVISION) == revision):
+        return applied
+    if suffix != next(rotation_suffixes(unit)):
+        return applied
+    sent = unit.primary.annotated({marks.REVISION: revision})
     # A name says nothing of a secret's value.
     for steps in secret_fields(unit.kind, sent):
         sent = sent.set(steps, peek(live.body, steps))
