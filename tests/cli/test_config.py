@@ -116,7 +116,7 @@ def test_what_a_program_or_another_provider_reads_is_no_slip(project):
     project.write("pulumi.Config().get('context'); pulumi.Config('k8s').get('version')")
     with FILE.open("a") as file:
         file.write("  context: a\n  k8s:version: b\n  docker:context: c\n  gcp:projectId: d\n")
-        file.write("  kubernetes:enableServerSideApply: true\n  nodeplan:allowDestroy: []\n")
+        file.write("  kubernetes:enableServerSideApply: true\n")
     assert errors() == []
 
 
@@ -183,5 +183,6 @@ def test_every_value_that_we_read_ourselves_is_the_engines(project):
 @pytest.mark.toolchain
 def test_plain_pulumi_refuses_a_slip_too(project):
     assert project.pulumi_env  # Which creates the stack.
+    assert "config:\n  " in FILE.read_text()
     FILE.write_text(FILE.read_text() + f"{LIMIT}: 25\n")
     assert f"Pulumi ignores {LIMIT} at the top level" in project.up(code="failure").text

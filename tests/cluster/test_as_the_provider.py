@@ -6,7 +6,6 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-import pulumi.automation  # noqa: F401
 import pytest
 
 from nodeplan.cluster.kubeconfig import Connection, access

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import multiprocessing
 import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypeVar
 
@@ -21,8 +20,6 @@ from nodeplan.report.text import write_document
 from nodeplan_cli.commands import console
 from nodeplan_cli.project.layout import Project
 from nodeplan_cli.toolchain import Progress
-from nodeplan_cli.views import overview
-from nodeplan_cli.views.comment import render_comment
 from nodeplan_cli.views.text import page_on
 
 T = TypeVar("T")
@@ -53,6 +50,8 @@ def each(stacks: Sequence[str], work: Work[T]) -> list[T | Plan]:
     Each has a process of its own, as a program takes over the directory, the environment and
     the imported modules.
     """
+    import multiprocessing  # Here, as the plan of one stack would wait for it too.
+    from concurrent.futures import ProcessPoolExecutor
 
     def apart(stack: str) -> T | Plan:
         try:
@@ -92,6 +91,9 @@ def worst(codes: Iterable[int]) -> int:
 def show_plans(
     plans: Sequence[Plan], form: str, *, drift: bool = False, verbose: bool = False
 ) -> None:
+    from nodeplan_cli.views import overview
+    from nodeplan_cli.views.comment import render_comment
+
     if form == "json":
         console.show_json(stacks=[to_json(plan) for plan in plans])
     elif form == "markdown":

@@ -64,8 +64,10 @@ _CONFIG = """\
 # that is set, else this project's sandbox if it has one, else ~/.kube/config.
 config:
   # kubernetes:context: my-cluster
-  # nodeplan:maxCapacityLoss: 25
+  # The pools whose machines an apply may destroy.
+  nodeplan:allowDestroy: []
 """
+"""Pulumi drops a `config:` with nothing under it, and a line added later would be lost."""
 
 
 @dataclass(frozen=True)

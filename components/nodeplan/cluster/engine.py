@@ -7,7 +7,6 @@ engine as its child, and gives the workspace's variables to that alone.
 from __future__ import annotations
 
 import os
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -23,11 +22,21 @@ class Engine(NamedTuple):
 
 
 def find_engine() -> Engine:
-    inline = _list_inline_engines() if "pulumi.automation" in sys.modules else []
+    inline = _list_inline_engines() if _may_have_children() else []
     if any(each.variables != inline[0].variables for each in inline):
         detail = "Their workspaces have different variables, so the cluster of each is unknown."
         raise NodeplanError(SEVERAL_ENGINES(detail, "Run each in a process of its own."))
     return inline[0] if inline else Engine(Path(), dict(os.environ))
+
+
+def _may_have_children() -> bool:
+    """Spares most runs a search of all processes."""
+    try:
+        if hasattr(os, "waitid"):
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
 
 
 def _list_inline_engines() -> list[Engine]:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from nodeplan.cluster.client import Client, Refused, Resource
 from nodeplan.cluster.kubeconfig import MISSING_CONTEXT, Connection
 from nodeplan.model.diagnostics import NodeplanError, error
-from nodeplan.workloads.inventory import SOURCES, Inventory
+
+if TYPE_CHECKING:
+    from nodeplan.workloads.inventory import Inventory
 
 REFUSED = error("workloads-unreadable", "The workload cluster refuses a list")
 
@@ -41,6 +45,8 @@ class WorkloadClusters:
 
 
 def _inventory(client: Client) -> Inventory:
+    from nodeplan.workloads.inventory import SOURCES, Inventory  # Most plans read no workloads.
+
     inventory = Inventory()
     for group, kind, plural in SOURCES:
         try:
