@@ -9,7 +9,7 @@ from nodeplan.kinds.exports import lazily
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machine_types import size_of_type
 from nodeplan.kinds.machines import Machines, MachineSpec, Pace, Rollout, Scaling
-from nodeplan.kinds.nodes import HasNodes, NewNode, Nodes, Taint
+from nodeplan.kinds.nodes import Drain, HasNodes, NewNode, Nodes, Taint, warn_of_evictions
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import Holder, Pool
 from nodeplan.kinds.protocol import (
@@ -49,6 +49,7 @@ __all__ = [
     "Component",
     "Count",
     "Difference",
+    "Drain",
     "Fields",
     "HasNodes",
     "Holder",
@@ -89,6 +90,7 @@ __all__ = [
     "size_of_type",
     "suffixed",
     "to_wire",
+    "warn_of_evictions",
     "within",
 ]  # fmt: skip
 

@@ -158,6 +158,10 @@ class TestANewPoolOverOneThatRuns:
         assert (figures(result)[:4], result.diagnostics) == (expected, ())
         assert sent_replicas(*declared) == [replicas]
 
+    def test_warns_of_a_taint_that_evicts(self, running):
+        tainted = pool(adopt=True, size=40, node_taints=["a=b:NoExecute"])
+        assert codes(plan([], [tainted], [running]).diagnostics) == ["taint-evicts-pods"]
+
     def test_cannot_change_what_is_immutable(self, running):
         code = "aks-cannot-take-over" if running.get("spec") else "aks-may-take-over"
         assert code in codes(plan([], [pool(adopt=True, **BIGGER)], [running]).diagnostics)

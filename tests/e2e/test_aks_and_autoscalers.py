@@ -46,3 +46,21 @@ def test_a_version_rotates_back_an_autoscaler_keeps_its_count_and_import_finds_t
     plan = project.plan()
     assert [(each["action"], each["fields"]) for each in plan["changes"]] == [("adopt", [])] * 2
     assert codes(plan) == ["count-taken"]
+
+
+def test_autoscaling_goes_off_in_one_apply_and_a_deletion_checks_the_agent_pool(project):
+    cluster, namespace = project.cluster, project.namespace
+    project.write(aks(size={"min": 2, "max": 5}))
+    project.apply()
+    project.write(aks(size=3))
+    project.apply()
+    (embedded,) = cluster.get(*fleets.INFRA, "batch", namespace)["spec"]["resources"]
+    assert (ready(project)["batch"], "count" in embedded["spec"]) == (3, False)
+
+    # As the garbage collector leaves it after a foreground deletion.
+    agent_pool = embedded["apiVersion"], embedded["kind"], "batch"
+    owners = cluster.get(*agent_pool, namespace)["metadata"]["ownerReferences"]
+    others = [each for each in owners if each["kind"] == "ManagedCluster"]
+    cluster.patch(*agent_pool, {"metadata": {"ownerReferences": others}}, namespace)
+    assert "not-deleted" in project.nodeplan("destroy", "--yes", code=1).text
+    assert codes(project.plan(code=1), "error") == ["already-exists"]

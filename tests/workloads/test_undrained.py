@@ -8,6 +8,7 @@ from nodeplan.workloads.arrivals import Arrivals
 from nodeplan.workloads.forecast import forecast
 from nodeplan.workloads.inventory import Inventory
 from nodeplan.workloads.stranding import NodeChange
+from tests.azure.pools import agent_pool, pool
 from tests.workloads.clusters import (
     BIGGER,
     ZONE,
@@ -150,3 +151,9 @@ def test_an_aks_pool_is_not_emptied_into_a_drain_that_is_certain_to_block(after,
     errors = [each for each in plan.diagnostics if each.severity == "error"]
     assert [each.code for each in errors] == ["drain-blocked"] * refused
     assert all("Azure does not say that a scale-down waits" in each.detail for each in errors)
+
+
+def test_a_pool_that_is_taken_over_at_a_smaller_size_evicts_pods():
+    running = agent_pool(pool(size=2, vm_size="Standard_D4s_v5")).body
+    result = foreseen(None, aks(size=1, adopt=True), two_nodes(), pods("web", "ab"), live=[running])
+    assert (result.evicted, result.exact) == (1, False)

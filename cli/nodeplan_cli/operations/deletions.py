@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+from nodeplan.kinds.registry import kind_of
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.model.manifest import Manifest
 from nodeplan.stack.gate_check import GateCheck, revoke_releases
 from nodeplan.stack.state import has_hook
 from nodeplan_cli.operations.planning import Planned
@@ -36,6 +38,12 @@ def cleared(planned: Planned) -> Iterator[None]:
         raise
 
 
+def _left_running(live: Manifest) -> Diagnostic:
+    detail = "Its pool was deleted without it, so its machines may run on and be billed."
+    fix = "Delete it with kubectl, or declare the pool again with adopt=True."
+    return NOT_DELETED(detail, fix, at=live)
+
+
 def confirm(planned: Planned, left: Sequence[Diagnostic] = ()) -> None:
     """The engine's word is not enough: to Pulumi, an object that it does not find is deleted."""
     # What holds no machines may be staying for a pool that was left.
@@ -55,5 +63,7 @@ def confirm(planned: Planned, left: Sequence[Diagnostic] = ()) -> None:
             if found and found.get("metadata.uid") == was.get("metadata.uid"):
                 detail = f"The plan deletes it, but {part.inputs.snapshot.description} has it."
                 problems.append(NOT_DELETED(detail, "Plan again to see why.", at=was))
+            elif kind := kind_of(was.key):
+                problems += map(_left_running, filter(None, map(now.get, kind.made_from(was))))
     if problems:
         raise NodeplanError(*problems)

@@ -76,4 +76,6 @@ class AksNodes(HasNodes):
             return Drain(happens=None)
         if changes.upgrades(old, new, scope.before) or changes.reimages(old, new, scope.before):
             return Drain(happens=not new.spot)
+        if new.count is not None and new.count >= (old.count or 0) and not old.autoscaled:
+            return Drain(happens=None)  # Nodes go for a reason that nodeplan cannot judge.
         return Drain(may_force="Azure does not say that a scale-down waits for it")

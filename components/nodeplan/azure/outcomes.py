@@ -25,7 +25,7 @@ _DEALLOCATED = "any deallocated VMs with their disks"
 
 def outcome(usual: Arithmetic, change: Change, scope: Scope) -> Outcome:
     """`usual` gives the outcome of an ordinary pool."""
-    if as_update := or_unknown(_takeover, change, scope):
+    if as_update := or_unknown(takeover_as_update, change, scope):
         result = _corrected(usual, *as_update)
         takes = f"takes over {_nodes(result.before.nodes)} in Azure"
         return replace(result, headline=_joined(takes, result.headline))
@@ -40,7 +40,7 @@ def _corrected(usual: Arithmetic, change: Change, scope: Scope) -> Outcome:
     return result
 
 
-def _takeover(change: Change, scope: Scope) -> tuple[Change, Scope] | None:
+def takeover_as_update(change: Change, scope: Scope) -> tuple[Change, Scope] | None:
     """A new pool over a running one, as the update that it is to Azure."""
     unit = change.after
     if unit is None or change.mode not in ("create", "update") or len(unit.objects) < 2:

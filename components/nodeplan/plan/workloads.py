@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from nodeplan.kinds.nodes import HasNodes, evicting_taints
-from nodeplan.kinds.pools import Pool
+from nodeplan.kinds.pools import Pool, declared_count
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import (
     UNCHECKED,
@@ -23,7 +23,6 @@ from nodeplan.model.plan import Workloads
 from nodeplan.model.words import did_you_mean, listed
 from nodeplan.plan.draft import Draft, PlannedPool
 from nodeplan.plan.inputs import Settings
-from nodeplan.plan.lineage import is_retiring
 from nodeplan.workloads.forecast import forecast
 from nodeplan.workloads.inventory import Inventory
 from nodeplan.workloads.node_changes import NodesNotFound, node_change_of
@@ -37,7 +36,7 @@ UNUSED_CONTEXT = warning("unused-workload-context", "A workload context matches 
 
 ANY_POOL = "*"
 """As a key of the contexts, stands for every pool that no other key names."""
-_SHOWN = 3
+_OVERRIDE = "--override-policy"
 
 Reader = Callable[[str], Inventory]
 """Gives the workload cluster of a context, or raises NodeplanError."""
@@ -177,15 +176,12 @@ def _blocked_drain(member: _Member, result: Workloads, settings: Settings) -> It
     for ending in member.endings() if blocked else ():
         old = ending.before
         assert old and scope and isinstance(old.kind, HasNodes)
-        if ending.after and not is_retiring(old) and old.kind.drain(ending, scope).may_force:
+        starts = ending.after is not None and declared_count(old) != 0
+        if starts and old.kind.drain(ending, scope).may_force:
             code = OVERRIDDEN if settings.options.override_policy else DRAIN_BLOCKED
+            detail = f"{old.key.name} would be emptied. {blocked}."
             fix = "Let the budget allow a disruption."
-            yield code(
-                f"{old.key.name} would be emptied. {blocked}.",
-                fix,
-                flag="--override-policy",
-                at=member.pool.address,
-            )
+            yield code(detail, fix, at=member.pool.address, flag=_OVERRIDE)
 
 
 def _judged(
@@ -198,19 +194,18 @@ def _judged(
         yield result
         if enforced:
             detail = "nodeplan:workloadPolicy is enforce, and this pool's pods are unchecked."
-            yield code(detail, "Let the check run.", flag="--override-policy", at=pool.address)
+            yield code(detail, "Let the check run.", at=pool.address, flag=_OVERRIDE)
         return
     certain = [str(finding) for finding in result.findings if finding.certain]
     certain[:0] = filter(None, [result.shortfall])
-    fix = "Give the pods somewhere to go, or change them or their budgets first"
+    fix = "Give the pods somewhere to go, or change them or their budgets first."
     if certain and enforced:
-        detail = f"{listed(certain, _SHOWN, '; ')}."
-        yield code(detail, f"{fix}.", flag="--override-policy", at=pool.address)
+        yield code(f"{listed(certain, separator='; ')}.", fix, at=pool.address, flag=_OVERRIDE)
     elif result.findings:
         sure = sum(finding.certain for finding in result.findings)
         detail = f"Findings: {sure} certain, {len(result.findings) - sure} possible."
         detail += f" Some pod will fit nowhere: {result.shortfall}." if result.shortfall else ""
-        yield AT_RISK(detail, f"{fix}.", at=pool.address)
+        yield AT_RISK(detail, fix, at=pool.address)
 
 
 def _unused(members: Sequence[_Member], settings: Settings) -> Iterator[Diagnostic]:

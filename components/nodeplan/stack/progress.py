@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+from nodeplan.kinds.registry import kind_of
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, warning
 from nodeplan.model.objects import Objects
@@ -68,7 +69,9 @@ def _of_deletion(step: Step, live: Objects) -> str:
     found = [each for write in step.writes if (each := live.get(write.manifest.key))]
     if len(found) == len(step.writes) and not any(map(is_terminating, found)):
         return NOT_STARTED
-    return UNDER_WAY if found else DONE
+    kind = kind_of(step.key)
+    made = (key for write in step.writes if kind for key in kind.made_from(write.manifest))
+    return UNDER_WAY if found or any(map(live.get, made)) else DONE
 
 
 def _of_write(step: Step, live: Objects) -> str:

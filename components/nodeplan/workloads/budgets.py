@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from nodeplan.model.words import counted
 from nodeplan.workloads.inventory import Budget, Inventory
 from nodeplan.workloads.pod_index import PodIndex
 from nodeplan.workloads.pods import Owner, Pod
@@ -73,8 +74,7 @@ def blockers(
             # An unready pod may go while the rest meet the budget.
             yield budget.owner, Verdict(ready or held, "allows 0 disruptions", bool(ready))
         elif 0 < allowed < len(ready) and len(lost) >= allowed:
-            noun = "disruption" if allowed == 1 else "disruptions"
-            reason = f"allows {allowed} {noun}, which pods that fit nowhere use up"
+            reason = f"allows {counted(allowed, 'disruption')}, which pods that fit nowhere use up"
             yield budget.owner, Verdict(ready, reason, sum(lost) > allowed)
 
 

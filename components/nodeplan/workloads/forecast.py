@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from nodeplan.kinds.nodes import Drain
 from nodeplan.model.plan import Finding, Workloads
-from nodeplan.model.words import listed
+from nodeplan.model.words import counted, listed
 from nodeplan.workloads.budgets import Bypass, blockers, bypassed, coverage
 from nodeplan.workloads.inventory import Inventory
 from nodeplan.workloads.pods import Owner, Pod
@@ -56,15 +56,15 @@ def forecast(
         moved = tainted | set(evictable(drained))
         # Whether an update in place drains a node is up to its controller.
         sure = tainted if change.returns else moved
-        counted = moved | set(evictable(likely))
+        evicted = moved | set(evictable(likely))
         going = set() if change.returns else set(change.emptied)
         volumes, volumes_lost = _lost_volumes(doomed, going, removed, on_node)
         short = (v.reason for v in joint if complete and not moved.isdisjoint(v.pods))
         doubts = (drain.may_force for drain in change.drains.values() if drain.may_force)
         results[change.pool] = Workloads(
-            evicted=len(counted),
-            owners=len({pod.owner for pod in counted}),
-            undrained=len(counted & unasked),
+            evicted=len(evicted),
+            owners=len({pod.owner for pod in evicted}),
+            undrained=len(evicted & unasked),
             exact=not change.removes and not change.returns,
             shortfall=next(short, None),
             stranded=_findings(stranded, ours, moved),
@@ -131,7 +131,7 @@ def _lost_volumes(
             pods_of[key].update(users[claim])
     found = []
     for (owner, certain), nodes in nodes_of.items():
-        where = f"on {len(nodes)} node{'' if len(nodes) == 1 else 's'}"
+        where = f"on {counted(len(nodes), 'node')}"
         reason = f"{'loses' if certain else 'may lose'} its local volume {where}"
         count = len(pods_of[owner, certain])
         found.append(Finding(**owner._asdict(), pods=count, reason=reason, certain=certain))

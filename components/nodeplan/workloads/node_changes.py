@@ -42,6 +42,8 @@ def node_change_of(
     new, kind = change.after, change.after.kind
     assert isinstance(kind, Pool) and isinstance(kind, HasNodes)
     outcome, declared = kind.outcome(change, scope), kind.new_node(new, scope.after)
+    if change.before is None and outcome.before.nodes != 0:
+        change = replace(change, before=new)  # It takes over machines that run under its name.
     current = None if change.mode == "rotate" else change.before
     was, will = outcome.before.nodes if current else 0, outcome.after.nodes
     if was is None or will is None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from nodeplan.azure import changes
 from nodeplan.azure.apis import INFRA
 from nodeplan.azure.machines import live_count
-from nodeplan.azure.outcomes import is_kept
+from nodeplan.azure.outcomes import is_kept, takeover_as_update
 from nodeplan.azure.rules.adapters import Found
 from nodeplan.azure.takeover import as_it_runs, running_pool, standalone_pools
 from nodeplan.azure.view import (
@@ -19,6 +19,7 @@ from nodeplan.azure.view import (
     embedded_keys,
     embedders,
 )
+from nodeplan.kinds.nodes import warn_of_evictions
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import error, warning
 from nodeplan.model.manifest import Manifest, Unreadable, path_text
@@ -137,6 +138,8 @@ def takeover(change: Change, scope: Scope) -> Found:
         detail += ", and would get the new pool's size and settings."
         yield new.problem(code, "azureName", detail, "Delete it first, or choose another name.")
         return
+    if update := takeover_as_update(change, scope):
+        yield from warn_of_evictions(*update)
     old, live = as_it_runs(new, running, scope.before)
     for field in changes.immutable_changes(old, new, live):
         fix = "Declare the value that it has, or choose another name."
