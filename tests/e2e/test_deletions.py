@@ -42,7 +42,8 @@ def test_importing_a_family_is_enough_to_run_the_preflight(project):
     (project.root / "__main__.py").write_text(
         f"from nodeplan.gcp import *\nNS = {project.namespace!r}\n{template()}\n{group()}\n"
     )
-    assert "has no hooks" in project.up().text or project.env.get("NODEPLAN_ENGINE") == "build"
+    said = project.up().text
+    assert ("has no hooks" in said) != ("nodeplan-gate" in project.state_file().read_text())
     (project.root / "__main__.py").write_text("import nodeplan.gcp\n")
     assert "needs-consent" in project.up(code="failure").text
     (project.root / "__main__.py").write_text("")

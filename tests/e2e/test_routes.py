@@ -46,10 +46,13 @@ def test_the_guard_lets_only_an_apply_with_consent_delete_a_pool(project, guarde
     assert "run nodeplan destroy" in eventually(lambda: denial(project, GROUP, "hosts"))
     assert denial(project, MACHINE_POOL, pool) and denial(project, INFRA, pool)
 
-    assert policy.NAME in project.pulumi("destroy", "--yes", "-f", code="failure").text
-    assert (
-        policy.NAME in project.up("--replace", "**ComputeNodeGroup::*/hosts", code="failure").text
-    )
+    # An engine with hooks refuses these before the cluster is asked.
+    stoppers = (policy.NAME, "nodeplan-gate")
+    for run in (
+        project.pulumi("destroy", "--yes", "-f", code="failure"),
+        project.up("--replace", "**ComputeNodeGroup::*/hosts", code="failure"),
+    ):
+        assert any(name in run.text for name in stoppers)
     annotate(project, GROUP, "hosts", "nodeplan/released", before["ComputeNodeGroup/hosts"])
     assert not denial(project, GROUP, "hosts")
     project.apply()
