@@ -186,3 +186,9 @@ def test_plain_pulumi_refuses_a_slip_too(project):
     assert "config:\n  " in FILE.read_text()
     FILE.write_text(FILE.read_text() + f"{LIMIT}: 25\n")
     assert f"Pulumi ignores {LIMIT} at the top level" in project.up(code="failure").text
+
+
+def test_a_program_that_needs_a_secret_is_not_passed_offline_without_a_word(project):
+    FILE.write_text("config:\n  count: {secure: 'v1:AAAA:BBBB'}\n")
+    project.write("int(pulumi.Config().require('count'))")
+    assert "[needs-engine]" in project.nodeplan("validate").text

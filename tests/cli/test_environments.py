@@ -69,3 +69,9 @@ def test_a_new_stack_gets_its_environments_config_and_its_file_stays(tmp_path, m
     assert expected.items() <= stored.config.values.items()
     assert stored.config.secret_keys == ("fleet:db",)
     assert (root / "stacks/Pulumi.dev.yaml").read_text() == text
+
+
+def test_maps_that_only_the_engine_can_merge_are_not_guessed_at(tmp_path):
+    stack = Stack(layout.Project(tmp_path / "Pulumi.yaml", {"name": "fleet"}), "dev")
+    with pytest.raises(NodeplanError, match="pulumi stack init dev"):
+        environments.merge_config([("db", {"a": 1}, False)], {"config": {"db": {"b": 2}}}, stack)

@@ -12,9 +12,11 @@ from nodeplan_cli.project.stack import Stack
     [
         ("[409] Conflict: Another update is currently in progress.", "stack-locked", "cancel"),
         ('blob (key "a") (code=Unknown): write a: no space left on device', "disk-full", "room"),
+        ("unsupported toolchain option: uv", "engine-lacks-uv", "NODEPLAN_ENGINE"),
+        ("something new", "engine-failed", "Mend the cause"),
     ],
 )
-def test_the_network_is_not_blamed(tmp_path, said, code, fix):
+def test_each_fault_gets_its_own_advice(tmp_path, said, code, fix):
     stack = Stack(layout.Project(tmp_path / "Pulumi.yaml", {"name": "fleet"}), "dev")
     found = engine_failure(f"error: {said}", stack)
     assert found.code == code and fix in found.fix

@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from nodeplan.model.diagnostics import NodeplanError
+from nodeplan_cli import toolchain
 from nodeplan_cli.project import layout
 from nodeplan_cli.project.environment import cluster_variables
 from tests.support.projects import Project
@@ -43,3 +45,10 @@ def test_kubeconfig_is_set_only_for_stacks_that_use_the_sandbox(
     paths = [str(sandbox.kubeconfig) if each == "sandbox" else each for each in expected or ()]
     wanted = {"KUBECONFIG": os.pathsep.join(paths)} if paths else {}
     assert cluster_variables(found, found.stacks) == wanted
+
+
+@pytest.mark.parametrize("name", ["engine", "plugin"])
+def test_an_unknown_source_of_the_toolchain_is_refused(monkeypatch, name):
+    monkeypatch.setenv(f"NODEPLAN_{name.upper()}", "elsewhere")
+    with pytest.raises(NodeplanError, match=f"{name}-source-unknown"):
+        toolchain.bare_engine(print)

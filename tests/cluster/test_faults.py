@@ -6,6 +6,8 @@ import pytest
 
 from nodeplan.cluster.client import Client, Refused, Resource
 from nodeplan.cluster.kubeconfig import Connection
+from nodeplan.cluster.survey import Cluster
+from nodeplan.cluster.workloads import WorkloadClusters
 from nodeplan.model.diagnostics import NodeplanError
 from tests.cluster.servers import Echo, serving
 
@@ -48,7 +50,8 @@ def server(monkeypatch):
             "contexts": [{"name": "it", "context": {"cluster": "c"}}],
             "clusters": [{"name": "c", "cluster": {"server": server.url}}],
         }
-        server.client = Client(Connection(kubeconfig=json.dumps(config), context="it"))
+        server.connection = Connection(kubeconfig=json.dumps(config), context="it")
+        server.client = Client(server.connection)
         yield server
 
 
@@ -97,3 +100,15 @@ def test_discovery_takes_one_request_and_more_only_from_an_older_server(server):
     for _ in range(2):
         assert server.client.discover(["example.com"]) == {("example.com", "Thing"): THINGS}
     assert server.paths == ["/apis", "/apis", "/apis/example.com/v1"]
+
+
+def test_a_list_that_is_refused_is_never_taken_for_an_empty_one(server):
+    server.script += [refusal(400), refusal(403), refusal(403)]
+    cluster, name = Cluster(server.connection), ("machine.sapcloud.io", "MachineClass")
+    cluster.resources = {name: Resource(*name, "machineclasses", True, ("v1alpha1",))}
+    with pytest.raises(NodeplanError, match="cluster-list-failed"):
+        cluster.everything(["fleet"])
+    with pytest.raises(NodeplanError, match="cluster-forbidden"):
+        cluster.everything(["fleet"])
+    with pytest.raises(NodeplanError, match="workloads-unreadable"):
+        WorkloadClusters(server.connection.kubeconfig).read("it")
