@@ -16,7 +16,7 @@ import yaml
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.stack.config_files import Config, stack_document
 from nodeplan.stack.configuration import NO_ORGANIZATION
-from nodeplan.stack.state import HOOK_NAME, has_hook
+from nodeplan.stack.state import has_hook
 from nodeplan_cli.engine import environments, locks
 from nodeplan_cli.engine.failures import engine_failure
 from nodeplan_cli.engine.process import Finished, Pulumi
@@ -136,7 +136,7 @@ class Backend:
         with self._editing() as deployment:
             for resource in deployment["resources"]:
                 if has_hook(resource):
-                    resource["resourceHooks"]["BeforeDelete"].remove(HOOK_NAME)
+                    del resource["resourceHooks"]["BeforeDelete"]  # An empty list would count.
 
     def drop(self, urns: Collection[str]) -> None:
         """Takes resources out of the state. `pulumi state delete` would take dependents too."""
