@@ -25,6 +25,8 @@ class Recorded:
     urn: str
     manifest: Manifest
     uid: str | None
+    exposes_secrets: bool = False
+    """The state holds one of its secrets unencrypted, which writing it again mends."""
 
     @property
     def cluster(self) -> str | None:

@@ -191,7 +191,8 @@ def _write(
     settled = (
         settled and can_be_deleted(live, inputs) and revision_of(known[0]) <= revision_of(live)
     )
-    if recorded and settled and manifest.api_version == recorded.manifest.api_version:
+    is_sound = recorded and not recorded.exposes_secrets
+    if recorded and is_sound and settled and manifest.api_version == recorded.manifest.api_version:
         return frozen(recorded)
     manifest = over_live(kind, manifest, live, applied)
     kept = {marks.INCARNATION: known[0].annotation(marks.INCARNATION)}

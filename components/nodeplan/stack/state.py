@@ -11,10 +11,11 @@ from typing import Any
 from nodeplan import PLUGIN_VERSION
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.declare.redaction import MASK
+from nodeplan.declare.secrets import find_in_object
 from nodeplan.kinds.comparison import as_it_is
 from nodeplan.kinds.registry import api_of, registered
 from nodeplan.model.diagnostics import NodeplanError, error
-from nodeplan.model.manifest import Key, Manifest, peek
+from nodeplan.model.manifest import Key, Manifest, leaves, peek
 from nodeplan.plan.containers import OtherDeletion
 from nodeplan.plan.inputs import DISOWNED_SUFFIX, Recorded
 
@@ -115,7 +116,14 @@ def _recorded(urn: str, token: str, outputs: Mapping[str, Any]) -> Recorded | No
         key = manifest.key
         bare = Manifest.new(manifest.api_version, key.kind, key.namespace, key.name)
         manifest = as_it_is(registered(key)[0], manifest, bare)
-    return Recorded(urn, manifest, _uid(outputs))
+    return Recorded(urn, manifest, _uid(outputs), _exposes_secrets(manifest, outputs["__inputs"]))
+
+
+def _exposes_secrets(manifest: Manifest, stored: Any) -> bool:
+    fields = list(find_in_object(manifest.body))
+    readable = concealed(stored) if fields else None
+    found = (leaf for steps in fields for _, leaf in leaves(peek(readable, steps)))
+    return any(isinstance(leaf, str) and leaf != MASK for leaf in found)
 
 
 def _uid(outputs: Mapping[str, Any]) -> str | None:
