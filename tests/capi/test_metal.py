@@ -37,7 +37,13 @@ def rack(busy=3, free=0, compute=1, machines=True):
         yield one(f"busy-{n}", "storage", 16, in_use=True)
         machine = thing("Machine", f"work-{n}", spec={"providerID": f"sidero://busy-{n}"})
         if machines:
-            yield machine.set("metadata.labels", {"cluster.x-k8s.io/deployment-name": "work"})
+            yield machine.set(
+                "metadata.labels",
+                {
+                    "cluster.x-k8s.io/deployment-name": "work",
+                    "cluster.x-k8s.io/cluster-name": "weu",
+                },
+            )
     yield from (one(f"free-{n}", "storage", 32) for n in range(free))
     yield from (one(f"compute-{n}", "compute", 64) for n in range(compute))
 

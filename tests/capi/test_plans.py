@@ -78,7 +78,7 @@ def test_lowest_follows_the_pace(surge, unavailable, lowest, at_a_time):
     result = plan(workers(**pace), workers(LARGE, **pace))
     assert pool(result).lowest.nodes == lowest
     assert pool(result).headline == f"rolls 10 machines, {at_a_time} at a time"
-    assert ("capi-full-outage" in said(result)) == (lowest == 0)
+    assert ("deployment-full-outage" in said(result)) == (lowest == 0)
 
 
 def test_a_pace_that_another_writer_set_counts():
@@ -109,7 +109,7 @@ def test_a_rollback_halfway_replaces_only_the_new_machines():
 
 
 def test_a_time_before_the_machines_were_made_rolls_nothing():
-    after = workers(rollout_after="2030-01-01T00:30:00+01:00")
+    after = workers(rollout_after="2020-01-01T00:30:00+01:00")
     assert pool(plan(workers(), after, machine_set(workers(), 4))).impact == "none"
 
 
@@ -213,7 +213,7 @@ def test_the_autoscaler_keeps_its_count():
     rolled = pool(plan(workers(size=size), workers(LARGE, size=size), live))
     assert (rolled.nodes_replaced, rolled.after.nodes) == (6, 6)
     narrower = workers(size=Autoscale(min=1, max=3))
-    assert said(plan(workers(size=size), narrower, live)) == ["capi-out-of-range"]
+    assert said(plan(workers(size=size), narrower, live)) == ["deployment-out-of-range"]
 
 
 def test_where_capacity_comes_from():

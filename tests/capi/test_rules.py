@@ -37,8 +37,12 @@ def errors(program):
         ({"infrastructure": KUBEADM | {"name": "work"}}, "capi-wrong-template"),
         ({"template_metadata": {"labels": {"a": "b c"}}}, "invalid-label"),
         (
-            {"selector": {"match_expressions": [{"key": "a", "operator": "Exists"}]}},
+            {"selector": {"match_expressions": [{"key": "a", "operator": "In", "values": ["b"]}]}},
             "deployment-selector-mismatch",
+        ),
+        (
+            {"selector": {"match_expressions": [{"key": "a", "operator": "DoesNotExist"}]}},
+            "capi-unusable-selector",
         ),
         ({"max_surge": "0%"}, None),
         (
@@ -134,12 +138,12 @@ def test_a_topologys_deployment_is_changed_in_its_cluster():
 class TestPauses:
     def test_a_paused_pool_scales_and_does_not_roll(self):
         assert said(plan(workers(), workers(paused=True, size=5))) == []
-        assert said(plan(workers(), workers("m5.xlarge", paused=True))) == ["capi-paused"]
-        assert said(plan(None, workers(paused=True))) == ["capi-paused"]
+        assert said(plan(workers(), workers("m5.xlarge", paused=True))) == ["deployment-paused"]
+        assert said(plan(None, workers(paused=True))) == ["deployment-created-paused"]
 
     def test_a_pause_by_someone_else_counts_until_the_program_ends_it(self):
         live = thing("MachineDeployment", "work", spec={"paused": True})
-        assert said(plan(workers(), workers("m5.xlarge"), live)) == ["capi-paused"]
+        assert said(plan(workers(), workers("m5.xlarge"), live)) == ["deployment-paused"]
         assert said(plan(workers(), workers("m5.xlarge", paused=False), live)) == []
 
     @pytest.mark.parametrize(
@@ -152,5 +156,5 @@ class TestPauses:
     )
     def test_nothing_changes_while_the_controller_looks_away(self, live):
         assert said(plan(workers(), workers(), *live)) == []
-        assert said(plan(workers(), workers(size=5), *live)) == ["capi-paused"]
-        assert "capi-paused" in said(plan(workers(), lambda: None, *live))
+        assert said(plan(workers(), workers(size=5), *live)) == ["deployment-paused"]
+        assert "deployment-paused" in said(plan(workers(), lambda: None, *live))

@@ -39,13 +39,21 @@ def thing(kind, name, api_version=NEW, **fields):
     return Manifest.new(api_version, kind, "default", name, **fields)
 
 
-def machine_set(deployment, count, name="work-1", created="2030-01-01T00:00:00Z"):
+def machine_set(deployment, count, name="work-1", created="2020-01-01T00:00:00Z", available=None):
     """`deployment` is a program or a manifest."""
     deployment = made(deployment) if callable(deployment) else deployment
     spec = {"replicas": count, "template": deployment.get("spec.template")}
-    found = thing("MachineSet", name, deployment.api_version, spec=spec, status={"replicas": count})
+    counts = {"replicas": count, "availableReplicas": count if available is None else available}
+    found = thing("MachineSet", name, deployment.api_version, spec=spec, status=counts)
     owner = {"kind": "MachineDeployment", "name": deployment.key.name}
     return found.set("metadata.ownerReferences", [owner]).set("metadata.creationTimestamp", created)
+
+
+def machine(name, owner="work-1", phase="Running", **metadata):
+    reported = {"phase": phase, "nodeRef": {"name": name} if phase == "Running" else None}
+    found = thing("Machine", name, status=compact(reported))
+    owners = [{"kind": "MachineSet", "name": owner}]
+    return found.set("metadata", found.get("metadata") | {"ownerReferences": owners} | metadata)
 
 
 def status(total, updated=None, available=None):
@@ -57,14 +65,20 @@ def status(total, updated=None, available=None):
     }
 
 
-def cluster(version="v1.33.2", template=None, **spec):
+def cluster(version="v1.33.2", template=None, running=None, **spec):
     group = "controlplane.cluster.x-k8s.io"
     reference = {"apiGroup": group, "kind": "KubeadmControlPlane", "name": "weu"}
     uses = template and {"spec": {"infrastructureRef": template}}
     plane = compact({"version": version, "machineTemplate": uses})
     return [
         thing("Cluster", "weu", spec={"controlPlaneRef": reference, **spec}),
-        thing("KubeadmControlPlane", "weu", f"{group}/v1beta2", spec=plane),
+        thing(
+            "KubeadmControlPlane",
+            "weu",
+            f"{group}/v1beta2",
+            spec=plane,
+            status=running and {"version": running},
+        ),
     ]
 
 

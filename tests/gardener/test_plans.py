@@ -113,22 +113,54 @@ def test_what_controllers_write_is_not_imported():
     assert declarable(edited(running(web), marks)) == (built(web), [])
 
 
+LOST = "gardener-lost-vms"
+
+
 @pytest.mark.parametrize(
-    ("edit", "size", "dangerous"),
+    ("edit", "size", "code"),
     [
-        ({"provider": "Other"}, 6, True),
-        ({"credentials_secret_ref": {"name": "cloud", "namespace": "other"}}, 6, True),
-        ({"provider_spec": {"tags": TAGS, "location": "north"}}, 6, True),
-        ({"provider_spec": {"tags": {"kubernetes.io/cluster/b": "1"}}}, 6, True),
-        ({"provider_spec": {"tags": TAGS | {"team": "web"}}}, 6, False),
-        ({"provider": "Other"}, 0, False),
-        ({"provider": "Other", "rotate": True}, 6, False),
+        ({"provider": "Other"}, 6, LOST),
+        ({"provider_spec": {"tags": TAGS, "location": "north"}}, 6, LOST),
+        ({"provider_spec": {"tags": {"kubernetes.io/cluster/b": "1"}}}, 6, LOST),
+        ({"credentials_secret_ref": {"name": "a", "namespace": "b"}}, 6, "gardener-dangerous-edit"),
+        ({"provider_spec": {"tags": TAGS | {"team": "web"}}}, 6, None),
+        ({"provider": "Other"}, 0, None),
+        ({"provider": "Other", "rotate": True}, 6, None),
     ],
 )
-def test_an_edit_that_could_lose_track_of_vms_has_its_own_warning(edit, size, dangerous):
+def test_an_edit_that_loses_track_of_vms_is_refused(edit, size, code):
     tagged, web = {"provider_spec": {"tags": TAGS}}, GARDENER.deployment(size=size)
     old, new = GARDENER.machine_class(**tagged), GARDENER.machine_class(**tagged | edit)
-    assert ("gardener-dangerous-edit" in said(plan([old, web], [new, web]))) is dangerous
+    result = plan([old, web], [new, web])
+    assert {*said(result)} & {LOST, "gardener-dangerous-edit"} == {code} - {None}
+    assert result.failed is (code == LOST)
+
+
+@pytest.mark.parametrize(("provider_id", "refused"), [(None, False), ("vm-1", True)])
+def test_a_class_that_has_made_no_vm_can_be_mended_in_place(provider_id, refused):
+    web, machine = GARDENER.deployment(), GARDENER.child("Machine", "web-1-a")
+    old, new = (GARDENER.machine_class(provider=each) for each in ("Metl", "Metal"))
+    result = plan([old, web], [new, web], [machine.set("spec.providerID", provider_id)])
+    assert (LOST in said(result)) is refused
+
+
+@pytest.mark.parametrize(
+    ("theirs", "used", "refused"),
+    [
+        ({"tags": TAGS}, True, True),
+        ({"tags": TAGS, "region": "north"}, True, True),
+        ({"tags": TAGS, "region": "south"}, True, False),
+        ({"tags": {"kubernetes.io/cluster/b": "1", "kubernetes.io/role/node": "1"}}, True, False),
+        ({"tags": TAGS}, False, False),
+    ],
+)
+def test_the_tags_of_another_namespaces_machines_are_refused(theirs, used, refused):
+    ours = GARDENER.machine_class(provider_spec={"tags": TAGS, "region": "north"})
+    others = [GARDENER.machine_class(namespace="other", provider_spec=theirs)]
+    others += [GARDENER.deployment(namespace="other")] * used
+    result = plan([], [ours], map(built, others))
+    assert said(result) == ["gardener-foreign-tags" if refused else "gardener-orphan-sweep"]
+    assert result.failed is refused
 
 
 def test_only_the_first_class_with_a_set_of_tags_starts_a_sweep():

@@ -194,7 +194,7 @@ def test_a_class_stays_for_what_belongs_to_no_deployment(family, kind):
     ("before", "after", "refused"),
     [
         ({"paused": True}, {"paused": True, **SMALL}, True),
-        ({"paused": True}, {"paused": True, "size": 8}, True),
+        ({"paused": True}, {"paused": True, "size": 8}, False),
         ({}, {"paused": True, **SMALL}, True),
         ({}, {"paused": True}, False),
         ({"paused": True}, {"paused": True, "labels": {"a": "b"}}, False),
@@ -202,9 +202,7 @@ def test_a_class_stays_for_what_belongs_to_no_deployment(family, kind):
         ({"paused": True}, SMALL, False),
     ],
 )
-def test_a_paused_pool_takes_no_change_but_can_be_paused_and_unpaused(
-    family, before, after, refused
-):
+def test_a_paused_pool_does_not_roll_but_can_be_paused_and_unpaused(family, before, after, refused):
     assert said(family.update(before, after)) == (["deployment-paused"] if refused else [])
 
 

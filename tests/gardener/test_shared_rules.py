@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodeplan.files import declarable
+from nodeplan.kinds.deployments.layout import pace_of
 from nodeplan.kinds.deployments.quantities import amount, canonical, size_of
-from nodeplan.kinds.deployments.surge import Pace
+from nodeplan.kinds.machines import Pace
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.manifest import UNKNOWN, Unreadable, leaves
@@ -165,7 +166,7 @@ def test_memory_without_a_unit_is_questioned(family):
     ],
 )
 def test_surge_rounds_up_and_unavailability_down(surge, unavailable, replicas, expected):
-    assert Pace.of({"maxSurge": surge, "maxUnavailable": unavailable}, replicas) == Pace(*expected)
+    assert pace_of({"maxSurge": surge, "maxUnavailable": unavailable}, replicas) == Pace(*expected)
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,17 @@ from typing import Any
 
 from nodeplan.capi import models
 from nodeplan.capi.models import NEW, OLD
-from nodeplan.kinds import autoscalers, registry
+from nodeplan.kinds import registry
 from nodeplan.kinds.cluster_api import objects as capi
-from nodeplan.kinds.deployments.flavour import DEPLOYMENT
+from nodeplan.kinds.deployments.layout import (
+    DEPLOYMENT,
+    MACHINE_SPEC,
+    REPLICAS,
+    SELECTOR,
+    TEMPLATE_LABELS,
+)
 from nodeplan.kinds.deployments.models import LARGEST_COUNT
-from nodeplan.kinds.deployments.selectors import SELECTOR, TEMPLATE_LABELS
 from nodeplan.kinds.protocol import ANY
-from nodeplan.model.args import Autoscale
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.durations import canonical_duration, go_seconds
 from nodeplan.model.manifest import UNKNOWN, Key, Manifest, Steps, assoc, compact, peek, steps_of
@@ -23,8 +27,6 @@ from nodeplan.model.schema import camel, from_wire, to_wire
 
 WRONG_TEMPLATE = error("capi-wrong-template", "This deployment cannot use that template")
 
-REPLICAS = "spec.replicas"
-RANGE = tuple(("metadata", "annotations", name) for name in autoscalers.BOUNDS[0])
 ROLES = {"infrastructure": capi.INFRASTRUCTURE_REF, "bootstrap": capi.BOOTSTRAP_REF}
 TIMEOUTS = ("node_drain_timeout", "node_volume_detach_timeout", "node_deletion_timeout")
 
@@ -93,16 +95,14 @@ def manifest_for(name: str, args: Mapping[str, Any], api_version: str, served: S
             value = min(math.ceil(go_seconds(value) or 0), LARGEST_COUNT)
         # v1beta2 refuses an empty list or block.
         manifest = manifest.set(path, None if value in ([], {}) else value)
-    manifest = manifest.set((*capi.MACHINE_SPEC, "clusterName"), args["cluster"])
-    manifest = manifest.set(capi.BOOTSTRAP_REF[:-1], _bootstrap_block(manifest))
+    manifest = manifest.set((*MACHINE_SPEC, "clusterName"), args["cluster"])
+    manifest = manifest.set(
+        capi.BOOTSTRAP_REF[:-1], peek(manifest.body, capi.BOOTSTRAP_REF[:-1]) or {}
+    )
     for role, path in ROLES.items():
         if role in args:
             manifest = manifest.set(path, _reference(role, args, manifest.version, served))
     return defaulted(_selected(_sized(manifest, args["size"])))
-
-
-def _bootstrap_block(manifest: Manifest) -> Any:
-    return peek(manifest.body, capi.BOOTSTRAP_REF[:-1]) or {}
 
 
 def _reference(role: str, args: Mapping[str, Any], version: str, served: Served) -> Any:
@@ -129,26 +129,11 @@ def _served_version(template: Key, served: Served) -> str:
 def _sized(manifest: Manifest, size: Any) -> Manifest:
     if not isinstance(size, Mapping):
         return manifest.set(REPLICAS, size)
-    for path, bound in zip(RANGE, (size["min"], size["max"]), strict=True):
+    for path, bound in zip(
+        capi.read(manifest).layout.range_fields, (size["min"], size["max"]), strict=True
+    ):
         manifest = manifest.set(path, bound if bound is UNKNOWN else str(bound))
     return manifest.set(REPLICAS, size["min"])
-
-
-def bounds(manifest: Manifest) -> tuple[int, int] | None:
-    return autoscalers.parsed_range("-".join(manifest.get(path, str) or "" for path in RANGE))
-
-
-def range_of(manifest: Manifest) -> Autoscale | None:
-    limits = bounds(manifest)
-    return Autoscale(min=limits[0], max=limits[1]) if limits else None
-
-
-def count_of(manifest: Manifest) -> int:
-    """The count that the webhook gives a new deployment."""
-    if (replicas := manifest.get(REPLICAS, int)) is not None:
-        return replicas
-    limits = bounds(manifest)
-    return limits[0] if limits else 1
 
 
 def _selected(manifest: Manifest) -> Manifest:
@@ -197,7 +182,7 @@ def arguments_for(manifest: Manifest) -> dict[str, Any]:
             "namespace": manifest.key.namespace,
             "cluster": chosen.get("cluster"),
             "version": chosen.get("version"),
-            "size": range_of(manifest) or count_of(manifest),
+            "size": capi.read(manifest).range or capi.read(manifest).replicas,
             **{role: capi.named_at(manifest, path) for role, path in ROLES.items()},
             **chosen,
         }

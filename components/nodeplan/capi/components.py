@@ -7,9 +7,11 @@ from typing import Any, Unpack
 import pulumi
 
 from nodeplan.capi.arguments import ROLES
-from nodeplan.capi.kinds import AnyTemplateKind, MachineDeploymentKind
+from nodeplan.capi.kinds import MachineDeploymentKind
 from nodeplan.capi.models import MachineDeploymentArgs, TemplateArgs
+from nodeplan.capi.templates import AnyTemplateKind
 from nodeplan.runtime.component import Component
+from nodeplan.runtime.deployments import Deployment
 
 
 class Template(Component):
@@ -36,7 +38,7 @@ class Template(Component):
         super().__init__(name, given, opts)
 
 
-class MachineDeployment(Component):
+class MachineDeployment(Deployment):
     """A pool of a cluster's workers, made from two templates."""
 
     kind = MachineDeploymentKind()
@@ -50,21 +52,6 @@ class MachineDeployment(Component):
     ) -> None:
         versions = {f"{role}_api_version": _api_version(args.get(role)) for role in ROLES}
         super().__init__(name, {**versions, **args}, opts)
-
-    @property
-    def nodes(self) -> pulumi.Output[int | None]:
-        """How many machines it has."""
-        return self._output("nodes")
-
-    @property
-    def updated_replicas(self) -> pulumi.Output[int | None]:
-        """How many of them come from the current templates and version."""
-        return self._output("updated_replicas")
-
-    @property
-    def available_replicas(self) -> pulumi.Output[int | None]:
-        """How many of them are in service."""
-        return self._output("available_replicas")
 
 
 def _api_version(template: object) -> object:

@@ -1,17 +1,15 @@
-"""The Nodes of a Cluster API deployment."""
+"""The labels and taints with which a Cluster API deployment's Nodes join."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
-from nodeplan.capi.arguments import place
 from nodeplan.kinds.cluster_api import objects as capi
-from nodeplan.kinds.deployments.nodes import nodes_of
-from nodeplan.kinds.deployments.selectors import TEMPLATE_LABELS
-from nodeplan.kinds.nodes import HasNodes, NewNode, Nodes, fingerprint, known_pairs, taints_of
-from nodeplan.kinds.protocol import Unit
-from nodeplan.model.manifest import dig
+from nodeplan.kinds.deployments.layout import MACHINE_SPEC, TEMPLATE_LABELS
+from nodeplan.kinds.nodes import NewNode, Taint, fingerprint, known_pairs, taints_of
+from nodeplan.model.manifest import Manifest, Unreadable, dig, is_known
 from nodeplan.model.objects import Objects
 
 # Of a Machine's labels, the controller copies only these to its Node.
@@ -19,33 +17,55 @@ _COPIED = re.compile(
     r"(node-role\.kubernetes\.io|([^/]+\.)?(node-restriction\.kubernetes|node\.cluster\.x-k8s)\.io)"
     r"(/.*)?"
 )
+_REGISTRATION = "joinConfiguration.nodeRegistration"
+# Those of kubeadm, EKS, nodeadm, RKE2, k3s and k0s.
+_KUBELET_ARGUMENTS = (
+    *(f"{_REGISTRATION}.kubeletExtraArgs", "kubeletExtraArgs", "kubelet.flags"),
+    *("agentConfig.kubelet.extraArgs", "agentConfig.kubeletArgs", "args"),
+)
 
 
-class DeploymentNodes(HasNodes):
-    def workload_cluster(self, unit: Unit) -> str | None:
-        return unit.primary.get("spec.clusterName", str)
-
-    def nodes(self, unit: Unit, live: Objects) -> Nodes:
-        return nodes_of(unit.primary, live, "status.nodeRef.name")
-
-    def new_node(self, unit: Unit, objects: Objects) -> NewNode:
-        deployment = unit.primary
-        machine, boot = (capi.settings_of(deployment, path, objects) for path in capi.REFS)
-        joining = dig(boot, "joinConfiguration.nodeRegistration")
-        labels = deployment.get(TEMPLATE_LABELS, dict) or {}
-        copied = known_pairs({key: labels[key] for key in labels if _COPIED.fullmatch(key)})
-        taints = deployment.get(place(deployment, "taints"), list)
-        return NewNode(
-            labels=_kubelet_labels(dig(joining, "kubeletExtraArgs")) | copied,
-            taints=taints_of(dig(joining, "taints", list)) + taints_of(taints),
-            machine=machine and fingerprint([machine, boot]),
-            relabels=True,
-        )
+def new_node(deployment: Manifest, objects: Objects) -> NewNode:
+    machine, boot = (capi.settings_of(deployment, path, objects) for path in capi.REFS)
+    labels = deployment.get(TEMPLATE_LABELS, dict) or {}
+    copied = known_pairs({key: labels[key] for key in labels if _COPIED.fullmatch(key)})
+    pairs = (each.partition("=") for each in _listed(boot, "nodeLabels", "node-labels", "labels"))
+    taints = deployment.get((*MACHINE_SPEC, "taints"), list) or ()
+    once = [each for each in taints if dig(each, "propagation") == "OnInitialization"]
+    return NewNode(
+        labels={key.strip(): value.strip() for key, _, value in pairs} | copied,
+        taints=taints_of(each for each in taints if each not in once),
+        join_taints=(
+            *taints_of(dig(boot, f"{_REGISTRATION}.taints", list)),
+            *map(Taint.parse, _listed(boot, "nodeTaints", "register-with-taints", "taints")),
+            *taints_of(once),
+        ),
+        machine=machine and fingerprint([machine, boot]),
+        relabels=True,
+    )
 
 
-def _kubelet_labels(arguments: Any) -> dict[str, str]:
-    """kubeadm's arguments are a map in v1beta1, and a list in v1beta2."""
-    if isinstance(arguments, list):
-        arguments = {dig(each, "name", str): dig(each, "value") for each in arguments}
-    pairs = (pair.partition("=") for pair in (dig(arguments, "node-labels", str) or "").split(","))
-    return {key.strip(): value.strip() for key, _, value in pairs if key.strip()}
+def _listed(boot: Any, agent_field: str, *flags: str) -> Iterator[str]:
+    """The items of RKE2's or k3s's own list, and of the kubelet flags with these names."""
+    texts = [*(dig(boot, ("agentConfig", agent_field), list) or ())]
+    texts += (
+        value
+        for path in _KUBELET_ARGUMENTS
+        for name, value in _flags(dig(boot, path))
+        if name in flags
+    )
+    if not is_known(texts):
+        raise Unreadable(agent_field)
+    return (item for text in texts for item in str(text).strip("\"'").split(",") if item.strip())
+
+
+def _flags(arguments: Any) -> Iterator[tuple[Any, Any]]:
+    """Arguments come as a map, as a list of names and values, or as a list of `name=value`."""
+    if isinstance(arguments, dict):
+        yield from arguments.items()
+    for each in arguments if isinstance(arguments, list) else ():
+        if isinstance(each, str):
+            name, _, value = each.lstrip("-").partition("=")
+            yield name, value
+        else:
+            yield dig(each, "name", str), dig(each, "value") or ""

@@ -5,34 +5,32 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from nodeplan.capi.arguments import RANGE, ROLES, WRONG_TEMPLATE, bounds, count_of, place
+from nodeplan.capi.arguments import ROLES, WRONG_TEMPLATE, place
 from nodeplan.capi.models import NEW
+from nodeplan.capi.templates import CAPACITY_HINT, CLEANING, not_generated
+from nodeplan.capi.versions import CHECKS, SKIP_CHECKS, skipped_checks
 from nodeplan.kinds.cluster_api import objects as capi
-from nodeplan.kinds.deployments import selectors
-from nodeplan.kinds.deployments.size import INVALID_RANGE
-from nodeplan.kinds.deployments.surge import INVALID_PACE
-from nodeplan.kinds.protocol import Rule, Unit
+from nodeplan.kinds.deployments import rules as shared
+from nodeplan.kinds.deployments.deployment import differs
+from nodeplan.kinds.deployments.layout import MACHINE_SPEC, SELECTOR
+from nodeplan.kinds.pools import machine_count
+from nodeplan.kinds.protocol import Change, ChangeRule, Rule, Unit
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Manifest, Steps, dig, path_text
+from nodeplan.model.manifest import Steps, dig, path_text
 from nodeplan.model.objects import Scope
 
 REFUSED = error("capi-refused", "Cluster API refuses this")
 TEMPLATE_MISSING = error("capi-template-missing", "Template does not exist")
 TEMPLATE_UNDECLARED = warning("capi-template-undeclared", "Template is not declared here")
 CLUSTER_MISSING = warning("capi-unknown-cluster", "The deployment's Cluster does not exist")
-VERSION_SKEW = error("capi-version-skew", "The version does not suit the control plane")
-VERSION_BEHIND = warning("capi-version-behind", "The pool cannot make machines at its version")
+UNUSABLE_SELECTOR = error("capi-unusable-selector", "The controller cannot use this selector")
+SCALE_FROM_ZERO = warning("capi-scale-from-zero", "Pool may be unable to grow from zero")
+IDENTITY_CHANGED = error("capi-identity-changed", "A deployment's cluster and selector are fixed")
+DISKS_CLEANED = error("capi-disks-cleaned", "The rollout would clean the disks that it is to keep")
 
 Found = Iterator[Diagnostic]
 
-SKIP_CHECKS = f"machineset.{capi.GROUP}/skip-preflight-checks"
-_CHECKS = (
-    "All",
-    "KubeadmVersionSkew",
-    "KubernetesVersionSkew",
-    "ControlPlaneIsStable",
-    "ControlPlaneVersionSkew",
-)
+_REPORT_CAPACITY = ("AWSMachineTemplate", "HCloudMachineTemplate")
 _RESERVED_TAINT = re.compile(
     r"node\.cluster\.x-k8s\.io/(uninitialized|outdated-revision)"
     r"|node\.kubernetes\.io/(?!out-of-service$).*|node\.cloudprovider\.kubernetes\.io/.*"
@@ -51,7 +49,7 @@ def name_fits_a_label(unit: Unit, scope: Scope) -> Found:
 
 
 def one_cluster(unit: Unit, scope: Scope) -> Found:
-    inner = (*capi.MACHINE_SPEC, "clusterName")
+    inner = (*MACHINE_SPEC, "clusterName")
     outer, other = unit.primary.get("spec.clusterName", str), unit.primary.get(inner, str)
     if outer and other and outer != other:
         detail = f"The deployment is in {outer}, and its machines in {other}."
@@ -68,15 +66,11 @@ def has_boot_data(unit: Unit, scope: Scope) -> Found:
 def valid_pace(unit: Unit, scope: Scope) -> Found:
     manifest = unit.primary
     for argument in ("max_surge", "max_unavailable", "remediation_max_in_flight"):
-        limit = manifest.get(path := place(manifest, argument))
-        is_bad_text = isinstance(limit, str) and not re.fullmatch(r"[0-9]{1,9}%", limit)
-        if is_bad_text or (isinstance(limit, int) and not 0 <= limit < 2**31):
-            detail = f"{limit!r} is neither a number of machines nor a percentage."
-            fix = 'Write a whole number without quotes, or a percentage such as "25%".'
-            yield INVALID_PACE(detail, fix, at=unit.key, field=path_text(path))
+        field = path_text(place(manifest, argument))
+        yield from shared.limit_problems(manifest, field, may_be_quoted=False)
     surge, strategy = place(manifest, "max_surge"), place(manifest, "strategy")
     unavailable = manifest.get(place(manifest, "max_unavailable"))
-    if unavailable is None and not capi.is_on_delete(manifest):
+    if unavailable is None and capi.read(manifest).strategy != "OnDelete":
         unavailable = 0
     if manifest.get(surge) == 0 and unavailable == 0:
         detail = "With no surge and no unavailability, no machine could be replaced."
@@ -112,34 +106,42 @@ def no_repeats(unit: Unit, scope: Scope) -> Found:
 
 
 def known_preflight_checks(unit: Unit, scope: Scope) -> Found:
-    if unknown := sorted(_skipped(unit.primary) - {*_CHECKS}):
+    if unknown := sorted(skipped_checks(unit.primary) - {*CHECKS}):
         detail = f"There is no preflight check {unknown[0]}."
         path = ("metadata", "annotations", SKIP_CHECKS)
-        yield _refused(unit, path, detail, f"Choose among {', '.join(_CHECKS)}.")
+        yield _refused(unit, path, detail, f"Choose among {', '.join(CHECKS)}.")
 
 
-def _skipped(manifest: Manifest | None) -> set[str]:
-    text = manifest.annotation(SKIP_CHECKS) if manifest else None
-    return {name.strip() for name in text.split(",")} if text else set()
+def plain_selector(unit: Unit, scope: Scope) -> Found:
+    """The webhook admits any selector, but the controller must turn it into plain labels."""
+    path = ("spec", "selector", "matchExpressions")
+    for index, test in enumerate(unit.primary.get(path, list) or ()):
+        if dig(test, "operator", str) != "In" or len(dig(test, "values", list) or ()) > 1:
+            yield UNUSABLE_SELECTOR(
+                "It takes only In with a single value. With any other test it neither acts on "
+                "the deployment nor lets it be deleted.",
+                "Select by matchLabels.",
+                at=unit.key,
+                field=path_text((*path, index)),
+            )
 
 
-def valid_range(unit: Unit, scope: Scope) -> Found:
-    if all(unit.primary.get(path) is None for path in RANGE):
+def grows_from_zero(unit: Unit, scope: Scope) -> Found:
+    limits, key = (
+        capi.read(unit.primary).range,
+        capi.named_at(unit.primary, capi.INFRASTRUCTURE_REF),
+    )
+    if not (limits and limits["min"] == 0 and key) or key.kind in _REPORT_CAPACITY:
         return
-    limits = bounds(unit.primary)
-    if limits is None:
-        detail = "The autoscaler needs both its annotations, each a whole number."
-        fix = "Use size=Autoscale(min=..., max=...), or correct the annotations."
-    elif (low := limits[0]) > (high := limits[1]):
-        detail = f"The minimum, {low}, is above the maximum, {high}."
-        fix = "Lower the minimum or raise the maximum."
-    else:
-        return
-    yield INVALID_RANGE(detail, fix, at=unit.key, field=path_text(RANGE[0]))
-
-
-def valid_metadata(unit: Unit, scope: Scope) -> Found:
-    yield from selectors.metadata_problems(unit.primary, ("spec", "template", "metadata"))
+    hints = [f"{CAPACITY_HINT}/{name}" for name in ("cpu", "memory")]
+    is_reported = any(each.get("status.capacity") for each in scope.before.of(key.group, key.kind))
+    if not (is_reported or all(map(unit.primary.annotation, hints))):
+        yield SCALE_FROM_ZERO(
+            "With no node to look at, the autoscaler needs the size of a machine, or skips the "
+            f"pool for good. No {key.kind} is seen to report it in status.capacity.",
+            f"Set the annotations {' and '.join(hints)}, or raise the minimum to 1.",
+            at=unit.key,
+        )
 
 
 def usable_templates(unit: Unit, scope: Scope) -> Found:
@@ -155,16 +157,10 @@ def usable_templates(unit: Unit, scope: Scope) -> Found:
             detail = f"It is said to be in {namespace}; Cluster API needs it in {key.namespace}."
             fix = "Leave the namespace out of the reference, or put both in one."
             yield WRONG_TEMPLATE(detail, fix, at=unit.key, field=path_text((*path, "namespace")))
-        elif scope.after.get(key):
-            continue
-        elif (key.group, key.kind) in scope.after.listed:
-            detail = f"After this apply there is no {key}, so no machine could be made."
-            fix = "Declare it, or correct the name."
-            yield TEMPLATE_MISSING(detail, fix, at=unit.key, field=field)
         else:
-            detail = f"No machine can be made unless {key} is in the cluster."
-            fix = "Declare it too, or check the name."
-            yield TEMPLATE_UNDECLARED(detail, fix, at=unit.key, field=field)
+            yield from shared.must_exist(
+                key, unit, field, scope, TEMPLATE_MISSING, TEMPLATE_UNDECLARED
+            )
 
 
 def cluster_exists(unit: Unit, scope: Scope) -> Found:
@@ -175,47 +171,34 @@ def cluster_exists(unit: Unit, scope: Scope) -> Found:
         yield CLUSTER_MISSING(detail, fix, at=unit.key, field="spec.clusterName")
 
 
-def suits_control_plane(unit: Unit, scope: Scope) -> Found:
-    """The webhook accepts these. The MachineSet's preflight checks then make no machine."""
-    manifest = unit.primary
-    cluster = scope.after.get(capi.cluster_key(manifest))
-    if (plane := capi.control_plane_of(cluster, scope.after)) is None or cluster is None:
+def keeps_identity(change: Change, scope: Scope) -> Found:
+    if not (change.before and change.after):
         return
-    ours = manifest.get(path := place(manifest, "version"), str)
-    theirs = plane.get("spec.version", str)
-    if not (ours and theirs and (skew := _skew(ours, theirs, manifest, cluster, scope))):
-        return
-    live = scope.before.get(unit.key)
-    is_made = live is None or capi.Recipe.of(live) != capi.Recipe.of(manifest)
-    grows = live is not None and count_of(manifest) > count_of(live)
-    yield (VERSION_SKEW if is_made or grows else VERSION_BEHIND)(
-        f"{plane} is at {theirs}, and {skew}. Cluster API makes no machine at {ours}.",
-        f"Use {theirs}, or upgrade the control plane first.",
-        at=unit.key,
-        field=path_text(path),
-    )
+    old, new = change.before.primary, change.after.primary
+    other = "or declare a deployment of another name and then remove this one."
+    if (cluster := old.get("spec.clusterName")) != new.get("spec.clusterName"):
+        detail = f"Its machines are in {cluster}, and the webhook refuses another Cluster."
+        yield IDENTITY_CHANGED(detail, f"Keep it, {other}", at=new, field="spec.clusterName")
+    elif differs(change, SELECTOR):
+        detail = "The controller finds its machines by it, and may lose or duplicate them."
+        yield IDENTITY_CHANGED(detail, f"Keep the live selector, {other}", at=new, field=SELECTOR)
 
 
-def _skew(ours: str, theirs: str, deployment: Manifest, cluster: Manifest, scope: Scope) -> str:
-    found = [re.match(r"v?\d+\.(\d{1,9})", version) for version in (ours, theirs)]
-    if not (found[0] and found[1]):
-        return ""
-    behind = int(found[1][1]) - int(found[0][1])
-    bootstrap = capi.named_at(deployment, capi.BOOTSTRAP_REF)
-    skipped = _skipped(deployment) or _skipped(scope.after.get(bootstrap) if bootstrap else None)
-    is_kubeadm = bootstrap and bootstrap.kind == "KubeadmConfigTemplate"
-    is_same = ours.removeprefix("v") == theirs.removeprefix("v")
-    failures = (
-        ("KubernetesVersionSkew", behind < 0, "a node may not be of a later minor version"),
-        ("KubernetesVersionSkew", behind > 3, "a node may be at most 3 minor versions older"),
-        ("KubeadmVersionSkew", is_kubeadm and behind, "kubeadm joins only that minor version"),
-        (
-            "ControlPlaneVersionSkew",
-            cluster.get("spec.topology") and not is_same,
-            "a Cluster with a topology admits only that version",
-        ),
-    )
-    return next((why for name, fails, why in failures if fails and not {name, "All"} & skipped), "")
+def keeps_disks(change: Change, scope: Scope) -> Found:
+    """Metal3 gives a template's cleaning mode only to the machines that were made from it."""
+    if not (change.before and change.after and differs(change, capi.INFRASTRUCTURE_REF)):
+        return
+    old = capi.template_of(change.before.primary, capi.INFRASTRUCTURE_REF, scope.before)
+    new = capi.template_of(change.after.primary, capi.INFRASTRUCTURE_REF, scope.after)
+    if not (old and new and old.key != new.key and new.get(CLEANING) == "disabled"):
+        return
+    if old.get(CLEANING) != "disabled" and machine_count(change.before, scope.before) != 0:
+        yield DISKS_CLEANED(
+            f"The new template switches cleaning off, but the running machines keep the mode of "
+            f"{old.key.name}. Each host's disks would be cleaned as its machine is replaced.",
+            "First apply automatedCleaningMode: disabled alone, which replaces no machine.",
+            at=change.after.key,
+        )
 
 
 RULES: tuple[Rule, ...] = (
@@ -227,12 +210,15 @@ RULES: tuple[Rule, ...] = (
     allowed_taints,
     no_repeats,
     known_preflight_checks,
-    valid_range,
-    valid_metadata,
-    selectors.selector_syntax,
-    selectors.selects_own_machines,
-    selectors.selects_no_others,
+    *shared.RULES,
+    plain_selector,
     usable_templates,
     cluster_exists,
-    suits_control_plane,
+    grows_from_zero,
+)
+CHANGE_RULES: tuple[ChangeRule, ...] = (
+    keeps_identity,
+    not_generated,
+    *shared.CHANGE_RULES,
+    keeps_disks,
 )

@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from nodeplan.capi import rollouts
-from nodeplan.capi.arguments import REPLICAS, bounds, count_of, place
-from nodeplan.capi.capacity import stock_of
+from nodeplan.capi.arguments import place
+from nodeplan.capi.templates import stock_of
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.cluster_api.template import Stock
-from nodeplan.kinds.deployments.flavour import DEPLOYMENT
+from nodeplan.kinds.deployments.layout import DEPLOYMENT, REPLICAS, Deployment
+from nodeplan.kinds.deployments.machines import machine_objects
+from nodeplan.kinds.deployments.rules import kind_of
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, path_text
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.words import listed
 
 TOO_FEW = error("capi-too-few-servers", "There are not enough servers for this size")
 NO_SPARE = error("capi-no-spare-server", "The rollout needs a free server, and there is none")
@@ -26,9 +28,9 @@ Found = Iterator[Diagnostic]
 
 @dataclass(frozen=True)
 class _Claim:
-    """One deployment's standing towards the servers of its template."""
+    """What one deployment holds and needs of its template's servers."""
 
-    deployment: Manifest
+    deployment: Deployment
     stock: Stock
     running: int
     """Its machines that have a server."""
@@ -44,24 +46,26 @@ class _Claim:
     @property
     def needs(self) -> int:
         """The free servers that it takes for good."""
-        return max(count_of(self.deployment) - (self.most - len(self.stock.free)), 0)
+        return max(self.deployment.replicas - (self.most - len(self.stock.free)), 0)
 
 
-def _claim(deployment: Manifest, scope: Scope, rolls: bool | None = None) -> _Claim | None:
-    if (stock := stock_of(deployment, scope.after)) is None:
+def _claim(manifest: Manifest, scope: Scope, rolls: bool | None = None) -> _Claim | None:
+    if (stock := stock_of(manifest, scope.after)) is None:
         return None
-    if (live := scope.before.get(deployment.key)) is None:
-        return _Claim(deployment, stock, 0, 0, False)
+    new = capi.read(manifest)
+    if (live := scope.before.get(manifest.key)) is None:
+        return _Claim(new, stock, 0, 0, False)
+    old = capi.read(live)
     if rolls is None:
-        rolls = capi.Recipe.of(live) != capi.Recipe.of(deployment)
-        rolls = rolls and not capi.is_on_delete(deployment)
-    if machines := capi.machines_of(live.key, scope.before):
+        rolls = old.recipe != new.recipe and not new.is_manual
+    if machines := machine_objects(live, scope.before):
         taken = [*filter(None, (each.get("spec.providerID", str) for each in machines))]
-        return _Claim(deployment, stock, len(taken), len(stock.servers.keys() & taken), rolls)
+        return _Claim(new, stock, len(taken), len(stock.servers.keys() & taken), rolls)
     # With no Machines to say which servers they are, they may be any busy ones of both stocks.
-    running, old = rollouts.count_now(live), stock_of(live, scope.before) or stock
-    busy = (old.servers.keys() & stock.servers.keys()) - stock.free
-    return _Claim(deployment, stock, running, min(running, len(busy)), rolls)
+    running = min(old.counts.total, old.replicas) if old.counts else old.replicas
+    before = stock_of(live, scope.before) or stock
+    busy = (before.servers.keys() & stock.servers.keys()) - stock.free
+    return _Claim(new, stock, running, min(running, len(busy)), rolls)
 
 
 def _servers(count: int) -> str:
@@ -74,13 +78,13 @@ def enough_servers(change: Change, scope: Scope) -> Found:
     new = change.after.primary
     if stock_of(new, scope.after) is None:
         return
-    turnover = rollouts.turnover(change, scope.before) if change.before else None
+    turnover = kind_of(change.after).turnover(change, scope)
     rolls = bool(turnover and turnover.replaced and turnover.made)
-    pace = turnover.pace if turnover else None
-    claim, size = _claim(new, scope, rolls), count_of(new)
+    pace = turnover.new.pace(turnover.will) if turnover else None
+    claim, size = _claim(new, scope, rolls), capi.read(new).replicas
     assert claim is not None
     source, free = claim.stock.source, len(claim.stock.free)
-    grows = change.before is None or size > count_of(change.before.primary)
+    grows = change.before is None or size > capi.read(change.before.primary).replicas
     has = f"{source} has {_servers(len(claim.stock.servers))}, of which {free} free"
     if size > claim.most and (rolls or grows):
         yield TOO_FEW(
@@ -98,7 +102,7 @@ def enough_servers(change: Change, scope: Scope) -> Found:
             at=new,
             field=path_text(place(new, "max_surge")),
         )
-    limits = bounds(new)
+    limits = claim.deployment.bounds
     if limits and size <= claim.most < limits[1]:
         detail = f"{has}, so the pool can reach {claim.most} machines and not {limits[1]}."
         yield CEILING(detail, f"Set max={claim.most}, or add servers.", at=new)
@@ -143,5 +147,4 @@ def no_rivals(change: Change, scope: Scope) -> Found:
 
 
 def _names(claims: list[_Claim]) -> str:
-    names = sorted(each.deployment.key.label for each in claims)
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    return listed(sorted(each.deployment.key.label for each in claims))

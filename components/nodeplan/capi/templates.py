@@ -1,25 +1,40 @@
-"""What nodeplan can tell of a provider's template without its schema."""
+"""Any provider's template, and what nodeplan can tell of its machines without its schema."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from nodeplan.capi import models
+from nodeplan.kinds import registry
 from nodeplan.kinds.cluster_api import objects as capi
-from nodeplan.kinds.cluster_api.patches import holds_secret, patch_secrets
-from nodeplan.kinds.deployments.provider_spec import named_size
-from nodeplan.kinds.deployments.secrets import secrets_in
-from nodeplan.kinds.protocol import ANY, Api
+from nodeplan.kinds.cluster_api.template import Stock, TemplateKind
+from nodeplan.kinds.deployments.layout import MACHINE_SPEC
+from nodeplan.kinds.deployments.provider_spec import machine_in, named_size
+from nodeplan.kinds.deployments.quantities import size_of
+from nodeplan.kinds.machines import MachineSpec
+from nodeplan.kinds.protocol import ANY, Api, Change, Difference, Unit
 from nodeplan.model.args import NodeSize
-from nodeplan.model.manifest import Manifest, Steps, leaves, peek
+from nodeplan.model.diagnostics import Diagnostic, error
+from nodeplan.model.manifest import Key, Manifest, or_unknown, peek
+from nodeplan.model.mismatches import INVALID_VALUE
+from nodeplan.model.objects import Objects, Scope, Served
 
+TOPOLOGY_OWNED = error("capi-topology-owned", "A ClusterClass topology owns this object")
+
+CAPACITY_HINT = "capacity.cluster-autoscaler.kubernetes.io"
+CLEANING = (*MACHINE_SPEC, "automatedCleaningMode")
+
+_HINTS = {"cpu": "cpu", "memory": "memory", "gpu": "gpu-count"}
 _MACHINES = "AWS Azure Docker GCP HCloud HetznerBareMetal Kubevirt Metal3 OpenStack Proxmox VSphere"
 _CONFIGS = "EKS Kubeadm RKE2 Talos"
-_BOOT_DATA = ("content", "data", "additionalConfig", "config")
+_IN_PLACE = {"Metal3MachineTemplate": (CLEANING, ("spec", "nodeReuse"))}
+"""Fields that the provider reads from the template for the machines that already run."""
 
 
-def api_for(group: str, kind: str) -> Api:
+def _api_for(group: str, kind: str) -> Api:
     return Api(
         group=group,
         kind=kind,
@@ -29,50 +44,127 @@ def api_for(group: str, kind: str) -> Api:
     )
 
 
-USUAL = (
-    *(api_for(capi.INFRASTRUCTURE, f"{name}MachineTemplate") for name in _MACHINES.split()),
-    *(api_for(capi.BOOTSTRAP, f"{name}ConfigTemplate") for name in _CONFIGS.split()),
-)
-"""Those that `nodeplan rbac` grants. Any other works as well."""
+def not_generated(change: Change, scope: Scope) -> Iterator[Diagnostic]:
+    if change.before and change.after and (why := capi.topology_owner(change.before.primary)):
+        detail = f"Its controller would undo any change here, since {why}."
+        fix = "Change it there, and do not declare it."
+        yield TOPOLOGY_OWNED(detail, fix, at=change.before.key)
 
 
-def whole_spec(spec: Any) -> Any:
-    return (
-        spec if not isinstance(spec, Mapping) or _is_whole(spec) else {"template": {"spec": spec}}
+class AnyTemplateKind(TemplateKind):
+    name = "Template"
+    family = "capi"
+    args = models.TemplateArgs
+    # Those that `nodeplan rbac` grants. Any other works as well.
+    apis = (
+        *(_api_for(capi.INFRASTRUCTURE, f"{each}MachineTemplate") for each in _MACHINES.split()),
+        *(_api_for(capi.BOOTSTRAP, f"{each}ConfigTemplate") for each in _CONFIGS.split()),
+    )
+    change_rules = (not_generated,)
+
+    def claims(self, group: str, kind: str) -> Api | None:
+        is_template = "." in group and re.fullmatch(models.TEMPLATE_KIND.regex, kind)
+        return _api_for(group, kind) if is_template else None
+
+    def is_primary(self, kind: str) -> bool:
+        return True
+
+    def primary_api(self, args: Mapping[str, Any]) -> Api:
+        group, kind = _api_version(args).rpartition("/")[0], str(args.get("kind"))
+        return self.claims(group, kind) or _api_for(group, "UnknownTemplate")
+
+    def build(self, name: str, args: models.TemplateArgs, served: Served) -> Sequence[Manifest]:
+        kind, spec = self.primary_api(args).kind, _whole_spec(args["spec"])
+        return [Manifest.new(_api_version(args), kind, args["namespace"], name, spec=spec)]
+
+    def check_args(
+        self, key: Key, args: models.TemplateArgs, served: Served
+    ) -> Iterator[Diagnostic]:
+        if (owner := registry.registered(key)[0]) != self:
+            fix = f"Use {registry.package_of(owner)}.{owner.name}."
+            yield INVALID_VALUE(f"{key.kind} has its own component.", fix, at=key, field="kind")
+
+    def to_args(self, unit: Unit) -> dict[str, Any]:
+        spec = unit.primary.get("spec")
+        inner = peek(spec, "template.spec")
+        return {
+            "namespace": unit.key.namespace,
+            "kind": unit.key.kind,
+            "api_version": unit.primary.api_version,
+            "spec": inner if isinstance(inner, dict) and _whole_spec(inner) == spec else spec,
+        }
+
+    def forces_replacement(self, difference: Difference, change: Change) -> bool:
+        # A first name hashes these too. A cleaning mode that is removed stays on the machines.
+        is_in_place = change.before and difference.steps in _IN_PLACE.get(difference.key.kind, ())
+        if is_in_place and (difference.after is not None or difference.steps != CLEANING):
+            return False
+        return super().forces_replacement(difference, change)
+
+    def node_size(self, template: Manifest, objects: Objects) -> NodeSize | None:
+        if template.key.kind != "VSphereMachineTemplate":
+            return named_size(template.get(MACHINE_SPEC), template.key.kind)
+        # Without them, the machine is as large as the image that it is cloned from.
+        cpus, memory = (template.get((*MACHINE_SPEC, n), int) for n in ("numCPUs", "memoryMiB"))
+        return NodeSize(vcpus=cpus, memory_gib=memory / 1024) if cpus and memory else None
+
+
+def _api_version(args: Mapping[str, Any]) -> str:
+    """A stand-in where the argument is faulty, so that the rest can be checked."""
+    given = str(args.get("api_version"))
+    return given if re.fullmatch(models.API_VERSION.regex, given) else f"{capi.INFRASTRUCTURE}/v1"
+
+
+def _whole_spec(spec: Any) -> Any:
+    # vSphere's machine settings have a `template` too, which is text.
+    if (
+        not isinstance(spec, Mapping)
+        or [*spec] == ["template"]
+        or isinstance(spec.get("template"), Mapping)
+    ):
+        return spec
+    return {"template": {"spec": spec}}
+
+
+def new_machine(deployment: Manifest, objects: Objects) -> MachineSpec:
+    settings = or_unknown(capi.settings_of, deployment, capi.INFRASTRUCTURE_REF, objects)
+    stock = or_unknown(stock_of, deployment, objects)
+    return replace(
+        machine_in(settings),
+        size=or_unknown(_node_size, deployment, objects),
+        version=or_unknown(deployment.get, capi.VERSION),
+        drawn_from=stock.source if stock else None,
     )
 
 
-def short_spec(spec: Any) -> Any:
-    inner = peek(spec, "template.spec")
-    return inner if isinstance(inner, dict) and whole_spec(inner) == spec else spec
+def _infrastructure(deployment: Manifest, objects: Objects) -> tuple[TemplateKind, Manifest] | None:
+    template = capi.template_of(deployment, capi.INFRASTRUCTURE_REF, objects)
+    kind = registry.kind_of(template.key) if template else None
+    return (kind, template) if template and isinstance(kind, TemplateKind) else None
 
 
-def _is_whole(spec: Mapping[str, Any]) -> bool:
-    # vSphere's machine settings have a `template` too, which is text.
-    return [*spec] == ["template"] or isinstance(spec.get("template"), Mapping)
+def _node_size(deployment: Manifest, objects: Objects) -> NodeSize | None:
+    if found := _infrastructure(deployment, objects):
+        kind, template = found
+        reported = size_of(template.get("status.capacity", dict))
+        if size := reported or kind.node_size(template, objects):
+            return size
+    # These come last, since they stay the same when the template changes.
+    return size_of(
+        {name: deployment.annotation(f"{CAPACITY_HINT}/{_HINTS[name]}") for name in _HINTS}
+    )
 
 
-def secret_fields(template: Manifest) -> Iterator[Steps]:
-    settings = peek(template.body, capi.MACHINE_SPEC)
-    for steps in secrets_in(settings, capi.MACHINE_SPEC):
-        # AWS has switches and versions under these names, and no boot data.
-        is_options = steps[-1] in ("cloudInit", "ignition") and isinstance(
-            template.get(steps), dict
-        )
-        yield from secrets_in(template.get(steps), steps) if is_options else [steps]
-    yield from patch_secrets(settings, capi.MACHINE_SPEC)
-    for steps, value in leaves(settings, capi.MACHINE_SPEC):
-        # A file may be a key with nothing in it to say so; sudo's NOPASSWD only looks like one.
-        is_text = isinstance(value, str) and steps[-1] != "sudo"
-        if is_text and (steps[-1] in _BOOT_DATA or holds_secret(value)):
-            yield steps
-    if peek(template.body, copy := ("metadata", "annotations", capi.CONVERSION_DATA)):
-        yield copy
+def stock_of(deployment: Manifest, objects: Objects) -> Stock | None:
+    found = _infrastructure(deployment, objects)
+    return found[0].stock(found[1], objects) if found else None
 
 
-def size_in(template: Manifest) -> NodeSize | None:
-    if template.key.kind != "VSphereMachineTemplate":
-        return named_size(template.get(capi.MACHINE_SPEC), template.key.kind)
-    # Without them, the machine is as large as the image that it is cloned from.
-    cpus, memory = (template.get((*capi.MACHINE_SPEC, n), int) for n in ("numCPUs", "memoryMiB"))
-    return NodeSize(vcpus=cpus, memory_gib=memory / 1024) if cpus and memory else None
+def with_reported_sizes(after: Objects, before: Objects) -> Objects:
+    """A template that stays keeps what its provider reports. Call it through `derive`."""
+    return after.changed(
+        declared.set("status", live.get("status"))
+        for live in before
+        if isinstance(registry.kind_of(live.key), TemplateKind)
+        and (declared := after.get(live.key))
+    )

@@ -2,46 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, cast
 
 from nodeplan.capi_legacy import models, resources
-from nodeplan.capi_legacy.flavour import (
-    CAPI,
+from nodeplan.capi_legacy.layout import (
+    BLANKABLE,
     CLASS_REF,
     CLUSTER_LABEL,
     GROUP,
     INLINE,
-    MACHINE_SPEC,
+    KUBELET,
+    LAYOUT,
     NODE_METADATA,
+    REFERENCE,
     TAINTS,
 )
-from nodeplan.capi_legacy.nodes import LegacyNodes
 from nodeplan.capi_legacy.rules import RULES, argument_problems
-from nodeplan.kinds.billing import billed_as
 from nodeplan.kinds.deployments import rules as shared
-from nodeplan.kinds.deployments.deployment import STRATEGY, DeploymentKind, without_blanks
-from nodeplan.kinds.deployments.flavour import CLASS, DEPLOYMENT, TEMPLATE
-from nodeplan.kinds.deployments.machine_class import ClassKind
+from nodeplan.kinds.deployments.class_deployment import CHANGE_RULES, ClassDeploymentKind, with_size
+from nodeplan.kinds.deployments.classes import CLASS, ClassKind, edit_reaches_others
+from nodeplan.kinds.deployments.deployment import HARMLESS, JUDGED
+from nodeplan.kinds.deployments.layout import (
+    DEPLOYMENT,
+    MACHINE_SPEC,
+    SAFE_PACE,
+    TEMPLATE,
+    Layout,
+    without_blanks,
+)
 from nodeplan.kinds.deployments.models import DeploymentArgs, ObjectMeta
-from nodeplan.kinds.deployments.provider_spec import named_size
-from nodeplan.kinds.deployments.secrets import secrets_in
-from nodeplan.kinds.deployments.selectors import SELECTOR, with_selector, without_selector
-from nodeplan.kinds.deployments.size import size_argument, sized
-from nodeplan.kinds.deployments.surge import SAFE_STRATEGY
-from nodeplan.kinds.deployments.taints import with_plain_taints
+from nodeplan.kinds.deployments.provider_spec import machine_in
+from nodeplan.kinds.deployments.selectors import with_selector, without_selector
+from nodeplan.kinds.fields import Fields
+from nodeplan.kinds.machines import MachineSpec
+from nodeplan.kinds.nodes import NewNode, fingerprint, known_pairs, taints_of
 from nodeplan.kinds.protocol import Api, Read, Unit
-from nodeplan.model.args import NodeSize
-from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.manifest import UNKNOWN, Key, Manifest, Steps, compact, peek
+from nodeplan.model.manifest import UNKNOWN, Key, Manifest, compact, or_unknown, peek
 from nodeplan.model.objects import Objects, Served
 from nodeplan.model.schema import from_wire, to_wire
 
 _CONTROLLER = "Cluster API v0.1 with a provider"
 _SELECTOR_LABEL = "nodeplan/deployment"
 _TEMPLATE_METADATA = (*TEMPLATE, "metadata")
-_BLANKABLE = (_TEMPLATE_METADATA, NODE_METADATA)
+_SAFE_STRATEGY = {"type": "RollingUpdate", "rollingUpdate": SAFE_PACE}
 _WRITTEN_BACK = {
     "spec.minReadySeconds": 0,
     "spec.revisionHistoryLimit": 1,
@@ -52,7 +58,8 @@ _WRITTEN_BACK = {
 
 class MachineClassKind(ClassKind):
     family = "capi_legacy"
-    flavour = CAPI
+    reference = REFERENCE
+    machine_fields = ("providerSpec",)
     args = models.MachineClassArgs
     apis = (
         Api(
@@ -63,9 +70,9 @@ class MachineClassKind(ClassKind):
             controller=_CONTROLLER,
         ),
     )
-    reads = CAPI.reads
+    reads = REFERENCE.reads
     rules = (resources.resources_valid, resources.within_capacity)
-    change_rules = (shared.edit_reaches_others,)
+    change_rules = (edit_reaches_others,)
 
     def build(self, name: str, args: models.MachineClassArgs, served: Served) -> Sequence[Manifest]:
         version, body = self.apis[0].api_version(served), to_wire(models.MachineClassBody, args)
@@ -82,10 +89,14 @@ class MachineClassKind(ClassKind):
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         return resources.moved_to_annotations(manifest)
 
+    def capacity(self, machine_class: Manifest) -> Mapping[str, Any] | None:
+        return resources.stated(machine_class, "capacity")
 
-class MachineDeploymentKind(LegacyNodes, DeploymentKind):
+
+class MachineDeploymentKind(ClassDeploymentKind):
+    """It has no finalizer of its own, so only a foreground deletion waits for its machines."""
+
     family = "capi_legacy"
-    flavour = CAPI
     args = models.MachineDeploymentArgs
     apis = (
         Api(
@@ -96,18 +107,22 @@ class MachineDeploymentKind(LegacyNodes, DeploymentKind):
             controller=_CONTROLLER,
         ),
     )
-    reads = (Read(GROUP, "Cluster", "that a deployment's Cluster exists", names_only=True),)
-    rules = (*shared.DEPLOYMENT_RULES, *RULES)
-    change_rules = shared.DEPLOYMENT_CHANGE_RULES
+    layouts: ClassVar[Mapping[str, Layout]] = {"v1alpha1": LAYOUT}
+    fields = Fields(harmless=HARMLESS, judged=(*JUDGED, "spec.template.**"))
+    reads = (
+        *REFERENCE.reads,
+        Read(GROUP, "Cluster", "that a deployment's Cluster exists", names_only=True),
+    )
+    rules = (*shared.RULES, *RULES)
+    change_rules = CHANGE_RULES
     class_kind = MachineClassKind()
-    default_replicas = 1
 
     def build(
         self, name: str, args: models.MachineDeploymentArgs, served: Served
     ) -> Sequence[Manifest]:
         spec = {"replicas": UNKNOWN, "selector": None, **to_wire(models.SpecFields, args)}
         # The controller completes a partial strategy with the same safe values.
-        spec["strategy"] = spec.get("strategy", SAFE_STRATEGY) or None
+        spec["strategy"] = spec.get("strategy", _SAFE_STRATEGY) or None
         spec["template"] = {
             "metadata": to_wire(ObjectMeta, args.get("template_metadata", {})),
             "spec": {"providerSpec": _provider_spec(args), **to_wire(models.MachineFields, args)},
@@ -118,7 +133,7 @@ class MachineDeploymentKind(LegacyNodes, DeploymentKind):
         manifest = manifest.set(NODE_METADATA, to_wire(ObjectMeta, args.get("node_metadata")))
         if "cluster" in args:
             manifest = manifest.set(CLUSTER_LABEL, args["cluster"])
-        return [sized(manifest, args["size"])]
+        return [with_size(manifest, args["size"])]
 
     def check_args(self, key: Key, args: DeploymentArgs, served: Served) -> Iterator[Diagnostic]:
         yield from super().check_args(key, args, served)
@@ -126,11 +141,11 @@ class MachineDeploymentKind(LegacyNodes, DeploymentKind):
 
     def to_args(self, unit: Unit) -> dict[str, Any]:
         manifest = without_selector(unit.primary, _SELECTOR_LABEL)
-        cluster, strategy = manifest.get(CLUSTER_LABEL), manifest.get(STRATEGY, dict) or {}
-        manifest = manifest.set(STRATEGY, None if strategy == SAFE_STRATEGY else strategy)
-        manifest = without_blanks(manifest.set(CLUSTER_LABEL, None), _BLANKABLE)
+        cluster, strategy = manifest.get(CLUSTER_LABEL), manifest.get(LAYOUT.strategy, dict) or {}
+        manifest = manifest.set(LAYOUT.strategy, None if strategy == _SAFE_STRATEGY else strategy)
+        manifest = without_blanks(manifest.set(CLUSTER_LABEL, None), BLANKABLE)
         machine_class, reference = (
-            self.flavour.class_of(manifest),
+            REFERENCE.key_in(manifest),
             manifest.get(CLASS_REF, dict) or {},
         )
         elsewhere = machine_class and reference.get("namespace") != unit.key.namespace
@@ -142,7 +157,7 @@ class MachineDeploymentKind(LegacyNodes, DeploymentKind):
                 "machine_class_namespace": reference.get("namespace", "") if elsewhere else None,
                 "machine_class_provider": reference.get("provider") if machine_class else None,
                 "provider_spec": manifest.get(INLINE),
-                "size": size_argument(manifest, self.declared_count(unit)),
+                "size": self.size_argument(manifest),
                 **from_wire(models.SpecFields, manifest.get("spec", dict) or {}),
                 "template_metadata": from_wire(ObjectMeta, manifest.get(_TEMPLATE_METADATA)),
                 "node_metadata": from_wire(ObjectMeta, manifest.get(NODE_METADATA)),
@@ -151,29 +166,35 @@ class MachineDeploymentKind(LegacyNodes, DeploymentKind):
         )
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
-        if peek(manifest.body, ("metadata", "annotations", self.flavour.revision)):
+        if peek(manifest.body, ("metadata", "annotations", LAYOUT.revision)):
             for path, default in _WRITTEN_BACK.items():
                 if peek(manifest.body, path) == default:
                     manifest = manifest.set(path, None)
-        return super().tidy(without_blanks(manifest, _BLANKABLE))
+        return super().tidy(without_blanks(manifest, BLANKABLE))
 
-    def comparable(self, manifest: Manifest) -> Manifest:
-        manifest = with_plain_taints(super().comparable(manifest), TAINTS)
-        return without_blanks(manifest, (*_BLANKABLE, SELECTOR, TAINTS))
+    def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
+        inline = peek(unit.primary.body, INLINE)
+        spec = machine_in(inline) if inline else super().new_machine(unit, objects)
+        return replace(spec, version=or_unknown(unit.primary.get, KUBELET) or None)
 
-    def secret_fields(self, manifest: Manifest) -> Iterable[Steps]:
-        return secrets_in(peek(manifest.body, INLINE), INLINE)
+    def workload_cluster(self, unit: Unit) -> str | None:
+        return unit.primary.get(CLUSTER_LABEL, str)
 
-    def capacity(self, machine_class: Manifest) -> Mapping[str, Any] | None:
-        return resources.stated(machine_class, "capacity")
-
-    def node_size(self, unit: Unit, objects: Objects) -> NodeSize | None:
-        inline = unit.primary.get(INLINE)
-        return named_size(inline) if inline else super().node_size(unit, objects)
-
-    def machine_type(self, unit: Unit, objects: Objects) -> MachineType | None:
-        inline = unit.primary.get(INLINE)
-        return billed_as(inline) if inline else super().machine_type(unit, objects)
+    def new_node(self, unit: Unit, objects: Objects) -> NewNode:
+        deployment, inline = unit.primary, unit.primary.get(INLINE)
+        machine_class = None if inline else REFERENCE.class_of(deployment, objects)
+        spec = machine_class.get("providerSpec") if machine_class else inline
+        capacity, allocatable = (
+            (machine_class and resources.stated(machine_class, name)) or {}
+            for name in ("capacity", "allocatable")
+        )
+        return NewNode(
+            labels=known_pairs(deployment.get((*NODE_METADATA, "labels"), dict)),
+            join_taints=taints_of(deployment.get(TAINTS, list)),
+            machine=spec and fingerprint([spec, capacity]),
+            capacity=capacity,
+            allocatable=allocatable,
+        )
 
 
 def _provider_spec(args: models.MachineDeploymentArgs) -> Any:

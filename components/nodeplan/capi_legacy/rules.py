@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 
-from nodeplan.capi_legacy.flavour import (
-    CAPI,
+from nodeplan.capi_legacy.layout import (
     CLASS_REF,
     CLUSTER_LABEL,
     GROUP,
     INLINE,
     NODE_METADATA,
     PROVIDER_SPEC,
+    REFERENCE,
     TAINTS,
 )
 from nodeplan.capi_legacy.models import MachineDeploymentArgs
-from nodeplan.kinds.deployments import rules as shared
+from nodeplan.kinds.deployments.class_deployment import class_exists
+from nodeplan.kinds.deployments.layout import SAFE_PACE
+from nodeplan.kinds.deployments.rules import is_quoted_number, pace_problems, taint_problems
 from nodeplan.kinds.deployments.selectors import metadata_problems
-from nodeplan.kinds.deployments.surge import SAFE_PACE, is_quoted_number, pace_problems
-from nodeplan.kinds.deployments.taints import taint_problems
 from nodeplan.kinds.protocol import Rule, Unit
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Key, is_known, path_text, peek
@@ -66,12 +66,11 @@ def one_source(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         detail = "The template has neither value nor valueFrom.machineClass."
         yield NO_SETTINGS(detail, "Name a class, or write the settings.", at=unit.key, field=field)
     elif inline is None:
-        yield from shared.class_exists(unit, scope)
+        yield from class_exists(unit, scope)
 
 
 def _is_for_aws(unit: Unit, scope: Scope) -> bool:
-    key = CAPI.class_of(unit.primary)
-    machine_class = scope.after.get(key) if key else None
+    machine_class = REFERENCE.class_of(unit.primary, scope.after)
     settings = unit.primary.get(INLINE) or (machine_class and machine_class.get("providerSpec"))
     provider = unit.primary.get((*CLASS_REF, "provider"))
     return provider == "aws" or str(peek(settings, "kind")).startswith("AWSMachineProvider")

@@ -4,13 +4,15 @@ import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
-from nodeplan.gardener.flavour import GARDENER, GROUP, SECRET_REFS
-from nodeplan.kinds.deployments.flavour import CLASS, DEPLOYMENT, MACHINE
+from nodeplan.gardener.layout import GROUP, REFERENCE, SECRET_REFS
+from nodeplan.kinds.deployments.classes import CLASS
+from nodeplan.kinds.deployments.layout import DEPLOYMENT, MACHINE
+from nodeplan.kinds.deployments.provider_spec import REGIONS, machine_in
 from nodeplan.kinds.deployments.quantities import memory_problems
 from nodeplan.kinds.protocol import Change, ChangeRule, Rule, Unit
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Key, Manifest, Unreadable, is_known, path_text, peek, within
-from nodeplan.model.objects import Scope
+from nodeplan.model.manifest import Key, Manifest, Unreadable, is_known, peek, within
+from nodeplan.model.objects import Objects, Scope
 
 PROVIDER_SPELLING = error("gardener-provider-spelling", "Provider is misspelled")
 NO_PROVIDER = warning("gardener-no-provider", "Class names no provider")
@@ -20,19 +22,15 @@ AWS_SETTINGS = warning("gardener-aws-settings", "AWS driver would reject the set
 SECRET_REFERENCE = warning("gardener-secret-reference", "Reference to a Secret is incomplete")
 SECRET_MISSING = warning("gardener-secret-missing", "Secret does not exist")
 DANGEROUS_EDIT = warning("gardener-dangerous-edit", "Edit may leave VMs behind")
+LOST_VMS = error("gardener-lost-vms", "Edit would make the controller lose track of its VMs")
+FOREIGN_TAGS = error("gardener-foreign-tags", "Two controllers would delete each other's VMs")
 ORPHAN_SWEEP = warning("gardener-orphan-sweep", "New class makes the controller delete stray VMs")
 
 _DRIVERS = {name.lower(): name for name in ("AWS", "GCP", "Azure", "OpenStack")}
 _OWNERSHIP_TAG = re.compile(r"kubernetes[.-]io[/-](cluster|role)[/-]")
 # The drivers' spellings: OpenStack nests its settings under `spec`, and Azure has its own words.
 _TAGS = ("providerSpec.tags", "providerSpec.spec.tags")
-_REGIONS = ("providerSpec.region", "providerSpec.spec.region", "providerSpec.location")
-_MACHINE_TYPES = (
-    "providerSpec.machineType",
-    "providerSpec.spec.flavorName",
-    "providerSpec.properties.hardwareProfile.vmSize",
-)
-_LOCATORS = ("provider", *SECRET_REFS, *_REGIONS, "providerSpec.zone", "providerSpec.resourceGroup")
+_LOCATORS = ("provider", *(f"providerSpec.{name}" for name in (*REGIONS, "zone", "resourceGroup")))
 
 
 def provider_name(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
@@ -64,19 +62,15 @@ def node_template_complete(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     yield from memory_problems(capacity, unit.primary, f"{field}.memory")
 
 
-def machine_type(machine_class: Manifest) -> str | None:
-    return _first_text(machine_class, _MACHINE_TYPES)
-
-
-def _first_text(manifest: Manifest, paths: Iterable[str]) -> str | None:
-    values = (peek(manifest.body, path) for path in paths)
+def _region(machine_class: Manifest) -> str | None:
+    values = (peek(machine_class.body.get("providerSpec"), path) for path in REGIONS)
     return next((value for value in values if isinstance(value, str)), None)
 
 
 def node_template_agrees(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    for name, paths in (("instanceType", _MACHINE_TYPES), ("region", _REGIONS)):
-        field = f"nodeTemplate.{name}"
-        stated, real = unit.primary.get(field, str), _first_text(unit.primary, paths)
+    made = machine_in(unit.primary.body.get("providerSpec")).type
+    for name, real in (("instanceType", made and made.name), ("region", _region(unit.primary))):
+        stated = unit.primary.get(field := f"nodeTemplate.{name}", str)
         if stated and real and stated.lower() != real.lower():
             yield TEMPLATE_MISMATCH(
                 f"It says {stated}, but providerSpec asks for {real}. The autoscaler and "
@@ -156,43 +150,60 @@ def _ownership_tags(machine_class: Manifest) -> frozenset[str]:
 def dangerous_edit(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     if change.mode != "update" or not (change.before and change.after):
         return
-    if not _has_machines(change.before.key, scope):
+    if not _has_vms(change.before.key, scope.before):
         return
     steps = [difference.steps for difference in change.differences]
-    fields = [path for path in _LOCATORS if any(within(changed, path) for changed in steps)]
-    tagged = [path for path in _TAGS if any(within(changed, path) for changed in steps)]
-    if tagged and _ownership_tags(change.before.primary) != _ownership_tags(change.after.primary):
-        fields += tagged
-    if fields:
-        yield DANGEROUS_EDIT(
-            f"Running machines are deleted with the class as it is by then. With another "
-            f"{', '.join(fields)}, the driver may look for their VMs in the wrong place or "
-            "lack the right to delete them.",
-            "Give the class rotate=True, so that the old one stays until its machines are gone.",
-            at=change.after.key,
-            field=path_text(next(changed for changed in steps if within(changed, fields[0]))),
-        )
-
-
-def _has_machines(key: Key, scope: Scope) -> bool:
-    deployments = GARDENER.naming(key, DEPLOYMENT, scope.before)
-    return bool(GARDENER.naming(key, MACHINE, scope.before)) or any(
-        deployment.get("spec.replicas") for deployment in deployments
+    located, secrets, tagged = (
+        [path for path in paths if any(within(changed, path) for changed in steps)]
+        for paths in (_LOCATORS, SECRET_REFS, _TAGS)
     )
+    if tagged and _ownership_tags(change.before.primary) != _ownership_tags(change.after.primary):
+        located += tagged
+    why = "Running machines are deleted with the class as it is by then."
+    fix = "Give the class rotate=True, so that the old one stays until its machines are gone."
+    if located:
+        detail = f"{why} With another {', '.join(located)}, the driver would not find their VMs, "
+        yield LOST_VMS(
+            f"{detail}which would run on and be billed.", fix, at=change.after.key, field=located[0]
+        )
+    elif secrets:
+        detail = f"{why} With another {', '.join(secrets)}, the driver may not be allowed to."
+        yield DANGEROUS_EDIT(detail, fix, at=change.after.key, field=secrets[0])
 
 
-def _swept(machine_class: Manifest) -> Iterable[Hashable]:
-    return [(machine_class.key.namespace, _ownership_tags(machine_class))]
+def _has_vms(key: Key, objects: Objects) -> bool:
+    """A class that has never made a VM can still be mended in place."""
+    if machines := REFERENCE.naming(key, MACHINE, objects):
+        return any(each.get("spec.providerID") for each in machines)
+    return any(each.get("spec.replicas") for each in REFERENCE.naming(key, DEPLOYMENT, objects))
+
+
+def _tag_terms(machine_class: Manifest) -> Iterable[Hashable]:
+    return [_ownership_tags(machine_class)]
 
 
 def orphan_sweep(change: Change, scope: Scope) -> Iterator[Diagnostic]:
-    if change.after is None or change.mode == "none":
+    """For every class, the controller deletes each VM with its tags that has no Machine there."""
+    if change.after is None or change.mode == "none" or not _ownership_tags(change.after.primary):
         return
-    key, tags = change.after.key, _ownership_tags(change.after.primary)
-    if tags and (key.namespace, tags) not in scope.before.index(GROUP, CLASS, _swept):
+    ours, key = change.after.primary, change.after.key
+    tags = _ownership_tags(ours)
+    sweep = f"regularly deletes each VM tagged {' and '.join(sorted(tags))} that has no Machine"
+    for other in scope.after.index(GROUP, CLASS, _tag_terms).get(tags, ()):
+        is_apart = len({_region(ours), _region(other)} - {None}) > 1
+        is_used = any(REFERENCE.naming(k, DEPLOYMENT, scope.after) for k in (key, other.key))
+        if other.key.namespace != key.namespace and is_used and not is_apart:
+            yield FOREIGN_TAGS(
+                f"{other} has the same tags. The controller of each namespace {sweep} in its own.",
+                "Give the class the cluster tag of its own namespace's machines.",
+                at=key,
+                field="providerSpec",
+            )
+            return
+    known = scope.before.index(GROUP, CLASS, _tag_terms).get(tags, ())
+    if not any(each.key.namespace == key.namespace for each in known):
         yield ORPHAN_SWEEP(
-            f"Even while the class is unused, the controller regularly deletes each VM tagged "
-            f"{' and '.join(sorted(tags))} that has no Machine in {key.namespace}.",
+            f"Even while the class is unused, the controller {sweep} in {key.namespace}.",
             "Make sure that no VM managed from elsewhere has these tags.",
             at=key,
             field="providerSpec",

@@ -9,7 +9,7 @@ import pulumi
 from nodeplan.gardener.kinds import MachineClassKind, MachineDeploymentKind
 from nodeplan.gardener.models import MachineClassArgs, MachineDeploymentArgs
 from nodeplan.runtime.component import Component
-from nodeplan.runtime.deployments import Deployment
+from nodeplan.runtime.deployments import ClassDeployment
 
 
 class MachineClass(Component):
@@ -31,7 +31,7 @@ class MachineClass(Component):
         super().__init__(name, args, opts)
 
 
-class MachineDeployment(Deployment):
+class MachineDeployment(ClassDeployment):
     """A pool of machines of one class."""
 
     kind = MachineDeploymentKind()

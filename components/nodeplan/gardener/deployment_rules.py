@@ -1,25 +1,25 @@
 """Checks of a Gardener MachineDeployment. Its controller only logs what it finds wrong."""
 
 from collections.abc import Iterator, Sequence
-from typing import cast
 
-from nodeplan.gardener.class_rules import machine_type
-from nodeplan.gardener.flavour import CLASS_REF, GARDENER, NODE_TEMPLATE, PACE_BLOCKS, TAINTS
-from nodeplan.gardener.readiness import is_manual
+from nodeplan.gardener.layout import CLASS_REF, NODE_TEMPLATE, REFERENCE, TAINTS
 from nodeplan.kinds.autoscalers import is_scaled
-from nodeplan.kinds.deployments import rules as shared
-from nodeplan.kinds.deployments.deployment import STRATEGY, DeploymentKind, settled
-from nodeplan.kinds.deployments.flavour import CLASS
+from nodeplan.kinds.deployments.class_deployment import class_exists
+from nodeplan.kinds.deployments.classes import CLASS
+from nodeplan.kinds.deployments.layout import PACE_BLOCKS, REPLICAS, SAFE_PACE
+from nodeplan.kinds.deployments.rules import (
+    is_quoted_number,
+    kind_of,
+    pace_problems,
+    read,
+    taint_problems,
+)
 from nodeplan.kinds.deployments.selectors import metadata_problems
-from nodeplan.kinds.deployments.size import REPLICAS, range_of
-from nodeplan.kinds.deployments.surge import SAFE_PACE, is_quoted_number, pace_problems
-from nodeplan.kinds.deployments.taints import taint_problems
-from nodeplan.kinds.pools import machine_count
-from nodeplan.kinds.protocol import Change, ChangeRule, Rule, Unit
+from nodeplan.kinds.protocol import Change, Rule, Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, path_text, peek
-from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.objects import Scope
 
 INCOMPLETE_STRATEGY = error("gardener-incomplete-strategy", "Strategy is incomplete")
 QUOTED_NUMBER = error("gardener-quoted-number", "Number of machines is in quotes")
@@ -34,12 +34,8 @@ SCALE_FROM_ZERO = warning("gardener-scale-from-zero", "Pool may be unable to gro
 MANUAL_UPDATE = warning("gardener-manual-update", "Update waits for a person")
 IN_PLACE_RESIZE = warning("gardener-in-place-resize", "In-place update keeps the VMs")
 
+STRATEGY = "spec.strategy"
 _IGNORED = "The controller would ignore the deployment, with no status and no event."
-
-
-def _class(deployment: Manifest, objects: Objects) -> Manifest | None:
-    key = GARDENER.class_of(deployment)
-    return objects.get(key) if key else None
 
 
 def strategy_complete(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
@@ -98,7 +94,7 @@ def class_reference(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             field=path_text((*CLASS_REF, "kind")),
         )
     else:
-        yield from shared.class_exists(unit, scope)
+        yield from class_exists(unit, scope)
 
 
 def node_metadata(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
@@ -126,7 +122,7 @@ def no_rollback(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
 
 
 def grows_from_zero(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    limits, machine_class = range_of(unit.primary), _class(unit.primary, scope.after)
+    limits, machine_class = read(unit).range, REFERENCE.class_of(unit.primary, scope.after)
     if limits and limits["min"] == 0 and machine_class and not machine_class.get("nodeTemplate"):
         yield SCALE_FROM_ZERO(
             f"With no node to look at, the autoscaler goes by the class's nodeTemplate, and "
@@ -150,13 +146,12 @@ def tidying_notes(manifest: Manifest) -> list[Diagnostic]:
 
 
 def in_place_update(change: Change, scope: Scope) -> Iterator[Diagnostic]:
-    old, new, strategy = change.before, change.after, settled(change, STRATEGY)
-    if not (old and new) or peek(strategy, "type") != "InPlaceUpdate":
+    old, new = change.before, change.after
+    if not (old and new and (turnover := kind_of(new).turnover(change, scope))):
         return
-    kind = cast(DeploymentKind, new.kind)
-    if not kind.starts_rollout(change) or machine_count(old, scope.before) == 0:
+    if turnover.new.strategy != "InPlaceUpdate" or not turnover.replaced:
         return
-    if is_manual(strategy):
+    if turnover.new.is_manual:
         yield MANUAL_UPDATE(
             "The controller updates only the nodes that someone selects, so the lowest capacity "
             "is unknown and the apply waits until all are done.",
@@ -164,8 +159,11 @@ def in_place_update(change: Change, scope: Scope) -> Iterator[Diagnostic]:
             at=new.key,
             field=STRATEGY,
         )
-    classes = _class(old.primary, scope.before), _class(new.primary, scope.after)
-    was, will = (machine_type(found) if found else None for found in classes)
+    types = (
+        kind_of(old).new_machine(old, scope.before).type,
+        kind_of(new).new_machine(new, scope.after).type,
+    )
+    was, will = (each.name if each else None for each in types)
     if was and will and was != will:
         yield IN_PLACE_RESIZE(
             f"The machine type goes from {was} to {will}, but the machines are not made again. "
@@ -185,4 +183,3 @@ RULES: Sequence[Rule] = (
     no_rollback,
     grows_from_zero,
 )
-CHANGE_RULES: Sequence[ChangeRule] = (in_place_update,)

@@ -7,39 +7,46 @@ from contextlib import suppress
 from typing import Any, ClassVar
 
 from nodeplan.gardener import class_rules, deployment_rules, models
-from nodeplan.gardener.flavour import (
+from nodeplan.gardener.layout import (
+    BLANKABLE,
     CLASS_REF,
-    GARDENER,
     GROUP,
-    MACHINE_SPEC,
+    LAYOUT,
     NODE_TEMPLATE,
-    PACE_BLOCKS,
+    REFERENCE,
     SECRET_REFS,
     TAINTS,
 )
-from nodeplan.gardener.nodes import GardenerNodes
-from nodeplan.gardener.readiness import diagnosed, is_manual
+from nodeplan.gardener.readiness import diagnosed
+from nodeplan.kinds.deployments import class_deployment
 from nodeplan.kinds.deployments import rules as shared
-from nodeplan.kinds.deployments.deployment import PAUSED, STRATEGY, DeploymentKind, without_blanks
-from nodeplan.kinds.deployments.flavour import CLASS, DEPLOYMENT, SET, TEMPLATE
-from nodeplan.kinds.deployments.machine_class import ClassKind
+from nodeplan.kinds.deployments.class_deployment import ClassDeploymentKind, with_size
+from nodeplan.kinds.deployments.classes import CLASS, ClassKind, edit_reaches_others
+from nodeplan.kinds.deployments.deployment import HARMLESS, IN_BACKGROUND, JUDGED
+from nodeplan.kinds.deployments.layout import (
+    DEPLOYMENT,
+    MACHINE,
+    MACHINE_SPEC,
+    PACE_BLOCKS,
+    PAUSED,
+    SAFE_PACE,
+    SET,
+    TEMPLATE,
+    Deployment,
+    Layout,
+    without_blanks,
+)
 from nodeplan.kinds.deployments.models import ObjectMeta
-from nodeplan.kinds.deployments.progress import is_observed
 from nodeplan.kinds.deployments.quantities import canonical
-from nodeplan.kinds.deployments.revisions import Extent
-from nodeplan.kinds.deployments.selectors import SELECTOR, with_selector, without_selector
-from nodeplan.kinds.deployments.size import size_argument, sized
-from nodeplan.kinds.deployments.surge import SAFE_PACE, Pace
-from nodeplan.kinds.deployments.taints import with_plain_taints
-from nodeplan.kinds.machines import Rollout
+from nodeplan.kinds.deployments.selectors import with_selector, without_selector
+from nodeplan.kinds.fields import Fields
+from nodeplan.kinds.nodes import INSTANCE_TYPE, NewNode, fingerprint, known_pairs, taints_of
 from nodeplan.kinds.protocol import Api, Read, Readiness, Unit
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.durations import canonical_duration
 from nodeplan.model.manifest import (
     UNKNOWN,
     Key,
     Manifest,
-    Steps,
     Unreadable,
     assoc,
     compact,
@@ -47,7 +54,7 @@ from nodeplan.model.manifest import (
     peek,
 )
 from nodeplan.model.objects import Objects, Served
-from nodeplan.model.schema import from_wire, shape_of, to_wire
+from nodeplan.model.schema import from_wire, to_wire
 
 _CONTROLLER = "Gardener's machine-controller-manager"
 # The controller groups a deployment's machines by this label when it paces their replacement.
@@ -57,18 +64,12 @@ _WRITTEN_ANNOTATIONS = (
     "machine.sapcloud.io/last-deployment-replica-change-by-scaler-time",
     "safety.machine.sapcloud.io/unfreeze",
 )
-_MACHINE_FIELDS = shape_of(models.MachineFields).named(wire=True)
-_BLANKABLE = ((*TEMPLATE, "metadata"), NODE_TEMPLATE)
-_DROPPED_WHEN_FALSY = (
-    (*CLASS_REF, "apiGroup"),
-    (*MACHINE_SPEC, "providerID"),
-    (*NODE_TEMPLATE, "spec", "unschedulable"),
-)
 
 
 class MachineClassKind(ClassKind):
     family = "gardener"
-    flavour = GARDENER
+    reference = REFERENCE
+    machine_fields = ("provider", "providerSpec", *SECRET_REFS)
     args = models.MachineClassArgs
     apis = (
         Api(
@@ -79,10 +80,10 @@ class MachineClassKind(ClassKind):
             controller=_CONTROLLER,
         ),
     )
-    reads = (*GARDENER.reads, Read("", "Secret", "that a class's Secrets exist", names_only=True))
+    reads = (*REFERENCE.reads, Read("", "Secret", "that a class's Secrets exist", names_only=True))
     release_advice = "The controller lets a class go once no Machine names it."
     rules = class_rules.RULES
-    change_rules = (shared.edit_reaches_others, *class_rules.CHANGE_RULES)
+    change_rules = (edit_reaches_others, *class_rules.CHANGE_RULES)
 
     def build(self, name: str, args: models.MachineClassArgs, served: Served) -> Sequence[Manifest]:
         body = to_wire(models.MachineClassBody, args)
@@ -108,14 +109,16 @@ class MachineClassKind(ClassKind):
                 manifest = manifest.set(path, amounts or None)
         return manifest
 
+    def capacity(self, machine_class: Manifest) -> Mapping[str, Any] | None:
+        return machine_class.get("nodeTemplate.capacity", dict)
 
-class MachineDeploymentKind(GardenerNodes, DeploymentKind):
+
+class MachineDeploymentKind(ClassDeploymentKind):
     family = "gardener"
-    flavour = GARDENER
     args = models.MachineDeploymentArgs
     # If the garbage collector drops `foregroundDeletion` just as the controller drops its own
     # finalizer, the controller tries for ever to put the first one back.
-    stamps: ClassVar[Mapping[str, str]] = {"pulumi.com/deletionPropagationPolicy": "background"}
+    stamps = IN_BACKGROUND
     apis = (
         Api(
             group=GROUP,
@@ -125,18 +128,24 @@ class MachineDeploymentKind(GardenerNodes, DeploymentKind):
             controller=_CONTROLLER,
         ),
     )
-    reads = tuple(
-        Read(GROUP, kind, "whether a failed machine belongs to this rollout", for_readiness=True)
-        for kind in (SET, CLASS)
+    layouts: ClassVar[Mapping[str, Layout]] = {"v1alpha1": LAYOUT}
+    fields = Fields(
+        harmless=(*HARMLESS, "spec.autoPreserveFailedMachineMax"),
+        judged=(
+            *(*JUDGED, "spec.template.**", "spec.rollbackTo.**"),
+            *(f"spec.strategy.inPlaceUpdate.{name}" for name in (*SAFE_PACE, "orchestrationType")),
+        ),
     )
-    rules = (*shared.DEPLOYMENT_RULES, *deployment_rules.RULES)
-    change_rules = (*shared.DEPLOYMENT_CHANGE_RULES, *deployment_rules.CHANGE_RULES)
+    reads = (
+        *(
+            Read(GROUP, kind, "what the machines were made from", for_readiness=True)
+            for kind in (SET, CLASS)
+        ),
+        Read(GROUP, MACHINE, "which machines a deployment has"),
+    )
+    rules = (*shared.RULES, *deployment_rules.RULES)
+    change_rules = (*class_deployment.CHANGE_RULES, deployment_rules.in_place_update)
     class_kind = MachineClassKind()
-    default_replicas = 0
-    applied_live = (
-        (*CLASS_REF, "kind"),
-        *((*MACHINE_SPEC, name) for name in _MACHINE_FIELDS if name != "providerID"),
-    )
     zero_values: ClassVar[Mapping[str, Any]] = {
         PAUSED: False,
         "spec.minReadySeconds": 0,
@@ -160,20 +169,22 @@ class MachineDeploymentKind(GardenerNodes, DeploymentKind):
         }
         version = self.apis[0].api_version(served)
         manifest = Manifest.new(version, DEPLOYMENT, args["namespace"], name, spec=spec)
-        return [sized(with_selector(manifest, _SELECTOR_LABEL), args["size"])]
+        return [with_size(with_selector(manifest, _SELECTOR_LABEL), args["size"])]
 
     def to_args(self, unit: Unit) -> dict[str, Any]:
         manifest = without_selector(unit.primary, _SELECTOR_LABEL)
-        manifest = manifest.set(STRATEGY, _abridged(manifest.get(STRATEGY, dict) or {}))
+        manifest = manifest.set(
+            LAYOUT.strategy, _abridged(manifest.get(LAYOUT.strategy, dict) or {})
+        )
         kind = manifest.get((*CLASS_REF, "kind"))
         metadata = from_wire(ObjectMeta, manifest.get((*TEMPLATE, "metadata")))
         return compact(
             {
                 "namespace": unit.key.namespace,
-                "machine_class": self.flavour.class_of(manifest) or "",
+                "machine_class": REFERENCE.key_in(manifest) or "",
                 "machine_class_kind": None if kind == CLASS else kind,
                 "machine_class_api_group": manifest.get((*CLASS_REF, "apiGroup")),
-                "size": size_argument(manifest, self.declared_count(unit)),
+                "size": self.size_argument(manifest),
                 **from_wire(models.SpecFields, manifest.get("spec", dict) or {}),
                 "template_metadata": metadata or None,
                 **from_wire(models.MachineFields, manifest.get(MACHINE_SPEC, dict) or {}),
@@ -182,67 +193,39 @@ class MachineDeploymentKind(GardenerNodes, DeploymentKind):
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         found = deployment_rules.tidying_notes(manifest)
-        manifest = without_blanks(manifest, _BLANKABLE).set((*CLASS_REF, "namespace"), None)
+        manifest = without_blanks(manifest, BLANKABLE).set((*CLASS_REF, "namespace"), None)
         with suppress(Unreadable):
             manifest = manifest.annotated(dict.fromkeys(_WRITTEN_ANNOTATIONS))
             labels = {name: value for name, value in manifest.labels.items() if name != "freeze"}
             manifest = manifest.set("metadata.labels", labels or None)
         return super().tidy(manifest)[0], found
 
-    def comparable(self, manifest: Manifest) -> Manifest:
-        manifest = with_plain_taints(super().comparable(manifest), TAINTS)
-        for name in _MACHINE_FIELDS:
-            if name.endswith("Timeout"):
-                field = (*MACHINE_SPEC, name)
-                manifest = manifest.set(field, canonical_duration(peek(manifest.body, field)))
-        for path in _DROPPED_WHEN_FALSY:
-            manifest = manifest.set(path, peek(manifest.body, path) or None)
-        return without_blanks(manifest, (*_BLANKABLE, SELECTOR))
-
-    def capacity(self, machine_class: Manifest) -> Mapping[str, Any] | None:
-        return machine_class.get("nodeTemplate.capacity", dict)
-
-    def rolls_on(self, steps: Steps) -> bool:
-        return super().rolls_on(steps) or steps[:2] == ("spec", "rollbackTo")
-
-    def paced(self, strategy: Any, extent: Extent) -> Rollout:
-        if peek(strategy, "type") == "RollingUpdate":
-            return super().paced(strategy, extent)
-        block = peek(strategy, "inPlaceUpdate")
-        if peek(strategy, "type") != "InPlaceUpdate" or peek(block, "orchestrationType") != "Auto":
-            return self.unpaced(strategy, extent.was)
-        # Each surge machine takes an old one's place, which goes whether or not the new one is up.
-        pace = Pace.of(block, extent.will)
-        replaced = min(pace.surge, extent.outdated)
-        updated = extent.outdated - replaced
-        at_a_time = min(pace.surge + pace.unavailable, updated)
-        parts = (
-            updated and f"updates {self.counted(updated)} in place, {at_a_time} at a time",
-            replaced and f"replaces {self.counted(replaced)}",
-        )
-        return Rollout(
-            impact="roll",
-            headline="; ".join(part for part in parts if part),
-            lowest_nodes=extent.will - max(pace.unavailable, replaced),
-            nodes_replaced=replaced,
+    def new_node(self, unit: Unit, objects: Objects) -> NewNode:
+        deployment, machine_class = unit.primary, REFERENCE.class_of(unit.primary, objects)
+        body = machine_class.body if machine_class else {}
+        template = dig(body, "nodeTemplate", dict) or {}
+        derived = {
+            INSTANCE_TYPE: template.get("instanceType"),
+            "kubernetes.io/arch": template.get("architecture"),
+        }
+        declared = deployment.get((*NODE_TEMPLATE, "metadata", "labels"), dict)
+        zone = dig(template, "zone", str)
+        return NewNode(
+            labels=known_pairs(derived) | known_pairs(declared),
+            taints=taints_of(deployment.get(TAINTS, list)),
+            zones=[zone] if zone else None,
+            machine=fingerprint([body.get("providerSpec"), template]) if body else None,
+            capacity=known_pairs(template.get("capacity")),
+            allocatable=known_pairs(template.get("virtualCapacity")),
+            relabels=True,
         )
 
-    def unpaced(self, strategy: Any, was: int | None) -> Rollout:
-        if peek(strategy, "type") == "Recreate":
-            headline = f"DESTROYS {self.counted(was)}, then creates new ones"
-            return Rollout(impact="recreate", headline=headline)
-        if peek(strategy, "type") == "InPlaceUpdate":
-            headline = f"updates {self.counted(was)} in place"
-            replaced = 0 if is_manual(strategy) else None
-            return Rollout(impact="roll", headline=headline, nodes_replaced=replaced)
-        return super().unpaced(strategy, was)
-
-    def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
-        counted = super().readiness(unit, live, rotating=rotating)
-        deployment = live.get(unit.key) or unit.primary
-        if counted.state != "waiting" or not is_observed(deployment):
-            return counted
-        return diagnosed(deployment, live, counted.message)
+    def explain_wait(self, deployment: Deployment, live: Objects, seen: str) -> Readiness:
+        return (
+            diagnosed(deployment, live, seen)
+            if deployment.is_observed
+            else Readiness("waiting", seen)
+        )
 
 
 def _defaults(strategy_type: str) -> dict[str, Any]:

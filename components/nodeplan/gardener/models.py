@@ -19,9 +19,9 @@ from nodeplan.model.manifest import Key
 from nodeplan.model.schema import Input, Range, Wire
 
 if TYPE_CHECKING:
-    from nodeplan.gardener.components import MachineClass
+    from nodeplan.runtime.component import Component
 
-    MachineClassRef = MachineClass | Input[str]
+    MachineClassRef = Component | Input[str]
 else:
     MachineClassRef = Key | str
 

@@ -1,60 +1,42 @@
 """Why a deployment is not ready, told apart from what went wrong before the last change."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import datetime
 from typing import Any
 
-from nodeplan.gardener.flavour import GARDENER, GROUP
-from nodeplan.kinds.deployments.flavour import SET
+from nodeplan.gardener.layout import GROUP, LAYOUT, REFERENCE
+from nodeplan.kinds.deployments.classes import last_written
+from nodeplan.kinds.deployments.layout import SET, Deployment
+from nodeplan.kinds.deployments.machines import time_of
 from nodeplan.kinds.protocol import Readiness
-from nodeplan.model import marks
-from nodeplan.model.manifest import Key, Manifest, peek
+from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import Objects
+from nodeplan.model.words import listed
 
-_MOST_QUOTED = 3
 
-
-def diagnosed(deployment: Manifest, live: Objects, counted: str) -> Readiness:
-    """For a deployment whose status is current, and whose counts fall short."""
-    since = _last_change(deployment, live)
+def diagnosed(deployment: Deployment, live: Objects, counted: str) -> Readiness:
+    """Judges a deployment whose status is current, and whose counts fall short."""
+    manifest = deployment.manifest
+    # An edit of the class may be the cure as well.
+    written = (
+        last_written(each) for each in (manifest, REFERENCE.class_of(manifest, live)) if each
+    )
+    since = max(filter(None, written), default=None)
     troubles = [
-        *_failed_machines(deployment, live, since),
-        *_conditions(deployment, since),
+        *_failed_machines(manifest, live, since),
+        *_conditions(manifest, since),
         *_holds(deployment),
     ]
     final = [trouble for trouble in troubles if trouble.state == "failed"]
-    messages = [trouble.message for trouble in final or troubles]
-    if len(messages) > _MOST_QUOTED:
-        messages[_MOST_QUOTED:] = [f"and {len(messages) - _MOST_QUOTED} more"]
-    return Readiness("failed" if final else "waiting", "; ".join([counted, *messages]))
+    said = listed((trouble.message for trouble in final or troubles), separator="; ")
+    return Readiness("failed" if final else "waiting", f"{counted}; {said}" if said else counted)
 
 
-def _seconds(timestamp: Any) -> float | None:
-    with suppress(TypeError, ValueError):
-        return datetime.fromisoformat(timestamp).timestamp()
-    return None
+def _predates(timestamp: Any, since: str | None) -> bool:
+    time, limit = time_of(timestamp), time_of(since)
+    return bool(time and limit and time < limit)
 
 
-def _last_change(deployment: Manifest, live: Objects) -> float:
-    """When nodeplan last wrote the deployment or its class, whose edit may be the cure."""
-    key = GARDENER.class_of(deployment)
-    times = [
-        _seconds(entry.get("time")) or 0
-        for manifest in (deployment, live.get(key) if key else None)
-        if manifest
-        for entry in manifest.get("metadata.managedFields", list) or ()
-        if entry.get("manager") == marks.FIELD_MANAGER
-    ]
-    return max(times, default=0)
-
-
-def _predates(timestamp: Any, since: float) -> bool:
-    seconds = _seconds(timestamp)
-    return seconds is not None and seconds < since
-
-
-def _failed_machines(deployment: Manifest, live: Objects, since: float) -> Iterator[Readiness]:
+def _failed_machines(deployment: Manifest, live: Objects, since: str | None) -> Iterator[Readiness]:
     for machine in deployment.get("status.failedMachines", list) or ():
         operation = machine.get("lastOperation") or {}
         words = f"{machine.get('name')}: {operation.get('description') or 'no reason given'}"
@@ -73,11 +55,11 @@ def _is_outgoing(set_name: str | None, deployment: Manifest, live: Objects) -> b
     machine_set = live.get(Key(GROUP, SET, deployment.key.namespace, set_name or ""))
     if machine_set is None:
         return False
-    revisions = {m.annotation(GARDENER.revision) for m in (machine_set, deployment)} - {None}
-    return len(revisions) > 1 or GARDENER.class_of(machine_set) != GARDENER.class_of(deployment)
+    revisions = {m.annotation(LAYOUT.revision) for m in (machine_set, deployment)} - {None}
+    return len(revisions) > 1 or REFERENCE.key_in(machine_set) != REFERENCE.key_in(deployment)
 
 
-def _conditions(deployment: Manifest, since: float) -> Iterator[Readiness]:
+def _conditions(deployment: Manifest, since: str | None) -> Iterator[Readiness]:
     for condition in deployment.get("status.conditions", list) or ():
         name, status, reason = (condition.get(part) for part in ("type", "status", "reason"))
         words = ": ".join(filter(None, (reason or name, condition.get("message"))))
@@ -91,13 +73,8 @@ def _conditions(deployment: Manifest, since: float) -> Iterator[Readiness]:
             )
 
 
-def _holds(deployment: Manifest) -> Iterator[Readiness]:
-    if preserved := deployment.get("status.preservedFailedReplicas", int):
+def _holds(deployment: Deployment) -> Iterator[Readiness]:
+    if preserved := deployment.manifest.get("status.preservedFailedReplicas", int):
         yield Readiness("waiting", f"{preserved} failed and preserved for inspection")
-    if is_manual(deployment.get("spec.strategy")):
+    if deployment.is_manual:
         yield Readiness("waiting", "under Manual orchestration a person picks the nodes to update")
-
-
-def is_manual(strategy: Any) -> bool:
-    orchestration = peek(strategy, "inPlaceUpdate.orchestrationType")
-    return bool(peek(strategy, "type") == "InPlaceUpdate" and orchestration == "Manual")

@@ -45,7 +45,7 @@ def annotated_range(manifest: Manifest) -> tuple[int, int] | None:
 def claims(manifest: Manifest) -> list[str]:
     """The annotations, other than nodeplan's own, that give the count away."""
     pairs = (pair for pair in BOUNDS if None not in (_annotation(manifest, n) for n in pair))
-    is_managed = _annotation(manifest, MANAGED_BY) not in (None, AKS_SCALER)
+    is_managed = _annotation(manifest, MANAGED_BY) not in (None, "false", AKS_SCALER)
     return [*(name for pair in pairs for name in pair), *([MANAGED_BY] if is_managed else [])]
 
 

@@ -292,6 +292,10 @@ class Rotating(Changing):
         """
         return self.forces_replacement(difference, change)
 
+    def needs_successor(self, unit: Unit, live: Objects) -> bool:
+        """Whether `rotate=True` should replace a live unit although nothing in it differs."""
+        return False
+
     def renamed(self, unit: Unit, suffix: str) -> Unit:
         """The declared unit with five hex digits worked into its object and cloud names."""
         primary = unit.primary.set("metadata.name", suffixed(unit.key.name, suffix))

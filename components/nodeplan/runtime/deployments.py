@@ -23,6 +23,8 @@ class Deployment(Component):
         """How many of them are in service."""
         return self._output("available_replicas")
 
+
+class ClassDeployment(Deployment):
     @property
     def machine_class(self) -> pulumi.Output[str | None]:
         """The name of its class, with the suffix that rotation gave it."""

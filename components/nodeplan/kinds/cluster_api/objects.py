@@ -1,13 +1,18 @@
-"""Reads Cluster API's deployments, MachineSets, Machines and Clusters, in v1beta1 or v1beta2."""
+"""Reads Cluster API's deployments, templates and Clusters, in v1beta1 or v1beta2."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC
+from typing import Any
 
-from nodeplan.kinds.deployments.flavour import DEPLOYMENT, MACHINE, SET, owner_of
+from nodeplan.kinds import autoscalers
+from nodeplan.kinds.deployments import layout
+from nodeplan.kinds.deployments.layout import SET, Deployment, Layout
+from nodeplan.kinds.deployments.machines import time_of
 from nodeplan.kinds.protocol import ANY, Read
-from nodeplan.model.manifest import Key, Manifest, Steps, dig
+from nodeplan.model.manifest import Key, Manifest, Steps, compact, dig, peek
 from nodeplan.model.objects import Objects
 
 GROUP = "cluster.x-k8s.io"
@@ -19,7 +24,8 @@ DEPLOYMENT_LABEL = f"{GROUP}/deployment-name"
 PAUSE = f"{GROUP}/paused"
 CONVERSION_DATA = f"{GROUP}/conversion-data"
 
-MACHINE_SPEC: Steps = ("spec", "template", "spec")
+MACHINE_SPEC = layout.MACHINE_SPEC
+VERSION = (*MACHINE_SPEC, "version")
 INFRASTRUCTURE_REF = (*MACHINE_SPEC, "infrastructureRef")
 BOOTSTRAP_REF = (*MACHINE_SPEC, "bootstrap", "configRef")
 BOOTSTRAP_SECRET = (*MACHINE_SPEC, "bootstrap", "dataSecretName")
@@ -39,6 +45,53 @@ _CONTROL_PLANE_TEMPLATES = (
 )
 
 
+def essential(reference: Any) -> Any:
+    """A reference as v1beta2 has it, which is all that the controller compares."""
+    if not (isinstance(reference, dict) and isinstance(reference.get("apiVersion"), str)):
+        return reference
+    group = reference["apiVersion"].rpartition("/")[0]
+    return compact({"apiGroup": group, **{name: reference.get(name) for name in ("kind", "name")}})
+
+
+def _respelt(manifest: Manifest) -> Manifest:
+    for path in REFS:
+        manifest = manifest.set(path, essential(peek(manifest.body, path)))
+    version = peek(manifest.body, VERSION)
+    if isinstance(version, str) and version[:1].isdigit():
+        manifest = manifest.set(VERSION, f"v{version}")
+    for each in ("spec.rolloutAfter", "spec.rollout.after"):
+        if (time := time_of(peek(manifest.body, each))) and 1 < time.year < 9999:
+            manifest = manifest.set(each, time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
+    return manifest
+
+
+_V1BETA1 = Layout(
+    revision="machinedeployment.clusters.x-k8s.io/revision",
+    rolling=(*REFS, BOOTSTRAP_SECRET, VERSION, (*MACHINE_SPEC, "failureDomain")),
+    respell=_respelt,
+    rollout_after=("spec", "rolloutAfter"),
+    range_fields=[("metadata", "annotations", name) for name in autoscalers.BOUNDS[0]],
+    defaults_to_minimum=True,
+    skip_drain=("metadata", "annotations", f"machine.{GROUP}/exclude-node-draining"),
+    drain_timeout=(*MACHINE_SPEC, "nodeDrainTimeout"),
+)
+LAYOUTS = {
+    "v1beta2": replace(
+        _V1BETA1,
+        strategy=("spec", "rollout", "strategy"),
+        rollout_after=("spec", "rollout", "after"),
+        # The first follows the Machines' conditions, so it lags when a rollout starts.
+        updated=("status.upToDateReplicas", "status.deprecated.v1beta1.updatedReplicas"),
+        drain_timeout=(*MACHINE_SPEC, "deletion", "nodeDrainTimeoutSeconds"),
+    ),
+    "v1beta1": _V1BETA1,
+}
+
+
+def read(deployment: Manifest) -> Deployment:
+    return Deployment(LAYOUTS.get(deployment.version, LAYOUTS["v1beta2"]), deployment)
+
+
 def named_at(manifest: Manifest, path: Steps | str) -> Key | None:
     """The object that a reference names. Raises Unreadable if that is not known yet."""
     reference = manifest.get(path, dict)
@@ -55,61 +108,15 @@ def templates_of(manifest: Manifest) -> list[Key]:
     return [key for path in REFS if (key := named_at(manifest, path))]
 
 
+def template_of(deployment: Manifest, path: Steps, objects: Objects) -> Manifest | None:
+    key = named_at(deployment, path)
+    return objects.get(key) if key else None
+
+
 def settings_of(deployment: Manifest, path: Steps, objects: Objects) -> Any:
     """What the template that is named at this path says of each machine."""
-    key = named_at(deployment, path)
-    template = objects.get(key) if key else None
+    template = template_of(deployment, path, objects)
     return template.get(MACHINE_SPEC) if template else None
-
-
-class Recipe(NamedTuple):
-    """The fields in which a MachineSet must equal its deployment, or be rolled away."""
-
-    version: str
-    failure_domain: str
-    infrastructure: Key | None
-    bootstrap: Key | None
-    bootstrap_secret: str | None
-
-    @classmethod
-    def of(cls, manifest: Manifest) -> Recipe:
-        return cls(
-            (manifest.get((*MACHINE_SPEC, "version"), str) or "").removeprefix("v"),
-            manifest.get((*MACHINE_SPEC, "failureDomain"), str) or "",
-            named_at(manifest, INFRASTRUCTURE_REF),
-            named_at(manifest, BOOTSTRAP_REF),
-            manifest.get(BOOTSTRAP_SECRET, str),
-        )
-
-
-def strategy_path(deployment: Manifest) -> Steps:
-    is_old = deployment.version == "v1beta1"
-    return ("spec", "strategy") if is_old else ("spec", "rollout", "strategy")
-
-
-def is_on_delete(deployment: Manifest) -> bool:
-    return deployment.get((*strategy_path(deployment), "type"), str) == "OnDelete"
-
-
-def _owner(machine_set: Manifest) -> list[Hashable]:
-    return [owner_of(machine_set, DEPLOYMENT)]
-
-
-def sets_of(deployment: Key, objects: Objects) -> Sequence[Manifest]:
-    return objects.index(GROUP, SET, _owner).get(deployment, ())
-
-
-def _labelled(machine: Manifest) -> list[Hashable]:
-    return [(machine.key.namespace, machine.labels.get(DEPLOYMENT_LABEL))]
-
-
-def machines_of(deployment: Key, objects: Objects) -> Sequence[Manifest]:
-    return objects.index(GROUP, MACHINE, _labelled).get((deployment.namespace, deployment.name), ())
-
-
-def size_of_set(machine_set: Manifest) -> int:
-    """The machines that it has, or is about to make."""
-    return max(machine_set.get(f"{part}.replicas", int) or 0 for part in ("spec", "status"))
 
 
 def cluster_key(deployment: Manifest) -> Key:
@@ -133,16 +140,6 @@ def control_planes_using(template: Key, objects: Objects) -> Iterator[Key]:
         plane = control_plane_of(cluster, objects)
         if plane and any(named_at(plane, path) == template for path in _CONTROL_PLANE_TEMPLATES):
             yield plane.key
-
-
-def suspension(deployment: Manifest, objects: Objects) -> str | None:
-    """Why the controller does not look at a deployment at all. `spec.paused` is less than that."""
-    cluster = objects.get(cluster_key(deployment))
-    if cluster and cluster.get("spec.paused"):
-        return f"{cluster} is paused"
-    if deployment.annotation(PAUSE) is not None:
-        return f"it has the annotation {PAUSE}"
-    return None
 
 
 def topology_owner(live: Manifest) -> str | None:

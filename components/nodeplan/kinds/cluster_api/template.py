@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from nodeplan.kinds.cluster_api import objects as capi
-from nodeplan.kinds.deployments.flavour import DEPLOYMENT, SET, owner_of
+from nodeplan.kinds.deployments.layout import DEPLOYMENT, SET, owned, owner_of, size_of_set
 from nodeplan.kinds.protocol import READY, Change, Difference, Kind, Read, Readiness, Unit, suffixed
 from nodeplan.model.args import NodeSize
 from nodeplan.model.capacity import Capacity
@@ -80,11 +80,11 @@ def _users(template: Key, scope: Scope) -> Iterator[Key]:
     yield from capi.control_planes_using(template, scope.after)
     for machine_set in _naming(template, SET, scope.after):
         owner = owner_of(machine_set, DEPLOYMENT)
-        if owner is None or (capi.size_of_set(machine_set) and not _is_emptied(owner, scope)):
+        if owner is None or (size_of_set(machine_set) and not _is_emptied(owner, scope)):
             yield machine_set.key
     # Where the MachineSets were not read, a deployment stands for its own.
     for deployment in _naming(template, DEPLOYMENT, scope.before):
-        unseen = not capi.sets_of(deployment.key, scope.before) and capi.size_of_set(deployment)
+        unseen = not owned(deployment.key, SET, scope.before) and size_of_set(deployment)
         if unseen and not _is_emptied(deployment.key, scope):
             yield deployment.key
 
@@ -95,5 +95,5 @@ def _is_emptied(deployment: Key, scope: Scope) -> bool:
     if declared is None:
         return before is not None and scope.after.get(deployment) is None
     # A strategy that is not declared may stay as another writer set it.
-    is_stated = declared.get((*capi.strategy_path(declared), "type")) is not None
-    return not capi.is_on_delete(declared if is_stated or before is None else before)
+    is_stated = declared.get((*capi.read(declared).layout.strategy, "type")) is not None
+    return not capi.read(declared if is_stated or before is None else before).is_manual

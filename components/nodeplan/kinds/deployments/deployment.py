@@ -1,261 +1,310 @@
-"""What both kinds of MachineDeployment do."""
+"""What the MachineDeployment of every API does: its count, its rollouts and its readiness."""
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from typing import Any, ClassVar
 
 from nodeplan.kinds import autoscalers
-from nodeplan.kinds.billing import billed_as
-from nodeplan.kinds.deployments.flavour import CLASS, DEPLOYMENT, TEMPLATE, Flavour
-from nodeplan.kinds.deployments.machine_class import ClassKind
-from nodeplan.kinds.deployments.models import DeploymentArgs
-from nodeplan.kinds.deployments.progress import Counts, progress
-from nodeplan.kinds.deployments.provider_spec import named_size
-from nodeplan.kinds.deployments.quantities import size_of
-from nodeplan.kinds.deployments.revisions import Extent, Revision, in_service, revisions
-from nodeplan.kinds.deployments.selectors import TEMPLATE_LABELS
-from nodeplan.kinds.deployments.size import REPLICAS, range_of
-from nodeplan.kinds.deployments.surge import Pace
-from nodeplan.kinds.fields import Fields
-from nodeplan.kinds.machines import Machines, MachineSpec, Rollout, Scaling
-from nodeplan.kinds.pools import Pool, machine_count
-from nodeplan.kinds.protocol import Change, Readiness, Reference, Unit
-from nodeplan.kinds.software import Software, image_in
-from nodeplan.model.args import Autoscale, NodeSize
-from nodeplan.model.capacity import MachineType
-from nodeplan.model.diagnostics import Diagnostic, error
+from nodeplan.kinds.deployments import machines as listing
+from nodeplan.kinds.deployments.layout import (
+    DEPLOYMENT,
+    PAUSED,
+    REPLICAS,
+    SET,
+    TEMPLATE,
+    Deployment,
+    Layout,
+    owned,
+    size_of_set,
+)
+from nodeplan.kinds.machines import Machines, Pace, Rollout, Scaling, count_of, without_surge
+from nodeplan.kinds.nodes import Drain, HasNodes, Nodes
+from nodeplan.kinds.pools import Pool
+from nodeplan.kinds.protocol import READY, Change, Readiness, Unit
+from nodeplan.model.durations import go_seconds
 from nodeplan.model.manifest import (
     FieldPath,
     Key,
     Manifest,
     Steps,
-    Unreadable,
-    leaves,
+    compact,
+    is_known,
     or_unknown,
     peek,
     steps_of,
     within,
 )
-from nodeplan.model.objects import Objects, Scope, Served
+from nodeplan.model.objects import Objects, Scope
 
-WRONG_CLASS = error("deployment-wrong-class", "This deployment cannot use that class")
+IN_BACKGROUND = {"pulumi.com/deletionPropagationPolicy": "background"}
+"""The stamp of a deployment whose controller must take it apart before the garbage collector."""
+HARMLESS = tuple(
+    f"spec.{name}"
+    for name in ("replicas", "minReadySeconds", "revisionHistoryLimit", "progressDeadlineSeconds")
+)
+JUDGED = (
+    *(PAUSED, "spec.selector.**", "spec.strategy.type"),
+    *(f"spec.strategy.rollingUpdate.{name}" for name in ("maxSurge", "maxUnavailable")),
+)
 
-PAUSED, STRATEGY = "spec.paused", "spec.strategy"
-_HASH_LABEL = (*TEMPLATE_LABELS, "machine-template-hash")
+
+@dataclass(frozen=True, kw_only=True)
+class Turnover:
+    """A live deployment's machines, measured against a change that sets a rollout going."""
+
+    new: Deployment
+    """As the apply leaves it."""
+    is_started: bool
+    """The change itself makes machines outdated. Otherwise it only lets a rollout go on."""
+    starts: datetime | None
+    """The later time that the rollout waits for."""
+    was: int
+    will: int
+    spared: Sequence[Machines]
+    """Those that fit the declaration already. After a revert, that is an older MachineSet."""
+    outdated: int
+
+    @property
+    def replaced(self) -> int:
+        return 0 if self.new.strategy == "OnDelete" else min(self.outdated, self.was, self.will)
+
+    @property
+    def made(self) -> int:
+        """How many machines must be made before the rollout is done."""
+        return max(self.will - (count_of(self.spared) or 0), 0)
 
 
-class DeploymentKind(Pool):
+class DeploymentKind(HasNodes, Pool):
+    """A family gives its layouts, what a template makes, and what else its controller says."""
+
     name = DEPLOYMENT
-    noun = "machine"
-    fields = Fields(judged=("**",))
-    timeout_seconds = 3600
-    flavour: ClassVar[Flavour]
-    class_kind: ClassVar[ClassKind]
-    default_replicas: ClassVar[int]
-    applied_live: ClassVar[Sequence[FieldPath]] = ()
-    """The parts of the template that change without a rollout."""
-    zero_values: ClassVar[Mapping[str, Any]] = {PAUSED: False}
-    """Values that vanish when the controller writes the object back."""
+    timeout_seconds = 60 * 60
+    layouts: ClassVar[Mapping[str, Layout]]
+    """By API version. The first also stands for a version that is not listed."""
 
-    @abstractmethod
-    def capacity(self, machine_class: Manifest) -> Mapping[str, Any] | None:
-        """The resources of one machine of a class."""
+    def read(self, manifest: Manifest) -> Deployment:
+        layout = self.layouts.get(manifest.version) or next(iter(self.layouts.values()))
+        return Deployment(layout, manifest)
 
-    def check_args(self, key: Key, args: DeploymentArgs, served: Served) -> Iterator[Diagnostic]:
-        given = args.get("machine_class")
-        if not isinstance(given, Key):
-            return
-        if (given.group, given.kind) != (key.group, CLASS):
-            detail = f"{given} is a {given.kind} of {given.group}."
-            fix = f"Pass a MachineClass from nodeplan.{self.family}."
-        elif given.namespace != key.namespace and not self.flavour.crosses_namespaces:
-            detail = f"The controller looks for it in {key.namespace}, not in {given.namespace}."
-            fix = "Put the class and the deployment in one namespace."
-        else:
-            return
-        yield WRONG_CLASS(detail, fix, at=key, field="machine_class")
+    def read_after(self, change: Change) -> Deployment:
+        """The deployment as the apply leaves it: what is not declared stays as others set it."""
+        assert change.after is not None
+        declared, live = change.after.primary, change.before.primary if change.before else None
+        if live is None or live.version != declared.version:
+            return self.read(declared)
+        if not change.differences:
+            return self.read(live)
+        removed = {each.steps for each in change.differences if each.after is None}
+        return self.read(Manifest(_overlaid(live.body, declared.body, removed, ())))
 
-    def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
-        # The controller leaves a count of zero out when it writes the object back.
-        is_stored = peek(manifest.body, ("metadata", "annotations", self.flavour.revision))
-        with suppress(Unreadable):
-            manifest = manifest.annotated({self.flavour.revision: None})
-        if not isinstance(manifest.body.get("spec"), dict):
-            return manifest, ()
-        # A count is always sent, since the server would drop one that is left out.
-        with suppress(Unreadable):
-            if manifest.get(REPLICAS) is None and not is_stored:
-                if limits := range_of(manifest):
-                    return manifest.set(REPLICAS, limits["min"]), ()
-                if not autoscalers.is_scaled(manifest):
-                    manifest = manifest.set(autoscalers.RANGE_FIELD, autoscalers.EXTERNAL)
-        return self._with_replicas(manifest), ()
+    def suspension(self, deployment: Manifest, objects: Objects) -> str | None:
+        """Why the controller does not look at it at all. `spec.paused` is less than that."""
+        return None
 
-    def comparable(self, manifest: Manifest) -> Manifest:
-        manifest = self._with_replicas(manifest)
-        # Only a stored object gets them back: a declaration without one leaves it to other writers.
-        if "status" in manifest.body or "generation" in manifest.body["metadata"]:
-            for path, zero in self.zero_values.items():
-                if peek(manifest.body, path) is None:
-                    manifest = manifest.set(path, zero)
-        return manifest
-
-    def _with_replicas(self, manifest: Manifest) -> Manifest:
-        is_set = peek(manifest.body, REPLICAS) is not None
-        return manifest if is_set else manifest.set(REPLICAS, self.default_replicas)
-
-    def references(self, unit: Unit) -> Iterator[Reference]:
-        with suppress(Unreadable):
-            if target := self.flavour.class_of(unit.primary):
-                yield Reference(unit.key, self.flavour.name_path, target)
+    def explain_wait(self, deployment: Deployment, live: Objects, seen: str) -> Readiness:
+        """Adds the controller's own words to `seen`, the counts that fall short."""
+        return Readiness("waiting", seen)
 
     def declared_count(self, unit: Unit) -> int:
-        return self._wanted(unit.primary)
-
-    def _wanted(self, deployment: Manifest) -> int:
-        replicas = deployment.get(REPLICAS, int)
-        return self.default_replicas if replicas is None else replicas
-
-    def live_count(self, unit: Unit, live: Objects) -> int | None:
-        deployment = live.get(unit.key) or unit.primary
-        if (counts := Counts.of(deployment)) is None:
-            return None
-        # Surge machines go by themselves; counting them would make a plan look like a shrink.
-        return min(counts.total, self._wanted(deployment)) if counts.outdated else counts.total
-
-    def node_size(self, unit: Unit, objects: Objects) -> NodeSize | None:
-        key = self.flavour.class_of(in_service(unit.primary, objects))
-        machine_class = objects.get(key) if key else None
-        if machine_class is None:
-            return None
-        return size_of(self.capacity(machine_class)) or named_size(
-            *map(machine_class.get, ("providerSpec", "provider", "nodeTemplate.instanceType"))
-        )
-
-    def machine_type(self, unit: Unit, objects: Objects) -> MachineType | None:
-        key = self.flavour.class_of(in_service(unit.primary, objects))
-        paths = ("providerSpec", "nodeTemplate.instanceType", "nodeTemplate.region")
-        found = objects.get(key) if key else None
-        return billed_as(*map(found.get, paths)) if found else None
-
-    def software(self, unit: Unit, live: Objects) -> Software:
-        key = self.flavour.class_of(in_service(unit.primary, live))
-        found, machine = live.get(key) if key else None, unit.primary.get((*TEMPLATE, "spec"))
-        spec = found.get("providerSpec") if found else peek(machine, "providerSpec.value")
-        return Software(peek(machine, "versions.kubelet"), image_in(spec))
-
-    def autoscale(self, unit: Unit) -> Autoscale | None:
-        return range_of(unit.primary)
+        return self.read(unit.primary).replicas
 
     def scaling(self, unit: Unit) -> Scaling:
         return Scaling(
             field=(unit.key, REPLICAS),
-            range=or_unknown(self.autoscale, unit),
+            range=or_unknown(lambda: self.read(unit.primary).range),
             external=autoscalers.is_scaled(unit.primary),
         )
 
-    def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
-        version, image = or_unknown(self.software, unit, objects) or (None, None)
-        return MachineSpec(
-            size=or_unknown(self.node_size, unit, objects),
-            type=or_unknown(self.machine_type, unit, objects),
-            version=version,
-            image=image,
+    def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
+        if live.get(unit.key):
+            return live.derive(_machines, self, unit.key)
+        return self.list_machines(unit.primary, live)
+
+    def list_machines(self, deployment: Manifest, live: Objects) -> list[Machines]:
+        return listing.list_machines(
+            self.read(deployment), live, lambda each: self.new_machine(Unit(self, (each,)), live)
         )
 
-    def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
-        count = self.live_count(unit, live)
-        count = self.declared_count(unit) if count is None else count
-        return [Machines(spec=self.new_machine(unit, live), count=count)]
-
-    def rolls_on(self, steps: Steps) -> bool:
-        """Whether a change to this field makes a new MachineSet."""
-        exempt = any(within(steps, path) for path in (_HASH_LABEL, *self.applied_live))
-        return (within(steps, TEMPLATE) or within(TEMPLATE, steps)) and not exempt
-
-    def starts_rollout(self, change: Change) -> bool:
-        """A new template starts one; unpausing or a new strategy sets an unfinished one going."""
-        if any(self.rolls_on(difference.steps) for difference in change.differences):
+    def is_started(self, change: Change) -> bool:
+        """Whether the change itself makes machines outdated, now or at a time that it names."""
+        if not (change.before and change.after and change.differences):
+            return False
+        old, new = self.read(change.before.primary), self.read_after(change)
+        forced = new.layout.rollout_after
+        if forced and differs(change, forced) and peek(new.manifest.body, forced):
             return True
-        counts = Counts.of(change.before.primary) if change.before else None
-        resumed = differs(change, PAUSED) or differs(change, STRATEGY)
-        return bool(resumed and counts and counts.outdated and not settled(change, PAUSED))
+        is_touched = any(new.layout.rolls_on(each.steps) for each in change.differences)
+        return is_touched and old.recipe != new.recipe
 
-    def class_is_edited(self, unit: Unit, scope: Scope) -> bool:
-        with suppress(Unreadable):
-            key = self.flavour.class_of(unit.primary)
-            return key is not None and self.class_kind.is_edited(key, scope)
-        return False
+    def is_resumed(self, change: Change, scope: Scope) -> bool:
+        """Whether the end of a pause, or another strategy, lets an unfinished rollout go on."""
+        if not (change.before and change.after and change.differences):
+            return False
+        new = self.read_after(change)
+        if new.is_paused or self.suspension(new.manifest, scope.after):
+            return False
+        was_suspended = self.suspension(change.before.primary, scope.before) is not None
+        return was_suspended or differs(change, PAUSED) or differs(change, new.layout.strategy)
+
+    def turnover(self, change: Change, scope: Scope) -> Turnover | None:
+        """None for a change that sets no rollout going."""
+        is_started = self.is_started(change)
+        if not (change.before and change.after and (is_started or self.is_resumed(change, scope))):
+            return None
+        old, new = self.read(change.before.primary), self.read_after(change)
+        machines = self.machines(change.before, scope.before)
+        was = count_of(without_surge(machines, old.replicas)) or 0
+        stated = (
+            None
+            if self.scaling(change.after).is_automatic
+            else or_unknown(self.declared_count, change.after)
+        )
+
+        after = new.rollout_after or ""
+        is_later = after > scope.now.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        is_scheduled = is_later and after != old.rollout_after and old.recipe == new.recipe
+        if is_scheduled and any(each.outdated for each in machines):
+            is_scheduled = False  # The rollout that is under way comes first.
+        if owned(old.key, SET, scope.before):
+            since = "" if is_later and not is_scheduled else after
+            kept = listing.largest(listing.made_since(new.fitting_sets(scope.before), since))
+            group = kept.key.name if kept else None
+        else:
+            group = None if is_started else old.key.name
+        spared = [m for m in machines if group and m.group == group and m.phase != listing.DELETING]
+        return Turnover(
+            new=new,
+            is_started=is_started,
+            starts=listing.time_of(after) if is_scheduled else None,
+            was=was,
+            will=was if stated is None else stated,
+            spared=spared,
+            outdated=(count_of(machines) or 0) - (count_of(spared) or 0),
+        )
 
     def rollout(self, change: Change, scope: Scope) -> Rollout | None:
-        if change.before is None or change.after is None:
+        if (turnover := self.turnover(change, scope)) is None:
             return None
-        if self.starts_rollout(change):
-            was, strategy = machine_count(change.before, scope.before), settled(change, STRATEGY)
-            try:
-                will = was if self.autoscale(change.after) else self.declared_count(change.after)
-                if was is None or will is None:
-                    return self.unpaced(strategy, was)
-                extent = self._extent(change, scope, was, will)
-                if extent.outdated:
-                    return self.paced(strategy, extent)
-            except Unreadable:
-                return self.unpaced(strategy, was)
-        if self.class_is_edited(change.after, scope):
-            return Rollout(impact="new-only", headline="only new machines get the edited class")
-        return None
+        # An empty pool may have machines by the time of the apply.
+        if not turnover.outdated and (turnover.was or not turnover.is_started):
+            return None
+        spared = [each.name or each.group or "" for each in turnover.spared]
+        if turnover.new.strategy == "OnDelete":
+            stay = min(turnover.outdated, turnover.will) if turnover.is_started else 0
+            headline = f"leaves {self.counted(stay)} outdated until deleted"
+            return Rollout(impact="new-only", spared=spared, headline=headline) if stay else None
+        if turnover.new.strategy == "Recreate":
+            return Rollout(impact="recreate")
+        rollout = Rollout(
+            spared=spared,
+            verb="rolls" if is_known(turnover.new.recipe) else "may roll",
+            starts=turnover.starts,
+        )
+        is_in_place = turnover.new.strategy == "InPlaceUpdate"
+        return self._updated_in_place(rollout, turnover) if is_in_place else rollout
 
-    def _extent(self, change: Change, scope: Scope, was: int, will: int) -> Extent:
-        """The controller reuses a MachineSet that has the template, and keeps its machines."""
-        found = revisions(change.before.key, scope.before) if change.before else ()
-        reused = next((each for each in found if self._has_template(each, change)), None)
-        if reused is None or not reused.machines:
-            return Extent(was=was, will=will, outdated=min(was, will))
-        going = sum(each.machines for each in found) - min(reused.machines, will)
-        outdated = min(was, will, going - max(was - will, 0))
-        return Extent(was=was, will=will, outdated=max(outdated, 0), spared=reused.available)
-
-    def _has_template(self, revision: Revision, change: Change) -> bool:
-        manifests = [revision.machine_set, *(u.primary for u in (change.before, change.after) if u)]
-        paths = {
-            steps for each in manifests for steps, _ in leaves(each.body.get("spec"), ("spec",))
-        }
-        return all(
-            _pruned(peek(revision.machine_set.body, steps)) == _pruned(settled(change, steps))
-            for steps in paths
-            if self.rolls_on(steps)
+    def _updated_in_place(self, rollout: Rollout, turnover: Turnover) -> Rollout:
+        outdated = turnover.replaced
+        if (pace := turnover.new.pace(turnover.will)) is None:
+            headline = f"updates {self.counted(outdated)} in place"
+            return replace(rollout, headline=headline, nodes_replaced=0)
+        # Each surge machine takes an old one's place, which goes whether or not the new one is up.
+        replaced = min(pace.surge, outdated)
+        updated = outdated - replaced
+        at_a_time = min(pace.surge + pace.unavailable, updated)
+        parts = (
+            updated and f"updates {self.counted(updated)} in place, {at_a_time} at a time",
+            replaced and f"replaces {self.counted(replaced)}",
+        )
+        return replace(
+            rollout,
+            headline="; ".join(part for part in parts if part),
+            lowest_nodes=turnover.will - max(pace.unavailable, replaced),
+            nodes_replaced=replaced,
         )
 
-    def paced(self, strategy: Any, extent: Extent) -> Rollout:
-        pace = Pace.of(peek(strategy, "rollingUpdate"), extent.will)
-        at_a_time = min(pace.surge + pace.unavailable, extent.outdated)
-        headline = f"rolls {self.counted(extent.outdated)}, {at_a_time} at a time"
-        return Rollout(
-            impact="roll",
-            headline=headline,
-            lowest_nodes=max(extent.will - pace.unavailable, min(extent.spared, extent.will)),
-            nodes_replaced=extent.outdated,
-        )
+    def pace(self, change: Change, scope: Scope, count: int) -> Pace | None:
+        return self.read_after(change).pace(count)
 
-    def unpaced(self, strategy: Any, was: int | None) -> Rollout:
-        """The same when the size or the pace is not known yet."""
-        return Rollout(impact="roll", headline=f"rolls {self.counted(was)}")
+    def nodes(self, unit: Unit, live: Objects) -> Nodes:
+        machines = listing.machine_objects(unit.primary, live)
+        return listing.nodes_of(machines, self.read(unit.primary).layout)
+
+    def drain(self, change: Change, scope: Scope) -> Drain:
+        assert change.before is not None
+        old = self.read(change.before.primary)
+        new, layout = self.read_after(change) if change.after else old, old.layout
+        # A mark that changes in place races with the deletions, so both its values count.
+        is_copied = layout.skip_drain and not layout.rolls_on((*TEMPLATE, *layout.skip_drain))
+        templates = [
+            peek(each.manifest.body, TEMPLATE) for each in (old, new if is_copied else old)
+        ]
+        machines = listing.machine_objects(old.manifest, scope.before)
+        opted_out = [each for each in machines if layout.skips_drain(each.body)]
+        limits = (_drain_limit(each) for each in (new, old))
+        limit = next(filter(None, limits), None)
+        return Drain(
+            happens=False if any(map(layout.skips_drain, templates)) else layout.drains,
+            skipped_nodes=listing.nodes_of(opted_out, layout),
+            may_force=f"the drain gives up after {limit}" if limit else "",
+        )
 
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
-        deployment = live.get(unit.key) or unit.primary
-        return progress(deployment, self._wanted(deployment), self.flavour.revision)
+        """Ready when the machines are as many as wanted, all available, and none left to roll."""
+        deployment = self.read(live.get(unit.key) or unit.primary)
+        counts, wanted = deployment.counts, deployment.replicas
+        halted = self.suspension(deployment.manifest, live)
+        if counts is None or not deployment.is_observed:
+            seen = (
+                "the controller has not seen this change yet"
+                if counts
+                else "no controller has reported on it yet"
+            )
+        else:
+            # The deployment's own counts lag when a rollout starts, and when a machine is new.
+            sets, fitting = owned(unit.key, SET, live), deployment.fitting_sets(live)
+            left = sum(map(size_of_set, sets)) - sum(map(size_of_set, fitting)) or counts.outdated
+            left = 0 if deployment.strategy == "OnDelete" else left
+            if (counts.total, counts.available, left) == (wanted, wanted, 0):
+                return READY
+            seen = f"{counts.available} of {wanted} machines available"
+            if left:
+                every = max(wanted, left)
+                seen = f"{every - left} of {every} replaced, {counts.available} available"
+            elif counts.total > wanted:
+                seen += f", {counts.total - wanted} still to remove"
+            has_run = (
+                counts.total or sets or deployment.manifest.annotation(deployment.layout.revision)
+            )
+            if deployment.is_paused and (left or not has_run):
+                halted = halted or "it is paused"
+        if halted:
+            return Readiness("failed", f"{seen}; {halted}, and nothing moves until that ends")
+        return self.explain_wait(deployment, live, seen)
 
     def outputs(self, unit: Unit, live: Objects) -> Mapping[str, Any]:
-        deployment = live.get(unit.key) or unit.primary
-        counts = Counts.of(deployment)
+        counts = self.read(live.get(unit.key) or unit.primary).counts
         return {
-            "machine_class": deployment.get(self.flavour.name_path, str),
             "updated_replicas": counts.updated if counts else None,
             "available_replicas": counts.available if counts else None,
         }
+
+
+def _machines(live: Objects, kind: DeploymentKind, key: Key) -> list[Machines]:
+    deployment = live.get(key)
+    assert deployment is not None
+    return kind.list_machines(deployment, live)
+
+
+def _drain_limit(deployment: Deployment) -> str | None:
+    """How long a drain may take. A time-out of zero is the same as none."""
+    path = deployment.layout.drain_timeout
+    limit = deployment.manifest.get(path) if path else None
+    text = f"{limit}s" if isinstance(limit, int) else limit
+    return text if go_seconds(text) else deployment.layout.default_drain_timeout
 
 
 def differs(change: Change, path: FieldPath) -> bool:
@@ -265,23 +314,17 @@ def differs(change: Change, path: FieldPath) -> bool:
     )
 
 
-def settled(change: Change, path: FieldPath) -> Any:
-    """A field as the apply leaves it. What is not declared stays as another writer set it."""
-    unit = change.after if differs(change, path) else change.before or change.after
-    return peek(unit.primary.body, path) if unit else None
-
-
-def without_blanks(manifest: Manifest, paths: Iterable[FieldPath]) -> Manifest:
-    """Drops the nulls and empty blocks that come and go when a controller writes these fields."""
-    for path in paths:
-        manifest = manifest.set(path, _pruned(peek(manifest.body, path)))
-    return manifest
-
-
-def _pruned(value: Any) -> Any:
-    if isinstance(value, dict):
-        pruned = {name: _pruned(item) for name, item in value.items()}
-        return {name: item for name, item in pruned.items() if item is not None} or None
-    if isinstance(value, list):
-        return [_pruned(item) or item for item in value] or None
-    return value
+def _overlaid(live: Any, declared: Any, removed: Collection[Steps], at: Steps) -> Any:
+    """A live value with the declared one written over it, and without the removed fields."""
+    if at[:1] == ("status",) or at == ("metadata", "managedFields"):
+        return live
+    if isinstance(live, dict) and live and isinstance(declared, dict | None):
+        given = declared or {}
+        names = live | given
+        merged = compact(
+            {n: _overlaid(live.get(n), given.get(n), removed, (*at, n)) for n in names}
+        )
+        return merged or declared
+    if declared is not None:
+        return declared
+    return None if any(within(steps, at) for steps in removed) else live

@@ -1,175 +1,236 @@
-"""The checks that both kinds of class and deployment share."""
+"""The checks that hold for the MachineDeployment of every API."""
 
 from collections.abc import Iterator, Sequence
 from typing import cast
 
 from nodeplan.kinds import autoscalers
-from nodeplan.kinds.deployments import selectors, size
-from nodeplan.kinds.deployments.deployment import PAUSED, STRATEGY, DeploymentKind, differs, settled
-from nodeplan.kinds.deployments.flavour import CLASS, DEPLOYMENT, TEMPLATE
-from nodeplan.kinds.deployments.machine_class import ClassKind
-from nodeplan.kinds.pools import machine_count
+from nodeplan.kinds.deployments import selectors
+from nodeplan.kinds.deployments.deployment import DeploymentKind
+from nodeplan.kinds.deployments.layout import PAUSED, SAFE_PACE, SHARE, TEMPLATE, Deployment
+from nodeplan.kinds.deployments.models import LARGEST_COUNT
+from nodeplan.kinds.deployments.provider_spec import architecture_of
+from nodeplan.kinds.nodes import warn_of_evictions
 from nodeplan.kinds.protocol import Change, ChangeRule, Rule, Unit
-from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.labels import failed_requirement
-from nodeplan.model.manifest import Key, path_text
+from nodeplan.model.diagnostics import Code, Diagnostic, error, warning
+from nodeplan.model.labels import label_problems
+from nodeplan.model.manifest import Key, Manifest, Steps, dig, path_text, peek
 from nodeplan.model.objects import Scope
+from nodeplan.model.words import listed
 
-CLASS_MISSING = error("deployment-class-missing", "Machine class does not exist")
-CLASS_UNDECLARED = warning("deployment-class-undeclared", "Machine class is not declared here")
-PAUSED_CHANGE = error("deployment-paused", "Pool is paused")
-CREATED_PAUSED = warning("deployment-created-paused", "New pool is paused")
-STRANDED = error("deployment-selector-change", "New selector would strand running machines")
-MIXED_POOL = warning("deployment-mixed-pool", "Edited class replaces no machine")
-FULL_OUTAGE = warning("deployment-full-outage", "Rollout may stop every machine at once")
+INVALID_RANGE = error("deployment-autoscale-range", "Autoscaling range is not valid")
+TWO_RANGES = warning("deployment-two-ranges", "The autoscaler reads another range")
 OUT_OF_RANGE = warning("deployment-out-of-range", "Count is outside the autoscaling range")
-SHARED_EDIT = warning("machine-class-shared-edit", "Edited class has users outside this stack")
+INVALID_PACE = error("deployment-invalid-pace", "Surge or unavailability is not valid")
+NO_PACE = warning("deployment-no-pace", "Surge and unavailability are both zero")
+DUPLICATE_TAINT = error("deployment-duplicate-taint", "Taint is listed twice")
+PAUSED_CHANGE = error("deployment-paused", "The change would not take effect while paused")
+CREATED_PAUSED = warning("deployment-created-paused", "New pool is paused")
+FULL_OUTAGE = warning("deployment-full-outage", "Rollout may stop every machine at once")
+NOT_DRAINED = warning("deployment-not-drained", "Machines go without being drained")
+ARCHITECTURE = warning("deployment-architecture", "The image is for another CPU architecture")
 
-_ROTATE = "Give the class rotate=True, or a new name, to replace the machines."
+Found = Iterator[Diagnostic]
 
 
-def _kind(unit: Unit) -> DeploymentKind:
+def kind_of(unit: Unit) -> DeploymentKind:
     return cast(DeploymentKind, unit.kind)
 
 
-def listing(keys: Sequence[Key]) -> str:
-    more = f" and {len(keys) - 3} more" if len(keys) > 3 else ""
-    return ", ".join(map(str, keys[:3])) + more
+def read(unit: Unit) -> Deployment:
+    return kind_of(unit).read(unit.primary)
 
 
-def template_metadata(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def must_exist(
+    target: Key, unit: Unit, field: str, scope: Scope, missing: Code, undeclared: Code
+) -> Found:
+    """Checks a class or template that a deployment names."""
+    if scope.after.get(target):
+        return
+    if (target.group, target.kind) in scope.after.listed:
+        detail = f"After this apply there is no {target}, so no machine could be made."
+        yield missing(detail, "Declare it, or correct the name.", at=unit.key, field=field)
+    else:
+        detail = f"No machine can be made unless {target} is in the cluster."
+        yield undeclared(detail, "Declare it too, or check the name.", at=unit.key, field=field)
+
+
+def pace_problems(manifest: Manifest, path: str) -> Found:
+    """What is wrong with a `rollingUpdate` block. The controllers differ over quoted numbers."""
+    block = manifest.get(path, dict) or {}
+    for name in SAFE_PACE:
+        yield from limit_problems(manifest, f"{path}.{name}", may_be_quoted=True)
+    if all(block.get(name) in (0, "0%") for name in SAFE_PACE):
+        yield NO_PACE(
+            "No rollout could proceed like that, so the controller takes one machine away anyway.",
+            "Set maxSurge to 1 to keep the pool whole, or maxUnavailable to 1 to accept the gap.",
+            at=manifest,
+            field=path,
+        )
+
+
+def limit_problems(manifest: Manifest, field: str, *, may_be_quoted: bool) -> Found:
+    limit = manifest.get(field)
+    if isinstance(limit, str):
+        is_valid = SHARE.fullmatch(limit) and (may_be_quoted or not is_quoted_number(limit))
+    else:
+        is_valid = not isinstance(limit, int) or 0 <= limit <= LARGEST_COUNT
+    if not is_valid:
+        detail = f"{limit!r} is neither a number of machines nor a percentage."
+        fix = 'Write a whole number without quotes, or a percentage such as "25%".'
+        yield INVALID_PACE(detail, fix, at=manifest, field=field)
+
+
+def is_quoted_number(limit: object) -> bool:
+    return isinstance(limit, str) and bool(SHARE.fullmatch(limit)) and not limit.endswith("%")
+
+
+def taint_problems(manifest: Manifest, path: Steps) -> Found:
+    seen = set()
+    for index, taint in enumerate(manifest.get(path, list) or ()):
+        key, effect = dig(taint, "key", str), dig(taint, "effect", str)
+        yield from label_problems({key: ""}, at=manifest, path=(*path, index))
+        yield from label_problems({"value": peek(taint, "value")}, at=manifest, path=(*path, index))
+        if key and (key, effect) in seen:
+            detail = f"A Node can have only one taint {key} with the effect {effect}."
+            field = path_text((*path, index))
+            yield DUPLICATE_TAINT(detail, "Remove one of them.", at=manifest, field=field)
+        seen.add((key, effect))
+
+
+def template_metadata(unit: Unit, scope: Scope) -> Found:
     yield from selectors.metadata_problems(unit.primary, (*TEMPLATE, "metadata"))
 
 
-def class_exists(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    flavour = _kind(unit).flavour
-    target = flavour.class_of(unit.primary)
-    if target is None or scope.after.get(target):
+def valid_range(unit: Unit, scope: Scope) -> Found:
+    deployment = read(unit)
+    limits, fields = deployment.bounds, deployment.layout.range_fields
+    texts, field = [unit.primary.get(path, str) for path in fields], path_text(fields[0])
+    if limits is None and {*texts} <= {None, autoscalers.EXTERNAL}:
         return
-    field = path_text(flavour.name_path)
-    if (flavour.group, CLASS) in scope.after.listed:
-        detail = f"After this apply there is no {target}, so no machine could be made."
-        yield CLASS_MISSING(detail, "Declare it, or correct the name.", at=unit.key, field=field)
+    if limits is None:
+        detail = f"{' to '.join(repr(text or '') for text in texts)} is not a range."
+        fix = "Use size=Autoscale(min=..., max=...), or write both bounds as whole numbers"
+        fix += "." if len(fields) > 1 else ', as in "2-20".'
+    elif limits[0] > limits[1]:
+        detail = f"The minimum, {limits[0]}, is above the maximum, {limits[1]}."
+        fix = "Lower the minimum or raise the maximum."
+    elif limits[1] > LARGEST_COUNT:
+        detail, fix = f"A deployment holds at most {LARGEST_COUNT} machines.", "Lower the maximum."
     else:
-        detail = f"No machine can be made unless {target} is in the cluster."
-        fix = "Declare it too, or check the name."
-        yield CLASS_UNDECLARED(detail, fix, at=unit.key, field=field)
-
-
-def not_paused(change: Change, scope: Scope) -> Iterator[Diagnostic]:
-    if change.after is None or settled(change, PAUSED) is not True:
+        theirs = autoscalers.annotated_range(unit.primary)
+        if theirs and theirs != limits:
+            detail = f"The size is {limits[0]} to {limits[1]}, but the cluster autoscaler's "
+            detail += f"annotations say {theirs[0]} to {theirs[1]}, and it goes by those."
+            yield TWO_RANGES(detail, "Make them equal.", at=unit.key, field=field)
         return
-    key, kind = change.after.key, _kind(change.after)
-    if change.before is None:
-        if kind.declared_count(change.after):
-            detail = "The controller makes no machines for it, so it cannot become ready."
-            yield CREATED_PAUSED(detail, "Create it unpaused.", at=key, field=PAUSED)
-        return
-    changed = [d.steps for d in change.differences if d.steps[0] == "spec"]
-    if differs(change, PAUSED):
-        held = [steps for steps in changed if kind.rolls_on(steps)]
-        detail = "This apply pauses the pool, which would hold back the rollout that it starts."
-        fix = "Apply the change first, and pause the pool afterwards."
-    else:
-        held = changed
-        detail = "A paused pool rolls nothing out, and nodeplan leaves its spec as it is."
-        fix = "Set paused to false with this change, or leave the pool out with --exclude."
-    if held:
-        yield PAUSED_CHANGE(detail, fix, at=key, field=path_text(held[0]))
+    yield INVALID_RANGE(detail, fix, at=unit.key, field=field)
 
 
-def keeps_its_machines(change: Change, scope: Scope) -> Iterator[Diagnostic]:
-    if not (change.before and change.after and differs(change, selectors.SELECTOR)):
+def within_range(change: Change, scope: Scope) -> Found:
+    if not (change.before and change.after and (limits := read(change.after).bounds)):
         return
-    kind, labels = _kind(change.before), selectors.template_labels(change.before.primary)
-    count = machine_count(change.before, scope.before)
-    failed = failed_requirement(change.after.primary.get(selectors.SELECTOR), labels)
-    if failed and count != 0:
-        yield STRANDED(
-            f"The running machines fail the test {failed}. The deployment would let go of "
-            f"{kind.counted(count)} without deleting any, and start a second set.",
-            "Keep the live selector. To change it, add the new labels to the template, apply, "
-            "and change the selector once that rollout is over.",
-            at=change.after.key,
-            field=selectors.SELECTOR,
+    new, count = change.after.primary, read(change.before).replicas
+    theirs = autoscalers.annotated_range(new)
+    # Any other scaler that annotates the object has bounds that are not known here.
+    if theirs is None and autoscalers.claims(new):
+        return
+    low, high = theirs or limits
+    if not low <= count <= high:
+        fails_to = "hurry to bring it inside" if theirs else "read this range"
+        yield OUT_OF_RANGE(
+            f"The count is {count}, and the range is {low} to {high}. nodeplan leaves the count to "
+            f"the autoscaler, which does not {fails_to}.",
+            "Apply a fixed size within the range first, or widen the range."
+            if theirs
+            else "Give the autoscaler the same bounds in its own settings.",
+            at=new,
+            field=path_text(read(change.after).layout.range_fields[0]),
         )
 
 
-def mixed_pool(change: Change, scope: Scope) -> Iterator[Diagnostic]:
-    if not (change.before and change.after):
+def not_paused(change: Change, scope: Scope) -> Found:
+    if change.after is None:
+        old = change.before
+        if old and (why := kind_of(old).suspension(old.primary, scope.after)):
+            detail = f"The controller would not release it, because {why}."
+            yield PAUSED_CHANGE(detail, "End the pause first.", at=old.key)
         return
-    kind = _kind(change.after)
-    if kind.starts_rollout(change) or not kind.class_is_edited(change.after, scope):
-        return
-    if (count := machine_count(change.before, scope.before)) != 0:
-        yield MIXED_POOL(
-            f"{kind.flavour.class_of(change.after.primary)} changes in place, which leaves "
-            f"{kind.counted(count)} with the old settings. Later machines get the new ones, "
-            "so the pool becomes mixed while it reports itself up to date.",
-            _ROTATE,
-            at=change.after.key,
-        )
+    kind, is_new = kind_of(change.after), change.before is None
+    new = kind.read_after(change)
+    fix = "End the pause with this change or before it, or leave the pool out with --exclude."
+    why = kind.suspension(new.manifest, scope.after)
+    if why and (is_new or any(each.steps[0] == "spec" for each in change.differences)):
+        yield PAUSED_CHANGE(f"The controller does not look at it, because {why}.", fix, at=new.key)
+    elif new.is_paused and is_new and new.replicas:
+        detail = "The controller makes no machines for it, so it cannot become ready."
+        yield CREATED_PAUSED(detail, "Create it unpaused.", at=new.key, field=PAUSED)
+    elif new.is_paused and kind.is_started(change):
+        detail = "A paused deployment makes no new MachineSet, so the apply could not finish."
+        yield PAUSED_CHANGE(detail, fix, at=new.key, field=PAUSED)
 
 
-def full_outage(change: Change, scope: Scope) -> Iterator[Diagnostic]:
-    if not (change.before and change.after):
+def full_outage(change: Change, scope: Scope) -> Found:
+    if not (change.after and (turnover := kind_of(change.after).turnover(change, scope))):
         return
-    kind = _kind(change.after)
-    rollout = kind.rollout(change, scope)
-    if not rollout or rollout.lowest_nodes != 0 or not machine_count(change.before, scope.before):
-        return
-    if kind.autoscale(change.after) or kind.declared_count(change.after):
+    outcome = kind_of(change.after).outcome(change, scope)
+    if outcome.impact == "roll" and outcome.lowest.nodes == 0 and outcome.before.nodes:
         yield FULL_OUTAGE(
             "The strategy lets all of the pool's machines be unavailable together.",
-            "Set maxUnavailable below the pool's size, with a maxSurge of at least 1.",
+            "Set max_unavailable below the pool's size, and allow a surge.",
             at=change.after.key,
-            field=STRATEGY,
+            field=path_text((*turnover.new.pace_path, "maxUnavailable")),
         )
 
 
-def within_range(change: Change, scope: Scope) -> Iterator[Diagnostic]:
-    if not (change.after and (limits := size.bounds(change.after.primary))):
+def is_drained(change: Change, scope: Scope) -> Found:
+    if change.before is None or change.mode == "none":
         return
-    count = _kind(change.after).declared_count(change.before or change.after)
-    # An autoscaler that annotates the object has bounds of its own.
-    if not limits[0] <= count <= limits[1] and not autoscalers.claims(change.after.primary):
-        yield OUT_OF_RANGE(
-            f"The count is {count}, and the range is {limits[0]} to {limits[1]}. "
-            "nodeplan leaves the count to the autoscaler, which does not read this range.",
-            "Give the autoscaler the same bounds in its own settings.",
+    kind, mark = kind_of(change.before), read(change.before).layout.skip_drain
+    drain = kind.drain(change, scope)
+    if mark is None or not (drain.happens is False or drain.skipped_nodes.names):
+        return
+    if kind.outcome(change, scope).impact not in ("none", "grow", "new-only"):
+        whose = f"Those of {listed(drain.skipped_nodes.names)}" if drain.happens else "They"
+        yield NOT_DRAINED(
+            f"Machines go in this change. {whose} have {mark[-1]}, so their pods die with no "
+            "eviction, past any disruption budget.",
+            f"To have them drained, take {mark[-1]} off the running Machines first.",
+            at=change.before.key,
+        )
+
+
+def image_fits_architecture(change: Change, scope: Scope) -> Found:
+    if not (change.before and change.after and kind_of(change.after).rollout(change, scope)):
+        return
+    kind = kind_of(change.after)
+    old, new = (
+        kind.new_machine(change.before, scope.before),
+        kind.new_machine(change.after, scope.after),
+    )
+    if not (old.type and new.type and new.image and new.image == old.image):
+        return
+    was, will = architecture_of(old.type.name), architecture_of(new.type.name)
+    if was and will and was != will:
+        yield ARCHITECTURE(
+            f"{old.type.name} is {was} and {new.type.name} is {will}, but the image stays the "
+            "same. One image rarely boots on both.",
+            f"Name an image for {will}, and check that the pods' own images have it too.",
             at=change.after.key,
-            field=path_text(autoscalers.RANGE_FIELD),
         )
 
 
-def edit_reaches_others(change: Change, scope: Scope) -> Iterator[Diagnostic]:
-    if change.mode != "update" or change.after is None:
-        return
-    kind, key = cast(ClassKind, change.after.kind), change.after.key
-    if not any(kind.rotates_on(difference, change) for difference in change.differences):
-        return
-    users = kind.flavour.users(key, scope)
-    if others := [u for u in users if u.kind != DEPLOYMENT or not scope.declared.get(u)]:
-        yield SHARED_EDIT(
-            f"It is used by {listing(others)}. Running machines keep the old settings, and "
-            "later ones get the new.",
-            "Tell their owners, or declare the new settings as a class of another name.",
-            at=key,
-        )
-
-
-DEPLOYMENT_RULES: Sequence[Rule] = (
-    size.valid_range,
-    size.one_range,
+RULES: Sequence[Rule] = (
+    valid_range,
     selectors.selector_syntax,
     selectors.selects_own_machines,
     selectors.selects_no_others,
     template_metadata,
 )
-DEPLOYMENT_CHANGE_RULES: Sequence[ChangeRule] = (
+CHANGE_RULES: Sequence[ChangeRule] = (
     not_paused,
-    keeps_its_machines,
-    mixed_pool,
     full_outage,
     within_range,
+    is_drained,
+    image_fits_architecture,
+    warn_of_evictions,
 )

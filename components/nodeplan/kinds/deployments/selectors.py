@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from nodeplan.kinds.deployments.layout import SELECTOR, TEMPLATE_LABELS
 from nodeplan.kinds.protocol import Unit, suffixed
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.labels import (
@@ -13,15 +14,21 @@ from nodeplan.model.labels import (
     label_problems,
     selector_problems,
 )
-from nodeplan.model.manifest import UNKNOWN, Manifest, Unreadable, assoc, compact, is_known, peek
+from nodeplan.model.manifest import (
+    UNKNOWN,
+    Manifest,
+    Steps,
+    Unreadable,
+    assoc,
+    compact,
+    is_known,
+    peek,
+)
 from nodeplan.model.objects import Scope
 
 EMPTY_SELECTOR = error("deployment-empty-selector", "Selector is missing or empty")
 SELECTOR_MISMATCH = error("deployment-selector-mismatch", "Selector does not match the template")
 SELECTOR_OVERLAP = warning("deployment-selector-overlap", "Selector matches another deployment")
-
-SELECTOR = "spec.selector"
-TEMPLATE_LABELS = ("spec", "template", "metadata", "labels")
 
 
 def own_label(name: str) -> str:
@@ -105,7 +112,7 @@ def selects_no_others(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
                 return
 
 
-def metadata_problems(manifest: Manifest, path: tuple[str, ...]) -> Iterator[Diagnostic]:
+def metadata_problems(manifest: Manifest, path: Steps) -> Iterator[Diagnostic]:
     """Faults in a template's labels and annotations, which the API server does not look at."""
     labels = manifest.get((*path, "labels"), dict) or {}
     yield from label_problems(labels, at=manifest, path=(*path, "labels"))

@@ -1,0 +1,144 @@
+"""Whether machines can be made at a deployment's version, and whether they would then run it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from nodeplan.kinds.cluster_api import objects as capi
+from nodeplan.kinds.deployments.provider_spec import machine_in
+from nodeplan.kinds.deployments.rules import kind_of
+from nodeplan.kinds.protocol import Change, Unit
+from nodeplan.model.diagnostics import Code, Diagnostic, error, warning
+from nodeplan.model.manifest import Manifest, leaves, path_text
+from nodeplan.model.objects import Objects, Scope
+
+VERSION_SKEW = error("capi-version-skew", "The version does not suit the control plane")
+VERSION_BEHIND = warning("capi-version-behind", "The pool cannot make machines at its version")
+VERSION_UNREACHED = warning("capi-version-unreached", "The machines would run another version")
+
+Found = Iterator[Diagnostic]
+
+SKIP_CHECKS = f"machineset.{capi.GROUP}/skip-preflight-checks"
+CHECKS = (
+    "All",
+    "KubeadmVersionSkew",
+    "KubernetesVersionSkew",
+    "ControlPlaneIsStable",
+    "ControlPlaneVersionSkew",
+)
+_FIELD = path_text(capi.VERSION)
+# Minors from 20 on, so that the versions of Talos, containerd and the like are not mistaken.
+_KUBERNETES = re.compile(r"(?<![\d.])1[.-]([2-9]\d)(?:[.-](\d{1,2}))?(?!\d)")
+_PINNING_FIELDS = ("version", "kubernetesVersion", "kubeletVersion")
+_KUBELET_FROM_IMAGE = ("KubeadmConfigTemplate", "EKSConfigTemplate", "NodeadmConfigTemplate")
+
+
+def skipped_checks(manifest: Manifest | None) -> set[str]:
+    text = manifest.annotation(SKIP_CHECKS) if manifest else None
+    return {name.strip() for name in text.split(",")} if text else set()
+
+
+def new_pool_can_join(unit: Unit, scope: Scope) -> Found:
+    if scope.before.get(unit.key) is None:
+        yield from _skew_problems(unit.primary, scope.after, VERSION_SKEW)
+        yield from _other_versions(unit.primary, scope.after)
+
+
+def live_pool_can_join(change: Change, scope: Scope) -> Found:
+    """A rollout deletes machines even where none can be made, so it needs as much as growth."""
+    if not (change.before and change.after):
+        return
+    kind = kind_of(change.after)
+    old, new = kind.read(change.before.primary), kind.read_after(change)
+    turnover = kind.turnover(change, scope)
+    rolls = turnover is not None and (turnover.is_started or turnover.replaced > 0)
+    code = VERSION_SKEW if rolls or new.replicas > old.replicas else VERSION_BEHIND
+    yield from _skew_problems(new.manifest, scope.after, code)
+    if rolls:
+        yield from _other_versions(new.manifest, scope.after)
+
+
+def _skew_problems(deployment: Manifest, objects: Objects, code: Code) -> Found:
+    """The webhook accepts these. The MachineSet's preflight checks then make no machine."""
+    cluster = objects.get(capi.cluster_key(deployment))
+    plane = capi.control_plane_of(cluster, objects)
+    if not (cluster and plane and (ours := deployment.get(capi.VERSION, str))):
+        return
+    wanted = plane.get("spec.version", str)
+    running = plane.get("status.version", str) or wanted
+    # No machine is made during an upgrade, so the version that it goes to must suit as well.
+    for theirs, verb in ((running, "is at"), (wanted, "is being upgraded to")):
+        if theirs and (skew := _skew(ours, theirs, deployment, cluster, objects)):
+            is_settled = wanted is None or _minor(running or "") == _minor(wanted)
+            yield code(
+                f"{plane} {verb} {theirs}, and {skew}. Cluster API makes no machine at {ours}.",
+                f"Use {theirs}, or upgrade the control plane first."
+                if is_settled
+                else f"Wait until the control plane's upgrade is over, and then use {wanted}.",
+                at=deployment,
+                field=_FIELD,
+            )
+            return
+
+
+def _minor(version: str) -> int | None:
+    found = re.match(r"v?\d+\.(\d{1,9})", version)
+    return int(found[1]) if found else None
+
+
+def _skew(ours: str, theirs: str, deployment: Manifest, cluster: Manifest, objects: Objects) -> str:
+    node, plane = _minor(ours), _minor(theirs)
+    if node is None or plane is None:
+        return ""
+    behind = plane - node
+    bootstrap = capi.named_at(deployment, capi.BOOTSTRAP_REF)
+    skipped = skipped_checks(deployment) or skipped_checks(
+        objects.get(bootstrap) if bootstrap else None
+    )
+    is_kubeadm = bootstrap and bootstrap.kind == "KubeadmConfigTemplate"
+    is_same = ours.removeprefix("v") == theirs.removeprefix("v")
+    failures = (
+        ("KubernetesVersionSkew", behind < 0, "a node may not be of a later minor version"),
+        ("KubernetesVersionSkew", behind > 3, "a node may be at most 3 minor versions older"),
+        ("KubeadmVersionSkew", is_kubeadm and behind, "kubeadm joins only that minor version"),
+        (
+            "ControlPlaneVersionSkew",
+            cluster.get("spec.topology") and not is_same,
+            "a Cluster with a topology admits only that version",
+        ),
+    )
+    return next((why for name, fails, why in failures if fails and not {name, "All"} & skipped), "")
+
+
+def _other_versions(deployment: Manifest, objects: Objects) -> Found:
+    version = deployment.get(capi.VERSION, str)
+    if not (version and (ours := _KUBERNETES.search(version))):
+        return
+    for text, source in _kubelet_sources(deployment, objects):
+        named = [found.groups() for found in _KUBERNETES.finditer(text)]
+        if named and not {ours.groups(), (ours[1], None)} & {*named}:
+            other = ".".join(filter(None, ("1", *named[-1])))
+            yield VERSION_UNREACHED(
+                f"The deployment says {version}, but {source} {other}. New machines would run "
+                "that, while Cluster API counts them as up to date.",
+                "Change both together.",
+                at=deployment,
+                field=_FIELD,
+            )
+
+
+def _kubelet_sources(deployment: Manifest, objects: Objects) -> Iterator[tuple[str, str]]:
+    """Each text that may decide the kubelet's version, with the words that say where it is."""
+    boot = capi.named_at(deployment, capi.BOOTSTRAP_REF)
+    for steps, value in leaves(capi.settings_of(deployment, capi.BOOTSTRAP_REF, objects)):
+        if isinstance(value, str) and steps and steps[-1] in _PINNING_FIELDS:
+            # kubeadm reads its cluster configuration only on a control plane.
+            if steps[0] != "clusterConfiguration":
+                yield value, f"{path_text(steps)} in {boot} pins"
+        elif isinstance(value, str) and (image := re.search(r"/kubelet:(\S+)", value)):
+            yield image[1], f"the kubelet's container in {boot} pins"
+    if boot is None or boot.kind in _KUBELET_FROM_IMAGE:
+        settings = capi.settings_of(deployment, capi.INFRASTRUCTURE_REF, objects)
+        if name := machine_in(settings).image:
+            yield name.rpartition("/")[2], "the kubelet comes from the image, which is named for"

@@ -1,0 +1,200 @@
+"""What the two kinds of MachineDeployment that are made from a MachineClass share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, ClassVar, cast
+
+from nodeplan.kinds import autoscalers
+from nodeplan.kinds.deployments import rules, selectors
+from nodeplan.kinds.deployments.classes import CLASS, ClassKind
+from nodeplan.kinds.deployments.deployment import DeploymentKind, differs
+from nodeplan.kinds.deployments.layout import PAUSED, REPLICAS, SELECTOR, SET, owned
+from nodeplan.kinds.deployments.models import DeploymentArgs
+from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Rollout
+from nodeplan.kinds.pools import machine_count
+from nodeplan.kinds.protocol import Change, ChangeRule, Reference, Unit
+from nodeplan.model.args import Autoscale
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.labels import failed_requirement
+from nodeplan.model.manifest import (
+    UNKNOWN,
+    Key,
+    Manifest,
+    Steps,
+    Unreadable,
+    assoc,
+    is_known,
+    or_unknown,
+    path_text,
+    peek,
+)
+from nodeplan.model.objects import Objects, Scope, Served
+
+WRONG_CLASS = error("deployment-wrong-class", "This deployment cannot use that class")
+CLASS_MISSING = error("deployment-class-missing", "Machine class does not exist")
+CLASS_UNDECLARED = warning("deployment-class-undeclared", "Machine class is not declared here")
+STRANDED = error("deployment-selector-change", "New selector would strand running machines")
+MIXED_POOL = warning("deployment-mixed-pool", "Edited class replaces no machine")
+
+
+class ClassDeploymentKind(DeploymentKind):
+    class_kind: ClassVar[ClassKind]
+    zero_values: ClassVar[Mapping[str, Any]] = {PAUSED: False}
+    """Values that vanish when the controller writes the object back."""
+
+    def check_args(self, key: Key, args: DeploymentArgs, served: Served) -> Iterator[Diagnostic]:
+        given = args.get("machine_class")
+        if not isinstance(given, Key):
+            return
+        if (given.group, given.kind) != (key.group, CLASS):
+            detail = f"{given} is a {given.kind} of {given.group}."
+            fix = f"Pass a MachineClass from nodeplan.{self.family}."
+        elif given.namespace != key.namespace and not self.class_kind.reference.crosses_namespaces:
+            detail = f"The controller looks for it in {key.namespace}, not in {given.namespace}."
+            fix = "Put the class and the deployment in one namespace."
+        else:
+            return
+        yield WRONG_CLASS(detail, fix, at=key, field="machine_class")
+
+    def size_argument(self, manifest: Manifest) -> Autoscale | int:
+        """The inverse of `with_size`. Without known bounds, a range says where a pool starts."""
+        deployment, is_scaled = self.read(manifest), autoscalers.is_scaled(manifest)
+        count = deployment.replicas
+        return deployment.range or (Autoscale(min=count, max=count) if is_scaled else count)
+
+    def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
+        # The controller leaves a count of zero out when it writes the object back.
+        revision = self.read(manifest).layout.revision
+        is_stored = peek(manifest.body, ("metadata", "annotations", revision))
+        with suppress(Unreadable):
+            manifest = manifest.annotated({revision: None})
+        if not isinstance(manifest.body.get("spec"), dict):
+            return manifest, ()
+        # A count is always sent, since the server would drop one that is left out.
+        with suppress(Unreadable):
+            if manifest.get(REPLICAS) is None and not is_stored:
+                if limits := self.read(manifest).range:
+                    return manifest.set(REPLICAS, limits["min"]), ()
+                if not autoscalers.is_scaled(manifest):
+                    manifest = manifest.set(autoscalers.RANGE_FIELD, autoscalers.EXTERNAL)
+        return self._with_replicas(manifest), ()
+
+    def comparable(self, manifest: Manifest) -> Manifest:
+        manifest = self._with_replicas(manifest)
+        # Only a stored object gets them back: a declaration without one leaves it to other writers.
+        if "status" in manifest.body or "generation" in manifest.body["metadata"]:
+            for path, zero in self.zero_values.items():
+                if peek(manifest.body, path) is None:
+                    manifest = manifest.set(path, zero)
+        return self.read(manifest).layout.respell(manifest)
+
+    def _with_replicas(self, manifest: Manifest) -> Manifest:
+        if peek(manifest.body, REPLICAS) is not None:
+            return manifest
+        return manifest.set(REPLICAS, self.read(manifest).layout.default_replicas)
+
+    def references(self, unit: Unit) -> Iterator[Reference]:
+        reference = self.class_kind.reference
+        if target := or_unknown(reference.key_in, unit.primary):
+            yield Reference(unit.key, reference.name_path, target)
+
+    def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
+        found = or_unknown(self.class_kind.reference.class_of, unit.primary, objects)
+        return (found and or_unknown(self.class_kind.new_machine, found)) or UNKNOWN_SPEC
+
+    def list_machines(self, deployment: Manifest, live: Objects) -> list[Machines]:
+        """A machine from before an edit of its class is outdated, whatever the controller says."""
+        holders = {each.key.name: each for each in (deployment, *owned(deployment.key, SET, live))}
+        found = []
+        for each in super().list_machines(deployment, live):
+            holder = holders.get(each.group or "")
+            machine_class = holder and self.class_kind.reference.class_of(holder, live)
+            spec = machine_class and self.class_kind.earlier_spec(machine_class, each.created)
+            if spec:
+                each = replace(each, spec=replace(spec, version=each.spec.version), outdated=True)
+            found.append(each)
+        return found
+
+    def edited_class(self, unit: Unit, scope: Scope) -> Key | None:
+        """The unit's class, if the apply edits it in place."""
+        key = or_unknown(self.class_kind.reference.key_in, unit.primary)
+        return key if key and self.class_kind.is_edited(key, scope) else None
+
+    def rollout(self, change: Change, scope: Scope) -> Rollout | None:
+        rollout = super().rollout(change, scope)
+        if rollout is None and change.after and self.edited_class(change.after, scope):
+            return Rollout(impact="new-only", headline="only new machines get the edited class")
+        return rollout
+
+    def outputs(self, unit: Unit, live: Objects) -> Mapping[str, Any]:
+        deployment = live.get(unit.key) or unit.primary
+        name = deployment.get(self.class_kind.reference.name_path, str)
+        return {"machine_class": name, **super().outputs(unit, live)}
+
+
+def with_size(manifest: Manifest, size: Any) -> Manifest:
+    """The `size` argument as `spec.replicas`, and as the annotation of an autoscaler's range."""
+    if not isinstance(size, Mapping):
+        return manifest.set(REPLICAS, size)
+    text = f"{size['min']}-{size['max']}" if is_known(size) else UNKNOWN
+    return manifest.set(REPLICAS, size["min"]).set(autoscalers.RANGE_FIELD, text)
+
+
+def with_plain_taints(manifest: Manifest, path: Steps) -> Manifest:
+    """An empty value is the same as none, and a controller's write drops it."""
+    taints = peek(manifest.body, path)
+    if not isinstance(taints, list):
+        return manifest
+    return manifest.set(path, [assoc(t, "value", peek(t, "value") or None) for t in taints])
+
+
+def _kind(unit: Unit) -> ClassDeploymentKind:
+    return cast(ClassDeploymentKind, unit.kind)
+
+
+def class_exists(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    reference = _kind(unit).class_kind.reference
+    if target := reference.key_in(unit.primary):
+        field = path_text(reference.name_path)
+        yield from rules.must_exist(target, unit, field, scope, CLASS_MISSING, CLASS_UNDECLARED)
+
+
+def keeps_its_machines(change: Change, scope: Scope) -> Iterator[Diagnostic]:
+    if not (change.before and change.after and differs(change, SELECTOR)):
+        return
+    labels = selectors.template_labels(change.before.primary)
+    count = machine_count(change.before, scope.before)
+    failed = failed_requirement(change.after.primary.get(SELECTOR), labels)
+    if failed and count != 0:
+        yield STRANDED(
+            f"The running machines fail the test {failed}. The deployment would let go of "
+            f"{_kind(change.after).counted(count)} without deleting any, and start a second set.",
+            "Keep the live selector. To change it, add the new labels to the template, apply, "
+            "and change the selector once that rollout is over.",
+            at=change.after.key,
+            field=SELECTOR,
+        )
+
+
+def mixed_pool(change: Change, scope: Scope) -> Iterator[Diagnostic]:
+    if not (change.before and change.after):
+        return
+    kind = _kind(change.after)
+    edited = kind.edited_class(change.after, scope)
+    if (
+        edited
+        and not kind.is_started(change)
+        and (count := machine_count(change.before, scope.before)) != 0
+    ):
+        yield MIXED_POOL(
+            f"{edited} changes in place, which leaves {kind.counted(count)} with the old "
+            "settings. Later machines get the new ones, so the pool becomes mixed.",
+            "Give the class rotate=True, or a new name, to replace the machines.",
+            at=change.after.key,
+        )
+
+
+CHANGE_RULES: Sequence[ChangeRule] = (*rules.CHANGE_RULES, keeps_its_machines, mixed_pool)

@@ -1,0 +1,245 @@
+"""What both kinds of MachineClass do: who uses one, and what an edit in place leaves behind."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar
+
+from nodeplan.kinds.comparison import compare
+from nodeplan.kinds.deployments.layout import (
+    DEPLOYMENT,
+    MACHINE,
+    SET,
+    TEMPLATE,
+    owner_of,
+    size_of_set,
+)
+from nodeplan.kinds.deployments.machines import time_of
+from nodeplan.kinds.deployments.provider_spec import machine_in
+from nodeplan.kinds.deployments.quantities import size_of
+from nodeplan.kinds.machines import UNKNOWN_SPEC, MachineSpec
+from nodeplan.kinds.managers import holding
+from nodeplan.kinds.protocol import READY, Change, Difference, Kind, Read, Readiness, Unit, suffixed
+from nodeplan.model import marks
+from nodeplan.model.capacity import MachineType
+from nodeplan.model.diagnostics import Diagnostic, warning
+from nodeplan.model.manifest import Key, Manifest, Steps, Unreadable, compact
+from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.words import listed
+
+SHARED_EDIT = warning("machine-class-shared-edit", "Edited class has users outside this stack")
+
+CLASS = "MachineClass"
+_LONGEST_NAME = 253
+_MOST_EDITS = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassReference:
+    """How one API group's objects name their class."""
+
+    group: str
+    path: Steps
+    """Where a Machine has the reference."""
+    crosses_namespaces: bool
+    """Whether it has a namespace of its own."""
+    own_copy: Steps | None = None
+    """Where a Machine that no longer needs its class keeps the settings."""
+
+    @property
+    def reads(self) -> tuple[Read, ...]:
+        purpose = "which machines use a class"
+        return tuple(
+            Read(self.group, kind, purpose, everywhere=self.crosses_namespaces)
+            for kind in (SET, MACHINE)
+        )
+
+    @property
+    def name_path(self) -> Steps:
+        """Where a deployment has its class's name."""
+        return (*TEMPLATE, *self.path, "name")
+
+    def key_in(self, manifest: Manifest) -> Key | None:
+        """The class that a deployment, a MachineSet or a Machine names."""
+        path = self.path if manifest.key.kind == MACHINE else (*TEMPLATE, *self.path)
+        name = manifest.get((*path, "name"), str)
+        namespace = manifest.get((*path, "namespace"), str) if self.crosses_namespaces else None
+        return Key(self.group, CLASS, namespace or manifest.key.namespace, name) if name else None
+
+    def class_of(self, manifest: Manifest, objects: Objects) -> Manifest | None:
+        key = self.key_in(manifest)
+        return objects.get(key) if key else None
+
+    def naming(self, target: Key, kind: str, objects: Objects) -> Sequence[Manifest]:
+        """The objects of one kind that name a class."""
+        return objects.derive(_by_class, self, kind).get(target, ())
+
+    def users(self, target: Key, scope: Scope) -> list[Key]:
+        """What still needs a class after an apply: each deployment, and what belongs to none."""
+        found = [deployment.key for deployment in self.naming(target, DEPLOYMENT, scope.after)]
+        for kind in (SET, MACHINE):
+            for manifest in self.naming(target, kind, scope.after):
+                if self._needs_class(manifest) and (user := self._user(manifest, scope)):
+                    found.append(user)
+        return list(dict.fromkeys(found))
+
+    def _needs_class(self, manifest: Manifest) -> bool:
+        with suppress(Unreadable):
+            if manifest.key.kind == MACHINE:
+                return not (self.own_copy and manifest.get(self.own_copy))
+            # An emptied MachineSet is only its deployment's history.
+            return bool(size_of_set(manifest)) or owner_of(manifest, DEPLOYMENT) is None
+        return True
+
+    def _user(self, manifest: Manifest, scope: Scope) -> Key | None:
+        """The outermost owner that is known; None if this apply takes the object off its class."""
+        parent = owner_of(manifest, SET)
+        outermost = (parent and scope.after.get(parent)) or manifest
+        owner = owner_of(outermost, DEPLOYMENT)
+        before = scope.before.get(owner) if owner else None
+        if before is None:
+            return outermost.key
+        if scope.after.get(before.key) is None:
+            return None
+        with suppress(Unreadable):
+            declared = scope.declared.get(before.key)
+            if declared and self.key_in(declared) != self.key_in(before):
+                return None
+        return before.key
+
+
+def _by_class(
+    objects: Objects, reference: ClassReference, kind: str
+) -> Mapping[Key | None, list[Manifest]]:
+    found: dict[Key | None, list[Manifest]] = defaultdict(list)
+    for manifest in objects.of(reference.group, kind):
+        with suppress(Unreadable):
+            found[reference.key_in(manifest)].append(manifest)
+    return found
+
+
+class ClassKind(Kind):
+    """A class can be edited in place, which no running machine notices and no controller records.
+
+    So each such edit notes the settings that it ends in the annotation `nodeplan/earlier-settings`.
+    """
+
+    name = CLASS
+    timeout_seconds = 10 * 60
+    reference: ClassVar[ClassReference]
+    machine_fields: ClassVar[Sequence[str]]
+    """The fields that go into the machines made from it."""
+
+    @abstractmethod
+    def capacity(self, machine_class: Manifest) -> Mapping[str, Any] | None:
+        """The resources that it states for one machine."""
+
+    def new_machine(self, machine_class: Manifest) -> MachineSpec:
+        beside = ("provider", "nodeTemplate.instanceType", "nodeTemplate.region")
+        spec = machine_in(*(machine_class.get(path) for path in ("providerSpec", *beside)))
+        return replace(spec, size=size_of(self.capacity(machine_class)) or spec.size)
+
+    def rotates_on(self, difference: Difference, change: Change) -> bool:
+        return difference.steps[0] in self.machine_fields
+
+    def renamed(self, unit: Unit, suffix: str) -> Unit:
+        name = suffixed(unit.key.name, suffix, _LONGEST_NAME)
+        return unit.with_object(unit.primary.set("metadata.name", name))
+
+    def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
+        return self.reference.users(unit.key, scope)
+
+    def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
+        return READY
+
+    def is_edited(self, key: Key, scope: Scope) -> bool:
+        """Whether an apply changes, under the same name, what machines a class makes."""
+        return scope.declared.derive(_is_edited, scope.before, self, key)
+
+    def edits(self, declared: Manifest, live: Manifest) -> Sequence[Difference]:
+        # With no record of other writers, every live field counts as ours.
+        applied = None if live.get("metadata.managedFields") else live
+        return compare(self, declared, live, applied).differences
+
+    def carry_over(self, declared: Unit, live: Unit) -> Unit:
+        old, edits = live.primary, self.edits(declared.primary, live.primary)
+        history = _history(old)
+        if edits:
+            # The time of an edit is known only afterwards, so the next write fills it in.
+            history = [compact({"until": last_written(old)} | entry) for entry in history]
+        if changed := [each.steps for each in edits if each.steps[0] in self.machine_fields]:
+            # Someone else's edit hides what came before it, and a secret must not be repeated.
+            is_drift = any(holding(old, steps).others for steps in changed)
+            is_hidden = is_drift or old.annotation(marks.SECRET_FIELDS)
+            spec = UNKNOWN_SPEC if is_hidden else self.new_machine(old)
+            history.append({"settings": self._digest(old), **compact(asdict(spec))})
+        text = json.dumps(history[-_MOST_EDITS:], sort_keys=True) if history else None
+        path = ("metadata", "annotations", marks.EARLIER_SETTINGS)
+        return declared.with_object(declared.primary.set(path, text))
+
+    def earlier_spec(self, machine_class: Manifest, created: Any) -> MachineSpec | None:
+        """What a machine from this time was made as, if the class has said otherwise since."""
+        for entry in _history(machine_class):
+            until = time_of(entry.get("until") or last_written(machine_class))
+            if created is None or until is None or created < until:
+                if entry.get("settings") == self._digest(machine_class):
+                    return None
+                with suppress(TypeError):
+                    billed = MachineType(**entry["type"]) if "type" in entry else None
+                    return MachineSpec(
+                        size=entry.get("size"), type=billed, image=entry.get("image")
+                    )
+                return UNKNOWN_SPEC
+        return None
+
+    def needs_successor(self, unit: Unit, live: Objects) -> bool:
+        machines = self.reference.naming(unit.key, MACHINE, live) if _history(unit.primary) else ()
+        times = (time_of(each.get("metadata.creationTimestamp")) for each in machines)
+        return any(self.earlier_spec(unit.primary, created) for created in times)
+
+    def _digest(self, machine_class: Manifest) -> str:
+        settings = [machine_class.body.get(name) for name in self.machine_fields]
+        return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def _history(machine_class: Manifest) -> list[dict[str, Any]]:
+    """A live class's earlier settings, the oldest first."""
+    with suppress(ValueError, TypeError):
+        entries = json.loads(machine_class.annotation(marks.EARLIER_SETTINGS) or "[]")
+        return [entry for entry in entries if isinstance(entry, dict)]
+    return []
+
+
+def last_written(live: Manifest) -> str | None:
+    """When nodeplan last changed an object."""
+    entries = live.get("metadata.managedFields", list) or ()
+    times = (each.get("time") for each in entries if each.get("manager") == marks.FIELD_MANAGER)
+    return max(filter(None, times), default=None)
+
+
+def _is_edited(declared: Objects, live: Objects, kind: ClassKind, key: Key) -> bool:
+    before, after = live.get(key), declared.get(key)
+    edits = kind.edits(after, before) if before and after else ()
+    return any(each.steps[0] in kind.machine_fields for each in edits)
+
+
+def edit_reaches_others(change: Change, scope: Scope) -> Iterator[Diagnostic]:
+    if change.mode != "update" or change.after is None:
+        return
+    kind, key = change.after.kind, change.after.key
+    if not any(kind.rotates_on(difference, change) for difference in change.differences):
+        return
+    users = kind.in_use(change.after, scope)
+    if others := [u for u in users if u.kind != DEPLOYMENT or not scope.declared.get(u)]:
+        yield SHARED_EDIT(
+            f"It is used by {listed(others)}. Running machines keep the old settings, and "
+            "later ones get the new.",
+            "Tell their owners, or declare the new settings as a class of another name.",
+            at=key,
+        )

@@ -1,0 +1,148 @@
+"""The machines that a live deployment has, from the closest source that was read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from nodeplan.kinds.deployments.layout import (
+    MACHINE,
+    SELECTOR,
+    SET,
+    TEMPLATE,
+    Deployment,
+    Layout,
+    owned,
+    owner_of,
+    size_of_set,
+)
+from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec
+from nodeplan.kinds.nodes import Nodes
+from nodeplan.model.labels import failed_requirement
+from nodeplan.model.manifest import Manifest, dig
+from nodeplan.model.objects import Objects
+
+_SERVING = ("Running", "Available")
+DELETING = "Deleting"
+
+
+def list_machines(
+    deployment: Deployment, live: Objects, spec_of: Callable[[Manifest], MachineSpec]
+) -> list[Machines]:
+    """Each Machine; else a group for each MachineSet; else what the deployment's status says.
+
+    `spec_of` gives what a deployment would make with its template.
+    """
+    layout, manifest = deployment.layout, deployment.manifest
+    sets = owned(deployment.key, SET, live)
+    if not any(each.get("status") or owned(each.key, MACHINE, live) for each in sets):
+        return list(_summed_up(deployment, spec_of(manifest)))
+    fitting, after = deployment.fitting_sets(live), deployment.rollout_after or ""
+    # Until the controller has acted on a forced rollout, no MachineSet is from after its time.
+    current = largest(made_since(fitting, after) or fitting)
+    found: list[Machines] = []
+    for each in sets:
+        template = each.get(TEMPLATE)
+        like = Machines(
+            spec=spec_of(manifest.set(TEMPLATE, template)),
+            group=each.key.name,
+            outdated=each is not current,
+            replacing=each is not current and not deployment.is_manual,
+            drained=_is_drained(layout, template),
+            created=time_of(each.get("metadata.creationTimestamp")),
+        )
+        if members := owned(each.key, MACHINE, live):
+            found += (_described(machine, like, layout) for machine in members)
+        else:
+            total, available = (
+                each.get(f"status.{n}", int) or 0 for n in ("replicas", "availableReplicas")
+            )
+            found += _split(like, total, available)
+    return found
+
+
+def made_since(sets: Sequence[Manifest], time: str) -> list[Manifest]:
+    return [each for each in sets if (each.get("metadata.creationTimestamp", str) or "") >= time]
+
+
+def largest(sets: Sequence[Manifest]) -> Manifest | None:
+    """Of several MachineSets that fit, the one that the controller keeps."""
+    return max(sets, key=size_of_set, default=None)
+
+
+def _summed_up(deployment: Deployment, spec: MachineSpec) -> Iterator[Machines]:
+    drained = _is_drained(deployment.layout, deployment.manifest.get(TEMPLATE))
+    current = Machines(spec=spec, group=deployment.key.name, outdated=False, drained=drained)
+    if (counts := deployment.counts) is None:
+        yield replace(current, count=deployment.replicas)
+        return
+    old = Machines(spec=UNKNOWN_SPEC, outdated=True, replacing=not deployment.is_manual)
+    serving = min(counts.available, counts.outdated)
+    yield from _split(old, counts.outdated, serving)
+    yield from _split(current, counts.total - counts.outdated, counts.available - serving)
+
+
+def _split(like: Machines, total: int, available: int) -> list[Machines]:
+    shares = ((True, min(available, total)), (False, total - available))
+    return [replace(like, count=count, in_service=serves) for serves, count in shares if count > 0]
+
+
+def _described(machine: Manifest, like: Machines, layout: Layout) -> Machines:
+    node = node_of(machine, layout)
+    phase = machine.get("status.currentStatus.phase", str) or machine.get("status.phase", str)
+    is_deleting = bool(machine.get("metadata.deletionTimestamp"))
+    conditions = machine.get("status.conditions", list) or ()
+    is_unready = any((dig(c, "type"), dig(c, "status")) == ("Ready", "False") for c in conditions)
+    phase = DELETING if is_deleting else phase or ("Running" if node else "Pending")
+    return replace(
+        like,
+        name=machine.key.name,
+        in_service=phase in _SERVING and not is_unready,
+        replacing=like.replacing or is_deleting,
+        drained=like.drained and _is_drained(layout, machine.body),
+        created=time_of(machine.get("metadata.creationTimestamp")),
+        phase=phase,
+        node=node,
+    )
+
+
+def _is_drained(layout: Layout, machine: Any) -> bool | None:
+    return False if layout.skips_drain(machine) else layout.drains
+
+
+def time_of(timestamp: Any) -> datetime | None:
+    with suppress(TypeError, ValueError):
+        return datetime.fromisoformat(timestamp)
+    return None
+
+
+def node_of(machine: Manifest, layout: Layout) -> str | None:
+    return next(filter(None, (machine.get(path, str) for path in layout.node_name)), None)
+
+
+def machine_objects(deployment: Manifest, live: Objects) -> list[Manifest]:
+    """A deployment's Machines. Selectors can overlap, so they decide only where owners cannot."""
+    key, selector = deployment.key, deployment.get(SELECTOR, dict)
+    found = [m for each in owned(key, SET, live) for m in owned(each.key, MACHINE, live)]
+    strays = (m for m in live.derive(_strays, key.group) if m.key.namespace == key.namespace)
+    return found + [each for each in strays if not failed_requirement(selector, each.labels)]
+
+
+def _strays(live: Objects, group: str) -> list[Manifest]:
+    """The Machines that have no owner, or whose MachineSet was not read."""
+
+    def is_stray(machine: Manifest) -> bool:
+        parent = owner_of(machine, SET)
+        return live.get(parent) is None if parent else not machine.get("metadata.ownerReferences")
+
+    return list(filter(is_stray, live.of(group, MACHINE)))
+
+
+def nodes_of(machines: Sequence[Manifest], layout: Layout) -> Nodes:
+    return Nodes(
+        names=[name for each in machines if (name := node_of(each, layout))],
+        provider_ids=[found for each in machines if (found := each.get("spec.providerID", str))],
+    )

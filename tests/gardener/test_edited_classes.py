@@ -1,0 +1,88 @@
+"""A class that is edited in place leaves its machines as they were, and later plans know that."""
+
+import pytest
+
+from nodeplan.kinds.pools import machines_of
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model import marks
+from nodeplan.model.objects import Objects
+from tests.gardener.fleets import both, built, plan, pool
+
+MADE, EDITED, GROWN, LABELLED = (f"2030-01-0{day}T00:00:00Z" for day in (1, 2, 3, 4))
+
+
+def with_image(family, image, **args):
+    return family.machine_class(provider_spec={"image": image}, **args)
+
+
+def applied(family, live, declaration, time):
+    """The class as the API server has it once nodeplan has written the declaration over it."""
+    kind = family.kinds[0]
+    sent = kind.carry_over(Unit(kind, (built(declaration),)), Unit(kind, (live,))).primary
+    return sent.set("metadata.managedFields", [{"manager": marks.FIELD_MANAGER, "time": time}])
+
+
+def patched(family, **args):
+    first = built(with_image(family, "one"))
+    return applied(family, first, with_image(family, "two", **args), EDITED)
+
+
+def fleet(family, *times):
+    owner = ("MachineDeployment", "web")
+    machines = [
+        family.child("Machine", f"web-1-{n}", owner=("MachineSet", "web-1"))
+        .set("metadata.creationTimestamp", time)
+        .set("status.phase", "Running")
+        for n, time in enumerate(times)
+    ]
+    return [family.child("MachineSet", "web-1", owner=owner, replicas=len(times)), *machines]
+
+
+def images(family, machine_class, *times):
+    web = built(family.deployment(size=len(times)))
+    live = Objects([web, machine_class, *fleet(family, *times)])
+    return [(m.spec.image, m.outdated) for m in machines_of(Unit(family.kinds[1], (web,)), live)]
+
+
+@both
+def test_only_machines_from_after_the_edit_have_the_new_image(family):
+    assert images(family, patched(family), MADE, GROWN) == [("one", True), ("two", False)]
+
+
+@both
+def test_a_later_write_keeps_the_time_of_the_edit(family):
+    labelled = applied(
+        family, patched(family), with_image(family, "two", labels={"a": "b"}), LABELLED
+    )
+    assert images(family, labelled, MADE, GROWN) == [("one", True), ("two", False)]
+
+
+@both
+def test_a_revert_makes_the_first_machines_current_again(family):
+    reverted = applied(family, patched(family), with_image(family, "one"), LABELLED)
+    assert images(family, reverted, MADE, GROWN) == [("one", False), ("two", True)]
+
+
+@both
+def test_a_secret_setting_is_not_repeated_in_the_annotation(family):
+    first = built(with_image(family, "hunter2")).annotated(
+        {marks.SECRET_FIELDS: '["providerSpec"]'}
+    )
+    edited = applied(family, first, with_image(family, "two"), EDITED)
+    assert "hunter2" not in repr(edited) and images(family, edited, MADE) == [(None, True)]
+
+
+@both
+def test_later_plans_count_the_machines_at_the_size_that_they_have(family):
+    program = [with_image(family, "two", cpu=16), family.deployment(size=2)]
+    result = plan(program, program, [patched(family, cpu=16), *fleet(family, MADE, GROWN)])
+    assert (pool(result).before.vcpus, result.changes) == (8 + 16, ())
+
+
+@both
+@pytest.mark.parametrize(("time", "impact"), [(MADE, "roll"), (GROWN, "none")])
+def test_a_later_rotate_replaces_the_machines_if_any_is_from_before(family, time, impact):
+    web = family.deployment(size=2)
+    before, after = (with_image(family, "two", rotate=each) for each in (False, True))
+    result = plan([before, web], [after, web], [patched(family), *fleet(family, time, GROWN)])
+    assert pool(result).impact == impact
