@@ -15,13 +15,19 @@ _PATIENCE_SECONDS = 240
 @dataclass(frozen=True)
 class Stage:
     title: str
-    program: Sequence[str]
+    program: Sequence[str] | Callable[[], Sequence[str]]
     impacts: Mapping[str, str]
     """What the plan must say of each pool, unless that is `none`."""
     knobs: Mapping[str, object] = field(default_factory=dict)
     """Those of docs/sandbox.md. They stay set."""
     first: Callable[..., object] = lambda project: None
     """What happens in the cluster before the plan."""
+    vcpus: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """What the plan must give a pool before and after."""
+    refused: str | None = None
+    """The error that the plan must end with. Nothing is applied."""
+    then: Callable[..., object] = lambda project: None
+    """What must hold afterwards, or what happens to one who goes past the refusal."""
     fails: str | None = None
     """What the apply must say as it fails."""
     stuck_at: Mapping[str, int] | None = None
@@ -52,14 +58,20 @@ def play(project, steps):
         if step.knobs:
             project.cluster.simulate(project.namespace, **step.knobs)
         step.first(project)
-        project.write(*step.program)
-        _take(project, step)
+        project.write(*(step.program() if callable(step.program) else step.program))
+        if step.refused:
+            assert codes(project.plan(code=1), "error") == [step.refused]
+        else:
+            _take(project, step)
+        step.then(project)
 
 
 def _take(project, step):
     consent = ["--allow-destroy"] if {"recreate", "destroy"} & {*step.impacts.values()} else []
     pools = project.plan(*consent)["pools"]
     assert {p["name"]: p["impact"] for p in pools if p["impact"] != "none"} == step.impacts
+    planned = {p["name"]: (p["before"]["vcpus"], p["after"]["vcpus"]) for p in pools}
+    assert step.vcpus.items() <= planned.items()
 
     record = _Record(project)
     timeout = f"--timeout={10 if step.stuck_at else _PATIENCE_SECONDS}s"
@@ -94,7 +106,9 @@ def _check_the_end(pool, record, ended):
     assert ended.in_service(name) == [will], f"{name} was called ready too early"
     all_go = pool["impact"] in ("recreate", "rotate")
     removed = 0 if all_go else max(was - will, 0)
-    assert len(record.lost(name)) == pool["nodes_replaced"] + removed, name
+    # The spare machine of a stuck rollout goes too, and is no loss.
+    lost = record.lost(name)
+    assert sum(map(record.has_served, lost)) <= pool["nodes_replaced"] + removed <= len(lost), name
 
 
 def _planned_count(project, name):

@@ -1,10 +1,17 @@
+import time
+
+from nodeplan_cli.sandbox import resources
 from tests.conformance.playing import Stage, autoscaled
-from tests.e2e.fleets import NS, Code, call
+from tests.e2e.fleets import NS, Code, call, lost, ready
+from tests.support.clusters import eventually
 
 REAL = ("v1beta2", "v1beta1")
 
 RANGE = Code("Autoscale(min=1, max=5)")
-LARGE, BROKEN = "m5.xlarge", "m5.metal"
+LARGE, HUGE, BROKEN = "m5.xlarge", "m5.4xlarge", "m5.metal"
+PAUSED = {"cluster.x-k8s.io/paused": ""}
+NO_DRAIN = {"annotations": {"machine.cluster.x-k8s.io/exclude-node-draining": ""}}
+GAP = {"max_surge": 0, "max_unavailable": 1}
 
 
 def template(name, kind, group, spec):
@@ -36,6 +43,43 @@ def every_strategy(machine):
         workers("gap", machine, size=3, max_surge=0, max_unavailable="34%"),
         workers("manual", machine, strategy="OnDelete"),
     ]
+
+
+def by_hand(project, old, new):
+    """Patches the deployment's spec, as v1beta1 or as v1beta2 has it."""
+    version = getattr(project.cluster, "version", "v1beta2")
+    patch = {"spec": old if version == "v1beta1" else new}
+    api_version = f"cluster.x-k8s.io/{version}"
+    project.cluster.patch(api_version, "MachineDeployment", "work", patch, project.namespace)
+
+
+def stop_waiting_for_deletions(project):
+    strategy = {"strategy": {"type": "RollingUpdate"}}
+    by_hand(project, strategy, {"rollout": strategy})
+
+
+def now():
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+def upgrade_control_plane(project):
+    plane, patch = resources.CONTROL_PLANE, {"spec": {"version": "v1.34.1"}}
+    project.cluster.patch(plane.api_version, plane.kind, "weu", patch, project.namespace)
+
+
+def lose_a_machine_for_good(project):
+    """Forces the rollout that the plan refused. The controller says that it can make nothing."""
+    before = len(lost(project))
+    by_hand(project, {"rolloutAfter": now()}, {"rollout": {"after": now()}})
+    eventually(lambda: len(lost(project)) == before + 1, 240)
+    eventually(
+        lambda: "KubeadmVersionSkew" in project.nodeplan("status", "--json", code=None).out, 240
+    )
+    assert ready(project) == {"work": 1}
+
+
+def both(size):
+    return [workers(size=size), workers("abrupt", size=size, template_metadata=NO_DRAIN)]
 
 
 IN_PLACE = {
@@ -74,7 +118,71 @@ SCENARIOS = {
             fails="0 of 2 replaced",
             stuck_at={"work": 3},
         ),
-        Stage("revert", [workers()], {"work": "roll"}),
+        Stage("revert", [workers()], {"work": "roll"}, vcpus={"work": (4, 4)}),
+    ],
+    "stuck-then-mended": [
+        Stage("create", [workers(machine=HUGE)], {"work": "grow"}),
+        Stage(
+            "roll to machines that never join",
+            [workers(machine=BROKEN)],
+            {"work": "roll"},
+            knobs={"unready": BROKEN},
+            fails="0 of 2 replaced",
+            stuck_at={"work": 3},
+        ),
+        Stage(
+            "ask for a third type",
+            [workers(machine=LARGE)],
+            {"work": "roll"},
+            vcpus={"work": (32, 8)},
+        ),
+    ],
+    "pause": [
+        Stage("create", [workers(strategy="OnDelete")], {"work": "grow"}),
+        Stage(
+            "outdate the machines",
+            [workers(machine=HUGE, strategy="OnDelete")],
+            {"work": "new-only"},
+        ),
+        Stage(
+            "pause",
+            [workers(machine=HUGE, strategy="OnDelete", annotations=PAUSED)],
+            {},
+            vcpus={"work": (4, 4)},
+        ),
+        Stage(
+            "lift the pause from the rollout that it holds back",
+            [workers(machine=HUGE, strategy="RollingUpdate")],
+            {"work": "roll"},
+            first=stop_waiting_for_deletions,
+            vcpus={"work": (4, 32)},
+        ),
+    ],
+    "forced": [
+        Stage("create", [workers(**GAP)], {"work": "grow"}),
+        Stage(
+            "name a time to come",
+            [workers(**GAP, rollout_after="2999-01-01T00:00:00Z")],
+            {"work": "roll"},
+        ),
+        Stage(
+            "name one that has passed",
+            lambda: [workers(**GAP, rollout_after=now())],
+            {"work": "roll"},
+        ),
+        Stage(
+            "do so behind the control plane",
+            lambda: [workers(**GAP, rollout_after=now())],
+            {},
+            first=upgrade_control_plane,
+            refused="capi-version-skew",
+            then=lose_a_machine_for_good,
+        ),
+    ],
+    "drains": [
+        Stage("create", both(2), {"work": "grow", "abrupt": "grow"}),
+        Stage("shrink", both(1), {"work": "shrink", "abrupt": "shrink"}, undrained=["abrupt"]),
+        Stage("delete", [], {"work": "destroy", "abrupt": "destroy"}, undrained=["abrupt"]),
     ],
     "autoscaler": [
         Stage("create", [workers(size=RANGE)], {"work": "grow"}),

@@ -53,6 +53,13 @@ SCENARIOS = {
         Stage("shrink", one_pool(1, cpus=8), {"web": "shrink"}),
         Stage("delete", [], {"web": "destroy"}),
     ],
+    "edited-class": [
+        Stage("create", one_pool(2), {"web": "grow"}),
+        Stage("edit the class", one_pool(2, cpus=8), {"web": "new-only"}, vcpus={"web": (8, 8)}),
+        Stage(
+            "let it rotate", one_pool(2, 8, rotate=True), {"web": "roll"}, vcpus={"web": (8, 16)}
+        ),
+    ],
     "strategies": [
         Stage("create", every_strategy("a"), dict.fromkeys((*ROLLING, "recreate"), "grow")),
         Stage(

@@ -69,7 +69,8 @@ def _link_to_cluster(work: Work) -> None:
 def reconcile_machine(work: Work) -> None:
     vm = Vm(work)
     if work.deleting:
-        if vm.remove()[0]:
+        # Neither the core controllers nor the AWS provider drain a Node.
+        if vm.remove(drained=False)[0]:
             work.release(_FINALIZER)
         return
     work.hold(_FINALIZER)

@@ -224,8 +224,8 @@ class Vm:
     def cordon(self, machine: Machine) -> None:
         self._work.cloud.set_ready(self._pool.id, machine, False)
 
-    def remove(self) -> tuple[bool, str | None]:
-        """Drain and delete it. Gives whether it is gone, and the error if that fails."""
+    def remove(self, *, drained: bool) -> tuple[bool, str | None]:
+        """Delete it. Gives whether it is gone, and the error if that fails."""
         work = self._work
         if (machine := self.found) is None:
             return True, None
@@ -234,5 +234,5 @@ class Vm:
         if failure := work.knobs.delete_failure(*names):
             return False, failure
         if gone := work.finished("drain", *names):
-            work.cloud.lose(self._pool.id, machine._replace(ready=False), drained=True)
+            work.cloud.lose(self._pool.id, machine._replace(ready=False), drained=drained)
         return gone, None

@@ -32,6 +32,7 @@ _SECRET_FINALIZER = "machine.sapcloud.io/machine-controller"
 _SELECTED = "node.machine.sapcloud.io/selected-for-update"
 _DRIVERS = {name.lower(): name for name in ("AWS", "GCP", "Azure", "OpenStack")}
 _SECRET_FIELDS = ("secretRef", "credentialsSecretRef")
+_ROLLING_METADATA = ("labels", "annotations", "name", "generateName", "namespace", "finalizers")
 _LIMITS = {"RollingUpdate": "rollingUpdate", "InPlaceUpdate": "inPlaceUpdate"}
 _FLAVOUR = Flavour(
     sets=resources.GARDENER_SET,
@@ -50,7 +51,10 @@ def reconcile_deployment(work: Work) -> None:
         work.complain(f"ignored, because {fault}")
         return
     template = work.spec["template"]
-    paths = ("metadata.labels", "metadata.annotations", "spec.class.name", "spec.class.apiGroup")
+    paths = (
+        *(f"metadata.{name}" for name in _ROLLING_METADATA),
+        *("spec.class.name", "spec.class.apiGroup", "spec.providerID"),
+    )
     deployment = Deployment(work, _FLAVOUR, [dig(template, path) or None for path in paths])
     if work.deleting:
         children = deployment.machines or deployment.sets
@@ -181,7 +185,8 @@ def reconcile_machine(work: Work) -> None:
         return
     vm = Vm(work)
     if work.deleting:
-        gone, failure = vm.remove()
+        is_forced = dig(work.obj, "metadata.labels.force-deletion", "").lower() == "true"
+        gone, failure = vm.remove(drained=not is_forced)
         if gone:
             work.release(_FINALIZER)
         else:

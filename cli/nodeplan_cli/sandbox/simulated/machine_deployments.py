@@ -1,7 +1,7 @@
 """Cluster API's MachineDeployment and MachineSet controllers, simulated as one, with the providers.
 
 A Machine from a MetalMachineTemplate takes a server through the simulated Sidero; any other boots
-in the simulated cloud. There are no preflight checks, and a drain takes no time.
+in the simulated cloud. Of the preflight checks it has only kubeadm's, and a drain takes no time.
 """
 
 from __future__ import annotations
@@ -35,6 +35,7 @@ NAME_LABEL = "cluster.x-k8s.io/deployment-name"
 
 _FINALIZER = "cluster.x-k8s.io/machinedeployment"
 _NO_DRAIN = "machine.cluster.x-k8s.io/exclude-node-draining"
+_SKIP_CHECKS = "machineset.cluster.x-k8s.io/skip-preflight-checks"
 _ROLLING = ("version", "failureDomain", "bootstrap", "infrastructureRef")
 _TYPES = ("instanceType", "vmSize", "type")
 
@@ -148,7 +149,7 @@ class _Pass:
             self.machines.remove(machine)
         if surplus:
             self.work.again(0)
-        if current and missing > 0 and self.has_templates(current):
+        if current and missing > 0 and self.has_templates(current) and self.can_join(current):
             for _ in range(missing):
                 machine = self.child(resources.CAPI_MACHINE.new, current)
                 spec = dig(current, "spec.template.spec")
@@ -166,6 +167,21 @@ class _Pass:
             reference = dig(machine_set, f"spec.template.spec.{path}")
             if reference and self.template(reference) is None:
                 self.obstacle = f" is blocked because {reference['kind']} does not exist"
+        return not self.obstacle
+
+    def can_join(self, machine_set: Object) -> bool:
+        work, spec = self.work, dig(machine_set, "spec.template.spec")
+        cluster = work.get(resources.CLUSTER, work.spec["clusterName"])
+        plane = work.get(resources.CONTROL_PLANE, dig(cluster, "spec.controlPlaneRef.name"))
+        minors = {
+            str(v).split(".")[1]
+            for v in (spec.get("version"), dig(plane, "spec.version"))
+            if "." in str(v)
+        }
+        skipped = annotations_of(work.obj).get(_SKIP_CHECKS, "")
+        is_kubeadm = dig(spec, "bootstrap.configRef.kind") == "KubeadmConfigTemplate"
+        if is_kubeadm and len(minors) > 1 and not ("All" in skipped or "Kubeadm" in skipped):
+            self.obstacle = " is blocked because the preflight check KubeadmVersionSkew failed"
         return not self.obstacle
 
     def remove(self, machine: Object, *, drained: bool = True) -> None:
