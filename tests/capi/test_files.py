@@ -12,7 +12,7 @@ from nodeplan.model.manifest import Manifest
 from nodeplan.testing import declare
 from nodeplan_cli import rbac
 from nodeplan_cli.main import cli
-from tests.capi.workers import actions, plan, pool, thing
+from tests.capi.workers import AWS, actions, plan, pool, thing
 
 FLEET = Path(__file__).with_name("fleet.yaml")
 
@@ -27,6 +27,22 @@ def test_from_yaml_takes_a_deployment_and_only_the_templates_that_it_uses():
     assert left_out.detail.endswith("holds 1 AWSMachineTemplate.")
     used = Manifest(declared.find("MachineDeployment")).get("spec.template.spec.infrastructureRef")
     assert declared.find("AWSMachineTemplate")["metadata"]["name"] == used["name"] != "work"
+
+
+def test_a_template_that_the_control_plane_shares_is_created_under_its_name(tmp_path):
+    reference = f"{{apiVersion: {AWS['api_version']}, kind: AWSMachineTemplate, name: work}}"
+    plane = "apiVersion: controlplane.cluster.x-k8s.io/v1beta1\nkind: KubeadmControlPlane\n"
+    plane += f"metadata: {{name: a}}\nspec: {{machineTemplate: {{infrastructureRef: {reference}}}}}"
+    (first := tmp_path / "a.yaml").write_text(f"{FLEET.read_text()}---\n{plane}")
+    (edited := tmp_path / "b.yaml").write_text(first.read_text().replace("m5.large", "m5.xlarge"))
+
+    def created(before, after):
+        changes = plan(before and (lambda: from_yaml(before)), lambda: from_yaml(after)).changes
+        return [c.name for c in changes if (c.action, c.kind) == ("create", AWS["kind"])]
+
+    assert created(None, first) == ["work"]
+    assert [name.rpartition("-")[0] for name in created(first, edited)] == ["work"]
+    assert created(FLEET, first) == [], "one that has its suffix already stays"
 
 
 def test_a_file_without_a_count_keeps_the_live_one(tmp_path):

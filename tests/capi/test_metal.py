@@ -110,6 +110,12 @@ def test_a_machine_is_as_large_as_the_smallest_server_and_is_counted_once():
     assert result.capacity.before.nodes == 5
 
 
+def test_the_stack_is_without_the_servers_that_roll():
+    at_once = {"size": 5, "max_surge": 0, "max_unavailable": "100%"}
+    result = plan(metal(**at_once), metal(**at_once, **UPGRADE), *rack(busy=5, compute=0))
+    assert (result.capacity.before.nodes, result.capacity.lowest.nodes) == (5, 0)
+
+
 def test_the_parts_of_a_reference_that_sidero_ignores_make_no_difference():
     live = made(metal(), "MetalMachineTemplate")
     live = live.set("spec.template.spec.serverClassRef.namespace", "default")

@@ -6,6 +6,7 @@ from nodeplan import Autoscale
 from nodeplan.capi import MachineDeployment, Template
 from nodeplan.kinds.comparison import compare
 from nodeplan.model.capacity import Capacity
+from nodeplan.plan.inputs import Options
 from nodeplan.testing import UNKNOWN
 from tests.capi.workers import (
     AWS,
@@ -23,6 +24,7 @@ from tests.capi.workers import (
     thing,
     workers,
 )
+from tests.plan.worlds import World
 
 LARGE = "m5.2xlarge"
 ROTATED = ["create AWSMachineTemplate", "delete AWSMachineTemplate", "update MachineDeployment"]
@@ -130,6 +132,22 @@ def test_a_pool_and_its_templates_go_together_with_consent():
     result = plan(workers(), lambda: None, machine_set(workers(), 4))
     assert said(result) == [] and result.missing_consent
     assert [action.split()[0] for action in actions(result)] == ["delete"] * 3
+
+
+@pytest.mark.parametrize("wait", [True, False])
+def test_a_renamed_template_goes_only_if_the_apply_awaits_the_rollout(wait):
+    def renamed():
+        workers(infrastructure=Template("other", **AWS, spec={"instanceType": "m5.large"}))()
+
+    def program():
+        template = Template("old", **AWS, spec={"instanceType": "m5.large"})
+        workers(infrastructure=template)()
+
+    world, running = World(program), machine_set(program, 4)
+    world.live[running.key] = running
+    result = world.plan(renamed, Options(wait=wait))
+    assert ("delete AWSMachineTemplate" in actions(result)) is wait
+    assert said(result) == ([] if wait else ["retiring"])
 
 
 def test_an_adopted_template_keeps_its_name_and_cannot_differ():

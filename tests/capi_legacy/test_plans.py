@@ -35,6 +35,12 @@ def test_inline_settings_roll_with_no_known_size_and_hide_their_user_data():
     assert "-boot" not in repr(result)
 
 
+def test_the_aws_provider_drains_nothing():
+    aws = {"machine_class_provider": "aws", "cluster": "weu"}
+    assert said(CAPI.update(aws, aws | {"size": 5})) == ["deployment-not-drained"]
+    assert said(CAPI.update(aws, aws | {"size": 7})) == []
+
+
 def test_written_back_defaults_are_neither_differences_nor_imported():
     web = CAPI.deployment()
     live = edited(running(web), WRITTEN_BACK)

@@ -23,7 +23,6 @@ CASES = [
 ]
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize(("plane", "family", "steps"), CASES)
 def test_the_machines_do_what_the_plan_said(request, tmp_path, plane, family, steps):
     cluster = request.getfixturevalue(plane)

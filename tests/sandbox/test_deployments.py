@@ -51,7 +51,8 @@ def test_a_rollout_keeps_to_its_limits(sandbox, namespace, flavour, strategy, lo
     totals = [ready.total() for ready in sandbox.cloud.ready_history(namespace, since=mark)]
     assert (min(totals), max(totals)) == (lowest, highest)
     lost = sandbox.cloud.ledger(namespace, event="lost")
-    assert [(e.pool, e.size, e.drained) for e in lost] == [("web", "m5.xlarge", True)] * 3
+    drained = flavour == "gardener"
+    assert [(e.pool, e.size, e.drained) for e in lost] == [("web", "m5.xlarge", drained)] * 3
 
     sandbox.delete(**address(live), policy="Foreground")
     assert sandbox.cloud.ready(namespace) == {}

@@ -19,7 +19,7 @@ from nodeplan.capi_legacy.layout import (
     REFERENCE,
     TAINTS,
 )
-from nodeplan.capi_legacy.rules import RULES, argument_problems
+from nodeplan.capi_legacy.rules import RULES, argument_problems, is_for_aws
 from nodeplan.kinds.deployments import rules as shared
 from nodeplan.kinds.deployments.class_deployment import CHANGE_RULES, ClassDeploymentKind, with_size
 from nodeplan.kinds.deployments.classes import CLASS, ClassKind, edit_reaches_others
@@ -37,11 +37,11 @@ from nodeplan.kinds.deployments.provider_spec import machine_in
 from nodeplan.kinds.deployments.selectors import with_selector, without_selector
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machines import MachineSpec
-from nodeplan.kinds.nodes import NewNode, fingerprint, known_pairs, taints_of
-from nodeplan.kinds.protocol import Api, Read, Unit
+from nodeplan.kinds.nodes import Drain, NewNode, fingerprint, known_pairs, taints_of
+from nodeplan.kinds.protocol import Api, Change, Read, Unit
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import UNKNOWN, Key, Manifest, compact, or_unknown, peek
-from nodeplan.model.objects import Objects, Served
+from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.schema import from_wire, to_wire
 
 _CONTROLLER = "Cluster API v0.1 with a provider"
@@ -176,6 +176,11 @@ class MachineDeploymentKind(ClassDeploymentKind):
         inline = peek(unit.primary.body, INLINE)
         spec = machine_in(inline) if inline else super().new_machine(unit, objects)
         return replace(spec, version=or_unknown(unit.primary.get, KUBELET) or None)
+
+    def drain(self, change: Change, scope: Scope) -> Drain:
+        """The core controllers drain nothing. Some providers do, and that for AWS does not."""
+        is_abrupt = change.before and is_for_aws(change.before, scope.before)
+        return Drain(happens=False) if is_abrupt else super().drain(change, scope)
 
     def workload_cluster(self, unit: Unit) -> str | None:
         return unit.primary.get(CLUSTER_LABEL, str)

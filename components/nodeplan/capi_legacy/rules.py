@@ -20,7 +20,7 @@ from nodeplan.kinds.deployments.selectors import metadata_problems
 from nodeplan.kinds.protocol import Rule, Unit
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Key, is_known, path_text, peek
-from nodeplan.model.objects import Scope
+from nodeplan.model.objects import Objects, Scope
 
 NO_CLASS = error("capi-no-class", "Deployment has neither a class nor settings")
 CONFLICT = error("capi-conflicting-arguments", "Arguments contradict each other")
@@ -69,8 +69,8 @@ def one_source(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         yield from class_exists(unit, scope)
 
 
-def _is_for_aws(unit: Unit, scope: Scope) -> bool:
-    machine_class = REFERENCE.class_of(unit.primary, scope.after)
+def is_for_aws(unit: Unit, objects: Objects) -> bool:
+    machine_class = REFERENCE.class_of(unit.primary, objects)
     settings = unit.primary.get(INLINE) or (machine_class and machine_class.get("providerSpec"))
     provider = unit.primary.get((*CLASS_REF, "provider"))
     return provider == "aws" or str(peek(settings, "kind")).startswith("AWSMachineProvider")
@@ -88,7 +88,7 @@ def class_reference(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             field=path_text(CLASS_REF),
         )
     provider = unit.primary.get(path := (*CLASS_REF, "provider"), str)
-    if provider not in (None, "", "aws") and _is_for_aws(unit, scope):
+    if provider not in (None, "", "aws") and is_for_aws(unit, scope.after):
         detail = f"The settings are for the AWS provider, which does not answer to {provider!r}."
         yield CLASS_REFERENCE(detail, "Write aws.", at=unit.key, field=path_text(path))
 
@@ -96,7 +96,7 @@ def class_reference(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
 def cluster_link(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     name, field = unit.primary.get(CLUSTER_LABEL, str), path_text(CLUSTER_LABEL)
     if not name:
-        if _is_for_aws(unit, scope):
+        if is_for_aws(unit, scope.after):
             detail = "The AWS provider makes machines only for a Cluster."
             fix = f"Pass cluster, or give the template the label {CLUSTER_LABEL[-1]}."
             yield NO_CLUSTER(detail, fix, at=unit.key, field=field)

@@ -18,8 +18,9 @@ from nodeplan.files.cleaning import declarable
 from nodeplan.files.substitution import Filled, fill
 from nodeplan.kinds import registry
 from nodeplan.kinds.protocol import Kind, Unit
+from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, has_errors, warning
-from nodeplan.model.manifest import Key, Manifest, or_unknown, peek
+from nodeplan.model.manifest import Key, Manifest, leaves, or_unknown, peek
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import GroupKind, Objects
 from nodeplan.model.words import did_you_mean
@@ -153,7 +154,9 @@ class _Loader:
                 self.report(problem, manifest)
         units, lone = registry.assemble(m for m in ours if _taker(m, ours))
         self.problems.extend(self.unknown_skips())
-        declarations = [self.declaration(unit) for unit in units]
+        declared = {manifest.key for unit in units for manifest in unit.objects}
+        named = {key for each in objects if each.key not in declared for key in _named_in(each)}
+        declarations = [self.declaration(_keeping_name(unit, named)) for unit in units]
         for manifest in lone:
             self.skipped[manifest.key.kind] += 1
             detail = f"It belongs to {_primary_of(manifest)}, which is not in these files."
@@ -165,7 +168,6 @@ class _Loader:
             self.problems.append(
                 NOTHING_FOUND(found or "They hold no objects.", f"Name files with any of {known}.")
             )
-        declared = {manifest.key for unit in units for manifest in unit.objects}
         return Loaded(
             declarations=declarations,
             others=[m for key, m in self.manifests.items() if key not in declared],
@@ -256,6 +258,24 @@ def _is_ours(body: dict[str, object], manifest: Manifest | None) -> bool:
     if not (found := registry.api_of(group, kind)):
         return False
     return found[0].is_primary(kind) or manifest is None or _primary_of(manifest) is not None
+
+
+def _named_in(manifest: Manifest) -> Iterator[tuple[str, str | None, str]]:
+    """The kind, namespace and name of each reference in an object's spec."""
+    spec = manifest.body.get("spec")
+    for steps, kind in leaves(spec):
+        if steps[-1:] == ("kind",) and isinstance(name := peek(spec, (*steps[:-1], "name")), str):
+            yield str(kind), manifest.key.namespace, name
+
+
+def _keeping_name(unit: Unit, named: Collection[tuple[str, str | None, str]]) -> Unit:
+    """Marks a template that a control plane or the like names: that would not follow a suffix."""
+    key = unit.key
+    if unit.kind.always_rotates and (key.kind, key.namespace, key.name) in named:
+        return unit.with_object(
+            unit.primary.set(("metadata", "annotations", marks.KEEP_NAME), "true")
+        )
+    return unit
 
 
 def _taker(manifest: Manifest, objects: Objects) -> Kind | None:

@@ -12,6 +12,7 @@ AUTOSCALE: Final = "nodeplan/autoscale"
 NODE_SIZE: Final = "nodeplan/node-size"
 PROTECT: Final = "nodeplan/protect"
 RETAIN: Final = "nodeplan/retain"
+KEEP_NAME: Final = "nodeplan/keep-name"
 
 # Bookkeeping, which plans never show.
 OWNER: Final = "nodeplan/owner"
@@ -24,6 +25,7 @@ SECRET_FIELDS: Final = "nodeplan/secret-fields"
 EXTRA_FIELDS: Final = "nodeplan/extra-fields"
 CARRIED_FIELDS: Final = "nodeplan/carried-fields"
 DECLARED_AS: Final = "nodeplan/declared-as"
+EARLIER_SETTINGS: Final = "nodeplan/earlier-settings"
 REVISION: Final = "nodeplan/revision"
 INCARNATION: Final = "nodeplan/incarnation"
 PROVIDER: Final = "nodeplan/provider"
@@ -32,7 +34,8 @@ PATCH_MANAGER: Final = "pulumi.com/patchFieldManager"
 
 BOOKKEEPING: Final = frozenset(
     {OWNER, CLUSTER, POOL, ROTATION, RETIRING, SECRET_FIELDS, EXTRA_FIELDS, REVISION, INCARNATION}
-    | {ORGANIZATION, CARRIED_FIELDS, DECLARED_AS, PROVIDER, PATCH_FORCE, PATCH_MANAGER}
+    | {ORGANIZATION, CARRIED_FIELDS, DECLARED_AS, EARLIER_SETTINGS}
+    | {PROVIDER, PATCH_FORCE, PATCH_MANAGER}
 )
 FIELD_MANAGER: Final = "nodeplan"
 

@@ -96,7 +96,7 @@ def _resolved(item: Built, members: list[Unit], inputs: PlanInputs) -> Lineage:
         current = candidates[0]
     if current:
         lineage.suffix = _suffix_of(current, item)
-    elif rotates:
+    elif rotates and (members or not _keeps_name(item.unit)):
         taken = {_suffix_of(unit, item) for unit in members}
         lineage.suffix = next(s for s in rotation_suffixes(item.unit) if s not in taken)
     if rotates and not inputs.settings.provisional:
@@ -105,6 +105,11 @@ def _resolved(item: Built, members: list[Unit], inputs: PlanInputs) -> Lineage:
     lineage.current = current
     lineage.outgoing = [unit for unit in ours if unit is not current]
     return lineage
+
+
+def _keeps_name(unit: Unit) -> bool:
+    """Whether its first object takes the declared name, as an adopted one has."""
+    return peek(unit.primary.body, ("metadata", "annotations", marks.KEEP_NAME)) == "true"
 
 
 def _suffix_of(live: Unit, item: Built) -> str:
@@ -118,6 +123,8 @@ def named(unit: Unit, suffix: str) -> Unit:
 
 
 def _can_stay(item: Built, live: Unit, inputs: PlanInputs) -> bool:
+    if item.args.get("rotate") and live.kind.needs_successor(live, inputs.live):
+        return False
     unit = carry_over(named(item.unit, _suffix_of(live, item)), live)
     found = differences(unit, live, inputs)
     change = Change(mode="update", before=live, after=unit, differences=found, live=inputs.live)
@@ -209,6 +216,9 @@ def repointed(unit: Unit, names: dict[Key, str]) -> Unit:
 
 def first_names(units: Iterable[tuple[Unit, bool]]) -> list[Unit]:
     """Units, each with whether it rotates, as an empty cluster would get them."""
-    pairs = [(u.key, named(u, next(rotation_suffixes(u))) if turns else u) for u, turns in units]
+    pairs = [
+        (u.key, named(u, next(rotation_suffixes(u))) if turns and not _keeps_name(u) else u)
+        for u, turns in units
+    ]
     names = {base: unit.key.name for base, unit in pairs}
     return [repointed(unit, names) for _, unit in pairs]

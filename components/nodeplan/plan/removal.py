@@ -13,7 +13,7 @@ from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, Unreadable, or_unknown
-from nodeplan.model.objects import Scope
+from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import DRAINED, REPLACED, RETAINED, Action, Cause
 from nodeplan.plan.describe import object_change
 from nodeplan.plan.draft import Draft
@@ -38,7 +38,10 @@ def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fa
     if old.primary.annotation(marks.RETAIN) == "true" or _retained(old, inputs):
         return "forget"
     if lineage.item is None:
-        return "destroy"
+        # Under --no-wait, no declared rollout is known to take the machines off a template.
+        unawaited = replace(scope, declared=Objects())
+        is_needed = not settings.options.wait and users(old, unawaited) and not users(old, scope)
+        return "stay" if is_needed else "destroy"
     consent = settings.consents(lineage.names(inputs))
     if is_terminating(old.primary):
         return "delete"

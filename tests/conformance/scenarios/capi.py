@@ -73,7 +73,8 @@ def lose_a_machine_for_good(project):
     by_hand(project, {"rolloutAfter": now()}, {"rollout": {"after": now()}})
     eventually(lambda: len(lost(project)) == before + 1, 240)
     eventually(
-        lambda: "KubeadmVersionSkew" in project.nodeplan("status", "--json", code=None).out, 240
+        lambda: "KubeadmVersionSkew" in project.nodeplan("status", "--format=json", code=None).out,
+        240,
     )
     assert ready(project) == {"work": 1}
 

@@ -187,16 +187,19 @@ def is_drained(change: Change, scope: Scope) -> Found:
         return
     kind, mark = kind_of(change.before), read(change.before).layout.skip_drain
     drain = kind.drain(change, scope)
-    if mark is None or not (drain.happens is False or drain.skipped_nodes.names):
+    if drain.happens is not False and not drain.skipped_nodes.names:
         return
-    if kind.outcome(change, scope).impact not in ("none", "grow", "new-only"):
+    if kind.outcome(change, scope).impact in ("none", "grow", "new-only"):
+        return
+    why, fix = "Their provider drains no Node", "Move the workloads off them first."
+    if mark:
         whose = f"Those of {listed(drain.skipped_nodes.names)}" if drain.happens else "They"
-        yield NOT_DRAINED(
-            f"Machines go in this change. {whose} have {mark[-1]}, so their pods die with no "
-            "eviction, past any disruption budget.",
+        why, fix = (
+            f"{whose} have {mark[-1]}",
             f"To have them drained, take {mark[-1]} off the running Machines first.",
-            at=change.before.key,
         )
+    detail = f"Machines go in this change. {why}, so their pods die past any disruption budget."
+    yield NOT_DRAINED(detail, fix, at=change.before.key)
 
 
 def image_fits_architecture(change: Change, scope: Scope) -> Found:
