@@ -24,6 +24,7 @@ from tests.capi.workers import (
     thing,
     workers,
 )
+from tests.plan.worlds import World
 
 HUGE, SMALL, MEDIUM = "m5.4xlarge", "m5.large", "m5.xlarge"
 NO_DRAIN = "machine.cluster.x-k8s.io/exclude-node-draining"
@@ -34,7 +35,8 @@ KIND = MachineDeployment.kind
 def stuck(serving, wanted, listed):
     """Four machines of one type serve, and the first of the next type never joins."""
     old, new = workers(serving), workers(wanted)
-    live = [thing("MachineDeployment", "work", status=status(5, 1, 4)), made(old, AWS["kind"])]
+    live = [thing("MachineDeployment", "work", status=status(5, 1, 4))]
+    live += [each for key, each in World(old).live.items() if key.kind == AWS["kind"]]
     live += [machine_set(old, 4), machine_set(new, 1, "work-2", available=0)]
     if listed:
         live += [*(machine(f"old-{n}") for n in range(4)), machine("new", "work-2", "Provisioning")]
@@ -49,17 +51,18 @@ def test_the_fix_of_a_stuck_rollout_is_measured_from_the_machines_that_serve(lis
     limit = {"max_capacity_loss": 0.25}
     result = plan(workers(SMALL), workers(MEDIUM, **limit), *stuck(HUGE, SMALL, listed))
     assert (pool(result).before.vcpus, pool(result).after.vcpus) == (64, 16)
-    assert result.failed
+    assert [each.code for each in result.diagnostics if each.severity == "error"] == [
+        "capacity-loss"
+    ]
 
 
 @listed
 def test_the_revert_of_a_stuck_rollout_to_larger_machines_loses_nothing(listed):
-    named = AWS | {"name": made(workers(SMALL), AWS["kind"]).key.name}
-    back = workers(infrastructure=named, max_capacity_loss=0.25)
+    back = workers(SMALL, max_capacity_loss=0.25)
     result = plan(workers(HUGE), back, *stuck(SMALL, HUGE, listed))
     reverted = pool(result)
     assert (reverted.before.vcpus, reverted.lowest.vcpus, reverted.after.vcpus) == (8, 8, 8)
-    assert (reverted.nodes_replaced, said(result)) == (1, [])
+    assert (reverted.nodes_replaced, result.failed) == (1, False)
 
 
 def image(name):

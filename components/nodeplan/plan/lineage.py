@@ -17,7 +17,7 @@ from nodeplan.kinds.protocol import Change, Difference, Kind, Unit
 from nodeplan.kinds.registry import assemble
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error
-from nodeplan.model.manifest import Key, Manifest, Unreadable, is_known, path_text, peek
+from nodeplan.model.manifest import Key, Manifest, Unreadable, is_known, or_unknown, path_text
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 
 UNKNOWN_ROTATED_FIELD = error("rotation-needs-values", "A rotating pool's name is not known")
@@ -109,7 +109,7 @@ def _resolved(item: Built, members: list[Unit], inputs: PlanInputs) -> Lineage:
 
 def _keeps_name(unit: Unit) -> bool:
     """Whether its first object takes the declared name, as an adopted one has."""
-    return peek(unit.primary.body, ("metadata", "annotations", marks.KEEP_NAME)) == "true"
+    return or_unknown(unit.primary.annotation, marks.KEEP_NAME) == "true"
 
 
 def _suffix_of(live: Unit, item: Built) -> str:
