@@ -84,7 +84,8 @@ def test_two_ranges_that_differ_get_a_warning(family):
 def test_import_writes_autoscale(family, edits, expected):
     declaration = family.deployment(size=3)
     code = generate(Objects([edited(unit(declaration).primary, edits)])).code
-    assert f"size=Autoscale({expected.format(declaration.kind.default_replicas)})" in code
+    unstated = declaration.kind.layouts["v1alpha1"].default_replicas
+    assert f"size=Autoscale({expected.format(unstated)})" in code
     assert "extra" not in code and "nodeplan/autoscale" not in code
 
 
