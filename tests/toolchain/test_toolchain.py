@@ -255,3 +255,10 @@ def test_a_cache_that_cannot_be_written_names_the_way_out(machine):
     (machine.root / "cache").write_text("a file")
     with pytest.raises(NodeplanError, match="NODEPLAN_CACHE_DIR"):
         toolchain.servers(print)
+
+
+def test_a_failed_build_of_the_engine_says_why(machine, monkeypatch):
+    monkeypatch.setenv("NODEPLAN_ENGINE", "build")
+    machine.program("go", "go1.26.6", FAILS)
+    with pytest.raises(NodeplanError, match=r"(?s)engine-build-failed.*no route to host"):
+        toolchain.bare_engine(print)

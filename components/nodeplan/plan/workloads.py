@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from nodeplan.kinds.nodes import HasNodes, evicting_taints
 from nodeplan.kinds.pools import Pool, declared_count
@@ -23,10 +24,10 @@ from nodeplan.model.plan import Workloads
 from nodeplan.model.words import did_you_mean, listed
 from nodeplan.plan.draft import Draft, PlannedPool
 from nodeplan.plan.inputs import Settings
-from nodeplan.workloads.forecast import forecast
-from nodeplan.workloads.inventory import Inventory
-from nodeplan.workloads.node_changes import NodesNotFound, node_change_of
-from nodeplan.workloads.stranding import NodeChange
+
+if TYPE_CHECKING:
+    from nodeplan.workloads.inventory import Inventory
+    from nodeplan.workloads.stranding import NodeChange
 
 AT_RISK = warning("workloads-at-risk", "A change puts workloads at risk")
 REFUSED = error("workload-policy", "The workload policy refuses the change")
@@ -38,7 +39,7 @@ ANY_POOL = "*"
 """As a key of the contexts, stands for every pool that no other key names."""
 _OVERRIDE = "--override-policy"
 
-Reader = Callable[[str], Inventory]
+Reader = Callable[[str], "Inventory"]
 """Gives the workload cluster of a context, or raises NodeplanError."""
 
 
@@ -121,6 +122,10 @@ def _results(
     context: str, members: Sequence[_Member], read: Reader
 ) -> Iterator[tuple[_Member, Workloads | Diagnostic]]:
     """For each pool that loses machines, its forecast or why there is none."""
+    # Most plans read no workloads, and need not wait for these.
+    from nodeplan.workloads.forecast import forecast
+    from nodeplan.workloads.node_changes import NodesNotFound, node_change_of
+
     for member in members:
         if member.loses and not isinstance(member.kind, HasNodes):
             why = f"nodeplan cannot tell which Nodes a {member.pool.plan.kind} holds."
