@@ -2,7 +2,17 @@
 
 import pytest
 
-from tests.e2e.fleets import Code, deployment, group, lost, machine_class, objects, template, uids
+from tests.e2e.fleets import (
+    Code,
+    aks,
+    deployment,
+    group,
+    lost,
+    machine_class,
+    objects,
+    template,
+    uids,
+)
 from tests.support.projects import Project, actions
 
 
@@ -30,6 +40,23 @@ def test_status_and_plan_agree_while_a_pool_retires_and_a_machine_is_stuck(proje
 
     failed, *earlier = project.nodeplan("history", "web", "--format=json").json["applies"]
     assert (failed["result"], failed["pools"][0]["impact"], len(earlier)) == ("failed", "grow", 1)
+
+
+def test_status_lists_the_machines_and_reads_another_stacks_pools(project, tmp_path):
+    theirs = Project(tmp_path / "theirs", project.cluster, project.namespace)
+    theirs.write(aks())
+    theirs.apply()
+    project.write(machine_class(), deployment())
+    project.apply()
+    status = project.nodeplan("status", "--all", "--machines", "--format=json").json
+    (batch,) = (each for each in status["others"] if each["namespace"] == project.namespace)
+    assert (batch["state"], batch["capacity"]["nodes"]) == ("ready", 2)
+    assert [(m["count"], m["version"]) for m in batch["machines"]] == [(2, "v1.33.2")]
+    (web,) = (each for each in status["components"] if each["name"] == "web")
+    assert web["outdated"] == 0 and len(web["machines"]) == 2
+    for machine in web["machines"]:
+        assert machine["name"].startswith("web-") and machine["machine_type"] == "c4"
+        assert machine["in_service"] and machine["age_seconds"] is not None
 
 
 def test_forget_releases_a_pool_and_what_only_it_uses(project, tmp_path):

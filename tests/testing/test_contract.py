@@ -2,10 +2,14 @@
 
 # ruff: noqa: RUF012
 
+import pytest
+
 from nodeplan import azure, capi, capi_legacy, gardener, gcp, sidero
 from nodeplan.kinds import registry
 from nodeplan.testing import HolderContract, KindContract
 from tests.sidero import racks
+from tests.support.shared import shared
+from tests.support.upstream import crd_versions
 
 CLOUD = {"apiVersion": "awsprovider/v1alpha1", "kind": "AWSMachineProviderSpec"}
 
@@ -103,6 +107,28 @@ class TestCapiDeployment(HolderContract):
 
     def needs(self):
         return {"infrastructure": capi.Template("large", **TestTemplate.args)}
+
+
+@pytest.mark.parametrize(
+    ("suite", "kind", "files"),
+    [
+        (TestAksPool, "AzureASOManagedMachinePool", "azure/azureasomanagedmachinepools.*"),
+        (TestAksPool, "MachinePool", "azure/machinepools.*"),
+        (TestAksPool, "ManagedClustersAgentPool", "azure/managedclustersagentpools.*"),
+        (TestNodeGroup, "ComputeNodeGroup", "gcp/computenodegroups.*"),
+        (TestGardenerDeployment, "MachineDeployment", "*/machine.sapcloud.io_machinedeployments.*"),
+        (TestLegacyDeployment, "MachineDeployment", "*/cluster.k8s.io_machinedeployments.*"),
+        (TestCapiDeployment, "MachineDeployment", "*/*cluster.x-k8s.io_machinedeployments.*"),
+    ],
+)
+def test_every_field_of_the_upstream_crds_is_classified(suite, kind, files):
+    left = {
+        (file.name, version): suite().unclassified(kind, schema)
+        for file in shared("upstream/crds").glob(files)
+        for version, schema in crd_versions(file).items()
+        if not version.endswith("storage")
+    }
+    assert left and not {where: fields for where, fields in left.items() if fields}
 
 
 def test_no_kind_is_left_out():

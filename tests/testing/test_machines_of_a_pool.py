@@ -12,6 +12,7 @@ from nodeplan.kinds.machines import Machines, MachineSpec, Pace, Rollout
 from nodeplan.kinds.outcomes import PoolChange, work_out
 from nodeplan.model.manifest import steps_of
 from nodeplan.model.plan import UnjudgedField
+from nodeplan.testing import HolderContract
 from nodeplan_cli.operations.status import own_rows
 from nodeplan_cli.views.status import StackStatus, status_lines, status_markdown
 from tests.plan.worlds import World
@@ -286,6 +287,22 @@ def test_no_order_of_replacement_goes_below_the_lowest_point(seed):
             lowest = min(lowest, sum(sizes))
         assert outcome.lowest.vcpus <= lowest and outcome.after.vcpus == sum(sizes), change
         assert gone == outcome.nodes_replaced + (outcome.nodes_removed or 0), change
+
+
+@pytest.mark.parametrize(
+    ("fields", "test"),
+    [
+        (Fields(harmless=("spec.count",)), "test_every_field_of_its_models_is_classified"),
+        (Fields(judged=("spec.**",)), "test_a_field_that_it_has_never_heard_of_is_not_harmless"),
+    ],
+)
+def test_the_contract_finds_a_list_of_fields_that_is_too_short_or_too_wide(fields, test):
+    suite = HolderContract()
+    suite.component, suite.args = importlib.import_module("herds").Herd, {"count": 2, "type": "c2"}
+    getattr(suite, test)()
+    type(suite.component.kind).fields = fields
+    with pytest.raises(AssertionError, match=r"spec\.(type|unheardOf)"):
+        getattr(suite, test)()
 
 
 def status_of(world, *, each_machine=False):

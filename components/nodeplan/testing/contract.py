@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pulumi
@@ -10,13 +11,22 @@ import pulumi
 from nodeplan.declare.declaration import Declaration
 from nodeplan.kinds import registry
 from nodeplan.kinds.comparison import comparable
-from nodeplan.kinds.pools import Pool
-from nodeplan.kinds.protocol import Kind, Unit
+from nodeplan.kinds.pools import as_pool, declared_count, scaling_of
+from nodeplan.kinds.protocol import Change, Difference, Kind, Unit
 from nodeplan.model import marks
-from nodeplan.model.manifest import UNKNOWN, Manifest, Steps, assoc, leaves, path_text
+from nodeplan.model.manifest import (
+    UNKNOWN,
+    Manifest,
+    Steps,
+    assoc,
+    leaves,
+    path_text,
+    peek,
+    steps_of,
+)
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Plan
-from nodeplan.model.schema import shape_of
+from nodeplan.model.schema import openapi, shape_of
 from nodeplan.testing.plans import declare, plan_between
 
 NAME = "sample"
@@ -123,15 +133,61 @@ class HolderContract(KindContract):
         live = Objects([*(Manifest(dict(body)) for body in self.live), *created])
         assert unit.kind.readiness(unit, live, rotating=False).state == "waiting"
 
+    def test_every_field_of_its_models_is_classified(self) -> None:
+        for api in self._kind.apis:
+            for version, model in api.versions.items():
+                left = self.unclassified(api.kind, openapi(model, version))
+                assert not left, f"`fields` lacks these of {api.kind} {version}: {', '.join(left)}"
+
+    def test_a_field_that_it_has_never_heard_of_is_not_harmless(self) -> None:
+        unit = self._unit()
+        for manifest in unit.objects if as_pool(unit) else ():
+            model = registry.registered(manifest.key)[1].model(manifest.version)
+            prefix = "" if manifest is unit.primary else f"{manifest.key.kind}:"
+            fields = _fields(openapi(model, manifest.version))
+            blocks = {steps[:n] for steps in fields for n in range(1, len(steps))}
+            for block in sorted(b for b in blocks if isinstance(peek(manifest.body, b), dict)):
+                path = prefix + path_text((*block, "unheardOf"))
+                plan = self._plan(self._sample(extra={**self.args.get("extra", {}), path: "x"}))
+                impacts = {pool.impact for pool in plan.pools}
+                assert plan.failed or impacts & {"roll", "rotate", "recreate"}, (path, impacts)
+
+    def unclassified(self, kind: str, schema: Mapping[str, Any]) -> list[str]:
+        """The fields of an OpenAPI schema, such as a CRD's, of which the pool says nothing."""
+        unit = self._unit()
+        if (pool := as_pool(unit)) is None:
+            return []
+        key, count = replace(unit.key, kind=kind), scaling_of(unit).field
+        change = Change(mode="update", before=unit, after=unit)
+        return [
+            path_text(steps)
+            for steps in _fields(schema)
+            if pool.fields.effect_of(kind, steps) == "unknown"
+            and not (count and (count[0].kind, steps_of(count[1])) == (kind, steps))
+            and not pool.forces_replacement(Difference(key, steps, "old", "new"), change)
+        ]
+
     def test_a_rotation_drains_the_old_machines_or_keeps_them(self) -> None:
         kind, unit = self._kind, self._unit()
-        emptied = kind.emptied(unit) if isinstance(kind, Pool) else None
-        if emptied and isinstance(kind, Pool):
-            assert kind.declared_count(emptied) == 0, "`emptied` leaves machines running."
+        emptied = pool.emptied(unit) if (pool := as_pool(unit)) else None
+        if emptied:
+            assert declared_count(emptied) == 0, "`emptied` leaves machines running."
         if self.replacing and "rotate" in shape_of(kind.args).fields:
             plan = self._plan(self._sample(rotate=True, **self.replacing))
             assert _actions(plan) == ({"create", "delete"} if emptied else {"create"}), plan
             assert not plan.failed and (emptied or any(p.retiring for p in plan.pools)), plan
+
+
+def _fields(schema: Mapping[str, Any], at: Steps = ()) -> Iterator[Steps]:
+    """Each field outside the metadata that has no named fields below it."""
+    if "items" in schema:
+        yield from _fields(schema["items"], at)
+    elif properties := schema.get("properties"):
+        for name, below in properties.items():
+            if at or name not in ("apiVersion", "kind", "metadata", "status"):
+                yield from _fields(below, (*at, name))
+    elif at:
+        yield at
 
 
 def _paths(args: Mapping[str, Any]) -> Iterator[Steps]:
