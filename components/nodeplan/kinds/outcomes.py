@@ -196,7 +196,8 @@ def _rolled(resized: Outcome, change: PoolChange, rollout: Rollout) -> Outcome:
     if rollout.impact == "recreate":
         every = count_of(change.machines)
         headline = rollout.headline or f"DESTROYS {counted(every, noun)}, then creates new ones"
-        outcome = replace(resized, staying=(), after=Capacity.of(will, change.made.size))
+        after = Capacity.of(will, change.made.size)
+        outcome = replace(resized, staying=(), after=after, nodes_removed=every)
         return _all_at_once(outcome, every, _joined(headline, resized.headline))
 
     spared = [each for each in change.machines if _is_spared(each, rollout)]
@@ -222,7 +223,7 @@ def _rolled(resized: Outcome, change: PoolChange, rollout: Rollout) -> Outcome:
         before=before,
         lowest=Capacity.least(lowest, after) if rollout.one_for_one else lowest,
         after=after,
-        nodes_removed=resized.nodes_removed or (None if resized.uncertain else 0),
+        nodes_removed=resized.nodes_removed or (None if None in (outdated, will) else 0),
         nodes_outdated=0,
         staying=staying,
     )
@@ -290,7 +291,6 @@ def _all_at_once(outcome: Outcome, count: int | None, headline: str) -> Outcome:
         impact="recreate",
         lowest=NOTHING,
         nodes_replaced=count,
-        nodes_removed=count,
         nodes_outdated=0,
         headline=headline,
         needs_consent=True,
