@@ -208,7 +208,7 @@ def test_a_rollout_for_later_replaces_none_yet_and_then_all_at_once():
         for name in "abc":
             herd(name, type="c2", unavailable=1, **args)
 
-    world = World(program)
+    world = World(program, {"nodeplan:maxPoolsAtOnce": 1})
     plan = world.plan(lambda: program(after="2999-01-01T00:00:00Z"))
     assert [(pool.nodes_replaced, pool.step) for pool in plan.pools] == [(0, None)] * 3
     assert course(plan.capacity, "nodes") == (12, 9, 12)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.cluster.survey import AlsoCreated, Cluster
-from nodeplan.kinds.pools import Holder
+from nodeplan.kinds.pools import Holder, holder_of
 from nodeplan.kinds.protocol import Change, Kind
 from nodeplan.kinds.registry import all_kinds, assemble
 from nodeplan.model.diagnostics import NodeplanError, error, has_errors
@@ -57,9 +57,8 @@ def _in_cluster(evaluation: Evaluation, connection: Connection) -> list[Selectio
     after = live.changed(unit.primary for unit in declared.values())
     scope = Scope(declared=Objects(), before=live, after=after)
     for key, unit in sorted((existing | declared).items(), key=lambda pair: pair[0].label):
-        assert isinstance(unit.kind, Holder)
-        outcome = outcome_of(unit.kind, Change(mode="create", before=None, after=unit), scope)
-        reasons = unit.kind.explain(unit, live)
+        outcome = outcome_of(Change(mode="create", before=None, after=unit), scope)
+        reasons = holder_of(unit).explain(unit, live)
         if reasons is None or outcome.servers is None:
             detail = "The servers may not be listed, or the class holds a value that is unknown."
             raise NodeplanError(UNREADABLE_CLASS(detail, "`nodeplan plan` says which.", at=key))

@@ -8,7 +8,6 @@ from dataclasses import replace
 from nodeplan.cluster import guard
 from nodeplan.cluster.survey import AlsoCreated, Cluster
 from nodeplan.declare.redaction import Redactor
-from nodeplan.kinds.pools import Holder
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.kinds.registry import assemble
 from nodeplan.model import marks
@@ -122,12 +121,12 @@ def _row(unit: Unit, inputs: PlanInputs, each_machine: bool) -> Row:
         held=hold_on(twin.objects),
         capacity=NOTHING if kind.holds_machines else None,
     )
-    if not (isinstance(kind, Holder) and live.get(unit.key)):
+    if not (kind.holds_machines and live.get(unit.key)):
         return row, None
     scope = Scope(declared=Objects(), before=live, after=live)
     lineage = Lineage(base_key(unit), current=twin)
     change = Change(mode="none", before=twin, after=twin)
-    pool = concealed(planned_pool(kind, lineage, change, (), inputs, scope))
+    pool = concealed(planned_pool(lineage, change, (), inputs, scope))
     row = replace(row, capacity=pool.plan.before, autoscale=pool.plan.autoscale)
     secret = pool.plan.secret_count
     return with_machines(row, twin, scope, each_machine=each_machine, secret_count=secret), pool

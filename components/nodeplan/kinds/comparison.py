@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
@@ -21,9 +20,9 @@ from nodeplan.model.manifest import (
     Key,
     Manifest,
     Steps,
-    Unreadable,
     compact,
     is_known,
+    or_unknown,
     peek,
     steps_of,
     within,
@@ -64,9 +63,8 @@ def unstamped(kind: Kind, manifest: Manifest) -> Manifest:
 
 
 def comparable(kind: Kind, manifest: Manifest) -> Manifest:
-    with suppress(Unreadable):
-        return without_repeats(kind.comparable(unstamped(kind, manifest)))
-    return manifest
+    plain = or_unknown(lambda: without_repeats(kind.comparable(unstamped(kind, manifest))))
+    return plain or manifest
 
 
 def foreign_fields(unit: Unit) -> dict[Key, list[Steps]]:

@@ -25,11 +25,9 @@ from nodeplan.kinds.machines import (
 from nodeplan.kinds.outcomes import Outcome, PoolChange, counted, work_out
 from nodeplan.kinds.protocol import Change, Difference, Kind, Unit
 from nodeplan.model import marks
-from nodeplan.model.args import Autoscale, NodeSize
+from nodeplan.model.args import NodeSize
 from nodeplan.model.manifest import (
     UNKNOWN,
-    FieldPath,
-    Key,
     note_unreadable,
     or_unknown,
     path_text,
@@ -157,33 +155,6 @@ class Pool(Holder):
                     facts = replace(facts, machines=_restated(facts.machines, was, size))
         return replace(work_out(facts), autoscale=scaling.range)
 
-    # Until their last callers use the functions below.
-
-    def count(self, unit: Unit, live: Objects) -> int | None:
-        return machine_count(unit, live)
-
-    def live_count(self, unit: Unit, live: Objects) -> int | None:
-        return machine_count(unit, live)
-
-    def autoscale(self, unit: Unit) -> Autoscale | None:
-        return scaling_of(unit).range
-
-    def count_field(self, unit: Unit) -> tuple[Key, FieldPath] | None:
-        return scaling_of(unit).field
-
-    def seeded(self, unit: Unit, count: int) -> Unit:
-        return with_count(unit, count)
-
-    def most(self, unit: Unit) -> int | None:
-        return most_nodes(unit)
-
-    def must_take(self, unit: Unit, old: Unit, live: Objects) -> int:
-        return must_take(unit, old, live)
-
-    def foreign_fields(self, unit: Unit) -> Sequence[tuple[Key, FieldPath]]:
-        scaling = scaling_of(unit)
-        return [scaling.field] if scaling.field and scaling.is_automatic else []
-
     def _with_rollout(self, facts: PoolChange, change: Change, scope: Scope) -> PoolChange:
         with note_unreadable() as unread:
             rollout = or_unknown(self.rollout, change, scope)
@@ -210,9 +181,10 @@ class Pool(Holder):
                 yield UnjudgedField(path_text(each.steps), effect)
 
 
-def nodes_of(kind: Holder, unit: Unit, live: Objects) -> int | None:
-    """Until its last caller uses `machine_count`."""
-    return machine_count(unit, live)
+def holder_of(unit: Unit) -> Holder:
+    """The kind of a unit that is known to hold machines."""
+    assert isinstance(unit.kind, Holder)
+    return unit.kind
 
 
 def as_pool(unit: Unit) -> Pool | None:
@@ -221,9 +193,9 @@ def as_pool(unit: Unit) -> Pool | None:
 
 def machines_of(unit: Unit, live: Objects) -> Sequence[Machines]:
     """A live unit's machines. A stated `node_size` holds for those of the type that it makes."""
-    if not isinstance(unit.kind, Holder):
+    if not unit.kind.holds_machines:
         return ()
-    found = or_unknown(unit.kind.machines, unit, live)
+    found = or_unknown(holder_of(unit).machines, unit, live)
     if found is None:
         return [Machines(count=None)]
     size = or_unknown(stated_size, unit) if as_pool(unit) else None

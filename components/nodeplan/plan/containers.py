@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from nodeplan.kinds.pools import Holder
 from nodeplan.kinds.protocol import Unit
 from nodeplan.kinds.registry import assemble
 from nodeplan.model.address import Address
@@ -72,8 +71,7 @@ def add_losses(draft: Draft, inputs: PlanInputs, deletions: Sequence[OtherDeleti
         if planned and planned.plan.impact == "destroy":
             continue
         kind, lineage = units[0].kind, Lineage(address.key, outgoing=units)
-        assert isinstance(kind, Holder)
-        pool = planned_pool(kind, lineage, None, [(u, "destroy") for u in units], inputs, scope)
+        pool = planned_pool(lineage, None, [(u, "destroy") for u in units], inputs, scope)
         headline = f"{pool.plan.headline}, with {going.key}"
         pools[address] = replace(pool, plan=replace(pool.plan, headline=headline))
         problems += protection((each for unit in units for each in unit.objects), inputs)

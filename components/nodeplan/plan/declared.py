@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from nodeplan.declare.declaration import Built
@@ -20,7 +19,13 @@ from nodeplan.kinds.pools import (
 from nodeplan.kinds.protocol import Change, Difference, Mode, Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Manifest, Unreadable, or_unknown, path_text, peek
+from nodeplan.model.manifest import (
+    Manifest,
+    or_unknown,
+    path_text,
+    peek,
+    until_unreadable,
+)
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import DELETED_OUTSIDE, MISSING_FROM_STATE, REPLACES, Action
 from nodeplan.plan import other_writers, ownership
@@ -117,10 +122,9 @@ def _renamed_like(unit: Unit, item: Built, old: Unit) -> Unit:
     """The declaration under the old names, so that a new name is not shown as a difference."""
     suffix = "" if old.key == item.unit.key else old.primary.annotation(marks.ROTATION) or ""
     twin = _marked(named(item.unit, suffix), item)
-    with suppress(Unreadable):
-        for reference in unit.kind.references(unit):
-            if holder := twin.find(reference.holder.kind):
-                twin = twin.with_object(holder.set(reference.name_path, reference.target.name))
+    for reference in until_unreadable(unit.kind.references, unit):
+        if holder := twin.find(reference.holder.kind):
+            twin = twin.with_object(holder.set(reference.name_path, reference.target.name))
     return twin
 
 
@@ -220,12 +224,11 @@ def _problems(
     if change.mode in ("none", "update"):
         yield from _lingering(unit, inputs)
     if change.mode == "none" and live and live.primary.get("status"):
-        with suppress(Unreadable):
-            readiness = unit.kind.readiness(unit, inputs.live, rotating=False)
-            if readiness.state != "ready":
-                address = inputs.address(item.unit.key)
-                fix = f"An apply waits for it; --exclude {address} gets past it."
-                yield UNHEALTHY(readiness.message, fix, at=unit.key)
+        seen = or_unknown(lambda: unit.kind.readiness(unit, inputs.live, rotating=False))
+        if seen and seen.state != "ready":
+            address = inputs.address(item.unit.key)
+            fix = f"An apply waits for it; --exclude {address} gets past it."
+            yield UNHEALTHY(seen.message, fix, at=unit.key)
 
 
 def _replacement_problems(

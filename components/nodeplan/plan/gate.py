@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from nodeplan.declare.declaration import Built
 from nodeplan.declare.redaction import Redactor
-from nodeplan.kinds.pools import Holder, machine_count, must_take
+from nodeplan.kinds.pools import holder_of, machine_count, must_take
 from nodeplan.kinds.protocol import Unit
 from nodeplan.kinds.registry import kind_of
 from nodeplan.model import marks
@@ -160,7 +160,7 @@ class Gate:
     def _successor_lacks(self, step: Step, deletes: bool) -> str | None:
         kind, live = kind_of(step.key), self.now.live
         taking = self.planned.successor(step.base)
-        if not (taking and taking.unit and taking.item and isinstance(kind, Holder)):
+        if not (taking and taking.unit and taking.item and kind and kind.holds_machines):
             return None
         old = Unit(kind, tuple(self.found(step)))
         goes = old.objects and (deletes or (step.retires and step.unit is not None))
@@ -172,7 +172,7 @@ class Gate:
             return f"{step.key.name} stays, as its successor {name} is not ready: {message}"
         has = machine_count(Unit(kind, tuple(self.found(taking))), live) or 0
         if has < must_take(taking.item.unit, old, live):
-            return f"{step.key.name} has more {kind.noun}s than {name}, which must grow first."
+            return f"{step.key.name} has more {holder_of(old).noun}s than {name}, which must grow first."
         return None
 
     def _crowded(self, address: Address, draft: Draft) -> str | None:

@@ -10,9 +10,9 @@ from nodeplan.declare.redaction import secret_fields
 from nodeplan.kinds.machines import MachineSpec
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import (
-    Holder,
     as_pool,
     declared_count,
+    holder_of,
     machine_count,
     machines_of,
     most_nodes,
@@ -32,10 +32,12 @@ from nodeplan.plan.removal import Fate
 _UNJUDGED: dict[str, Impact] = {"replace": "recreate", "rotate": "rotate", "delete": "destroy"}
 
 
-def outcome_of(kind: Holder, change: Change, scope: Scope) -> Outcome:
+def outcome_of(change: Change, scope: Scope) -> Outcome:
     """What the kind says or, where it cannot, the worst that the change could do."""
     ends = change.mode in ("replace", "delete")
-    if said := or_unknown(kind.outcome, change, scope):
+    unit = change.after or change.before
+    assert unit is not None
+    if said := or_unknown(holder_of(unit).outcome, change, scope):
         if said.needs_consent is not None:
             return said
         if not ends:
@@ -58,7 +60,6 @@ def outcome_of(kind: Holder, change: Change, scope: Scope) -> Outcome:
 
 
 def planned_pool(
-    kind: Holder,
     lineage: Lineage,
     change: Change | None,
     fates: Sequence[tuple[Unit, Fate]],
@@ -67,18 +68,18 @@ def planned_pool(
 ) -> PlannedPool:
     """`change` is that of the declared unit; `fates` are those of the other live ones."""
     if change is None:
-        endings = [_ending(kind, old, fate, scope) for old, fate in fates]
+        endings = [_ending(old, fate, scope) for old, fate in fates]
         outcome, losses = _together(endings), [_lost(each) for each in endings]
     else:
         if _awaits_values(change, inputs):
             change, scope = replace(change, mode="none", after=change.before), _at_rest(scope)
-        outcome = outcome_of(kind, change, scope)
+        outcome = outcome_of(change, scope)
         losses = [0 if change.mode == "rotate" else _lost(outcome)]
         for old, fate in fates:
             outcome = _with_outgoing(outcome, change, old, fate, inputs, scope)
-            losses.append(_not_taken_over(kind, old, fate, lineage, inputs, scope))
+            losses.append(_not_taken_over(old, fate, lineage, inputs, scope))
     ended = (old for old, fate in fates if fate in ("empty", "delete", "destroy"))
-    data = [*(outcome.data_lost if change else ()), *_data_of(kind, ended, scope)]
+    data = [*(outcome.data_lost if change else ()), *_data_of(ended, scope)]
     if data:
         headline = "; ".join(filter(None, (outcome.headline, f"DESTROYS {listed(data)}")))
         outcome = replace(outcome, headline=headline, needs_consent=True)
@@ -91,7 +92,7 @@ def planned_pool(
         for old, fate in fates
         if fate == "stay"
     ]
-    address, is_secret = inputs.address(lineage.base), _counts_in_secret(kind, lineage)
+    address, is_secret = inputs.address(lineage.base), _counts_in_secret(lineage)
     plan = PoolPlan(
         address=str(address),
         kind=lineage.base.kind,
@@ -128,9 +129,9 @@ def planned_pool(
     )
 
 
-def _data_of(kind: Holder, ended: Iterable[Unit], scope: Scope) -> Iterator[str]:
+def _data_of(ended: Iterable[Unit], scope: Scope) -> Iterator[str]:
     for old in ended:
-        yield from outcome_of(kind, Change(mode="delete", before=old, after=None), scope).data_lost
+        yield from outcome_of(Change(mode="delete", before=old, after=None), scope).data_lost
 
 
 def _is_borrowed(specs: Sequence[MachineSpec], inputs: PlanInputs, scope: Scope) -> bool:
@@ -161,10 +162,10 @@ def _lost(outcome: Outcome) -> int | None:
 
 
 def _not_taken_over(
-    kind: Holder, old: Unit, fate: Fate, lineage: Lineage, inputs: PlanInputs, scope: Scope
+    old: Unit, fate: Fate, lineage: Lineage, inputs: PlanInputs, scope: Scope
 ) -> int | None:
     if fate == "destroy":
-        return _lost(_ending(kind, old, fate, scope))
+        return _lost(_ending(old, fate, scope))
     if fate != "empty" or lineage.unit is None:
         return 0
     nodes, most = machine_count(old, inputs.live), most_nodes(lineage.unit)
@@ -185,14 +186,14 @@ def _rank(lineage: Lineage) -> tuple[int, int]:
     return int(not leads), lineage.item.declaration.position
 
 
-def _counts_in_secret(kind: Holder, lineage: Lineage) -> bool:
+def _counts_in_secret(lineage: Lineage) -> bool:
     """Whether the count or the range is another once the secret fields are taken away."""
     item = lineage.item
     for unit in (*lineage.members, *([item.unit] if item else [])):
         blind = unit
         for manifest in unit.objects:
             given = item.secret_fields.get(manifest.key.kind, ()) if item else ()
-            for steps in (*given, *secret_fields(kind, manifest)):
+            for steps in (*given, *secret_fields(unit.kind, manifest)):
                 blind = blind.with_object(manifest := manifest.set(steps, UNKNOWN))
         # In a context of its own, so that the hidden fields are not reported as unchecked.
         if blind is not unit and Context().run(_size, blind) != _size(unit):
@@ -204,11 +205,11 @@ def _size(unit: Unit) -> object:
     return declared_count(unit), scaling_of(unit).range
 
 
-def _ending(kind: Holder, old: Unit, fate: Fate, scope: Scope) -> Outcome:
+def _ending(old: Unit, fate: Fate, scope: Scope) -> Outcome:
     if fate == "destroy":
-        return outcome_of(kind, Change(mode="delete", before=old, after=None), scope)
+        return outcome_of(Change(mode="delete", before=old, after=None), scope)
     # Forgotten machines run on, so they are no loss, whoever counts them next.
-    kept = outcome_of(kind, Change(mode="none", before=old, after=old), _at_rest(scope))
+    kept = outcome_of(Change(mode="none", before=old, after=old), _at_rest(scope))
     return replace(kept, headline="keeps running, outside this stack")
 
 
@@ -232,10 +233,8 @@ def _together(outcomes: Sequence[Outcome]) -> Outcome:
 def _with_outgoing(
     outcome: Outcome, change: Change, old: Unit, fate: Fate, inputs: PlanInputs, scope: Scope
 ) -> Outcome:
-    kind = old.kind
-    assert isinstance(kind, Holder)
     nodes = machine_count(old, inputs.live)
-    ending = outcome_of(kind, Change(mode="delete", before=old, after=None), scope)
+    ending = outcome_of(Change(mode="delete", before=old, after=None), scope)
     runs_on = fate in ("stay", "forget")
     if old is change.before and runs_on:
         outcome = replace(outcome, nodes_replaced=0)
@@ -262,9 +261,9 @@ def _with_outgoing(
         )
     if fate != "destroy" or not ending.needs_consent:
         return outcome
-    counted = kind.counted(nodes)
+    counted = holder_of(old).counted(nodes)
     unawaited = not inputs.settings.options.wait
-    standing = outcome_of(kind, change, scope).lowest if change.mode != "rotate" else NOTHING
+    standing = outcome_of(change, scope).lowest if change.mode != "rotate" else NOTHING
     return replace(
         outcome,
         lowest=standing if unawaited else outcome.lowest,

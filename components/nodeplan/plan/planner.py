@@ -8,7 +8,6 @@ from dataclasses import replace
 from nodeplan.declare.checks import check, placed, unchecked
 from nodeplan.declare.declaration import Built
 from nodeplan.declare.redaction import Redactor
-from nodeplan.kinds.pools import Holder
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.kinds.registry import assemble, kind_of
 from nodeplan.model import marks
@@ -129,8 +128,8 @@ def _plan_lineage(
 
     kind = lineage.kind
     counted = [(old, fates[old.key]) for old in lineage.outgoing if fates[old.key] != "leave"]
-    if isinstance(kind, Holder) and (change or counted):
-        pool = planned_pool(kind, lineage, change, counted, inputs, scope)
+    if kind.holds_machines and (change or counted):
+        pool = planned_pool(lineage, change, counted, inputs, scope)
         if pool.plan.headline:
             headline = Redactor.of(item, *lineage.members).text(pool.plan.headline)
             if pool.disrupts and change and undoes_an_edit(change, draft.changes[first:]):
@@ -155,9 +154,9 @@ def _leave_out(lineage: Lineage, inputs: PlanInputs, scope: Scope, draft: Draft)
     for old in lineage.members:
         keep(old, lineage, inputs, draft)
     live = next((unit for unit in lineage.members if inputs.owns(unit.primary)), None)
-    if live and isinstance(live.kind, Holder):
+    if live and live.kind.holds_machines:
         change = Change(mode="none", before=live, after=live)
-        pool = planned_pool(live.kind, lineage, change, (), inputs, scope)
+        pool = planned_pool(lineage, change, (), inputs, scope)
         held = selection.hold_of(lineage, inputs)
         draft.pools.append(replace(pool, plan=replace(pool.plan, held=held)))
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -17,7 +16,7 @@ from nodeplan.kinds.protocol import READY, Readiness, Unit
 from nodeplan.kinds.registry import registered
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
-from nodeplan.model.manifest import Key, Unreadable
+from nodeplan.model.manifest import Key, or_unknown
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Hold
 from nodeplan.plan.gate import PUT_OFF
@@ -46,8 +45,7 @@ def outputs_of(unit: Unit, live: Objects) -> dict[str, Any]:
     found = tuple(filter(None, (live.get(manifest.key) for manifest in unit.objects)))
     if len(found) == len(unit.objects):
         twin = Unit(unit.kind, found)
-        with suppress(Unreadable):
-            outputs |= unit.kind.outputs(twin, live)
+        outputs |= or_unknown(unit.kind.outputs, twin, live) or {}
         if as_pool(unit):
             outputs["nodes"] = machine_count(twin, live)
         outputs["ready"] = readiness(unit, live).state == "ready"
@@ -336,10 +334,8 @@ class Execution:
             return False
 
         def probe(live: Objects) -> Readiness:
-            with suppress(Unreadable):
-                if blocker := unit.kind.write_blocker(write.manifest, unit, live):
-                    return Readiness("waiting", blocker)
-            return READY
+            blocker = or_unknown(unit.kind.write_blocker, write.manifest, unit, live)
+            return Readiness("waiting", blocker) if blocker else READY
 
         if probe(job.part.inputs.live) is READY:
             return False
