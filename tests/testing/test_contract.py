@@ -122,11 +122,12 @@ class TestCapiDeployment(HolderContract):
     ],
 )
 def test_every_field_of_the_upstream_crds_is_classified(suite, kind, files):
+    """But for the versions that nodeplan refuses to write."""
     left = {
         (file.name, version): suite().unclassified(kind, schema)
         for file in shared("upstream/crds").glob(files)
         for version, schema in crd_versions(file).items()
-        if not version.endswith("storage")
+        if version not in ("v1alpha3", "v1alpha4") and not version.endswith("storage")
     }
     assert left and not {where: fields for where, fields in left.items() if fields}
 

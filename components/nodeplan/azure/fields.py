@@ -72,15 +72,25 @@ _UNCONFIRMED = (
     *("enableCustomCATrust", "virtualMachinesProfile.**", "virtualMachineNodesStatus.**"),
 )
 
+_REFERENCE = (
+    *("apiGroup", "apiVersion", "kind", "name", "namespace"),
+    *("uid", "resourceVersion", "fieldPath"),
+)
 # The Azure controller takes only the count and the version from a MachinePool.
 _IGNORED_OF_A_MACHINE = (
-    *("bootstrap.**", "failureDomain", "providerID", "minReadySeconds", "readinessGates.**"),
+    *("bootstrap.dataSecretName", "failureDomain", "providerID", "minReadySeconds"),
+    *(f"bootstrap.configRef.{name}" for name in _REFERENCE),
+    *("readinessGates.conditionType", "readinessGates.polarity"),
     *("nodeDrainTimeout", "nodeVolumeDetachTimeout", "nodeDeletionTimeout"),
     "deletion.nodeDrainTimeoutSeconds",
     "deletion.nodeVolumeDetachTimeoutSeconds",
     "deletion.nodeDeletionTimeoutSeconds",
 )
-_JUDGED_OF_A_MACHINE = ("clusterName", "version", "infrastructureRef.**", "taints.**")
+_JUDGED_OF_A_MACHINE = (
+    *("clusterName", "version"),
+    *(f"infrastructureRef.{name}" for name in _REFERENCE),
+    *(f"taints.{name}" for name in ("key", "value", "effect", "propagation")),
+)
 
 _EMBEDDED, _MACHINE = f"{AGENT_POOL[1]}:spec", "spec.template.spec"
 FIELDS = Fields(

@@ -59,7 +59,9 @@ from nodeplan.model.schema import from_wire, to_wire
 _NAMESPACES = Read("", "Namespace", "which GCP project a namespace stands for")
 _MUTABLE = ("spec.nodeTemplateRef", "spec.nodeTypeFlexibility.localSsd")
 # The controller never replaces a host. It switches the template, and admission refuses the rest.
-_FIELDS = Fields(judged=("spec.**",))
+_FIELDS = Fields(
+    judged=[f"spec.nodeTemplateRef.{name}" for name in ("name", "namespace", "external")]
+)
 
 
 def _api(kind: str, model: Any) -> Api:

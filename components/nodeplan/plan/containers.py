@@ -70,7 +70,7 @@ def add_losses(draft: Draft, inputs: PlanInputs, deletions: Sequence[OtherDeleti
         planned, units = pools.get(address), list(found.values())
         if planned and planned.plan.impact == "destroy":
             continue
-        kind, lineage = units[0].kind, Lineage(address.key, outgoing=units)
+        lineage = Lineage(address.key, outgoing=units)
         pool = planned_pool(lineage, None, [(u, "destroy") for u in units], inputs, scope)
         headline = f"{pool.plan.headline}, with {going.key}"
         pools[address] = replace(pool, plan=replace(pool.plan, headline=headline))

@@ -172,7 +172,8 @@ class Gate:
             return f"{step.key.name} stays, as its successor {name} is not ready: {message}"
         has = machine_count(Unit(kind, tuple(self.found(taking))), live) or 0
         if has < must_take(taking.item.unit, old, live):
-            return f"{step.key.name} has more {holder_of(old).noun}s than {name}, which must grow first."
+            noun = holder_of(old).noun
+            return f"{step.key.name} has more {noun}s than {name}, which must grow first."
         return None
 
     def _crowded(self, address: Address, draft: Draft) -> str | None:
