@@ -227,7 +227,7 @@ class NodeGroupKind(_ConnectorKind, Pool):
             return outcome
         before, was = outcome.before, self.counted(outcome.before.nodes)
         if change.mode in ("none", "update"):
-            if before.nodes == 0:
+            if before.nodes == 0 or outcome.unjudged:
                 return outcome
             # Nothing resizes a group in place, whatever its count is thought to be.
             rollout = self.rollout(change, scope)
