@@ -7,7 +7,6 @@ import itertools
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from nodeplan.declare.declaration import Built
@@ -17,7 +16,15 @@ from nodeplan.kinds.protocol import Change, Difference, Kind, Unit
 from nodeplan.kinds.registry import assemble
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error
-from nodeplan.model.manifest import Key, Manifest, Unreadable, is_known, or_unknown, path_text
+from nodeplan.model.manifest import (
+    Key,
+    Manifest,
+    is_known,
+    or_unknown,
+    path_text,
+    peek,
+    until_unreadable,
+)
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 
 UNKNOWN_ROTATED_FIELD = error("rotation-needs-values", "A rotating pool's name is not known")
@@ -117,9 +124,7 @@ def _suffix_of(live: Unit, item: Built) -> str:
 
 
 def named(unit: Unit, suffix: str) -> Unit:
-    with suppress(Unreadable):
-        return unit.kind.renamed(unit, suffix) if suffix else unit
-    return unit
+    return (or_unknown(unit.kind.renamed, unit, suffix) if suffix else None) or unit
 
 
 def _can_stay(item: Built, live: Unit, inputs: PlanInputs) -> bool:
@@ -132,9 +137,7 @@ def _can_stay(item: Built, live: Unit, inputs: PlanInputs) -> bool:
 
 
 def carry_over(declared: Unit, live: Unit) -> Unit:
-    with suppress(Unreadable):
-        return declared.kind.carry_over(declared, live)
-    return declared
+    return or_unknown(declared.kind.carry_over, declared, live) or declared
 
 
 def differences(unit: Unit, live: Unit, inputs: PlanInputs) -> list[Difference]:
@@ -166,9 +169,7 @@ def holds(
     test: Callable[[Difference, Change], bool], difference: Difference, change: Change
 ) -> bool:
     """Asks a kind about a difference. What it cannot judge is taken to be the worse case."""
-    with suppress(Unreadable):
-        return test(difference, change)
-    return True
+    return or_unknown(lambda: bool(test(difference, change))) is not False
 
 
 def _rotated_fields(unit: Unit) -> list[Difference]:
@@ -199,18 +200,15 @@ def unknown_rotated_fields(unit: Unit) -> list[Diagnostic]:
 
 
 def referenced(unit: Unit) -> list[Key]:
-    with suppress(Unreadable):
-        return [reference.target for reference in unit.kind.references(unit)]
-    return []
+    return [reference.target for reference in until_unreadable(unit.kind.references, unit)]
 
 
 def repointed(unit: Unit, names: dict[Key, str]) -> Unit:
     """The unit with each reference to a declared name following that name's rotation."""
-    with suppress(Unreadable):
-        for reference in list(unit.kind.references(unit)):
-            if reference.target in names:
-                holder = next(m for m in unit.objects if m.key == reference.holder)
-                unit = unit.with_object(holder.set(reference.name_path, names[reference.target]))
+    for reference in until_unreadable(unit.kind.references, unit):
+        if reference.target in names:
+            holder = next(m for m in unit.objects if m.key == reference.holder)
+            unit = unit.with_object(holder.set(reference.name_path, names[reference.target]))
     return unit
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -12,7 +11,7 @@ from nodeplan.kinds.pools import as_pool, machine_count
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Manifest, Unreadable, or_unknown
+from nodeplan.model.manifest import Manifest, or_unknown
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import DRAINED, REPLACED, RETAINED, Action, Cause
 from nodeplan.plan.describe import object_change
@@ -65,9 +64,9 @@ def _retained(old: Unit, inputs: PlanInputs) -> bool:
 
 
 def users(old: Unit, scope: Scope) -> list[str]:
-    with suppress(Unreadable):
-        return [str(key) for key in old.kind.in_use(old, scope)]
-    return []
+    """What still needs the unit. If that cannot be told, something may."""
+    found = or_unknown(old.kind.in_use, old, scope)
+    return ["an object that cannot be read yet"] if found is None else [*map(str, found)]
 
 
 def _unchanged(old: Unit, inputs: PlanInputs) -> Unit:
