@@ -50,9 +50,11 @@ test-engines: .venv/.installed-dev
 		$(PYTEST) -m toolchain --ignore=tests/sandbox --ignore=tests/conformance $(ARGS) || failed=1; \
 	done; test -z "$$failed"
 
+APPLIES ?= 100
+SEED ?= 1
 faults: .venv/.installed-dev
-	$(BIN)/nodeplan setup --sandbox
-	NODEPLAN_TEST_ROUNDS=$(or $(ROUNDS),30) $(BIN)/pytest -s --timeout=0 tests/e2e/test_signals.py tests/e2e/test_random_edits.py
+	for engine in $(ENGINES); do NODEPLAN_ENGINE=$$engine $(BIN)/nodeplan setup --sandbox || exit; done
+	$(BIN)/python -u -m tests.explorer --applies $(APPLIES) --seed $(SEED) --engines $(ENGINES) $(ARGS)
 
 oracle: .venv/.installed-dev
 	$(BIN)/python -m tests.workloads.oracle $(ARGS)

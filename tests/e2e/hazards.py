@@ -19,6 +19,10 @@ def scale(project, name, count):
     eventually(lambda: pools(project)[name]["status"].get("replicas") == count)
 
 
+def is_waiting(line):
+    return re.match(r" +\d+:\d\d .*Reconciling", line)
+
+
 @contextlib.contextmanager
 def stalled(project, glob, *command, code=0, awaited=""):
     """Runs the block while an apply waits for the pools that match. Yields a list of its output."""
@@ -28,7 +32,7 @@ def stalled(project, glob, *command, code=0, awaited=""):
         try:
             for line in run.stdout:
                 said.append(line)
-                if re.match(r" +\d+:\d\d .*Reconciling", line) and awaited in line:
+                if is_waiting(line) and awaited in line:
                     break
             yield said
             project.cluster.simulate(project.namespace, delay=None, delay_for=None)

@@ -30,6 +30,7 @@ def test_by_nodeplan(project):
     project.write(*every_kind(1))
     plan = project.plan()
     assert set(actions(plan).values()) == {"update"} and pool(plan, "batch")["impact"] == "grow"
+    assert project.plan(env={"NODEPLAN_PLAN": "engine"}) == plan
     project.apply()
     assert ready(project) == {"batch": 3, "alpha": 2, "hosts": 2, "web": 3, "workers": 3}
     assert uids(project) == before

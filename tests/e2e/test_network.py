@@ -5,7 +5,6 @@ import sys
 
 import pytest
 
-from tests.e2e import model
 from tests.e2e.fleets import aks, group, lost, objects, ready, template, uids
 from tests.support import clusters
 from tests.support.projects import Project
@@ -35,7 +34,7 @@ def test_a_plan_lists_each_kind_once_and_rides_out_faults(project, proxy):
     assert len(reads) == 1 and "limit=" in reads[0]
     assert {method for method, _ in proxy.requests} == {"GET"}
 
-    dice = random.Random(model.SEED)
+    dice = random.Random(1)
     proxy.fault = lambda *_: dice.choice([429, 500, "drop", *[None] * 7])
     assert project.plan() == clean and proxy.faults
 
@@ -45,7 +44,7 @@ def test_an_apply_converges_after_errors_and_dropped_watches(project, proxy):
     project.apply()
     kept, mark = uids(project)["ComputeNodeGroup/hosts"], project.cluster.cloud.mark()
 
-    dice = random.Random(model.SEED)
+    dice = random.Random(1)
 
     def flaky(method, path, token):
         if "watch=true" in path:

@@ -14,7 +14,10 @@ import yaml
 
 
 class Proxy(ThreadingHTTPServer):
-    """`fault(method, path, token)` gives an HTTP status to answer with, "drop", or None."""
+    """`fault(method, path, token)` gives an HTTP status to answer with, "drop", or None.
+
+    With "lose", the request reaches the server, and its reply is lost to a 504.
+    """
 
     def __init__(self, cluster):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -62,13 +65,16 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.requests.append((self.command, self.path))
         if fault := self.server.fault(self.command, self.path, token):
             self.server.faults[fault] += 1
-            return self.refuse(fault)
+            if fault != "lose":
+                return self.refuse(fault)
         headers = {
             name: self.headers[name] for name in ("Accept", "Content-Type") if self.headers[name]
         }
         with self.server.upstream.stream(
-            self.command, self.path, content=body, headers=headers
+            self.command, self.path, content=body, headers=headers | {"Accept-Encoding": ""}
         ) as reply:
+            if fault:
+                return self.refuse(504)
             self.send_response(reply.status_code)
             self.send_header("Content-Type", reply.headers.get("Content-Type", "text/plain"))
             self.send_header("Transfer-Encoding", "chunked")

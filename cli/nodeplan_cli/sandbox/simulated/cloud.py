@@ -49,7 +49,7 @@ class Machine(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A machine was `created` or `lost`."""
+    """A machine was `created` or `lost`, became `ready` or `unready`, or changed its pool."""
 
     sequence: int
     event: str
@@ -61,6 +61,7 @@ class Entry(NamedTuple):
     size: str
     image: str
     drained: bool
+    ready_change: int
 
 
 class Cloud:
@@ -81,11 +82,15 @@ class Cloud:
         """The present moment, to pass as `since` later."""
         return int(self._rows("SELECT coalesce(max(sequence), 0) FROM ledger")[0][0])
 
-    def ledger(self, namespace: str, *, since: int = 0, event: str | None = None) -> list[Entry]:
+    def history(self, namespace: str, *, since: int = 0) -> list[Entry]:
         query = "SELECT * FROM ledger WHERE namespace = ? AND sequence > ? ORDER BY sequence"
-        wanted = (event,) if event else ("created", "lost")
         rows = self._rows(query, namespace, since)
-        return [Entry._make((*row[:9], bool(row[9]))) for row in rows if row[1] in wanted]
+        return [Entry._make((*row[:9], bool(row[9]), row[10])) for row in rows]
+
+    def ledger(self, namespace: str, *, since: int = 0, event: str | None = None) -> list[Entry]:
+        """The part of the history in which machines were `created` or `lost`."""
+        wanted = (event,) if event else ("created", "lost")
+        return [each for each in self.history(namespace, since=since) if each.event in wanted]
 
     def ready(self, namespace: str) -> Counter[str]:
         """How many ready machines each pool has now."""

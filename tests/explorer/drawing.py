@@ -1,0 +1,323 @@
+"""Draws a script, round by round. It knows what can be written and done, and no way to a loss."""
+
+from dataclasses import replace
+from random import Random
+
+from nodeplan.diagnostics import NodeplanError
+from nodeplan.testing import declare, plan_between
+from tests.explorer import catalogue
+from tests.explorer.catalogue import HOLDERS, KINDS, POOLS, CannotDraw, Values, nudged
+from tests.explorer.program import Program
+from tests.explorer.script import Act, Converge, Declare, Fault, Ref, Remove, Run, Set, name_in
+
+_OPTIONS = {
+    "protect": [True],
+    "retain_on_delete": [True],
+    "ignore_changes": [["size"], ["spec.replicas"], ["spec"]],
+    "replace_on_changes": [["*"]],
+    "delete_before_replace": [True],
+    "transformations": [True],
+}
+"""`transformations` halves every number in a spec."""
+_CONFIG = {"nodeplan:maxPoolsAtOnce": [1, 1, 2], "nodeplan:maxCapacityLoss": [50, 90]}
+_PARTS = {
+    "namespace": ["ns", "fleet"],
+    "cluster": ["weu", "main"],
+    "parent": ["blue", "green"],
+    "provider": ["west", "east", "default-west"],
+    "kubeconfig": ["first", "second"],
+    "entry": ["imports", "nothing"],
+}
+
+
+def _offline(program, name):
+    return lambda: exec(program.only(name).source("default"), {})
+
+
+def is_sound(program, name):
+    """Whether the offline checks let a component pass. They cost far less than a run."""
+    return not declare(_offline(program, name)).errors
+
+
+def impacts(before, after, name):
+    """What an edit does to a component's machines, as far as that shows offline; or `refused`."""
+    try:
+        plan = plan_between(_offline(before, name), _offline(after, name), allow_destroy=True)
+    except NodeplanError:
+        return {"refused"}
+    return {"refused"} if plan.failed else {pool.impact for pool in plan.pools}
+
+
+class Drawer:
+    """One seed's script. It looks at the `player` as an operator would at a plan or a failure."""
+
+    def __init__(self, seed, player=None, kinds=HOLDERS, copies=1):
+        """The first program has `copies` pools of each of the `kinds`."""
+        self.dice, self.player, self.kinds = Random(seed), player, kinds
+        self.values = Values(self.dice, 0.3, wire=False)
+        self.program, self.history = Program(), []
+        self.copies = copies
+
+    def chance(self, of):
+        return self.dice.random() < of
+
+    def weighted(self, weights):
+        return self.dice.choices(list(weights), list(weights.values()))[0]
+
+    def script(self, rounds):
+        """Yields each step. The player must have played it before the next is asked for."""
+        if self.chance(0.25):
+            yield Act("guard")
+        yield from self.reviewed(self.first_program(), Run("apply"))
+        for number in reversed(range(rounds)):
+            if self.player.is_over:
+                return
+            yield from self.round(is_last=not number)
+        yield Converge()
+
+    # Programs
+
+    def first_program(self):
+        program = Program()
+        kinds = [*self.kinds, *[each for each in self.kinds if each in POOLS] * (self.copies - 1)]
+        for kind in self.dice.sample(kinds, len(kinds)):
+            program = self.with_new(program, kind)
+        for key, values in _CONFIG.items():
+            if self.chance(0.4 if "Pools" in key else 0.1):
+                program = program.edited(Set("config", key, self.dice.choice(values)))
+        for part, names in _PARTS.items():
+            if self.chance(0.15):
+                program = program.edited(Set("program", part, self.dice.choice(names)))
+        return program
+
+    def with_new(self, program, kind):
+        """Adds a component of the kind with what it needs, and some of its optional fields."""
+        for _ in range(40):
+            grown, name = self._with_sample(program, kind)
+            if is_sound(grown, name):
+                break
+        else:
+            raise CannotDraw(f"No {kind} made of its contract's sample passes the checks.")
+        for each in grown.needs(name):
+            fields = catalogue.fields_of(grown.components[each].kind)
+            flags = [f for f in fields if fields[f].shape.type is bool and f != "paused"]
+            often = [f for f in flags if self.chance(min(catalogue.SHARED_BY[f] / 8, 0.5))]
+            edits = [Set(each, field, True) for field in often]
+            edits += [self.any_field(grown, each) for _ in range(self.dice.randint(0, 3))]
+            if "size" in fields:
+                size = self.values.value(fields["size"].shape)
+                edits.append(Set(each, "size", size if isinstance(size, dict) else size + 2))
+            for edit in edits:
+                if is_sound(grown.edited(edit), name):
+                    grown = grown.edited(edit)
+        return grown
+
+    def _with_sample(self, program, kind, depth=0):
+        args, fields = dict(catalogue.contract_of(kind).args), catalogue.fields_of(kind)
+        for field, model in fields.items():
+            wanted = model.required or self.chance(0.5)
+            if depth < 2 and wanted and catalogue.takes_component(model.shape):
+                family = KINDS[kind].family
+                others = [each for each in KINDS if each not in POOLS and each != kind]
+                odds = {each: 12 if KINDS[each].family == family else 1 for each in others}
+                program, needed = self._with_sample(program, self.weighted(odds), depth + 1)
+                if depth and (optional := [each for each in args if not fields[each].required]):
+                    del args[self.dice.choice(optional)]  # The component may stand in for it.
+                args[field] = Ref(needed)
+        taken = {each for past in (*self.history, program) for each in past.components}
+        names = (f"{'p' if kind in HOLDERS else 't'}{number:02}" for number in range(1, 100))
+        name = next(each for each in names if each not in taken)
+        return program.edited(Declare(name, kind, args)), name
+
+    def any_field(self, program, name):
+        fields = catalogue.fields_of(program.components[name].kind)
+        odds = {n: catalogue.SHARED_BY[n] for n, f in fields.items() if not _is_link(f)}
+        field = self.weighted(odds)
+        return Set(name, field, self.values.value(fields[field].shape))
+
+    def given_field(self, program, name):
+        """Changes an argument that is there: a little, to anything, or as its contract does."""
+        component = program.components[name]
+        fields, contract = (
+            catalogue.fields_of(component.kind),
+            catalogue.contract_of(component.kind),
+        )
+        samples = {**contract.args, **(getattr(contract, "replacing", None) or {})}
+        given = [n for n, v in component.args.items() if n in fields and not isinstance(v, Ref)]
+        field = self.weighted({each: 3 if each in samples else 1 for each in given})
+        near = nudged(component.args[field], self.dice)
+        anything = self.values.value(fields[field].shape)
+        ways = [near, near, near, samples.get(field), anything if field not in samples else None]
+        ways += [anything] * (field == "size") + [None] * (not fields[field].required)
+        way = self.dice.choice(ways)
+        return Set(name, field, way)
+
+    def option(self, program, name):
+        args = program.components[name].args
+        if self.chance(0.15):
+            field = self.dice.choice(list(args))
+            return Set(name, "opts.unknown", (field, self.dice.randrange(1000)))
+        if self.chance(0.15) and (earlier := [n for n in program.components if n < name]):
+            first = self.dice.choice(earlier)
+            if name not in program.needs(first):
+                return Set(name, "opts.depends_on", Ref(first))
+        key = self.dice.choice(list(_OPTIONS))
+        value = None if f"opts.{key}" in args else self.dice.choice(_OPTIONS[key])
+        return Set(name, f"opts.{key}", value)
+
+    def edited(self, program, name):
+        """The program after one edit, mostly of this component, that the offline checks pass."""
+        ways = {"given": 20, "any": 9, "option": 5, "remove": 3, "add": 0.3, "return": 4}
+        way = self.weighted(ways | {"config": 0.3, "part": 0.2 + len(program.parts) / 2})
+        if way in ("config", "part"):
+            name, table = ("config", _CONFIG) if way == "config" else ("program", _PARTS)
+            now = program.config if way == "config" else program.parts
+            key = self.weighted({each: 8 if each in now else 1 for each in table})
+            values = [each for each in (*table[key], None) if each != now.get(key)]
+            return program.edited(Set(name, key, self.dice.choice(values)))
+        if way == "add" or not program.components:
+            return self.with_new(program, self.dice.choice(self.kinds))
+        if way == "return":
+            past = {n: of for of in self.history for n in of.components}
+            if gone := [name for name in past if name not in program.components]:
+                name = self.dice.choice(gone)
+                needs = (each for each in past[name].needs(name) if each not in program.components)
+                back = program.edited(*(past[name].components[each] for each in needs))
+                edited = back.edited(self.given_field(back, name))
+                return edited if is_sound(edited, name) else back
+            return program
+        if name not in program.components:
+            return program
+        users = [each for each in program.components if name in program.needs(each)]
+        if way == "remove":
+            return program.edited(*map(Remove, users))
+        draw = self.given_field if way == "given" else self.any_field
+        if way == "option":
+            return program.edited(self.option(program, name))
+        for _ in range(6):
+            edited = program.edited(draw(program, name))
+            found = {impact for each in users for impact in impacts(program, edited, each)}
+            # Most fields move no machine, so those that do would seldom come up.
+            is_wanted = found - {"none", "new-only"} or self.chance(0.25)
+            if edited != program and "refused" not in found and is_wanted:
+                return edited
+        return program
+
+    # Runs
+
+    def round(self, *, is_last):
+        program, failed = self.program, self.player.has_failed
+        way = self.weighted({"edit": 4, "again": 4 * failed, "revert": 0.3 + failed})
+        if way == "revert" and len(self.history) > 1:
+            program = self.history[-2]
+        elif way == "edit":
+            for name in [*program.components] or ["p01"]:
+                for _ in range(self.weighted({0: 2, 1: 6, 2: 2})):
+                    program = self.edited(program, name)
+        if is_last and self.chance(0.4):
+            program = program.edited(*map(Remove, program.components))
+            program = program.edited(Set("program", "entry", self.dice.choice(_PARTS["entry"])))
+        if self.player.is_obstructed and way != "again" and self.chance(0.7):
+            yield Act("mend")
+        for _ in range(self.dice.randint(0, 2 * self.copies)):
+            verbs = {"scale": 12, "edit": 2, "delete": 1, "disown": 1}
+            yield self.act([*self.program.components], verbs)
+        yield from self.reviewed(program, self.run(program, is_last))
+
+    def run(self, program, is_last):
+        doors = {"apply": 6, "saved": 7, "up": 6, "destroy": 3 * is_last, "forget": 0.3}
+        if self.player.stops_stray_deletions:
+            doors |= {"replace": 0.6, "pulumi destroy": 3 * is_last}
+        door = self.weighted(doors)
+        pools = [name for name in program.components if name.startswith("p")] or ["p01"]
+        pool = self.dice.choice(pools)
+        ours = {"--allow-destroy": 0.6, "--override-policy": 0.2, "--no-wait": 0.07}
+        ours |= {f"--target={pool}": 0.04, f"--exclude={pool}": 0.04}
+        pulumi = {"--refresh": 0.15, "--continue-on-error": 0.3, "--parallel=1": 0.1}
+        odds = {
+            "apply": ours | {"PULUMI_CONTINUE_ON_ERROR=true": 0.1},
+            "saved": ours,
+            "up": pulumi | {f"--target={pool}": 0.07},
+            "forget": {pool: 1},
+            "replace": {pool: 1},
+        }.get(door, {})
+        return Run(door, tuple(flag for flag, of in odds.items() if self.chance(of)))
+
+    def reviewed(self, program, run):
+        """Takes back most of what the plan refuses, consents at times, and runs among faults."""
+        plan = self.player.plan(program, run)
+        for _ in range(2):
+            if not (errors := [d for d in plan["diagnostics"] if d["severity"] == "error"]):
+                break
+            if self.history and self.chance(0.15):
+                break
+            program = self.without(program, {name_in(each["object"]) for each in errors})
+            run = replace(run, flags=tuple(f for f in run.flags if not f.startswith("--target")))
+            plan = self.player.plan(program, run)
+        if plan["missing_consent"] and self.chance(0.85):
+            if run.door == "up":
+                needed = [name_in(each["name"]) for each in plan["pools"] if each["needs_consent"]]
+                given = {*needed, *program.config.get("nodeplan:allowDestroy", ())}
+                program = program.edited(Set("config", "nodeplan:allowDestroy", sorted(given)))
+            elif run.door in ("apply", "saved"):
+                run = replace(run, flags=(*run.flags, "--allow-destroy"))
+        is_idle = not (plan["changes"] or errors or self.player.has_failed)
+        if is_idle and self.history and run.door in ("apply", "saved", "up"):
+            return
+        yield from self.program.edits_to(program)
+        if self.history or self.chance(0.2):
+            changed = sorted({name_in(each["name"]) for each in plan["changes"]} - {""})
+            yield from self.faults(run, changed or [*program.components])
+        self.program = program
+        self.history.append(program)
+        yield run
+
+    def without(self, program, refused):
+        """The program with these components as they last were. An unnamed one stands for all."""
+        last = self.program
+        if "" in refused and self.history:
+            return last.edited(Set("config", "nodeplan:allowDestroy", None))
+        names = {each for name in refused for each in (*program.needs(name), *last.needs(name))}
+        names = sorted(names - {""})
+        edits = [last.components.get(name) or Remove(name) for name in names]
+        # What was refused with no edit at all is refused for how it stands in the cluster.
+        if program.edited(*edits) == program:
+            pools = [name for name in names if name in program.components]
+            if self.chance(0.5):
+                return program.edited(*(Set(name, "adopt", True) for name in pools))
+            return self.dice.choice(self.history or [program])
+        program = program.edited(*edits)
+        broken = (n for n in program.components if {*program.needs(n)} - {*program.components})
+        return program.edited(*map(Remove, broken))
+
+    def act(self, names, verbs):
+        pools = [name for name in names if name.startswith("p")] or ["p01"]
+        return Act(self.weighted(verbs), self.dice.choice(pools), self.dice.randrange(10))
+
+    def faults(self, run, changed):
+        """They fall mostly on what the plan changes: at its writes, and in the waits between."""
+        changed = changed or ["p01"]
+        verbs = {"scale": 10, "edit": 4, "pause": 0.5, "hold": 1, "delete": 1, "protect": 0.5}
+        if self.chance(0.15):
+            yield self.act(changed, {"unready": 3, "fail": 2, "fail_delete": 0.3})
+        busy = self.dice.choice((0, 0.3, 0.7, 0.7))
+        for name in (each for each in changed if each.startswith("p") and self.chance(busy)):
+            moments = {"wait": 7, "written": 1, "write": 1, "request": 1}
+            moment = self.weighted(moments | {"start": 5 * (run.door == "saved")})
+            yield self._at(self.act([name], verbs), moment, changed)
+        for _ in range(self.weighted({0: 4, 1: 2, 3: 2, 6: 2})):
+            what = self.weighted({"lose": 6, "500": 1, "429": 1, "drop": 1, "refuse": 1})
+            yield self._at(what, self.weighted({"write": 8, "written": 1, "request": 1}), changed)
+        if self.chance(0.15):
+            moment = self.weighted({"write": 2, "written": 2, "wait": 2, "request": 1})
+            yield self._at(self.dice.choice(("SIGKILL", "SIGKILL", "SIGINT")), moment, changed)
+
+    def _at(self, what, moment, changed):
+        if moment == "request":
+            return Fault(what, moment, nth=self.dice.randint(1, 120))
+        name = self.dice.choice(changed) if moment.startswith("writ") else ""
+        return Fault(what, moment, name, 1 if moment == "start" else self.weighted({1: 4, 2: 1}))
+
+
+def _is_link(field):
+    return catalogue.takes_component(field.shape)

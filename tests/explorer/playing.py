@@ -1,0 +1,406 @@
+"""Plays a script's steps in a namespace of its own, through `nodeplan` and plain `pulumi` alone."""
+
+import contextlib
+import json
+import re
+import signal
+import subprocess
+import tempfile
+import time
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import psutil
+import yaml
+
+from tests.explorer import oracle
+from tests.explorer.catalogue import KINDS, POOLS, has_namespace
+from tests.explorer.faults import Faults
+from tests.explorer.oracle import Record, Violation
+from tests.explorer.others import Others
+from tests.explorer.program import Program
+from tests.explorer.script import Act, Converge, Fault, Run, name_in
+from tests.support.clusters import ApiError
+from tests.support.projects import NODEPLAN, clean_environment, run
+from tests.support.proxy import proxy_for
+
+DOORS = ("apply", "saved", "up", "destroy", "forget", "replace", "pulumi destroy")
+"""`saved` applies a saved plan. `up` and `replace` are plain `pulumi up`."""
+
+_HOOKS_SINCE = (3, 182)
+_PATIENCE = {False: "20s", True: "3s"}
+"""How long a run waits for a pool, without and with an obstacle in the way."""
+_IDLE_SECONDS = 120
+"""Without a write, after which a run is killed: the engine would await a deletion for minutes."""
+_CLOUD_SAYS_NO = re.compile(r"\[(timed-out|failed|deletion-held)\]")
+
+
+@dataclass
+class Tally:
+    """What some scripts came to."""
+
+    counts: Counter = field(default_factory=Counter)
+    machines: Counter = field(default_factory=Counter)
+    """How many were made, by kind."""
+
+
+class Player:
+    def __init__(self, cluster, proxy, folder, nodeplan, tally, log):
+        self.cluster, self.proxy, self.nodeplan = cluster, proxy, nodeplan
+        self.tally, self.log = tally, log
+        self.namespace = cluster.new_namespace()
+        self.others = Others(cluster, self.namespace)
+        self.root = folder / "fleet"
+        self.env = clean_environment() | {"KUBECONFIG": proxy.kubeconfig(folder / "kubeconfig")}
+        self.program, self.played, self.violations = Program(), [], []
+        self.has_failed = False
+        self._faults, self._guard, self._planned = [], [], (None, None)
+        self._kinds, self._spent, self._sound = {}, set(), Counter()
+        self._furnish()
+        self._call("init", str(self.root), cwd=folder)
+        self._main = (self.root / "__main__.py").read_text()
+        script = f'eval "$({nodeplan} env)" && env -0'
+        exported = run(["sh", "-c", script], cwd=self.root, env=self.env).out
+        self._pulumi_env = dict(each.split("=", 1) for each in exported.split("\0") if each)
+        self._pulumi_env["NODEPLAN_NO_PLUGINS"] = "true"
+        self.engine = run(["pulumi", "version"], cwd=self.root, env=self._pulumi_env).out.strip()
+
+    def _furnish(self):
+        """What the contracts' samples name."""
+        self.cluster.simulate(self.namespace, delay=0, lag=0)
+        self.cluster.add_cluster(self.namespace, "weu", "v1.34.9")
+        for name in ("a", "boot"):
+            metadata = {"name": name, "namespace": self.namespace}
+            data = {"stringData": {"userData": "#cloud-config", "value": "#cloud-config"}}
+            self.cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": metadata} | data)
+
+    def close(self):
+        for entry in self.cluster.cloud.ledger(self.namespace, event="created"):
+            self.tally.machines[self._kinds.get(name_in(entry.pool))] += 1
+        self.others.do(Act("mend"))
+        unscoped = [each for each in self.others.objects() if "namespace" not in each["metadata"]]
+        for each in (*self._guard, *unscoped):
+            with contextlib.suppress(ApiError):
+                place = each["apiVersion"], each["kind"], each["metadata"]["name"]
+                self.cluster.delete(*place, wait=False)
+        self.cluster.delete("v1", "Namespace", self.namespace, wait=False)
+
+    @property
+    def is_obstructed(self):
+        return bool(self.others.obstacles)
+
+    @property
+    def is_over(self):
+        """Whether the namespace or the Cluster has gone, as a plan may well have shown."""
+        kinds = (
+            ("v1", "Namespace", self.namespace),
+            ("cluster.x-k8s.io/v1beta2", "Cluster", "weu"),
+        )
+        found = [self.cluster.get(*each, self.namespace) for each in kinds]
+        return not all(each and "deletionTimestamp" not in each["metadata"] for each in found)
+
+    @property
+    def stops_stray_deletions(self):
+        """Whether anything is promised of a command that runs none of nodeplan's code."""
+        version = tuple(map(int, re.findall(r"\d+", self.engine)[:2]))
+        return bool(self._guard) or version >= _HOOKS_SINCE
+
+    def play(self, step):
+        self.played.append(step)
+        self.log(f"{step!r}")
+        match step:
+            case Act("guard"):
+                self._install_guard()
+            case Act():
+                self._planned = None, None
+                self.others.do(step)
+            case Fault():
+                self._faults.append(step)
+            case Run():
+                self._run(step)
+            case Converge():
+                self._converge()
+            case _:
+                self.program = self.program.edited(step)
+
+    def _install_guard(self):
+        policy, binding = yaml.safe_load_all(self._call("guard").out)
+        selector = {"matchLabels": {"kubernetes.io/metadata.name": self.namespace}}
+        binding["spec"]["matchResources"] = {"namespaceSelector": selector}
+        self._guard = [binding, policy]
+        for each in (policy, binding):
+            self.cluster.apply(each)
+
+    def _call(self, *arguments, cwd=None, code=0):
+        return run([self.nodeplan, *arguments], cwd=cwd or self.root, env=self.env, code=code)
+
+    # Plans
+
+    def _address(self, name):
+        kind = KINDS.get(self._kinds.get(name))
+        is_namespaced = kind is None or has_namespace(kind)
+        return f"{self.namespace}/{name}" if is_namespaced else f"{name}-{self.namespace}"
+
+    def _write(self, program):
+        self._kinds |= {name: each.kind for name, each in program.components.items()}
+        source = program.source(self.namespace, _PATIENCE[self.is_obstructed])
+        (self.root / "stacks/dev.py").write_text(source)
+        (self.root / "__main__.py").write_text(source if "entry" in program.parts else self._main)
+        file = self.root / "stacks/Pulumi.dev.yaml"
+        config = dict(program.config)
+        if names := config.get("nodeplan:allowDestroy"):
+            config["nodeplan:allowDestroy"] = [self._address(name) for name in names]
+        file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | {"config": config}))
+
+    def _options(self, step):
+        """The flags that `nodeplan plan` shares with the run."""
+        flags = [each for each in step.flags if each.startswith("--")]
+        named = (re.sub(r"(?<==)p\d\d$", lambda found: self._address(found[0]), f) for f in flags)
+        ours = {"apply": named, "saved": named, "destroy": ["--allow-destroy", "--override-policy"]}
+        return list(ours.get(step.door, ()))
+
+    def plan(self, program, step):
+        """What an operator reviews before the run. It is also saved."""
+        if step.door == "destroy":
+            program = Program(config=program.config)
+        self._write(program)
+        key = (program, self._options(step), self.is_obstructed and step.door == "saved")
+        if self._planned[0] != key:
+            (self.root / "plan").unlink(missing_ok=True)
+            done = self._call("plan", "--format=json", "--out=plan", *key[1], code=None)
+            self._planned = key, json.loads(done.out or "null") or _failed(done.err)
+            for each in self._planned[1]["diagnostics"]:
+                if each["severity"] == "error":
+                    self.log(f"    refused: {each['code']} {each['object']} {each['detail']}")
+        return self._planned[1]
+
+    # Runs
+
+    def _command(self, step):
+        pulumi = ["pulumi", "--non-interactive", "--stack=dev"]
+        up = [*pulumi, "up", "--yes", "--skip-preview"]
+        flags = [re.sub(r"(?<==)p\d\d$", r"**\g<0>**", each) for each in step.flags]
+        timeout = f"--timeout={_PATIENCE[self.is_obstructed]}"
+        name = step.flags[0] if step.flags else "p01"
+        return {
+            "apply": [self.nodeplan, "apply", "--yes", timeout, *self._options(step)],
+            "saved": [self.nodeplan, "apply", timeout, "plan"],
+            "destroy": [self.nodeplan, "destroy", "--yes", timeout],
+            "forget": [self.nodeplan, "forget", "--yes", self._address(name)],
+            "up": [*up, *flags],
+            "replace": [*up, f"--replace=**kubernetes:**{name}**"],
+            "pulumi destroy": [*pulumi, "destroy", "--yes", "--skip-preview"],
+        }[step.door]
+
+    def _run(self, step):
+        faults, self._faults = self._faults, []
+        plan = self.plan(self.program, step)
+        is_plain = step.door in ("up", "replace", "pulumi destroy")
+        is_stray = step.door in ("replace", "pulumi destroy") or (
+            is_plain
+            and self.program.parts.get("entry") == "nothing"
+            and not self.program.components
+        )
+        if self.is_over or (is_stray and not self.stops_stray_deletions):
+            return None
+        if step.door == "saved" and not (self.root / "plan").exists():
+            step = replace(step, door="apply")
+        if step.door == "destroy" and Record(plan=plan).is_refused:
+            return None  # It has no JSON, so it is reviewed only where an empty program is.
+        pools = Record(plan=plan).pools
+        # An autoscaler knows the range that was applied, which may not be the plan's.
+        self.others.ranges = {n: p["autoscale"] for n, p in pools.items()} | self.others.ranges
+        cloud = self.cluster.cloud
+        mark, start = cloud.mark(), self._in_service()
+        if not self.is_obstructed:
+            self._sound = start
+        faults = Faults(faults, self.others, has_saved_plan=step.door == "saved")
+        env = self._pulumi_env if is_plain else self.env
+        env = env | dict(each.split("=") for each in step.flags if each[0].isupper())
+        code, said = self._among(faults, self._command(step), env)
+        ended = cloud.mark()
+        faults.stop()
+        self._come_to_rest()
+        if code < 0 and is_plain:
+            self._call("unlock", "--yes", code=None)
+        self._planned, self.has_failed = (None, None), bool(code)
+        if not code:
+            self.others.ranges = {name: pool["autoscale"] for name, pool in pools.items()}
+
+        history = cloud.history(self.namespace)
+        served = {each.machine for each in history if each.ready_change > 0}
+        own = [
+            each
+            for each in history
+            if each.sequence > mark and each.machine in served
+            if not any(each.sequence in stretch for stretch in faults.theirs)
+        ]
+        record = Record(
+            plan=plan,
+            code=code,
+            said=said,
+            own=own,
+            late=[each for each in own if each.sequence > ended],
+            start=start,
+            end=self._in_service(),
+            sound=self._sound,
+            simulated=frozenset(name for name, kind in self._kinds.items() if kind in POOLS),
+            touched=frozenset(faults.touched),
+            consented=self._consented(step, pools),
+        )
+        self._judge(record, faults)
+        return record
+
+    def _among(self, faults, command, env):
+        """Runs a command with the faults in its way. Gives its exit status and its output."""
+        with tempfile.TemporaryFile("w+") as output:
+            faults.start()
+            self.proxy.fault = faults
+            process = psutil.Popen(
+                command,
+                cwd=self.root,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            )
+            children = []
+
+            def send(name):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    children.extend(process.children(recursive=True))
+                    process.send_signal(signal.Signals[name])
+
+            faults.signal = send
+            try:
+                while process.poll() is None:
+                    idle = _IDLE_SECONDS / (6 if self.is_obstructed and faults.written else 1)
+                    with faults.lock:
+                        if time.monotonic() - faults.last_write > idle:
+                            send("SIGKILL")
+                    time.sleep(0.05)
+            finally:
+                send("SIGKILL")
+                # `nodeplan` ends what it started, even once it is killed. Plain `pulumi` does not.
+                for each in _alive(children, 0 if command[0] == "pulumi" else 10):
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        each.kill()
+                self.proxy.fault = lambda *_: None
+                self.proxy.requests.clear()
+            output.seek(0)
+            return process.wait(), output.read()
+
+    def _come_to_rest(self):
+        namespace = self.cluster.get("v1", "Namespace", self.namespace)
+        if namespace and "deletionTimestamp" in namespace["metadata"]:
+            with contextlib.suppress(AssertionError):  # The guard makes it hang.
+                self.cluster.wait_gone("v1", "Namespace", self.namespace, timeout=20)
+        self.others.settle()
+
+    def _in_service(self):
+        ready = self.cluster.cloud.ready(self.namespace)
+        return Counter(map(name_in, ready.elements()))
+
+    def _consented(self, step, pools):
+        if step.door == "destroy" or "--allow-destroy" in step.flags:
+            return frozenset(pools)
+        entries = {*self.program.config.get("nodeplan:allowDestroy", ())}
+        self._spent &= entries
+        declared = self.program.components
+        limited = {name for name in declared if "max_capacity_loss" in declared[name].args}
+        unasked = {name for name, pool in pools.items() if not pool["needs_consent"]}
+        return frozenset(entries - self._spent | limited & unasked)
+
+    def _judge(self, record, faults):
+        lost, counts = record.count("lost"), self.tally.counts
+        if not record.code:
+            entries = self.program.config.get("nodeplan:allowDestroy", ())
+            asked = (name for name, pool in record.pools.items() if pool["needs_consent"])
+            self._spent |= {name for name in asked if lost[name] and name in entries}
+        counts.update(applies=1, failed=bool(record.code), lost=lost.total())
+        counts.update(faults=len(faults.fired))
+        shown = [f"{n} {p['headline']}" for n, p in record.pools.items() if p["impact"] != "none"]
+        self.log(f"    plan: {shown}\n    fired: {faults.fired}")
+        import os
+
+        self.log(f"    cpu {os.times()[:4]}")
+        self.log(f"    exit {record.code}, lost {dict(lost)}\n{_indented(record.said)}")
+        found = oracle.judge(record)
+        if "Traceback" in record.said or "[internal-error]" in record.said:
+            found += [Violation("crash", "", "met an internal error")] * (not faults.fired)
+        for each in found:
+            # Nothing that is read before a write can show what happens between the two.
+            if each.name in faults.raced or (not each.name and faults.raced):
+                counts["races"] += 1
+                self.log(f"    race: {each}")
+            else:
+                self._violated(each)
+
+    def _violated(self, violation):
+        self.log(f"    VIOLATION {violation}")
+        self.violations.append((len(self.played), violation))
+        self.tally.counts["violations"] += 1
+
+    def _converge(self):
+        self._faults, self._planned = [], (None, None)
+        self.others.do(Act("mend"))
+        step = Run("apply", ("--allow-destroy", "--override-policy"))
+        for attempt in range(4):
+            plan = self.plan(self.program, step)
+            if self.is_over or Record(plan=plan).is_refused:
+                self.tally.counts["unconverged, as refused"] += 1
+                return
+            if not plan["changes"] and not self.has_failed:
+                self.tally.counts["converged"] += 1
+                return
+            if attempt < 3 and (record := self._run(step)).code:
+                if _CLOUD_SAYS_NO.search(record.said):
+                    self.tally.counts["unconverged, as refused"] += 1
+                    return
+                if attempt:
+                    error = re.search(r"Error: .*\n.*\n.*", record.said)
+                    what = " ".join((error[0] if error else record.said[-300:]).split())
+                    self._violated(Violation("stuck", name_in(what), f"fails every apply: {what}"))
+                    return
+        left = [f"{each['action']} {each['name']}" for each in plan["changes"]]
+        self._violated(Violation("stuck", name_in(str(left)), f"still plans {left}"))
+
+
+def _failed(message):
+    error = {"severity": "error", "code": "no-plan", "object": None, "detail": message}
+    return {"changes": [], "pools": [], "diagnostics": [error], "missing_consent": []}
+
+
+def _alive(processes, seconds):
+    def runs(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    deadline = time.monotonic() + seconds
+    while (alive := [*filter(runs, processes)]) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return alive
+
+
+def _indented(said):
+    return "\n".join(f"      | {line}" for line in said.splitlines() if line.strip())
+
+
+@contextlib.contextmanager
+def player(cluster, *, nodeplan=NODEPLAN, tally=None, log=print):
+    """`nodeplan` is the command under test, which may be another release's."""
+    with tempfile.TemporaryDirectory() as folder, proxy_for(cluster) as proxy:
+        made = Player(cluster, proxy, Path(folder), nodeplan, tally or Tally(), log)
+        with contextlib.closing(made):
+            yield made
+
+
+def play(cluster, script, **options):
+    """The violations that a script meets. A script that is kept as a test asserts that it has none."""
+    with player(cluster, **options) as playing:
+        for step in script:
+            playing.play(step)
+        return [violation for _, violation in playing.violations]
