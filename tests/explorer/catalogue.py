@@ -73,7 +73,7 @@ class Values(Draw):
 
 
 def nudged(value, dice):
-    """The value with one number changed, be it within a text or deep in a map. None if it has none."""
+    """The value with one number changed, even in a text or deep in a map. None if it has none."""
     if isinstance(value, dict | list):
         places = list(value) if isinstance(value, dict) else list(range(len(value)))
         for place in dice.sample(places, len(places)):

@@ -39,6 +39,15 @@ def is_sound(program, name):
     return not declare(_offline(program, name)).errors
 
 
+def _with_sound(program, edits, name):
+    """The program with those of the edits that pass. Most do, so they are tried together first."""
+    if not edits or is_sound(program.edited(*edits), name):
+        return program.edited(*edits)
+    if half := len(edits) // 2:
+        return _with_sound(_with_sound(program, edits[:half], name), edits[half:], name)
+    return program
+
+
 def impacts(before, after, name):
     """What an edit does to a component's machines, as far as that shows offline; or `refused`."""
     try:
@@ -107,9 +116,7 @@ class Drawer:
             if "size" in fields:
                 size = self.values.value(fields["size"].shape)
                 edits.append(Set(each, "size", size if isinstance(size, dict) else size + 2))
-            for edit in edits:
-                if is_sound(grown.edited(edit), name):
-                    grown = grown.edited(edit)
+            grown = _with_sound(grown, edits, name)
         return grown
 
     def _with_sample(self, program, kind, depth=0):
@@ -119,7 +126,7 @@ class Drawer:
             if depth < 2 and wanted and catalogue.takes_component(model.shape):
                 family = KINDS[kind].family
                 others = [each for each in KINDS if each not in POOLS and each != kind]
-                odds = {each: 12 if KINDS[each].family == family else 1 for each in others}
+                odds = {each: 60 if KINDS[each].family == family else 1 for each in others}
                 program, needed = self._with_sample(program, self.weighted(odds), depth + 1)
                 if depth and (optional := [each for each in args if not fields[each].required]):
                     del args[self.dice.choice(optional)]  # The component may stand in for it.
@@ -194,12 +201,12 @@ class Drawer:
         draw = self.given_field if way == "given" else self.any_field
         if way == "option":
             return program.edited(self.option(program, name))
-        for _ in range(6):
+        for _ in range(4):
             edited = program.edited(draw(program, name))
-            found = {impact for each in users for impact in impacts(program, edited, each)}
+            found = impacts(program, edited, users[-1]) if edited != program else {"refused"}
             # Most fields move no machine, so those that do would seldom come up.
             is_wanted = found - {"none", "new-only"} or self.chance(0.25)
-            if edited != program and "refused" not in found and is_wanted:
+            if "refused" not in found and is_wanted:
                 return edited
         return program
 
@@ -249,9 +256,9 @@ class Drawer:
         for _ in range(2):
             if not (errors := [d for d in plan["diagnostics"] if d["severity"] == "error"]):
                 break
-            if self.history and self.chance(0.15):
+            if self.history and self.chance(0.05):
                 break
-            program = self.without(program, {name_in(each["object"]) for each in errors})
+            program = self.mended(program, errors)
             run = replace(run, flags=tuple(f for f in run.flags if not f.startswith("--target")))
             plan = self.player.plan(program, run)
         if plan["missing_consent"] and self.chance(0.85):
@@ -272,21 +279,32 @@ class Drawer:
         self.history.append(program)
         yield run
 
-    def without(self, program, refused):
-        """The program with these components as they last were. An unnamed one stands for all."""
-        last = self.program
-        if "" in refused and self.history:
-            return last.edited(Set("config", "nodeplan:allowDestroy", None))
-        names = {each for name in refused for each in (*program.needs(name), *last.needs(name))}
-        names = sorted(names - {""})
-        edits = [last.components.get(name) or Remove(name) for name in names]
-        # What was refused with no edit at all is refused for how it stands in the cluster.
-        if program.edited(*edits) == program:
-            pools = [name for name in names if name in program.components]
-            if self.chance(0.5):
-                return program.edited(*(Set(name, "adopt", True) for name in pools))
-            return self.dice.choice(self.history or [program])
-        program = program.edited(*edits)
+    def mended(self, program, errors):
+        """What an operator makes of a refusal: follows its advice, or takes the edit back."""
+        for error in errors:
+            name, last = name_in(error["object"]), self.program
+            said = f"{error['detail']} {error.get('fix')}"
+            args = program.components[name].args if name in program.components else {}
+            blamed = [
+                Set(name, each, None)
+                for each in args
+                if ("_" in each or "." in each) and each.removeprefix("opts.") in said
+            ]
+            blamed += [Set("config", key, None) for key in program.config if key in said]
+            if args and "adopt=True" in said:
+                blamed.append(Set(name, "adopt", True))
+            if blamed and (
+                name not in program.components or is_sound(program.edited(*blamed), name)
+            ):
+                program = program.edited(*blamed)
+            elif name:
+                names = {*program.needs(name), *last.needs(name)}
+                back = program.edited(*(last.components.get(n) or Remove(n) for n in sorted(names)))
+                program = back if back != program else program.edited(Remove(name))
+            elif program.parts != last.parts:
+                program = replace(program, parts=last.parts)
+            elif self.history:
+                program = last.edited(Set("config", "nodeplan:allowDestroy", None))
         broken = (n for n in program.components if {*program.needs(n)} - {*program.components})
         return program.edited(*map(Remove, broken))
 
@@ -305,10 +323,11 @@ class Drawer:
             moments = {"wait": 7, "written": 1, "write": 1, "request": 1}
             moment = self.weighted(moments | {"start": 5 * (run.door == "saved")})
             yield self._at(self.act([name], verbs), moment, changed)
-        for _ in range(self.weighted({0: 4, 1: 2, 3: 2, 6: 2})):
+        # A failure ends plain `pulumi`, and with it all that the run could still have shown.
+        for _ in range(self.weighted({0: 3, 1: 1} if run.door == "up" else {0: 4, 1: 1, 3: 2})):
             what = self.weighted({"lose": 6, "500": 1, "429": 1, "drop": 1, "refuse": 1})
             yield self._at(what, self.weighted({"write": 8, "written": 1, "request": 1}), changed)
-        if self.chance(0.15):
+        if self.chance(0.1):
             moment = self.weighted({"write": 2, "written": 2, "wait": 2, "request": 1})
             yield self._at(self.dice.choice(("SIGKILL", "SIGKILL", "SIGINT")), moment, changed)
 

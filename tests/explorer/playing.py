@@ -324,9 +324,6 @@ class Player:
         counts.update(faults=len(faults.fired))
         shown = [f"{n} {p['headline']}" for n, p in record.pools.items() if p["impact"] != "none"]
         self.log(f"    plan: {shown}\n    fired: {faults.fired}")
-        import os
-
-        self.log(f"    cpu {os.times()[:4]}")
         self.log(f"    exit {record.code}, lost {dict(lost)}\n{_indented(record.said)}")
         found = oracle.judge(record)
         if "Traceback" in record.said or "[internal-error]" in record.said:
@@ -399,7 +396,7 @@ def player(cluster, *, nodeplan=NODEPLAN, tally=None, log=print):
 
 
 def play(cluster, script, **options):
-    """The violations that a script meets. A script that is kept as a test asserts that it has none."""
+    """The violations that a script meets."""
     with player(cluster, **options) as playing:
         for step in script:
             playing.play(step)
