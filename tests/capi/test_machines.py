@@ -261,3 +261,8 @@ def test_a_provider_that_reports_no_capacity_needs_hints_to_grow_from_zero():
     assert said(plan(None, vsphere(), there())) == ["capi-scale-from-zero"]
     assert said(plan(None, vsphere(annotations=hints), there())) == []
     assert said(plan(None, vsphere(), there(status={"capacity": {"cpu": "2"}}))) == []
+
+
+def test_an_autoscaled_pool_at_zero_rolls_what_it_has_by_then():
+    idle = {"size": Autoscale(min=0, max=9)}
+    assert pool(plan(workers(**idle), workers(**idle, version="v1.33.3"))).impact == "roll"

@@ -314,3 +314,9 @@ def test_waiting_cannot_finish_a_paused_rollout(family):
     assert readiness(family, running(paused, 0, 0, 0)).state == "failed"
     assert readiness(family, running(paused, available=5)).state == "waiting"
     assert readiness(family, running(paused)).state == "ready"
+
+
+@both
+def test_an_autoscaled_pool_at_zero_rolls_what_it_has_by_then(family):
+    idle = {"size": {"min": 0, "max": 9}}
+    assert pool(family.update(idle, idle | SMALL)).impact == "roll"
