@@ -46,7 +46,7 @@ HARMLESS = tuple(
     for name in ("replicas", "minReadySeconds", "revisionHistoryLimit", "progressDeadlineSeconds")
 )
 JUDGED = (
-    *(PAUSED, "spec.selector.matchLabels.**", "spec.strategy.type"),
+    *(PAUSED, "spec.selector", "spec.selector.matchLabels.**", "spec.strategy.type"),
     *(f"spec.selector.matchExpressions.{name}" for name in ("key", "operator", "values")),
     *(f"spec.strategy.rollingUpdate.{name}" for name in ("maxSurge", "maxUnavailable")),
 )
