@@ -10,8 +10,7 @@ from typing import Any
 
 from nodeplan import PLUGIN_VERSION
 from nodeplan.cluster.kubeconfig import Connection
-from nodeplan.declare.redaction import MASK
-from nodeplan.declare.secrets import find_in_object
+from nodeplan.declare.redaction import MASK, secret_fields
 from nodeplan.kinds.comparison import as_it_is
 from nodeplan.kinds.registry import api_of, registered
 from nodeplan.model.diagnostics import NodeplanError, error
@@ -120,7 +119,7 @@ def _recorded(urn: str, token: str, outputs: Mapping[str, Any]) -> Recorded | No
 
 
 def _exposes_secrets(manifest: Manifest, stored: Any) -> bool:
-    fields = list(find_in_object(manifest.body))
+    fields = secret_fields(registered(manifest.key)[0], manifest)
     readable = concealed(stored) if fields else None
     found = (leaf for steps in fields for _, leaf in leaves(peek(readable, steps)))
     return any(isinstance(leaf, str) and leaf != MASK for leaf in found)
