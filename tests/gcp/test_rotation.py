@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -9,7 +10,7 @@ ROTATE = {"rotate": True}
 
 
 def rotated(declaration):
-    return first_names([(declaration.build({}).unit, True)])[0].primary
+    return first_names([replace(declaration.build({}), args={"rotate": True})])[0].primary
 
 
 def name(declaration):

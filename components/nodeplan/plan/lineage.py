@@ -6,11 +6,11 @@ import hashlib
 import itertools
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from nodeplan.declare.declaration import Built
-from nodeplan.declare.redaction import secret_fields
+from nodeplan.declare.redaction import MASK, secret_fields
 from nodeplan.kinds.comparison import compare, foreign_fields
 from nodeplan.kinds.protocol import Change, Difference, Kind, Unit
 from nodeplan.kinds.registry import assemble
@@ -19,15 +19,20 @@ from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import (
     Key,
     Manifest,
+    Steps,
     is_known,
     or_unknown,
     path_text,
     peek,
     until_unreadable,
+    within,
 )
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 
 UNKNOWN_ROTATED_FIELD = error("rotation-needs-values", "A rotating pool's name is not known")
+
+_Given = Mapping[str, tuple[Steps, ...]]
+"""The fields that were given as secrets, by object kind."""
 
 
 @dataclass
@@ -104,8 +109,7 @@ def _resolved(item: Built, members: list[Unit], inputs: PlanInputs) -> Lineage:
     if current:
         lineage.suffix = _suffix_of(current, item)
     elif rotates and (members or not _keeps_name(item.unit)):
-        taken = {_suffix_of(unit, item) for unit in members}
-        lineage.suffix = next(s for s in rotation_suffixes(item.unit) if s not in taken)
+        lineage.suffix = _new_suffix(item, members, inputs)
     if rotates and not inputs.settings.provisional:
         lineage.problems += unknown_rotated_fields(item.unit)
     lineage.unit = named(item.unit, lineage.suffix)
@@ -117,6 +121,18 @@ def _resolved(item: Built, members: list[Unit], inputs: PlanInputs) -> Lineage:
 def _keeps_name(unit: Unit) -> bool:
     """Whether its first object takes the declared name, as an adopted one has."""
     return or_unknown(unit.primary.annotation, marks.KEEP_NAME) == "true"
+
+
+def _new_suffix(item: Built, members: list[Unit], inputs: PlanInputs) -> str:
+    taken = {_suffix_of(unit, item) for unit in members}
+    if _secrets_of(item.unit, item.secret_fields):
+        # The hash cannot tell two secrets apart, so the state says which a deleted object had.
+        gone = (e.manifest for key, e in inputs.recorded.items() if inputs.live.get(key) is None)
+        for unit in assemble(m for m in gone if pool_key(m) == item.unit.key)[0]:
+            if _can_stay(item, unit, inputs):
+                return _suffix_of(unit, item)
+            taken.add(_suffix_of(unit, item))
+    return next(s for s in rotation_suffixes(item.unit, item.secret_fields) if s not in taken)
 
 
 def _suffix_of(live: Unit, item: Built) -> str:
@@ -178,9 +194,24 @@ def _rotated_fields(unit: Unit) -> list[Difference]:
     return [each for each in every if holds(unit.kind.rotates_on, each, change)]
 
 
-def rotation_suffixes(unit: Unit) -> Iterator[str]:
-    """The hash of the fields that need new machines, then stand-ins for when that is taken."""
-    basis = {f"{d.key.kind}:{path_text(d.steps)}": d.after for d in _rotated_fields(unit)}
+def _secrets_of(unit: Unit, given: _Given) -> set[tuple[str, Steps]]:
+    return {
+        (manifest.key.kind, steps)
+        for manifest in unit.objects
+        for steps in (*secret_fields(unit.kind, manifest), *given.get(manifest.key.kind, ()))
+    }
+
+
+def rotation_suffixes(unit: Unit, given: _Given | None = None) -> Iterator[str]:
+    """The hash of the fields that need new machines, then stand-ins for when that is taken.
+
+    Secret values are left out, since a short one could be found by trying each against the name.
+    """
+    secrets, basis = _secrets_of(unit, given or {}), {}
+    for each in _rotated_fields(unit):
+        kind, at = each.key.kind, each.steps
+        is_secret = any(k == kind and (within(at, s) or within(s, at)) for k, s in secrets)
+        basis[f"{kind}:{path_text(at)}"] = MASK if is_secret else each.after
     text = json.dumps(basis, sort_keys=True, default=str)
     for attempt in itertools.count():
         yield hashlib.sha256(f"{attempt}:{text}".encode()).hexdigest()[:5]
@@ -212,11 +243,13 @@ def repointed(unit: Unit, names: dict[Key, str]) -> Unit:
     return unit
 
 
-def first_names(units: Iterable[tuple[Unit, bool]]) -> list[Unit]:
-    """Units, each with whether it rotates, as an empty cluster would get them."""
-    pairs = [
-        (u.key, named(u, next(rotation_suffixes(u))) if turns and not _keeps_name(u) else u)
-        for u, turns in units
-    ]
+def first_names(built: Iterable[Built]) -> list[Unit]:
+    """The units as an empty cluster would get them."""
+    pairs = []
+    for item in built:
+        unit, suffix = item.unit, ""
+        if item.args.get("rotate") and not _keeps_name(unit):
+            suffix = next(rotation_suffixes(unit, item.secret_fields))
+        pairs.append((unit.key, named(unit, suffix)))
     names = {base: unit.key.name for base, unit in pairs}
     return [repointed(unit, names) for _, unit in pairs]

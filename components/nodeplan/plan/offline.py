@@ -15,7 +15,7 @@ def rendered(declarations: list[Declaration]) -> tuple[list[tuple[Built, Unit]],
     problems: list[Diagnostic] = []
     for provider in dict.fromkeys(each.provider for each in declarations):
         built, found = check_offline(each for each in declarations if each.provider == provider)
-        named = first_names((item.unit, bool(item.args.get("rotate"))) for item in built)
+        named = first_names(built)
         units += zip(built, named, strict=True)
         problems += found
     return units, problems

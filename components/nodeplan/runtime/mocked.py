@@ -24,7 +24,7 @@ async def register(settling: Mapping[Member, asyncio.Task[None]]) -> None:
             built, diagnostics = check_offline(each.declaration for each in ours)
             if errors := [each for each in diagnostics if each.severity == "error"]:
                 raise NodeplanError(*errors)
-            named = first_names((item.unit, bool(item.args.get("rotate"))) for item in built)
+            named = first_names(built)
             for each, unit in zip(ours, named, strict=True):
                 if settling[each].done() and not each.result.done():
                     made = tuple(
