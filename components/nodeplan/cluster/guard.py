@@ -1,4 +1,4 @@
-"""An admission policy that keeps every route but nodeplan's own from deleting a pool."""
+"""Admission policies that keep every route but nodeplan's own from deleting a pool."""
 
 from __future__ import annotations
 
@@ -15,44 +15,91 @@ PLURALS = ("validatingadmissionpolicies", "validatingadmissionpolicybindings")
 
 _MOVED = "clusterctl.cluster.x-k8s.io/delete-for-move"
 _NOTES = "oldObject.metadata.annotations"
-_ADVICE = (
-    f"'It holds machines of the nodeplan stack ' + {_NOTES}['{marks.OWNER}'] + '. Remove it from "
-    "that stack and apply with consent, or run nodeplan destroy. If the stack is lost, annotate "
-    f"this object {marks.RELEASED}=' + oldObject.metadata.uid"
+_IS_RELEASED = (
+    f"oldObject.metadata.?annotations[?'{marks.RELEASED}'].orValue('') == oldObject.metadata.uid"
 )
+_HOW_TO_RELEASE = f"annotate this object {marks.RELEASED}=' + oldObject.metadata.uid"
+_NAMESPACE_CONTROLLER = "system:serviceaccount:kube-system:namespace-controller"
 
 
 def manifests() -> list[dict[str, Any]]:
-    """The policy and its binding."""
-    rules = [
-        {
-            "apiGroups": [api.group],
-            "apiVersions": ["*"],
-            "operations": ["DELETE"],
-            "resources": [api.plural],
-        }
-        for kind in all_kinds()
-        if kind.holds_machines
-        for api in kind.apis
-    ]
-    passes = (
-        f"{_NOTES}[?'{marks.RELEASED}'].orValue('') == oldObject.metadata.uid",
-        "has(oldObject.metadata.deletionTimestamp)",
-        f"'{_MOVED}' in {_NOTES}",
+    """The policies, each with its binding."""
+    return [*_for_pools(), *_for_definitions(), *_for_namespaces()]
+
+
+def _for_pools() -> list[dict[str, Any]]:
+    apis = [api for kind in all_kinds() if kind.holds_machines for api in kind.apis]
+    return _policy(
+        NAME,
+        [_deleting(api.group, api.plural) for api in apis],
+        concerns=f"has({_NOTES}) && '{marks.OWNER}' in {_NOTES}",
+        passes=f"{_IS_RELEASED} || has(oldObject.metadata.deletionTimestamp)"
+        f" || '{_MOVED}' in {_NOTES}",
+        message=f"'It holds machines of the nodeplan stack ' + {_NOTES}['{marks.OWNER}'] + '. "
+        "Remove it from that stack and apply with consent, or run nodeplan destroy. If the stack "
+        f"is lost, {_HOW_TO_RELEASE}",
     )
+
+
+def _for_definitions() -> list[dict[str, Any]]:
+    """The server deletes a CRD's objects without asking admission, and a policy cannot see them."""
+    return _policy(
+        f"{NAME}-definitions",
+        [_deleting("apiextensions.k8s.io", "customresourcedefinitions")],
+        concerns=f"oldObject.spec.group in {_machine_groups()}",
+        passes=_IS_RELEASED,
+        message="'Deleting it deletes every object of its kind, and may take the machines of a "
+        f"nodeplan stack with them. If no stack needs it, {_HOW_TO_RELEASE}",
+    )
+
+
+def _for_namespaces() -> list[dict[str, Any]]:
+    """A namespace is emptied kind by kind, so a pool's Machines would go although the pool stays.
+
+    What a controller owns is left to its owner instead, which deletes it by name once it may go.
+    """
+    is_sweep = (
+        f"request.?name.orValue('') == '' || request.userInfo.username == '{_NAMESPACE_CONTROLLER}'"
+    )
+    is_owned = (
+        "oldObject.metadata.?ownerReferences.orValue([]).exists(owner, "
+        f"owner.?controller.orValue(false) && owner.apiVersion.split('/')[0] in {_machine_groups()})"
+    )
+    return _policy(
+        f"{NAME}-namespaces",
+        [_deleting("*", "*") | {"scope": "Namespaced"}],
+        concerns=f"({is_sweep}) && {is_owned}",
+        passes="!has(namespaceObject.metadata.deletionTimestamp)",
+        message="'It goes with its owner, which may be a guarded pool of a nodeplan stack.'",
+    )
+
+
+def _machine_groups() -> list[str]:
+    """The API groups of pools, and of what they are made from."""
+    groups = {each.group for kind in all_kinds() for each in (*kind.apis, *kind.reads)}
+    return sorted(group for group in groups if "." in group)
+
+
+def _deleting(group: str, plural: str) -> dict[str, Any]:
+    rule = {"apiGroups": [group], "apiVersions": ["*"], "resources": [plural]}
+    return rule | {"operations": ["DELETE"]}
+
+
+def _policy(
+    name: str, rules: list[dict[str, Any]], *, concerns: str, passes: str, message: str
+) -> list[dict[str, Any]]:
+    """A policy and its binding. `concerns`, `passes` and `message` are CEL."""
     policy = {
         "failurePolicy": "Fail",
         "matchConstraints": {"resourceRules": rules},
-        "matchConditions": [
-            {"name": "owned", "expression": f"has({_NOTES}) && '{marks.OWNER}' in {_NOTES}"}
-        ],
+        "matchConditions": [{"name": "guarded", "expression": concerns}],
         "validations": [
-            {"expression": " || ".join(passes), "messageExpression": _ADVICE, "reason": "Forbidden"}
+            {"expression": passes, "messageExpression": message, "reason": "Forbidden"}
         ],
     }
-    binding = {"policyName": NAME, "validationActions": ["Deny"]}
+    binding = {"policyName": name, "validationActions": ["Deny"]}
     return [
-        {"apiVersion": f"{GROUP}/v1", "kind": kind, "metadata": {"name": NAME}, "spec": spec}
+        {"apiVersion": f"{GROUP}/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
         for kind, spec in (
             ("ValidatingAdmissionPolicy", policy),
             ("ValidatingAdmissionPolicyBinding", binding),
