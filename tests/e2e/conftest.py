@@ -29,15 +29,16 @@ def apply(request, project):
 @pytest.fixture
 def guarded(project):
     """What `nodeplan guard` prints, for the project's namespace alone."""
-    policy, binding = yaml.safe_load_all(project.nodeplan("guard").out)
+    printed = list(yaml.safe_load_all(project.nodeplan("guard").out))
     selector = {"matchLabels": {"kubernetes.io/metadata.name": project.namespace}}
     namespaced = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*"]}
-    binding["spec"]["matchResources"] = {
-        "namespaceSelector": selector,
-        "resourceRules": [namespaced | {"scope": "Namespaced"}],
-    }
-    for each in (policy, binding):
+    for binding in printed[1::2]:
+        binding["spec"]["matchResources"] = {
+            "namespaceSelector": selector,
+            "resourceRules": [namespaced | {"scope": "Namespaced"}],
+        }
+    for each in printed:
         project.cluster.apply(each)
     yield
-    for each in (binding, policy):
+    for each in reversed(printed):
         project.cluster.delete(each["apiVersion"], each["kind"], each["metadata"]["name"])

@@ -24,6 +24,9 @@ def test_a_replacement_applies_nothing_without_consent(project, apply):
     plan = project.plan("--detailed-exitcode")
     assert codes(plan) == ["unused-consent"] * 2
 
+    project.write(template(), group(size=4), aks(vm_size="Standard_D8s_v5"))
+    assert f"{namespace}/hosts#2" in apply(refused=True).text and len(lost(project)) == 4
+
 
 def test_the_limit_on_capacity_loss_holds_until_it_is_overridden(project):
     project.configure({"nodeplan:maxCapacityLoss": 25})
@@ -48,6 +51,7 @@ def test_emptying_the_program_needs_consent_and_protect_outranks_it(project):
     assert "[protected]" in project.up(code="failure").text
     assert "[protected]" in project.apply("--allow-destroy", code=1).out
     assert "[protected]" in project.nodeplan("destroy", "--yes", code=1).out
+    assert "[protected]" in project.nodeplan("forget", "hosts", "--yes", code=1).text
     assert uids(project) == before
 
     # A protected object that someone deleted is put back.
@@ -76,3 +80,18 @@ def test_objects_move_between_stacks_with_no_machine_lost(project, tmp_path):
     assert all(
         "nodeplan/owner" not in o["metadata"]["annotations"] for o in objects(project).values()
     )
+
+
+def test_a_new_stack_leaves_its_renamed_namesake_its_objects(project):
+    project.write(template(), group())
+    project.apply()
+    before = uids(project)
+    project.pulumi("stack", "rename", "prod")
+    (project.root / "Pulumi.dev.yaml").write_bytes((project.root / "Pulumi.prod.yaml").read_bytes())
+    assert set(codes(project.plan(code=1), "error")) == {"owned-by-another-stack"}
+
+    project.write(template("other"))
+    assert set(actions(project.plan()).values()) == {"create"}
+    project.apply("--allow-destroy")
+    assert "[unclaimed]" in project.up().text
+    assert before.items() <= uids(project).items() and not lost(project)

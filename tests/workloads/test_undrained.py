@@ -157,3 +157,13 @@ def test_a_pool_that_is_taken_over_at_a_smaller_size_evicts_pods():
     running = agent_pool(pool(size=2, vm_size="Standard_D4s_v5")).body
     result = foreseen(None, aks(size=1, adopt=True), two_nodes(), pods("web", "ab"), live=[running])
     assert (result.evicted, result.exact) == (1, False)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "needed"), [("metadata.name", "a", True), (ZONE, "weu-1", False)]
+)
+def test_a_volume_that_is_certain_to_go_needs_consent(key, value, needed):
+    objects = [*two_nodes(), *with_volume("db", "a", key, value)]
+    plan = plan_between(aks(), aks(**BIGGER), workloads=objects)
+    assert bool(plan.missing_consent) == needed
+    assert not needed or plan.pools[0].consent_cause.code == "loses-volumes"

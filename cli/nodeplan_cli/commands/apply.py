@@ -11,9 +11,9 @@ import click
 from rich.console import Console
 
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.plan.consent import refusals
 from nodeplan.plan.fingerprint import staleness
 from nodeplan.plan.inputs import Options
-from nodeplan.plan.stack import refusals
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.operations import planning, rebinding, saved
 from nodeplan_cli.operations.planning import Planned

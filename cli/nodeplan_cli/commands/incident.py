@@ -9,6 +9,7 @@ import click
 
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import NodeplanError
+from nodeplan.plan.removal import protection
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.commands.apply import CANNOT_ASK, DECLINED
 from nodeplan_cli.operations import pools
@@ -55,11 +56,14 @@ def forget(name: str, stack: str | None, yes: bool) -> None:
     """Release a pool, so that another stack can adopt it.
 
     The class or template that only it uses goes with it. Nothing is deleted: the objects lose
-    their owner and leave the state. Remove their declarations afterwards.
+    their owner and leave the state. Remove their declarations afterwards. A protected object
+    stops it.
     """
     stored = _stored(stack)
     pool = pools.find(stored, name)
     objects = pools.with_what_only_it_uses(pool)
+    if marked := list(protection(objects, pool.inputs)):
+        raise NodeplanError(*marked)
     console.lines(printable(f"forget {each}") for each in objects)
     if not yes and not sys.stdin.isatty():
         raise NodeplanError(CANNOT_ASK("Nothing was forgotten.", "Pass --yes to go ahead."))

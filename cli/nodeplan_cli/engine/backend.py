@@ -121,6 +121,13 @@ class Backend:
         ours = (each for each in listed if f"/{self.stack.reference}".endswith(f"/{each['name']}"))
         return "someone" if any(each.get("updateInProgress") for each in ours) else None
 
+    def other_states(self) -> Iterator[tuple[str, Deployment]]:
+        """The project's other stacks, each with its state. Their secrets stay encrypted."""
+        for each in json.loads(self._checked(self.pulumi.run("stack", "ls", "--json"))) or ():
+            if each["name"].rpartition("/")[2] != self.stack.name:
+                exported = self.pulumi.run("stack", "export", f"--stack={each['name']}")
+                yield each["name"], json.loads(self._checked(exported))["deployment"] or {}
+
     def history(self) -> list[dict[str, Any]]:
         """Newest first."""
         result = self._run("stack", "history", "--json", "--page-size=0")

@@ -17,7 +17,7 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.plan import Plan
 from nodeplan.model.words import listed
-from nodeplan.plan.stack import ambiguous
+from nodeplan.plan.consent import ambiguous
 from nodeplan_cli.operations.stored import Stored
 
 _MOST_POOLS = 300

@@ -17,10 +17,11 @@ from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.plan import Hold
 from nodeplan.model.words import did_you_mean
+from nodeplan.plan.consent import ambiguous
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, lineages, referenced
 from nodeplan.plan.selection import held, hold_of, spellings
-from nodeplan.plan.stack import UNKNOWN_POOL, ambiguous
+from nodeplan.plan.stack import UNKNOWN_POOL
 from nodeplan_cli.engine.locks import locked_by
 from nodeplan_cli.operations.history import operator
 from nodeplan_cli.operations.observing import survey

@@ -64,7 +64,7 @@ _CONFIG = """\
 # that is set, else this project's sandbox if it has one, else ~/.kube/config.
 config:
   # kubernetes:context: my-cluster
-  # The pools whose machines an apply may destroy.
+  # The pools that may lose machines. Each entry covers one loss.
   nodeplan:allowDestroy: []
 """
 """Pulumi drops a `config:` with nothing under it, and a line added later would be lost."""

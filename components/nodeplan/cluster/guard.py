@@ -62,8 +62,8 @@ def _for_namespaces() -> list[dict[str, Any]]:
         f"request.?name.orValue('') == '' || request.userInfo.username == '{_NAMESPACE_CONTROLLER}'"
     )
     is_owned = (
-        "oldObject.metadata.?ownerReferences.orValue([]).exists(owner, "
-        f"owner.?controller.orValue(false) && owner.apiVersion.split('/')[0] in {_machine_groups()})"
+        "oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false)"
+        f" && o.apiVersion.split('/')[0] in {_machine_groups()})"
     )
     return _policy(
         f"{NAME}-namespaces",
@@ -76,7 +76,8 @@ def _for_namespaces() -> list[dict[str, Any]]:
 
 def _machine_groups() -> list[str]:
     """The API groups of pools, and of what they are made from."""
-    groups = {each.group for kind in all_kinds() for each in (*kind.apis, *kind.reads)}
+    groups = {api.group for kind in all_kinds() for api in kind.apis}
+    groups |= {read.group for kind in all_kinds() for read in kind.reads}
     return sorted(group for group in groups if "." in group)
 
 

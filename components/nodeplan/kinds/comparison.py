@@ -58,7 +58,7 @@ def _flattened(value: Any, at: Steps) -> Iterator[tuple[Steps, Any]]:
 
 
 def unstamped(kind: Kind, manifest: Manifest) -> Manifest:
-    found = [name for name, value in kind.stamps.items() if manifest.annotation(name) == value]
+    found = [name for name in kind.stamps if manifest.annotation(name) is not None]
     return manifest.annotated(dict.fromkeys(found)) if found else manifest
 
 

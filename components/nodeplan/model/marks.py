@@ -26,6 +26,7 @@ EXTRA_FIELDS: Final = "nodeplan/extra-fields"
 CARRIED_FIELDS: Final = "nodeplan/carried-fields"
 DECLARED_AS: Final = "nodeplan/declared-as"
 EARLIER_SETTINGS: Final = "nodeplan/earlier-settings"
+CONSENTS: Final = "nodeplan/consents"
 REVISION: Final = "nodeplan/revision"
 INCARNATION: Final = "nodeplan/incarnation"
 PROVIDER: Final = "nodeplan/provider"
@@ -35,7 +36,7 @@ PATCH_MANAGER: Final = "pulumi.com/patchFieldManager"
 BOOKKEEPING: Final = frozenset(
     {OWNER, CLUSTER, POOL, ROTATION, RETIRING, SECRET_FIELDS, EXTRA_FIELDS, REVISION, INCARNATION}
     | {ORGANIZATION, CARRIED_FIELDS, DECLARED_AS, EARLIER_SETTINGS}
-    | {PROVIDER, PATCH_FORCE, PATCH_MANAGER}
+    | {CONSENTS, PROVIDER, PATCH_FORCE, PATCH_MANAGER}
 )
 FIELD_MANAGER: Final = "nodeplan"
 

@@ -25,7 +25,7 @@ def worst(*impacts: Impact) -> Impact:
 
 @dataclass(frozen=True)
 class Cause:
-    """Why an object changes, where its fields do not say."""
+    """Why an object changes, where its fields do not say, or why a pool needs consent."""
 
     code: str
     """A stable name. A minor version may add more."""
@@ -54,6 +54,10 @@ CREATED_FIRST = _cause("created-first", "a new one is created, then this one is 
 REPLACES = _cause("replaces", "replaces {other}")
 REPLACED = _cause("replaced", "replaced by {other}")
 DRAINED = _cause("drained", "replaced by {other}; drained first")
+LOSES_CAPACITY = _cause("loses-capacity", "leaves the pool without most of its capacity")
+EXCEEDS_LIMIT = _cause("exceeds-limit", "takes more of the pool than its max_capacity_loss")
+MAY_LOSE_CAPACITY = _cause("may-lose-capacity", "leaves an unknown part of the pool in service")
+LOSES_VOLUMES = _cause("loses-volumes", "destroys local volumes")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -268,6 +272,12 @@ class PoolPlan:
     retiring: tuple[Retiring, ...] = ()
     needs_consent: bool = False
     """Machines are lost, so the apply needs consent, whether or not it has been given."""
+    consent_cause: Cause | None = None
+    """Why it needs consent, where its headline does not say what it destroys."""
+    consent_entry: str | None = None
+    """What to add to `nodeplan:allowDestroy`, if it lacks consent."""
+    undoes_edit: bool = False
+    """It is a hand edit that the change undoes, and no edit of the program, that costs machines."""
     workloads: Workloads | None = None
     """None if they were not read, as for a pool that loses no machine."""
 

@@ -42,7 +42,7 @@ from nodeplan.plan.lineage import (
     referenced,
 )
 from nodeplan.plan.removal import deletion_problems
-from nodeplan.plan.steps import Step, annotated, writes
+from nodeplan.plan.steps import Step, annotated, can_be_deleted, writes
 
 ADOPTION_REPLACES = error("adoption-replaces", "Adopting the object would replace it")
 RETAINED_REPLACED = error("retained-replaced", "A retained object cannot be replaced")
@@ -149,15 +149,23 @@ def _seeded(unit: Unit, count: int | None, *, clamp: bool) -> Unit:
 
 
 def plan_declared(
-    lineage: Lineage, item: Built, change: Change, inputs: PlanInputs, scope: Scope, draft: Draft
+    lineage: Lineage,
+    change: Change,
+    spent: str | None,
+    inputs: PlanInputs,
+    scope: Scope,
+    draft: Draft,
 ) -> list[Diagnostic]:
-    """Adds the unit's changes and its step to the draft, and returns its problems."""
-    unit, live = change.after, lineage.current
-    assert unit is not None
+    """Adds the unit's changes and its step to the draft, and returns its problems.
+
+    `spent` is the note of the consents that the pool has used.
+    """
+    item, unit, live = lineage.item, change.after, lineage.current
+    assert item is not None and unit is not None
     anew = change.mode not in ("none", "update")
     bookkeeping = {marks.POOL: lineage.base.name, marks.ROTATION: lineage.suffix or None}
     step = Step(
-        writes=writes(unit, inputs, bookkeeping, anew=anew),
+        writes=writes(unit, inputs, bookkeeping | {marks.CONSENTS: spent}, anew=anew),
         base=lineage.base,
         unit=unit,
         before=change.before,
@@ -166,13 +174,16 @@ def plan_declared(
         needs=tuple(referenced(unit)),
     )
     problems = list(_problems(item, change, live, inputs, scope))
-    if change.mode == "replace" and live and any(w.recorded is None for w in step.writes):
+    if (
+        change.mode == "replace"
+        and live
+        and not all(can_be_deleted(m, inputs) for m in live.objects)
+    ):
         # Pulumi replaces only what is in its state, so the objects go back in there first.
         held = tuple(as_it_is(unit.kind, m, inputs.applied(m.key)) for m in live.objects)
-        if any(m.key not in inputs.recorded for m in live.objects):
-            back = writes(replace(unit, objects=held), inputs, {})
-            step = Step(writes=back, base=lineage.base, item=item)
-            draft.unfinished.append(unit.key)
+        back = writes(replace(unit, objects=held), inputs, {})
+        step = Step(writes=back, base=lineage.base, item=item)
+        draft.unfinished.append(unit.key)
     for write in step.writes:
         if write.replaces and write.recorded and write.recorded.protected:
             problems += _protected_missing(write.manifest, write.recorded.urn, inputs, draft)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from nodeplan.declare.redaction import masked_change, secret_fields
-from nodeplan.kinds.comparison import comparable
+from nodeplan.kinds.comparison import comparable, foreign_fields
 from nodeplan.kinds.managers import holding
 from nodeplan.kinds.pools import scaling_of
 from nodeplan.kinds.protocol import Change, Difference, Kind
@@ -52,6 +52,11 @@ def field_changes(
     applied = inputs.applied(live.key) if live else None
     views = (each for m in (declared, live, applied) if m for each in (m, comparable(kind, m)))
     secrets = {steps for manifest in views for steps in secret_fields(kind, manifest)}
+    # An autoscaler's moves are no edit, even where the program now takes the count back.
+    before = change.before if change else None
+    scaled = (
+        {steps for paths in foreign_fields(before).values() for steps in paths} if before else ()
+    )
     found = []
     for difference in own:
         steps, known = difference.steps, is_known(difference.after)
@@ -69,6 +74,7 @@ def field_changes(
                 sensitive=before != difference.before or (known and after != difference.after),
                 unknown=not known,
                 drifted=applied is not None
+                and steps not in scaled
                 and last != difference.before
                 and (last is not None or difference.after is None),
                 managers=holding(live, steps).others if live else (),

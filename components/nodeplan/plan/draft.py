@@ -24,6 +24,10 @@ class PlannedPool:
     outcome: Outcome
     names: frozenset[str]
     """What consent may call it."""
+    consented: bool = False
+    """Whether its loss is covered, should it need consent."""
+    unspent_suffix: str = ""
+    """What a new entry in nodeplan:allowDestroy must end in."""
     change: Change | None = None
     """That of the declared unit."""
     outgoing: tuple[Unit, ...] = ()

@@ -21,6 +21,7 @@ from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.plan import Plan
 from nodeplan.plan.allowances import bounded
+from nodeplan.plan.consent import refusals
 from nodeplan.plan.draft import Draft
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.order import NO_FREE_STEP
@@ -28,7 +29,7 @@ from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.readiness import readiness
 from nodeplan.plan.removal import IN_USE, protection
 from nodeplan.plan.selection import held, hold_on
-from nodeplan.plan.stack import refusals, stack_plan
+from nodeplan.plan.stack import stack_plan
 from nodeplan.plan.steps import Step
 from nodeplan.plan.workloads import Reader, foresee
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from nodeplan.model import marks
@@ -92,6 +92,9 @@ class Options:
     destroy: bool = False
     refreshes: bool = False
     """The caller drops protected objects that no longer exist from the state."""
+    renamed: Mapping[str, str] | None = None
+    """By `place_of`, the other stacks that hold objects under this one's name, as after
+    `pulumi stack rename`. None if their states have not been read."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,10 +128,6 @@ class Settings:
         is_near = live.annotation(marks.ORGANIZATION) in (None, self.organization)
         return is_near and live.annotation(marks.OWNER) == self.owner
 
-    def consents(self, spellings: Set[str]) -> bool:
-        blanket = self.options.allow_destroy or self.options.destroy
-        return blanket or not spellings.isdisjoint((*self.allowed, *self.options.consent))
-
 
 @dataclass(frozen=True)
 class PlanInputs:
@@ -151,7 +150,7 @@ class PlanInputs:
     def owns(self, live: Manifest) -> bool:
         owner, recorded = live.annotation(marks.OWNER), self.recorded.get(live.key)
         if self.settings.has_marked(live):
-            return True
+            return self.renamed_owner(live) is None
         # A stack that was renamed, or whose mark was stripped, still knows its objects.
         former = recorded.manifest.annotation(marks.OWNER) if recorded else None
         if recorded is None or former is None:
@@ -160,9 +159,19 @@ class PlanInputs:
             return recorded.uid == live.get("metadata.uid") and not recorded.retained
         return owner == former
 
+    def renamed_owner(self, live: Manifest) -> str | None:
+        """The stack that holds an object of this stack's name, where this one does not."""
+        renamed = self.settings.options.renamed
+        return renamed.get(place_of(live)) if renamed and live.key not in self.recorded else None
+
     def applied(self, key: Key) -> Manifest | None:
         recorded = self.recorded.get(key)
         return recorded.manifest if recorded else None
+
+
+def place_of(manifest: Manifest) -> str:
+    """Tells an object of a stack from its namesakes in other clusters."""
+    return f"{manifest.annotation(marks.CLUSTER)}/{Address(manifest.key)}"
 
 
 def is_terminating(live: Manifest) -> bool:

@@ -40,18 +40,19 @@ def wrong_cluster(inputs: PlanInputs) -> Diagnostic | None:
     )
 
 
+def unrecorded(inputs: PlanInputs) -> list[Manifest]:
+    """The live objects that have this stack's mark and are not in its state."""
+    marked = (live for live in inputs.live if inputs.settings.has_marked(live))
+    # Controllers copy a deployment's annotations to its MachineSets.
+    return [live for live in marked if live.key not in inputs.recorded and kind_of(live.key)]
+
+
 def missing_from_state(inputs: PlanInputs) -> Iterator[Diagnostic]:
-    lost = [
-        str(live)
-        for live in inputs.live
-        if inputs.settings.has_marked(live) and live.key not in inputs.recorded
-        # Controllers copy a deployment's annotations to its MachineSets.
-        if kind_of(live.key)
-    ]
-    if lost:
+    if lost := [str(live) for live in unrecorded(inputs) if inputs.owns(live)]:
         yield STATE_INCOMPLETE(
             f"{len(lost)} live objects, such as {lost[0]}, carry this stack's mark but are not "
-            "in its state. A run was cut short, the state was lost, or this is the wrong backend.",
+            "in its state. A run was cut short, the state was lost, this is the wrong backend, "
+            "or a stack of this name was renamed.",
             "If the backend is right, apply: it takes them back without recreating them.",
         )
 
@@ -61,7 +62,10 @@ def claim_problems(unit: Unit, adopt: bool, inputs: PlanInputs) -> Iterator[Diag
         live = inputs.live.get(manifest.key)
         if live is None:
             continue
-        if not inputs.owns(live):
+        if stack := inputs.renamed_owner(live):
+            detail = f"It is in the state of {stack}, which had this stack's name before."
+            yield OWNED_ELSEWHERE(detail, "Declare it there, or give it another name.", at=live)
+        elif not inputs.owns(live):
             yield from _foreign(live, adopt)
         if is_terminating(live) and manifest.key not in inputs.recorded:
             held = ", ".join(live.get("metadata.finalizers", list) or ())

@@ -14,8 +14,9 @@ from nodeplan.model import marks
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, has_errors, warning
 from nodeplan.model.manifest import Key, note_unreadable, until_unreadable
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.model.plan import DISOWNED, POOL_GONE
+from nodeplan.model.plan import DISOWNED, POOL_GONE, Withheld
 from nodeplan.plan import ownership, selection
+from nodeplan.plan.consent import Consents
 from nodeplan.plan.declared import change_of, plan_declared, taking_over
 from nodeplan.plan.describe import object_change, undoes_an_edit
 from nodeplan.plan.draft import Draft
@@ -86,7 +87,25 @@ def plan_cluster(built: Sequence[Built], inputs: PlanInputs) -> Draft:
             _leave_out(lineage, inputs, scope, draft)
     _plan_rest_of_state(everything, selected, inputs, draft)
     draft.deletions = _deletions(inputs, draft)
+    if inputs.settings.options.accepted is None and any(pool.plan.held for pool in draft.pools):
+        _show_withheld(built, inputs, draft)
     return draft
+
+
+def _show_withheld(built: Sequence[Built], inputs: PlanInputs, draft: Draft) -> None:
+    """Tells each held pool what a plan without the holds would do to it."""
+    lifted = inputs.live.changed(
+        m.set(("metadata", "annotations", marks.HELD), None) for m in inputs.live
+    )
+    free = plan_cluster(built, replace(inputs, snapshot=replace(inputs.snapshot, objects=lifted)))
+    for index, pool in enumerate(draft.pools):
+        if pool.plan.held and (other := free.pool(pool.address)):
+            changes = tuple(c for c in free.changes if c.pool_address == pool.plan.address)
+            withheld = Withheld(
+                impact=other.plan.impact, headline=other.plan.headline, changes=changes
+            )
+            if changes or other.plan.impact != "none":
+                draft.pools[index] = replace(pool, plan=replace(pool.plan, withheld=withheld))
 
 
 def _scope(changes: Iterable[Change], going: Iterable[Unit], inputs: PlanInputs) -> Scope:
@@ -115,9 +134,14 @@ def _plan_lineage(
 ) -> None:
     problems, item = list(lineage.problems), lineage.item
     happening = [change] if change else []
-    first = len(draft.changes)
+    counted = [(old, fates[old.key]) for old in lineage.outgoing if fates[old.key] != "leave"]
+    first, pool, spent = len(draft.changes), None, None
+    if lineage.kind.holds_machines and (change or counted):
+        consents = Consents(lineage, inputs)
+        pool = consents.judged(planned_pool(lineage, change, counted, inputs, scope))
+        spent = consents.note(pool)
     if change and item:
-        problems += plan_declared(lineage, item, change, inputs, scope, draft)
+        problems += plan_declared(lineage, change, spent, inputs, scope, draft)
         problems += ownership.takeover_problems(change, bool(item.args.get("adopt")), inputs)
     for old in lineage.outgoing:
         problems += plan_removal(old, fates[old.key], lineage, inputs, scope, draft)
@@ -126,15 +150,12 @@ def _plan_lineage(
     problems += (problem for each in happening for problem in _consequences(each, scope))
     draft.units += happening
 
-    kind = lineage.kind
-    counted = [(old, fates[old.key]) for old in lineage.outgoing if fates[old.key] != "leave"]
-    if kind.holds_machines and (change or counted):
-        pool = planned_pool(lineage, change, counted, inputs, scope)
-        if pool.plan.headline:
-            headline = Redactor.of(item, *lineage.members).text(pool.plan.headline)
-            if pool.disrupts and change and undoes_an_edit(change, draft.changes[first:]):
-                headline += ", undoing a hand edit"
-            pool = replace(pool, plan=replace(pool.plan, headline=headline))
+    if pool:
+        undoes = bool(pool.disrupts and change and undoes_an_edit(change, draft.changes[first:]))
+        if headline := pool.plan.headline:
+            headline = Redactor.of(item, *lineage.members).text(headline)
+            headline += ", undoing a hand edit" if undoes else ""
+            pool = replace(pool, plan=replace(pool.plan, headline=headline, undoes_edit=undoes))
         if change and change.before and change.mode == "update" and pool.outcome.data_lost:
             problems += protection(change.before.objects, inputs)
         if pool.outcome.interim:

@@ -14,6 +14,7 @@ from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, or_unknown
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import DRAINED, REPLACED, RETAINED, Action, Cause
+from nodeplan.plan.consent import Consents
 from nodeplan.plan.describe import object_change
 from nodeplan.plan.draft import Draft
 from nodeplan.plan.inputs import PlanInputs, is_terminating
@@ -32,7 +33,8 @@ Fate = Literal["leave", "forget", "stay", "empty", "delete", "destroy"]
 
 def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fate:
     settings, kind = inputs.settings, old.kind
-    if old.key not in inputs.recorded and not settings.project_id and lineage.item is None:
+    is_surely_ours = settings.project_id and settings.options.renamed is not None
+    if old.key not in inputs.recorded and not is_surely_ours and lineage.item is None:
         return "leave"
     if old.primary.annotation(marks.RETAIN) == "true" or _retained(old, inputs):
         return "forget"
@@ -41,7 +43,7 @@ def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fa
         unawaited = replace(scope, declared=Objects())
         is_needed = not settings.options.wait and users(old, unawaited) and not users(old, scope)
         return "stay" if is_needed else "destroy"
-    consent = settings.consents(lineage.names(inputs))
+    consent = Consents(lineage, inputs).cover_deletion(old)
     if is_terminating(old.primary):
         return "delete"
     if users(old, scope):
@@ -100,7 +102,10 @@ def plan_removal(
 
     successor = lineage.unit.key.name if lineage.unit else None
     if fate == "leave":
-        detail = "It is in neither the code nor the state, and may be a namesake project's."
+        detail = (
+            "It is in neither the code nor the state, and may belong to a namesake project or to "
+            "a stack that was renamed."
+        )
         yield UNCLAIMED(detail, "If it is yours, declare it, apply, and remove it.", at=old.key)
     elif fate == "forget":
         yield from protection(old.objects, inputs)
@@ -128,7 +133,8 @@ def plan_removal(
 
 
 def _staying(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Diagnostic:
-    consent = f"apply with --allow-destroy, or with {lineage.base.label} in nodeplan:allowDestroy"
+    entry = lineage.base.label + Consents(lineage, inputs).unspent_suffix()
+    consent = f"apply with --allow-destroy, or with {entry} in nodeplan:allowDestroy"
     if needed_by := users(old, scope):
         detail, fix = f"It is still used by {_some(needed_by)}.", "Repoint those, and apply again."
     elif not inputs.settings.options.wait:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from nodeplan.declare.redaction import MASK
@@ -14,15 +13,13 @@ from nodeplan.model.diagnostics import Diagnostic, error, has_errors, nearest, w
 from nodeplan.model.plan import Plan
 from nodeplan.plan import costs
 from nodeplan.plan.allowances import excesses
+from nodeplan.plan.consent import ambiguous, entry_problems, with_entries
 from nodeplan.plan.draft import Draft, PlannedPool
 from nodeplan.plan.inputs import Settings
 from nodeplan.plan.order import crowding, most_at_once, ordered
 from nodeplan.plan.policy import breaches, totals
 
-NEEDS_CONSENT = error("needs-consent", "Losing machines needs consent")
-UNUSED_CONSENT = warning("unused-consent", "A consent is left in the stack's config")
 UNKNOWN_POOL = error("unknown-pool", "No such pool in the stack")
-AMBIGUOUS_POOL = error("ambiguous-pool", "A name stands for several pools")
 SEVERAL_AT_ONCE = warning("several-at-once", "Several pools are disrupted at the same time")
 
 
@@ -35,16 +32,15 @@ def stack_plan(
     # With neither steps nor waits, a dependency orders the writes and not the machines.
     followed = waits_for if at_once or options.wait else {}
     with_costs, about_costs = costs.priced(drafts, settings)
-    clusters = ordered(with_costs, followed, at_once)
+    clusters = with_entries(ordered(with_costs, followed, at_once))
     pools = [pool for cluster in clusters for pool in cluster]
     found = [*diagnostics, *(each for draft in drafts for each in draft.diagnostics)]
     found += about_costs
     partial = bool(options.targets or options.excludes)
     complete = not settings.provisional and not has_errors(found)
-    losing = [pool for pool in pools if pool.plan.needs_consent]
     if not options.destroy:
         found += breaches(clusters, waits_for, settings)
-        found += _consent_problems(losing, settings, unused_too=complete and not partial)
+        found += entry_problems(pools, settings, unused_too=complete and not partial)
         if not at_once and (together := most_at_once(clusters)) > 1:
             detail = f"{together} pools lose or replace machines side by side."
             fix = "To take them in steps, set the stack config nodeplan:maxPoolsAtOnce."
@@ -52,7 +48,6 @@ def stack_plan(
     found += _selector_problems(drafts, pools, settings, unknown_too=complete)
     found += excesses(drafts, settings)
     found += crowding(drafts, at_once)
-    labels = Counter(pool.plan.label for pool in losing)
     shown = [[concealed(pool) for pool in cluster] for cluster in clusters]
     plans = tuple(pool.plan for cluster in shown for pool in cluster)
     return Plan(
@@ -63,31 +58,12 @@ def stack_plan(
         capacity=costs.with_total(totals(shown), plans, settings),
         diagnostics=tuple(dict.fromkeys(found)),
         missing_consent=tuple(
-            pool.plan.label if labels[pool.plan.label] == 1 else pool.plan.address
-            for pool in losing
-            if not settings.consents(pool.names)
+            pool.plan.consent_entry.removesuffix(pool.unspent_suffix)
+            for pool in pools
+            if pool.plan.consent_entry
         ),
         partial=partial,
     )
-
-
-def ambiguous(name: str, where: str, addresses: Collection[Address]) -> Diagnostic:
-    listed = " and ".join(sorted(map(str, addresses)))
-    return AMBIGUOUS_POOL(f"{name}, in {where}, stands for {listed}.", "Give the address instead.")
-
-
-def _consent_problems(
-    losing: Sequence[PlannedPool], settings: Settings, *, unused_too: bool
-) -> Iterator[Diagnostic]:
-    for name in settings.allowed:
-        meant = [pool.address for pool in losing if name in pool.names]
-        if len(meant) > 1:
-            yield ambiguous(name, "nodeplan:allowDestroy", meant)
-        elif unused_too and not meant:
-            yield UNUSED_CONSENT(
-                f"nodeplan:allowDestroy lists {name}, which this plan does not destroy.",
-                "Remove it, so that it cannot cover a later mistake.",
-            )
 
 
 def _selector_problems(
@@ -111,6 +87,7 @@ def concealed(pool: PlannedPool) -> PlannedPool:
     """The pool as it may be shown."""
     if not pool.plan.secret_count:
         return pool
+    withheld = pool.plan.withheld
     plan = replace(
         pool.plan,
         before=UNKNOWN_CAPACITY,
@@ -120,20 +97,7 @@ def concealed(pool: PlannedPool) -> PlannedPool:
         autoscale=None,
         monthly_range=None,
         headline=_without_numbers(pool.plan.headline),
+        withheld=withheld and replace(withheld, headline=_without_numbers(withheld.headline)),
         retiring=tuple(replace(each, nodes=None) for each in pool.plan.retiring),
     )
     return replace(pool, plan=plan)
-
-
-def refusals(plan: Plan) -> list[Diagnostic]:
-    """The errors with which an apply answers a plan that lacks consent."""
-    return [
-        NEEDS_CONSENT(
-            f"This change {pool.headline}. Nothing was applied.",
-            f"Pass --allow-destroy, or add {name} to the stack config nodeplan:allowDestroy.",
-            at=Address.parse(pool.address),
-        )
-        for pool in plan.pools
-        for name in (pool.label, pool.address)
-        if pool.needs_consent and name in plan.missing_consent
-    ]

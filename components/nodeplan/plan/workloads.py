@@ -22,6 +22,7 @@ from nodeplan.model.diagnostics import (
 from nodeplan.model.manifest import Unreadable
 from nodeplan.model.plan import Workloads
 from nodeplan.model.words import did_you_mean, listed
+from nodeplan.plan.consent import with_need
 from nodeplan.plan.draft import Draft, PlannedPool
 from nodeplan.plan.inputs import Settings
 
@@ -110,7 +111,7 @@ def foresee(drafts: Sequence[Draft], settings: Settings, read: Reader) -> list[D
         for member, result in _results(context, some, read):
             if isinstance(result, Workloads):
                 plan = replace(member.pool.plan, workloads=result)
-                member.draft.pools[member.index] = replace(member.pool, plan=plan)
+                member.draft.pools[member.index] = with_need(replace(member.pool, plan=plan))
                 found += _blocked_drain(member, result, settings)
             found += _judged(member.pool, result, settings)
     if not settings.provisional and not any(has_errors(draft.diagnostics) for draft in drafts):

@@ -164,4 +164,6 @@ def _notices(plan: Plan, advice: Advice) -> Iterator[Notice]:
     if plan.partial:
         yield Notice(_PARTIAL, "caution")
     if plan.missing_consent:
-        yield Notice(advice.consent, "danger", tuple(map(printable, plan.missing_consent)))
+        entries = [pool.consent_entry for pool in plan.pools if pool.consent_entry]
+        names = plan.missing_consent if advice.has_flags or not entries else entries
+        yield Notice(advice.consent, "danger", tuple(map(printable, names)))

@@ -324,6 +324,8 @@ def _pool_lines(pool: PoolPlan, most: int | None) -> Iterator[Block]:
             yield (Line(f"{said}; {covers}", prominent=True),)
         else:
             yield (Line(said, "quiet"),)
+    if pool.consent_cause:
+        yield (Line(f"needs consent: it {pool.consent_cause}", "danger", prominent=True),)
     for field in pool.unjudged[1:]:  # The headline names the first.
         yield (Line(printable(f"also, {field}"), "caution"),)
     if servers := pool.servers:

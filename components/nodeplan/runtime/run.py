@@ -18,12 +18,12 @@ import pulumi
 
 from nodeplan.cluster.survey import AlsoCreated
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.plan.consent import refusals
 from nodeplan.plan.containers import OtherDeletion, pools_within
 from nodeplan.plan.fingerprint import once_known, staleness
 from nodeplan.plan.inputs import Options, Settings
 from nodeplan.plan.lineage import base_key
 from nodeplan.plan.selection import reachable
-from nodeplan.plan.stack import refusals
 from nodeplan.runtime import config_reads, constructed, messages, mocked, sdk
 from nodeplan.runtime.deletions import WITHOUT_HOOKS, DeletionHook, is_targeted
 from nodeplan.runtime.execution import Execution

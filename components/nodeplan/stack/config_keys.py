@@ -80,7 +80,7 @@ KEYS = {
         expects="a list of pools",
         example='["fleet/licensed"]',
         default="No pool",
-        meaning="[Consents](../how-to/change-safely.md) to the loss of these pools' machines",
+        meaning="[Consents](../how-to/change-safely.md) to one loss of each of these pools",
     ),
     "nodeplan:maxCapacityLoss": ConfigKey(
         field="max_capacity_loss",

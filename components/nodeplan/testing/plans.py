@@ -79,7 +79,7 @@ def plan_between(
     options = Options(allow_destroy=allow_destroy)
     extra = {manifest.key: manifest for manifest in (Manifest(dict(body)) for body in live)}
     evaluation, settings = evaluate(before, config, stack, options)
-    first = _draft(evaluation, {}, (), settings)
+    first = _draft(evaluation, {}, (), replace(settings, allowed=()))
     if errors := [each for each in first.diagnostics if each.severity == "error"]:
         raise NodeplanError(*errors)
     applied = {w.manifest.key: w.manifest for step in first.steps for w in step.writes}

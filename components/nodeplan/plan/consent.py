@@ -1,0 +1,241 @@
+"""Which losses need consent, for every family, and whether it has been given.
+
+An entry in nodeplan:allowDestroy covers one loss. The write that begins the loss notes the entry on
+the pool's objects, so it is spent under plain `pulumi up` too, and a lost state does not renew it.
+"""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+
+from nodeplan.kinds.pools import machine_count
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model import marks
+from nodeplan.model.address import Address
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.manifest import Manifest
+from nodeplan.model.plan import (
+    EXCEEDS_LIMIT,
+    LOSES_CAPACITY,
+    LOSES_VOLUMES,
+    MAY_LOSE_CAPACITY,
+    Cause,
+    Plan,
+    PoolPlan,
+)
+from nodeplan.plan.draft import PlannedPool
+from nodeplan.plan.inputs import PlanInputs, Settings
+from nodeplan.plan.lineage import Lineage, is_retiring
+
+NEEDS_CONSENT = error("needs-consent", "Losing machines needs consent")
+SPENT_CONSENT = warning("spent-consent", "A consent in the stack's config is spent")
+UNUSED_CONSENT = warning("unused-consent", "A consent is left in the stack's config")
+AMBIGUOUS_POOL = error("ambiguous-pool", "A name stands for several pools")
+
+_MOST_PERCENT = 50
+_FEW_MACHINES = 2
+
+
+def with_need(pool: PlannedPool) -> PlannedPool:
+    """The pool, needing consent also if it loses most of its capacity or a local volume."""
+    plan = pool.plan
+    loses_volumes = plan.workloads and plan.workloads.volumes_lost
+    cause = LOSES_VOLUMES if loses_volumes else _capacity_cause(pool)
+    if plan.needs_consent or cause is None or not _begins_loss(pool):
+        return pool
+    return replace(pool, plan=replace(plan, needs_consent=True, consent_cause=cause))
+
+
+def _begins_loss(pool: PlannedPool) -> bool:
+    """False where an apply only awaits what an earlier one, or someone else, has set going."""
+    if pool.change is None or pool.change.mode != "none":
+        return pool.disrupts
+    is_under_way = all(map(is_retiring, pool.outgoing)) if pool.outgoing else pool.rolling
+    return pool.disrupts and not is_under_way
+
+
+def _capacity_cause(pool: PlannedPool) -> Cause | None:
+    plan, outcome = pool.plan, pool.outcome
+    # A server that leaves a class runs on, and the apply judges what depends on an Output.
+    awaits_values = outcome.uncertain or any(each.why == "unreadable" for each in plan.unjudged)
+    if outcome.machines_before is not None or awaits_values:
+        return None
+    before = outcome.needed or plan.before
+    counts = (before.nodes,) if outcome.deferred else (pool.lost, pool.replaced)
+    limit = _MOST_PERCENT if pool.loss_limit is None else pool.loss_limit
+    most = before.nodes if None in counts else sum(filter(None, counts))
+    if (most is not None and most <= _FEW_MACHINES) or limit >= 100:
+        return None
+    cause = None
+    for moment in (plan.lowest, plan.after):
+        pairs = ((before.vcpus, moment.vcpus), (before.nodes, moment.nodes))
+        known = [(was, left) for was, left in pairs if was is not None and left is not None]
+        if not known:
+            cause = MAY_LOSE_CAPACITY
+        elif 100 * (known[0][0] - known[0][1]) > limit * known[0][0]:
+            return LOSES_CAPACITY if pool.loss_limit is None else EXCEEDS_LIMIT
+    return cause
+
+
+@dataclass(frozen=True)
+class _Use:
+    """The loss that an entry was spent on. None stands for a number that is unknown or secret."""
+
+    lost: int | None = 0
+    replaced: int | None = 0
+    left: int | None = None
+    retires: Sequence[str] = ()
+    """The units that it drains or deletes, at the end of a run or in a later one."""
+
+    def holds(self, other: _Use) -> bool:
+        no_more = _is_within(other.lost, self.lost) and _is_within(other.replaced, self.replaced)
+        return no_more and (other.left or 0) >= (self.left or 0)
+
+
+def _is_within(count: int | None, most: int | None) -> bool:
+    return most is None or (count is not None and count <= most)
+
+
+def _use_of(pool: PlannedPool) -> _Use:
+    retires = sorted(map(_identity, pool.outgoing))
+    if pool.plan.secret_count:
+        return _Use(pool.lost and None, None, retires=retires)
+    return _Use(pool.lost, pool.replaced, pool.plan.after.nodes, retires)
+
+
+def _identity(unit: Unit) -> str:
+    return unit.primary.get("metadata.uid", str) or unit.key.name
+
+
+def _uses_on(manifest: Manifest) -> dict[str, _Use]:
+    with suppress(ValueError, TypeError, AttributeError):
+        noted = json.loads(manifest.annotation(marks.CONSENTS) or "{}")
+        return {entry: _Use(**use) for entry, use in noted.items()}
+    return {}
+
+
+def _is_for(entry: str, names: Collection[str]) -> bool:
+    """Whatever follows `#` only makes it another entry."""
+    return entry in names or entry.rpartition("#")[0] in names
+
+
+class Consents:
+    """What the command line and the stack's config allow one pool to lose."""
+
+    def __init__(self, lineage: Lineage, inputs: PlanInputs) -> None:
+        self._lineage, self._inputs = lineage, inputs
+        self._names, self._options = lineage.names(inputs), inputs.settings.options
+        self._entries = [each for each in inputs.settings.allowed if _is_for(each, self._names)]
+        objects = (m for unit in lineage.members for m in unit.objects if inputs.owns(m))
+        self._uses = {entry: use for m in objects for entry, use in _uses_on(m).items()}
+
+    def judged(self, pool: PlannedPool) -> PlannedPool:
+        """The pool, with whether its loss needs consent and whether that is covered."""
+        is_begun = any(use.holds(_use_of(pool)) for use in self._begun())
+        consented = self._was_reviewed() or self._are_open() or is_begun
+        return replace(with_need(pool), consented=consented, unspent_suffix=self.unspent_suffix())
+
+    def cover_deletion(self, old: Unit) -> bool:
+        """Whether a unit that a rotation has replaced may go without being drained."""
+        accepted, count = self._options.accepted or {}, machine_count(old, self._inputs.live)
+        # Consent to a smaller successor is none to cutting the drain short.
+        shown_lost = any(accepted[name].lost != 0 for name in self._names if name in accepted)
+        if self._are_open() or (self._was_reviewed() and shown_lost):
+            return True
+        return any(_is_within(count, use.lost) for use in self._begun())
+
+    def _was_reviewed(self) -> bool:
+        return not self._names.isdisjoint(self._options.consent)
+
+    def _are_open(self) -> bool:
+        """Whether any one loss would be covered."""
+        is_unspent = any(entry not in self._uses for entry in self._entries)
+        return self._options.allow_destroy or self._options.destroy or is_unspent
+
+    def _begun(self) -> list[_Use]:
+        spent = (entry for entry in self._entries if entry in self._uses)
+        return [self._uses[entry] for entry in spent if self._is_unfinished(entry)]
+
+    def _is_unfinished(self, entry: str) -> bool:
+        """Whether only some of the loss's writes have landed, or its old units are still there."""
+        current, outgoing = self._lineage.current, set(map(_identity, self._lineage.outgoing))
+        if outgoing:
+            return current is not None and outgoing <= set(self._uses[entry].retires)
+        return current is not None and not all(entry in _uses_on(m) for m in current.objects)
+
+    def unspent_suffix(self) -> str:
+        """What makes the pool's name an entry that has not been used yet."""
+        suffixes = itertools.chain([""], (f"#{number}" for number in itertools.count(2)))
+        return next(s for s in suffixes if not any(name + s in self._uses for name in self._names))
+
+    def note(self, pool: PlannedPool) -> str | None:
+        """The annotation that the declared unit is written with. It forgets a removed entry."""
+        # Whether a local volume goes is known only later, from the forecast.
+        may_need = pool.disrupts and self._inputs.settings.workload_contexts
+        # An entry that is older than the pool may have destroyed its namesake.
+        spends = pool.plan.needs_consent or may_need or not self._lineage.members
+        spends = spends and not pool.outcome.interim  # The loss comes with the next pass.
+        uses = dict.fromkeys(self._entries if spends else (), _use_of(pool)) | self._uses
+        noted = {entry: asdict(use) for entry, use in uses.items() if entry in self._entries}
+        return json.dumps(noted, sort_keys=True) if noted else None
+
+
+def with_entries(clusters: Sequence[Sequence[PlannedPool]]) -> list[list[PlannedPool]]:
+    """Each cluster's pools, where one that lacks consent says what to add to the config."""
+    labels = Counter(p.plan.label for pools in clusters for p in pools if p.plan.needs_consent)
+
+    def with_entry(pool: PlannedPool) -> PlannedPool:
+        if pool.consented or not pool.plan.needs_consent:
+            return pool
+        name = pool.plan.label if labels[pool.plan.label] == 1 else pool.plan.address
+        return replace(pool, plan=replace(pool.plan, consent_entry=name + pool.unspent_suffix))
+
+    return [[with_entry(pool) for pool in pools] for pools in clusters]
+
+
+def entry_problems(
+    pools: Sequence[PlannedPool], settings: Settings, *, unused_too: bool
+) -> Iterator[Diagnostic]:
+    """For the entries of nodeplan:allowDestroy that are ambiguous, spent or of no use."""
+    for entry in settings.allowed:
+        meant = [pool for pool in pools if pool.plan.needs_consent and _is_for(entry, pool.names)]
+        if len(meant) > 1:
+            yield ambiguous(entry, "nodeplan:allowDestroy", [pool.address for pool in meant])
+        elif meant and not meant[0].consented:
+            yield SPENT_CONSENT(
+                f"nodeplan:allowDestroy lists {entry}, but that covered an earlier or a smaller "
+                "loss, or was there before the pool.",
+                f"To consent to this loss, write {meant[0].plan.consent_entry} in its place.",
+                at=meant[0].address,
+            )
+        elif unused_too and not meant:
+            detail = f"nodeplan:allowDestroy lists {entry}, which this plan does not need."
+            yield UNUSED_CONSENT(detail, "Remove it.")
+
+
+def ambiguous(name: str, where: str, addresses: Collection[Address]) -> Diagnostic:
+    listed = " and ".join(sorted(map(str, addresses)))
+    return AMBIGUOUS_POOL(f"{name}, in {where}, stands for {listed}.", "Give the address instead.")
+
+
+def refusals(plan: Plan) -> list[Diagnostic]:
+    """The errors with which an apply answers a plan that lacks consent."""
+    return [
+        NEEDS_CONSENT(
+            f"This change {_loss(pool)}. Nothing was applied.",
+            f"Add {pool.consent_entry} to the stack config nodeplan:allowDestroy.",
+            flag="--allow-destroy",
+            at=Address.parse(pool.address),
+        )
+        for pool in plan.pools
+        if pool.consent_entry
+    ]
+
+
+def _loss(pool: PoolPlan) -> str:
+    return f"{pool.headline}, and {pool.consent_cause}" if pool.consent_cause else pool.headline
