@@ -69,6 +69,7 @@ def play(project, steps):
 def _take(project, step):
     consent = ["--allow-destroy"] if {"recreate", "destroy"} & {*step.impacts.values()} else []
     pools = project.plan(*consent)["pools"]
+    consent = ["--allow-destroy"] if any(pool["needs_consent"] for pool in pools) else consent
     assert {p["name"]: p["impact"] for p in pools if p["impact"] != "none"} == step.impacts
     planned = {p["name"]: (p["before"]["vcpus"], p["after"]["vcpus"]) for p in pools}
     assert step.vcpus.items() <= planned.items()

@@ -13,7 +13,7 @@ NEW_IMAGE = {"provider_spec": {"image": "two"}}
 def test_another_class_rolls_every_machine(family):
     result = family.update(after=SMALL)
     web = pool(result)
-    assert (web.impact, web.nodes_replaced, web.needs_consent) == ("roll", 6, False)
+    assert (web.impact, web.nodes_replaced, web.consent_cause.code) == ("roll", 6, "loses-capacity")
     assert web.headline == "rolls 6 machines, 1 at a time"
     assert (web.before, web.after) == (Capacity(6, 48, 192, 0), Capacity(6, 12, 48, 0))
     assert web.lowest == web.after
