@@ -223,3 +223,15 @@ def test_keep_cloud_resource_covers_the_other_resources():
     half_kept = written(infra={policy[:-1]: None}, other_resources=[IDENTITY], **KEPT)
     assert plan([half_kept], []).missing_consent == ("fleet/batch",)
     assert "keep_cloud_resource" not in KIND.to_args(unit(half_kept))
+
+
+def test_a_system_pool_that_stays_is_not_counted_as_replaced():
+    def pools(**args):
+        return [
+            pool("system", mode="System", size=2, rotate=True, **args),
+            pool(rotate=True, size=2, **args),
+        ]
+
+    found = {each.name: each for each in plan(pools(), pools(**BIGGER)).pools}
+    assert {name: each.nodes_replaced for name, each in found.items()} == {"system": 0, "batch": 2}
+    assert [each.nodes for each in found["system"].retiring] == [2]

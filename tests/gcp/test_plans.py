@@ -312,3 +312,9 @@ def test_a_deletion_names_only_a_count_that_gcp_has_confirmed(size, lost):
     old = [template(), group(size=size)]
     (pool,) = plan(old, [template()], map(reconciled, old)).pools
     assert (pool.before.nodes, pool.needs_consent) == (lost, True)
+
+
+def test_migration_within_a_group_holds_hosts_back():
+    result = plan([], [template(), group(size=21, maintenance_policy=MIGRATE)])
+    (spare,) = (each for each in result.diagnostics if each.code == "gcp-spare-hosts")
+    assert "holds back 2 of these 21 hosts" in spare.detail

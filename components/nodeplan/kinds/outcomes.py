@@ -260,6 +260,8 @@ def _headline(change: PoolChange, rollout: Rollout, replaced: int | None) -> str
     headline = f"{rollout.verb} {counted(replaced, change.noun)}"
     if change.pace and replaced and (at_once := change.pace.surge + change.pace.unavailable):
         headline += f", {min(at_once, replaced)} at a time"
+    elif change.pace and replaced:
+        headline += ", spare nodes first"  # The controller chooses how many.
     if rollout.starts:
         return f"replaces none yet; from {rollout.starts:%Y-%m-%d %H:%M %Z} it {headline}"
     if change.rollout is None:
