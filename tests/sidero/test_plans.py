@@ -2,11 +2,14 @@ import json
 
 import pytest
 
+from nodeplan.declare.declaration import Declaration
 from nodeplan.kinds.protocol import Change, Difference, Unit
 from nodeplan.model.capacity import Capacity
 from nodeplan.model.manifest import UNKNOWN, Manifest
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import Servers
+from nodeplan.sidero.kinds import KINDS
+from nodeplan.sidero.templates import has_source
 from tests.sidero.racks import FIRST, KIND, LEGACY, binding, manifest, plan, said, server
 
 SIZE = {"compute": {"totalThreadCount": 32}, "memory": {"totalSize": "128 GB"}}
@@ -227,3 +230,18 @@ def test_an_unknown_field_of_a_class_is_not_called_harmless():
     change = Change(mode="update", before=old, after=new, differences=differences)
     outcome = KIND.outcome(change, Scope.offline(new.objects))
     assert outcome.uncertain and "does not know the field spec.wipe" in outcome.headline
+
+
+@pytest.mark.parametrize(
+    ("listed", "code"),
+    [
+        ((), "sidero-class-undeclared"),
+        ([("metal.sidero.dev", "ServerClass")], "sidero-class-missing"),
+    ],
+)
+def test_a_template_needs_its_class(listed, code):
+    args = {"namespace": "fleet", "server_class": "storage"}
+    unit = Declaration(kind=KINDS[1], name="storage", args=args).build({}).unit
+    live = Objects(listed=listed)
+    scope = Scope(declared=Objects(unit.objects), before=live, after=live)
+    assert [each.code for each in has_source(unit, scope)] == [code]
