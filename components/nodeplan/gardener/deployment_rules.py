@@ -155,7 +155,8 @@ def in_place_update(change: Change, scope: Scope) -> Iterator[Diagnostic]:
         yield MANUAL_UPDATE(
             "The controller updates only the nodes that someone selects, so the lowest capacity "
             "is unknown and the apply waits until all are done.",
-            "Select the nodes while the apply runs, or apply with --no-wait.",
+            "Select the nodes while the apply runs.",
+            flag="--no-wait",
             at=new.key,
             field=STRATEGY,
         )

@@ -238,8 +238,8 @@ def _problems(
         seen = or_unknown(lambda: unit.kind.readiness(unit, inputs.live, rotating=False))
         if seen and seen.state != "ready":
             address = inputs.address(item.unit.key)
-            fix = f"An apply waits for it; --exclude {address} gets past it."
-            yield UNHEALTHY(seen.message, fix, at=unit.key)
+            fix = "An apply waits for it. Mend it first."
+            yield UNHEALTHY(seen.message, fix, flag=f"--exclude {address}", at=unit.key)
 
 
 def _replacement_problems(

@@ -14,6 +14,7 @@ from nodeplan.kinds.comparison import compare, foreign_fields
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import UNKNOWN, assoc, is_known
+from nodeplan.model.words import listed
 from nodeplan.plan.draft import Draft
 from nodeplan.plan.inputs import PlanInputs
 
@@ -133,10 +134,9 @@ def staleness(reviewed: Mapping[str, Mapping[str, str]], now: Fingerprint) -> li
         names = sorted(name for name in {*was, *has} if was.get(name) != has.get(name))
         if not names or (subject == "actions" and problems):
             continue
-        more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-        listed = "" if subject == "cluster" else f": {', '.join(names[:5])}{more}"
+        which = "" if subject == "cluster" else f": {listed(names, 5)}"
         fix = "Plan again, and review that."
-        problems.append(STALE_PLAN(f"{sentence}{listed}.", fix))
+        problems.append(STALE_PLAN(f"{sentence}{which}.", fix))
         if subject == "cluster":
             break
     return problems

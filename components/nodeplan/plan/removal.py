@@ -14,6 +14,7 @@ from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, or_unknown
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import DRAINED, REPLACED, RETAINED, Action, Cause
+from nodeplan.model.words import listed
 from nodeplan.plan.consent import Consents
 from nodeplan.plan.describe import object_change
 from nodeplan.plan.draft import Draft
@@ -134,20 +135,18 @@ def plan_removal(
 
 def _staying(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Diagnostic:
     entry = lineage.base.label + Consents(lineage, inputs).unspent_suffix()
-    consent = f"apply with --allow-destroy, or with {entry} in nodeplan:allowDestroy"
     if needed_by := users(old, scope):
-        detail, fix = f"It is still used by {_some(needed_by)}.", "Repoint those, and apply again."
+        detail, fix = (
+            f"It is still used by {listed(needed_by, 5)}.",
+            "Repoint those, and apply again.",
+        )
     elif not inputs.settings.options.wait:
         detail = "Under --no-wait nothing shows that its successor is ready."
         fix = "Apply again without --no-wait."
     else:
-        detail, fix = "It cannot be drained from here.", f"Move its workloads, then {consent}."
+        fix = f"Move its workloads. Then apply with {entry} in nodeplan:allowDestroy."
+        return RETIRING("It cannot be drained from here.", fix, flag="--allow-destroy", at=old.key)
     return RETIRING(detail, fix, at=old.key)
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-    return ", ".join(names[:5]) + more
 
 
 def protection(objects: Iterable[Manifest], inputs: PlanInputs) -> Iterator[Diagnostic]:
@@ -164,7 +163,7 @@ def deletion_problems(old: Unit, inputs: PlanInputs, scope: Scope) -> Iterator[D
     yield from protection(old.objects, inputs)
     if needed_by := users(old, scope):
         yield IN_USE(
-            f"It would be deleted, but is still used by {_some(needed_by)}.",
+            f"It would be deleted, but is still used by {listed(needed_by, 5)}.",
             "Repoint or remove those first. To change it, use rotate=True or a new name.",
             at=old.key,
         )

@@ -9,8 +9,9 @@ from dataclasses import replace
 from nodeplan.declare.redaction import MASK
 from nodeplan.model.address import Address
 from nodeplan.model.capacity import UNKNOWN_CAPACITY
-from nodeplan.model.diagnostics import Diagnostic, error, has_errors, nearest, warning
+from nodeplan.model.diagnostics import Diagnostic, error, has_errors, warning
 from nodeplan.model.plan import Plan
+from nodeplan.model.words import did_you_mean
 from nodeplan.plan import costs
 from nodeplan.plan.allowances import excesses
 from nodeplan.plan.consent import ambiguous, entry_problems, with_entries
@@ -74,8 +75,11 @@ def _selector_problems(
         if len(meant := set[Address]().union(*matches)) > 1:
             yield ambiguous(name, "--target or --exclude", meant)
         elif unknown_too and not matches:
-            guess = nearest(name, (n for p in pools for n in (p.plan.label, p.plan.address)))
-            fix = f"Did you mean {guess}?" if guess else "Give it as namespace/name."
+            fix = did_you_mean(
+                name,
+                (n for p in pools for n in (p.plan.label, p.plan.address)),
+                "Give it as namespace/name.",
+            )
             yield UNKNOWN_POOL(f"--target or --exclude names {name}.", fix)
 
 

@@ -139,8 +139,7 @@ def paused(change: Change, scope: Scope) -> Found:
     unit = change.after or change.before
     if unit and change.mode != "none" and (holder := _pausing(change, scope.before)):
         detail = f"{holder} is paused, so changes do not reach Azure and deletions hang."
-        fix = "Unpause it first, or leave this pool out with --exclude."
-        yield PAUSED_POOL(detail, fix, at=unit.key)
+        yield PAUSED_POOL(detail, "Unpause it first.", flag="--exclude", at=unit.key)
 
 
 RULES = tuple(map(of_pool_in_scope, (cluster, credential, owner, auto_upgrade, windows, skew)))

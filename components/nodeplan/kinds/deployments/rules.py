@@ -157,10 +157,12 @@ def not_paused(change: Change, scope: Scope) -> Found:
         return
     kind, is_new = kind_of(change.after), change.before is None
     new = kind.read_after(change)
-    fix = "End the pause with this change or before it, or leave the pool out with --exclude."
+    fix = "End the pause with this change or before it."
     why = kind.suspension(new.manifest, scope.after)
     if why and (is_new or any(each.steps[0] == "spec" for each in change.differences)):
-        yield PAUSED_CHANGE(f"The controller does not look at it, because {why}.", fix, at=new.key)
+        yield PAUSED_CHANGE(
+            f"The controller does not look at it, because {why}.", fix, flag="--exclude", at=new.key
+        )
     elif new.is_paused and is_new and new.replicas:
         detail = "The controller makes no machines for it, so it cannot become ready."
         yield CREATED_PAUSED(detail, "Create it unpaused.", at=new.key, field=PAUSED)
