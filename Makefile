@@ -39,6 +39,8 @@ check: lint
 test: ONLY = -m "not thorough"
 test test-all: lint
 	$(BIN)/nodeplan setup --sandbox
+	@# The tests of delete hooks need the newest engine.
+	NODEPLAN_ENGINE=build $(BIN)/nodeplan setup
 	$(PYTEST) $(ONLY)
 
 # The oldest Pulumi that nodeplan supports, and the newest.

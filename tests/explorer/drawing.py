@@ -139,7 +139,8 @@ class Drawer:
     def any_field(self, program, name):
         fields = catalogue.fields_of(program.components[name].kind)
         odds = {n: catalogue.SHARED_BY[n] for n, f in fields.items() if not _is_link(f)}
-        field = self.weighted(odds)
+        # A required field is in the sample, and `given_field` changes it.
+        field = self.weighted({n: of for n, of in odds.items() if not fields[n].required})
         return Set(name, field, self.values.value(fields[field].shape))
 
     def given_field(self, program, name):
@@ -214,7 +215,13 @@ class Drawer:
 
     def round(self, *, is_last):
         program, failed = self.program, self.player.has_failed
-        way = self.weighted({"edit": 4, "again": 4 * failed, "revert": 0.3 + failed})
+        way = self.weighted(
+            {
+                "edit": 4,
+                "again": 2 * failed + 4 * (failed and self.player.is_obstructed),
+                "revert": 0.3 + failed,
+            }
+        )
         if way == "revert" and len(self.history) > 1:
             program = self.history[-2]
         elif way == "edit":
@@ -226,8 +233,11 @@ class Drawer:
             program = program.edited(Set("program", "entry", self.dice.choice(_PARTS["entry"])))
         if self.player.is_obstructed and way != "again" and self.chance(0.7):
             yield Act("mend")
-        for _ in range(self.dice.randint(0, 2 * self.copies)):
-            verbs = {"scale": 12, "edit": 2, "delete": 1, "disown": 1}
+        for name, each in self.program.components.items():
+            if isinstance(each.args.get("size"), dict) and self.chance(0.3):
+                yield self.act([name], {"scale": 1})
+        if self.chance(0.4):
+            verbs = {"scale": 4, "edit": 2, "delete": 1, "disown": 1}
             yield self.act([*self.program.components], verbs)
         yield from self.reviewed(program, self.run(program, is_last))
 
@@ -274,7 +284,7 @@ class Drawer:
         yield from self.program.edits_to(program)
         if self.history or self.chance(0.2):
             changed = sorted({name_in(each["name"]) for each in plan["changes"]} - {""})
-            yield from self.faults(run, changed or [*program.components])
+            yield from self.faults(run, plan, changed or [*program.components])
         self.program = program
         self.history.append(program)
         yield run
@@ -290,7 +300,11 @@ class Drawer:
                 for each in args
                 if ("_" in each or "." in each) and each.removeprefix("opts.") in said
             ]
-            blamed += [Set("config", key, None) for key in program.config if key in said]
+            code = error["code"].replace("-", "")
+            keys = (key for key in program.config if key in said or code in key.lower())
+            blamed += [Set("config", key, None) for key in keys]
+            moved = program.edits_to(last)
+            blamed += [e for e in moved if e.name == "program" and e.field in error["code"]]
             if args and "adopt=True" in said:
                 blamed.append(Set(name, "adopt", True))
             if blamed and (
@@ -312,17 +326,21 @@ class Drawer:
         pools = [name for name in names if name.startswith("p")] or ["p01"]
         return Act(self.weighted(verbs), self.dice.choice(pools), self.dice.randrange(10))
 
-    def faults(self, run, changed):
+    def faults(self, run, plan, changed):
         """They fall mostly on what the plan changes: at its writes, and in the waits between."""
         changed = changed or ["p01"]
         verbs = {"scale": 10, "edit": 4, "pause": 0.5, "hold": 1, "delete": 1, "protect": 0.5}
         if self.chance(0.15):
             yield self.act(changed, {"unready": 3, "fail": 2, "fail_delete": 0.3})
-        busy = self.dice.choice((0, 0.3, 0.7, 0.7))
-        for name in (each for each in changed if each.startswith("p") and self.chance(busy)):
-            moments = {"wait": 7, "written": 1, "write": 1, "request": 1}
-            moment = self.weighted(moments | {"start": 5 * (run.door == "saved")})
-            yield self._at(self.act([name], verbs), moment, changed)
+        busy = self.dice.choice((0.2, 0.6, 1))
+        for pool in plan["pools"]:
+            # An act that the run notices ends it, so most go where it has least reason to look.
+            is_watched = pool["impact"] in ("shrink", "recreate", "destroy")
+            odds = busy * (0.15 if is_watched else 1)
+            if (name := name_in(pool["name"])) in changed and self.chance(odds):
+                moments = {"wait": 8, "written": 1, "write": 1, "request": 1}
+                moment = self.weighted(moments | {"start": 2 * (run.door == "saved")})
+                yield self._at(self.act([name], verbs), moment, changed)
         # A failure ends plain `pulumi`, and with it all that the run could still have shown.
         for _ in range(self.weighted({0: 3, 1: 1} if run.door == "up" else {0: 4, 1: 1, 3: 2})):
             what = self.weighted({"lose": 6, "500": 1, "429": 1, "drop": 1, "refuse": 1})

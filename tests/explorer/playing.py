@@ -104,7 +104,8 @@ class Player:
     def stops_stray_deletions(self):
         """Whether anything is promised of a command that runs none of nodeplan's code."""
         version = tuple(map(int, re.findall(r"\d+", self.engine)[:2]))
-        return bool(self._guard) or version >= _HOOKS_SINCE
+        is_disowned = any(isinstance(each, Act) and each.verb == "disown" for each in self.played)
+        return (bool(self._guard) and not is_disowned) or version >= _HOOKS_SINCE
 
     def play(self, step):
         self.played.append(step)
