@@ -1,5 +1,7 @@
 """What a server and the simulated controllers add to an object stays out of its code."""
 
+import yaml
+
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.cluster.survey import Cluster
 from nodeplan.kinds import registry
@@ -8,6 +10,7 @@ from nodeplan.model.objects import Objects
 from nodeplan_cli.importing import generate
 from tests.sandbox import manifests
 from tests.support.clusters import eventually
+from tests.support.projects import Project
 
 PROJECT = {"cnrm.cloud.google.com/project-id": "demo-project"}
 
@@ -39,3 +42,15 @@ def test_running_objects_give_the_code_that_their_manifests_give(sandbox, namesp
     result = generate(live, namespaces=[namespace])
     assert result.count == 7
     assert result.code == generate(Objects(map(Manifest, written), served=live.served)).code
+
+
+def test_a_role_without_cluster_apis_templates_is_told_what_it_missed(tmp_path, sandbox, namespace):
+    sandbox.create(manifests.gardener_class(namespace))
+    project = Project(tmp_path / "fleet", sandbox, namespace)
+    rules = next(yaml.safe_load_all(project.nodeplan("rbac", "plan").out))["rules"]
+    older = [rule for rule in rules if rule["apiGroups"] != ["bootstrap.cluster.x-k8s.io"]]
+    project.env["KUBECONFIG"] = str(sandbox.restricted_kubeconfig(tmp_path / "kubeconfig", older))
+    imported = project.nodeplan("import", "-n", namespace)
+    assert "MachineClass(" in imported.out
+    for result in (imported, project.nodeplan("status", "--all")):
+        assert "KubeadmConfigTemplate" in result.text and "[unchecked]" in result.text
