@@ -131,3 +131,16 @@ def test_a_clone_stores_no_empty_passphrase_and_one_that_has_it_is_told_the_way_
     change = ["pulumi", "stack", "change-secrets-provider", "passphrase", "--stack", "dev"]
     run(change, cwd=clone.root, env=project.pulumi_env, text=file.read_text())
     assert clone.pulumi("config", "get", "pin").out == "1234\n"
+
+
+@pytest.mark.toolchain
+@pytest.mark.thorough
+def test_the_steps_for_a_lost_passphrase_give_a_working_stack(tmp_path):
+    project = Project(tmp_path / "fleet")
+    project.pulumi("config", "set", "--secret", "pin", "1234")
+    (project.root / "stacks/Pulumi.dev.yaml").write_text("")
+    project.state_file().rename(tmp_path / "lost.json")
+    (project.root / ".nodeplan/passphrase").write_text("a new one\n")
+    project.nodeplan("env", "--stack", "dev")
+    project.pulumi("config", "set", "--secret", "pin", "5678")
+    assert project.pulumi("config", "get", "pin").out == "5678\n"

@@ -41,8 +41,9 @@ class Project(ProjectFiles):
         return self.root / Path(self.backend.removeprefix("file://").partition("?")[0]).expanduser()
 
     def lacks_local_state(self, stack: str) -> bool:
-        folder = self.state_folder
-        return bool(folder and not any(folder.glob(f".pulumi/stacks/{self.name}/{stack}.json*")))
+        """Pulumi's `.attrs` and `.bak` files stay when a state is moved away, and do not count."""
+        folder, file = self.state_folder, f".pulumi/stacks/{self.name}/{stack}.json"
+        return bool(folder and not any((folder / f"{file}{end}").exists() for end in ("", ".gz")))
 
     def only_stack(self) -> str:
         if len(self.stacks) == 1:
