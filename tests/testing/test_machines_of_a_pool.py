@@ -178,6 +178,14 @@ def test_a_roll_counts_what_it_replaces_apart_from_what_it_loses():
     assert pool.plan.headline == "rolls 4 machines, 2 at a time; removes 2 machines"
 
 
+@pytest.mark.parametrize(("wanted", "impact"), [(None, "shrink"), (5, "shrink"), (2, "none")])
+def test_a_count_that_is_set_on_an_unknown_number_of_machines_may_remove_some(wanted, impact):
+    machines = [Machines(count=None)]
+    change = PoolChange(mode="update", noun="node", machines=machines, wanted=wanted, will=2)
+    outcome = work_out(change)
+    assert (outcome.impact, outcome.uncertain) == (impact, impact == "shrink")
+
+
 def test_an_autoscaled_pool_at_zero_still_rolls():
     pool = planned(world_of([], type="c2", most=10), type="c4", most=10)
     assert (pool.plan.impact, pool.replaced, pool.most) == ("roll", 0, 10)

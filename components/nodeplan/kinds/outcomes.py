@@ -174,7 +174,7 @@ def _resized(change: PoolChange) -> Outcome:
         staying=held,
         made=change.made,
     )
-    if will is None and change.uncounted and was != 0 and change.mode == "update":
+    if change.mode == "update" and was != 0 and _may_remove(change, was):
         headline = f"may remove any of {counted(was, noun)}"
         return replace(outcome, impact="shrink", headline=headline, uncertain=True)
     if was == will or will is None or (was is None and will):
@@ -189,6 +189,14 @@ def _resized(change: PoolChange) -> Outcome:
     return replace(
         outcome, impact="shrink", headline=headline, nodes_removed=every, needs_consent=True
     )
+
+
+def _may_remove(change: PoolChange, was: int | None) -> bool:
+    """Whether the count may fall, with too little known to say by how much."""
+    if change.will is None:
+        return change.uncounted
+    asks_for_fewer = change.wanted is None or change.will < change.wanted
+    return was is None and change.will != 0 and asks_for_fewer
 
 
 def _rolled(resized: Outcome, change: PoolChange, rollout: Rollout) -> Outcome:

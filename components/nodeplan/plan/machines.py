@@ -152,6 +152,8 @@ def _awaits_values(change: Change, inputs: PlanInputs) -> bool:
 
 def _lost(outcome: Outcome) -> int | None:
     was, will = outcome.before.nodes, outcome.after.nodes
+    if outcome.uncertain and outcome.impact != "recreate":
+        return None
     if outcome.nodes_removed is not None:
         return outcome.nodes_removed
     if outcome.needs_consent:
