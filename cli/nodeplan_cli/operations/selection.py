@@ -8,6 +8,7 @@ from nodeplan.kinds.pools import Holder, holder_of
 from nodeplan.kinds.protocol import Change, Kind
 from nodeplan.kinds.registry import all_kinds, assemble
 from nodeplan.model.diagnostics import NodeplanError, error, has_errors
+from nodeplan.model.manifest import or_unknown
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.words import did_you_mean
 from nodeplan.plan.machines import outcome_of
@@ -58,7 +59,7 @@ def _in_cluster(evaluation: Evaluation, connection: Connection) -> list[Selectio
     scope = Scope(declared=Objects(), before=live, after=after)
     for key, unit in sorted((existing | declared).items(), key=lambda pair: pair[0].label):
         outcome = outcome_of(Change(mode="create", before=None, after=unit), scope)
-        reasons = holder_of(unit).explain(unit, live)
+        reasons = or_unknown(holder_of(unit).explain, unit, live)
         if reasons is None or outcome.servers is None:
             detail = "The servers may not be listed, or the class holds a value that is unknown."
             raise NodeplanError(UNREADABLE_CLASS(detail, "`nodeplan plan` says which.", at=key))

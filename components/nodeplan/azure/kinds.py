@@ -95,9 +95,7 @@ class MachinePoolKind(AksNodes, Pool):
         return manifest if is_infra else machine_pool.normalized(manifest), ()
 
     def primary_of(self, companion: Manifest) -> Key | None:
-        with suppress(Unreadable):
-            return next(iter(infra_keys(companion)), None)
-        return None
+        return next(iter(or_unknown(infra_keys, companion) or ()), None)
 
     def cloud_name(self, unit: Unit, objects: Objects) -> tuple[Hashable, ...] | None:
         return AksPool.of(unit).cloud_name

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -52,7 +51,7 @@ from nodeplan.kinds.protocol import (
 )
 from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.manifest import Key, Manifest, Unreadable, or_unknown, peek, within
+from nodeplan.model.manifest import Key, Manifest, or_unknown, peek, within
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.schema import from_wire, to_wire
 
@@ -181,9 +180,8 @@ class NodeGroupKind(_ConnectorKind, Pool):
         return {**arguments.common(unit.primary), **arguments.of_group(unit.primary)}
 
     def references(self, unit: Unit) -> Iterator[Reference]:
-        with suppress(Unreadable):
-            if key := template_key(unit.primary):
-                yield Reference(unit.key, "spec.nodeTemplateRef.name", key)
+        if key := or_unknown(template_key, unit.primary):
+            yield Reference(unit.key, "spec.nodeTemplateRef.name", key)
 
     def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
         group = unit.primary
@@ -262,9 +260,8 @@ def _returns(unit: Unit, scope: Scope) -> bool:
     declared = scope.declared.get(unit.key)
     if declared is None or not is_kept(unit.primary):
         return False
-    with suppress(Unreadable):
-        return identity(declared, scope.after) == identity(unit.primary, scope.before)
-    return False
+    will = or_unknown(identity, declared, scope.after)
+    return will is not None and will == or_unknown(identity, unit.primary, scope.before)
 
 
 KINDS = (NodeTemplateKind(), NodeGroupKind())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 from nodeplan.kinds.machines import Machines
@@ -11,7 +10,7 @@ from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import Holder
 from nodeplan.kinds.protocol import READY, Api, Change, Read, Readiness, Unit
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.manifest import Key, Manifest, Unreadable, leaves, peek
+from nodeplan.model.manifest import Key, Manifest, leaves, peek
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.words import listed
 from nodeplan.sidero import arguments, changes, matching, membership, rules
@@ -106,10 +105,8 @@ class ServerClassKind(Holder):
         return list(fleet.select(members, fleet.servers))
 
     def explain(self, unit: Unit, live: Objects) -> Mapping[str, str | None] | None:
-        with suppress(Unreadable):
-            fleet = matching.fleet_for(unit.primary, live)
-            return matching.explanations(unit.primary, fleet) if fleet else None
-        return None
+        fleet = matching.fleet_for(unit.primary, live)
+        return matching.explanations(unit.primary, fleet) if fleet else None
 
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
         """A class has no conditions, so its lists are compared with the ones computed here."""

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
-from nodeplan.model.manifest import Manifest, Unreadable, path_text, peek, within
+from nodeplan.model.manifest import Manifest, or_unknown, path_text, peek, within
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import Servers, UnjudgedField
 from nodeplan.model.words import counted, listed
@@ -46,9 +45,7 @@ def move_of(change: Change, scope: Scope) -> Move | None:
 
 
 def known_members(server_class: Manifest, fleet: Fleet) -> Mask | None:
-    with suppress(Unreadable):
-        return members(server_class, fleet)
-    return None
+    return or_unknown(members, server_class, fleet)
 
 
 def _as_applied(declared: Manifest, change: Change) -> Manifest:

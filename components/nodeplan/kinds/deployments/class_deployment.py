@@ -69,8 +69,7 @@ class ClassDeploymentKind(DeploymentKind):
         # The controller leaves a count of zero out when it writes the object back.
         revision = self.read(manifest).layout.revision
         is_stored = peek(manifest.body, ("metadata", "annotations", revision))
-        with suppress(Unreadable):
-            manifest = manifest.annotated({revision: None})
+        manifest = or_unknown(manifest.annotated, {revision: None}) or manifest
         if not isinstance(manifest.body.get("spec"), dict):
             return manifest, ()
         # A count is always sent, since the server would drop one that is left out.
