@@ -76,8 +76,8 @@ def test_a_targeted_update_leaves_no_pool_released(project, guarded):
     project.write(template(), group())
     project.apply()
     project.configure({"nodeplan:allowDestroy": [f"{project.namespace}/hosts"]})
-    project.write(template())
-    project.up("--target", "**:ComputeNodeTemplate::**")
+    project.write(template(), template("spare"))
+    project.up("--target", "**::*/spare")
     live = project.cluster.list(
         "compute.cnrm.cloud.google.com/v1beta1", "ComputeNodeGroup", project.namespace
     )
