@@ -24,6 +24,11 @@ def workers(name="web", template=None, **changes):
     return call("capi.MachineDeployment", name, **usual | changes)
 
 
+def sent_last(project):
+    state = json.loads(project.pulumi("stack", "export").out)["deployment"]["resources"]
+    return [each.get("outputs", {}).get("__inputs") for each in state]
+
+
 def edit(project, name, spec):
     project.cluster.patch(*DEPLOYMENT, name, {"spec": spec}, project.namespace)
 
@@ -33,13 +38,7 @@ def test_a_write_that_fails_is_never_sent_again_as_something_else(project, tmp_p
     """The entry has initErrors afterwards, and Pulumi sends such an entry even if it is frozen."""
     project.write(CAPI, workers())
     project.apply()
-    default = {"spec": {"template": {"spec": {"cloudInit": {"secretCount": 0}}}}}
     (name,) = (each["metadata"]["name"] for each in project.cluster.list(*AWS, project.namespace))
-    project.cluster.apply(
-        {"apiVersion": AWS[0], "kind": AWS[1], **default}
-        | {"metadata": {"name": name, "namespace": project.namespace}},
-        manager="provider",
-    )
     project.write(CAPI, workers(template={"labels": {"team": "web"}}))
     with proxy_for(project.cluster) as proxy:
         writes = itertools.count()
@@ -57,6 +56,7 @@ def test_a_write_that_fails_is_never_sent_again_as_something_else(project, tmp_p
             project.apply("--exclude", f"{AWS[1]}/{project.namespace}/web")
     labels = project.cluster.get(*AWS, name, project.namespace)["metadata"].get("labels", {})
     assert ("team" in labels) == (answer == "lose") and not lost(project)
+    assert '"managedFields"' not in json.dumps(sent_last(project))
     assert pool(project.plan(), "web")["impact"] == "none"
 
 

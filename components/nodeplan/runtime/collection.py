@@ -131,7 +131,7 @@ def collect(
         pulumi.runtime.set_all_config(dict(config), list(secret_keys))
         COLLECTOR.set(lambda evaluation: setattr(collected, "evaluation", evaluation))
         await stack.run_in_stack(main)
-        collected.needs_engine |= runs[0].has_transformations
+        collected.needs_engine |= runs[0].is_transformed
         resources = {urn: Registered.of(each) for urn, each in monitor.stored.items()}
         collected.registrations = Registrations(resources, is_partial=runs[0].awaits_components)
 

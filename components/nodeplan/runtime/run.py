@@ -64,6 +64,8 @@ class Run:
         self.names: Counter[tuple[str, str]] = Counter()
         self.awaits_components = False
         """Something in the program waits for one of our components."""
+        self.is_transformed = False
+        """Of a run that only collects: just the engine can tell what would be sent."""
         self._collector = COLLECTOR.get()
         self._handoff = None if sdk.is_mocked() else Handoff.current()
         if self._handoff:
@@ -110,8 +112,7 @@ class Run:
     def collects(self) -> bool:
         return self._collector is not None
 
-    @property
-    def has_transformations(self) -> bool:
+    def _has_transformations(self) -> bool:
         """Whether the program may change our objects on their way to the engine."""
         parents = (sdk.root(), *(member.component for member in self.members))
         found = (each for parent in parents for each in sdk.transformations_of(parent))
@@ -207,6 +208,8 @@ class Run:
         if sdk.is_mocked():
             if self._collector:
                 await asyncio.gather(*tasks.values(), *context)
+                await asyncio.gather(*(each.component.urn.future() for each in self.members))
+                self.is_transformed = self._has_transformations()
                 self._collector(self._evaluation(around, problems))
             else:
                 await mocked.register(tasks)
@@ -216,7 +219,7 @@ class Run:
         has_state = request.has_state if request else has_state
         state = await sdk.own_state() if has_state else State()
         reviewer, hook = Reviewer(state), DeletionHook(self._announce)
-        if self.has_transformations:
+        if self._has_transformations():
             self._check.follow([member.component for member in self.members])
         await asyncio.gather(
             *(task for member, task in tasks.items() if not member.awaits_components)

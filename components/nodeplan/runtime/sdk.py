@@ -44,7 +44,10 @@ HOOKS: Mapping[str, Callable[[], object]] = {
     "Resource._transformations": lambda: _uses(pulumi.Resource.__init__, "_transformations"),
     "Output._data": lambda: _uses(pulumi.Output.__init__, "_data"),
     "SETTINGS.outputs": lambda: _uses(stack.wait_for_rpcs, "outputs"),
-    "SETTINGS.callbacks": lambda: _uses(_callbacks._CallbackServicer.__init__, "_transforms"),
+    "_CallbackServicer": lambda: all(
+        _uses(_callbacks._CallbackServicer.__init__, name)
+        for name in ("_transforms", "_servicers", "_monitor")
+    ),
     "settings.monitor_supports_feature": lambda: settings.monitor_supports_feature,
     "stack._wait_for_shutdown": lambda: _uses(stack.run_pulumi_func, "_wait_for_shutdown"),
     "config.get_config_env": lambda: config.get_config_env,
@@ -127,15 +130,20 @@ def transform_last(parent: pulumi.Resource, last: pulumi.ResourceTransformation)
     parent._transformations = [*transformations_of(parent), last]
 
 
+def _with_transforms() -> list[_callbacks._CallbackServicer]:
+    """The SDK starts a server for callbacks in each task that first needs one."""
+    servers = _callbacks._CallbackServicer._servicers
+    return [s for s in servers if s._transforms and s._monitor is settings.get_monitor()]
+
+
 def has_transforms() -> bool:
     """Whether the program has given the engine any transform to call."""
-    return bool(settings.SETTINGS.callbacks and settings.SETTINGS.callbacks._transforms)
+    return bool(_with_transforms())
 
 
 def transform_last_in_engine(last: pulumi.ResourceTransform) -> None:
     """The SDK's own function would first wait for resources that wait for ours."""
-    if settings.SETTINGS.callbacks:
-        settings.SETTINGS.callbacks.register_stack_transform(last)
+    _with_transforms()[0].register_stack_transform(last)
 
 
 def program_has_ended() -> bool:

@@ -15,8 +15,8 @@ from nodeplan.declare.checks import placed
 from nodeplan.declare.declaration import Built, Declaration
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError, has_errors
-from nodeplan.model.manifest import Key, is_known
-from nodeplan.model.objects import Objects
+from nodeplan.model.manifest import Key, is_known, leaves, peek
+from nodeplan.model.objects import GroupKind, Objects, Served
 from nodeplan.model.plan import Plan
 from nodeplan.plan.containers import OtherDeletion, add_losses, pools_within
 from nodeplan.plan.draft import Draft
@@ -214,7 +214,7 @@ class Reviewer:
         return PlanInputs(recorded | {e.manifest.key: e for e in ours}, snapshot, settings, names)
 
     def _plan(self, part: ClusterPart, evaluation: Evaluation, settings: Settings) -> ClusterPlan:
-        served = part.cluster.served if part.cluster else {}
+        served = part.cluster.served if part.cluster else _last_served(part.recorded)
         built = [declaration.build(served) for declaration in part.declarations]
         inputs = self.inputs(part, built, evaluation.also_created, settings)
         going = [each for each in evaluation.also_deleted if _is_there(each, part, inputs)]
@@ -246,6 +246,17 @@ def _placed(problem: Diagnostic, owners: Mapping[Key, Built], inputs: PlanInputs
     return (
         replace(problem, address=str(inputs.address(key))) if key in inputs.providers else problem
     )
+
+
+def _last_served(recorded: Sequence[Recorded]) -> Served:
+    """For a cluster that cannot be read yet: the versions last sent, embedded objects' too."""
+    served: dict[GroupKind, list[str]] = {}
+    for body in (entry.manifest.body for entry in recorded):
+        for at, value in leaves(body):
+            if at[-1:] == ("apiVersion",) and isinstance(value, str):
+                group, _, version = value.rpartition("/")
+                served.setdefault((group, peek(body, (*at[:-1], "kind"))), [version])
+    return served
 
 
 def _assumed(provider: str, recorded: Sequence[Recorded]) -> Snapshot:
