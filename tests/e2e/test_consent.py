@@ -86,8 +86,10 @@ def test_a_new_stack_leaves_its_renamed_namesake_its_objects(project):
     project.write(template(), group())
     project.apply()
     before = uids(project)
+    config = project.root / "stacks/Pulumi.dev.yaml"
+    settings = config.read_bytes()
     project.pulumi("stack", "rename", "prod")
-    (project.root / "Pulumi.dev.yaml").write_bytes((project.root / "Pulumi.prod.yaml").read_bytes())
+    config.write_bytes(settings)
     assert set(codes(project.plan(code=1), "error")) == {"owned-by-another-stack"}
 
     project.write(template("other"))
