@@ -5,10 +5,13 @@ import pytest
 
 from nodeplan import Autoscale, azure, capi_legacy, gardener, gcp
 from nodeplan.model import marks
+from nodeplan.model.manifest import Key
 from nodeplan.plan.allowances import bounded
 from nodeplan.plan.consent import refusals
+from nodeplan.plan.containers import OtherDeletion, add_losses
 from nodeplan.plan.drift import drift
 from nodeplan.plan.inputs import Options, Recorded
+from nodeplan.plan.stack import stack_plan
 from nodeplan.testing import UNKNOWN, plan_between
 from tests.capi.workers import workers
 from tests.plan.worlds import World, classes
@@ -230,3 +233,14 @@ def test_a_held_pool_says_which_change_is_withheld():
     assert plan.changes == () and not plan.missing_consent
     assert (withheld.impact, withheld.headline) == ("shrink", "removes 8 machines")
     assert [field.path for field in withheld.changes[0].fields] == ["spec.replicas"]
+
+
+@pytest.mark.parametrize("allow_destroy", [False, True])
+def test_consent_covers_another_owners_pool_that_goes_with_a_namespace(allow_destroy):
+    world = World(deployment(3))
+    world.recorded.clear()
+    world.live = {key: m.annotated({marks.OWNER: None}) for key, m in world.live.items()}
+    _, inputs, draft = world.draft(lambda: None, Options(allow_destroy=allow_destroy))
+    going = OtherDeletion("urn", Key("", "Namespace", None, "fleet"), None)
+    plan = stack_plan([add_losses(draft, inputs, [going])], inputs.settings)
+    assert plan.pools[0].needs_consent and bool(plan.missing_consent) != allow_destroy

@@ -131,8 +131,8 @@ class Consents:
         self._lineage, self._inputs = lineage, inputs
         self._names, self._options = lineage.names(inputs), inputs.settings.options
         self._entries = [each for each in inputs.settings.allowed if _is_for(each, self._names)]
-        objects = (m for unit in lineage.members for m in unit.objects if inputs.owns(m))
-        self._uses = {entry: use for m in objects for entry, use in _uses_on(m).items()}
+        self._owned = [m for unit in lineage.members for m in unit.objects if inputs.owns(m)]
+        self._uses = {entry: use for m in self._owned for entry, use in _uses_on(m).items()}
 
     def judged(self, pool: PlannedPool) -> PlannedPool:
         """The pool, with whether its loss needs consent and whether that is covered."""
@@ -178,7 +178,7 @@ class Consents:
         # Whether a local volume goes is known only later, from the forecast.
         may_need = pool.disrupts and self._inputs.settings.workload_contexts
         # An entry that is older than the pool may have destroyed its namesake.
-        spends = pool.plan.needs_consent or may_need or not self._lineage.members
+        spends = pool.plan.needs_consent or may_need or not self._owned
         spends = spends and not pool.outcome.interim  # The loss comes with the next pass.
         uses = dict.fromkeys(self._entries if spends else (), _use_of(pool)) | self._uses
         noted = {entry: asdict(use) for entry, use in uses.items() if entry in self._entries}

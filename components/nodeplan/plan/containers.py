@@ -11,6 +11,7 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import error
 from nodeplan.model.manifest import Key, Manifest, peek
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.plan.consent import Consents
 from nodeplan.plan.draft import Draft
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, base_key
@@ -72,6 +73,7 @@ def add_losses(draft: Draft, inputs: PlanInputs, deletions: Sequence[OtherDeleti
             continue
         lineage = Lineage(address.key, outgoing=units)
         pool = planned_pool(lineage, None, [(u, "destroy") for u in units], inputs, scope)
+        pool = Consents(lineage, inputs).judged(pool)
         headline = f"{pool.plan.headline}, with {going.key}"
         pools[address] = replace(pool, plan=replace(pool.plan, headline=headline))
         problems += protection((each for unit in units for each in unit.objects), inputs)
