@@ -90,10 +90,19 @@ def test_a_new_stack_leaves_its_renamed_namesake_its_objects(project):
     settings = config.read_bytes()
     project.pulumi("stack", "rename", "prod")
     config.write_bytes(settings)
-    assert set(codes(project.plan(code=1), "error")) == {"owned-by-another-stack"}
+    assert set(codes(project.plan("--stack=dev", code=1), "error")) == {"owned-by-another-stack"}
 
     project.write(template("other"))
-    assert set(actions(project.plan()).values()) == {"create"}
-    project.apply("--allow-destroy")
+    assert set(actions(project.plan("--stack=dev")).values()) == {"create"}
+    project.apply("--stack=dev", "--allow-destroy")
     assert "[unclaimed]" in project.up().text
     assert before.items() <= uids(project).items() and not lost(project)
+
+
+def test_an_apply_deletes_what_its_own_lost_state_held(project):
+    project.write(template(), template("spare"))
+    project.apply()
+    project.state_file().unlink()
+    project.write(template())
+    project.apply()
+    assert list(uids(project)) == ["ComputeNodeTemplate/n2"]
