@@ -18,6 +18,7 @@ import nodeplan
 COMMANDS = {
     "init": ("init", "Start a project."),
     "validate": ("offline", "Check manifests or a stack, with no cluster."),
+    "review": ("review", "Show what a change to manifests does to the machines."),
     "render": ("offline", "Print a stack's manifests, with no cluster."),
     "plan": ("plan", "Show what an apply would do to the machines."),
     "apply": ("apply", "Plan, ask, apply and wait until ready."),
@@ -46,7 +47,7 @@ _ELSEWHERE = {
     "update": "apply",
     "deploy": "apply",
     "preview": "plan",
-    "diff": "plan",
+    "diff": "review",
     "refresh": "drift",
     "force-unlock": "unlock",
     "cancel": "unlock",

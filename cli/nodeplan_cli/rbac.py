@@ -8,6 +8,7 @@ from typing import Any
 
 from nodeplan.kinds.protocol import ANY
 from nodeplan.kinds.registry import all_apis, all_kinds
+from nodeplan.plan.appliers import APPLIERS
 from nodeplan.workloads.inventory import SOURCES
 
 _READ = ["get", "list", "watch"]
@@ -37,6 +38,7 @@ def _role(name: str, verbs: list[str]) -> dict[str, Any]:
     # Listing Secrets would give their contents too, so that check is left unchecked.
     reads = (read for kind in all_kinds() for read in kind.reads if read.kind != "Secret")
     read_only = [(r.group, _plural(r.kind)) for r in reads if (r.group, r.kind) not in written]
+    read_only += ((a.parent.group, _plural(a.parent.kind)) for a in APPLIERS.values() if a.parent)
     rules = [
         *_rules([("", "namespaces")], ["get"]),
         *_rules(((api.group, api.plural) for _, api in written.values()), verbs),

@@ -48,9 +48,9 @@ _LOG_LIMIT = 1_000_000
 def comment(files: tuple[Path, ...], number: int | None, key: str | None, dry_run: bool) -> None:
     """Show plans in one comment on a pull or merge request.
 
-    Each PLAN_JSON is the output of `nodeplan plan --format json`, for one stack or several; one
-    that is missing or empty is shown as a failed plan. Later runs update the same comment. The
-    token is GITHUB_TOKEN or GITLAB_TOKEN.
+    Each PLAN_JSON is the output of `nodeplan plan --format json` or `nodeplan review --format
+    json`; one that is missing or empty is shown as a failed plan. Later runs update the same
+    comment. The token is GITHUB_TOKEN or GITLAB_TOKEN.
     """
     from nodeplan_cli import forges  # httpx2 is slow to import, and --help need not wait for it.
 

@@ -103,7 +103,8 @@ def show_plans(
         with page_on(Console()) as page:
             for document in documents:
                 write_document(page, document)
-            overview.write(page, list(map(overview.of_plan, plans, documents)))
+            rows = list(map(overview.of_plan, plans, documents))
+            overview.write(page, rows, "All paths" if plans[0].review else "All stacks")
     if form != "text":
         complain_of(plans)
 

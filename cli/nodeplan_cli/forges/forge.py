@@ -15,6 +15,7 @@ import httpx2
 
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.plan import Plan
+from nodeplan.report.entries import disrupts
 from nodeplan_cli.forges.api import Api, Clock, MaybePosted
 from nodeplan_cli.views.comment import render_comment
 from nodeplan_cli.views.markup import code
@@ -142,7 +143,9 @@ class Forge(ABC):
     def _findings(self, plans: Iterable[Plan]) -> list[Finding]:
         stacks: dict[Diagnostic, list[str]] = {}
         for plan in plans:
-            for diagnostic in dict.fromkeys(plan.diagnostics):
+            for diagnostic in dict.fromkeys((*_at_changed_lines(plan), *plan.diagnostics)):
+                if diagnostic.preexisting:
+                    continue
                 stacks.setdefault(diagnostic, []).append(plan.stack)
         return [
             Finding(said, names, self._in_repository(said.file) if said.file else None)
@@ -151,10 +154,26 @@ class Forge(ABC):
 
     def _in_repository(self, file: str) -> str | None:
         """Plans name files from the project's directory, which may lie below the checkout."""
+        if file.startswith("<"):  # Standard input, or what kustomize built.
+            return None
         with suppress(ValueError):
             checkout = Path(self._setting(self.checkout_variable)).resolve()
             return Path(file).resolve().relative_to(checkout).as_posix()
         return None
+
+
+def _at_changed_lines(plan: Plan) -> Iterator[Diagnostic]:
+    """For a review, what happens to each pool's machines, where the pool is changed."""
+    placed = {c.pool_address: c for c in reversed(plan.changes) if c.file}
+    for pool in plan.pools:
+        if (change := placed.get(pool.address)) and (disrupts(pool) or pool.needs_consent):
+            yield Diagnostic(
+                severity="warning",
+                code=pool.impact,
+                summary=f"{pool.kind} {pool.label} {pool.headline}",
+                file=change.file,
+                line=change.line,
+            )
 
 
 def write_report(path: Path, text: str, mode: str) -> None:

@@ -50,7 +50,8 @@ def _pieces(stacks: Sequence[tuple[Plan, Document]]) -> Iterator[Piece]:
     if len(stacks) == 1:
         yield from pieces_of(stacks[0][1])
         return
-    frame = Frame(head=table(["Stack", "Plan", "Capacity"], [], text_columns=3))
+    first = "Path" if stacks and stacks[0][0].review else "Stack"
+    frame = Frame(head=table([first, "Plan", "Capacity"], [], text_columns=3))
     for row in (overview.of_plan(*stack) for stack in stacks):
         summary = f"**{prose(row.summary)}**" if row.grave else prose(row.summary)
         cells = f"| {code(row.stack)} | {summary} | {figures(row.figures)} |"

@@ -94,7 +94,7 @@ def joined(pieces: Iterable[Piece]) -> str:
 def pieces_of(document: Document) -> Iterator[Piece]:
     """A page is read from the top, so the notices come first, and the folds last."""
     stack, summary = document.stack, document.summary
-    heading = f"Stack {code(stack)}: {summary}" if stack else summary.capitalize()
+    heading = f"{document.heading} {code(stack)}: {summary}" if stack else summary.capitalize()
     yield Piece(Worth.STACK, f"### {heading}")
     sections = sorted(
         document.sections, key=lambda s: (not isinstance(s, Notice), isinstance(s, OldWarnings))

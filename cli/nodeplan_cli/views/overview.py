@@ -41,11 +41,11 @@ def of_status(status: StackStatus) -> Row:
     return Row(status.stack, status.summary, nodes, any(not c.ready for c in status.components))
 
 
-def write(page: Page, rows: Sequence[Row]) -> None:
+def write(page: Page, rows: Sequence[Row], heading: str = "All stacks") -> None:
     names = [printable(row.stack) for row in rows]
     column, width = max(map(len, names)) + GAP, max(len(row.figures) for row in rows)
     page.gap()
-    page.text("All stacks", "strong")
+    page.text(heading, "strong")
     for name, row in zip(names, rows, strict=True):
         start: Part = (f"  {name:{column}}", "strong")
         figures = row.figures.ljust(width and width + GAP)

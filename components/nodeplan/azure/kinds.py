@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from nodeplan.azure import arguments, changes, machine_pool, machines, outcomes, readiness, takeover
 from nodeplan.azure.apis import AGENT_POOL, INFRA, MACHINE_POOL, READS
@@ -58,6 +58,7 @@ class MachinePoolKind(AksNodes, Pool):
     # In the foreground, the collector takes CAPZ's reference off the agent pool, which has a second
     # owner and so stays. CAPZ then finds nothing to delete.
     stamps: ClassVar[Mapping[str, str]] = {"pulumi.com/deletionPropagationPolicy": "background"}
+    in_foreground = "the agent pool may be left running in Azure"
     release_advice = (
         "A PodDisruptionBudget may be what blocks it: see `kubectl get pdb -A` in the workload "
         "cluster. A paused pool, or the last System pool of a cluster, is never deleted."
@@ -140,7 +141,13 @@ class MachinePoolKind(AksNodes, Pool):
     def forces_replacement(self, difference: Difference, change: Change) -> bool:
         return changes.needs_new_pool(difference, change)
 
+    def if_written(self, difference: Difference) -> Literal["stuck"]:
+        return "stuck"  # No webhook looks into an embedded object.
+
     # Counting
+
+    def count_when_dropped(self, unit: Unit, had: int) -> int:
+        return autoscalers.defaulted_count(unit.objects[-1], had)
 
     def declared_count(self, unit: Unit) -> int | None:
         return AksPool.of(unit).count
@@ -152,6 +159,7 @@ class MachinePoolKind(AksNodes, Pool):
             field=(pool.machine_pool.key, REPLICAS) if pool.machine_pool else None,
             range=Autoscale(min=limits[0], max=limits[1]) if limits else None,
             external=bool(pool.machine_pool and or_unknown(lambda: not pool.fixed)),
+            mirrored=bool(or_unknown(lambda: pool.autoscaled)),
         )
 
     def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:

@@ -89,6 +89,7 @@ class MachineDeploymentKind(DeploymentKind):
     reads = (*capi.READS, Read(capi.GROUP, MACHINE, "which machines a deployment has"))
     # In the foreground, the garbage collector takes each VM before its Node is drained.
     stamps = IN_BACKGROUND
+    in_foreground = "its machines go undrained"
     release_advice = "Cluster API lets a deployment go once its Machines have been drained."
     rules = (*checks.RULES, versions.new_pool_can_join)
     change_rules = (

@@ -100,7 +100,11 @@ class Cluster:
         return {name: resource.versions for name, resource in self.resources.items()}
 
     def snapshot(
-        self, declared: Sequence[Manifest], recorded: Sequence[Manifest], also_created: AlsoCreated
+        self,
+        declared: Sequence[Manifest],
+        recorded: Sequence[Manifest],
+        also_created: AlsoCreated,
+        also_read: Sequence[Read] = (),
     ) -> Snapshot:
         """Objects of all our kinds in all namespaces, and what the kinds in use read."""
         used = [*declared, *recorded]
@@ -109,7 +113,7 @@ class Cluster:
         own = [registered(manifest.key) for manifest in used]
         kinds = list(dict.fromkeys(kind for kind, _ in own))
         apis = [api for _, api in (*all_apis().values(), *own)]
-        reads = [read for kind in kinds for read in kind.reads]
+        reads = [*(read for kind in kinds for read in kind.reads), *also_read]
         objects, refused = self._read(self._listings(apis, reads, used, namespaces, True), used)
         near = (m for m in objects if m.key.namespace in (None, *namespaces))
         reads += _further(kinds, [*near, *declared])

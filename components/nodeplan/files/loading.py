@@ -17,7 +17,7 @@ from nodeplan.files import encryption, parsing, reading, recognition
 from nodeplan.files.cleaning import declarable
 from nodeplan.files.substitution import Filled, fill
 from nodeplan.kinds import registry
-from nodeplan.kinds.protocol import Kind, Unit
+from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, has_errors, warning
 from nodeplan.model.manifest import Key, Manifest, leaves, or_unknown, peek
@@ -57,18 +57,20 @@ def load(
     `namespace` is for the objects that name none. With `variables`, every `${NAME}` is filled in.
     `skip` names what is not to be declared: a family, a `Kind` or a `Kind.group`.
     """
-    loader = _Loader(namespace, variables, frozenset(skip))
+    loader = Loader(namespace, variables, frozenset(skip))
     for file, text in reading.texts(paths, stdin, loader.problems):
-        try:
-            loader.read(text, file)
-        except NodeplanError as failure:
-            loader.problems.extend(failure.diagnostics)
-    return loader.result()
+        loader.read(text, file)
+    return loader.result(loader.taken())
 
 
-class _Loader:
+class Loader:
+    """Gathers the objects of one file after another."""
+
     def __init__(
-        self, namespace: str, variables: Mapping[str, str] | None, skip: frozenset[str]
+        self,
+        namespace: str = DEFAULT_NAMESPACE,
+        variables: Mapping[str, str] | None = None,
+        skip: frozenset[str] = frozenset(),
     ) -> None:
         self.namespace, self.variables, self.skip = namespace, variables, skip
         self.templates: set[str] = set()
@@ -78,11 +80,17 @@ class _Loader:
         self.seen: set[GroupKind] = set()
         self.manifests: dict[Key, Manifest] = {}
         self.sources: dict[Key, Source] = {}
+        self.digests: dict[str, int] = {}
+        """Of each file's text."""
 
     def read(self, text: str, file: str) -> None:
-        filled = Filled(text)
+        filled, self.digests[file] = Filled(text), hash(text)
         if self.variables is not None and "$" in text:
-            filled = fill(text, file, self.variables, _exempt_lines(text, file))
+            try:
+                filled = fill(text, file, self.variables, _exempt_lines(text, file))
+            except NodeplanError as failure:
+                self.problems.extend(failure.diagnostics)
+                return
         elif "${" in text:
             self.templates.add(file)
         documents, errors = parsing.parse(filled.text, file, filled.origins)
@@ -140,22 +148,34 @@ class _Loader:
         if holds_ours:
             self.problems.extend(document.warnings)
 
-    def result(self) -> Loaded:
-        objects = Objects(self.manifests.values())
-        ours = Objects(
+    def ours(self) -> Objects:
+        return Objects(
             m
-            for m in objects
+            for m in self.manifests.values()
             if not self.is_skipped((m.key.group, m.key.kind)) and _is_ours(m.body, m)
         )
-        for manifest in (m for m in ours if not _taker(m, ours)):
+
+    def taken(self, *, reviewed: bool = False) -> set[Key]:
+        """The objects that their kinds do not leave out of a program, or of a review."""
+        ours = self.ours()
+        kinds = ((m, registry.registered(m.key)[0]) for m in ours)
+        return {
+            m.key for m, k in kinds if (reviewed and k.is_reviewed(m)) or not k.left_out(m, ours)
+        }
+
+    def result(self, taken: Collection[Key]) -> Loaded:
+        objects, ours = Objects(self.manifests.values()), self.ours()
+        for manifest in (m for m in ours if m.key not in taken):
             self.skipped[manifest.key.kind] += 1
             problem = recognition.near_miss(manifest.body)
             if problem and problem.field == "apiVersion":
                 self.report(problem, manifest)
-        units, lone = registry.assemble(m for m in ours if _taker(m, ours))
+        units, lone = registry.assemble(m for m in ours if m.key in taken)
         self.problems.extend(self.unknown_skips())
         declared = {manifest.key for unit in units for manifest in unit.objects}
-        named = {key for each in objects if each.key not in declared for key in _named_in(each)}
+        wanted = {unit.key.kind for unit in units if unit.kind.always_rotates}
+        others = (each for each in objects if wanted and each.key not in declared)
+        named = {key for each in others if "." in each.key.group for key in _named_in(each)}
         declarations = [self.declaration(_keeping_name(unit, named)) for unit in units]
         for manifest in lone:
             self.skipped[manifest.key.kind] += 1
@@ -276,12 +296,6 @@ def _keeping_name(unit: Unit, named: Collection[tuple[str, str | None, str]]) ->
             unit.primary.set(("metadata", "annotations", marks.KEEP_NAME), "true")
         )
     return unit
-
-
-def _taker(manifest: Manifest, objects: Objects) -> Kind | None:
-    """The object's kind, unless that leaves it out."""
-    kind = registry.kind_of(manifest.key)
-    return kind if kind and not kind.left_out(manifest, objects) else None
 
 
 def _primary_of(manifest: Manifest) -> Key | None:

@@ -25,9 +25,12 @@ SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def texts(
-    paths: Iterable[str | Path], stdin: BinaryIO | None, problems: list[Diagnostic]
+    paths: Iterable[str | Path],
+    stdin: BinaryIO | None,
+    problems: list[Diagnostic],
+    root: Path | None = None,
 ) -> Iterator[tuple[str, str]]:
-    """Each file's name and text, once however often it is named."""
+    """Each file's name and text, once however often it is named. None may lie outside `root`."""
     given = list(dict.fromkeys(map(str, paths)))
     # A glob such as `overlay/*.yaml` names a kustomization together with its parts.
     overlays = {Path(path).parent for path in given if _is_kustomization(path)}
@@ -41,6 +44,8 @@ def texts(
                 yield STANDARD_INPUT, _text(stdin or sys.stdin.buffer, STANDARD_INPUT)
             elif (real := os.path.realpath(file)) not in seen:
                 seen.add(real)
+                if root:
+                    kustomizations.refuse_outside(file, root, file)
                 with Path(file).open("rb") as stream:
                     text = _text(stream, file)
                 if not _is_kustomization(file):
@@ -49,11 +54,21 @@ def texts(
                     queue.extendleft(reversed(listed))
                 else:
                     name = f"<kustomize build {Path(file).parent}>"
-                    yield name, _text(io.BytesIO(kustomizations.built(file)), name)
+                    yield name, _text(io.BytesIO(kustomizations.built(file, root)), name)
         except (OSError, ValueError) as failure:
             problems.append(_unreadable(file, failure))
         except NodeplanError as failure:
             problems.extend(failure.diagnostics)
+
+
+def below(path: str) -> list[str]:
+    """A folder and those within it, as Flux reads them: a kustomization speaks for its own."""
+    found = []
+    for folder, folders, files in os.walk(path):
+        found.append(folder)
+        is_built = any(map(_is_kustomization, files))
+        folders[:] = [] if is_built else sorted(name for name in folders if name[0] != ".")
+    return found or [path]
 
 
 def _text(stream: BinaryIO, file: str) -> str:
@@ -84,7 +99,7 @@ def _files(path: str, given: list[str], problems: list[Diagnostic]) -> list[str]
         return []
     if found := next(filter(_is_kustomization, entries), None):
         return [os.path.join(path, found.name)]  # noqa: PTH118
-    named = set(map(Path, given))
+    named = set(map(Path, given)) if folders else set()
     if unread := [folder.name for folder in folders if folder not in named and _has_any(folder)]:
         detail = f"Like kubectl, nodeplan does not descend into {', '.join(unread)}."
         problems.append(SUBFOLDER(detail, "Name each folder that should be read.", file=path))

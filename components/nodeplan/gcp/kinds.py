@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from nodeplan.gcp import arguments, changes, hosts, readiness, rules, writebacks
 from nodeplan.gcp.identity import (
@@ -144,6 +144,9 @@ class NodeTemplateKind(_ConnectorKind):
         path = ("metadata", "annotations", RECONCILER)
         sends_labels = not change.after or peek(change.after.primary.body, path) != "direct"
         return sends_labels and "/" not in str(difference.steps[-1])
+
+    def if_written(self, difference: Difference) -> Literal["refused", "stuck"]:
+        return "stuck" if within(difference.steps, "metadata.labels") else "refused"
 
     def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
         template, kept = unit.primary, is_kept(unit.primary)

@@ -42,6 +42,12 @@ def annotated_range(manifest: Manifest) -> tuple[int, int] | None:
     return next(filter(None, map(parsed_range, texts)), None)
 
 
+def defaulted_count(manifest: Manifest, had: int) -> int:
+    """What Cluster API's webhook sets when an update takes `replicas` away."""
+    limits = annotated_range(manifest)
+    return sorted((*limits, had))[1] if limits else 1
+
+
 def claims(manifest: Manifest) -> list[str]:
     """The annotations, other than nodeplan's own, that give the count away."""
     pairs = (pair for pair in BOUNDS if None not in (_annotation(manifest, n) for n in pair))

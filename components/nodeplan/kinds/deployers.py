@@ -9,7 +9,8 @@ from typing import Any
 from nodeplan.model.manifest import Manifest, peek
 
 
-def _tags(manifest: Manifest) -> dict[str, Any]:
+def tags(manifest: Manifest) -> dict[str, Any]:
+    """Its labels and annotations together."""
     sections = (peek(manifest.body, ("metadata", name)) for name in ("labels", "annotations"))
     return {k: v for section in sections if isinstance(section, dict) for k, v in section.items()}
 
@@ -33,7 +34,7 @@ class Deployer:
     reconciles: bool = True
 
     def marks_on(self, manifest: Manifest) -> list[str]:
-        found = _tags(manifest)
+        found = tags(manifest)
         valued = (name for name, value in self.values.items() if found.get(name) == value)
         return [*(name for name in self.marks if name in found), *valued]
 
@@ -44,7 +45,7 @@ class Deployer:
 
     def tracking(self, manifest: Manifest) -> list[str]:
         """The marks by which it still acts on the object. Its field manager outlives those."""
-        found = _tags(manifest)
+        found = tags(manifest)
         if not self.reconciles or not self.deploys(manifest):
             return []
         if any(found.get(name) == value for name, value in self.switches.items()):
@@ -54,7 +55,7 @@ class Deployer:
     def source_of(self, manifest: Manifest) -> str:
         """Such as "Kustomization fleet", for an object that it tracks."""
         # Argo CD's tracking ID starts with the Application's name.
-        return f"{self.unit} {str(_tags(manifest)[self.tracking(manifest)[0]]).partition(':')[0]}"
+        return f"{self.unit} {str(tags(manifest)[self.tracking(manifest)[0]]).partition(':')[0]}"
 
     @property
     def handover(self) -> str:

@@ -67,6 +67,8 @@ class Scaling:
     """An autoscaler's bounds."""
     external: bool = False
     """Something else sets the count, whether or not its `range` is known."""
+    mirrored: bool = False
+    """The field only reports the count, so writing it changes nothing."""
 
     @property
     def is_automatic(self) -> bool:

@@ -79,6 +79,10 @@ class Pool(Holder):
         """Who sets the count. Give the `field` even where the range cannot be read."""
         return Scaling()
 
+    def count_when_dropped(self, unit: Unit, had: int) -> int | None:
+        """The count once another tool has taken the count field off the live object."""
+        return self.declared_count(unit)
+
     def node_size(self, unit: Unit, objects: Objects) -> NodeSize | None:
         """For a kind that knows only the size of its machines. Others write `new_machine`."""
         return None
@@ -134,7 +138,7 @@ class Pool(Holder):
         in_place = change.mode in ("none", "update")
         with note_unreadable() as uncounted:
             scaling = scaling_of(new)
-            if in_place and scaling.is_automatic:
+            if in_place and scaling.is_automatic and not change.sets_count:
                 will = count_of(facts.held)
             else:
                 will = None if uncounted else declared_count(new)
@@ -158,6 +162,9 @@ class Pool(Holder):
     def _with_rollout(self, facts: PoolChange, change: Change, scope: Scope) -> PoolChange:
         with note_unreadable() as unread:
             rollout = or_unknown(self.rollout, change, scope)
+        if rollout is None and change.edited:
+            headline = f"only new {self.noun}s get the edited {change.edited[0].kind}"
+            rollout = Rollout(impact="new-only", headline=headline)
         unjudged = tuple(dict.fromkeys(self._unjudged(change)))
         if unread and change.mode == "update" and (not rollout or rollout.impact == "new-only"):
             rollout = Rollout(headline=f"may roll {self.counted(count_of(facts.held))}")

@@ -133,6 +133,10 @@ class Change:
     differences: Sequence[Difference] = ()
     live: Objects = field(default_factory=Objects)
     """The cluster, for `forces_replacement` and `rotates_on`, which get no scope."""
+    sets_count: bool = False
+    """The write sets the count even where an autoscaler runs, as another tool's write does."""
+    edited: Sequence[Key] = ()
+    """What the unit refers to, and another tool changes under its name where we would rotate."""
 
 
 @dataclass(frozen=True)
@@ -227,6 +231,10 @@ class Adopting:
         """Why files and imports should pass over an object, given those beside it."""
         return None
 
+    def is_reviewed(self, manifest: Manifest) -> bool:
+        """Whether a review of files judges an object although it is `left_out`."""
+        return False
+
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         """An object from a file or a cluster, without the fields that controllers write."""
         return manifest, ()
@@ -278,6 +286,11 @@ class Changing:
         """Whether the unit must be deleted and created for this difference to take effect."""
         return any(within(difference.steps, path) for path in self.immutable)
 
+    def if_written(self, difference: Difference) -> Literal["refused", "stuck", "accepted"]:
+        """What comes of such a difference when another tool writes it in place: admission refuses
+        it, the controller fails on it, or it reaches only later machines."""
+        return "refused"
+
 
 class Rotating(Changing):
     """How does `rotate=True` make a successor, and when may the old unit go?"""
@@ -312,6 +325,8 @@ class Applying(ABC):
     timeout_seconds: ClassVar[int] = 30 * 60
     stamps: ClassVar[Mapping[str, str]] = {}
     """Annotations for Pulumi's plugin. Every write adds them, and they are never a difference."""
+    in_foreground: ClassVar[str] = ""
+    """The harm in deleting it in the foreground, as another tool may. It follows "so"."""
     release_advice: ClassVar[str] = "nodeplan never strips a finalizer."
     """The ways out of a deletion that hangs, other than mending what blocks it."""
 

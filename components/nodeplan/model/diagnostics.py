@@ -40,6 +40,8 @@ class Diagnostic:
     caller_file: str | None = None
     caller_line: int | None = None
     """Where the stack's own program called the helper that `file` and `line` are in."""
+    preexisting: bool = False
+    """In a review, the old side has it too. It is then a warning, whatever its code."""
 
     @property
     def place(self) -> str | None:

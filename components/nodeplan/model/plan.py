@@ -54,6 +54,10 @@ CREATED_FIRST = _cause("created-first", "a new one is created, then this one is 
 REPLACES = _cause("replaces", "replaces {other}")
 REPLACED = _cause("replaced", "replaced by {other}")
 DRAINED = _cause("drained", "replaced by {other}; drained first")
+REFUSED = _cause("refused", "the cluster refuses this")
+FORCED = _cause("forced", "deleted and created again, under force")
+NOT_PRUNED = _cause("not-pruned", "not pruned")
+UNJUDGED = _cause("not-judged", "was not judged")
 LOSES_CAPACITY = _cause("loses-capacity", "leaves the pool without most of its capacity")
 EXCEEDS_LIMIT = _cause("exceeds-limit", "takes more of the pool than its max_capacity_loss")
 MAY_LOSE_CAPACITY = _cause("may-lose-capacity", "leaves an unknown part of the pool in service")
@@ -105,6 +109,9 @@ class ObjectChange:
     cause: Cause | None = None
     reason: str = ""
     """The cause in words, for people. Its wording may change."""
+    file: str | None = None
+    line: int | None = None
+    """In a review, where the change is in the new files. A removal has only its old `file`."""
 
     def __post_init__(self) -> None:
         if self.cause and not self.reason:
@@ -303,6 +310,16 @@ class Totals:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Review:
+    """Whose apply a review predicts."""
+
+    applier: str
+    """`flux`, `argocd`, `helm`, `kubectl` or `unknown`."""
+    assumed: str = ""
+    """What was taken for granted, for people. Its wording may change."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Plan:
     """What an apply of one stack would do."""
 
@@ -321,6 +338,8 @@ class Plan:
     several, by `address`. The plan succeeds, and an apply refuses."""
     partial: bool = False
     """`--target` or `--exclude` left something out."""
+    review: Review | None = None
+    """Set by `nodeplan review`, whose `stack` is the path reviewed."""
 
     @property
     def failed(self) -> bool:

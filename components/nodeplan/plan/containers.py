@@ -77,7 +77,7 @@ def add_losses(draft: Draft, inputs: PlanInputs, deletions: Sequence[OtherDeleti
         headline = f"{pool.plan.headline}, with {going.key}"
         pools[address] = replace(pool, plan=replace(pool.plan, headline=headline))
         problems += protection((each for unit in units for each in unit.objects), inputs)
-        if planned:
+        if planned and not inputs.sync:
             problems.append(
                 TAKES_POOL(
                     f"Pulumi would delete or replace {going.key}, and this pool with it, although "

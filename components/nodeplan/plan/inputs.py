@@ -12,6 +12,7 @@ from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Impact
+from nodeplan.plan.appliers import Sync
 from nodeplan.plan.prices import Increase, Prices
 
 DISOWNED_SUFFIX = "#disowned"
@@ -138,6 +139,8 @@ class PlanInputs:
     settings: Settings
     providers: Mapping[Key, str] = field(default_factory=dict)
     """The explicit provider of each object that has one, under its declared name too."""
+    sync: Sync | None = None
+    """Who applies, if not nodeplan. `recorded` is then what either side of the files holds."""
 
     def address(self, key: Key, base: Key | None = None) -> Address:
         """`base` is the declared name of the unit that the object is part of."""
@@ -148,6 +151,8 @@ class PlanInputs:
         return self.snapshot.objects
 
     def owns(self, live: Manifest) -> bool:
+        if self.sync:
+            return live.key in self.recorded
         owner, recorded = live.annotation(marks.OWNER), self.recorded.get(live.key)
         if self.settings.has_marked(live):
             return self.renamed_owner(live) is None

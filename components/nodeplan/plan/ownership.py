@@ -135,7 +135,7 @@ def _pairing_problems(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
     """Deleting or repointing a companion takes the machines with it, whatever the primary says."""
     fix = "Keep the names that the live objects have, or give all of the pool's objects new ones."
     declared = {manifest.key for manifest in unit.objects}
-    live_unit = inputs.live.derive(_units).get(unit.key)
+    live_unit = inputs.live.derive(units_by_key).get(unit.key)
     for old in live_unit.objects[1:] if live_unit else ():
         if old.key not in declared and (inputs.owns(old) or unit.find(old.key.kind)):
             detail = f"The live {old} belongs to it, and deleting that destroys the pool."
@@ -146,13 +146,14 @@ def _pairing_problems(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
             yield PAIR_BROKEN("The live object belongs to another pool.", fix, at=manifest)
 
 
-def _units(live: Objects) -> dict[Hashable, Unit]:
+def units_by_key(live: Objects) -> dict[Hashable, Unit]:
+    """Call it through `derive`."""
     return {unit.key: unit for unit in assemble(live)[0]}
 
 
 def _cloud_names(live: Objects, kind: Kind) -> dict[Hashable, list[Unit]]:
     found: dict[Hashable, list[Unit]] = defaultdict(list)
-    for unit in live.derive(_units).values():
+    for unit in live.derive(units_by_key).values():
         if unit.kind == kind:
             found[or_unknown(kind.cloud_name, unit, live)].append(unit)
     return dict(found)

@@ -15,7 +15,7 @@ from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, has_errors, warnin
 from nodeplan.model.manifest import Key, note_unreadable, until_unreadable
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import DISOWNED, POOL_GONE, Withheld
-from nodeplan.plan import ownership, selection
+from nodeplan.plan import ownership, selection, syncing
 from nodeplan.plan.consent import Consents
 from nodeplan.plan.declared import change_of, plan_declared, taking_over
 from nodeplan.plan.describe import object_change, undoes_an_edit
@@ -42,21 +42,25 @@ def plan_cluster(built: Sequence[Built], inputs: PlanInputs) -> Draft:
         draft.waits_for[inputs.address(each.base)] = selection.waits_for(each, inputs)
     selected = selection.selected(everything, inputs, draft)
     names = _final_names(everything, selected)
-    changes = {
-        id(each): ownership.started_from_running(
-            change_of(each, each.item, repointed(each.unit, names), inputs), inputs.live
-        )
-        for each in everything
-        if each.item and each.unit and each.base in selected
-    }
+    if inputs.sync:
+        changes = syncing.changes_of({id(each): each for each in everything if each.item}, inputs)
+    else:
+        changes = {
+            id(each): ownership.started_from_running(
+                change_of(each, each.item, repointed(each.unit, names), inputs), inputs.live
+            )
+            for each in everything
+            if each.item and each.unit and each.base in selected
+        }
     # Whether an old class can go depends on what stays, so fates are settled in two rounds.
     outgoing = [
         (old, each) for each in everything if each.base in selected for old in each.outgoing
     ]
     scope = _scope(changes.values(), [old for old, _ in outgoing], inputs)
     fates: dict[Key, Fate] = {}
+    decide = syncing.fate_of if inputs.sync else fate_of
     for _ in range(2):
-        fates = {old.key: fate_of(old, each, inputs, scope) for old, each in outgoing}
+        fates = {old.key: decide(old, each, inputs, scope) for old, each in outgoing}
         going = [old for old, _ in outgoing if fates[old.key] in ("empty", "delete", "destroy")]
         scope = _scope(changes.values(), going, inputs) if outgoing else scope
     for each in (each for each in everything if each.outgoing and id(each) in changes):
@@ -66,7 +70,7 @@ def plan_cluster(built: Sequence[Built], inputs: PlanInputs) -> Draft:
             draft.unfinished.append(each.base)  # It goes back to its autoscaler afterwards.
 
     checked = [
-        replace(each.item, unit=unit)
+        each.item if inputs.sync else replace(each.item, unit=unit)
         for each in everything
         if each.item and id(each) in changes and (unit := changes[id(each)].after)
     ]
@@ -112,6 +116,8 @@ def _scope(changes: Iterable[Change], going: Iterable[Unit], inputs: PlanInputs)
     declared = Objects(m for change in changes if change.after for m in change.after.objects)
     removed = [manifest.key for old in going for manifest in old.objects]
     after = inputs.live.changed(declared, removed)
+    if inputs.sync:
+        after = after.changed(inputs.sync.written, inputs.sync.removed)
     return Scope(declared=declared, before=inputs.live, after=after)
 
 
@@ -140,11 +146,14 @@ def _plan_lineage(
         consents = Consents(lineage, inputs)
         pool = consents.judged(planned_pool(lineage, change, counted, inputs, scope))
         spent = consents.note(pool)
-    if change and item:
+    if change and inputs.sync:
+        problems += syncing.plan_written(lineage, inputs, scope, draft)
+    elif change and item:
         problems += plan_declared(lineage, change, spent, inputs, scope, draft)
         problems += ownership.takeover_problems(change, bool(item.args.get("adopt")), inputs)
+    remove = syncing.plan_removal if inputs.sync else plan_removal
     for old in lineage.outgoing:
-        problems += plan_removal(old, fates[old.key], lineage, inputs, scope, draft)
+        problems += remove(old, fates[old.key], lineage, inputs, scope, draft)
         if fates[old.key] in ("delete", "destroy"):
             happening.append(Change(mode="delete", before=old, after=None))
     problems += (problem for each in happening for problem in _consequences(each, scope))

@@ -12,7 +12,7 @@ from nodeplan.model.words import counted
 from nodeplan.report import folding, tables
 from nodeplan.report.entries import HELD, RETIRING, Entry, disrupts, entries_of, moves
 from nodeplan.report.plain import printable
-from nodeplan.report.reader import COMMAND_LINE, Advice, Reader
+from nodeplan.report.reader import COMMAND_LINE, REVIEW, Advice, Reader
 from nodeplan.report.sections import (
     Changes,
     Document,
@@ -21,6 +21,7 @@ from nodeplan.report.sections import (
     OldWarnings,
     Section,
     Steps,
+    Table,
 )
 
 _PARTIAL = "This plan is partial: what --target or --exclude left out is not shown or changed."
@@ -30,6 +31,7 @@ def report(
     plan: Plan, *, drift: bool = False, verbose: bool = False, advice: Advice = COMMAND_LINE
 ) -> Document:
     """The whole plan. With `drift`, its changes are those that would undo drift."""
+    advice = REVIEW if plan.review else advice
     if not advice.has_flags:
         plan = replace(plan, diagnostics=tuple(replace(d, flag=None) for d in plan.diagnostics))
     reader = Reader(drift, verbose, advice)
@@ -63,6 +65,7 @@ def _document(
 ) -> Document:
     return Document(
         stack=printable(plan.stack),
+        heading=(REVIEW if plan.review else COMMAND_LINE).heading,
         summary=_summary(plan, entries, drift),
         grave=plan.failed or any(entry.needs_consent for entry in entries),
         sections=tuple(sections),
@@ -70,13 +73,18 @@ def _document(
 
 
 def _summary(plan: Plan, entries: Sequence[Entry], drift: bool) -> str:
-    if plan.failed:
-        errors = sum(diagnostic.severity == "error" for diagnostic in plan.diagnostics)
-        return f"{'drift check' if drift else 'plan'} failed with {counted(errors, 'error')}"
+    errors = counted(sum(each.severity == "error" for each in plan.diagnostics), "error")
+    if plan.failed and not (plan.review and entries):
+        what = "drift check" if drift else "review" if plan.review else "plan"
+        return f"{what} failed with {errors}"
     by_noun: dict[str, list[str]] = defaultdict(list)
     for (noun, verb), count in Counter((entry.noun, entry.verb.past) for entry in entries).items():
         by_noun[noun].append(f"{counted(count, noun)} {verb}")
     counts = "; ".join(", ".join(phrases) for phrases in by_noun.values())
+    if plan.failed:
+        return f"{counts}; {errors}"
+    if plan.review and not entries:
+        return "No changes to machines."
     if drift:
         return f"drift found, {counts}" if counts else "No drift."
     if all(entry.verb in (HELD, RETIRING) for entry in entries):
@@ -87,21 +95,26 @@ def _summary(plan: Plan, entries: Sequence[Entry], drift: bool) -> str:
 def _sections(
     plan: Plan, entries: Sequence[Entry], untold: Sequence[Diagnostic], reader: Reader
 ) -> Iterator[Section]:
-    verbose, pools = reader.verbose, _named_pools(entries)
+    verbose, advice, pools = reader.verbose, reader.advice, _named_pools(entries)
     if entries:
         yield Changes(tuple(map(folding.alone, entries) if verbose else folding.folded(entries)))
     if steps := _steps(pools):
         yield steps
     if plan.pools:
         moved = [(name, pool) for name, pool in pools if moves(pool)]
-        yield tables.capacity_table(moved, plan.capacity, verbose=verbose)
+        table = tables.capacity_table(moved, plan.capacity, verbose=verbose, owner=advice.owner)
+        yield _with_title(table, advice)
     if tables.has_prices(plan.capacity):
-        yield tables.cost_table(pools, plan.capacity, verbose=verbose)
+        yield _with_title(tables.cost_table(pools, plan.capacity, verbose=verbose), advice)
     fresh, old = (untold, []) if verbose else _fresh_and_old(plan, entries, untold)
     if old:
         yield _old_warnings(old, reader.advice)
     yield from errors_first(fresh)
     yield from _notices(plan, reader.advice)
+
+
+def _with_title(table: Table, advice: Advice) -> Table:
+    return replace(table, rows=(*table.rows[:-1], replace(table.rows[-1], whole=advice.whole)))
 
 
 def _named_pools(entries: Sequence[Entry]) -> list[tuple[str, PoolPlan]]:
@@ -124,6 +137,9 @@ def _fresh_and_old(
     plan: Plan, entries: Sequence[Entry], diagnostics: Sequence[Diagnostic]
 ) -> tuple[list[Diagnostic], list[Diagnostic]]:
     """Splits off the warnings that are sure to be about something that the plan leaves alone."""
+    if plan.review:
+        fresh = [each for each in diagnostics if not each.preexisting]
+        return fresh, [each for each in diagnostics if each.preexisting]
     if plan.failed:  # It has not worked out what changes.
         return list(diagnostics), []
     changing = {entry.pool.label for entry in entries if entry.pool}
@@ -144,10 +160,10 @@ def _fresh_and_old(
 def _old_warnings(warnings: Sequence[Diagnostic], advice: Advice) -> OldWarnings:
     labels: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for each in warnings:
-        label = printable(str(each.object).partition("/")[2])
+        label = printable((each.object or "").partition("/")[2] or each.file or "")
         labels[printable(each.summary), printable(each.code)][label] = None
     return OldWarnings(
-        f"{counted(len(warnings), 'warning')} about what does not change {advice.see_all}",
+        f"{counted(len(warnings), 'warning')} {advice.old_warnings} {advice.see_all}",
         tuple(OldWarning(*kind, tuple(names)) for kind, names in labels.items()),
         tuple(warnings),
     )
@@ -161,6 +177,8 @@ def _notices(plan: Plan, advice: Advice) -> Iterator[Notice]:
     if outdated := [pool for pool in plan.pools if pool.nodes_outdated]:
         labels = tuple(printable(f"{pool.label} ({pool.nodes_outdated})") for pool in outdated)
         yield Notice("Outdated machines stay in", "caution", labels)
+    if plan.review and plan.review.assumed and plan.changes:
+        yield Notice(printable(plan.review.assumed), "quiet")
     if plan.partial:
         yield Notice(_PARTIAL, "caution")
     if plan.missing_consent:

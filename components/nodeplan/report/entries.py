@@ -196,7 +196,7 @@ class _EntryWriter:
                 self._twins[each.kind, each.label].add(each.address)
         self._warnings: dict[str | None, list[Diagnostic]] = defaultdict(list)
         for each_one in plan.diagnostics:
-            if each_one.severity == "warning":
+            if each_one.severity == "warning" and not each_one.preexisting:
                 self._warnings[each_one.object].append(each_one)
         self.told: set[int] = set()
 
@@ -245,7 +245,7 @@ class _EntryWriter:
             ),
             notes=(
                 *(() if harm else evictions),
-                *_pool_lines(pool, None if self._reader.verbose else _SERVERS_NAMED),
+                *_pool_lines(pool, self._reader),
             ),
             pool=pool,
         )
@@ -312,7 +312,8 @@ def _pool_verb(pool: PoolPlan, changes: Sequence[ObjectChange]) -> Verb:
     return CHANGED if changes or moves(pool) else HELD if pool.held else RETIRING
 
 
-def _pool_lines(pool: PoolPlan, most: int | None) -> Iterator[Block]:
+def _pool_lines(pool: PoolPlan, reader: Reader) -> Iterator[Block]:
+    most = None if reader.verbose else _SERVERS_NAMED
     if pool.autoscale and not pool.secret_count:
         low, high = (
             n if isinstance(n, int | float) else None
@@ -325,7 +326,7 @@ def _pool_lines(pool: PoolPlan, most: int | None) -> Iterator[Block]:
         else:
             yield (Line(said, "quiet"),)
     if pool.consent_cause:
-        yield (Line(f"needs consent: it {pool.consent_cause}", "danger", prominent=True),)
+        yield (Line(f"{reader.advice.grave_loss} {pool.consent_cause}", "danger", prominent=True),)
     for field in pool.unjudged[1:]:  # The headline names the first.
         yield (Line(printable(f"also, {field}"), "caution"),)
     if servers := pool.servers:

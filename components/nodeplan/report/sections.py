@@ -117,12 +117,14 @@ class Row:
     """The pools that each have these figures; none for the whole stack."""
     cells: tuple[tuple[str, Tone], ...]
     tone: Tone = "plain"
+    whole: str = "Whole stack"
+    """The title of a row with no labels."""
 
     @property
     def title(self) -> str:
         if len(self.labels) > 1:
             return f"{len(self.labels)} pools, each"
-        return self.labels[0] if self.labels else "Whole stack"
+        return self.labels[0] if self.labels else self.whole
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,6 +169,8 @@ Section = Changes | Steps | Table | OldWarnings | Diagnostic | Notice
 @dataclass(frozen=True, kw_only=True)
 class Document:
     stack: str
+    heading: str = "Stack"
+    """What stands before the stack's name."""
     summary: str
     grave: bool
     """The plan failed, or needs consent."""

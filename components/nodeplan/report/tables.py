@@ -17,7 +17,7 @@ Named = Sequence[tuple[str, PoolPlan]]
 _FEWEST_FOLDED = 3
 
 
-def capacity_table(moved: Named, totals: Totals, *, verbose: bool) -> Table:
+def capacity_table(moved: Named, totals: Totals, *, verbose: bool, owner: str) -> Table:
     measures = amounts.measures(totals, *(pool for _, pool in moved))
 
     def cells(holder: PoolPlan | Totals) -> Iterator[tuple[str, Tone]]:
@@ -36,18 +36,18 @@ def capacity_table(moved: Named, totals: Totals, *, verbose: bool) -> Table:
         heading="Capacity, before -> lowest -> after" if moved else "",
         columns=tuple(each.name for each in measures),
         rows=(*(rows if verbose else _folded(rows)), Row((), tuple(cells(totals)), "strong")),
-        remarks=tuple(_capacity_remarks(totals)),
+        remarks=tuple(_capacity_remarks(totals, owner)),
         may_drop_columns=True,
     )
 
 
-def _capacity_remarks(totals: Totals) -> Iterator[str]:
+def _capacity_remarks(totals: Totals, owner: str) -> Iterator[str]:
     measure = amounts.NODES if totals.unknown_pools else amounts.VCPUS
     before, lowest, _ = measure.amounts(totals)
     if before and lowest is not None and lowest < before:
         known = "known " if totals.unknown_pools else ""
         share = int(100 * lowest // before)
-        yield f"At its lowest, the stack has {share}% of its {known}{measure.name}."
+        yield f"At its lowest, the {owner} has {share}% of its {known}{measure.name}."
     unsized, no_memory = totals.unknown_pools, totals.unknown_memory_pools
     left_out = [
         f"{what} of {counted(pools, 'pool')}"

@@ -44,7 +44,7 @@ def write_summary(page: Page, document: Document) -> None:
     stack, summary = document.stack, document.summary
     page.gap()
     page.text(
-        f"Stack {stack}: {summary}" if stack else summary.capitalize(),
+        f"{document.heading} {stack}: {summary}" if stack else summary.capitalize(),
         "danger" if document.grave else "strong",
     )
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments.layout import DEPLOYMENT, SET, owned, owner_of, size_of_set
@@ -50,6 +50,9 @@ class TemplateKind(Kind):
         is_used = manifest.key in objects.index(capi.GROUP, DEPLOYMENT, capi.templates_of)
         return None if is_used else "no MachineDeployment uses it"
 
+    def is_reviewed(self, manifest: Manifest) -> bool:
+        return manifest.key.group.endswith(capi.GROUP)
+
     def unmanageable(self, unit: Unit) -> str | None:
         return capi.topology_owner(unit.primary)
 
@@ -59,6 +62,10 @@ class TemplateKind(Kind):
     def forces_replacement(self, difference: Difference, change: Change) -> bool:
         steps = difference.steps
         return steps[0] == "spec" and not within(steps, "spec.template.metadata")
+
+    def if_written(self, difference: Difference) -> Literal["refused", "accepted"]:
+        # Most providers' webhooks hold a machine template to this; none does a bootstrap template.
+        return "refused" if difference.key.kind.endswith("MachineTemplate") else "accepted"
 
     def renamed(self, unit: Unit, suffix: str) -> Unit:
         name = suffixed(unit.key.name, suffix, _LONGEST_NAME)

@@ -112,6 +112,12 @@ class DeploymentKind(HasNodes, Pool):
     def declared_count(self, unit: Unit) -> int:
         return self.read(unit.primary).replicas
 
+    def count_when_dropped(self, unit: Unit, had: int) -> int:
+        layout = self.read(unit.primary).layout
+        if layout.defaults_to_minimum:
+            return autoscalers.defaulted_count(unit.primary, had)
+        return layout.default_replicas
+
     def scaling(self, unit: Unit) -> Scaling:
         return Scaling(
             field=(unit.key, REPLICAS),
@@ -160,7 +166,7 @@ class DeploymentKind(HasNodes, Pool):
         was = count_of(without_surge(machines, old.replicas)) or 0
         stated = (
             None
-            if self.scaling(change.after).is_automatic
+            if self.scaling(change.after).is_automatic and not change.sets_count
             else or_unknown(self.declared_count, change.after)
         )
 

@@ -1,0 +1,330 @@
+"""What becomes of a unit when another tool applies the files as they are written.
+
+These stand in for the functions of `declared` and `removal`, which also prepare our own writes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Literal
+
+from nodeplan.kinds.comparison import compare
+from nodeplan.kinds.managers import holding
+from nodeplan.kinds.pools import as_pool, declared_count, machine_count, scaling_of, with_count
+from nodeplan.kinds.protocol import Change, Difference, Unit
+from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, error, warning
+from nodeplan.model.manifest import Key, or_unknown, path_text, peek, steps_of, until_unreadable
+from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.plan import FORCED, NOT_PRUNED, REFUSED, REPLACES, Action, Cause
+from nodeplan.model.words import listed
+from nodeplan.plan import ownership
+from nodeplan.plan.appliers import Handling, Sync
+from nodeplan.plan.describe import field_changes, object_change
+from nodeplan.plan.draft import Draft
+from nodeplan.plan.inputs import PlanInputs, is_terminating
+from nodeplan.plan.lineage import Lineage, differences, holds, referenced
+from nodeplan.plan.removal import IN_USE, Fate, users
+
+SYNC_REFUSED = error("sync-refused", "The cluster refuses a change to an immutable field")
+SYNC_STUCK = error("sync-stuck", "The controller cannot make this change")
+SYNC_FORCED = warning("sync-forced", "The applier deletes the object to change it")
+SYNC_IGNORED = warning("sync-ignored", "The applier does not write this object")
+EDITED_IN_PLACE = warning("edited-in-place", "An edit under the same name replaces no machine")
+COUNT_DROPPED = warning("count-dropped", "Removing the count resets it")
+COUNT_RESET = warning("count-reset", "Each sync resets an autoscaled count")
+UNPRUNED = warning("not-pruned", "An object that leaves the files stays in the cluster")
+PRUNED_IN_FOREGROUND = warning("pruned-in-foreground", "The pool is not taken apart in order")
+PRUNED_IN_USE = warning("pruned-in-use", "A template is pruned while machines still use it")
+
+_Verdict = Literal["applied", "ignored", "refused", "stuck", "accepted", "unconverted", "forced"]
+_SUCCESSOR = "Add a successor under a new name, and remove this one once that is in service."
+_NEW_NAME = "To replace the machines, give it a new name, and name that where it is used."
+
+
+def _sync(inputs: PlanInputs) -> Sync:
+    assert inputs.sync is not None
+    return inputs.sync
+
+
+def _handling(live: Unit, unit: Unit | None, inputs: PlanInputs) -> Handling:
+    return _sync(inputs).handling(live.primary, unit.primary if unit else None, inputs.live)
+
+
+def changes_of(lineages: Mapping[int, Lineage], inputs: PlanInputs) -> dict[int, Change]:
+    """What each declared unit's machines undergo. A write that takes no effect is no change."""
+    judged = {key: _judged(each, inputs) for key, each in lineages.items()}
+    edited = {
+        change.after.key
+        for change, verdict in judged.values()
+        if verdict in ("accepted", "forced") and change.after and _fixed(change)
+    }
+    changes = {}
+    for key, (change, verdict) in judged.items():
+        if verdict in ("ignored", "refused", "stuck"):
+            change = replace(change, mode="none", after=change.before, differences=())
+        elif verdict == "forced":
+            change = replace(change, mode="replace")
+        assert change.after is not None
+        changes[key] = replace(change, edited=[k for k in referenced(change.after) if k in edited])
+    return changes
+
+
+def _judged(lineage: Lineage, inputs: PlanInputs) -> tuple[Change, _Verdict]:
+    """The write as it is sent, and what comes of it."""
+    unit, live = lineage.unit, lineage.current
+    assert unit is not None
+    if live is None or is_terminating(live.primary):
+        return Change(mode="create", before=None, after=unit), "applied"
+    unit, sets_count = _with_final_count(unit, live, inputs)
+    found = differences(unit, live, inputs)
+    if sets_count:
+        found += (each for each in _count_difference(unit, live) if each not in found)
+    keys = [{manifest.key for manifest in each.objects} for each in (unit, live)]
+    change = Change(
+        mode="update" if found or keys[0] - keys[1] else "none",
+        before=live,
+        after=unit,
+        differences=found,
+        live=inputs.live,
+        sets_count=sets_count,
+    )
+    handling, fixed = _handling(live, unit, inputs), _fixed(change)
+    if _pruned_companions(live, unit, inputs):
+        return replace(change, mode="replace"), "applied"
+    if found and handling.ignored:
+        return change, "ignored"
+    if found and handling.force == "always":
+        return change, "forced"
+    if fixed and unit.primary.version != live.primary.version:
+        return change, "unconverted"
+    answers = {unit.kind.if_written(each) for each in fixed}
+    if "refused" in answers:
+        return change, "refused" if handling.force == "never" else "forced"
+    return change, "stuck" if "stuck" in answers else "accepted" if answers else "applied"
+
+
+def _fixed(change: Change) -> list[Difference]:
+    kind = change.after.kind if change.after else None
+    return [d for d in change.differences if kind and holds(kind.forces_replacement, d, change)]
+
+
+def _pruned_companions(live: Unit, unit: Unit, inputs: PlanInputs) -> list[Key]:
+    declared = {manifest.key for manifest in unit.objects}
+    return [
+        old.key
+        for old in live.objects
+        if old.key not in declared and inputs.owns(old)
+        if not _sync(inputs).handling(old, None, inputs.live).kept
+    ]
+
+
+def _stated_count(unit: Unit, objects: Objects | None = None) -> object:
+    """The count in the unit's own manifests or, if given, in their namesakes among `objects`."""
+    if not (field := scaling_of(unit).field):
+        return None
+    holder = objects.get(field[0]) if objects else unit.find(field[0].kind)
+    return peek(holder.body, field[1]) if holder else None
+
+
+def _is_count_dropped(unit: Unit, inputs: PlanInputs) -> bool:
+    """Whether the count leaves the files, and with that the live object."""
+    field = scaling_of(unit).field
+    applied, live = (inputs.applied(field[0]), inputs.live.get(field[0])) if field else (None, None)
+    if not (field and applied and live) or _stated_count(unit) is not None:
+        return False
+    is_shared = _sync(inputs).applier.server_side and holding(live, steps_of(field[1])).lasting
+    return peek(applied.body, field[1]) is not None and not is_shared
+
+
+def _with_final_count(unit: Unit, live: Unit, inputs: PlanInputs) -> tuple[Unit, bool]:
+    """The unit with the count that the write leaves, and whether the write is what sets it."""
+    pool, scaling, had = as_pool(unit), scaling_of(unit), declared_count(live)
+    if pool is None or scaling.field is None or scaling.mirrored:
+        return unit, False
+    if _stated_count(unit) is not None:
+        return unit, True
+    if had is None:
+        return unit, False
+    if _is_count_dropped(unit, inputs):
+        count = or_unknown(pool.count_when_dropped, unit, had)
+        return (unit, False) if count is None else (with_count(unit, count), True)
+    return (unit if _stated_count(live) is None else with_count(unit, had)), False
+
+
+def _count_difference(unit: Unit, live: Unit) -> Iterator[Difference]:
+    """A comparison passes over an autoscaler's field, which an applier does not."""
+    field, was, will = scaling_of(unit).field, _stated_count(live), _stated_count(unit)
+    if field and was != will and scaling_of(unit).is_automatic:
+        yield Difference(field[0], steps_of(field[1]), was, will)
+
+
+def plan_written(
+    lineage: Lineage, inputs: PlanInputs, scope: Scope, draft: Draft
+) -> list[Diagnostic]:
+    """Adds the declared unit's changes to the draft, and returns its problems."""
+    change, verdict = _judged(lineage, inputs)
+    unit, live = change.after, change.before
+    assert unit is not None and lineage.unit is not None
+    causes = {"refused": REFUSED, "forced": FORCED}
+    for manifest in unit.objects if verdict != "ignored" else ():
+        old, cause = inputs.live.get(manifest.key) if live else None, causes.get(verdict)
+        found, action = change.differences, _action(verdict, exists=old is not None)
+        if old is None:
+            former = scope.declared.derive(_predecessors, scope.before).get(manifest.key)
+            old = inputs.live.get(former) if former else None
+            cause = replace(REPLACES, other=old.key.name) if old else None
+            found = compare(unit.kind, manifest, old, old and inputs.applied(old.key)).differences
+        is_fixed = verdict in ("refused", "stuck", "forced")
+        fields = field_changes(
+            unit.kind, manifest, old, found, inputs, change if is_fixed else None
+        )
+        if fields or action != "update":
+            shown = object_change(inputs, unit.kind, lineage.base, manifest, action, fields, cause)
+            draft.changes.append(shown)
+    if live is None:
+        return list(ownership.cloud_name_problems(unit, scope))
+    for key in _pruned_companions(live, unit, inputs):
+        gone = live.find(key.kind) or live.primary
+        draft.changes.append(object_change(inputs, unit.kind, lineage.base, gone, "delete"))
+    problems = [*_verdict_problems(change, verdict, inputs)]
+    if verdict == "forced":
+        problems += _foreground_problems(live, inputs)
+    if verdict != "ignored":
+        problems += _count_problems(lineage.unit, change, inputs)
+    return problems
+
+
+def _action(verdict: _Verdict, *, exists: bool) -> Action:
+    return "create" if not exists else "replace" if verdict == "forced" else "update"
+
+
+def _predecessors(declared: Objects, live: Objects) -> dict[Key, Key]:
+    """For each object that a unit now names, the one that it named in that place before."""
+    found = {}
+    for unit in declared.derive(ownership.units_by_key).values():
+        old = live.derive(ownership.units_by_key).get(unit.key)
+        before = until_unreadable(old.kind.references, old) if old else ()
+        named = {each.name_path: each.target for each in before}
+        for each in until_unreadable(unit.kind.references, unit):
+            former = named.get(each.name_path)
+            if former and former != each.target and former.kind == each.target.kind:
+                found[each.target] = former
+    return found
+
+
+def _verdict_problems(
+    change: Change, verdict: _Verdict, inputs: PlanInputs
+) -> Iterator[Diagnostic]:
+    unit, live, title = change.after, change.before, _sync(inputs).applier.title
+    assert unit is not None and live is not None
+    first = next(iter(_fixed(change)), None)
+    at, field = (first.key, path_text(first.steps)) if first else (unit.key, None)
+    fix = _SUCCESSOR if unit.kind.holds_machines else _NEW_NAME
+    if verdict == "ignored":
+        detail = f"The change is not applied, since {_handling(live, unit, inputs).ignored}."
+        yield SYNC_IGNORED(detail, "To apply it, take that mark off, in the cluster too.", at=at)
+    elif verdict == "refused":
+        detail = (
+            f"The sync fails, and no machine changes. Made to force it, {title} would delete the "
+            "object and create it again."
+            if _sync(inputs).applier.can_force
+            else "The upgrade fails, and no machine changes."
+        )
+        yield SYNC_REFUSED(detail, fix, at=at, field=field)
+    elif verdict == "stuck":
+        detail = "The write is accepted, but the controller then fails, and no machine changes."
+        yield SYNC_STUCK(detail, fix, at=at, field=field)
+    elif verdict == "forced":
+        then = "its machines go first" if unit.kind.holds_machines else "no machine is replaced"
+        detail = f"Under force, {title} deletes it and creates it again, so {then}."
+        yield SYNC_FORCED(detail, fix, at=at, field=field)
+    elif verdict == "accepted":
+        detail = "Running machines keep the old settings, and later ones get the new."
+        yield EDITED_IN_PLACE(detail, fix, at=at, field=field)
+    elif verdict == "unconverted":
+        detail = (
+            f"It moves from {live.primary.version} to {unit.primary.version}, and only the cluster "
+            "can tell whether its fields still mean the same. If not, the edit replaces no machine."
+        )
+        yield UNCHECKED(detail, "Review it with --context.", at=at, field=field)
+
+
+def _count_problems(declared: Unit, change: Change, inputs: PlanInputs) -> Iterator[Diagnostic]:
+    scaling, title = scaling_of(declared), _sync(inputs).applier.title
+    if not (change.sets_count and change.before and change.after and scaling.field):
+        return
+    at, field = scaling.field[0], path_text(steps_of(scaling.field[1]))
+    was, will = declared_count(change.before), declared_count(change.after)
+    if _stated_count(declared) is None and was != will:
+        detail = f"Without {field} the count does not stay at {was}: it becomes {will}."
+        fix = "Keep it in the files. To hand it to an autoscaler, let that write it first."
+        yield COUNT_DROPPED(detail, fix, at=at, field=field)
+    elif _stated_count(declared) is not None and scaling.is_automatic:
+        detail = f"An autoscaler sets the count, and {title} puts it back to {will} at each sync."
+        yield COUNT_RESET(detail, f"Leave {field} out of the files.", at=at, field=field)
+
+
+def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fate:
+    """Pruning any one of a pool's objects takes its machines."""
+    if is_terminating(old.primary):
+        return "leave"
+    ours = filter(inputs.owns, old.objects)
+    is_kept = all(_sync(inputs).handling(each, None, inputs.live).kept for each in ours)
+    return "forget" if is_kept else "destroy"
+
+
+def plan_removal(
+    old: Unit, fate: Fate, lineage: Lineage, inputs: PlanInputs, scope: Scope, draft: Draft
+) -> Iterator[Diagnostic]:
+    """Adds the changes of a unit that has left the files to the draft, and yields its problems."""
+    shown: tuple[Action, Cause | None] = (
+        ("forget", NOT_PRUNED) if fate == "forget" else ("delete", None)
+    )
+    for manifest in filter(inputs.owns, old.objects) if fate != "leave" else ():
+        change = object_change(inputs, old.kind, lineage.base, manifest, shown[0], (), shown[1])
+        draft.changes.append(change)
+    if fate == "forget" and old.kind.holds_machines:
+        detail = f"It runs on and nothing manages it, since {_handling(old, None, inputs).kept}."
+        yield UNPRUNED(detail, "Delete it by hand once its workloads have moved.", at=old.key)
+    elif fate == "destroy":
+        yield from _foreground_problems(old, inputs)
+        yield from _use_problems(old, inputs, scope)
+
+
+def _foreground_problems(old: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
+    harm, foreground = old.kind.in_foreground, _handling(old, None, inputs).foreground
+    if harm and foreground:
+        detail = f"{_sync(inputs).applier.title} deletes it in the foreground, so {harm}."
+        fix = "First give the Application the sync option PrunePropagationPolicy=background."
+        yield PRUNED_IN_FOREGROUND(detail, fix, at=old.key)
+    elif harm and foreground is None:
+        detail = f"If the applier deletes it in the foreground, as Argo CD does, {harm}."
+        yield PRUNED_IN_FOREGROUND(detail, "Name the applier with --applier.", at=old.key)
+
+
+def _use_problems(old: Unit, inputs: PlanInputs, scope: Scope) -> Iterator[Diagnostic]:
+    before, after = (objects.derive(_by_target) for objects in (scope.before, scope.after))
+    staying = (unit for unit in before.get(old.key, ()) if scope.after.get(unit.key))
+    moved = {
+        str(u.key) for u in staying if machine_count(u, inputs.live) != 0 or scaling_of(u).range
+    }
+    moved -= {str(unit.key) for unit in after.get(old.key, ())}
+    if needed_by := [each for each in users(old, scope) if each not in moved]:
+        detail = f"It would be pruned, but is still used by {listed(needed_by, 5)}."
+        yield IN_USE(detail, "Keep it in the files until nothing uses it.", at=old.key)
+    elif moved and old.kind.always_rotates:
+        yield PRUNED_IN_USE(
+            f"{old.key.name} is pruned at once. Until the rollout of {listed(sorted(moved), 5)} "
+            "ends, an old machine that fails cannot be made again.",
+            f"Remove it in a later change, or first give it {_sync(inputs).applier.keeping}.",
+            at=old.key,
+        )
+
+
+def _by_target(objects: Objects) -> dict[Key, list[Unit]]:
+    found: dict[Key, list[Unit]] = {}
+    for unit in objects.derive(ownership.units_by_key).values():
+        for target in referenced(unit):
+            found.setdefault(target, []).append(unit)
+    return found

@@ -1,0 +1,208 @@
+"""Makes the planner's inputs from two sides, and from its draft the plan of a review."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, get_args
+
+from nodeplan.declare.declaration import Built
+from nodeplan.files import Loader
+from nodeplan.kinds.protocol import Read
+from nodeplan.model import marks
+from nodeplan.model.address import Address
+from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, error, has_errors
+from nodeplan.model.manifest import Key, Manifest, steps_of
+from nodeplan.model.plan import Impact, ObjectChange, Plan, Review
+from nodeplan.plan.appliers import APPLIERS, Applier, Sync, infer
+from nodeplan.plan.containers import OtherDeletion, add_losses
+from nodeplan.plan.draft import Draft
+from nodeplan.plan.inputs import Options, PlanInputs, Recorded, Settings, Snapshot
+from nodeplan.plan.planner import plan_cluster
+from nodeplan.plan.prices import Prices
+from nodeplan.plan.stack import stack_plan
+from nodeplan.plan.workloads import Reader, foresee
+from nodeplan.review import wording
+from nodeplan.review.sides import Pair, Side, sides_of
+from nodeplan.review.unjudged import NOT_JUDGED, unjudged
+
+FAIL_ON = error("fail-on", "The change does more to machines than --fail-on lets pass")
+
+Survey = Callable[[Side, Side, Sequence[Read]], Snapshot]
+"""Reads the cluster for the old and the new side, and these further kinds."""
+
+_CONTAINERS = {
+    ("", "Namespace"),
+    ("apiextensions.k8s.io", "CustomResourceDefinition"),
+    ("cluster.x-k8s.io", "Cluster"),
+    ("cluster.k8s.io", "Cluster"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    applier: str | None = None
+    """One of APPLIERS; None infers it."""
+    prune: bool = True
+    force: bool = False
+    fail_on: Impact | None = None
+    max_capacity_loss: float | None = None
+    prices: Prices | None = None
+    survey: Survey | None = None
+    workload_contexts: dict[str, str] = field(default_factory=dict)
+    read_workloads: Reader | None = None
+
+
+def review(pair: Pair, request: Request) -> Plan:
+    """What the applier would do to the machines, if the new side took the place of the old."""
+    old, new, problems = sides_of(pair)
+    if has_errors(problems):
+        found = tuple(map(wording.for_files, problems))
+        return Plan(stack=pair.name, diagnostics=found, review=Review(applier=Applier.name))
+    settings = Settings(
+        project="",
+        stack=pair.name,
+        max_capacity_loss=request.max_capacity_loss,
+        prices=request.prices,
+        workload_contexts=request.workload_contexts,
+        options=Options(allow_destroy=True, wait=False),
+    )
+    inputs = _inputs(old, new, settings, request)
+    sync = inputs.sync
+    assert sync is not None
+    going = [OtherDeletion("", k, None) for k in sync.removed if (k.group, k.kind) in _CONTAINERS]
+    draft = add_losses(plan_cluster(new.built, inputs), inputs, going)
+    if draft.diagnostics and draft.scope:
+        at_rest = replace(inputs, sync=replace(sync, written=(), removed=()))
+        known = plan_cluster(old.built, at_rest).diagnostics
+        draft.diagnostics = list(wording.with_preexisting(draft, known, new.objects))
+    if request.read_workloads:
+        problems += foresee([draft], settings, request.read_workloads)
+    problems += [*wording.renames(draft), *_unread_parents(draft, inputs)]
+    draft.pools = [wording.pool_for_files(pool, is_live=sync.is_live) for pool in draft.pools]
+    for change, problem in unjudged(old, new):
+        draft.changes.append(change)
+        problems.append(problem)
+    plan = stack_plan([draft], settings, problems)
+    found = (*plan.diagnostics, *_beyond_limit(plan, request))
+    plan = replace(
+        plan,
+        changes=tuple(_placed(change, pair) for change in plan.changes),
+        diagnostics=tuple(map(wording.for_files, found)),
+        review=Review(applier=sync.applier.name, assumed=wording.assumed(sync, request.applier)),
+    )
+    return replace(plan, diagnostics=tuple(_located(each, pair.new) for each in plan.diagnostics))
+
+
+def _objects_of(built: Sequence[Built]) -> dict[Key, Manifest]:
+    return {manifest.key: manifest for item in built for manifest in item.unit.objects}
+
+
+def _inputs(old: Side, new: Side, settings: Settings, request: Request) -> PlanInputs:
+    """The old side stands for the state and, unless the cluster is read, for that too."""
+    applied, declared = _objects_of(old.built), _objects_of(new.built)
+    ours = applied | declared
+    snapshot = Snapshot(
+        uid="", description="the old files", objects=old.objects.changed(applied.values())
+    )
+    if request.survey:
+        chosen = [APPLIERS[request.applier]] if request.applier else APPLIERS.values()
+        snapshot = request.survey(old, new, [each.parent for each in chosen if each.parent])
+    live = snapshot.objects
+    marked = (m for key in ours for side in (live, new.objects) if (m := side.get(key)))
+    applier = APPLIERS[request.applier] if request.applier else infer(marked)
+    sync = Sync(
+        applier=applier, prune=request.prune, force=request.force, is_live=bool(request.survey)
+    )
+    written = [
+        each.set("status", found.body.get("status")) if (found := live.get(each.key)) else each
+        for each in new.objects
+        if each.key not in ours and each != old.objects.get(each.key)
+    ]
+    # The cluster is asked only for the kinds that matter to pools, so the files stand for the rest.
+    removed = [
+        each.key
+        for each in old.objects
+        if each.key not in ours and not new.objects.get(each.key)
+        for found in [live.get(each.key)]
+        if not replace(sync, is_live=sync.is_live and bool(found))
+        .handling(found or each, None, live)
+        .kept
+    ]
+    recorded = {
+        key: Recorded(str(key), applied.get(key) or _bare(manifest), None)
+        for key, manifest in ours.items()
+    }
+    if sync.is_live:
+        held = ((live.get(key), entry.manifest) for key, entry in recorded.items())
+        live = live.changed(_as_ours(found, sent, applier) for found, sent in held if found)
+    sync = replace(sync, written=written, removed=removed)
+    return PlanInputs(recorded, replace(snapshot, objects=live), settings, sync=sync)
+
+
+def _bare(manifest: Manifest) -> Manifest:
+    key = manifest.key
+    return Manifest.new(manifest.api_version, key.kind, key.namespace, key.name)
+
+
+def _as_ours(live: Manifest, sent: Manifest, applier: Applier) -> Manifest:
+    """The live object with the applier's claims in nodeplan's name, by which the planner goes."""
+
+    def claims(value: Any) -> dict[str, Any]:
+        return {f"f:{k}": claims(v) for k, v in value.items()} if isinstance(value, dict) else {}
+
+    entries = [{"manager": marks.FIELD_MANAGER, "fieldsV1": claims(sent.body)}]
+    for entry in live.get("metadata.managedFields", list) or ():
+        manager = entry.get("manager", "")
+        # An entry with no fields still shows who deploys the object.
+        entries.append({"manager": manager} if manager in applier.managers else entry)
+        if applier.server_side and manager.startswith("kubectl") and "subresource" not in entry:
+            entries.append(entry | {"manager": marks.FIELD_MANAGER})
+    plain = live.annotated(dict.fromkeys(marks.NOTES | marks.BOOKKEEPING))
+    return plain.set("metadata.managedFields", entries)
+
+
+def _unread_parents(draft: Draft, inputs: PlanInputs) -> Iterator[Diagnostic]:
+    """With the cluster at hand, a removal or a refusal that rests on an assumption says so."""
+    sync = inputs.sync
+    if not (sync and sync.is_live and sync.applier.parent):
+        return
+    for change in (each for each in draft.changes if each.action == "delete" and each.pool):
+        live = inputs.live.get(Address.parse(change.address or "").key)
+        if live and not sync.applier.parent_of(live, inputs.live):
+            detail = f"Its {sync.applier.parent.kind} was not found, so it is taken to prune."
+            yield UNCHECKED(detail, "If it does not, pass --no-prune.", at=live)
+
+
+def _beyond_limit(plan: Plan, request: Request) -> Iterator[Diagnostic]:
+    if request.fail_on is None and request.max_capacity_loss is None:
+        return
+    order = get_args(Impact)
+    for pool in plan.pools if request.fail_on else ():
+        # Most of a pool, or its data, can go under a milder name.
+        impact = "destroy" if pool.after.nodes == 0 and pool.needs_consent else pool.impact
+        if order.index(impact) >= order.index(request.fail_on):
+            yield FAIL_ON(
+                f"It {pool.headline or 'changes'}, and --fail-on is {request.fail_on}.",
+                "If that is meant, have the change merged past this check.",
+                at=Address.parse(pool.address),
+            )
+    for each in (each for each in plan.diagnostics if each.code == NOT_JUDGED.name):
+        detail = f"{each.object} was not judged, so the change cannot be shown to keep the limit."
+        yield FAIL_ON(detail, "Judge it yourself, and have the change merged past this check.")
+
+
+def _placed(change: ObjectChange, pair: Pair) -> ObjectChange:
+    """With the line of its first changed field. What has left the files has only its old file."""
+    key = Address.parse(change.address or "").key
+    if source := pair.new.sources.get(key):
+        fields = change.fields if change.action != "create" or change.cause else ()
+        lines = (source.line_of(steps_of(each.path)) for each in fields if each.after is not None)
+        first = source.line_of(steps_of(fields[0].path)) if fields else source.line
+        return replace(change, file=source.file, line=min(lines, default=first))
+    return replace(change, file=source.file) if (source := pair.old.sources.get(key)) else change
+
+
+def _located(problem: Diagnostic, new: Loader) -> Diagnostic:
+    key = Address.parse(problem.address).key if problem.address and not problem.file else None
+    return new.sources[key].locate(problem) if key in new.sources else problem

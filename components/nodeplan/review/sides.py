@@ -1,0 +1,125 @@
+"""The old and the new side of a review: what each declares, and whether it can be trusted."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from nodeplan.declare.declaration import Built
+from nodeplan.files import Loader
+from nodeplan.files.loading import NOTHING_FOUND
+from nodeplan.files.parsing import DUPLICATE_KEY
+from nodeplan.kinds.pools import scaling_of
+from nodeplan.kinds.registry import kind_of
+from nodeplan.model import marks
+from nodeplan.model.diagnostics import Diagnostic, error, has_errors, warning
+from nodeplan.model.manifest import Key, peek
+from nodeplan.model.objects import Objects
+
+EMPTY_SIDE = error("empty-side", "One side of the review holds no objects")
+MOVED = warning("moved", "A pool moves to another path")
+
+
+@dataclass
+class Pair:
+    """Both sides of one path, which stands for one cluster."""
+
+    name: str
+    old: Loader
+    new: Loader
+    is_new: bool = False
+    """The path is known not to have existed, so that an empty old side is no fault."""
+    problems: list[Diagnostic] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Side:
+    built: Sequence[Built]
+    objects: Objects
+    """All of its objects, as they are written."""
+
+
+def settle(pairs: Sequence[Pair]) -> None:
+    """Follows the objects that move between paths, and refuses a side that is empty."""
+    were_empty = [not pair.old.manifests for pair in pairs]
+    arrivals: dict[Key, list[Pair]] = {}
+    for pair in pairs:
+        for key in pair.new.manifests.keys() - pair.old.manifests.keys():
+            arrivals.setdefault(key, []).append(pair)
+    for pair in pairs:
+        left = [k for k in pair.old.manifests if k in arrivals and k not in pair.new.manifests]
+        for key in (key for key in left if arrivals[key]):
+            _move(key, pair, arrivals[key].pop(0))
+    for pair, was_empty in zip(pairs, were_empty, strict=True):
+        has_moved = not was_empty and not pair.old.manifests
+        for side, loader, is_empty in (
+            ("old", pair.old, was_empty and not pair.is_new),
+            ("new", pair.new, not pair.new.manifests and not has_moved),
+        ):
+            if is_empty and not has_errors(loader.problems):
+                pair.problems.append(
+                    EMPTY_SIDE(
+                        f"The {side} side is empty, as when a render has failed. That is not "
+                        "taken to mean that nothing should run.",
+                        "Check the path, and the command that wrote it. If it is meant to be "
+                        "empty, leave one object in it, such as a ConfigMap.",
+                    )
+                )
+
+
+def _move(key: Key, source: Pair, target: Pair) -> None:
+    target.old.manifests[key] = source.old.manifests.pop(key)
+    target.old.sources[key] = source.old.sources.pop(key)
+    if (kind := kind_of(key)) and kind.holds_machines and kind.is_primary(key.kind):
+        detail = (
+            f"{key} was in {source.name}, and is taken to be the same object. If that is another "
+            "cluster, or is pruned before this path is applied, its machines are destroyed."
+        )
+        target.problems.append(MOVED(detail, "Mark it against pruning in an earlier change."))
+
+
+def sides_of(pair: Pair) -> tuple[Side, Side, list[Diagnostic]]:
+    """Also gives what went wrong in reading them."""
+    # A template is ours on both sides if it is on either, or it would seem to come or go.
+    taken = pair.old.taken(reviewed=True) | pair.new.taken(reviewed=True)
+    sides, problems = [], []
+    for loader in (pair.old, pair.new):
+        loaded = loader.result(taken)
+        built = [_as_written(each.build({}), loaded.objects) for each in loaded.declarations]
+        sides.append(Side(built, loaded.objects))
+        problems.append([each for each in loaded.diagnostics if each.code != NOTHING_FOUND.name])
+    return sides[0], sides[1], [*pair.problems, *_reading_problems(pair, *problems)]
+
+
+def _as_written(item: Built, objects: Objects) -> Built:
+    """Without the rotation, the mark and the count that nodeplan would add."""
+    unit, count = item.unit, scaling_of(item.unit).field
+    if peek(unit.primary.body, ("metadata", "annotations", marks.KEEP_NAME)):
+        unit = unit.with_object(unit.primary.annotated({marks.KEEP_NAME: None}))
+    written, holder = (objects.get(count[0]), unit.find(count[0].kind)) if count else (None, None)
+    if count and written and holder and peek(written.body, count[1]) is None:
+        unit = unit.with_object(holder.set(count[1], None))
+    return replace(item, unit=unit, args={})
+
+
+def _reading_problems(
+    pair: Pair, old: Sequence[Diagnostic], new: Sequence[Diagnostic]
+) -> Iterator[Diagnostic]:
+    """An error may hide an object, so it is harmless only in a file that has not changed."""
+    same = set(pair.old.digests.values()) & set(pair.new.digests.values())
+
+    def is_harmless(problem: Diagnostic, loader: Loader) -> bool:
+        hides_nothing = problem.severity == "warning" or problem.code == DUPLICATE_KEY.name
+        return hides_nothing or loader.digests.get(problem.file or "") in same
+
+    def identity(problem: Diagnostic) -> object:
+        return problem.code, problem.object, re.sub(r"\S*\d+\S*", "", problem.detail)
+
+    known = set(map(identity, old))
+    for each in new:
+        is_old = identity(each) in known and is_harmless(each, pair.new)
+        yield replace(each, severity="warning", preexisting=True) if is_old else each
+    for each in old:
+        if not is_harmless(each, pair.old):
+            yield replace(each, detail=f"On the old side: {each.detail}")

@@ -1,0 +1,123 @@
+"""Puts a plan in the terms of someone who has files and an applier, and no program or stack."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from nodeplan.kinds.outcomes import counted
+from nodeplan.kinds.pools import holder_of, scaling_of
+from nodeplan.model.address import Address
+from nodeplan.model.diagnostics import Diagnostic, warning
+from nodeplan.model.objects import Objects
+from nodeplan.model.schema import camel
+from nodeplan.model.words import listed
+from nodeplan.plan.appliers import Applier, Sync
+from nodeplan.plan.draft import Draft, PlannedPool
+from nodeplan.plan.syncing import COUNT_RESET
+
+RENAMED = warning("destroyed-first", "A pool is destroyed before its successor has nodes")
+
+_FIXES = {
+    "keep_cloud_resource": "Add or remove the annotation that keeps the cloud resource in a change "
+    "of its own, before this one. Or use a new name.",
+    "rotate=True": "Add a successor under a new name, and remove this one in a later change.",
+    "maxPoolsAtOnce": "Split the change, and merge each part once the one before has rolled out.",
+    "node_size": 'Give it the annotation nodeplan/node-size, such as {"vcpus": 8}.',
+    "Make its count known": "Review it with --context.",
+    "an Output": "Correct the field or, if it is a ${VARIABLE}, give its value with --var.",
+    "sops decrypt": "Decrypt it with sops first, and review what that prints.",
+    "Autoscale(": "Write the count, or both of the autoscaler's bounds, as whole numbers.",
+}
+"""By a mark of advice that only a program could follow, what to say in its place."""
+_TERMS = {
+    "nodeplan:maxCapacityLoss": "--max-capacity-loss",
+    "nodeplan:workloadContexts": "--workload-context",
+    "nodeplan:prices": "--prices",
+    "the stack's limit": "the limit",
+    "the stack loses": "the fleet loses",
+    "outside this stack": "outside these files",
+    "After this apply": "After this change",
+    "so the apply could not finish": "so nothing rolls until the pause ends",
+    "nodeplan leaves the count to": "The count is left to",
+}
+
+
+def for_files(problem: Diagnostic) -> Diagnostic:
+    def translated(text: str) -> str:
+        for ours, theirs in _TERMS.items():
+            text = text.replace(ours, theirs)
+        return re.sub(r"\bmax_(surge|unavailable)\b", lambda name: camel(name[0]), text)
+
+    fix = next((fix for mark, fix in _FIXES.items() if mark in problem.fix), problem.fix)
+    if problem.code == "capacity-loss" and "rotate=True" in problem.fix:
+        fix = "Change less at a time, and add new pools before old ones go."
+    summary, detail = translated(problem.summary), translated(problem.detail)
+    return replace(problem, summary=summary, detail=detail, fix=translated(fix), flag=None)
+
+
+def with_preexisting(
+    draft: Draft, known: Sequence[Diagnostic], new: Objects
+) -> Iterator[Diagnostic]:
+    """Marks the problems that the old side has too, if only under another name."""
+
+    def identity(problem: Diagnostic, *, named: bool) -> object:
+        thing = problem.object if named else (problem.object or "").partition("/")[0]
+        return problem.code, thing, problem.field, problem.detail
+
+    gone = (d for d in known if d.address and not new.get(Address.parse(d.address).key))
+    old = {*(identity(d, named=True) for d in known), *(identity(d, named=False) for d in gone)}
+    changing = {change.address for change in draft.changes}
+    for each in draft.diagnostics:
+        is_old = not old.isdisjoint(identity(each, named=named) for named in (True, False))
+        # Any change sets off a sync, and with it the reset.
+        if is_old and not (each.code == COUNT_RESET.name and each.address in changing):
+            each = replace(each, severity="warning", preexisting=True)
+        yield each
+
+
+def renames(draft: Draft) -> Iterator[Diagnostic]:
+    created: dict[str | None, list[str]] = {}
+    for pool in (p for p in draft.pools if p.change and p.change.mode == "create"):
+        created.setdefault(pool.plan.namespace, []).append(pool.plan.name)
+    for pool in draft.pools:
+        if pool.plan.impact == "destroy" and (names := created.get(pool.plan.namespace)):
+            detail = f"It goes at once, without waiting for nodes in {listed(names, 3)}."
+            fix = "Add the new pool in one change, and remove this one in a later change."
+            yield RENAMED(detail, fix, at=pool.address)
+
+
+def pool_for_files(pool: PlannedPool, *, is_live: bool) -> PlannedPool:
+    """Files do not say how many machines an autoscaled pool has, so it gets its range."""
+    headline = pool.plan.headline.replace("outside this stack", "unmanaged")
+    pool = replace(pool, plan=replace(pool.plan, headline=headline))
+    old = pool.change.before if pool.change else next(iter(pool.outgoing), None)
+    if is_live or old is None or not scaling_of(old).is_automatic:
+        return pool
+    limits, noun = scaling_of(old).range, holder_of(old).noun
+    some = f"{limits['min']} to {limits['max']} {noun}s" if limits else counted(None, noun)
+    if pool.plan.impact not in ("grow", "shrink"):
+        headline = re.sub(rf"\b\d+ {noun}s?\b", some, headline, count=1)
+    plan = replace(
+        pool.plan,
+        headline=headline,
+        nodes_replaced=None if pool.plan.impact in ("roll", "recreate") else 0,
+        nodes_outdated=None if pool.plan.impact == "new-only" else 0,
+    )
+    is_loss = plan.impact in ("shrink", "recreate", "destroy")
+    return replace(pool, plan=plan, outcome=replace(pool.outcome, uncertain=is_loss))
+
+
+def assumed(sync: Sync, named: str | None) -> str:
+    """What the review took for granted, as a sentence or two."""
+    applier, reads = sync.applier, sync.is_live and sync.applier.parent
+    does = "prunes" if sync.prune else "does not prune"
+    does += " and forces" if sync.force and applier.can_force else " and does not force"
+    if applier.name == Applier.name:
+        said = f"Assumes an applier that {does}; --applier names yours."
+    else:
+        who = applier.title if named else f"{applier.title}, going by the objects' marks"
+        unless = f"the objects or their {reads.kind}" if reads else "the objects"
+        said = f"Predicts {who}. Assumes that it {does}, unless {unless} say otherwise."
+    return said if sync.is_live else f"{said} The cluster is taken to hold the old files."
