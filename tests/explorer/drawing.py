@@ -274,7 +274,10 @@ class Drawer:
         if plan["missing_consent"] and self.chance(0.85):
             if run.door == "up":
                 needed = [name_in(each["name"]) for each in plan["pools"] if each["needs_consent"]]
-                given = {*needed, *program.config.get("nodeplan:allowDestroy", ())}
+                old = program.config.get("nodeplan:allowDestroy", ())
+                again = f"#{len(self.history) + 1}" if self.chance(0.6) else ""
+                given = {each for each in old if name_in(each) not in needed}
+                given |= {name + again * (name in map(name_in, old)) for name in needed}
                 program = program.edited(Set("config", "nodeplan:allowDestroy", sorted(given)))
             elif run.door in ("apply", "saved"):
                 run = replace(run, flags=(*run.flags, "--allow-destroy"))

@@ -64,7 +64,9 @@ class Player:
         exported = run(["sh", "-c", script], cwd=self.root, env=self.env).out
         self._pulumi_env = dict(each.split("=", 1) for each in exported.split("\0") if each)
         self._pulumi_env["NODEPLAN_NO_PLUGINS"] = "true"
-        self.engine = run(["pulumi", "version"], cwd=self.root, env=self._pulumi_env).out.strip()
+        self.engine = run(["pulumi", "version"], cwd=self.root, env=self._pulumi_env).out.strip(
+            "v\n"
+        )
 
     def _furnish(self):
         """What the contracts' samples name."""
@@ -126,11 +128,14 @@ class Player:
                 self.program = self.program.edited(step)
 
     def _install_guard(self):
-        policy, binding = yaml.safe_load_all(self._call("guard").out)
+        """For this namespace alone, as other tests share the sandbox."""
+        self._guard = list(yaml.safe_load_all(self._call("guard").out))
         selector = {"matchLabels": {"kubernetes.io/metadata.name": self.namespace}}
-        binding["spec"]["matchResources"] = {"namespaceSelector": selector}
-        self._guard = [binding, policy]
-        for each in (policy, binding):
+        rule = {key: ["*"] for key in ("apiGroups", "apiVersions", "operations", "resources")}
+        here = {"namespaceSelector": selector, "resourceRules": [rule | {"scope": "Namespaced"}]}
+        for each in self._guard:
+            if each["kind"].endswith("Binding"):
+                each["spec"]["matchResources"] = here
             self.cluster.apply(each)
 
     def _call(self, *arguments, cwd=None, code=0):
@@ -151,7 +156,7 @@ class Player:
         file = self.root / "stacks/Pulumi.dev.yaml"
         config = dict(program.config)
         if names := config.get("nodeplan:allowDestroy"):
-            config["nodeplan:allowDestroy"] = [self._address(name) for name in names]
+            config["nodeplan:allowDestroy"] = [self._address(n[:3]) + n[3:] for n in names]
         file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | {"config": config}))
 
     def _options(self, step):
@@ -313,14 +318,14 @@ class Player:
         declared = self.program.components
         limited = {name for name in declared if "max_capacity_loss" in declared[name].args}
         unasked = {name for name, pool in pools.items() if not pool["needs_consent"]}
-        return frozenset(entries - self._spent | limited & unasked)
+        return frozenset({*map(name_in, entries - self._spent)} | limited & unasked)
 
     def _judge(self, record, faults):
         lost, counts = record.count("lost"), self.tally.counts
         if not record.code:
             entries = self.program.config.get("nodeplan:allowDestroy", ())
-            asked = (name for name, pool in record.pools.items() if pool["needs_consent"])
-            self._spent |= {name for name in asked if lost[name] and name in entries}
+            asked = {n for n, pool in record.pools.items() if pool["needs_consent"] and lost[n]}
+            self._spent |= {each for each in entries if name_in(each) in asked}
         counts.update(applies=1, failed=bool(record.code), lost=lost.total())
         counts.update(faults=len(faults.fired))
         shown = [f"{n} {p['headline']}" for n, p in record.pools.items() if p["impact"] != "none"]
