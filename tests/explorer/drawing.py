@@ -60,12 +60,15 @@ def impacts(before, after, name):
 class Drawer:
     """One seed's script. It looks at the `player` as an operator would at a plan or a failure."""
 
-    def __init__(self, seed, player=None, kinds=HOLDERS, copies=1):
-        """The first program has `copies` pools of each of the `kinds`."""
+    def __init__(self, seed, player=None, kinds=HOLDERS, copies=1, *, only_pools=False):
+        """The first program has `copies` pools of each of the `kinds`.
+
+        With `only_pools` it never has other resources, which make a plan several times as slow.
+        """
         self.dice, self.player, self.kinds = Random(seed), player, kinds
         self.values = Values(self.dice, 0.3, wire=False)
         self.program, self.history = Program(), []
-        self.copies = copies
+        self.copies, self.only_pools = copies, only_pools
 
     def chance(self, of):
         return self.dice.random() < of
@@ -95,7 +98,7 @@ class Drawer:
             if self.chance(0.4 if "Pools" in key else 0.1):
                 program = program.edited(Set("config", key, self.dice.choice(values)))
         for part, names in _PARTS.items():
-            if self.chance(0.15):
+            if self.chance(0.15) and not self.only_pools:
                 program = program.edited(Set("program", part, self.dice.choice(names)))
         return program
 
@@ -162,7 +165,7 @@ class Drawer:
 
     def option(self, program, name):
         args = program.components[name].args
-        if self.chance(0.15):
+        if self.chance(0.15) and not self.only_pools:
             field = self.dice.choice(list(args))
             return Set(name, "opts.unknown", (field, self.dice.randrange(1000)))
         if self.chance(0.15) and (earlier := [n for n in program.components if n < name]):
@@ -176,7 +179,8 @@ class Drawer:
     def edited(self, program, name):
         """The program after one edit, mostly of this component, that the offline checks pass."""
         ways = {"given": 20, "any": 9, "option": 5, "remove": 3, "add": 0.3, "return": 4}
-        way = self.weighted(ways | {"config": 0.3, "part": 0.2 + len(program.parts) / 2})
+        part = 0 if self.only_pools else 0.2 + len(program.parts) / 2
+        way = self.weighted(ways | {"config": 0.3, "part": part})
         if way in ("config", "part"):
             name, table = ("config", _CONFIG) if way == "config" else ("program", _PARTS)
             now = program.config if way == "config" else program.parts

@@ -25,16 +25,17 @@ import pulumi_kubernetes as k8s
 from nodeplan import PLUGIN_VERSION
 pinned = Options(version=PLUGIN_VERSION)
 
+def resource(called, version, kind, **metadata):
+    group = version if "/" in version else f"core/{version}"
+    body = {"apiVersion": version, "kind": kind, "metadata": metadata}
+    return pulumi.CustomResource(f"kubernetes:{group}:{kind}", called, body, pinned)
+
 def unknown(name, value):
-    source = k8s.core.v1.ConfigMap(name, metadata={"namespace": "default"}, opts=pinned)
-    return source.id.apply(lambda _: value)
+    return resource(name, "v1", "ConfigMap", namespace="default").id.apply(lambda _: value)
 """
 _PARTS = {
-    "namespace": 'k8s.core.v1.Namespace({!r}, metadata={{"name": NS}}, opts=pinned)',
-    "cluster": """pulumi.CustomResource(
-        "kubernetes:cluster.x-k8s.io/v1beta2:Cluster", {!r},
-        {{"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster",
-          "metadata": {{"name": "weu", "namespace": NS}}}}, pinned)""",
+    "namespace": 'resource({!r}, "v1", "Namespace", name=NS)',
+    "cluster": 'resource({!r}, "cluster.x-k8s.io/v1beta2", "Cluster", name="weu", namespace=NS)',
     "parent": 'pulumi.ComponentResource("acme:fleet:Group", {!r})',
     "provider": "k8s.Provider({!r}, kubeconfig=kubeconfig, opts=pinned)",
 }
