@@ -64,7 +64,7 @@ class Scaling:
     field: tuple[Key, FieldPath] | None = None
     """The object and field that hold the count, if there is one."""
     range: Autoscale | None = None
-    """An autoscaler's bounds."""
+    """An autoscaler's bounds. `max` is None where there is none."""
     external: bool = False
     """Something else sets the count, whether or not its `range` is known."""
     mirrored: bool = False
@@ -102,6 +102,12 @@ class Rollout:
     """False where the controller chooses the replacements, so that their capacity is unknown."""
     starts: datetime | None = None
     """A time after `scope.now` at which the controller begins by itself, outside any apply."""
+    awaited: bool = True
+    """False if the pool is ready before its rollout is over. `Pool.settled` then says when."""
+    most_percent_out: float | None = None
+    """The share that is out of service at once, for a pool whose count is unknown."""
+    needs_consent: bool = False
+    """Nothing limits it, so it needs consent however few machines there are."""
 
 
 def count_of(machines: Iterable[Machines]) -> int | None:

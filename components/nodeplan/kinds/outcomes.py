@@ -21,7 +21,7 @@ from nodeplan.kinds.machines import (
 from nodeplan.kinds.protocol import Mode
 from nodeplan.model import words
 from nodeplan.model.args import Autoscale
-from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
+from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.plan import Impact, Servers, UnjudgedField, worst
 
 
@@ -54,6 +54,12 @@ class Outcome:
     """What is sent is a step on the way, and a further pass sends the declaration."""
     deferred: bool = False
     """The controller replaces the machines later and by itself, so no apply can pace that."""
+    outlasts_apply: bool = False
+    """The apply begins this rollout, and does not wait for its end."""
+    most_percent_out: float | None = None
+    """The share that is out of service at once, where `lowest` is unknown."""
+    going: Sequence[Machines] = ()
+    """The machines that a rollout which outlasts the apply replaces, where they have names."""
     staying: Sequence[Machines] = ()
     """The live machines that are not replaced. Any more that `after` counts are `made`."""
     made: MachineSpec = UNKNOWN_SPEC
@@ -209,19 +215,21 @@ def _rolled(resized: Outcome, change: PoolChange, rollout: Rollout) -> Outcome:
         return _all_at_once(outcome, every, _joined(headline, resized.headline))
 
     spared = [each for each in change.machines if _is_spared(each, rollout)]
+    going = [each for each in change.machines if not _is_spared(each, rollout)]
     staying = spared if will is None else first(spared, will)
     outdated = _outdated(change, staying)
-    if len(spared) == len(change.machines):
+    if not going:
         return resized
     kept = count_of(staying)
     new = Machines(spec=change.made, count=None if will is None or kept is None else will - kept)
     before = capacity_of(_serving(change.held))
-    after = capacity_of([*staying, new]) if rollout.one_for_one else UNKNOWN_CAPACITY
+    chosen = Capacity.of(None if change.autoscaled else will, None)
+    after = capacity_of([*staying, new]) if rollout.one_for_one else chosen
 
     # The machines that stay serve throughout. The rest may be any mix of old and new ones.
     serving = _serving(staying)
     floor, sure = _floor(change, rollout), count_of(serving)
-    mix = [each for each in _serving(change.machines) if not _is_spared(each, rollout)]
+    mix = _serving(going)
     mix += [new, *(m for m in staying if m.in_service is False)] if rollout.one_for_one else []
     rest = smallest(mix, None if floor is None or sure is None else max(floor - sure, 0))
     lowest = Capacity.least(before, Capacity.total([capacity_of(serving), rest]))
@@ -245,6 +253,10 @@ def _rolled(resized: Outcome, change: PoolChange, rollout: Rollout) -> Outcome:
         nodes_replaced=0 if rollout.starts else replaced,
         headline=_joined(headline, resized.headline),
         deferred=rollout.starts is not None and resized.impact != "shrink",
+        needs_consent=rollout.needs_consent,
+        outlasts_apply=not rollout.awaited,
+        most_percent_out=rollout.most_percent_out if before.nodes is None else None,
+        going=() if rollout.awaited else [m for m in going if m.name],
     )
 
 

@@ -23,7 +23,7 @@ from nodeplan.kinds.machines import (
     without_surge,
 )
 from nodeplan.kinds.outcomes import Outcome, PoolChange, counted, work_out
-from nodeplan.kinds.protocol import Change, Difference, Kind, Unit
+from nodeplan.kinds.protocol import READY, Change, Difference, Kind, Readiness, Unit
 from nodeplan.model import marks
 from nodeplan.model.args import NodeSize
 from nodeplan.model.manifest import (
@@ -110,6 +110,10 @@ class Pool(Holder):
     def pace(self, change: Change, scope: Scope, count: int) -> Pace | None:
         """How the controller would replace machines after this change, in a pool of `count`."""
         return None
+
+    def settled(self, unit: Unit, live: Objects) -> Readiness:
+        """Whether a rollout that `readiness` does not cover is over. Only a later step asks."""
+        return READY
 
     def pinned(self, unit: Unit, count: int) -> Unit:
         """An autoscaled unit at this count, out of its autoscaler's hands if that can be done."""

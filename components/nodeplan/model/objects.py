@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from nodeplan.model.manifest import Key, Manifest, until_unreadable
+from nodeplan.model.manifest import Key, Manifest, Steps, until_unreadable
 
 T = TypeVar("T")
 GroupKind = tuple[str, str]
@@ -82,6 +82,8 @@ class Scope:
     """The live cluster; empty offline."""
     after: Objects
     """`before`, with the declared objects in place of the live ones and less the deleted."""
+    edited: Mapping[Key, Sequence[Steps]] = field(default_factory=dict)
+    """The fields that change in place. Any other stays as it is, even if `after` lacks it."""
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
     """The only clock that a hook may read."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ NODE_NAME = "metadata.name"
 """The one field that a node selector can test. Here it is a label like any other."""
 
 _INTEGER = re.compile(r"[-+]?\d{1,18}", re.ASCII)
+_COMPARISONS = {"Gt": operator.gt, "Lt": operator.lt, "Gte": operator.ge, "Lte": operator.le}
 
 
 class Requirement(NamedTuple):
@@ -30,7 +32,7 @@ class Requirement(NamedTuple):
         numbers = [int(text) for text in (value or "", *self.values) if _INTEGER.fullmatch(text)]
         if len(numbers) != 2 or len(self.values) != 1:
             return False
-        return numbers[0] > numbers[1] if self.operator == "Gt" else numbers[0] < numbers[1]
+        return bool(_COMPARISONS.get(self.operator, operator.lt)(*numbers))
 
     def __str__(self) -> str:
         listed, single = ",".join(self.values), len(self.values) == 1
@@ -40,6 +42,8 @@ class Requirement(NamedTuple):
             "Exists": self.key,
             "DoesNotExist": f"!{self.key}",
             "Gt": f"{self.key}>{listed}",
+            "Gte": f"{self.key}>={listed}",
+            "Lte": f"{self.key}<={listed}",
         }.get(self.operator, f"{self.key}<{listed}")
 
 
