@@ -2,7 +2,7 @@
 
 import re
 
-from tests.e2e.fleets import Code, aks, lost, ready
+from tests.e2e.fleets import DEPLOYMENT, Code, aks, deployment, lost, machine_class, ready
 from tests.e2e.hazards import stalled
 from tests.support.projects import actions
 
@@ -78,3 +78,21 @@ def test_an_exclusion_holds_back_all_that_depends_on_the_pool(project):
     maps = project.cluster.list("v1", "ConfigMap", project.namespace, labels="size")
     sizes = {each["metadata"]["name"]: each["metadata"]["labels"]["size"] for each in maps}
     assert sizes == {"between": "1", "free": "2"}
+
+
+def test_a_pool_that_still_rolls_after_a_time_out_lets_no_other_start(project):
+    def write(name):
+        pools = (deployment(each, machine_class=Code(name), size=1) for each in ("one", "two"))
+        project.write(machine_class("good"), machine_class("bad"), *pools)
+
+    project.configure({"nodeplan:maxPoolsAtOnce": 1})
+    write("good")
+    project.apply()
+    project.cluster.simulate(project.namespace, delay=600)
+    write("bad")
+    for _ in range(2):
+        assert "[timed-out]" in project.apply("--timeout=1s", code=1).text
+    project.nodeplan("hold", "one", "--reason", "a bad image")
+    assert "[no-free-step]" in project.apply(code=1).text
+    two = project.cluster.get(*DEPLOYMENT, "two", project.namespace)
+    assert two["spec"]["template"]["spec"]["class"]["name"] == "good" and not lost(project)

@@ -4,7 +4,7 @@ import os
 
 import yaml
 
-from tests.e2e.fleets import INFRA, MACHINE_POOL, aks
+from tests.e2e.fleets import INFRA, MACHINE_POOL, aks, ready
 from tests.support.projects import codes, pool
 from tests.workloads.clusters import node, pods
 
@@ -83,3 +83,36 @@ def test_a_rotation_is_caught_in_the_plan_and_again_at_the_real_nodes(project, e
     join(elsewhere, f"{namespace}-new", new["spec"]["resources"][0]["spec"]["azureName"], **team)
     project.apply()
     assert sandbox.get(*INFRA, "batch", namespace) is None
+
+
+def test_a_rotation_keeps_its_old_pool_unless_the_new_nodes_stay_healthy(
+    project, elsewhere, tmp_path
+):
+    namespace, team = project.namespace, {"team": project.namespace}
+    project.write(aks("soak", node_labels=team))
+    project.apply()
+    add_context(project, elsewhere, tmp_path / "inside")
+    project.configure({"nodeplan:workloadContexts": {namespace: "inside"}, "nodeplan:soak": "1h"})
+    elsewhere.new_namespace(namespace)
+    account = {"name": "default", "namespace": namespace}
+    elsewhere.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account})
+    join(elsewhere, f"{namespace}-old", "soak", **team)
+
+    project.write(aks("soak", vm_size="Standard_D8s_v5", rotate=True, node_labels=team))
+    with project.start("apply", "--yes") as apply:
+        try:
+            assert any("must stay so for 3600 s" in line for line in apply.stdout)
+            (new,) = set(ready(project)) - {"soak"}
+            sick = node(f"{namespace}-new", new.replace("-", ""), labels=team)
+            sick["status"]["conditions"] = [{"type": "Ready", "status": "False"}]
+            elsewhere.create(sick)
+            assert any(f"not Ready: {namespace}-new" in line for line in apply.stdout)
+        finally:
+            apply.terminate()
+    assert "[not-healthy]" in project.apply("--timeout=1s", code=1).text
+    assert ready(project) == {"soak": 2, new: 2}
+
+    elsewhere.delete("v1", "Node", f"{namespace}-new")
+    project.configure({"nodeplan:soak": "1s"})
+    project.apply()
+    assert ready(project) == {new: 2}

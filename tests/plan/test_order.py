@@ -3,12 +3,16 @@
 import itertools
 
 import pulumi
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nodeplan import gardener
 from nodeplan.azure import AzureASOManagedMachinePool
+from nodeplan.plan.inputs import Options
 from nodeplan.testing import plan_between
 from tests.plan.test_policy import KNOWN, errors
+from tests.plan.worlds import World, classes
 
 AT_ONCE, LIMIT = "nodeplan:maxPoolsAtOnce", "nodeplan:maxCapacityLoss"
 NAMES = ("a", "b", "c", "d")
@@ -96,3 +100,100 @@ def test_no_schedule_that_depends_on_allows_goes_below_the_lowest_point(edges, c
     )
     fewest = sum(counts) - max(sum(sizes[name] for name in down) for down in together)
     assert recreated({}, after=after, sizes=sizes).capacity.lowest.nodes <= fewest
+
+
+REGIONS = ("weu/web", "neu/web", "neu/system", "weu/system", "weu/batch")
+
+
+def regions(version, pools=REGIONS):
+    def program():
+        for cluster, name in (each.split("/") for each in pools):
+            AzureASOManagedMachinePool(
+                f"{cluster}{name}",
+                namespace="fleet",
+                cluster=cluster,
+                version=version,
+                vm_size=KNOWN,
+                size=3,
+                mode="System" if name == "system" else "User",
+            )
+
+    return program
+
+
+def test_steps_finish_one_cluster_before_the_next():
+    plan = plan_between(regions("v1.32.6"), regions("v1.33.2"), config={AT_ONCE: 2})
+    assert steps(plan) == {"weusystem": 1, "weuweb": 1, "weubatch": 2, "neusystem": 3, "neuweb": 3}
+    assert {pool.cluster for pool in plan.pools} == {"Cluster/fleet/weu", "Cluster/fleet/neu"}
+
+
+@pytest.mark.parametrize("name", ["neu", "fleet/neu", "Cluster/fleet/neu"])
+def test_a_cluster_can_be_targeted_or_excluded(name):
+    def rolled(**options):
+        plan = World(regions("v1.32.6")).plan(regions("v1.33.2"), Options(**options))
+        assert errors(plan) == []
+        return {pool.name for pool in plan.pools if pool.impact == "roll"}
+
+    assert rolled(targets=(name,)) == {"neusystem", "neuweb"}
+    assert rolled(excludes=(name,)) == {"weusystem", "weuweb", "weubatch"}
+    assert rolled(targets=(name,), excludes=("neuweb",)) == {"neusystem"}
+
+
+def test_a_name_that_a_pool_and_a_cluster_share_is_refused():
+    program = regions("v1.33.2", ("weu/", "weu/system"))
+    assert errors(World(program).plan(program, Options(targets=("weu",)))) == ["ambiguous-pool"]
+    assert errors(World(program).plan(program, Options(targets=("Cluster/fleet/weu",)))) == []
+
+
+def workers(**changed):
+    """Three deployments of one cluster, and an AKS pool of another."""
+
+    def program():
+        classes()
+        for name in "abc":
+            machine_class = changed.get(name, "large")
+            gardener.MachineDeployment(name, namespace="fleet", machine_class=machine_class, size=2)
+        regions(changed.get("version", "v1.32.6"), ["weu/web"])()
+
+    return program
+
+
+def stick(world, name):
+    status = {"observedGeneration": 1, "replicas": 3, "updatedReplicas": 1, "availableReplicas": 2}
+    world.edit("MachineDeployment", name, "status", status)
+
+
+def stuck(at_once):
+    """As after an apply that timed out on the first new machine of `c`."""
+    world = World(workers(c="small"), {AT_ONCE: at_once})
+    stick(world, "c")
+    return world
+
+
+ALL_SMALL = dict.fromkeys("abc", "small")
+
+
+def test_a_pool_that_is_still_rolling_keeps_its_step_and_its_cluster_open():
+    assert steps(stuck(1).plan(workers(**ALL_SMALL))) == {"c": 1, "a": 2, "b": 3, "weuweb": None}
+    assert steps(stuck(2).plan(workers(**ALL_SMALL))) == {"c": 1, "a": 1, "b": 2, "weuweb": None}
+    plan = stuck(2).plan(workers(c="small", version="v1.33.2"))
+    assert steps(plan) == {"c": 1, "a": None, "b": None, "weuweb": 2}
+
+
+@pytest.mark.parametrize("options", [{"excludes": ("c",)}, {"targets": ("a", "b")}, {}])
+def test_a_rolling_pool_that_is_held_or_left_out_takes_a_place_in_every_step(options):
+    def planned(at_once):
+        world = stuck(at_once)
+        if not options:
+            world.edit("MachineDeployment", "c", ("metadata", "annotations", "nodeplan/held"), "x")
+        return world.plan(workers(**ALL_SMALL), Options(**options))
+
+    assert errors(planned(1)) == ["no-free-step", "no-free-step"]
+    assert errors(planned(2)) == []
+    assert steps(planned(2)) == {"a": 1, "b": 2, "c": None, "weuweb": None}
+
+
+@pytest.mark.parametrize(("at_once", "said"), [(1, ["put-off"]), (2, [])])
+def test_the_gate_counts_a_rollout_that_began_after_the_plan(at_once, said):
+    world = World(workers(), {AT_ONCE: at_once})
+    assert world.at_the_gate(workers(a="small"), lambda: stick(world, "c")) == said

@@ -40,9 +40,11 @@ class World:
     def at_the_gate(self, program, meanwhile):
         """Plans with consent, lets the world move, and gives what the gate says of each step."""
         built, then, draft = self.draft(program, Options(allow_destroy=True))
-        assert not stack_plan([draft], then.settings).failed
+        plan = stack_plan([draft], then.settings)
+        assert not plan.failed
         meanwhile()
-        gate = Gate(built, draft, then, self.inputs(then.settings))
+        turns = {pool.address: pool.step for pool in plan.pools}
+        gate = Gate(built, draft, then, self.inputs(then.settings), turns=turns)
         said = [each for step in draft.steps if step.sends for each in gate.judge(step).reasons]
         said += (
             each for step in draft.deletions for each in gate.judge(step, deletes=True).reasons

@@ -10,6 +10,7 @@ from dataclasses import replace
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.plan.allowances import bounded
 from nodeplan.plan.fingerprint import Fingerprint
+from nodeplan.plan.health import censuses_of
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.selection import HELD
 from nodeplan.runtime.waiting import INTERRUPTED
@@ -79,6 +80,7 @@ def _run_program(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
         if not outcome.unfinished:
             return left
         reviewed = _lasting(reviewed)
+        options = replace(options, censuses=censuses_of(p.draft for p in planned.review.parts))
     detail = f"{', '.join(outcome.unfinished)} still needs work after {passes} passes."
     raise NodeplanError(NOT_SETTLING(detail, "Look for another writer with `nodeplan drift`."))
 

@@ -64,7 +64,7 @@ class Watcher(Listener):
         if news.ready:
             self._reporter.done(news.address, "ready")
         else:
-            self._reporter.busy(news.address, "waiting", news.message)
+            self._reporter.busy(news.address, news.doing, news.message)
 
     def told(self, note: Note) -> None:
         self._reporter.note(note.text)

@@ -200,6 +200,10 @@ class MachineDeploymentKind(ClassDeploymentKind):
             manifest = manifest.set("metadata.labels", labels or None)
         return super().tidy(manifest)[0], found
 
+    def workload_cluster(self, unit: Unit) -> str | None:
+        """A controller serves one namespace and one cluster, so the namespace names it."""
+        return unit.key.namespace
+
     def new_node(self, unit: Unit, objects: Objects) -> NewNode:
         deployment, machine_class = unit.primary, REFERENCE.class_of(unit.primary, objects)
         body = machine_class.body if machine_class else {}

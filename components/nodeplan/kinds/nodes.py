@@ -88,10 +88,6 @@ class Drain:
 class HasNodes(ABC):
     """Mixed into a `Pool` whose machines are Nodes. The pods of any other pool are `unchecked`."""
 
-    def workload_cluster(self, unit: Unit) -> str | None:
-        """The cluster that the Nodes join, as `nodeplan:workloadContexts` names it."""
-        return None
-
     @abstractmethod
     def nodes(self, unit: Unit, live: Objects) -> Nodes:
         """How to find the Nodes of a live unit."""

@@ -357,6 +357,12 @@ class Kind(Declaring, Adopting, Rotating, Applying):
     """A kind that holds machines extends `Holder` or `Pool`, so that the planner guards them."""
 
     holds_machines: ClassVar[bool] = False
+    stands_for_cluster: ClassVar[bool] = False
+    """It has its cluster's name, which on the command line means all of that cluster."""
+
+    def workload_cluster(self, unit: Unit) -> str | None:
+        """The name of the cluster, in the unit's namespace, that its machines join."""
+        return None
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other)

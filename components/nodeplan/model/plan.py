@@ -249,6 +249,8 @@ class PoolPlan:
     """The declared name, which a rotation does not change."""
     address: str = ""
     """As a change's. Consent, `--target` and `--exclude` take it. Empty in format 1.0."""
+    cluster: str | None = None
+    """The cluster that its machines join, as `Cluster/namespace/name`, with any `@provider`."""
     impact: Impact
     """The worst that applies."""
     step: int | None = None

@@ -14,6 +14,7 @@ from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, peek
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import ObjectChange, PoolPlan
+from nodeplan.plan.inputs import Census
 from nodeplan.plan.steps import Step
 
 
@@ -39,8 +40,11 @@ class PlannedPool:
     borrowed: bool = False
     """Its machines are servers that a class of the same stack counts already."""
     loss_limit: float | None = None
-    rank: tuple[int, int] = (0, 0)
-    """Its place among the pools that could go at the same time."""
+    rank: tuple[int, int] | None = (0, 0)
+    """0 if it leads its cluster, then its place in the program. None if it is not declared."""
+    cluster: Address | None = None
+    left_out: bool = False
+    """It is held or not selected, so nothing is sent to it and nothing waits for it."""
     track: int | None = None
     phase: int = 0
     """The pools of one track change phase by phase. All others change side by side."""
@@ -86,9 +90,11 @@ class Draft:
     waits_for: dict[Address, set[Address]] = field(default_factory=dict)
     """What each declared unit refers to or depends on."""
     selected_by: dict[str, set[Address]] = field(default_factory=dict)
-    """The pools that each name in --target and --exclude stands for."""
+    """The pools and clusters that each name in --target and --exclude stands for."""
     excluded: set[Address] = field(default_factory=set)
     """What --exclude names."""
+    censuses: dict[str, Census] = field(default_factory=dict)
+    """By context, the pods of the workload clusters that were read."""
     unfinished: list[Key] = field(default_factory=list)
     """Units that need another pass of the engine."""
     to_refresh: list[str] = field(default_factory=list)

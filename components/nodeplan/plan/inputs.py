@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -75,6 +76,14 @@ class Allowance:
     """Those of the planned writes. When they have landed, the allowance is spent."""
 
 
+@dataclass(frozen=True)
+class Census:
+    """A cluster's pods by workload, since an evicted pod comes back under another name."""
+
+    running: Counter[str]
+    pending: Counter[str]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """What the command line adds to a run. Plain `pulumi` runs with the defaults."""
@@ -84,6 +93,8 @@ class Options:
     """The addresses of the pools whose loss was shown and accepted."""
     accepted: Mapping[str, Allowance] | None = None
     """By address, what the reviewed plan allows each pool. None if this plan is for review."""
+    censuses: Mapping[str, Census] | None = None
+    """By context, the pods as they were before the apply. None in its first pass."""
     override_policy: bool = False
     wait: bool = True
     timeout: float | None = None
@@ -111,6 +122,7 @@ class Settings:
     prices: Prices | None = None
     max_monthly_increase: Increase | None = None
     max_pools_at_once: int | None = None
+    soak_seconds: float = 0
     workload_contexts: Mapping[str, str] = field(default_factory=dict)
     """The kubeconfig context for each `namespace/cluster` or `namespace`."""
     enforces_workloads: bool = False

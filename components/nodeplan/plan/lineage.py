@@ -15,6 +15,7 @@ from nodeplan.kinds.comparison import compare, foreign_fields
 from nodeplan.kinds.protocol import Change, Difference, Kind, Unit
 from nodeplan.kinds.registry import assemble
 from nodeplan.model import marks
+from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import (
     Key,
@@ -58,6 +59,13 @@ class Lineage:
     @property
     def kind(self) -> Kind:
         return self.item.unit.kind if self.item else self.members[0].kind
+
+    def cluster(self, inputs: PlanInputs) -> Address | None:
+        """The cluster that its machines are in, or will be in."""
+        for unit in (*self.members, *filter(None, [self.unit])):
+            if name := or_unknown(unit.kind.workload_cluster, unit):
+                return inputs.address(Key("", "Cluster", self.base.namespace, name), self.base)
+        return None
 
     def names(self, inputs: PlanInputs) -> frozenset[str]:
         """What consent may call it: its address, or the label of it or of a live member."""

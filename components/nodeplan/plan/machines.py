@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextvars import Context
 from dataclasses import replace
 
-from nodeplan.declare.redaction import secret_fields
+from nodeplan.declare.redaction import Redactor, secret_fields
 from nodeplan.kinds.machines import MachineSpec
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import (
@@ -93,11 +93,13 @@ def planned_pool(
         if fate == "stay"
     ]
     address, is_secret = inputs.address(lineage.base), _counts_in_secret(lineage)
+    cluster = lineage.cluster(inputs)
     plan = PoolPlan(
         address=str(address),
         kind=lineage.base.kind,
         namespace=lineage.base.namespace,
         name=lineage.base.name,
+        cluster=Redactor.of(lineage.item, *lineage.members).text(str(cluster)) if cluster else None,
         impact=outcome.impact,
         nodes_replaced=outcome.nodes_replaced,
         nodes_outdated=None if is_secret and outcome.nodes_outdated else outcome.nodes_outdated,
@@ -126,6 +128,7 @@ def planned_pool(
         borrowed=_is_borrowed([outcome.made, *(each.spec for each in machines)], inputs, scope),
         loss_limit=lineage.item.args.get("max_capacity_loss") if lineage.item else None,
         rank=_rank(lineage),
+        cluster=cluster,
     )
 
 
@@ -179,10 +182,9 @@ def _retirement_steps(old: Unit) -> tuple[str, ...]:
     return tuple((kind and or_unknown(kind.retirement_steps, old)) or ())
 
 
-def _rank(lineage: Lineage) -> tuple[int, int]:
-    """Pulumi deletes at the end of a run, so what is no longer declared comes last."""
+def _rank(lineage: Lineage) -> tuple[int, int] | None:
     if lineage.item is None:
-        return 2, 0
+        return None
     kind = as_pool(lineage.item.unit)
     leads = kind and or_unknown(kind.goes_first, lineage.item.unit)
     return int(not leads), lineage.item.declaration.position

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
+from itertools import takewhile
 
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.words import listed
-from nodeplan.plan.draft import Draft, PlannedPool
+from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.selection import reachable
 
 NO_FREE_STEP = error("no-free-step", "Pools that are still rolling leave no room for another")
@@ -20,14 +22,20 @@ Graph = Mapping[Address, Set[Address]]
 
 def ordered(clusters: Clusters, waits_for: Graph, at_once: int | None) -> list[list[PlannedPool]]:
     """The pools, each with its track and phase and, under a limit, its step."""
-    queue = [p for pools in clusters for p in pools if _starts(p) or (at_once and _is_busy(p))]
-    queue.sort(key=lambda pool: (not _is_busy(pool), pool.rank))
-    queued = dict.fromkeys(pool.address for pool in queue)
+    every = [pool for pools in clusters for pool in pools]
+    queue = [p for p in every if _starts(p) or (at_once and _is_busy(p) and not p.left_out)]
+    position = cluster_positions(every)
+    # Pulumi deletes at the end of a run, so what is no longer declared comes last.
+    queue.sort(key=lambda p: (not _is_busy(p), not p.rank, position[p.cluster], p.rank or ()))
+    queued = {pool.address: pool for pool in queue}
     earlier = {
         address: {each for each in reachable([address], waits_for) if each in queued} - {address}
         for address in queued
     }
-    places = _in_steps(earlier, at_once) if at_once else dict(_in_chains(earlier))
+    if at_once:
+        places = _in_steps(queued, earlier, max(at_once - len(_unattended(every)), 1))
+    else:
+        places = dict(_in_chains(earlier))
 
     def placed(pool: PlannedPool) -> PlannedPool:
         if pool.address not in places:
@@ -37,6 +45,12 @@ def ordered(clusters: Clusters, waits_for: Graph, at_once: int | None) -> list[l
         return replace(pool, plan=plan, track=track, phase=phase)
 
     return [[placed(pool) for pool in pools] for pools in clusters]
+
+
+def cluster_positions(pools: Iterable[PlannedPool]) -> dict[Address | None, int]:
+    """Numbers the clusters by their first declared pool. The pools of no cluster count as one."""
+    declared = sorted(pools, key=lambda pool: pool.rank[1] if pool.rank else math.inf)
+    return {name: at for at, name in enumerate(dict.fromkeys(p.cluster for p in declared))}
 
 
 def _starts(pool: PlannedPool) -> bool:
@@ -50,15 +64,15 @@ def _is_busy(pool: PlannedPool) -> bool:
     return pool.rolling or bool(pool.out_of_service and not is_growing)
 
 
-def crowding(drafts: Sequence[Draft], at_once: int | None) -> Iterator[Diagnostic]:
+def _unattended(pools: Iterable[PlannedPool]) -> list[str]:
+    """The busy pools that nothing waits for, each of which takes a place in every step."""
+    return [pool.plan.label for pool in pools if pool.left_out and _is_busy(pool)]
+
+
+def crowding(pools: Sequence[PlannedPool], at_once: int | None) -> Iterator[Diagnostic]:
     """Refuses to start a pool while rolling ones that nothing waits for fill every step."""
-    pools = [(pool, draft) for draft in drafts for pool in draft.pools]
-    left = [
-        pool.plan.label
-        for pool, draft in pools
-        if _is_busy(pool) and not pool.disrupts and not draft.successor(pool.address.key)
-    ]
-    for pool, _ in pools if at_once and len(left) >= at_once else ():
+    left = _unattended(pools)
+    for pool in pools if at_once and len(left) >= at_once else ():
         if _starts(pool) and not _is_busy(pool):
             yield NO_FREE_STEP(
                 f"nodeplan:maxPoolsAtOnce is {at_once}, and what is held or left out is still "
@@ -68,15 +82,25 @@ def crowding(drafts: Sequence[Draft], at_once: int | None) -> Iterator[Diagnosti
             )
 
 
-def _in_steps(earlier: Graph, at_once: int) -> dict[Address, tuple[int, int]]:
+def _in_steps(
+    queued: Mapping[Address, PlannedPool], earlier: Graph, at_once: int
+) -> dict[Address, tuple[int, int]]:
     places: dict[Address, tuple[int, int]] = {}
     waiting, step = list(earlier), 0
     while waiting:
         step += 1
-        free = [address for address in waiting if earlier[address] <= places.keys()]
-        places |= dict.fromkeys((free or waiting)[:at_once], (0, step))
+        free = [queued[each] for each in waiting if earlier[each] <= places.keys()]
+        free = free or [queued[waiting[0]]]
+        places |= {pool.address: (0, step) for pool in _together(free)[:at_once]}
         waiting = [address for address in waiting if address not in places]
     return places
+
+
+def _together(free: Sequence[PlannedPool]) -> list[PlannedPool]:
+    """A step starts pools of one cluster only, and none beside a busy pool of another."""
+    busy = list(filter(_is_busy, free))
+    begun = {pool.cluster for pool in busy or free[:1]}
+    return [*busy, *takewhile(lambda pool: {pool.cluster} == begun, free[len(busy) :])]
 
 
 def _in_chains(earlier: Graph) -> Iterator[tuple[Address, tuple[int, int]]]:

@@ -188,7 +188,7 @@ def _leave_out(lineage: Lineage, inputs: PlanInputs, scope: Scope, draft: Draft)
         change = Change(mode="none", before=live, after=live)
         pool = planned_pool(lineage, change, (), inputs, scope)
         held = selection.hold_of(lineage, inputs)
-        draft.pools.append(replace(pool, plan=replace(pool.plan, held=held)))
+        draft.pools.append(replace(pool, plan=replace(pool.plan, held=held), left_out=True))
 
 
 def _plan_rest_of_state(

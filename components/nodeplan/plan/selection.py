@@ -65,11 +65,12 @@ def selected(everything: Sequence[Lineage], inputs: PlanInputs, draft: Draft) ->
     given = {*options.targets, *options.excludes}
     for lineage in everything:
         address = inputs.address(lineage.base)
-        names = spellings(lineage, inputs) & given if given else set()
-        for name in names:
-            pools = draft.selected_by.setdefault(name, set())
-            pools.update([address] if lineage.kind.holds_machines else [])
-        if names.intersection(options.excludes):
+        names = {name: meant for name in given if (meant := meanings(name, lineage, inputs))}
+        for name, meant in names.items():
+            draft.selected_by.setdefault(name, set()).update(
+                meant if lineage.kind.holds_machines else ()
+            )
+        if names.keys() & options.excludes:
             draft.excluded.add(address)
         elif not options.targets:
             chosen.add(lineage.base)
@@ -89,6 +90,15 @@ def selected(everything: Sequence[Lineage], inputs: PlanInputs, draft: Draft) ->
             draft.diagnostics.append(held(hold, address, deleted=lineage.item is None))
             chosen.remove(lineage.base)
     return chosen
+
+
+def meanings(name: str, lineage: Lineage, inputs: PlanInputs) -> set[Address]:
+    """What a name on the command line stands for here: the unit, its cluster, both or neither."""
+    cluster = lineage.cluster(inputs)
+    meant = {cluster} if cluster and name in (str(cluster), *cluster.short_forms) else set()
+    if name in spellings(lineage, inputs) and not (meant and lineage.kind.stands_for_cluster):
+        meant.add(inputs.address(lineage.base))
+    return meant
 
 
 def spellings(lineage: Lineage, inputs: PlanInputs) -> set[str]:

@@ -48,7 +48,7 @@ def stack_plan(
             found.append(SEVERAL_AT_ONCE(detail, fix))
     found += _selector_problems(drafts, pools, settings, unknown_too=complete)
     found += excesses(drafts, settings)
-    found += crowding(drafts, at_once)
+    found += crowding(pools, at_once)
     shown = [[concealed(pool) for pool in cluster] for cluster in clusters]
     plans = tuple(pool.plan for cluster in shown for pool in cluster)
     return Plan(
@@ -77,7 +77,7 @@ def _selector_problems(
         elif unknown_too and not matches:
             fix = did_you_mean(
                 name,
-                (n for p in pools for n in (p.plan.label, p.plan.address)),
+                (n for p in pools for n in (p.plan.label, p.plan.address, p.plan.cluster) if n),
                 "Give it as namespace/name.",
             )
             yield UNKNOWN_POOL(f"--target or --exclude names {name}.", fix)

@@ -24,6 +24,7 @@ from nodeplan.model.plan import Workloads
 from nodeplan.model.words import did_you_mean, listed
 from nodeplan.plan.consent import with_need
 from nodeplan.plan.draft import Draft, PlannedPool
+from nodeplan.plan.health import census_of
 from nodeplan.plan.inputs import Settings
 
 if TYPE_CHECKING:
@@ -81,31 +82,32 @@ class _Member:
             found.append(Change(mode="update" if emptied else "delete", before=old, after=emptied))
         return found
 
-    def spellings(self) -> list[str]:
-        """What the config may call its workload cluster, the most exact first."""
-        change, namespace = self.pool.change, self.pool.plan.namespace
-        units = (*self.pool.outgoing, *((change.before, change.after) if change else ()))
-        named = []
-        for unit in units:
-            with suppress(Unreadable):
-                if unit and isinstance(unit.kind, HasNodes):
-                    named.append(unit.kind.workload_cluster(unit))
-        return [*(f"{namespace}/{name}" for name in named if name), namespace or "", ANY_POOL]
+
+def _spellings(pool: PlannedPool) -> list[str]:
+    """What the config may call its workload cluster, the most exact first."""
+    named = [pool.cluster.key.label] if pool.cluster else []
+    return [*named, pool.plan.namespace or "", ANY_POOL]
+
+
+def context_of(pool: PlannedPool | None, settings: Settings) -> str | None:
+    """The context in which a pool's Nodes are read."""
+    contexts = settings.workload_contexts
+    return (
+        next((contexts[key] for key in _spellings(pool) if key in contexts), None) if pool else None
+    )
 
 
 def foresee(drafts: Sequence[Draft], settings: Settings, read: Reader) -> list[Diagnostic]:
     """Fills in the drafts' pools. A cluster is read only if pods must leave one of its pools."""
-    contexts = settings.workload_contexts
-    if not contexts:
+    if not settings.workload_contexts:
         detail = "nodeplan:workloadPolicy is enforce, but no workload cluster is named."
         fix = "Set nodeplan:workloadContexts."
         return [UNCHECKED(detail, fix)] if settings.enforces_workloads else []
     members = [_Member(draft, index) for draft in drafts for index in range(len(draft.pools))]
     clusters: dict[str, list[_Member]] = defaultdict(list)
     for member in members:
-        key = next((key for key in member.spellings() if key in contexts), None)
-        if key is not None and isinstance(member.kind, Pool):
-            clusters[contexts[key]].append(member)
+        if isinstance(member.kind, Pool) and (context := context_of(member.pool, settings)):
+            clusters[context].append(member)
     found: list[Diagnostic] = []
     for context, some in clusters.items():
         for member, result in _results(context, some, read):
@@ -143,6 +145,7 @@ def _results(
         yield from ((member, _unchecked(member, why, cause.fix)) for member in losing)
         return
 
+    losing[0].draft.censuses[context] = census_of(inventory)
     node_changes: list[NodeChange] = []
     for member in members:
         pool, scope = member.pool, member.draft.scope
@@ -216,7 +219,7 @@ def _judged(
 
 def _unused(members: Sequence[_Member], settings: Settings) -> Iterator[Diagnostic]:
     """A slip in a key would switch the check off without a word."""
-    known = {key for member in members for key in member.spellings()}
+    known = {key for member in members for key in _spellings(member.pool)}
     for key in settings.workload_contexts:
         if members and key not in known:
             fix = did_you_mean(key, known, "Use namespace/cluster, or namespace.")

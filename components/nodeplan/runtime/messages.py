@@ -51,8 +51,8 @@ def _text(sections: Iterable[Section]) -> str:
 
 
 def waiting(news: Waiting) -> None:
-    state = "ready" if news.ready else f"waiting: {news.message}"
-    pulumi.log.info(_safe(f"{news.address}: {state}"), ephemeral=True)
+    state = "ready" if news.ready else f"{news.doing}: {news.message}"
+    pulumi.log.info(_safe(f"{news.address}: {state}"), ephemeral=news.doing != "queued")
 
 
 def failure(diagnostics: Iterable[Diagnostic]) -> str:

@@ -1,14 +1,19 @@
-"""Takes the pools that lose or replace machines step by step, as the plan numbers them."""
+"""Takes the pools that lose or replace machines in turn, each after a check of what came before."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from nodeplan.kinds.pools import machine_count
+from nodeplan.kinds.protocol import Unit
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.plan import PoolPlan
+from nodeplan.plan.order import cluster_positions
+from nodeplan.runtime.health import Health
+from nodeplan.runtime.jobs import Job
 from nodeplan.runtime.member import Result
 
 NOT_STARTED = warning("not-started", "A pool's turn has not come")
@@ -19,6 +24,8 @@ class _Turn:
     work: list[asyncio.Task[Result]] = field(default_factory=list)
     deletes: bool = False
     """Pulumi deletes when the program has ended, so nothing in this pass can follow it."""
+    check: asyncio.Task[None] | None = None
+    """Of what came before, which its pools share."""
 
     async def is_over(self, *, awaited: bool) -> bool:
         results = [await each for each in self.work]
@@ -28,8 +35,8 @@ class _Turn:
 class Queue:
     """A step starts when the whole of the one before is ready, which `lowest` counts on."""
 
-    def __init__(self, *, awaited: bool) -> None:
-        self._awaited = awaited
+    def __init__(self, health: Health, left: Collection[Address], *, awaited: bool) -> None:
+        self._health, self._left, self._awaited = health, left, awaited
         self._turns: list[_Turn] = []
         self._places: dict[Address, int] = {}
 
@@ -55,11 +62,59 @@ class Queue:
         if pool in self._places:
             self._turns[self._places[pool]].deletes = True
 
-    async def obstacle(self, pool: Address) -> Diagnostic | None:
-        """Returns when it is the pool's turn, or with why that will not be in this pass."""
-        for turn in self._turns[: self._places.get(pool, 0)]:
+    async def obstacle(self, job: Job, *, deletes: bool = False) -> Diagnostic | None:
+        """Returns when it is the job's turn, or with why that will not be in this pass.
+
+        Raises if what came before does not become healthy.
+        """
+        place = self._places.get(job.pool)
+        for turn in self._turns[: place or 0]:
             if not await turn.is_over(awaited=self._awaited):
                 state = "is not over" if self._awaited else "was not awaited"
                 detail = f"Under nodeplan:maxPoolsAtOnce it follows a step that {state}."
-                return NOT_STARTED(detail, "Apply again when that is done.", at=pool)
+                return NOT_STARTED(detail, "Apply again when that is done.", at=job.pool)
+        if not self._awaited or job.pool in self._left:
+            return None
+        earlier = [] if place is None else list(self._earlier(job, place))
+        if place is not None:
+            # The first step of a later pass follows the last of the pass before.
+            soaks = place > 0 or job.part.inputs.settings.options.censuses is not None
+            turn = self._turns[place]
+            turn.check = turn.check or asyncio.ensure_future(
+                self._health.confirm(job, earlier, soaks=soaks)
+            )
+            await turn.check
+        if successor := _successor(job, deletes=deletes):
+            await self._health.confirm(job, [*earlier, successor], soaks=True)
         return None
+
+    def _earlier(self, job: Job, place: int) -> Iterator[Job]:
+        """The pools of earlier steps, and the unchanged ones of this or an earlier cluster.
+
+        Those may be what an earlier pass has done, or an apply that was stopped.
+        """
+        pools = {pool.address: pool for part in job.review.parts for pool in part.draft.pools}
+        position = cluster_positions(pools.values())
+        reached = position[pools[job.pool].cluster]
+        for part in job.review.parts:
+            for step in (step for step in part.draft.steps if step.unit and not step.retires):
+                each = Job(job.review, part, step)
+                if each.pool not in pools or each.pool in self._left:
+                    continue
+                if each.pool in self._places:
+                    is_earlier = self._places[each.pool] < place
+                else:
+                    is_earlier = not step.sends and position[pools[each.pool].cluster] <= reached
+                if is_earlier:
+                    yield each
+
+
+def _successor(job: Job, *, deletes: bool) -> Job | None:
+    """That of the pool which takes over, if this job takes a rotated pool's machines away."""
+    step, live = job.step, job.part.inputs.live
+    taking = job.part.draft.successor(step.base)
+    if not (taking and taking.unit and (deletes or (step.retires and step.unit))):
+        return None
+    old = Unit(taking.unit.kind, tuple(filter(None, map(live.get, step.keys))))
+    has_machines = old.kind.holds_machines and old.objects and machine_count(old, live) != 0
+    return Job(job.review, job.part, taking) if has_machines else None

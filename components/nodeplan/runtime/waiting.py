@@ -22,6 +22,16 @@ INTERRUPTED = error("interrupted", "The run was interrupted")
 Probe = Callable[[Objects], Readiness]
 
 
+async def pause(seconds: float, stopped: Callable[[], bool]) -> None:
+    """Sleeps, and raises as soon as the run is stopped."""
+    end = time.monotonic() + seconds
+    while (left := end - time.monotonic()) > 0:
+        if stopped():
+            fix = "Apply again to go on."
+            raise NodeplanError(INTERRUPTED("Nothing more is written or removed.", fix))
+        await asyncio.sleep(min(left, 0.2))
+
+
 @dataclass(eq=False)
 class _Wait:
     unit: Unit
@@ -66,21 +76,14 @@ class Waiter:
                 self._waits = [wait for wait in self._waits if not wait.done.done()]
                 now = time.monotonic()
                 youngest = min((now - wait.started for wait in self._waits), default=0)
-                await self._pause(min(max(0.15, 2 * (now - began), youngest / 10), 10))
+                left = min((wait.started + wait.timeout - now for wait in self._waits), default=0)
+                rest = min(max(0.15, 2 * (now - began), youngest / 10), 10, left)
+                await pause(rest, self._stopped)
         except Exception as failure:
             for wait in self._waits:
                 if not wait.done.done():
                     wait.done.set_exception(failure)
             self._waits = []
-
-    async def _pause(self, seconds: float) -> None:
-        end = time.monotonic() + seconds
-        end = min([end, *(wait.started + wait.timeout for wait in self._waits)])
-        while self._waits and (left := end - time.monotonic()) > 0:
-            if self._stopped():
-                fix = "Apply again to go on."
-                raise NodeplanError(INTERRUPTED("Nothing more is written or removed.", fix))
-            await asyncio.sleep(min(left, 0.2))
 
     async def _round(self, waits: list[_Wait]) -> list[Diagnostic]:
         manifests = [manifest for wait in waits for manifest in wait.unit.objects]

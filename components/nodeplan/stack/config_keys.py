@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from nodeplan.model.durations import seconds
 from nodeplan.plan import prices
 from nodeplan.stack.project import ProjectFiles
 
@@ -97,6 +98,14 @@ KEYS = {
         example="1",
         default="No limit",
         meaning="How many pools are [disrupted side by side](../how-to/upgrade-a-fleet.md)",
+    ),
+    "nodeplan:soak": ConfigKey(
+        field="soak_seconds",
+        read=lambda text: float(seconds(_match(r"(?:[0-9]{1,6}(?:\.[0-9]+)?[hms]){1,3}|0", text))),
+        expects="a duration with its unit",
+        example="10m",
+        default="One check",
+        meaning="How long all before a step must [stay healthy](../how-to/upgrade-a-fleet.md)",
     ),
     "nodeplan:workloadContexts": ConfigKey(
         field="workload_contexts",

@@ -40,6 +40,8 @@ class Waiting:
     address: str
     ready: bool
     message: str
+    doing: str = "waiting"
+    """`queued` while it is what came before the unit that is awaited."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from nodeplan.kinds.nodes import HOSTNAME, REGION, ZONE, Nodes, Taint, taints_of
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import Unreadable, peek
-from nodeplan.workloads.pods import Owner, Pod, Wire, needs_of, pod_of
+from nodeplan.workloads.pods import Owner, Pod, Wire, is_ready, needs_of, owner_of, pod_of
 from nodeplan.workloads.resources import Amounts, amounts
 from nodeplan.workloads.selectors import (
     NODE_NAME,
@@ -56,6 +56,7 @@ class Node:
     taints: tuple[Taint, ...]
     allocatable: Amounts
     provider_id: str = ""
+    ready: bool = True
     unsure: Mapping[str, tuple[str, ...] | None] = field(default_factory=dict)
     """For a Node yet to be made: the values that a label could have, or None for anything."""
     is_new: bool = False
@@ -84,6 +85,8 @@ class Inventory:
     def __init__(self, manifests: Iterable[Wire] = ()) -> None:
         self.nodes: dict[str, Node] = {}
         self.pods: dict[tuple[str, str], Pod] = {}
+        self.unplaced: dict[tuple[str, str], Owner] = {}
+        """The pods that have no node."""
         self.daemon_sets: dict[Owner, Pod] = {}
         """The pod that each would put on a new node."""
         self.budgets: dict[Owner, Budget] = {}
@@ -113,6 +116,8 @@ class Inventory:
                 finished = (manifest.get("status") or {}).get("phase") in ("Succeeded", "Failed")
                 if spec.get("nodeName") and not finished:
                     self.pods[namespace, name] = pod_of(manifest, self._shared)
+                elif not finished:
+                    self.unplaced[namespace, name] = owner_of(metadata)
             case "Node":
                 self.nodes[name] = _node(manifest)
             case "Namespace":
@@ -187,6 +192,7 @@ def _node(manifest: Wire) -> Node:
         taints=taints,
         allocatable=amounts(peek(manifest, "status.allocatable")),
         provider_id=spec.get("providerID") or "",
+        ready=is_ready(manifest),
     )
 
 

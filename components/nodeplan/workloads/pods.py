@@ -106,11 +106,10 @@ def pod_of(manifest: Wire, shared: dict[Any, Any]) -> Pod:
     """Replicas get one copy of their equal parts from `shared`."""
     metadata, spec, status = manifest["metadata"], manifest["spec"], manifest.get("status") or {}
     labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
-    owner = _owner(metadata, labels)
+    owner = owner_of(metadata)
     needs = needs_of(spec, owner.namespace, labels)
     volumes = spec.get("volumes") or ()
     claims = (volume.get("persistentVolumeClaim") for volume in volumes)
-    unready = (c["type"] == "Ready" and c["status"] != "True" for c in status.get("conditions", ()))
     return Pod(
         owner=shared.setdefault(owner, owner),
         node=spec.get("nodeName") or "",
@@ -122,12 +121,18 @@ def pod_of(manifest: Wire, shared: dict[Any, Any]) -> Pod:
         or "kubernetes.io/config.mirror" in annotations,
         terminating=bool(metadata.get("deletionTimestamp")),
         started=status.get("phase") != "Pending",
-        ready=not any(unready),
+        ready=is_ready(manifest),
     )
 
 
-def _owner(metadata: Wire, labels: Wire) -> Owner:
-    namespace = metadata.get("namespace") or "default"
+def is_ready(manifest: Wire) -> bool:
+    """Whether no condition of a pod or Node says otherwise."""
+    conditions = (manifest.get("status") or {}).get("conditions") or ()
+    return all(each["status"] == "True" for each in conditions if each["type"] == "Ready")
+
+
+def owner_of(metadata: Wire) -> Owner:
+    namespace, labels = metadata.get("namespace") or "default", metadata.get("labels") or {}
     for reference in metadata.get("ownerReferences") or ():
         if reference.get("controller"):
             kind, name = reference["kind"], reference["name"]

@@ -1,0 +1,62 @@
+"""Whether what came before a step is still healthy: its pools, their Nodes, and the pods."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from nodeplan.declare.redaction import Redactor
+from nodeplan.kinds.nodes import HasNodes
+from nodeplan.kinds.protocol import Readiness
+from nodeplan.model.manifest import or_unknown
+from nodeplan.model.objects import Objects
+from nodeplan.model.words import counted, listed
+from nodeplan.plan.draft import Draft
+from nodeplan.plan.inputs import Census
+from nodeplan.plan.readiness import readiness
+from nodeplan.plan.selection import hold_on
+from nodeplan.plan.steps import Step
+
+if TYPE_CHECKING:
+    from nodeplan.workloads.inventory import Inventory
+
+
+def censuses_of(drafts: Iterable[Draft]) -> dict[str, Census]:
+    return {context: each for draft in drafts for context, each in draft.censuses.items()}
+
+
+def census_of(inventory: Inventory) -> Census:
+    census = Census(Counter(), Counter())
+    pods = ((pod.owner, pod.started) for pod in inventory.pods.values() if not pod.terminating)
+    for owner, started in (*pods, *((owner, False) for owner in inventory.unplaced.values())):
+        counter = census.running if started else census.pending
+        counter[f"{owner.kind} {owner.namespace}/{owner.name}"] += 1
+    return census
+
+
+def pool_faults(step: Step, live: Objects, inventory: Inventory | None) -> Iterator[Readiness]:
+    """What is wrong with the pool of a step, as it is now. A held one is someone else's concern."""
+    assert step.unit is not None
+    unit = replace(step.unit, objects=tuple(live.get(m.key) or m for m in step.unit.objects))
+    if hold_on(unit.objects):
+        return
+    seen = readiness(unit, live, rotating=step.rotating)
+    if seen.state != "ready":
+        message = Redactor.of(step.item, unit).text(seen.message)
+        yield replace(seen, message=f"{unit.key} is not ready: {message}")
+    elif inventory and isinstance(unit.kind, HasNodes):
+        wanted = or_unknown(unit.kind.nodes, unit, live)
+        nodes = inventory.find(wanted) if wanted else []
+        if unready := [node.name for node in nodes if not node.ready]:
+            yield Readiness(
+                "waiting", f"{unit.key} has Nodes that are not Ready: {listed(unready)}"
+            )
+
+
+def pod_faults(before: Census, now: Census) -> Iterator[Readiness]:
+    """Workloads that have lost running pods to pending ones. Growth and old trouble are neither."""
+    stranded = (before.running - now.running) & (now.pending - before.pending)
+    for name, count in sorted(stranded.items()):
+        yield Readiness("waiting", f"{name} has {counted(count, 'pod')} pending that ran before")

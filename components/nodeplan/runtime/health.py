@@ -1,0 +1,94 @@
+"""Holds a step back until what came before it is healthy, and has been for `nodeplan:soak`."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from nodeplan.cluster.client import UNREACHABLE
+from nodeplan.cluster.workloads import WorkloadClusters
+from nodeplan.kinds.protocol import Readiness
+from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.words import listed
+from nodeplan.plan.health import census_of, censuses_of, pod_faults, pool_faults
+from nodeplan.plan.workloads import context_of
+from nodeplan.runtime.fresh_reads import FreshReads
+from nodeplan.runtime.jobs import Job
+from nodeplan.runtime.waiting import pause
+from nodeplan.stack.handoff import Waiting
+
+if TYPE_CHECKING:
+    from nodeplan.workloads.inventory import Inventory
+
+NOT_HEALTHY = error("not-healthy", "What came before is not healthy, so the apply stops")
+
+_LONGEST_PAUSE = 15
+
+
+@dataclass
+class Health:
+    fresh_reads: FreshReads
+    report: Callable[[Waiting], None]
+    stopped: Callable[[], bool]
+    _unread: set[str] = field(default_factory=set)
+
+    async def confirm(self, job: Job, earlier: Sequence[Job], *, soaks: bool) -> None:
+        """Returns when `job` may go on. Any fault starts the soak again, within its time-out."""
+        soak = job.part.inputs.settings.soak_seconds if soaks else 0
+        started, since, said = time.monotonic(), None, ""
+        while earlier or soaks:
+            began = time.monotonic()
+            faults = await self._faults(job, earlier)
+            since = None if faults else since or time.monotonic()
+            if since and (not soak or began - since >= soak):
+                return
+            seen = listed((each.message for each in faults), separator="; ")
+            is_late = time.monotonic() - started >= job.patience
+            if any(each.state == "failed" for each in faults) or (faults and is_late):
+                fix = "Mend that, and apply again. To leave a pool out of the check, hold it."
+                raise NodeplanError(NOT_HEALTHY(f"It stays as it is: {seen}.", fix, at=job.pool))
+            message = seen or f"what came before is healthy, and must stay so for {soak:g} s"
+            if message != said:
+                self._say(job, said := message)
+            now = time.monotonic()
+            rest = max(min((now - started) / 10, _LONGEST_PAUSE), 0.3, 2 * (now - began))
+            await pause(min(rest, since + soak - now) if since else rest, self.stopped)
+
+    def _say(self, job: Job, message: str) -> None:
+        self.report(Waiting(str(job.step.key), False, message, doing="queued"))
+
+    async def _faults(self, job: Job, earlier: Sequence[Job]) -> list[Readiness]:
+        parts = {id(each.part): each.part for each in earlier}
+        try:
+            reads = {at: await self.fresh_reads.fresh(job.review, p) for at, p in parts.items()}
+        except NodeplanError as failure:
+            if failure.diagnostics[0].code != UNREACHABLE.name:
+                raise
+            return [Readiness("waiting", f"no answer from {failure.diagnostics[0].detail}")]
+        contexts = {
+            each.pool: context_of(each.part.draft.pool(each.pool), each.part.inputs.settings)
+            for each in (*earlier, job)
+        }
+        before = job.part.inputs.settings.options.censuses
+        before = before or censuses_of(part.draft for part in job.review.parts)
+        clusters, faults = WorkloadClusters(job.review.kubeconfig), list[Readiness]()
+        inventories: dict[str | None, Inventory] = {}
+        for context in dict.fromkeys(filter(None, contexts.values())):
+            try:
+                inventories[context] = await asyncio.to_thread(clusters.read, context)
+            except NodeplanError as failure:
+                why = f"the context {context} cannot be read: {failure.diagnostics[0].detail}"
+                if context in before:
+                    faults.append(Readiness("waiting", why))
+                elif context not in self._unread:
+                    self._unread.add(context)
+                    self._say(job, f"Nodes and pods are not checked, as {why}")
+        for each in earlier:
+            inventory = inventories.get(contexts[each.pool])
+            faults += pool_faults(each.step, reads[id(each.part)].now.live, inventory)
+        for context in sorted(before.keys() & inventories.keys()):
+            faults += pod_faults(before[context], census_of(inventories[context]))
+        return faults

@@ -1,0 +1,80 @@
+"""Hands a job's objects to the engine, each through its provider."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pulumi
+
+from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.plan.inputs import Recorded
+from nodeplan.plan.steps import Write, left_as_it_is
+from nodeplan.runtime import children, sdk
+from nodeplan.runtime.deletions import DeletionHook, unplanned
+from nodeplan.runtime.fresh_reads import FreshReads
+from nodeplan.runtime.jobs import Job
+from nodeplan.runtime.options import TransformationCheck
+from nodeplan.stack.state import provider_of
+
+PROVIDER_GONE = error("provider-gone", "The provider of these objects left the program")
+
+
+@dataclass(frozen=True)
+class Registrar:
+    providers: Mapping[str, pulumi.ProviderResource]
+    hook: DeletionHook
+    check: TransformationCheck
+    fresh_reads: FreshReads
+
+    def provider(self, job: Job) -> pulumi.ProviderResource | None:
+        if job.member:
+            return job.member.provider
+        recorded, usual = job.step.writes[0].recorded, job.part.target.provider
+        name = provider_of(recorded) if recorded and recorded.cluster else usual
+        name = name if name in self.providers or not name else usual
+        if name and name not in self.providers:
+            detail = f"It must be kept or released, which needs the provider {name}."
+            fix = "Put the provider back, and remove it once its objects are gone."
+            raise NodeplanError(PROVIDER_GONE(detail, fix, at=job.step.key))
+        return self.providers.get(name)
+
+    async def register(
+        self,
+        job: Job,
+        writes: Sequence[Write],
+        made: list[pulumi.CustomResource],
+        after: Sequence[pulumi.Resource],
+    ) -> None:
+        """Registers writes with the engine one after the other, and adds them to `made`."""
+        member, provider = job.member, self.provider(job)
+        instance = await provider.id.future() if provider else None
+        if member:
+            await member.component.urn.future()
+        for write in writes:
+            if write.frozen and write.recorded and not write.disowned:
+                write = await self._left_as_it_is(job, write.recorded)
+            child = children.register(
+                write.through(instance),
+                parent=member.component if member else None,
+                provider=provider,
+                depends_on=after,
+                primary=made[0] if made else None,
+                delete_timeout=job.timeout,
+                hooks=self.hook.binding,
+                check=self.check,
+            )
+            await child.urn.future()
+            made.append(child)
+            exists = write.recorded and job.part.inputs.live.get(write.manifest.key)
+            stays = exists and not write.replaces
+            if stays and pulumi.runtime.is_dry_run() and await sdk.is_being_created(child):
+                detail = "The preview replaces it, because of a flag or of its provider."
+                raise NodeplanError(unplanned(detail, str(write.manifest.key)))
+
+    async def _left_as_it_is(self, job: Job, recorded: Recorded) -> Write:
+        write = left_as_it_is(recorded, job.part.inputs)
+        if write.frozen or pulumi.runtime.is_dry_run():
+            return write
+        # It sends the live values, so those must be of this moment.
+        return left_as_it_is(recorded, (await self.fresh_reads.fresh(job.review, job.part)).now)
