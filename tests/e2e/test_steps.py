@@ -55,6 +55,18 @@ def test_an_apply_that_is_waiting_leaves_a_pool_that_is_held_meanwhile(project):
     assert "[held-deleted]" in project.nodeplan("destroy", "--yes", code=1).text
 
 
+def test_a_cluster_is_held_as_one_and_status_groups_by_it(project):
+    project.cluster.add_cluster(project.namespace, "neu")
+    project.write(aks("one"), aks("two", cluster="neu"), aks("three"))
+    project.apply()
+    project.nodeplan("hold", "weu", "--reason", "a freeze")
+    lines = project.nodeplan("status", "--machines").out.splitlines()
+    outline = [re.match(r"\w+ \S+/(\w+)|    (held)", line) for line in lines]
+    shown = [each[1] or each[2] for each in outline if each]
+    assert shown == ["neu", "two", "weu", "one", "held", "three", "held"]
+    assert any("unlisted" in line and "AKSUbuntu-simulated" in line for line in lines)
+
+
 def test_an_exclusion_holds_back_all_that_depends_on_the_pool(project):
     def write(size):
         maps = f"""

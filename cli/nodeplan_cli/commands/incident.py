@@ -24,28 +24,30 @@ def _stored(stack: str | None) -> Stored:
 
 
 @click.command()
-@click.argument("name", metavar="POOL")
+@click.argument("name", metavar="POOL|CLUSTER")
 @click.option("--reason", metavar="TEXT", help="Why, for everyone whose apply leaves it out.")
 @click.option("--lift", is_flag=True, help="End the hold.")
 @options.stack
 def hold(name: str, reason: str | None, lift: bool, stack: str | None) -> None:
-    """Keep every apply away from a pool.
+    """Keep every apply away from a pool, or from all pools of a cluster.
 
     It marks the live objects and takes no lock, so it also reaches an apply that is waiting. A
     held pool cannot be deleted. Its autoscaler and its controller carry on.
     """
     if lift == bool(reason and reason.strip()):
         raise click.UsageError("Give either --reason or --lift.")
-    pool = pools.find(_stored(stack), name)
-    if reason and not lift:
-        said = [f"{pool.address.key} is {pools.hold(pool, reason.strip())}"]
-        said += [f"That replaces an earlier hold. It was {pool.hold}"] if pool.hold else []
-    elif pool.hold:
-        pools.lift(pool)
-        said = [f"{pool.address.key} was {pool.hold}", "The next apply undoes any hand edit."]
-    else:
-        said = [f"{pool.address.key} is not held."]
-    console.lines(map(printable, said))
+    for pool in (found := pools.find(_stored(stack), name)):
+        if reason and not lift:
+            said = [f"{pool.address.key} is {pools.hold(pool, reason.strip())}"]
+            said += [f"That replaces an earlier hold. It was {pool.hold}"] if pool.hold else []
+        elif pool.hold:
+            pools.lift(pool)
+            said = [f"{pool.address.key} was {pool.hold}"]
+        else:
+            said = [f"{pool.address.key} is not held."]
+        console.lines(map(printable, said))
+    if lift and any(pool.hold for pool in found):
+        click.echo("The next apply undoes any hand edit.")
 
 
 @click.command()
@@ -60,7 +62,7 @@ def forget(name: str, stack: str | None, yes: bool) -> None:
     stops it.
     """
     stored = _stored(stack)
-    pool = pools.find(stored, name)
+    pool = pools.find_one(stored, name)
     objects = pools.with_what_only_it_uses(pool)
     if marked := list(protection(objects, pool.inputs)):
         raise NodeplanError(*marked)

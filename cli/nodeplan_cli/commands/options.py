@@ -75,15 +75,15 @@ target = click.option(
     "--target",
     "targets",
     multiple=True,
-    metavar="POOL",
-    help="Only this pool, as namespace/name, and what it refers to. May be repeated.",
+    metavar="POOL|CLUSTER",
+    help="Only this, as namespace/name, and what it refers to. May be repeated.",
 )
 exclude = click.option(
     "--exclude",
     "excludes",
     multiple=True,
-    metavar="POOL",
-    help="Neither change nor await this pool. May be repeated.",
+    metavar="POOL|CLUSTER",
+    help="Neither change nor await this. May be repeated.",
 )
 allow_destroy = click.option(
     "--allow-destroy", is_flag=True, help="Consent to the losses of machines that the plan shows."

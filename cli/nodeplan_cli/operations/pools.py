@@ -20,7 +20,7 @@ from nodeplan.model.words import did_you_mean
 from nodeplan.plan.consent import ambiguous
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, lineages, referenced
-from nodeplan.plan.selection import held, hold_of, spellings
+from nodeplan.plan.selection import held, hold_of, meanings, spellings
 from nodeplan.plan.stack import UNKNOWN_POOL
 from nodeplan_cli.engine.locks import locked_by
 from nodeplan_cli.operations.history import operator
@@ -59,22 +59,29 @@ def _owned(lineage: Lineage, inputs: PlanInputs) -> list[Manifest]:
     return [m for unit in lineage.members for m in unit.objects if inputs.owns(m)]
 
 
-def find(stored: Stored, name: str) -> LivePool:
+def find(stored: Stored, name: str) -> list[LivePool]:
+    """The pool of this name, or all pools of the cluster."""
     pools = [
         LivePool(cluster, inputs, lineage)
         for cluster, inputs in survey(stored).parts
         for lineage in lineages((), inputs)
         if lineage.kind.holds_machines
     ]
-    meant = [pool for pool in pools if name in spellings(pool.lineage, pool.inputs)]
-    if len(meant) > 1:
-        raise NodeplanError(ambiguous(name, "the command", [pool.address for pool in meant]))
+    readings = [meanings(name, pool.lineage, pool.inputs) for pool in pools]
+    if len(meant := set[Address]().union(*readings)) > 1:
+        raise NodeplanError(ambiguous(name, "the command", meant))
     if not meant:
-        fix = did_you_mean(
-            name, (pool.address.key.label for pool in pools), "`nodeplan status` lists them."
-        )
-        raise NodeplanError(UNKNOWN_POOL(f"The stack has no live pool {name}.", fix))
-    return meant[0]
+        known = (each for p in pools for each in (p.address, p.lineage.cluster(p.inputs)) if each)
+        fix = did_you_mean(name, (a.key.label for a in known), "`nodeplan status` lists them.")
+        raise NodeplanError(UNKNOWN_POOL(f"The stack has no live pool or cluster {name}.", fix))
+    return [pool for pool, reading in zip(pools, readings, strict=True) if reading]
+
+
+def find_one(stored: Stored, name: str) -> LivePool:
+    named = [p for p in find(stored, name) if name in spellings(p.lineage, p.inputs)]
+    if not named:
+        raise NodeplanError(UNKNOWN_POOL(f"{name} is a cluster.", "Name one of its pools."))
+    return named[0]
 
 
 def hold(pool: LivePool, reason: str) -> Hold:

@@ -127,6 +127,7 @@ def _row(unit: Unit, inputs: PlanInputs, each_machine: bool) -> Row:
     lineage = Lineage(base_key(unit), current=twin)
     change = Change(mode="none", before=twin, after=twin)
     pool = concealed(planned_pool(lineage, change, (), inputs, scope))
-    row = replace(row, capacity=pool.plan.before, autoscale=pool.plan.autoscale)
+    plan = pool.plan
+    row = replace(row, capacity=plan.before, autoscale=plan.autoscale, cluster=plan.cluster)
     secret = pool.plan.secret_count
     return with_machines(row, twin, scope, each_machine=each_machine, secret_count=secret), pool

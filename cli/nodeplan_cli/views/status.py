@@ -66,6 +66,8 @@ class UnitStatus:
     capacity: Capacity | None
     """None for what holds no machines."""
     address: str = ""
+    cluster: str | None = None
+    """As in a plan."""
     owner: str | None = None
     version: str | None = None
     machine_type: str | None = None
@@ -158,10 +160,27 @@ def _figures(capacity: Capacity | None) -> list[str]:
     return [each.spell(each.amount(capacity)) if capacity else "" for each in _MEASURES]
 
 
+def _by_cluster(units: Sequence[UnitStatus]) -> dict[str | None, Sequence[UnitStatus]]:
+    """One group, unless they are in several clusters."""
+    if len(names := sorted({each.cluster for each in units if each.cluster})) < 2:
+        return {None: units}
+    groups = {name: [each for each in units if each.cluster == name] for name in (*names, None)}
+    return {name: group for name, group in groups.items() if group}
+
+
 def _rows(status: StackStatus) -> Iterator[tuple[str, str, str, Capacity | None]]:
-    """Title, state, notes and capacity. The total is the row with no state."""
-    for unit in status.components:
-        yield unit.title, unit.word, unit.notes, unit.capacity
+    """Title, state, notes and capacity. A heading or the total is a row with no state."""
+    clusters = _by_cluster(status.components)
+    for cluster, units in clusters.items():
+        if len(clusters) > 1:
+            title = cluster.replace("/", " ", 1) if cluster else "Others"
+            yield (
+                f"{title}: {sum(each.ready for each in units)} of {len(units)} ready",
+                "",
+                "",
+                None,
+            )
+        yield from ((unit.title, unit.word, unit.notes, unit.capacity) for unit in units)
     if status.components:
         yield status.total, "", "", status.capacity
     for unit in status.others:
@@ -204,7 +223,7 @@ def status_lines(status: StackStatus, *, each_machine: bool = False) -> Iterator
 def status_markdown(status: StackStatus, *, each_machine: bool = False) -> str:
     rows = [
         [
-            markup.code(title) if word else title,
+            markup.code(title) if word else markup.prose(title),
             word,
             markup.prose(notes.replace("\n", "; ")),
             *_figures(capacity),
