@@ -73,6 +73,11 @@ def errors():
         ("config:\n  kuberentes:context: prod", 2, "Did you mean kubernetes:context?"),
         ("config:\n  nodeplan:context: prod", 2, "Did you mean kubernetes:context?"),
         ("config:\n  context: prod", 2, "Did you mean kubernetes:context?"),
+        ("config:\n  kubeContext: prod", 2, "Did you mean kubernetes:context?"),
+        ("config:\n  k8s_context: prod", 2, "Did you mean kubernetes:context?"),
+        (f"config:\n  a:b: c\n    {LIMIT}:25", 2, "part of the value of a:b"),
+        (f"config:\n  a:b: |\n    c\n    {LIMIT}: 25", 2, "part of the value of a:b"),
+        (f"encryptionsalt: a\n  {LIMIT}:25", 1, "part of the value of encryptionsalt"),
     ],
 )
 def test_a_slip_is_an_error_at_its_line(project, text, line, said):
@@ -99,6 +104,23 @@ def test_a_file_that_pulumi_does_not_read_is_refused(project, path):
     assert "Pulumi does not read this file" in errors()[0][2]
     with pytest.raises(NodeplanError, match=path):
         stack.Stack.enter("dev")
+
+
+@pytest.mark.parametrize(
+    "name", ["Pulumi.Dev.yaml", "Pulumi.dev.yaml.txt", "Pulumi-dev.yaml", "dev.yaml", "Pulumi.yaml"]
+)
+def test_a_limit_in_a_file_whose_name_is_nearly_right_is_refused(project, name):
+    FILE.with_name(name).write_text("kind: ConfigMap\n")
+    FILE.with_suffix(".yaml.bak").write_text(f"config:\n  {LIMIT}: 25\n")
+    assert errors() == []
+    FILE.with_name(name).write_text(f"config:\n  {LIMIT}: 25\n")
+    assert [found[:2] for found in errors()] == [(name, 1)]
+
+
+def test_a_limit_in_another_section_of_the_projects_file_is_refused(project):
+    with Path("Pulumi.yaml").open("a") as file:
+        file.write(f"options:\n  {LIMIT}: 25\n")
+    assert "no effect inside options" in errors()[0][2]
 
 
 def test_a_file_that_the_engine_was_told_to_read_is_not_refused(project):

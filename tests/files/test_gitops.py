@@ -113,6 +113,19 @@ def test_an_expansion_past_the_limits_is_one_refusal(written, code):
     assert [problem.code for problem in loaded.diagnostics] == [code]
 
 
+def test_a_required_variable_does_not_take_its_complaint_for_a_value():
+    text = holding("${N:?must be set}")
+    assert patch_of(read(text, variables={"N": "3"})) == 3
+    assert [each.code for each in read(text, variables={}).diagnostics] == [
+        "unsubstituted-variable"
+    ]
+
+
+def test_a_password_that_yaml_takes_for_an_alias_is_not_quoted():
+    (problem,) = read(holding("*hunter2")).diagnostics
+    assert problem.code == "invalid-yaml" and "hunter2" not in str(problem)
+
+
 def test_an_object_that_is_local_config_is_not_declared():
     for value, count in (("true", 0), ("false", 1)):
         mark = f"  annotations: {{config.kubernetes.io/local-config: '{value}'}}\nspec:"

@@ -149,7 +149,7 @@ def test_null_fields_are_absent():
         ("a: 1\nb: 'open\nc: 1\n", "invalid-yaml", 3, "from line 2"),
         ("é: éééé\nb: \x00\n", "invalid-yaml", 2, "U+0000"),
         ("a: &x 1\n---\nb: *x\n", "invalid-yaml", 3, "same document"),
-        ("a: &x [*x]\n", "invalid-yaml", 1, "*x"),
+        ("a: &x [*x]\n", "invalid-yaml", 1, "An alias"),
         ("a: 1\n~: 1\n", "invalid-yaml", 2, "null"),
         ("<<: 1\n", "invalid-yaml", 1, "map"),
         ("a: !!int x\n", "invalid-yaml", 1, "!!int"),

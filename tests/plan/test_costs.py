@@ -197,7 +197,14 @@ def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_price(content):
         ("type,hourly\na,0 192", 2, "not a price"),
         ("type,hourly,spot_hourly\na,0.1,0.4", 2, "above the full price"),
         ("type,hourly,unit\na,140,month", 2, "unit is month"),
-        ("type,price,unit\na,1,vCPU-hour", 2, "no length of time"),
+        ("type,price,unit\na,1,vCPU-hour", 2, "neither hours nor months"),
+        ("type,regoin,hourly\na,north,1", 1, "regoin would be ignored"),
+        ("type,hourly,curency\na,1.0,EUR", 1, "curency would be ignored"),
+        ("type,hourly,term\na,0.5,Reserved", None, "no price of a Linux machine on demand"),
+        ('type,hourly,note\na,1.0,"x\nb,2.0,y', 3, "holds other rows"),
+        ("type,region,hourly\na,,1\na,Iowa (us-central1),2", 3, "no region's code"),
+        ("type,region,hourly\na,,1\na,us-east-1a,2", 3, "no region's code"),
+        ("type,region,hourly\na,,1\na,2.5", 3, "no region's code"),
         ("type,price\na,1", 1, "for how long"),
         ("type,hourly,price type\na,1,3 years", 2, "no known term"),
         ('type,hourly,region\na,1,"x\nb,2,y', 3, "several lines"),
@@ -215,6 +222,11 @@ def test_an_unknown_region_has_a_price_only_if_all_regions_agree():
     prices = parse(b"type,region,hourly\na,x,1\na,y,2\nb,West Europe,1\n", "p.csv")
     asked = [("a", None), ("a", "z"), ("b", None), ("b", "westeurope")]
     assert [prices.monthly(MachineType(*each)) for each in asked] == [None, None, 730, 730]
+
+
+def test_a_regions_empty_price_is_unknown_and_not_that_of_any_region():
+    prices = parse(b'type,region,hourly,note\na,,1,"two\nlines, yes"\na,north,\n', "p.csv")
+    assert [prices.monthly(MachineType("a", each)) for each in ("north", "south")] == [None, 730]
 
 
 @pytest.mark.parametrize("heading", ["Location", "Region Code", "Azure region"])

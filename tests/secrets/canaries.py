@@ -56,6 +56,16 @@ PROVIDER = {
     "write_files": {"/etc/pin": canary()},
     "auth": {"client_secret": canary(), "secretAccessKey": canary(), "sasKey": canary()},
     "options": f"--password {canary()}",
+    "agent": {"extraEnv": {"PIN": canary()}, "env": [{"name": "PIN", "value": canary()}]},
+    "vendorData": canary(),
+    "customVMXKeys": {"guestinfo.ignition.config.data": canary(), "guestinfo.metadata": canary()},
+    "dockerConfigJson": canary(),
+    "upstream": f"ops:{canary()}@proxy.example.com:3128",
+    "query": f"sv=2024&sig={canary()}",
+    "notify": f"https://hooks.example.com/services/{canary()}",
+    "forge": f"ghp_{canary()}{'a' * 27}",
+    "join": f"abc123.{canary()}0000000",
+    "oldLines": f"first line\r{canary()}",
 }
 TALOS = {
     "configPatches": [
@@ -63,6 +73,8 @@ TALOS = {
         patch("/machine/files/0/content", canary()),
         patch("/cluster/inlineManifests", [{"name": "a", "contents": canary()}]),
         patch("/machine/ca/key", canary()),
+        patch("/machine/env", {"PIN": canary()}),
+        patch("/machine/env/PIN", canary()),
     ],
     "strategicPatches": [
         f"machine:\n  files:\n  - path: /var/other\n    content: {canary()}\n",

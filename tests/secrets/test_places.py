@@ -42,6 +42,8 @@ def test_no_canary_is_shown(settings):
         ({"ignition": {"version": "3.4"}, "cloudInit": {"secureSecretsBackend": "ssm"}}, []),
         ({"taints": [{"key": "a"}], "nodeLabels": {"token": "a"}, "sudo": "ALL NOPASSWD:ALL"}, []),
         ({"tags": [{"key": "team", "value": "web"}], "image": "oci://a/b@sha256:0"}, []),
+        ({"tags": {"env": "prod"}, "image": "agent:1.2@sha256:0", "a": "c7i.metal-24xl"}, []),
+        ({"guestinfo.userdata.encoding": "base64"}, []),
     ],
 )
 def test_values_are_secret_and_references_and_options_are_not(settings, expected):

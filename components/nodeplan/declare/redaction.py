@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import re
 import shlex
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
+from urllib.parse import unquote, unquote_plus
 
 from nodeplan.declare.declaration import Built
 from nodeplan.declare.secrets import (
@@ -35,6 +38,7 @@ MASK = "[secret]"
 CHANGED = "(changed)"
 
 _SHORTEST_PART = 6
+_DERIVED_NOTES = (marks.DECLARED_AS, marks.EARLIER_SETTINGS)
 _PROGRAM = re.compile(r"\s*(?:\w+=[\w.:/@-]*[ \t]+)*((?:sudo +)?[\w./][\w./-]{0,79})(?:\s|$)")
 _HERE_DOCUMENT = re.compile(r"(?<!<)<<-?\s*[\"'\\]?(\w+)")
 
@@ -42,7 +46,26 @@ _HERE_DOCUMENT = re.compile(r"(?<!<)<<-?\s*[\"'\\]?(\w+)")
 def secret_fields(kind: Kind, manifest: Manifest) -> list[Steps]:
     """The fields that are secret by nature, and those that were given as secrets."""
     found = [*listed_paths(manifest, marks.SECRET_FIELDS), *find_in_object(manifest.body)]
-    return found + until_unreadable(kind.secret_fields, manifest)
+    found += until_unreadable(kind.secret_fields, manifest)
+    # These notes repeat fields, or hold a digest against which a short secret could be tried.
+    notes = (("metadata", "annotations", name) for name in _DERIVED_NOTES if found)
+    return found + [steps for steps in notes if peek(manifest.body, steps)]
+
+
+def holds_secret(value: object, secrets: Collection[str]) -> bool:
+    """Whether a text or a number repeats one of the secrets, even quoted, encoded or recased."""
+    if not secrets or not isinstance(value, str | int | float) or isinstance(value, bool):
+        return False
+    readings = [str(value), unquote(str(value)), unquote_plus(str(value))]
+    with suppress(ValueError):
+        readings.append(base64.urlsafe_b64decode(f"{value}==").decode(errors="replace"))
+    return any(
+        # A short secret stands inside many texts by chance.
+        spelling in reading if len(secret) >= _SHORTEST_PART else spelling == reading
+        for reading in {each.lower() for each in readings}
+        for secret in secrets
+        for spelling in map(str.lower, _spellings(secret))
+    )
 
 
 def masked(value: Any, at: Steps, secrets: Iterable[Steps]) -> Any:
@@ -142,8 +165,9 @@ class Redactor:
         )
 
 
+@lru_cache(maxsize=1024)
 def _spellings(value: str) -> set[str]:
     """As it is, and as Python, JSON and Go's JSON quote it."""
     quoted = json.dumps(value, ensure_ascii=False)[1:-1]
     by_go = re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", quoted)
-    return {value, repr(value)[1:-1], quoted, by_go}
+    return {value, repr(value)[1:-1], quoted, json.dumps(value)[1:-1], by_go}

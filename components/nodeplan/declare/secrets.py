@@ -24,10 +24,12 @@ _ENCODED = "(?: ?(?:base 64|b 64|data|json))?$"
 _COMMANDS = re.compile(r"(?:commands|cmds|\b(?:run|boot) ?cmd)$")
 _BOOT_DATA = re.compile(
     r"\b(?:scripts?|commands?|cmds?|runcmd|bootcmd)\b|^args$|\b(?:files|contents?|units)$"
-    rf"|(?:user ?data|custom ?data|cloud ?init|cloud ?config|ignition){_ENCODED}"
+    rf"|(?:(?:user|custom|vendor) ?data|cloud ?init|cloud ?config|ignition){_ENCODED}"
+    r"|^guestinfo (?!.*encoding$)"
     r"|\b(?:secrets|passwords|(?<!http )tokens)$"
     r"|\bconversion data$|\blast applied configuration$"
 )
+_ENVIRONMENT = re.compile(r"\b(?:envs?|environment)(?: (?:vars|variables))?$")
 _BOOT_TEXT = re.compile("^(?:data|config|additional config|inline)$")
 _DESCRIBES_BOOT_DATA = re.compile(
     r"^(?:(?:file )?path|file ?name|name|owner|permissions|mode|encoding|compression|op|version"
@@ -35,7 +37,7 @@ _DESCRIBES_BOOT_DATA = re.compile(
 )
 _CREDENTIAL = re.compile(
     r"(?:pass ?word|passwd|pass ?phrase|\bpass|\bpwd?|\bpsk|token|secret|credentials?|kube ?config"
-    r"|authorization|connection ?string|\bprotected settings|service ?account ?json"
+    r"|authorization|connection ?string|\bprotected settings|service ?account ?json|docker ?config"
     r"|(?:secret|access|private|api|account|encryption|raw) ?key(?: ?id)?"
     rf"|(?:activation|registration|licen[cs]e|auth) ?(?:key|code)s?){_ENCODED}"
 )
@@ -49,7 +51,14 @@ _NO_CREDENTIAL = re.compile(
 _PUBLIC = re.compile(r"(?:labels?|selector|taints|tolerations|^sudo|^description)$")
 
 _NAME_IN_TEXT = re.compile(r"(?<![\w.-])(?:--?([\w.-]++)\s|([\w.-]++)[\"']?\s*+[:=])")
-_SECRET_TEXT = re.compile(r"PRIVATE KEY-----|://[^\s/@]*+@|://[^\s?]{0,2000}+\?\S|^#!|<powershell>")
+_SECRET_TEXT = re.compile(
+    r"PRIVATE KEY-----|://[^\s/@]*+@|://[^\s?]{0,2000}+\?\S|^#!|<powershell>"
+    # A login or a signed query with no scheme before it, and an address that is itself the key.
+    r"|(?:^|=)[\w.-]++:[^\s/@=]++@(?!sha\d+:)|\bsig=|://hooks\.|/webhooks?\w*+/"
+    # Tokens that say what they are: of forges, Slack, Tailscale and Vault, JWTs and kubeadm's.
+    r"|\b(?:gh[opsur]_|github_pat_|glpat-|xox[abp]-|tskey-|hvs\.)[\w-]{16}|\beyJ[\w-]++\.eyJ"
+    r"|^[a-z0-9]{6}\.(?![a-z]+$)[a-z0-9]{16}$"
+)
 _REFERENCE_FIELDS = {"name", "namespace", "key", "optional"}
 _REFERENCES = {"secretKeyRef", "configMapKeyRef", "secretRef", "valueFrom", "secret", "configMap"}
 _LONGEST_NAME = 200
@@ -123,10 +132,16 @@ def _search_field(
             yield at
     elif isinstance(value, list) and is_command_list(at):
         yield at
-    elif in_boot_data or "boot" in places:
+    elif in_boot_data or "boot" in places or _is_environment(value, names):
         yield from _search(value, at, names[-1], in_boot_data=True)
     elif "public" not in places:
         yield from _search(value, at, names[-1], in_boot_data=False)
+
+
+def _is_environment(value: Any, names: list[str]) -> bool:
+    """Whether these are a process's variables, or one of them. A lone `env: prod` is a tag."""
+    holders = names if isinstance(value, Mapping | list) else names[:-1]
+    return any(map(_ENVIRONMENT.search, holders))
 
 
 def _names_of(holder: Mapping[str, Any], field: str) -> list[str]:
@@ -187,7 +202,7 @@ def _suggests_credential(name: str) -> bool:
 
 def _reads_as_secret(text: str) -> bool:
     """Text of several lines is a script or a file, whatever its field is called."""
-    if ("\n" in text.strip() and len(text) > 8) or _SECRET_TEXT.search(text):
+    if (len(text.strip().splitlines()) > 1 and len(text) > 8) or _SECRET_TEXT.search(text):
         return True
     if text.startswith("{"):
         with suppress(ValueError, RecursionError):

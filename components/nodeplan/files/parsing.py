@@ -206,8 +206,9 @@ class _Parser:
 
     def alias(self, name: str, anchors: dict[str, _Anchor], depth: int, line: int) -> _Anchor:
         if name not in anchors:
-            detail = f"*{name} refers to no value that is complete by this line."
-            fix = f"Define &{name} earlier in the same document or, if it is text, quote it."
+            detail = "An alias (*) refers to no value that is complete by this line."
+            # Its name is not shown, since it may be a password that starts with a star.
+            fix = "Define its anchor (&) earlier in the same document or, if it is text, quote it."
             raise self.refusal(detail, fix, line)
         anchor = anchors[name]
         if depth + anchor.depth > MAX_DEPTH:

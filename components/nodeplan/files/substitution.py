@@ -88,7 +88,10 @@ class _Filler:
             self.arguments(head.end(), operator, depth) if operator else ([], head.end())
         )
         value = self.variables.get(name)
-        if operator in _DEFAULTS:
+        if operator == ":?" and not value:
+            # There, the text after it is taken for the value. It was written as a complaint.
+            value = self.missing(name)
+        elif operator in _DEFAULTS:
             value = value or arguments[0]
         elif value is None:
             value = self.missing(name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import difflib
 import io
 import re
 from collections.abc import Iterator, Sequence
@@ -22,9 +23,11 @@ _HEADINGS = {
     "unit": ("unitofmeasure", "unit", "units", "per", "period"),
     "currency": ("currencycode", "currency", ".*currency.*"),
     "region": ("regioncode", "armregionname", "region", "location", ".*(region|location|zone).*"),
-    "term": ("termtype", "pricetype", "type"),
+    "term": ("termtype", "pricetype", "term", "type"),
 }
 """For each meaning, the first heading that the file has, and that no earlier meaning took."""
+_DECISIVE = ("region", "currency", "unit")
+"""Without such a column every row counts, so a misspelt one gives wrong prices."""
 _OTHER_OFFERS = {
     "operatingsystem": r"(?!linux\b).+",
     "os": r"(?!linux\b).+",
@@ -77,7 +80,9 @@ def read_rows(text: str) -> tuple[str, list[Row]]:
             columns = _find_columns(names)
             if "type" in columns and columns.keys() & {"hourly", "price"}:
                 _check_header(header, names, columns, line)
-                rows = (_read_row(n, cells, header, names, columns) for n, cells in lines)
+                last = max(columns.get(each, 0) for each in ("type", "hourly", "price"))
+                whole = _refuse_open_quotes(lines, delimiter, last)
+                rows = (_read_row(n, cells, header, names, columns) for n, cells in whole)
                 return delimiter, list(filter(None, rows))
             if line >= _TITLE_LINES:
                 break
@@ -96,6 +101,18 @@ def _split(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     except csv.Error as fault:
         detail, fix = f"It is not CSV: {fault}.", "Save it as CSV, and close every quote."
         raise NodeplanError(INVALID_PRICES(detail, fix, line=reader.line_num)) from None
+
+
+def _refuse_open_quotes(
+    lines: Iterator[tuple[int, list[str]]], delimiter: str, separators: int
+) -> Iterator[tuple[int, list[str]]]:
+    """A note may have several lines, but none that looks like a row which it has swallowed."""
+    for line, cells in lines:
+        inner = (each for cell in cells for each in cell.splitlines()[1:])
+        if any(each.count(delimiter) >= separators for each in inner):
+            detail = "A cell that ends here runs over several lines, and holds other rows."
+            raise NodeplanError(INVALID_PRICES(detail, "Close every quote.", line=line))
+        yield line, cells
 
 
 def _fold(text: str) -> str:
@@ -119,8 +136,13 @@ def _find_columns(names: Sequence[str]) -> dict[str, int]:
 def _check_header(
     header: Sequence[str], names: Sequence[str], columns: dict[str, int], line: int
 ) -> None:
+    unread = (name for index, name in enumerate(names) if index not in columns.values())
+    lacking = [each for each in _DECISIVE if each not in columns]
     if twice := [header[index] for index in columns.values() if names.count(names[index]) > 1]:
         detail, fix = f"The header names {twice[0]} twice.", "Keep one of each."
+    elif slips := [(n, m) for n in unread for m in difflib.get_close_matches(n, lacking, 1, 0.8)]:
+        detail = f"The column {header[names.index(slips[0][0])]} would be ignored."
+        fix = f"Did you mean {slips[0][1]}? If not, give it another name."
     elif "price" in columns and "unit" not in columns:
         detail = f"Nothing says for how long {header[columns['price']]} pays."
         fix = "Call that column hourly, or add a column unit."

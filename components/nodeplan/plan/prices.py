@@ -30,13 +30,17 @@ _UNIT = re.compile(rf"({_CURRENCY})? ?([1-9][0-9]{{0,5}})? ?(?:/|(?i:per))? ?([A
 _HOURS = dict.fromkeys(("h", "hr", "hrs", "hour", "hours", "hourly"), 1) | dict.fromkeys(
     ("mo", "month", "months", "monthly"), HOURS_A_MONTH
 )
+_NO_REGION_CODE = re.compile(r"^[^a-z]|[^\w.-]|[0-9]-?[a-z]$")
+"""A label such as `Iowa (us-central1)`, a zone, or a price that has slid into the column."""
+
+_Table = dict[tuple[str, bool], dict[str, float | None]]
 
 
 @dataclass(frozen=True)
 class Prices:
     file: str
-    hourly: Mapping[tuple[str, bool], Mapping[str, float]]
-    """By type and whether it is spot, then by region; "" is any region."""
+    hourly: Mapping[tuple[str, bool], Mapping[str, float | None]]
+    """By type and whether it is spot, then by region; "" is any region. None is unknown."""
 
     def monthly(self, machine: MachineType) -> float | None:
         """A spot machine with no price of its own counts at the full price."""
@@ -77,11 +81,11 @@ def parse(content: bytes, file: str) -> Prices:
         raise NodeplanError(*(replace(each, file=file) for each in shown)) from None
 
 
-def _read_prices(rows: Sequence[Row], delimiter: str) -> dict[tuple[str, bool], dict[str, float]]:
+def _read_prices(rows: Sequence[Row], delimiter: str) -> _Table:
     readings = (_readings(cell.text) for row in rows for cell, _ in _price_cells(row))
     marks = {mark for each in readings if len(each) == 1 for mark in each}
     marks = marks or ({"."} if delimiter == "," else set())
-    hourly: dict[tuple[str, bool], dict[str, float]] = {}
+    hourly: _Table = {}
     first: dict[object, Cell] = {}
     currencies: dict[str, int] = {}
     problems: list[Diagnostic] = []
@@ -97,12 +101,26 @@ def _read_prices(rows: Sequence[Row], delimiter: str) -> dict[tuple[str, bool], 
                 _check_currency(row, cell, currencies)
         except NodeplanError as failure:
             problems += failure.diagnostics
+    problems += _close_fallbacks(rows, hourly)
     if not hourly and not problems:
         detail = "It has a header, but no price of a Linux machine on demand."
         problems.append(INVALID_PRICES(detail, "Add a row for each machine type."))
     if problems:
         raise NodeplanError(*problems)
     return hourly
+
+
+def _close_fallbacks(rows: Sequence[Row], hourly: _Table) -> Iterator[Diagnostic]:
+    """Keeps the price for any region from standing in for a row that was meant to overrule it."""
+    for row in rows:
+        regions = hourly.get((_folded(row.text("type")), row.is_spot), {})
+        if "" in regions and (region := _folded(row.text("region"))):
+            if _NO_REGION_CODE.search(region):
+                why = ", which is no region's code, so the row with no region would count instead"
+                fix = "Write the code alone, such as us-east-1."
+                yield from row.cells["region"].refuse(why, fix).diagnostics
+            elif not any(_price_cells(row)):
+                regions.setdefault(region, None)
 
 
 def _price_cells(row: Row) -> Iterator[tuple[Cell, bool]]:
@@ -155,7 +173,7 @@ def _read_hours(row: Row) -> int:
     cell = row.cells["unit"]
     unit = _UNIT.fullmatch(cell.text)
     if not unit or unit[3].lower() not in _HOURS:
-        raise cell.refuse(", which is no length of time", "Write hour or month.")
+        raise cell.refuse(", which is neither hours nor months", "Write hour or month.")
     hours = int(unit[2] or 1) * _HOURS[unit[3].lower()]
     if hours != 1 and "hourly" in row.cells:
         why = f", but the price is under {row.cells['hourly'].heading}"

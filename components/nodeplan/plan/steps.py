@@ -7,10 +7,11 @@ the plan's verdict to it: a new `revision` makes it update, a new `incarnation` 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from nodeplan.declare.declaration import Built
+from nodeplan.declare.redaction import secret_fields
 from nodeplan.kinds.comparison import as_it_is, compare, fields, foreign_fields, over_live
 from nodeplan.kinds.protocol import Kind, Unit
 from nodeplan.kinds.registry import registered
@@ -41,6 +42,16 @@ class Write:
     """Fields that keep their live value, whatever the manifest says."""
     disowned: bool = False
     """The live object is no longer ours, so the next pass must drop it without deleting."""
+    live: Manifest | None = field(default=None, compare=False, repr=False)
+
+    def secret_blocks(self) -> list[str]:
+        """The top-level fields to encrypt in the state's copy of the live object.
+
+        That copy has what other managers wrote too, and kubectl's annotation repeats the secrets.
+        """
+        kind, copies = registered(self.manifest.key)[0], filter(None, (self.manifest, self.live))
+        blocks = {str(steps[0]) for each in copies for steps in secret_fields(kind, each)}
+        return sorted({"metadata", *blocks}) if blocks else []
 
     def through(self, provider_id: str | None) -> Write:
         """Notes an explicit provider's ID, which a later run cannot read from the state itself."""
@@ -143,10 +154,11 @@ def writes(
         **bookkeeping,
     }
     sent = _as_sent_today(unit, inputs)
-    return tuple(
+    found = (
         _write(unit.kind, annotated(m, stamp), sent, inputs, tuple(foreign.get(m.key, ())), anew)
         for m in unit.objects
     )
+    return tuple(replace(each, live=inputs.live.get(each.manifest.key)) for each in found)
 
 
 def _as_sent_today(unit: Unit, inputs: PlanInputs) -> Unit | None:

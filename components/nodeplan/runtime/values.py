@@ -11,6 +11,7 @@ from typing import Any, Protocol, runtime_checkable
 import pulumi
 from pulumi.output import Unknown
 
+from nodeplan.declare.redaction import holds_secret
 from nodeplan.model.manifest import UNDECRYPTED, UNKNOWN, Key, Steps, within
 from nodeplan.runtime import sdk
 
@@ -38,13 +39,13 @@ class Arguments:
         return arguments
 
     def _copied(self, value: Any, at: Steps) -> Any:
+        if at != ("namespace",) and holds_secret(value, self.secret_texts):
+            self.secrets.append(at)
         if value is None or value is UNKNOWN or type(value) in (int, float, bool):
             return value
         if isinstance(value, enum.Enum):
             return self._copied(value.value, at)
         if isinstance(value, str):
-            if at != ("namespace",) and any(text in value for text in self.secret_texts):
-                self.secrets.append(at)
             return UNKNOWN if UNDECRYPTED in value else str(value)
         if isinstance(value, pulumi.Output) or inspect.isawaitable(value):
             self.pending.append((at, pulumi.Output.from_input(value)))

@@ -13,7 +13,7 @@ from nodeplan.model.manifest import UNDECRYPTED, leaves
 from nodeplan.stack.documents import Document
 from nodeplan.stack.project import ProjectFiles
 
-_SHORTEST_SECRET = 6
+_SHORTEST_SECRET = 4
 _ESCAPED_BY_GO = {ord(each): f"\\u{ord(each):04x}" for each in "<>&\u2028\u2029"}
 
 

@@ -31,6 +31,10 @@ _PROVIDER_KEYS = (
 )
 """The usual ones, and those that the SDK's Provider has no argument for."""
 _FOR_KUBERNETES = ("k8s", "kube", "kubectl")
+_JOINED_KEY = (
+    r"(?i)(nodeplan|kubernetes|(?:k8s|kubectl|kube)(?=.?(?:context|kubeconfig)))[._/ -]?(.*)"
+)
+_KEY_IN_TEXT = re.compile(rf"(?m)(?:^|(?<=\S) )({'|'.join((*KEYS, *_CLUSTER_KEYS))})[:=]")
 
 
 def refuse_slips(project: ProjectFiles, stack: str) -> None:
@@ -76,7 +80,7 @@ def check_keys(config: Mapping[str, str], project: str) -> Iterator[Diagnostic]:
 def guess_key(key: str, project: str) -> str | None:
     """The key of ours, or the choice of a cluster, that a key which nothing reads was meant as."""
     space, _, name = key.partition(":")
-    if space == project and (split := re.fullmatch(r"(?i)(nodeplan|kubernetes)[._/ -]?(.*)", name)):
+    if space == project and (split := re.fullmatch(_JOINED_KEY, name)):
         space, name = split[1].lower(), split[2]
         if not name:
             return f"{space}:NAME, each key on a line of its own"
@@ -173,8 +177,11 @@ def _check_layout(
         elif is_ours and entry.path[0] == "config" and len(entry.path) > 2:
             detail = f"{name} has no effect inside {entry.path[1]}."
             yield line, detail, "Indent it as far as the other keys of `config`."
-        elif is_ours and entry.path[0] == "environment" and "pulumiConfig" not in entry.path:
-            yield line, f"{name} has no effect inside environment.", "Put it under `config`."
+        elif is_ours and not {"config", "pulumiConfig"} & {*entry.path}:
+            yield line, f"{name} has no effect inside {entry.path[0]}.", "Put it under `config`."
+        elif entry.path[0] != "description" and (swallowed := _KEY_IN_TEXT.search(entry.text)):
+            detail = f"{swallowed[1]} has become part of the value of {name}."
+            yield line, detail, "Indent it as far as the other keys, with a space after its colon."
         elif name.startswith(("nodeplan:", "kubernetes:")) and _is_setting(entry) and not is_stack:
             value = (document.data.get("config") or {}).get(name, "")
             if (value.get("value") if isinstance(value, dict) else value) is None:

@@ -55,6 +55,8 @@ class Entry:
     """The line on which its map has had the same key before."""
     is_certain: bool
     """Every engine reads its key, and its value if that is a scalar, as we do."""
+    text: str
+    """Its value, if that is a scalar."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,7 @@ def _list_entries(node: Any, path: tuple[str, ...], seen: set[int]) -> Iterator[
         is_certain = value.tag in _CERTAIN and (not key or key.tag == f"{_TAG}str")
         # What an alias stands for is listed only where it was first written.
         is_certain &= id(value) not in seen
-        yield Entry((*path, name), line, lines.get(name) if key else None, is_certain)
+        text = value.value if isinstance(value, yaml.ScalarNode) else ""
+        yield Entry((*path, name), line, lines.get(name) if key else None, is_certain, text)
         lines.setdefault(name, line)
         yield from _list_entries(value, (*path, name), seen)

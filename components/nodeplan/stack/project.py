@@ -18,6 +18,7 @@ NO_PROJECT = error("no-project", "This is not a project")
 UNKNOWN_STACK = error("unknown-stack", "No such stack")
 
 _PROJECT_FILES = ("Pulumi.yaml", "Pulumi.yml")
+_SETS_OURS = re.compile(r"""(?m)(?:^|[{,])[ \t"']*(?:nodeplan|kubernetes):[a-z]""")
 _STACK_FILE = re.compile(r"(?i)pulumi\.([\w.-]+)\.(?:yaml|yml)")
 
 
@@ -94,7 +95,19 @@ class ProjectFiles:
             for name, file in _list_stack_files(folder)
             if name == stack and not (proper.exists() and file.samefile(proper))
         }
-        return sorted(found)
+        return sorted({*found, *self._find_misnamed_files(stack)})
+
+    def _find_misnamed_files(self, stack: str) -> Iterator[Path]:
+        """Those whose name is nearly right, if they set a key of ours or of the provider's."""
+        proper, name = self.config_file(stack), re.escape(stack)
+        pattern = rf"(?i)(pulumi|(pulumi[._ -])?{name})(\.(ya?ml|json)){{0,2}}(\.txt)?"
+        read = [file for file in (proper, self.file) if file.exists()]
+        for file in (*self.root.glob("*"), *proper.parent.glob("*")):
+            if re.fullmatch(pattern, file.name) and file.is_file():
+                text = file.read_text(errors="replace")
+                is_others = file.parent != self.root and re.search("(?m)^runtime:", text)
+                if _SETS_OURS.search(text) and not (is_others or any(map(file.samefile, read))):
+                    yield file.resolve()
 
     def defines(self, stack: str) -> bool:
         return stack in self.stacks or (self.root / "stacks" / f"{stack}.py").is_file()
