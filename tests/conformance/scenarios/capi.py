@@ -45,12 +45,21 @@ def every_strategy(machine):
     ]
 
 
+def stored_version(project):
+    return f"cluster.x-k8s.io/{getattr(project.cluster, 'version', 'v1beta2')}"
+
+
 def by_hand(project, old, new):
     """Patches the deployment's spec, as v1beta1 or as v1beta2 has it."""
-    version = getattr(project.cluster, "version", "v1beta2")
-    patch = {"spec": old if version == "v1beta1" else new}
-    api_version = f"cluster.x-k8s.io/{version}"
-    project.cluster.patch(api_version, "MachineDeployment", "work", patch, project.namespace)
+    version = stored_version(project)
+    patch = {"spec": old if version.endswith("v1beta1") else new}
+    project.cluster.patch(version, "MachineDeployment", "work", patch, project.namespace)
+
+
+def reported(project):
+    version, kinds = stored_version(project), ("MachineDeployment", "MachineSet")
+    found = (each for k in kinds for each in project.cluster.list(version, k, project.namespace))
+    return str([each.get("status") for each in found])
 
 
 def stop_waiting_for_deletions(project):
@@ -72,10 +81,7 @@ def lose_a_machine_for_good(project):
     before = len(lost(project))
     by_hand(project, {"rolloutAfter": now()}, {"rollout": {"after": now()}})
     eventually(lambda: len(lost(project)) == before + 1, 240)
-    eventually(
-        lambda: "KubeadmVersionSkew" in project.nodeplan("status", "--format=json", code=None).out,
-        240,
-    )
+    eventually(lambda: "KubeadmVersionSkew" in reported(project), 240)
     assert ready(project) == {"work": 1}
 
 
