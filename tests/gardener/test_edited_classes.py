@@ -1,5 +1,7 @@
 """A class that is edited in place leaves its machines as they were, and later plans know that."""
 
+from importlib import import_module
+
 import pytest
 
 from nodeplan.kinds.pools import machines_of
@@ -7,6 +9,7 @@ from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.objects import Objects
 from tests.gardener.fleets import both, built, plan, pool
+from tests.plan.worlds import World
 
 MADE, EDITED, GROWN, LABELLED = (f"2030-01-0{day}T00:00:00Z" for day in (1, 2, 3, 4))
 
@@ -86,3 +89,22 @@ def test_a_later_rotate_replaces_the_machines_if_any_is_from_before(family, time
     before, after = (with_image(family, "two", rotate=each) for each in (False, True))
     result = plan([before, web], [after, web], [patched(family), *fleet(family, time, GROWN)])
     assert pool(result).impact == impact
+
+
+@both
+def test_the_edited_class_goes_once_its_successor_has_the_machines(family):
+    def program(rotate):
+        def declare():
+            for each in (with_image(family, "two", rotate=rotate), family.deployment()):
+                module = import_module(f"nodeplan.{family.name}")
+                getattr(module, each.kind.name)(each.name, **each.args)
+
+        return declare
+
+    world, before = World(program(True)), World(program(False))
+    (key,) = (each for each in before.live if each.kind == "MachineClass")
+    noted = {marks.EARLIER_SETTINGS: patched(family).annotation(marks.EARLIER_SETTINGS)}
+    world.live = {key: before.live[key].annotated(noted), **world.live}
+    world.recorded[key] = before.recorded[key]
+    changes = world.plan(program(True)).changes
+    assert [(each.action, each.name) for each in changes] == [("delete", "large")]

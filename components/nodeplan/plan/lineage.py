@@ -100,9 +100,11 @@ def lineages(built: Sequence[Built], inputs: PlanInputs) -> list[Lineage]:
     return found
 
 
-def _seniority(unit: Unit) -> tuple[bool, bool, str]:
+def _seniority(unit: Unit) -> tuple[bool, bool, bool, str]:
     created = unit.primary.get("metadata.creationTimestamp", str) or ""
-    return is_terminating(unit.primary), is_retiring(unit), created
+    # A class that was edited in place equals its successor, and must not win its machines back.
+    was_edited = unit.primary.annotation(marks.EARLIER_SETTINGS) is not None
+    return is_terminating(unit.primary), is_retiring(unit), was_edited, created
 
 
 def _resolved(item: Built, members: list[Unit], inputs: PlanInputs) -> Lineage:
