@@ -132,6 +132,14 @@ def test_an_object_that_is_local_config_is_not_declared():
         assert len(read(CLASS.replace("spec:", mark)).declarations) == count
 
 
+@pytest.mark.parametrize("variables", [None, {}])
+def test_a_variable_with_no_value_does_not_make_an_object_local_config(tmp_path, variables):
+    mark = "  annotations: {config.kubernetes.io/local-config: '${LOCAL}'}\nspec:"
+    (file := tmp_path / "class.yaml").write_text(CLASS.replace("spec:", mark))
+    result = plan_between(None, lambda: from_yaml(file, variables=variables))
+    assert result.failed and "unsubstituted-variable" in {each.code for each in result.diagnostics}
+
+
 def test_skip_leaves_a_family_or_a_kind_alone_and_refuses_a_slip():
     fleet = (REPOSITORY / "tests/capi/fleet.yaml").read_text()
 

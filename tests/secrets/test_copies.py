@@ -4,7 +4,9 @@ import json
 from urllib.parse import quote_plus
 
 import pytest
+import yaml
 
+from nodeplan import from_yaml
 from nodeplan.declare.redaction import secret_fields
 from nodeplan.gardener import MachineClass
 from nodeplan.kinds.registry import registered
@@ -47,6 +49,25 @@ def test_secret_config_is_known_however_the_program_spelt_it(copy):
         MachineClass("a", provider="X", provider_spec=settings, secret_ref={"name": "s"})
 
     assert secret_settings(program) == {"copy"}
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("${V}", "4711"),
+        ("${V:1:3}", "Hunter2"),
+        ("${V//t/-}", "Hunter2"),
+        ('"${V}"', r"Hun\tter2"),
+        ("${V}", "0x1f2e"),
+        ("${V}", "Hunter2 # more"),
+        ("'${V}'", "!?!?"),
+    ],
+)
+def test_what_a_file_makes_of_a_secret_variable_is_secret(tmp_path, written, value):
+    text = yaml.safe_dump(machine_class(copy="HERE", zone="${ZONE}").body)
+    (file := tmp_path / "class.yaml").write_text(text.replace("HERE", written))
+    variables = {"V": value, "ZONE": "a"}
+    assert secret_settings(lambda: from_yaml(file, variables=variables), {"a:v": value}) == {"copy"}
 
 
 @pytest.mark.parametrize("note", [marks.DECLARED_AS, marks.EARLIER_SETTINGS])

@@ -62,8 +62,8 @@ class Declaration:
     args: Mapping[str, Any]
     secrets: tuple[Steps, ...] = ()
     """The arguments that were secret Outputs."""
-    secret_texts: tuple[str, ...] = ()
-    """The secret config values that were filled into `manifests`."""
+    decoys: tuple[Manifest, ...] | None = None
+    """`manifests` as they would be if the secret variables, if any, had other values."""
     tentative: tuple[Steps, ...] = ()
     """The arguments from resources yet to be created, such as a name that Pulumi will choose."""
     manifests: tuple[Manifest, ...] = ()
@@ -112,14 +112,17 @@ class Declaration:
         return args, problems
 
     def _filled_secrets(self) -> dict[str, tuple[Steps, ...]]:
-        """The fields of `manifests` that hold one of `secret_texts`, by object kind."""
+        """The fields of `manifests` that depend on a secret variable, by object kind."""
+        if self.decoys is None:
+            return {}
+        decoys = {each.key.kind: dict(leaves(each.body)) for each in self.decoys}
         return {
             manifest.key.kind: tuple(
                 steps
                 for steps, value in leaves(manifest.body)
-                if any(text in str(value) for text in self.secret_texts) and not _is_identity(steps)
+                if decoys.get(manifest.key.kind, {}).get(steps) != value and not _is_identity(steps)
             )
-            for manifest in (self.manifests if self.secret_texts else ())
+            for manifest in self.manifests
         }
 
     def _secret_fields(

@@ -118,7 +118,7 @@ class Loader:
         holds_ours = False
         found = recognition.objects_in(document.value, file, document.lines, self.problems)
         for body, source in found:
-            if _is_local_config(body):
+            if _is_local_config(body, filled):
                 continue
             self.seen.add(name := recognition.group_kind(body))
             manifest, problems = recognition.identified(body, self.namespace)
@@ -251,9 +251,11 @@ def _names_of(name: GroupKind) -> frozenset[str]:
     return frozenset(names)
 
 
-def _is_local_config(body: dict[str, object]) -> bool:
+def _is_local_config(body: dict[str, object], filled: Filled) -> bool:
     """Whether the object is only input to kustomize, which never lets it reach a cluster."""
-    return peek(body, _LOCAL_CONFIG) not in (None, "false", False)
+    mark = peek(body, _LOCAL_CONFIG)
+    # A variable with no value says nothing, and an object that is left out gets deleted.
+    return mark not in (None, "false", False) and "${" not in str(mark) and not filled.gaps_in(mark)
 
 
 def _exempt_lines(text: str, file: str) -> Iterator[range]:

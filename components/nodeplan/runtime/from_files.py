@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,8 @@ from pathlib import Path
 import pulumi
 
 from nodeplan import files
-from nodeplan.declare.declaration import DEFAULT_NAMESPACE
+from nodeplan.declare.declaration import DEFAULT_NAMESPACE, Declaration
+from nodeplan.declare.redaction import holds_secret
 from nodeplan.declare.sources import call_site
 from nodeplan.files.scalars import key_text
 from nodeplan.kinds.registry import component_of
@@ -45,9 +47,14 @@ def from_yaml(
     run.diagnostics += (
         call_site().locate(d) if d.field == "skip" else d for d in loaded.diagnostics
     )
-    secrets = [
-        secret for secret in run.secret_texts if any(secret in t for t in (texts or {}).values())
-    ]
+    # A file may cut, recase or unescape a secret. What changes with its value is secret too.
+    others = {
+        k: _scramble(v) for k, v in (texts or {}).items() if holds_secret(v, run.secret_texts)
+    }
+    decoys = {}
+    if texts and others:
+        again = files.load([path], namespace=namespace, variables=texts | others, skip=names)
+        decoys = {_place_of(each): each.manifests for each in again.declarations}
     if loaded.skipped:
         kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(loaded.skipped.items()))
         fix = "Apply those by other means. To silence this, name them in `skip`."
@@ -58,10 +65,19 @@ def from_yaml(
         kind = declaration.kind
         args = {"adopt": adopt, "rotate": rotate and "rotate" in shape_of(kind.args).fields}
         component: type[Component] = component_of(kind)
-        components.append(
-            component._from(replace(declaration, args=args, secret_texts=tuple(secrets)), opts)
-        )
+        decoy = decoys.get(_place_of(declaration), ()) if others else None
+        components.append(component._from(replace(declaration, args=args, decoys=decoy), opts))
     return components
+
+
+def _scramble(text: str) -> str:
+    """Another text that YAML reads in the same shape: its signs and escapes stay."""
+    other = re.sub(r"(\\.)|[^\W_]", lambda c: c[1] or ("2" if c[0] == "1" else "1"), text)
+    return other if other != text else f"{text}1"
+
+
+def _place_of(declaration: Declaration) -> tuple[object, ...]:
+    return tuple((source.file, source.line) for source in declaration.sources)
 
 
 def _texts(variables: Mapping[str, object], run: Run) -> Iterator[tuple[str, str]]:
