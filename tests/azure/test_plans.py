@@ -87,7 +87,7 @@ def test_an_immutable_change_recreates_or_rotates(after):
     ("before", "after", "expected"),
     [
         ({}, {"size": 6}, ("grow", 4, 4, 6, False)),
-        ({}, {"size": 1}, ("shrink", 4, 1, 1, False)),
+        ({}, {"size": 1}, ("shrink", 4, 1, 1, True)),
         ({}, {"size": 0}, ("shrink", 4, 0, 0, True)),
         ({}, {"size": AUTO}, ("none", 4, 4, 4, False)),
         ({"size": AUTO}, {"size": 5}, ("grow", 2, 2, 5, False)),
@@ -95,7 +95,7 @@ def test_an_immutable_change_recreates_or_rotates(after):
         ({"rotate": True}, NEWER, ("roll", 4, 4, 4, False)),
         ({}, NEWER | {"size": 2}, ("roll", 4, 2, 2, False)),
         ({"upgrade_settings": {"max_unavailable": "30%"}}, NEWER, ("roll", 4, 2, 4, False)),
-        (SPOT, NEWER, ("roll", 4, None, 4, False)),
+        (SPOT, NEWER, ("roll", 4, None, 4, True)),
         ({}, {"os_sku": "AzureLinux"}, ("roll", 4, 4, 4, False)),
         ({}, {"enable_fips": True}, ("roll", 4, 4, 4, False)),
         ({}, {"security_profile": {"enable_vtpm": True}}, ("roll", 4, 4, 4, False)),

@@ -17,6 +17,11 @@ from tests.capi.workers import AWS, actions, plan, pool, thing
 FLEET = Path(__file__).with_name("fleet.yaml")
 
 
+@pytest.fixture(autouse=True)
+def outside_a_project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def run(*arguments):
     return CliRunner().invoke(cli, [*map(str, arguments)])
 
@@ -63,7 +68,7 @@ def test_the_commands_take_them(command, said):
     assert said in run(command, FLEET).output
 
 
-def test_an_import_looks_up_the_boot_secrets_and_nothing_else(tmp_path):
+def test_an_import_looks_up_the_boot_secrets(tmp_path):
     users = "users: [{name: ops, passwd: hunter2, sudo: 'ALL=(ALL) NOPASSWD:ALL'}]"
     text = FLEET.read_text().replace("preKubeadmCommands: [swapoff -a]", users)
     (file := tmp_path / "a.yaml").write_text(text)
