@@ -158,3 +158,20 @@ class TestPauses:
         assert said(plan(workers(), workers(), *live)) == []
         assert said(plan(workers(), workers(size=5), *live)) == ["deployment-paused"]
         assert "deployment-paused" in said(plan(workers(), lambda: None, *live))
+
+
+def test_with_no_cluster_a_template_that_is_not_declared_is_only_a_warning():
+    declared = declare(workers(infrastructure=AWS | {"name": "theirs"}))
+    (found,) = (each for each in declared.diagnostics if each.code == "capi-template-undeclared")
+    assert not declared.errors and "AWSMachineTemplate/default/theirs" in found.detail
+
+
+def test_a_deployment_of_a_cluster_that_does_not_exist_is_reported():
+    assert "capi-unknown-cluster" not in said(plan(None, workers(), *cluster()))
+    assert "capi-unknown-cluster" in said(plan(None, workers(cluster="neu"), *cluster()))
+
+
+def test_a_template_that_a_cluster_class_has_taken_is_not_changed():
+    template = made(workers(), "AWSMachineTemplate")
+    taken = template.set("metadata.labels", {"topology.cluster.x-k8s.io/owned": ""})
+    assert "capi-topology-owned" in said(plan(workers(), workers("m5.xlarge"), taken))

@@ -38,7 +38,7 @@ def test_a_full_name_gives_the_project_its_name_and_must_then_agree_with_it(tmp_
     project = Project.find(tmp_path)
     assert (project.name, project.stacks) == ("capacity", ["dev"])
     assert project.settings["backend"]["url"].startswith("https://")
-    with pytest.raises(NodeplanError, match="not a stack of capacity"):
+    with pytest.raises(NodeplanError, match=r"(?s)cannot-init.*not a stack of capacity"):
         scaffold(tmp_path, ["acme/network/prod"], None, None)
 
 

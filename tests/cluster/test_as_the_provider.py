@@ -53,3 +53,9 @@ def test_inline_runs_for_different_clusters_are_never_mixed_up(tmp_path):
             pytest.raises(NodeplanError, match="several-inline-runs"),
         ):
             access(Connection())
+
+
+def test_a_context_whose_cluster_has_no_server_is_refused():
+    config = {"contexts": [{"name": "a", "context": {"cluster": "gone"}}]}
+    with pytest.raises(NodeplanError, match=r"(?s)bad-kubeconfig.*names no cluster with a server"):
+        access(Connection(kubeconfig=json.dumps(config), context="a"))

@@ -112,3 +112,9 @@ def test_a_list_that_is_refused_is_never_taken_for_an_empty_one(server):
         cluster.everything(["fleet"])
     with pytest.raises(NodeplanError, match="workloads-unreadable"):
         WorkloadClusters(server.connection.kubeconfig).read("it")
+
+
+def test_credentials_that_the_server_rejects_are_named(server):
+    server.script += [refusal(401)] * 8
+    with pytest.raises(NodeplanError, match="cluster-unauthorized"):
+        server.client.request("GET", "/echo")

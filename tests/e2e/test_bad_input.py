@@ -44,7 +44,8 @@ def test_every_problem_is_reported_at_once_and_nothing_is_written(project, apply
     )
     said = apply(refused=True).text
     assert all(f"stacks/dev.py:{line}" in said for line in (9, 10, 11)), said
-    assert "has no namespace nowhere" in said and "Spot" in said and "europe-west1" in said
+    assert "[missing-namespace]" in said and "has no namespace nowhere" in said
+    assert "Spot" in said and "europe-west1" in said
     assert not objects(project)
 
 

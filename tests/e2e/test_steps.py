@@ -36,6 +36,7 @@ def test_an_upgrade_takes_one_pool_at_a_time_and_a_failure_starts_no_more(projec
     assert said.count("[not-started]") == 2
     project.cluster.simulate(project.namespace, fail="one")
     said = " ".join(project.apply(code=1).text.split())
+    assert "[apply-unfinished]" in said
     for state, name in (("Failed", "one"), ("Not started", "two")):
         assert f"{state}: AzureASOManagedMachinePool/{project.namespace}/{name}" in said
     assert ready(project) == {"system": 2, "one": 3, "two": 3}

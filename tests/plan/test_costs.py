@@ -11,10 +11,12 @@ from nodeplan.gcp import ComputeNodeGroup, ComputeNodeTemplate
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.plan import CostRange
+from nodeplan.plan.inputs import Options
 from nodeplan.plan.prices import parse
 from nodeplan.testing import plan_between
 from nodeplan_cli.views.comment import render_comment
 from nodeplan_cli.views.markdown import render_plan
+from tests.plan.worlds import World
 from tests.views.readers import shown
 
 PRICES = """\
@@ -215,6 +217,7 @@ def test_a_file_that_is_wrong_or_ambiguous_is_refused_with_its_line(text, line, 
     with pytest.raises(NodeplanError) as failure:
         parse(text.encode(), "p.csv")
     ((at, detail),) = [(each.line, each.detail) for each in failure.value.diagnostics]
+    assert failure.value.diagnostics[0].code == "invalid-prices"
     assert at == line and said in detail
 
 
@@ -274,3 +277,15 @@ def test_a_clouds_export_gives_its_linux_prices_on_demand(export, spot):
     prices = parse(export.encode(), "p.csv")
     asked = [("a", "north", False), ("a", "north", True), ("a", "south", False)]
     assert [prices.monthly(MachineType(*each)) for each in asked] == [730, spot, None]
+
+
+def test_a_type_that_the_list_lacks_is_named():
+    (said,) = (e for e in planned(None, web(machine="huge")).diagnostics if e.code == "no-price")
+    assert said.detail == "prices.csv has no price for huge."
+
+
+def test_an_override_turns_the_refusal_of_a_cost_into_a_warning():
+    world = World(web(2), {"nodeplan:prices": "prices.csv", "nodeplan:maxMonthlyIncrease": 10})
+    assert world.plan(web(3)).failed
+    plan = world.plan(web(3), Options(override_policy=True))
+    assert not plan.failed and "cost-increase-overridden" in {e.code for e in plan.diagnostics}

@@ -5,7 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodeplan.azure import AzureASOManagedMachinePool
+from nodeplan.plan.inputs import Options
 from nodeplan.testing import plan_between
+from tests.plan.worlds import World
 
 KNOWN, UNHEARD_OF = "Standard_D4s_v5", "Exotic_1"
 
@@ -95,3 +97,10 @@ def test_totals_add_up_and_no_pool_empties_without_consent(before, after):
         assert pool.lowest.vcpus <= min(pool.before.vcpus, pool.after.vcpus)
         if pool.before.nodes and not pool.lowest.nodes:
             assert pool.label in made.missing_consent
+
+
+def test_an_override_turns_the_refusal_of_a_loss_into_a_warning():
+    world = World(pools(a=10), {"nodeplan:maxCapacityLoss": 10})
+    assert errors(world.plan(pools(a=8))) == ["capacity-loss"]
+    made = world.plan(pools(a=8), Options(override_policy=True))
+    assert not made.failed and "capacity-loss-overridden" in {e.code for e in made.diagnostics}

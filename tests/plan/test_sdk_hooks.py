@@ -14,6 +14,7 @@ from nodeplan.runtime import constructed, sdk
 from nodeplan.runtime.collection import collect
 from nodeplan.runtime.run import Run
 from nodeplan.stack.state import ENGINE_UNKNOWN
+from tests.plan.test_policy import pools
 from tests.support.shared import REPOSITORY
 
 
@@ -40,7 +41,12 @@ def test_a_missing_hook_is_named_with_the_supported_versions(monkeypatch):
     monkeypatch.setattr(stack.Stack, "_finish", lambda self: None)
     with pytest.raises(pulumi.RunError) as refusal:
         sdk.check_hooks()
-    for part in ("resource._get_stack_trace", "Stack._outputs_registered", sdk.SUPPORTED):
+    for part in (
+        "unsupported-sdk",
+        "resource._get_stack_trace",
+        "Stack._outputs_registered",
+        sdk.SUPPORTED,
+    ):
         assert part in str(refusal.value)
 
 
@@ -128,4 +134,14 @@ def test_an_export_that_raises_ends_the_run(value):
         pulumi.export("broken", value())
 
     with pytest.raises(ZeroDivisionError):
+        run(program)
+
+
+def test_a_pool_that_is_declared_inside_an_apply_ends_the_run():
+    def program():
+        Run.current()
+        late = sdk.output(asyncio.sleep(0.01))
+        pulumi.export("late", late.apply(lambda _: pools(a=1)()))
+
+    with pytest.raises(Exception, match="declared-late"):
         run(program)

@@ -104,7 +104,8 @@ def test_a_failed_start_explains_itself_and_leaves_no_process(tmp_path, monkeypa
     monkeypatch.setattr(toolchain, "servers", lambda _: programs)
     with clusters.stopped_afterwards(tmp_path / "box") as box:
         with pytest.raises(
-            diagnostics.NodeplanError, match=r"(?s)kube-apiserver ended.*no such flag"
+            diagnostics.NodeplanError,
+            match=r"(?s)sandbox-start-failed.*kube-apiserver ended.*no such flag",
         ):
             box.up(print, controllers=False, crds=[])
         assert box.status().stopped
@@ -118,7 +119,14 @@ def test_a_failed_start_explains_itself_and_leaves_no_process(tmp_path, monkeypa
 
 def test_damaged_settings_say_how_to_start_again(tmp_path):
     (tmp_path / "sandbox.json").write_text("{")
-    with pytest.raises(diagnostics.NodeplanError, match="--wipe"):
+    with pytest.raises(diagnostics.NodeplanError, match=r"(?s)sandbox-damaged.*--wipe"):
         Sandbox(tmp_path).status()
     Sandbox(tmp_path).down(wipe=True)
     assert Sandbox(tmp_path).status().server is None
+
+
+def test_a_directory_that_cannot_be_made_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(toolchain, "servers", lambda _: tmp_path)
+    (tmp_path / "file").touch()
+    with pytest.raises(diagnostics.NodeplanError, match=r"(?s)sandbox-not-writable.*file/box"):
+        Sandbox(tmp_path / "file/box").up(print)

@@ -245,3 +245,9 @@ def test_a_template_needs_its_class(listed, code):
     live = Objects(listed=listed)
     scope = Scope(declared=Objects(unit.objects), before=live, after=live)
     assert [each.code for each in has_source(unit, scope)] == [code]
+
+
+def test_a_new_class_says_which_others_it_shares_servers_with():
+    result = plan({"storage": BY_ROLE}, {"storage": BY_ROLE, "first": BY_RACK}, RACK)
+    (overlap,) = (each for each in result.diagnostics if each.code == "sidero-overlap")
+    assert overlap.detail.startswith("It overlaps storage (1 server).")

@@ -145,7 +145,9 @@ def test_where_conda_forge_has_no_engine_it_is_downloaded_or_both_failures_are_t
 ):
     monkeypatch.setenv("NODEPLAN_PLUGIN", "build")
     machine.unreachable = {"download", "conda-forge"}
-    with pytest.raises(NodeplanError, match=r"(?s)No such package.*no route to host"):
+    with pytest.raises(
+        NodeplanError, match=r"(?s)No such package.*engine-download-failed.*no route"
+    ):
         toolchain.bare_engine(print)
     machine.unreachable = {"conda-forge"}
     assert "-download" in str(toolchain.bare_engine(print).pulumi)
@@ -179,7 +181,7 @@ def test_an_upgraded_pulumi_is_noticed(machine):
 
 
 @pytest.mark.parametrize(
-    ("source", "code"), [("download", "download-failed"), ("build", "build-failed")]
+    ("source", "code"), [("download", "plugin-download-failed"), ("build", "plugin-build-failed")]
 )
 def test_a_chosen_source_that_fails_says_why_and_can_be_tried_again(
     machine, monkeypatch, source, code
@@ -196,10 +198,13 @@ def test_a_chosen_source_that_fails_says_why_and_can_be_tried_again(
     assert machine.plugin.exists()
 
 
-@pytest.mark.parametrize("variable", ["NODEPLAN_PLUGIN", "NODEPLAN_ENGINE"])
-def test_an_unknown_source_is_refused_before_anything_is_installed(machine, monkeypatch, variable):
+@pytest.mark.parametrize(
+    ("variable", "code"),
+    [("NODEPLAN_PLUGIN", "plugin-source-unknown"), ("NODEPLAN_ENGINE", "engine-source-unknown")],
+)
+def test_an_unknown_source_is_refused_before_any_install(machine, monkeypatch, variable, code):
     monkeypatch.setenv(variable, "compile")
-    with pytest.raises(NodeplanError, match="'compile'"):
+    with pytest.raises(NodeplanError, match=f"(?s){code}.*'compile'"):
         toolchain.engine(print)
     assert machine.installed == []
 
@@ -253,7 +258,7 @@ def test_what_a_killed_run_left_is_replaced(tmp_path):
 def test_a_cache_that_cannot_be_written_names_the_way_out(machine):
     machine.root.mkdir()
     (machine.root / "cache").write_text("a file")
-    with pytest.raises(NodeplanError, match="NODEPLAN_CACHE_DIR"):
+    with pytest.raises(NodeplanError, match=r"(?s)toolchain-not-writable.*NODEPLAN_CACHE_DIR"):
         toolchain.servers(print)
 
 
@@ -262,3 +267,13 @@ def test_a_failed_build_of_the_engine_says_why(machine, monkeypatch):
     machine.program("go", "go1.26.6", FAILS)
     with pytest.raises(NodeplanError, match=r"(?s)engine-build-failed.*no route to host"):
         toolchain.bare_engine(print)
+
+
+def test_a_channel_that_fails_is_named_with_its_reason(tmp_path, monkeypatch):
+    async def solve(*arguments, **options):
+        raise RuntimeError("no route to host")
+
+    monkeypatch.setenv("NODEPLAN_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("rattler.solve", solve)
+    with pytest.raises(NodeplanError, match=r"(?s)toolchain-install-failed.*no route to host"):
+        conda.tool("etcd", progress=print)

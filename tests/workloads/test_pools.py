@@ -13,6 +13,8 @@ from nodeplan.plan.workloads import foresee
 from nodeplan.stack.configuration import settings_of
 from nodeplan.testing import plan_between, plans
 from nodeplan.workloads.inventory import Inventory
+from tests.plan.test_policy import pools
+from tests.plan.worlds import World
 from tests.workloads.clusters import BIGGER, aks, foreseen, node, pods, said, two_nodes
 
 ENFORCE = {"nodeplan:workloadPolicy": "enforce"}
@@ -172,3 +174,16 @@ def test_a_cluster_that_does_not_answer_is_unchecked():
         }
         (found,), result = rotation({"fleet": "it"}, WorkloadClusters(json.dumps(kubeconfig)).read)
     assert (found.code, result) == ("unchecked", None) and "does not answer" in found.detail
+
+
+def test_a_workload_that_is_not_as_the_api_gives_it_is_named():
+    broken = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": "none"}
+    with pytest.raises(NodeplanError, match=r"(?s)invalid-workload.*Pod web is not valid"):
+        Inventory([broken])
+
+
+def test_a_key_of_the_workload_contexts_that_fits_no_pool_is_reported():
+    config = {"nodeplan:workloadContexts": {"fleet/wue": "prod"}}
+    _, inputs, draft = World(pools(a=2), config).draft(pools(a=2))
+    (said,) = foresee([draft], inputs.settings, lambda context: Inventory([]))
+    assert (said.code, said.fix) == ("unused-workload-context", "Did you mean fleet/weu?")
