@@ -8,9 +8,9 @@ from click.testing import CliRunner
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.plan import Plan
 from nodeplan.plan.document import to_json
+from nodeplan.report.plain import json_text
 from nodeplan_cli.commands.comment import comment
 from nodeplan_cli.forges import api
-from nodeplan_cli.views.plain import json_text
 from tests.forges import servers
 
 NOW = 1_800_000_000

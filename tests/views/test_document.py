@@ -11,7 +11,7 @@ from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.manifest import UNKNOWN, assoc, leaves, peek
 from nodeplan.model.plan import CAUSES, FORMAT_VERSION, Cause
 from nodeplan.plan.document import from_json, to_json
-from nodeplan_cli.views.plain import json_text
+from nodeplan.report.plain import json_text
 from tests.support.plans import SCHEMA, checked
 from tests.views.samples import MIXED, PLANS, REVIEW, change, field, plan
 

@@ -14,8 +14,8 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import peek
 from nodeplan.model.plan import Plan
 from nodeplan.plan.document import from_json
+from nodeplan.report.plain import printable
 from nodeplan_cli.views.comment import render_comment
-from nodeplan_cli.views.plain import printable
 
 if TYPE_CHECKING:
     from nodeplan_cli.forges import Forge

@@ -12,9 +12,9 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.plan import FORMAT_VERSION, Plan
 from nodeplan.plan.document import json_value, to_json
 from nodeplan.report.contents import recap
+from nodeplan.report.plain import json_text, printable
 from nodeplan.report.text import write_document
 from nodeplan_cli.views import markdown, text
-from nodeplan_cli.views.plain import json_text, printable
 
 FILE_FAILED = error("file-failed", "A file cannot be read or written")
 INTERNAL = error("internal-error", "nodeplan has met a fault of its own")

@@ -17,8 +17,8 @@ from nodeplan.declare.declaration import DEFAULT_NAMESPACE
 from nodeplan.declare.variables import unfilled
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, has_errors, warning
 from nodeplan.model.objects import Objects
+from nodeplan.model.words import counted
 from nodeplan.plan.inputs import Options
-from nodeplan.report.amounts import counted
 from nodeplan.stack.config_files import read_config, stack_document
 from nodeplan.stack.configuration import default_connection, settings_of
 from nodeplan_cli.commands import console, options

@@ -10,13 +10,13 @@ import click
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.plan.removal import protection
+from nodeplan.report.plain import printable
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.commands.apply import CANNOT_ASK, DECLINED
 from nodeplan_cli.operations import pools
 from nodeplan_cli.operations.history import Apply, applies
 from nodeplan_cli.operations.stored import Stored
 from nodeplan_cli.project.stack import Stack
-from nodeplan_cli.views.plain import printable
 
 
 def _stored(stack: str | None) -> Stored:

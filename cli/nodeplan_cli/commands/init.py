@@ -8,11 +8,11 @@ from typing import Literal
 
 import click
 
+from nodeplan.report.plain import printable
 from nodeplan_cli import workflows
 from nodeplan_cli.commands import console
 from nodeplan_cli.project.names import RULE, StackName
 from nodeplan_cli.project.scaffold import scaffold
-from nodeplan_cli.views.plain import printable
 
 
 @click.command()

@@ -12,6 +12,7 @@ from rich.console import Console
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.plan import Plan
 from nodeplan.model.words import did_you_mean
+from nodeplan.report.plain import json_text, printable
 from nodeplan.stack.config_files import read_config
 from nodeplan.stack.review import Evaluation
 from nodeplan_cli.commands import console, options, several
@@ -24,7 +25,6 @@ from nodeplan_cli.project.layout import Project
 from nodeplan_cli.project.stack import Stack
 from nodeplan_cli.toolchain import Progress
 from nodeplan_cli.views import overview
-from nodeplan_cli.views.plain import json_text, printable
 from nodeplan_cli.views.servers import selection_lines
 from nodeplan_cli.views.status import StackStatus, status_lines, status_markdown
 from nodeplan_cli.views.text import page_on

@@ -32,7 +32,7 @@ _AT_ONCE = 4
 
 
 def chosen(named: Sequence[str], every: bool) -> list[str] | None:
-    """None where the command is about one stack, and so keeps the form that it has for one."""
+    """The stacks that the options name; None where the command is about only one."""
     if named and every:
         raise click.UsageError("Give --stack or --all-stacks, not both.")
     if not every:
@@ -84,7 +84,7 @@ def _failed(stack: str, failure: Exception) -> Plan:
 
 
 def worst(codes: Iterable[int]) -> int:
-    """An error is worse than a difference."""
+    """The worst of the exit codes: an error is worse than a difference."""
     return max(codes, key=(0, 2, 1).index)
 
 

@@ -7,13 +7,13 @@ import sys
 import click
 
 from nodeplan.model.diagnostics import NodeplanError
+from nodeplan.report.plain import printable
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.commands.apply import CANNOT_ASK, DECLINED
 from nodeplan_cli.engine.backend import Backend
 from nodeplan_cli.engine.locks import locked_by
 from nodeplan_cli.engine.steps import address_of
 from nodeplan_cli.project.stack import Stack
-from nodeplan_cli.views.plain import printable
 
 
 @click.command()

@@ -47,7 +47,7 @@ class Backend:
 
     @cached_property
     def organization(self) -> str:
-        """As the program will hear it. Pulumi Cloud gives a bare name the default, or the user."""
+        """The organization that the program will hear: for a bare name, the default or the user."""
         if self.stack.organization or not (self.stack.project.backend or "http").startswith("http"):
             return self.stack.organization or NO_ORGANIZATION
         default = self.pulumi.run("org", "get-default")
@@ -103,7 +103,7 @@ class Backend:
                 self.pulumi.config_file = None
 
     def lock_holders(self) -> list[locks.LockOwner]:
-        """Pulumi has no command that shows a lock, but `init` takes it before it looks."""
+        """Who has locked the stack. No command shows that, but `init` locks before it looks."""
         return locks.holders(self._run("stack", "init", "--no-select").stderr)
 
     def break_lock(self) -> None:

@@ -38,7 +38,7 @@ class LockOwner:
 
     @property
     def is_alive(self) -> bool:
-        """Only a process of this machine can be seen. One born after the lock is another."""
+        """Whether it still runs on this machine. A process born after the lock is another."""
         with suppress(psutil.NoSuchProcess):
             process = psutil.Process(self.pid)
             is_older = process.create_time() < datetime.fromisoformat(self.since).timestamp() + 3
@@ -47,7 +47,7 @@ class LockOwner:
 
     @property
     def is_our_dead_run(self) -> bool:
-        """A host name is not proof enough, as containers share them: we must have started it."""
+        """Whether we started it here and it has died. Containers share host names."""
         return self.is_local and not self.is_alive and _note(self.pid).exists()
 
     def forget(self) -> None:

@@ -54,7 +54,10 @@ class Pulumi:
         text: str = "",
         scratch: Path | None = None,
     ) -> Finished:
-        """`scratch` marks an update, which has plugins to end, and is removed if we are killed."""
+        """Runs `pulumi` to its end.
+
+        `scratch` marks an update, which has plugins to end, and is removed if we are killed.
+        """
         if self.config_file and arguments[0] in ("config", "preview"):
             arguments = (arguments[0], f"--config-file={self.config_file}", *arguments[1:])
         with ExitStack() as stack:

@@ -16,10 +16,10 @@ import httpx2
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.plan import Plan
 from nodeplan.report.entries import disrupts
+from nodeplan.report.plain import printable_lines
 from nodeplan_cli.forges.api import Api, Clock, MaybePosted
 from nodeplan_cli.views.comment import render_comment
 from nodeplan_cli.views.markup import code
-from nodeplan_cli.views.plain import printable_lines
 
 BAD_SETTING = error("forge-setting", "A setting for the comment is missing or wrong")
 NOT_WRITTEN = error("report-not-written", "A report for the forge could not be written")

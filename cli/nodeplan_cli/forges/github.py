@@ -13,9 +13,9 @@ from typing import Any
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.manifest import peek
 from nodeplan.model.plan import Plan
+from nodeplan.report.plain import clipped, printable
 from nodeplan_cli.forges.api import Api, Forbidden
 from nodeplan_cli.forges.forge import BAD_SETTING, Comment, Finding, Forge, Thread, write_report
-from nodeplan_cli.views.plain import clipped, printable
 
 _SUMMARY_LIMIT = 1_000_000
 _ANNOTATIONS_OF_EACH_LEVEL = 10

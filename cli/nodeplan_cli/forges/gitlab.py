@@ -10,9 +10,9 @@ from urllib.parse import quote
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.manifest import peek
 from nodeplan.model.plan import Plan
+from nodeplan.report.plain import json_text, printable
 from nodeplan_cli.forges.api import Api
 from nodeplan_cli.forges.forge import BAD_SETTING, Comment, Finding, Forge, Thread, write_report
-from nodeplan_cli.views.plain import json_text, printable
 
 CODE_QUALITY_FILE = "gl-code-quality-report.json"
 

@@ -69,7 +69,7 @@ def _stripped(manifest: Manifest, renamed: Manifest, base: str, suffix: str) -> 
 
 
 def rotating(declaration: Declaration, suffix: str, served: Served) -> Declaration:
-    """With `rotate=True`, and without the cut names whose defaults are cut to the same."""
+    """Adds `rotate=True`, and drops the cut names whose defaults are cut to the same."""
 
     def final(trial: Declaration) -> Unit:
         return named(trial.build(served).unit, suffix)

@@ -74,7 +74,7 @@ class _Target:
         return self.declaration(args).build(self.served).unit
 
     def well_typed(self, args: Args) -> Args:
-        """Without the values that the arguments' types refuse; `extra` then carries those."""
+        """Drops the values that the arguments' types refuse; `extra` then carries those."""
         model = self.unit.kind.args
         causes: list[Diagnostic] = []
         while problems := mismatches(model, args, at=self.unit.key, wire=False):
@@ -105,7 +105,7 @@ class _Target:
             )
 
     def pinned(self, args: Args) -> Args:
-        """With pins for the versions that the objects are written in."""
+        """Adds pins for the versions that the objects are written in."""
 
         def misses(trial: Args) -> int:
             return len(wanted - self.api_versions(self.built(trial)))
@@ -119,7 +119,7 @@ class _Target:
         return args
 
     def api_versions(self, unit: Unit) -> set[tuple[str, Steps, str]]:
-        """Those of the objects, and of the objects embedded in them."""
+        """The API versions of the objects, and of the objects embedded in them."""
         return {
             (manifest.key.kind, steps, value)
             for manifest in unit.objects
@@ -154,7 +154,7 @@ class _Target:
         return bool(or_unknown(lambda: meaning(free) == meaning(pinned)))
 
     def without_blanks(self, args: Args) -> Args:
-        """Without the empty models, maps and lists that make no difference."""
+        """Drops the empty models, maps and lists that make no difference."""
         for steps, value in list(leaves(args)):
             if steps and value in ({}, []) and isinstance(steps[-1], str):
                 fewer = assoc(args, steps, None)

@@ -45,7 +45,7 @@ def _left_running(live: Manifest) -> Diagnostic:
 
 
 def confirm(planned: Planned, left: Sequence[Diagnostic] = ()) -> None:
-    """The engine's word is not enough: to Pulumi, an object that it does not find is deleted."""
+    """Checks that the deleted objects are gone: to Pulumi, one that it does not find is deleted."""
     # What holds no machines may be staying for a pool that was left.
     spared, problems = {None, *(each.address for each in left)} if left else set(), []
     for part in planned.review.parts:

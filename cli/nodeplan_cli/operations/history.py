@@ -50,7 +50,7 @@ class Apply:
 
 
 def operator() -> str:
-    """In a pipeline, whoever started it: the account there is the runner's."""
+    """Who runs this: in a pipeline, whoever started it, as the account is the runner's."""
     actor = os.environ.get("GITHUB_ACTOR") or os.environ.get("GITLAB_USER_LOGIN")
     with suppress(KeyError, OSError):  # A container's user may have no name.
         return actor or getpass.getuser()

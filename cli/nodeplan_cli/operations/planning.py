@@ -83,7 +83,7 @@ class Planned:
 def engine_targets(
     stored: Stored, options: Options, unaffected: Sequence[str] = ()
 ) -> Sequence[str]:
-    """Under --target, the program's other resources are among what is left alone."""
+    """The URNs that keep the engine off other resources under --target; else none."""
     if not options.targets and not unaffected:
         return ()
     held = (entry.manifest.key for entry in stored.state.objects if entry.cluster)
@@ -151,7 +151,7 @@ def plan_with_engine(stored: Stored, options: Options) -> Planned:
 
 
 def plan_destruction(stored: Stored, options: Options) -> Planned:
-    """From the state alone, so that a program that no longer runs is no obstacle."""
+    """Plans a destroy from the state alone, so that a broken program is no obstacle."""
     others = [EngineStep("delete", urn, {}, None) for urn in reversed(stored.state.others)]
     planned = _reviewed(stored, options, stored.without_program, others)
     protected = {each["urn"] for each in stored.resources if each.get("protect")}

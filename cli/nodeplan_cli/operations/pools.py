@@ -113,7 +113,7 @@ def with_what_only_it_uses(pool: LivePool) -> list[Manifest]:
 
 
 def forget(stored: Stored, pool: LivePool, objects: Sequence[Manifest]) -> None:
-    """The state goes first: cut short in between, the objects still show whose they are."""
+    """Gives up a pool: the state first, so that if cut short the objects still show their owner."""
     if stored.exists and (holders := stored.backend.lock_holders()):
         raise NodeplanError(locked_by(holders))
     entries = (pool.inputs.recorded.get(each.key) for each in objects)

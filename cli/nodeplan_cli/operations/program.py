@@ -33,7 +33,7 @@ class ProgramRun:
 
 
 def run_program(stack: Stack, config: Config, progress: Progress) -> ProgramRun:
-    """Only once in a process: the modules that the program imports would not run again."""
+    """Runs the program under mocks. Only once in a process: its imports would not run again."""
     # Importing Pulumi takes half a second, in which the engine can export the state.
     from nodeplan.runtime import sdk
     from nodeplan.runtime.collection import collect

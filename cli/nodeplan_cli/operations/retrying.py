@@ -19,7 +19,7 @@ _LASTING = re.compile(
 
 
 def may_pass(outcome: Outcome) -> bool:
-    """Only if writes of our own objects, and nothing else, failed."""
+    """Whether another run may succeed: only if writes of our own objects, and no more, failed."""
     ours = {step.address for step in outcome.steps if step.is_ours}
     return (
         bool(outcome.problems)

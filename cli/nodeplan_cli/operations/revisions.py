@@ -29,7 +29,7 @@ def _git(folder: Path, fix: str, *args: str, given: bytes = b"") -> bytes:
 
 
 def repository_around(path: str) -> Path | None:
-    """By where the path is written, so that a link cannot lead out of it unnoticed."""
+    """The repository that a path is written in, so that no link leads out of it unnoticed."""
     place = Path(os.path.abspath(path))  # noqa: PTH100
     return next(
         (each.resolve() for each in (place, *place.parents) if (each / ".git").exists()), None

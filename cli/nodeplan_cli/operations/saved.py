@@ -14,9 +14,9 @@ from nodeplan.plan.allowances import allowance_of
 from nodeplan.plan.document import NOT_A_PLAN, from_json, json_value, to_json
 from nodeplan.plan.fingerprint import STALE_PLAN, SUBJECTS, Fingerprint, staleness
 from nodeplan.plan.inputs import Allowance, Options
+from nodeplan.report.plain import json_text
 from nodeplan_cli.engine.steps import address_of
 from nodeplan_cli.operations.planning import Planned
-from nodeplan_cli.views.plain import json_text
 
 _FLAGS = ("allow_destroy", "override_policy", "wait")
 _LISTS = ("targets", "excludes")

@@ -12,7 +12,7 @@ VARIABLE = "PULUMI_K8S_UPSERT_EXISTING_OBJECTS"
 
 
 def needs_upserts(planned: Planned) -> bool:
-    """The default provider is our own plugin, which is older and needs no switch."""
+    """Whether an explicit provider adopts an object. The default one needs no switch for that."""
     adopts = any(
         write.recorded is None and part.inputs.live.get(write.manifest.key) is not None
         for part in planned.review.parts

@@ -20,7 +20,7 @@ LOCAL_BACKEND = f"file://./{LOCAL_FOLDER}/state"
 class Project(ProjectFiles):
     @property
     def has_own_python(self) -> bool:
-        """Pulumi may run the program in an environment that is not nodeplan's."""
+        """Whether Pulumi may run the program in an environment that is not nodeplan's."""
         options = peek(self.settings, "runtime.options") or {}
         if options.get("virtualenv") or "toolchain" in options:
             return bool(options.get("virtualenv")) or options["toolchain"] != "pip"
@@ -30,7 +30,7 @@ class Project(ProjectFiles):
 
     @property
     def backend(self) -> str | None:
-        """None for wherever `pulumi login` points."""
+        """The backend's URL; None for wherever `pulumi login` points."""
         return os.environ.get("PULUMI_BACKEND_URL") or peek(self.settings, "backend.url")
 
     @property
@@ -41,7 +41,7 @@ class Project(ProjectFiles):
         return self.root / Path(self.backend.removeprefix("file://").partition("?")[0]).expanduser()
 
     def lacks_local_state(self, stack: str) -> bool:
-        """Pulumi's `.attrs` and `.bak` files stay when a state is moved away, and do not count."""
+        """Whether a local backend has no state of the stack. `.attrs` and `.bak` do not count."""
         folder, file = self.state_folder, f".pulumi/stacks/{self.name}/{stack}.json"
         return bool(folder and not any((folder / f"{file}{end}").exists() for end in ("", ".gz")))
 
@@ -53,7 +53,7 @@ class Project(ProjectFiles):
 
 
 def lock_file(folder: Path) -> Path | None:
-    """That of the uv or Poetry project in which the folder lies."""
+    """The lock file of the uv or Poetry project in which the folder lies."""
     names = ("uv.lock", "poetry.lock")
     files = (each / name for name in names for each in (folder, *folder.parents))
     return next(filter(Path.is_file, files), None)

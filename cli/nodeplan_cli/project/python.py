@@ -13,7 +13,7 @@ _STAND_INS = Path(__file__).with_name("standins")
 
 
 def python_variables(project: Project) -> dict[str, str]:
-    """Pulumi ignores PULUMI_PYTHON_CMD where the project has an environment of its own."""
+    """Points Pulumi at our Python, which it ignores where the project has one of its own."""
     variables = {"PULUMI_PYTHON_CMD": str(_STAND_INS / "python"), "NODEPLAN_PYTHON": sys.executable}
     if _own_environment_lacks_pip(project):
         given = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))

@@ -37,7 +37,7 @@ class Stack:
 
     @property
     def organization(self) -> str | None:
-        """None where the backend chooses it."""
+        """The organization in its name; None where the backend chooses it."""
         return self.reference.partition("/")[0] if "/" in self.reference else None
 
     def is_called(self, reference: str) -> bool:
@@ -46,7 +46,7 @@ class Stack:
 
     @classmethod
     def enter(cls, reference: str | None) -> Stack:
-        """Also gives this process the directory and cluster that Pulumi gives the program."""
+        """Finds the stack, and gives this process the folder and cluster that its program gets."""
         project = Project.find()
         stack = cls(project, reference or project.only_stack())
         refuse_slips(project, stack.name)

@@ -101,7 +101,7 @@ _SCALABLE = (
 
 
 def definitions(converter: Object | None) -> list[Object]:
-    """`converter` is the client configuration of the conversion webhook, if one runs."""
+    """The sandbox's CRDs. `converter` is the conversion webhook's client config, if one runs."""
     served = {
         (each.group, each.kind): (each, versions) for each, versions in resources.SERVED.items()
     }

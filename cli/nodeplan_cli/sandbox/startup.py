@@ -50,7 +50,7 @@ class Startup:
     def bring_up(
         self, progress: Progress, controllers: bool, crds: Sequence[Object] | None
     ) -> None:
-        """If it fails or is interrupted, what it started is stopped again."""
+        """Starts what is not running. If it fails or is interrupted, it stops those again."""
         self._settings.controllers = controllers
         self._choose_ports()
         try:

@@ -92,7 +92,7 @@ def joined(pieces: Iterable[Piece]) -> str:
 
 
 def pieces_of(document: Document) -> Iterator[Piece]:
-    """A page is read from the top, so the notices come first, and the folds last."""
+    """A document as Markdown. A page is read from the top, so the notices come first."""
     stack, summary = document.stack, document.summary
     heading = f"{document.heading} {code(stack)}: {summary}" if stack else summary.capitalize()
     yield Piece(Worth.STACK, f"### {heading}")

@@ -7,7 +7,7 @@ those in the rendered page. It leaves code alone, so whatever is not a plain wor
 import re
 from collections.abc import Iterable, Sequence
 
-from nodeplan_cli.views.plain import printable
+from nodeplan.report.plain import printable
 
 _PLAIN_WORD = re.compile(
     r"\(?(?:[+-]?\d+(?:\.\d+)?%?|[^\W_]+(?:['-][^\W_]+)*)\)?[.,;:]?|", re.UNICODE
@@ -29,7 +29,7 @@ def code(text: str) -> str:
 
 
 def prose(text: str) -> str:
-    """For use after the start of a line."""
+    """Text that Markdown leaves as it is, for use after the start of a line."""
 
     def inert(found: re.Match[str]) -> str:
         word = found[0]
@@ -44,19 +44,19 @@ def prose(text: str) -> str:
 
 
 def fenced(lines: Iterable[str], language: str) -> str:
-    """The lines must be printable, and none may start with a slash."""
+    """A code block. The lines must be printable, and none may start with a slash."""
     body = "\n".join(lines)
     ticks = "`" * max(3, _longest_ticks(body) + 1)
     return f"{ticks}{language}\n{body}\n{ticks}"
 
 
 def folded(summary: str, body: str) -> str:
-    """`summary` is HTML."""
+    """A block that opens on a click. `summary` is HTML."""
     return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text_columns: int) -> str:
-    """The columns after the first `text_columns` are aligned as numbers."""
+    """A Markdown table. The columns after the first `text_columns` are aligned as numbers."""
     rule = ["---" if column < text_columns else "--:" for column in range(len(header))]
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
 

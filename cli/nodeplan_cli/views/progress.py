@@ -15,11 +15,10 @@ from rich.text import Text
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan, PoolPlan
-from nodeplan.model.words import listed
-from nodeplan.report.amounts import counted
+from nodeplan.model.words import counted, listed
 from nodeplan.report.contents import report
 from nodeplan.report.entries import moves
-from nodeplan_cli.views.plain import clipped, printable
+from nodeplan.report.plain import clipped, printable
 
 _LONGEST_MESSAGE = 400
 _DOING = {"roll": "rolling", "grow": "growing", "shrink": "shrinking"}

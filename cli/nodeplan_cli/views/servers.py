@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from nodeplan.report.amounts import counted
-from nodeplan_cli.views.plain import printable
+from nodeplan.model.words import counted
+from nodeplan.report.plain import printable
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,11 +9,11 @@ from typing import Any
 from nodeplan.model.capacity import Capacity
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Hold
-from nodeplan.model.words import listed
+from nodeplan.model.words import counted, listed
 from nodeplan.report import amounts
 from nodeplan.report.page import Page
+from nodeplan.report.plain import printable, printable_lines
 from nodeplan_cli.views import markup
-from nodeplan_cli.views.plain import printable, printable_lines
 
 _MEASURES = (amounts.NODES, amounts.VCPUS, amounts.MEMORY)
 _MACHINE_COLUMNS = ("Pool", "Machine", "Node", "State", "Type", "Version", "Image", "Age")
@@ -97,7 +97,7 @@ class UnitStatus:
     def lagging(self) -> str:
         if not (outdated := [each for each in self.machines if each.outdated]):
             return ""
-        some = amounts.counted(self.outdated, "machine") if self.outdated else "machines"
+        some = counted(self.outdated, "machine") if self.outdated else "machines"
         software = listed(filter(None, dict.fromkeys(m.software for m in outdated)), separator="; ")
         return f"{some} outdated{': ' if software else ''}{software}"
 
@@ -146,11 +146,11 @@ class StackStatus:
         if not self.components:
             return "nothing is applied"
         ready = sum(each.ready for each in self.components)
-        return f"{ready} of {amounts.counted(len(self.components), 'component')} ready"
+        return f"{ready} of {counted(len(self.components), 'component')} ready"
 
     @property
     def total(self) -> str:
-        unknown = amounts.counted(self.unknown_pools, "unknown pool")
+        unknown = counted(self.unknown_pools, "unknown pool")
         less = [unknown] if self.unknown_pools else []
         less += ["what is retiring"] if any(each.retiring for each in self.components) else []
         return f"Total, less {' and '.join(less)}" if less else "Total"

@@ -27,7 +27,7 @@ class Running:
 
 
 def running_pool(pool: AksPool, live: Objects) -> Running | None:
-    """None for the pool's own nodes, which the controller makes once it has a MachinePool."""
+    """The agent pool that already runs under this pool's name, unless it is the pool's own."""
     key = pool.agent_pool_key
     infra = live.get(pool.infra.key) if machine_pools(pool.infra.key, live) else None
     if (infra and AksPool(infra).cloud_name == pool.cloud_name) or _has_other_holder(pool, live):

@@ -89,7 +89,7 @@ def azure_name(agent_pool: Any) -> str:
 
 
 def ready_condition(agent_pool: Manifest) -> Mapping[str, Any]:
-    """Empty until the operator has seen the current generation."""
+    """The Ready condition; empty until the operator has seen the current generation."""
     generation = agent_pool.get("metadata.generation", int) or 0
     conditions = agent_pool.get("status.conditions", list) or ()
     found: Mapping[str, Any] = next((c for c in conditions if dig(c, "type") == "Ready"), {})

@@ -144,7 +144,7 @@ def _selected(manifest: Manifest) -> Manifest:
 
 
 def defaulted(manifest: Manifest) -> Manifest:
-    """With the labels, selector and version that the webhook gives every write."""
+    """Adds the labels, selector and version that the webhook gives every write."""
     selector, cluster = peek(manifest.body, SELECTOR), peek(manifest.body, "spec.clusterName")
     added = compact({capi.CLUSTER_LABEL: cluster})
     manifest = _with_labels(manifest, ("metadata", "labels"), added)

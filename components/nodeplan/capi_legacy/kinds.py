@@ -94,7 +94,7 @@ class MachineClassKind(ClassKind):
 
 
 class MachineDeploymentKind(ClassDeploymentKind):
-    """It has no finalizer of its own, so only a foreground deletion waits for its machines."""
+    """cluster.k8s.io's. With no finalizer, only a foreground deletion waits for its machines."""
 
     family = "capi_legacy"
     args = models.MachineDeploymentArgs

@@ -31,7 +31,7 @@ def stating(manifest: Manifest, name: str, resources: Any) -> Manifest:
 
 
 def stated(manifest: Manifest, name: str) -> dict[str, Any] | None:
-    """None if the annotation is absent or malformed."""
+    """The resources in a class's annotation; None if that is absent or malformed."""
     try:
         resources = json.loads(manifest.get(_path(name), str) or "null")
     except (ValueError, RecursionError):

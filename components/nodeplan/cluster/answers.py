@@ -11,7 +11,7 @@ _TITLE = re.compile(r"<title[^>]*>([^<]{1,200})<", re.IGNORECASE)
 
 
 def body_of(response: httpx2.Response) -> dict[str, Any] | None:
-    """None unless it is a whole Kubernetes object, which for a failure is a Status."""
+    """The Kubernetes object in a response, which for a failure is a Status; else None."""
     try:
         body = response.json()
     except ValueError:

@@ -86,7 +86,7 @@ def service_account() -> Access:
 
 
 def access(connection: Connection) -> Access | None:
-    """None in a pod with no kubeconfig, where the service account is used."""
+    """The cluster and user that the settings name; None in a pod with no kubeconfig."""
     merged: dict[str, dict[str, Any]] = {section: {} for section in _SECTIONS}
     user_files: dict[str, Path] = {}
     current, where = None, "the provider's kubeconfig"
@@ -130,7 +130,10 @@ def access(connection: Connection) -> Access | None:
 
 
 def refuse_relative_paths(connection: Connection) -> None:
-    """The provider reads a named kubeconfig as text, so its paths start at the program's folder."""
+    """Refuses a named kubeconfig whose relative paths the provider would not find.
+
+    It reads the file as text, so they start at the program's folder.
+    """
     if not connection.kubeconfig or _is_contents(connection.kubeconfig):
         return
     if not (content := _bytes_of(str(Path(connection.kubeconfig).expanduser()))):

@@ -31,7 +31,7 @@ def material(settings: Mapping[str, Any], name: str) -> bytes:
 
 
 def tls(authorities: bytes, certificate: bytes = b"", *, insecure: bool = False) -> ssl.SSLContext:
-    """`certificate` is a client's chain followed by its key."""
+    """The TLS settings for a server. `certificate` is a client's chain followed by its key."""
     if authorities and insecure:
         raise ValueError("insecure-skip-tls-verify is set beside a certificate authority")
     if authorities:

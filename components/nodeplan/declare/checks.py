@@ -99,7 +99,7 @@ def check(built: Sequence[Built], scope: Scope) -> list[Diagnostic]:
 
 
 def unchecked(unit: Unit, unreadable: Iterable[str]) -> Diagnostic:
-    """For a unit about which some rule or effect could not be worked out."""
+    """Reports that some rule or effect of a unit could not be worked out, and why."""
     fields = [path_text(s) for m in unit.objects for s, leaf in leaves(m.body) if leaf is UNKNOWN]
     if fields:
         cause = f"There is no value yet for {listed(sorted(set(fields)))}"

@@ -48,7 +48,7 @@ def listed(text: str, file: str) -> list[str] | None:
 
 
 def built(file: str, root: Path | None = None) -> bytes:
-    """With `root`, it is not trusted: it may read nothing outside that folder, and no URL."""
+    """What kustomize makes of it. With `root`, it may read nothing outside that, and no URL."""
     folder, restrictor = Path(file).parent, _ANY_FILE
     if root and _check_confined(Path(file), root, set()):
         # A plugin's settings may name any file, and only kustomize knows where they do.

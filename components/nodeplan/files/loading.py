@@ -197,7 +197,7 @@ class Loader:
         )
 
     def unknown_skips(self) -> Iterator[Diagnostic]:
-        """A slip here would declare what was to be left alone."""
+        """Reports each name in `skip` that fits nothing, as a slip would declare too much."""
         known = {each for name in (*self.seen, *registry.all_apis()) for each in _names_of(name)}
         for name in sorted(self.skip - known):
             kind, _, group = name.partition(".")

@@ -45,7 +45,7 @@ class Filled:
 
 
 def fill(text: str, file: str, variables: Mapping[str, str], exempt: Iterable[range]) -> Filled:
-    """`exempt` are lines to leave as they are. Raises NodeplanError where no text can be made."""
+    """Fills in the variables, but on the lines of `exempt`. Raises NodeplanError if it cannot."""
     filler, kept = _Filler(text, file, variables), {line for lines in exempt for line in lines}
     parts, origins, start = [], [1], 0
     while token := _TOKEN.search(text, start):

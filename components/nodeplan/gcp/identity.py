@@ -132,7 +132,7 @@ def _group_terms(user: Manifest) -> Iterator[Hashable]:
 
 
 def can_reach(user: Manifest, group: Manifest) -> bool:
-    """False only if the user's zone or project shows that it means another group of that name."""
+    """Whether a user may mean this group: its zone and project do not point at a namesake."""
     zone = group.get("spec.zone", str) or ""
     place = user.get("spec.zone", str) or user.get("spec.location", str)
     if place and place.rpartition("/")[2] not in (zone, region_of(zone)):

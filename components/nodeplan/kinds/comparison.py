@@ -143,7 +143,7 @@ class _Sent:
 
     @cached_property
     def empty_maps(self) -> list[Steps]:
-        """Those that were sent as values."""
+        """The empty maps that were sent as values."""
         sent = fields(self.applied).items() if self.applied else ()
         return [at for at, value in sent if value == {} and is_value_when_empty(self.live, at)]
 

@@ -23,7 +23,7 @@ class Moves:
 
 
 def follow_fields(sent: Mapping[Steps, Any], stored: Mapping[Steps, Any]) -> Moves:
-    """Both map the paths of an object's fields to their values."""
+    """Finds where a conversion has moved fields. Both arguments map paths to values."""
     arrived = {steps: value for steps, value in stored.items() if steps not in sent}
     targets, complete = set(), True
     for steps, value in sent.items():

@@ -18,7 +18,7 @@ _GCP_CUSTOM = re.compile(r"(?:([a-z]\w+)-)?custom-(\d{1,4})-(\d{1,8})(?:-ext)?",
 
 
 def size_of_type(cloud: Cloud, name: str) -> NodeSize | None:
-    """The cloud is needed because names repeat: OpenStack's m1.large is not Amazon's.
+    """The size of a machine type. Names repeat: OpenStack's m1.large is not Amazon's.
 
     GPUs that are attached beside the type, as on GCP's N1, are the caller's to add.
     """

@@ -42,7 +42,7 @@ def variable_in(value: object) -> str | None:
 
 
 def unsubstituted(variable: str, at: object, field: str) -> Diagnostic:
-    """A default is left out, since it may be a secret."""
+    """Reports a variable with no value. Its default is left out, since that may be a secret."""
     name = re.findall(r"\w+", variable)[0]
     return UNSUBSTITUTED(
         f"The variable {name} has no value, so ${{{name}}} would be written as it is.",

@@ -17,7 +17,7 @@ Served = Mapping[GroupKind, Sequence[str]]
 
 
 class Objects:
-    """`listed` are the kinds that were read in full, so that a missing object proves something."""
+    """Objects by key. The `listed` kinds were read in full, so a missing one proves something."""
 
     def __init__(
         self,

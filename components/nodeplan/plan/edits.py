@@ -22,7 +22,7 @@ EDITED = warning("edited", "A field was changed outside nodeplan")
 def edits(
     drift: Sequence[ObjectChange], built: Sequence[Built], inputs: PlanInputs
 ) -> Iterator[Diagnostic]:
-    """`built` is what the program declares now, as far as that is known."""
+    """Describes each hand edit. `built` is what the program declares, as far as is known."""
     declared = {
         replace(manifest.key, name=item.unit.key.name): item
         for item in built

@@ -44,7 +44,7 @@ def left_to_autoscaler(unit: Unit, inputs: PlanInputs) -> Unit:
 
 
 def problems(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
-    """For a unit as it is declared, under its final names."""
+    """Reports other tools that write a declared unit, which has its final names."""
     for manifest in unit.objects:
         if (live := inputs.live.get(manifest.key)) and (found := _deployed(live)):
             yield found

@@ -160,7 +160,7 @@ def _cloud_names(live: Objects, kind: Kind) -> dict[Hashable, list[Unit]]:
 
 
 def cloud_name_problems(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    """For a unit that is about to be created."""
+    """Refuses a new unit whose name in the cloud a live one holds."""
     if name := or_unknown(unit.kind.cloud_name, unit, scope.after):
         for holder in scope.before.derive(_cloud_names, unit.kind).get(name, ()):
             if holder.key != unit.key:

@@ -43,7 +43,7 @@ class Prices:
     """By type and whether it is spot, then by region; "" is any region. None is unknown."""
 
     def monthly(self, machine: MachineType) -> float | None:
-        """A spot machine with no price of its own counts at the full price."""
+        """A machine's price for a month. A spot one with no price of its own counts in full."""
         for spot in (True, False) if machine.spot else (False,):
             regions = self.hourly.get((_folded(machine.name), spot), {})
             price = regions.get(_folded(machine.region or ""), regions.get(""))

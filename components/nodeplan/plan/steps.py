@@ -126,7 +126,7 @@ def left_as_it_is(recorded: Recorded, inputs: PlanInputs) -> Write:
 
 
 def can_be_deleted(live: Manifest, inputs: PlanInputs) -> bool:
-    """Pulumi deletes only what is in its state, and in the way that the stamps there say."""
+    """Whether the state holds the object, with the stamps that tell Pulumi how to delete it."""
     applied, stamps = inputs.applied(live.key), registered(live.key)[0].stamps
     return applied is not None and all(applied.annotation(k) == v for k, v in stamps.items())
 

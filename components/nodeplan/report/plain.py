@@ -1,5 +1,6 @@
 """Keeps text from manifests and controllers from acting on a terminal or a CI runner."""
 
+import json
 import re
 
 # GitHub's runner obeys a log line that starts with `::`, or that holds `##[` anywhere.
@@ -15,7 +16,7 @@ def printable(text: str) -> str:
 
 
 def printable_lines(text: str) -> list[str]:
-    """For prose, whose line breaks are meant."""
+    """Splits prose, whose line breaks are meant, into printable lines."""
     return [printable(line) for line in re.split(r"\r?\n", text.rstrip("\r\n"))] if text else []
 
 
@@ -23,3 +24,8 @@ def clipped(text: str, length: int) -> str:
     """Cuts the middle, since the end of a long message often holds its cause."""
     keep = (length - len(_CUT)) // 2
     return text if len(text) <= length else text[:keep] + _CUT + text[-keep:]
+
+
+def json_text(value: object) -> str:
+    """Indented ASCII JSON with no final newline, which parses back to exactly the value."""
+    return json.dumps(value, indent=2, allow_nan=False).replace("##[", r"##\u005b")

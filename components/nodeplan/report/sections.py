@@ -57,7 +57,7 @@ def aligned(lines: Sequence[Line]) -> Iterator[tuple[str, Line]]:
 
 @dataclass(frozen=True)
 class Members:
-    """Those of a folded change that have the same to say."""
+    """The members of a folded change that have the same to say."""
 
     labels: tuple[str, ...]
     headline: str

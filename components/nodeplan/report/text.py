@@ -31,7 +31,7 @@ _SCREEN = 50
 
 
 def write_document(page: Page, document: Document) -> None:
-    """A terminal is read from the bottom, so the notices come last."""
+    """Writes a whole document. A terminal is read from the bottom, so the notices come last."""
     start = len(page.rows)
     write_summary(page, document)
     write_sections(page, (each for each in document.sections if not isinstance(each, Notice)))

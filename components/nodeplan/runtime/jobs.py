@@ -34,7 +34,7 @@ class Job:
 
     @property
     def timeout(self) -> float:
-        """Its own. --timeout replaces that in every wait but Pulumi's for a deletion."""
+        """The step's own time-out. --timeout replaces it, but in Pulumi's wait for a deletion."""
         item = self.step.item
         return item.timeout_seconds if item else registered(self.step.key)[0].timeout_seconds
 

@@ -15,7 +15,7 @@ from nodeplan.stack.state import PROVIDER_TYPE
 
 
 def leave_to_the_plugin() -> None:
-    """For the providers that the running program, if there is one, constructs from now on."""
+    """Unsets such a `kubeconfig` in each provider that the program constructs from now on."""
     if pulumi.runtime.get_root_resource() is None:
         return
     # The plugin shares the environment that the program began with, and not its edits.

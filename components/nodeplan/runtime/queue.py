@@ -33,7 +33,7 @@ class _Turn:
 
 
 class Queue:
-    """A step starts when the whole of the one before is ready, which `lowest` counts on."""
+    """Starts each step when the whole of the one before is ready, which `lowest` counts on."""
 
     def __init__(self, health: Health, left: Collection[Address], *, awaited: bool) -> None:
         self._health, self._left, self._awaited = health, left, awaited

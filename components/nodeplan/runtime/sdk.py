@@ -122,7 +122,7 @@ def has_hooks() -> bool:
 
 
 def transformations_of(parent: pulumi.Resource) -> list[pulumi.ResourceTransformation]:
-    """Those that a new child would pass through in this process."""
+    """The transformations that a new child would pass through in this process."""
     return parent._transformations or []
 
 
@@ -142,7 +142,7 @@ def has_transforms() -> bool:
 
 
 def transform_last_in_engine(last: pulumi.ResourceTransform) -> None:
-    """The SDK's own function would first wait for resources that wait for ours."""
+    """Adds a transform at once: the SDK's function would wait for resources that wait for ours."""
     _with_transforms()[0].register_stack_transform(last)
 
 
@@ -193,7 +193,7 @@ def secret_config() -> list[str]:
 
 
 def drop_overheads() -> None:
-    """For a process of the CLI's own, which shows neither debug logs nor source positions.
+    """Switches off debug logs and source positions, and most garbage collection, for the CLI.
 
     At 1,000 objects, the SDK spends a third of a run on sending those to the engine.
     """
@@ -211,7 +211,7 @@ def descendants(parent: pulumi.Resource) -> Iterator[pulumi.Resource]:
 
 
 async def is_being_created(source: pulumi.Resource) -> bool:
-    """In a preview, where such a resource's outputs are at best a sample of the real ones."""
+    """Whether a preview creates the resource, whose outputs are then at best a sample."""
     return isinstance(source, pulumi.CustomResource) and not await source.id.is_known()
 
 
@@ -272,7 +272,10 @@ async def id_in_this_run(urn: str) -> str | None:
 
 
 async def provider_settings(provider: pulumi.ProviderResource) -> dict[str, Any]:
-    """With UNKNOWN for what has no value yet. A preview's Outputs say that of unset ones too."""
+    """A provider's settings, with UNKNOWN for what has no value yet.
+
+    A preview's Outputs say that of unset ones too.
+    """
     urn = await provider.urn.future()
     assert urn is not None
     if is_mocked():

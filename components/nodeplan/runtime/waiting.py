@@ -44,7 +44,7 @@ class _Wait:
 
 
 class Waiter:
-    """It polls, so a dropped watch or a restarted API server costs one round and nothing more."""
+    """Waits for a cluster's objects. It polls, so a restarted API server costs only one round."""
 
     def __init__(
         self, cluster: Cluster, report: Callable[[Waiting], None], stopped: Callable[[], bool]

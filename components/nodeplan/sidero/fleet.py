@@ -26,7 +26,7 @@ _GIB = re.compile(r"([0-9]{1,12}) GB")
 
 
 def fleet_of(objects: Objects, dialect: Dialect) -> Fleet | None:
-    """None if the Servers were not read. Call it through `Objects.derive`."""
+    """An index of the Servers; None if they were not read. Call it through `Objects.derive`."""
     group = ARGES if dialect == "first" else SIDERO
     servers = sorted(objects.of(group, SERVER), key=lambda server: server.key.name)
     if not servers and (group, SERVER) not in objects.listed:

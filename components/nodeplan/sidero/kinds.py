@@ -109,7 +109,7 @@ class ServerClassKind(Holder):
         return matching.explanations(unit.primary, fleet) if fleet else None
 
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
-        """A class has no conditions, so its lists are compared with the ones computed here."""
+        """Compares the class's lists with the ones computed here, as it has no conditions."""
         found = live.get(unit.key) or unit.primary
         available, in_use = self.outputs(unit, live).values()
         if available is None or in_use is None:

@@ -31,7 +31,7 @@ class Move:
 
 
 def move_of(change: Change, scope: Scope) -> Move | None:
-    """None if the Servers were not read."""
+    """A class's members before and after a change; None if the Servers were not read."""
     unit = change.after or change.before
     # An apply changes no Server, so the index of `before` serves both sides.
     fleet = fleet_for(unit.primary, scope.before) if unit else None

@@ -98,7 +98,7 @@ class MetalMachineTemplateKind(TemplateKind):
         )
 
     def comparable(self, manifest: Manifest) -> Manifest:
-        """Sidero reads only the name of a reference."""
+        """Cuts each reference down to its name, which is all that Sidero reads."""
         for path in (CLASS_REF, SERVER_REF):
             if reference := manifest.get(path, dict):
                 manifest = manifest.set(path, compact({"name": reference.get("name")}))
@@ -117,7 +117,7 @@ class MetalMachineTemplateKind(TemplateKind):
         return objects.derive(_stock, key) if key else None
 
     def node_size(self, template: Manifest, objects: Objects) -> NodeSize | None:
-        """That of the smallest server, since a machine may land on any."""
+        """The size of the smallest server, since a machine may land on any."""
         stock = self.stock(template, objects)
         least = Capacity.least(*stock.servers.values()) if stock and stock.servers else None
         if least is None or least.vcpus is None:

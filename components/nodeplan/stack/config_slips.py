@@ -61,7 +61,7 @@ def place(problem: Diagnostic, project: ProjectFiles | None, stack: str) -> Diag
 
 
 def check_keys(config: Mapping[str, str], project: str) -> Iterator[Diagnostic]:
-    """Every key in our namespace or the provider's must be known, and have a value."""
+    """Reports each key in our namespace or the provider's that is unknown, or has no value."""
     for key, value in config.items():
         space = key.partition(":")[0]
         if space not in ("nodeplan", "kubernetes"):
@@ -127,7 +127,7 @@ def _list_provider_keys() -> list[str]:
 def check_files(
     project: ProjectFiles, stack: str, loaded: Mapping[str, str] | None = None
 ) -> Iterator[Diagnostic]:
-    """`loaded` is the config that the engine gave, which `--config-file` may take from anywhere."""
+    """Reports slips in a stack's files. `loaded` is the engine's config, from whichever file."""
     shared, own = read_documents(project, stack)
     for document in (shared, own):
         file = shown_path(str(document.file), project.root)

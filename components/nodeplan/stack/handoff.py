@@ -73,7 +73,7 @@ class Unaffected:
 
 
 class Handoff:
-    """The folder must be private to the user: it holds pickles, and they hold secrets."""
+    """The folder that the CLI and the program share. Keep it private: its pickles hold secrets."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

@@ -77,7 +77,7 @@ class ProjectFiles:
 
     @property
     def stacks(self) -> list[str]:
-        """Those that have a config file, even a misplaced one: `--all-stacks` must not skip it."""
+        """The stacks with a config file, even a misplaced one, which `--all-stacks` must see."""
         folders = (self.config_file("any").parent, self.root, self.root / "stacks")
         return sorted({stack for folder in folders for stack, _ in _list_stack_files(folder)})
 

@@ -61,7 +61,7 @@ class State:
 
     @classmethod
     def of(cls, resources: Iterable[Mapping[str, Any]]) -> State:
-        """Each resource has `urn`, `type` and `outputs`; in an export, also `custom`."""
+        """Reads resources that have `urn`, `type` and `outputs`; in an export, also `custom`."""
         state = cls()
         for resource in resources:
             urn, token, outputs = resource["urn"], resource["type"], resource.get("outputs") or {}

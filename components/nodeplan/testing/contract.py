@@ -115,7 +115,7 @@ class KindContract:
 
 
 class HolderContract(KindContract):
-    """For a kind that holds machines. The sample must hold some."""
+    """The further tests of a kind that holds machines. The sample must hold some."""
 
     def test_machines_are_lost_only_with_consent(self) -> None:
         replaced = [self._sample(**self.replacing)] if self.replacing else []

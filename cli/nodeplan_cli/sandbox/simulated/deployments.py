@@ -61,7 +61,7 @@ class Deployment:
 
     @property
     def machines(self) -> list[Object]:
-        """Those that are being deleted too."""
+        """Its machines, with those that are being deleted."""
         return [m for each in self.sets for m in self._work.owned(self._flavour.machines, each)]
 
     def revision(self, machine_set: Object) -> int:

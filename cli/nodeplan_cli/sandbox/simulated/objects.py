@@ -77,7 +77,7 @@ def patch_between(old: Object, new: Object) -> Object:
 
 
 def without_zeros(fields: Object) -> Object:
-    """As Go writes a struct whose fields are `omitempty`."""
+    """Drops zero values, as Go does from a struct whose fields are `omitempty`."""
     return {key: value for key, value in fields.items() if value}
 
 

@@ -28,7 +28,7 @@ def _amount(value: int | str, total: int) -> float:
 
 
 def to_create(current: int, old: int, desired: int, budget: Budget) -> int:
-    """`old` counts every outdated machine that still exists."""
+    """How many machines to add now. `old` counts every outdated machine that still exists."""
     return max(0, min(desired - current, desired + budget.surge - current - old))
 
 

@@ -13,7 +13,7 @@ class InvalidSelector(Exception):
 
 
 def matches(spec: Object, server: Object) -> bool:
-    """By the rules of metal.sidero.dev/v1alpha2."""
+    """Whether a class selects a server, by the rules of metal.sidero.dev/v1alpha2."""
     if not dig(server, "spec.accepted") or dig(server, "spec.cordoned"):
         return False
     labels, hardware = dig(server, "metadata.labels", {}), dig(server, "spec.hardware")
@@ -26,7 +26,7 @@ def matches(spec: Object, server: Object) -> bool:
 
 
 def matches_arges(spec: Object, server: Object) -> bool:
-    """By the rules of metal.arges.dev/v1alpha1, where entries are compared whole."""
+    """The same for metal.arges.dev/v1alpha1, where entries are compared whole."""
     for wanted, actual in (("cpu", "cpu"), ("systemInformation", "system")):
         entries, section = dig(spec, f"qualifiers.{wanted}", []), dig(server, f"spec.{actual}")
         if entries and (

@@ -68,7 +68,7 @@ class Queue:
 
 
 class Store:
-    """The objects are shared between threads, and never changed in place."""
+    """A cache of the watched objects. Threads share them, so none is changed in place."""
 
     def __init__(self, controlled: Collection[Resource], also_read: Iterable[Resource]) -> None:
         self.queue = Queue()
@@ -86,7 +86,7 @@ class Store:
         return self.watched[obj["apiVersion"], obj["kind"]]
 
     def read(self, topic: Hashable, reader: Key | None = None) -> list[Object]:
-        """A topic is a Key, a Resource, or a Resource paired with a namespace or an owner's UID."""
+        """The objects of a Key, a Resource, or a Resource with a namespace or an owner's UID."""
         with self._lock:
             if reader:
                 self._readers[topic].add(reader)

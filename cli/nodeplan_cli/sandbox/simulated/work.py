@@ -25,7 +25,7 @@ class Memory:
 
 
 class Work:
-    """`obj` stays current with this pass's own writes. A write fails if its object has moved."""
+    """One pass over `obj`, which follows its own writes. A write fails if its object has moved."""
 
     def __init__(
         self,

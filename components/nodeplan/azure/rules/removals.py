@@ -124,7 +124,7 @@ def existing_agent_pools(change: Change, scope: Scope) -> Found:
 
 
 def takeover(change: Change, scope: Scope) -> Found:
-    """Only a plain creation is planned as an adoption, and only of a pool that can match."""
+    """Reports a new pool over a running one, unless it is a plain creation that can match it."""
     if change.mode in ("none", "update") or change.after is None:
         return
     new = AksPool.of(change.after)

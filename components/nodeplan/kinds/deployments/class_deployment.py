@@ -105,7 +105,7 @@ class ClassDeploymentKind(DeploymentKind):
         return (found and or_unknown(self.class_kind.new_machine, found)) or UNKNOWN_SPEC
 
     def list_machines(self, deployment: Manifest, live: Objects) -> list[Machines]:
-        """A machine from before an edit of its class is outdated, whatever the controller says."""
+        """Its machines; one from before an edit of its class is outdated, whatever is reported."""
         holders = {each.key.name: each for each in (deployment, *owned(deployment.key, SET, live))}
         found = []
         for each in super().list_machines(deployment, live):
@@ -143,7 +143,7 @@ def with_size(manifest: Manifest, size: Any) -> Manifest:
 
 
 def with_plain_taints(manifest: Manifest, path: Steps) -> Manifest:
-    """An empty value is the same as none, and a controller's write drops it."""
+    """Drops the empty values of taints, as a controller's write does."""
     taints = peek(manifest.body, path)
     if not isinstance(taints, list):
         return manifest

@@ -160,7 +160,7 @@ class Deployment:
 
     @property
     def rollout_after(self) -> str | None:
-        """In UTC, so that it compares as text with a creation time."""
+        """When a forced rollout is due, in UTC, so that it compares as text with other times."""
         path = self.layout.rollout_after
         return self.layout.respell(self.manifest).get(path, str) if path else None
 
@@ -170,7 +170,7 @@ class Deployment:
 
     @property
     def counts(self) -> Counts | None:
-        """None until a controller has reported. A status leaves out counts that are zero."""
+        """The counts in its status, which leaves out zeros; None until there is a status."""
         read = self.manifest.get
         if read("status.observedGeneration") is None and read("status.replicas") is None:
             return None

@@ -37,7 +37,7 @@ _ARCHITECTURES = (
 def machine_in(
     spec: Any, provider: Any = None, name: Any = None, region: Any = None
 ) -> MachineSpec:
-    """`provider`, the type's `name` and `region` are what a class says beside its settings."""
+    """The machine that a provider's settings describe, with what the class says beside them."""
     settings = peek(spec, "cloudProviderSpec") or spec
     return MachineSpec(
         size=or_unknown(named_size, spec, provider, name),
