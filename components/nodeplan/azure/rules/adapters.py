@@ -22,7 +22,7 @@ def of_pool_in_scope(check: Callable[[AksPool, Scope], Found]) -> Rule:
 
 
 def of_update(check: _Comparison) -> ChangeRule:
-    """A rule for a pool that changes in place; `check` gets it before and after, and the cluster."""
+    """A rule for a change in place; `check` gets the pool before and after, and the cluster."""
     return _in_modes(check, "update")
 
 
