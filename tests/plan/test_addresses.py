@@ -7,9 +7,9 @@ import pytest
 from nodeplan import capi_legacy, gardener, gcp
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import NodeplanError
-from nodeplan.plan.fingerprint import fingerprint, staleness
+from nodeplan.plan.fingerprint import fingerprint, once_known, staleness
 from nodeplan.plan.inputs import Options
-from nodeplan.testing import plan_between
+from nodeplan.testing import UNKNOWN, plan_between
 from nodeplan_cli.operations import saved
 from tests.plan.test_policy import errors
 from tests.plan.worlds import World, classes
@@ -77,6 +77,17 @@ def test_an_edit_of_either_twin_makes_a_plan_stale():
     assert not staleness(reviewed, digests(world, twins(5, 5)))
     for address, edited in ((GARDENER, twins(1, 5)), (LEGACY, twins(5, 1))):
         assert address in staleness(reviewed, digests(world, edited))[0].detail
+
+
+def test_a_setting_that_only_the_apply_knows_does_not_make_its_plan_stale():
+    def limited(limit):
+        args = {"zone": "us-central1-a", "template": "n2", "size": 1, "max_capacity_loss": limit}
+        return lambda: (classes(), gcp.ComputeNodeGroup("g", namespace="fleet", **args))
+
+    world = World(limited(10))
+    reviewed, known, edited = (digests(world, limited(each)) for each in (UNKNOWN, 20, 30))
+    assert not staleness(*once_known(reviewed, known))
+    assert staleness(*once_known(known, edited))
 
 
 def test_a_saved_plan_of_the_first_format_cannot_tell_twins_apart():

@@ -141,7 +141,10 @@ def test_a_rotation_into_another_cluster_needs_consent():
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        (lambda **a: aks(rotate=True, **a), lambda **a: aks(rotate=True, vm_size="Standard_D2s_v5", **a)),
+        (
+            lambda **a: aks(rotate=True, **a),
+            lambda **a: aks(rotate=True, vm_size="Standard_D2s_v5", **a),
+        ),
         (workers, lambda **a: workers("m5.large", **a)),
         (garden, lambda **a: garden("m5.large", **a)),
     ],
@@ -191,6 +194,10 @@ def test_protect_refuses_a_recreate_rollout():
     assert errors(garden(**args), garden("m5.4xlarge", **args), allow_destroy=True) == ["protected"]
 
 
-@pytest.mark.parametrize("name", ["max_capacity_loss", "node_size", "timeout", "adopt", "rotate"])
+@pytest.mark.parametrize("name", ["max_capacity_loss", "node_size", "timeout", "adopt"])
 def test_a_setting_that_is_not_known_yet_excuses_no_loss(name):
     assert pool(aks(), aks(size=1, **{name: UNKNOWN})).needs_consent
+
+
+def test_whether_a_pool_rotates_must_be_known():
+    assert errors(aks(), aks(rotate=UNKNOWN)) == ["rotation-needs-values"]

@@ -16,6 +16,7 @@ from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.manifest import Key, dig, or_unknown, peek
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import worst
+from nodeplan.model.words import listed
 
 Arithmetic = Callable[[Change, Scope], Outcome]
 
@@ -34,7 +35,7 @@ def outcome(usual: Arithmetic, change: Change, scope: Scope) -> Outcome:
 
 def _corrected(usual: Arithmetic, change: Change, scope: Scope) -> Outcome:
     result = usual(change, scope)
-    for correct in (_of_running_size, _of_profile, _of_power, _detached, _with_data, _handed_over):
+    for correct in _CORRECTIONS:
         corrected = or_unknown(correct, result, change, scope)
         result = corrected or result
     return result
@@ -133,6 +134,47 @@ def _of_power(result: Outcome, change: Change, scope: Scope) -> Outcome | None:
     return None
 
 
+def _of_stale_count(result: Outcome, change: Change, scope: Scope) -> Outcome | None:
+    """The operator reads Azure once an hour, so the autoscaler may have added nodes since."""
+    if change.before is None or change.mode not in ("delete", "replace"):
+        return None
+    old, was = AksPool.of(change.before), result.before.nodes
+    if not old.limits or old.stopped or was is None or was >= old.limits[1]:
+        return None
+    more = f"up to {old.limits[1]} go if it has grown since Azure last reported"
+    return replace(result, headline=_joined(result.headline, more))
+
+
+def _of_other_pools(result: Outcome, change: Change, scope: Scope) -> Outcome | None:
+    """No plan counts a second agent pool's nodes, so an edit that may cost some needs consent."""
+    if change.mode != "update" or (pools := _in_place(change, scope)) is None:
+        return None
+    was, will = map(_other_pools, pools)
+    if not (edited := [name for name in was if will.get(name, was[name]) != was[name]]):
+        return None
+    headline = f"may remove any nodes of the agent pool {listed(edited)}"
+    return replace(
+        result,
+        impact=worst(result.impact, "shrink"),
+        headline=_joined(headline, result.headline),
+        uncertain=True,
+        needs_consent=True,
+    )
+
+
+def _other_pools(pool: AksPool) -> dict[str, dict[str, object]]:
+    """The specs of the agent pools after the first, less what cannot cost a node."""
+    return {
+        key.name: {
+            field: value
+            for field, value in (dig(resource, "spec", dict) or {}).items()
+            if field not in ("tags", "nodeLabels", "upgradeSettings", "operatorSpec")
+        }
+        for key, resource in zip(embedded_keys(pool.infra), resources(pool.infra), strict=True)
+        if (key.group, key.kind) == AGENT_POOL and key != pool.agent_pool_key
+    }
+
+
 def is_kept(pool: AksPool, live: Objects) -> bool:
     """Whether deleting a live pool's objects leaves it running in Azure.
 
@@ -197,6 +239,12 @@ def _handed_over(result: Outcome, change: Change, scope: Scope) -> Outcome | Non
     pools = _in_place(change, scope)
     is_held = pools and change.mode == "update" and is_handing_over(*pools)
     return replace(result, interim=True) if is_held else None
+
+
+_CORRECTIONS = (
+    *(_of_running_size, _of_profile, _of_power, _of_stale_count, _of_other_pools),
+    *(_detached, _with_data, _handed_over),
+)
 
 
 def is_handing_over(old: AksPool, new: AksPool) -> bool:

@@ -19,6 +19,7 @@ from nodeplan.model.manifest import (
     Steps,
     assoc,
     compact,
+    is_known,
     leaves,
     path_text,
     peek,
@@ -161,7 +162,7 @@ class Built:
     @property
     def timeout_seconds(self) -> float:
         given = self.args.get("timeout")
-        return float(seconds(given)) if given else self.unit.kind.timeout_seconds
+        return float(seconds(given)) if isinstance(given, str) else self.unit.kind.timeout_seconds
 
 
 def _unit(
@@ -174,7 +175,7 @@ def _unit(
         merged = UNKNOWN if UNKNOWN in (built, given) else compact({**given, **built})
         primary = primary.set(("metadata", section), merged or None)
     if size := args.get("node_size"):
-        stated = json.dumps(compact(size), sort_keys=True)
+        stated = json.dumps(compact(size), sort_keys=True) if is_known(size) else UNKNOWN
         primary = primary.set(("metadata", "annotations", marks.NODE_SIZE), stated)
     unit, problems = unit.with_object(primary), []
     for path, value in (args.get("extra") or {}).items():

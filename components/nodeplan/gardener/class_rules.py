@@ -73,8 +73,8 @@ def node_template_agrees(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         stated = unit.primary.get(field := f"nodeTemplate.{name}", str)
         if stated and real and stated.lower() != real.lower():
             yield TEMPLATE_MISMATCH(
-                f"It says {stated}, but providerSpec asks for {real}. The autoscaler and "
-                "nodeplan's figures go by the node template, and nothing else compares the two.",
+                f"It says {stated}, but providerSpec asks for {real}. The autoscaler goes by the "
+                "node template, and nothing else compares the two.",
                 "Describe in nodeTemplate, capacity included, the machine that is really made.",
                 at=unit.key,
                 field=field,

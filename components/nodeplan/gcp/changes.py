@@ -14,6 +14,7 @@ from nodeplan.gcp.identity import (
     default_project,
     external_template,
     gcp_name,
+    groups_naming,
     identity,
     is_kept,
     template_key,
@@ -33,6 +34,7 @@ NOT_YET_KEPT = warning("gcp-not-yet-kept", "keep_cloud_resource comes too late f
 ACQUIRES_OLD = warning("gcp-acquires-old", "The new object acquires the old resource")
 CANNOT_ACQUIRE = error("gcp-cannot-acquire", "The kept resource can never match the new object")
 LEFT_IN_GCP = warning("gcp-left-in-gcp", "The hosts stay in GCP, and are still billed")
+TEMPLATE_HELD = error("gcp-template-held", "A group that stays in GCP still uses the template")
 ONLY_A_DEFAULT = warning("gcp-only-a-default", "Adding or removing a default counts as a change")
 PROJECT_MOVES = warning("gcp-project-moves", "The new object goes into another project")
 TEMPLATE_SWITCH = warning("gcp-template-switch", "Existing hosts keep their old template")
@@ -93,6 +95,8 @@ def hosts_go(change: Change, scope: Scope) -> Found:
         return
     if is_kept(group):
         detail = f"Nothing will manage the node group {gcp_name(group)}."
+        if (template := template_of(group, scope.after)) and not is_kept(template):
+            detail += f" Until it has gone, a deletion of {template.key.name} would never finish."
         yield LEFT_IN_GCP(detail, "Delete it in GCP once it is not needed.", at=group)
     else:
         detail = (
@@ -100,6 +104,25 @@ def hosts_go(change: Change, scope: Scope) -> Found:
             "go as soon as the last VM has left."
         )
         yield MOVE_VMS(detail, f"Move or delete the VMs on {gcp_name(group)}.", at=group)
+
+
+def template_held(change: Change, scope: Scope) -> Found:
+    """GCP refuses to delete a template for a group that has no object any more, too."""
+    if change.mode not in ("replace", "delete") or not change.before:
+        return
+    if is_kept(template := change.before.primary):
+        return
+    for term in (template.key, gcp_name(template)):
+        for group in groups_naming(term, scope.before):
+            ours, successor = template_of(group, scope.before), scope.after.get(group.key)
+            if not (is_kept(group) and ours and ours.key == template.key) or never_existed(group):
+                continue
+            if not successor or identity(successor, scope.after) != identity(group, scope.before):
+                yield TEMPLATE_HELD(
+                    f"{gcp_name(group)} is kept, so GCP would refuse this deletion for ever.",
+                    "First apply keep_cloud_resource=True on the template too, and nothing else.",
+                    at=template,
+                )
 
 
 def new_group_name(change: Change, scope: Scope) -> Found:
@@ -211,5 +234,6 @@ def spare_hosts(change: Change, scope: Scope) -> Found:
         yield SPARE_HOSTS(detail, "Allow one spare host for every 20.", at=group, field=field)
 
 
-TEMPLATE_RULES = (kept_too_late, acquisition, only_a_default, project_moves)
-GROUP_RULES = (hosts_go, new_group_name, resize, template_switch, spare_hosts, *TEMPLATE_RULES)
+_SHARED_RULES = (kept_too_late, acquisition, only_a_default, project_moves)
+TEMPLATE_RULES = (template_held, *_SHARED_RULES)
+GROUP_RULES = (hosts_go, new_group_name, resize, template_switch, spare_hosts, *_SHARED_RULES)

@@ -31,6 +31,8 @@ def likely_count(group: Manifest) -> int | None:
     """A live group's hosts. Config Connector reports no count, so this is the declared one."""
     if never_existed(group):
         return 0
+    if is_autoscaled(group) and group.get("spec.size") is None:
+        return None  # `initialSize` says only where it began.
     if (count := starting_count(group)) != 0:
         return count
     # A group that started empty may hold hosts now, and zero would let it go unasked.
@@ -43,9 +45,9 @@ def may_hold_more(group: Manifest) -> bool:
 
     It may have been scaled, or acquired as it was. Only `size` is ever compared with GCP's count.
     """
-    if group.get("status.selfLink") is None and group.get("status.conditions") is None:
-        return False
-    return not never_existed(group) and (group.get("spec.size") is None or _differs(group))
+    is_reported = group.get("status.selfLink") or group.get("status.conditions")
+    is_unchecked = is_reported and (group.get("spec.size") is None or _differs(group))
+    return not never_existed(group) and bool(is_autoscaled(group) or is_unchecked)
 
 
 def _differs(group: Manifest) -> bool:

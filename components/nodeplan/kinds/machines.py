@@ -98,6 +98,8 @@ class Rollout:
     """The fewest machines in service, where that does not follow from the pool's `pace`."""
     nodes_replaced: int | None = None
     """How many are replaced, where that is not all that are outdated."""
+    updated_in_place: int = 0
+    """How many of the outdated ones are not made again, and so keep their size."""
     one_for_one: bool = True
     """False where the controller chooses the replacements, so that their capacity is unknown."""
     starts: datetime | None = None

@@ -220,6 +220,7 @@ def _rolled(resized: Outcome, change: PoolChange, rollout: Rollout) -> Outcome:
     outdated = _outdated(change, staying)
     if not going:
         return resized
+    staying = [*staying, *first(going, rollout.updated_in_place)]
     kept = count_of(staying)
     new = Machines(spec=change.made, count=None if will is None or kept is None else will - kept)
     before = capacity_of(_serving(change.held))
@@ -227,7 +228,7 @@ def _rolled(resized: Outcome, change: PoolChange, rollout: Rollout) -> Outcome:
     after = capacity_of([*staying, new]) if rollout.one_for_one else chosen
 
     # The machines that stay serve throughout. The rest may be any mix of old and new ones.
-    serving = _serving(staying)
+    serving = _serving([each for each in staying if _is_spared(each, rollout)])
     floor, sure = _floor(change, rollout), count_of(serving)
     mix = _serving(going)
     mix += [new, *(m for m in staying if m.in_service is False)] if rollout.one_for_one else []

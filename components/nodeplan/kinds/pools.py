@@ -154,6 +154,8 @@ class Pool(Holder):
             made=new_machine_of(new, scope.after),
             successor=new.key.name,
         )
+        if old and (size := _outgrown_size(old, new, scope)):
+            facts = replace(facts, made=replace(facts.made, size=size))
         if old and in_place:
             facts = self._with_rollout(facts, change, scope)
             if facts.rollout is None and not facts.unjudged:
@@ -220,6 +222,15 @@ def _restated(machines: Sequence[Machines], made: MachineSpec, size: NodeSize) -
         else each
         for each in machines
     ]
+
+
+def _outgrown_size(old: Unit, new: Unit, scope: Scope) -> NodeSize | None:
+    """The size of a new machine type, where `node_size` was left as it was for the old one."""
+    stated = or_unknown(stated_size, new)
+    if not stated or stated != or_unknown(stated_size, old):
+        return None
+    was, will = _derived(old, scope.before), _derived(new, scope.after)
+    return will.size if was.type != will.type and was.size != will.size else None
 
 
 def _derived(unit: Unit, objects: Objects) -> MachineSpec:

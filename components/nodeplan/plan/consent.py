@@ -18,7 +18,7 @@ from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Manifest
+from nodeplan.model.manifest import Manifest, is_known
 from nodeplan.model.plan import (
     EXCEEDS_LIMIT,
     LOSES_CAPACITY,
@@ -62,7 +62,9 @@ def _begins_loss(pool: PlannedPool) -> bool:
 def _capacity_cause(pool: PlannedPool) -> Cause | None:
     plan, outcome = pool.plan, pool.outcome
     # A server that leaves a class runs on, and the apply judges what depends on an Output.
-    awaits_values = outcome.uncertain or any(each.why == "unreadable" for each in plan.unjudged)
+    is_open = outcome.uncertain or any(each.why == "unreadable" for each in plan.unjudged)
+    declared = pool.change.after.objects if pool.change and pool.change.after else ()
+    awaits_values = is_open and not is_known([each.body for each in declared])
     if outcome.machines_before is not None or awaits_values:
         return None
     before = outcome.needed or plan.before
@@ -73,7 +75,7 @@ def _capacity_cause(pool: PlannedPool) -> Cause | None:
         return None
     cause = None
     for moment in (plan.lowest, plan.after):
-        pairs = ((before.vcpus, moment.vcpus), (before.nodes, moment.nodes))
+        pairs = ((before.vcpus or None, moment.vcpus), (before.nodes, moment.nodes))
         known = [(was, left) for was, left in pairs if was is not None and left is not None]
         if not known:
             cause = MAY_LOSE_CAPACITY

@@ -51,9 +51,9 @@ def fingerprint(
         declaration = _less_tentative(item.declaration)
         certain = declaration.build(inputs.live.served) if declaration.tentative else item
         bodies = [manifest.body for manifest in certain.unit.objects]
-        options = [item.args.get(name) for name in ("adopt", "rotate", "max_capacity_loss")]
+        options = [certain.args.get(name) for name in ("adopt", "rotate", "max_capacity_loss")]
         value = digest(bodies, options, declaration.protect, declaration.retain)
-        prefix = "" if is_known(bodies) else UNKNOWN_PREFIX
+        prefix = "" if is_known([bodies, options]) else UNKNOWN_PREFIX
         found["declarations"][str(Address(item.unit.key, provider))] = prefix + value
     for key, entry in inputs.recorded.items():
         found["state"][str(Address(key, provider))] = digest(entry.uid, entry.manifest.body)

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from nodeplan.declare.redaction import Redactor, secret_fields
 from nodeplan.kinds.machines import MachineSpec
+from nodeplan.kinds.nodes import HasNodes
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import (
     as_pool,
@@ -116,6 +117,7 @@ def planned_pool(
     )
     counted = filter(as_pool, lineage.members)
     machines = [each for unit in counted for each in machines_of(unit, inputs.live)]
+    limit = lineage.item.args.get("max_capacity_loss") if lineage.item else None
     return PlannedPool(
         address=address,
         plan=plan,
@@ -126,7 +128,7 @@ def planned_pool(
         lost=None if None in losses else sum(filter(None, losses)),
         machines=machines,
         borrowed=_is_borrowed([outcome.made, *(each.spec for each in machines)], inputs, scope),
-        loss_limit=lineage.item.args.get("max_capacity_loss") if lineage.item else None,
+        loss_limit=None if limit is UNKNOWN else limit,
         rank=_rank(lineage),
         cluster=cluster,
     )
@@ -234,6 +236,14 @@ def _together(outcomes: Sequence[Outcome]) -> Outcome:
     )
 
 
+def _cluster_left(old: Unit, successor: Unit | None) -> str | None:
+    """The cluster that a rotation takes a pool out of, where the successor serves another."""
+    if not (successor and isinstance(old.kind, HasNodes)):
+        return None
+    was, will = (or_unknown(old.kind.workload_cluster, each) for each in (old, successor))
+    return was if will and was != will else None
+
+
 def _with_outgoing(
     outcome: Outcome, change: Change, old: Unit, fate: Fate, inputs: PlanInputs, scope: Scope
 ) -> Outcome:
@@ -263,9 +273,13 @@ def _with_outgoing(
             nodes_replaced=replaced,
             headline="; ".join(filter(None, (outcome.headline, doing))),
         )
+    if fate == "empty" and nodes != 0 and (left := _cluster_left(old, change.after)):
+        headline = f"{outcome.headline}; REMOVES them all from the cluster {left}"
+        return replace(outcome, headline=headline, needs_consent=True)
     if fate != "destroy" or not ending.needs_consent:
         return outcome
-    counted = holder_of(old).counted(nodes)
+    nodes = None if ending.before.nodes is None else nodes
+    counted = f"{holder_of(old).noun}s" if nodes is None else holder_of(old).counted(nodes)
     unawaited = not inputs.settings.options.wait
     standing = outcome_of(change, scope).lowest if change.mode != "rotate" else NOTHING
     return replace(

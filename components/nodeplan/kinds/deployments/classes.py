@@ -143,6 +143,10 @@ class ClassKind(Kind):
     def new_machine(self, machine_class: Manifest) -> MachineSpec:
         beside = ("provider", "nodeTemplate.instanceType", "nodeTemplate.region")
         spec = machine_in(*(machine_class.get(path) for path in ("providerSpec", *beside)))
+        # A capacity that is stated for another machine type says nothing about this one.
+        described = machine_class.get("nodeTemplate.instanceType", str)
+        if spec.size and spec.type and described and described.lower() != spec.type.name.lower():
+            return spec
         return replace(spec, size=size_of(self.capacity(machine_class)) or spec.size)
 
     def rotates_on(self, difference: Difference, change: Change) -> bool:

@@ -172,7 +172,8 @@ class DeploymentKind(HasNodes, Pool):
 
         after = new.rollout_after or ""
         is_later = after > scope.now.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        is_scheduled = is_later and after != old.rollout_after and old.recipe == new.recipe
+        is_rearranged = after != old.rollout_after or differs(change, new.layout.strategy)
+        is_scheduled = is_later and is_rearranged and old.recipe == new.recipe
         if is_scheduled and any(each.outdated for each in machines):
             is_scheduled = False  # The rollout that is under way comes first.
         if owned(old.key, SET, scope.before):
@@ -180,7 +181,7 @@ class DeploymentKind(HasNodes, Pool):
             kept = listing.largest(listing.made_since(new.fitting_sets(scope.before), since))
             group = kept.key.name if kept else None
         else:
-            group = None if is_started else old.key.name
+            group = None if is_started or is_scheduled else old.key.name
         spared = [m for m in machines if group and m.group == group and m.phase != listing.DELETING]
         return Turnover(
             new=new,
@@ -217,7 +218,7 @@ class DeploymentKind(HasNodes, Pool):
         outdated = turnover.replaced
         if (pace := turnover.new.pace(turnover.will)) is None:
             headline = f"updates {self.counted(outdated)} in place"
-            return replace(rollout, headline=headline, nodes_replaced=0)
+            return replace(rollout, headline=headline, nodes_replaced=0, updated_in_place=outdated)
         # Each surge machine takes an old one's place, which goes whether or not the new one is up.
         replaced = min(pace.surge, outdated)
         updated = outdated - replaced
@@ -231,6 +232,7 @@ class DeploymentKind(HasNodes, Pool):
             headline="; ".join(part for part in parts if part),
             lowest_nodes=turnover.will - max(pace.unavailable, replaced),
             nodes_replaced=replaced,
+            updated_in_place=updated,
         )
 
     def pace(self, change: Change, scope: Scope, count: int) -> Pace | None:
