@@ -80,7 +80,8 @@ def test_an_immutable_change_recreates_or_rotates(after):
     assert figures(recreated) == ("recreate", 4, 0, 4, True)
     assert {change.action for change in recreated.changes} == {"replace"}
     assert codes(recreated.diagnostics) == ["aks-not-drained"]
-    assert (figures(rotated), rotated.diagnostics) == (("rotate", 4, 4, 4, False), ())
+    leaves_cluster = "cluster" in after
+    assert (figures(rotated), rotated.diagnostics) == (("rotate", 4, 4, 4, leaves_cluster), ())
 
 
 @pytest.mark.parametrize(

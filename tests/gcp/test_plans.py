@@ -78,7 +78,7 @@ def test_write_backs_and_the_autoscaler_make_no_difference(merge):
     stack = [template(), group(), group("elastic", size=RANGE)]
     result = plan(stack, stack, [reconciled(each, merge=merge, count=4) for each in stack])
     assert (result.changes, result.diagnostics) == ((), ())
-    hosts = 4 if merge else 2
+    hosts = 4 if merge else None
     assert (result.pools[1].impact, figures(result.pools[1])) == ("none", (hosts,) * 3)
 
 

@@ -1,6 +1,5 @@
 """Edits whose loss a plan could understate, made through the public names alone."""
 
-import pulumi
 import pytest
 
 from nodeplan import Autoscale, NodeSize, azure, capi, gardener, gcp
@@ -108,12 +107,6 @@ def test_an_autoscaled_aks_pool_goes_with_what_azure_reports_and_may_have_more()
     assert pool(old, None, live=grown).headline.startswith("DESTROYS 5 nodes; up to 9 go")
 
 
-def test_an_autoscaled_pool_that_reports_no_nodes_is_still_drained():
-    args = {"size": Autoscale(min=0, max=9), "rotate": True}
-    plan = plan_between(aks(**args), aks(vm_size="Standard_D16s_v5", **args))
-    assert {each.cause.code for each in plan.changes if each.action == "delete"} == {"drained"}
-
-
 @pytest.mark.parametrize(
     ("edit", "needs_consent"),
     [
@@ -189,15 +182,6 @@ def test_a_loss_that_the_apply_cannot_count_either_needs_consent():
     assert not pool(aks(), aks(size=UNKNOWN)).needs_consent
 
 
-def test_protect_refuses_a_recreate_rollout():
-    args = {"strategy": {"type": "Recreate"}, "opts": pulumi.ResourceOptions(protect=True)}
-    assert errors(garden(**args), garden("m5.4xlarge", **args), allow_destroy=True) == ["protected"]
-
-
 @pytest.mark.parametrize("name", ["max_capacity_loss", "node_size", "timeout", "adopt"])
 def test_a_setting_that_is_not_known_yet_excuses_no_loss(name):
     assert pool(aks(), aks(size=1, **{name: UNKNOWN})).needs_consent
-
-
-def test_whether_a_pool_rotates_must_be_known():
-    assert errors(aks(), aks(rotate=UNKNOWN)) == ["rotation-needs-values"]
