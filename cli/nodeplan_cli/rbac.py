@@ -9,6 +9,7 @@ from typing import Any
 from nodeplan.kinds.protocol import ANY
 from nodeplan.kinds.registry import all_apis, all_kinds
 from nodeplan.plan.appliers import APPLIERS
+from nodeplan.kinds.views import ViewKind
 from nodeplan.workloads.inventory import SOURCES
 
 _READ = ["get", "list", "watch"]
@@ -20,7 +21,9 @@ def plan_role() -> dict[str, Any]:
 
 
 def apply_role() -> dict[str, Any]:
-    return _role("nodeplan-apply", _READ + _WRITE)
+    role = _role("nodeplan-apply", _READ + _WRITE)
+    patched = (each for kind in all_kinds() if isinstance(kind, ViewKind) for each in kind.patched)
+    return role | {"rules": [*role["rules"], *_rules(patched, ["patch"])]}
 
 
 def workloads_role() -> dict[str, Any]:

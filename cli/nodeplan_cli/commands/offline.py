@@ -83,6 +83,7 @@ def render(stack: str | None) -> int:
     bodies = (
         masked(m.body, (), [*secret_fields(unit.kind, m), *item.secret_fields.get(m.key.kind, ())])
         for item, unit in pairs
+        if not unit.kind.is_view
         for m in unit.objects
     )
     click.echo(files.dump(bodies), nl=False)

@@ -118,7 +118,8 @@ class _Fleet:
         if plain is not raw:
             declaration = rotation.rotating(declaration, rotation.suffix_of(raw), self.served)
         args = self.lookups.put_in(declaration, plain, self.served)
-        self.components[raw.key] = replace(declaration, args={**args, "adopt": True})
+        adopt = {} if unit.kind.is_view else {"adopt": True}
+        self.components[raw.key] = replace(declaration, args={**args, **adopt})
         yield from filter(None, [ownership.other_tool(raw)])
         if self.served:  # For files, loading has said these already, with their lines.
             yield from (redactor.diagnostic(note) for _, notes in cleaned for note in notes)

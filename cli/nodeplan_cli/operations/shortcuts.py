@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from nodeplan.kinds.views import is_view
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.manifest import peek
@@ -92,7 +93,8 @@ def _has_its_order(review: Review, resources: Sequence[Mapping[str, Any]]) -> bo
     for each in (each for each in resources if each["urn"] in owners):
         found = {owners[urn] for urn in each.get("dependencies") or () if urn in owners}
         stored[owners[each["urn"]]] |= found - {owners[each["urn"]]}
-    ours = set(owners.values())
+    # Pulumi stores no dependency on the record of a view, which is a component.
+    ours = {address for address in owners.values() if not is_view(address.key)}
     return all(
         stored[address] == (awaited & ours) - {address}
         for part in review.parts
@@ -102,7 +104,7 @@ def _has_its_order(review: Review, resources: Sequence[Mapping[str, Any]]) -> bo
 
 def _has_its_hooks(stored: Stored, objects: set[str]) -> bool:
     """A state that an older engine or release wrote gains them with its next update."""
-    ours = (each for each in stored.resources if each["urn"] in objects)
+    ours = (each for each in stored.resources if each["urn"] in objects and each.get("custom"))
     bare = any(not (has_hook(each) or each.get("retainOnDelete")) for each in ours)
     return not (bare and stored.backend.pulumi.has_hooks)
 

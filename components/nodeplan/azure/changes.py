@@ -15,6 +15,7 @@ from nodeplan.kinds.fields import Effect
 from nodeplan.kinds.machines import Pace, Rollout
 from nodeplan.kinds.protocol import Change, Difference
 from nodeplan.model.manifest import Key, Steps, Unreadable, leaves, path_text, peek, steps_of
+from nodeplan.model.versions import is_older, version_numbers
 from nodeplan.model.objects import Objects
 
 _DEFAULTS: Mapping[Steps, Any] = {
@@ -189,18 +190,6 @@ def refused_settings(pool: AksPool, live: Objects) -> Iterator[tuple[Steps, Any]
                     field,
                     reported if is_reference else pool.reported(live, path_text(field), object),
                 )
-
-
-def version_numbers(version: str | None) -> tuple[int, ...]:
-    """Major, minor and, if it is given, patch. Empty if this is no version."""
-    found = re.match(r"v?(\d{1,9})\.(\d{1,9})(?:\.(\d{1,9}))?", version or "")
-    return tuple(int(part) for part in found.groups() if part) if found else ()
-
-
-def is_older(version: str | None, than: str | None) -> bool:
-    """By the parts that both give, so 1.33 is neither older nor newer than 1.33.2."""
-    ours, theirs = version_numbers(version), version_numbers(than)
-    return ours[: len(theirs)] < theirs[: len(ours)]
 
 
 def upgrades(old: AksPool, new: AksPool, live: Objects) -> bool:

@@ -1,4 +1,4 @@
-"""Cluster API: MachineDeployments, and the templates of any provider."""
+"""Cluster API: MachineDeployments, the templates of any provider, and a cluster's version."""
 
 from typing import TYPE_CHECKING
 
@@ -7,6 +7,7 @@ from nodeplan.kinds.exports import lazily
 from nodeplan.model.labels import LabelRequirement, LabelSelector
 
 __all__ = [
+    "ClusterVersion",
     "LabelRequirement",
     "LabelSelector",
     "MachineDeployment",
@@ -18,6 +19,6 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from nodeplan.capi.components import MachineDeployment, Template
+    from nodeplan.capi.components import ClusterVersion, MachineDeployment, Template
 else:
     __getattr__ = lazily(__name__, ".components")

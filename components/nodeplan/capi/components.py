@@ -7,8 +7,9 @@ from typing import Any, Unpack
 import pulumi
 
 from nodeplan.capi.arguments import ROLES
+from nodeplan.capi.cluster_version import ClusterVersionKind
 from nodeplan.capi.kinds import MachineDeploymentKind
-from nodeplan.capi.models import MachineDeploymentArgs, TemplateArgs
+from nodeplan.capi.models import ClusterVersionArgs, MachineDeploymentArgs, TemplateArgs
 from nodeplan.capi.templates import AnyTemplateKind
 from nodeplan.runtime.component import Component
 from nodeplan.runtime.deployments import Deployment
@@ -52,6 +53,29 @@ class MachineDeployment(Deployment):
     ) -> None:
         versions = {f"{role}_api_version": _api_version(args.get(role)) for role in ROLES}
         super().__init__(name, {**versions, **args}, opts)
+
+
+class ClusterVersion(Component):
+    """The Kubernetes version of the Cluster of this name. That cluster's pools wait for it.
+
+    It owns one field, and never creates or deletes the Cluster or its control plane.
+    """
+
+    kind = ClusterVersionKind()
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        opts: pulumi.ResourceOptions | None = None,
+        **args: Unpack[ClusterVersionArgs],
+    ) -> None:
+        super().__init__(name, args, opts)
+
+    @property
+    def version(self) -> pulumi.Output[str]:
+        """The version, once the control plane has it."""
+        return self._output("version")
 
 
 def _api_version(template: object) -> object:

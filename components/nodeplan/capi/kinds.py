@@ -9,6 +9,7 @@ from typing import Any
 from nodeplan.capi import arguments, models, nodes, servers, templates, versions
 from nodeplan.capi import rules as checks
 from nodeplan.capi.arguments import TIMEOUTS, place
+from nodeplan.capi.cluster_version import ClusterVersionKind
 from nodeplan.capi.models import NEW, OLD
 from nodeplan.kinds import autoscalers, registry
 from nodeplan.kinds.cluster_api import objects as capi
@@ -204,4 +205,4 @@ class MachineDeploymentKind(DeploymentKind):
         return Readiness("waiting", "; ".join(dict.fromkeys(said)))
 
 
-KINDS = (templates.AnyTemplateKind(), MachineDeploymentKind())
+KINDS = (templates.AnyTemplateKind(), MachineDeploymentKind(), ClusterVersionKind())

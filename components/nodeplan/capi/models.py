@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Required, TypedDict
 
 from nodeplan.kinds.deployments.models import TIME, Int32, RollingUpdate
-from nodeplan.model.args import Autoscale, CommonArgs, PoolArgs
+from nodeplan.model.args import DURATION, Autoscale, CommonArgs, LossLimitArgs, PoolArgs
 from nodeplan.model.durations import GO_DURATION
 from nodeplan.model.labels import LabelSelector
 from nodeplan.model.manifest import Key
@@ -18,6 +18,10 @@ _NUMBER = r"(?:0|[1-9]\d{0,8})"
 VERSION = Pattern(
     rf"v?{_NUMBER}\.{_NUMBER}\.{_NUMBER}(?:-[-\w.]+)?(?:\+[-\w.]+)?",
     "a full version such as v1.33.2",
+)
+PLANE_VERSION = Pattern(
+    rf"v?{_NUMBER}\.{_NUMBER}(?:\.{_NUMBER}(?:-[-\w.]+)?(?:\+[-\w.]+)?)?",
+    "a version such as v1.33.2",
 )
 TEMPLATE_KIND = Pattern(
     r"[A-Z][A-Za-z0-9]{0,54}Template",
@@ -306,3 +310,19 @@ class MachineDeploymentSpec(TypedDict, total=False):
 class MachineDeploymentBody(TypedDict):
     spec: MachineDeploymentSpec
     """What the deployment should be."""
+
+
+class ClusterVersionSpec(TypedDict):
+    version: Annotated[Input[str], PLANE_VERSION]
+    """The Kubernetes version of the control plane and, under a topology, of its pools."""
+
+
+class ClusterVersionBody(TypedDict):
+    spec: ClusterVersionSpec
+
+
+class ClusterVersionArgs(ClusterVersionSpec, LossLimitArgs, total=False):
+    namespace: str
+    """That of the Cluster; by default `default`."""
+    timeout: Annotated[str, DURATION]
+    """How long to wait for the upgrade; by default 3h."""

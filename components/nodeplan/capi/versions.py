@@ -6,11 +6,12 @@ import re
 from collections.abc import Iterator
 
 from nodeplan.kinds.cluster_api import objects as capi
+from nodeplan.kinds.cluster_api.control_planes import versions_met
 from nodeplan.kinds.deployments.provider_spec import machine_in
 from nodeplan.kinds.deployments.rules import kind_of
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.diagnostics import Code, Diagnostic, error, warning
-from nodeplan.model.manifest import Manifest, leaves, path_text
+from nodeplan.model.manifest import Key, Manifest, leaves, path_text
 from nodeplan.model.objects import Objects, Scope
 
 VERSION_SKEW = error("capi-version-skew", "The version does not suit the control plane")
@@ -41,8 +42,8 @@ def skipped_checks(manifest: Manifest | None) -> set[str]:
 
 def new_pool_can_join(unit: Unit, scope: Scope) -> Found:
     if scope.before.get(unit.key) is None:
-        yield from _skew_problems(unit.primary, scope.after, VERSION_SKEW)
-        yield from _other_versions(unit.primary, scope.after)
+        yield from _skew_problems(unit.primary, scope, VERSION_SKEW)
+        yield from other_versions(unit.primary, scope.after, unit.key)
 
 
 def live_pool_can_join(change: Change, scope: Scope) -> Found:
@@ -54,26 +55,27 @@ def live_pool_can_join(change: Change, scope: Scope) -> Found:
     turnover = kind.turnover(change, scope)
     rolls = turnover is not None and (turnover.is_started or turnover.replaced > 0)
     code = VERSION_SKEW if rolls or new.replicas > old.replicas else VERSION_BEHIND
-    yield from _skew_problems(new.manifest, scope.after, code)
+    yield from _skew_problems(new.manifest, scope, code)
     if rolls:
-        yield from _other_versions(new.manifest, scope.after)
+        yield from other_versions(new.manifest, scope.after, new.key)
 
 
-def _skew_problems(deployment: Manifest, objects: Objects, code: Code) -> Found:
+def _skew_problems(deployment: Manifest, scope: Scope, code: Code) -> Found:
     """The webhook accepts these. The MachineSet's preflight checks then make no machine."""
+    objects = scope.after
     cluster = objects.get(capi.cluster_key(deployment))
     plane = capi.control_plane_of(cluster, objects)
     if not (cluster and plane and (ours := deployment.get(capi.VERSION, str))):
         return
-    wanted = plane.get("spec.version", str)
-    running = plane.get("status.version", str) or wanted
+    running, wanted = versions_met(cluster.key, plane, scope)
+    is_raised = running != (plane.get("status.version", str) or running)
     # No machine is made during an upgrade, so the version that it goes to must suit as well.
-    for theirs, verb in ((running, "is at"), (wanted, "is being upgraded to")):
+    for theirs, verb in ((running, "will be at" if is_raised else "is at"), (wanted, "is being upgraded to")):
         if theirs and (skew := _skew(ours, theirs, deployment, cluster, objects)):
             is_settled = wanted is None or _minor(running or "") == _minor(wanted)
             yield code(
                 f"{plane} {verb} {theirs}, and {skew}. Cluster API makes no machine at {ours}.",
-                f"Use {theirs}, or upgrade the control plane first."
+                f"Use {theirs}, or raise the control plane with a ClusterVersion."
                 if is_settled
                 else f"Wait until the control plane's upgrade is over, and then use {wanted}.",
                 at=deployment,
@@ -111,7 +113,7 @@ def _skew(ours: str, theirs: str, deployment: Manifest, cluster: Manifest, objec
     return next((why for name, fails, why in failures if fails and not {name, "All"} & skipped), "")
 
 
-def _other_versions(deployment: Manifest, objects: Objects) -> Found:
+def other_versions(deployment: Manifest, objects: Objects, at: Key, field: str = _FIELD) -> Found:
     version = deployment.get(capi.VERSION, str)
     if not (version and (ours := _KUBERNETES.search(version))):
         return
@@ -120,11 +122,11 @@ def _other_versions(deployment: Manifest, objects: Objects) -> Found:
         if named and not {ours.groups(), (ours[1], None)} & {*named}:
             other = ".".join(filter(None, ("1", *named[-1])))
             yield VERSION_UNREACHED(
-                f"The deployment says {version}, but {source} {other}. New machines would run "
+                f"It asks for {version}, but {source} {other}. New machines would run "
                 "that, while Cluster API counts them as up to date.",
                 "Change both together.",
-                at=deployment,
-                field=_FIELD,
+                at=at,
+                field=field,
             )
 
 

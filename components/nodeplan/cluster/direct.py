@@ -1,4 +1,4 @@
-"""The few requests that do not go through Pulumi: dry runs, and notes on live objects."""
+"""The few requests that do not go through Pulumi: dry runs, notes, and the field of a view."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 from nodeplan.cluster import guard
 from nodeplan.cluster.client import Refused
 from nodeplan.cluster.survey import REJECTED, Cluster
+from nodeplan.kinds import views
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Manifest
@@ -29,11 +30,23 @@ def note(cluster: Cluster, live: Manifest, notes: Mapping[str, str | None]) -> N
     """Sets or removes annotations on that very object: the server refuses another UID."""
     cluster.client.request(
         "PATCH",
-        _path(cluster, live),
+        _path(cluster, views.behind(live)),
         content=json.dumps({"metadata": {"uid": live.get("metadata.uid"), "annotations": notes}}),
         headers={"Content-Type": "application/merge-patch+json"},
         params={"fieldManager": marks.NOTES_MANAGER},
     )
+
+
+def patch(cluster: Cluster, declared: Manifest, live: Manifest, *, dry_run: bool = False) -> None:
+    """Sets the one field of a view. Unlike an apply, a JSON patch creates and drops nothing."""
+    if operations := views.operations(declared, live):
+        cluster.client.request(
+            "PATCH",
+            _path(cluster, views.behind(live)),
+            content=json.dumps(operations),
+            headers={"Content-Type": "application/json-patch+json"},
+            params={"fieldManager": marks.FIELD_MANAGER} | ({"dryRun": "All"} if dry_run else {}),
+        )
 
 
 def release(cluster: Cluster, live: Manifest) -> None:

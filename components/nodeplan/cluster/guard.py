@@ -6,7 +6,7 @@ from typing import Any
 
 from nodeplan.cluster.client import Refused
 from nodeplan.cluster.survey import Cluster
-from nodeplan.kinds.registry import all_kinds
+from nodeplan.kinds.registry import all_apis, all_kinds
 from nodeplan.model import marks
 
 NAME = "nodeplan-guard"
@@ -28,7 +28,7 @@ def manifests() -> list[dict[str, Any]]:
 
 
 def _for_pools() -> list[dict[str, Any]]:
-    apis = [api for kind in all_kinds() if kind.holds_machines for api in kind.apis]
+    apis = [api for kind, api in all_apis().values() if kind.holds_machines]
     return _policy(
         NAME,
         [_deleting(api.group, api.plural) for api in apis],

@@ -11,6 +11,7 @@ from nodeplan.cluster.client import Client, Refused, Resource
 from nodeplan.cluster.kubeconfig import Connection, refuse_relative_paths
 from nodeplan.kinds.protocol import ANY, Api, Kind, Read
 from nodeplan.kinds.registry import all_apis, all_kinds, api_of, registered
+from nodeplan.kinds.views import is_view, with_views
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import Manifest, is_known
 from nodeplan.model.objects import GroupKind, Objects, Served
@@ -112,12 +113,12 @@ class Cluster:
         needed = {(m.key.group, m.key.kind) for m in used}
         own = [registered(manifest.key) for manifest in used]
         kinds = list(dict.fromkeys(kind for kind, _ in own))
-        apis = [api for _, api in (*all_apis().values(), *own)]
+        apis = [api for kind, api in (*all_apis().values(), *own) if not kind.is_view]
         reads = [*(read for kind in kinds for read in kind.reads), *also_read]
         objects, refused = self._read(self._listings(apis, reads, used, namespaces, True), used)
         near = (m for m in objects if m.key.namespace in (None, *namespaces))
         reads += _further(kinds, [*near, *declared])
-        objects = self._with(objects, refused, reads, namespaces)
+        objects = with_views(self._with(objects, refused, reads, namespaces), kinds)
         problems = [*self._missing_kinds(declared, also_created)]
         problems += self._missing_namespaces(declared, also_created)
         purposes = {(read.group, read.kind): read.purpose for read in reads}
@@ -148,13 +149,15 @@ class Cluster:
         own = [registered(manifest.key) for manifest in manifests]
         kinds = {kind for kind, _ in own}
         reads = [read for kind in kinds for read in kind.reads if read.for_readiness]
-        apis = [api for _, api in own]
+        apis = [api for kind, api in own if not kind.is_view]
         objects, refused = self._read(
             self._listings(apis, reads, manifests, namespaces, False), manifests
         )
+        named = (read for read in _further(kinds, objects) if read.for_readiness)
+        objects = self._with(objects, refused, named, namespaces)
         if denials := [refusal for refusal in refused.values() if refusal]:
             raise NodeplanError(*(FORBIDDEN(str(refusal), _GRANT) for refusal in denials))
-        return objects
+        return with_views(objects, kinds)
 
     def everything(
         self, namespaces: Collection[str], kinds: Collection[Kind] | None = None
@@ -169,8 +172,11 @@ class Cluster:
         objects, refused = self._read(self._listings(apis, (), (), where, False), ())
         if refused and not objects.listed:
             raise NodeplanError(*(FORBIDDEN(str(each), _GRANT) for each in refused.values()))
-        named = (r for r in _further(kinds, objects) if api_of(r.group, r.kind))
-        return self._with(objects, refused, named, where)
+        viewed = [read for kind in kinds if kind.is_view for read in kind.reads]
+        objects = self._with(objects, refused, viewed, where)
+        named = [r for r in _further(kinds, objects) if api_of(r.group, r.kind)]
+        named += _further((kind for kind in kinds if kind.is_view), objects)
+        return with_views(self._with(objects, refused, named, where), kinds)
 
     def unlisted(self) -> list[Diagnostic]:
         """Names the kinds of ours that the identity was not allowed to list in full."""
@@ -262,7 +268,7 @@ class Cluster:
         for manifest in {(m.api_version, m.key.kind): m for m in reversed(list(declared))}.values():
             api = registered(manifest.key)[1]
             served = self.served.get(api.group_kind, ())
-            if manifest.version in served or not api.model(manifest.version):
+            if manifest.version in served or is_view(manifest.key) or not api.model(manifest.version):
                 continue
             detail = f"{self.client.description} has no {api.kind} in {manifest.api_version}."
             if served:

@@ -132,7 +132,8 @@ def component_of(kind: Kind) -> Any:
 @cache
 def all_apis() -> Mapping[GroupKind, tuple[Kind, Api]]:
     """Those that kinds list, and that every stack surveys. Look one up with `api_of`."""
-    return {api.group_kind: (kind, api) for kind in all_kinds() for api in kind.apis}
+    stored = (kind for kind in all_kinds() if not kind.is_view)
+    return {api.group_kind: (kind, api) for kind in stored for api in kind.apis}
 
 
 @cache

@@ -171,7 +171,7 @@ def plan_declared(
         before=change.before,
         item=item,
         rotating=bool(lineage.outgoing),
-        needs=tuple(referenced(unit)),
+        needs=(*referenced(unit), *lineage.awaits),
     )
     problems = list(_problems(item, change, live, inputs, scope))
     if (
@@ -234,7 +234,12 @@ def _problems(
         yield from _replacement_problems(change, live, adopt, inputs, scope)
     if change.mode in ("none", "update"):
         yield from _lingering(unit, inputs)
-    if change.mode == "none" and live and live.primary.get("status"):
+    yield from unhealthy(item, change, inputs)
+
+
+def unhealthy(item: Built, change: Change, inputs: PlanInputs) -> Iterator[Diagnostic]:
+    unit, live = change.after, change.before
+    if change.mode == "none" and unit and live and live.primary.get("status"):
         seen = or_unknown(lambda: unit.kind.readiness(unit, inputs.live, rotating=False))
         if seen and seen.state != "ready":
             address = inputs.address(item.unit.key)

@@ -15,6 +15,7 @@ from nodeplan.declare.redaction import Redactor
 from nodeplan.kinds.pools import holder_of, machine_count, must_take
 from nodeplan.kinds.protocol import Unit
 from nodeplan.kinds.registry import kind_of
+from nodeplan.kinds.views import is_view
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error, warning
@@ -85,6 +86,7 @@ class Gate:
         reason = (
             self._changed(step, draft, deletes)
             or self._successor_lacks(step, deletes)
+            or self._awaits(step)
             or self._crowded(pool, draft)
         )
         if reason:
@@ -132,6 +134,7 @@ class Gate:
         users = (each for each in draft.steps if step.key in each.needs)
         steps = [step, *(users if step.sends else ())]
         keys = {key for each in steps for key in (each.base, *each.keys)}
+        keys |= {each.address.key for each in draft.pools if each.led_by == step.base}
         pools = (draft.pool(self.then.address(each.base)) for each in steps)
         disrupts = any(pool and pool.disrupts for pool in pools)
         return [
@@ -175,6 +178,14 @@ class Gate:
         if has < must_take(taking.item.unit, old, live):
             noun = holder_of(old).noun
             return f"{step.key.name} has more {noun}s than {name}, which must grow first."
+        return None
+
+    def _awaits(self, step: Step) -> str | None:
+        """The plan judged the step by the declared version, so the control plane must have it."""
+        for view in filter(None, map(self.planned.successor, filter(is_view, step.needs))):
+            assert view.unit is not None
+            if (seen := readiness(view.unit, self.now.live)).state != "ready":
+                return f"It waits for {view.key}: {Redactor.of(view.item).text(seen.message)}."
         return None
 
     def _crowded(self, address: Address, draft: Draft) -> str | None:

@@ -111,8 +111,9 @@ def plan_removal(
     elif fate == "forget":
         yield from protection(old.objects, inputs)
         show("forget", RETAINED)
-        send(_unchanged(old, inputs), {marks.OWNER: None})
-        draft.unfinished.append(old.key)
+        if not old.kind.is_view:  # Only the state knows of a view.
+            send(_unchanged(old, inputs), {marks.OWNER: None})
+            draft.unfinished.append(old.key)
     elif fate == "stay":
         waits = inputs.settings.options.wait
         send(_unchanged(old, inputs), {marks.RETIRING: "true"} if waits else {})

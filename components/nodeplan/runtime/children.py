@@ -9,6 +9,7 @@ import pulumi
 from nodeplan import PLUGIN_VERSION
 from nodeplan.declare.redaction import secret_fields
 from nodeplan.kinds.registry import registered
+from nodeplan.kinds.views import is_view
 from nodeplan.model import marks
 from nodeplan.model.manifest import UNKNOWN, path_text
 from nodeplan.plan.inputs import DISOWNED_SUFFIX
@@ -27,11 +28,11 @@ def register(
     parent: pulumi.Resource | None,
     provider: pulumi.ProviderResource | None,
     depends_on: Sequence[pulumi.Resource],
-    primary: pulumi.CustomResource | None,
+    primary: pulumi.Resource | None,
     delete_timeout: float,
     hooks: pulumi.ResourceHookBinding | None = None,
     check: TransformationCheck | None = None,
-) -> pulumi.CustomResource:
+) -> pulumi.Resource:
     manifest, key = write.manifest, write.manifest.key
     if write.replaces and pulumi.runtime.is_dry_run():
         # One unknown input skips the preview's dry run, which admission would refuse.
@@ -50,13 +51,20 @@ def register(
     name = logical_name(key, provider.pulumi_resource_name if provider else "")
     name += DISOWNED_SUFFIX if write.disowned else ""
     token, ignored = f"kubernetes:{manifest.api_version}:{key.kind}", map(path_text, write.ignored)
+    aliases = [write.recorded.urn] if write.recorded else None
+    if is_view(key):
+        # A component, for which the engine calls no provider. The state keeps it like an object.
+        kept = pulumi.ResourceOptions(parent=parent, depends_on=list(depends_on), aliases=aliases)
+        record = pulumi.ComponentResource(token, name, inputs, kept)
+        record.register_outputs({"__inputs": inputs})
+        return record
     options = pulumi.ResourceOptions(
         parent=parent,
         provider=provider,
         version=None if provider else PLUGIN_VERSION,
         depends_on=list(depends_on),
         # Whatever changed in the URN, this is the same object.
-        aliases=[write.recorded.urn] if write.recorded else None,
+        aliases=aliases,
         protect=_is_marked(write, marks.PROTECT) and not write.disowned,
         retain_on_delete=retained,
         # With whole blocks in place of "*", the plugin would send the live ones as ours.
@@ -79,9 +87,9 @@ def _is_marked(write: Write, annotation: str) -> bool:
     return write.manifest.annotation(annotation) == "true"
 
 
-async def was_written(child: pulumi.CustomResource, write: Write) -> bool:
+async def was_written(child: pulumi.Resource, write: Write) -> bool:
     """False where the engine skipped the write for --target, or went on after its failure."""
-    if write.frozen:
+    if write.frozen or is_view(write.manifest.key):
         return True
     metadata = await vars(child)["metadata"].future()
     annotations = (metadata or {}).get("annotations") or {}

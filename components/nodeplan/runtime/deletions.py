@@ -8,7 +8,9 @@ before each single deletion, and refuses all of them if nodeplan is not there to
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 import psutil
 import pulumi
@@ -70,6 +72,21 @@ class DeletionHook:
 
 def is_targeted() -> bool:
     """Whether the engine was told to leave some resources alone, which it tells no program."""
-    engine = next((each for each in psutil.Process().parents() if each.name() == "pulumi"), None)
-    flags = ("-t", "--target", "--exclude")
-    return engine is not None and any(word.startswith(flags) for word in engine.cmdline())
+    return any(re.match(r"-[a-z]*t|--target|--exclude", word) for word in _engine_words())
+
+
+def is_whole_update() -> bool:
+    """False too for a refresh or a destroy that runs the program, and if the engine is not seen."""
+    words = set(_engine_words())
+    is_other = words & {"refresh", "destroy", "down", "dn"}
+    return bool(words & {"up", "update"}) and not is_other and not is_targeted()
+
+
+def _engine_words() -> list[str]:
+    """Its command line. The engine of an inline program is that program's child."""
+    me, words = psutil.Process(), []
+    for child in me.children():
+        with suppress(psutil.Error):
+            words += child.cmdline() if "auto.inline" in child.cmdline() else ()
+    engines = (each.cmdline() for each in me.parents() if each.name() == "pulumi")
+    return words or next(engines, [])

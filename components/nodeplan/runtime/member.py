@@ -16,7 +16,7 @@ from nodeplan.runtime.values import Arguments
 
 @dataclass(frozen=True)
 class Result:
-    children: tuple[pulumi.CustomResource, ...]
+    children: tuple[pulumi.Resource, ...]
     outputs: Mapping[str, Any]
     """An output that is missing here is unknown."""
     ready: bool = False

@@ -174,6 +174,7 @@ class Run:
         await member.depends_on.resolve()
         # Following other resources means waiting for their inputs, so only where order matters.
         far = bool(settings.max_pools_at_once or settings.options.excludes)
+        far = far or member.template.kind.is_view
         found = await around.upstream(member.dependencies, self._ours, through_others=far)
         member.follow(frozenset(self._ours[each] for each in found) - {member})
         if member.provider:

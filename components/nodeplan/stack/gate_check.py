@@ -74,6 +74,16 @@ class GateCheck:
                     REJECTED(f"It cannot be deleted: {refusal}", fix, at=live)
                 ) from None
 
+    def patch(self, step: Step) -> None:
+        """Writes the field of a view, unless that has moved since this read."""
+        try:
+            for live in self._gate.found(step):
+                direct.patch(self._cluster, step.writes[0].manifest, live)
+        except Refused as refusal:
+            detail = Redactor.of(step.item).text(f"It could not be set: {refusal}")
+            fix = "Plan again. The role nodeplan-apply must allow the patch."
+            raise NodeplanError(REJECTED(detail, fix, at=step.key)) from None
+
     def _replaced(self, step: Step) -> list[Manifest]:
         going = {write.manifest.key for write in step.writes if write.replaces}
         return [live for live in self._gate.unwritten(step) if live.key in going]

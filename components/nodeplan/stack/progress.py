@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from nodeplan.kinds.registry import kind_of
+from nodeplan.kinds.views import is_view, operations
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, warning
 from nodeplan.model.objects import Objects
@@ -80,7 +81,10 @@ def _of_write(step: Step, live: Objects) -> str:
         found = live.get(write.manifest.key)
         if write.replaces and (found is None or is_terminating(found)):
             return UNDER_WAY
-        written.append(found is not None and revision_of(found) >= revision_of(write.manifest))
+        if found and is_view(found.key):
+            written.append(not operations(write.manifest, found))
+        else:
+            written.append(found is not None and revision_of(found) >= revision_of(write.manifest))
     if not all(written) or step.unit is None:
         return UNDER_WAY if any(written) else NOT_STARTED
     state = readiness(step.unit, live, rotating=step.rotating).state

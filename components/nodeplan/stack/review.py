@@ -9,10 +9,11 @@ from dataclasses import dataclass, field, replace
 from nodeplan.cluster import direct
 from nodeplan.cluster.client import Refused
 from nodeplan.cluster.kubeconfig import Connection
-from nodeplan.cluster.survey import NOT_ASKED, AlsoCreated, Cluster, is_unauthorized
+from nodeplan.cluster.survey import NOT_ASKED, REJECTED, AlsoCreated, Cluster, is_unauthorized
 from nodeplan.cluster.workloads import WorkloadClusters
 from nodeplan.declare.checks import placed
 from nodeplan.declare.declaration import Built, Declaration
+from nodeplan.kinds.views import is_view
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError, has_errors
 from nodeplan.model.manifest import Key, is_known, leaves, peek
@@ -285,6 +286,17 @@ def _recreations(part: ClusterPlan) -> Iterator[Diagnostic]:
             yield direct.not_recreated(manifest, refusal)
 
 
+def _patches(part: ClusterPlan) -> Iterator[Diagnostic]:
+    cluster, steps = part.target.cluster, part.draft.steps
+    for manifest in (s.writes[0].manifest for s in steps if s.sends and is_view(s.key)):
+        try:
+            if cluster and is_known(manifest.body) and (live := part.inputs.live.get(manifest.key)):
+                direct.patch(cluster, manifest, live, dry_run=True)
+        except Refused as refusal:
+            rejected = REJECTED(str(refusal), "Change the declaration.", at=manifest)
+            yield NOT_ASKED if is_unauthorized(refusal) else rejected
+
+
 def with_admission(review: Review, also_created: AlsoCreated) -> Review:
     """Adds what the clusters' own admission says to a plan that is otherwise sound."""
     if has_errors(review.plan.diagnostics):
@@ -297,7 +309,7 @@ def with_admission(review: Review, also_created: AlsoCreated) -> Review:
             each.target.cluster.admission(writes, also_created) if each.target.cluster else ()
         ):
             found.append(_placed(problem, owners, each.inputs))
-        found += (_placed(problem, owners, each.inputs) for problem in _recreations(each))
+        found += (_placed(problem, owners, each.inputs) for problem in (*_recreations(each), *_patches(each)))
     return replace(
         review, plan=replace(review.plan, diagnostics=(*review.plan.diagnostics, *found))
     )

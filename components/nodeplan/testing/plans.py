@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nodeplan.kinds.registry import all_apis
+from nodeplan.kinds.registry import all_apis, all_kinds
+from nodeplan.kinds.views import with_views
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import Objects
@@ -112,6 +113,7 @@ def _draft(
             served.setdefault((manifest.key.group, manifest.key.kind), [manifest.version])
     given = {(manifest.key.group, manifest.key.kind) for manifest in manifests}
     objects = Objects(manifests, served=served, listed={*given, *(all_apis() if recorded else ())})
+    objects = with_views(objects, all_kinds())
     snapshot = Snapshot(uid="test", description="the test cluster", objects=objects)
     built = [declaration.build({}) for declaration in evaluation.declarations]
     return plan_cluster(built, PlanInputs(recorded, snapshot, settings))

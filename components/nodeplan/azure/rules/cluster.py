@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from nodeplan.azure.apis import AGENT_POOL, CLUSTER, CONTROL_PLANE, MANAGED_CLUSTER, SECRET
-from nodeplan.azure.changes import is_older, version_numbers
+from nodeplan.kinds.cluster_api.control_planes import versions_met
+from nodeplan.model.versions import allowed_skew, is_older, version_numbers
 from nodeplan.azure.rules.adapters import Found, of_pool_in_scope
 from nodeplan.azure.view import (
     CREDENTIAL,
@@ -83,12 +84,6 @@ def windows(pool: AksPool, scope: Scope) -> Found:
         yield pool.problem(NO_WINDOWS_PROFILE, "osType", detail, fix)
 
 
-def _plane_version(plane: Manifest) -> str | None:
-    """An upgrade channel may have taken the control plane past its spec."""
-    declared, running = (plane.get(f"{part}.version", str) for part in ("spec", "status"))
-    return running if declared is None or is_older(declared, running) else declared
-
-
 def _asked_before(pool: AksPool, live: Objects) -> bool:
     infra = live.get(pool.infra.key)
     companion = next(iter(machine_pools(pool.infra.key, live)), None)
@@ -96,21 +91,24 @@ def _asked_before(pool: AksPool, live: Objects) -> bool:
 
 
 def skew(pool: AksPool, scope: Scope) -> Found:
-    plane = pool.control_plane(scope.after)
-    theirs = _plane_version(plane) if plane else None
-    ours, limit = version_numbers(pool.version), version_numbers(theirs)
+    if not ((plane := pool.control_plane(scope.after)) and pool.cluster_key):
+        return
+    theirs, coming = versions_met(pool.cluster_key, plane, scope)
+    ours, limit = version_numbers(pool.version), version_numbers(coming)
     # A pool that already has its version must not block the rest of the stack.
     if not ours or not limit or _asked_before(pool, scope.before):
         return
     versions = f"It asks for {pool.version}, and {plane} has {theirs}."
-    allowed = 2 if limit < (1, 28) else 3
+    allowed = allowed_skew(coming)
     if is_older(theirs, pool.version):
-        fix = "Upgrade the control plane first, in an apply of its own."
+        fix = f"Raise the control plane with it: declare a ClusterVersion at {pool.version}."
+        if not is_older(coming, pool.version):
+            fix = f"Wait until it has reached {coming}. With a ClusterVersion, the apply waits."
         yield pool.version_problem(ABOVE_CONTROL_PLANE, versions, fix)
     elif limit[1] - ours[1] > allowed:
         fix = f"Use {limit[0]}.{limit[1] - allowed} or later."
         yield pool.version_problem(VERSION_SKEW, versions, fix)
-    elif plane and is_older(pool.version, theirs) and _awaits_pools(plane, pool, scope.before):
+    elif is_older(pool.version, theirs) and _awaits_pools(plane, pool, scope.before):
         detail = f"{versions} AKS creates a cluster and its first pools at one version."
         yield pool.version_problem(VERSION_SKEW, detail, f"Use {theirs}.")
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 
 from nodeplan.azure.arguments import derived_name, is_azure_name, name_limit
-from nodeplan.azure.changes import amount, is_older
+from nodeplan.azure.changes import amount
+from nodeplan.model.versions import is_older
 from nodeplan.azure.rules.adapters import Found, of_pool
 from nodeplan.azure.view import REPLICAS, AksPool
 from nodeplan.kinds.machine_types import size_of_type

@@ -37,7 +37,7 @@ READS = (
     Read(GROUP, "Cluster", "whether a deployment's Cluster is paused", for_readiness=True),
     Read(f"controlplane.{GROUP}", ANY, _CONTROL_PLANES),
 )
-_CONTROL_PLANE_TEMPLATES = (
+CONTROL_PLANE_TEMPLATES = (
     "spec.machineTemplate.spec.infrastructureRef",
     "spec.machineTemplate.infrastructureRef",
     "spec.infrastructureTemplate",
@@ -138,7 +138,7 @@ def control_plane_reads(objects: Objects) -> Iterator[Read]:
 def control_planes_using(template: Key, objects: Objects) -> Iterator[Key]:
     for cluster in objects.of(GROUP, "Cluster"):
         plane = control_plane_of(cluster, objects)
-        if plane and any(named_at(plane, path) == template for path in _CONTROL_PLANE_TEMPLATES):
+        if plane and any(named_at(plane, path) == template for path in CONTROL_PLANE_TEMPLATES):
             yield plane.key
 
 

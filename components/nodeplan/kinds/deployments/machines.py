@@ -55,7 +55,7 @@ def list_machines(
             created=time_of(each.get("metadata.creationTimestamp")),
         )
         if members := owned(each.key, MACHINE, live):
-            found += (_described(machine, like, layout) for machine in members)
+            found += (described(machine, like, layout) for machine in members)
         else:
             total, available = (
                 each.get(f"status.{n}", int) or 0 for n in ("replicas", "availableReplicas")
@@ -90,7 +90,7 @@ def _split(like: Machines, total: int, available: int) -> list[Machines]:
     return [replace(like, count=count, in_service=serves) for serves, count in shares if count > 0]
 
 
-def _described(machine: Manifest, like: Machines, layout: Layout) -> Machines:
+def described(machine: Manifest, like: Machines, layout: Layout) -> Machines:
     node = node_of(machine, layout)
     phase = machine.get("status.currentStatus.phase", str) or machine.get("status.phase", str)
     is_deleting = bool(machine.get("metadata.deletionTimestamp"))

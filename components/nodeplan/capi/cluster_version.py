@@ -1,0 +1,221 @@
+"""ClusterVersion: the version of a Cluster's topology, or else of its control plane."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from nodeplan.capi import control_planes, models, topologies, upgrades, versions
+from nodeplan.capi.control_planes import AKS, CONTROL_PLANE, MANAGED_CLUSTER, VERSION
+from nodeplan.kinds import registry
+from nodeplan.kinds.cluster_api import objects as capi
+from nodeplan.kinds.cluster_api.control_planes import CLUSTER_VERSION, GROUP, version_key
+from nodeplan.kinds.deployers import DEPLOYERS
+from nodeplan.kinds.deployments.layout import DEPLOYMENT, MACHINE
+from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec
+from nodeplan.kinds.nodes import HasNodes, NewNode, Nodes
+from nodeplan.kinds.outcomes import Outcome
+from nodeplan.kinds.protocol import ANY, READY, Api, Change, Read, Readiness, Unit
+from nodeplan.kinds.views import Followers, ViewKind
+from nodeplan.model import marks
+from nodeplan.model.diagnostics import Diagnostic, error
+from nodeplan.model.manifest import Key, Manifest, or_unknown, peek
+from nodeplan.model.mismatches import INVALID_VALUE
+from nodeplan.model.objects import Objects, Scope, Served
+from nodeplan.model.versions import has_reached, version_numbers, with_v
+from nodeplan.model.words import did_you_mean
+
+NO_CONTROL_PLANE = error("no-control-plane", "There is no control plane to give the version to")
+
+_CLUSTER = (capi.GROUP, "Cluster")
+_PURPOSE = "a cluster's upgrade"
+
+
+def _cluster(key: Key, live: Objects) -> Manifest | None:
+    return live.get(Key(*_CLUSTER, key.namespace, key.name))
+
+
+def _plane(key: Key, live: Objects) -> Unit | None:
+    found = capi.control_plane_of(_cluster(key, live), live)
+    return Unit(CONTROL_PLANE, (found,)) if found else None
+
+
+def can_upgrade(change: Change, scope: Scope) -> Iterator[Diagnostic]:
+    live, unit = scope.before, change.after
+    if unit is None or not (live.served or _CLUSTER in live.listed):
+        return  # No cluster was read.
+    cluster, plane = _cluster(unit.key, live), _plane(unit.key, live)
+    if cluster is None:
+        names = (each.key.name for each in live.of(*_CLUSTER))
+        fix = did_you_mean(unit.key.name, names, "Create it first: a ClusterVersion never does.")
+        yield NO_CONTROL_PLANE(f"No Cluster {unit.key.label} could be read.", fix, at=unit.key)
+    elif plane is None or change.before is None:
+        named = capi.named_at(cluster, "spec.controlPlaneRef") or "control plane"
+        detail = f"{cluster} has no {named} that could be read, or is being deleted."
+        fix = "Wait until there is one, and let the identity list its kind."
+        yield NO_CONTROL_PLANE(detail, fix, at=unit.key)
+    elif change.mode == "update" and (new := unit.primary.get(VERSION, str)):
+        old = change.before.primary.get(VERSION, str)
+        upgrade = upgrades.Upgrade(unit.key, old, new, plane.primary, cluster, live)
+        yield from upgrades.refusals(upgrade)
+        if paused := upgrades.pause_of(cluster, plane.primary):
+            yield upgrade.problem(upgrades.NOT_TAKEN, f"{paused}.", "Unpause it first.")
+        if upgrade.running is None:
+            detail = f"{plane.key} reports no status.version, so nothing would show an upgrade's end."
+            yield upgrade.problem(upgrades.UNDER_WAY, detail, f"Apply {old} until it has come up.")
+        is_hosted = control_planes.is_hosted(plane.primary, live)
+        if len(version_numbers(new)) < 3 and (upgrade.topology or not is_hosted):
+            yield upgrade.problem(INVALID_VALUE, "It must have a patch.", f"Write {new}.0 or later.")
+        if not upgrade.topology and plane.key.kind == control_planes.KUBEADM:
+            made = control_planes.as_deployment(plane.primary.set(VERSION, new))
+            yield from versions.other_versions(made, live, unit.key, upgrade.field)
+
+
+class ClusterVersionKind(HasNodes, ViewKind):
+    name = CLUSTER_VERSION
+    family = "capi"
+    args = models.ClusterVersionArgs
+    apis = (
+        Api(
+            group=GROUP,
+            kind=CLUSTER_VERSION,
+            plural="clusterversions",
+            versions={"v1": models.ClusterVersionBody},
+            controller="Cluster API",
+        ),
+    )
+    field = VERSION
+    patched = (
+        (capi.GROUP, "clusters"),
+        (control_planes.GROUP, ANY),
+        (capi.INFRASTRUCTURE, f"{AKS.lower()}s"),
+    )
+    reads = (
+        *capi.READS,
+        *(Read(capi.GROUP, kind, _PURPOSE, for_readiness=True) for kind in topologies.LISTS),
+        Read(capi.GROUP, MACHINE, _PURPOSE),
+        Read(capi.INFRASTRUCTURE, AKS, _PURPOSE),
+    )
+    change_rules = (can_upgrade,)
+    timeout_seconds = 3 * 60 * 60
+
+    def further_reads(self, objects: Objects) -> Iterator[Read]:
+        for read in capi.control_plane_reads(objects):
+            yield replace(read, for_readiness=True)
+            if read.kind == AKS:
+                yield Read(*MANAGED_CLUSTER, "what Azure says of an upgrade", for_readiness=True)
+        for kind in topologies.LISTS:
+            for pool in objects.of(capi.GROUP, kind):
+                key = or_unknown(capi.named_at, pool, capi.INFRASTRUCTURE_REF)
+                if key and (owner := registry.kind_of(key)):
+                    is_awaited = kind != DEPLOYMENT and bool(capi.topology_owner(pool))
+                    yield Read(key.group, key.kind, _PURPOSE, for_readiness=is_awaited)
+                    needed = (read for read in owner.reads if read.for_readiness)
+                    yield from (replace(read, for_readiness=is_awaited) for read in needed)
+
+    def views(self, objects: Objects) -> Iterator[Manifest]:
+        for cluster in objects.of(*_CLUSTER):
+            plane = or_unknown(capi.control_plane_of, cluster, objects)
+            if any(each and each.get("metadata.deletionTimestamp") for each in (cluster, plane)):
+                continue
+            if cluster.get("spec.topology"):
+                yield self.view_of(cluster.key.name, cluster, topologies.VERSION)
+            elif plane:
+                yield self.view_of(cluster.key.name, plane, VERSION)
+
+    def build(self, name: str, args: Any, served: Served) -> Sequence[Manifest]:
+        return [self.comparable(super().build(name, args, served)[0])]
+
+    def comparable(self, manifest: Manifest) -> Manifest:
+        version = peek(manifest.body, VERSION)
+        bare = manifest.set("metadata.labels", None).set("metadata.annotations", None)
+        return bare.set(VERSION, with_v(version)) if isinstance(version, str) else bare
+
+    def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
+        return self.comparable(manifest), ()
+
+    def left_out(self, manifest: Manifest, objects: Objects) -> str | None:
+        """An import takes a cluster's version where it takes all of that cluster's pools."""
+        if (cluster := _cluster(manifest.key, objects)) is None or not manifest.get("status"):
+            return None
+        if not re.fullmatch(models.PLANE_VERSION.regex, str(manifest.get(VERSION))):
+            return "it asks for no version"
+        if any(tool.deploys(manifest) for tool in DEPLOYERS):
+            return "another tool deploys it"
+        pools = [pool for pool, _ in topologies.pools_of(cluster, objects)]
+        if not pools or any(pool.annotation(marks.OWNER) for pool in pools):
+            return "its pools are not imported"
+        return None
+
+    def awaited_by(self, unit: Unit) -> Key | None:
+        joins = isinstance(unit.kind, HasNodes) and unit.kind != self
+        name = unit.kind.workload_cluster(unit) if joins else None
+        return version_key(Key(*_CLUSTER, unit.key.namespace, name)) if name else None
+
+    def followers(self, change: Change, scope: Scope) -> Iterable[Followers]:
+        if not (change.after and change.mode == "update"):
+            return ()
+        cluster, version = _cluster(change.after.key, scope.before), change.after.primary.get(VERSION)
+        return topologies.upgrades(cluster, version, scope.before) if cluster else ()
+
+    def declared_count(self, unit: Unit) -> int | None:
+        return None
+
+    def goes_first(self, unit: Unit) -> bool:
+        return True
+
+    def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
+        plane = _plane(unit.key, live)
+        return CONTROL_PLANE.machines(plane, live) if plane else ()
+
+    def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
+        plane = _plane(unit.key, objects)
+        made = CONTROL_PLANE.new_machine(plane, objects) if plane else UNKNOWN_SPEC
+        return replace(made, version=or_unknown(unit.primary.get, VERSION))
+
+    def outcome(self, change: Change, scope: Scope) -> Outcome:
+        """That of the control plane, to which a topology hands the version on."""
+        unit = change.after or change.before
+        assert unit is not None
+        before = _plane(unit.key, scope.before) or Unit(CONTROL_PLANE, (unit.primary,))
+        after, differences = before, [replace(each, key=before.key) for each in change.differences]
+        if differences:
+            after = before.with_object(before.primary.set(VERSION, differences[0].after))
+        mode = change.mode if change.mode == "update" else "none"
+        edit = Change(mode=mode, before=before, after=after, differences=differences)
+        return CONTROL_PLANE.outcome(edit, scope)
+
+    def workload_cluster(self, unit: Unit) -> str | None:
+        return unit.key.name
+
+    def nodes(self, unit: Unit, live: Objects) -> Nodes:
+        plane = _plane(unit.key, live)
+        return CONTROL_PLANE.nodes(plane, live) if plane else Nodes()
+
+    def new_node(self, unit: Unit, objects: Objects) -> NewNode:
+        plane = _plane(unit.key, objects)
+        return CONTROL_PLANE.new_node(plane, objects) if plane else NewNode()
+
+    def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
+        cluster, plane = _cluster(unit.key, live), _plane(unit.key, live)
+        if cluster is None or plane is None:
+            return Readiness("failed", "the Cluster has no control plane")
+        wanted, view = unit.primary.get(VERSION, str), live.get(unit.key) or unit.primary
+        if (asked := self.comparable(view).get(VERSION)) != wanted:
+            return Readiness("failed", f"the cluster asks for {asked}, and not {wanted}")
+        if plane.primary.get("status.version") is None:
+            # AKS makes a cluster only once it has pools, so those must not wait for it.
+            return Readiness("ready", "the control plane has not come up yet")
+        if has_reached(plane.primary.get(VERSION, str), wanted):
+            seen = CONTROL_PLANE.readiness(plane, live, rotating=False)
+        else:
+            seen = Readiness("waiting", f"the topology has not begun{topologies.said(cluster)}")
+        seen = topologies.readiness(cluster, live) if seen is READY else seen
+        if seen.state == "waiting" and (paused := upgrades.pause_of(cluster, plane.primary)):
+            return Readiness("failed", f"{seen.message}; {paused}")
+        return seen
+
+    def outputs(self, unit: Unit, live: Objects) -> Mapping[str, Any]:
+        return {"version": unit.primary.get(VERSION)}

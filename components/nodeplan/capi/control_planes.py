@@ -1,0 +1,178 @@
+"""A control plane as a pool. No stack declares one: a ClusterVersion or a review speaks for it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from nodeplan.capi import templates
+from nodeplan.capi.models import NEW
+from nodeplan.kinds.cluster_api import objects as capi
+from nodeplan.kinds.deployments import machines as listing
+from nodeplan.kinds.deployments.deployment import differs
+from nodeplan.kinds.deployments.layout import DEPLOYMENT, MACHINE
+from nodeplan.kinds.fields import Fields
+from nodeplan.kinds.machines import Machines, MachineSpec, Pace, Rollout, Scaling
+from nodeplan.kinds.nodes import HasNodes, NewNode, Nodes, fingerprint
+from nodeplan.kinds.outcomes import Outcome
+from nodeplan.kinds.pools import Pool
+from nodeplan.kinds.protocol import READY, Change, Readiness, Unit
+from nodeplan.model.manifest import Key, Manifest, dig, peek
+from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.versions import has_reached, is_older
+
+GROUP = f"controlplane.{capi.GROUP}"
+KUBEADM, AKS = "KubeadmControlPlane", "AzureASOManagedControlPlane"
+MANAGED_CLUSTER = ("containerservice.azure.com", "ManagedCluster")
+VERSION = ("spec", "version")
+
+_SURGE = tuple(f"spec.{at}.rollingUpdate.maxSurge" for at in ("rollout.strategy", "rolloutStrategy"))
+_UP_TO_DATE = ("upToDateReplicas", "v1beta2.upToDateReplicas", "updatedReplicas")
+_AVAILABLE = ("availableReplicas", "v1beta2.availableReplicas", "readyReplicas")
+_TROUBLE = ("EtcdClusterHealthy", "ControlPlaneComponentsHealthy", "MachinesReady")
+
+
+def first_of(manifest: Manifest, *paths: str) -> Any:
+    """A field that has moved between API versions."""
+    return next((found for path in paths if (found := manifest.get(path)) is not None), None)
+
+
+def is_hosted(plane: Manifest, live: Objects) -> bool:
+    """Whether its provider runs it, so that Cluster API has no Machines for it."""
+    has_template = first_of(plane, *capi.CONTROL_PLANE_TEMPLATES) is not None
+    return not (has_template or plane.key.kind == KUBEADM or machine_objects(plane, live))
+
+
+def machine_objects(plane: Manifest, live: Objects) -> Sequence[Manifest]:
+    term = plane.key.kind, plane.key.namespace, plane.key.name
+    return live.index(capi.GROUP, MACHINE, _owners).get(term, ())
+
+
+def _owners(machine: Manifest) -> list[Hashable]:
+    owners = machine.get("metadata.ownerReferences", list) or ()
+    return [(dig(each, "kind"), machine.key.namespace, dig(each, "name")) for each in owners]
+
+
+def as_deployment(plane: Manifest) -> Manifest:
+    """A deployment that would make the same machines, for the code that reads templates."""
+    made = Manifest.new(f"{capi.GROUP}/{NEW}", DEPLOYMENT, plane.key.namespace, plane.key.name)
+    made = made.set(capi.INFRASTRUCTURE_REF, first_of(plane, *capi.CONTROL_PLANE_TEMPLATES))
+    return made.set(capi.VERSION, peek(plane.body, VERSION))
+
+
+def managed_cluster(plane: Manifest) -> Any:
+    """The ManagedCluster that an AKS control plane embeds."""
+    entries = plane.get("spec.resources", list) if plane.key.kind == AKS else None
+    return next((each for each in entries or () if dig(each, "kind") == MANAGED_CLUSTER[1]), None)
+
+
+def refusal_by_azure(plane: Manifest, live: Objects) -> str | None:
+    """Only the operator's object says why. It must be about the version that is asked for now."""
+    name = dig(managed_cluster(plane), "metadata.name", str) or plane.key.name
+    found = live.get(Key(*MANAGED_CLUSTER, plane.key.namespace, name))
+    wanted = (plane.get(VERSION, str) or "").removeprefix("v")
+    if found is None or plane.key.kind != AKS or found.get("spec.kubernetesVersion") != wanted:
+        return None
+    for each in found.get("status.conditions", list) or ():
+        is_current = dig(each, "observedGeneration") == found.get("metadata.generation")
+        if (dig(each, "type"), dig(each, "severity")) == ("Ready", "Error") and is_current:
+            return f"Azure refused it: {dig(each, 'message')}"
+    return None
+
+
+class ControlPlaneKind(HasNodes, Pool):
+    """What Cluster API's contract says of any control plane."""
+
+    name = "ControlPlane"
+    fields = Fields(judged=("spec.version",))
+
+    def declared_count(self, unit: Unit) -> int | None:
+        count = unit.primary.get("spec.replicas", int)
+        return 1 if count is None and unit.key.kind == KUBEADM else count
+
+    def scaling(self, unit: Unit) -> Scaling:
+        return Scaling(field=(unit.key, "spec.replicas"))
+
+    def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
+        return templates.new_machine(as_deployment(unit.primary), objects)
+
+    def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
+        if is_hosted(unit.primary, live):
+            return ()
+        made, found = self.new_machine(unit, live), []
+        for machine in machine_objects(unit.primary, live):
+            version = machine.get(VERSION, str)
+            is_old = not has_reached(version, made.version)
+            like = Machines(spec=replace(made, version=version), outdated=is_old, replacing=is_old)
+            found.append(listing.described(machine, like, capi.LAYOUTS[NEW]))
+        running = unit.primary.get("status.version", str) or made.version
+        group = Machines(spec=replace(made, version=running), count=self.declared_count(unit))
+        return found or [replace(group, replacing=is_older(running, made.version))]
+
+    def rollout(self, change: Change, scope: Scope) -> Rollout | None:
+        if not (change.before and change.after and differs(change, VERSION)):
+            return None
+        wanted = peek(change.after.primary.body, VERSION)
+        running = self.machines(change.before, scope.before)
+        return Rollout(spared=[m.name for m in running if m.name and m.spec.version == wanted])
+
+    def pace(self, change: Change, scope: Scope, count: int) -> Pace | None:
+        assert change.after is not None
+        surge = first_of(change.after.primary, *_SURGE)
+        surge = 1 if surge is None and change.after.key.kind == KUBEADM else surge
+        return Pace(int(surge), 1 - int(surge)) if str(surge) in ("0", "1") else None
+
+    def outcome(self, change: Change, scope: Scope) -> Outcome:
+        unit = change.after or change.before
+        assert unit is not None
+        if not is_hosted(unit.primary, scope.before):
+            return super().outcome(change, scope)
+        nothing = super().outcome(Change(mode="delete", before=None, after=None), scope)
+        nothing = replace(nothing, impact="none", headline="", needs_consent=False)
+        if change.mode != "update" or not differs(change, VERSION):
+            return nothing
+        return replace(nothing, impact="roll", headline="its provider upgrades the control plane")
+
+    def nodes(self, unit: Unit, live: Objects) -> Nodes:
+        return listing.nodes_of(machine_objects(unit.primary, live), capi.LAYOUTS[NEW])
+
+    def new_node(self, unit: Unit, objects: Objects) -> NewNode:
+        template = first_of(unit.primary, *capi.CONTROL_PLANE_TEMPLATES)
+        return NewNode(machine=fingerprint(capi.essential(template)))
+
+    def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
+        """Ready when the status has the version. `Available` stays true through a rollout."""
+        plane = unit.primary
+        running, wanted = plane.get("status.version", str), plane.get(VERSION, str)
+        if not has_reached(running, wanted):
+            if refusal := refusal_by_azure(plane, live):
+                return Readiness("failed", f"the control plane is at {running}; {refusal}")
+            return _waiting(plane, f"the control plane is at {running}, on its way to {wanted}")
+        seen = plane.get("status.observedGeneration", int)
+        if seen is not None and seen < (plane.get("metadata.generation", int) or 0):
+            return Readiness("waiting", "the controller has not seen this change yet")
+        if is_hosted(plane, live):
+            is_ready = plane.key.kind != AKS or plane.get("status.ready")
+            return READY if is_ready else _waiting(plane, "the control plane is not ready")
+        # Not every provider reports every count.
+        counts = [
+            first_of(plane, *(f"status.{name}" for name in names))
+            for names in (("replicas",), _UP_TO_DATE, _AVAILABLE)
+        ]
+        count = self.declared_count(unit)
+        if count is None or {*counts} <= {count, None}:
+            return READY
+        total, updated, available = (each or 0 for each in counts)
+        said = f"{updated} of {total} control plane machines up to date, {available} available"
+        return _waiting(plane, said)
+
+
+def _waiting(plane: Manifest, seen: str) -> Readiness:
+    conditions = first_of(plane, "status.v1beta2.conditions", "status.conditions") or ()
+    bad = (c for c in conditions if dig(c, "type") in _TROUBLE and dig(c, "status") != "True")
+    said = (" ".join(str(dig(each, "message") or "").split()).removeprefix("* ") for each in bad)
+    return Readiness("waiting", "; ".join(filter(None, (seen, *said))))
+
+
+CONTROL_PLANE = ControlPlaneKind()

@@ -1,0 +1,151 @@
+"""A Cluster's pools of workers, and the order in which a topology upgrades those that it makes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from nodeplan.kinds import registry
+from nodeplan.kinds.cluster_api import objects as capi
+from nodeplan.kinds.deployments.deployment import differs
+from nodeplan.kinds.deployments.layout import DEPLOYMENT, REPLICAS
+from nodeplan.kinds.fields import Fields
+from nodeplan.kinds.machines import MachineSpec, Rollout, Scaling
+from nodeplan.kinds.pools import Pool, machines_of
+from nodeplan.kinds.protocol import READY, Change, Difference, Readiness, Unit
+from nodeplan.kinds.views import Followers
+from nodeplan.model.manifest import Manifest, dig, or_unknown, path_text
+from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.versions import has_reached, version_numbers
+
+PREFIX = f"topology.{capi.GROUP}"
+VERSION = ("spec", "topology", "version")
+MACHINE_POOL = "MachinePool"
+LISTS = {DEPLOYMENT: "machineDeployments", MACHINE_POOL: "machinePools"}
+
+_NAME_LABELS = {DEPLOYMENT: f"{PREFIX}/deployment-name", MACHINE_POOL: f"{PREFIX}/pool-name"}
+_DEFER, _HOLD = f"{PREFIX}/defer-upgrade", f"{PREFIX}/hold-upgrade-sequence"
+
+
+class MachinePoolKind(Pool):
+    """A MachinePool of a provider that no family knows, so that its pace is unknown."""
+
+    name = MACHINE_POOL
+    fields = Fields(judged=(path_text(capi.VERSION),))
+
+    def declared_count(self, unit: Unit) -> int | None:
+        return unit.primary.get(REPLICAS, int)
+
+    def scaling(self, unit: Unit) -> Scaling:
+        return Scaling(field=(unit.key, REPLICAS))
+
+    def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
+        return MachineSpec(version=or_unknown(unit.primary.get, capi.VERSION))
+
+    def rollout(self, change: Change, scope: Scope) -> Rollout | None:
+        return Rollout() if differs(change, capi.VERSION) else None
+
+    def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
+        wanted, pool = self.declared_count(unit), unit.primary
+        ready, updated = (pool.get(f"status.{n}Replicas", int) for n in ("ready", "upToDate"))
+        is_seen = pool.get("status.observedGeneration") == pool.get("metadata.generation")
+        if is_seen and (ready or 0) == wanted and updated in (wanted, None):
+            return READY
+        return Readiness("waiting", f"{ready or 0} of {wanted} machines ready")
+
+
+def pools_of(cluster: Manifest, live: Objects) -> Iterator[tuple[Manifest, Unit]]:
+    """Each MachineDeployment and MachinePool of a Cluster, whoever made it, with its unit."""
+    for kind in LISTS:
+        for pool in live.index(capi.GROUP, kind, _cluster_key).get(cluster.key, ()):
+            owner = registry.kind_of(pool.key)
+            key = owner.primary_of(pool) if owner and kind == MACHINE_POOL else None
+            if owner and kind == DEPLOYMENT:
+                yield pool, Unit(owner, (pool,))
+            elif owner and key and (primary := live.get(key)):
+                yield pool, Unit(owner, (primary, pool))
+            else:
+                yield pool, Unit(MachinePoolKind(), (pool,))
+
+
+def _cluster_key(pool: Manifest) -> list[Hashable]:
+    return [capi.cluster_key(pool)]
+
+
+def oldest_version(pool: Manifest, unit: Unit, live: Objects) -> str | None:
+    """Of what a pool asks for, and of what its machines run."""
+    versions = [each.spec.version for each in machines_of(unit, live) if each.count != 0]
+    known = filter(version_numbers, [pool.get(capi.VERSION, str), *versions])
+    return min(known, key=version_numbers, default=None)
+
+
+@dataclass(frozen=True)
+class Worker:
+    """One entry of `spec.topology.workers`."""
+
+    kind: str
+    entry: Any
+    is_deferred: bool
+    """An annotation keeps it at its version."""
+
+    @property
+    def name(self) -> str:
+        return dig(self.entry, "name", str) or ""
+
+
+def workers_of(cluster: Manifest) -> Iterator[Worker]:
+    for kind, name in LISTS.items():
+        is_held = False
+        for entry in cluster.get(("spec", "topology", "workers", name), list) or ():
+            notes = dig(entry, "metadata.annotations", dict) or {}
+            is_held = is_held or _HOLD in notes
+            yield Worker(kind, entry, is_held or _DEFER in notes)
+
+
+def generated(cluster: Manifest, live: Objects) -> Iterator[tuple[Worker, Manifest, Unit]]:
+    """The live pools of a topology, in the order of its lists."""
+    made = {
+        (pool.key.kind, pool.labels.get(_NAME_LABELS[pool.key.kind])): (pool, unit)
+        for pool, unit in pools_of(cluster, live)
+    }
+    for worker in workers_of(cluster):
+        if found := made.get((worker.kind, worker.name)):
+            yield worker, *found
+
+
+def concurrency(cluster: Manifest) -> int:
+    """How many MachineDeployments upgrade at once, and how many MachinePools beside them."""
+    text = cluster.annotation(f"{PREFIX}/upgrade-concurrency") or ""
+    return max(int(text), 1) if text.isdecimal() else 1
+
+
+def upgrades(cluster: Manifest, version: Any, live: Objects) -> Sequence[Followers]:
+    changes: dict[str, list[Change]] = {}
+    for worker, pool, unit in generated(cluster, live):
+        if not worker.is_deferred:
+            raised = Difference(pool.key, capi.VERSION, pool.get(capi.VERSION), version)
+            after = unit.with_object(pool.set(capi.VERSION, version))
+            change = Change(mode="update", before=unit, after=after, differences=[raised], live=live)
+            changes.setdefault(worker.kind, []).append(change)
+    return [Followers(each, concurrency(cluster)) for each in changes.values()]
+
+
+def readiness(cluster: Manifest, live: Objects) -> Readiness:
+    """Whether the generated pools have all taken the topology's version, but for deferred ones."""
+    version = cluster.get(VERSION, str)
+    for worker, pool, unit in generated(cluster, live):
+        if worker.is_deferred:
+            continue
+        if not has_reached(pool.get(capi.VERSION, str), version):
+            return Readiness("waiting", f"{worker.name} awaits its turn{said(cluster)}")
+        if (seen := unit.kind.readiness(unit, live, rotating=False)).state != "ready":
+            return replace(seen, message=f"{worker.name}: {seen.message}")
+    return READY
+
+
+def said(cluster: Manifest) -> str:
+    """What the topology's controller says that it is waiting for, to end a sentence with."""
+    conditions = cluster.get("status.conditions", list) or ()
+    found = (dig(c, "message", str) for c in conditions if dig(c, "type") == "TopologyReconciled")
+    return "".join(f"; {' '.join(message.split())}" for message in found if message)

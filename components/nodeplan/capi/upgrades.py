@@ -1,0 +1,156 @@
+"""Whether a cluster may go to a version. Without a topology, no webhook checks most of this."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from nodeplan.capi import control_planes, topologies
+from nodeplan.capi.control_planes import VERSION
+from nodeplan.kinds.cluster_api import objects as capi
+from nodeplan.model.diagnostics import error, warning
+from nodeplan.model.diagnostics import Code, Diagnostic
+from nodeplan.model.manifest import Key, Manifest, dig, path_text
+from nodeplan.model.objects import Objects
+from nodeplan.model.versions import (
+    allowed_skew,
+    has_reached,
+    is_older,
+    minors_between,
+    version_numbers,
+)
+from nodeplan.model.words import listed
+
+DOWNGRADE = error("control-plane-downgrade", "A control plane cannot go back")
+SKIPS_MINOR = error("control-plane-skips-minor", "An upgrade cannot skip a minor version")
+UNDER_WAY = error("upgrade-under-way", "The last upgrade has not finished")
+LEAVES_BEHIND = error("upgrade-leaves-pools-behind", "Pools would be too far behind")
+NOT_TAKEN = error("control-plane-held-back", "The control plane would not take the version")
+DEFERRED = warning("upgrade-deferred", "Some of a topology's pools stay at their version")
+
+Found = Iterator[Diagnostic]
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    """A new version for a control plane, and the objects as they are before it."""
+
+    at: Key
+    old: str | None
+    """What is asked for now."""
+    new: str
+    plane: Manifest | None
+    cluster: Manifest | None
+    live: Objects
+    field: str = path_text(VERSION)
+
+    @property
+    def running(self) -> str | None:
+        return self.plane.get("status.version", str) if self.plane else None
+
+    @property
+    def topology(self) -> Manifest | None:
+        return self.cluster if self.cluster and self.cluster.get("spec.topology") else None
+
+    @property
+    def latest(self) -> str | None:
+        return max((self.old, self.running), key=version_numbers)
+
+    def problem(self, code: Code, detail: str, fix: str) -> Diagnostic:
+        return code(detail, fix, at=self.at, field=self.field)
+
+
+def refusals(upgrade: Upgrade) -> Found:
+    """The first fault of the version itself, then what else stands in its way."""
+    if not _is_withdrawal(upgrade):
+        faults = (*_downgrade(upgrade), *_under_way(upgrade), *_skipped_minor(upgrade))
+        yield from faults[:1] or _left_behind(upgrade)
+    yield from _held_back(upgrade)
+    workers = topologies.workers_of(upgrade.topology) if upgrade.topology else ()
+    if deferred := [worker.name for worker in workers if worker.is_deferred]:
+        detail = f"An annotation holds back {listed(deferred)}, and with it the next upgrade."
+        yield upgrade.problem(DEFERRED, detail, "Removing it starts the roll, outside any apply.")
+
+
+def _is_withdrawal(upgrade: Upgrade) -> bool:
+    """Going back to what still runs is no downgrade while nothing has run the newer version."""
+    plane, live = upgrade.plane, upgrade.live
+    if plane is None or upgrade.topology or upgrade.running != upgrade.new:
+        return False
+    if machines := control_planes.machine_objects(plane, live):
+        newer = (each for each in machines if is_older(upgrade.new, each.get(VERSION, str)))
+        return not any(each.get("spec.providerID") or each.get("status.nodeRef") for each in newer)
+    return control_planes.refusal_by_azure(plane, live) is not None
+
+
+def _downgrade(upgrade: Upgrade) -> Found:
+    if is_older(upgrade.new, upgrade.latest):
+        detail = f"It has {upgrade.latest}, and Kubernetes supports no way back to {upgrade.new}."
+        fix = f"Use {upgrade.latest} or later. An older version needs a new cluster."
+        yield upgrade.problem(DOWNGRADE, detail, fix)
+
+
+def _under_way(upgrade: Upgrade) -> Found:
+    old, behind = upgrade.old, []
+    if upgrade.plane and upgrade.running and not has_reached(upgrade.running, old):
+        behind.append(f"the control plane is at {upgrade.running}")
+    for worker, pool, unit in (
+        topologies.generated(upgrade.topology, upgrade.live) if upgrade.topology else ()
+    ):
+        if is_older(oldest := topologies.oldest_version(pool, unit, upgrade.live), old):
+            behind.append(f"{worker.name} is at {oldest}")
+    if behind:
+        detail = f"It is on its way to {old}, and {listed(behind)}."
+        yield upgrade.problem(UNDER_WAY, detail, f"Apply {old} to the end. Then {_route(upgrade)}.")
+
+
+def _route(upgrade: Upgrade) -> str:
+    """The applies that lead to the new version."""
+    first, last = version_numbers(upgrade.latest), version_numbers(upgrade.new)
+    minors = range(first[1] + 1, last[1]) if first[:1] == last[:1] else ()
+    if not (between := [f"v{last[0]}.{minor}.x" for minor in minors]):
+        return f"apply {upgrade.new}"
+    steps = listed(between, 5, ", then ")
+    return f"apply {steps}, then {upgrade.new}, each with the cluster's pools"
+
+
+def _skipped_minor(upgrade: Upgrade) -> Found:
+    if minors_between(upgrade.latest, upgrade.new) > 1:
+        detail = f"It has {upgrade.latest}, and an upgrade goes one minor version at a time."
+        route = _route(upgrade)
+        yield upgrade.problem(SKIPS_MINOR, detail, f"{route[0].upper()}{route[1:]}.")
+
+
+def _left_behind(upgrade: Upgrade) -> Found:
+    """Pools follow their control plane, so what counts is the version that they have now."""
+    most, live = allowed_skew(upgrade.new), upgrade.live
+    behind = [
+        f"{unit.key.name} ({oldest})"
+        for pool, unit in (topologies.pools_of(upgrade.cluster, live) if upgrade.cluster else ())
+        if minors_between(oldest := topologies.oldest_version(pool, unit, live), upgrade.new) > most
+    ]
+    if behind:
+        detail = f"No node may be over {most} minor versions behind {upgrade.new}: {listed(behind)}."
+        fix = f"First take those to {upgrade.latest}, in an apply of its own. Then raise this."
+        yield upgrade.problem(LEAVES_BEHIND, detail, fix)
+
+
+def _held_back(upgrade: Upgrade) -> Found:
+    if upgrade.plane is None:
+        return
+    managed = control_planes.managed_cluster(upgrade.plane)
+    pinned = dig(managed, "spec.kubernetesVersion", str)
+    if pinned not in (None, upgrade.new.removeprefix("v")):
+        detail = f"Its ManagedCluster pins {pinned}, and the controller stops where the two differ."
+        yield upgrade.problem(NOT_TAKEN, detail, "Remove kubernetesVersion there first.")
+    channel = dig(managed, "spec.autoUpgradeProfile.upgradeChannel", str)
+    if channel not in (None, "none", "node-image") and is_older(upgrade.running, upgrade.new):
+        detail = f"Under the channel {channel}, Azure refuses to upgrade a control plane alone."
+        yield upgrade.problem(NOT_TAKEN, detail, "Leave it to the channel, or switch that off.")
+
+
+def pause_of(cluster: Manifest, plane: Manifest | None) -> str | None:
+    for each in filter(None, (cluster, plane)):
+        if each.get("spec.paused") or each.annotation(capi.PAUSE) is not None:
+            return f"{each} is paused"
+    return None

@@ -1,0 +1,96 @@
+"""Kinds that own one field of an object which something else made.
+
+Such a kind's object is a view: no cluster stores it, and it is derived from the objects that were
+read. Pulumi's plugin never sees the real object, so no run of the engine can create it, delete it
+or drop the field. The write is one JSON patch, and the state holds only a record of it.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from nodeplan.kinds.managers import holding
+from nodeplan.kinds.pools import Pool
+from nodeplan.kinds.protocol import Api, Change, Kind, Unit
+from nodeplan.kinds.registry import kind_of
+from nodeplan.model.manifest import Key, Manifest, Steps, assoc, compact
+from nodeplan.model.objects import Objects, Scope
+
+
+@dataclass(frozen=True)
+class Followers:
+    """Changes that a controller makes to other pools by itself, in this order."""
+
+    changes: Sequence[Change]
+    at_once: int = 1
+
+
+class ViewKind(Pool):
+    is_view = True
+    field: ClassVar[Steps]
+    """The one field of the view."""
+    patched: ClassVar[Sequence[tuple[str, str]]]
+    """The group and plural of what may hold the field, for the roles."""
+
+    def claims(self, group: str, kind: str) -> Api | None:
+        return next((api for api in self.apis if api.group_kind == (group, kind)), None)
+
+    @abstractmethod
+    def views(self, objects: Objects) -> Iterable[Manifest]:
+        """One for each object that has the field. Make them with `view_of`."""
+
+    def view_of(self, name: str, holder: Manifest, path: Steps) -> Manifest:
+        """It has the holder's identity and marks, and the managers of the holder's field."""
+        api, owned = self.apis[0], tuple(f"f:{step}" for step in self.field)
+        managers = holding(holder, path).others
+        metadata = holder.body["metadata"] | {
+            "name": name,
+            "ownerReferences": None,
+            "managedFields": [{"manager": m, "fieldsV1": assoc({}, owned, {})} for m in managers],
+        }
+        place = {"apiVersion": holder.api_version, "kind": holder.key.kind, "name": holder.key.name}
+        head = {"apiVersion": api.api_version({}), "kind": api.kind, "metadata": compact(metadata)}
+        view = Manifest(head | {"spec": {}, "status": {"holder": place, "path": list(path)}})
+        return view.set(self.field, holder.get(path))
+
+    def awaited_by(self, unit: Unit) -> Key | None:
+        """The view that a unit of another kind must wait for, if the stack declares that."""
+        return None
+
+    def followers(self, change: Change, scope: Scope) -> Iterable[Followers]:
+        """Groups that run side by side, once this unit has changed. Its readiness covers them."""
+        return ()
+
+
+def is_view(key: Key) -> bool:
+    return isinstance(kind_of(key), ViewKind)
+
+
+def with_views(objects: Objects, kinds: Iterable[Kind]) -> Objects:
+    views = [view for kind in kinds if isinstance(kind, ViewKind) for view in kind.views(objects)]
+    return objects.changed(views) if views else objects
+
+
+def behind(live: Manifest) -> Manifest:
+    """The identity of the object that a request for this one must name."""
+    if not is_view(live.key):
+        return live
+    place = live.get("status.holder")
+    return Manifest.new(place["apiVersion"], place["kind"], live.key.namespace, place["name"])
+
+
+def operations(declared: Manifest, live: Manifest) -> list[dict[str, Any]]:
+    """The JSON patch. It fails on another object, on another value, and with no parent field."""
+    kind = kind_of(live.key)
+    assert isinstance(kind, ViewKind)
+    if kind.comparable(declared).get(kind.field) == kind.comparable(live).get(kind.field):
+        return []
+    path = "".join(f"/{step}" for step in live.get("status.path"))
+    return [
+        {"op": "test", "path": "/metadata/uid", "value": live.get("metadata.uid")},
+        {"op": "test", "path": path, "value": live.get(kind.field)},
+        {"op": "add", "path": path, "value": declared.get(kind.field)},
+    ]

@@ -1,0 +1,40 @@
+"""Kubernetes versions, as Cluster API and the clouds write them."""
+
+from __future__ import annotations
+
+import re
+
+
+def version_numbers(version: str | None) -> tuple[int, ...]:
+    """Major, minor and, if it is given, patch. Empty if this is no version."""
+    found = re.match(r"v?(\d{1,9})\.(\d{1,9})(?:\.(\d{1,9}))?", version or "")
+    return tuple(int(part) for part in found.groups() if part) if found else ()
+
+
+def is_older(version: str | None, than: str | None) -> bool:
+    """By the parts that both give, so 1.33 is neither older nor newer than 1.33.2."""
+    ours, theirs = version_numbers(version), version_numbers(than)
+    return ours[: len(theirs)] < theirs[: len(ours)]
+
+
+def minors_between(version: str | None, later: str | None) -> int:
+    """0 if either is no version. Another major version is further than any policy allows."""
+    ours, theirs = version_numbers(version), version_numbers(later)
+    return (theirs[0] - ours[0]) * 100 + theirs[1] - ours[1] if ours and theirs else 0
+
+
+def allowed_skew(control_plane: str | None) -> int:
+    """How many minor versions a node may be behind a control plane."""
+    return 2 if is_older(control_plane, "1.28") else 3
+
+
+def has_reached(running: str | None, wanted: str | None) -> bool:
+    """A build, as in v1.33.2+rke2r1, must be the very one that is wanted."""
+    if not running or is_older(running, wanted):
+        return False
+    build = re.search(r"[-+].*", wanted or "")
+    return is_older(wanted, running) or build is None or running.endswith(build[0])
+
+
+def with_v(version: str) -> str:
+    return f"v{version}" if version[:1].isdigit() else version
