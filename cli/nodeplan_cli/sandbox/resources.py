@@ -35,6 +35,7 @@ AGENT_POOL = _serve(
 MANAGED_CLUSTER = _serve("containerservice.azure.com/v1api20250801", "ManagedCluster")
 _serve("network.azure.com/v1api20240301", "VirtualNetworksSubnet")
 
+KUBEADM_PLANE = _serve("controlplane.cluster.x-k8s.io/v1beta2", "KubeadmControlPlane")
 CAPI_DEPLOYMENT = _serve(_CAPI, "MachineDeployment", "v1beta1")
 CAPI_SET = _serve(_CAPI, "MachineSet")
 CAPI_MACHINE = _serve(_CAPI, "Machine")

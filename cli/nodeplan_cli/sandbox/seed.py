@@ -101,6 +101,29 @@ def cluster_objects(namespace: str, name: str, version: str = KUBERNETES_VERSION
     ]
 
 
+def kubeadm_cluster_objects(
+    namespace: str, name: str, version: str = KUBERNETES_VERSION, workers: Object | None = None
+) -> list[Seed]:
+    """Three control plane machines. With `workers`, by name and size, a topology makes them."""
+    plane, machines = resources.KUBEADM_PLANE, resources.MACHINE_TEMPLATES[0]
+
+    def made(resource: Resource, spec: Object) -> Seed:
+        return resource, resource.new(name, namespace) | {"spec": spec}
+
+    def named(resource: Resource) -> Object:
+        return {"apiGroup": resource.group, "kind": resource.kind, "name": name}
+
+    template = made(machines, {"template": {"spec": {"instanceType": "m5.xlarge"}}})
+    if workers is None:
+        spec = {"machineTemplate": {"spec": {"infrastructureRef": named(machines)}}}
+        cluster = made(resources.CLUSTER, {"controlPlaneRef": named(plane)})
+        return [template, made(plane, spec | {"version": version, "replicas": 3}), cluster]
+    pools = [{"name": each, "class": "worker", "replicas": size} for each, size in workers.items()]
+    topology = {"classRef": {"name": "simulated"}, "version": version}
+    topology |= {"controlPlane": {"replicas": 3}, "workers": {"machineDeployments": pools}}
+    return [template, made(resources.CLUSTER, {"topology": topology})]
+
+
 def _seed(resource: Resource, name: str, spec: Object, labels: Object | None = None) -> Seed:
     return resource, resource.new(name, labels=labels or {}) | {"spec": spec}
 

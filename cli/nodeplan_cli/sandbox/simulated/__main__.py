@@ -16,6 +16,7 @@ from nodeplan_cli.sandbox.simulated import (
     capi_legacy,
     capz,
     config_connector,
+    control_planes,
     gardener,
     machine_deployments,
     sidero,
@@ -32,10 +33,10 @@ CONTROLLERS: Controllers = {
         capi_legacy,
         capz,
         config_connector,
+        control_planes,
         gardener,
         machine_deployments,
         sidero,
-        workloads,
     )
     for resource, reconcile in module.CONTROLLERS.items()
 }

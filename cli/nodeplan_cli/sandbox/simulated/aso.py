@@ -116,7 +116,7 @@ def _delete(work: Work, identity: str, *, keep: bool) -> None:
 def _control_plane_version(work: Work, infra: Object | None) -> str | None:
     cluster = work.get(resources.CLUSTER, dig(infra, "metadata.labels", {}).get(capi.CLUSTER_LABEL))
     plane = work.get(resources.CONTROL_PLANE, dig(cluster, "spec.controlPlaneRef.name"))
-    return dig(plane, "spec.version", "").removeprefix("v") or None
+    return dig(plane, "status.version", dig(plane, "spec.version", "")).removeprefix("v") or None
 
 
 def _sync(work: Work, identity: str) -> None:

@@ -14,6 +14,7 @@ from nodeplan_cli.sandbox.client import Object
 from nodeplan_cli.sandbox.simulated import rollout
 from nodeplan_cli.sandbox.simulated.capi import CLUSTER_LABEL, is_paused
 from nodeplan_cli.sandbox.simulated.cloud import CloudResource
+from nodeplan_cli.sandbox.simulated.control_planes import plane_of
 from nodeplan_cli.sandbox.simulated.objects import (
     annotations_of,
     condition,
@@ -172,10 +173,10 @@ class _Pass:
     def can_join(self, machine_set: Object) -> bool:
         work, spec = self.work, dig(machine_set, "spec.template.spec")
         cluster = work.get(resources.CLUSTER, work.spec["clusterName"])
-        plane = work.get(resources.CONTROL_PLANE, dig(cluster, "spec.controlPlaneRef.name"))
+        plane = plane_of(work, cluster)
         minors = {
             str(v).split(".")[1]
-            for v in (spec.get("version"), dig(plane, "spec.version"))
+            for v in (spec.get("version"), dig(plane, "spec.version"), dig(plane, "status.version"))
             if "." in str(v)
         }
         skipped = annotations_of(work.obj).get(_SKIP_CHECKS, "")

@@ -156,6 +156,3 @@ def _samples() -> Iterator[tuple[Resource, Object]]:
         yield DEPLOYMENT, DEPLOYMENT.new(name, _SAMPLES) | {"spec": spec | {"template": template}}
     budget = {"selector": {"matchLabels": {"app": "shop"}}, "maxUnavailable": 1}
     yield BUDGET, BUDGET.new("shop", _SAMPLES) | {"spec": budget}
-
-
-CONTROLLERS = {resources.CONTROL_PLANE: reconcile}
