@@ -24,7 +24,16 @@ class CannotDraw(Exception):
     """A registered kind would go unexplored."""
 
 
+class _Version:
+    """It makes no object, so the contracts do not fit it."""
+
+    args = {"version": "v1.33.2"}  # noqa: RUF012
+    replacing = {"version": "v1.34.1"}  # noqa: RUF012
+
+
 def contract_of(name):
+    if name == "capi.ClusterVersion":
+        return _Version
     suites = (each for title, each in vars(test_contract).items() if title.startswith("Test"))
     if found := next((each for each in suites if each.component.kind == KINDS[name]), None):
         return found

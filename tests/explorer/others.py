@@ -5,6 +5,7 @@ import time
 from random import Random
 
 from nodeplan.kinds import registry
+from nodeplan_cli.sandbox import resources
 from tests.explorer.catalogue import nudged
 from tests.explorer.script import name_in
 from tests.support.clusters import ApiError
@@ -56,7 +57,8 @@ class Others:
 
     def objects(self, name=None):
         """The live objects of a component or of all, in any kind that nodeplan writes."""
-        found = []
+        plane, found = resources.KUBEADM_PLANE, []
+        found += self.cluster.list(plane.api_version, plane.kind, self.namespace)
         for _, api in registry.all_apis().values():
             for version in api.versions:
                 with contextlib.suppress(ApiError, KeyError):

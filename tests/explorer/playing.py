@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 import yaml
 
+from nodeplan_cli.sandbox import seed
 from tests.explorer import oracle
 from tests.explorer.catalogue import KINDS, POOLS, has_namespace
 from tests.explorer.faults import Faults
@@ -76,6 +77,13 @@ class Player:
             metadata = {"name": name, "namespace": self.namespace}
             data = {"stringData": {"userData": "#cloud-config", "value": "#cloud-config"}}
             self.cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": metadata} | data)
+
+    def _add_cluster(self, name):
+        """A ClusterVersion makes none, so each is given one with a kubeadm control plane."""
+        with contextlib.suppress(ApiError):  # The namespace may be going.
+            for _, obj in seed.kubeadm_cluster_objects(self.namespace, name):
+                self.cluster.apply(obj)
+        self.others.settle()
 
     def close(self):
         for entry in self.cluster.cloud.ledger(self.namespace, event="created"):
@@ -149,6 +157,9 @@ class Player:
         return f"{self.namespace}/{name}" if is_namespaced else f"{name}-{self.namespace}"
 
     def _write(self, program):
+        for name, each in program.components.items():
+            if KINDS[each.kind].is_view and name not in self._kinds:
+                self._add_cluster(name)
         self._kinds |= {name: each.kind for name, each in program.components.items()}
         source = program.source(self.namespace, _PATIENCE[self.is_obstructed])
         (self.root / "stacks/dev.py").write_text(source)

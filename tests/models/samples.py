@@ -176,7 +176,7 @@ VARIANTS = [
 ]
 
 
-TYPED_KINDS = [kind for kind in registry.all_kinds() if kind.name != "Template"]
+TYPED_KINDS = [kind for kind in registry.all_kinds() if kind.name != "Template" and not kind.is_view]
 """A Template's spec is free-form, so only its provider's CRD can judge it."""
 
 

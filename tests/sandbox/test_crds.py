@@ -43,7 +43,7 @@ def test_no_schema_is_stricter_than_the_real_one():
 def test_every_kind_that_the_library_uses_is_served():
     served = {(each.group, each.kind): versions for each, versions in resources.SERVED.items()}
     for kind in registry.all_kinds():
-        for api in (api for api in kind.apis if ANY not in api.versions):
+        for api in (api for api in kind.apis if ANY not in api.versions and not kind.is_view):
             assert set(served[api.group_kind]) == set(api.versions)
         for read in kind.reads:
             assert not read.group or read.kind == ANY or (read.group, read.kind) in served

@@ -134,4 +134,6 @@ def test_every_field_of_the_upstream_crds_is_classified(suite, kind, files):
 
 def test_no_kind_is_left_out():
     suites = [each for name, each in globals().items() if name.startswith("Test")]
-    assert {suite.component.kind for suite in suites} == set(registry.all_kinds())
+    assert {suite.component.kind for suite in suites} == {
+        kind for kind in registry.all_kinds() if not kind.is_view
+    }
