@@ -59,10 +59,16 @@ CLUSTER_API = Build(
     _CLUSTER_API,
     ("core/config/crd/bases", "core/config/webhook"),
 )
+KUBEADM = Build(
+    "kubeadm",
+    (f"{_CLUSTER_API}/controlplane/kubeadm",),
+    _CLUSTER_API,
+    ("controlplane/kubeadm/config/crd/bases", "controlplane/kubeadm/config/webhook"),
+)
 CLUSTER_API_V1BETA1 = Build(
     "v1beta1", (_CLUSTER_API,), _CLUSTER_API, ("config/crd/bases", "config/webhook")
 )
 
 if __name__ == "__main__":
-    for build in (GARDENER, CLUSTER_API, CLUSTER_API_V1BETA1):
+    for build in (GARDENER, CLUSTER_API, KUBEADM, CLUSTER_API_V1BETA1):
         build.ensure()

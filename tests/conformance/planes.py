@@ -36,28 +36,41 @@ class RealCluster(clusters.Cluster):
         self._directory = sandbox.directory
         self._ports = settings.Settings.load(sandbox.directory).ports
         self._cloud_port, self._webhook_port = self._new_port(), self._new_port()
+        self._kubeadm_port = self._new_port()
 
-    @contextlib.contextmanager
-    def controlled(self):
-        build, program = _RELEASES[self.version]
-        built = build.ensure()
-        upstream = [*_documents(built), *_documents(builds.GARDENER.ensure())]
-        self.sandbox.up(print, controllers=False, crds=self._definitions(upstream))
+    @property
+    def endpoint(self):
+        return {"host": HOST, "port": self._ports["api"]}
+
+    def _manager(self, program, port, *more):
         flags = {
             "kubeconfig": self.kubeconfig,
-            "webhook-port": self._webhook_port,
+            "webhook-port": port,
             "webhook-cert-dir": settings.pki(self._directory, ""),
             "webhook-cert-name": "server.crt",
             "webhook-key-name": "server.key",
             "health-addr": f"{HOST}:{self._new_port()}",
             "diagnostics-address": 0,
         }
+        return self._process(program.name, program, *_flags(flags), *more)
+
+    @contextlib.contextmanager
+    def controlled(self, *, kubeadm=False):
+        """With `kubeadm`, also KubeadmControlPlane's controller, and topologies."""
+        build, program = _RELEASES[self.version]
+        managers = {build.ensure() / program: self._webhook_port}
+        if kubeadm:
+            managers[builds.KUBEADM.ensure() / "kubeadm"] = self._kubeadm_port
+        folders = (*(each.parent for each in managers), builds.GARDENER.ensure())
+        upstream = [document for folder in folders for document in _documents(folder)]
+        self.sandbox.up(print, controllers=False, crds=self._definitions(upstream))
+        gates = ["--feature-gates=ClusterTopology=true"] if kubeadm else []
         fakes = ("-m", "tests.conformance.fakes", self._directory, self._cloud_port, self.version)
-        with (
-            self._process("cluster-api", built / program, *_flags(flags)),
-            self._process("fakes", sys.executable, *fakes),
-        ):
-            for port in (self._webhook_port, self._cloud_port, self._ports["webhooks"]):
+        with contextlib.ExitStack() as processes:
+            for each, port in managers.items():
+                processes.enter_context(self._manager(each, port, *gates))
+            processes.enter_context(self._process("fakes", sys.executable, *fakes))
+            for port in (*managers.values(), self._cloud_port, self._ports["webhooks"]):
                 clusters.eventually(lambda p=port: settings.is_listening(p), _PATIENCE_SECONDS)
             for configuration in self._webhooks(upstream):
                 self.apply(configuration)
@@ -91,7 +104,7 @@ class RealCluster(clusters.Cluster):
         self.apply(secret | {"stringData": {"value": self.kubeconfig.read_text()}})
         (_, plane), (_, cluster) = seed.cluster_objects(namespace, name, version)
         cluster["apiVersion"] = f"{_CLUSTER_API}/{self.version}"
-        cluster["spec"]["controlPlaneEndpoint"] = {"host": HOST, "port": self._ports["api"]}
+        cluster["spec"]["controlPlaneEndpoint"] = self.endpoint
         if self.version == "v1beta1":
             reference = {"apiVersion": plane["apiVersion"], "kind": plane["kind"], "name": name}
             cluster["spec"]["controlPlaneRef"] = reference
@@ -107,8 +120,11 @@ class RealCluster(clusters.Cluster):
                 crd["metadata"]["labels"] = {f"{_CLUSTER_API}/v1beta1": stored["name"]}
         for crd in (each for each in upstream if each["kind"] == resources.CRD.kind):
             if len(crd["spec"]["versions"]) > 1:
-                webhook = {"clientConfig": self._at("/convert"), "conversionReviewVersions": ["v1"]}
+                config = self._at("/convert", crd["spec"]["group"])
+                webhook = {"clientConfig": config, "conversionReviewVersions": ["v1"]}
                 crd["spec"]["conversion"] = {"strategy": "Webhook", "webhook": webhook}
+            if crd["spec"]["group"] == resources.KUBEADM_PLANE.group:
+                crd["metadata"]["labels"] = {f"{_CLUSTER_API}/v1beta2": "v1beta2"}
             found[crd["metadata"]["name"]] = crd
         return list(found.values())
 
@@ -119,12 +135,16 @@ class RealCluster(clusters.Cluster):
             yield simulated | {"webhooks": faked}
         for real in (each for each in upstream if each["kind"].endswith("WebhookConfiguration")):
             for hook in real["webhooks"]:
-                hook["clientConfig"] = self._at(hook["clientConfig"]["service"]["path"])
+                group = hook["rules"][0]["apiGroups"][0]
+                hook["clientConfig"] = self._at(hook["clientConfig"]["service"]["path"], group)
                 hook["timeoutSeconds"] = 30
+            if group == resources.KUBEADM_PLANE.group:
+                real["metadata"]["name"] += "-kubeadm"  # Both managers use the same names.
             yield real
 
-    def _at(self, path):
-        url = f"https://{HOST}:{self._webhook_port}{path}"
+    def _at(self, path, group):
+        port = self._kubeadm_port if group == resources.KUBEADM_PLANE.group else self._webhook_port
+        url = f"https://{HOST}:{port}{path}"
         return {"url": url, "caBundle": settings.authority_data(self._directory)}
 
     def _new_port(self):
@@ -148,10 +168,10 @@ class RealCluster(clusters.Cluster):
 
 
 @contextlib.contextmanager
-def running(directory, version):
+def running(directory, version, **options):
     with clusters.running(directory, controllers=False, crds=[]) as bare:
         cluster = RealCluster(bare.sandbox, version)
-        with contextlib.closing(cluster.client), cluster.controlled():
+        with contextlib.closing(cluster.client), cluster.controlled(**options):
             yield cluster
 
 

@@ -4,18 +4,19 @@ from nodeplan_cli.sandbox import resources
 from nodeplan_cli.sandbox.client import Resource
 from nodeplan_cli.sandbox.simulated.cloud import CloudResource
 from nodeplan_cli.sandbox.simulated.objects import dig, is_deleting, owner_name
-from tests.conformance.fakes import nodes
+from tests.conformance.fakes import kubeadm, nodes
 
 MANAGER = "fake-provider"
 
 MACHINE = Resource("cluster.x-k8s.io/v1beta2", "Machine", "machines")
 VM = Resource("infrastructure.cluster.x-k8s.io/v1beta2", "AWSMachine", "awsmachines")
 CONFIG = Resource("bootstrap.cluster.x-k8s.io/v1beta2", "KubeadmConfig", "kubeadmconfigs")
+NETWORK = Resource(VM.api_version, "AWSCluster", "awsclusters")
 KINDS = (
-    *(VM, CONFIG),
+    *(VM, CONFIG, NETWORK),
     *(
         Resource(r.api_version, f"{r.kind}Template", f"{r.plural[:-1]}templates")
-        for r in (VM, CONFIG)
+        for r in (VM, CONFIG, NETWORK)
     ),
 )
 
@@ -24,7 +25,9 @@ _FINALIZER = "fake-provider.cluster.x-k8s.io/vm"
 
 def reconcile_vm(work):
     """A machine is in service from its boot until its Machine is marked for deletion."""
-    name = work.obj["metadata"]["labels"]["cluster.x-k8s.io/deployment-name"]
+    labels = work.obj["metadata"]["labels"]
+    is_plane = "cluster.x-k8s.io/control-plane" in labels
+    name = labels[f"cluster.x-k8s.io/{'cluster' if is_plane else 'deployment'}-name"]
     identity = f"/aws/{work.namespace}/{name}"
     vm = next((each for each in work.cloud.machines(identity) if each.name == work.name), None)
     if work.deleting:
@@ -58,11 +61,20 @@ def reconcile_vm(work):
         work.cloud.set_ready(identity, vm, True)
         vm = vm._replace(ready=True)
     if vm.ready:
-        nodes.register(work, work.name, provider_id)
+        node = nodes.register(work, work.name, provider_id)
+        if is_plane:
+            kubeadm.join(work, node)
+
+
+def reconcile_network(work):
+    work.report({"ready": True})
 
 
 def reconcile_config(work):
     if not work.deleting:
+        # Without it, KubeadmControlPlane would ask the Node for its certificate.
+        expiry = {"machine.cluster.x-k8s.io/certificates-expiry": "2099-01-01T00:00:00Z"}
+        work.edit({"metadata": {"annotations": expiry}})
         work.report({"ready": True, "dataSecretName": "boot"})
 
 
@@ -74,5 +86,6 @@ def reconcile_control_plane(work):
 CONTROLLERS = {
     VM: reconcile_vm,
     CONFIG: reconcile_config,
+    NETWORK: reconcile_network,
     resources.CONTROL_PLANE: reconcile_control_plane,
 }

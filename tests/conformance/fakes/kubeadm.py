@@ -1,0 +1,25 @@
+"""What kubeadm would leave on a control plane's Node, as far as KubeadmControlPlane looks."""
+
+from nodeplan_cli.sandbox.client import Resource
+from nodeplan_cli.sandbox.simulated.objects import name_of
+
+POD = Resource("v1", "Pod", "pods")
+
+_COMPONENTS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
+
+
+def join(work, node):
+    if work.notes.get("joined"):
+        return
+    for component in _COMPONENTS:
+        marks = {
+            "labels": {"tier": "control-plane", "component": component},
+            "annotations": {"kubernetes.io/config.mirror": "fake"},
+        }
+        spec = {"nodeName": name_of(node), "containers": [{"name": component, "image": "none"}]}
+        pod = POD.new(f"{component}-{name_of(node)}", "kube-system", **marks) | {"spec": spec}
+        work.client.apply(POD.path_of(pod), pod, "kubelet")
+        status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+        work.client.merge(POD.path_of(pod, "status"), {"status": status}, "kubelet")
+    work.edit({"metadata": {"labels": {"node-role.kubernetes.io/control-plane": ""}}}, node)
+    work.notes["joined"] = True
