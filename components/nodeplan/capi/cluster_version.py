@@ -87,6 +87,7 @@ class ClusterVersionKind(HasNodes, ViewKind):
         ),
     )
     field = VERSION
+    stands_for_cluster = True
     patched = (
         (capi.GROUP, "clusters"),
         (control_planes.GROUP, ANY),
@@ -150,8 +151,7 @@ class ClusterVersionKind(HasNodes, ViewKind):
         return None
 
     def awaited_by(self, unit: Unit) -> Key | None:
-        joins = isinstance(unit.kind, HasNodes) and unit.kind != self
-        name = unit.kind.workload_cluster(unit) if joins else None
+        name = None if unit.kind == self else unit.kind.workload_cluster(unit)
         return version_key(Key(*_CLUSTER, unit.key.namespace, name)) if name else None
 
     def followers(self, change: Change, scope: Scope) -> Iterable[Followers]:

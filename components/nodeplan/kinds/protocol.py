@@ -357,6 +357,8 @@ class Kind(Declaring, Adopting, Rotating, Applying):
     """A kind that holds machines extends `Holder` or `Pool`, so that the planner guards them."""
 
     holds_machines: ClassVar[bool] = False
+    is_view: ClassVar[bool] = False
+    """No cluster stores its object: see `kinds.views`."""
     stands_for_cluster: ClassVar[bool] = False
     """It has its cluster's name, which on the command line means all of that cluster."""
 

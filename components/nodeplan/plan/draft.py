@@ -45,6 +45,8 @@ class PlannedPool:
     cluster: Address | None = None
     left_out: bool = False
     """It is held or not selected, so nothing is sent to it and nothing waits for it."""
+    led_by: Key | None = None
+    """The view after whose change a controller changes this pool, which has no step."""
     track: int | None = None
     phase: int = 0
     """The pools of one track change phase by phase. All others change side by side."""

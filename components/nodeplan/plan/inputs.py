@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from nodeplan.kinds.views import is_view
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.capacity import NOTHING, Capacity
@@ -163,7 +164,7 @@ class PlanInputs:
         return self.snapshot.objects
 
     def owns(self, live: Manifest) -> bool:
-        if self.sync:
+        if self.sync or is_view(live.key):
             return live.key in self.recorded
         owner, recorded = live.annotation(marks.OWNER), self.recorded.get(live.key)
         if self.settings.has_marked(live):

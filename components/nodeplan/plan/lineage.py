@@ -50,6 +50,8 @@ class Lineage:
     """The live unit that has those names."""
     outgoing: list[Unit] = field(default_factory=list)
     """The other live units."""
+    awaits: tuple[Key, ...] = ()
+    """The declared views that must be ready before it is written."""
     problems: list[Diagnostic] = field(default_factory=list)
 
     @property

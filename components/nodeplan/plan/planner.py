@@ -15,7 +15,7 @@ from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, has_errors, warnin
 from nodeplan.model.manifest import Key, note_unreadable, until_unreadable
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import DISOWNED, POOL_GONE, Withheld
-from nodeplan.plan import ownership, selection, syncing
+from nodeplan.plan import ownership, selection, syncing, views
 from nodeplan.plan.consent import Consents
 from nodeplan.plan.declared import change_of, plan_declared, taking_over
 from nodeplan.plan.describe import object_change, undoes_an_edit
@@ -40,6 +40,7 @@ def plan_cluster(built: Sequence[Built], inputs: PlanInputs) -> Draft:
     everything = lineages([] if inputs.settings.options.destroy else built, inputs)
     for each in everything:
         draft.waits_for[inputs.address(each.base)] = selection.waits_for(each, inputs)
+    views.link(everything, inputs, draft)
     selected = selection.selected(everything, inputs, draft)
     names = _final_names(everything, selected)
     if inputs.sync:
@@ -148,6 +149,8 @@ def _plan_lineage(
         spent = consents.note(pool)
     if change and inputs.sync:
         problems += syncing.plan_written(lineage, inputs, scope, draft)
+    elif change and lineage.kind.is_view:
+        problems += views.plan_view(lineage, change, inputs, scope, draft)
     elif change and item:
         problems += plan_declared(lineage, change, spent, inputs, scope, draft)
         problems += ownership.takeover_problems(change, bool(item.args.get("adopt")), inputs)
@@ -170,6 +173,7 @@ def _plan_lineage(
         if pool.outcome.interim:
             draft.unfinished.append(lineage.base)
         draft.pools.append(pool)
+        problems += views.plan_followers(pool, inputs, scope, draft)
     problems = [Redactor.of(None, *lineage.members).diagnostic(each) for each in problems]
     draft.diagnostics += placed(item, problems) if item else problems
 

@@ -66,7 +66,7 @@ class Awaiting:
         return True
 
     async def result(
-        self, job: Job, made: tuple[pulumi.CustomResource, ...], *, written: bool
+        self, job: Job, made: tuple[pulumi.Resource, ...], *, written: bool
     ) -> Result:
         """Waits until the unit is ready, or held."""
         step, part = job.step, job.part

@@ -89,7 +89,7 @@ def _is_marked(write: Write, annotation: str) -> bool:
 
 async def was_written(child: pulumi.Resource, write: Write) -> bool:
     """False where the engine skipped the write for --target, or went on after its failure."""
-    if write.frozen or is_view(write.manifest.key):
+    if write.frozen:
         return True
     metadata = await vars(child)["metadata"].future()
     annotations = (metadata or {}).get("annotations") or {}

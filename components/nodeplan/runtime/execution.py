@@ -11,6 +11,7 @@ import pulumi
 
 from nodeplan.declare.declaration import Declaration
 from nodeplan.kinds.registry import registered
+from nodeplan.kinds.views import is_view
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.manifest import Key
@@ -20,7 +21,7 @@ from nodeplan.plan.selection import HELD
 from nodeplan.plan.steps import Step, frozen
 from nodeplan.runtime import children, sdk
 from nodeplan.runtime.awaiting import Awaiting, outputs_of
-from nodeplan.runtime.deletions import DeletionHook
+from nodeplan.runtime.deletions import DeletionHook, is_whole_update
 from nodeplan.runtime.fresh_reads import FreshReads
 from nodeplan.runtime.health import Health
 from nodeplan.runtime.jobs import Job, due_jobs
@@ -28,8 +29,8 @@ from nodeplan.runtime.member import Member, Result
 from nodeplan.runtime.options import TransformationCheck
 from nodeplan.runtime.queue import Queue
 from nodeplan.runtime.registrar import Registrar
-from nodeplan.stack.gate_check import revoke_releases
-from nodeplan.stack.handoff import Waiting
+from nodeplan.stack.gate_check import GateCheck, revoke_releases
+from nodeplan.stack.handoff import Handoff, Waiting
 from nodeplan.stack.review import Review
 
 
@@ -136,7 +137,7 @@ class Execution:
             list(member.dependencies - {m.component for m in member.upstream}) if member else []
         )
         after = [*foreign, *(child for result in earlier for child in result.children)]
-        made: list[pulumi.CustomResource] = []
+        made: list[pulumi.Resource] = []
         if pulumi.runtime.is_dry_run() or not step.sends:
             await self._registrar.register(job, step.writes, made, after)
             result = await self._awaiting.result(job, tuple(made), written=True)
@@ -166,7 +167,7 @@ class Execution:
         job: Job,
         earlier: Sequence[Result],
         foreign: Sequence[pulumi.Resource],
-        made: list[pulumi.CustomResource],
+        made: list[pulumi.Resource],
         after: Sequence[pulumi.Resource],
     ) -> Step | None:
         """Makes a step's writes when its turn has come, and gives the step that was taken.
@@ -178,8 +179,11 @@ class Execution:
             return None
         for each in foreign:
             await asyncio.gather(*(r.urn.future() for r in (each, *sdk.descendants(each))))
+        if is_view(job.step.key):
+            return await self._patch(job, made, after)
         # The preflight is a fresh plan too, for a step that has waited for nothing since.
         waited = job.is_late or foreign or job.step.retires or self._queue.has(job.pool)
+        waited = waited or any(map(is_view, job.step.needs))
         is_fresh = not (waited or any(result.took_time for result in earlier))
         replaces = any(write.replaces for write in job.step.writes)
         step = job.step if is_fresh and not replaces else await self._through_gate(job)
@@ -198,6 +202,23 @@ class Execution:
             await asyncio.to_thread(revoke_releases, job.part, [step])
         return step
 
+    async def _patch(
+        self, job: Job, made: list[pulumi.Resource], after: Sequence[pulumi.Resource]
+    ) -> Step | None:
+        """Sends a view's write ourselves, so only where the engine would have sent it."""
+        if Handoff.current() is None and not is_whole_update():
+            detail = "Pulumi does not make this write itself, so only a whole update includes it."
+            fix = "Run `pulumi up` with no --target or --exclude, or `nodeplan apply`."
+            self.left.setdefault(job.pool, PUT_OFF(detail, fix, at=job.pool))
+            return None
+        check = await self._fresh_reads.fresh(job.review, job.part)
+        if step := await self._through_gate(job, check):
+            # The record comes first: an engine that was cancelled, or has failed, takes none.
+            await self._registrar.register(job, step.writes, made, after)
+            await asyncio.to_thread(check.patch, step)
+            self._fresh_reads.wrote(job.part, step.writes[0])
+        return step
+
     async def _has_its_turn(self, job: Job, earlier: Sequence[Result]) -> bool:
         if job.step.retires and job.member and not (await job.member.result).ready:
             return False  # Its successor was not awaited, so the old pool stays as it is.
@@ -208,9 +229,9 @@ class Execution:
             self.left.setdefault(job.pool, why)
         return why is None
 
-    async def _through_gate(self, job: Job) -> Step | None:
+    async def _through_gate(self, job: Job, check: GateCheck | None = None) -> Step | None:
         """The step as a fresh plan has it, if that stays within the reviewed one."""
-        check = await self._fresh_reads.fresh(job.review, job.part)
+        check = check or await self._fresh_reads.fresh(job.review, job.part)
         verdict = await asyncio.to_thread(check.verdict, job.step, frozenset(self.left))
         if verdict.reasons:
             self.left.setdefault(job.pool, verdict.reasons[0])

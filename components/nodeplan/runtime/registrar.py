@@ -43,7 +43,7 @@ class Registrar:
         self,
         job: Job,
         writes: Sequence[Write],
-        made: list[pulumi.CustomResource],
+        made: list[pulumi.Resource],
         after: Sequence[pulumi.Resource],
     ) -> None:
         """Registers writes with the engine one after the other, and adds them to `made`."""
@@ -67,7 +67,7 @@ class Registrar:
             await child.urn.future()
             made.append(child)
             exists = write.recorded and job.part.inputs.live.get(write.manifest.key)
-            stays = exists and not write.replaces
+            stays = exists and not write.replaces and isinstance(child, pulumi.CustomResource)
             if stays and pulumi.runtime.is_dry_run() and await sdk.is_being_created(child):
                 detail = "The preview replaces it, because of a flag or of its provider."
                 raise NodeplanError(unplanned(detail, str(write.manifest.key)))

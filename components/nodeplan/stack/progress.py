@@ -25,7 +25,7 @@ def report_progress(review: Review) -> list[Diagnostic]:
     pools: dict[str, list[str]] = defaultdict(list)
     try:
         for part in review.parts:
-            for address, state in _states(part):
+            for address, state in pool_states(part):
                 pools[state].append(str(address.key))
     except NodeplanError:
         detail = "How far it got cannot be told, as the cluster cannot be read."
@@ -44,7 +44,7 @@ def report_progress(review: Review) -> list[Diagnostic]:
     return [UNFINISHED(detail, fix)]
 
 
-def _states(part: ClusterPlan) -> Iterator[tuple[Address, str]]:
+def pool_states(part: ClusterPlan) -> Iterator[tuple[Address, str]]:
     draft, cluster = part.draft, part.target.cluster
     changed = {change.pool_address for change in draft.changes}
     steps = [step for step in draft.steps if step.sends and step.unit]
