@@ -8,8 +8,8 @@ from typing import Any
 
 from nodeplan.kinds.protocol import ANY
 from nodeplan.kinds.registry import all_apis, all_kinds
-from nodeplan.plan.appliers import APPLIERS
 from nodeplan.kinds.views import ViewKind
+from nodeplan.plan.appliers import APPLIERS
 from nodeplan.workloads.inventory import SOURCES
 
 _READ = ["get", "list", "watch"]

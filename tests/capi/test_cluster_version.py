@@ -60,7 +60,9 @@ def deployment(name, at=OLD, **labels):
 def topology(*entries, asked=OLD, plane=OLD, pools=OLD, notes=None):
     found, *rest = kubeadm(plane, plane)
     listed = [{"name": each} if isinstance(each, str) else each for each in entries]
-    found = found.set("spec.topology", {"version": asked, "workers": {"machineDeployments": listed}})
+    found = found.set(
+        "spec.topology", {"version": asked, "workers": {"machineDeployments": listed}}
+    )
     made = (
         deployment(f"weu-{name}", pools, **{f"{TOPOLOGY}/deployment-name": name})
         for name in (each["name"] for each in listed)
@@ -185,7 +187,12 @@ def test_refusals_say_what_would_work(wanted, live, code, advice):
 def test_a_version_that_no_machine_has_run_can_be_withdrawn(joined, codes):
     owners = [{"kind": "KubeadmControlPlane", "name": "weu"}]
     machines = [
-        thing("Machine", name, spec={"version": at}, status={"nodeRef": {"name": name} if up else None})
+        thing(
+            "Machine",
+            name,
+            spec={"version": at},
+            status={"nodeRef": {"name": name} if up else None},
+        )
         for name, at, up in (("a", OLD, True), ("b", NEW, joined))
     ]
     machines = [each.set("metadata.ownerReferences", owners) for each in machines]
@@ -194,7 +201,9 @@ def test_a_version_that_no_machine_has_run_can_be_withdrawn(joined, codes):
 
 def test_it_cannot_depend_on_a_pool_that_waits_for_it():
     def program():
-        ClusterVersion("weu", version=OLD, opts=pulumi.ResourceOptions(depends_on=[aks_pool(OLD)()]))
+        ClusterVersion(
+            "weu", version=OLD, opts=pulumi.ResourceOptions(depends_on=[aks_pool(OLD)()])
+        )
 
     assert [each.code for each in errors(plan(None, program, *aks()))] == ["waits-in-a-circle"]
 

@@ -1,4 +1,4 @@
-"""A cluster's upgrade on the real KubeadmControlPlane and topology controllers, with their webhooks.
+"""A cluster's upgrade on the real KubeadmControlPlane and topology controllers and webhooks.
 
 tests/e2e/test_cluster_version.py has the same on the simulated ones.
 """
@@ -29,7 +29,9 @@ def project(tmp_path):
     with planes.running(tmp_path / "kubeadm", "v1beta2", kubeadm=True) as cluster:
         namespace = cluster.new_namespace()
         cluster.simulate(namespace, delay=1)
-        pair = {f"tls.{e}": settings.pki(tmp_path / "kubeadm", f"server.{e}") for e in ("crt", "key")}
+        pair = {
+            f"tls.{e}": settings.pki(tmp_path / "kubeadm", f"server.{e}") for e in ("crt", "key")
+        }
         pair = {name: file.read_text() for name, file in pair.items()}
         for name, data in (
             ("kubeconfig", {"value": cluster.kubeconfig.read_text()}),
@@ -86,12 +88,16 @@ def upgrade(project, run):
     order = [name for name, _ in groupby(each.pool for each in ended if each.event == "created")]
     assert order == [pool["name"] for pool in pools] and project.plan()["changes"] == []
     first_worker = next(each for each in ended if each.pool != "own")
-    assert not [each for each in ended if each.pool == "own" and each.sequence > first_worker.sequence]
+    assert not [
+        each for each in ended if each.pool == "own" and each.sequence > first_worker.sequence
+    ]
     return order
 
 
 def test_workers_wait_for_a_kubeadm_control_plane(project):
-    template, plane, cluster = (o for _, o in seed.kubeadm_cluster_objects(project.namespace, "own"))
+    template, plane, cluster = (
+        o for _, o in seed.kubeadm_cluster_objects(project.namespace, "own")
+    )
     plane["spec"]["kubeadmConfigSpec"] = _BOOT
     make(project, template, plane, cluster)
     settle(project, 3)
@@ -130,8 +136,13 @@ def test_a_topology_takes_the_order_that_the_plan_shows(project):
         "workers": {"machineDeployments": [worker]},
     }
     metadata = {"name": "simulated", "namespace": project.namespace}
-    make(project, {"apiVersion": CLUSTER[0], "kind": "ClusterClass", "metadata": metadata, "spec": spec})
-    make(project, seed.kubeadm_cluster_objects(project.namespace, "own", OLD, {"b": 2, "a": 1})[1][1])
+    make(
+        project,
+        {"apiVersion": CLUSTER[0], "kind": "ClusterClass", "metadata": metadata, "spec": spec},
+    )
+    make(
+        project, seed.kubeadm_cluster_objects(project.namespace, "own", OLD, {"b": 2, "a": 1})[1][1]
+    )
     settle(project, 6)
     project.configure({"nodeplan:maxPoolsAtOnce": 1})
     project.write(version(OLD))

@@ -14,7 +14,8 @@ AKS = ("infrastructure.cluster.x-k8s.io/v1beta1", "AzureASOManagedControlPlane",
 
 
 def version(wanted, name="own"):
-    return f"from nodeplan import capi\ncapi.ClusterVersion({name!r}, namespace=NS, version={wanted!r})"
+    call = f"capi.ClusterVersion({name!r}, namespace=NS, version={wanted!r})"
+    return f"from nodeplan import capi\n{call}"
 
 
 def with_a_pool(wanted):
@@ -22,7 +23,8 @@ def with_a_pool(wanted):
     pool = f"""
         from nodeplan import azure
         azure.AzureASOManagedMachinePool(
-            "web", namespace=NS, cluster="weu", vm_size="Standard_D4s_v5", size=2, version={wanted!r}
+            "web", namespace=NS, cluster="weu", vm_size="Standard_D4s_v5", size=2,
+            version={wanted!r}
         )"""
     return pool, version(wanted, "weu")
 
@@ -70,7 +72,7 @@ def test_pools_wait_for_the_status_under_plain_pulumi(project):
 
 
 def test_no_route_deletes_or_drops_anything(project, tmp_path):
-    cluster, namespace = project.cluster, project.namespace
+    cluster = project.cluster
     furnish(project)
     role = next(yaml.safe_load_all(project.nodeplan("rbac", "apply").out))
     project.env["KUBECONFIG"] = str(cluster.restricted_kubeconfig(tmp_path / "kc", role["rules"]))

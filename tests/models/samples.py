@@ -176,7 +176,9 @@ VARIANTS = [
 ]
 
 
-TYPED_KINDS = [kind for kind in registry.all_kinds() if kind.name != "Template" and not kind.is_view]
+TYPED_KINDS = [
+    kind for kind in registry.all_kinds() if kind.name != "Template" and not kind.is_view
+]
 """A Template's spec is free-form, so only its provider's CRD can judge it."""
 
 

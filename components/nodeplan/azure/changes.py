@@ -15,8 +15,8 @@ from nodeplan.kinds.fields import Effect
 from nodeplan.kinds.machines import Pace, Rollout
 from nodeplan.kinds.protocol import Change, Difference
 from nodeplan.model.manifest import Key, Steps, Unreadable, leaves, path_text, peek, steps_of
-from nodeplan.model.versions import is_older, version_numbers
 from nodeplan.model.objects import Objects
+from nodeplan.model.versions import is_older, version_numbers
 
 _DEFAULTS: Mapping[Steps, Any] = {
     steps_of(path): value

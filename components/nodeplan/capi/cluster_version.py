@@ -63,11 +63,15 @@ def can_upgrade(change: Change, scope: Scope) -> Iterator[Diagnostic]:
         if paused := upgrades.pause_of(cluster, plane.primary):
             yield upgrade.problem(upgrades.NOT_TAKEN, f"{paused}.", "Unpause it first.")
         if upgrade.running is None:
-            detail = f"{plane.key} reports no status.version, so nothing would show an upgrade's end."
+            detail = (
+                f"{plane.key} reports no status.version, so nothing would show an upgrade's end."
+            )
             yield upgrade.problem(upgrades.UNDER_WAY, detail, f"Apply {old} until it has come up.")
         is_hosted = control_planes.is_hosted(plane.primary, live)
         if len(version_numbers(new)) < 3 and (upgrade.topology or not is_hosted):
-            yield upgrade.problem(INVALID_VALUE, "It must have a patch.", f"Write {new}.0 or later.")
+            yield upgrade.problem(
+                INVALID_VALUE, "It must have a patch.", f"Write {new}.0 or later."
+            )
         if not upgrade.topology and plane.key.kind == control_planes.KUBEADM:
             made = control_planes.as_deployment(plane.primary.set(VERSION, new))
             yield from versions.other_versions(made, live, unit.key, upgrade.field)
@@ -157,7 +161,10 @@ class ClusterVersionKind(HasNodes, ViewKind):
     def followers(self, change: Change, scope: Scope) -> Iterable[Followers]:
         if not (change.after and change.mode == "update"):
             return ()
-        cluster, version = _cluster(change.after.key, scope.before), change.after.primary.get(VERSION)
+        cluster, version = (
+            _cluster(change.after.key, scope.before),
+            change.after.primary.get(VERSION),
+        )
         return topologies.upgrades(cluster, version, scope.before) if cluster else ()
 
     def declared_count(self, unit: Unit) -> int | None:

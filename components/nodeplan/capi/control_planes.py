@@ -27,7 +27,9 @@ KUBEADM, AKS = "KubeadmControlPlane", "AzureASOManagedControlPlane"
 MANAGED_CLUSTER = ("containerservice.azure.com", "ManagedCluster")
 VERSION = ("spec", "version")
 
-_SURGE = tuple(f"spec.{at}.rollingUpdate.maxSurge" for at in ("rollout.strategy", "rolloutStrategy"))
+_SURGE = tuple(
+    f"spec.{at}.rollingUpdate.maxSurge" for at in ("rollout.strategy", "rolloutStrategy")
+)
 _UP_TO_DATE = ("upToDateReplicas", "v1beta2.upToDateReplicas", "updatedReplicas")
 _AVAILABLE = ("availableReplicas", "v1beta2.availableReplicas", "readyReplicas")
 _TROUBLE = ("EtcdClusterHealthy", "ControlPlaneComponentsHealthy", "MachinesReady")

@@ -126,7 +126,9 @@ def upgrades(cluster: Manifest, version: Any, live: Objects) -> Sequence[Followe
         if not worker.is_deferred:
             raised = Difference(pool.key, capi.VERSION, pool.get(capi.VERSION), version)
             after = unit.with_object(pool.set(capi.VERSION, version))
-            change = Change(mode="update", before=unit, after=after, differences=[raised], live=live)
+            change = Change(
+                mode="update", before=unit, after=after, differences=[raised], live=live
+            )
             changes.setdefault(worker.kind, []).append(change)
     return [Followers(each, concurrency(cluster)) for each in changes.values()]
 

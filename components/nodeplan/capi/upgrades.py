@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from nodeplan.capi import control_planes, topologies
 from nodeplan.capi.control_planes import VERSION
 from nodeplan.kinds.cluster_api import objects as capi
-from nodeplan.model.diagnostics import error, warning
-from nodeplan.model.diagnostics import Code, Diagnostic
+from nodeplan.model.diagnostics import Code, Diagnostic, error, warning
 from nodeplan.model.manifest import Key, Manifest, dig, path_text
 from nodeplan.model.objects import Objects
 from nodeplan.model.versions import (
@@ -130,7 +129,9 @@ def _left_behind(upgrade: Upgrade) -> Found:
         if minors_between(oldest := topologies.oldest_version(pool, unit, live), upgrade.new) > most
     ]
     if behind:
-        detail = f"No node may be over {most} minor versions behind {upgrade.new}: {listed(behind)}."
+        detail = (
+            f"No node may be over {most} minor versions behind {upgrade.new}: {listed(behind)}."
+        )
         fix = f"First take those to {upgrade.latest}, in an apply of its own. Then raise this."
         yield upgrade.problem(LEAVES_BEHIND, detail, fix)
 

@@ -70,7 +70,10 @@ def _skew_problems(deployment: Manifest, scope: Scope, code: Code) -> Found:
     running, wanted = versions_met(cluster.key, plane, scope)
     is_raised = running != (plane.get("status.version", str) or running)
     # No machine is made during an upgrade, so the version that it goes to must suit as well.
-    for theirs, verb in ((running, "will be at" if is_raised else "is at"), (wanted, "is being upgraded to")):
+    for theirs, verb in (
+        (running, "will be at" if is_raised else "is at"),
+        (wanted, "is being upgraded to"),
+    ):
         if theirs and (skew := _skew(ours, theirs, deployment, cluster, objects)):
             is_settled = wanted is None or _minor(running or "") == _minor(wanted)
             yield code(

@@ -268,7 +268,11 @@ class Cluster:
         for manifest in {(m.api_version, m.key.kind): m for m in reversed(list(declared))}.values():
             api = registered(manifest.key)[1]
             served = self.served.get(api.group_kind, ())
-            if manifest.version in served or is_view(manifest.key) or not api.model(manifest.version):
+            if (
+                manifest.version in served
+                or is_view(manifest.key)
+                or not api.model(manifest.version)
+            ):
                 continue
             detail = f"{self.client.description} has no {api.kind} in {manifest.api_version}."
             if served:

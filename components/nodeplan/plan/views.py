@@ -1,4 +1,4 @@
-"""Plans a unit that owns one field of another's object, and the pools that wait for or follow it."""
+"""Plans a view, which owns one field of another's object, and the pools that come after it."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import Key, or_unknown, until_unreadable
 from nodeplan.model.objects import Scope
+from nodeplan.model.plan import Action
 from nodeplan.plan.consent import Consents
 from nodeplan.plan.declared import unhealthy
 from nodeplan.plan.describe import field_changes, object_change
@@ -67,7 +68,7 @@ def plan_view(
     draft.steps.append(step)
     fields = field_changes(kind, unit.primary, live, change.differences, inputs, change)
     if fields or not recorded:
-        action = "update" if fields else "adopt"
+        action: Action = "update" if fields else "adopt"
         draft.changes.append(object_change(inputs, kind, unit.key, record, action, fields))
     yield from unhealthy(item, change, inputs)
     if live and (tool := next((tool for tool in DEPLOYERS if tool.tracking(live)), None)):

@@ -65,9 +65,7 @@ class Awaiting:
         await self._waiter(job).until(unit, probe, job.patience, quiet=True)
         return True
 
-    async def result(
-        self, job: Job, made: tuple[pulumi.Resource, ...], *, written: bool
-    ) -> Result:
+    async def result(self, job: Job, made: tuple[pulumi.Resource, ...], *, written: bool) -> Result:
         """Waits until the unit is ready, or held."""
         step, part = job.step, job.part
         unit, live = step.unit, part.inputs.live

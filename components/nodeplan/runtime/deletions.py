@@ -84,7 +84,7 @@ def is_whole_update() -> bool:
 
 def _engine_words() -> list[str]:
     """Its command line. The engine of an inline program is that program's child."""
-    me, words = psutil.Process(), []
+    me, words = psutil.Process(), list[str]()
     for child in me.children():
         with suppress(psutil.Error):
             words += child.cmdline() if "auto.inline" in child.cmdline() else ()

@@ -309,7 +309,10 @@ def with_admission(review: Review, also_created: AlsoCreated) -> Review:
             each.target.cluster.admission(writes, also_created) if each.target.cluster else ()
         ):
             found.append(_placed(problem, owners, each.inputs))
-        found += (_placed(problem, owners, each.inputs) for problem in (*_recreations(each), *_patches(each)))
+        found += (
+            _placed(problem, owners, each.inputs)
+            for problem in (*_recreations(each), *_patches(each))
+        )
     return replace(
         review, plan=replace(review.plan, diagnostics=(*review.plan.diagnostics, *found))
     )

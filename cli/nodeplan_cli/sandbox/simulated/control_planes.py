@@ -59,7 +59,7 @@ def _tell_operator(work: Work, version: str, failure: str | None) -> None:
         return
     managed = managed or work.create(resources.MANAGED_CLUSTER.new(work.name, work.namespace))
     managed = work.edit({"spec": {"kubernetesVersion": version.removeprefix("v")}}, managed)
-    said = {"severity": failure and "Error", "message": failure}
+    said: Object = {"severity": failure and "Error", "message": failure}
     ready = condition(
         managed, "Ready", not failure, observedGeneration=managed["metadata"]["generation"], **said
     )
@@ -75,7 +75,9 @@ def reconcile_kubeadm(work: Work) -> None:
     if _is_halted(work):
         return
     work.hold(MANAGER + "/machines")
-    work.cloud.save(CloudResource(identity, work.obj["kind"], work.namespace, *[work.name] * 2, {}))
+    work.cloud.save(
+        CloudResource(identity, work.obj["kind"], work.namespace, work.name, work.name, {})
+    )
     work.follow(identity)
     wanted, version = work.spec.get("replicas", 1), work.spec["version"]
     objects = {name_of(each): each for each in work.owned(resources.CAPI_MACHINE, work.obj)}
@@ -114,7 +116,9 @@ def _add_machine(work: Work) -> str:
     name = f"{work.name}-{uuid.uuid4().hex[:5]}"
     labels = {CLUSTER_LABEL: work.name, "cluster.x-k8s.io/control-plane": ""}
     owners = [reference_to(work.obj)]
-    machine = resources.CAPI_MACHINE.new(name, work.namespace, labels=labels, ownerReferences=owners)
+    machine = resources.CAPI_MACHINE.new(
+        name, work.namespace, labels=labels, ownerReferences=owners
+    )
     work.create(machine | {"spec": {"clusterName": work.name, "version": work.spec["version"]}})
     return name
 
@@ -168,7 +172,9 @@ def _keep(work: Work, made: Object, labels: Object, spec: Object) -> Object:
 
 
 def _is_complete(obj: Object) -> bool:
-    counts = {dig(obj, f"status.{n}") for n in ("replicas", "upToDateReplicas", "availableReplicas")}
+    counts = {
+        dig(obj, f"status.{n}") for n in ("replicas", "upToDateReplicas", "availableReplicas")
+    }
     is_seen = dig(obj, "status.observedGeneration") == obj["metadata"]["generation"]
     return is_seen and counts == {obj["spec"]["replicas"]}
 

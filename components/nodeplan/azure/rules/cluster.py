@@ -5,8 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from nodeplan.azure.apis import AGENT_POOL, CLUSTER, CONTROL_PLANE, MANAGED_CLUSTER, SECRET
-from nodeplan.kinds.cluster_api.control_planes import versions_met
-from nodeplan.model.versions import allowed_skew, is_older, version_numbers
 from nodeplan.azure.rules.adapters import Found, of_pool_in_scope
 from nodeplan.azure.view import (
     CREDENTIAL,
@@ -17,10 +15,12 @@ from nodeplan.azure.view import (
     machine_pools,
     paused_by,
 )
+from nodeplan.kinds.cluster_api.control_planes import versions_met
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import error, warning
 from nodeplan.model.manifest import Key, Manifest, dig, path_text
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.versions import allowed_skew, is_older, version_numbers
 
 MISSING_CLUSTER = warning("aks-missing-cluster", "The Cluster does not exist")
 NOT_AKS = error("aks-wrong-control-plane", "The Cluster is not an AKS cluster of this sort")

@@ -6,13 +6,13 @@ import re
 
 from nodeplan.azure.arguments import derived_name, is_azure_name, name_limit
 from nodeplan.azure.changes import amount
-from nodeplan.model.versions import is_older
 from nodeplan.azure.rules.adapters import Found, of_pool
 from nodeplan.azure.view import REPLICAS, AksPool
 from nodeplan.kinds.machine_types import size_of_type
 from nodeplan.model.diagnostics import error, warning
 from nodeplan.model.manifest import path_text
 from nodeplan.model.mismatches import INVALID_VALUE
+from nodeplan.model.versions import is_older
 
 INVALID_NAME = error("aks-invalid-name", "AKS does not accept this pool name")
 NO_MODE = warning("aks-no-mode", "The pool does not say whether it is a System pool")

@@ -11,6 +11,7 @@ from nodeplan.kinds.nodes import warn_of_evictions
 from nodeplan.model.diagnostics import error, warning
 from nodeplan.model.manifest import peek
 from nodeplan.model.objects import Objects
+from nodeplan.model.versions import is_older, version_numbers
 
 DOWNGRADE = error("aks-downgrade", "AKS does not downgrade a pool")
 OVERTAKEN = warning("aks-version-overtaken", "The pool runs a later version than it asks for")
@@ -31,10 +32,10 @@ def version(old: AksPool, new: AksPool, live: Objects) -> Found:
     if not running or not new.version or new.version == old.version:
         return
     detail = f"It runs {running}, and asks for {new.version}."
-    ours, theirs = changes.version_numbers(new.version), changes.version_numbers(running)
-    if changes.is_older(new.version, running):
+    ours, theirs = version_numbers(new.version), version_numbers(running)
+    if is_older(new.version, running):
         fix = "Keep the version, or get new nodes with rotate=True and rotate_on_version=True."
-        if changes.is_older(old.version, running):
+        if is_older(old.version, running):
             detail += f" An upgrade outside nodeplan has overtaken {old.version}."
         yield new.version_problem(DOWNGRADE, detail, fix)
     elif ours and theirs and ours[1] - theirs[1] > 1:
@@ -44,7 +45,7 @@ def version(old: AksPool, new: AksPool, live: Objects) -> Found:
 
 def overtaken(old: AksPool, new: AksPool, live: Objects) -> Found:
     running = old.running_version(live)
-    if new.version == old.version and changes.is_older(new.version, running):
+    if new.version == old.version and is_older(new.version, running):
         yield new.version_problem(
             OVERTAKEN,
             f"It asks for {new.version}, but auto-upgrade or a person has taken it to {running}. "
