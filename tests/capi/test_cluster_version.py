@@ -259,4 +259,4 @@ class TestReadiness:
 @pytest.mark.parametrize(("pools", "is_taken"), [([deployment("x")], True), ([], False)])
 def test_an_import_takes_the_version_with_the_pools(pools, is_taken):
     code = generate(views.with_views(Objects([*kubeadm(), *pools]), [KIND])).code
-    assert (f'ClusterVersion("weu", namespace="default", version="{OLD}")' in code) == is_taken
+    assert (f'ClusterVersion("weu", version="{OLD}")' in code) == is_taken
