@@ -1,13 +1,12 @@
 """What a release has stored keeps its meaning, so that an upgrade replaces no machine.
 
-Each folder holds a program, and what its release made of it. Never edit one. In the state, each
-object's outputs are left out, and the cluster's UID reads CLUSTER-UID.
+Each folder holds a program, and what its release made of it: the manifests, the first plan, the
+state after that (less each object's outputs), and the plan of an edit on top of that state. Never
+edit one. `python -m tests.releases` writes them.
 """
 
 import json
-import re
 import runpy
-import shutil
 from pathlib import Path
 
 import pytest
@@ -15,8 +14,9 @@ import pytest
 from nodeplan.plan.document import from_json
 from nodeplan.testing import declare
 from nodeplan_cli.operations import saved
+from tests.releases.restoring import edit, restored
+from tests.support.clusters import eventually
 from tests.support.plans import checked
-from tests.support.projects import Project
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/program.py"))
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
@@ -27,29 +27,41 @@ def test_names_hashes_and_defaults_are_the_same(release):
     assert declared.manifests == json.loads((release / "manifests.json").read_text())
 
 
-def test_its_saved_plan_opens_whole(release):
-    document = checked(json.loads((release / "plan.json").read_text()))
+@pytest.mark.parametrize("file", ["plan.json", "edit-plan.json"])
+def test_its_saved_plans_open_whole(release, file):
+    document = checked(json.loads((release / file).read_text()))
     assert len(from_json(document).changes) == len(document["changes"]) > 0
-    assert saved.load(release / "plan.json").fingerprint == document["saved"]["fingerprint"]
+    assert len(saved.load(release / file).options.accepted) == len(document["pools"]) > 0
 
 
-def test_its_state_and_its_objects_need_no_change(release, sandbox, tmp_path):
-    project = Project(tmp_path / "fleet", sandbox)
-    settings = project.root / "Pulumi.yaml"
-    identity = settings.read_text().split("value: ")[1].split()[0]
-    owner = re.search(r'"nodeplan/owner": "(.+)/dev"', (release / "state.json").read_text())[1]
-    settings.write_text(settings.read_text().replace(identity, owner))
-    shutil.copy(release / "program.py", project.root / "stacks/dev.py")
-    sandbox.add_cluster(sandbox.new_namespace(f"release-{release.name.replace('.', '-')}"), "weu")
+def test_its_saved_plan_is_applied_to_its_state_and_nothing_else_changes(
+    release, sandbox, tmp_path
+):
+    def read(objects):
+        found = {}
+        for each in objects:
+            kind, name = each["kind"], each["metadata"]["name"]
+            live = sandbox.get(each["apiVersion"], kind, name, each["metadata"].get("namespace"))
+            found[kind, name] = {"uid": live["metadata"]["uid"], **live}
+            for bookkeeping in ("metadata", "status"):
+                found[kind, name].pop(bookkeeping, None)
+        return found
 
-    uid = sandbox.get("v1", "Namespace", "kube-system")["metadata"]["uid"]
-    state = json.loads((release / "state.json").read_text().replace("CLUSTER-UID", uid))
-    for resource in state["deployment"]["resources"]:
-        if resource["type"].startswith("kubernetes:"):
-            live = sandbox.apply(resource["inputs"], manager="nodeplan")
-            resource["outputs"] = live | {"__inputs": resource["inputs"]}
-    (tmp_path / "state.json").write_text(json.dumps(state))
-    project.pulumi("stack", "import", "--file", tmp_path / "state.json")
+    def is_ready(project):
+        return project.nodeplan("status", "--detailed-exitcode", code=None).code == 0
 
-    assert project.plan("--detailed-exitcode")["changes"] == []
-    project.pulumi("preview", "--expect-no-changes")
+    with restored(release, sandbox, tmp_path) as (project, objects):
+        assert project.plan("--detailed-exitcode")["changes"] == []
+        eventually(lambda: is_ready(project), timeout=120)
+        expected = read(objects)
+        expected["MachineDeployment", "web"]["spec"]["replicas"] += 1
+
+        stale = project.apply(release / "edit-plan.json", code=1)
+        assert "[stale-plan]" in stale.text and "The declarations have changed" in stale.text
+        edit(project)
+        project.apply(release / "edit-plan.json")
+
+        assert read(objects) == expected
+        assert sandbox.cloud.ledger(project.namespace, event="lost") == []
+        # Only now: the first apply after an upgrade may write annotations of its own.
+        project.pulumi("preview", "--expect-no-changes")

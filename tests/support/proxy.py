@@ -17,12 +17,13 @@ class Proxy(ThreadingHTTPServer):
     """`fault(method, path, token)` gives an HTTP status to answer with, "drop", or None.
 
     With "lose", the request reaches the server, and its reply is lost to a 504.
+    `aliases` has, for a text that the server holds, such as a UID, what clients know it as.
     """
 
     def __init__(self, cluster):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.fault = lambda method, path, token: None
-        self.requests, self.faults = [], Counter()
+        self.requests, self.faults, self.aliases = [], Counter(), {}
         self._config = yaml.safe_load(cluster.kubeconfig.read_text())
         target = self._config["clusters"][0]["cluster"]
         trusted = base64.b64decode(target["certificate-authority-data"]).decode()
@@ -67,6 +68,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.faults[fault] += 1
             if fault != "lose":
                 return self.refuse(fault)
+        for real, alias in self.server.aliases.items():
+            body = body.replace(alias.encode(), real.encode())
         headers = {
             name: self.headers[name] for name in ("Accept", "Content-Type") if self.headers[name]
         }
@@ -79,10 +82,18 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Type", reply.headers.get("Content-Type", "text/plain"))
             self.send_header("Transfer-Encoding", "chunked")
             self.end_headers()
-            for chunk in reply.iter_bytes():
+            for chunk in self.aliased(reply) if self.server.aliases else reply.iter_bytes():
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
             self.wfile.write(b"0\r\n\r\n")
         return None
+
+    def aliased(self, reply):
+        """In pieces that cut no text in two: a watch's events, or else the whole reply."""
+        events = (f"{line}\n".encode() for line in reply.iter_lines())
+        for piece in events if "watch=" in self.path else filter(None, [reply.read()]):
+            for real, alias in self.server.aliases.items():
+                piece = piece.replace(real.encode(), alias.encode())
+            yield piece
 
     def refuse(self, fault):
         self.close_connection = True

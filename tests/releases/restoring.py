@@ -1,0 +1,81 @@
+"""Puts a release's stored state and objects into a sandbox, as that release left them."""
+
+import contextlib
+import json
+import re
+import shutil
+import uuid
+
+from tests.support.projects import Project
+from tests.support.proxy import proxy_for
+
+CLUSTER_UID = "CLUSTER-UID"
+"""Stands for the cluster's UID in a stored state."""
+
+EDIT = ("machine_class=large, size=2", "machine_class=large, size=3")
+"""What each edit-plan.json is the plan of: the MachineDeployment `web` gains a machine."""
+
+
+def new_project(release, sandbox, root):
+    """A project with the release's program, and a namespace with what that program refers to."""
+    namespace = sandbox.new_namespace(f"release-{release.name.replace('.', '-')}")
+    sandbox.add_cluster(namespace, "weu")
+    secret = {"metadata": {"name": "boot", "namespace": namespace}, "stringData": {"userData": "#"}}
+    sandbox.apply({"apiVersion": "v1", "kind": "Secret"} | secret)
+    project = Project(root / "fleet", sandbox, namespace)
+    shutil.copy(release / "program.py", project.root / "stacks/dev.py")
+    return project
+
+
+def objects_in(state):
+    resources = state["deployment"]["resources"]
+    return [each for each in resources if each["type"].startswith("kubernetes:")]
+
+
+@contextlib.contextmanager
+def restored(release, sandbox, root):
+    """Gives the project, and its objects as they were created.
+
+    A saved plan's digests rest on the UIDs of the cluster and its objects, so the project goes
+    through a proxy that shows the same ones in every sandbox.
+    """
+    project = new_project(release, sandbox, root)
+    text = (release / "state.json").read_text()
+    owner = re.search(r'"nodeplan/owner": "(.+)/dev"', text)[1]
+    settings = project.root / "Pulumi.yaml"
+    identity = settings.read_text().split("value: ")[1].split()[0]
+    settings.write_text(settings.read_text().replace(identity, owner))
+
+    cluster = sandbox.get("v1", "Namespace", "kube-system")
+    state, objects = json.loads(text.replace(CLUSTER_UID, cluster["metadata"]["uid"])), []
+    for resource in objects_in(state):
+        objects.append(sandbox.apply(_plain(resource["inputs"]), manager="nodeplan"))
+        resource["outputs"] = objects[-1] | {"__inputs": resource["inputs"]}
+
+    with proxy_for(sandbox) as proxy:
+        project.env["KUBECONFIG"] = proxy.kubeconfig(root / "kubeconfig")
+        if '"plaintext"' in text:  # The engine imports secrets only with a way to encrypt them.
+            empty = project.pulumi("stack", "export").json["deployment"]
+            state["deployment"]["secrets_providers"] = empty["secrets_providers"]
+        text = json.dumps(state)
+        for number, each in enumerate([cluster, *objects], 1):
+            proxy.aliases[each["metadata"]["uid"]] = alias = str(uuid.UUID(int=number))
+            text = text.replace(each["metadata"]["uid"], alias)
+        (root / "state.json").write_text(text)
+        project.pulumi("stack", "import", "--file", root / "state.json")
+        yield project, objects
+
+
+def edit(project):
+    program = project.root / "stacks/dev.py"
+    assert program.read_text().count(EDIT[0]) == 1
+    program.write_text(program.read_text().replace(*EDIT))
+
+
+def _plain(value):
+    """Without the wrappers that an exported state has around secrets."""
+    if isinstance(value, dict) and "plaintext" in value:
+        return _plain(json.loads(value["plaintext"]))
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
+    return [_plain(each) for each in value] if isinstance(value, list) else value
