@@ -35,7 +35,7 @@ def furnish(project, workers=None):
         cluster.apply(obj)
     total = 3 + sum((workers or {}).values())
     eventually(lambda: cluster.cloud.ready(namespace).total() == total)
-    cluster.wait_for(*KUBEADM, namespace, lambda o: o["status"]["availableReplicas"] == 3)
+    cluster.wait_for(*KUBEADM, lambda o: o["status"]["availableReplicas"] == 3, namespace)
 
 
 def lost(project):
@@ -61,8 +61,8 @@ def test_pools_wait_for_the_status_under_plain_pulumi(project):
         "containerservice.azure.com/v1api20250801",
         "ManagedCluster",
         "weu",
-        namespace,
         lambda o: o["status"]["conditions"][0]["status"] == "True",
+        namespace,
     )
     assert "It waits for ClusterVersion" in project.apply("--no-wait", code=None).text
     assert not lost(project)

@@ -90,7 +90,8 @@ def _is_spent(allowed: Allowance, pool: PlannedPool, draft: Draft) -> bool:
     if not allowed.revisions or pool.outgoing or draft.scope is None:
         return False
     found = ((draft.scope.before.get(key), planned) for key, planned in allowed.revisions.items())
-    return all(live and revision_of(live) >= planned for live, planned in found)
+    # A view has no revision, and a version cannot be raised twice.
+    return all(live and revision_of(live) >= planned > 0 for live, planned in found)
 
 
 def _excess(pool: PlannedPool, allowed: Allowance) -> str | None:
