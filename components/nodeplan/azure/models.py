@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Required, TypedDict
 
 from nodeplan.azure.agent_pool_models import AgentPoolSettings, Owner
 from nodeplan.azure.machine_pool_models import ClusterName, KubernetesVersion, MachinePoolArgs
-from nodeplan.model.args import Autoscale, CommonArgs, PoolArgs, RotatingArgs
+from nodeplan.model.args import Autoscale, CommonArgs, PoolArgs, RolloutArgs, RotatingArgs
 from nodeplan.model.schema import Input, Pattern, Range, Wire
 
 
@@ -35,7 +35,7 @@ class AgentPoolArgs(TypedDict, total=False):
 
 
 class AzureASOManagedMachinePoolArgs(
-    AgentPoolSettings, CommonArgs, RotatingArgs, PoolArgs, total=False
+    AgentPoolSettings, CommonArgs, RotatingArgs, PoolArgs, RolloutArgs, total=False
 ):
     namespace: str
     """The namespace of the Cluster."""

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Required, TypedDict
 
-from nodeplan.kinds.deployments.models import TIME, Int32, RollingUpdate
-from nodeplan.model.args import DURATION, Autoscale, CommonArgs, LossLimitArgs, PoolArgs
+from nodeplan.kinds.deployments.models import Int32, RollingUpdate
+from nodeplan.model.args import DURATION, TIME, Autoscale, CommonArgs, LossLimitArgs, PoolArgs
 from nodeplan.model.durations import GO_DURATION
 from nodeplan.model.labels import LabelSelector
 from nodeplan.model.manifest import Key

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Literal, Required, TypedDict
 
-from nodeplan.model.args import Autoscale, CommonArgs, PoolArgs, RotatingArgs
+from nodeplan.model.args import Autoscale, CommonArgs, PoolArgs, RolloutArgs, RotatingArgs
 from nodeplan.model.manifest import Key
 from nodeplan.model.schema import Input, Pattern, Range, Wire
 
@@ -145,7 +145,7 @@ class ConnectorArgs(CommonArgs, RotatingArgs, total=False):
     """Leave the resource in GCP when the object is deleted. It counts once it is applied."""
 
 
-class ComputeNodeGroupArgs(GroupFields, ConnectorArgs, PoolArgs, total=False):
+class ComputeNodeGroupArgs(GroupFields, ConnectorArgs, PoolArgs, RolloutArgs, total=False):
     template: Required[TemplateRef]
     """What hosts are made from: a component, an object's name, or a path or link in GCP."""
     size: Hosts | Autoscale

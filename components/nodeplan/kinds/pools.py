@@ -28,6 +28,7 @@ from nodeplan.model import marks
 from nodeplan.model.args import NodeSize
 from nodeplan.model.manifest import (
     UNKNOWN,
+    Steps,
     note_unreadable,
     or_unknown,
     path_text,
@@ -35,6 +36,7 @@ from nodeplan.model.manifest import (
 )
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import UnjudgedField
+from nodeplan.model.schema import shape_of
 
 _NOT_SPEC = ("apiVersion", "kind", "metadata")
 
@@ -70,6 +72,13 @@ class Pool(Holder):
 
     fields: ClassVar[Fields] = Fields()
     """A change to any other field of its spec is planned as "may replace machines"."""
+    restart_field: ClassVar[Steps | None] = None
+    """A field of free text whose change replaces every machine, for `rollout_after` to set."""
+
+    @property
+    def takes_rollout_mark(self) -> bool:
+        """Whether it is nodeplan, and not the controller, that carries out `rollout_after`."""
+        return self.restart_field is not None or "rotate" in shape_of(self.args).fields
 
     @abstractmethod
     def declared_count(self, unit: Unit) -> int | None:

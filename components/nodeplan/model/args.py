@@ -6,6 +6,11 @@ from typing import Annotated, Any, Required, TypedDict
 from nodeplan.model.schema import Input, Pattern, Range
 
 DURATION = Pattern(r"(?:\d+(?:\.\d+)?[hms])+|\d+", "a duration such as 90s, 20m or 1h30m")
+TIME = Pattern(
+    r"\d{4}-(?!02-3|(?:0[469]|11)-31)(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])"
+    r"T(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)",
+    "a time such as 2030-01-31T12:00:00Z",
+)
 Count = Annotated[Input[int], Range(0)]
 
 
@@ -47,6 +52,11 @@ class CommonArgs(TypedDict, total=False):
 class RotatingArgs(TypedDict, total=False):
     rotate: bool
     """Make a change that needs new machines under a new name, before the old ones go."""
+
+
+class RolloutArgs(TypedDict, total=False):
+    rollout_after: Annotated[str, TIME]
+    """The first apply after this time replaces the pool's machines, if any is from before it."""
 
 
 class LossLimitArgs(TypedDict, total=False):

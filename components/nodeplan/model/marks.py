@@ -13,6 +13,7 @@ NODE_SIZE: Final = "nodeplan/node-size"
 PROTECT: Final = "nodeplan/protect"
 RETAIN: Final = "nodeplan/retain"
 KEEP_NAME: Final = "nodeplan/keep-name"
+ROLLOUT_AFTER: Final = "nodeplan/rollout-after"
 
 # Bookkeeping, which plans never show.
 OWNER: Final = "nodeplan/owner"

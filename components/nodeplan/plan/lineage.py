@@ -28,6 +28,7 @@ from nodeplan.model.manifest import (
     until_unreadable,
     within,
 )
+from nodeplan.plan import renewal
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 
 UNKNOWN_ROTATED_FIELD = error("rotation-needs-values", "A rotating pool's name is not known")
@@ -124,7 +125,8 @@ def _resolved(item: Built, members: list[Unit], inputs: PlanInputs) -> Lineage:
         lineage.suffix = _new_suffix(item, members, inputs)
     if rotates and not inputs.settings.provisional:
         lineage.problems += unknown_rotated_fields(item.unit)
-    lineage.unit = named(item.unit, lineage.suffix)
+    lineage.problems += renewal.problems(item.unit, current, inputs.live, rotates=rotates)
+    lineage.unit = renewal.marked(named(item.unit, lineage.suffix), current, inputs.live)
     lineage.current = current
     lineage.outgoing = [unit for unit in ours if unit is not current]
     return lineage
@@ -156,7 +158,9 @@ def named(unit: Unit, suffix: str) -> Unit:
 
 
 def _can_stay(item: Built, live: Unit, inputs: PlanInputs) -> bool:
-    if item.args.get("rotate") and live.kind.needs_successor(live, inputs.live):
+    if item.args.get("rotate") and (
+        live.kind.needs_successor(live, inputs.live) or renewal.is_due(item.unit, live, inputs.live)
+    ):
         return False
     unit = carry_over(named(item.unit, _suffix_of(live, item)), live)
     found = differences(unit, live, inputs)

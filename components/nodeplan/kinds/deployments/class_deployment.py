@@ -11,11 +11,12 @@ from nodeplan.kinds import autoscalers
 from nodeplan.kinds.deployments import rules, selectors
 from nodeplan.kinds.deployments.classes import CLASS, ClassKind
 from nodeplan.kinds.deployments.deployment import DeploymentKind, differs
-from nodeplan.kinds.deployments.layout import PAUSED, REPLICAS, SELECTOR, SET, owned
+from nodeplan.kinds.deployments.layout import PAUSED, REPLICAS, SELECTOR, SET, TEMPLATE, owned
 from nodeplan.kinds.deployments.models import DeploymentArgs
 from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Rollout
 from nodeplan.kinds.pools import machine_count
 from nodeplan.kinds.protocol import Change, ChangeRule, Reference, Unit
+from nodeplan.model import marks
 from nodeplan.model.args import Autoscale
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.labels import failed_requirement
@@ -42,6 +43,7 @@ MIXED_POOL = warning("deployment-mixed-pool", "Edited class replaces no machine"
 
 class ClassDeploymentKind(DeploymentKind):
     class_kind: ClassVar[ClassKind]
+    restart_field = (*TEMPLATE, "metadata", "annotations", marks.ROLLOUT_AFTER)
     zero_values: ClassVar[Mapping[str, Any]] = {PAUSED: False}
     """Values that vanish when the controller writes the object back."""
 

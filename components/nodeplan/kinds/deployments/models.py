@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Required, TypedDict
 
-from nodeplan.model.args import Autoscale, CommonArgs, PoolArgs
+from nodeplan.model.args import TIME, Autoscale, CommonArgs, PoolArgs, RolloutArgs
 from nodeplan.model.labels import LabelSelector
 from nodeplan.model.schema import Input, Pattern, Range
 
@@ -11,11 +11,6 @@ LARGEST_COUNT = 2**31 - 1
 QUANTITY = Pattern(
     r"\+?(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})(?:[KMGTPE]i|[numkMGTPE]|[eE][-+]?\d{1,2})?",
     "a quantity such as 8, 500m or 32Gi",
-)
-TIME = Pattern(
-    r"\d{4}-(?!02-3|(?:0[469]|11)-31)(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])"
-    r"T(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)",
-    "a time such as 2030-01-31T12:00:00Z",
 )
 
 Int32 = Annotated[Input[int], Range(0, LARGEST_COUNT)]
@@ -96,7 +91,7 @@ class DeploymentFields(TypedDict, total=False):
     """How long a rollout may stand still before it counts as stuck."""
 
 
-class DeploymentArgs(CommonArgs, PoolArgs, total=False):
+class DeploymentArgs(CommonArgs, PoolArgs, RolloutArgs, total=False):
     namespace: str
     """The deployment's namespace."""
     size: Required[Int32 | Autoscale]
