@@ -100,6 +100,31 @@ def test_no_command_prints_or_stores_a_canary(tmp_path, sandbox, namespace):
     assert project.files_with_canaries() == []
 
 
+def test_a_secret_that_only_the_live_object_has_is_encrypted_too(tmp_path, sandbox, namespace):
+    project = Watched(tmp_path / "fleet", sandbox, namespace)
+    program = """
+        MachineClass(
+            "a", namespace=NS, provider="Other", secret_ref={"name": "boot"},
+            provider_spec={"zone": "ZONE"},
+        )
+    """
+    project.write(program.replace("ZONE", "north"))
+    project.apply()
+    theirs = {
+        "apiVersion": "machine.sapcloud.io/v1alpha1",
+        "kind": "MachineClass",
+        "metadata": {"name": "a", "namespace": namespace},
+        "providerSpec": {"userData": canary()},
+    }
+    sandbox.apply(theirs, manager="enroller")
+    project.apply()  # It writes nothing, but from now on a refresh encrypts what it reads.
+    project.pulumi("refresh", "--yes", "--skip-preview")
+    assert CANARY in Project.pulumi(project, "stack", "export", "--show-secrets").out
+    project.write(program.replace("ZONE", "south"))
+    project.apply()
+    assert project.files_with_canaries() == []
+
+
 def test_an_import_stores_its_secrets_and_its_first_plan_only_adopts(tmp_path, sandbox, namespace):
     sandbox.add_cluster(namespace, "weu")
     boot = {name: BOOT[name] for name in ("preKubeadmCommands", "files")}

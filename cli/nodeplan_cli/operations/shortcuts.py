@@ -58,6 +58,7 @@ def is_settled(
         rest == registrations.resources
         and _is_at_rest(review, objects, options)
         and _has_its_order(review, stored.resources)
+        and _hides_its_secrets(review, stored.resources)
         and _has_its_config(stored)
         and _has_its_hooks(stored, objects)
         and not stored.backend.lock_holders()
@@ -99,6 +100,18 @@ def _has_its_order(review: Review, resources: Sequence[Mapping[str, Any]]) -> bo
         stored[address] == (awaited & ours) - {address}
         for part in review.parts
         for address, awaited in part.draft.waits_for.items()
+    )
+
+
+def _hides_its_secrets(review: Review, resources: Sequence[Mapping[str, Any]]) -> bool:
+    """An update encrypts the state's copy of a live object that has gained a secret."""
+    hidden = {each["urn"]: each.get("additionalSecretOutputs") or () for each in resources}
+    steps = (step for part in review.parts for step in part.draft.steps)
+    return all(
+        {*write.secret_blocks()} <= {*hidden[write.recorded.urn]}
+        for step in steps
+        for write in step.writes
+        if write.recorded
     )
 
 

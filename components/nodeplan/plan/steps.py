@@ -117,12 +117,12 @@ def left_as_it_is(recorded: Recorded, inputs: PlanInputs) -> Write:
         # The state holds a write that never landed, which the live values must take the place of.
         manifest = as_it_is(kind, live, applied)
         revision = {marks.REVISION: str(revision_of(applied) + 1)}
-        return Write(manifest=annotated(manifest, revision), recorded=recorded)
+        return Write(manifest=annotated(manifest, revision), recorded=recorded, live=live)
     moved = (at for at, sent in fields(applied).items() if peek(live.body, at) != sent)
     # The plugin can ignore only a path of plain words, and nothing within a list.
     outer = (tuple(takewhile(lambda step: isinstance(step, str), at)) for at in moved)
     plain = (at for at in outer if all(str(step).isidentifier() for step in at))
-    return replace(frozen(recorded), ignored=tuple(dict.fromkeys(plain)))
+    return replace(frozen(recorded), ignored=tuple(dict.fromkeys(plain)), live=live)
 
 
 def can_be_deleted(live: Manifest, inputs: PlanInputs) -> bool:

@@ -73,10 +73,7 @@ def register(
         delete_before_replace=True,
         custom_timeouts=pulumi.CustomTimeouts(delete=f"{delete_timeout:.0f}s"),
         hooks=None if retained else hooks,
-        # The state holds the live object too, where kubectl's annotation repeats the secrets.
-        additional_secret_outputs=sorted({"metadata", *(str(s[0]) for s in secrets)})
-        if secrets
-        else None,
+        additional_secret_outputs=write.secret_blocks() or None,
     )
     if check:
         check.expect(token, name, manifest, inputs, options)
