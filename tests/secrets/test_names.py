@@ -30,6 +30,10 @@ def test_the_name_is_the_same_for_any_secret_and_a_new_secret_still_rolls(progra
     assert plan(program("1234"), program("1234")).changes == ()
 
 
+def test_a_template_of_which_a_plan_hides_nothing_has_the_name_that_earlier_releases_gave_it():
+    assert made(workers(boot={"preKubeadmCommands": ["true"]}), KIND).key.name == "work-2914b"
+
+
 def sent(program, applied=(), live=()):
     evaluation, settings = evaluate(program, None, "test", Options())
     recorded = {each.key: Recorded(str(each), each, None) for each in applied}

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from nodeplan.declare.declaration import Built
-from nodeplan.declare.redaction import MASK, secret_fields
+from nodeplan.declare.redaction import masked, secret_fields
 from nodeplan.kinds.comparison import compare, foreign_fields
 from nodeplan.kinds.protocol import Change, Difference, Kind, Unit
 from nodeplan.kinds.registry import assemble
@@ -26,7 +26,6 @@ from nodeplan.model.manifest import (
     path_text,
     peek,
     until_unreadable,
-    within,
 )
 from nodeplan.plan import renewal
 from nodeplan.plan.inputs import PlanInputs, is_terminating
@@ -221,13 +220,14 @@ def _secrets_of(unit: Unit, given: _Given) -> set[tuple[str, Steps]]:
 def rotation_suffixes(unit: Unit, given: _Given | None = None) -> Iterator[str]:
     """The hash of the fields that need new machines, then stand-ins for when that is taken.
 
-    Secret values are left out, since a short one could be found by trying each against the name.
+    They count as a plan shows them: a short secret could be found by trying each against the name.
     """
     secrets, basis = _secrets_of(unit, given or {}), {}
     for each in _rotated_fields(unit):
         kind, at = each.key.kind, each.steps
-        is_secret = any(k == kind and (within(at, s) or within(s, at)) for k, s in secrets)
-        basis[f"{kind}:{path_text(at)}"] = MASK if is_secret else each.after
+        basis[f"{kind}:{path_text(at)}"] = masked(
+            each.after, at, (s for k, s in secrets if k == kind)
+        )
     text = json.dumps(basis, sort_keys=True, default=str)
     for attempt in itertools.count():
         yield hashlib.sha256(f"{attempt}:{text}".encode()).hexdigest()[:5]
