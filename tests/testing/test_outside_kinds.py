@@ -55,6 +55,13 @@ KINDS = (RackKind(),)
 '''
 
 
+OLD_POOL = """
+class OldKind(RackKind, Pool):
+    declared_count = {} = lambda *_: None
+KINDS = (OldKind(),)
+"""
+
+
 def failures(suite):
     failed = {}
     for name in (name for name in dir(suite) if name.startswith("test_")):
@@ -106,6 +113,10 @@ def test_the_contract_finds_a_fault(install, fault, caught_by):
         ("racks = racks:KINDS", "import absent", "broken-family", "No module named 'absent'"),
         ("racks = racks:KINDS", "KINDS = (RackKind,)", "broken-family", "not an instance"),
         ("shelves = racks:KINDS", "", "broken-family", "its family is racks"),
+        *(
+            ("racks = racks:KINDS", OLD_POOL.format(old), "broken-family", f"`{old}`.*`{new}`")
+            for old, new in (("autoscale", "scaling"), ("live_count", "machines"))
+        ),
     ],
 )
 def test_a_faulty_family_stops_everything(install, points, patch, code, said):

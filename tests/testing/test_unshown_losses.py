@@ -1,5 +1,6 @@
 """Edits whose loss a plan could understate, made through the public names alone."""
 
+import pulumi
 import pytest
 
 from nodeplan import Autoscale, NodeSize, azure, capi, gardener, gcp
@@ -185,3 +186,18 @@ def test_a_loss_that_the_apply_cannot_count_either_needs_consent():
 @pytest.mark.parametrize("name", ["max_capacity_loss", "node_size", "timeout", "adopt"])
 def test_a_setting_that_is_not_known_yet_excuses_no_loss(name):
     assert pool(aks(), aks(size=1, **{name: UNKNOWN})).needs_consent
+
+
+def test_an_autoscaled_pool_that_reports_no_nodes_is_still_drained():
+    args = {"size": Autoscale(min=0, max=9), "rotate": True}
+    plan = plan_between(aks(**args), aks(vm_size="Standard_D16s_v5", **args))
+    assert {each.cause.code for each in plan.changes if each.action == "delete"} == {"drained"}
+
+
+def test_protect_refuses_a_recreate_rollout():
+    args = {"strategy": {"type": "Recreate"}, "opts": pulumi.ResourceOptions(protect=True)}
+    assert errors(garden(**args), garden("m5.4xlarge", **args), allow_destroy=True) == ["protected"]
+
+
+def test_whether_a_pool_rotates_must_be_known():
+    assert errors(aks(), aks(rotate=UNKNOWN)) == ["rotation-needs-values"]

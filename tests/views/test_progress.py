@@ -34,6 +34,17 @@ def test_progress_and_its_end_speak_of_machines():
     assert stack == "That takes the stack to 16 nodes (was 14), with 8 replaced."
 
 
+def test_the_last_line_counts_the_machines_that_an_autoscaled_pool_had_at_its_turn():
+    scaled = replace(web, address="web", autoscale={"min": 2, "max": 20})
+    pools = tuple(scaled if each is web else each for each in REVIEW.pools)
+    progress, _ = progress_of(replace(REVIEW, pools=pools))
+    grown = replace(scaled, after=replace(web.after, nodes=9))
+    progress.replanned(replace(grown, nodes_replaced=9))
+    progress.replanned(replace(grown, nodes_replaced=0))
+    _, stack = progress.closing((), "")
+    assert stack == "That takes the stack to 19 nodes (was 14), with 11 replaced."
+
+
 def test_the_last_lines_count_what_retires_and_what_stays_outdated():
     retiring = (Retiring(name="web-old", nodes=2, steps=()),)
     pools = [replace(each, retiring=()) for each in REVIEW.pools]

@@ -20,7 +20,16 @@ from pulumi import automation
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import peek
 from nodeplan.stack import handoff
-from nodeplan.stack.handoff import Failed, Handoff, Note, Request, Unaffected, Unfinished, Waiting
+from nodeplan.stack.handoff import (
+    Failed,
+    Handoff,
+    Note,
+    Replanned,
+    Request,
+    Unaffected,
+    Unfinished,
+    Waiting,
+)
 from nodeplan.stack.review import Evaluation
 from nodeplan.stack.state import HOOK_NAME
 from nodeplan_cli.engine import locks
@@ -61,6 +70,7 @@ class Listener:
     def ended(self, step: EngineStep) -> None: ...
     def waiting(self, news: Waiting) -> None: ...
     def told(self, note: Note) -> None: ...
+    def replanned(self, news: Replanned) -> None: ...
     def stopping(self) -> None: ...
 
     def has_given_up(self) -> bool:
@@ -181,6 +191,8 @@ class _Run:
         for news in self.handoff.news():
             if isinstance(news, Waiting):
                 self._listener.waiting(news)
+            elif isinstance(news, Replanned):
+                self._listener.replanned(news)
             elif isinstance(news, Note):
                 self._listener.told(news)
             elif isinstance(news, Failed):

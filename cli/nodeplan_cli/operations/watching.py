@@ -11,9 +11,10 @@ from typing import Protocol
 from nodeplan.declare.redaction import Redactor
 from nodeplan.kinds.registry import assemble
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
+from nodeplan.model.plan import PoolPlan
 from nodeplan.plan.inputs import is_terminating
 from nodeplan.plan.removal import held_deletion
-from nodeplan.stack.handoff import Note, Waiting
+from nodeplan.stack.handoff import Note, Replanned, Waiting
 from nodeplan_cli.engine.steps import EngineStep
 from nodeplan_cli.engine.updates import Listener
 from nodeplan_cli.operations.planning import Planned
@@ -32,6 +33,7 @@ class Reporter(Protocol):
     def busy(self, address: str, doing: str, detail: str = "") -> None: ...
     def done(self, address: str, did: str) -> None: ...
     def note(self, text: str) -> None: ...
+    def replanned(self, pool: PoolPlan) -> None: ...
 
 
 class Watcher(Listener):
@@ -68,6 +70,9 @@ class Watcher(Listener):
 
     def told(self, note: Note) -> None:
         self._reporter.note(note.text)
+
+    def replanned(self, news: Replanned) -> None:
+        self._reporter.replanned(news.pool)
 
     def stopping(self) -> None:
         if not self._gave_up:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import TracebackType
 from typing import Self
@@ -35,6 +35,7 @@ class ApplyProgress:
             if change.pool and change.action == "delete"
         }
         self._announced: set[str] = set()
+        self._replanned: dict[str, PoolPlan] = {}
         self._console, self._started = console, time.monotonic()
         self._busy: dict[str, str] = {}
         self._spinner = Spinner("dots")
@@ -81,6 +82,11 @@ class ApplyProgress:
     def note(self, text: str) -> None:
         self._line(text, "yellow")
 
+    def replanned(self, pool: PoolPlan) -> None:
+        """A rotation's last step deletes an empty pool, and does not unsay what was replaced."""
+        if pool.nodes_replaced or pool.address not in self._replanned:
+            self._replanned[pool.address] = pool
+
     def closing(self, left: Sequence[Diagnostic], ending: str) -> Iterator[str]:
         """What was done, which is the plan less the pools that were `left`."""
         plan, undone = self._plan, {each.address for each in left}
@@ -93,7 +99,7 @@ class ApplyProgress:
         did = done.summary if changes or moved else "nothing changed"
         yield printable(f"Done in {self.elapsed}: {did}.{ending}")
         if moved and not left:
-            yield from _what_runs(plan, pools)
+            yield from _what_runs(plan, pools, self._replanned)
         for pool in (pool for pool in pools if pool.nodes_outdated != 0):
             some = f"{pool.nodes_outdated} of its" if pool.nodes_outdated else "its"
             yield printable(
@@ -111,16 +117,20 @@ class ApplyProgress:
         return self._spinner
 
 
-def _what_runs(plan: Plan, pools: Sequence[PoolPlan]) -> Iterator[str]:
+def _what_runs(
+    plan: Plan, pools: Sequence[PoolPlan], replanned: Mapping[str, PoolPlan]
+) -> Iterator[str]:
     """The stack's count. A retiring pool is no part of a plan's capacity, but it runs."""
     before, after = plan.capacity.before.nodes, plan.capacity.after.nodes
     retiring = [each for pool in plan.pools for each in pool.retiring if each.nodes != 0]
     if after is None or plan.capacity.unknown_pools or any(not each.nodes for each in retiring):
         return
+    found = [replanned.get(pool.address, pool) if pool.autoscale else pool for pool in pools]
+    after += sum(p.after.nodes or 0 for p in found) - sum(p.after.nodes or 0 for p in pools)
     waiting = sum(each.nodes or 0 for each in retiring)
     was = "" if before == after else f" (was {before})"
     if retiring:
         was = f" ({waiting} in the retiring {listed(each.name for each in retiring)})"
-    replaced = sum(pool.nodes_replaced or 0 for pool in pools)
+    replaced = sum(pool.nodes_replaced or 0 for pool in found)
     new = f", with {replaced} replaced" if replaced else ""
     yield printable(f"That takes the stack to {counted(after + waiting, 'node')}{was}{new}.")

@@ -14,12 +14,20 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
+from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import Api, Kind, Unit
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import GroupKind
 
 ENTRY_POINTS = "nodeplan.families"
+
+_FORMER_HOOKS = {
+    "autoscale": "scaling",
+    "count_field": "scaling",
+    "live_count": "machines",
+    "count": "machines",
+}
 
 BROKEN_FAMILY = error("broken-family", "A family of kinds cannot be loaded")
 KIND_CLASH = error("kind-clash", "Two installed families or kinds claim the same thing")
@@ -64,6 +72,12 @@ def _family(point: EntryPoint) -> Family:
             raise ValueError(f"{kind.name} says that its family is {kind.family}.")
         if not any(kind.is_primary(api.kind) for api in kind.apis):
             raise ValueError(f"{kind.name} has no Api of that kind.")
+        for old, new in _FORMER_HOOKS.items() if isinstance(kind, Pool) else ():
+            if hasattr(kind, old) and getattr(type(kind), new) is getattr(Pool, new):
+                raise TypeError(
+                    f"{kind.name} defines `{old}`, which is no longer called, so its plans would "
+                    f"have wrong counts. Give that fact from `{new}` instead."
+                )
     return Family(point.name, point.module.rpartition(".")[0] or point.module, kinds)
 
 

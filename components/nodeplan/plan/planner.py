@@ -168,7 +168,8 @@ def _plan_lineage(
             headline = Redactor.of(item, *lineage.members).text(headline)
             headline += ", undoing a hand edit" if undoes else ""
             pool = replace(pool, plan=replace(pool.plan, headline=headline, undoes_edit=undoes))
-        if change and change.before and change.mode == "update" and pool.outcome.data_lost:
+        is_lost = pool.outcome.data_lost or pool.outcome.impact == "recreate"
+        if change and change.before and change.mode == "update" and is_lost:
             problems += protection(change.before.objects, inputs)
         if pool.outcome.interim:
             draft.unfinished.append(lineage.base)

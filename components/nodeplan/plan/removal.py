@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Literal
 
 from nodeplan.kinds.comparison import as_it_is
-from nodeplan.kinds.pools import as_pool, machine_count
+from nodeplan.kinds.pools import as_pool, machine_count, scaling_of
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
@@ -53,7 +53,9 @@ def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fa
     if not settings.options.wait and (kind.always_rotates or not consent):
         return "stay"
     if machine_count(old, inputs.live) == 0:
-        return "delete"
+        # An autoscaler may have added machines that no report shows yet, so it is stopped first.
+        may_grow = settings.options.wait and scaling_of(old).is_automatic and not is_retiring(old)
+        return "empty" if may_grow and _emptied(old, inputs) else "delete"
     # Consent skips the draining only once that has been tried, or when nothing is awaited.
     drains = settings.options.wait and not (consent and is_retiring(old))
     if drains and _emptied(old, inputs):

@@ -12,6 +12,7 @@ from typing import Any
 import psutil
 
 from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.plan import PoolPlan
 from nodeplan.plan.containers import OtherDeletion
 from nodeplan.plan.fingerprint import Fingerprint
 from nodeplan.plan.inputs import Options
@@ -42,6 +43,13 @@ class Waiting:
     message: str
     doing: str = "waiting"
     """`queued` while it is what came before the unit that is awaited."""
+
+
+@dataclass(frozen=True)
+class Replanned:
+    """A pool's plan at the moment of its write. An autoscaler may have moved it since."""
+
+    pool: PoolPlan
 
 
 @dataclass(frozen=True)
