@@ -123,7 +123,7 @@ def _resolved(item: Built, members: list[Unit], inputs: PlanInputs) -> Lineage:
     elif rotates and (members or not _keeps_name(item.unit)):
         lineage.suffix = _new_suffix(item, members, inputs)
     if rotates and not inputs.settings.provisional:
-        lineage.problems += unknown_rotated_fields(item.unit)
+        lineage.problems += unknown_rotated_fields(item)
     lineage.problems += renewal.problems(item.unit, current, inputs.live, rotates=rotates)
     lineage.unit = renewal.marked(named(item.unit, lineage.suffix), current, inputs.live)
     lineage.current = current
@@ -233,11 +233,15 @@ def rotation_suffixes(unit: Unit, given: _Given | None = None) -> Iterator[str]:
         yield hashlib.sha256(f"{attempt}:{text}".encode()).hexdigest()[:5]
 
 
-def unknown_rotated_fields(unit: Unit) -> list[Diagnostic]:
+def unknown_rotated_fields(item: Built) -> list[Diagnostic]:
+    unit, fix = item.unit, "Give a plain value, or apply the resource that it comes from first."
+    if not is_known(item.args.get("rotate")):
+        detail = "It has no value yet, and decides the name and whether machines are destroyed."
+        return [UNKNOWN_ROTATED_FIELD(detail, fix, at=unit.key, field="rotate")]
     return [
         UNKNOWN_ROTATED_FIELD(
             "Under rotate=True this field is part of the name, and it has no value yet.",
-            "Give a plain value, or apply the resource that it comes from first.",
+            fix,
             at=difference.key,
             field=path_text(difference.steps),
         )
