@@ -52,7 +52,7 @@ def test_a_rebind_carries_no_edit_with_it():
 
 
 def test_an_output_that_the_stack_lacks_is_refused_with_the_nearest(monkeypatch):
-    monkeypatch.setattr(observe, "_stored", lambda stack: None)
+    monkeypatch.setattr(observe.Stored, "enter", lambda stack, progress: None)
     monkeypatch.setattr(observe.observing, "stack_outputs", lambda stored: {"nodes": 3})
     with pytest.raises(NodeplanError, match=r"(?s)unknown-output.*Did you mean nodes\?"):
         observe.output.main(["node"], standalone_mode=False)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodeplan.plan.health import census_of, pod_faults, pool_faults
+from nodeplan.plan.health import count_pods, pod_faults, pool_faults
 from nodeplan.testing import plan_between
 from nodeplan.workloads.inventory import Inventory
 from tests.plan.test_order import stick, workers
@@ -11,11 +11,11 @@ from tests.plan.worlds import World
 from tests.workloads.clusters import pods
 
 
-def census(running=0, unplaced=0, starting=0):
+def counts(running=0, unplaced=0, starting=0):
     found = pods("shop", ["a"] * (running + starting) + [None] * unplaced)
     for pod in found[running:]:
         pod["status"] = {"phase": "Pending"}
-    return census_of(Inventory(found))
+    return count_pods(Inventory(found))
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def census(running=0, unplaced=0, starting=0):
     ],
 )
 def test_only_a_pod_that_ran_before_counts_as_left_pending(before, now, stranded):
-    said = [each.message for each in pod_faults(census(*before), census(*now))]
+    said = [each.message for each in pod_faults(counts(*before), counts(*now))]
     expected = f"Deployment apps/shop has {stranded} pending that ran before"
     assert said == ([expected] if stranded else [])
 

@@ -75,7 +75,7 @@ def apply(
         wait=base.wait and not no_wait,
         timeout=timeout,
     )
-    planned = planning.plan_stack(_stored(stack), chosen, console.progress)
+    planned = planning.plan_stack(Stored.enter(stack, console.progress), chosen, console.progress)
     if reviewed and (stale := reviewed.staleness(planned.fingerprint)):
         errors = [each for each in planned.plan.diagnostics if each.severity == "error"]
         # A plan that failed early has no digests, which proves nothing stale.
@@ -100,7 +100,11 @@ def destroy(stack: str | None, yes: bool, timeout: float | None) -> None:
     def plan(stored: Stored) -> Planned:
         return planning.plan_destruction(stored, chosen)
 
-    _carry_out(plan(_stored(stack)), approved=yes, again=lambda was: plan(_anew(was)))
+    _carry_out(
+        plan(Stored.enter(stack, console.progress)),
+        approved=yes,
+        again=lambda was: plan(_anew(was)),
+    )
 
 
 @click.command()
@@ -118,14 +122,10 @@ def rebind(
     Nothing is written to the old one.
     """
     chosen = Options(rebind=True, wait=not no_wait, timeout=timeout, refreshes=True)
-    planned = planning.plan_stack(_stored(stack), chosen, console.progress)
+    planned = planning.plan_stack(Stored.enter(stack, console.progress), chosen, console.progress)
     if not planned.plan.failed:
         rebinding.check(planned, recreate=recreate)
     _carry_out(planned, approved=yes, again=_with_engine)
-
-
-def _stored(stack: str | None) -> Stored:
-    return Stored(Stack.enter(stack), console.progress)
 
 
 def _anew(planned: Planned) -> Stored:

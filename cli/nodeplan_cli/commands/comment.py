@@ -66,7 +66,7 @@ def comment(files: tuple[Path, ...], number: int | None, key: str | None, dry_ru
 def _publish(
     forge: Forge, plans: list[Plan], number: int | None, key: str | None
 ) -> list[Diagnostic]:
-    """Each way of showing the plans is tried, whatever becomes of the others."""
+    """Shows the plans in each way that the forge has, whatever becomes of the other ways."""
     from nodeplan_cli.forges.api import Clock, Forbidden
 
     problems: list[Diagnostic] = []

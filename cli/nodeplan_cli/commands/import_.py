@@ -82,7 +82,7 @@ def import_(
         console.complain(cluster.unlisted())
     write = partial(generate, objects, namespaces=namespaces, owner=owner)
     imported = write()
-    if imported.secrets and (stack or Project.around()):
+    if imported.secrets and (stack or Project.containing()):
         imported = _with_stored_secrets(_enter(stack), imported, write)
     else:
         console.complain([_not_stored(secret) for secret in imported.secrets])
@@ -143,7 +143,7 @@ def _enter(name: str | None) -> Stack:
 
 
 def _cluster_and_owner(name: str | None) -> tuple[Connection, str | None]:
-    if not name and not Project.around():
+    if not name and not Project.containing():
         return Connection(), None
     stack = _enter(name)
     config = read_config(stack.project, stack.name)

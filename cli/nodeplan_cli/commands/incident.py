@@ -16,11 +16,6 @@ from nodeplan_cli.commands.apply import CANNOT_ASK, DECLINED
 from nodeplan_cli.operations import pools
 from nodeplan_cli.operations.history import Apply, applies
 from nodeplan_cli.operations.stored import Stored
-from nodeplan_cli.project.stack import Stack
-
-
-def _stored(stack: str | None) -> Stored:
-    return Stored(Stack.enter(stack), console.progress)
 
 
 @click.command()
@@ -36,7 +31,7 @@ def hold(name: str, reason: str | None, lift: bool, stack: str | None) -> None:
     """
     if lift == bool(reason and reason.strip()):
         raise click.UsageError("Give either --reason or --lift.")
-    for pool in (found := pools.find(_stored(stack), name)):
+    for pool in (found := pools.find(Stored.enter(stack, console.progress), name)):
         if reason and not lift:
             said = [f"{pool.address.key} is {pools.hold(pool, reason.strip())}"]
             said += [f"That replaces an earlier hold. It was {pool.hold}"] if pool.hold else []
@@ -61,7 +56,7 @@ def forget(name: str, stack: str | None, yes: bool) -> None:
     their owner and leave the state. Remove their declarations afterwards. A protected object
     stops it.
     """
-    stored = _stored(stack)
+    stored = Stored.enter(stack, console.progress)
     pool = pools.find_one(stored, name)
     objects = pools.with_what_only_it_uses(pool)
     if marked := list(protection(objects, pool.inputs)):
@@ -84,7 +79,7 @@ def history(name: str | None, stack: str | None, form: str) -> None:
 
     It reads Pulumi's update history. With a POOL, it leaves out those known not to concern it.
     """
-    found = applies(_stored(stack), name)
+    found = applies(Stored.enter(stack, console.progress), name)
     if form == "json":
         console.show_json(applies=found)
     else:

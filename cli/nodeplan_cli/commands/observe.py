@@ -32,16 +32,12 @@ from nodeplan_cli.views.text import page_on
 UNKNOWN_OUTPUT = error("unknown-output", "No such output")
 
 
-def _stored(stack: str | None) -> Stored:
-    return Stored(Stack.enter(stack), console.progress)
-
-
 def _drift(stack: str | None, progress: Progress) -> Plan:
-    return observing.stack_drift(Stored(Stack.enter(stack), progress))
+    return observing.stack_drift(Stored.enter(stack, progress))
 
 
 def _status(stack: str | None, progress: Progress, **choices: bool) -> StackStatus:
-    return stack_status(Stored(Stack.enter(stack), progress), **choices)
+    return stack_status(Stored.enter(stack, progress), **choices)
 
 
 @click.command()
@@ -143,7 +139,7 @@ def output(name: str | None, stack: str | None, form: str) -> None:
 
     With a NAME, only that value. Secrets are masked.
     """
-    outputs = observing.stack_outputs(_stored(stack))
+    outputs = observing.stack_outputs(Stored.enter(stack, console.progress))
     if name is not None and name not in outputs:
         detail = f"The stack has no output {name}; it has: {', '.join(outputs) or 'none'}."
         fix = did_you_mean(name, outputs, "Export it with pulumi.export, and apply.")
@@ -171,7 +167,7 @@ def servers(name: str | None, why: bool, stack: str | None, form: str) -> None:
     A class that the stack declares is taken as declared, applied or not.
     """
     evaluation = Evaluation()
-    if stack or Project.around():
+    if stack or Project.containing():
         entered = Stack.enter(stack)
         config = read_config(entered.project, entered.name)
         evaluation = offline_evaluation(entered, config, console.progress)

@@ -13,7 +13,6 @@ from nodeplan_cli.commands import console, options, several
 from nodeplan_cli.operations import saved
 from nodeplan_cli.operations.planning import plan_stack
 from nodeplan_cli.operations.stored import Stored
-from nodeplan_cli.project.stack import Stack
 from nodeplan_cli.toolchain import Progress
 
 
@@ -75,7 +74,7 @@ def plan(
 
 
 def _plan(chosen: Options, out: Path | None, stack: str | None, progress: Progress) -> Plan:
-    planned = plan_stack(Stored(Stack.enter(stack), progress), chosen, progress)
+    planned = plan_stack(Stored.enter(stack, progress), chosen, progress)
     if out and not planned.plan.failed:
         saved.save(planned, out)
     return planned.plan

@@ -41,7 +41,7 @@ def env(stack: str | None) -> None:
     Use it as: eval "$(nodeplan env)". KUBECONFIG is set only if the stack, or else any of the
     project's, uses the sandbox. Stacks that a local backend lacks are created, empty.
     """
-    project, variables = Project.around(), dict(toolchain.engine(console.progress).env)
+    project, variables = Project.containing(), dict(toolchain.engine(console.progress).env)
     stack = Stack(project, stack).name if project and stack else stack
     stacks = [stack] if stack else project.stacks if project else []
     if project:

@@ -79,7 +79,7 @@ def merge_config(
 
 
 def _unwrap(detailed: dict[str, Any]) -> Any:
-    """In the detailed format, each value stands beside its origin and whether it is secret."""
+    """The plain value, without the origins and secret marks of the detailed format."""
     value = detailed.get("value")
     if isinstance(value, dict):
         return {key: _unwrap(item) for key, item in value.items()}

@@ -163,7 +163,7 @@ class Api:
         return NodeplanError(REFUSED(trouble, fix))
 
     def _rate_limit(self, reply: httpx2.Response, trouble: str) -> _RateLimited | None:
-        """GitHub says 403 both for a rate limit and for a token that may not write."""
+        """Tells a rate limit from a token that may not write: GitHub says 403 for both."""
         if reply.status_code not in (httpx2.codes.FORBIDDEN, httpx2.codes.TOO_MANY_REQUESTS):
             return None
         if (after := reply.headers.get("retry-after", "")).isdecimal():

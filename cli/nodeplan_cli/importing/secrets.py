@@ -71,7 +71,7 @@ def _with_whole_lists(args: dict[str, Any], reached: dict[Steps, _Field]) -> dic
 def _secret_arguments(
     declaration: Declaration, raw: Unit, served: Served
 ) -> Iterator[tuple[Steps, _Field]]:
-    """Only `build` knows where an argument goes, so each is changed in turn to see what moves."""
+    """Finds the argument behind each secret field, by changing each in turn to see what moves."""
 
     def secrets_of(args: dict[str, Any]) -> dict[_Field, Any]:
         changed = Declaration(kind=declaration.kind, name=declaration.name, args=args)

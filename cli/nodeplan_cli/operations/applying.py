@@ -10,7 +10,7 @@ from dataclasses import replace
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.plan.allowances import bounded
 from nodeplan.plan.fingerprint import Fingerprint
-from nodeplan.plan.health import censuses_of
+from nodeplan.plan.health import pod_counts_of
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.selection import HELD
 from nodeplan.runtime.waiting import INTERRUPTED
@@ -18,7 +18,7 @@ from nodeplan.stack.handoff import Request
 from nodeplan.stack.progress import report_progress
 from nodeplan_cli.engine.process import QUICK_PYTHON
 from nodeplan_cli.engine.updates import Operation, Outcome, run_engine
-from nodeplan_cli.operations import deletions, history, retrying, upserts
+from nodeplan_cli.operations import deletions, history, retrying
 from nodeplan_cli.operations.planning import Planned, engine_targets
 from nodeplan_cli.operations.watching import Reporter, Watcher
 
@@ -80,7 +80,7 @@ def _run_program(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
         if not outcome.unfinished:
             return left
         reviewed = _lasting(reviewed)
-        options = replace(options, censuses=censuses_of(p.draft for p in planned.review.parts))
+        options = replace(options, pod_counts=pod_counts_of(p.draft for p in planned.review.parts))
     detail = f"{', '.join(outcome.unfinished)} still needs work after {passes} passes."
     raise NodeplanError(NOT_SETTLING(detail, "Look for another writer with `nodeplan drift`."))
 
@@ -97,7 +97,7 @@ def _bounded(planned: Planned) -> Options:
 
 
 def _drop_missing(planned: Planned, reporter: Reporter) -> bool:
-    """Pulumi keeps a protected entry, even once its object is gone, until it is refreshed."""
+    """Refreshes protected entries whose objects are gone, which Pulumi keeps until then."""
     urns = [urn for each in planned.review.parts for urn in each.draft.to_refresh]
     if urns:
         _run(planned, "refresh", Request(planned.options, None), reporter, urns)
@@ -162,8 +162,28 @@ def _variables(planned: Planned, *, again: bool) -> dict[str, str]:
         # Each checkpoint rewrites the whole state, and the owner annotations can replace them.
         defaults |= {"PULUMI_EXPERIMENTAL": "true", "PULUMI_SKIP_CHECKPOINTS": "true"}
     may_exist = again and is_only_ours  # A write may have gone through although it failed.
-    if may_exist or upserts.needs_upserts(planned):
-        defaults[upserts.VARIABLE] = "true"
+    if may_exist or _needs_upserts(planned):
+        defaults["PULUMI_K8S_UPSERT_EXISTING_OBJECTS"] = "true"
     variables = {name: os.environ.get(name, value) for name, value in defaults.items()}
     is_our_python = not stored.stack.project.has_own_python
     return variables | QUICK_PYTHON if is_only_ours and is_our_python else variables
+
+
+def _needs_upserts(planned: Planned) -> bool:
+    """Whether the plugin must write over an object that it is asked to create, to adopt it.
+
+    From 4.29 on it refuses to, which protects a renamed resource from being created and then
+    deleted. The switch is for the whole provider, so it is on only while no other resource relies
+    on that. The default provider is our own plugin, which is older and needs no switch.
+    """
+    adopts = any(
+        write.recorded is None and part.inputs.live.get(write.manifest.key) is not None
+        for part in planned.review.parts
+        for step in part.draft.steps
+        if step.item and step.item.declaration.provider
+        for write in step.writes
+    )
+    return adopts and not any(
+        step.operation.startswith(("create", "replace")) and step.is_kubernetes
+        for step in planned.others or ()
+    )

@@ -95,7 +95,7 @@ def _applies(updates: list[dict[str, Any]]) -> Iterator[Apply]:
     for _, group in groupby(changing, run):
         passes = list(group)
         last, counts = passes[0], Counter[str]()
-        text, around = last.get("message") or "", last.get("environment") or {}
+        text, environment = last.get("message") or "", last.get("environment") or {}
         head, verb = _HEAD.match(text), "up" if last["kind"] == "update" else "destroy"
         for each in passes:
             counts.update(each.get("resourceChanges") or {})
@@ -104,8 +104,8 @@ def _applies(updates: list[dict[str, Any]]) -> Iterator[Apply]:
             ended=last.get("endTime"),
             by=head[2] if head else None,
             command=head[1] if head else f"pulumi {verb}",
-            commit=around.get("git.head"),
-            uncommitted_changes=around.get("git.dirty") == "true",
+            commit=environment.get("git.head"),
+            uncommitted_changes=environment.get("git.dirty") == "true",
             result=last["result"],
             pools=tuple(PoolEvent(*line) for line in _POOL.findall(text)) if head else None,
             resources={name: count for name, count in counts.items() if name != "same"},

@@ -19,12 +19,19 @@ from nodeplan_cli.toolchain import Progress
 
 
 class Stored:
+    """A stack's config and state."""
+
     def __init__(self, stack: Stack, progress: Progress) -> None:
         self.stack, self.backend = stack, Backend(stack, progress)
         # The engine exports the state while this process runs the program.
         self._deployment = ThreadPoolExecutor(1).submit(self.backend.deployment)
         if not stack.organization and self.backend.organization != NO_ORGANIZATION:
             self.stack = Stack(stack.project, f"{self.backend.organization}/{stack.name}")
+
+    @classmethod
+    def enter(cls, reference: str | None, progress: Progress) -> Stored:
+        """Opens a stack of the project that this process is in. See `Stack.enter`."""
+        return cls(Stack.enter(reference), progress)
 
     @property
     def exists(self) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import secrets
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,16 +18,16 @@ from nodeplan_cli.project.layout import (
     local_folder,
     sandbox_of,
 )
-from nodeplan_cli.project.python import python_variables
 from nodeplan_cli.sandbox import CONTEXT
 
 EMPTY_PASSPHRASE = error("empty-passphrase", "The stored passphrase is empty")
 
 _PASSPHRASE_FILE = f"{LOCAL_FOLDER}/passphrase"
+_STAND_INS = Path(__file__).with_name("standins")
 
 
 def engine_variables(project: Project) -> dict[str, str]:
-    variables = python_variables(project)
+    variables = _python_variables(project)
     is_self_contained = peek(project.settings, "backend.url") == LOCAL_BACKEND
     if is_self_contained:
         (local_folder(project.root) / "state").mkdir(exist_ok=True)
@@ -84,3 +85,20 @@ def _uses_sandbox(config: dict[str, str], is_default: bool) -> bool:
         return False
     context = config.get("kubernetes:context")
     return context == CONTEXT if context else is_default
+
+
+def _python_variables(project: Project) -> dict[str, str]:
+    """Points Pulumi at our Python, which it ignores where the project has one of its own."""
+    variables = {"PULUMI_PYTHON_CMD": str(_STAND_INS / "python"), "NODEPLAN_PYTHON": sys.executable}
+    if _own_environment_lacks_pip(project):
+        given = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+        variables["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([*given, str(_STAND_INS)]))
+    return variables
+
+
+def _own_environment_lacks_pip(project: Project) -> bool:
+    options = peek(project.settings, "runtime.options") or {}
+    if not options.get("virtualenv") or options.get("toolchain", "pip") != "pip":
+        return False
+    packages = list((project.root / options["virtualenv"]).glob("lib/*/site-packages"))
+    return bool(packages) and not any((each / "pip").is_dir() for each in packages)

@@ -6,7 +6,8 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,9 +17,8 @@ from nodeplan.stack.configuration import NO_ORGANIZATION
 from nodeplan.stack.documents import read_document
 from nodeplan_cli import workflows
 from nodeplan_cli.project.environment import write_passphrase
-from nodeplan_cli.project.layout import LOCAL_BACKEND, LOCAL_FOLDER, Project
+from nodeplan_cli.project.layout import LOCAL_BACKEND, LOCAL_FOLDER, Project, lock_file
 from nodeplan_cli.project.names import StackName
-from nodeplan_cli.project.repository import installer_of, project_names, repository_of
 from nodeplan_cli.project.requirement import requirement_files
 
 CANNOT_INIT = error("cannot-init", "This folder cannot be made that project")
@@ -85,14 +85,14 @@ def scaffold(
     root: Path, stacks: Sequence[str], backend: str | None, ci: workflows.Forge | None
 ) -> Scaffolded:
     root = root.resolve()
-    file, repository = root / "Pulumi.yaml", repository_of(root)
+    file, repository = root / "Pulumi.yaml", _repository_of(root)
     existing = Project(file, read_document(file)) if file.exists() else None
     given = [name for name in map(StackName.parse, dict.fromkeys(stacks)) if name]
     ordered = _in_order(given, existing.stacks if existing else [])
     added = [each.name for each in given if not existing or each.name not in existing.stacks]
     name = existing.name if existing else _project_name(root, repository, given)
     _check(root, existing, name, given, added, backend, ci)
-    installer, references = installer_of(root), list(map(str, ordered))
+    installer, references = _installer_of(root), list(map(str, ordered))
 
     files = {} if existing else _project_files(name, backend or _backend(given), installer)
     for stack in added if existing else (each.name for each in ordered):
@@ -165,12 +165,12 @@ def _project_name(root: Path, repository: Path, given: Sequence[StackName]) -> s
     if named := next((each.project for each in given if each.project), None):
         return allowed(named)
     # Two projects of one name would share their state in a backend.
-    is_taken = root != repository and allowed(root.name) in project_names(repository)
+    is_taken = root != repository and allowed(root.name) in _project_names(repository)
     return allowed(str(root.relative_to(repository)) if is_taken else root.name)
 
 
 def _backend(given: Sequence[StackName]) -> str:
-    """Only Pulumi Cloud has organizations."""
+    """The backend for these names: only Pulumi Cloud has organizations."""
     is_plain = all(each.organization in (None, NO_ORGANIZATION) for each in given)
     return LOCAL_BACKEND if is_plain else "https://api.pulumi.com"
 
@@ -185,3 +185,25 @@ def _project_files(
         **(requirement_files() if installer == "pip" else {}),
         ".gitignore": f"{LOCAL_FOLDER}/\n.venv/\n__pycache__/\n",
     }
+
+
+def _repository_of(root: Path) -> Path:
+    """The git repository that holds the project. Outside git, the project will become one."""
+    return next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
+
+
+def _project_names(repository: Path) -> Iterator[str]:
+    for folder, folders, files in os.walk(repository):
+        folders[:] = [name for name in folders if name[0] != "." and name != "node_modules"]
+        if "Pulumi.yaml" in files:
+            with suppress(NodeplanError, OSError):
+                yield str(read_document(Path(folder, "Pulumi.yaml")).get("name"))
+
+
+def _installer_of(root: Path) -> workflows.Installer:
+    lock = lock_file(root)
+    if lock is None or (root / "requirements.txt").exists():
+        return "pip"
+    if 'name = "nodeplan"' not in lock.read_text("utf-8").splitlines():
+        return "pip"
+    return "uv" if lock.name == "uv.lock" else "poetry"

@@ -155,7 +155,7 @@ class Startup:
             )
 
     def _await_garbage_collector(self, client: Client) -> None:
-        """It collects nothing until it has listed every kind, so one delete proves it ready."""
+        """Waits for one collection, which proves that the collector has listed every kind."""
         probe = resources.CONFIG_MAP.new("garbage-collector-probe", "kube-system")
         path = resources.CONFIG_MAP.path_of(probe)
         self._wait(API_SERVER, lambda: client.apply(path, probe, MANAGER))

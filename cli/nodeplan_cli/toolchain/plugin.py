@@ -110,7 +110,7 @@ def _build(entry: Path, progress: Progress) -> None:
 
 
 def _leave_out_typed_resources(module: golang.Module) -> None:
-    """Go allows no overlay on its module cache, so the SDK is copied. See _untyped.go."""
+    """Puts _untyped.go into a copy of the SDK, as Go allows no overlay on its module cache."""
     sdk = module.folder / "sdk"
     golang.copy(Path(json.loads(module.run("mod", "download", "-json", _SDK))["Dir"]), sdk)
     (module.folder / "_untyped.go").replace(sdk / "go/kubernetes/yaml/v2/kinds.go")

@@ -250,7 +250,7 @@ def rollout(old: AksPool, new: AksPool, live: Objects) -> Rollout | None:
 
 
 def pace(pool: AksPool, nodes: int) -> Pace | None:
-    """None for Spot, which cannot surge: how many nodes go at once is not documented."""
+    """The pace of an upgrade; None for Spot, which cannot surge and documents no pace."""
     if pool.spot:
         return None
     if unavailable := amount(pool.get("upgradeSettings.maxUnavailable", str), nodes):

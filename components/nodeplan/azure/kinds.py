@@ -240,7 +240,7 @@ class MachinePoolKind(AksNodes, Pool):
         return outcomes.held_at_count(unit) if is_held else unit
 
     def goes_first(self, unit: Unit) -> bool:
-        return AksPool.of(unit).get("mode", str) == "System"
+        return AksPool.of(unit).system
 
     def retirement_steps(self, unit: Unit) -> Sequence[str]:
         nodes = f"-l kubernetes.azure.com/agentpool={AksPool.of(unit).azure_name}"

@@ -132,6 +132,6 @@ def _duration(seconds: Any) -> Any:
 
 
 def _seconds(duration: Any) -> int | None:
-    """None unless it is a whole number of seconds, which is all that v1beta2 can say."""
+    """A duration in whole seconds, which is all that v1beta2 can say; else None."""
     length = go_seconds(duration)
     return None if length is None or length % 1 else int(length)

@@ -80,7 +80,7 @@ def _of_running_size(result: Outcome, change: Change, scope: Scope) -> Outcome |
 
 
 def _of_profile(result: Outcome, change: Change, scope: Scope) -> Outcome | None:
-    """A pool of type VirtualMachines has a count for each size."""
+    """The outcome for a pool of type VirtualMachines, which has a count for each size."""
     new = AksPool.of(change.after, scope.after) if change.after else None
     if new is None or (wanted := new.profile) is None or new.stopped:
         return None
@@ -135,7 +135,7 @@ def _of_power(result: Outcome, change: Change, scope: Scope) -> Outcome | None:
 
 
 def _of_stale_count(result: Outcome, change: Change, scope: Scope) -> Outcome | None:
-    """The operator reads Azure once an hour, so the autoscaler may have added nodes since."""
+    """Allows for nodes that the autoscaler added since the operator's hourly read of Azure."""
     if change.before is None or change.mode not in ("delete", "replace"):
         return None
     old, was = AksPool.of(change.before), result.before.nodes
@@ -146,7 +146,7 @@ def _of_stale_count(result: Outcome, change: Change, scope: Scope) -> Outcome | 
 
 
 def _of_other_pools(result: Outcome, change: Change, scope: Scope) -> Outcome | None:
-    """No plan counts a second agent pool's nodes, so an edit that may cost some needs consent."""
+    """Asks consent for an edit that may cost a second agent pool nodes, which no plan counts."""
     if change.mode != "update" or (pools := _in_place(change, scope)) is None:
         return None
     was, will = map(_other_pools, pools)
@@ -221,7 +221,7 @@ def deleted_resources(old: AksPool, new: AksPool | None) -> Iterator[Key]:
 
 
 def _deletes_deallocated(old: AksPool, new: AksPool | None, live: Objects) -> bool:
-    """Azure does not report deallocated VMs, so any pool that can have some counts."""
+    """Whether deallocated VMs may go. Azure reports none, so any pool that can have some counts."""
 
     def deallocates(field: str) -> bool:
         return "Deallocate" in (old.get(field), old.reported(live, field, str))

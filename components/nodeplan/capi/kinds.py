@@ -191,7 +191,7 @@ class MachineDeploymentKind(DeploymentKind):
         return None
 
     def explain_wait(self, deployment: Deployment, live: Objects, seen: str) -> Readiness:
-        """A failed preflight check shows only on the MachineSet."""
+        """Says why it waits, from its MachineSets too: only they show a failed preflight check."""
         said = [seen]
         for each in (deployment.manifest, *owned(deployment.key, SET, live)):
             newer = each.get("status.v1beta2.conditions", list)

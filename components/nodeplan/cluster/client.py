@@ -78,7 +78,7 @@ class Client:
         return self._request(method, path, options, exists=path in _IN_EVERY_CLUSTER)
 
     def _request(self, method: str, path: str, options: dict[str, Any], *, exists: bool) -> Any:
-        """If the path is known to exist, a 404 is a passing fault: a restart, or a wrong route."""
+        """Sends a request, with retries. A 404 for a path that is known to exist is retried too."""
         for attempt, pause in enumerate(_PAUSES, 1):
             status = 0
             try:
@@ -131,7 +131,7 @@ class Client:
             return self._login.credential(refused)
 
     def _session(self, certificate: bytes) -> httpx2.Client:
-        """A connection keeps the certificate that it was opened with."""
+        """The client for a certificate: a connection keeps the one that it was opened with."""
         with self._lock, self._blaming_the_kubeconfig():
             if certificate not in self._sessions:
                 cluster = self._found.cluster

@@ -79,7 +79,7 @@ def creation_problem(cluster: Cluster, manifest: Manifest) -> Refused | None:
 
 
 def may_patch(cluster: Cluster, manifest: Manifest) -> bool:
-    """Pulumi creates with a patch, which a dry run over the namesake cannot try."""
+    """Whether the identity may patch it. Pulumi creates so, which no dry run can try here."""
     key = manifest.key
     plural = cluster.resources[key.group, key.kind].plural
     asked = {"verb": "patch", "group": key.group, "resource": plural, "name": key.name}

@@ -54,7 +54,7 @@ def _for_definitions() -> list[dict[str, Any]]:
 
 
 def _for_namespaces() -> list[dict[str, Any]]:
-    """A namespace is emptied kind by kind, so a pool's Machines would go although the pool stays.
+    """The policy that keeps a guarded pool's Machines while its namespace is being emptied.
 
     What a controller owns is left to its owner instead, which deletes it by name once it may go.
     """
@@ -113,7 +113,7 @@ def is_denial(refusal: Refused) -> bool:
 
 
 def is_installed(cluster: Cluster) -> bool | None:
-    """None if the identity may not look."""
+    """Whether the guard denies; None if the identity may not look."""
     try:
         _, binding = (
             cluster.client.request("GET", f"/apis/{GROUP}/v1/{p}/{NAME}") for p in PLURALS

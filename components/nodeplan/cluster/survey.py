@@ -230,7 +230,7 @@ class Cluster:
     def _read(
         self, listings: Sequence[_Listing], wanted: Sequence[Manifest]
     ) -> tuple[Objects, dict[GroupKind, Refused | None]]:
-        """Also gives each kind that was refused: with the refusal, or None if only in part."""
+        """Lists the objects, and each refused kind: with the refusal, or None if only in part."""
         refused: dict[GroupKind, Refused | None] = {}
 
         def read(listing: _Listing) -> list[Manifest]:

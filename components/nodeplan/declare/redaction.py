@@ -138,7 +138,7 @@ class Redactor:
 
     @classmethod
     def of(cls, item: Built | None, *units: Unit | None) -> Redactor:
-        """For a declaration, and the live units that it concerns."""
+        """Knows the secrets of a declaration, and of the live units that it concerns."""
         found: list[Any] = []
         if item:
             found += (peek(item.declaration.args, steps) for steps in item.declaration.secrets)

@@ -46,7 +46,7 @@ def shown_path(file: str, directory: Path) -> str:
 
 
 class _ArgumentLines(Mapping[Steps, int]):
-    """The file is parsed only if a diagnostic asks."""
+    """The line of each argument of a call. The file is parsed only if a diagnostic asks."""
 
     def __init__(self, file: str, line: int) -> None:
         self._file, self._line = file, line

@@ -12,14 +12,10 @@ Layout = tuple[int, Any]
 
 
 class Lines(Mapping[Steps, int]):
-    """Looks a path up when asked: a table of all paths would be far larger than the file."""
+    """The line of each path, found when asked: a table would be far larger than the file."""
 
     def __init__(self, layout: Layout) -> None:
         self.line, self._parts = layout
-
-    @property
-    def unquoted(self) -> bool:
-        return isinstance(self._parts, str)
 
     def below(self, *steps: str | int) -> Lines:
         line, parts = self.line, self._parts

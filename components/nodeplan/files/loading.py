@@ -275,7 +275,7 @@ def _exempt_lines(text: str, file: str) -> Iterator[range]:
 
 
 def _is_ours(body: dict[str, object], manifest: Manifest | None) -> bool:
-    """A companion's kind may serve other providers too, so it is ours only by what it names."""
+    """Whether nodeplan manages it. A companion's kind may serve others, so what it names tells."""
     group, kind = recognition.group_kind(body)
     if not (found := registry.api_of(group, kind)):
         return False

@@ -100,7 +100,7 @@ def _is_json(text: str) -> bool:
 
 
 def _json_events(text: str) -> _Events:
-    """A YAML parser would refuse a second object, and the escapes that JSON uses for emoji."""
+    """Parses JSON. A YAML parser would refuse a second object, and JSON's escapes for emoji."""
     line = 0
     for token in (found[0] for found in _JSON_TOKEN.finditer(text)):
         if token == "\n":

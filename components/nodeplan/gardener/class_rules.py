@@ -183,7 +183,7 @@ def _tag_terms(machine_class: Manifest) -> Iterable[Hashable]:
 
 
 def orphan_sweep(change: Change, scope: Scope) -> Iterator[Diagnostic]:
-    """For every class, the controller deletes each VM with its tags that has no Machine there."""
+    """Reports VMs that the controller would delete: with a class's tags, and no Machine there."""
     if change.after is None or change.mode == "none" or not _ownership_tags(change.after.primary):
         return
     ours, key = change.after.primary, change.after.key

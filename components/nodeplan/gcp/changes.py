@@ -107,7 +107,7 @@ def hosts_go(change: Change, scope: Scope) -> Found:
 
 
 def template_held(change: Change, scope: Scope) -> Found:
-    """GCP refuses to delete a template for a group that has no object any more, too."""
+    """Reports groups that keep GCP from deleting a template, even ones that have no object."""
     if change.mode not in ("replace", "delete") or not change.before:
         return
     if is_kept(template := change.before.primary):

@@ -49,7 +49,7 @@ class Admission:
 
     @cached_property
     def _sent(self) -> Manifest | None:
-        """None if the state is older than the object, and so does not have the last write."""
+        """The last write; None if the state is older than the object, and so lacks it."""
         revisions = {m.annotation(marks.REVISION) for m in (self.applied, self.live) if m}
         return self.applied if len(revisions) == 1 else None
 
@@ -100,7 +100,7 @@ class Admission:
         return is_declared and peek(self.declared.body, steps) == was
 
     def _is_filled_in(self, steps: Steps) -> bool:
-        """A list or an atomic map is ours as a whole, with whatever was added inside it."""
+        """Whether a webhook added it inside a list or an atomic map, which is ours as a whole."""
         items = [steps[: at + 1] for at, step in enumerate(steps) if isinstance(step, int)]
         around = items or [holding(self.live, steps).at]
         return all(peek(self.declared.body, at) is not None for at in around)

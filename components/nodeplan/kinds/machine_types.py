@@ -54,7 +54,10 @@ def _listed(cloud: Cloud, name: str) -> NodeSize | None:
 
 
 def _by_azure_name(name: str) -> NodeSize | None:
-    """A constrained size is its base size with fewer vCPUs; the largest break the ratios."""
+    """The size that an Azure name implies.
+
+    A constrained size is its base size with fewer vCPUs; the largest break the ratios.
+    """
     if (found := _AZURE.fullmatch(name)) is None:
         return None
     family, number, usable, features, series = found.groups()

@@ -42,7 +42,7 @@ class Api:
         return self.group, self.kind
 
     def model(self, version: str) -> Any:
-        """None for a version that nodeplan does not know."""
+        """The model of a version; None for one that nodeplan does not know."""
         return self.versions.get(version, self.versions.get(ANY))
 
     def among(self, versions: Sequence[str]) -> list[str]:
@@ -279,9 +279,6 @@ class Changing:
         """What to send over an existing unit, where leaving a field out would do harm."""
         return declared
 
-    def foreign_fields(self, unit: Unit) -> Iterable[tuple[Key, FieldPath]]:
-        return ()
-
     def forces_replacement(self, difference: Difference, change: Change) -> bool:
         """Whether the unit must be deleted and created for this difference to take effect."""
         return any(within(difference.steps, path) for path in self.immutable)
@@ -297,6 +294,8 @@ class Rotating(Changing):
 
     always_rotates: ClassVar[bool] = False
     """It takes no `rotate` argument, and behaves as if that were True."""
+    longest_name: ClassVar[int] = 63
+    """A successor's name is cut to this."""
 
     def rotates_on(self, difference: Difference, change: Change) -> bool:
         """Whether `rotate=True` makes this change under a new name.
@@ -311,8 +310,8 @@ class Rotating(Changing):
 
     def renamed(self, unit: Unit, suffix: str) -> Unit:
         """The declared unit with five hex digits worked into its object and cloud names."""
-        primary = unit.primary.set("metadata.name", suffixed(unit.key.name, suffix))
-        return unit.with_object(primary)
+        name = suffixed(unit.key.name, suffix, self.longest_name)
+        return unit.with_object(unit.primary.set("metadata.name", name))
 
     def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
         """What would still need this live unit after the apply. A rotated one stays till then."""
@@ -379,6 +378,6 @@ def suffixed(name: str, suffix: str, limit: int = 63) -> str:
 
 
 def _spec_model(api: Api, api_version: str) -> Any:
-    """An unknown version is reported by the checks; until then the first stands in."""
+    """The model of a version's spec. For an unknown one, which the checks report, the first."""
     model = api.versions.get(api_version.rpartition("/")[2], next(iter(api.versions.values())))
     return shape_of(model).fields["spec"].shape.model

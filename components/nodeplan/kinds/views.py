@@ -43,7 +43,7 @@ class ViewKind(Pool):
         """One for each object that has the field. Make them with `view_of`."""
 
     def view_of(self, name: str, holder: Manifest, path: Steps) -> Manifest:
-        """It has the holder's identity and marks, and the managers of the holder's field."""
+        """A view, with the holder's identity and marks, and the managers of the holder's field."""
         api, owned = self.apis[0], tuple(f"f:{step}" for step in self.field)
         managers = holding(holder, path).others
         metadata = holder.body["metadata"] | {

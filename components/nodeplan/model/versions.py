@@ -12,7 +12,7 @@ def version_numbers(version: str | None) -> tuple[int, ...]:
 
 
 def is_older(version: str | None, than: str | None) -> bool:
-    """By the parts that both give, so 1.33 is neither older nor newer than 1.33.2."""
+    """Compares the parts that both give, so 1.33 is neither older nor newer than 1.33.2."""
     ours, theirs = version_numbers(version), version_numbers(than)
     return ours[: len(theirs)] < theirs[: len(ours)]
 

@@ -52,7 +52,7 @@ def with_need(pool: PlannedPool) -> PlannedPool:
 
 
 def _begins_loss(pool: PlannedPool) -> bool:
-    """False where an apply only awaits what an earlier one, or someone else, has set going."""
+    """Whether this apply starts the loss, and does not only await one that is under way."""
     if pool.change is None or pool.change.mode != "none":
         return pool.disrupts
     is_under_way = all(map(is_retiring, pool.outgoing)) if pool.outgoing else pool.rolling
@@ -203,7 +203,7 @@ def with_entries(clusters: Sequence[Sequence[PlannedPool]]) -> list[list[Planned
 def entry_problems(
     pools: Sequence[PlannedPool], settings: Settings, *, unused_too: bool
 ) -> Iterator[Diagnostic]:
-    """For the entries of nodeplan:allowDestroy that are ambiguous, spent or of no use."""
+    """Reports the entries of nodeplan:allowDestroy that are ambiguous, spent or of no use."""
     for entry in settings.allowed:
         meant = [pool for pool in pools if pool.plan.needs_consent and _is_for(entry, pool.names)]
         if len(meant) > 1:

@@ -114,7 +114,7 @@ def _costing(holder: Priced, costs: Sequence[float | None], limits: CostRange | 
 
 
 def _bill(pool: PlannedPool, scope: Scope) -> _Bill | None:
-    """None for what has no machine type to pay for, such as a class of servers."""
+    """What a pool costs; None if it has no machine type to pay for, as a class of servers."""
     old, new = (pool.change.before, pool.change.after) if pool.change else (None, None)
     live = {unit.key.name: unit for unit in (old, *pool.outgoing) if unit}
     if not any(as_pool(unit) for unit in (new, *live.values()) if unit):

@@ -14,7 +14,7 @@ from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, peek
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import ObjectChange, PoolPlan
-from nodeplan.plan.inputs import Census
+from nodeplan.plan.inputs import PodCounts
 from nodeplan.plan.steps import Step
 
 
@@ -80,6 +80,8 @@ class PlannedPool:
 
 @dataclass
 class Draft:
+    """One cluster's plan while it is made: what to show, and the steps to take."""
+
     changes: list[ObjectChange] = field(default_factory=list)
     pools: list[PlannedPool] = field(default_factory=list)
     diagnostics: list[Diagnostic] = field(default_factory=list)
@@ -95,7 +97,7 @@ class Draft:
     """The pools and clusters that each name in --target and --exclude stands for."""
     excluded: set[Address] = field(default_factory=set)
     """What --exclude names."""
-    censuses: dict[str, Census] = field(default_factory=dict)
+    pod_counts: dict[str, PodCounts] = field(default_factory=dict)
     """By context, the pods of the workload clusters that were read."""
     unfinished: list[Key] = field(default_factory=list)
     """Units that need another pass of the engine."""

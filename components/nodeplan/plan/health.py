@@ -14,7 +14,7 @@ from nodeplan.model.manifest import or_unknown
 from nodeplan.model.objects import Objects
 from nodeplan.model.words import counted, listed
 from nodeplan.plan.draft import Draft
-from nodeplan.plan.inputs import Census
+from nodeplan.plan.inputs import PodCounts
 from nodeplan.plan.readiness import readiness
 from nodeplan.plan.selection import hold_on
 from nodeplan.plan.steps import Step
@@ -23,17 +23,17 @@ if TYPE_CHECKING:
     from nodeplan.workloads.inventory import Inventory
 
 
-def censuses_of(drafts: Iterable[Draft]) -> dict[str, Census]:
-    return {context: each for draft in drafts for context, each in draft.censuses.items()}
+def pod_counts_of(drafts: Iterable[Draft]) -> dict[str, PodCounts]:
+    return {context: each for draft in drafts for context, each in draft.pod_counts.items()}
 
 
-def census_of(inventory: Inventory) -> Census:
-    census = Census(Counter(), Counter())
+def count_pods(inventory: Inventory) -> PodCounts:
+    counts = PodCounts(Counter(), Counter())
     pods = ((pod.owner, pod.started) for pod in inventory.pods.values() if not pod.terminating)
     for owner, started in (*pods, *((owner, False) for owner in inventory.unplaced.values())):
-        counter = census.running if started else census.pending
+        counter = counts.running if started else counts.pending
         counter[f"{owner.kind} {owner.namespace}/{owner.name}"] += 1
-    return census
+    return counts
 
 
 def pool_faults(step: Step, live: Objects, inventory: Inventory | None) -> Iterator[Readiness]:
@@ -55,7 +55,7 @@ def pool_faults(step: Step, live: Objects, inventory: Inventory | None) -> Itera
             )
 
 
-def pod_faults(before: Census, now: Census) -> Iterator[Readiness]:
+def pod_faults(before: PodCounts, now: PodCounts) -> Iterator[Readiness]:
     """Workloads that have lost running pods to pending ones. Growth and old trouble are neither."""
     stranded = (before.running - now.running) & (now.pending - before.pending)
     for name, count in sorted(stranded.items()):

@@ -33,12 +33,12 @@ class Recorded:
 
     @property
     def cluster(self) -> str | None:
-        """None for an object that the program made without nodeplan."""
+        """Its cluster's UID; None for an object that the program made without nodeplan."""
         return self.manifest.annotation(marks.CLUSTER)
 
     @property
     def is_current(self) -> bool:
-        """False for an entry that is not nodeplan's, or is only waiting to be dropped."""
+        """Whether it is nodeplan's, and not only waiting to be dropped."""
         owned = self.manifest.annotation(marks.OWNER) is not None
         return owned and not self.urn.endswith(DISOWNED_SUFFIX)
 
@@ -78,7 +78,7 @@ class Allowance:
 
 
 @dataclass(frozen=True)
-class Census:
+class PodCounts:
     """A cluster's pods by workload, since an evicted pod comes back under another name."""
 
     running: Counter[str]
@@ -94,7 +94,7 @@ class Options:
     """The addresses of the pools whose loss was shown and accepted."""
     accepted: Mapping[str, Allowance] | None = None
     """By address, what the reviewed plan allows each pool. None if this plan is for review."""
-    censuses: Mapping[str, Census] | None = None
+    pod_counts: Mapping[str, PodCounts] | None = None
     """By context, the pods as they were before the apply. None in its first pass."""
     override_policy: bool = False
     wait: bool = True
@@ -138,7 +138,7 @@ class Settings:
         return f"{self.project_id or self.project}/{self.stack}"
 
     def has_marked(self, live: Manifest) -> bool:
-        """A stack of the same name in another organization is another stack."""
+        """Whether it has this stack's mark. A namesake in another organization is another."""
         is_near = live.annotation(marks.ORGANIZATION) in (None, self.organization)
         return is_near and live.annotation(marks.OWNER) == self.owner
 

@@ -104,7 +104,10 @@ def _together(free: Sequence[PlannedPool]) -> list[PlannedPool]:
 
 
 def _in_chains(earlier: Graph) -> Iterator[tuple[Address, tuple[int, int]]]:
-    """With no limit, a phase ends only where all that follows waits for all that went before."""
+    """Gives each pool its track and phase.
+
+    With no limit, a phase ends only where all that follows waits for all that went before.
+    """
     links = {address: set(before) for address, before in earlier.items()}
     for address, before in earlier.items():
         for each in before:

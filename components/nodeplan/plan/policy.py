@@ -54,7 +54,7 @@ def _parts(clusters: Iterable[Sequence[PlannedPool]]) -> list[_Part]:
 
 
 def _sums(parts: Sequence[_Part]) -> list[Capacity]:
-    """A part counts towards a measure only if it knows it at all three moments."""
+    """The totals. A part counts towards a measure only if it knows it at all three moments."""
     columns: list[list[Any]] = []
     for measure in _MEASURES:
         rows = [([getattr(moment, measure) for moment in part[:3]], part) for part in parts]
@@ -68,7 +68,7 @@ def _sums(parts: Sequence[_Part]) -> list[Capacity]:
 
 
 def _lowest(rows: Iterable[tuple[list[float], _Part]]) -> float:
-    """On each track the worst phase: the earlier ones are done, and the later ones not begun."""
+    """Sums each track's worst phase, with the earlier ones done and the later ones not begun."""
     tracks: dict[int | None, dict[int, list[float]]] = defaultdict(dict)
     for row, part in rows:
         phases = tracks[part.track]

@@ -106,7 +106,7 @@ def _split(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 def _refuse_open_quotes(
     lines: Iterator[tuple[int, list[str]]], delimiter: str, separators: int
 ) -> Iterator[tuple[int, list[str]]]:
-    """A note may have several lines, but none that looks like a row which it has swallowed."""
+    """Refuses a cell of several lines if one of them looks like a row that it has swallowed."""
     for line, cells in lines:
         inner = (each for cell in cells for each in cell.splitlines()[1:])
         if any(each.count(delimiter) >= separators for each in inner):

@@ -124,7 +124,7 @@ def _close_fallbacks(rows: Sequence[Row], hourly: _Table) -> Iterator[Diagnostic
 
 
 def _price_cells(row: Row) -> Iterator[tuple[Cell, bool]]:
-    """Each with whether it is a spot price."""
+    """A row's prices, each with whether it is a spot price."""
     for meaning in ("hourly", "price", "spot"):
         if row.text(meaning).lower() not in _NO_PRICE:
             yield row.cells[meaning], row.is_spot or meaning == "spot"
@@ -198,7 +198,7 @@ def _is_sign_of(sign: str, code: str) -> bool:
 
 
 def _folded(name: str) -> str:
-    """Azure's portal writes "West Europe", and GCP writes a type as a path."""
+    """A name to compare by: Azure's portal writes "West Europe", and GCP a type as a path."""
     return "".join(name.lower().rpartition("/")[2].split())
 
 

@@ -111,5 +111,5 @@ def plan_followers(
 
 
 def _like(key: Key, leader: Key, inputs: PlanInputs) -> dict[Key, str]:
-    """A follower is addressed through its leader's provider."""
+    """The providers, with a follower under its leader's."""
     return {**inputs.providers, key: inputs.address(leader).provider}

@@ -24,7 +24,7 @@ from nodeplan.model.plan import Workloads
 from nodeplan.model.words import did_you_mean, listed
 from nodeplan.plan.consent import with_need
 from nodeplan.plan.draft import Draft, PlannedPool
-from nodeplan.plan.health import census_of
+from nodeplan.plan.health import count_pods
 from nodeplan.plan.inputs import Settings
 
 if TYPE_CHECKING:
@@ -145,7 +145,7 @@ def _results(
         yield from ((member, _unchecked(member, why, cause.fix)) for member in losing)
         return
 
-    losing[0].draft.censuses[context] = census_of(inventory)
+    losing[0].draft.pod_counts[context] = count_pods(inventory)
     node_changes: list[NodeChange] = []
     for member in members:
         pool, scope = member.pool, member.draft.scope
@@ -176,7 +176,7 @@ def _unchecked(member: _Member, why: str, fix: str) -> Diagnostic:
 
 
 def _blocked_drain(member: _Member, result: Workloads, settings: Settings) -> Iterator[Diagnostic]:
-    """Emptying needs no consent because it drains, so it starts only if the drain can succeed.
+    """Refuses to empty a pool whose drain cannot succeed, as emptying needs no consent.
 
     A controller that is known to wait for the budget does no harm, and is left to it.
     """
@@ -218,7 +218,7 @@ def _judged(
 
 
 def _unused(members: Sequence[_Member], settings: Settings) -> Iterator[Diagnostic]:
-    """A slip in a key would switch the check off without a word."""
+    """Reports each context's key that fits no pool, as a slip would switch the check off."""
     known = {key for member in members for key in _spellings(member.pool)}
     for key in settings.workload_contexts:
         if members and key not in known:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from nodeplan.declare.redaction import MASK
 from nodeplan.model.capacity import Capacity
 from nodeplan.model.plan import PoolPlan, Totals
-from nodeplan.model.words import counted as counted
 
 
 def number(amount: float | None) -> str:

@@ -33,7 +33,7 @@ def watch() -> Constructed:
 
 
 def _made_earlier(root: pulumi.Resource) -> Iterator[pulumi.Resource]:
-    """For a program that imports nodeplan below its first resources. The SDK lists none."""
+    """Finds the resources made before nodeplan was imported, which the SDK does not list."""
     loop = sdk.loop_of(root)
     for each in gc.get_objects():
         if (
@@ -50,7 +50,7 @@ async def sources(value: Any) -> set[pulumi.Resource]:
         return {value}
     if isinstance(value, pulumi.Output):
         return await value.resources()
-    if hasattr(type(value), "_pulumi_input_type"):
+    if sdk.is_input_type(value):
         value = vars(value)
     parts = value.values() if isinstance(value, Mapping) else value
     if isinstance(value, Mapping | list | tuple | set):

@@ -76,7 +76,7 @@ def is_targeted() -> bool:
 
 
 def is_whole_update() -> bool:
-    """False too for a refresh or a destroy that runs the program, and if the engine is not seen."""
+    """Whether the engine is seen to run an `up` of the whole stack."""
     words = set(_engine_words())
     is_other = words & {"refresh", "destroy", "down", "dn"}
     return bool(words & {"up", "update"}) and not is_other and not is_targeted()

@@ -13,7 +13,7 @@ from nodeplan.cluster.workloads import WorkloadClusters
 from nodeplan.kinds.protocol import Readiness
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.words import listed
-from nodeplan.plan.health import census_of, censuses_of, pod_faults, pool_faults
+from nodeplan.plan.health import count_pods, pod_counts_of, pod_faults, pool_faults
 from nodeplan.plan.workloads import context_of
 from nodeplan.runtime.fresh_reads import FreshReads
 from nodeplan.runtime.jobs import Job
@@ -72,8 +72,8 @@ class Health:
             each.pool: context_of(each.part.draft.pool(each.pool), each.part.inputs.settings)
             for each in (*earlier, job)
         }
-        before = job.part.inputs.settings.options.censuses
-        before = before or censuses_of(part.draft for part in job.review.parts)
+        before = job.part.inputs.settings.options.pod_counts
+        before = before or pod_counts_of(part.draft for part in job.review.parts)
         clusters, faults = WorkloadClusters(job.review.kubeconfig), list[Readiness]()
         inventories: dict[str | None, Inventory] = {}
         for context in dict.fromkeys(filter(None, contexts.values())):
@@ -90,5 +90,5 @@ class Health:
             inventory = inventories.get(contexts[each.pool])
             faults += pool_faults(each.step, reads[id(each.part)].now.live, inventory)
         for context in sorted(before.keys() & inventories.keys()):
-            faults += pod_faults(before[context], census_of(inventories[context]))
+            faults += pod_faults(before[context], count_pods(inventories[context]))
         return faults

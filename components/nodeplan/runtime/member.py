@@ -27,6 +27,8 @@ class Result:
 
 @dataclass(eq=False)
 class Member:
+    """A component that the program has constructed, from then until its objects are done."""
+
     component: pulumi.ComponentResource
     address: Address
     template: Declaration

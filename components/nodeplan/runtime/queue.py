@@ -78,7 +78,7 @@ class Queue:
         earlier = [] if place is None else list(self._earlier(job, place))
         if place is not None:
             # The first step of a later pass follows the last of the pass before.
-            soaks = place > 0 or job.part.inputs.settings.options.censuses is not None
+            soaks = place > 0 or job.part.inputs.settings.options.pod_counts is not None
             turn = self._turns[place]
             turn.check = turn.check or asyncio.ensure_future(
                 self._health.confirm(job, earlier, soaks=soaks)

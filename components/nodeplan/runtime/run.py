@@ -71,7 +71,7 @@ class Run:
         if self._handoff:
             sdk.drop_overheads()
         self.secret_texts = secret_texts(
-            sdk.secret_config(), ProjectFiles.around(), pulumi.get_stack()
+            sdk.secret_config(), ProjectFiles.containing(), pulumi.get_stack()
         )
         """A program may read these with a plain getter, and so lose Pulumi's mark."""
         self._ended: asyncio.Future[bool] = asyncio.Future()
@@ -155,38 +155,38 @@ class Run:
             self._handoff.tell(Failed(failure.diagnostics))
         return messages.failure(failure.diagnostics)
 
-    def _evaluation(self, around: OtherResources, problems: list[Diagnostic]) -> Evaluation:
-        names = around.namespace_names()
+    def _evaluation(self, others: OtherResources, problems: list[Diagnostic]) -> Evaluation:
+        names = others.namespace_names()
         return Evaluation(
             declarations=[member.declaration for member in self.members],
-            connections=[default_connection(sdk.all_config()), *around.connections()],
+            connections=[default_connection(sdk.all_config()), *others.connections()],
             also_created=AlsoCreated(
                 frozenset(name for name in names if isinstance(name, str)),
-                around.installs or not all(isinstance(name, str) for name in names),
-                around.secret_names(),
+                others.installs or not all(isinstance(name, str) for name in names),
+                others.secret_names(),
             ),
             also_deleted=self._also_deleted,
             diagnostics=[*self.diagnostics, *problems],
         )
 
-    async def _settle(self, member: Member, around: OtherResources, settings: Settings) -> None:
+    async def _settle(self, member: Member, others: OtherResources, settings: Settings) -> None:
         await member.arguments.resolve()
         await member.depends_on.resolve()
         # Following other resources means waiting for their inputs, so only where order matters.
         far = bool(settings.max_pools_at_once or settings.options.excludes)
         far = far or member.template.kind.is_view
-        found = await around.upstream(member.dependencies, self._ours, through_others=far)
+        found = await others.upstream(member.dependencies, self._ours, through_others=far)
         member.follow(frozenset(self._ours[each] for each in found) - {member})
         if member.provider:
             await asyncio.shield(self._provider_tasks[member.template.provider])
-        for dependency in member.dependencies if around.installs else ():
+        for dependency in member.dependencies if others.installs else ():
             # What it depends on may be what installs its CRD.
             for each in (dependency, *sdk.descendants(dependency)):
                 await each.urn.future()
 
     async def _work(self) -> None:
         providers = {member.provider for member in self.members if member.provider}
-        around = OtherResources(dict.fromkeys(providers) if sdk.is_mocked() else self._seen)
+        others = OtherResources(dict.fromkeys(providers) if sdk.is_mocked() else self._seen)
         self._ours: dict[pulumi.Resource, Member] = {m.component: m for m in self.members}
         request = self._handoff.request if self._handoff else None
         options = request.options if request else Options()
@@ -199,19 +199,19 @@ class Run:
         )
         problems += config_reads.unread(sdk.all_config())
         self._provider_tasks = {
-            name: asyncio.ensure_future(around.resolve_provider(name)) for name in around.providers
+            name: asyncio.ensure_future(others.resolve_provider(name)) for name in others.providers
         }
-        tasks = {m: asyncio.ensure_future(self._settle(m, around, settings)) for m in self.members}
+        tasks = {m: asyncio.ensure_future(self._settle(m, others, settings)) for m in self.members}
         context = [*self._provider_tasks.values()]
         context += (
-            asyncio.ensure_future(each.resolve()) for each in around.namespaces + around.secrets
+            asyncio.ensure_future(each.resolve()) for each in others.namespaces + others.secrets
         )
         if sdk.is_mocked():
             if self._collector:
                 await asyncio.gather(*tasks.values(), *context)
                 await asyncio.gather(*(each.component.urn.future() for each in self.members))
                 self.is_transformed = self._has_transformations()
-                self._collector(self._evaluation(around, problems))
+                self._collector(self._evaluation(others, problems))
             else:
                 await mocked.register(tasks)
             return
@@ -228,7 +228,7 @@ class Run:
         if late := [task for task in (*tasks.values(), *context) if not task.done()]:
             await asyncio.wait(late, timeout=_GRACE_SECONDS if self.awaits_components else None)
         execution = Execution(
-            around.providers,
+            others.providers,
             options,
             self._handoff.tell if self._handoff else messages.waiting,
             lambda: self._handoff is not None and self._handoff.stopped,
@@ -242,7 +242,7 @@ class Run:
                 member for member, task in tasks.items() if task.done() and not task.result()
             }
             complete = len(settled) == len(tasks)
-            evaluation = self._evaluation(around, problems)
+            evaluation = self._evaluation(others, problems)
             declarations = {member: member.declaration for member in self.members}
             now = replace(settings, provisional=not complete)
             review = await asyncio.to_thread(reviewer.review, evaluation, now)
@@ -259,20 +259,20 @@ class Run:
             # The command line says this itself, after an interruption too.
             said = [] if self._handoff or pulumi.runtime.is_dry_run() else report_progress(review)
             raise NodeplanError(*failure.diagnostics, *said) from None
-        if not self._handoff and (going := await self._containers_going(review, state, around)):
+        if not self._handoff and (going := await self._containers_going(review, state, others)):
             evaluation = replace(evaluation, also_deleted=going)
             review = await asyncio.to_thread(reviewer.review, evaluation, settings)
             self._preflight(review, settings, shown)
         if not pulumi.runtime.is_dry_run():
-            await self._let_the_engine_delete(review, around, execution, evaluation)
+            await self._let_the_engine_delete(review, others, execution, evaluation)
             if self.members and not hook.binding:
                 self._note(WITHOUT_HOOKS)
         if self._handoff and options.excludes and pulumi.runtime.is_dry_run():
-            await self._hold_back_others(review, around, self._handoff)
-        self._conclude(review, around, execution)
+            await self._hold_back_others(review, others, self._handoff)
+        self._conclude(review, others, execution)
 
     async def _containers_going(
-        self, review: Review, state: State, around: OtherResources
+        self, review: Review, state: State, others: OtherResources
     ) -> list[OtherDeletion]:
         """The program's other objects that hold pools, and that the engine is about to delete."""
         holding = {
@@ -282,15 +282,15 @@ class Run:
         }
         if not holding:
             return []
-        await around.come_to_rest()
-        return await around.deleted(replace(state, other_objects=holding))
+        await others.come_to_rest()
+        return await others.deleted(replace(state, other_objects=holding))
 
     async def _let_the_engine_delete(
-        self, review: Review, around: OtherResources, execution: Execution, evaluation: Evaluation
+        self, review: Review, others: OtherResources, execution: Execution, evaluation: Evaluation
     ) -> None:
         if not any(part.draft.deletions for part in review.parts):
             return
-        await around.come_to_rest()
+        await others.come_to_rest()
         # Nothing of ours runs after the engine, to guard again what it was told to leave alone.
         await execution.clear_deletions(review, releases=bool(self._handoff) or not is_targeted())
         kept = {address.key for address in execution.left}
@@ -302,14 +302,14 @@ class Run:
                 )
 
     async def _hold_back_others(
-        self, review: Review, around: OtherResources, handoff: Handoff
+        self, review: Review, others: OtherResources, handoff: Handoff
     ) -> None:
         edges = {name: each for part in review.parts for name, each in part.draft.waits_for.items()}
         excluded = {address for part in review.parts for address in part.draft.excluded}
         free: list[str] = []
-        for resource in (everything := list(around.everything)):
-            found = await around.upstream(
-                await constructed.sources(around.everything[resource]),
+        for resource in (everything := list(others.everything)):
+            found = await others.upstream(
+                await constructed.sources(others.everything[resource]),
                 self._ours,
                 through_others=True,
             )
@@ -332,7 +332,7 @@ class Run:
         if errors or (plan.missing_consent and not previews):
             raise NodeplanError(*errors, *refusals(plan))
 
-    def _conclude(self, review: Review, around: OtherResources, execution: Execution) -> None:
+    def _conclude(self, review: Review, others: OtherResources, execution: Execution) -> None:
         unfinished = tuple(str(key) for part in review.parts for key in part.draft.unfinished)
         unfinished = tuple(dict.fromkeys((*unfinished, *execution.to_resume)))
         if self._handoff:
@@ -340,7 +340,7 @@ class Run:
             return
         if execution.left:
             pulumi.log.warn(messages.failure(execution.left.values()))
-        if review.plan.missing_consent and around.has_other_resources:
+        if review.plan.missing_consent and others.has_other_resources:
             # `pulumi up` would change the other resources before our preflight could stop it.
             raise NodeplanError(*refusals(review.plan))
         messages.conclude(review.plan, unfinished)

@@ -146,6 +146,11 @@ def transform_last_in_engine(last: pulumi.ResourceTransform) -> None:
     _with_transforms()[0].register_stack_transform(last)
 
 
+def is_input_type(value: object) -> bool:
+    """Whether it is one of a provider's `...Args` classes."""
+    return hasattr(type(value), "_pulumi_input_type")
+
+
 def program_has_ended() -> bool:
     return bool(root()._outputs_registered)  # type: ignore[attr-defined]
 
@@ -243,7 +248,10 @@ def stand_in_for_children(
 
 
 async def _invoke(function: str, **arguments: str) -> Any:
-    """Pulumi's own `invoke` would drop `__inputs` from the answer."""
+    """Calls one of the engine's functions.
+
+    Pulumi's own `invoke` would drop `__inputs` from the answer.
+    """
     request = resource_pb2.ResourceInvokeRequest(
         tok=f"pulumi:pulumi:{function}", args=json_format.ParseDict(arguments, struct_pb2.Struct())
     )
@@ -299,7 +307,7 @@ async def own_state() -> State:
 
 
 async def _stack_resources(name: str) -> Any:
-    """A read of the file backend fails if the engine is saving a checkpoint just then."""
+    """Reads a stack's resources, with retries: a file backend fails during a checkpoint."""
     for pause in (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 0):
         try:
             return await _invoke("readStackResourceOutputs", stackName=name)

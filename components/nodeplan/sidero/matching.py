@@ -97,7 +97,7 @@ def _is_invalid(selector: Any) -> bool:
 
 
 def _frozen(server_class: Manifest, fleet: Fleet) -> _Test:
-    """The controller gives up on an invalid selector, and allocation uses the last status."""
+    """Selects what the last status lists, as allocation does under an invalid selector."""
     if (listed := reported_members(server_class)) is None:
         raise Unreadable("selector")
     return _Test(fleet.named(listed), lambda _: "the selector is invalid, so the old list stays")

@@ -147,7 +147,7 @@ def _membership(change: Change, scope: Scope) -> Outcome:
 
 
 def _unmatched(change: Change, move: Move | None) -> Outcome:
-    """Without the Servers, or without the new tests, only Sidero's own count is known."""
+    """The outcome from Sidero's own count, where the Servers or the new tests are unknown."""
     if move:
         before = move.fleet.capacity(move.before)
     else:

@@ -61,7 +61,7 @@ def _read_contexts(text: str) -> dict[str, str]:
 
 
 def _read_prices(name: str) -> prices.Prices:
-    project = ProjectFiles.around()
+    project = ProjectFiles.containing()
     with Path(project.root if project else "", name).open("rb") as file:
         return prices.parse(file.read(prices.LARGEST_FILE + 1), name)
 

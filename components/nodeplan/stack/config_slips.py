@@ -189,7 +189,7 @@ def _check_layout(
 
 
 def _fix_section(name: str, project: str, *, is_stack: bool) -> str | None:
-    """None for a sound one. Pulumi.yaml has many sections, and gains more with each release."""
+    """What to do about an unknown section. Pulumi.yaml gains new ones with each release."""
     known = _STACK_SECTIONS if is_stack else _PROJECT_SECTIONS
     if name in known:
         return None

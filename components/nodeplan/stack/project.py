@@ -28,7 +28,7 @@ class ProjectFiles:
     settings: dict[str, Any]
 
     @classmethod
-    def around(cls, folder: Path = Path()) -> Self | None:
+    def containing(cls, folder: Path = Path()) -> Self | None:
         """The project that a folder lies in."""
         if (file := _find_project_file(folder)) is None:
             return None
@@ -49,7 +49,7 @@ class ProjectFiles:
 
     @classmethod
     def find(cls, folder: Path = Path()) -> Self:
-        if project := cls.around(folder):
+        if project := cls.containing(folder):
             return project
         detail = f"There is no Pulumi.yaml in {folder.resolve()} or above it."
         raise NodeplanError(NO_PROJECT(detail, "Go to a project, or run `nodeplan init`."))

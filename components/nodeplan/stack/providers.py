@@ -20,7 +20,7 @@ _MOVE = "To change provider, remove them under retain_on_delete=True, then decla
 
 
 def replacements(
-    steps: Iterable[Step], site_provider: str, connections: Iterable[Connection], state: State
+    steps: Iterable[Step], cluster_provider: str, connections: Iterable[Connection], state: State
 ) -> list[Diagnostic]:
     present = {each.provider: each for each in connections}
     default = present.get("")
@@ -35,7 +35,7 @@ def replacements(
             elif entry.retained:
                 continue
             else:
-                name = provider_of(entry) if provider_of(entry) in present else site_provider
+                name = provider_of(entry) if provider_of(entry) in present else cluster_provider
             if name in present and (reason := _reason(entry, present[name], state, keeps_default)):
                 found[reason].append(entry)
     return [

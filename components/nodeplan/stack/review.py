@@ -57,6 +57,8 @@ class ClusterPart:
 
 @dataclass(frozen=True)
 class ClusterPlan:
+    """A `ClusterPart` once it is planned, with all that the gate needs to plan it again."""
+
     target: ClusterPart
     built: Sequence[Built]
     inputs: PlanInputs
@@ -65,13 +67,15 @@ class ClusterPlan:
 
     @property
     def cluster(self) -> Cluster:
-        """For an update, by which time the settings of every provider are known."""
+        """Its cluster, for an update, by which time every provider's settings are known."""
         assert self.target.cluster is not None
         return self.target.cluster
 
 
 @dataclass(frozen=True)
 class Review:
+    """A stack's plan as it is shown, and each cluster's part of it."""
+
     plan: Plan
     parts: Sequence[ClusterPlan] = ()
     also_created: AlsoCreated = field(default_factory=AlsoCreated)

@@ -40,14 +40,14 @@ def evaluate(
     program: Program | None, config: Mapping[str, Any] | None, stack: str, options: Options
 ) -> tuple[Evaluation, Settings]:
     name, stored, given = "project", Config({}), dict(config or {})
-    with contextlib.ExitStack() as surroundings:
+    with contextlib.ExitStack() as cleanup:
         if isinstance(program, Stack):
             project = ProjectFiles.find(Path(program.root))
             name, stack, given = project.name, program.name, {**given, **program.config}
             if not project.defines(stack):
                 raise project.unknown_stack(stack)
             stored, main = read_config(project, stack), project.main
-            surroundings.enter_context(_as_a_new_process(main.parent))
+            cleanup.enter_context(_as_a_new_process(main.parent))
             program = lambda: runpy.run_path(str(main), run_name="__main__")  # noqa: E731
         merged = stored.values | {k if ":" in k else f"{name}:{k}": v for k, v in given.items()}
         values = {
@@ -70,7 +70,7 @@ def evaluate(
 
 @contextlib.contextmanager
 def _as_a_new_process(folder: Path) -> Iterator[None]:
-    """A module may read config or declare pools as it is imported, so each run imports afresh."""
+    """Imports the program's modules afresh, as they may read config or declare pools."""
     path, hidden = sys.path[:], _take_own_modules()
     sys.path.insert(0, str(folder))
     importlib.invalidate_caches()

@@ -25,7 +25,7 @@ from nodeplan.kinds.deployments.provider_spec import machine_in
 from nodeplan.kinds.deployments.quantities import size_of
 from nodeplan.kinds.machines import UNKNOWN_SPEC, MachineSpec
 from nodeplan.kinds.managers import holding
-from nodeplan.kinds.protocol import READY, Change, Difference, Kind, Read, Readiness, Unit, suffixed
+from nodeplan.kinds.protocol import READY, Change, Difference, Kind, Read, Readiness, Unit
 from nodeplan.model import marks
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic, warning
@@ -36,7 +36,6 @@ from nodeplan.model.words import listed
 SHARED_EDIT = warning("machine-class-shared-edit", "Edited class has users outside this stack")
 
 CLASS = "MachineClass"
-_LONGEST_NAME = 253
 _MOST_EDITS = 10
 
 
@@ -125,13 +124,14 @@ def _by_class(
 
 
 class ClassKind(Kind):
-    """A class can be edited in place, which no running machine notices and no controller records.
+    """A MachineClass. No running machine notices an edit of it, and no controller records one.
 
     So each such edit notes the settings that it ends in the annotation `nodeplan/earlier-settings`.
     """
 
     name = CLASS
     timeout_seconds = 10 * 60
+    longest_name = 253
     reference: ClassVar[ClassReference]
     machine_fields: ClassVar[Sequence[str]]
     """The fields that go into the machines made from it."""
@@ -151,10 +151,6 @@ class ClassKind(Kind):
 
     def rotates_on(self, difference: Difference, change: Change) -> bool:
         return difference.steps[0] in self.machine_fields
-
-    def renamed(self, unit: Unit, suffix: str) -> Unit:
-        name = suffixed(unit.key.name, suffix, _LONGEST_NAME)
-        return unit.with_object(unit.primary.set("metadata.name", name))
 
     def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
         return self.reference.users(unit.key, scope)

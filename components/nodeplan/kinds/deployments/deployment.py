@@ -79,7 +79,7 @@ class Turnover:
 
 
 class DeploymentKind(HasNodes, Pool):
-    """A family gives its layouts, what a template makes, and what else its controller says."""
+    """A MachineDeployment. A family adds its layouts, its machines and its controller's words."""
 
     name = DEPLOYMENT
     timeout_seconds = 60 * 60
@@ -157,7 +157,7 @@ class DeploymentKind(HasNodes, Pool):
         return was_suspended or differs(change, PAUSED) or differs(change, new.layout.strategy)
 
     def turnover(self, change: Change, scope: Scope) -> Turnover | None:
-        """None for a change that sets no rollout going."""
+        """The rollout that a change sets going, if any."""
         is_started = self.is_started(change)
         if not (change.before and change.after and (is_started or self.is_resumed(change, scope))):
             return None

@@ -1,1 +1,0 @@
-from nodeplan.report.plain import printable as printable
