@@ -172,8 +172,11 @@ class DeploymentKind(HasNodes, Pool):
 
         after = new.rollout_after or ""
         is_later = after > scope.now.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        is_rearranged = after != old.rollout_after or differs(change, new.layout.strategy)
-        is_scheduled = is_later and is_rearranged and old.recipe == new.recipe
+        is_scheduled = (
+            is_later
+            and old.recipe == new.recipe
+            and (after != old.rollout_after or _may_take_more_away(old, new, was))
+        )
         if is_scheduled and any(each.outdated for each in machines):
             is_scheduled = False  # The rollout that is under way comes first.
         if owned(old.key, SET, scope.before):
@@ -337,3 +340,11 @@ def _overlaid(live: Any, declared: Any, removed: Collection[Steps], at: Steps) -
     if declared is not None:
         return declared
     return None if any(within(steps, at) for steps in removed) else live
+
+
+def _may_take_more_away(old: Deployment, new: Deployment, count: int) -> bool:
+    """Whether a rollout under the new strategy could leave fewer machines in service."""
+    before, after = (or_unknown(each.pace, count) for each in (old, new))
+    if before is None or after is None:
+        return old.manifest.get(old.layout.strategy) != new.manifest.get(new.layout.strategy)
+    return after.unavailable > before.unavailable
