@@ -29,7 +29,8 @@ def test_an_imported_fleet_is_adopted_as_it_is(project):
     assert "--force" in project.nodeplan(*importing, code=1).err
     project.nodeplan(*importing, "--force")
     plan = project.plan()
-    assert actions(plan).keys() == before.keys() and set(actions(plan).values()) == {"adopt"}
+    assert actions(plan).keys() == {*before, "ClusterVersion/weu"}
+    assert set(actions(plan).values()) == {"adopt"}
     project.apply()
     assert specs() == before and not lost(project)
     assert project.plan("--detailed-exitcode")["changes"] == []

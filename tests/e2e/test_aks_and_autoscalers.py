@@ -44,7 +44,7 @@ def test_a_version_rotates_back_an_autoscaler_keeps_its_count_and_import_finds_t
     assert '"batch",' in code and "rotate=True" in code
     project.write(code, machine_class(), deployment(size=2))
     plan = project.plan()
-    assert [(each["action"], each["fields"]) for each in plan["changes"]] == [("adopt", [])] * 2
+    assert [(each["action"], each["fields"]) for each in plan["changes"]] == [("adopt", [])] * 3
     assert codes(plan) == ["count-taken"]
 
 

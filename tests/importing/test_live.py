@@ -39,6 +39,8 @@ def test_running_objects_give_the_code_that_their_manifests_give(sandbox, namesp
         return reconciled and has_nodes and live
 
     live = eventually(settled)
+    assert 'ClusterVersion("weu"' in generate(live, namespaces=[namespace]).code
+    live = live.changed((), [each.key for each in live.of("nodeplan", "ClusterVersion")])
     result = generate(live, namespaces=[namespace])
     assert result.count == 7
     assert result.code == generate(Objects(map(Manifest, written), served=live.served)).code
