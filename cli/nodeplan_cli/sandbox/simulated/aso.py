@@ -68,7 +68,8 @@ def _list_in_cluster(work: Work, profile: Object | None) -> None:
     """A real ManagedCluster lists every pool. This one lists only those that have no object."""
     cluster, name = _managed_cluster(work), work.spec["azureName"]
     others = [each for each in dig(cluster, "status.agentPoolProfiles", []) if each["name"] != name]
-    work.report({"agentPoolProfiles": [*others, *filter(None, [profile])] or None}, cluster)
+    listed = {"agentPoolProfiles": [*others, *filter(None, [profile])] or None}
+    work.report(dig(cluster, "status", {}) | listed, cluster)
 
 
 def _say(work: Work, reason: str, severity: str, message: str, state: str | None = None) -> None:
