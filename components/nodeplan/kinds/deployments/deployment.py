@@ -346,5 +346,5 @@ def _may_take_more_away(old: Deployment, new: Deployment, count: int) -> bool:
     """Whether a rollout under the new strategy could leave fewer machines in service."""
     before, after = (or_unknown(each.pace, count) for each in (old, new))
     if before is None or after is None:
-        return old.manifest.get(old.layout.strategy) != new.manifest.get(new.layout.strategy)
+        return bool(old.manifest.get(old.layout.strategy) != new.manifest.get(new.layout.strategy))
     return after.unavailable > before.unavailable
