@@ -16,7 +16,9 @@ from tests.support.docs import CHECKOUT, blocks
 from tests.support.projects import run
 
 PROGRESS = re.compile(r"^ *\d+:\d\d  .*\n", re.MULTILINE)
-VARYING = re.compile(r"127[\d.:]+|(?:\d{4}-\d\d-\d\d[T ])?\d+:\d\d(?::\d\d)?Z?|\b\d+[smh]\b")
+VARYING = re.compile(
+    r"127[\d.:]+|(?:\d{4}-\d\d-\d\d[T ])?\d+:\d\d(?::\d\d)?Z?|\b\d+[smh]\b|(?<=web-)\w{5}"
+)
 
 
 @pytest.fixture
@@ -35,9 +37,11 @@ def steady(output):
 def test_a_page_does_what_it_says(project, page):
     path = CHECKOUT / f"docs/how-to/{page}.md"
     project.cluster.add_cluster(project.namespace, "prod-weu")
+    staging = project.cluster.new_namespace(f"s{secrets.token_hex(3)}")
+    project.cluster.add_cluster(staging, f"{staging}-weu")
     said, shown, printed = "", [], []
     for kind, written in blocks(path):
-        text = re.sub(r"\bfleet\b", project.namespace, written)
+        text = re.sub(r"\bfleet\b", project.namespace, written.replace("staging", staging))
         if kind == "python":
             (project.root / "stacks/dev.py").write_text(text)
         elif kind == "yaml":
@@ -48,7 +52,10 @@ def test_a_page_does_what_it_says(project, page):
             said = run(["sh", "-ec", f"exec 2>&1\n{text}"], cwd=project.root, env=env).out
         else:
             shown.append(written)
-            printed.append(said.replace(project.namespace, "fleet").strip("\n") + "\n")
+            printed.append(
+                said.replace(project.namespace, "fleet").replace(staging, "staging").strip("\n")
+                + "\n"
+            )
     if os.environ.get("NODEPLAN_TEST_REWRITE"):
         fresh = iter(printed)
         block = re.compile(r"^```text\n.*?^```", re.MULTILINE | re.DOTALL)

@@ -1,5 +1,6 @@
 """What `status`, `forget` and `history` say of a stack that is not at rest."""
 
+import psutil
 import pytest
 
 from tests.e2e.fleets import (
@@ -13,6 +14,7 @@ from tests.e2e.fleets import (
     template,
     uids,
 )
+from tests.e2e.hazards import is_waiting
 from tests.support.projects import Project, actions
 
 
@@ -40,6 +42,7 @@ def test_status_and_plan_agree_while_a_pool_retires_and_a_machine_is_stuck(proje
 
     failed, *earlier = project.nodeplan("history", "web", "--format=json").json["applies"]
     assert (failed["result"], failed["pools"][0]["impact"], len(earlier)) == ("failed", "grow", 1)
+    assert failed["pools"][0]["result"] == "still under way"
 
 
 def test_status_lists_the_machines_and_reads_another_stacks_pools(project, tmp_path):
@@ -82,3 +85,29 @@ def test_forget_releases_a_pool_and_what_only_it_uses(project, tmp_path):
     assert set(actions(other.plan()).values()) == {"adopt"}
     other.apply()
     assert uids(project) == before and not lost(project)
+
+
+def test_a_killed_apply_is_in_the_history_and_its_writes_are_no_hand_edits(project):
+    def history():
+        found = project.nodeplan("history", "--format=json").json["applies"]
+        versions = ([(p["result"], p["after"]["version"]) for p in e["pools"]] for e in found)
+        return [(each["result"], *pools) for each, pools in zip(found, versions, strict=True)]
+
+    project.write(aks(version="v1.32.6"))
+    project.apply()
+    project.cluster.simulate(project.namespace, delay=600)
+    project.write(aks())
+    with project.start("apply", "--yes") as apply:
+        assert any(map(is_waiting, apply.stdout))
+        ours = psutil.Process(apply.pid)
+        family = [*ours.children(recursive=True), ours]
+        for each in family:
+            each.kill()
+    psutil.wait_procs(family, timeout=1)
+    project.cluster.simulate(project.namespace, delay=None)
+    first = ("succeeded", ("done", "v1.32.6"))
+    assert history() == [("unfinished", ("written", "v1.33.2")), first]
+    assert "[state-incomplete]" in project.nodeplan("drift").text
+
+    project.apply()
+    assert history()[1:] == [("killed", ("written", "v1.33.2")), first]

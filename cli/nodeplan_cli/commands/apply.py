@@ -177,7 +177,7 @@ def _carry_out(
 def _update(planned: Planned, progress: ApplyProgress) -> Sequence[Diagnostic]:
     from nodeplan_cli.operations import applying  # It imports much that a refusal can spare.
 
-    return (applying.destroy if planned.options.destroy else applying.apply)(planned, progress)
+    return applying.carry_out(planned, progress)
 
 
 def _ask(planned: Planned) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from functools import partial
 
 import click
 
@@ -11,11 +12,12 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.plan.removal import protection
 from nodeplan.report.plain import printable
-from nodeplan_cli.commands import console, options
+from nodeplan_cli.commands import console, options, several
 from nodeplan_cli.commands.apply import CANNOT_ASK, DECLINED
 from nodeplan_cli.operations import pools
-from nodeplan_cli.operations.history import Apply, applies
+from nodeplan_cli.operations.history import Apply, History, stack_history
 from nodeplan_cli.operations.stored import Stored
+from nodeplan_cli.toolchain import Progress
 
 
 @click.command()
@@ -70,31 +72,49 @@ def forget(name: str, stack: str | None, yes: bool) -> None:
     click.echo("They keep running. Remove their declarations here, and adopt them elsewhere.")
 
 
+def _history(stack: str | None, progress: Progress, pool: str | None) -> History:
+    return stack_history(Stored.enter(stack, progress), pool)
+
+
 @click.command()
 @click.argument("name", metavar="[POOL]", required=False)
-@options.stack
+@options.stacks
+@options.all_stacks
 @options.formats("text", "json")
-def history(name: str | None, stack: str | None, form: str) -> None:
-    """List a stack's applies, newest first.
+def history(name: str | None, stacks: tuple[str, ...], all_stacks: bool, form: str) -> int:
+    """List applies, newest first.
 
-    It reads Pulumi's update history. With a POOL, it leaves out those known not to concern it.
+    With each pool's result, and its old and new version, type and image. With a POOL, it leaves
+    out those known not to concern it.
     """
-    found = applies(Stored.enter(stack, console.progress), name)
+    read, names = partial(_history, pool=name), several.chosen(stacks, all_stacks)
+    only = stacks[0] if stacks else None
+    found = several.each(names, read) if names else [read(only, console.progress)]
+    histories = [each for each in found if isinstance(each, History)]
     if form == "json":
-        console.show_json(applies=found)
+        console.show_json(**({"stacks": found} if names else vars(found[0])))
     else:
-        console.lines(printable(line) for each in found for line in _lines(each))
-        console.lines([] if found else ["There are no applies."])
+        every = [(each, f"{h.stack}  " if names else "") for h in histories for each in h.applies]
+        every.sort(key=lambda pair: pair[0].started[:19], reverse=True)
+        console.lines(printable(line) for pair in every for line in _lines(*pair))
+        console.lines([] if every else ["There are no applies."])
+        console.complain([note for each in histories for note in each.diagnostics])
+    several.complain_of(each for each in found if not isinstance(each, History))
+    return int(len(histories) < len(found))
 
 
-def _lines(each: Apply) -> Iterator[str]:
+def _lines(each: Apply, stack: str) -> Iterator[str]:
     by = f" by {each.by}" if each.by else ""
     commit = f", commit {each.commit[:7]}" if each.commit else ""
     edited = " with uncommitted changes" if each.uncommitted_changes else ""
-    yield f"{each.started[:19]}Z  {each.result}  {each.command}{by}{commit}{edited}"
-    planned = "" if each.result == "succeeded" else "planned: "
+    yield f"{each.started[:19]}Z  {stack}{each.result}  {each.command}{by}{commit}{edited}"
     for event in each.pools or ():
-        yield f"    {planned}{Address.parse(event.address).key} {event.headline}"
+        key = Address.parse(event.address).key
+        yield f"    {event.result or 'planned'}: {key} {event.headline}"
+        for name in ("version", "machine_type", "image"):
+            old, new = event.before.get(name), event.after.get(name)
+            if new and new != old:
+                yield f"        {name.replace('_', ' ')}  {f'{old} -> ' if old else ''}{new}"
     if each.pools is None:
         counts = ", ".join(f"{count} {name}" for name, count in each.resources.items())
         yield f"    resources: {counts or 'no change'}"

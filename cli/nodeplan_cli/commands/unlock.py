@@ -13,6 +13,7 @@ from nodeplan_cli.commands.apply import CANNOT_ASK, DECLINED
 from nodeplan_cli.engine.backend import Backend
 from nodeplan_cli.engine.locks import locked_by
 from nodeplan_cli.engine.steps import address_of
+from nodeplan_cli.operations.stored import Stored
 from nodeplan_cli.project.stack import Stack
 
 
@@ -56,4 +57,8 @@ def unlock(stack: str | None, yes: bool) -> None:
         backend.break_lock()
     if pending:
         backend.clear_pending_operations()
+    if holders:
+        from nodeplan_cli.operations import recording  # It imports the whole planner.
+
+        recording.record_killed(Stored(backend.stack, console.progress), holders, console.progress)
     click.echo("Cleared. `nodeplan apply` goes on from here.")

@@ -16,9 +16,10 @@ from nodeplan.plan.selection import HELD
 from nodeplan.runtime.waiting import INTERRUPTED
 from nodeplan.stack.handoff import Request
 from nodeplan.stack.progress import report_progress
+from nodeplan_cli.engine.locks import LOCKED
 from nodeplan_cli.engine.process import QUICK_PYTHON
 from nodeplan_cli.engine.updates import Operation, Outcome, run_engine
-from nodeplan_cli.operations import deletions, history, retrying
+from nodeplan_cli.operations import deletions, recording, retrying
 from nodeplan_cli.operations.planning import Planned, engine_targets
 from nodeplan_cli.operations.watching import Reporter, Watcher
 
@@ -28,8 +29,21 @@ _MOST_PASSES = 6
 """For each step of the plan. A rotation whose successor has to grow takes three."""
 
 
-def apply(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
+def carry_out(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
     """Gives the pools that were left as they are against the plan, each with the reason."""
+    try:
+        left = (destroy if planned.options.destroy else apply)(planned, reporter)
+    except NodeplanError as failure:
+        codes = {each.code for each in failure.diagnostics}
+        if LOCKED.name not in codes:
+            ending = "interrupted" if INTERRUPTED.name in codes else "failed"
+            recording.close(planned, ending, (), reporter.note)
+        raise
+    recording.close(planned, "succeeded", left, reporter.note)
+    return left
+
+
+def apply(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
     if not planned.stored.exists:
         planned.stored.backend.create()
     left = _run_program(planned, reporter)
@@ -113,18 +127,17 @@ def _run(
 ) -> Outcome:
     backend, watcher = planned.stored.backend, Watcher(planned, reporter)
 
-    message = history.message(planned.plan, "destroy" if planned.options.destroy else "apply")
-
     def attempt(*, again: bool = False) -> Outcome:
-        variables = _variables(planned, again=again)
+        variables, entry = _variables(planned, again=again), recording.opening(planned)
+        signed = replace(request.options, signatures=entry.signatures())
         return run_engine(
             backend,
             operation,
-            request,
+            replace(request, options=signed),
             watcher,
             targets=targets,
             variables=variables,
-            message=message,
+            message=str(entry),
         )
 
     outcome = attempt()
@@ -133,6 +146,7 @@ def _run(
             reporter.note(f"Clearing the lock of a run that was killed: {holder}")
             holder.forget()
         backend.break_lock()
+        recording.record_killed(planned.stored, outcome.lock_holders, reporter.note)
         outcome = attempt()
     for pause in retrying.PAUSES:
         if outcome.succeeded or watcher.has_given_up() or not retrying.may_pass(outcome):

@@ -1,38 +1,22 @@
-"""A stack's applies. They are kept as the messages of Pulumi's own updates, and nowhere else."""
+"""A stack's applies: those in Pulumi's history, and those that left only their writes."""
 
 from __future__ import annotations
 
-import getpass
-import os
-import re
-import secrets
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 from typing import Any
 
+from nodeplan.model import marks
 from nodeplan.model.address import Address
-from nodeplan.model.diagnostics import NodeplanError
-from nodeplan.model.plan import Plan
-from nodeplan.model.words import listed
+from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError
 from nodeplan.plan.consent import ambiguous
+from nodeplan.plan.inputs import PlanInputs
+from nodeplan_cli.operations.journal import Entry, PoolEvent, latest
+from nodeplan_cli.operations.observing import survey
 from nodeplan_cli.operations.stored import Stored
 
-_MOST_POOLS = 300
-"""A message is one argument of a command, whose length the system limits."""
-_HEAD = re.compile(r"(nodeplan \w+) by (.*), run (\w+)")
-_POOL = re.compile(r"^(\S+/.+?): ([a-z-]+): (.*)$", re.MULTILINE)
-_RUN = secrets.token_hex(4)
-"""Joins the passes of one apply."""
-
-
-@dataclass(frozen=True)
-class PoolEvent:
-    address: str
-    impact: str
-    headline: str
+Update = Mapping[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,34 +29,83 @@ class Apply:
     uncommitted_changes: bool
     result: str
     pools: tuple[PoolEvent, ...] | None
-    """What its plan said. None for plain Pulumi, which records only how many resources changed."""
+    """None for plain Pulumi, which records only how many resources changed."""
     resources: Mapping[str, int]
 
 
-def operator() -> str:
-    """Who runs this: in a pipeline, whoever started it, as the account is the runner's."""
-    actor = os.environ.get("GITHUB_ACTOR") or os.environ.get("GITLAB_USER_LOGIN")
-    with suppress(KeyError, OSError):  # A container's user may have no name.
-        return actor or getpass.getuser()
-    return "an unnamed user"
+@dataclass(frozen=True)
+class History:
+    stack: str
+    applies: Sequence[Apply]
+    """Newest first."""
+    diagnostics: Sequence[Diagnostic] = ()
 
 
-def message(plan: Plan, verb: str) -> str:
-    changed = {change.pool_address for change in plan.changes}
-    lines = [
-        f"{pool.address}: {pool.impact}: {' '.join(pool.headline.split()) or 'changes settings'}"
-        for pool in sorted(plan.pools, key=lambda pool: not pool.needs_consent)
-        if pool.address in changed or pool.impact != "none"
-    ]
-    heading = f"nodeplan {verb} by {operator()}, run {_RUN}"
-    return listed([heading, *lines], 1 + _MOST_POOLS, "\n")
+def stack_history(stored: Stored, pool: str | None) -> History:
+    """With `pool`, the applies that changed it, and those that may have."""
+    if not stored.exists:
+        return History(stored.stack.name, [])
+    updates, notes = stored.backend.history(), []
+    try:
+        unended = unlisted((inputs for _, inputs in survey(stored).parts), updates)
+    except NodeplanError as failure:
+        cause, unended = failure.diagnostics[0], []
+        detail = f"A killed apply may be missing, as the cluster was not read: {cause.detail}"
+        notes.append(UNCHECKED(detail, cause.fix))
+    found = applies([*({"kind": "refresh", "message": str(each)} for each in unended), *updates])
+    return History(stored.stack.name, _about(pool, found) if pool else found, notes)
 
 
-def applies(stored: Stored, pool: str | None) -> list[Apply]:
-    """Newest first. With `pool`, those that changed it, and those that may have."""
-    found = list(_applies(stored.backend.history())) if stored.exists else []
-    if pool is None:
-        return found
+def unlisted(parts: Iterable[PlanInputs], updates: Sequence[Update]) -> list[Entry]:
+    """The applies that have written to pools in a pass of which Pulumi has no record."""
+    recorded = (Entry.parse(each.get("message") or "") for each in updates)
+    known = {(entry.run, entry.at) for entry in recorded if entry}
+    runs: dict[str, list[Entry]] = defaultdict(list)
+    for live in (m for inputs in parts for m in inputs.live if inputs.owns(m)):
+        if entry := Entry.parse(live.annotation(marks.LAST_APPLY) or ""):
+            runs[entry.run].append(entry)
+    found = []
+    for entries in runs.values():
+        last = max(entries, key=lambda entry: entry.at or "")
+        if (last.run, last.at) not in known:
+            pools = [replace(pool, result="written") for pool in latest(entries)]
+            found.append(replace(last, ending="unfinished", pools=pools))
+    return found
+
+
+def applies(updates: Sequence[Update]) -> list[Apply]:
+    """Joins Pulumi's updates, which come newest first, into one apply for each run."""
+    runs: dict[object, list[tuple[Update, Entry | None]]] = defaultdict(list)
+    for update in reversed(updates):
+        entry = Entry.parse(update.get("message") or "")
+        if update["kind"] in ("update", "destroy") or (entry and entry.ending):
+            runs[entry.run if entry else id(update)].append((update, entry))
+    return sorted(map(_joined, runs.values()), key=lambda each: each.started[:19])[::-1]
+
+
+def _joined(records: Sequence[tuple[Update, Entry | None]]) -> Apply:
+    passes = [update for update, entry in records if not (entry and entry.ending)]
+    entries = [entry for _, entry in records if entry]
+    last, entry = passes[-1] if passes else {}, records[-1][1]
+    result, around = (entry and entry.ending) or last["result"], last.get("environment") or {}
+    counts = sum((Counter(each.get("resourceChanges") or {}) for each in passes), Counter[str]())
+    usual = "done" if result == "succeeded" else None
+    pools = tuple(replace(each, result=each.result or usual) for each in latest(entries))
+    plain = "pulumi destroy" if last.get("kind") == "destroy" else "pulumi up"
+    return Apply(
+        started=passes[0]["startTime"] if passes else entries[0].at or "",
+        ended=None if result in ("killed", "unfinished") else last.get("endTime"),
+        by=entry.by if entry else None,
+        command=entry.command if entry else plain,
+        commit=around.get("git.head"),
+        uncommitted_changes=around.get("git.dirty") == "true",
+        result=result,
+        pools=pools if entry else None,
+        resources={name: count for name, count in counts.items() if name != "same"},
+    )
+
+
+def _about(pool: str, found: Sequence[Apply]) -> list[Apply]:
     addresses = {Address.parse(event.address) for each in found for event in each.pools or ()}
     meant = [each for each in addresses if pool in (str(each), *each.short_forms)]
     if len(meant) > 1:
@@ -83,30 +116,4 @@ def applies(stored: Stored, pool: str | None) -> list[Apply]:
         else each
         for each in found
     )
-    return [each for each in narrowed if each.pools != ()]
-
-
-def _applies(updates: list[dict[str, Any]]) -> Iterator[Apply]:
-    def run(update: Mapping[str, Any]) -> object:
-        head = _HEAD.match(update.get("message") or "")
-        return head[3] if head else id(update)
-
-    changing = (each for each in updates if each["kind"] in ("update", "destroy"))
-    for _, group in groupby(changing, run):
-        passes = list(group)
-        last, counts = passes[0], Counter[str]()
-        text, environment = last.get("message") or "", last.get("environment") or {}
-        head, verb = _HEAD.match(text), "up" if last["kind"] == "update" else "destroy"
-        for each in passes:
-            counts.update(each.get("resourceChanges") or {})
-        yield Apply(
-            started=passes[-1]["startTime"],
-            ended=last.get("endTime"),
-            by=head[2] if head else None,
-            command=head[1] if head else f"pulumi {verb}",
-            commit=environment.get("git.head"),
-            uncommitted_changes=environment.get("git.dirty") == "true",
-            result=last["result"],
-            pools=tuple(PoolEvent(*line) for line in _POOL.findall(text)) if head else None,
-            resources={name: count for name, count in counts.items() if name != "same"},
-        )
+    return [each for each in narrowed if each.pools != () or each.result == "killed"]

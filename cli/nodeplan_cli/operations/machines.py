@@ -12,7 +12,7 @@ from nodeplan.kinds.machines import Machines, MachineSpec, count_of
 from nodeplan.kinds.pools import machines_of, new_machine_of
 from nodeplan.kinds.protocol import Unit
 from nodeplan.kinds.registry import assemble
-from nodeplan.model.objects import Scope
+from nodeplan.model.objects import Objects, Scope
 from nodeplan.plan.lineage import referenced
 from nodeplan_cli.views.status import MachineStatus, UnitStatus, age
 
@@ -25,7 +25,7 @@ def with_machines(
     """The row of a live pool, with its machines one by one or in groups of like ones."""
     machines = [each for each in machines_of(unit, scope.before) if each.count != 0]
     made = new_machine_of(unit, scope.before)
-    shown = _redacting(unit, made, scope)
+    shown = redacting(unit, made, scope.before)
     groups = _grouped(machines, shown)
     outdated = count_of(each for each in machines if each.outdated)
     if outdated == 0 and any(each.outdated is None for each in machines):
@@ -55,9 +55,9 @@ def _by_name(machines: Machines) -> tuple[str, str]:
     return machines.name or "", machines.group or ""
 
 
-def _redacting(unit: Unit, made: MachineSpec, scope: Scope) -> Callable[[MachineSpec], Software]:
-    """What is a secret for a new machine is hidden for the older ones too."""
-    used = (each for key in referenced(unit) if (each := scope.before.get(key)))
+def redacting(unit: Unit, made: MachineSpec, objects: Objects) -> Callable[[MachineSpec], Software]:
+    """Spells a machine's software. What is a secret for a new one is hidden for older ones too."""
+    used = (each for key in referenced(unit) if (each := objects.get(key)))
     redactor = Redactor.of(None, unit, *assemble(used)[0])
 
     def plain(spec: MachineSpec) -> Software:

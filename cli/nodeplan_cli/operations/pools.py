@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from nodeplan.cluster import direct
 from nodeplan.cluster.client import Refused
@@ -23,7 +22,7 @@ from nodeplan.plan.lineage import Lineage, lineages, referenced
 from nodeplan.plan.selection import held, hold_of, meanings, spellings
 from nodeplan.plan.stack import UNKNOWN_POOL
 from nodeplan_cli.engine.locks import locked_by
-from nodeplan_cli.operations.history import operator
+from nodeplan_cli.operations.journal import operator, stamp
 from nodeplan_cli.operations.observing import survey
 from nodeplan_cli.operations.stored import Stored
 
@@ -85,8 +84,7 @@ def find_one(stored: Stored, name: str) -> LivePool:
 
 
 def hold(pool: LivePool, reason: str) -> Hold:
-    since = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    made = Hold(by=operator(), since=since, reason=reason)
+    made = Hold(by=operator(), since=stamp(), reason=reason)
     pool.note(pool.objects, {marks.HELD: json.dumps(vars(made))})
     return made
 

@@ -24,7 +24,7 @@ from nodeplan.plan.policy import totals
 from nodeplan.plan.readiness import readiness
 from nodeplan.plan.selection import hold_on
 from nodeplan.plan.stack import concealed
-from nodeplan.plan.steps import declared_part
+from nodeplan.plan.steps import declared_part, is_unrecorded
 from nodeplan_cli.operations.machines import with_machines
 from nodeplan_cli.operations.observing import survey
 from nodeplan_cli.operations.stored import Stored
@@ -106,8 +106,10 @@ def _others(
 
 def _row(unit: Unit, inputs: PlanInputs, each_machine: bool) -> Row:
     live, kind = inputs.live, unit.kind
-    seen = readiness(unit, live)
     twin = Unit(kind, tuple(filter(None, (live.get(each.key) for each in unit.objects))))
+    for written in (each for each in twin.objects if is_unrecorded(each, inputs)):
+        unit = unit.with_object(written)
+    seen = readiness(unit, live)
     row = UnitStatus(
         kind=unit.key.kind,
         namespace=unit.key.namespace,

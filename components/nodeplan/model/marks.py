@@ -31,13 +31,14 @@ CONSENTS: Final = "nodeplan/consents"
 REVISION: Final = "nodeplan/revision"
 INCARNATION: Final = "nodeplan/incarnation"
 PROVIDER: Final = "nodeplan/provider"
+LAST_APPLY: Final = "nodeplan/last-apply"
 PATCH_FORCE: Final = "pulumi.com/patchForce"
 PATCH_MANAGER: Final = "pulumi.com/patchFieldManager"
 
 BOOKKEEPING: Final = frozenset(
     {OWNER, CLUSTER, POOL, ROTATION, RETIRING, SECRET_FIELDS, EXTRA_FIELDS, REVISION, INCARNATION}
     | {ORGANIZATION, CARRIED_FIELDS, DECLARED_AS, EARLIER_SETTINGS}
-    | {CONSENTS, PROVIDER, PATCH_FORCE, PATCH_MANAGER}
+    | {CONSENTS, PROVIDER, LAST_APPLY, PATCH_FORCE, PATCH_MANAGER}
 )
 FIELD_MANAGER: Final = "nodeplan"
 

@@ -13,6 +13,7 @@ from nodeplan.model.manifest import Key, Manifest, is_known, path_text, peek, st
 from nodeplan.model.plan import Action, Cause, FieldChange, ObjectChange
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import holds
+from nodeplan.plan.steps import is_unrecorded
 
 
 def object_change(
@@ -63,6 +64,8 @@ def field_changes(
         wanted = difference.after if known else None
         before, after = masked_change(difference.before, wanted, steps, secrets)
         last = peek(comparable(kind, applied).body, steps) if applied else None
+        others = holding(live, steps).others if live else ()
+        is_our_write = live is not None and not others and is_unrecorded(live, inputs)
         found.append(
             FieldChange(
                 path=path_text(steps),
@@ -75,9 +78,10 @@ def field_changes(
                 unknown=not known,
                 drifted=applied is not None
                 and steps not in scaled
+                and not is_our_write
                 and last != difference.before
                 and (last is not None or difference.after is None),
-                managers=holding(live, steps).others if live else (),
+                managers=others,
             )
         )
     return found

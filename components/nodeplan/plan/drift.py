@@ -11,7 +11,7 @@ from nodeplan.plan.describe import field_changes, object_change
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.lineage import base_key
 from nodeplan.plan.other_writers import left_to_autoscaler
-from nodeplan.plan.steps import declared_part
+from nodeplan.plan.steps import declared_part, is_unrecorded
 
 
 def drift(inputs: PlanInputs) -> list[ObjectChange]:
@@ -30,6 +30,8 @@ def drift(inputs: PlanInputs) -> list[ObjectChange]:
                 continue
             found = compare(unit.kind, manifest, live, manifest, skipped.get(manifest.key, ()))
             fields = field_changes(unit.kind, manifest, live, found.differences, inputs)
+            if is_unrecorded(live, inputs):
+                fields = [field for field in fields if field.managers]
             cause = None if inputs.owns(live) else DISOWNED
             if fields or cause:
                 drifted = (replace(field, drifted=True) for field in fields)

@@ -96,6 +96,8 @@ class Options:
     """By address, what the reviewed plan allows each pool. None if this plan is for review."""
     pod_counts: Mapping[str, PodCounts] | None = None
     """By context, the pods as they were before the apply. None in its first pass."""
+    signatures: Mapping[str, str] = field(default_factory=dict)
+    """By address, what a pool's writes say of the apply that makes them."""
     override_policy: bool = False
     wait: bool = True
     timeout: float | None = None

@@ -15,7 +15,9 @@ from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, is_known, or_unknown
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.words import listed
 from nodeplan.plan.inputs import PlanInputs, is_terminating
+from nodeplan.plan.steps import is_unrecorded
 
 WRONG_CLUSTER = error("wrong-cluster", "This is not the stack's cluster")
 ALREADY_EXISTS = error("already-exists", "Object exists and is not this stack's")
@@ -55,6 +57,11 @@ def missing_from_state(inputs: PlanInputs) -> Iterator[Diagnostic]:
             "or a stack of this name was renamed.",
             "If the backend is right, apply: it takes them back without recreating them.",
         )
+    if ahead := [str(live) for live in inputs.live if is_unrecorded(live, inputs)]:
+        detail = (
+            f"An apply wrote {listed(ahead)}, and has not saved that: it was killed, or still runs."
+        )
+        yield STATE_INCOMPLETE(detail, "`nodeplan history` says which. The next apply saves it.")
 
 
 def claim_problems(unit: Unit, adopt: bool, inputs: PlanInputs) -> Iterator[Diagnostic]:

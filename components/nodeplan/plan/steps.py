@@ -15,6 +15,7 @@ from nodeplan.declare.redaction import secret_fields
 from nodeplan.kinds.comparison import as_it_is, compare, fields, foreign_fields, over_live
 from nodeplan.kinds.protocol import Kind, Unit
 from nodeplan.kinds.registry import registered
+from nodeplan.kinds.views import is_view
 from nodeplan.model import marks
 from nodeplan.model.manifest import Key, Manifest, Steps, peek
 from nodeplan.model.marks import listed_paths
@@ -27,6 +28,7 @@ _SET_ON_WRITE = (
     marks.CARRIED_FIELDS,
     marks.DECLARED_AS,
     marks.PROVIDER,
+    marks.LAST_APPLY,
     marks.ORGANIZATION,
 )
 
@@ -133,6 +135,17 @@ def can_be_deleted(live: Manifest, inputs: PlanInputs) -> bool:
 
 def revision_of(manifest: Manifest) -> int:
     return _counter(manifest, marks.REVISION)
+
+
+def is_unrecorded(live: Manifest, inputs: PlanInputs) -> bool:
+    """Whether an apply wrote it, and ended before its state was saved."""
+    applied = inputs.applied(live.key)
+    if applied is None or not inputs.owns(live):
+        return False
+    if is_view(live.key):  # It has no counter.
+        last, known = (each.annotation(marks.LAST_APPLY) for each in (live, applied))
+        return bool(last and known and last != known)
+    return revision_of(live) > revision_of(applied) > 0
 
 
 def writes(

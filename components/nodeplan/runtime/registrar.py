@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pulumi
 
+from nodeplan.model import marks
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.plan.inputs import Recorded
-from nodeplan.plan.steps import Write, left_as_it_is
+from nodeplan.plan.steps import Write, annotated, left_as_it_is
 from nodeplan.runtime import children, sdk
 from nodeplan.runtime.deletions import DeletionHook, unplanned
 from nodeplan.runtime.fresh_reads import FreshReads
@@ -49,11 +50,15 @@ class Registrar:
         """Registers writes with the engine one after the other, and adds them to `made`."""
         member, provider = job.member, self.provider(job)
         instance = await provider.id.future() if provider else None
+        signature = job.part.inputs.settings.options.signatures.get(str(job.pool))
         if member:
             await member.component.urn.future()
         for write in writes:
             if write.frozen and write.recorded and not write.disowned:
                 write = await self._left_as_it_is(job, write.recorded)
+            if signature and not write.frozen:
+                signed = annotated(write.manifest, {marks.LAST_APPLY: signature})
+                write = replace(write, manifest=signed)
             child = children.register(
                 write.through(instance),
                 parent=member.component if member else None,

@@ -79,6 +79,9 @@ class GateCheck:
         try:
             for live in self._gate.found(step):
                 direct.patch(self._cluster, step.writes[0].manifest, live)
+                pool = str(self.now.address(step.base))
+                if signature := self.now.settings.options.signatures.get(pool):
+                    direct.note(self._cluster, live, {marks.LAST_APPLY: signature})
         except Refused as refusal:
             detail = Redactor.of(step.item).text(f"It could not be set: {refusal}")
             fix = "Plan again. The role nodeplan-apply must allow the patch."
