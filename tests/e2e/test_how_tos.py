@@ -11,6 +11,7 @@ import secrets
 import pytest
 import yaml
 
+from nodeplan_cli.sandbox import seed, startup
 from nodeplan_cli.toolchain import servers
 from tests.support.docs import CHECKOUT, blocks
 from tests.support.projects import run
@@ -36,9 +37,10 @@ def steady(output):
 @pytest.mark.parametrize("page", ["upgrade-a-fleet", "incident"])
 def test_a_page_does_what_it_says(project, page):
     path = CHECKOUT / f"docs/how-to/{page}.md"
-    project.cluster.add_cluster(project.namespace, "prod-weu")
     staging = project.cluster.new_namespace(f"s{secrets.token_hex(3)}")
-    project.cluster.add_cluster(staging, f"{staging}-weu")
+    for place in ((project.namespace, "prod-weu"), (staging, f"{staging}-weu")):
+        for _, each in seed.cluster_objects(*place):
+            project.cluster.apply(each, manager=startup.MANAGER)
     said, shown, printed = "", [], []
     for kind, written in blocks(path):
         text = re.sub(r"\bfleet\b", project.namespace, written.replace("staging", staging))

@@ -63,7 +63,7 @@ def _software(
     """What these machines run or, with none, what the unit would make."""
     if unit is None:
         return {}
-    made, found = new_machine_of(unit, objects), defaultdict(set)
+    made, found = new_machine_of(unit, objects), defaultdict[str, set[str]](set)
     for software in map(redacting(unit, made, objects), specs or [made]):
         for name, text in software.items():
             found[name] |= {text} if text else set()
