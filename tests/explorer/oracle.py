@@ -157,7 +157,8 @@ def _last_lines(record):
     if record.code or not re.search(r"^Done in .* Ready\.$", said, re.M):
         return
     for name in {name_in(each.pool) for each in record.late if each.event == "lost"}:
-        if name not in record.touched:
+        goes_on = record.pools.get(name, {}).get("outlasts_apply") and "goes on replacing" in said
+        if name not in record.touched and not goes_on:
             yield Violation("untrue", name, "was called ready, and went on losing machines")
     for name, pool in record.pools.items():
         after, is_left = pool["after"]["nodes"], pool["held"] or record.plan["partial"]

@@ -98,7 +98,12 @@ class ApplyProgress:
         moved = any(map(moves, pools))
         did = done.summary if changes or moved else "nothing changed"
         yield printable(f"Done in {self.elapsed}: {did}.{ending}")
-        if moved and not left:
+        if rolling := [f"{p.kind} {p.label}" for p in pools if p.outlasts_apply]:
+            yield printable(
+                f"The controller goes on replacing the machines of {listed(rolling)} by itself. "
+                "`nodeplan status` counts any that are left."
+            )
+        elif moved and not left:
             yield from _what_runs(plan, pools, self._replanned)
         for pool in (pool for pool in pools if pool.nodes_outdated != 0):
             some = f"{pool.nodes_outdated} of its" if pool.nodes_outdated else "its"

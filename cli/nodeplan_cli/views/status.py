@@ -81,11 +81,9 @@ class UnitStatus:
 
     @property
     def runs(self) -> str:
-        limits = (
-            f"autoscales from {self.autoscale['min']} to {self.autoscale['max']}"
-            if self.autoscale
-            else None
-        )
+        limits = "autoscales" if self.autoscale else ""
+        if self.autoscale and self.autoscale["max"] is not None:
+            limits += f" from {self.autoscale['min']} to {self.autoscale['max']}"
         return ", ".join(filter(None, (self.version, self.machine_type, self.image, limits)))
 
     @property

@@ -135,6 +135,14 @@ class Servers:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Replaced:
+    """The machines that a rollout replaces."""
+
+    names: tuple[str, ...]
+    capacity: Capacity
+
+
+@dataclass(frozen=True, kw_only=True)
 class Retiring:
     """A pool that a rotation has replaced, and that stays after this apply."""
 
@@ -262,6 +270,10 @@ class PoolPlan:
     """Its count is a secret, so its figures are None and the totals leave it out."""
     nodes_replaced: int | None = 0
     """How many machines give way to new ones; None if unknown."""
+    outlasts_apply: bool = False
+    """An apply begins its rollout, and waits for the end only if a later step depends on it."""
+    replaced: Replaced | None = None
+    """For such a rollout, where its machines were read from the cluster."""
     nodes_outdated: int | None = 0
     """How many run on afterwards that are not as the pool would now make them."""
     before: Capacity
@@ -273,7 +285,7 @@ class PoolPlan:
     unjudged: tuple[UnjudgedField, ...] = ()
     """The changed fields because of which its machines may be replaced."""
     autoscale: Mapping[str, Any] | None = None
-    """The `min` and `max` of an autoscaled pool."""
+    """The `min` and `max` of an autoscaled pool. `max` is None where there is none."""
     monthly_range: CostRange | None = None
     """None unless its cost is known both before and after."""
     servers: Servers | None = None
@@ -331,7 +343,8 @@ class Plan:
     changes: tuple[ObjectChange, ...] = ()
     """One for each object that changes."""
     pools: tuple[PoolPlan, ...] = ()
-    """Everything of the stack that holds machines, changed or not."""
+    """Everything of the stack that holds machines, changed or not, and any other pool that the
+    stack's edit to a class disrupts."""
     capacity: Totals = field(default_factory=Totals)
     diagnostics: tuple[Diagnostic, ...] = ()
     """The plan failed if any is an error."""

@@ -79,6 +79,8 @@ def excesses(drafts: Iterable[Draft], settings: Settings) -> Iterator[Diagnostic
 
 def _is_acted_on(pool: PlannedPool, draft: Draft) -> bool:
     """What a controller or a person does to a pool that nothing is sent to is not our doing."""
+    if pool.reached_by:
+        return True
     step = draft.successor(pool.address.key)
     if step is None or pool.outgoing:
         return pool.change is None or pool.change.mode != "none" or bool(pool.outgoing)

@@ -53,7 +53,7 @@ def with_need(pool: PlannedPool) -> PlannedPool:
 
 def _begins_loss(pool: PlannedPool) -> bool:
     """Whether this apply starts the loss, and does not only await one that is under way."""
-    if pool.change is None or pool.change.mode != "none":
+    if pool.change is None or pool.change.mode != "none" or pool.outcome.outlasts_apply:
         return pool.disrupts
     is_under_way = all(map(is_retiring, pool.outgoing)) if pool.outgoing else pool.rolling
     return pool.disrupts and not is_under_way
@@ -73,14 +73,19 @@ def _capacity_cause(pool: PlannedPool) -> Cause | None:
     most = before.nodes if None in counts else sum(filter(None, counts))
     if (most is not None and most <= _FEW_MACHINES) or limit >= 100:
         return None
+    exceeds = LOSES_CAPACITY if pool.loss_limit is None else EXCEEDS_LIMIT
+    if outcome.most_percent_out is not None:
+        return exceeds if outcome.most_percent_out > limit else None
     cause = None
-    for moment in (plan.lowest, plan.after):
+    # An end that the controller chooses is no loss, if every machine that goes is replaced.
+    is_chosen = pool.lost == 0 and plan.after.nodes is None
+    for moment in (plan.lowest,) if is_chosen else (plan.lowest, plan.after):
         pairs = ((before.vcpus or None, moment.vcpus), (before.nodes, moment.nodes))
         known = [(was, left) for was, left in pairs if was is not None and left is not None]
         if not known:
             cause = MAY_LOSE_CAPACITY
         elif 100 * (known[0][0] - known[0][1]) > limit * known[0][0]:
-            return LOSES_CAPACITY if pool.loss_limit is None else EXCEEDS_LIMIT
+            return exceeds
     return cause
 
 

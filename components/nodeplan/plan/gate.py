@@ -135,7 +135,9 @@ class Gate:
         steps = [step, *(users if step.sends else ())]
         keys = {key for each in steps for key in (each.base, *each.keys)}
         keys |= {each.address.key for each in draft.pools if each.led_by == step.base}
-        pools = (draft.pool(self.then.address(each.base)) for each in steps)
+        reached = [pool for pool in draft.pools if step.key in pool.reached_by]
+        keys |= {pool.address.key for pool in reached}
+        pools = (*reached, *(draft.pool(self.then.address(each.base)) for each in steps))
         disrupts = any(pool and pool.disrupts for pool in pools)
         return [
             replace(each, severity="warning") if each.code in _MAY_PASS else each

@@ -7,7 +7,7 @@ from contextvars import Context
 from dataclasses import replace
 
 from nodeplan.declare.redaction import Redactor, secret_fields
-from nodeplan.kinds.machines import MachineSpec
+from nodeplan.kinds.machines import MachineSpec, capacity_of
 from nodeplan.kinds.nodes import HasNodes
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import (
@@ -23,7 +23,7 @@ from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
 from nodeplan.model.manifest import UNKNOWN, is_known, or_unknown
 from nodeplan.model.objects import Scope
-from nodeplan.model.plan import Impact, PoolPlan, Retiring, worst
+from nodeplan.model.plan import Impact, PoolPlan, Replaced, Retiring, worst
 from nodeplan.model.words import listed
 from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.inputs import PlanInputs
@@ -103,6 +103,8 @@ def planned_pool(
         cluster=Redactor.of(lineage.item, *lineage.members).text(str(cluster)) if cluster else None,
         impact=outcome.impact,
         nodes_replaced=outcome.nodes_replaced,
+        outlasts_apply=outcome.outlasts_apply,
+        replaced=None if is_secret else _replaced(outcome),
         nodes_outdated=None if is_secret and outcome.nodes_outdated else outcome.nodes_outdated,
         before=outcome.before,
         lowest=outcome.lowest,
@@ -132,6 +134,11 @@ def planned_pool(
         rank=_rank(lineage),
         cluster=cluster,
     )
+
+
+def _replaced(outcome: Outcome) -> Replaced | None:
+    names = tuple(sorted(each.name or "" for each in outcome.going))
+    return Replaced(names=names, capacity=capacity_of(outcome.going)) if names else None
 
 
 def _data_of(ended: Iterable[Unit], scope: Scope) -> Iterator[str]:
@@ -220,7 +227,7 @@ def _ending(old: Unit, fate: Fate, scope: Scope) -> Outcome:
 
 
 def _at_rest(scope: Scope) -> Scope:
-    return replace(scope, after=scope.before)
+    return replace(scope, after=scope.before, edited={})
 
 
 def _together(outcomes: Sequence[Outcome]) -> Outcome:

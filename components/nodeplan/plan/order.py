@@ -10,8 +10,9 @@ from itertools import takewhile
 
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error
+from nodeplan.model.plan import PoolPlan
 from nodeplan.model.words import listed
-from nodeplan.plan.draft import PlannedPool
+from nodeplan.plan.draft import Draft, PlannedPool
 from nodeplan.plan.selection import reachable
 
 NO_FREE_STEP = error("no-free-step", "Pools that are still rolling leave no room for another")
@@ -29,8 +30,9 @@ def ordered(clusters: Clusters, waits_for: Graph, at_once: int | None) -> list[l
     queue.sort(key=lambda p: (not _is_busy(p), not p.rank, position[p.cluster], p.rank or ()))
     queued = {pool.address: pool for pool in queue}
     earlier = {
-        address: {each for each in reachable([address], waits_for) if each in queued} - {address}
-        for address in queued
+        address: {each for each in reachable(start, waits_for) if each in queued} - {address}
+        for address, pool in queued.items()
+        for start in [[] if pool.reached_by else [address]]
     }
     if at_once:
         places = _in_steps(queued, earlier, max(at_once - len(_unattended(every)), 1))
@@ -61,7 +63,8 @@ def _starts(pool: PlannedPool) -> bool:
 def _is_busy(pool: PlannedPool) -> bool:
     """Whether it occupies a step already: it is rolling, or has not come back from a rollout."""
     is_growing = pool.plan.autoscale and any(each.in_service for each in pool.machines)
-    return pool.rolling or bool(pool.out_of_service and not is_growing)
+    is_reached = bool(pool.reached_by) and _starts(pool)
+    return is_reached or pool.rolling or bool(pool.out_of_service and not is_growing)
 
 
 def _unattended(pools: Iterable[PlannedPool]) -> list[str]:
@@ -71,7 +74,16 @@ def _unattended(pools: Iterable[PlannedPool]) -> list[str]:
 
 def crowding(pools: Sequence[PlannedPool], at_once: int | None) -> Iterator[Diagnostic]:
     """Refuses to start a pool while rolling ones that nothing waits for fill every step."""
-    left = _unattended(pools)
+    left, busy = _unattended(pools), [pool.plan.label for pool in pools if _is_busy(pool)]
+    for pool in pools if at_once and len(busy) > at_once else ():
+        if pool.reached_by and _starts(pool):
+            yield NO_FREE_STEP(
+                f"nodeplan:maxPoolsAtOnce is {at_once}, but the edit to {pool.reached_by[0]} "
+                f"cannot wait for a turn, so these would roll together: {listed(busy)}.",
+                "Declare the edited class under a new name and point the pools at that, or raise "
+                "the limit.",
+                at=pool.address,
+            )
     for pool in pools if at_once and len(left) >= at_once else ():
         if _starts(pool) and not _is_busy(pool):
             yield NO_FREE_STEP(
@@ -80,6 +92,16 @@ def crowding(pools: Sequence[PlannedPool], at_once: int | None) -> Iterator[Diag
                 "Let that rollout finish, or undo it. To go on beside it, raise the limit.",
                 at=pool.address,
             )
+
+
+def is_followed(address: Address, pools: Sequence[PoolPlan], drafts: Sequence[Draft]) -> bool:
+    """Whether a pool that loses machines comes after this one, by its step or by a dependency."""
+    step = next((pool.step for pool in pools if pool.address == str(address)), None)
+    if step and any(pool.step and pool.step > step for pool in pools):
+        return True
+    waits_for = {name: each for draft in drafts for name, each in draft.waits_for.items()}
+    starting = (pool.address for draft in drafts for pool in draft.pools if _starts(pool))
+    return address in reachable(starting, waits_for)
 
 
 def _in_steps(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from nodeplan.declare.checks import check, placed, unchecked
@@ -12,7 +12,7 @@ from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.kinds.registry import assemble, kind_of
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, has_errors, warning
-from nodeplan.model.manifest import Key, note_unreadable, until_unreadable
+from nodeplan.model.manifest import Key, Steps, note_unreadable, until_unreadable
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import DISOWNED, POOL_GONE, Withheld
 from nodeplan.plan import ownership, selection, syncing, views
@@ -23,6 +23,7 @@ from nodeplan.plan.draft import Draft
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, base_key, lineages, pool_key, repointed
 from nodeplan.plan.machines import planned_pool
+from nodeplan.plan.reach import plan_reached
 from nodeplan.plan.removal import Fate, fate_of, keep, plan_removal, protection
 from nodeplan.plan.steps import Step, frozen
 
@@ -90,6 +91,7 @@ def plan_cluster(built: Sequence[Built], inputs: PlanInputs) -> Draft:
                 draft.diagnostics += placed(lineage.item, note) if lineage.item else note
         else:
             _leave_out(lineage, inputs, scope, draft)
+    plan_reached(selected, inputs, scope, draft)
     _plan_rest_of_state(everything, selected, inputs, draft)
     draft.deletions = _deletions(inputs, draft)
     if inputs.settings.options.accepted is None and any(pool.plan.held for pool in draft.pools):
@@ -113,13 +115,16 @@ def _show_withheld(built: Sequence[Built], inputs: PlanInputs, draft: Draft) -> 
                 draft.pools[index] = replace(pool, plan=replace(pool.plan, withheld=withheld))
 
 
-def _scope(changes: Iterable[Change], going: Iterable[Unit], inputs: PlanInputs) -> Scope:
+def _scope(changes: Collection[Change], going: Iterable[Unit], inputs: PlanInputs) -> Scope:
     declared = Objects(m for change in changes if change.after for m in change.after.objects)
     removed = [manifest.key for old in going for manifest in old.objects]
     after = inputs.live.changed(declared, removed)
     if inputs.sync:
         after = after.changed(inputs.sync.written, inputs.sync.removed)
-    return Scope(declared=declared, before=inputs.live, after=after)
+    edited: dict[Key, list[Steps]] = {}
+    for each in (d for change in changes if change.mode == "update" for d in change.differences):
+        edited.setdefault(each.key, []).append(each.steps)
+    return Scope(declared=declared, before=inputs.live, after=after, edited=edited)
 
 
 def _final_names(everything: Sequence[Lineage], selected: set[Key]) -> dict[Key, str]:

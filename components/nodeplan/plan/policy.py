@@ -111,6 +111,8 @@ def _worst_loss(before: Capacity, lowest: Capacity) -> tuple[float, str]:
 
 def _pool_breach(pool: PlannedPool, limit: float) -> str | None:
     plan = pool.plan
+    if (share := pool.outcome.most_percent_out) is not None:
+        return f"The pool loses up to {share:g}% of its nodes" if share > limit else None
     resized = plan.before.vcpus is not None and plan.lowest.vcpus is None
     if pool.outcome.uncertain or resized or None in (plan.before.nodes, plan.lowest.nodes):
         harmless = not (pool.disrupts or pool.outcome.uncertain)

@@ -21,12 +21,12 @@ from nodeplan.model.plan import (
 )
 from nodeplan.model.words import counted, listed
 from nodeplan.report import fields, pods
-from nodeplan.report.amounts import NODES, number
+from nodeplan.report.amounts import NODES, memory, number
 from nodeplan.report.plain import printable, printable_lines
 from nodeplan.report.reader import Reader
 from nodeplan.report.sections import Block, Line, Tone, alert
 
-_SERVERS_NAMED = 12
+_MACHINES_NAMED = 12
 _HELD = "held"
 
 
@@ -313,18 +313,25 @@ def _pool_verb(pool: PoolPlan, changes: Sequence[ObjectChange]) -> Verb:
 
 
 def _pool_lines(pool: PoolPlan, reader: Reader) -> Iterator[Block]:
-    most = None if reader.verbose else _SERVERS_NAMED
+    most = None if reader.verbose else _MACHINES_NAMED
     if pool.autoscale and not pool.secret_count:
         low, high = (
             n if isinstance(n, int | float) else None
             for n in map(pool.autoscale.get, ("min", "max"))
         )
         said = f"autoscales from {number(low)} to {number(high)}"
+        bound = f", up to {number(high)}"
+        if (low, high) == (0, None):
+            said, bound = "autoscales with no known maximum", ""
         if pool.impact == "roll":
-            covers = f"the roll covers what it has by then, up to {number(high)}"
+            covers = f"the roll covers what it has by then{bound}"
             yield (Line(f"{said}; {covers}", prominent=True),)
         else:
             yield (Line(said, "quiet"),)
+    if going := pool.replaced:
+        size = going.capacity
+        amount = f" ({number(size.vcpus)} vCPUs, {memory(size.memory_gib)})" if size.vcpus else ""
+        yield (Line(printable(f"replaces {listed(going.names, most)}{amount}")),)
     if pool.consent_cause:
         yield (Line(f"{reader.advice.grave_loss} {pool.consent_cause}", "danger", prominent=True),)
     for field in pool.unjudged[1:]:  # The headline names the first.

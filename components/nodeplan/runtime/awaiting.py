@@ -89,7 +89,13 @@ class Awaiting:
             return hold_on(filter(None, (objects.get(each.key) for each in unit.objects)))
 
         def probe(objects: Objects) -> Readiness:
-            return READY if hold(objects) else readiness(unit, objects, rotating=step.rotating)
+            if hold(objects):
+                return READY
+            seen = readiness(unit, objects, rotating=step.rotating)
+            if seen.state != "ready" or not (pool := as_pool(unit)):
+                return seen
+            rest = or_unknown(pool.settled, unit, objects) or Readiness("waiting", "it is rolling")
+            return rest if rest.state != "ready" and job.is_followed else seen
 
         # What an untouched unit looked like moments ago will do, if it was ready then.
         waits = not (unchanged and not step.rotating and probe(live).state == "ready")

@@ -9,6 +9,7 @@ from nodeplan.declare.declaration import Declaration
 from nodeplan.kinds.registry import registered
 from nodeplan.model.address import Address
 from nodeplan.model.manifest import Key
+from nodeplan.plan.order import is_followed
 from nodeplan.plan.selection import reachable
 from nodeplan.plan.steps import Step
 from nodeplan.runtime.member import Member
@@ -31,6 +32,11 @@ class Job:
     @property
     def pool(self) -> Address:
         return self.part.inputs.address(self.step.base)
+
+    @property
+    def is_followed(self) -> bool:
+        drafts = [part.draft for part in self.review.parts]
+        return is_followed(self.pool, self.review.plan.pools, drafts)
 
     @property
     def timeout(self) -> float:
