@@ -10,7 +10,7 @@ from nodeplan.kinds.protocol import ANY
 from nodeplan.kinds.registry import all_apis, all_kinds
 from nodeplan.kinds.views import ViewKind
 from nodeplan.plan.appliers import APPLIERS
-from nodeplan.workloads.inventory import SOURCES
+from nodeplan.workloads.inventory import SOURCES, room_makers
 
 _READ = ["get", "list", "watch"]
 _WRITE = ["create", "delete", "patch", "update"]
@@ -27,7 +27,8 @@ def apply_role() -> dict[str, Any]:
 
 
 def workloads_role() -> dict[str, Any]:
-    listed = ((source.group, source.plural) for source in SOURCES)
+    listed = [(source.group, source.plural) for source in SOURCES]
+    listed += ((api.group, api.plural) for api in room_makers())
     return _cluster_role("nodeplan-workloads", _rules(listed, ["list"]))
 
 

@@ -45,12 +45,18 @@ class WorkloadClusters:
 
 
 def _inventory(client: Client) -> Inventory:
-    from nodeplan.workloads.inventory import SOURCES, Inventory  # Most plans read no workloads.
+    # Most plans read no workloads.
+    from nodeplan.workloads.inventory import SOURCES, Inventory, room_makers
 
     inventory = Inventory()
-    for group, kind, plural in SOURCES:
+    wanted = [(Resource(*source, False, ("v1",)), "v1") for source in SOURCES]
+    served = client.discover(api.group for api in room_makers())
+    for api in (api for api in room_makers() if api.group_kind in served):
+        resource = served[api.group_kind]
+        wanted += ((resource, version) for version in api.among(resource.versions)[:1])
+    for resource, version in wanted:
         try:
-            for item in client.items(Resource(group, kind, plural, False, ("v1",)), "v1", None):
+            for item in client.items(resource, version, None):
                 inventory.add(item)
         except Refused as refusal:
             fix = "Bind the role of `nodeplan rbac workloads` in that cluster."

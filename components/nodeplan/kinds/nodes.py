@@ -6,7 +6,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.diagnostics import Diagnostic, warning
@@ -83,6 +83,8 @@ class Drain:
     """Any one of these labels opts a pod out."""
     may_force: str = ""
     """Why a budget may not hold the machine, as in "the drain gives up after 10m"."""
+    held_by: Collection[Literal["Pod", "Node"]] = ()
+    """What holds a machine if it has the annotation `do-not-disrupt`."""
 
 
 class HasNodes(ABC):

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from nodeplan.kinds.nodes import HOSTNAME, INSTANCE_TYPE, REGION, ZONE, NewNode, Taint
 from nodeplan.model.args import NodeSize
 from nodeplan.workloads.inventory import Node
 from nodeplan.workloads.placing import OTHER_RESOURCES, UNLIMITED
-from nodeplan.workloads.resources import CPU, MEMORY, PODS, STORAGE, Amounts, amounts
+from nodeplan.workloads.resources import CPU, GPUS, MEMORY, PODS, STORAGE, Amounts, amounts, of_size
 from nodeplan.workloads.selectors import NODE_NAME
 
 _LEFT_TO_PODS = {CPU: 0.9, MEMORY: 0.75, STORAGE: 0.75}
 """A low guess at the share of a machine that is allocatable."""
 _DEFAULT_POD_LIMIT = 110
-_GPUS = ("nvidia.com/gpu", "amd.com/gpu")
-_OF_THE_MACHINE = re.compile(r"instance|sku-|accelerator|gpu|cpu|memory")
+OF_THE_MACHINE = re.compile(r"instance|sku-|accelerator|gpu|cpu|memory")
 _UNTIL_READY = re.compile(r"not-?ready|uninitiali[sz]ed", re.IGNORECASE)
 _ON_EVERY_NODE = ("kubernetes.io/os", "kubernetes.io/arch", ZONE, REGION, INSTANCE_TYPE)
 _SYSTEM_DOMAINS = (".kubernetes.io", ".kubernetes.azure.com", ".gardener.cloud")
@@ -44,7 +43,7 @@ class Arrivals:
         """Up to `most` Nodes, with only the labels and the room that can be counted on."""
         models = self.kin or cluster
         labels = self._inherited(models) | dict(self.declared.labels)
-        zones, keys = self._zones(cluster), _zone_keys(models)
+        zones, keys = self._zones(cluster), zone_keys(models)
         # With fewer nodes than zones, no zone is sure to get one.
         if zones is None or len(zones) > self.count + self.headroom:
             zones = [f"a zone of {pool}"]
@@ -61,7 +60,7 @@ class Arrivals:
         seen |= _set_by_system({key for node in cluster for key in node.labels})
         unsure: Unsure = dict.fromkeys({*seen, *_ON_EVERY_NODE} - self._explained)
         if self.declared.zones and (zones := self._zones(cluster)):
-            for key in _zone_keys(self.kin or cluster):
+            for key in zone_keys(self.kin or cluster):
                 unsure[key] = tuple(zones)
                 labels |= {key: zones[0]} if len(zones) == 1 else {}
         for node in self._blank(pool, most, self._best_room()):
@@ -118,14 +117,14 @@ class Arrivals:
         return {
             key: first.labels[key]
             for key in keys
-            if first and (self._same_machine or not _OF_THE_MACHINE.search(key))
+            if first and (self._same_machine or not OF_THE_MACHINE.search(key))
             if all(other.labels.get(key) == first.labels[key] for other in models)
         }
 
     def _capacity(self) -> Amounts:
-        capacity = _of_size(self.size) | amounts(self.declared.capacity)
-        gpus = dict.fromkeys(_GPUS, capacity.pop("gpu")) if "gpu" in capacity else {}
-        return gpus | capacity
+        capacity = amounts(self.declared.capacity)
+        gpus = dict.fromkeys(GPUS, capacity.pop("gpu")) if "gpu" in capacity else {}
+        return of_size(self.size) | gpus | capacity
 
     def _expected_room(self, models: Collection[Node]) -> Amounts:
         names = {name for node in models for name in node.allocatable}
@@ -134,9 +133,7 @@ class Arrivals:
         room = {name: min(each.get(name, 0) for each in reported) for name in names}
         if not self._same_machine and not (self.kin and self.size and self.size == self.kin_size):
             usual = {PODS: room.get(PODS, _DEFAULT_POD_LIMIT), STORAGE: room.get(STORAGE, 0)}
-            room = usual | {
-                k: int(n * _LEFT_TO_PODS.get(k, 1)) for k, n in self._capacity().items()
-            }
+            room = usual | usual_share(self._capacity())
         return room | amounts(self.declared.allocatable)
 
     def _best_room(self) -> Amounts:
@@ -147,7 +144,7 @@ class Arrivals:
         return room | amounts(self.declared.allocatable)
 
 
-def _zone_keys(models: Collection[Node]) -> set[str]:
+def zone_keys(models: Collection[Node]) -> set[str]:
     """The zone label, and those with which storage drivers and older clouds repeat it."""
     return {ZONE} | {
         key
@@ -157,14 +154,8 @@ def _zone_keys(models: Collection[Node]) -> set[str]:
     }
 
 
-def _of_size(size: NodeSize | None) -> Amounts:
-    scales = {"vcpus": (CPU, 1000), "memory_gib": (MEMORY, 1 << 30), "gpus": ("gpu", 1)}
-    given: Mapping[str, object] = size or {}
-    return {
-        name: int(value * scale)
-        for field, (name, scale) in scales.items()
-        if isinstance(value := given.get(field), int | float)
-    }
+def usual_share(capacity: Amounts) -> Amounts:
+    return {name: int(n * _LEFT_TO_PODS.get(name, 1)) for name, n in capacity.items()}
 
 
 def _set_by_system(keys: Collection[str]) -> set[str]:

@@ -42,6 +42,7 @@ def forecast(
     unasked = {pod for pod, how in bypasses.items() if how.certain}
     budgets = coverage(inventory, stranding.pod_index)
     blocked = list(blockers(budgets, set(evictable(drains)) - unasked, homeless))
+    blocked += (each for pod in evictable(drains) for each in _pins(pod, drains, inventory))
     passed = list(bypassed(budgets, bypasses))
     removed = {node.name for each in node_changes if not each.returns for node in each.drained}
     endangered = removed | {node.name for each in node_changes for node in each.at_risk}
@@ -95,6 +96,16 @@ def _bypass(pod: Pod, drain: Drain) -> Bypass | None:
     if drain.happens is None:
         return Bypass("the nodes may go without a drain", False, pod.node)
     return None if drain.happens else Bypass("the nodes go without a drain", True, pod.node)
+
+
+def _pins(
+    pod: Pod, drains: Mapping[str, Drain], inventory: Inventory
+) -> Iterator[tuple[Owner, Verdict]]:
+    held_by, why = drains[pod.node].held_by, "has the annotation do-not-disrupt"
+    if "Node" in held_by and inventory.nodes[pod.node].pinned:
+        yield pod.owner, Verdict([pod], f"runs on {pod.node}, which {why}", True)
+    elif "Pod" in held_by and pod.pinned:
+        yield pod.owner, Verdict([pod], why, True)
 
 
 def _with_doubt(blocked: Iterable[Finding], doubt: str) -> tuple[Finding, ...]:

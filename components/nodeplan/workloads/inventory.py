@@ -8,9 +8,22 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from nodeplan.kinds.nodes import HOSTNAME, REGION, ZONE, Nodes, Taint, taints_of
+from nodeplan.kinds.protocol import Api, Unit
+from nodeplan.kinds.registry import all_kinds, kind_of
+from nodeplan.kinds.room import MakesRoom, Room
 from nodeplan.model.diagnostics import NodeplanError, error
-from nodeplan.model.manifest import Unreadable, peek
-from nodeplan.workloads.pods import Owner, Pod, Wire, is_ready, needs_of, owner_of, pod_of
+from nodeplan.model.manifest import Key, Manifest, Unreadable, peek
+from nodeplan.model.objects import Objects
+from nodeplan.workloads.pods import (
+    Owner,
+    Pod,
+    Wire,
+    is_pinned,
+    is_ready,
+    needs_of,
+    owner_of,
+    pod_of,
+)
 from nodeplan.workloads.resources import Amounts, amounts
 from nodeplan.workloads.selectors import (
     NODE_NAME,
@@ -49,6 +62,11 @@ SOURCES = (
 """Every kind that an inventory takes in. All are served at v1."""
 
 
+def room_makers() -> list[Api]:
+    """The kinds of pools that it takes in too, where a cluster serves them."""
+    return [kind.apis[0] for kind in all_kinds() if isinstance(kind, MakesRoom)]
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Node:
     name: str
@@ -57,11 +75,16 @@ class Node:
     allocatable: Amounts
     provider_id: str = ""
     ready: bool = True
+    pinned: bool = False
+    """It asks not to be disrupted."""
+    capacity: Amounts = field(default_factory=dict)
     unsure: Mapping[str, tuple[str, ...] | None] = field(default_factory=dict)
     """For a Node yet to be made: the values that a label could have, or None for anything."""
     is_new: bool = False
     on_demand: bool = False
     """An autoscaler makes it only if a pod fits nowhere else."""
+    quota: Amounts | None = None
+    """What it and the other Nodes with this same object may take between them."""
 
 
 class Volume(NamedTuple):
@@ -91,6 +114,8 @@ class Inventory:
         """The pod that each would put on a new node."""
         self.budgets: dict[Owner, Budget] = {}
         self.namespaces: dict[str, Mapping[str, str]] = {}
+        self.rooms: dict[Key, Room] = {}
+        """What each pool of the cluster's own can still add."""
         self._volumes: dict[str, Volume] = {}
         self._claims: dict[tuple[str, str], str] = {}
         self._shared: dict[Any, Any] = {}
@@ -132,6 +157,10 @@ class Inventory:
                 self.daemon_sets[owner] = Pod(owner, "", labels, needs, bound_to_node=True)
             case "PodDisruptionBudget":
                 self.budgets[owner] = _budget(owner, manifest)
+            case _ if "apiVersion" in manifest:
+                pool = Manifest(dict(manifest))
+                if isinstance(maker := kind_of(pool.key), MakesRoom):
+                    self.rooms[pool.key] = maker.room(Unit(maker, (pool,)), Objects([pool]))
 
     def volume(self, pod: Pod, claim: str) -> Volume | None:
         return self._volumes.get(self._claims.get((pod.owner.namespace, claim), ""))
@@ -193,6 +222,8 @@ def _node(manifest: Wire) -> Node:
         allocatable=amounts(peek(manifest, "status.allocatable")),
         provider_id=spec.get("providerID") or "",
         ready=is_ready(manifest),
+        pinned=is_pinned(metadata),
+        capacity=amounts(peek(manifest, "status.capacity")),
     )
 
 

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nodeplan.kinds.nodes import Drain, HasNodes, evicting_taints
+from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import Pool, machine_count, new_machine_of
 from nodeplan.kinds.protocol import Change, Unit
+from nodeplan.kinds.room import MakesRoom
 from nodeplan.model.manifest import Unreadable, dig
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.workloads.arrivals import Arrivals, relabelled
@@ -36,11 +38,14 @@ def node_change_of(
     for old, (_, nodes) in zip(outgoing, leaving, strict=True):
         drains |= _drains(old, nodes, scope, inventory)
     drained = [node for _, nodes in leaving for node in nodes]
-    node_change = NodeChange(pool=name, drained=drained, drains=drains)
+    ended = dict.fromkeys(old.key for old, _ in leaving if old)
+    node_change = NodeChange(pool=name, drained=drained, drains=drains, rooms=ended)
     if change is None or change.after is None:
         return node_change
     new, kind = change.after, change.after.kind
     assert isinstance(kind, Pool) and isinstance(kind, HasNodes)
+    if isinstance(kind, MakesRoom):
+        return _to_suit_pods(node_change, change, kind.outcome(change, scope), scope, inventory)
     outcome, declared = kind.outcome(change, scope), kind.new_node(new, scope.after)
     if change.before is None and outcome.before.nodes != 0:
         change = replace(change, before=new)  # It takes over machines that run under its name.
@@ -78,6 +83,32 @@ def node_change_of(
         kin_size=new_machine_of(model, scope.before).size if model else None,
     )
     return replace(node_change, arrivals=arrivals)
+
+
+def _to_suit_pods(
+    node_change: NodeChange, change: Change, outcome: Outcome, scope: Scope, inventory: Inventory
+) -> NodeChange:
+    """For a pool whose new Nodes are whatever the evicted pods need."""
+    new, is_rolled = change.after, outcome.impact in ("roll", "recreate")
+    assert new and isinstance(new.kind, MakesRoom)
+    own = _found(
+        change.before,
+        scope.before,
+        inventory,
+        needed=is_rolled and outcome.before.nodes is not None,
+    )
+    named = {each.node for each in outcome.going}
+    going = [node for node in own if is_rolled and (node.name in named or not named)]
+    left = [node for node in own if node not in going]
+    removes = min(outcome.nodes_removed or 0, len(left))
+    return replace(
+        node_change,
+        drained=[*node_change.drained, *going],
+        at_risk=left if removes else (),
+        removes=removes,
+        drains={**node_change.drains, **_drains(change, own, scope, inventory)},
+        rooms={**node_change.rooms, new.key: new.kind.room(new, scope.before)},
+    )
 
 
 def _drains(

@@ -66,6 +66,7 @@ class Trial:
         asked = {request for group in groups for request in group.needs.requests}
         resources = {CPU, MEMORY, *(resource for resource, _ in asked)}
         self._free = {resource: list(ground.free(resource)) for resource in resources}
+        self._quotas = {id(node.quota): dict(node.quota) for node in node_index.nodes if node.quota}
         self._too_full = dict.fromkeys(asked, 0)
         """For each request, the nodes found to lack it. Room only shrinks, so they stay here."""
         self._weights = [
@@ -90,10 +91,15 @@ class Trial:
 
     def _has_room(self, group: Group, index: int) -> bool:
         for request in group.needs.requests:
-            if self._free[request[0]][index] < request[1]:
+            if self._room(request[0], index) < request[1]:
                 self._too_full[request] |= 1 << index
                 return False
         return True
+
+    def _room(self, resource: str, index: int) -> int:
+        free = self._free[resource][index]
+        quota = self._quotas and self._quotas.get(id(self._node_index.nodes[index].quota))
+        return min(free, quota.get(resource, free)) if quota else free
 
     def feasible(self, group: Group) -> Iterator[int]:
         """The nodes that pass all of the scheduler's filters now."""
@@ -129,8 +135,11 @@ class Trial:
 
     def place(self, group: Group, index: int) -> None:
         self._existing |= 1 << index
+        quota = self._quotas.get(id(self._node_index.nodes[index].quota), {})
         for resource, amount in group.needs.requests:
             self._free[resource][index] -= amount
+            if resource in quota:
+                quota[resource] -= amount
         for port in group.needs.ports:
             _occupy(self._ports[port[:2]], port, index)
         self._neighbours.place(group, index)
@@ -142,9 +151,9 @@ class Trial:
             return self._node_index.objection(group, self._present)
         # Nodes that lack a request must be told apart from those that merely went untested.
         for request in group.needs.requests:
-            free, amount = self._free[request[0]], request[1]
-            untested = nodes & ~self._too_full[request]
-            self._too_full[request] |= sum(1 << i for i in members(untested) if free[i] < amount)
+            untested = members(nodes & ~self._too_full[request])
+            lacking = (i for i in untested if self._room(request[0], i) < request[1])
+            self._too_full[request] |= sum(1 << i for i in lacking)
             if not nodes & ~self._too_full[request]:
                 new = (
                     self._node_index.nodes[index] for index in members(nodes & self._node_index.new)

@@ -21,6 +21,7 @@ from nodeplan.workloads.selectors import (
 ANY_ADDRESS = "0.0.0.0"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+_DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 Wire = Mapping[str, Any]
 
 
@@ -97,6 +98,8 @@ class Pod:
     """A volume on the node's own disk, in words."""
     bound_to_node: bool = False
     """A DaemonSet's or a mirror pod, which no drain evicts."""
+    pinned: bool = False
+    """It asks not to be disrupted."""
     terminating: bool = False
     started: bool = True
     ready: bool = True
@@ -119,10 +122,16 @@ def pod_of(manifest: Wire, shared: dict[Any, Any]) -> Pod:
         scratch=next(_scratch(spec, annotations), "") if volumes else "",
         bound_to_node=owner.kind in ("DaemonSet", "Node")
         or "kubernetes.io/config.mirror" in annotations,
+        pinned=is_pinned(metadata),
         terminating=bool(metadata.get("deletionTimestamp")),
         started=status.get("phase") != "Pending",
         ready=is_ready(manifest),
     )
+
+
+def is_pinned(metadata: Wire) -> bool:
+    """Whether a pod or Node asks not to be disrupted. A duration in its place runs out."""
+    return (metadata.get("annotations") or {}).get(_DO_NOT_DISRUPT) == "true"
 
 
 def is_ready(manifest: Wire) -> bool:

@@ -8,8 +8,10 @@ from functools import lru_cache
 from typing import Any
 
 from nodeplan.kinds.deployments.quantities import amount
+from nodeplan.model.args import NodeSize
 
 CPU, MEMORY, PODS, STORAGE = "cpu", "memory", "pods", "ephemeral-storage"
+GPUS = ("nvidia.com/gpu", "amd.com/gpu")
 Amounts = dict[str, int]
 
 
@@ -22,6 +24,18 @@ def _counted(resource: str, quantity: object) -> int:
 
 def amounts(quantities: Mapping[str, Any] | None) -> Amounts:
     return {name: _counted(name, quantity) for name, quantity in (quantities or {}).items()}
+
+
+def of_size(size: NodeSize | None) -> Amounts:
+    """What a machine has. A GPU counts under each vendor's name."""
+    scales = {"vcpus": {CPU: 1000}, "memory_gib": {MEMORY: 1 << 30}, "gpus": dict.fromkeys(GPUS, 1)}
+    given: Mapping[str, object] = size or {}
+    return {
+        name: int(value * scale)
+        for field, names in scales.items()
+        if isinstance(value := given.get(field), int | float)
+        for name, scale in names.items()
+    }
 
 
 def _asked(container: Mapping[str, Any]) -> Amounts:

@@ -7,14 +7,17 @@ that any trial leaves over may be stranded; it certainly is if `certainty` can p
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
 from typing import NamedTuple
 
 from nodeplan.kinds.nodes import Drain, Taint
+from nodeplan.kinds.room import Room
+from nodeplan.model.manifest import Key
 from nodeplan.workloads.arrivals import Arrivals
 from nodeplan.workloads.certainty import proofs, shortfalls
+from nodeplan.workloads.headroom import Headroom
 from nodeplan.workloads.inventory import Inventory, Node
 from nodeplan.workloads.neighbours import Resident
 from nodeplan.workloads.node_index import NodeIndex, members
@@ -48,6 +51,8 @@ class NodeChange:
     drains: Mapping[str, Drain] = field(default_factory=dict)
     """By the Node's name; the default is an ordinary drain."""
     arrivals: Arrivals | None = None
+    rooms: Mapping[Key, Room | None] = field(default_factory=dict)
+    """In place of what the inventory says of these pools; None for one that is deleted."""
 
     @property
     def emptied(self) -> list[str]:
@@ -102,16 +107,20 @@ class Stranding:
         self._staying = [
             changed.get(n, node) for n, node in inventory.nodes.items() if n not in gone
         ]
+        rooms = inventory.rooms | {k: r for each in node_changes for k, r in each.rooms.items()}
+        cluster = inventory.nodes.values()
+        self._headroom = [Headroom(room, cluster, gone) for room in rooms.values() if room]
         concerned = self._drained | self._at_risk
         self._evicted = [
             pod
             for pod in inventory.pods.values()
             if (pod.node in concerned or pod in expelled) and is_evictable(pod)
         ]
+        self._groups = grouped(self._evicted, inventory, self.pod_index)
 
     def verdicts(self) -> tuple[list[Verdict], list[Verdict]]:
         """Those on single workloads, and those on pods of which it is certain that some strand."""
-        groups = grouped(self._evicted, self._inventory, self.pod_index)
+        groups = self._groups
         left_over = self._left_over(groups)
         single: list[Verdict] = []
         joint: list[Verdict] = []
@@ -135,7 +144,10 @@ class Stranding:
         return [pod for pod in group.pods if pod.node in emptied or pod in self._expelled]
 
     def _node_index(self, *, at_best: bool, first_zone: int = 0) -> NodeIndex:
-        nodes = list(self._staying)
+        nodes, pods = list(self._staying), len(self._evicted)
+        asked = _labels_asked(self._groups) if at_best and self._headroom else set()
+        for each in self._headroom:
+            nodes += each.at_best(pods, asked) if at_best else each.expected(pods)
         for node_change in self._changes:
             if new := node_change.arrivals:
                 # More new nodes than evicted pods are of no use, once every zone has its share.
@@ -223,6 +235,16 @@ class Stranding:
             start = number * node_change.removes
             taken.update(ranked[(start + n) % len(ranked)].name for n in range(node_change.removes))
         return taken
+
+
+def _labels_asked(groups: Iterable[Group]) -> set[str]:
+    keys = set()
+    for group in groups:
+        needs = group.needs
+        choices = ((needs.selector,), needs.node_affinity or (), *group.reach)
+        keys |= {test.key for choice in choices for selector in choice for test in selector}
+        keys |= {term.key for term in (*needs.near, *needs.apart)} | {s.key for s in needs.spreads}
+    return keys
 
 
 def fullest(nodes: Sequence[Node], on_node: Mapping[str, Sequence[Pod]]) -> list[Node]:
