@@ -1,6 +1,7 @@
 """Machine capacity as Pulumi components, with plans that say what happens to the machines.
 
-The components are in `nodeplan.azure`, `.gcp`, `.gardener`, `.capi`, `.capi_legacy` and `.sidero`.
+The components are in `nodeplan.azure`, `.gcp`, `.gardener`, `.capi`, `.capi_legacy`,
+`.karpenter` and `.sidero`.
 """
 
 import sys

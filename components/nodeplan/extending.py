@@ -24,6 +24,7 @@ from nodeplan.kinds.protocol import (
     Unit,
     suffixed,
 )
+from nodeplan.kinds.room import MakesRoom, Room
 from nodeplan.model.args import CommonArgs, Count, PoolArgs, RotatingArgs
 from nodeplan.model.capacity import Capacity, MachineType
 from nodeplan.model.manifest import (
@@ -59,6 +60,7 @@ __all__ = [
     "MachineSpec",
     "MachineType",
     "Machines",
+    "MakesRoom",
     "Manifest",
     "NewNode",
     "Nodes",
@@ -74,6 +76,7 @@ __all__ = [
     "Readiness",
     "Reference",
     "Rollout",
+    "Room",
     "RotatingArgs",
     "Scaling",
     "Scope",

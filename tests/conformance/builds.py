@@ -68,7 +68,14 @@ KUBEADM = Build(
 CLUSTER_API_V1BETA1 = Build(
     "v1beta1", (_CLUSTER_API,), _CLUSTER_API, ("config/crd/bases", "config/webhook")
 )
+# The core repository's program, whose cloud is a fake. The AWS provider's namesake calls AWS.
+KARPENTER = Build(
+    "karpenter",
+    ("sigs.k8s.io/karpenter/kwok",),
+    "sigs.k8s.io/karpenter",
+    ("pkg/apis/crds", "kwok/apis/crds"),
+)
 
 if __name__ == "__main__":
-    for build in (GARDENER, CLUSTER_API, KUBEADM, CLUSTER_API_V1BETA1):
+    for build in (GARDENER, CLUSTER_API, KUBEADM, CLUSTER_API_V1BETA1, KARPENTER):
         build.ensure()

@@ -236,7 +236,19 @@ def upstream_crds(*, older=False):
             if spec["group"].endswith(".k8s.io"):
                 approval = {"api-approved.kubernetes.io": "unapproved, predates the approvals"}
                 chosen[name]["metadata"]["annotations"] = approval
-    return list(chosen.values())
+    return [*chosen.values(), *_karpenter_crds()]
+
+
+def _karpenter_crds():
+    """Without their rules across fields, which nodeplan leaves to a plan's dry run."""
+
+    def plain(node):
+        if isinstance(node, dict):
+            return {k: plain(v) for k, v in node.items() if k != "x-kubernetes-validations"}
+        return list(map(plain, node)) if isinstance(node, list) else node
+
+    files = sorted(shared("upstream/karpenter").glob("karpenter.*.yaml"))
+    return [plain(yaml.load(file.read_bytes(), yaml.CSafeLoader)) for file in files]
 
 
 def _as_v1(spec):

@@ -4,9 +4,10 @@
 
 import pytest
 
-from nodeplan import azure, capi, capi_legacy, gardener, gcp, sidero
+from nodeplan import azure, capi, capi_legacy, gardener, gcp, karpenter, sidero
 from nodeplan.kinds import registry
 from nodeplan.testing import HolderContract, KindContract
+from tests.karpenter.pools import EC2
 from tests.sidero import racks
 from tests.support.shared import shared
 from tests.support.upstream import crd_versions
@@ -107,6 +108,28 @@ class TestCapiDeployment(HolderContract):
 
     def needs(self):
         return {"infrastructure": capi.Template("large", **TestTemplate.args)}
+
+
+class TestEc2Class(KindContract):
+    component = karpenter.EC2NodeClass
+    args = EC2 | {"tags": {"team": "a1"}}
+    in_place = {"tags": {"team": "b"}}
+
+
+class TestAksClass(KindContract):
+    component = karpenter.AKSNodeClass
+    args = {"max_pods": 30}
+    in_place = {"max_pods": 60}
+
+
+class TestNodePool(HolderContract):
+    component = karpenter.NodePool
+    args = {"requirements": [], "node_labels": {"team": "a1"}, "budgets": [{"nodes": "2"}]}
+    in_place = {"weight": 2}
+    replacing = {"size": 3}
+
+    def needs(self):
+        return {"node_class": karpenter.EC2NodeClass("standard", **TestEc2Class.args)}
 
 
 @pytest.mark.parametrize(

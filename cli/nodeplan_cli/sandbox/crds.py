@@ -68,6 +68,7 @@ _AMENDMENTS: dict[Resource, dict[str, Object]] = {
         "spec.template.spec.serverClassRef": _ATOMIC,
         "spec.template.spec.serverRef": _ATOMIC,
     },
+    resources.EC2_NODE_CLASS: {"": _OPTIONAL},
     resources.SERVER_CLASS: {"spec.selector": _ATOMIC, "spec.environmentRef": _ATOMIC},
 }
 _VERSION_AMENDMENTS: dict[tuple[Resource, str], dict[str, Object]] = {

@@ -71,6 +71,11 @@ LEGACY_DEPLOYMENT = _serve(_LEGACY, "MachineDeployment")
 LEGACY_SET = _serve(_LEGACY, "MachineSet")
 LEGACY_MACHINE = _serve(_LEGACY, "Machine")
 
+NODE_POOL = _serve("karpenter.sh/v1", "NodePool", namespaced=False)
+NODE_CLAIM = _serve("karpenter.sh/v1", "NodeClaim", namespaced=False)
+EC2_NODE_CLASS = _serve("karpenter.k8s.aws/v1", "EC2NodeClass", namespaced=False)
+AKS_NODE_CLASS = _serve("karpenter.azure.com/v1beta1", "AKSNodeClass", "v1alpha2", namespaced=False)
+
 _SIDERO = "metal.sidero.dev/v1alpha2"
 _ARGES = "metal.arges.dev/v1alpha1"
 _CAPS = "infrastructure.cluster.x-k8s.io/v1alpha3"

@@ -18,6 +18,7 @@ from nodeplan_cli.sandbox.simulated import (
     config_connector,
     control_planes,
     gardener,
+    karpenter,
     machine_deployments,
     sidero,
     workloads,
@@ -35,6 +36,7 @@ CONTROLLERS: Controllers = {
         config_connector,
         control_planes,
         gardener,
+        karpenter,
         machine_deployments,
         sidero,
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from nodeplan_cli.sandbox import resources
 from nodeplan_cli.sandbox.simulated.cloud import CloudResource
+from nodeplan_cli.sandbox.simulated.karpenter import DEMAND
 from nodeplan_cli.sandbox.simulated.knobs import PREFIX, RESIZE_PREFIX
 from nodeplan_cli.sandbox.simulated.objects import annotations_of
 from nodeplan_cli.sandbox.simulated.work import Work
@@ -39,6 +40,8 @@ def _resize(work: Work, pool: str, count: int) -> bool:
     ]
     for deployment in deployments:
         work.edit({"spec": {"replicas": count}}, deployment)
+    if node_pool := work.get(resources.NODE_POOL, pool):
+        work.edit({"metadata": {"annotations": {DEMAND: str(count)}}}, node_pool)
     in_clouds = [
         found
         for found in work.cloud.resources(work.name)
@@ -46,7 +49,7 @@ def _resize(work: Work, pool: str, count: int) -> bool:
     ]
     for found in in_clouds:
         _resize_in_cloud(work, found, count)
-    return bool(deployments or in_clouds)
+    return bool(deployments or node_pool or in_clouds)
 
 
 def _resize_in_cloud(work: Work, found: CloudResource, count: int) -> None:

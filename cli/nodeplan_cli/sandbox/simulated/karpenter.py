@@ -1,0 +1,244 @@
+"""Karpenter, simulated: claims for each pool, their drift, and their replacement within budgets.
+
+There are no pods, so a pool with no `replicas` wants three nodes until it is resized. Budgets with
+a schedule never apply.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from nodeplan_cli.sandbox import resources
+from nodeplan_cli.sandbox.client import Object, Resource
+from nodeplan_cli.sandbox.simulated.cloud import CloudResource
+from nodeplan_cli.sandbox.simulated.knobs import Knobs
+from nodeplan_cli.sandbox.simulated.objects import (
+    annotations_of,
+    condition,
+    dig,
+    find_condition,
+    is_deleting,
+    name_of,
+    reference_to,
+)
+from nodeplan_cli.sandbox.simulated.work import Work
+
+MANAGER = "karpenter"
+DEMAND = "sandbox.nodeplan/nodes"
+
+_POOL_LABEL, _TYPE = "karpenter.sh/nodepool", "node.kubernetes.io/instance-type"
+_FINALIZER = "karpenter.sh/termination"
+_CLASSES = {each.kind: each for each in (resources.EC2_NODE_CLASS, resources.AKS_NODE_CLASS)}
+_TYPES = {"EC2NodeClass": "m5.large", "AKSNodeClass": "Standard_D2s_v5"}
+_LABELS = {
+    "kubernetes.io/arch": "amd64",
+    "kubernetes.io/os": "linux",
+    "karpenter.sh/capacity-type": "on-demand",
+    "topology.kubernetes.io/zone": "zone-a",
+}
+_DEFAULTS: dict[str, Object] = {
+    "EC2NodeClass": {},
+    "AKSNodeClass": {"osDiskSizeGB": 128, "imageFamily": "Ubuntu"},
+}
+_SECONDS = {"s": 1, "m": 60, "h": 3600}
+
+
+def reconcile_class(work: Work) -> None:
+    kind = work.obj["kind"]
+    named = {"group": _CLASSES[kind].group, "kind": kind, "name": work.name}
+    if work.deleting:
+        claims = work.all(resources.NODE_CLAIM)
+        if not any(dig(each, "spec.nodeClassRef") == named for each in claims):
+            work.release(_FINALIZER)
+        return
+    work.hold(_FINALIZER, also={"metadata": {"annotations": _stamp(work.obj)}})
+    ready = condition(work.obj, "Ready", True, observedGeneration=work.generation)
+    work.report({"conditions": [ready]})
+
+
+def reconcile_pool(work: Work) -> None:
+    if work.deleting:
+        return  # The garbage collector deletes its claims.
+    namespace = _follow_knobs(work, work.name)
+    work.edit({"metadata": {"annotations": _stamp(work.obj)}})
+    reference = dig(work.spec, "template.spec.nodeClassRef", {})
+    resource = _CLASSES.get(reference.get("kind"))
+    made_from = work.get(resource, reference.get("name")) if resource else None
+    claims = work.owned(resources.NODE_CLAIM, work.obj)
+    drifted = [name_of(each) for each in claims if _marked(work, each, made_from)]
+    if made_from and not is_deleting(made_from):
+        _keep_count(work, made_from, drifted, namespace)
+    holds, at = bool(made_from) and not is_deleting(made_from), work.generation
+    said = "" if holds else "NodeClass not found on cluster"
+    claims = work.owned(resources.NODE_CLAIM, work.obj)
+    conditions = [
+        condition(work.obj, name, holds, observedGeneration=at, message=said)
+        for name in ("NodeClassReady", "Ready")
+    ]
+    work.report({"conditions": conditions, "nodes": len(claims)})
+
+
+def _keep_count(work: Work, made_from: Object, drifted: list[str], namespace: str) -> None:
+    """Launches each replacement first. A drifted claim goes when there is one node too many."""
+    every = work.owned(resources.NODE_CLAIM, work.obj)
+    claims = [each for each in every if not is_deleting(each)]
+    most = int(dig(work.spec, "limits.nodes", 1000))
+    demand = min(int(annotations_of(work.obj).get(DEMAND, 3)), most)
+    wanted = work.spec.get("replicas", demand)
+    up = [each for each in claims if _is_up(each)]
+    old = [each for each in claims if name_of(each) in drifted]
+    at_once = min(_allowed(work.spec, min(len(up), wanted)), len(old), max(most - wanted, 0))
+    if len(claims) > wanted + at_once or len(up) > wanted:
+        # Those that never came up go first, unless they are the replacements that are awaited.
+        ranked = claims if len(claims) > wanted + at_once else up
+        work.delete(min(ranked, key=lambda each: (_is_up(each), each not in old)))
+    elif len(every) < wanted + at_once and (labels := _labels(work, made_from)):
+        name = f"{work.name}-{uuid.uuid4().hex[:5]}"
+        template = work.spec["template"]
+        notes = dig(template, "metadata.annotations", {}) | _stamp(work.obj) | _stamp(made_from)
+        owners = [reference_to(work.obj, controller=False) | {"blockOwnerDeletion": True}]
+        claim = resources.NODE_CLAIM.new(
+            name, labels=labels, annotations=notes, ownerReferences=owners, finalizers=[_FINALIZER]
+        )
+        work.cloud.save(
+            CloudResource(_id(work.name), "NodePool", namespace, work.name, work.name, {})
+        )
+        work.create(claim | {"spec": template["spec"]})
+
+
+def reconcile_claim(work: Work) -> None:
+    labels = dig(work.obj, "metadata.labels", {})
+    pool = labels.get(_POOL_LABEL, "")
+    _follow_knobs(work, pool)
+    identity, status = _id(pool), work.obj.get("status") or {}
+    machine = next((m for m in work.cloud.machines(identity) if m.name == work.name), None)
+    if work.deleting:
+        if machine:
+            work.cloud.set_ready(identity, machine, False)
+            if work.knobs.delete_failure(pool) or not work.finished("drain", pool):
+                return
+            work.cloud.lose(identity, machine._replace(ready=False), drained=True)
+        work.release(_FINALIZER)
+    elif work.cloud.resource(identity) and not _is_up(work.obj) and not work.knobs.failure(pool):
+        machine = machine or work.cloud.launch(
+            identity, labels[_TYPE], "", ready=False, name=work.name
+        )
+        is_up = not work.knobs.selects("unready", pool) and work.finished("boot", pool)
+        work.cloud.set_ready(identity, machine, is_up)
+        stages = {"Launched": True, "Initialized": is_up}
+        others = [each for each in status.get("conditions", []) if each["type"] not in stages]
+        conditions = [condition(work.obj, name, holds) for name, holds in stages.items()]
+        work.report({"conditions": [*conditions, *others], "nodeName": work.name})
+
+
+def _marked(work: Work, claim: Object, made_from: Object | None) -> bool:
+    """Gives a claim its Drifted condition, or takes it away."""
+
+    def differs(source: Object | None) -> bool:
+        return bool(source and not _stamp(source).items() <= annotations_of(claim).items())
+
+    labels, tests = claim["metadata"]["labels"], dig(work.spec, "template.spec.requirements", [])
+    reasons = {
+        "NodePoolDrifted": differs(work.obj),
+        "RequirementsDrifted": not all(_passes(labels.get(t["key"]), t) for t in tests),
+        "NodeClassDrift": differs(made_from),
+    }
+    reason = next((name for name, holds in reasons.items() if holds), None)
+    conditions = [c for c in dig(claim, "status.conditions", []) if c["type"] != "Drifted"]
+    if conditions and not is_deleting(claim):
+        conditions += [condition(claim, "Drifted", True, reason=reason)] if reason else []
+        work.report(claim["status"] | {"conditions": conditions}, claim)
+    return bool(reason) and annotations_of(claim).get("karpenter.sh/do-not-disrupt") != "true"
+
+
+def _stamp(source: Object) -> dict[str, str]:
+    """The annotations that say what a pool or a class makes now."""
+    kind, spec = source["kind"], source.get("spec") or {}
+    if kind == "NodePool":
+        made = {"expireAfter": "720h"} | spec["template"]["spec"] | {"requirements": None}
+        made |= dig(spec, "template.metadata", {})
+    else:
+        unhashed = ("tags",) if kind == "AKSNodeClass" else ("ipPrefixCount", "subnetSelectorTerms")
+        made = {k: v for k, v in (_DEFAULTS[kind] | spec).items() if k not in unhashed}
+    digest = hashlib.sha256(json.dumps(_plain(made)).encode()).hexdigest()[:16]
+    name = f"{source['apiVersion'].partition('/')[0]}/{kind.lower()}-hash"
+    return {name: digest, f"{name}-version": "v3"}
+
+
+def _plain(value: Any, name: str = "") -> Any:
+    """In no order, and with a duration of one unit in seconds."""
+    if isinstance(value, dict):
+        return sorted((key, _plain(item, key)) for key, item in value.items())
+    if isinstance(value, list):
+        return sorted(json.dumps(_plain(item)) for item in value)
+    if name in ("expireAfter", "terminationGracePeriod") and value[:-1].isdecimal():
+        return int(value[:-1]) * _SECONDS.get(value[-1], 1)
+    return value
+
+
+def _labels(work: Work, made_from: Object) -> dict[str, str] | None:
+    """Those of a new claim. None if no node could fit the requirements."""
+    template = work.spec["template"]
+    labels = _LABELS | {_TYPE: _TYPES[made_from["kind"]]}
+    tests = template["spec"].get("requirements") or []
+    for key in {test["key"] for test in tests}:
+        own = [test for test in tests if test["key"] == key]
+        values = [value for test in own for value in test.get("values") or ()]
+        near = [str(int(v) + step) for v in values if v.isdecimal() for step in (1, -1)]
+        choices = (labels.pop(key, None), *values, *near, "other")
+        if chosen := next((v for v in choices if v and all(_passes(v, t) for t in own)), None):
+            labels[key] = chosen
+    labels |= dig(template, "metadata.labels", {}) | {_POOL_LABEL: work.name}
+    fits = _TYPE in labels and all(_passes(labels.get(test["key"]), test) for test in tests)
+    return labels if fits else None
+
+
+def _passes(value: str | None, test: Object) -> bool:
+    values, operator = test.get("values") or [], str(test["operator"])
+    if operator in ("In", "NotIn"):
+        return (value in values) == (operator == "In")
+    if operator in ("Exists", "DoesNotExist"):
+        return (value is not None) == (operator == "Exists")
+    if not (value and value.isdecimal()):
+        return False
+    over = int(value) - int(values[0])
+    return {"Gt": over > 0, "Gte": over >= 0, "Lt": over < 0, "Lte": over <= 0}[operator]
+
+
+def _allowed(spec: Object, nodes: int) -> int:
+    amounts = (
+        budget.get("nodes", "10%")
+        for budget in dig(spec, "disruption.budgets", [{}])
+        if "Drifted" in budget.get("reasons", ["Drifted"]) and "schedule" not in budget
+    )
+    counts = (math.ceil(int(n[:-1]) * nodes / 100) if "%" in n else int(n) for n in amounts)
+    return min(counts, default=nodes)
+
+
+def _follow_knobs(work: Work, pool: str) -> str:
+    """A pool has no namespace. It follows the one that its name ends in, or else `default`."""
+    tails = (pool[at + 1 :] for at, letter in enumerate(pool) if letter == "-")
+    found = next(filter(None, (work.get(resources.NAMESPACE, tail) for tail in tails)), None)
+    if found:
+        work.knobs = Knobs(annotations_of(found))
+    return name_of(found) if found else "default"
+
+
+def _id(pool: str) -> str:
+    return f"karpenter/{pool}"
+
+
+def _is_up(claim: Object) -> bool:
+    return find_condition(claim, "Initialized").get("status") == "True"
+
+
+CONTROLLERS: dict[Resource, Callable[[Work], None]] = {
+    resources.NODE_POOL: reconcile_pool,
+    resources.NODE_CLAIM: reconcile_claim,
+    **dict.fromkeys(_CLASSES.values(), reconcile_class),
+}

@@ -1,0 +1,348 @@
+"""Karpenter's pools and node classes behind the kind protocol."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any, cast
+
+from nodeplan.karpenter import budgets, drift, objects, rules
+from nodeplan.karpenter.aws_models import EC2NodeClassArgs, Ec2Object
+from nodeplan.karpenter.azure_models import AKSNodeClassArgs, AksObject
+from nodeplan.karpenter.models import NodePoolArgs, PoolObject, PoolSpec
+from nodeplan.karpenter.objects import AKS, BUDGETS, CLAIM, CLASS_REF, EC2, POOL, class_key
+from nodeplan.karpenter.rollouts import Roll
+from nodeplan.kinds.fields import Fields
+from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Rollout, Scaling
+from nodeplan.kinds.nodes import INSTANCE_TYPE, Drain, Nodes, known_pairs, taints_of
+from nodeplan.kinds.pools import Pool, new_machine_of
+from nodeplan.kinds.protocol import (
+    READY,
+    Api,
+    Change,
+    Difference,
+    Kind,
+    Read,
+    Readiness,
+    Reference,
+    Unit,
+)
+from nodeplan.kinds.room import MakesRoom, Room
+from nodeplan.model import marks
+from nodeplan.model.args import NodeSize
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.manifest import (
+    Key,
+    Manifest,
+    Steps,
+    assoc,
+    compact,
+    leaves,
+    path_text,
+    peek,
+    steps_of,
+)
+from nodeplan.model.mismatches import WRONG_TYPE
+from nodeplan.model.objects import GroupKind, Objects, Scope, Served
+from nodeplan.model.schema import from_wire, to_wire
+from nodeplan.model.words import listed
+
+_OF_CLAIM = ("requirements", "taints", "startup_taints", "expire_after", "termination_grace_period")
+_PLACES = {
+    "node_class": "template.spec.node_class_ref",
+    "size": "replicas",
+    **{name: f"template.spec.{name}" for name in _OF_CLAIM},
+    **{f"node_{name}": f"template.metadata.{name}" for name in ("labels", "annotations")},
+    **{n: f"disruption.{n}" for n in ("budgets", "consolidation_policy", "consolidate_after")},
+    **{name: name for name in ("limits", "weight")},
+}
+"""Where each of a pool's arguments goes in its spec."""
+_CHOSEN = (
+    *("topology.", "failure-domain.beta.kubernetes.io/", "beta.kubernetes.io/", "karpenter."),
+    *("node.kubernetes.io/", objects.ARCH, objects.OS, "kubernetes.azure.com/"),
+)
+_BLANK = "(empty)"
+
+
+def _api(name: GroupKind, plural: str, versions: Mapping[str, Any], controller: str) -> Api:
+    group, kind = name
+    return Api(
+        group=group,
+        kind=kind,
+        plural=plural,
+        namespaced=False,
+        versions=versions,
+        controller=controller,
+    )
+
+
+def _below(path: str, *names: str) -> list[str]:
+    return [f"spec.{path}.{name}" for name in names]
+
+
+def _blanks(manifest: Manifest) -> Iterator[Steps]:
+    """The empty maps and lists that Karpenter's hash tells from absent ones."""
+    for at in drift.HASHED[manifest.key.kind]:
+        for steps, value in leaves(peek(manifest.body, at), at):
+            if value in ({}, []) and all(isinstance(step, str) for step in steps):
+                yield steps
+
+
+class _KarpenterKind(Kind):
+    family = "karpenter"
+
+    def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
+        name = objects.hash_name(manifest.key)
+        return manifest.annotated(dict.fromkeys((name, f"{name}-version"))), ()
+
+    def comparable(self, manifest: Manifest) -> Manifest:
+        for steps in list(_blanks(manifest)):
+            manifest = manifest.set(steps, _BLANK)
+        return manifest
+
+    def carry_over(self, declared: Unit, live: Unit) -> Unit:
+        """Empty and absent mean the same, so the write keeps whichever the nodes were made from."""
+        sent, found = declared.primary, live.primary
+        for steps in (*_blanks(sent), *_blanks(found)):
+            if not (peek(sent.body, steps) or peek(found.body, steps)):
+                is_whole = len(steps) == 2 or steps[1] == "template"
+                if is_whole or None not in (peek(m.body, steps[:-1]) for m in (sent, found)):
+                    sent = sent.set(steps, peek(found.body, steps))
+        return declared.with_object(sent)
+
+
+class _ClassKind(_KarpenterKind):
+    timeout_seconds = 10 * 60
+    reads = (Read(*CLAIM, "which nodes use a class"),)
+
+    def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
+        """A deleted class launches nothing, and a finalizer holds it while it has nodes."""
+        users = [pool.key for pool in scope.after.of(*POOL) if class_key(pool) == unit.key]
+        for pool in scope.before.of(*POOL) if not users else ():
+            claims = objects.claims_of(pool.key, scope.before)
+            if scope.after.get(pool.key):
+                users += (
+                    m.key
+                    for m in ([pool] if claims is None else claims)
+                    if class_key(m) == unit.key
+                )
+        return users
+
+    def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
+        return objects.readiness_of(live.get(unit.key) or unit.primary)
+
+
+class Ec2ClassKind(_ClassKind):
+    name = EC2[1]
+    args = EC2NodeClassArgs
+    apis = (_api(EC2, "ec2nodeclasses", {"v1": Ec2Object}, "Karpenter's provider for AWS"),)
+    rules = (rules.check_ec2_class,)
+
+
+class AksClassKind(_ClassKind):
+    name = AKS[1]
+    args = AKSNodeClassArgs
+    apis = (
+        _api(
+            AKS,
+            "aksnodeclasses",
+            dict.fromkeys(("v1beta1", "v1alpha2"), AksObject),
+            "Karpenter's provider for Azure",
+        ),
+    )
+
+
+class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
+    name = POOL[1]
+    noun = "node"
+    args = NodePoolArgs
+    apis = (_api(POOL, "nodepools", {"v1": PoolObject}, "Karpenter"),)
+    reads = (
+        Read(*CLAIM, "which nodes a pool has", for_readiness=True),
+        *(Read(*each, "a pool's node class", for_readiness=True) for each in (EC2, AKS)),
+    )
+    restart_field = ("spec", "template", "metadata", "annotations", marks.ROLLOUT_AFTER)
+    immutable = (f"{CLASS_REF}.group", f"{CLASS_REF}.kind")
+    change_rules = (
+        rules.check_class_exists,
+        rules.check_rollout,
+        rules.check_consolidation,
+        rules.check_deletion,
+    )
+    rules = (rules.check_template, rules.check_static, rules.check_budgets)
+    fields = Fields(
+        harmless=(
+            *("spec.weight", "spec.limits.**", "spec.disruption", "spec.template.metadata"),
+            *_below("disruption", "consolidateAfter", "consolidationPolicy"),
+        ),
+        judged=(
+            *("spec.replicas", BUDGETS, f"{CLASS_REF}.name"),
+            *_below("disruption.budgets", "nodes", "reasons", "schedule", "duration"),
+            *_below("template.metadata", "labels.**", "annotations.**"),
+            *_below("template.spec", "expireAfter", "terminationGracePeriod", "requirements"),
+            *_below("template.spec", "taints.**", "startupTaints.**"),
+            *_below("template.spec.requirements", "key", "operator", "values", "minValues"),
+        ),
+    )
+
+    def build(self, name: str, args: Mapping[str, Any], served: Served) -> Sequence[Manifest]:
+        spec: dict[str, Any] = {}
+        for argument, place in _PLACES.items():
+            value = args.get(argument)
+            if isinstance(value, Key):
+                value = {"group": value.group, "kind": value.kind, "name": value.name}
+            spec = assoc(spec, place, value)
+        if "disruption" in spec:
+            spec["disruption"].setdefault("consolidate_after", "0s")
+        version = self.apis[0].api_version(served)
+        return [Manifest.new(version, self.name, None, name, spec=to_wire(PoolSpec, spec))]
+
+    def check_args(self, key: Key, args: Mapping[str, Any], served: Served) -> Iterable[Diagnostic]:
+        given = args.get("node_class")
+        if isinstance(given, Key) and (given.group, given.kind) not in (EC2, AKS):
+            fix = "Pass an EC2NodeClass or an AKSNodeClass."
+            yield WRONG_TYPE(f"It is a {given.kind}.", fix, at=key, field="node_class")
+
+    def to_args(self, unit: Unit) -> dict[str, Any]:
+        spec = from_wire(PoolSpec, unit.primary.get("spec", dict) or {})
+        args = {argument: peek(spec, place) for argument, place in _PLACES.items()}
+        return compact(args | {"node_class": class_key(unit.primary)})
+
+    def by_name(self, unit: Unit, target: Key) -> Any:
+        return {"group": target.group, "kind": target.kind, "name": target.name}
+
+    def references(self, unit: Unit) -> Iterable[Reference]:
+        yield Reference(unit.key, f"{CLASS_REF}.name", class_key(unit.primary))
+
+    def comparable(self, manifest: Manifest) -> Manifest:
+        listed = manifest.get(BUDGETS, list)
+        if listed is not None:
+            filled = [{"nodes": budgets.DEFAULT} | b if isinstance(b, dict) else b for b in listed]
+            manifest = manifest.set(BUDGETS, filled or _BLANK)
+        return super().comparable(manifest)
+
+    def forces_replacement(self, difference: Difference, change: Change) -> bool:
+        if difference.steps == steps_of("spec.replicas"):
+            return None in (difference.before, difference.after)
+        return super().forces_replacement(difference, change)
+
+    def declared_count(self, unit: Unit) -> int | None:
+        return unit.primary.get("spec.replicas", int)
+
+    def scaling(self, unit: Unit) -> Scaling:
+        if peek(unit.primary.body, "spec.replicas") is not None:
+            return Scaling(field=(unit.key, "spec.replicas"))
+        limit = objects.left_under_limits(unit.primary, None).get("nodes")
+        most: Any = limit if limit is None else int(limit)
+        return Scaling(range={"min": 0, "max": most})
+
+    def new_machine(self, unit: Unit, live: Objects) -> MachineSpec:
+        made = _machine_types(unit.primary)
+        return made[0] if len(made) == 1 else UNKNOWN_SPEC
+
+    def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
+        pool = unit.primary
+        if (claims := objects.claims_of(unit.key, live)) is None:
+            return super().machines(unit, live)
+        drifted = {c.key for c in claims if drift.is_drifted(c, pool, live, None)}
+        # Whether a budget ever lets a node go does not depend on the time.
+        is_free = drifted and budgets.course(pool, None, datetime(2030, 1, 1, tzinfo=UTC))[-1].nodes
+        return [
+            objects.machine_of(claim, outdated=is_old, replacing=is_old and bool(is_free))
+            for claim in claims
+            for is_old in [claim.key in drifted]
+        ]
+
+    def rollout(self, change: Change, scope: Scope) -> Rollout | None:
+        assert change.before and change.after
+        unknown = (d.steps for d in change.differences if self.effect_of(d, change) == "unknown")
+        unjudged = [path_text(steps) for steps in unknown if steps[0] != "metadata"]
+        is_static = self.declared_count(change.after) is not None
+        sized = is_static and new_machine_of(change.after, scope.after).size is not None
+        return Roll(change.before.primary, scope, unjudged).rollout(sized=sized)
+
+    def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
+        pool = live.get(unit.key) or unit.primary
+        for each in filter(None, (live.get(class_key(pool)), pool)):
+            if (seen := objects.readiness_of(each)) is not READY:
+                return seen
+        wanted, claims = pool.get("spec.replicas", int), objects.claims_of(unit.key, live)
+        if wanted is None or claims is None:
+            return READY
+        up = sum(map(objects.is_up, claims))
+        is_rolling = any(drift.is_drifted(claim, pool, live, None) for claim in claims)
+        if up == len(claims) == wanted or (is_rolling and up >= wanted > 0):
+            return READY
+        gate = "" if claims else "; a static pool needs the feature gate StaticCapacity"
+        return Readiness(
+            "waiting", f"{up} of {len(claims)} nodes are up, for {wanted} wanted{gate}"
+        )
+
+    def settled(self, unit: Unit, live: Objects) -> Readiness:
+        pool = live.get(unit.key) or unit.primary
+        machines = self.machines(replace(unit, objects=(pool,)), live)
+        if any(each.outdated and not each.replacing for each in machines):
+            return READY  # A budget of 0 holds them, so nothing is under way.
+        old = {each.name for each in machines if each.outdated}
+        # The pool's hash may not have caught up with its edit yet.
+        claims = objects.claims_of(unit.key, live) or ()
+        old |= {claim.key.name for claim in claims if drift.lacks_template(claim, pool)}
+        said = f"a later step waits for Karpenter to replace {listed(sorted(map(str, old)))}"
+        return Readiness("waiting", said) if old else READY
+
+    def nodes(self, unit: Unit, live: Objects) -> Nodes:
+        return Nodes(labels={objects.POOL_LABEL: unit.key.name})
+
+    def drain(self, change: Change, scope: Scope) -> Drain:
+        assert change.before
+        # A claim keeps the grace period that it was made with.
+        claims = objects.claims_of(change.before.key, scope.before) or ()
+        periods = {claim.get("spec.terminationGracePeriod", str) for claim in claims}
+        period = min(
+            filter(None, periods or [change.before.primary.get(objects.GRACE)]), default=""
+        )
+        drain = Drain(
+            may_force=period and f"terminationGracePeriod ends the drain after {period}",
+            held_by=["Pod"],
+        )
+        is_drift = change.mode in ("none", "update")
+        return replace(drain, held_by=["Pod", "Node"]) if is_drift else drain
+
+    def room(self, unit: Unit, live: Objects) -> Room:
+        pool, found = unit.primary, live.get(unit.key)
+        replicas, tests = pool.get("spec.replicas", int), objects.requirements_of(pool)
+        bounded = pool if replicas is None else pool.set("spec.limits", {"nodes": replicas})
+        return Room(
+            own=(objects.POOL_LABEL, unit.key.name),
+            labels=known_pairs(pool.get("spec.template.metadata.labels", dict)),
+            requirements=[test for each in tests.values() for test in each],
+            chosen=_CHOSEN,
+            taints=taints_of(pool.get("spec.template.spec.taints", list)),
+            largest=_largest(pool),
+            left=objects.left_under_limits(bounded, found),
+            is_ready=not found or objects.condition(found, "Ready").get("status") != "False",
+        )
+
+
+def _machine_types(pool: Manifest) -> list[MachineSpec]:
+    """Those that a pool's requirements list, if they do."""
+    group, sorts = class_key(pool).group, objects.listed_values(pool, objects.CAPACITY_TYPE)
+    sort = sorts[0] if len(sorts) == 1 else None
+    names = objects.listed_values(pool, INSTANCE_TYPE)
+    return [objects.spec_of_type(group, name, None, sort) for name in names]
+
+
+def _largest(pool: Manifest) -> NodeSize | None:
+    sizes = [each.size for each in _machine_types(pool)]
+    if sizes and all(sizes):
+        known: list[Any] = sizes
+        most = {k: max(s[k] for s in known) for k in known[0] if all(k in s for s in known)}
+        return cast(NodeSize, most)
+    tests = objects.requirements_of(pool)
+    cpus = [*tests.get(f"{EC2[0]}/instance-cpu", ()), *tests.get(f"{AKS[0]}/sku-cpu", ())]
+    allowed = [count for count in range(1, 1025) if objects.fits(str(count), cpus)]
+    return NodeSize(vcpus=allowed[-1]) if allowed and allowed[-1] < 1024 else None
+
+
+KINDS = (NodePoolKind(), Ec2ClassKind(), AksClassKind())

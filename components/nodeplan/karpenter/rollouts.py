@@ -1,0 +1,160 @@
+"""What a change sets going in one pool: the drift that it causes or releases, at its pace."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from nodeplan.karpenter import budgets, drift, objects
+from nodeplan.karpenter.budgets import Limit
+from nodeplan.karpenter.drift import Cause
+from nodeplan.karpenter.objects import as_edited, class_key
+from nodeplan.kinds.machines import Rollout
+from nodeplan.model.manifest import Manifest
+from nodeplan.model.objects import Scope
+from nodeplan.model.words import counted, listed
+
+
+@dataclass(frozen=True)
+class Roll:
+    """One live pool under a plan."""
+
+    old: Manifest
+    scope: Scope
+    unjudged: Sequence[str] = ()
+    """The pool's changed fields that nodeplan does not know."""
+
+    @cached_property
+    def new(self) -> Manifest:
+        return as_edited(self.old, self.scope)
+
+    @cached_property
+    def claims(self) -> Sequence[Manifest] | None:
+        return objects.claims_of(self.old.key, self.scope.before)
+
+    @cached_property
+    def count(self) -> int | None:
+        """The nodes of which a budget takes its share."""
+        replicas = self.old.get("spec.replicas", int)
+        up = replicas if self.claims is None else sum(map(objects.is_up, self.claims))
+        wanted = self.new.get("spec.replicas", int)
+        return up if up is None or wanted is None else min(up, wanted)
+
+    @cached_property
+    def _classes(self) -> tuple[Manifest | None, Manifest | None]:
+        """The class of the running nodes, before and after."""
+        key = class_key(self.old)
+        live, declared = self.scope.before.get(key), self.scope.after.get(key)
+        if key.kind not in drift.HASHED:
+            return None, None
+        return live, as_edited(live, self.scope) if live else declared
+
+    @cached_property
+    def causes(self) -> list[Cause]:
+        """Those that reach a node, or would if the pool had any."""
+        found = [*drift.of_pool(self.old, self.new)]
+        found += (Cause(f"the unknown field {path}", certain=False) for path in self.unjudged)
+        match self._classes:
+            case Manifest() as old, Manifest() as new if new is not old:
+                found += drift.of_class(old, new)
+            case None, Manifest() as new:
+                found.append(Cause(f"the new {new.key.kind} {new.key.name}", certain=False))
+        return [each for each in found if not self.claims or any(map(each.hits, self.claims))]
+
+    @cached_property
+    def built_up(self) -> list[Manifest]:
+        """The claims that have drifted already, and that the change does not clear."""
+        live = self.scope.before
+        return [c for c in self.claims or () if drift.is_drifted(c, self.old, live, self.new)]
+
+    @cached_property
+    def _courses(self) -> list[list[Limit]]:
+        return [budgets.course(each, self.count, self.scope.now) for each in (self.old, self.new)]
+
+    @property
+    def is_overtaken(self) -> bool:
+        """Whether a class's edit, which is written first, meets budgets that are then tightened."""
+        was, will = self._courses
+        is_tighter = will[0].nodes < was[0].nodes or will[-1].nodes < was[-1].nodes
+        return is_tighter and any(cause.of_class for cause in self.causes)
+
+    @property
+    def course(self) -> list[Limit]:
+        was, will = self._courses
+        return was if self.is_overtaken and was[-1].nodes >= will[-1].nodes else will
+
+    @cached_property
+    def releases(self) -> bool:
+        """Whether wider budgets let through drift that had built up."""
+        if self.new is self.old or not (self.built_up or self.claims is None):
+            return False
+        was, will = self._courses
+        widened = [a.nodes for a, b in ((was[i], will[i]) for i in (0, -1)) if b.nodes > a.nodes]
+        return 0 in widened if self.claims is None else bool(widened)
+
+    @cached_property
+    def going(self) -> list[Manifest]:
+        drifted = {claim.key for claim in self.built_up}
+        claims = self.claims or ()
+        return [c for c in claims if c.key in drifted or any(e.hits(c) for e in self.causes)]
+
+    @property
+    def begins(self) -> bool:
+        return bool(self.causes or self.releases)
+
+    def rollout(self, *, sized: bool) -> Rollout | None:
+        """`sized` says that the pool's count and its machines' size are both declared."""
+        if not self.begins:
+            old, new = (each and each.get("spec.ipPrefixCount") for each in self._classes)
+            return Rollout(impact="new-only") if old != new else None
+        course, going = self.course, {claim.key.name for claim in self.going}
+        spared = {claim.key.name for claim in self.claims or ()} - going
+        why, widest = listed(dict.fromkeys(self._reasons()), 2, "; "), course[-1]
+        if not widest.nodes:
+            headline = f"{self._nodes('drift')}, which a budget of {widest.text} holds: {why}"
+            return Rollout(impact="new-only", spared=spared, headline=headline)
+        first = next(limit for limit in course if limit.nodes)
+        pace = self._pace(first)
+        if widest is not first:
+            pace += f", and from {widest.since:%Y-%m-%d %H:%M %Z} {self._pace(widest)}"
+        later = (
+            f"replaces none yet; from {first.since:%Y-%m-%d %H:%M %Z} it " if first.since else ""
+        )
+        return Rollout(
+            spared=spared,
+            headline=f"{later}{self._nodes('roll')}, {pace}: {why}",
+            # A rollout can outlast a budget's window, so its widest limit counts.
+            lowest_nodes=None if self.count is None else int(max(self.count - widest.nodes, 0)),
+            most_percent_out=widest.percent,
+            one_for_one=sized,
+            starts=first.since,
+            awaited=False,
+            needs_consent=widest.nodes == math.inf,
+        )
+
+    def _reasons(self) -> Iterator[str]:
+        yield from (cause.field for cause in sorted(self.causes, key=lambda c: not c.certain))
+        if self.releases:
+            yield "a wider budget releases the drift that has built up"
+
+    def _nodes(self, verb: str) -> str:
+        certain = [cause for cause in self.causes if cause.certain]
+        if self.claims is None:
+            ranked = sorted(self.causes, key=lambda cause: (not cause.certain, bool(cause.some)))
+            some = ranked[0].some if ranked else "that have drifted"
+            nodes = f"the nodes {some}" if some else "all its nodes"
+            return f"{verb}s {nodes}" if certain else f"may {verb} {nodes}"
+        drifted = {claim.key for claim in self.built_up}
+        sure = sum(c.key in drifted or any(e.hits(c) for e in certain) for c in self.going)
+        count, total = sure or len(self.going), len(self.claims)
+        nodes = f"{count} of {counted(total, 'node')}" if count < total else counted(count, "node")
+        more = f" and may {verb} {len(self.going) - sure} more" if sure < len(self.going) else ""
+        return f"{verb}s {nodes}{more}" if sure else f"may {verb} {nodes}"
+
+    def _pace(self, limit: Limit) -> str:
+        if limit.nodes == math.inf:
+            return "ALL AT ONCE"
+        at_once = min(limit.nodes, len(self.going) or math.inf) if self.count else limit.text
+        return f"{at_once} at a time"

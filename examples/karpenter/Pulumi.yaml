@@ -1,0 +1,3 @@
+name: karpenter
+description: Two Karpenter pools that share a class, for nodeplan's sandbox
+runtime: python
