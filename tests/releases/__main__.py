@@ -40,7 +40,7 @@ def record_first_apply(release, root):
         project.nodeplan("plan", "--out", root / "plan.json")
         project.apply(root / "plan.json")
         uid = sandbox.get("v1", "Namespace", "kube-system")["metadata"]["uid"]
-        exported = project.pulumi("stack", "export", "--show-secrets").out
+        exported = project.pulumi("stack", "export").out
     state = json.loads(exported.replace(uid, CLUSTER_UID))
     state["deployment"].pop("secrets_providers", None)
     for resource in objects_in(state):
@@ -48,6 +48,7 @@ def record_first_apply(release, root):
     for resource in state["deployment"]["resources"]:
         for place_on_this_machine in ("sourcePosition", "stackTrace"):
             resource.pop(place_on_this_machine, None)
+    assert "ciphertext" not in str(state), "The program must hold no secret: its key is not kept."
     write_json(release / "manifests.json", manifests)
     write_json(release / "plan.json", json.loads((root / "plan.json").read_text()))
     write_json(release / "state.json", state)

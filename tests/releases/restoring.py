@@ -49,14 +49,11 @@ def restored(release, sandbox, root):
     cluster = sandbox.get("v1", "Namespace", "kube-system")
     state, objects = json.loads(text.replace(CLUSTER_UID, cluster["metadata"]["uid"])), []
     for resource in objects_in(state):
-        objects.append(sandbox.apply(_plain(resource["inputs"]), manager="nodeplan"))
+        objects.append(sandbox.apply(resource["inputs"], manager="nodeplan"))
         resource["outputs"] = objects[-1] | {"__inputs": resource["inputs"]}
 
     with proxy_for(sandbox) as proxy:
         project.env["KUBECONFIG"] = proxy.kubeconfig(root / "kubeconfig")
-        if '"plaintext"' in text:  # The engine imports secrets only with a way to encrypt them.
-            empty = project.pulumi("stack", "export").json["deployment"]
-            state["deployment"]["secrets_providers"] = empty["secrets_providers"]
         text = json.dumps(state)
         for number, each in enumerate([cluster, *objects], 1):
             proxy.aliases[each["metadata"]["uid"]] = alias = str(uuid.UUID(int=number))
@@ -70,12 +67,3 @@ def edit(project):
     program = project.root / "stacks/dev.py"
     assert program.read_text().count(EDIT[0]) == 1
     program.write_text(program.read_text().replace(*EDIT))
-
-
-def _plain(value):
-    """Without the wrappers that an exported state has around secrets."""
-    if isinstance(value, dict) and "plaintext" in value:
-        return _plain(json.loads(value["plaintext"]))
-    if isinstance(value, dict):
-        return {name: _plain(each) for name, each in value.items()}
-    return [_plain(each) for each in value] if isinstance(value, list) else value
