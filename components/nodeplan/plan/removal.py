@@ -153,7 +153,7 @@ def _staying(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> D
 
 
 def protection(objects: Iterable[Manifest], inputs: PlanInputs) -> Iterator[Diagnostic]:
-    """The live mark counts as much as the state's, which may be an older copy."""
+    """Refuses each protected object, by its live mark or the state's, which may be older."""
     for live in objects:
         recorded = inputs.recorded.get(live.key)
         if live.annotation(marks.PROTECT) == "true" or (recorded and recorded.protected):
