@@ -20,9 +20,10 @@ def test_an_idle_pool_that_the_autoscaler_grows_meanwhile_is_taken_over_and_drai
     project.apply()
     (old,) = pools(project)
     project.write(autoscaled(0, vm_size=D8))
-    with stalled(project, D8):
+    with stalled(project, D8) as said:
         scale(project, old, 8)
         mark = project.cluster.cloud.mark()
+    assert "to 8 nodes (was 0), with 8 replaced." in "".join(said)
     (new,) = pools(project)
     assert new != old and ready(project) == {new: 8} and fewest(project, mark) >= 8
     assert [entry.drained for entry in lost(project)] == [True] * 8

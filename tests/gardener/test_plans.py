@@ -62,7 +62,7 @@ def test_an_in_place_update_to_another_machine_type_is_questioned():
     [
         ({"node_template": {"metadata": {"labels": {"a": "b"}}}}, "none"),
         (
-            {"drain_timeout": "5m", "max_evict_retries": 3, "node_conditions": "DiskPressure"},
+            {"drain_timeout": "5m", "max_evict_retries": 3},
             "none",
         ),
         ({"machine_class_kind": "AWSMachineClass"}, "none"),

@@ -201,3 +201,27 @@ def test_protect_refuses_a_recreate_rollout():
 
 def test_whether_a_pool_rotates_must_be_known():
     assert errors(aks(), aks(rotate=UNKNOWN)) == ["rotation-needs-values"]
+
+
+def annotated(key):
+    return {"annotations": {key: "true"}}
+
+
+@pytest.mark.parametrize(
+    ("family", "edit", "impact"),
+    [
+        (workers, {"template_metadata": annotated("cluster.x-k8s.io/remediate-machine")}, "roll"),
+        (workers, annotated("new.cluster.x-k8s.io/order"), "roll"),
+        (workers, {"template_metadata": {"labels": {"node.cluster.x-k8s.io/a": "b"}}}, "none"),
+        (workers, {"template_metadata": annotated("example.com/note")}, "none"),
+        (garden, {"node_template": {"metadata": annotated("node.machine.sapcloud.io/x")}}, "roll"),
+        (garden, {"node_conditions": "Ready"}, "roll"),
+        (aks, {"agent_pool": annotated("serviceoperator.azure.com/order")}, "roll"),
+        (aks, {"keep_cloud_resource": True}, "none"),
+        (group, annotated("cnrm.cloud.google.com/order"), "roll"),
+        (group, {"keep_cloud_resource": True}, "none"),
+    ],
+)
+def test_an_unknown_order_to_a_controller_may_replace_machines(family, edit, impact):
+    planned = pool(family(), family(**edit))
+    assert (planned.impact, bool(planned.unjudged)) == (impact, impact == "roll")

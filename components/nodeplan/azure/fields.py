@@ -1,7 +1,7 @@
 """What AKS is known to do when a field changes. A field that is not here may replace nodes."""
 
 from nodeplan.azure.apis import AGENT_POOL
-from nodeplan.kinds.fields import Fields
+from nodeplan.kinds.fields import CLUSTER_API_ORDERS, KNOWN_CLUSTER_API_ORDERS, Fields
 
 # These two sets decide what a rotated name's hash covers: a change to them renames users' pools.
 IMMUTABLE = frozenset(
@@ -94,6 +94,11 @@ _JUDGED_OF_A_MACHINE = (
 
 _EMBEDDED, _MACHINE = f"{AGENT_POOL[1]}:spec", "spec.template.spec"
 FIELDS = Fields(
+    orders=(*CLUSTER_API_ORDERS, "serviceoperator.azure.com/*"),
+    known_orders=(
+        *KNOWN_CLUSTER_API_ORDERS,
+        *(f"serviceoperator.azure.com/{name}" for name in ("reconcile-policy", "credential-from")),
+    ),
     harmless=(
         *(f"{_EMBEDDED}.{name}" for name in _IN_PLACE),
         *(f"{_MACHINE}.{name}" for name in _IGNORED_OF_A_MACHINE),

@@ -24,7 +24,7 @@ from nodeplan.kinds.deployments.layout import (
     owned,
     without_blanks,
 )
-from nodeplan.kinds.fields import Fields
+from nodeplan.kinds.fields import CLUSTER_API_ORDERS, KNOWN_CLUSTER_API_ORDERS, Fields
 from nodeplan.kinds.machines import MachineSpec
 from nodeplan.kinds.nodes import Drain, NewNode
 from nodeplan.kinds.outcomes import Outcome
@@ -45,6 +45,8 @@ _BLANKABLE: tuple[FieldPath, ...] = (
 )
 _MACHINE = "spec.template.spec"
 _FIELDS = Fields(
+    orders=CLUSTER_API_ORDERS,
+    known_orders=KNOWN_CLUSTER_API_ORDERS,
     harmless=(
         *HARMLESS,
         *("spec.deletion.order", "spec.strategy.rollingUpdate.deletePolicy"),

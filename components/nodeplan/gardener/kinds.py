@@ -130,6 +130,9 @@ class MachineDeploymentKind(ClassDeploymentKind):
     )
     layouts: ClassVar[Mapping[str, Layout]] = {"v1alpha1": LAYOUT}
     fields = Fields(
+        orders=("*.sapcloud.io/*",),
+        # A Node that has one of these conditions counts as failed, and is replaced.
+        unconfirmed=("spec.template.spec.nodeConditions",),
         harmless=(*HARMLESS, "spec.autoPreserveFailedMachineMax"),
         judged=(
             *(*JUDGED, "spec.template.**", "spec.rollbackTo.**"),

@@ -9,11 +9,13 @@ from typing import Any, Literal
 from nodeplan.gcp import arguments, changes, hosts, readiness, rules, writebacks
 from nodeplan.gcp.identity import (
     COMPUTE,
+    CONFLICT_POLICY,
     DELETION_POLICY,
     GROUP,
     GROUP_AFFINITY,
     GROUP_USERS,
     PROJECT,
+    RECONCILE_INTERVAL,
     RECONCILER,
     STATE_INTO_SPEC,
     TEMPLATE,
@@ -59,7 +61,12 @@ _NAMESPACES = Read("", "Namespace", "which GCP project a namespace stands for")
 _MUTABLE = ("spec.nodeTemplateRef", "spec.nodeTypeFlexibility.localSsd")
 # The controller never replaces a host. It switches the template, and admission refuses the rest.
 _FIELDS = Fields(
-    judged=[f"spec.nodeTemplateRef.{name}" for name in ("name", "namespace", "external")]
+    judged=[f"spec.nodeTemplateRef.{name}" for name in ("name", "namespace", "external")],
+    orders=("cnrm.cloud.google.com/*", "*.cnrm.cloud.google.com/*"),
+    known_orders=(
+        *(PROJECT, STATE_INTO_SPEC, DELETION_POLICY),
+        *(CONFLICT_POLICY, RECONCILE_INTERVAL, RECONCILER),
+    ),
 )
 
 

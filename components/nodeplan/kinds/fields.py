@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Literal
 
 from nodeplan.model.manifest import Steps, steps_of
@@ -26,6 +27,17 @@ class Fields:
     """The kind's `rollout` or `forces_replacement` says what a change does."""
     unconfirmed: Sequence[str] = ()
     """The controller's source and documents do not say. Planned as unknown fields are."""
+    orders: Sequence[str] = ()
+    """Globs for the keys of labels and annotations that its controllers act on, wherever set."""
+    known_orders: Sequence[str] = ()
+    """Those of them that are harmless, or that the kind judges. The rest are unknown."""
+
+    def is_unknown_order(self, steps: Steps) -> bool:
+        def is_among(globs: Sequence[str]) -> bool:
+            return any(fnmatchcase(str(steps[-1]), glob) for glob in globs)
+
+        is_metadata = steps[-3:-1] in (("metadata", "labels"), ("metadata", "annotations"))
+        return is_metadata and is_among(self.orders) and not is_among(self.known_orders)
 
     def effect_of(self, kind: str, steps: Steps) -> Effect:
         names = tuple(step for step in steps if isinstance(step, str))
@@ -41,6 +53,17 @@ class Fields:
             if only in ("", kind) and _fits(path := steps_of(text), names)
         ]
         return max(fitting, key=lambda each: each[0])[1] if fitting else "unknown"
+
+
+CLUSTER_API_ORDERS = ("cluster.x-k8s.io/*", "*.cluster.x-k8s.io/*")
+KNOWN_CLUSTER_API_ORDERS = (
+    *(f"cluster.x-k8s.io/{name}" for name in ("cluster-name", "deployment-name", "paused")),
+    *("cluster.x-k8s.io/cluster-api-autoscaler-*", "cluster.x-k8s.io/replicas-managed-by"),
+    *("cluster.x-k8s.io/conversion-data", "cluster.x-k8s.io/watch-filter"),
+    *("node.cluster.x-k8s.io/*", "*.node.cluster.x-k8s.io/*"),  # Copied to the Node.
+    "machine.cluster.x-k8s.io/exclude-*",
+    "machineset.cluster.x-k8s.io/skip-preflight-checks",
+)
 
 
 def _fits(pattern: Steps, names: Steps) -> bool:

@@ -29,6 +29,7 @@ from nodeplan.model.args import NodeSize
 from nodeplan.model.manifest import (
     UNKNOWN,
     Steps,
+    leaves,
     note_unreadable,
     or_unknown,
     path_text,
@@ -193,6 +194,11 @@ class Pool(Holder):
     def _unjudged(self, change: Change) -> Iterator[UnjudgedField]:
         count = scaling_of(change.after).field if change.after else None
         for each in change.differences:
+            changed = (
+                at for side in (each.before, each.after) for at, _ in leaves(side, each.steps)
+            )
+            for steps in filter(self.fields.is_unknown_order, changed):
+                yield UnjudgedField(path_text(steps), "unknown")
             is_count = count and (each.key, each.steps) == (count[0], steps_of(count[1]))
             if is_count or each.steps[0] in _NOT_SPEC:
                 continue

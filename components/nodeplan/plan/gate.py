@@ -20,7 +20,7 @@ from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Key, Manifest
-from nodeplan.model.plan import Plan
+from nodeplan.model.plan import Plan, PoolPlan
 from nodeplan.plan.allowances import bounded
 from nodeplan.plan.consent import refusals
 from nodeplan.plan.draft import Draft
@@ -47,6 +47,8 @@ class Verdict:
     """Why the step may not be taken. A warning puts it off, and an error ends the run."""
     step: Step | None = None
     """What to send. With no reasons, None means that there is no longer anything to send."""
+    pool: PoolPlan | None = None
+    """What that does to the machines that the pool has by now."""
 
 
 @dataclass
@@ -91,7 +93,8 @@ class Gate:
         )
         if reason:
             return Verdict([PUT_OFF(reason, "Apply again.", at=pool)])
-        return Verdict(step=draft.step(step.key))
+        fresh = draft.pool(pool)
+        return Verdict(step=draft.step(step.key), pool=fresh.plan if fresh else None)
 
     def found(self, step: Step) -> list[Manifest]:
         """The live objects of a step."""

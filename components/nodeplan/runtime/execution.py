@@ -15,6 +15,7 @@ from nodeplan.kinds.views import is_view
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.manifest import Key
+from nodeplan.model.plan import PoolPlan
 from nodeplan.plan.gate import PUT_OFF
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.selection import HELD
@@ -30,7 +31,7 @@ from nodeplan.runtime.options import TransformationCheck
 from nodeplan.runtime.queue import Queue
 from nodeplan.runtime.registrar import Registrar
 from nodeplan.stack.gate_check import GateCheck, revoke_releases
-from nodeplan.stack.handoff import Handoff, Waiting
+from nodeplan.stack.handoff import Handoff, Replanned, Waiting
 from nodeplan.stack.review import Review
 
 
@@ -187,6 +188,8 @@ class Execution:
         is_fresh = not (waited or any(result.took_time for result in earlier))
         replaces = any(write.replaces for write in job.step.writes)
         step = job.step if is_fresh and not replaces else await self._through_gate(job)
+        if is_fresh and not replaces and (pool := job.part.draft.pool(job.pool)):
+            _tell_replanned(pool.plan)
         while step and len(made) < len(step.writes):
             follows = made and job.step.key not in self._unwritten
             if follows and await self._awaiting.waited_for_primary(job, step.writes[len(made)]):
@@ -233,12 +236,19 @@ class Execution:
         """The step as a fresh plan has it, if that stays within the reviewed one."""
         check = check or await self._fresh_reads.fresh(job.review, job.part)
         verdict = await asyncio.to_thread(check.verdict, job.step, frozenset(self.left))
+        if verdict.pool:
+            _tell_replanned(verdict.pool)
         if verdict.reasons:
             self.left.setdefault(job.pool, verdict.reasons[0])
         elif verdict.step and any(write.replaces for write in verdict.step.writes):
             self._hook.clear(verdict.step)
             await asyncio.to_thread(check.release, verdict.step)
         return verdict.step
+
+
+def _tell_replanned(pool: PoolPlan) -> None:
+    if handoff := Handoff.current():
+        handoff.tell(Replanned(pool))
 
 
 def _settle_the_stepless(review: Review, settled: Mapping[int, Member]) -> None:
