@@ -3,7 +3,7 @@
 from nodeplan.declare.checks import check_offline
 from nodeplan.declare.declaration import Declaration
 from nodeplan.kinds.protocol import Unit
-from nodeplan.model.manifest import Manifest, compact
+from nodeplan.model.manifest import Manifest, compact, or_unknown
 from nodeplan.model.objects import Objects
 from nodeplan.sidero import ServerClass
 from nodeplan.sidero.kinds import KINDS
@@ -51,7 +51,7 @@ def declaration(name="storage", **args):
 
 
 def reasons(server_class, servers):
-    return KIND.explain(Unit(KIND, (server_class,)), Objects(servers))
+    return or_unknown(KIND.explain, Unit(KIND, (server_class,)), Objects(servers))
 
 
 def members(server_class, servers):
