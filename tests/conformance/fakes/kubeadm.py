@@ -5,6 +5,7 @@ from nodeplan_cli.sandbox.simulated.objects import name_of
 
 POD = Resource("v1", "Pod", "pods")
 
+_ROLE = "node-role.kubernetes.io/control-plane"
 _COMPONENTS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 
 
@@ -21,5 +22,6 @@ def join(work, node):
         work.client.apply(POD.path_of(pod), pod, "kubelet")
         status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
         work.client.merge(POD.path_of(pod, "status"), {"status": status}, "kubelet")
-    work.edit({"metadata": {"labels": {"node-role.kubernetes.io/control-plane": ""}}}, node)
+    taints = [{"key": _ROLE, "effect": "NoSchedule"}]
+    work.edit({"metadata": {"labels": {_ROLE: ""}}, "spec": {"taints": taints}}, node)
     work.notes["joined"] = True
