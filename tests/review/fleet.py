@@ -2,7 +2,7 @@
 
 import yaml
 
-from nodeplan.files import Loader
+from nodeplan.files.loading import Loader
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import Objects
 from nodeplan.plan.inputs import Snapshot

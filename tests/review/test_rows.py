@@ -274,3 +274,28 @@ def test_advice_is_never_for_a_program(old, new, force):
     assert not re.search(
         r"\w=True|--allow|--override|--exclude|nodeplan:|[sS]tack|consent|ulumi", said
     )
+
+
+def test_another_cluster_is_refused_or_destroys_the_pool():
+    moved = changed(deployment(), "spec.template.spec.clusterName", "other")
+    new = [*TEMPLATES, changed(moved, "spec.clusterName", "other")]
+    assert codes(reviewed(capi(), new, applier="flux")) == {"sync-refused"}
+    forced = reviewed(capi(), new, applier="flux", force=True)
+    assert (pool(forced).impact, codes(forced)) == ("recreate", {"sync-forced"})
+    assert codes(reviewed(aks(), aks(cluster="other"))) == {"sync-refused"}
+
+
+def test_a_template_in_another_api_version_is_refused_only_for_a_value_that_changes():
+    def older(size, **more):
+        spec = {"instanceType": size, **more}
+        body = changed(template(), "apiVersion", "infrastructure.cluster.x-k8s.io/v1beta1")
+        return [changed(body, "spec.template.spec", spec), boot(), deployment()]
+
+    assert codes(reviewed(older("m5.large", failureDomain="a"), capi())) == {"unchecked"}
+    assert codes(reviewed(older("m5.metal"), capi())) == {"sync-refused"}
+
+
+def test_a_variable_that_the_applier_fills_in_fails_no_review():
+    plan = reviewed(capi(), [template(), boot(), deployment(version="${VERSION}")])
+    assert not plan.failed and pool(plan).impact == "roll"
+    assert "unsubstituted-variable" in codes(plan)

@@ -12,12 +12,13 @@ import click
 from nodeplan.model.args import DURATION
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.durations import seconds
-from nodeplan_cli.project.layout import Project
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def _stacks(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
+    from nodeplan_cli.project.layout import Project  # A review has none, and need not wait.
+
     with suppress(NodeplanError):
         return [name for name in Project.find().stacks if name.startswith(start)]
     return []

@@ -10,7 +10,7 @@ from typing import get_args
 import click
 
 from nodeplan.declare.declaration import DEFAULT_NAMESPACE
-from nodeplan.files import Loader
+from nodeplan.files.loading import Loader
 from nodeplan.model.plan import Impact, Plan, Review
 from nodeplan.plan import prices
 from nodeplan.plan.appliers import APPLIERS, Applier

@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from nodeplan.files import Loader, reading
+from nodeplan.files import reading
+from nodeplan.files.loading import Loader
 from nodeplan.kinds.protocol import Read
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.plan.inputs import Snapshot
@@ -25,7 +26,7 @@ def read_pair(old: str, new: str, new_loader: NewLoader) -> list[Pair]:
         _read(path, new_loader(), None if path == "-" else _confinement(path))
         for path in (old, new)
     )
-    pairs = [Pair(reading.STANDARD_INPUT if new == "-" else new, before, after)]
+    pairs = [Pair(old if new == "-" else new, before, after)]
     settle(pairs)
     return pairs
 
@@ -58,7 +59,7 @@ def read_since(base: str, paths: Sequence[str], new_loader: NewLoader) -> list[P
                 _read(str(former), old, copy, shown)
             if Path(path).exists() or not former.exists():
                 _read(path, new, repository)
-            pairs.append(Pair(path, old, new, is_new=not former.exists()))
+            pairs.append(Pair(path, old, new, may_be_new=True))
     settle(pairs)
     return pairs
 

@@ -172,7 +172,7 @@ def cluster_exists(unit: Unit, scope: Scope) -> Found:
 
 
 def keeps_identity(change: Change, scope: Scope) -> Found:
-    if not (change.before and change.after):
+    if not (change.before and change.after) or change.mode == "replace":
         return
     old, new = change.before.primary, change.after.primary
     other = "or declare a deployment of another name and then remove this one."

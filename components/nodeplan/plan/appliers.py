@@ -40,6 +40,7 @@ class Applier:
     server_side: ClassVar[bool] = False
     """It leaves a field that another writer holds too, and undoes what kubectl has added."""
     can_force: ClassVar[bool] = True
+    after_refusal: ClassVar[str] = "The sync fails on it, though other changes may be applied."
     parent: ClassVar[Read | None] = None
     """The kind of object that has its settings."""
     keeping: ClassVar[str] = "the applier's mark against pruning"
@@ -62,6 +63,7 @@ class Flux(Applier):
     prefixes = (f"{_FLUX}/",)
     managers = ("kustomize-controller",)
     server_side = True
+    after_refusal = "Flux's dry run fails, so none of what is shown here is applied or pruned."
     parent = Read(_FLUX, "Kustomization", _PURPOSE, everywhere=True)
     keeping = f"the annotation {_FLUX}/prune: disabled"
 
@@ -134,6 +136,7 @@ class Helm(Applier):
     name, title = "helm", "Helm"
     prefixes = ("helm.sh/", "meta.helm.sh/", "helm.toolkit.fluxcd.io/")
     managers = ("helm", "helm-controller")
+    after_refusal = "The upgrade fails on it, though other changes may be applied."
     can_force = False  # Its --force is a PUT, which a webhook refuses as it does a patch.
     keeping = "the annotation helm.sh/resource-policy: keep"
 

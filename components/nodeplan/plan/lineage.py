@@ -115,7 +115,7 @@ def _resolved(item: Built, members: list[Unit], inputs: PlanInputs) -> Lineage:
     # Someone else's pool is matched only when we have none, for the ownership check to refuse.
     candidates = ours or members
     rotates = bool(item.args.get("rotate"))
-    current = next((unit for unit in candidates if _can_stay(item, unit, inputs)), None)
+    current = next((u for u in candidates if inputs.sync or _can_stay(item, u, inputs)), None)
     if current is None and candidates and not (rotates and ours):
         current = candidates[0]
     if current:

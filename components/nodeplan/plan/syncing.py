@@ -77,7 +77,7 @@ def _judged(lineage: Lineage, inputs: PlanInputs) -> tuple[Change, _Verdict]:
     if live is None or is_terminating(live.primary):
         return Change(mode="create", before=None, after=unit), "applied"
     unit, sets_count = _with_final_count(unit, live, inputs)
-    found = differences(unit, live, inputs)
+    found = [] if unit == live else differences(unit, live, inputs)
     if sets_count:
         found += (each for each in _count_difference(unit, live) if each not in found)
     keys = [{manifest.key for manifest in each.objects} for each in (unit, live)]
@@ -96,9 +96,9 @@ def _judged(lineage: Lineage, inputs: PlanInputs) -> tuple[Change, _Verdict]:
         return change, "ignored"
     if found and handling.force == "always":
         return change, "forced"
-    if fixed and unit.primary.version != live.primary.version:
+    if fixed and all(_is_converted(each, unit, live) for each in fixed):
         return change, "unconverted"
-    answers = {unit.kind.if_written(each) for each in fixed}
+    answers = {"refused" if _changes_cluster(d) else unit.kind.if_written(d) for d in fixed}
     if "refused" in answers:
         return change, "refused" if handling.force == "never" else "forced"
     return change, "stuck" if "stuck" in answers else "accepted" if answers else "applied"
@@ -106,7 +106,23 @@ def _judged(lineage: Lineage, inputs: PlanInputs) -> tuple[Change, _Verdict]:
 
 def _fixed(change: Change) -> list[Difference]:
     kind = change.after.kind if change.after else None
-    return [d for d in change.differences if kind and holds(kind.forces_replacement, d, change)]
+    return [
+        each
+        for each in change.differences
+        if _changes_cluster(each) or (kind and holds(kind.forces_replacement, each, change))
+    ]
+
+
+def _changes_cluster(difference: Difference) -> bool:
+    """Cluster API's webhooks refuse that for every kind of theirs."""
+    return (difference.key.group, difference.steps) == ("cluster.x-k8s.io", ("spec", "clusterName"))
+
+
+def _is_converted(difference: Difference, unit: Unit, live: Unit) -> bool:
+    """Whether it may come only from the two sides being in different API versions."""
+    new, old = unit.find(difference.key.kind), live.find(difference.key.kind)
+    is_moved = type(difference.before) is not type(difference.after)
+    return bool(new and old and new.version != old.version and is_moved)
 
 
 def _pruned_companions(live: Unit, unit: Unit, inputs: PlanInputs) -> list[Key]:
@@ -175,10 +191,9 @@ def plan_written(
             old = inputs.live.get(former) if former else None
             cause = replace(REPLACES, other=old.key.name) if old else None
             found = compare(unit.kind, manifest, old, old and inputs.applied(old.key)).differences
-        is_fixed = verdict in ("refused", "stuck", "forced")
-        fields = field_changes(
-            unit.kind, manifest, old, found, inputs, change if is_fixed else None
-        )
+        fields = field_changes(unit.kind, manifest, old, found, inputs, change)
+        if verdict not in ("refused", "stuck", "forced"):
+            fields = [replace(each, forces_replacement=False) for each in fields]
         if fields or action != "update":
             shown = object_change(inputs, unit.kind, lineage.base, manifest, action, fields, cause)
             draft.changes.append(shown)
@@ -225,12 +240,7 @@ def _verdict_problems(
         detail = f"The change is not applied, since {_handling(live, unit, inputs).ignored}."
         yield SYNC_IGNORED(detail, "To apply it, take that mark off, in the cluster too.", at=at)
     elif verdict == "refused":
-        detail = (
-            f"The sync fails, and no machine changes. Made to force it, {title} would delete the "
-            "object and create it again."
-            if _sync(inputs).applier.can_force
-            else "The upgrade fails, and no machine changes."
-        )
+        detail = f"This edit replaces no machine. {_sync(inputs).applier.after_refusal}"
         yield SYNC_REFUSED(detail, fix, at=at, field=field)
     elif verdict == "stuck":
         detail = "The write is accepted, but the controller then fails, and no machine changes."

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 from nodeplan.declare.declaration import Built
-from nodeplan.files import Loader
+from nodeplan.files.loading import Loader
 from nodeplan.kinds.protocol import Read
 from nodeplan.model import marks
 from nodeplan.model.address import Address
@@ -72,13 +72,14 @@ def review(pair: Pair, request: Request) -> Plan:
     assert sync is not None
     going = [OtherDeletion("", k, None) for k in sync.removed if (k.group, k.kind) in _CONTAINERS]
     draft = add_losses(plan_cluster(new.built, inputs), inputs, going)
-    if draft.diagnostics and draft.scope:
+    places = (each.address and Address.parse(each.address).key for each in draft.diagnostics)
+    if draft.scope and any(not key or new.objects.get(key) for key in places):
         at_rest = replace(inputs, sync=replace(sync, written=(), removed=()))
         known = plan_cluster(old.built, at_rest).diagnostics
         draft.diagnostics = list(wording.with_preexisting(draft, known, new.objects))
     if request.read_workloads:
         problems += foresee([draft], settings, request.read_workloads)
-    problems += [*wording.renames(draft), *_unread_parents(draft, inputs)]
+    problems += [*wording.timing(draft), *_unread_parents(draft, inputs)]
     draft.pools = [wording.pool_for_files(pool, is_live=sync.is_live) for pool in draft.pools]
     for change, problem in unjudged(old, new):
         draft.changes.append(change)
@@ -89,7 +90,9 @@ def review(pair: Pair, request: Request) -> Plan:
         plan,
         changes=tuple(_placed(change, pair) for change in plan.changes),
         diagnostics=tuple(map(wording.for_files, found)),
-        review=Review(applier=sync.applier.name, assumed=wording.assumed(sync, request.applier)),
+        review=Review(
+            applier=sync.applier.name, assumed=wording.assumed(sync, request.applier, draft)
+        ),
     )
     return replace(plan, diagnostics=tuple(_located(each, pair.new) for each in plan.diagnostics))
 

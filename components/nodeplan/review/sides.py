@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from nodeplan.declare.declaration import Built
-from nodeplan.files import Loader
-from nodeplan.files.loading import NOTHING_FOUND
+from nodeplan.files.loading import NOTHING_FOUND, Loader
 from nodeplan.files.parsing import DUPLICATE_KEY
 from nodeplan.kinds.pools import scaling_of
 from nodeplan.kinds.registry import kind_of
@@ -16,6 +15,7 @@ from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, has_errors, warning
 from nodeplan.model.manifest import Key, peek
 from nodeplan.model.objects import Objects
+from nodeplan.model.words import listed
 
 EMPTY_SIDE = error("empty-side", "One side of the review holds no objects")
 MOVED = warning("moved", "A pool moves to another path")
@@ -28,8 +28,8 @@ class Pair:
     name: str
     old: Loader
     new: Loader
-    is_new: bool = False
-    """The path is known not to have existed, so that an empty old side is no fault."""
+    may_be_new: bool = False
+    """The old side is from git, so that it can be empty with no fault."""
     problems: list[Diagnostic] = field(default_factory=list)
 
 
@@ -53,25 +53,30 @@ def settle(pairs: Sequence[Pair]) -> None:
             _move(key, pair, arrivals[key].pop(0))
     for pair, was_empty in zip(pairs, were_empty, strict=True):
         has_moved = not was_empty and not pair.old.manifests
-        for side, loader, is_empty in (
-            ("old", pair.old, was_empty and not pair.is_new),
-            ("new", pair.new, not pair.new.manifests and not has_moved),
-        ):
-            if is_empty and not has_errors(loader.problems):
-                pair.problems.append(
-                    EMPTY_SIDE(
-                        f"The {side} side is empty, as when a render has failed. That is not "
-                        "taken to mean that nothing should run.",
-                        "Check the path, and the command that wrote it. If it is meant to be "
-                        "empty, leave one object in it, such as a ConfigMap.",
-                    )
-                )
+        if was_empty and not pair.may_be_new and not has_errors(pair.old.problems):
+            pair.problems.append(_empty("old", ()))
+        if not (pair.new.manifests or has_moved or has_errors(pair.new.problems)):
+            pair.problems.append(_empty("new", [*filter(_is_pool, pair.old.manifests)]))
+
+
+def _empty(side: str, pools: Sequence[Key]) -> Diagnostic:
+    at_stake = f" Applied as it is, it would take {listed([*map(str, pools)], 5)}." if pools else ""
+    return EMPTY_SIDE(
+        f"The {side} side is empty, as when a render has failed.{at_stake}",
+        "Check the path, and the command that wrote it. If it is meant to be empty, leave one "
+        "object in it, such as a ConfigMap.",
+    )
+
+
+def _is_pool(key: Key) -> bool:
+    kind = kind_of(key)
+    return kind is not None and kind.holds_machines and kind.is_primary(key.kind)
 
 
 def _move(key: Key, source: Pair, target: Pair) -> None:
     target.old.manifests[key] = source.old.manifests.pop(key)
     target.old.sources[key] = source.old.sources.pop(key)
-    if (kind := kind_of(key)) and kind.holds_machines and kind.is_primary(key.kind):
+    if _is_pool(key):
         detail = (
             f"{key} was in {source.name}, and is taken to be the same object. If that is another "
             "cluster, or is pruned before this path is applied, its machines are destroyed."

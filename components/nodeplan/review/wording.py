@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from nodeplan.declare.checks import UNKNOWN_VERSION
 from nodeplan.kinds.outcomes import counted
 from nodeplan.kinds.pools import holder_of, scaling_of
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, warning
+from nodeplan.model.mismatches import UNSUBSTITUTED
 from nodeplan.model.objects import Objects
 from nodeplan.model.schema import camel
 from nodeplan.model.words import listed
@@ -18,7 +20,10 @@ from nodeplan.plan.draft import Draft, PlannedPool
 from nodeplan.plan.syncing import COUNT_RESET
 
 RENAMED = warning("destroyed-first", "A pool is destroyed before its successor has nodes")
+ROLLING = warning("rollout-under-way", "A rollout is under way")
 
+_BEARING = (COUNT_RESET.name, UNKNOWN_VERSION.name)
+"""Old problems that bear on any change to their object."""
 _FIXES = {
     "keep_cloud_resource": "Add or remove the annotation that keeps the cloud resource in a change "
     "of its own, before this one. Or use a new name.",
@@ -35,6 +40,7 @@ _TERMS = {
     "nodeplan:maxCapacityLoss": "--max-capacity-loss",
     "nodeplan:workloadContexts": "--workload-context",
     "nodeplan:prices": "--prices",
+    "from_yaml's `variables` or ": "",
     "the stack's limit": "the limit",
     "the stack loses": "the fleet loses",
     "outside this stack": "outside these files",
@@ -71,13 +77,17 @@ def with_preexisting(
     changing = {change.address for change in draft.changes}
     for each in draft.diagnostics:
         is_old = not old.isdisjoint(identity(each, named=named) for named in (True, False))
-        # Any change sets off a sync, and with it the reset.
-        if is_old and not (each.code == COUNT_RESET.name and each.address in changing):
-            each = replace(each, severity="warning", preexisting=True)
-        yield each
+        if is_old or each.code == UNSUBSTITUTED.name:
+            each = replace(each, severity="warning")
+        if each.code == UNSUBSTITUTED.name:
+            variable = "The applier may fill in this variable, but here it is compared as text."
+            each = replace(each, detail=variable, fix="Give its value with --var.")
+        bears_on_it = each.code in _BEARING and each.address in changing
+        yield replace(each, preexisting=is_old and not bears_on_it)
 
 
-def renames(draft: Draft) -> Iterator[Diagnostic]:
+def timing(draft: Draft) -> Iterator[Diagnostic]:
+    """Warns of what an applier does not wait for."""
     created: dict[str | None, list[str]] = {}
     for pool in (p for p in draft.pools if p.change and p.change.mode == "create"):
         created.setdefault(pool.plan.namespace, []).append(pool.plan.name)
@@ -86,6 +96,9 @@ def renames(draft: Draft) -> Iterator[Diagnostic]:
             detail = f"It goes at once, without waiting for nodes in {listed(names, 3)}."
             fix = "Add the new pool in one change, and remove this one in a later change."
             yield RENAMED(detail, fix, at=pool.address)
+        if pool.rolling:
+            detail = f"{pool.plan.label} is replacing machines now, and a sync does not wait."
+            yield ROLLING(detail, "To keep the two apart, merge once it is done.", at=pool.address)
 
 
 def pool_for_files(pool: PlannedPool, *, is_live: bool) -> PlannedPool:
@@ -109,7 +122,7 @@ def pool_for_files(pool: PlannedPool, *, is_live: bool) -> PlannedPool:
     return replace(pool, plan=plan, outcome=replace(pool.outcome, uncertain=is_loss))
 
 
-def assumed(sync: Sync, named: str | None) -> str:
+def assumed(sync: Sync, named: str | None, draft: Draft) -> str:
     """What the review took for granted, as a sentence or two."""
     applier, reads = sync.applier, sync.is_live and sync.applier.parent
     does = "prunes" if sync.prune else "does not prune"
@@ -120,4 +133,8 @@ def assumed(sync: Sync, named: str | None) -> str:
         who = applier.title if named else f"{applier.title}, going by the objects' marks"
         unless = f"the objects or their {reads.kind}" if reads else "the objects"
         said = f"Predicts {who}. Assumes that it {does}, unless {unless} say otherwise."
-    return said if sync.is_live else f"{said} The cluster is taken to hold the old files."
+    if sync.is_live:
+        return said
+    is_scaled = any(pool.plan.autoscale for pool in draft.pools)
+    least = ", with each autoscaled pool at its minimum or stated count" if is_scaled else ""
+    return f"{said} The cluster is taken to hold the old files{least}."

@@ -16,6 +16,11 @@ from nodeplan.model.manifest import Key, Manifest, within
 from nodeplan.model.objects import Objects, Scope
 
 _LONGEST_NAME = 253
+_UNUSUAL: Mapping[str, Literal["refused", "accepted"]] = {
+    "Metal3MachineTemplate": "accepted",
+    "TalosConfigTemplate": "refused",
+}
+"""Most providers' webhooks refuse an edit of a machine template, and of no other."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,8 +69,8 @@ class TemplateKind(Kind):
         return steps[0] == "spec" and not within(steps, "spec.template.metadata")
 
     def if_written(self, difference: Difference) -> Literal["refused", "accepted"]:
-        # Most providers' webhooks hold a machine template to this; none does a bootstrap template.
-        return "refused" if difference.key.kind.endswith("MachineTemplate") else "accepted"
+        kind = difference.key.kind
+        return _UNUSUAL.get(kind, "refused" if kind.endswith("MachineTemplate") else "accepted")
 
     def renamed(self, unit: Unit, suffix: str) -> Unit:
         name = suffixed(unit.key.name, suffix, _LONGEST_NAME)
