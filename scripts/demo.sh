@@ -19,6 +19,16 @@ installer='' follower=''
 trap 'kill $installer $follower 2> /dev/null || :; rm -rf "$copy"' EXIT
 trap 'exit 130' INT TERM
 
+pool=examples/gitops/workers.yaml
+review() {
+    printf "$ sed '%s' %s | nodeplan review %s - --applier flux\n" "$1" $pool $pool
+    sed "$1" $pool | nodeplan review $pool - --applier flux
+}
+say "Review a pull request that Flux would apply. That needs no project and no cluster"
+review 's/web-1/web-2/; s/m5.large/m5.xlarge/'
+say "And one that only tidies a line away"
+review '/replicas:/d'
+
 say "Start the sandbox: a real API server, simulated controllers"
 [ -e .nodeplan/sandbox/kubeconfig ] && wiped=no || wiped=yes
 run sandbox up

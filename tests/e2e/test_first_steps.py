@@ -17,7 +17,7 @@ WITH_NODEPLAN = {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.e
 
 def example(tmp_path):
     root = tmp_path / "checkout"
-    for name in ("stacks", "scripts"):
+    for name in ("stacks", "scripts", "examples/gitops"):
         shutil.copytree(CHECKOUT / name, root / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("Pulumi.yaml", "__main__.py"):
         shutil.copy(CHECKOUT / name, root)
