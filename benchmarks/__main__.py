@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from benchmarks import everyday, matching
+from benchmarks import everyday, matching, reviews
 from benchmarks.contenders import CONTENDERS, GROUPS, NODEPLAN
 from benchmarks.measuring import Measured, Shell
 from nodeplan_cli.sandbox import Sandbox
@@ -76,8 +76,24 @@ def loop(sizes: everyday.Sizes, cutoff: float) -> None:
             label = re.sub("small|medium|large|huge", lambda n: f"{getattr(sizes, n[0]):,}", work)
             print(f"| {label} | {each} | {each.cpu:.2f} s | {each.megabytes:.0f} MB |", flush=True)
             table[work] = each
+    _print_targets(everyday.ratios(table, sizes))
+
+
+def review(cutoff: float) -> None:
+    """Prints the figures of reviews and their targets, as Markdown."""
+    with arena(cutoff) as (_, shell):
+        table = dict(reviews.beside_kubectl(shell("reviews")))
+    with tempfile.TemporaryDirectory() as folder:
+        table.update(reviews.at_scale(Shell(Path(folder), os.environ, cutoff)))
+    print("\n| Work | Time | CPU | Memory |\n|---|---|---|---|")
+    for work, each in table.items():
+        print(f"| {work} | {each} | {each.cpu:.2f} s | {each.megabytes:.0f} MB |")
+    _print_targets(reviews.ratios(table))
+
+
+def _print_targets(ratios: Iterator[tuple[str, float, float]]) -> None:
     print("\n| Target | At most | Measured |\n|---|---|---|")
-    for label, figure, limit in everyday.ratios(table, sizes):
+    for label, figure, limit in ratios:
         print(f"| {label} | {limit:g} | {figure:.2f}{'' if figure <= limit else ', missed'} |")
 
 
@@ -98,17 +114,19 @@ def verdicts(table: Table) -> Iterator[tuple[str, float, float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--only", choices=("peers", "everyday"), help="one of the two parts")
+    parser.add_argument("--only", choices=("peers", "everyday", "reviews"), help="one part")
     parser.add_argument("--sizes", nargs="+", type=int, default=[10, 100, 1000])
     parser.add_argument("--tools", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--cutoff", type=float, default=120, help="seconds for one command")
     given = parser.parse_args()
-    if given.only != "peers" and len(given.sizes) != 3:
+    if given.only in (None, "everyday") and len(given.sizes) != 3:
         parser.error("the everyday loop takes three sizes; or add --only peers")
-    if given.only != "everyday":
+    if given.only in (None, "peers"):
         race(given.tools, given.sizes, given.cutoff)
-    if given.only != "peers":
+    if given.only in (None, "everyday"):
         loop(everyday.Sizes(*given.sizes), given.cutoff)
+    if given.only in (None, "reviews"):
+        review(given.cutoff)
 
 
 main()

@@ -14,7 +14,7 @@ from nodeplan import files
 POOLS = 1000
 _RUNS = 3
 
-_POOL = """\
+POOL = """\
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: AzureASOManagedMachinePool
@@ -70,7 +70,7 @@ def _cpu_seconds(work: Callable[[], object]) -> float:
 
 def measure() -> tuple[float, float]:
     """CPU seconds for each MiB: nodeplan's, then the C loader's. The least of three runs."""
-    data = "".join(_POOL.format(name=f"pool{number}") for number in range(POOLS)).encode()
+    data = "".join(POOL.format(name=f"pool{number}") for number in range(POOLS)).encode()
 
     def read() -> None:
         loaded = files.load(["-"], stdin=io.BytesIO(data))
