@@ -74,10 +74,10 @@ def _take(project, step):
     planned = {p["name"]: (p["before"]["vcpus"], p["after"]["vcpus"]) for p in pools}
     assert step.vcpus.items() <= planned.items()
 
-    record = _Record(project)
+    record = Record(project)
     timeout = f"--timeout={10 if step.stuck_at else _PATIENCE_SECONDS}s"
     said = project.apply(timeout, *consent, code=int(bool(step.fails))).text
-    ended = _Record(project)
+    ended = Record(project)
     if step.fails:
         assert step.fails in " ".join(said.split())
         eventually(
@@ -121,7 +121,7 @@ def _is_of(pool, name):
     return name in (pool, pool.rpartition("-")[0])
 
 
-class _Record:
+class Record:
     """What becomes of the machines from now on."""
 
     def __init__(self, project):
