@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from nodeplan.kinds.accounts import Accounting
 from nodeplan.kinds.protocol import ANY
 from nodeplan.kinds.registry import all_apis, all_kinds
 from nodeplan.kinds.views import ViewKind
@@ -40,7 +41,8 @@ def _cluster_role(name: str, rules: list[dict[str, Any]]) -> dict[str, Any]:
 def _role(name: str, verbs: list[str]) -> dict[str, Any]:
     written = all_apis()
     # Listing Secrets would give their contents too, so that check is left unchecked.
-    reads = (read for kind in all_kinds() for read in kind.reads if read.kind != "Secret")
+    reads = [read for kind in all_kinds() for read in kind.reads if read.kind != "Secret"]
+    reads += (r for kind in all_kinds() if isinstance(kind, Accounting) for r in kind.review_reads)
     read_only = [(r.group, _plural(r.kind)) for r in reads if (r.group, r.kind) not in written]
     read_only += ((a.parent.group, _plural(a.parent.kind)) for a in APPLIERS.values() if a.parent)
     rules = [

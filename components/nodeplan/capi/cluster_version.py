@@ -10,10 +10,11 @@ from typing import Any
 from nodeplan.capi import control_planes, models, topologies, upgrades, versions
 from nodeplan.capi.control_planes import AKS, CONTROL_PLANE, MANAGED_CLUSTER, VERSION
 from nodeplan.kinds import registry
+from nodeplan.kinds.accounts import Account, Accounting, Sides
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.cluster_api.control_planes import CLUSTER_VERSION, GROUP, version_key
 from nodeplan.kinds.deployers import DEPLOYERS
-from nodeplan.kinds.deployments.layout import DEPLOYMENT, MACHINE
+from nodeplan.kinds.deployments.layout import DEPLOYMENT, MACHINE, SET
 from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec
 from nodeplan.kinds.nodes import HasNodes, NewNode, Nodes
 from nodeplan.kinds.outcomes import Outcome
@@ -77,7 +78,7 @@ def can_upgrade(change: Change, scope: Scope) -> Iterator[Diagnostic]:
             yield from versions.other_versions(made, live, unit.key, upgrade.field)
 
 
-class ClusterVersionKind(HasNodes, ViewKind):
+class ClusterVersionKind(HasNodes, Accounting, ViewKind):
     name = CLUSTER_VERSION
     family = "capi"
     args = models.ClusterVersionArgs
@@ -102,6 +103,14 @@ class ClusterVersionKind(HasNodes, ViewKind):
         *(Read(capi.GROUP, kind, _PURPOSE, for_readiness=True) for kind in topologies.LISTS),
         Read(capi.GROUP, MACHINE, _PURPOSE),
         Read(capi.INFRASTRUCTURE, AKS, _PURPOSE),
+    )
+    review_reads = tuple(
+        Read(group, kind, "control planes and topologies", everywhere=True)
+        for group, kind in (
+            *((capi.GROUP, kind) for kind in ("Cluster", "ClusterClass", SET, MACHINE)),
+            (control_planes.GROUP, control_planes.KUBEADM),
+            (capi.INFRASTRUCTURE, AKS),
+        )
     )
     change_rules = (can_upgrade,)
     timeout_seconds = 3 * 60 * 60
@@ -166,6 +175,11 @@ class ClusterVersionKind(HasNodes, ViewKind):
             change.after.primary.get(VERSION),
         )
         return topologies.upgrades(cluster, version, scope.before) if cluster else ()
+
+    def accounts(self, sides: Sides) -> Iterable[Account]:
+        from nodeplan.capi import reviews  # No plan of a stack need wait for it.
+
+        return reviews.accounts(sides)
 
     def declared_count(self, unit: Unit) -> int | None:
         return None

@@ -27,9 +27,7 @@ KUBEADM, AKS = "KubeadmControlPlane", "AzureASOManagedControlPlane"
 MANAGED_CLUSTER = ("containerservice.azure.com", "ManagedCluster")
 VERSION = ("spec", "version")
 
-_SURGE = tuple(
-    f"spec.{at}.rollingUpdate.maxSurge" for at in ("rollout.strategy", "rolloutStrategy")
-)
+SURGE = tuple(f"spec.{at}.rollingUpdate.maxSurge" for at in ("rollout.strategy", "rolloutStrategy"))
 _UP_TO_DATE = ("upToDateReplicas", "v1beta2.upToDateReplicas", "updatedReplicas")
 _AVAILABLE = ("availableReplicas", "v1beta2.availableReplicas", "readyReplicas")
 _TROUBLE = ("EtcdClusterHealthy", "ControlPlaneComponentsHealthy", "MachinesReady")
@@ -54,6 +52,12 @@ def machine_objects(plane: Manifest, live: Objects) -> Sequence[Manifest]:
 def _owners(machine: Manifest) -> list[Hashable]:
     owners = machine.get("metadata.ownerReferences", list) or ()
     return [(dig(each, "kind"), machine.key.namespace, dig(each, "name")) for each in owners]
+
+
+def pace_of(plane: Manifest) -> Pace | None:
+    surge = first_of(plane, *SURGE)
+    surge = 1 if surge is None and plane.key.kind == KUBEADM else surge
+    return Pace(int(surge), 1 - int(surge)) if str(surge) in ("0", "1") else None
 
 
 def as_deployment(plane: Manifest) -> Manifest:
@@ -93,6 +97,9 @@ class ControlPlaneKind(HasNodes, Pool):
         count = unit.primary.get("spec.replicas", int)
         return 1 if count is None and unit.key.kind == KUBEADM else count
 
+    def workload_cluster(self, unit: Unit) -> str | None:
+        return unit.primary.labels.get(capi.CLUSTER_LABEL)
+
     def scaling(self, unit: Unit) -> Scaling:
         return Scaling(field=(unit.key, "spec.replicas"))
 
@@ -120,10 +127,7 @@ class ControlPlaneKind(HasNodes, Pool):
         return Rollout(spared=[m.name for m in running if m.name and m.spec.version == wanted])
 
     def pace(self, change: Change, scope: Scope, count: int) -> Pace | None:
-        assert change.after is not None
-        surge = first_of(change.after.primary, *_SURGE)
-        surge = 1 if surge is None and change.after.key.kind == KUBEADM else surge
-        return Pace(int(surge), 1 - int(surge)) if str(surge) in ("0", "1") else None
+        return pace_of(change.after.primary) if change.after else None
 
     def outcome(self, change: Change, scope: Scope) -> Outcome:
         unit = change.after or change.before
@@ -132,6 +136,10 @@ class ControlPlaneKind(HasNodes, Pool):
             return super().outcome(change, scope)
         nothing = super().outcome(Change(mode="delete", before=None, after=None), scope)
         nothing = replace(nothing, impact="none", headline="", needs_consent=False)
+        if change.mode == "delete":
+            return replace(
+                nothing, impact="destroy", headline="DESTROYS the cluster", needs_consent=True
+            )
         if change.mode != "update" or not differs(change, VERSION):
             return nothing
         return replace(nothing, impact="roll", headline="its provider upgrades the control plane")

@@ -23,6 +23,7 @@ from nodeplan.plan.prices import Prices
 from nodeplan.plan.stack import stack_plan
 from nodeplan.plan.workloads import Reader, foresee
 from nodeplan.review import wording
+from nodeplan.review.accounts import add_accounts, reads_for
 from nodeplan.review.sides import Pair, Side, sides_of
 from nodeplan.review.unjudged import NOT_JUDGED, unjudged
 
@@ -77,11 +78,12 @@ def review(pair: Pair, request: Request) -> Plan:
         at_rest = replace(inputs, sync=replace(sync, written=(), removed=()))
         known = plan_cluster(old.built, at_rest).diagnostics
         draft.diagnostics = list(wording.with_preexisting(draft, known, new.objects))
+    draft, judged = add_accounts(old, new, inputs, draft)
     if request.read_workloads:
         problems += foresee([draft], settings, request.read_workloads)
     problems += [*wording.timing(draft), *_unread_parents(draft, inputs)]
     draft.pools = [wording.pool_for_files(pool, is_live=sync.is_live) for pool in draft.pools]
-    for change, problem in unjudged(old, new):
+    for change, problem in unjudged(old, new, judged):
         draft.changes.append(change)
         problems.append(problem)
     plan = stack_plan([draft], settings, problems)
@@ -110,7 +112,8 @@ def _inputs(old: Side, new: Side, settings: Settings, request: Request) -> PlanI
     )
     if request.survey:
         chosen = [APPLIERS[request.applier]] if request.applier else APPLIERS.values()
-        snapshot = request.survey(old, new, [each.parent for each in chosen if each.parent])
+        parents = (each.parent for each in chosen if each.parent)
+        snapshot = request.survey(old, new, [*parents, *reads_for(old, new)])
     live = snapshot.objects
     marked = (m for key in ours for side in (live, new.objects) if (m := side.get(key)))
     applier = APPLIERS[request.applier] if request.applier else infer(marked)

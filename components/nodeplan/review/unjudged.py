@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, warning
-from nodeplan.model.manifest import Manifest, leaves, path_text
+from nodeplan.model.manifest import Key, Manifest, leaves, path_text
 from nodeplan.model.plan import UNJUDGED, Action, ObjectChange
 from nodeplan.review.sides import Side
 
@@ -27,8 +27,12 @@ _FIELDS = re.compile(
 _CLUSTER_API = "cluster.x-k8s.io"
 
 
-def unjudged(old: Side, new: Side) -> Iterator[tuple[ObjectChange, Diagnostic]]:
-    judged = {m.key for side in (old, new) for item in side.built for m in item.unit.objects}
+def unjudged(
+    old: Side, new: Side, accounted: set[Key]
+) -> Iterator[tuple[ObjectChange, Diagnostic]]:
+    judged = accounted | {
+        m.key for side in (old, new) for item in side.built for m in item.unit.objects
+    }
     for manifest in (*new.objects, *(m for m in old.objects if not new.objects.get(m.key))):
         key = manifest.key
         was, will = old.objects.get(key), new.objects.get(key)

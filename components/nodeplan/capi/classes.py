@@ -1,0 +1,203 @@
+"""What a ClusterClass makes of one Cluster's pools, as far as that shows without its controller.
+
+Patches with plain values are applied. Go templates and extensions are never run: of those, only
+what goes into them is compared.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
+
+from nodeplan.capi import kubeadm
+from nodeplan.capi.control_planes import KUBEADM, first_of
+from nodeplan.capi.topologies import LISTS
+from nodeplan.kinds.cluster_api import objects as capi
+from nodeplan.kinds.deployments.layout import DEPLOYMENT
+from nodeplan.model.manifest import Key, Manifest, Steps, assoc, dig, leaves, peek
+from nodeplan.model.objects import Objects
+
+CONTROL_PLANE = "ControlPlane"
+
+_PARTS = ("", "machineInfrastructure.", "bootstrap.", "infrastructure.")
+_REFERENCES = [
+    f"{at}{part}{name}"
+    for at in ("", "template.")
+    for part in _PARTS
+    for name in ("templateRef", "ref")
+]
+_WHOLE_CONTEXT = re.compile(r"[\s({][.$][\s)}|]")
+
+
+def class_key(cluster: Manifest) -> Key:
+    name = first_of(cluster, "spec.topology.classRef.name", "spec.topology.class")
+    namespace = first_of(
+        cluster, "spec.topology.classRef.namespace", "spec.topology.classNamespace"
+    )
+    return Key(capi.GROUP, "ClusterClass", namespace or cluster.key.namespace, str(name))
+
+
+def _roles(cluster_class: Manifest) -> Iterator[tuple[str, Any]]:
+    yield CONTROL_PLANE, cluster_class.get("spec.controlPlane")
+    for kind, name in LISTS.items():
+        yield from (
+            (kind, each) for each in cluster_class.get(("spec", "workers", name), list) or ()
+        )
+
+
+def _templates(cluster_class: Manifest, role: Any) -> Iterator[Key]:
+    for reference in filter(None, (dig(role, path, dict) for path in _REFERENCES)):
+        if key := capi.named_at(cluster_class.set("reference", reference), "reference"):
+            yield key
+
+
+def templates_of(cluster_class: Manifest) -> set[Key]:
+    """Those from which machines are made."""
+    return {key for _, role in _roles(cluster_class) for key in _templates(cluster_class, role)}
+
+
+@dataclass
+class Recipe:
+    """All that decides what the machines of one pool are."""
+
+    role: Any = None
+    """What the class says of it; None if the class is not at hand."""
+    specs: dict[str, Any] = field(default_factory=dict)
+    """Each template's `spec.template.spec` after the plain patches, by kind."""
+    unseen: list[Key] = field(default_factory=list)
+    """The templates that are not at hand."""
+    opaque: list[Any] = field(default_factory=list)
+    """What only the controller can evaluate, with what goes into it."""
+    uncertain: set[str] = field(default_factory=set)
+    """The kinds of template that it may change."""
+
+    @property
+    def is_hosted(self) -> bool:
+        return self.role is not None and dig(self.role, "machineInfrastructure") is None
+
+    def verb_from(self, old: Recipe) -> str | None:
+        """What becomes of machines that were made by the old recipe; None if they stay."""
+        was, will = old._rolling(), self._rolling()
+        changed = {at[0] for at in was | will if was.get(at) != will.get(at)}
+        is_comparable = self.unseen == old.unseen and None not in (self.role, old.role)
+        if changed - self.uncertain - old.uncertain and is_comparable:
+            return "rolls"
+        return (
+            "may roll"
+            if changed or (self.opaque, self.unseen) != (old.opaque, old.unseen)
+            else None
+        )
+
+    def _rolling(self) -> dict[Steps, Any]:
+        found = leaves(self.specs) if self.specs else ()
+        return {at: value for at, value in found if not _is_harmless(at)}
+
+
+def _is_harmless(at: Steps) -> bool:
+    is_kubeadm = at[:1] == (f"{KUBEADM}Template",)
+    return is_kubeadm and kubeadm.FIELDS.effect_of("", ("spec", *at[1:])) == "harmless"
+
+
+def recipe_of(cluster: Manifest, kind: str, entry: Any, objects: Objects) -> Recipe:
+    """`kind` is CONTROL_PLANE or that of a worker, and `entry` its part of the topology."""
+    given = (cluster.get("spec.topology.variables", list), dig(entry, "variables.overrides", list))
+    values = {
+        dig(each, "name", str): dig(each, "value") for listed in given for each in listed or ()
+    }
+    found, name = objects.get(class_key(cluster)), dig(entry, "class", str)
+    roles = _roles(found) if found else ()
+    role = next((each for k, each in roles if k == kind and dig(each, "class") == name), None)
+    if found is None or role is None:
+        return Recipe(opaque=[class_key(cluster), name, values])
+    schemas = found.get("spec.variables", list) or ()
+    schema = {"properties": {dig(s, "name"): dig(s, "schema.openAPIV3Schema") for s in schemas}}
+    builtin = {f"{kind[0].lower()}{kind[1:]}": {"replicas": dig(entry, "replicas")}}
+    values = _defaulted(values, schema) | {"builtin": builtin}
+    recipe = Recipe(role)
+    for zone in ("failureDomain", "failureDomains"):
+        recipe.specs[zone] = {"name": dig(entry, zone) or dig(role, zone)}
+    for key in _templates(found, role):
+        template = objects.get(key)
+        recipe.unseen += [] if template else [key]
+        spec = template.get(capi.MACHINE_SPEC) if template else None
+        for patch in found.get("spec.patches", list) or ():
+            spec = _patched(spec, patch, (key.kind, kind, name), values, recipe)
+        recipe.specs[key.kind] = spec
+    return recipe
+
+
+def _defaulted(value: Any, schema: Any) -> Any:
+    value = dig(schema, "default") if value is None else value
+    if not isinstance(value, dict):
+        return value
+    named = dig(schema, "properties", dict) or {}
+    return value | {name: _defaulted(value.get(name), each) for name, each in named.items()}
+
+
+def _selects(selector: Any, template: str, kind: str, name: str | None) -> bool:
+    matched = dig(selector, "matchResources")
+    if dig(selector, "kind") != template or kind == CONTROL_PLANE:
+        return dig(selector, "kind") == template and bool(dig(matched, "controlPlane"))
+    names = dig(
+        matched, f"machine{'Deployment' if kind == DEPLOYMENT else 'Pool'}Class.names", list
+    )
+    return any(fnmatchcase(name or "", str(each)) for each in names or ())
+
+
+def _patched(
+    spec: Any,
+    patch: Any,
+    target: tuple[str, str, str | None],
+    values: Mapping[Any, Any],
+    recipe: Recipe,
+) -> Any:
+    if dig(patch, "external"):
+        recipe.opaque.append((dig(patch, "external"), dig(patch, "enabledIf"), values))
+        recipe.uncertain.add(target[0])
+    definitions = dig(patch, "definitions", list) or ()
+    for definition in (each for each in definitions if _selects(dig(each, "selector"), *target)):
+        for operation in dig(definition, "jsonPatches", list) or ():
+            condition = dig(patch, "enabledIf")
+            if condition or dig(operation, "valueFrom.template") or not _is_plain(operation):
+                text = json.dumps([condition, operation], sort_keys=True)
+                recipe.opaque.append((text, _mentioned(text, values)))
+                recipe.uncertain.add(target[0])
+            else:
+                spec = _applied(spec, operation, values)
+    return spec
+
+
+def _mentioned(text: str, values: Mapping[Any, Any]) -> dict[Any, Any]:
+    words = set(re.findall(r"[\w-]+", text.replace("\\n", " ")))
+    if "replicas" not in words:
+        words.discard("builtin")
+    return {k: v for k, v in values.items() if k in words or _WHOLE_CONTEXT.search(text)}
+
+
+def _steps(operation: Any) -> Sequence[str]:
+    path = dig(operation, "path", str) or ""
+    return [each.replace("~1", "/").replace("~0", "~") for each in path.split("/")[1:]]
+
+
+def _is_plain(operation: Any) -> bool:
+    """Not one that replaces the template's spec as a whole, or inserts amid a list."""
+    steps = _steps(operation)
+    return len(steps) > 3 and not (dig(operation, "op") == "add" and steps[-1].isdecimal())
+
+
+def _applied(spec: Any, operation: Any, values: Mapping[Any, Any]) -> Any:
+    steps, name = _steps(operation), dig(operation, "valueFrom.variable", str)
+    if tuple(steps[:3]) != capi.MACHINE_SPEC:
+        return spec  # Metadata changes in place.
+    path: Steps = tuple(int(each) if each.isdecimal() else each for each in steps[3:])
+    if path[-1] == "-":
+        path = (*path[:-1], len(peek(spec, path[:-1]) or ()))
+    value = peek(values, name) if name else dig(operation, "value")
+    # A built-in value is not known, but is the same on both sides.
+    return assoc(
+        spec, path, name if value is None and name and name.startswith("builtin.") else value
+    )

@@ -1,0 +1,117 @@
+"""KubeadmControlPlane: which fields replace its machines, and what its webhook refuses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from nodeplan.capi.control_planes import SURGE, VERSION, ControlPlaneKind, first_of
+from nodeplan.kinds.cluster_api import objects as capi
+from nodeplan.kinds.deployments.layout import REPLICAS
+from nodeplan.kinds.deployments.machines import time_of
+from nodeplan.kinds.fields import Fields
+from nodeplan.kinds.machines import Rollout
+from nodeplan.kinds.outcomes import Outcome
+from nodeplan.kinds.protocol import Change, Difference
+from nodeplan.model.diagnostics import Diagnostic, error
+from nodeplan.model.manifest import Manifest, path_text, within
+from nodeplan.model.objects import Scope
+from nodeplan.model.versions import with_v
+
+INVALID_COUNT = error("control-plane-count", "A control plane cannot have this many machines")
+FIXED_FIELD = error("control-plane-immutable", "This field of a control plane cannot change")
+
+_BOOT = "spec.kubeadmConfigSpec"
+_CLUSTER = f"{_BOOT}.clusterConfiguration"
+_FORCED = ("spec.rollout.after", "spec.rolloutAfter")
+_FIXED = ("controlPlaneEndpoint", "certificatesDir", "caCertificateValidityPeriodDays")
+_TIMEOUTS = ("nodeDrainTimeout", "nodeVolumeDetachTimeout", "nodeDeletionTimeout")
+IN_PLACE = ("metadata", "deletion", "readinessGates", "taints", *_TIMEOUTS)
+"""What reaches running Machines, of a control plane or of a deployment."""
+FIELDS = Fields(
+    harmless=(
+        *(f"spec.machineTemplate.{at}{name}.**" for at in ("", "spec.") for name in IN_PLACE),
+        *(f"spec.{name}.**" for name in ("rollout.strategy", "rolloutStrategy")),
+        *(
+            f"spec.{name}{end}.**"
+            for name in ("remediation", "machineNaming")
+            for end in ("", "Strategy")
+        ),
+        *(f"{_CLUSTER}.dns.**", f"{_BOOT}.joinConfiguration.discovery.**"),
+        f"{_BOOT}.*.timeouts.controlPlaneComponentHealthCheckSeconds",
+    ),
+    judged=(
+        "spec.version",
+        f"{_BOOT}.**",
+        *_FORCED,
+        *(f"{at}.**" for at in capi.CONTROL_PLANE_TEMPLATES),
+    ),
+)
+
+
+def has_stacked_etcd(plane: Manifest) -> bool:
+    return not plane.get(f"{_CLUSTER}.etcd.external")
+
+
+def refusals(
+    old: Manifest | None, new: Manifest, differences: Sequence[Difference]
+) -> Iterator[Diagnostic]:
+    count = new.get(REPLICAS, int)
+    count = 1 if count is None else count
+    if count < 1 or (count % 2 == 0 and has_stacked_etcd(new)):
+        detail = (
+            f"The webhook refuses {count}: it must be above 0, and odd unless etcd is external."
+        )
+        yield INVALID_COUNT(detail, f"Use {max(count + 1, 1)}.", at=new, field="spec.replicas")
+    elif count < 3 and str(first_of(new, *SURGE)) == "0":
+        detail = "With a maxSurge of 0, the webhook asks for at least 3."
+        yield INVALID_COUNT(detail, "Use 3, or a maxSurge of 1.", at=new, field="spec.replicas")
+    fixed = [
+        path_text(d.steps)
+        for d in differences
+        for name in _FIXED
+        if within(d.steps, f"{_CLUSTER}.{name}")
+    ]
+    if old and has_stacked_etcd(old) != has_stacked_etcd(new):
+        fixed.append(f"{_CLUSTER}.etcd")
+    for field in fixed[:1] if old else ():
+        detail = "The webhook refuses the change, and no machine is replaced."
+        yield FIXED_FIELD(detail, "Leave it as it is, or make a new cluster.", at=new, field=field)
+
+
+def _reboots(difference: Difference) -> bool:
+    """Empty and absent mean the same, but for taints."""
+    steps, values = difference.steps, (difference.before, difference.after)
+    is_blank = all(each in (None, [], {}) for each in values) and steps[-1] != "taints"
+    return within(steps, _BOOT) and FIELDS.effect_of("", steps) == "judged" and not is_blank
+
+
+class KubeadmKind(ControlPlaneKind):
+    fields = FIELDS
+
+    def rollout(self, change: Change, scope: Scope) -> Rollout | None:
+        if not (change.before and change.after):
+            return None
+        old, new = change.before.primary, change.after.primary
+        was, will = (capi.essential(first_of(m, *capi.CONTROL_PLANE_TEMPLATES)) for m in (old, new))
+        if was != will or with_v(old.get(VERSION, str) or "") != with_v(
+            new.get(VERSION, str) or ""
+        ):
+            return Rollout()
+        boot = [each.steps for each in change.differences if _reboots(each)]
+        if any(steps[2:3] != ("initConfiguration",) for steps in boot):
+            # Between API versions, the same settings are spelt otherwise.
+            return Rollout(verb="rolls" if old.version == new.version else "may roll")
+        if (after := time_of(first_of(new, *_FORCED))) and first_of(old, *_FORCED) != first_of(
+            new, *_FORCED
+        ):
+            return Rollout(starts=after if after.timestamp() > scope.now.timestamp() else None)
+        return Rollout(verb="may replace", nodes_replaced=1) if boot else None
+
+    def outcome(self, change: Change, scope: Scope) -> Outcome:
+        outcome, ends = super().outcome(change, scope), change.mode in ("delete", "replace")
+        takes_etcd = ends and change.before and has_stacked_etcd(change.before.primary)
+        return replace(outcome, data_lost=("etcd",)) if takes_etcd else outcome
+
+
+KUBEADM_PLANE = KubeadmKind()

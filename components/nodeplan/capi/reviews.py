@@ -1,0 +1,172 @@
+"""What a change to files does to a control plane that no topology makes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from nodeplan.capi import control_planes, topology_reviews, upgrades, versions
+from nodeplan.capi.control_planes import AKS, CONTROL_PLANE, KUBEADM, VERSION
+from nodeplan.capi.kubeadm import KUBEADM_PLANE, has_stacked_etcd, refusals
+from nodeplan.capi.topologies import pools_of
+from nodeplan.capi.topology_reviews import DELETED
+from nodeplan.kinds.accounts import Account, Edit, Sides
+from nodeplan.kinds.cluster_api import objects as capi
+from nodeplan.kinds.deployments.layout import REPLICAS
+from nodeplan.kinds.protocol import Change, Mode, Unit
+from nodeplan.model.diagnostics import Diagnostic, warning
+from nodeplan.model.manifest import Key, Manifest, Steps, dig, leaves, within
+from nodeplan.model.objects import Objects
+from nodeplan.model.versions import is_older, with_v
+from nodeplan.model.words import listed
+
+ENTRY_DELETED = warning("aks-resource-deleted", "An Azure resource leaves the control plane")
+NOT_SEQUENCED = warning("upgrade-not-sequenced", "Pools do not wait for their control plane")
+
+_POLICY = ("metadata", "annotations", "serviceoperator.azure.com/reconcile-policy")
+_CLUSTER_HOLDERS = ("ManagedCluster", "ResourceGroup")
+
+
+def accounts(sides: Sides) -> Iterator[Account]:
+    clusters = [*sides.before.of(capi.GROUP, "Cluster"), *sides.after.of(capi.GROUP, "Cluster")]
+    owners = {capi.named_at(each, "spec.controlPlaneRef"): each.key for each in clusters}
+    edits = dict(sides.edits)
+    for key, cluster in owners.items():
+        edit = edits.get(cluster)
+        if key and edit and not (edit.new or (edit.old and edit.old.get("spec.topology"))):
+            edits[key] = Edit(sides.before.get(key), None)  # It goes with its Cluster.
+    for key, edit in edits.items():
+        manifest = edit.new or edit.old
+        if manifest and key.kind in (KUBEADM, AKS) and key.group.endswith(capi.GROUP):
+            name = manifest.labels.get(capi.CLUSTER_LABEL, key.name)
+            cluster = owners.get(key) or Key(capi.GROUP, "Cluster", key.namespace, name)
+            yield (_kubeadm if key.kind == KUBEADM else _aks)(key, edit, cluster, sides)
+    yield from topology_reviews.accounts(sides)
+
+
+def _as_it_runs(edit: Edit, key: Key, live: Objects) -> tuple[Manifest | None, Manifest | None]:
+    """Both sides with the live status, and with the live count if the files never had one."""
+    found, sides = live.get(key), []
+    is_counted = any(each and each.get(REPLICAS) is not None for each in (edit.old, edit.new))
+    for each in (edit.old, edit.new):
+        for path in ("status",) if is_counted else ("status", REPLICAS):
+            each = each.set(path, found.get(path)) if each and found else each
+        sides.append(each)
+    return sides[0], sides[1]
+
+
+def _version_problems(
+    old: Manifest, new: Manifest, cluster: Key, sides: Sides
+) -> Iterator[Diagnostic]:
+    was, will = (_version(each) for each in (old, new))
+    if not will or was == will:
+        return
+    found = sides.before.get(cluster) or Manifest.new(
+        f"{capi.GROUP}/v1beta2", "Cluster", cluster.namespace, cluster.name
+    )
+    plane = new.set(VERSION, was)
+    yield from upgrades.refusals(
+        upgrades.Upgrade(new.key, was, will, plane, found, sides.scope.before)
+    )
+    ahead = (p for p, _ in pools_of(found, sides.after) if is_older(was, p.get(capi.VERSION, str)))
+    if names := [pool.key.name for pool in ahead]:
+        detail = f"{listed(names)} would ask for a version that the control plane does not run yet."
+        fix = "Merge the control plane's version first, and the pools' once it has that."
+        yield NOT_SEQUENCED(detail, fix, at=new.key, field="spec.version")
+
+
+def _version(plane: Manifest) -> str | None:
+    embedded = dig(control_planes.managed_cluster(plane), "spec.kubernetesVersion", str)
+    version = plane.get(VERSION, str) or embedded
+    return version and with_v(version)
+
+
+def _mode(edit: Edit, *, recreated: bool, refused: bool = False) -> Mode:
+    if not (edit.old and edit.new):
+        return "delete" if edit.old else "create"
+    return "replace" if recreated else "none" if refused else "update"
+
+
+def _kubeadm(key: Key, edit: Edit, cluster: Key, sides: Sides) -> Account:
+    old, new = _as_it_runs(edit, key, sides.scope.before)
+    problems = list(refusals(old, new, edit.differences)) if new else []
+    refused = bool(problems)
+    if old and new:
+        problems += _version_problems(old, new, cluster, sides)
+        refused = refused or any(each.code == upgrades.SKIPS_MINOR.name for each in problems)
+        problems += topology_reviews.dropped_count(
+            old.get(REPLICAS), new.get(REPLICAS), key, REPLICAS
+        )
+        if _version(old) != _version(new):
+            made = control_planes.as_deployment(new)
+            problems += versions.other_versions(made, sides.after, key, "spec.version")
+    mode = _mode(edit, recreated=edit.recreates(refused=refused), refused=refused)
+    if old and mode in ("delete", "replace"):
+        data = ", and etcd with them" if has_stacked_etcd(old) else ""
+        detail = f"Once the cluster has no workers, its machines go together, undrained{data}."
+        problems.append(
+            DELETED(detail, "Keep it in the files, unforced, unless that is meant.", at=key)
+        )
+    before, after = (
+        Unit(KUBEADM_PLANE, (m,)) if m else None for m in (old, old if mode == "none" else new)
+    )
+    change = Change(
+        mode=mode,
+        before=before,
+        after=after,
+        differences=() if mode == "none" else edit.differences,
+    )
+    return Account(key=key, phases=[[change]], problems=problems)
+
+
+def _entries(plane: Manifest | None) -> dict[tuple[Any, ...], Any]:
+    """An AKS control plane's Azure objects, by what identifies each."""
+    found = {}
+    for each in (plane.get("spec.resources", list) if plane else None) or ():
+        name = dig(each, "metadata.name")
+        found[dig(each, "kind"), name, dig(each, "spec.azureName") or name] = each
+    return found
+
+
+def _aks(key: Key, edit: Edit, cluster: Key, sides: Sides) -> Account:
+    old, new = _as_it_runs(edit, key, sides.scope.before)
+    was, will = _entries(old), _entries(None if edit.recreates(refused=False) else new)
+    is_kept = ("skip", "detach-on-delete")
+    gone = [
+        name for name, each in was.items() if name not in will and dig(each, _POLICY) not in is_kept
+    ]
+    problems, is_destroyed = [], any(kind in _CLUSTER_HOLDERS for kind, *_ in gone)
+    if gone:
+        names = listed(f"{kind} {name}" for kind, name, _ in gone)
+        detail = f"The controller deletes {names} in Azure"
+        detail += ", which is the cluster with every pool." if is_destroyed else "."
+        fix = "Keep each entry under its name. To let one go, first mark it detach-on-delete."
+        code = DELETED if is_destroyed else ENTRY_DELETED
+        problems.append(code(detail, fix, at=key, field="spec.resources" if new else None))
+    before, after = (Unit(CONTROL_PLANE, (m,)) if m else None for m in (old, new))
+    if is_destroyed:
+        change = Change(mode="delete", before=before, after=None)
+        return Account(key=key, phases=[[change]], problems=problems, takes=cluster)
+    if not (old and new):
+        return Account(key=key, problems=problems)
+    problems += _version_problems(old, new, cluster, sides)
+    raised = [replace(each, steps=VERSION) for each in edit.differences[:1]]
+    differences = raised if _version(old) != _version(new) else []
+    change = Change(mode="update", before=before, after=after, differences=differences)
+    unjudged = [*_unjudged(was, will), *_other_fields(edit)]
+    return Account(key=key, phases=[[change]], problems=problems, unjudged=unjudged)
+
+
+def _unjudged(was: dict[tuple[Any, ...], Any], will: dict[tuple[Any, ...], Any]) -> Iterator[Steps]:
+    """Azure does not say which fields of a cluster make it reimage nodes."""
+    for index, (name, entry) in enumerate(will.items()):
+        before, after = (dict(leaves(dig(each, "spec"))) for each in (was.get(name, entry), entry))
+        for at in (at for at in before | after if before.get(at) != after.get(at)):
+            if at[:1] not in (("tags",), ("kubernetesVersion",)):
+                yield "spec", "resources", index, "spec", *at
+
+
+def _other_fields(edit: Edit) -> Sequence[Steps]:
+    known = ("metadata", VERSION, "spec.resources")
+    return [d.steps for d in edit.differences if not any(within(d.steps, at) for at in known)]

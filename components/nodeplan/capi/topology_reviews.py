@@ -1,0 +1,296 @@
+"""What a change to a Cluster's topology, to its class or to the class's templates does to pools."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from nodeplan.capi import classes, kubeadm, topologies, upgrades
+from nodeplan.capi.classes import CONTROL_PLANE, Recipe, class_key
+from nodeplan.capi.control_planes import CONTROL_PLANE as PLANE_KIND
+from nodeplan.capi.control_planes import KUBEADM, pace_of
+from nodeplan.capi.models import NEW
+from nodeplan.kinds import autoscalers
+from nodeplan.kinds.accounts import Account, Edit, Sides, Stated
+from nodeplan.kinds.cluster_api import objects as capi
+from nodeplan.kinds.deployments.layout import DEPLOYMENT
+from nodeplan.kinds.deployments.machines import time_of
+from nodeplan.kinds.deployments.provider_spec import machine_in, named_size
+from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Pace, Rollout, count_of
+from nodeplan.kinds.outcomes import PoolChange, work_out
+from nodeplan.kinds.pools import machines_of
+from nodeplan.kinds.protocol import Change, Mode, Unit
+from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.manifest import (
+    FieldPath,
+    Key,
+    Manifest,
+    Steps,
+    dig,
+    path_text,
+    steps_of,
+    within,
+)
+from nodeplan.model.objects import Objects
+from nodeplan.model.versions import has_reached, minors_between
+from nodeplan.model.words import counted, listed
+
+COUNT_DROPPED = warning("replicas-dropped", "Removing replicas leaves one machine")
+DELETED = warning("cluster-deleted", "The change deletes a whole cluster")
+CLASS_REACH = warning("class-reaches-clusters", "A change to a ClusterClass reaches its Clusters")
+TOPOLOGY_FIXED = error("topology-immutable", "A Cluster cannot gain or lose a topology")
+
+_JUDGED = ("name", "class", "replicas", "variables", "failureDomain", "failureDomains", "rollout")
+_HARMLESS = (*kubeadm.IN_PLACE, "minReadySeconds", "healthCheck", "machineHealthCheck", "strategy")
+_OF_TOPOLOGY = (
+    "class",
+    "classRef",
+    "classNamespace",
+    "version",
+    "variables",
+    "controlPlane",
+    "workers",
+)
+
+
+def dropped_count(was: Any, will: Any, at: Key, field: FieldPath) -> Iterator[Diagnostic]:
+    if will is None and was not in (None, 1):
+        detail = f"Without it the count does not stay at {was}: it becomes 1."
+        yield COUNT_DROPPED(
+            detail, "Keep it in the files.", at=at, field=path_text(steps_of(field))
+        )
+
+
+def accounts(sides: Sides) -> Iterator[Account]:
+    reached: dict[Key, list[str]] = {}
+    for each in sides.after.of(capi.GROUP, "ClusterClass"):
+        if not {each.key, *classes.templates_of(each)}.isdisjoint(sides.edits):
+            reached[each.key] = []
+    clusters = (*sides.before.of(capi.GROUP, "Cluster"), *sides.after.of(capi.GROUP, "Cluster"))
+    for key in dict.fromkeys(each.key for each in clusters if each.get("spec.topology")):
+        old, new = sides.before.get(key), sides.after.get(key)
+        through = reached.get(class_key(new)) if old and new and old.get("spec.topology") else None
+        if old and new and through is not None and class_key(old) == class_key(new):
+            through.append(key.label)
+        if key in sides.edits or through is not None:
+            yield _cluster(key, sides.edits.get(key) or Edit(old, new), sides)
+    for key, names in reached.items():
+        if sides.before.get(key) is None:
+            yield Account(key=key)
+        elif names:
+            detail = f"It reaches {counted(len(names), 'Cluster')} at once: {listed(names, 10)}."
+            if (capi.GROUP, "Cluster") not in sides.scope.before.listed:
+                detail += " Others may use it that are not in these files."
+            fix = "To take them one by one, add a new class and move each Cluster to it."
+            yield Account(key=key, problems=[CLASS_REACH(detail, fix, at=key)])
+        else:
+            yield Account(key=key, unjudged=[("spec",)])
+
+
+@dataclass(frozen=True)
+class _Part:
+    """The control plane or one worker, on one side."""
+
+    cluster: Manifest
+    kind: str
+    entry: Any
+    is_deferred: bool
+    path: Steps
+    recipe: Recipe
+
+    @property
+    def deployment(self) -> Manifest:
+        """As much of a MachineDeployment as decides its pace and its autoscaling."""
+        sources = (self.entry, self.recipe.role)
+        found = (dig(each, at) for each in sources for at in ("rollout.strategy", "strategy"))
+        made = Manifest.new(f"{capi.GROUP}/{NEW}", DEPLOYMENT, None, "")
+        for each in (dig(self.recipe.role, "template"), *reversed(sources)):
+            made = made.annotated(dig(each, "metadata.annotations", dict) or {})
+        return made.set("spec.rollout.strategy", next(filter(None, found), None))
+
+    @property
+    def is_autoscaled(self) -> bool:
+        notes = map(self.deployment.annotation, autoscalers.BOUNDS[0])
+        return all(notes) and dig(self.entry, "replicas") is None
+
+    @property
+    def is_hosted(self) -> bool:
+        return self.kind == CONTROL_PLANE and self.recipe.is_hosted
+
+    @property
+    def count(self) -> int | None:
+        if self.is_hosted or self.is_autoscaled:
+            return 0 if self.is_hosted else None
+        count = dig(self.entry, "replicas", int)
+        return 1 if count is None else count
+
+    @property
+    def made(self) -> MachineSpec:
+        kind = next((each for each in self.recipe.specs if each.endswith("MachineTemplate")), None)
+        if kind is None or kind in self.recipe.uncertain:
+            return UNKNOWN_SPEC
+        return replace(machine_in(spec := self.recipe.specs[kind]), size=named_size(spec, kind))
+
+    def pace(self, count: int | None) -> Pace | None:
+        if self.kind == DEPLOYMENT and count is not None:
+            return capi.read(self.deployment).pace(count)
+        # With no class at hand, the commonest control plane is not assumed.
+        spec = self.recipe.specs.get(f"{KUBEADM}Template")
+        return pace_of(Manifest.new("v1", KUBEADM, None, "", spec=spec)) if spec else None
+
+
+def _parts(cluster: Manifest | None, objects: Objects) -> dict[Key, _Part]:
+    if cluster is None:
+        return {}
+    at: Steps = ("spec", "topology", "controlPlane")
+    found = {cluster.key: (CONTROL_PLANE, cluster.get(at), False, at)}
+    for worker in topologies.workers_of(cluster):
+        at = ("spec", "topology", "workers", topologies.LISTS[worker.kind])
+        at += (cluster.get(at).index(worker.entry),)
+        found[_key_of(cluster.key, worker)] = worker.kind, worker.entry, worker.is_deferred, at
+    return {
+        key: _Part(cluster, *each, classes.recipe_of(cluster, each[0], each[1], objects))
+        for key, each in found.items()
+    }
+
+
+def _key_of(cluster: Key, worker: topologies.Worker) -> Key:
+    return Key(topologies.PREFIX, worker.kind, cluster.namespace, f"{cluster.name}-{worker.name}")
+
+
+def _running(cluster: Manifest | None, live: Objects) -> dict[Key, Sequence[Machines]]:
+    """The machines of the generated pools, where the cluster was read."""
+    if cluster is None:
+        return {}
+    made = topologies.generated(cluster, live)
+    units = {_key_of(cluster.key, worker): unit for worker, _, unit in made}
+    if plane := capi.control_plane_of(live.get(cluster.key), live):
+        units[cluster.key] = Unit(PLANE_KIND, (plane,))
+    return {key: machines_of(unit, live) for key, unit in units.items()}
+
+
+def _cluster(key: Key, edit: Edit, sides: Sides) -> Account:
+    old, new, live = edit.old, edit.new, sides.scope.before
+    problems = list(_refusals(old, new, sides)) if old and new else []
+    is_refused = any(each.severity == "error" for each in problems)
+    if edit.recreates(refused=is_refused):
+        new = None
+    elif is_refused:
+        return Account(key=key, problems=problems)
+    was, will, running = _parts(old, sides.before), _parts(new, sides.after), _running(old, live)
+    if old and not new:
+        detail = "Its workers and then its control plane are deleted, and no Node is drained."
+        problems.append(DELETED(detail, "Keep it in the files, unless that is meant.", at=key))
+        # The live workers are shown as going with their Cluster.
+        was = {name: part for name, part in was.items() if name == key or name not in running}
+    changes = {
+        name: _change(name, key, was.get(name), will.get(name), running.get(name), sides)
+        for name in was | will
+    }
+    unjudged = [each.steps for each in edit.differences if old and not _is_judged(each.steps)]
+    for name, part in will.items():
+        before = was.get(name)
+        if before and not (part.is_autoscaled or part.is_hosted):
+            counts = (dig(each.entry, "replicas") for each in (before, part))
+            problems += dropped_count(next(counts), next(counts), key, (*part.path, "replicas"))
+        if before and part.is_hosted and part.recipe.verb_from(before.recipe):
+            unjudged.append(part.path)
+    phases: list[list[Change]] = [list(changes.values())]
+    if old and new and old.get(topologies.VERSION) != new.get(topologies.VERSION):
+        # Only an upgrade is sequenced. MachinePools go beside the deployments, in any order.
+        is_serial = topologies.concurrency(new) == 1 and all(n.kind != "MachinePool" for n in will)
+        rest = [[changes[name]] for name in will if name != key]
+        first = [changes[name] for name in changes if name == key or name not in will]
+        phases = [first, *(rest if is_serial else [[each for (each,) in rest]])]
+    takes = key if old and not new else None
+    return Account(key=key, phases=phases, problems=problems, unjudged=unjudged, takes=takes)
+
+
+def _is_judged(steps: Steps) -> bool:
+    return steps[0] == "metadata" or any(
+        within(steps, ("spec", "topology", n)) for n in _OF_TOPOLOGY
+    )
+
+
+def _refusals(old: Manifest, new: Manifest, sides: Sides) -> Iterator[Diagnostic]:
+    was, will = (each.get(topologies.VERSION, str) for each in (old, new))
+    if not (was and will):
+        detail = "The webhook refuses the change, and no machine is replaced."
+        yield TOPOLOGY_FIXED(detail, "Make a new cluster instead.", at=new, field="spec.topology")
+    elif was != will:
+        live, found = sides.scope.before, sides.after.get(class_key(new))
+        plane = capi.control_plane_of(live.get(old.key), live)
+        upgrade = upgrades.Upgrade(
+            new.key, was, will, plane, new, live, path_text(topologies.VERSION)
+        )
+        is_chained = found and (found.get("spec.kubernetesVersions") or found.get("spec.upgrade"))
+        for each in upgrades.refusals(upgrade):
+            if each.code != upgrades.SKIPS_MINOR.name or (found and not is_chained):
+                yield each
+            else:
+                times = f"the control plane rolls {minors_between(was, will)} times"
+                then = f"Its class chains the upgrades, so {times}."
+                then = then if found else f"If its class chains upgrades, {times}."
+                yield replace(each, severity="warning", detail=f"{each.detail} {then}")
+
+
+def _rollout(old: _Part, new: _Part, machines: Sequence[Machines], sides: Sides) -> Rollout | None:
+    version = new.cluster.get(topologies.VERSION, str)
+    is_raised = old.cluster.get(topologies.VERSION) != version
+    if new.is_deferred and is_raised:
+        return None  # It gets none of its edits until its turn.
+    if is_raised:
+        return Rollout()
+    verb = new.recipe.verb_from(old.recipe)
+    is_current = all(has_reached(each.spec.version, version) for each in machines)
+    names = {*(old.entry or {}), *(new.entry or {})} - {*_JUDGED, *_HARMLESS}
+    is_unknown = any(dig(old.entry, (name,)) != dig(new.entry, (name,)) for name in names)
+    if is_unknown or (old.is_deferred and not new.is_deferred and not is_current):
+        verb = verb or "may roll"
+    forced = [dig(each.entry, "rollout.after") for each in (old, new)]
+    if verb != "rolls" and forced[0] != forced[1] and (after := time_of(forced[1])):
+        is_later = after.timestamp() > sides.scope.now.timestamp()
+        return (
+            Rollout(verb=verb or "rolls")
+            if verb and is_later
+            else Rollout(starts=after if is_later else None)
+        )
+    return Rollout(verb=verb) if verb else None
+
+
+def _change(
+    key: Key,
+    cluster: Key,
+    old: _Part | None,
+    new: _Part | None,
+    running: Sequence[Machines] | None,
+    sides: Sides,
+) -> Change:
+    mode: Mode = "update" if old and new else "delete" if old else "create"
+    machines = running or ([Machines(spec=old.made, count=old.count)] if old else [])
+    facts = PoolChange(
+        mode=mode, noun="machine", machines=machines, wanted=old.count if old else None
+    )
+    if new:
+        keeps_count = old and (new.is_autoscaled or (old.count == new.count and running))
+        will = count_of(facts.held) if keeps_count else new.count
+        rollout = _rollout(old, new, machines, sides) if old else None
+        if rollout and capi.read(new.deployment).strategy == "OnDelete":
+            rollout = Rollout(impact="new-only")
+        is_same = old and running and not new.recipe.verb_from(old.recipe)
+        made = machines[0].spec if is_same else new.made
+        facts = replace(facts, will=will, made=made, rollout=rollout, pace=new.pace(will))
+    outcome = work_out(facts)
+    if (
+        new
+        and new.is_hosted
+        and old
+        and old.cluster.get(topologies.VERSION) != new.cluster.get(topologies.VERSION)
+    ):
+        outcome = replace(outcome, impact="roll", headline="is upgraded by its provider")
+    if key == cluster and outcome.headline:
+        outcome = replace(outcome, headline=f"its control plane {outcome.headline}")
+    stand_in = Manifest.new(f"{key.group}/{NEW}", key.kind, key.namespace, key.name)
+    unit = Unit(Stated(outcome, cluster.name), (stand_in,))
+    return Change(mode=mode, before=unit if old else None, after=unit if new else None)
