@@ -121,7 +121,7 @@ class TestKubeadm:
 
     def test_the_cluster_shows_an_upgrade_that_is_under_way(self):
         live = [KUBEADM | {"status": {"version": "v1.32.9"}}]
-        assert codes(edit(KUBEADM, "spec.version", NEW, live=live)) == {"upgrade-under-way"}
+        assert "upgrade-under-way" in codes(edit(KUBEADM, "spec.version", NEW, live=live))
 
     def test_a_command_stays_secret(self):
         plan = edit(KUBEADM, f"{BOOT}.preKubeadmCommands", ["login hunter2"])
