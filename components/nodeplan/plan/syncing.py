@@ -135,11 +135,11 @@ def _pruned_companions(live: Unit, unit: Unit, inputs: PlanInputs) -> list[Key]:
     ]
 
 
-def _stated_count(unit: Unit, objects: Objects | None = None) -> object:
-    """The count in the unit's own manifests or, if given, in their namesakes among `objects`."""
+def _stated_count(unit: Unit) -> object:
+    """The count in the unit's own manifests."""
     if not (field := scaling_of(unit).field):
         return None
-    holder = objects.get(field[0]) if objects else unit.find(field[0].kind)
+    holder = unit.find(field[0].kind)
     return peek(holder.body, field[1]) if holder else None
 
 

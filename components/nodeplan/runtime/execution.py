@@ -116,7 +116,7 @@ class Execution:
                 await asyncio.to_thread(check.release, step)
 
     def _unwritten_before(self, job: Job) -> Diagnostic | None:
-        """The plan deletes only after all of its writes, any of which may be the replacement."""
+        """Puts a deletion off if a write, which may be its replacement, did not happen."""
         if not self._unwritten:
             return None
         detail = f"It stays, since Pulumi did not write {self._unwritten[0]}."

@@ -8,14 +8,13 @@ from typing import ClassVar, Literal
 
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments.layout import DEPLOYMENT, SET, owned, owner_of, size_of_set
-from nodeplan.kinds.protocol import READY, Change, Difference, Kind, Read, Readiness, Unit, suffixed
+from nodeplan.kinds.protocol import READY, Change, Difference, Kind, Read, Readiness, Unit
 from nodeplan.model.args import NodeSize
 from nodeplan.model.capacity import Capacity
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest, within
 from nodeplan.model.objects import Objects, Scope
 
-_LONGEST_NAME = 253
 _UNUSUAL: Mapping[str, Literal["refused", "accepted"]] = {
     "Metal3MachineTemplate": "accepted",
     "TalosConfigTemplate": "refused",
@@ -38,6 +37,7 @@ class TemplateKind(Kind):
     always_rotates = True
     reads: ClassVar[Sequence[Read]] = capi.READS
     timeout_seconds = 2 * 60
+    longest_name = 253
 
     def node_size(self, template: Manifest, objects: Objects) -> NodeSize | None:
         """The size of one machine, as far as the template's spec tells."""
@@ -71,10 +71,6 @@ class TemplateKind(Kind):
     def if_written(self, difference: Difference) -> Literal["refused", "accepted"]:
         kind = difference.key.kind
         return _UNUSUAL.get(kind, "refused" if kind.endswith("MachineTemplate") else "accepted")
-
-    def renamed(self, unit: Unit, suffix: str) -> Unit:
-        name = suffixed(unit.key.name, suffix, _LONGEST_NAME)
-        return unit.with_object(unit.primary.set("metadata.name", name))
 
     def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
         return list(dict.fromkeys(_users(unit.key, scope)))
