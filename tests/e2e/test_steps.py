@@ -1,6 +1,7 @@
 """Pools take their turns, and a hold or an exclusion leaves one as it is."""
 
 import re
+from datetime import UTC, datetime
 
 from tests.e2e.fleets import DEPLOYMENT, Code, aks, deployment, lost, machine_class, ready
 from tests.e2e.hazards import stalled
@@ -109,3 +110,20 @@ def test_a_pool_that_still_rolls_after_a_time_out_lets_no_other_start(project):
     assert "[no-free-step]" in project.apply(code=1).text
     two = project.cluster.get(*DEPLOYMENT, "two", project.namespace)
     assert two["spec"]["template"]["spec"]["class"]["name"] == "good" and not lost(project)
+
+
+def test_rollout_after_replaces_each_machine_once_and_pool_by_pool(project):
+    def write(time):
+        pools = aks(rotate=True, size=1, rollout_after=time), deployment(size=1, rollout_after=time)
+        project.write(machine_class(), *pools)
+
+    project.configure({"nodeplan:maxPoolsAtOnce": 1})
+    write(None)
+    project.apply()
+    (batch,) = set(ready(project)) - {"web"}
+    write(datetime.now(UTC).isoformat())
+    project.apply()
+    assert [each.pool for each in lost(project)] == [batch, "web"]
+    assert project.plan()["changes"] == []
+    write(None)
+    assert {each["impact"] for each in project.plan()["pools"]} == {"none"}
