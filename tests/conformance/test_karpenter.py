@@ -181,7 +181,7 @@ def test_pool_drift_and_budgets(real, tmp_path):
     other = [{"nodes": "1", "reasons": ["Empty"]}]
     play.step("No budget applies", "roll", budgets=other, consent=True)
     assert play.lowest == 0
-    play.step("Delete, under a budget of 0", "none", **frozen)
+    play.step("Hold again", "none", **frozen)
     play.step("Delete", "destroy", consent=True)
 
 

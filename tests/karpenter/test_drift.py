@@ -169,7 +169,7 @@ def test_files_alone_show_that_no_node_fits():
         ({}, ids("security_group", "sg-a"), "may roll 3 nodes"),
         (ids("security_group", "sg-a"), ids("security_group", "sg-a", "sg-b"), "rolls 3 nodes"),
         (ids("capacity_reservation", "cr-a"), {}, "rolls 1 of 3 nodes"),
-        ({}, {"extra": {"spec.unheardOf": 1}}, "may roll 3 nodes"),
+        ({}, {"extra": {"spec.unheardOf": False}}, "may roll 3 nodes"),
         ({}, {"ip_prefix_count": 2}, "only new nodes get the change"),
     ],
 )
@@ -220,7 +220,11 @@ def test_an_exact_copy_of_the_class_replaces_every_node():
 
 
 def test_a_revert_clears_the_old_nodes_and_drifts_those_that_were_replaced():
-    old = claims(7, notes=stamp("earlier"), drifted="NodePoolDrifted")
+    made = {
+        "labels": {"added-by-the-cloud": "a"},
+        "spec": {"requirements": [needs(SORT, "Exists")]},
+    }
+    old = claims(7, notes=stamp("earlier"), drifted="NodePoolDrifted", **made)
     new = [claim(name, labels={"team": "a"}) for name in "xyz"]
     pool = general(program(node_labels={"team": "a"}), program(), [*old, *new])
     assert pool.replaced.names == ("x", "y", "z")
@@ -254,3 +258,17 @@ def test_the_pools_of_an_edited_class_cannot_take_turns():
     assert "no-free-step" in codes(plan(1, {"tags": {"a": "b"}}))
     assert [pool.step for pool in plan(2, {"tags": {"a": "b"}}).pools] == [1, 1]
     assert [pool.step for pool in plan(1, expire_after="Never").pools] == [1, 2]
+
+
+def test_a_revert_leaves_no_node_outdated_where_a_budget_held_them_all():
+    frozen, running = {"budgets": [{"nodes": "0"}]}, claims(notes=stamp("earlier"))
+    edited = program(node_labels={"team": "a"}, **frozen)
+    assert general(edited, program(**frozen), running).nodes_outdated == 0
+    assert general(program(), program(**frozen), running).nodes_outdated == 10
+
+
+def test_raising_a_limit_that_was_reached_releases_the_drift():
+    used = head("NodePool", "general") | {"status": {"resources": {"cpu": "40"}}}
+    before, after = (program(limits={"cpu": cpu}) for cpu in (40, 400))
+    pool = general(before, after, claims(drifted="AMIDrift"), more=[used])
+    assert pool.headline.startswith("rolls 10 nodes, 1 at a time: a higher limit releases")

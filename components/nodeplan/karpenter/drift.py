@@ -179,15 +179,12 @@ def _is_reverted(claim: Manifest, old: Manifest, new: Manifest) -> bool:
     """Whether an edit goes back to the earlier template that a drifted claim was made from."""
     if not _has_other_hash(claim, old) or lacks_template(claim, new):
         return False
-    declared = {
-        name: {*(new.get(("spec", "template", "metadata", name), dict) or ())} for name in _OF_NODE
-    }
-    declared["labels"] |= objects.requirements_of(new).keys()
-    return all(
-        key in declared[name] or _SYSTEM_KEY.search(key)
-        for name in _OF_NODE
-        for key in claim.get(("metadata", name), dict) or ()
-    )
+    labels, notes = (new.get(("spec", "template", "metadata", n), dict) or {} for n in _OF_NODE)
+    # A claim's requirements repeat its template's labels, and not those that the cloud added.
+    asked = {dig(test, "key", str) or "" for test in claim.get("spec.requirements", list) or ()}
+    others = (asked or claim.labels.keys()) - labels.keys() - objects.requirements_of(new).keys()
+    others |= (claim.get("metadata.annotations", dict) or {}).keys() - notes.keys()
+    return all(map(_SYSTEM_KEY.search, others))
 
 
 def is_drifted(claim: Manifest, pool: Manifest, live: Objects, edited: Manifest | None) -> bool:
@@ -220,8 +217,8 @@ def of_class(old: Manifest, new: Manifest) -> Iterator[Cause]:
 
     yield from (cause(field, certain) for field, certain in _rehashed(old, new))
     for name in sorted({*(old.get("spec", dict) or ()), *(new.get("spec", dict) or ())}):
-        was, will = (_unordered(peek(each.body, ("spec", name))) or None for each in (old, new))
-        if was == will:
+        was, will = (_unordered(peek(each.body, ("spec", name))) for each in (old, new))
+        if was == will or (name in _SELECTORS and not (was or will)):
             continue
         if name not in _KNOWN[old.key.kind] or (name in _SELECTORS and not is_known(will)):
             yield cause(f"spec.{name}", False)

@@ -16,6 +16,7 @@ from nodeplan.karpenter.rollouts import Roll
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Rollout, Scaling
 from nodeplan.kinds.nodes import INSTANCE_TYPE, Drain, Nodes, known_pairs, taints_of
+from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import Pool, new_machine_of
 from nodeplan.kinds.protocol import (
     READY,
@@ -39,6 +40,7 @@ from nodeplan.model.manifest import (
     assoc,
     compact,
     leaves,
+    or_unknown,
     path_text,
     peek,
     steps_of,
@@ -253,6 +255,14 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
             for claim in claims
             for is_old in [claim.key in drifted]
         ]
+
+    def outcome(self, change: Change, scope: Scope) -> Outcome:
+        outcome = super().outcome(change, scope)
+        if change.before and change.mode == "update" and outcome.impact in ("none", "grow"):
+            # An edit that drifts nothing may still clear the drift that there is, or hold it.
+            held = or_unknown(Roll(change.before.primary, scope).count_held)
+            return replace(outcome, nodes_outdated=held)
+        return outcome
 
     def rollout(self, change: Change, scope: Scope) -> Rollout | None:
         assert change.before and change.after

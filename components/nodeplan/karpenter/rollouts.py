@@ -87,12 +87,24 @@ class Roll:
 
     @cached_property
     def releases(self) -> bool:
-        """Whether wider budgets let through drift that had built up."""
+        """Whether wider budgets or limits let through drift that had built up."""
         if self.new is self.old or not (self.built_up or self.claims is None):
             return False
         was, will = self._courses
         widened = [a.nodes for a, b in ((was[i], will[i]) for i in (0, -1)) if b.nodes > a.nodes]
-        return 0 in widened if self.claims is None else bool(widened)
+        if self.claims is None:
+            return 0 in widened
+        return bool(widened) or self._makes_room()
+
+    def _makes_room(self) -> bool:
+        """Whether a limit that had no room for a replacement is raised."""
+        was, will = (objects.left_under_limits(each, self.old) for each in (self.old, self.new))
+        is_dynamic = self.new.get("spec.replicas") is None
+        return is_dynamic and any(n <= 0 < will.get(name, 1) for name, n in was.items())
+
+    def count_held(self) -> int:
+        """How many nodes stay drifted, since no budget ever lets one go."""
+        return len(self.built_up) if self.built_up and not self.course[-1].nodes else 0
 
     @cached_property
     def going(self) -> list[Manifest]:
@@ -137,7 +149,9 @@ class Roll:
     def _reasons(self) -> Iterator[str]:
         yield from (cause.field for cause in sorted(self.causes, key=lambda c: not c.certain))
         if self.releases:
-            yield "a wider budget releases the drift that has built up"
+            is_limit = self.new.get(objects.BUDGETS) == self.old.get(objects.BUDGETS)
+            what = "a higher limit" if is_limit else "a wider budget"
+            yield f"{what} releases the drift that has built up"
 
     def _nodes(self, verb: str) -> str:
         certain = [cause for cause in self.causes if cause.certain]

@@ -23,6 +23,7 @@ from nodeplan_cli.sandbox.simulated.objects import (
     dig,
     find_condition,
     is_deleting,
+    merged,
     name_of,
     reference_to,
 )
@@ -42,9 +43,28 @@ _LABELS = {
     "topology.kubernetes.io/zone": "zone-a",
 }
 _DEFAULTS: dict[str, Object] = {
-    "EC2NodeClass": {},
+    "EC2NodeClass": {
+        "metadataOptions": {
+            "httpEndpoint": "enabled",
+            "httpProtocolIPv6": "disabled",
+            "httpPutResponseHopLimit": 1,
+            "httpTokens": "required",
+        }
+    },
     "AKSNodeClass": {"osDiskSizeGB": 128, "imageFamily": "Ubuntu"},
 }
+_AKS_BLOCKS: dict[str, Object] = {
+    "gpu": {"mode": "Driver"},
+    "kubelet": {
+        "containerLogMaxFiles": 5,
+        "containerLogMaxSize": "50Mi",
+        "cpuCFSQuota": True,
+        "cpuCFSQuotaPeriod": "100ms",
+        "cpuManagerPolicy": "none",
+        "topologyManagerPolicy": "none",
+    },
+}
+_EC2_UNHASHED = ("ipPrefixCount", "subnetSelectorTerms", "capacityReservationSelectorTerms")
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 
@@ -108,7 +128,8 @@ def _keep_count(work: Work, made_from: Object, drifted: list[str], namespace: st
         work.cloud.save(
             CloudResource(_id(work.name), "NodePool", namespace, work.name, work.name, {})
         )
-        work.create(claim | {"spec": template["spec"]})
+        tests = [{"key": key, "operator": "In", "values": [v]} for key, v in labels.items()]
+        work.create(claim | {"spec": template["spec"] | {"requirements": tests}})
 
 
 def reconcile_claim(work: Work) -> None:
@@ -162,9 +183,13 @@ def _stamp(source: Object) -> dict[str, str]:
     if kind == "NodePool":
         made = {"expireAfter": "720h"} | spec["template"]["spec"] | {"requirements": None}
         made |= dig(spec, "template.metadata", {})
+    elif kind == "AKSNodeClass":
+        blocks = {name: block for name, block in _AKS_BLOCKS.items() if name in spec}
+        made = merged(_DEFAULTS[kind] | blocks, spec | {"tags": None})
     else:
-        unhashed = ("tags",) if kind == "AKSNodeClass" else ("ipPrefixCount", "subnetSelectorTerms")
-        made = {k: v for k, v in (_DEFAULTS[kind] | spec).items() if k not in unhashed}
+        alias = next((each.get("alias", "") for each in spec.get("amiSelectorTerms", ())), "")
+        family = spec.get("amiFamily", alias.partition("@")[0]).lower()
+        made = merged(_DEFAULTS[kind], spec | dict.fromkeys(_EC2_UNHASHED) | {"amiFamily": family})
     digest = hashlib.sha256(json.dumps(_plain(made)).encode()).hexdigest()[:16]
     name = f"{source['apiVersion'].partition('/')[0]}/{kind.lower()}-hash"
     return {name: digest, f"{name}-version": "v3"}
