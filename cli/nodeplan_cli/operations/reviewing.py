@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from nodeplan.files import reading
+from nodeplan.files import kustomizations, reading
 from nodeplan.files.loading import Loader
 from nodeplan.kinds.protocol import Read
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.plan.inputs import Snapshot
 from nodeplan.review import Pair, settle
 from nodeplan.review.planning import Survey
-from nodeplan.review.sides import Side
+from nodeplan.review.sides import Side, is_pool
 from nodeplan_cli.operations import revisions
 
 NewLoader = Callable[[], Loader]
@@ -27,6 +27,7 @@ def read_pair(old: str, new: str, new_loader: NewLoader) -> list[Pair]:
         for path in (old, new)
     )
     pairs = [Pair(old if new == "-" else new, before, after)]
+    _note_moves(pairs[0], old, new)
     settle(pairs)
     return pairs
 
@@ -60,8 +61,34 @@ def read_since(base: str, paths: Sequence[str], new_loader: NewLoader) -> list[P
             if Path(path).exists() or not former.exists():
                 _read(path, new, repository)
             pairs.append(Pair(path, old, new, may_be_new=True))
+            _note_moves(pairs[-1], str(former), path, shown)
     settle(pairs)
     return pairs
+
+
+def _note_moves(pair: Pair, old: str, new: str, shown: Callable[[str], str] = str) -> None:
+    """Appliers differ in which of a folder's files they read, and prune what is in the others."""
+    before, after = _passed_over(old, shown), _passed_over(new, str)
+    for key in filter(is_pool, pair.new.sources if after else ()):
+        if former := pair.old.sources.get(key):
+            had, has = before.get(former.file, {}), after.get(pair.new.sources[key].file, {})
+            for applier in has.keys() - had.keys():
+                pair.out_of_sight.setdefault(applier, {})[key] = has[applier]
+
+
+def _passed_over(path: str, shown: Callable[[str], str]) -> dict[str, dict[str, str]]:
+    """For each file that no kustomization lists, the appliers that may not read it, and why."""
+    found: dict[str, dict[str, str]] = {}
+    for folder in reading.below(path) if Path(path).is_dir() else ():
+        names = [each.name for each in Path(folder).iterdir()]
+        for name in names if set(names).isdisjoint(kustomizations.NAMES) else ():
+            file = os.path.join(folder, name)  # noqa: PTH118
+            whys = found[shown(file)] = {}
+            if not name.endswith((".yaml", ".yml")) or Path(file).is_symlink():
+                whys["flux"] = "reads only .yaml and .yml files in a folder, and no links"
+            if folder != path:
+                whys["argocd"] = whys["kubectl"] = "reads no subfolder unless it is told to"
+    return found
 
 
 def _read(

@@ -58,6 +58,12 @@ class Applier:
         return None
 
 
+def _hooks(manifest: Manifest | None, tool: str) -> set[str]:
+    """When an object is run as a hook, which by default deletes its namesake first."""
+    text = tags(manifest).get(f"{tool}/hook") if manifest else None
+    return set(map(str.strip, str(text).split(","))) if text else set()
+
+
 class Flux(Applier):
     name, title = "flux", "Flux"
     prefixes = (f"{_FLUX}/",)
@@ -110,9 +116,11 @@ class ArgoCd(Applier):
         chosen = shared | options(old) | options(new or old)
         gentle = {f"PrunePropagationPolicy={each}" for each in ("background", "orphan")}
         forced = "always" if "Replace=true" in chosen else "if-refused"
+        forced = forced if "Force=true" in chosen else "never"
+        is_hook = _hooks(new, _ARGO) - {"Skip"} or _hooks(new, "helm.sh")
         return Handling(
             kept=kept,
-            force=forced if "Force=true" in chosen else "never",  # type: ignore[arg-type]
+            force="always" if is_hook else forced,  # type: ignore[arg-type]
             foreground=not shared & gentle,
         )
 
@@ -143,7 +151,12 @@ class Helm(Applier):
     def handling(self, old: Manifest, new: Manifest | None, parent: Manifest | None) -> Handling:
         is_kept = peek(old.body, ("metadata", "annotations", "helm.sh/resource-policy")) == "keep"
         why = "it is marked helm.sh/resource-policy: keep, which Helm obeys and Argo CD does not"
-        return Handling(kept=why if is_kept else "")
+        hooks = _hooks(new, "helm.sh")
+        # What becomes a hook leaves the release, and an upgrade's hooks are made anew each time.
+        is_remade = hooks & {"pre-upgrade", "post-upgrade"} or (
+            hooks and not _hooks(old, "helm.sh")
+        )
+        return Handling(kept=why if is_kept else "", force="always" if is_remade else "never")
 
 
 class Kubectl(Applier):
@@ -184,6 +197,8 @@ class Sync:
     force: bool = False
     is_live: bool = False
     """The cluster was read. Otherwise it is taken to hold the old files."""
+    runs: bool = False
+    """The files differ, so there is a sync, which also meets the objects that are the same."""
     written: Sequence[Manifest] = ()
     """The objects of other kinds that the new files add or change."""
     removed: Sequence[Key] = ()

@@ -94,7 +94,7 @@ def _judged(lineage: Lineage, inputs: PlanInputs) -> tuple[Change, _Verdict]:
         return replace(change, mode="replace"), "applied"
     if found and handling.ignored:
         return change, "ignored"
-    if found and handling.force == "always":
+    if (found or _sync(inputs).runs) and handling.force == "always":
         return change, "forced"
     if fixed and all(_is_converted(each, unit, live) for each in fixed):
         return change, "unconverted"
@@ -246,8 +246,9 @@ def _verdict_problems(
         detail = "The write is accepted, but the controller then fails, and no machine changes."
         yield SYNC_STUCK(detail, fix, at=at, field=field)
     elif verdict == "forced":
+        how = "Under force" if first else "As a hook, or under force with replace"
         then = "its machines go first" if unit.kind.holds_machines else "no machine is replaced"
-        detail = f"Under force, {title} deletes it and creates it again, so {then}."
+        detail = f"{how}, {title} deletes it and creates it again, so {then}."
         yield SYNC_FORCED(detail, fix, at=at, field=field)
     elif verdict == "accepted":
         detail = "Running machines keep the old settings, and later ones get the new."

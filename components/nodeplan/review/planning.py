@@ -24,6 +24,7 @@ from nodeplan.plan.stack import stack_plan
 from nodeplan.plan.workloads import Reader, foresee
 from nodeplan.review import wording
 from nodeplan.review.accounts import add_accounts, reads_for
+from nodeplan.review.doubts import doubts
 from nodeplan.review.sides import Pair, Side, sides_of
 from nodeplan.review.unjudged import NOT_JUDGED, unjudged
 
@@ -53,6 +54,10 @@ class Request:
     workload_contexts: dict[str, str] = field(default_factory=dict)
     read_workloads: Reader | None = None
 
+    @property
+    def has_limit(self) -> bool:
+        return self.fail_on is not None or self.max_capacity_loss is not None
+
 
 def review(pair: Pair, request: Request) -> Plan:
     """What the applier would do to the machines, if the new side took the place of the old."""
@@ -75,19 +80,20 @@ def review(pair: Pair, request: Request) -> Plan:
     draft = add_losses(plan_cluster(new.built, inputs), inputs, going)
     places = (each.address and Address.parse(each.address).key for each in draft.diagnostics)
     if draft.scope and any(not key or new.objects.get(key) for key in places):
-        at_rest = replace(inputs, sync=replace(sync, written=(), removed=()))
+        at_rest = replace(inputs, sync=replace(sync, written=(), removed=(), runs=False))
         known = plan_cluster(old.built, at_rest).diagnostics
         draft.diagnostics = list(wording.with_preexisting(draft, known, new.objects))
     draft, judged = add_accounts(old, new, inputs, draft)
     if request.read_workloads:
         problems += foresee([draft], settings, request.read_workloads)
     problems += [*wording.timing(draft), *_unread_parents(draft, inputs)]
+    problems += doubts(pair, old, new, sync)
     draft.pools = [wording.pool_for_files(pool, is_live=sync.is_live) for pool in draft.pools]
     for change, problem in unjudged(old, new, judged):
         draft.changes.append(change)
         problems.append(problem)
     plan = stack_plan([draft], settings, problems)
-    found = (*plan.diagnostics, *_beyond_limit(plan, request))
+    found = (*plan.diagnostics, *_beyond_limit(plan, request, _is_guess(old, sync, request)))
     plan = replace(
         plan,
         changes=tuple(_placed(change, pair) for change in plan.changes),
@@ -142,7 +148,8 @@ def _inputs(old: Side, new: Side, settings: Settings, request: Request) -> PlanI
     if sync.is_live:
         held = ((live.get(key), entry.manifest) for key, entry in recorded.items())
         live = live.changed(_as_ours(found, sent, applier) for found, sent in held if found)
-    sync = replace(sync, written=written, removed=removed)
+    runs = {m.key: m for m in old.objects} != {m.key: m for m in new.objects}
+    sync = replace(sync, written=written, removed=removed, runs=runs)
     return PlanInputs(recorded, replace(snapshot, objects=live), settings, sync=sync)
 
 
@@ -180,13 +187,25 @@ def _unread_parents(draft: Draft, inputs: PlanInputs) -> Iterator[Diagnostic]:
             yield UNCHECKED(detail, "If it does not, pass --no-prune.", at=live)
 
 
-def _beyond_limit(plan: Plan, request: Request) -> Iterator[Diagnostic]:
-    if request.fail_on is None and request.max_capacity_loss is None:
+def _is_guess(old: Side, sync: Sync, request: Request) -> bool:
+    """A chart has Helm's marks whoever deploys it, and files may have those of several tools."""
+    if request.applier or sync.is_live or not (sync.prune and request.has_limit):
+        return False
+    others = {infer([each]).name for each in old.objects} - {Applier.name, "helm"}
+    return others != {sync.applier.name}
+
+
+def _beyond_limit(plan: Plan, request: Request, is_guess: bool) -> Iterator[Diagnostic]:
+    if not request.has_limit:
         return
+    for kept in (c for c in plan.changes if is_guess and c.action == "forget" and c.pool):
+        detail = "Only one applier obeys the mark that keeps it, and the files may be another's."
+        yield FAIL_ON(detail, "Name yours with --applier.", at=Address.parse(kept.address or ""))
     order = get_args(Impact)
     for pool in plan.pools if request.fail_on else ():
         # Most of a pool, or its data, can go under a milder name.
-        impact = "destroy" if pool.after.nodes == 0 and pool.needs_consent else pool.impact
+        may_empty = pool.after.nodes == 0 or (pool.after.nodes, pool.impact) == (None, "shrink")
+        impact = "destroy" if may_empty and pool.needs_consent else pool.impact
         if order.index(impact) >= order.index(request.fail_on):
             yield FAIL_ON(
                 f"It {pool.headline or 'changes'}, and --fail-on is {request.fail_on}.",

@@ -31,6 +31,8 @@ class Pair:
     may_be_new: bool = False
     """The old side is from git, so that it can be empty with no fault."""
     problems: list[Diagnostic] = field(default_factory=list)
+    out_of_sight: dict[str, dict[Key, str]] = field(default_factory=dict)
+    """By applier, the objects that move to a file which it may not read, and why not."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def settle(pairs: Sequence[Pair]) -> None:
         if was_empty and not pair.may_be_new and not has_errors(pair.old.problems):
             pair.problems.append(_empty("old", ()))
         if not (pair.new.manifests or has_moved or has_errors(pair.new.problems)):
-            pair.problems.append(_empty("new", [*filter(_is_pool, pair.old.manifests)]))
+            pair.problems.append(_empty("new", [*filter(is_pool, pair.old.manifests)]))
 
 
 def _empty(side: str, pools: Sequence[Key]) -> Diagnostic:
@@ -68,7 +70,7 @@ def _empty(side: str, pools: Sequence[Key]) -> Diagnostic:
     )
 
 
-def _is_pool(key: Key) -> bool:
+def is_pool(key: Key) -> bool:
     kind = kind_of(key)
     return kind is not None and kind.holds_machines and kind.is_primary(key.kind)
 
@@ -76,7 +78,7 @@ def _is_pool(key: Key) -> bool:
 def _move(key: Key, source: Pair, target: Pair) -> None:
     target.old.manifests[key] = source.old.manifests.pop(key)
     target.old.sources[key] = source.old.sources.pop(key)
-    if _is_pool(key):
+    if is_pool(key):
         detail = (
             f"{key} was in {source.name}, and is taken to be the same object. If that is another "
             "cluster, or is pruned before this path is applied, its machines are destroyed."

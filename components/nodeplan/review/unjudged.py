@@ -17,14 +17,23 @@ _KINDS = re.compile(
     r"(?<!Virtual)Machine(Deployment|Pool|Set|Config|Template|Class)?$|ControlPlane(Template)?$"
     r"|(Node|Agent|Worker)(Pool|[gG]roup|Class|Template)$|ScaleSet$|Auto[sS]calingGroup$"
     r"|Instance(Group|Template)|LaunchTemplate$|^(Provisioner|Shoot|ClusterClass)$"
-    r"|(Managed|Kubernetes|Container)Cluster$"
+    r"|(Managed|Kubernetes|Container)Cluster$|^(MachineHealthCheck|BareMetalHost)$"
 )
 _FIELDS = re.compile(
     r"(instance|machine)_?(type|flavor)s?|vm_?size|machine_?deployments"
     r"|(node|agent|worker|machine)_?(pool|group)(s|_?profiles)",
     re.IGNORECASE,
 )
+_NAMES = re.compile(
+    r"machine|node-?(pool|group|class)|karpenter|cluster-?api|\b(capi|cluster|nodes|pools?)\b"
+)
 _CLUSTER_API = "cluster.x-k8s.io"
+_RENDERERS = {
+    ("kustomize.toolkit.fluxcd.io", "Kustomization"),
+    ("helm.toolkit.fluxcd.io", "HelmRelease"),
+    ("argoproj.io", "Application"),
+    ("argoproj.io", "ApplicationSet"),
+}
 
 
 def unjudged(
@@ -67,8 +76,14 @@ def _sign_of_machines(manifest: Manifest, was: Manifest | None, will: Manifest |
     )
     changed = [steps for steps in before | after if before.get(steps) != after.get(steps)]
     is_cluster = (key.group, key.kind) == (_CLUSTER_API, "Cluster")
-    if changed and (is_cluster or _KINDS.search(key.kind)):
+    is_beneath = was and key.group == f"infrastructure.{_CLUSTER_API}"
+    if changed and (is_cluster or is_beneath or _KINDS.search(key.kind)):
         return f"A {key.kind} may stand for machines"
+    if changed and was and (key.group, key.kind) in _RENDERERS:
+        sources = (text for steps, text in before.items() if steps[-1] in ("path", "chart"))
+        names = [key.name, *(str(text).rstrip("/").rpartition("/")[2] for text in sources)]
+        if will is None or any(map(_NAMES.search, names)):
+            return f"What this {key.kind} deploys may include machines"
     for steps in changed:
         for depth, step in enumerate(steps, 1):
             if _FIELDS.fullmatch(str(step)):
