@@ -69,6 +69,9 @@ def pool(name="web", replicas=2, **given):
 def gardener(name="web", replicas=2, made_from="one", size="m5.large"):
     secret = {"name": "boot", "namespace": "fleet"}
     settings = {"provider": "AWS", "providerSpec": {"machineType": size}, "secretRef": secret}
+    # The controller's metrics panic over a class that has none.
+    node = {"instanceType": size, "region": "eu", "zone": "a"}
+    settings["nodeTemplate"] = node | {"capacity": {"cpu": "2", "gpu": "0", "memory": "8Gi"}}
     labels = {"name": name}
     machine = {
         "metadata": {"labels": labels},
@@ -314,7 +317,8 @@ class _Repository:
             pruning = ("--prune", "--selector=synced", *(f"--prune-allowlist={k}" for k in _PRUNED))
             options = (
                 *("apply", f"--filename={self._new}", f"--namespace={self.namespace}"),
-                *(() if forces else pruning),  # kubectl refuses the two together.
+                # kubectl refuses --force with --prune, and by default outwaits no finalizer.
+                *([f"--timeout={_PATIENCE_SECONDS}s"] if forces else pruning),
                 *(f"--force={forces}", f"--cache-dir={self._new.parents[1]}"),
                 f"--cascade={'foreground' if commit.undrained else 'background'}",
             )

@@ -128,7 +128,7 @@ def test_pruning_in_the_foreground_leaves_machines_undrained(applier, warned):
 def test_losing_replicas_resets_the_count(old, new, left):
     plan = reviewed(old, new)
     assert (pool(plan).impact, pool(plan).after.nodes) == ("shrink", left)
-    assert "count-dropped" in codes(plan)
+    assert "count-dropped" in codes(plan) and "keeps its count" not in text_of(plan)
 
 
 def test_losing_replicas_to_an_autoscaler_keeps_the_count():

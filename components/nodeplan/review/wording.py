@@ -40,6 +40,8 @@ _TERMS = {
     "nodeplan:maxCapacityLoss": "--max-capacity-loss",
     "nodeplan:workloadContexts": "--workload-context",
     "nodeplan:prices": "--prices",
+    " A running one keeps its count.": "",
+    " A pool that already runs keeps its count.": "",
     "from_yaml's `variables` or ": "",
     "the stack's limit": "the limit",
     "the stack loses": "the fleet loses",
