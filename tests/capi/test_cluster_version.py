@@ -260,3 +260,37 @@ class TestReadiness:
 def test_an_import_takes_the_version_with_the_pools(pools, is_taken):
     code = generate(views.with_views(Objects([*kubeadm(), *pools]), [KIND])).code
     assert (f'ClusterVersion("weu", version="{OLD}")' in code) == is_taken
+
+
+def test_auto_provisioned_nodes_all_follow_an_aks_control_plane():
+    live = aks(nodeProvisioningProfile={"mode": "Auto"})
+    (pool,) = plan(None, version("v1.33.3"), *live).pools
+    assert "every auto-provisioned node" in pool.headline
+    assert pool.needs_consent and (pool.lowest.nodes, pool.nodes_replaced) == (None, None)
+    assert plan(None, version(OLD), *live).pools[0].impact == "none"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_lower"),
+    [
+        ("", "-rc.1", True),
+        ("-rc.1", "", False),
+        ("-rc.1", "-beta.2", True),
+        ("+rke2r10", "+rke2r9", True),
+        ("+rke2r9", "+rke2r10", False),
+        ("-eks.3", "", False),
+    ],
+)
+def test_an_earlier_build_of_one_patch_is_a_downgrade(old, new, is_lower):
+    result = plan(None, version(OLD + new), *kubeadm(OLD + old, OLD + old))
+    assert [each.code for each in errors(result)] == ["control-plane-downgrade"] * is_lower
+
+
+@pytest.mark.parametrize(
+    ("mark", "code"),
+    [("nodeplan/held", "reaches-held"), ("cluster.x-k8s.io/paused", "control-plane-held-back")],
+)
+def test_a_generated_pool_that_must_stay_as_it_is_stops_the_upgrade(mark, code):
+    *rest, pool = topology("a")
+    result = plan(None, version(NEW), *rest, pool.annotated({mark: "incident"}))
+    assert [each.code for each in errors(result)] == [code]

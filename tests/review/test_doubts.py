@@ -138,3 +138,11 @@ def test_a_pool_that_moves_out_of_its_appliers_sight(applier, file, is_seen):
     assert fresh(plans(*words)[0]) == ([] if is_seen else ["not-judged"])
     commit()
     assert fresh(plans(*words)[0]) == []
+
+
+@pytest.mark.parametrize(("name", "is_shown"), [("API_TOKEN", False), ("ZONE", True)])
+def test_a_variable_that_is_named_like_a_credential_is_masked(name, is_shown):
+    write("old.yaml", capi())
+    write("new.yaml", capi(annotations={"example.com/hook": f"at-${{{name}}}"}))
+    found = plans("old.yaml", "new.yaml", f"--var={name}=hunter2hunter2")
+    assert ("hunter2" in json.dumps(found)) is is_shown

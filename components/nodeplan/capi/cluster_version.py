@@ -61,7 +61,7 @@ def can_upgrade(change: Change, scope: Scope) -> Iterator[Diagnostic]:
         old = change.before.primary.get(VERSION, str)
         upgrade = upgrades.Upgrade(unit.key, old, new, plane.primary, cluster, live)
         yield from upgrades.refusals(upgrade)
-        if paused := upgrades.pause_of(cluster, plane.primary):
+        if paused := upgrades.pause_of(cluster, plane.primary, live):
             yield upgrade.problem(upgrades.NOT_TAKEN, f"{paused}.", "Unpause it first.")
         if upgrade.running is None:
             detail = (
@@ -234,7 +234,7 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
         else:
             seen = Readiness("waiting", f"the topology has not begun{topologies.said(cluster)}")
         seen = topologies.readiness(cluster, live) if seen is READY else seen
-        if seen.state == "waiting" and (paused := upgrades.pause_of(cluster, plane.primary)):
+        if seen.state == "waiting" and (paused := upgrades.pause_of(cluster, plane.primary, live)):
             return Readiness("failed", f"{seen.message}; {paused}")
         return seen
 

@@ -18,6 +18,7 @@ from nodeplan.kinds.nodes import HasNodes, NewNode, Nodes, fingerprint
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import READY, Change, Readiness, Unit
+from nodeplan.model.capacity import UNKNOWN_CAPACITY
 from nodeplan.model.manifest import Key, Manifest, dig, peek
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.versions import has_reached, is_older
@@ -142,7 +143,18 @@ class ControlPlaneKind(HasNodes, Pool):
             )
         if change.mode != "update" or not differs(change, VERSION):
             return nothing
-        return replace(nothing, impact="roll", headline="its provider upgrades the control plane")
+        raised = replace(nothing, impact="roll", headline="its provider upgrades the control plane")
+        if dig(managed_cluster(unit.primary), "spec.nodeProvisioningProfile.mode") != "Auto":
+            return raised
+        # Those nodes drift at any new version. Their pools and budgets are in the other cluster.
+        return replace(
+            raised,
+            headline=f"{raised.headline}, and replaces every auto-provisioned node",
+            before=UNKNOWN_CAPACITY,
+            lowest=UNKNOWN_CAPACITY,
+            after=UNKNOWN_CAPACITY,
+            nodes_replaced=None,
+        )
 
     def nodes(self, unit: Unit, live: Objects) -> Nodes:
         return listing.nodes_of(machine_objects(unit.primary, live), capi.LAYOUTS[NEW])

@@ -14,6 +14,7 @@ from nodeplan.model.objects import Objects
 from nodeplan.model.versions import (
     allowed_skew,
     has_reached,
+    is_earlier_build,
     is_older,
     minors_between,
     version_numbers,
@@ -83,7 +84,7 @@ def _is_withdrawal(upgrade: Upgrade) -> bool:
 
 
 def _downgrade(upgrade: Upgrade) -> Found:
-    if is_older(upgrade.new, upgrade.latest):
+    if is_older(upgrade.new, upgrade.latest) or is_earlier_build(upgrade.new, upgrade.latest):
         detail = f"It has {upgrade.latest}, and Kubernetes supports no way back to {upgrade.new}."
         fix = f"Use {upgrade.latest} or later. An older version needs a new cluster."
         yield upgrade.problem(DOWNGRADE, detail, fix)
@@ -150,8 +151,10 @@ def _held_back(upgrade: Upgrade) -> Found:
         yield upgrade.problem(NOT_TAKEN, detail, "Leave it to the channel, or switch that off.")
 
 
-def pause_of(cluster: Manifest, plane: Manifest | None) -> str | None:
-    for each in filter(None, (cluster, plane)):
+def pause_of(cluster: Manifest, plane: Manifest | None, live: Objects) -> str | None:
+    """A generated pool that is paused holds up its topology's upgrade halfway."""
+    pools = (pool for each, pool, _ in topologies.generated(cluster, live) if not each.is_deferred)
+    for each in filter(None, (cluster, plane, *pools)):
         if each.get("spec.paused") or each.annotation(capi.PAUSE) is not None:
             return f"{each} is paused"
     return None

@@ -87,6 +87,11 @@ def is_boot_data(value: Any, at: Steps) -> bool:
     return False
 
 
+def names_credential(name: str) -> bool:
+    """Whether a variable of this name is taken to hold a secret."""
+    return bool(_CREDENTIAL.search(_words(name))) or _suggests_credential(_words(name))
+
+
 def is_command_list(at: Steps) -> bool:
     return bool(at) and _COMMANDS.search(_words(str(at[-1]))) is not None
 

@@ -17,6 +17,19 @@ def is_older(version: str | None, than: str | None) -> bool:
     return ours[: len(theirs)] < theirs[: len(ours)]
 
 
+def is_earlier_build(version: str | None, than: str | None) -> bool:
+    """Of one patch, a pre-release comes before the release, and +rke2r1 before +rke2r2."""
+
+    def rank(text: str | None) -> tuple[bool, list[str], list[int]]:
+        suffix = "".join(re.split(r"(?=[-+])", text or "")[1:])
+        is_release = not re.match(r"-(alpha|beta|rc)", suffix)
+        return is_release, re.findall(r"\D+", suffix), [*map(int, re.findall(r"\d{1,9}", suffix))]
+
+    ours, theirs = rank(version), rank(than)
+    is_comparable = ours[1] == theirs[1] or not (ours[0] and theirs[0])
+    return version_numbers(version) == version_numbers(than) and is_comparable and ours < theirs
+
+
 def minors_between(version: str | None, later: str | None) -> int:
     """0 if either is no version. Another major version is further than any policy allows."""
     ours, theirs = version_numbers(version), version_numbers(later)

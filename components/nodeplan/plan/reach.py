@@ -17,7 +17,7 @@ from nodeplan.plan.machines import outcome_of, planned_pool
 from nodeplan.plan.ownership import units_by_key
 from nodeplan.plan.selection import hold_on
 
-REACHES_HELD = error("reaches-held", "An edit to a class would disrupt a held pool")
+REACHES_HELD = error("reaches-held", "An edit to another object would disrupt a held pool")
 
 
 def plan_reached(selected: Set[Key], inputs: PlanInputs, scope: Scope, draft: Draft) -> None:

@@ -21,7 +21,8 @@ from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage
 from nodeplan.plan.machines import planned_pool
 from nodeplan.plan.other_writers import ALSO_DEPLOYED
-from nodeplan.plan.selection import reachable
+from nodeplan.plan.reach import REACHES_HELD
+from nodeplan.plan.selection import hold_on, reachable
 from nodeplan.plan.steps import Step, Write, frozen
 
 CIRCULAR = error("waits-in-a-circle", "A version depends on a pool that waits for it")
@@ -98,6 +99,9 @@ def plan_followers(
             beside = replace(inputs, providers=_like(key, leader.address.key, inputs))
             pool = Consents(lineage, beside).judged(planned_pool(lineage, each, (), beside, scope))
             draft.pools.append(replace(pool, led_by=leader.address.key, rank=leader.rank))
+            if hold := hold_on(each.before.objects):
+                detail = f"It is {hold}. Its controller would change it after {leader.address.key}."
+                yield REACHES_HELD(detail, "Make that edit once the hold is lifted.", at=key)
             draft.waits_for[pool.address] = {last}
             last = pool.address if group.at_once == 1 else last
             for awaited in waiting:

@@ -7,13 +7,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 from nodeplan.declare.declaration import Built
+from nodeplan.declare.redaction import MASK, Redactor, holds_secret
+from nodeplan.declare.secrets import names_credential
 from nodeplan.files.loading import Loader
 from nodeplan.kinds.protocol import Read
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, error, has_errors
-from nodeplan.model.manifest import Key, Manifest, steps_of
-from nodeplan.model.plan import Impact, ObjectChange, Plan, Review
+from nodeplan.model.manifest import Key, Manifest, leaves, steps_of
+from nodeplan.model.plan import FieldChange, Impact, ObjectChange, Plan, Review
 from nodeplan.plan.appliers import APPLIERS, Applier, Sync, infer
 from nodeplan.plan.containers import OtherDeletion, add_losses
 from nodeplan.plan.draft import Draft
@@ -61,6 +63,31 @@ class Request:
 
 def review(pair: Pair, request: Request) -> Plan:
     """What the applier would do to the machines, if the new side took the place of the old."""
+    given = (pair.new.variables or {}).items()
+    secrets = frozenset(value for name, value in given if value and names_credential(name))
+    plan = _planned(pair, request)
+    return _without(Redactor(secrets), plan) if secrets else plan
+
+
+def _without(secrets: Redactor, plan: Plan) -> Plan:
+    """Masks values that may have been filled into any field, and so into any text."""
+
+    def hidden(each: FieldChange) -> FieldChange:
+        found = (leaf for _, leaf in leaves([each.before, each.after]))
+        if not any(holds_secret(leaf, secrets.values) for leaf in found):
+            return each
+        before, after = (None if value is None else MASK for value in (each.before, each.after))
+        return replace(each, before=before, after=after, sensitive=True)
+
+    return replace(
+        plan,
+        changes=tuple(replace(c, fields=tuple(map(hidden, c.fields))) for c in plan.changes),
+        pools=tuple(replace(pool, headline=secrets.text(pool.headline)) for pool in plan.pools),
+        diagnostics=tuple(map(secrets.diagnostic, plan.diagnostics)),
+    )
+
+
+def _planned(pair: Pair, request: Request) -> Plan:
     old, new, problems = sides_of(pair)
     if has_errors(problems):
         found = tuple(map(wording.for_files, problems))
