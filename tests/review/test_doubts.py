@@ -146,3 +146,19 @@ def test_a_variable_that_is_named_like_a_credential_is_masked(name, is_shown):
     write("new.yaml", capi(annotations={"example.com/hook": f"at-${{{name}}}"}))
     found = plans("old.yaml", "new.yaml", f"--var={name}=hunter2hunter2")
     assert ("hunter2" in json.dumps(found)) is is_shown
+
+
+def test_a_namespace_may_hold_pools_that_are_in_other_files():
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "fleet"}}
+    assert codes(reviewed([namespace, KEEPSAKE], [KEEPSAKE])) == {"not-judged"}
+    plan = reviewed([namespace, *capi()], capi())
+    assert pool(plan).headline == "DESTROYS 6 machines, with Namespace/fleet"
+    assert "not-judged" not in codes(plan)
+
+
+def test_a_worker_that_moves_to_another_zone_is_noticed_without_its_class():
+    workers = {"machineDeployments": [{"class": "w", "name": "a", "replicas": 5}]}
+    topology = {"classRef": {"name": "k"}, "version": "v1.33.2", "workers": workers}
+    old = made("cluster.x-k8s.io/v1beta2", "Cluster", "prod", spec={"topology": topology})
+    new = changed(old, "spec.topology.workers.machineDeployments[0].failureDomain", "z")
+    assert pool(reviewed([old], [new]), "prod-a").impact == "roll"

@@ -111,15 +111,17 @@ def recipe_of(cluster: Manifest, kind: str, entry: Any, objects: Objects) -> Rec
     found, name = objects.get(class_key(cluster)), dig(entry, "class", str)
     roles = _roles(found) if found else ()
     role = next((each for k, each in roles if k == kind and dig(each, "class") == name), None)
+    zones = {
+        zone: {"name": dig(entry, zone) or dig(role, zone)}
+        for zone in ("failureDomain", "failureDomains")
+    }
     if found is None or role is None:
-        return Recipe(opaque=[class_key(cluster), name, values])
+        return Recipe(specs=zones, opaque=[class_key(cluster), name, values])
     schemas = found.get("spec.variables", list) or ()
     schema = {"properties": {dig(s, "name"): dig(s, "schema.openAPIV3Schema") for s in schemas}}
     builtin = {f"{kind[0].lower()}{kind[1:]}": {"replicas": dig(entry, "replicas")}}
     values = _defaulted(values, schema) | {"builtin": builtin}
-    recipe = Recipe(role)
-    for zone in ("failureDomain", "failureDomains"):
-        recipe.specs[zone] = {"name": dig(entry, zone) or dig(role, zone)}
+    recipe = Recipe(role, zones)
     for key in _templates(found, role):
         template = objects.get(key)
         recipe.unseen += [] if template else [key]

@@ -99,11 +99,12 @@ def _name_problems(kind: str, metadata: dict[str, Any]) -> Iterator[Diagnostic]:
 
 @cache
 def _cluster_scoped() -> frozenset[GroupKind]:
-    """Our kinds that have no namespace, and the kinds of others that those read."""
+    """Our kinds that have no namespace, the kinds that those read, and those that hold pools."""
     apis = registry.all_apis()
     scoped = {name: kind for name, (kind, api) in apis.items() if not api.namespaced}
     read = {(each.group, each.kind) for kind in scoped.values() for each in kind.reads}
-    return frozenset({*scoped, *(read - {*apis})})
+    containers = {("", "Namespace"), ("apiextensions.k8s.io", "CustomResourceDefinition")}
+    return frozenset({*scoped, *(read - {*apis}), *containers})
 
 
 def near_miss(body: dict[str, Any]) -> Diagnostic | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import peek
 from nodeplan.plan.appliers import Sync
+from nodeplan.plan.containers import pools_within
 from nodeplan.plan.lineage import referenced
 from nodeplan.review.sides import Pair, Side
 from nodeplan.review.unjudged import NOT_JUDGED
@@ -20,6 +21,10 @@ def doubts(pair: Pair, old: Side, new: Side, sync: Sync) -> Iterator[Diagnostic]
         yield NOT_JUDGED(detail, "List the file in a kustomization, or move it back.", at=key)
     if sync.is_live:
         return
+    for key in (key for key in sync.removed if key.kind == "Namespace"):
+        if not any(pools_within(key, old.objects)):
+            detail = "It takes along all that is in it, and other files may put pools there."
+            yield NOT_JUDGED(detail, "Review it with the files of those.", at=key)
     used = {key for side in (old, new) for item in side.built for key in referenced(item.unit)}
     for unit in (item.unit for item in old.built):
         key, now = unit.key, new.objects.get(unit.key)
