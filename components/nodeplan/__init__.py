@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from nodeplan.kinds.exports import lazily
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 PLUGIN_VERSION = "4.25.0"
 """Of Pulumi's Kubernetes plugin, which the default provider uses and `nodeplan setup` installs."""
 

@@ -14,8 +14,15 @@ FAMILIES = {
     module.name: importlib.import_module(f"{scenarios.__name__}.{module.name}")
     for module in pkgutil.iter_modules(scenarios.__path__)
 }
+
+
+def marks(plane, name):
+    """All simulated scenarios together would take `make test` past its 20 minutes."""
+    return [pytest.mark.thorough] if plane == "simulated" and name != "life" else []
+
+
 CASES = [
-    pytest.param(plane, family, steps, id=f"{plane}-{family}-{name}")
+    pytest.param(plane, family, steps, id=f"{plane}-{family}-{name}", marks=marks(plane, name))
     for plane in ("simulated", "v1beta2", "v1beta1")
     for family, table in FAMILIES.items()
     if plane == "simulated" or (planes.WANTED and plane in table.REAL)

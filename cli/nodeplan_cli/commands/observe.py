@@ -14,7 +14,7 @@ from nodeplan.model.plan import Plan
 from nodeplan.model.words import did_you_mean
 from nodeplan.report.plain import json_text, printable
 from nodeplan.stack.config_files import read_config
-from nodeplan.stack.review import Evaluation
+from nodeplan.stack.planning import Evaluation
 from nodeplan_cli.commands import console, options, several
 from nodeplan_cli.operations import observing
 from nodeplan_cli.operations.program import offline_evaluation

@@ -30,7 +30,7 @@ from nodeplan.stack.handoff import (
     Unfinished,
     Waiting,
 )
-from nodeplan.stack.review import Evaluation
+from nodeplan.stack.planning import Evaluation
 from nodeplan.stack.state import HOOK_NAME
 from nodeplan_cli.engine import locks
 from nodeplan_cli.engine.backend import Backend

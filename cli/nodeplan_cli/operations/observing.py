@@ -15,7 +15,7 @@ from nodeplan.plan import ownership
 from nodeplan.plan.drift import drift
 from nodeplan.plan.edits import edits
 from nodeplan.plan.inputs import Options, PlanInputs
-from nodeplan.stack.review import Reviewer
+from nodeplan.stack.planning import StackPlanner
 from nodeplan.stack.state import concealed
 from nodeplan_cli.operations.program import offline_evaluation
 from nodeplan_cli.operations.stored import Stored
@@ -28,14 +28,14 @@ class Survey:
 
 
 def survey(stored: Stored) -> Survey:
-    reviewer, (settings, found) = Reviewer(stored.state), stored.settings(Options())
+    planner, (settings, found) = StackPlanner(stored.state), stored.settings(Options())
     parts = [
-        (part.cluster, reviewer.inputs(part, (), AlsoCreated(), settings))
-        for part in reviewer.parts(stored.without_program)
+        (part.cluster, planner.inputs(part, (), AlsoCreated(), settings))
+        for part in planner.parts(stored.without_program)
         if part.cluster
     ]
     # These commands are about the cluster, so one that cannot be read is no small matter.
-    found += (replace(note, severity="error") for note in reviewer.notes)
+    found += (replace(note, severity="error") for note in planner.notes)
     for _, inputs in parts:
         found += inputs.snapshot.diagnostics
         found += filter(None, [ownership.wrong_cluster(inputs)])

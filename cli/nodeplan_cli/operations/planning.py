@@ -22,8 +22,8 @@ from nodeplan.plan.ownership import unrecorded
 from nodeplan.plan.removal import PROTECTED
 from nodeplan.plan.selection import HELD_BACK
 from nodeplan.stack.handoff import Request
+from nodeplan.stack.planning import Evaluation, StackPlan, StackPlanner, with_admission
 from nodeplan.stack.registrations import Registrations
-from nodeplan.stack.review import Evaluation, Review, Reviewer, with_admission
 from nodeplan.stack.state import HOOK_NAME
 from nodeplan_cli.engine.steps import EngineStep, address_of, changes_of
 from nodeplan_cli.operations import shortcuts
@@ -38,7 +38,7 @@ UNGUARDED = error("program-unguarded", "The program no longer uses nodeplan")
 class Planned:
     stored: Stored
     options: Options
-    review: Review
+    review: StackPlan
     others: Sequence[EngineStep] | None = None
     """What the engine would do to the program's other resources; None if it was not asked."""
     unaffected: Sequence[str] = ()
@@ -175,10 +175,10 @@ def _reviewed(
     objects = stored.state.other_objects
     also_deleted = tuple(objects[urn] for urn in sorted(going - retained) if urn in objects)
     evaluation = replace(evaluation, also_deleted=also_deleted)
-    review = Reviewer(stored.state).review(evaluation, stored.settings(options)[0])
+    review = StackPlanner(stored.state).plan(evaluation, stored.settings(options)[0])
     if options.renamed is None and any(unrecorded(part.inputs) for part in review.parts):
         options = replace(options, renamed=_of_renamed_stacks(stored, options))
-        review = Reviewer(stored.state).review(evaluation, stored.settings(options)[0])
+        review = StackPlanner(stored.state).plan(evaluation, stored.settings(options)[0])
     review = with_admission(review, evaluation.also_created)
     return Planned(stored, options, review, others, also_deleted=also_deleted)
 

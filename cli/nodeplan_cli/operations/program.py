@@ -14,8 +14,8 @@ from nodeplan.declare.redaction import Redactor
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, warning
 from nodeplan.model.manifest import UNDECRYPTED
 from nodeplan.stack.config_files import Config
+from nodeplan.stack.planning import Evaluation
 from nodeplan.stack.registrations import Registrations
-from nodeplan.stack.review import Evaluation
 from nodeplan_cli.engine.failures import PROGRAM_FAILED, program_failure
 from nodeplan_cli.project.stack import Stack
 from nodeplan_cli.toolchain import Progress

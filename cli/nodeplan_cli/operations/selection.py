@@ -12,7 +12,7 @@ from nodeplan.model.manifest import or_unknown
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.words import did_you_mean
 from nodeplan.plan.machines import outcome_of
-from nodeplan.stack.review import Evaluation
+from nodeplan.stack.planning import Evaluation
 from nodeplan_cli.views.servers import Selection
 
 UNKNOWN_CLASS = error("unknown-class", "No such server class")

@@ -16,8 +16,8 @@ from nodeplan.model.address import Address
 from nodeplan.model.manifest import peek
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.readiness import readiness
+from nodeplan.stack.planning import Evaluation, StackPlan
 from nodeplan.stack.registrations import Registered, Registrations
-from nodeplan.stack.review import Evaluation, Review
 from nodeplan.stack.state import PROVIDER_TYPE, has_hook, is_default_provider
 from nodeplan_cli.operations.stored import Stored
 
@@ -40,7 +40,7 @@ def with_stored_providers(
 
 
 def is_settled(
-    stored: Stored, options: Options, review: Review, registrations: Registrations
+    stored: Stored, options: Options, review: StackPlan, registrations: Registrations
 ) -> bool:
     """Whether an update would write nothing, wait for nothing and leave the state as it is."""
     if registrations.is_partial or options.rebind or review.plan.changes or not stored.exists:
@@ -65,7 +65,7 @@ def is_settled(
     )
 
 
-def _is_at_rest(review: Review, objects: set[str], options: Options) -> bool:
+def _is_at_rest(review: StackPlan, objects: set[str], options: Options) -> bool:
     kept = set()
     for part in review.parts:
         if part.target.cluster is None or part.draft.unfinished or part.draft.to_refresh:
@@ -81,7 +81,7 @@ def _is_at_rest(review: Review, objects: set[str], options: Options) -> bool:
     return kept == objects
 
 
-def _has_its_order(review: Review, resources: Sequence[Mapping[str, Any]]) -> bool:
+def _has_its_order(review: StackPlan, resources: Sequence[Mapping[str, Any]]) -> bool:
     """The stored dependencies decide in which order Pulumi deletes."""
     owners = {
         write.recorded.urn: part.inputs.address(step.base)
@@ -103,7 +103,7 @@ def _has_its_order(review: Review, resources: Sequence[Mapping[str, Any]]) -> bo
     )
 
 
-def _hides_its_secrets(review: Review, resources: Sequence[Mapping[str, Any]]) -> bool:
+def _hides_its_secrets(review: StackPlan, resources: Sequence[Mapping[str, Any]]) -> bool:
     """An update encrypts the state's copy of a live object that has gained a secret."""
     hidden = {each["urn"]: each.get("additionalSecretOutputs") or () for each in resources}
     steps = (step for part in review.parts for step in part.draft.steps)

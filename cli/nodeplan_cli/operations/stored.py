@@ -11,7 +11,7 @@ from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.plan.inputs import Options, Settings
 from nodeplan.stack.config_files import Config, read_config
 from nodeplan.stack.configuration import NO_ORGANIZATION, default_connection, settings_of
-from nodeplan.stack.review import Evaluation
+from nodeplan.stack.planning import Evaluation
 from nodeplan.stack.state import State
 from nodeplan_cli.engine.backend import Backend
 from nodeplan_cli.project.stack import Stack

@@ -16,8 +16,8 @@ from pulumi.runtime import mocks, settings, stack
 
 from nodeplan.runtime.run import COLLECTOR, Run
 from nodeplan.stack.configuration import NO_ORGANIZATION
+from nodeplan.stack.planning import Evaluation
 from nodeplan.stack.registrations import Registered, Registrations
-from nodeplan.stack.review import Evaluation
 from nodeplan.stack.state import PROVIDER_TYPE
 
 _STACK_TYPE = "pulumi:pulumi:Stack"

@@ -32,7 +32,7 @@ from nodeplan.runtime.queue import Queue
 from nodeplan.runtime.registrar import Registrar
 from nodeplan.stack.gate_check import GateCheck, revoke_releases
 from nodeplan.stack.handoff import Handoff, Replanned, Waiting
-from nodeplan.stack.review import Review
+from nodeplan.stack.planning import StackPlan
 
 
 class Execution:
@@ -67,7 +67,7 @@ class Execution:
         return any(task.done() and task.exception() for task in self._started.values())
 
     def start(
-        self, review: Review, planned: Mapping[Member, Declaration], settled: set[Member]
+        self, review: StackPlan, planned: Mapping[Member, Declaration], settled: set[Member]
     ) -> list[asyncio.Task[Result]]:
         """Starts the steps that have not begun, and that rest only on settled members."""
         jobs = due_jobs(review, planned, settled, is_late=self._has_begun)
@@ -85,7 +85,7 @@ class Execution:
             self._queue.add(each.pool, self._started[each.name])
         return [self._started[each.name] for each in due]
 
-    async def clear_deletions(self, review: Review, *, releases: bool) -> None:
+    async def clear_deletions(self, review: StackPlan, *, releases: bool) -> None:
         """The last thing before the engine deletes. What must stay is registered after all.
 
         An engine without hooks needs its way past the guard now, if `releases` allows that.
@@ -251,7 +251,7 @@ def _tell_replanned(pool: PoolPlan) -> None:
         handoff.tell(Replanned(pool))
 
 
-def _settle_the_stepless(review: Review, settled: Mapping[int, Member]) -> None:
+def _settle_the_stepless(review: StackPlan, settled: Mapping[int, Member]) -> None:
     """Gives their results to those that do not exist yet and are left out, or under `destroy`."""
     for part in review.parts:
         with_steps = {id(step.item.declaration) for step in part.draft.steps if step.item}

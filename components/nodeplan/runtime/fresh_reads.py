@@ -8,7 +8,7 @@ from collections import defaultdict
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.plan.steps import Write
 from nodeplan.stack.gate_check import GateCheck
-from nodeplan.stack.review import ClusterPlan, Review
+from nodeplan.stack.planning import ClusterPlan, StackPlan
 
 
 class FreshReads:
@@ -21,7 +21,7 @@ class FreshReads:
         if not write.frozen:
             self._written[part.inputs.snapshot.uid][write.manifest.key] = write.manifest
 
-    async def fresh(self, review: Review, part: ClusterPlan) -> GateCheck:
+    async def fresh(self, review: StackPlan, part: ClusterPlan) -> GateCheck:
         """Gives the gate, on a read of the cluster that begins after this call."""
 
         async def read() -> GateCheck:

@@ -13,12 +13,12 @@ from nodeplan.plan.order import is_followed
 from nodeplan.plan.selection import reachable
 from nodeplan.plan.steps import Step
 from nodeplan.runtime.member import Member
-from nodeplan.stack.review import ClusterPlan, Review
+from nodeplan.stack.planning import ClusterPlan, StackPlan
 
 
 @dataclass(frozen=True)
 class Job:
-    review: Review
+    review: StackPlan
     part: ClusterPlan
     step: Step
     member: Member | None = None
@@ -50,7 +50,7 @@ class Job:
 
 
 def due_jobs(
-    review: Review, planned: Mapping[Member, Declaration], settled: set[Member], *, is_late: bool
+    review: StackPlan, planned: Mapping[Member, Declaration], settled: set[Member], *, is_late: bool
 ) -> list[Job]:
     """The jobs that rest only on settled members, whose arguments have their values."""
     owners = {id(declaration): member for member, declaration in planned.items()}

@@ -34,9 +34,9 @@ from nodeplan.stack.config_files import secret_texts
 from nodeplan.stack.configuration import default_connection, settings_of
 from nodeplan.stack.gate_check import revoke_releases
 from nodeplan.stack.handoff import Failed, Handoff, Note, Unaffected, Unfinished
+from nodeplan.stack.planning import Evaluation, StackPlan, StackPlanner
 from nodeplan.stack.progress import report_progress
 from nodeplan.stack.project import ProjectFiles
-from nodeplan.stack.review import Evaluation, Review, Reviewer
 from nodeplan.stack.state import State
 
 DECLARED_LATE = error("declared-late", "A component is created inside `apply`")
@@ -219,7 +219,7 @@ class Run:
         has_state = await sdk.has_run_before()
         has_state = request.has_state if request else has_state
         state = await sdk.own_state() if has_state else State()
-        reviewer, hook = Reviewer(state), DeletionHook(self._announce)
+        planner, hook = StackPlanner(state), DeletionHook(self._announce)
         if self._has_transformations():
             self._check.follow([member.component for member in self.members])
         await asyncio.gather(
@@ -245,7 +245,7 @@ class Run:
             evaluation = self._evaluation(others, problems)
             declarations = {member: member.declaration for member in self.members}
             now = replace(settings, provisional=not complete)
-            review = await asyncio.to_thread(reviewer.review, evaluation, now)
+            review = await asyncio.to_thread(planner.plan, evaluation, now)
             if self._handoff and complete and pulumi.runtime.is_dry_run():
                 self._handoff.tell(evaluation)
             self._preflight(review, now, shown)
@@ -261,7 +261,7 @@ class Run:
             raise NodeplanError(*failure.diagnostics, *said) from None
         if not self._handoff and (going := await self._containers_going(review, state, others)):
             evaluation = replace(evaluation, also_deleted=going)
-            review = await asyncio.to_thread(reviewer.review, evaluation, settings)
+            review = await asyncio.to_thread(planner.plan, evaluation, settings)
             self._preflight(review, settings, shown)
         if not pulumi.runtime.is_dry_run():
             await self._let_the_engine_delete(review, others, execution, evaluation)
@@ -272,7 +272,7 @@ class Run:
         self._conclude(review, others, execution)
 
     async def _containers_going(
-        self, review: Review, state: State, others: OtherResources
+        self, review: StackPlan, state: State, others: OtherResources
     ) -> list[OtherDeletion]:
         """The program's other objects that hold pools, and that the engine is about to delete."""
         holding = {
@@ -286,7 +286,11 @@ class Run:
         return await others.deleted(replace(state, other_objects=holding))
 
     async def _let_the_engine_delete(
-        self, review: Review, others: OtherResources, execution: Execution, evaluation: Evaluation
+        self,
+        review: StackPlan,
+        others: OtherResources,
+        execution: Execution,
+        evaluation: Evaluation,
     ) -> None:
         if not any(part.draft.deletions for part in review.parts):
             return
@@ -302,7 +306,7 @@ class Run:
                 )
 
     async def _hold_back_others(
-        self, review: Review, others: OtherResources, handoff: Handoff
+        self, review: StackPlan, others: OtherResources, handoff: Handoff
     ) -> None:
         edges = {name: each for part in review.parts for name, each in part.draft.waits_for.items()}
         excluded = {address for part in review.parts for address in part.draft.excluded}
@@ -319,7 +323,7 @@ class Run:
         if len(free) < len(everything):
             handoff.tell(Unaffected(tuple(free)))
 
-    def _preflight(self, review: Review, settings: Settings, shown: set[str]) -> None:
+    def _preflight(self, review: StackPlan, settings: Settings, shown: set[str]) -> None:
         plan, previews = review.plan, pulumi.runtime.is_dry_run()
         errors = [each for each in plan.diagnostics if each.severity == "error"]
         for part in () if previews or self._has_revoked else review.parts:
@@ -332,7 +336,7 @@ class Run:
         if errors or (plan.missing_consent and not previews):
             raise NodeplanError(*errors, *refusals(plan))
 
-    def _conclude(self, review: Review, others: OtherResources, execution: Execution) -> None:
+    def _conclude(self, review: StackPlan, others: OtherResources, execution: Execution) -> None:
         unfinished = tuple(str(key) for part in review.parts for key in part.draft.unfinished)
         unfinished = tuple(dict.fromkeys((*unfinished, *execution.to_resume)))
         if self._handoff:

@@ -20,7 +20,7 @@ from nodeplan.model.objects import Objects
 from nodeplan.plan.gate import Gate, Verdict
 from nodeplan.plan.inputs import Recorded, is_terminating
 from nodeplan.plan.steps import Step
-from nodeplan.stack.review import ClusterPlan, Review
+from nodeplan.stack.planning import ClusterPlan, StackPlan
 
 _RELEASED = ("metadata", "annotations", marks.RELEASED)
 
@@ -28,7 +28,9 @@ _RELEASED = ("metadata", "annotations", marks.RELEASED)
 class GateCheck:
     """One fresh read of a cluster, for the steps that are due at this moment."""
 
-    def __init__(self, review: Review, part: ClusterPlan, written: Mapping[Key, Manifest]) -> None:
+    def __init__(
+        self, review: StackPlan, part: ClusterPlan, written: Mapping[Key, Manifest]
+    ) -> None:
         self._cluster, self._judging = part.cluster, threading.Lock()
         then = part.inputs
         declared = [manifest for item in part.built for manifest in item.unit.objects]

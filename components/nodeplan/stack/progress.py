@@ -13,14 +13,14 @@ from nodeplan.model.objects import Objects
 from nodeplan.plan.inputs import is_terminating
 from nodeplan.plan.readiness import readiness
 from nodeplan.plan.steps import Step, revision_of
-from nodeplan.stack.review import ClusterPlan, Review
+from nodeplan.stack.planning import ClusterPlan, StackPlan
 
 UNFINISHED = warning("apply-unfinished", "The apply did not finish")
 
 DONE, UNDER_WAY, FAILED, NOT_STARTED = STATES = "Done", "Still under way", "Failed", "Not started"
 
 
-def report_progress(review: Review) -> list[Diagnostic]:
+def report_progress(review: StackPlan) -> list[Diagnostic]:
     """Read from the cluster, which knows more than a run that was cut short."""
     pools: dict[str, list[str]] = defaultdict(list)
     try:

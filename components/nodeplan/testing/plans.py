@@ -18,7 +18,7 @@ from nodeplan.plan.offline import rendered
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.stack import stack_plan
 from nodeplan.plan.workloads import ANY_POOL, foresee
-from nodeplan.stack.review import Evaluation
+from nodeplan.stack.planning import Evaluation
 from nodeplan.testing.programs import Program, evaluate
 from nodeplan.workloads.inventory import Inventory
 

@@ -17,8 +17,8 @@ from nodeplan.plan.inputs import Options, Settings
 from nodeplan.runtime.collection import collect
 from nodeplan.stack.config_files import Config, read_config
 from nodeplan.stack.configuration import settings_of
+from nodeplan.stack.planning import Evaluation
 from nodeplan.stack.project import ProjectFiles
-from nodeplan.stack.review import Evaluation
 
 
 @dataclass(frozen=True)

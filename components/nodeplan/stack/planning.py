@@ -73,7 +73,7 @@ class ClusterPlan:
 
 
 @dataclass(frozen=True)
-class Review:
+class StackPlan:
     """A stack's plan as it is shown, and each cluster's part of it."""
 
     plan: Plan
@@ -95,7 +95,7 @@ class Review:
         )
 
 
-class Reviewer:
+class StackPlanner:
     """Reads each cluster once, so that a later round does not see the writes of an earlier one."""
 
     def __init__(self, state: State) -> None:
@@ -105,7 +105,7 @@ class Reviewer:
         self._workloads: WorkloadClusters | None = None
         self.notes: list[Diagnostic] = []
 
-    def review(self, evaluation: Evaluation, settings: Settings) -> Review:
+    def plan(self, evaluation: Evaluation, settings: Settings) -> StackPlan:
         try:
             parts = self.parts(evaluation)
             plans = [self._plan(part, evaluation, settings) for part in parts]
@@ -116,7 +116,7 @@ class Reviewer:
             # What can be said without the cluster is still worth saying.
             found = [*evaluation.diagnostics, *failure.diagnostics]
             found += rendered(list(evaluation.declarations))[1]
-            return Review(stack_plan([], settings, found))
+            return StackPlan(stack_plan([], settings, found))
         found = [*evaluation.diagnostics, *self.notes]
         found += self._routed(plans, evaluation)
         for each in plans:
@@ -126,7 +126,7 @@ class Reviewer:
         kubeconfig = next((c.kubeconfig for c in evaluation.connections if not c.provider), None)
         self._workloads = self._workloads or WorkloadClusters(kubeconfig)
         found += foresee(drafts, settings, self._workloads.read)
-        return Review(
+        return StackPlan(
             stack_plan(drafts, settings, found), plans, evaluation.also_created, kubeconfig
         )
 
@@ -301,7 +301,7 @@ def _patches(part: ClusterPlan) -> Iterator[Diagnostic]:
             yield NOT_ASKED if is_unauthorized(refusal) else rejected
 
 
-def with_admission(review: Review, also_created: AlsoCreated) -> Review:
+def with_admission(review: StackPlan, also_created: AlsoCreated) -> StackPlan:
     """Adds what the clusters' own admission says to a plan that is otherwise sound."""
     if has_errors(review.plan.diagnostics):
         return review
