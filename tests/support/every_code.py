@@ -6,7 +6,6 @@ Every process that a test starts, workers and Pulumi's included, inherits a fold
 
 import os
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
@@ -22,7 +21,6 @@ VARIABLE = "NODEPLAN_TEST_CODE_LOG"
 
 def start(config):
     if is_whole_suite(config) and not hasattr(config, "workerinput"):
-        assert "nodeplan.model.diagnostics" not in sys.modules, "It reads the variable on import."
         os.environ[VARIABLE] = folder = tempfile.mkdtemp(prefix="nodeplan-codes-")
         config.add_cleanup(lambda: shutil.rmtree(folder))
         config.pluginmanager.register(Check(Path(folder), enforced=ENFORCED and SHARED.exists()))

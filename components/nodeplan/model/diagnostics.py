@@ -64,7 +64,7 @@ CODES: dict[str, Code] = {}
 """Every code of the modules imported so far."""
 
 # Set by the test suite, which learns from it that each code is produced, in whichever process.
-_CODE_LOG = os.environ.get("NODEPLAN_TEST_CODE_LOG")
+_CODE_LOG = "NODEPLAN_TEST_CODE_LOG"
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,8 @@ class Code:
         line: int | None = None,
     ) -> Diagnostic:
         """An occurrence. `at` is a manifest, key or address; file and line are filled in later."""
-        if _CODE_LOG:
-            (Path(_CODE_LOG) / self.name).touch()
+        if folder := os.environ.get(_CODE_LOG):
+            (Path(folder) / self.name).touch()
         at = at.key if isinstance(at, Manifest) else at
         at = Address(at) if isinstance(at, Key) else at
         return Diagnostic(
