@@ -14,6 +14,7 @@ def test_by_nodeplan(project):
     assert not project.state_file().exists() and not objects(project)
 
     applied = project.apply()
+    assert "ciphertext" not in project.state_file().read_text(), "Every plan would decrypt it."
     assert f"ready     AzureASOManagedMachinePool/{project.namespace}/batch" in applied.err
     assert "\x1b" not in applied.text
     assert ready(project) == {"batch": 2, "alpha": 1, "hosts": 2, "web": 2, "workers": 2}

@@ -16,6 +16,7 @@ from typing import Any
 
 import yaml
 
+from nodeplan.model import marks
 from nodeplan.model.manifest import Steps, peek
 
 # Names are matched as lower-case words, so that userData, user-data and USER_DATA are one.
@@ -70,6 +71,10 @@ def find_in_object(body: Mapping[str, Any]) -> Iterator[Steps]:
     """The secret fields of a Kubernetes object, declared or live."""
     metadata = body.get("metadata")
     notes = metadata.get("annotations") if isinstance(metadata, Mapping) else None
+    if isinstance(notes, Mapping):
+        # It has several lines, but only what the history shows. Secret, it would have every plan
+        # decrypt the state.
+        notes = {name: note for name, note in notes.items() if name != marks.LAST_APPLY}
     return find({**body, "status": None, "metadata": {"annotations": notes}})
 
 
