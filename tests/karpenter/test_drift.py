@@ -272,3 +272,8 @@ def test_raising_a_limit_that_was_reached_releases_the_drift():
     before, after = (program(limits={"cpu": cpu}) for cpu in (40, 400))
     pool = general(before, after, claims(drifted="AMIDrift"), more=[used])
     assert pool.headline.startswith("rolls 10 nodes, 1 at a time: a higher limit releases")
+
+
+def test_a_declared_hash_may_replace_every_node():
+    pool = general(program(), program(annotations={"karpenter.sh/nodepool-hash": "1"}))
+    assert (pool.impact, pool.nodes_replaced) == ("roll", 10)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from nodeplan.cluster.client import Client, Refused, Resource
@@ -48,13 +49,15 @@ def _inventory(client: Client) -> Inventory:
     # Most plans read no workloads.
     from nodeplan.workloads.inventory import SOURCES, Inventory, room_makers
 
+    def wanted() -> Iterator[tuple[Resource, str]]:
+        yield from ((Resource(*source, False, ("v1",)), "v1") for source in SOURCES)
+        served = client.discover(api.group for api in room_makers())
+        for api in (api for api in room_makers() if api.group_kind in served):
+            resource = served[api.group_kind]
+            yield from ((resource, version) for version in api.among(resource.versions)[:1])
+
     inventory = Inventory()
-    wanted = [(Resource(*source, False, ("v1",)), "v1") for source in SOURCES]
-    served = client.discover(api.group for api in room_makers())
-    for api in (api for api in room_makers() if api.group_kind in served):
-        resource = served[api.group_kind]
-        wanted += ((resource, version) for version in api.among(resource.versions)[:1])
-    for resource, version in wanted:
+    for resource, version in wanted():
         try:
             for item in client.items(resource, version, None):
                 inventory.add(item)

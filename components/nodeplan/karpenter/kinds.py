@@ -174,6 +174,7 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
     )
     rules = (rules.check_template, rules.check_static, rules.check_budgets)
     fields = Fields(
+        orders=("karpenter.sh/nodepool-hash*",),  # Drift is a claim whose hash is another.
         harmless=(
             *("spec.weight", "spec.limits.**", "spec.disruption", "spec.template.metadata"),
             *_below("disruption", "consolidateAfter", "consolidationPolicy"),
