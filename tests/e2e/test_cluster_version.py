@@ -42,9 +42,15 @@ def lost(project):
     return [each.pool for each in project.cluster.cloud.ledger(project.namespace, event="lost")]
 
 
+def notes(live):
+    """Its annotations, but for the one from which `history` knows of a killed apply."""
+    found = live["metadata"].get("annotations", {})
+    return {name: note for name, note in found.items() if name != "nodeplan/last-apply"}
+
+
 def as_they_are(project):
     found = (project.cluster.get(*each, project.namespace) for each in (CLUSTER, KUBEADM))
-    return [(o["metadata"]["uid"], o["metadata"].get("annotations"), o["spec"]) for o in found]
+    return [(o["metadata"]["uid"], notes(o), o["spec"]) for o in found]
 
 
 def test_pools_wait_for_the_status_under_plain_pulumi(project):
