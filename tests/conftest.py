@@ -1,5 +1,6 @@
 """Control planes for the tests. Each pytest-xdist worker starts its own, on first use."""
 
+import contextlib
 import os
 
 import hypothesis
@@ -14,6 +15,7 @@ hypothesis.settings.load_profile("nodeplan")
 os.environ |= {"GOGC": "800", "GOMEMLIMIT": "1GiB"}
 
 CLUSTERS = {"sandbox", "elsewhere", "bare", "bare_older"}
+MOST_NAMESPACES = 25
 RUN_PROGRAMS = {"e2e", "conformance", "toolchain"}
 
 
@@ -33,12 +35,28 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def sandbox(tmp_path_factory):
-    """The sandbox as users get it: generated CRDs, admission and simulated controllers."""
+def sandboxes(tmp_path_factory):
+    """Gives the current sandbox. Each plan lists what all earlier tests left, so it is renewed."""
     from tests.support import clusters
 
-    with clusters.running(tmp_path_factory.mktemp("sandbox")) as cluster:
-        yield cluster
+    with contextlib.ExitStack() as running:
+        current = None
+
+        def get():
+            nonlocal current
+            if current is None or len(current.list("v1", "Namespace")) > MOST_NAMESPACES:
+                running.close()
+                folder = tmp_path_factory.mktemp("sandbox")
+                current = running.enter_context(clusters.running(folder))
+            return current
+
+        yield get
+
+
+@pytest.fixture
+def sandbox(sandboxes):
+    """The sandbox as users get it: generated CRDs, admission and simulated controllers."""
+    return sandboxes()
 
 
 @pytest.fixture(scope="session")

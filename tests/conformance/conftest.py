@@ -5,7 +5,7 @@ from tests.conformance import planes
 pytest.register_assert_rewrite("tests.conformance.playing")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def simulated(sandbox):
     return sandbox
 

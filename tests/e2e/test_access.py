@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from tests.e2e.fleets import Code, objects, template
 from tests.support.projects import run
 from tests.support.proxy import proxy_for
@@ -24,6 +26,7 @@ management = pulumi_kubernetes.Provider(
 """
 
 
+@pytest.mark.thorough
 def test_an_apply_shows_a_device_code_merges_kubeconfigs_and_repeats_a_write(project, tmp_path):
     logged_in, faults = tmp_path / "logged-in", [500]
     plugin = {

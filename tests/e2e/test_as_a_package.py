@@ -95,6 +95,7 @@ def from_git(source):
 @pytest.mark.parametrize(
     "packaged", [from_wheel, pytest.param(from_git, marks=pytest.mark.thorough)]
 )
+@pytest.mark.thorough
 def test_installed_outside_the_checkout(tmp_path, packaged):
     env, source, venv = clean_environment(), tmp_path / "source", tmp_path / "venv"
     for name in ("components", "cli"):

@@ -29,6 +29,7 @@ def tracked(root):
     return {f: f.read_bytes() for f in files if not {".nodeplan", "__pycache__"} & set(f.parts)}
 
 
+@pytest.mark.thorough
 def test_the_tutorial_from_top_to_bottom(tmp_path):
     page = blocks(CHECKOUT / "docs/tutorial.md")
     steps = [

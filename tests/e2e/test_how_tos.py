@@ -35,6 +35,7 @@ def steady(output):
 
 
 @pytest.mark.parametrize("page", ["upgrade-a-fleet", "incident"])
+@pytest.mark.thorough
 def test_a_page_does_what_it_says(project, page):
     path = CHECKOUT / f"docs/how-to/{page}.md"
     staging = project.cluster.new_namespace(f"s{secrets.token_hex(3)}")

@@ -67,6 +67,7 @@ def test_by_plain_pulumi(project):
         pytest.param("bare_older", "v1beta1", "v1alpha1", marks=pytest.mark.thorough),
     ],
 )
+@pytest.mark.thorough
 def test_on_the_upstream_crds_with_no_controllers(
     request, tmp_path, release, pool_version, class_version
 ):

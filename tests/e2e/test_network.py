@@ -39,6 +39,7 @@ def test_a_plan_lists_each_kind_once_and_rides_out_faults(project, proxy):
     assert project.plan() == clean and proxy.faults
 
 
+@pytest.mark.thorough
 def test_an_apply_converges_after_errors_and_dropped_watches(project, proxy):
     project.write(template(), group(), aks("going"), aks(rotate=True))
     project.apply()

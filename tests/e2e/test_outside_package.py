@@ -3,6 +3,8 @@
 import shutil
 import sys
 
+import pytest
+
 from tests.support import clusters
 from tests.support.projects import Project, actions, pool, run
 from tests.support.shared import REPOSITORY
@@ -21,6 +23,7 @@ PROGRAM = """
 """
 
 
+@pytest.mark.thorough
 def test_validate_plan_consent_apply_and_import(tmp_path):
     project = Project(tmp_path / "fleet")
     source, site = shutil.copytree(REPOSITORY / "examples/gke", tmp_path / "gke"), tmp_path / "site"

@@ -43,6 +43,7 @@ def bucket(tmp_path):
             server.kill()
 
 
+@pytest.mark.thorough
 def test_two_checkouts_share_a_stack(project, bucket, tmp_path):
     url, access, folder = bucket
     ours = Project(tmp_path / "a" / "fleet", project.cluster, project.namespace, backend=url)

@@ -1,5 +1,7 @@
 """The engine is spared only where the state shows what it would find."""
 
+import pytest
+
 from nodeplan import PLUGIN_VERSION
 from tests.e2e.fleets import Code, group, template
 
@@ -11,6 +13,7 @@ def provider(settings=""):
     return f"import pulumi_kubernetes as k8s\neast = k8s.Provider('east', {settings}opts={pinned})"
 
 
+@pytest.mark.thorough
 def test_a_stored_provider_and_a_settled_stack_need_no_engine_and_all_else_does(project):
     def write(*more, settings="", **changes):
         runs = "open('runs', 'a').write('x')"

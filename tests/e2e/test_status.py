@@ -45,6 +45,7 @@ def test_status_and_plan_agree_while_a_pool_retires_and_a_machine_is_stuck(proje
     assert failed["pools"][0]["result"] == "still under way"
 
 
+@pytest.mark.thorough
 def test_status_lists_the_machines_and_reads_another_stacks_pools(project, tmp_path):
     theirs = Project(tmp_path / "theirs", project.cluster, project.namespace)
     theirs.write(aks())
@@ -87,6 +88,7 @@ def test_forget_releases_a_pool_and_what_only_it_uses(project, tmp_path):
     assert uids(project) == before and not lost(project)
 
 
+@pytest.mark.thorough
 def test_a_killed_apply_is_in_the_history_and_its_writes_are_no_hand_edits(project):
     def history():
         found = project.nodeplan("history", "--format=json").json["applies"]

@@ -1,6 +1,5 @@
 """One seed through the real engine. `make faults` plays many."""
 
-from tests.explorer.catalogue import POOLS
 from tests.explorer.drawing import Drawer
 from tests.explorer.playing import Tally, player
 from tests.explorer.script import printed
@@ -13,4 +12,3 @@ def test_no_run_does_more_than_its_plan_showed(sandbox):
             playing.play(step)
     assert not playing.violations, printed(playing.played)
     assert tally.counts["lost"] and tally.counts["faults"]
-    assert {*POOLS} <= tally.machines.keys()

@@ -13,9 +13,6 @@ import pytest
 
 from tests.support.shared import SHARED
 
-ENFORCED = False
-"""False only reports the codes."""
-
 VARIABLE = "NODEPLAN_TEST_CODE_LOG"
 
 
@@ -23,7 +20,7 @@ def start(config):
     if is_whole_suite(config) and not hasattr(config, "workerinput"):
         os.environ[VARIABLE] = folder = tempfile.mkdtemp(prefix="nodeplan-codes-")
         config.add_cleanup(lambda: shutil.rmtree(folder))
-        config.pluginmanager.register(Check(Path(folder), enforced=ENFORCED and SHARED.exists()))
+        config.pluginmanager.register(Check(Path(folder), enforced=SHARED.exists()))
 
 
 def is_whole_suite(config):

@@ -60,6 +60,7 @@ def comment(ci):
     return only["body"]
 
 
+@pytest.mark.thorough
 def test_a_change_is_reviewed_applied_and_watched(ci, sandbox, namespace, tmp_path):
     reader, writer = (
         sandbox.restricted_kubeconfig(tmp_path / "kubeconfig", role["rules"]).read_text()

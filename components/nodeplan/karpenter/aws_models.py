@@ -1,14 +1,20 @@
 """The arguments and the object of an EC2NodeClass."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Required, TypedDict
 
 from nodeplan.karpenter.models import Text, Texts
+from nodeplan.kinds.deployments.models import QUANTITY
 from nodeplan.model.args import CommonArgs, Count
 from nodeplan.model.schema import Input, Pattern, Range, Wire
 
 Switch = Input[Literal["enabled", "disabled"]]
 Percent = Annotated[Input[int], Range(0, 100)]
+_THRESHOLD = Pattern(
+    rf"(?:\d{{1,2}}(?:\.\d{{1,2}})?|100)%|{QUANTITY.regex}", "a quantity or a share"
+)
+Amounts = Input[Mapping[str, Annotated[Text, QUANTITY]]]
+Thresholds = Input[Mapping[str, Annotated[Text, _THRESHOLD]]]
 _ALIAS = Pattern(
     r"(?:al2|al2023|bottlerocket)@[\w.-]{1,17}|windows20(?:19|22|25)@latest",
     "a family and a version, such as al2023@v20250807",
@@ -149,17 +155,17 @@ class Ec2Kubelet(ImageCollection, total=False):
 
     cluster_dns: Annotated[Input[Sequence[Text]], Wire("clusterDNS")]
     """The addresses of the cluster's DNS."""
-    eviction_hard: Texts
+    eviction_hard: Thresholds
     """For each signal, the level at which pods are evicted at once."""
-    eviction_soft: Texts
+    eviction_soft: Thresholds
     """The same, after a grace period."""
     eviction_soft_grace_period: Texts
     """That period, for each signal."""
     eviction_max_pod_grace_period: Input[int]
     """The most seconds that such a pod gets to stop."""
-    kube_reserved: Texts
+    kube_reserved: Amounts
     """Resources kept for Kubernetes."""
-    system_reserved: Texts
+    system_reserved: Amounts
     """Resources kept for the operating system."""
     max_pods: Count
     """The most pods on a node."""

@@ -145,6 +145,7 @@ class Ec2ClassKind(_ClassKind):
 class AksClassKind(_ClassKind):
     name = AKS[1]
     args = AKSNodeClassArgs
+    rules = (rules.check_repeats,)
     apis = (
         _api(
             AKS,
@@ -172,7 +173,7 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
         rules.check_consolidation,
         rules.check_deletion,
     )
-    rules = (rules.check_template, rules.check_static, rules.check_budgets)
+    rules = (rules.check_template, rules.check_static, rules.check_budgets, rules.check_repeats)
     fields = Fields(
         orders=("karpenter.sh/nodepool-hash*",),  # Drift is a claim whose hash is another.
         harmless=(

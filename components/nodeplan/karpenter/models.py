@@ -16,6 +16,10 @@ _NAME = Pattern(
 )
 _NODES = Pattern(r"(?:100|\d{1,2})%|\d{1,9}", 'a count or a share in quotes, such as "3" or "10%"')
 _WINDOW = Pattern(r"(?:\d{1,6}[hm]|\d{1,6}h\d{1,6}m)(?:0s)?", "hours and minutes, such as 8h30m")
+_TIME = Pattern(
+    r"\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])T(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\dZ",
+    "a time in UTC, such as 2026-01-31T09:00:00Z",
+)
 
 Text = Input[str]
 Texts = Input[Mapping[str, Text]]
@@ -68,7 +72,7 @@ class Taint(TypedDict, total=False):
     """Its value."""
     effect: Required[Input[Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]]]
     """What it does to other pods."""
-    time_added: Annotated[Text, Pattern(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", "a time in UTC")]
+    time_added: Annotated[Text, _TIME]
     """When it was added."""
 
 

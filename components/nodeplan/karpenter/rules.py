@@ -87,6 +87,9 @@ def check_ec2_class(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         detail = "It needs exactly one of role and instanceProfile."
         yield INVALID_VALUE(detail, "Give one of them.", at=made, field="spec.role")
     terms = made.get("spec.amiSelectorTerms", list) or ()
+    if not terms and made.get("spec.amiSelectorTerms") is not None:
+        field = "spec.amiSelectorTerms"
+        yield INVALID_VALUE("It selects no image.", "Give a term.", at=made, field=field)
     if not made.get("spec.amiFamily") and not any(dig(term, "alias") for term in terms):
         detail = "Without an alias, nothing says how the image boots."
         yield MISSING_FIELD(detail, "Set the family.", at=made, field="spec.amiFamily")
@@ -101,6 +104,18 @@ def check_ec2_class(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
                 at=made,
                 field=f"spec.amiSelectorTerms[{index}]",
             )
+
+
+def check_repeats(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    """Refuses a value that stands twice in a list which the API server takes for a set."""
+    made, lists = unit.primary, {}
+    for index, budget in enumerate(made.get(BUDGETS, list) or ()):
+        lists[f"{BUDGETS}[{index}].reasons"] = dig(budget, "reasons", list) or []
+    for field in ("spec.localDNS.kubeDNSOverrides", "spec.localDNS.vnetDNSOverrides"):
+        lists[field] = [dig(each, "zone", str) for each in made.get(field, list) or ()]
+    for field, values in lists.items():
+        if twice := [each for each in values if isinstance(each, str) and values.count(each) > 1]:
+            yield INVALID_VALUE(f"It has {twice[0]} twice.", "Remove one.", at=made, field=field)
 
 
 def check_class_exists(change: Change, scope: Scope) -> Iterator[Diagnostic]:
