@@ -16,7 +16,7 @@ from pathlib import Path
 from scripts import codes
 from tests.support import every_code
 
-every_code.ENFORCED, every_code.SHARED = True, Path({shared!r})
+every_code.SHARED = Path({shared!r})
 codes.definitions = lambda: {{n: codes.Definition(n, "error", "", Path("f.py")) for n in {names}}}
 pytest_configure = every_code.start
 """
