@@ -13,6 +13,7 @@ from nodeplan_cli.project.stack import Stack
         ("[409] Conflict: Another update is currently in progress.", "stack-locked", "cancel"),
         ('blob (key "a") (code=Unknown): write a: no space left on device', "disk-full", "room"),
         ("unsupported toolchain option: uv", "engine-lacks-uv", "NODEPLAN_ENGINE"),
+        ("getting stack configuration: incorrect passphrase", "bad-passphrase", "If it is lost"),
         ("something new", "engine-failed", "Mend the cause"),
     ],
 )
