@@ -7,6 +7,7 @@ import pytest
 
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.runtime import sdk
+from nodeplan.stack.state import State
 
 
 class HalfWritten(grpc.RpcError):
@@ -36,3 +37,10 @@ def test_a_read_that_keeps_failing_says_why(monkeypatch):
         read_after(100, monkeypatch)
     (problem,) = failure.value.diagnostics
     assert (problem.code, problem.detail) == ("state-unreadable", "failed to load checkpoint: EOF")
+
+
+def test_a_state_with_a_kind_that_is_not_installed_is_refused():
+    token = "kubernetes:example.com/v1:Rack"
+    urn = f"urn:pulumi:dev::fleet::nodeplan:racks:Rack${token}::fleet/a"
+    with pytest.raises(NodeplanError, match="family-missing"):
+        State.of([{"urn": urn, "type": token, "outputs": {}}])
