@@ -213,7 +213,7 @@ def test_a_move_is_no_change():
     assert plans("--base=HEAD", "a")[0]["changes"] == []
     git("mv", "a", "b")
     first, second = plans("--base=HEAD", "a", "b", "--detailed-exitcode")
-    assert (first["diagnostics"], fresh(second)) == ([], ["moved"])
+    assert (first["diagnostics"], fresh(second)) == ([], ["not-judged"])
     (alone,) = plans("--base=HEAD", "a", code=1)
     assert fresh(alone) == ["empty-side"] and "fleet/web" in alone["diagnostics"][0]["detail"]
 

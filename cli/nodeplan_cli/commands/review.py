@@ -123,9 +123,9 @@ def review(
             read_workloads=_workload_reader() if workload_contexts else None,
         )
         if base is None:
-            pairs = reviewing.read_pair(paths[0], paths[1], new_loader)
+            pairs = reviewing.read_pair(paths[0], paths[1], new_loader, applier)
         else:
-            pairs = reviewing.read_since(base, paths, new_loader)
+            pairs = reviewing.read_since(base, paths, new_loader, applier)
         plans = [review_pair(pair, request) for pair in pairs]
     except Exception as failure:
         if form == "text":

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from nodeplan.files import kustomizations
 from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.review.folders import SOURCE_IGNORE
 
 NO_BASE = error("no-base", "git cannot give the old side")
 
@@ -41,6 +42,13 @@ def merge_base(repository: Path, base: str) -> str:
     return found.decode().strip()
 
 
+def ignored(repository: Path, paths: Sequence[str]) -> set[Path]:
+    """Lists what git ignores below these paths, which no clone holds."""
+    options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    listing = _git(repository, "Check the paths.", "ls-files", *options, "--", *paths)
+    return {repository / os.fsdecode(name) for name in listing.split(b"\0") if name}
+
+
 def export(repository: Path, commit: str, paths: Sequence[str], into: Path) -> None:
     """Writes these paths as the commit has them. A kustomization or a link may need any file."""
     entries = _entries(repository, commit, paths)
@@ -51,6 +59,9 @@ def export(repository: Path, commit: str, paths: Sequence[str], into: Path) -> N
         m == _LINK or Path(n).name in kustomizations.NAMES for m, _, n in entries
     ):
         entries = [each for each in _entries(repository, commit, ()) if each[0] != _SUBMODULE]
+    else:
+        above = {str(each / SOURCE_IGNORE) for path in paths for each in Path(path).parents}
+        entries = [*dict.fromkeys(entries + _entries(repository, commit, [*above, SOURCE_IGNORE]))]
     wanted = b"".join(blob + b"\n" for _, blob, _ in entries)
     contents, at = _git(repository, _FETCH, "cat-file", "--batch", given=wanted), 0
     for mode, _, name in entries:

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from nodeplan.model.plan import Plan
 from nodeplan.model.words import counted
 from nodeplan.report.contents import report
-from nodeplan.report.reader import COMMAND_LINE, Advice
 from nodeplan.report.sections import Changes, Document, Table
 from nodeplan_cli.views import overview
 from nodeplan_cli.views.markdown import Frame, Piece, Worth, figures, joined, pieces_of
@@ -23,10 +22,9 @@ def render_comment(
     footer: str = "",
     drift: bool = False,
     verbose: bool = False,
-    advice: Advice = COMMAND_LINE,
 ) -> str:
     """Gives at most `limit` bytes of UTF-8. `footer` is Markdown."""
-    stacks = [(p, report(p, drift=drift, verbose=verbose, advice=advice)) for p in plans]
+    stacks = [(p, report(p, drift=drift, verbose=verbose)) for p in plans]
     pieces = list(_pieces(sorted(stacks, key=lambda stack: _urgency(stack[1]))))
     by_worth = sorted(pieces, key=lambda piece: (piece.worth, piece.rank))
 

@@ -56,19 +56,9 @@ def texts(
                     name = f"<kustomize build {Path(file).parent}>"
                     yield name, _text(io.BytesIO(kustomizations.built(file, root)), name)
         except (OSError, ValueError) as failure:
-            problems.append(_unreadable(file, failure))
+            problems.append(unreadable(file, failure))
         except NodeplanError as failure:
             problems.extend(failure.diagnostics)
-
-
-def below(path: str) -> list[str]:
-    """A folder and those within it, as Flux reads them: a kustomization speaks for its own."""
-    found = []
-    for folder, folders, files in os.walk(path):
-        found.append(folder)
-        is_built = any(map(_is_kustomization, files))
-        folders[:] = [] if is_built else sorted(name for name in folders if name[0] != ".")
-    return found or [path]
 
 
 def _text(stream: BinaryIO, file: str) -> str:
@@ -95,7 +85,7 @@ def _files(path: str, given: list[str], problems: list[Diagnostic]) -> list[str]
         entries = sorted(entry for entry in Path(path).iterdir() if not entry.name.startswith("."))
         folders = [entry for entry in entries if entry.is_dir()]
     except OSError as failure:
-        problems.append(_unreadable(path, failure))
+        problems.append(unreadable(path, failure))
         return []
     if found := next(filter(_is_kustomization, entries), None):
         return [os.path.join(path, found.name)]  # noqa: PTH118
@@ -115,7 +105,7 @@ def _has_any(folder: Path) -> bool:
     return any(_is_manifest(name) for _, _, names in os.walk(folder) for name in names)
 
 
-def _unreadable(file: str, failure: Exception) -> Diagnostic:
+def unreadable(file: str, failure: Exception) -> Diagnostic:
     reason = getattr(failure, "strerror", None) or failure
     fix = "Name a file or folder that you may read, or - for standard input."
     return UNREADABLE(f"{reason}.", fix, file=file)

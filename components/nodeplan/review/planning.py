@@ -24,23 +24,15 @@ from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.prices import Prices
 from nodeplan.plan.stack import stack_plan
 from nodeplan.plan.workloads import Reader, foresee
-from nodeplan.review import wording
+from nodeplan.review import unjudged, wording
 from nodeplan.review.accounts import add_accounts, reads_for
-from nodeplan.review.doubts import doubts
 from nodeplan.review.sides import Pair, Side, sides_of
-from nodeplan.review.unjudged import NOT_JUDGED, unjudged
+from nodeplan.review.unjudged import CONTAINERS, NOT_JUDGED
 
 FAIL_ON = error("fail-on", "The change does more to machines than --fail-on lets pass")
 
 Survey = Callable[[Side, Side, Sequence[Read]], Snapshot]
 """Reads the cluster for the old and the new side, and these further kinds."""
-
-_CONTAINERS = {
-    ("", "Namespace"),
-    ("apiextensions.k8s.io", "CustomResourceDefinition"),
-    ("cluster.x-k8s.io", "Cluster"),
-    ("cluster.k8s.io", "Cluster"),
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,14 +54,14 @@ class Request:
 
 
 def review(pair: Pair, request: Request) -> Plan:
-    """What the applier would do to the machines, if the new side took the place of the old."""
+    """Plans what the applier would do to the machines, if the new side replaced the old."""
     given = (pair.new.variables or {}).items()
     secrets = frozenset(value for name, value in given if value and names_credential(name))
     plan = _planned(pair, request)
-    return _without(Redactor(secrets), plan) if secrets else plan
+    return _masked(Redactor(secrets), plan) if secrets else plan
 
 
-def _without(secrets: Redactor, plan: Plan) -> Plan:
+def _masked(secrets: Redactor, plan: Plan) -> Plan:
     """Masks values that may have been filled into any field, and so into any text."""
 
     def hidden(each: FieldChange) -> FieldChange:
@@ -103,7 +95,7 @@ def _planned(pair: Pair, request: Request) -> Plan:
     inputs = _inputs(old, new, settings, request)
     sync = inputs.sync
     assert sync is not None
-    going = [OtherDeletion("", k, None) for k in sync.removed if (k.group, k.kind) in _CONTAINERS]
+    going = [OtherDeletion("", k, None) for k in sync.removed if (k.group, k.kind) in CONTAINERS]
     draft = add_losses(plan_cluster(new.built, inputs), inputs, going)
     places = (each.address and Address.parse(each.address).key for each in draft.diagnostics)
     if draft.scope and any(not key or new.objects.get(key) for key in places):
@@ -113,10 +105,12 @@ def _planned(pair: Pair, request: Request) -> Plan:
     draft, judged = add_accounts(old, new, inputs, draft)
     if request.read_workloads:
         problems += foresee([draft], settings, request.read_workloads)
-    problems += [*wording.timing(draft), *_unread_parents(draft, inputs)]
-    problems += doubts(pair, old, new, sync)
+    problems += [*wording.warn_of_timing(draft), *_unread_parents(draft, inputs)]
+    problems += unjudged.judge_moves(pair, old, sync, inputs.live, is_named=bool(request.applier))
+    if not sync.is_live:
+        problems += unjudged.effects_beyond_files(old, new, sync)
     draft.pools = [wording.pool_for_files(pool, is_live=sync.is_live) for pool in draft.pools]
-    for change, problem in unjudged(old, new, judged):
+    for change, problem in unjudged.changes_of_unknown_kinds(old, new, judged):
         draft.changes.append(change)
         problems.append(problem)
     plan = stack_plan([draft], settings, problems)
@@ -137,7 +131,7 @@ def _objects_of(built: Sequence[Built]) -> dict[Key, Manifest]:
 
 
 def _inputs(old: Side, new: Side, settings: Settings, request: Request) -> PlanInputs:
-    """The old side stands for the state and, unless the cluster is read, for that too."""
+    """Gives the old side as the state and, unless the cluster is read, as that too."""
     applied, declared = _objects_of(old.built), _objects_of(new.built)
     ours = applied | declared
     snapshot = Snapshot(
@@ -203,7 +197,7 @@ def _as_ours(live: Manifest, sent: Manifest, applier: Applier) -> Manifest:
 
 
 def _unread_parents(draft: Draft, inputs: PlanInputs) -> Iterator[Diagnostic]:
-    """With the cluster at hand, a removal or a refusal that rests on an assumption says so."""
+    """Reports each removal whose Kustomization or Application the cluster does not show."""
     sync = inputs.sync
     if not (sync and sync.is_live and sync.applier.parent):
         return
@@ -215,7 +209,10 @@ def _unread_parents(draft: Draft, inputs: PlanInputs) -> Iterator[Diagnostic]:
 
 
 def _is_guess(old: Side, sync: Sync, request: Request) -> bool:
-    """A chart has Helm's marks whoever deploys it, and files may have those of several tools."""
+    """Whether a limit would rest on marks that do not settle who applies.
+
+    A chart has Helm's marks whoever deploys it, and files may have those of several tools.
+    """
     if request.applier or sync.is_live or not (sync.prune and request.has_limit):
         return False
     others = {infer([each]).name for each in old.objects} - {Applier.name, "helm"}
@@ -245,7 +242,7 @@ def _beyond_limit(plan: Plan, request: Request, is_guess: bool) -> Iterator[Diag
 
 
 def _placed(change: ObjectChange, pair: Pair) -> ObjectChange:
-    """With the line of its first changed field. What has left the files has only its old file."""
+    """Adds the line of its first changed field. What has left the files gets its old file."""
     key = Address.parse(change.address or "").key
     if source := pair.new.sources.get(key):
         fields = change.fields if change.action != "create" or change.cause else ()

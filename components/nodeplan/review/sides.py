@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from nodeplan.declare.declaration import Built
 from nodeplan.files.loading import NOTHING_FOUND, Loader
@@ -12,13 +13,13 @@ from nodeplan.files.parsing import DUPLICATE_KEY
 from nodeplan.kinds.pools import scaling_of
 from nodeplan.kinds.registry import kind_of
 from nodeplan.model import marks
-from nodeplan.model.diagnostics import Diagnostic, error, has_errors, warning
+from nodeplan.model.diagnostics import Diagnostic, error, has_errors
 from nodeplan.model.manifest import Key, peek
 from nodeplan.model.objects import Objects
 from nodeplan.model.words import listed
+from nodeplan.review.folders import NOT_APPLIED, Reasons, SideReader
 
 EMPTY_SIDE = error("empty-side", "One side of the review holds no objects")
-MOVED = warning("moved", "A pool moves to another path")
 
 
 @dataclass
@@ -31,8 +32,10 @@ class Pair:
     may_be_new: bool = False
     """The old side is from git, so that it can be empty with no fault."""
     problems: list[Diagnostic] = field(default_factory=list)
-    out_of_sight: dict[str, dict[Key, str]] = field(default_factory=dict)
-    """By applier, the objects that move to a file which it may not read, and why not."""
+    out_of_sight: dict[Key, Reasons] = field(default_factory=dict)
+    """The objects that some applier read before, and may now pass over."""
+    moved_from: dict[Key, str] = field(default_factory=dict)
+    """The objects that come from another path of the review, and that path."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,15 @@ class Side:
     built: Sequence[Built]
     objects: Objects
     """All of its objects, as they are written."""
+
+
+def pair_of(name: str, old: SideReader, new: SideReader, *, may_be_new: bool = False) -> Pair:
+    pair = Pair(name, old.loader, new.loader, may_be_new)
+    for key, source in pair.new.sources.items():
+        if (reasons := new.doubtful.get(source.file)) and key in pair.old.sources:
+            known = old.doubtful.get(pair.old.sources[key].file, {})
+            pair.out_of_sight[key] = {who: why for who, why in reasons.items() if who not in known}
+    return pair
 
 
 def settle(pairs: Sequence[Pair]) -> None:
@@ -58,7 +70,7 @@ def settle(pairs: Sequence[Pair]) -> None:
         if was_empty and not pair.may_be_new and not has_errors(pair.old.problems):
             pair.problems.append(_empty("old", ()))
         if not (pair.new.manifests or has_moved or has_errors(pair.new.problems)):
-            pair.problems.append(_empty("new", [*filter(is_pool, pair.old.manifests)]))
+            pair.problems.append(_empty("new", [*filter(_is_pool, pair.old.manifests)]))
 
 
 def _empty(side: str, pools: Sequence[Key]) -> Diagnostic:
@@ -70,7 +82,7 @@ def _empty(side: str, pools: Sequence[Key]) -> Diagnostic:
     )
 
 
-def is_pool(key: Key) -> bool:
+def _is_pool(key: Key) -> bool:
     kind = kind_of(key)
     return kind is not None and kind.holds_machines and kind.is_primary(key.kind)
 
@@ -78,16 +90,11 @@ def is_pool(key: Key) -> bool:
 def _move(key: Key, source: Pair, target: Pair) -> None:
     target.old.manifests[key] = source.old.manifests.pop(key)
     target.old.sources[key] = source.old.sources.pop(key)
-    if is_pool(key):
-        detail = (
-            f"{key} was in {source.name}, and is taken to be the same object. If that is another "
-            "cluster, or is pruned before this path is applied, its machines are destroyed."
-        )
-        target.problems.append(MOVED(detail, "Mark it against pruning in an earlier change."))
+    target.moved_from[key] = source.name
 
 
 def sides_of(pair: Pair) -> tuple[Side, Side, list[Diagnostic]]:
-    """Also gives what went wrong in reading them."""
+    """Gives the old side, the new side, and what went wrong in reading them."""
     # A template is ours on both sides if it is on either, or it would seem to come or go.
     taken = pair.old.taken(reviewed=True) | pair.new.taken(reviewed=True)
     sides, problems = [], []
@@ -100,7 +107,7 @@ def sides_of(pair: Pair) -> tuple[Side, Side, list[Diagnostic]]:
 
 
 def _as_written(item: Built, objects: Objects) -> Built:
-    """Without the rotation, the mark and the count that nodeplan would add."""
+    """Takes away the rotation, the mark and the count that nodeplan would add."""
     unit, count = item.unit, scaling_of(item.unit).field
     if peek(unit.primary.body, ("metadata", "annotations", marks.KEEP_NAME)):
         unit = unit.with_object(unit.primary.annotated({marks.KEEP_NAME: None}))
@@ -113,7 +120,10 @@ def _as_written(item: Built, objects: Objects) -> Built:
 def _reading_problems(
     pair: Pair, old: Sequence[Diagnostic], new: Sequence[Diagnostic]
 ) -> Iterator[Diagnostic]:
-    """An error may hide an object, so it is harmless only in a file that has not changed."""
+    """Gives the problems of both sides, with those that the change did not bring as warnings.
+
+    An error may hide an object, so it is harmless only in a file that has not changed.
+    """
     same = set(pair.old.digests.values()) & set(pair.new.digests.values())
 
     def is_harmless(problem: Diagnostic, loader: Loader) -> bool:
@@ -121,6 +131,8 @@ def _reading_problems(
         return hides_nothing or loader.digests.get(problem.file or "") in same
 
     def identity(problem: Diagnostic) -> object:
+        if problem.code == NOT_APPLIED.name:
+            return problem.code, Path(problem.file or "").name
         return problem.code, problem.object, re.sub(r"\S*\d+\S*", "", problem.detail)
 
     known = set(map(identity, old))

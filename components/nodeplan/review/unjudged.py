@@ -1,17 +1,31 @@
-"""Finds the changed objects that look as if they declare machines, in kinds that we do not know."""
+"""Finds the changes that may cost machines which the plan does not show. None passes a limit."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 
+from nodeplan.kinds.registry import kind_of
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, warning
-from nodeplan.model.manifest import Key, Manifest, leaves, path_text
+from nodeplan.model.manifest import Key, Manifest, leaves, path_text, peek
+from nodeplan.model.objects import Objects
 from nodeplan.model.plan import UNJUDGED, Action, ObjectChange
-from nodeplan.review.sides import Side
+from nodeplan.plan.appliers import APPLIERS, Applier, Sync
+from nodeplan.plan.containers import pools_within
+from nodeplan.plan.lineage import referenced
+from nodeplan.review.sides import Pair, Side
 
 NOT_JUDGED = warning("not-judged", "A changed object may declare machines, and was not judged")
+MOVED = warning("moved", "A pool moves to another path")
+
+CONTAINERS = {
+    ("", "Namespace"),
+    ("apiextensions.k8s.io", "CustomResourceDefinition"),
+    ("cluster.x-k8s.io", "Cluster"),
+    ("cluster.k8s.io", "Cluster"),
+}
+"""The kinds whose deletion takes pools along."""
 
 _KINDS = re.compile(
     r"(?<!Virtual)Machine(Deployment|Pool|Set|Config|Template|Class)?$|ControlPlane(Template)?$"
@@ -36,9 +50,67 @@ _RENDERERS = {
 }
 
 
-def unjudged(
+def judge_moves(
+    pair: Pair, old: Side, sync: Sync, live: Objects, *, is_named: bool
+) -> Iterator[Diagnostic]:
+    """Reports what stays the same, but moves to where the applier may take it for removed."""
+    # A chart has Helm's marks whoever deploys it.
+    is_anyone = not is_named and sync.applier.name in (Applier.name, "helm")
+    for key in (*pair.out_of_sight, *pair.moved_from):
+        if not ((was := old.objects.get(key)) and _may_hold_machines(was)):
+            continue
+        for name, why in pair.out_of_sight.get(key, {}).items():
+            if is_anyone or name == sync.applier.name:
+                detail = f"{APPLIERS[name].title} {why}. It would then take this for removed."
+                fix = "List the file in a kustomization, or undo the move."
+                hint = "" if is_named else " If another tool applies it, say so with --applier."
+                yield NOT_JUDGED(detail, fix + hint, at=key)
+                break
+        if (path := pair.moved_from.get(key)) is None:
+            continue
+        kept = sync.handling(live.get(key) or was, None, live).kept
+        if kept and (is_named or not sync.prune):
+            detail = f"It was in {path}, and is not pruned there: {kept}."
+            yield MOVED(detail, "If that is another cluster, both pools will run.", at=key)
+        else:
+            yield NOT_JUDGED(
+                f"It was in {path}. If that is another cluster, or is pruned before this path is "
+                "applied, its machines are destroyed.",
+                "Mark it against pruning in an earlier change, and name your tool with --applier.",
+                at=key,
+            )
+
+
+def _may_hold_machines(manifest: Manifest) -> bool:
+    key = manifest.key
+    if kind := kind_of(key):
+        return (kind.holds_machines and kind.is_primary(key.kind)) or key.kind.endswith("NodeClass")
+    return (key.group, key.kind) in CONTAINERS or bool(_sign_of_machines(manifest, manifest, None))
+
+
+def effects_beyond_files(old: Side, new: Side, sync: Sync) -> Iterator[Diagnostic]:
+    """Reports the changes to objects that we know, of which only the cluster shows the effect."""
+    for key in (key for key in sync.removed if key.kind == "Namespace"):
+        if not any(pools_within(key, old.objects)):
+            detail = "It takes along all that is in it, and other files may put pools there."
+            yield NOT_JUDGED(detail, "Review it with the files of those.", at=key)
+    used = {key for side in (old, new) for item in side.built for key in referenced(item.unit)}
+    for unit in (item.unit for item in old.built):
+        key, now = unit.key, new.objects.get(unit.key)
+        was, will = (peek(each.body, "spec") if each else None for each in (unit.primary, now))
+        if unit.kind.holds_machines and now and peek(was, "paused") and not peek(will, "paused"):
+            detail = "The end of its pause starts any rollout that has been held back."
+            yield NOT_JUDGED(detail, "Review it with --context.", at=key)
+        is_edited = (written := old.objects.get(key)) and peek(written.body, "spec") != will
+        if key.kind.endswith("NodeClass") and is_edited and key not in used:
+            detail = "The change reaches every pool that uses it, and these files hold none."
+            yield NOT_JUDGED(detail, "Review it with its pools, or with --context.", at=key)
+
+
+def changes_of_unknown_kinds(
     old: Side, new: Side, accounted: set[Key]
 ) -> Iterator[tuple[ObjectChange, Diagnostic]]:
+    """Gives each changed object of a kind that we do not know, if it looks like machines."""
     judged = accounted | {
         m.key for side in (old, new) for item in side.built for m in item.unit.objects
     }

@@ -19,7 +19,7 @@ from nodeplan.plan.appliers import Applier, Sync
 from nodeplan.plan.draft import Draft, PlannedPool
 from nodeplan.plan.syncing import COUNT_RESET
 
-RENAMED = warning("destroyed-first", "A pool is destroyed before its successor has nodes")
+DESTROYED_FIRST = warning("destroyed-first", "A pool is destroyed before its successor has nodes")
 ROLLING = warning("rollout-under-way", "A rollout is under way")
 
 _BEARING = (COUNT_RESET.name, UNKNOWN_VERSION.name)
@@ -88,7 +88,7 @@ def with_preexisting(
         yield replace(each, preexisting=is_old and not bears_on_it)
 
 
-def timing(draft: Draft) -> Iterator[Diagnostic]:
+def warn_of_timing(draft: Draft) -> Iterator[Diagnostic]:
     """Warns of what an applier does not wait for."""
     created: dict[str | None, list[str]] = {}
     for pool in (p for p in draft.pools if p.change and p.change.mode == "create"):
@@ -97,14 +97,14 @@ def timing(draft: Draft) -> Iterator[Diagnostic]:
         if pool.plan.impact == "destroy" and (names := created.get(pool.plan.namespace)):
             detail = f"It goes at once, without waiting for nodes in {listed(names, 3)}."
             fix = "Add the new pool in one change, and remove this one in a later change."
-            yield RENAMED(detail, fix, at=pool.address)
+            yield DESTROYED_FIRST(detail, fix, at=pool.address)
         if pool.rolling:
             detail = f"{pool.plan.label} is replacing machines now, and a sync does not wait."
             yield ROLLING(detail, "To keep the two apart, merge once it is done.", at=pool.address)
 
 
 def pool_for_files(pool: PlannedPool, *, is_live: bool) -> PlannedPool:
-    """Files do not say how many machines an autoscaled pool has, so it gets its range."""
+    """Gives an autoscaled pool its range, since files do not say how many machines it has."""
     headline = pool.plan.headline.replace("outside this stack", "unmanaged")
     pool = replace(pool, plan=replace(pool.plan, headline=headline))
     old = pool.change.before if pool.change else next(iter(pool.outgoing), None)

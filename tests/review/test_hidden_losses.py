@@ -19,10 +19,11 @@ from tests.review.fleet import (
     reviewed,
     template,
 )
-from tests.review.test_command import commit, folder, fresh, plans, write  # noqa: F401
+from tests.review.test_command import commit, folder, fresh, impacts, plans, write  # noqa: F401
 
 FLUX, ARGO = "kustomize.toolkit.fluxcd.io", "argocd.argoproj.io"
 TEMPLATES = [template(), boot()]
+SAME, GONE, UNSURE = (None, []), ("destroy", ["not-applied"]), (None, ["not-judged"])
 
 
 def release(name, chart):
@@ -118,26 +119,118 @@ def test_a_count_that_may_become_zero_counts_as_destroy():
     assert reviewed(capi(replicas="${N:=6}"), capi(replicas="${N:=0}"), fail_on="destroy").failed
 
 
+def outcome(*words):
+    """What happens to the pool, and the codes that the change brought."""
+    (plan,) = plans("--base=HEAD", *words)
+    return impacts(plan).get("web"), [c for c in fresh(plan) if c != "pruned-in-foreground"]
+
+
 @pytest.mark.parametrize(
-    ("applier", "file", "is_seen"),
+    ("applier", "file", "expected"),
     [
-        ("flux", "web.json", False),
-        ("flux", "pools/web.yaml", True),
-        ("argocd", "web.json", True),
-        ("argocd", "pools/web.yaml", False),
-        ("kubectl", "pools/web.yaml", False),
+        ("flux", "web.json", GONE),
+        ("flux", "web.YAML", GONE),
+        ("flux", ".github/web.yaml", GONE),
+        ("flux", "pools/web.yaml", SAME),
+        ("flux", ".pools/.web.yaml", SAME),
+        ("argocd", "web.json", SAME),
+        ("argocd", ".web.yaml", SAME),
+        ("argocd", "web.YAML", GONE),
+        ("argocd", "pools/web.yaml", UNSURE),
+        ("kubectl", "pools/web.yaml", UNSURE),
+        ("helm", "pools/web.json", SAME),
+        (None, "web.json", UNSURE),
+        (None, "other.yaml", SAME),
     ],
 )
-def test_a_pool_that_moves_out_of_its_appliers_sight(applier, file, is_seen):
+def test_a_pool_that_moves_out_of_its_appliers_sight(applier, file, expected):
     write("prod/templates.yaml", TEMPLATES)
     write("prod/web.yaml", [deployment()])
     commit()
     Path("prod/web.yaml").unlink()
     write(f"prod/{file}", json.dumps(deployment()))
-    words = ("--base=main", "prod", f"--applier={applier}")
-    assert fresh(plans(*words)[0]) == ([] if is_seen else ["not-judged"])
+    words = ("prod", *([f"--applier={applier}"] if applier else ()))
+    assert outcome(*words) == expected
     commit()
-    assert fresh(plans(*words)[0]) == []
+    assert outcome(*words) == SAME
+
+
+@pytest.mark.parametrize("applier", ["flux", "argocd", "kubectl"])
+def test_hidden_files_are_read_but_for_other_tools_settings(applier):
+    write(".gitignore", ".venv/\n")
+    write("prod/.web.yaml", capi())
+    commit()
+    write("prod/.web.yaml", capi(replicas=1))
+    write("prod/.yamllint.yaml", "extends: default\n")
+    write("prod/.venv/sample.yaml", capi(name="sample"))
+    assert outcome("prod", f"--applier={applier}") == ("shrink", [])
+
+
+@pytest.mark.parametrize(
+    ("folder_name", "patterns", "is_ignored"),
+    [
+        (".", "web.yaml", True),
+        (".", "/web.yaml", False),
+        (".", "# web.yaml\n\npools/\r\n", True),
+        (".", "/*\n!/clusters/", False),
+        (".", "/*\n!/clusters/prod/templates.yaml", True),
+        (".", "clusters/**/pools\n!web.yaml", False),
+        ("clusters", "prod/pools/*", True),
+        ("clusters/prod/pools", "*.yaml", True),
+        ("other", "*.yaml", False),
+    ],
+)
+def test_flux_does_not_see_what_a_sourceignore_names(folder_name, patterns, is_ignored):
+    write("clusters/prod/templates.yaml", TEMPLATES)
+    write("clusters/prod/pools/web.yaml", [deployment()])
+    commit()
+    write(f"{folder_name}/.sourceignore", patterns)
+    assert outcome("clusters/prod", "--applier=flux") == (GONE if is_ignored else SAME)
+    assert outcome("clusters/prod") == (UNSURE if is_ignored else SAME)
+    assert outcome("clusters/prod", "--applier=argocd") == SAME
+    commit()
+    assert outcome("clusters/prod", "--applier=flux") == SAME
+
+
+def test_links_and_what_only_argo_cd_reads():
+    write("prod/templates.yaml", TEMPLATES)
+    write("prod/web.yaml", [deployment()])
+    write("shared/web.yaml", [deployment()])
+    commit()
+    write("prod/web.yaml", f"# +argocd:skip-file-rendering\n{json.dumps(deployment())}")
+    assert (outcome("prod", "--applier=argocd"), outcome("prod")) == (GONE, UNSURE)
+    Path("prod/web.yaml").unlink()
+    Path("prod/pools").symlink_to("../shared")
+    assert outcome("prod") == GONE
+    Path("prod/pools").unlink()
+    Path("prod/web.yaml").symlink_to("../shared/web.yaml")
+    assert (outcome("prod", "--applier=flux"), outcome("prod", "--applier=argocd")) == (GONE, SAME)
+    write("prod/more.jsonnet", "[]")
+    assert fresh(plans("--base=HEAD", "prod", "--applier=argocd", code=1)[0]) == ["unreadable-file"]
+    commit()
+    assert outcome("prod", "--applier=argocd") == SAME
+
+
+@pytest.mark.parametrize(
+    ("body", "found"),
+    [
+        (deployment(), ["not-judged", "fail-on"]),
+        (deployment(annotations={f"{FLUX}/prune": "disabled"}), ["moved"]),
+        (
+            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "a"}},
+            ["not-judged", "fail-on"],
+        ),
+        (made("v1", "ConfigMap", "settings"), []),
+    ],
+)
+def test_a_move_between_paths_passes_a_check_only_if_nothing_is_pruned(body, found):
+    write("a/rest.yaml", TEMPLATES)
+    write("b/rest.yaml", TEMPLATES)
+    write("a/moving.yaml", [body])
+    commit()
+    Path("a/moving.yaml").rename("b/moving.yaml")
+    words = ("--base=HEAD", "a", "b", "--applier=flux", "--fail-on=destroy")
+    assert fresh(plans(*words, code=int("fail-on" in found))[1]) == found
 
 
 @pytest.mark.parametrize(("name", "is_shown"), [("API_TOKEN", False), ("ZONE", True)])
