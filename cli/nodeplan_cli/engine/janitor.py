@@ -1,4 +1,4 @@
-"""Ends what an engine leaves behind. As a program, it waits for nodeplan to die first.
+"""Ends what an engine leaves behind. It is run as a program once nodeplan has died.
 
 Pulumi's plugins outlive the engine and have process groups of their own, so the engine gets a
 session, and that is what is ended.
@@ -12,10 +12,10 @@ import signal
 import sys
 from contextlib import suppress
 
+import psutil
+
 
 def end_session(session: int) -> None:
-    import psutil
-
     # The engine goes first: it must not see its program end, and take that for "delete the rest".
     for pid in (session, *psutil.pids()):
         with suppress(ProcessLookupError, PermissionError):
@@ -24,6 +24,5 @@ def end_session(session: int) -> None:
 
 
 if __name__ == "__main__":
-    sys.stdin.read()
     end_session(int(sys.argv[1]))
     shutil.rmtree(sys.argv[2], ignore_errors=True)

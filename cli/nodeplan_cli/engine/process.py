@@ -106,7 +106,9 @@ def _ambient() -> dict[str, str]:
 
 @contextmanager
 def _watched(session: int, scratch: Path) -> Iterator[None]:
-    command = [sys.executable, "-P", janitor.__file__, str(session), str(scratch)]
+    """Has the janitor run if this process dies, which closes the pipe that a shell waits on."""
+    cleaning = [sys.executable, "-P", janitor.__file__, str(session), str(scratch)]
+    command = ["/bin/sh", "-c", 'read -r _; exec "$@"', "nodeplan-janitor", *cleaning]
     quiet = subprocess.DEVNULL
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
