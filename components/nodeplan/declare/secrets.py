@@ -150,8 +150,14 @@ def _search_field(
 
 def _is_environment(value: Any, names: list[str]) -> bool:
     """Whether these are a process's variables, or one of them. A lone `env: prod` is a tag."""
-    holders = names if isinstance(value, Mapping | list) else names[:-1]
-    return any(map(_ENVIRONMENT.search, holders))
+    if any(map(_names_environment, names[:-1])):
+        return True
+    return _names_environment(names[-1]) and isinstance(value, Mapping | list)
+
+
+@lru_cache(maxsize=4096)
+def _names_environment(name: str) -> bool:
+    return _ENVIRONMENT.search(name) is not None
 
 
 def _names_of(holder: Mapping[str, Any], field: str) -> list[str]:

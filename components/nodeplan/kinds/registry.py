@@ -14,6 +14,7 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
+from nodeplan.kinds.exports import collection_paused
 from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import Api, Kind, Unit
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
@@ -106,7 +107,8 @@ def _class_name(kind: Kind) -> str:
 
 @cache
 def _installed() -> Mapping[str, Family]:
-    return load(entry_points(group=ENTRY_POINTS))
+    with collection_paused():
+        return load(entry_points(group=ENTRY_POINTS))
 
 
 def families() -> tuple[str, ...]:

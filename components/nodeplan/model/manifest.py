@@ -105,11 +105,16 @@ def within(steps: Steps, prefix: FieldPath) -> bool:
 
 def peek(value: Any, path: FieldPath) -> Any:
     """The value at a path: None where absent, UNKNOWN at or below an unknown value."""
-    for step in steps_of(path):
-        if isinstance(value, (dict, Mapping)):  # The first test is much the quicker.
+    # A plan calls this 350 times for each object, and the test for a Mapping is the slow one.
+    for step in path if type(path) is tuple else steps_of(path):
+        if type(value) is dict:
             value = value.get(step)
+        elif value is None:
+            return None
         elif isinstance(value, list) and isinstance(step, int) and step < len(value):
             value = value[step]
+        elif isinstance(value, Mapping):
+            value = value.get(step)
         else:
             return UNKNOWN if value is UNKNOWN else None
     return value
@@ -122,7 +127,9 @@ def dig(value: Any, path: FieldPath, expected: type[T]) -> T | None: ...
 def dig(value: Any, path: FieldPath, expected: type = object) -> Any:
     """The value at a path, or None. Raises Unreadable if it is unknown or of another type."""
     found = peek(value, path)
-    if found is not None and (found is UNKNOWN or not isinstance(found, expected)):
+    if found is None:
+        return None
+    if found is UNKNOWN or not isinstance(found, expected):
         raise Unreadable(path)
     if expected is int and isinstance(found, bool):
         raise Unreadable(path)
@@ -218,7 +225,7 @@ class Manifest:
         return self.get("metadata.labels", dict) or {}
 
     def annotation(self, name: str) -> str | None:
-        return self.get(("metadata", "annotations", name), str)
+        return dig(self.body, ("metadata", "annotations", name), str)
 
     def annotated(self, annotations: Mapping[str, Any]) -> Manifest:
         """A copy with these annotations added; None removes one."""
