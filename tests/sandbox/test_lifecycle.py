@@ -12,13 +12,13 @@ import yaml
 
 from nodeplan.model import diagnostics
 from nodeplan_cli import toolchain
-from nodeplan_cli.sandbox import CONTEXT, Sandbox, settings
+from nodeplan_cli.sandbox import CONTEXT, Sandbox, commands, settings
 from tests.sandbox.manifests import address, node_group, node_template
 from tests.support import clusters
 
 
-def trusting(sandbox, authority):
-    context = ssl.create_default_context(cafile=settings.pki(sandbox.directory, authority))
+def trusting(sandbox):
+    context = ssl.create_default_context(cafile=settings.pki(sandbox.directory, "server-ca.crt"))
     return httpx2.Client(verify=context, trust_env=False)
 
 
@@ -37,17 +37,17 @@ def test_everything_listens_on_loopback_and_wants_credentials(sandbox):
     assert listening == {"127.0.0.1"}
     assert box.kubeconfig.stat().st_mode & 0o077 == 0
     assert yaml.safe_load(box.kubeconfig.read_text())["current-context"] == CONTEXT
-    with trusting(box, "server-ca.crt") as http:
+    with trusting(box) as http:
         assert http.get(f"{box.status().server}/api").status_code == 401
-    for port in ("etcd", "etcd-peer"):
-        with trusting(box, "etcd-ca.crt") as http, pytest.raises(httpx2.TransportError):
-            http.get(f"{settings.Settings.load(box.directory).url(port)}/version")
+    for name in commands.ETCD_SOCKETS:
+        assert (box.directory / name).is_socket()
+        assert (box.directory / name).stat().st_mode & 0o077 == 0
 
 
 def test_a_service_account_gets_only_what_its_role_allows(sandbox, tmp_path):
     rules = [{"apiGroups": [""], "resources": ["namespaces"], "verbs": ["list"]}]
     kubeconfig = yaml.safe_load(sandbox.restricted_kubeconfig(tmp_path / "k", rules).read_text())
-    with trusting(sandbox.sandbox, "server-ca.crt") as http:
+    with trusting(sandbox.sandbox) as http:
         http.base_url = sandbox.sandbox.status().server
         http.headers["Authorization"] = f"Bearer {kubeconfig['users'][0]['user']['token']}"
         clusters.eventually(lambda: http.get("/api/v1/namespaces").status_code == 200)

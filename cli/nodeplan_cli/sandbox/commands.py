@@ -12,7 +12,12 @@ API_SERVER = "kube-apiserver"
 CONTROLLER_MANAGER = "kube-controller-manager"
 SIMULATOR = "simulated-controllers"
 
-PORTS = {ETCD: ("etcd", "etcd-peer"), API_SERVER: ("api",), SIMULATOR: ("webhooks",)}
+PORTS = {"api": API_SERVER, "webhooks": SIMULATOR}
+
+# Files in the sandbox's directory, whose names etcd wants in the form of a host and a port. The
+# API server connects once for each kind, so TLS here would take much of the sandbox's CPU time.
+ETCD_SOCKETS = ("etcd-clients:0", "etcd-peers:0")
+_CLIENTS, _PEERS = (f"unix://{name}" for name in ETCD_SOCKETS)
 
 
 def command(name: str, programs: Path, directory: Path, settings: Settings) -> list[str]:
@@ -23,22 +28,14 @@ def command(name: str, programs: Path, directory: Path, settings: Settings) -> l
 
 
 def _etcd(directory: Path, settings: Settings) -> dict[str, object]:
-    tls = {
-        "cert-file": pki(directory, "etcd.crt"),
-        "key-file": pki(directory, "etcd.key"),
-        "trusted-ca-file": pki(directory, "etcd-ca.crt"),
-        "client-cert-auth": "true",
-    }
     return {
         "name": "sandbox",
         "data-dir": directory / "etcd",
-        "listen-client-urls": settings.url("etcd"),
-        "advertise-client-urls": settings.url("etcd"),
-        "listen-peer-urls": settings.url("etcd-peer"),
-        "initial-advertise-peer-urls": settings.url("etcd-peer"),
-        "initial-cluster": f"sandbox={settings.url('etcd-peer')}",
-        **tls,
-        **{f"peer-{flag}": value for flag, value in tls.items()},
+        "listen-client-urls": _CLIENTS,
+        "advertise-client-urls": _CLIENTS,
+        "listen-peer-urls": _PEERS,
+        "initial-advertise-peer-urls": _PEERS,
+        "initial-cluster": f"sandbox={_PEERS}",
         # A lone member need not wait a second to elect itself.
         "heartbeat-interval": 50,
         "election-timeout": 250,
@@ -57,10 +54,9 @@ def _api_server(directory: Path, settings: Settings) -> dict[str, object]:
         "advertise-address": HOST,
         "endpoint-reconciler-type": "none",
         "service-cluster-ip-range": "10.96.0.0/24",
-        "etcd-servers": settings.url("etcd"),
-        "etcd-cafile": pki(directory, "etcd-ca.crt"),
-        "etcd-certfile": pki(directory, "etcd.crt"),
-        "etcd-keyfile": pki(directory, "etcd.key"),
+        "etcd-servers": _CLIENTS,
+        # Or it would keep counting the objects of every kind, for metrics that nobody reads.
+        "etcd-count-metric-poll-period": 0,
         "anonymous-auth": "false",
         "token-auth-file": pki(directory, "tokens.csv"),
         "authorization-mode": "RBAC",

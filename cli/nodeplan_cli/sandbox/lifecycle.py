@@ -9,7 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nodeplan.model.diagnostics import NodeplanError, error
-from nodeplan_cli.sandbox.commands import API_SERVER, CONTROLLER_MANAGER, ETCD, SIMULATOR
+from nodeplan_cli.sandbox.commands import (
+    API_SERVER,
+    CONTROLLER_MANAGER,
+    ETCD,
+    ETCD_SOCKETS,
+    SIMULATOR,
+)
 from nodeplan_cli.sandbox.processes import Daemon
 from nodeplan_cli.sandbox.settings import Settings, settings_file
 from nodeplan_cli.toolchain.cache import Progress, locked
@@ -23,7 +29,7 @@ DAMAGED = error("sandbox-damaged", "The sandbox's settings cannot be read")
 PROCESSES = (ETCD, API_SERVER, CONTROLLER_MANAGER, SIMULATOR)
 
 # A wipe removes these alone, so that a directory which holds other files loses none of them.
-_CONTENTS = ("etcd", "cloud", "sandbox.json", "kubeconfig", "pki", "run", "logs")
+_CONTENTS = ("etcd", "cloud", "sandbox.json", "kubeconfig", "pki", "run", "logs", *ETCD_SOCKETS)
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,7 @@ class Daemon:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
+                umask=0o077,  # Whoever can open etcd's socket owns the cluster.
             )
         record = Record(child.pid, list(command[1:]))
         try:

@@ -55,13 +55,11 @@ def create(directory: Path) -> Settings:
     import trustme
 
     (directory / "pki").mkdir(mode=0o700, exist_ok=True)
-    # etcd has an authority of its own, so that only the API server's certificate opens it.
-    for name in ("server", "etcd"):
-        authority = trustme.CA(organization_name=CONTEXT)
-        certificate = authority.issue_cert(HOST, "localhost")
-        _write(pki(directory, f"{name}-ca.crt"), authority.cert_pem.bytes().decode())
-        _write(pki(directory, f"{name}.crt"), certificate.cert_chain_pems[0].bytes().decode())
-        _write(pki(directory, f"{name}.key"), certificate.private_key_pem.bytes().decode())
+    authority = trustme.CA(organization_name=CONTEXT)
+    certificate = authority.issue_cert(HOST, "localhost")
+    _write(pki(directory, "server-ca.crt"), authority.cert_pem.bytes().decode())
+    _write(pki(directory, "server.crt"), certificate.cert_chain_pems[0].bytes().decode())
+    _write(pki(directory, "server.key"), certificate.private_key_pem.bytes().decode())
     _write(pki(directory, "service-accounts.key"), trustme.CA().private_key_pem.bytes().decode())
     tokens = {user: secrets.token_urlsafe(32) for user in (ADMIN, SIMULATOR)}
     rows = [f"{token},{user},{user},system:masters\n" for user, token in tokens.items()]

@@ -76,19 +76,19 @@ class Startup:
             progress("Starting etcd and the API server")
         self._ensure(ETCD)
         # An API server that finds etcd closed waits a second before it tries again.
-        self._wait(ETCD, lambda: settings.is_listening(self._settings.ports["etcd"]))
+        self._wait(ETCD, (self._directory / commands.ETCD_SOCKETS[0]).exists)
         self._ensure(API_SERVER)
-        if controllers:
-            self._ensure(SIMULATOR)
-        else:
+        if not controllers:
             self._daemons[SIMULATOR].stop()
         crds = self._crds(given)
         self._wait(API_SERVER, lambda: client.get("/readyz"))
         self._install(client, progress, crds)
+        if controllers and not self._daemons[SIMULATOR].pid:
+            # No sooner, or it would keep asking for each kind that is not served yet.
+            progress("Starting the simulated controllers")
+            self._ensure(SIMULATOR)
         self._ensure(CONTROLLER_MANAGER)
         if controllers:
-            if self._daemons[SIMULATOR] in self._started:
-                progress("Starting the simulated controllers")
             self._await_simulator(client)
         self._await_garbage_collector(client)
 
@@ -128,16 +128,16 @@ class Startup:
             self._settings.save(self._directory)
 
     def _choose_ports(self) -> None:
-        ports = self._settings.ports
-        lost = [
-            port
-            for name, owned in commands.PORTS.items()
-            for port in owned
-            if port not in ports or not (self._daemons[name].pid or settings.is_free(ports[port]))
-        ]
-        for port in lost:
-            ports[port] = settings.free_port(besides=ports.values())
-        if lost:
+        before = self._settings.ports
+        ports = {
+            name: before[name]
+            for name, owner in commands.PORTS.items()
+            if name in before and (self._daemons[owner].pid or settings.is_free(before[name]))
+        }
+        for name in commands.PORTS.keys() - ports.keys():
+            ports[name] = settings.free_port(besides=ports.values())
+        if ports != before:
+            self._settings.ports = ports
             for daemon in reversed(list(self._daemons.values())):
                 daemon.stop()  # It knows the old addresses.
         settings.write_kubeconfig(self._directory, self._settings)
@@ -173,7 +173,7 @@ class Startup:
             for daemon in (*self._started, self._daemons[name]):
                 if daemon.pid is None:
                     raise _failure(daemon, "ended")
-            time.sleep(0.05)
+            time.sleep(0.1)
         raise _failure(self._daemons[name], f"was not ready after {_PATIENCE_SECONDS} s")
 
 
