@@ -91,12 +91,22 @@ def test_a_new_stack_leaves_its_renamed_namesake_its_objects(project):
     project.pulumi("stack", "rename", "prod")
     config.write_bytes(settings)
     assert set(codes(project.plan("--stack=dev", code=1), "error")) == {"owned-by-another-stack"}
+    assert "owned-by-another-stack" in project.up(code="failure").text
 
     project.write(template("other"))
     assert set(actions(project.plan("--stack=dev")).values()) == {"create"}
     project.apply("--stack=dev", "--allow-destroy")
-    assert "[unclaimed]" in project.up().text
+    project.up()
     assert before.items() <= uids(project).items() and not lost(project)
+
+
+def test_plain_pulumi_takes_back_what_its_own_lost_state_held(project):
+    project.write(template())
+    project.up()
+    before = uids(project)
+    project.state_file().unlink()
+    project.pulumi("stack", "init", "--no-select")
+    assert "state-incomplete" in project.up().text and uids(project) == before
 
 
 def test_an_apply_deletes_what_its_own_lost_state_held(project):

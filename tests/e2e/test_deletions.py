@@ -1,8 +1,11 @@
 """Every way in which Pulumi can come to delete a pool, other than by a plan that says so."""
 
+import json
+import time
+
 import pytest
 
-from tests.e2e.fleets import PROTECT, Code, aks, call, group, lost, template, uids
+from tests.e2e.fleets import GROUP, PROTECT, Code, aks, call, group, lost, template, uids
 from tests.support.projects import codes, pool
 
 K8S = "import pulumi_kubernetes as k8s\nfrom nodeplan import PLUGIN_VERSION as V"
@@ -70,6 +73,64 @@ def test_a_hook_stops_what_runs_without_a_plan(newest):
     main.write_text("raise SystemExit(1)")
     newest.nodeplan("destroy", "--yes")
     assert uids(newest) == {}
+
+
+def test_a_destroy_is_gated_before_each_deletion(newest, guarded):
+    after_first = Code("pulumi.ResourceOptions(depends_on=[first])")
+    newest.write(template(), f"first = {group('first')}", group("second", opts=after_first))
+    newest.apply()
+
+    def edit(name, **metadata):
+        metadata |= {"name": name, "namespace": newest.namespace}
+        body = {"apiVersion": GROUP[0], "kind": GROUP[1], "metadata": metadata}
+        newest.cluster.apply(body, manager="someone")
+
+    edit("second", finalizers=["example.com/slow"])
+    with newest.start("destroy", "--yes") as destroy:
+        second = (*GROUP, "second", newest.namespace)
+        while "deletionTimestamp" not in newest.cluster.get(*second)["metadata"]:
+            assert destroy.poll() is None, destroy.stdout.read()
+            time.sleep(0.2)
+        edit("first", annotations={"nodeplan/held": "an incident"})
+        edit("second")
+        said = destroy.stdout.read()
+    assert destroy.returncode == 1 and "[held]" in said and "Traceback" not in said, said
+    assert set(uids(newest)) == {"ComputeNodeGroup/first", "ComputeNodeTemplate/n2"}
+    edit("first")
+    newest.nodeplan("destroy", "--yes")
+    assert uids(newest) == {}
+
+
+def test_removing_a_helm_release_is_the_loss_of_the_pools_in_its_namespace(project):
+    chart, inner = project.root / "chart", f"{project.namespace}-inner"
+    (chart / "templates").mkdir(parents=True)
+    (chart / "Chart.yaml").write_text("{apiVersion: v2, name: base, version: 1.0.0}")
+    space = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": inner}}
+    (chart / "templates/space.yaml").write_text(json.dumps(space))
+    plugin = Code("pulumi.ResourceOptions(version=V)")
+    release = call(
+        "k8s.helm.v3.Release", "base", chart=str(chart), namespace=project.namespace, opts=plugin
+    )
+    pools = (f"NS = {inner!r}", template(), group())
+    project.write(K8S, release)
+    project.up()
+    project.write(K8S, release, *pools)
+    project.up()
+    project.write(K8S, *pools)
+    assert codes(project.plan(code=1), "error") == ["takes-a-pool"]
+    assert "takes-a-pool" in project.up(code="failure").text
+    assert "deletionTimestamp" not in project.cluster.get("v1", "Namespace", inner)["metadata"]
+
+
+def test_a_provider_that_may_skip_or_change_a_write_is_refused(project):
+    project.write(template())
+    refused = project.up(code="failure", env={"PULUMI_K8S_DELETE_UNREACHABLE": "true"})
+    assert "unsafe-provider-setting" in refused.text
+    plugin = Code("pulumi.ResourceOptions(version=V)")
+    own = call("k8s.Provider", "a", enable_server_side_apply=False, opts=plugin)
+    project.write(K8S, template(opts=Code(f"pulumi.ResourceOptions(provider={own})")))
+    assert codes(project.plan(code=1), "error") == ["unsafe-provider-setting"]
+    assert uids(project) == {}
 
 
 def test_a_targeted_update_leaves_no_pool_released(project, guarded):

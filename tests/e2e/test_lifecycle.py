@@ -1,7 +1,10 @@
 """Every kind through create, empty plan, update and destroy."""
 
+import json
+
 import pytest
 
+from nodeplan.stack.state import count_unread_secrets
 from tests.e2e import fleets
 from tests.e2e.fleets import Code, every_kind, objects, ready, uids
 from tests.support.projects import Project, actions, codes, pool
@@ -14,7 +17,9 @@ def test_by_nodeplan(project):
     assert not project.state_file().exists() and not objects(project)
 
     applied = project.apply()
-    assert "ciphertext" not in project.state_file().read_text(), "Every plan would decrypt it."
+    stored = project.state_file().read_text()
+    unread = count_unread_secrets(json.loads(stored)["checkpoint"]["latest"]["resources"])
+    assert stored.count('"ciphertext"') == unread > 0, "Every plan would decrypt it."
     assert f"ready     AzureASOManagedMachinePool/{project.namespace}/batch" in applied.err
     assert "\x1b" not in applied.text
     assert ready(project) == {"batch": 2, "alpha": 1, "hosts": 2, "web": 2, "workers": 2}

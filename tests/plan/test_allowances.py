@@ -6,13 +6,14 @@ import pulumi
 import pytest
 
 from nodeplan import Autoscale, capi
-from nodeplan.model.manifest import Key
+from nodeplan.model.manifest import Key, Manifest
 from nodeplan.plan.allowances import bounded
 from nodeplan.plan.containers import OtherDeletion, add_losses
 from nodeplan.plan.gate import Gate
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.stack import stack_plan
 from nodeplan.plan.steps import left_as_it_is
+from nodeplan.stack.state import HELM_RELEASE, State
 from nodeplan.testing import declare
 from tests.plan.test_policy import pools
 from tests.plan.worlds import World
@@ -120,6 +121,40 @@ def test_what_takes_a_pool_with_it_is_its_loss(going, takes):
     draft = add_losses(draft, inputs, [OtherDeletion("urn", going, None)])
     plan = stack_plan([draft], inputs.settings)
     assert (plan.capacity.after.nodes, plan.failed) == ((0, True) if takes else (3, False))
+
+
+def without(token, outputs, options=None):
+    """The errors of a plan that keeps a pool in `fleet`, and deletes another resource."""
+    resource = {"urn": f"urn:pulumi:dev::p::{token}::it", "type": token, "outputs": outputs}
+    _, inputs, draft = World(pools(a=3)).draft(pools(a=3), options)
+    draft = add_losses(draft, inputs, [*State.of([resource]).other_objects.values()])
+    return [each.code for each in draft.diagnostics if each.severity == "error"]
+
+
+@pytest.mark.parametrize(
+    ("namespace", "api", "name", "said"),
+    [
+        ("x", "Namespace/v1", "fleet", ["takes-a-pool"]),
+        ("x", "Namespace/v1", "other", []),
+        ("fleet", "Cluster.cluster.x-k8s.io/cluster.x-k8s.io/v1beta2", "weu", ["takes-a-pool"]),
+        ("x", "Cluster.cluster.x-k8s.io/cluster.x-k8s.io/v1beta2", "weu", []),
+        ("x", "MachinePool.cluster.x-k8s.io/cluster.x-k8s.io/v1beta2", "fleet/a", ["takes-a-pool"]),
+        ("fleet", "Deployment.apps/apps/v1", "a", []),
+        ("x", "Application.argoproj.io/argoproj.io/v1alpha1", "apps", ["may-take-pools"]),
+    ],
+)
+def test_a_helm_release_is_judged_by_its_objects(namespace, api, name, said):
+    outputs = {"namespace": namespace, "name": "base", "resourceNames": {api: [name]}}
+    assert without(HELM_RELEASE, outputs) == said
+
+
+def test_what_flux_installed_is_unseen_until_its_user_says_that_it_is_no_pool():
+    made = Manifest.new("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "flux", "base")
+    token = f"kubernetes:{made.api_version}:Kustomization"
+    assert without(token, {"__inputs": made.body}) == ["may-take-pools"]
+    assert without(token, {"__inputs": made.body}, Options(destroy=True)) == []
+    marked = made.annotated({"nodeplan/holds-no-pools": "true"})
+    assert without(token, {"__inputs": marked.body}) == []
 
 
 def test_another_stacks_pool_in_a_deleted_namespace_needs_consent():

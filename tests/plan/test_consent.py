@@ -90,6 +90,20 @@ def test_the_lowest_point_and_the_end_count_in_vcpus(before, after, needed):
     assert cause(plan_between(before, after)) == ("loses-capacity" if needed else None)
 
 
+@pytest.mark.parametrize(
+    ("was", "will", "why"),
+    [
+        ("g4dn.xlarge", "m5.xlarge", "loses-gpus"),
+        ("g4dn.12xlarge", "g4dn.16xlarge", "loses-gpus"),
+        ("g4dn.xlarge", "unheard.of", "may-lose-capacity"),
+        ("g4dn.xlarge", "g5.xlarge", None),
+        ("m5.xlarge", "g4dn.xlarge", None),
+    ],
+)
+def test_gpus_count_beside_vcpus(was, will, why):
+    assert cause(plan_between(workers(was), workers(will))) == why
+
+
 def test_a_rollout_that_starts_later_needs_consent_now():
     later = workers(rollout_after="2999-01-01T00:00:00Z", max_unavailable="100%")
     assert cause(plan_between(workers(), later)) == "loses-capacity"

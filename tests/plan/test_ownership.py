@@ -1,8 +1,12 @@
 """Objects that are not as the state remembers them, or that cannot be taken or replaced."""
 
 import pulumi
+import pytest
 
-from nodeplan.plan.inputs import Options
+from nodeplan.model.diagnostics import NodeplanError
+from nodeplan.plan.inputs import Options, Settings
+from nodeplan.runtime import engine
+from nodeplan.stack.renamed import find_renamed
 from nodeplan.testing import UNKNOWN, declare, plan_between
 from tests.plan.test_policy import pools
 from tests.plan.worlds import World
@@ -83,3 +87,8 @@ def test_a_rotated_name_is_not_made_from_a_value_that_is_unknown():
 def test_a_target_that_names_no_pool_is_refused_with_the_nearest():
     plan = World(pools(batch=2)).plan(pools(batch=3), Options(targets=("fleet/btach",)))
     assert plan.failed and only(plan, "unknown-pool").fix == "Did you mean fleet/batch?"
+
+
+def test_marked_objects_are_not_taken_if_the_other_stacks_cannot_be_read():
+    with pytest.raises(NodeplanError, match="stacks-unreadable"):
+        find_renamed(Settings(project="fleet", stack="dev"), engine.read)

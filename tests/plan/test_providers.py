@@ -1,4 +1,4 @@
-"""Which edits of the default provider's settings make the plugin ask for a replacement."""
+"""Which of a provider's settings are safe, and which edits of them ask for a replacement."""
 
 import json
 
@@ -6,10 +6,11 @@ import pytest
 
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.model import marks
-from nodeplan.model.manifest import Manifest
+from nodeplan.model.manifest import UNKNOWN, Manifest
 from nodeplan.plan.inputs import Recorded
 from nodeplan.plan.steps import Step, frozen
 from nodeplan.stack import providers
+from nodeplan.stack.provider_settings import check_settings
 from nodeplan.stack.state import State
 
 
@@ -51,3 +52,27 @@ def test_an_edit_is_refused_if_it_would_recreate_objects(old, new, refused):
     state = State(connections={"": Connection.of("", old)})
     found = providers.replacements([step], "", [Connection.of("", new)], state)
     assert [each.code for each in found] == ["provider-replaced"] * refused
+
+
+@pytest.mark.parametrize(
+    ("settings", "variables", "named"),
+    [
+        (HERE | PINNED | {"enablePatchForce": "true"}, {"CLIENT_QPS": "9"}, None),
+        ({"deleteUnreachable": "true"}, {}, "deleteUnreachable of the default provider is on"),
+        ({"deleteUnreachable": "false"}, {"DELETE_UNREACHABLE": "true"}, None),
+        ({"deleteUnreachable": UNKNOWN}, {}, None),
+        ({}, {"SKIP_UPDATE_UNREACHABLE": "true"}, "PULUMI_K8S_SKIP_UPDATE_UNREACHABLE is on"),
+        ({"enableServerSideApply": "true"}, {}, None),
+        ({"enableServerSideApply": "false"}, {}, "is off"),
+        ({}, {"ENABLE_SERVER_SIDE_APPLY": "1"}, "is off"),
+        ({}, {"AWAIT_ALL": "true"}, "PULUMI_K8S_AWAIT_ALL"),
+        (RENDERS, {}, "renderYamlToDirectory"),
+        ({"ofNextYear": "x"}, {}, "ofNextYear"),
+        ({}, {"OF_NEXT_YEAR": "x"}, "PULUMI_K8S_OF_NEXT_YEAR"),
+    ],
+)
+def test_a_setting_that_is_not_known_to_be_safe_is_refused(settings, variables, named):
+    variables = {f"PULUMI_K8S_{name}": value for name, value in variables.items()}
+    found = list(check_settings(Connection.of("", settings), variables))
+    assert [named in each.detail for each in found] == ([True] if named else [])
+    assert all(each.code == "unsafe-provider-setting" for each in found)

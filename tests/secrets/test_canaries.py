@@ -117,7 +117,6 @@ def test_a_secret_that_only_the_live_object_has_is_encrypted_too(tmp_path, sandb
         "providerSpec": {"userData": canary()},
     }
     sandbox.apply(theirs, manager="enroller")
-    project.apply()  # It writes nothing, but from now on a refresh encrypts what it reads.
     project.pulumi("refresh", "--yes", "--skip-preview")
     assert CANARY in Project.pulumi(project, "stack", "export", "--show-secrets").out
     project.write(program.replace("ZONE", "south"))

@@ -78,9 +78,10 @@ def test_a_note_that_is_made_from_an_objects_fields_is_as_secret_as_they_are(not
         assert (("metadata", "annotations", note) in found) == is_secret
 
 
-def test_the_live_copy_is_encrypted_for_a_secret_that_only_it_has():
+def test_the_live_copy_is_encrypted_and_its_metadata_too_if_it_has_a_secret():
     declared = machine_class(zone="a")
-    assert Write(manifest=declared, recorded=None, live=declared).secret_blocks() == []
+    content = ["providerSpec", "spec", "status"]
+    assert Write(manifest=declared, recorded=None).secret_blocks() == content
     live = machine_class(zone="a", userData="pin")
     blocks = Write(manifest=declared, recorded=None, live=live).secret_blocks()
-    assert blocks == ["metadata", "providerSpec"]
+    assert blocks == ["metadata", *content]

@@ -16,7 +16,7 @@ import yaml
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.stack.config_files import Config, stack_document
 from nodeplan.stack.configuration import NO_ORGANIZATION
-from nodeplan.stack.state import has_hook
+from nodeplan.stack.state import count_unread_secrets, has_hook
 from nodeplan_cli.engine import environments, locks
 from nodeplan_cli.engine.failures import engine_failure
 from nodeplan_cli.engine.process import Finished, Pulumi
@@ -35,15 +35,18 @@ class Backend:
         self._inherited: list[tuple[str, Any, bool]] | None = None
 
     def deployment(self) -> Deployment | None:
-        """The state, with its secrets open. None for a stack that was never applied."""
+        """The state, with the secrets open that a plan reads. None if it was never applied."""
         result = self._run("stack", "export")
         if result.code and _NO_STACK.search(result.stderr):
             if not self.stack.project.defines(self.stack.name):
                 raise self.stack.project.unknown_stack(self.stack.name)
             return None
-        if '"ciphertext"' in result.stdout:  # Deriving the key doubles the time.
-            result = self._run("stack", "export", "--show-secrets")
-        return json.loads(self._checked(result))["deployment"] or {}
+        found: Deployment = json.loads(self._checked(result))["deployment"] or {}
+        # Deriving the key doubles the time.
+        if result.stdout.count('"ciphertext"') > count_unread_secrets(found.get("resources") or ()):
+            opened = self._run("stack", "export", "--show-secrets")
+            found = json.loads(self._checked(opened))["deployment"]
+        return found
 
     @cached_property
     def organization(self) -> str:
@@ -121,12 +124,9 @@ class Backend:
         ours = (each for each in listed if f"/{self.stack.reference}".endswith(f"/{each['name']}"))
         return "someone" if any(each.get("updateInProgress") for each in ours) else None
 
-    def other_states(self) -> Iterator[tuple[str, Deployment]]:
-        """The project's other stacks, each with its state. Their secrets stay encrypted."""
-        for each in json.loads(self._checked(self.pulumi.run("stack", "ls", "--json"))) or ():
-            if each["name"].rpartition("/")[2] != self.stack.name:
-                exported = self.pulumi.run("stack", "export", f"--stack={each['name']}")
-                yield each["name"], json.loads(self._checked(exported))["deployment"] or {}
+    def read(self, *arguments: str) -> str:
+        """What a `pulumi` command prints. Raises if it fails."""
+        return self._checked(self.pulumi.run(*arguments))
 
     def history(self) -> list[dict[str, Any]]:
         """Newest first."""

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
@@ -122,13 +123,16 @@ def run_engine(
     targets: Sequence[str] = (),
     variables: Mapping[str, str] | None = None,
     message: str | None = None,
+    program: Callable[[Handoff], None] | None = None,
 ) -> Outcome:
+    """Runs the engine to its end. A destroy may have a `program`, which runs in this process."""
     with tempfile.TemporaryDirectory(prefix="nodeplan-") as folder:
         limits = {name: os.environ.get(name, value) for name, value in _RATE_LIMITS.items()}
         plugin = backend.pulumi.need_plugin()
         variables = {**limits, **plugin, **(variables or {}), handoff.VARIABLE: folder}
         command = _Command(backend.pulumi, Path(folder))
         root, name = str(backend.stack.project.root), backend.stack.reference
+        shared = Handoff(Path(folder))
 
         def start() -> None:
             if operation == "preview":
@@ -136,12 +140,13 @@ def run_engine(
                 command.run(["preview", f"--stack={name}", *only], root, variables)
             else:
                 space = automation.LocalWorkspace(root, env_vars=variables, pulumi_command=command)
-                getattr(_Stack(name, space), operation)(
-                    target=list(targets) or None, message=message
-                )
+                run = getattr(_Stack(name, space), operation)
+                if program:
+                    run = partial(run, program=lambda: program(shared), run_program=True)
+                run(target=list(targets) or None, message=message)
 
         with Path(folder, _EVENTS).open("a+b") as events:
-            run = _Run(backend, Handoff(Path(folder)), events, listener)
+            run = _Run(backend, shared, events, listener)
             run.handoff.ask(request)
             run.follow(start)
         return run.conclude(command.finished)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
@@ -14,7 +14,7 @@ from nodeplan.plan.health import pod_counts_of
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.selection import HELD
 from nodeplan.runtime.waiting import INTERRUPTED
-from nodeplan.stack.handoff import Request
+from nodeplan.stack.handoff import Handoff, Request
 from nodeplan.stack.progress import report_progress
 from nodeplan_cli.engine.locks import LOCKED
 from nodeplan_cli.engine.process import QUICK_PYTHON
@@ -59,8 +59,8 @@ def destroy(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
         _run(planned, "destroy", Request(planned.options, None), reporter)
     elif planned.stored.exists:
         _drop_missing(planned, reporter)
-        with deletions.cleared(planned):
-            _run(planned, "destroy", Request(planned.options, None), reporter)
+        with deletions.cleared(planned) as gate:
+            _run(planned, "destroy", Request(planned.options, None), reporter, program=gate)
     deletions.confirm(planned)
     return ()
 
@@ -124,6 +124,7 @@ def _run(
     request: Request,
     reporter: Reporter,
     targets: Sequence[str] = (),
+    program: Callable[[Handoff], None] | None = None,
 ) -> Outcome:
     backend, watcher = planned.stored.backend, Watcher(planned, reporter)
 
@@ -138,6 +139,7 @@ def _run(
             targets=targets,
             variables=variables,
             message=str(entry),
+            program=program,
         )
 
     outcome = attempt()

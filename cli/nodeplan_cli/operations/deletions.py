@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 from nodeplan.kinds.registry import kind_of
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import Manifest
+from nodeplan.runtime.deletions import gate_destruction
 from nodeplan.stack.gate_check import GateCheck, revoke_releases
+from nodeplan.stack.handoff import Handoff
 from nodeplan.stack.state import has_hook
 from nodeplan_cli.operations.planning import Planned
 
@@ -18,19 +21,26 @@ NOT_DELETED = error("not-deleted", "The object is still in the cluster")
 
 
 @contextmanager
-def cleared(planned: Planned) -> Iterator[None]:
-    """The gate, around a run of the engine with none of our code in it, where nothing can wait."""
+def cleared(planned: Planned) -> Iterator[Callable[[Handoff], None] | None]:
+    """The gate around a destroy, which runs none of the user's program and where nothing can wait.
+
+    It judges all deletions first. Where the engine can ask again before each, it gives the program
+    that answers.
+    """
     parts = [part for part in planned.review.parts if part.draft.deletions]
     checks = [(GateCheck(planned.review, part, {}), part.draft.deletions) for part in parts]
     due = [(check, step) for check, steps in checks for step in steps]
     if reasons := [why for it, step in due for why in it.verdict(step, deletes=True).reasons]:
         raise NodeplanError(*(replace(each, severity="error") for each in reasons))
-    if any(map(has_hook, planned.stored.resources)):
+    hooked = {each["urn"] for each in planned.stored.resources if has_hook(each)}
+    if hooked and not planned.stored.backend.pulumi.has_hooks:
         planned.stored.backend.drop_hooks()
+        hooked.clear()
     try:
         for check, step in due:
-            check.release(step)
-        yield
+            if not all(write.recorded and write.recorded.urn in hooked for write in step.writes):
+                check.release(step)
+        yield partial(gate_destruction, planned.review) if hooked else None
     except BaseException:
         for part in parts:
             with suppress(NodeplanError):  # The first failure is the one to tell.

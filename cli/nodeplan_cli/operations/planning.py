@@ -10,20 +10,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from nodeplan.kinds.registry import all_apis
-from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
-from nodeplan.model.manifest import Manifest, is_known, peek
+from nodeplan.model.manifest import is_known
 from nodeplan.model.plan import Plan
 from nodeplan.plan.allowances import losses
 from nodeplan.plan.containers import OtherDeletion
 from nodeplan.plan.fingerprint import Fingerprint
-from nodeplan.plan.inputs import Options, place_of
+from nodeplan.plan.inputs import Options
 from nodeplan.plan.ownership import unrecorded
 from nodeplan.plan.removal import PROTECTED
 from nodeplan.plan.selection import HELD_BACK
 from nodeplan.stack.handoff import Request
 from nodeplan.stack.planning import Evaluation, StackPlan, StackPlanner, with_admission
 from nodeplan.stack.registrations import Registrations
+from nodeplan.stack.renamed import find_renamed
 from nodeplan.stack.state import HOOK_NAME
 from nodeplan_cli.engine.steps import EngineStep, address_of, changes_of
 from nodeplan_cli.operations import shortcuts
@@ -177,24 +177,11 @@ def _reviewed(
     evaluation = replace(evaluation, also_deleted=also_deleted)
     review = StackPlanner(stored.state).plan(evaluation, stored.settings(options)[0])
     if options.renamed is None and any(unrecorded(part.inputs) for part in review.parts):
-        options = replace(options, renamed=_of_renamed_stacks(stored, options))
+        renamed = find_renamed(stored.settings(options)[0], stored.backend.read)
+        options = replace(options, renamed=renamed)
         review = StackPlanner(stored.state).plan(evaluation, stored.settings(options)[0])
     review = with_admission(review, evaluation.also_created)
     return Planned(stored, options, review, others, also_deleted=also_deleted)
-
-
-def _of_renamed_stacks(stored: Stored, options: Options) -> dict[str, str] | None:
-    """The objects that other stacks hold under this one's name; None if those cannot be read."""
-    settings, found = stored.settings(options)[0], {}
-    try:
-        states = list(stored.backend.other_states())
-    except NodeplanError:
-        return None
-    for stack, state in states:
-        for inputs in (resource.get("inputs") for resource in state.get("resources") or ()):
-            if peek(inputs, ("metadata", "annotations", marks.OWNER)) == settings.owner:
-                found[place_of(Manifest(inputs))] = stack
-    return found
 
 
 def _with(planned: Planned, diagnostics: Sequence[Diagnostic]) -> Planned:

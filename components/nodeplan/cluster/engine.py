@@ -7,6 +7,7 @@ engine as its child, and gives the workspace's variables to that alone.
 from __future__ import annotations
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from typing import NamedTuple
 from nodeplan.model.diagnostics import NodeplanError, error
 
 SEVERAL_ENGINES = error("several-inline-runs", "Inline programs run side by side")
+
+_ENGINES_OWN = re.compile("PULUMI_(?!K8S_)")
 
 
 class Engine(NamedTuple):
@@ -46,6 +49,6 @@ def _list_inline_engines() -> list[Engine]:
     for child in psutil.Process().children():
         with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
             if "auto.inline" in child.cmdline():
-                ours = {k: v for k, v in child.environ().items() if not k.startswith("PULUMI_")}
+                ours = {k: v for k, v in child.environ().items() if not _ENGINES_OWN.match(k)}
                 found.append(Engine(Path(child.cwd()), ours))
     return found

@@ -40,6 +40,8 @@ class Connection:
     """Pulumi's ID for an explicit provider; None in a preview that creates or replaces it."""
     known: bool = True
     """False while the settings are Outputs of a cluster that does not exist yet."""
+    settings: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """All that the provider was given."""
     last_seen: bytes | None = field(default=None, compare=False, repr=False)
     """What the file held. Pulumi ESC removes the file that it supplies when the engine ends."""
 
@@ -55,6 +57,7 @@ class Connection:
             cluster=settings.get("cluster") or None,
             identifier=settings.get("clusterIdentifier") or None,
             renders_to=settings.get("renderYamlToDirectory") or None,
+            settings=settings,
             last_seen=_bytes_of(kubeconfig) if provider and isinstance(kubeconfig, str) else None,
         )
 

@@ -49,6 +49,9 @@ RELEASED: Final = "nodeplan/released"
 NOTES: Final = frozenset({HELD, RELEASED})
 NOTES_MANAGER: Final = "nodeplan-notes"
 
+# Put by the user on another resource of the program.
+HOLDS_NO_POOLS: Final = "nodeplan/holds-no-pools"
+
 
 def path_list(paths: Iterable[Steps]) -> str | None:
     """The annotation from which `listed_paths` reads these."""

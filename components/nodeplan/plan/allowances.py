@@ -13,7 +13,7 @@ from nodeplan.plan.steps import revision_of
 
 BEYOND_PLAN = error("beyond-plan", "The apply would do more than the plan showed")
 
-_MEASURES = {"nodes": "machines", "vcpus": "vCPUs"}
+_MEASURES = {"nodes": "machines", "vcpus": "vCPUs", "gpus": "GPUs"}
 
 
 def allowance_of(shown: PoolPlan, lost: int | None) -> Allowance:

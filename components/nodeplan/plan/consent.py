@@ -22,6 +22,7 @@ from nodeplan.model.manifest import Manifest, is_known
 from nodeplan.model.plan import (
     EXCEEDS_LIMIT,
     LOSES_CAPACITY,
+    LOSES_GPUS,
     LOSES_VOLUMES,
     MAY_LOSE_CAPACITY,
     Cause,
@@ -73,20 +74,30 @@ def _capacity_cause(pool: PlannedPool) -> Cause | None:
     most = before.nodes if None in counts else sum(filter(None, counts))
     if (most is not None and most <= _FEW_MACHINES) or limit >= 100:
         return None
-    exceeds = LOSES_CAPACITY if pool.loss_limit is None else EXCEEDS_LIMIT
     if outcome.most_percent_out is not None:
+        exceeds = LOSES_CAPACITY if pool.loss_limit is None else EXCEEDS_LIMIT
         return exceeds if outcome.most_percent_out > limit else None
     cause = None
     # An end that the controller chooses is no loss, if every machine that goes is replaced.
     is_chosen = pool.lost == 0 and plan.after.nodes is None
     for moment in (plan.lowest,) if is_chosen else (plan.lowest, plan.after):
-        pairs = ((before.vcpus or None, moment.vcpus), (before.nodes, moment.nodes))
-        known = [(was, left) for was, left in pairs if was is not None and left is not None]
-        if not known:
-            cause = MAY_LOSE_CAPACITY
-        elif 100 * (known[0][0] - known[0][1]) > limit * known[0][0]:
-            return exceeds
+        shares = [_percent_lost(before.vcpus or None, moment.vcpus)]
+        if shares == [None]:
+            shares = [_percent_lost(before.nodes, moment.nodes)]
+        if before.gpus:
+            shares.append(_percent_lost(before.gpus, moment.gpus))
+        for share, known_cause in zip(shares, (LOSES_CAPACITY, LOSES_GPUS), strict=False):
+            if share is None:
+                cause = MAY_LOSE_CAPACITY
+            elif share > limit:
+                return known_cause if pool.loss_limit is None else EXCEEDS_LIMIT
     return cause
+
+
+def _percent_lost(was: float | None, left: float | None) -> float | None:
+    if was is None or left is None:
+        return None
+    return 100 * (was - left) / was if was else 0
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Plans the deletion of a Namespace, CRD or Cluster as what it does to the pools within it."""
+"""Plans the deletion of a Namespace, CRD, Cluster or Helm release as what it does to pools."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from nodeplan.kinds.protocol import Unit
-from nodeplan.kinds.registry import assemble
+from nodeplan.model import marks
 from nodeplan.model.address import Address
-from nodeplan.model.diagnostics import error
+from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import Key, Manifest, peek
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.plan.consent import Consents
@@ -16,27 +16,58 @@ from nodeplan.plan.draft import Draft
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, base_key
 from nodeplan.plan.machines import planned_pool
+from nodeplan.plan.ownership import units_by_key
 from nodeplan.plan.removal import protection
 
 TAKES_POOL = error("takes-a-pool", "Deleting another resource would destroy a pool")
+MAY_TAKE_POOLS = error("may-take-pools", "What goes with another resource cannot be seen")
+
+INSTALLERS = {
+    ("kustomize.toolkit.fluxcd.io", "Kustomization"),
+    ("helm.toolkit.fluxcd.io", "HelmRelease"),
+    ("argoproj.io", "Application"),
+    ("argoproj.io", "ApplicationSet"),
+}
+"""The kinds whose controllers install other objects, and may delete those with them."""
 
 _CLUSTER_LABEL = ("metadata", "labels", "cluster.x-k8s.io/cluster-name")
 
 
 @dataclass(frozen=True)
 class OtherDeletion:
-    """A Kubernetes object of the program, not nodeplan's, that the engine deletes or replaces."""
+    """A Kubernetes resource of the program, not nodeplan's, that the engine deletes or replaces."""
 
     urn: str
     key: Key
     uid: str | None
+    contents: tuple[Key, ...] = ()
+    """The objects of a Helm release."""
+    holds_no_pools: bool = False
+    """The user has marked it so."""
+
+    def pools(self, live: Objects) -> Iterator[Unit]:
+        """The live pools, of any owner, that are known to go with it."""
+        for unit in _pools(live):
+            is_content = any(each.key in self.contents for each in unit.objects)
+            if is_content or any(_is_within(unit, key) for key in (self.key, *self.contents)):
+                yield unit
+
+    def unseen(self) -> list[Key]:
+        """The objects among it whose controllers delete what they installed, unknown to us."""
+        keys = () if self.holds_no_pools else (self.key, *self.contents)
+        return [key for key in keys if (key.group, key.kind) in INSTALLERS]
+
+    def may_take_pools(self, live: Objects) -> bool:
+        return any(_pools(live) if self.unseen() else self.pools(live))
 
 
 def pools_within(going: Key, live: Objects) -> Iterator[Unit]:
     """The live pools, of any owner, that Kubernetes or a controller deletes with this object."""
-    for unit in assemble(live)[0]:
-        if unit.kind.holds_machines and _is_within(unit, going):
-            yield unit
+    return (unit for unit in _pools(live) if _is_within(unit, going))
+
+
+def _pools(live: Objects) -> Iterator[Unit]:
+    return (unit for unit in live.derive(units_by_key).values() if unit.kind.holds_machines)
 
 
 def _is_within(unit: Unit, going: Key) -> bool:
@@ -60,12 +91,16 @@ def _owners(live: Manifest) -> Iterator[tuple[object, object]]:
 
 def add_losses(draft: Draft, inputs: PlanInputs, deletions: Sequence[OtherDeletion]) -> Draft:
     """The draft, with each pool that goes with another resource shown as destroyed."""
+    if not deletions:
+        return draft
     taken: dict[Address, tuple[OtherDeletion, dict[Key, Unit]]] = {}
     for going in deletions:
-        for unit in pools_within(going.key, inputs.live):
+        for unit in going.pools(inputs.live):
             address = inputs.address(base_key(unit))
             taken.setdefault(address, (going, {}))[1][unit.key] = unit
     pools, problems = {pool.address: pool for pool in draft.pools}, list(draft.diagnostics)
+    if not inputs.settings.options.destroy and not inputs.sync:
+        problems += (_unseen(each) for each in deletions if each.unseen())
     scope = Scope(declared=Objects(), before=inputs.live, after=Objects())
     for address, (going, found) in taken.items():
         planned, units = pools.get(address), list(found.values())
@@ -88,4 +123,17 @@ def add_losses(draft: Draft, inputs: PlanInputs, deletions: Sequence[OtherDeleti
                     at=address,
                 )
             )
-    return replace(draft, pools=list(pools.values()), diagnostics=problems) if taken else draft
+    return replace(draft, pools=list(pools.values()), diagnostics=problems)
+
+
+def _unseen(going: OtherDeletion) -> Diagnostic:
+    if going.contents:
+        way = f"upgrade the release without {going.unseen()[0]}"
+    else:
+        way = f'apply it with the annotation {marks.HOLDS_NO_POOLS}: "true"'
+    return MAY_TAKE_POOLS(
+        f"Pulumi would delete or replace {going.key}. The controller of {going.unseen()[0]} may "
+        "then delete what it installed, and pools would go with their Namespace, CRD or Cluster.",
+        f"If it installed none of those and no pool, first {way}. To leave it in the cluster, run "
+        f"`pulumi state delete '{going.urn}'`.",
+    )

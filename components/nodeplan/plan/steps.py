@@ -49,11 +49,17 @@ class Write:
     def secret_blocks(self) -> list[str]:
         """The top-level fields to encrypt in the state's copy of the live object.
 
-        That copy has what other managers wrote too, and kubectl's annotation repeats the secrets.
+        That copy has what webhooks and other managers write after the plan, so its content is
+        encrypted whatever it holds. Plans read the UID from `metadata`, and would all have to
+        decrypt the state, so that is encrypted only where the object is known to have a secret.
         """
-        kind, copies = registered(self.manifest.key)[0], filter(None, (self.manifest, self.live))
-        blocks = {str(steps[0]) for each in copies for steps in secret_fields(kind, each)}
-        return sorted({"metadata", *blocks}) if blocks else []
+        if is_view(self.manifest.key):
+            return []  # The state has no copy of it.
+        kind, copies = registered(self.manifest.key)[0], [*filter(None, (self.manifest, self.live))]
+        blocks = {"spec", "status", *(name for each in copies for name in each.body)}
+        if not any(secret_fields(kind, each) for each in copies):
+            blocks.remove("metadata")
+        return sorted(blocks - {"apiVersion", "kind"})
 
     def through(self, provider_id: str | None) -> Write:
         """Notes an explicit provider's ID, which a later run cannot read from the state itself."""

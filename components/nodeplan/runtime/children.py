@@ -73,7 +73,7 @@ def register(
         delete_before_replace=True,
         custom_timeouts=pulumi.CustomTimeouts(delete=f"{delete_timeout:.0f}s"),
         hooks=None if retained else hooks,
-        additional_secret_outputs=write.secret_blocks() or None,
+        additional_secret_outputs=write.secret_blocks(),
     )
     if check:
         check.expect(token, name, manifest, inputs, options)

@@ -8,16 +8,20 @@ before each single deletion, and refuses all of them if nodeplan is not there to
 from __future__ import annotations
 
 import asyncio
-import re
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import replace
+from functools import cache, partial
 
-import psutil
 import pulumi
 
+from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.plan.steps import Step
-from nodeplan.runtime import sdk
+from nodeplan.runtime import messages, sdk
+from nodeplan.runtime.fresh_reads import FreshReads
+from nodeplan.runtime.jobs import Job, deletion_jobs
+from nodeplan.stack.handoff import Handoff
+from nodeplan.stack.planning import StackPlan
 from nodeplan.stack.state import HOOK_NAME
 
 UNPLANNED_DELETION = error("unplanned-deletion", "Pulumi would delete what no plan deletes")
@@ -39,8 +43,8 @@ def unplanned(detail: str, at: str) -> Diagnostic:
 class DeletionHook:
     """Lets the engine delete only what the gate has cleared."""
 
-    def __init__(self, on_refusal: Callable[[NodeplanError], str]) -> None:
-        self._on_refusal = on_refusal
+    def __init__(self, handoff: Handoff | None) -> None:
+        self._handoff = handoff
         self._cleared: dict[str, Callable[[], Awaitable[None]] | None] = {}
         hook = pulumi.ResourceHook(HOOK_NAME, self._before_delete) if sdk.has_hooks() else None
         self.binding = pulumi.ResourceHookBinding(before_delete=[hook]) if hook else None
@@ -48,16 +52,10 @@ class DeletionHook:
 
     def clear(self, step: Step, last_check: Callable[[], Awaitable[None]] | None = None) -> None:
         """`last_check` runs once, before the first of the step's objects goes, and may raise."""
-        started: list[asyncio.Future[None]] = []
-
-        def once() -> Awaitable[None]:
-            assert last_check is not None
-            started.extend(() if started else [asyncio.ensure_future(last_check())])
-            return started[0]
-
+        once = cache(lambda: asyncio.ensure_future(last_check())) if last_check else None
         for write in step.writes:
             if write.recorded:
-                self._cleared[write.recorded.urn] = once if last_check else None
+                self._cleared[write.recorded.urn] = once
 
     async def _before_delete(self, deleting: pulumi.ResourceHookArgs) -> None:
         try:
@@ -67,26 +65,20 @@ class DeletionHook:
             if check := self._cleared[deleting.urn]:
                 await check()
         except NodeplanError as refusal:
-            raise pulumi.RunError(self._on_refusal(refusal)) from None
+            raise messages.announce(refusal, self._handoff) from None
 
 
-def is_targeted() -> bool:
-    """Whether the engine was told to leave some resources alone, which it tells no program."""
-    return any(re.match(r"-[a-z]*t|--target|--exclude", word) for word in _engine_words())
+async def gate_deletion(job: Job, reads: FreshReads, left: Collection[Address] = ()) -> None:
+    """The gate directly before a deletion, as earlier ones may have taken an hour."""
+    check = await reads.fresh(job.review, job.part)
+    verdict = await asyncio.to_thread(check.verdict, job.step, frozenset(left), deletes=True)
+    if verdict.reasons:
+        raise NodeplanError(*(replace(each, severity="error") for each in verdict.reasons))
+    await asyncio.to_thread(check.release, job.step)
 
 
-def is_whole_update() -> bool:
-    """Whether the engine is seen to run an `up` of the whole stack."""
-    words = set(_engine_words())
-    is_other = words & {"refresh", "destroy", "down", "dn"}
-    return bool(words & {"up", "update"}) and not is_other and not is_targeted()
-
-
-def _engine_words() -> list[str]:
-    """Its command line. The engine of an inline program is that program's child."""
-    me, words = psutil.Process(), list[str]()
-    for child in me.children():
-        with suppress(psutil.Error):
-            words += child.cmdline() if "auto.inline" in child.cmdline() else ()
-    engines = (each.cmdline() for each in me.parents() if each.name() == "pulumi")
-    return words or next(engines, [])
+def gate_destruction(review: StackPlan, handoff: Handoff) -> None:
+    """The whole program of `nodeplan destroy`. It declares nothing, and answers the hook."""
+    hook, reads = DeletionHook(handoff), FreshReads()
+    for job in deletion_jobs(review):
+        hook.clear(job.step, partial(gate_deletion, job, reads))

@@ -13,19 +13,19 @@ from nodeplan.declare.declaration import Declaration
 from nodeplan.kinds.registry import registered
 from nodeplan.kinds.views import is_view
 from nodeplan.model.address import Address
-from nodeplan.model.diagnostics import Diagnostic, NodeplanError
+from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key
 from nodeplan.model.plan import PoolPlan
 from nodeplan.plan.gate import PUT_OFF
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.selection import HELD
 from nodeplan.plan.steps import Step, frozen
-from nodeplan.runtime import children, sdk
+from nodeplan.runtime import children, engine, sdk
 from nodeplan.runtime.awaiting import Awaiting, outputs_of
-from nodeplan.runtime.deletions import DeletionHook, is_whole_update
+from nodeplan.runtime.deletions import DeletionHook, gate_deletion
 from nodeplan.runtime.fresh_reads import FreshReads
 from nodeplan.runtime.health import Health
-from nodeplan.runtime.jobs import Job, due_jobs
+from nodeplan.runtime.jobs import Job, deletion_jobs, due_jobs
 from nodeplan.runtime.member import Member, Result
 from nodeplan.runtime.options import TransformationCheck
 from nodeplan.runtime.queue import Queue
@@ -77,9 +77,8 @@ class Execution:
         for each in due:
             self._registrar.provider(each)
         self._queue.extend(review.plan.pools, None if complete else {each.pool for each in due})
-        for part in review.parts if complete else ():
-            for step in part.draft.deletions:
-                self._queue.ends_in_a_deletion(part.inputs.address(step.base))
+        for each in deletion_jobs(review) if complete else ():
+            self._queue.ends_in_a_deletion(each.pool)
         for each in due:
             self._started[each.name] = asyncio.ensure_future(self._carry_out(each))
             self._queue.add(each.pool, self._started[each.name])
@@ -90,14 +89,14 @@ class Execution:
 
         An engine without hooks needs its way past the guard now, if `releases` allows that.
         """
-        every = [Job(review, part, step) for part in review.parts for step in part.draft.deletions]
+        every, reads = deletion_jobs(review), self._fresh_reads
         # All waiting comes before the gate's reads.
         obstacles = {
             job.name: self._unwritten_before(job) or await self._queue.obstacle(job, deletes=True)
             for job in every
         }
         for part in (part for part in review.parts if part.draft.deletions):
-            check, going = await self._fresh_reads.fresh(review, part), []
+            check, going = await reads.fresh(review, part), []
             # Pools first, since what they use can go only if they do.
             for holders in (True, False):
                 put_off = frozenset(self.left)
@@ -111,7 +110,7 @@ class Execution:
                         await self._registrar.register(job, step.writes, [], ())
                     else:
                         going.append(step)
-                        self._hook.clear(step, partial(self._last_check, job))
+                        self._hook.clear(step, partial(gate_deletion, job, reads, self.left))
             for step in going if releases and not self._hook.binding else ():
                 await asyncio.to_thread(check.release, step)
 
@@ -121,14 +120,6 @@ class Execution:
             return None
         detail = f"It stays, since Pulumi did not write {self._unwritten[0]}."
         return PUT_OFF(detail, "Apply all of the stack.", at=job.pool)
-
-    async def _last_check(self, job: Job) -> None:
-        """The gate once more, as earlier deletions may have taken an hour."""
-        check = await self._fresh_reads.fresh(job.review, job.part)
-        judge = partial(check.verdict, job.step, frozenset(self.left), deletes=True)
-        if reasons := (await asyncio.to_thread(judge)).reasons:
-            raise NodeplanError(*(replace(each, severity="error") for each in reasons))
-        await asyncio.to_thread(check.release, job.step)
 
     async def _carry_out(self, job: Job) -> Result:
         step, member, (uid, _) = job.step, job.member, job.name
@@ -209,7 +200,7 @@ class Execution:
         self, job: Job, made: list[pulumi.Resource], after: Sequence[pulumi.Resource]
     ) -> Step | None:
         """Sends a view's write ourselves, so only where the engine would have sent it."""
-        if Handoff.current() is None and not is_whole_update():
+        if Handoff.current() is None and not engine.is_whole_update():
             detail = "Pulumi does not make this write itself, so only a whole update includes it."
             fix = "Run `pulumi up` with no --target or --exclude, or `nodeplan apply`."
             self.left.setdefault(job.pool, PUT_OFF(detail, fix, at=job.pool))

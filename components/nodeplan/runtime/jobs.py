@@ -49,6 +49,10 @@ class Job:
         return self.part.inputs.settings.options.timeout or self.timeout
 
 
+def deletion_jobs(review: StackPlan) -> list[Job]:
+    return [Job(review, part, step) for part in review.parts for step in part.draft.deletions]
+
+
 def due_jobs(
     review: StackPlan, planned: Mapping[Member, Declaration], settled: set[Member], *, is_late: bool
 ) -> list[Job]:

@@ -7,14 +7,14 @@ from dataclasses import replace
 
 import pulumi
 
-from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.plan import Plan
 from nodeplan.report import text
 from nodeplan.report.contents import report
 from nodeplan.report.page import Page
 from nodeplan.report.reader import PLAIN_PULUMI
 from nodeplan.report.sections import Changes, Notice, OldWarnings, Section, Steps, Table
-from nodeplan.stack.handoff import Waiting
+from nodeplan.stack.handoff import Failed, Handoff, Waiting
 
 
 def _safe(text: str) -> str:
@@ -57,6 +57,13 @@ def waiting(news: Waiting) -> None:
 
 def failure(diagnostics: Iterable[Diagnostic]) -> str:
     return _safe("\n".join(str(replace(each, flag=None)) for each in diagnostics))
+
+
+def announce(error: NodeplanError, handoff: Handoff | None) -> pulumi.RunError:
+    """Tells the command line of a failure, and gives what to raise for the engine."""
+    if handoff:
+        handoff.tell(Failed(error.diagnostics))
+    return pulumi.RunError(failure(error.diagnostics))
 
 
 def conclude(plan: Plan, unfinished: Sequence[str]) -> None:

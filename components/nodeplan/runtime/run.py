@@ -19,13 +19,14 @@ import pulumi
 from nodeplan.cluster.survey import AlsoCreated
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.plan.consent import refusals
-from nodeplan.plan.containers import OtherDeletion, pools_within
+from nodeplan.plan.containers import OtherDeletion
 from nodeplan.plan.fingerprint import once_known, staleness
 from nodeplan.plan.inputs import Options, Settings
 from nodeplan.plan.lineage import base_key
+from nodeplan.plan.ownership import unrecorded
 from nodeplan.plan.selection import reachable
-from nodeplan.runtime import config_reads, constructed, messages, mocked, sdk
-from nodeplan.runtime.deletions import WITHOUT_HOOKS, DeletionHook, is_targeted
+from nodeplan.runtime import config_reads, constructed, engine, messages, mocked, sdk
+from nodeplan.runtime.deletions import WITHOUT_HOOKS, DeletionHook
 from nodeplan.runtime.execution import Execution
 from nodeplan.runtime.member import Member, Result
 from nodeplan.runtime.options import TransformationCheck
@@ -33,10 +34,11 @@ from nodeplan.runtime.other_resources import OtherResources
 from nodeplan.stack.config_files import secret_texts
 from nodeplan.stack.configuration import default_connection, settings_of
 from nodeplan.stack.gate_check import revoke_releases
-from nodeplan.stack.handoff import Failed, Handoff, Note, Unaffected, Unfinished
+from nodeplan.stack.handoff import Handoff, Note, Unaffected, Unfinished
 from nodeplan.stack.planning import Evaluation, StackPlan, StackPlanner
 from nodeplan.stack.progress import report_progress
 from nodeplan.stack.project import ProjectFiles
+from nodeplan.stack.renamed import find_renamed
 from nodeplan.stack.state import State
 
 DECLARED_LATE = error("declared-late", "A component is created inside `apply`")
@@ -133,7 +135,7 @@ class Run:
         except Exception as failure:
             failure = self._check.refusal or failure
             if isinstance(failure, NodeplanError):
-                failure = pulumi.RunError(self._announce(failure))
+                failure = messages.announce(failure, self._handoff)
             for member in self.members:
                 if not member.result.done():
                     member.result.set_exception(failure)
@@ -148,12 +150,6 @@ class Run:
             pulumi.log.info(text)
         elif self._handoff.request.is_first:
             self._handoff.tell(Note(text))
-
-    def _announce(self, failure: NodeplanError) -> str:
-        """Tells the command line of a failure, and gives the text for the engine."""
-        if self._handoff:
-            self._handoff.tell(Failed(failure.diagnostics))
-        return messages.failure(failure.diagnostics)
 
     def _evaluation(self, others: OtherResources, problems: list[Diagnostic]) -> Evaluation:
         names = others.namespace_names()
@@ -219,7 +215,7 @@ class Run:
         has_state = await sdk.has_run_before()
         has_state = request.has_state if request else has_state
         state = await sdk.own_state() if has_state else State()
-        planner, hook = StackPlanner(state), DeletionHook(self._announce)
+        planner, hook = StackPlanner(state), DeletionHook(self._handoff)
         if self._has_transformations():
             self._check.follow([member.component for member in self.members])
         await asyncio.gather(
@@ -246,6 +242,10 @@ class Run:
             declarations = {member: member.declaration for member in self.members}
             now = replace(settings, provisional=not complete)
             review = await asyncio.to_thread(planner.plan, evaluation, now)
+            if not self._handoff and _may_be_a_namesake(review, settings):
+                renamed = await asyncio.to_thread(find_renamed, settings, engine.read)
+                settings = replace(settings, options=replace(options, renamed=renamed))
+                continue
             if self._handoff and complete and pulumi.runtime.is_dry_run():
                 self._handoff.tell(evaluation)
             self._preflight(review, now, shown)
@@ -278,7 +278,7 @@ class Run:
         holding = {
             urn: other
             for urn, other in state.other_objects.items()
-            if any(any(pools_within(other.key, part.inputs.live)) for part in review.parts)
+            if any(other.may_take_pools(part.inputs.live) for part in review.parts)
         }
         if not holding:
             return []
@@ -296,10 +296,11 @@ class Run:
             return
         await others.come_to_rest()
         # Nothing of ours runs after the engine, to guard again what it was told to leave alone.
-        await execution.clear_deletions(review, releases=bool(self._handoff) or not is_targeted())
+        releases = bool(self._handoff) or not engine.is_targeted()
+        await execution.clear_deletions(review, releases=releases)
         kept = {address.key for address in execution.left}
         for going in evaluation.also_deleted if kept else ():
-            within = (unit for p in review.parts for unit in pools_within(going.key, p.inputs.live))
+            within = (unit for p in review.parts for unit in going.pools(p.inputs.live))
             if any(base_key(unit) in kept for unit in within):
                 raise NodeplanError(
                     *(replace(e, severity="error") for e in execution.left.values())
@@ -348,6 +349,12 @@ class Run:
             # `pulumi up` would change the other resources before our preflight could stop it.
             raise NodeplanError(*refusals(review.plan))
         messages.conclude(review.plan, unfinished)
+
+
+def _may_be_a_namesake(review: StackPlan, settings: Settings) -> bool:
+    """Whether only the other stacks' states can tell whose some marked objects are."""
+    is_unread = settings.options.renamed is None
+    return is_unread and any(unrecorded(part.inputs) for part in review.parts)
 
 
 async def _any_progress(

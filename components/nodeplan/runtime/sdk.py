@@ -25,7 +25,7 @@ from pulumi.runtime.proto import resource_pb2, source_pb2
 
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import UNKNOWN
-from nodeplan.stack.state import ENGINE_UNKNOWN, State, plain
+from nodeplan.stack.state import ENGINE_UNKNOWN, HELM_RELEASE, State, plain
 
 T = TypeVar("T")
 
@@ -299,7 +299,7 @@ async def own_state() -> State:
         name = f"{pulumi.get_organization()}/{pulumi.get_project()}/{name}"
     found = (await _stack_resources(name))["outputs"].struct_value.fields
     return State.of(
-        {"urn": urn, "type": token, "outputs": _wanted(entry.struct_value.fields["outputs"])}
+        {"urn": urn, "type": token, "outputs": _wanted(token, entry.struct_value.fields["outputs"])}
         for urn, entry in found.items()
         for token in [entry.struct_value.fields["type"].string_value]
         if "kubernetes" in token
@@ -317,10 +317,10 @@ async def _stack_resources(name: str) -> Any:
     raise NodeplanError(STATE_UNREADABLE(detail, "Check the backend, and run the command again."))
 
 
-def _wanted(outputs: struct_pb2.Value) -> Any:
+def _wanted(token: str, outputs: struct_pb2.Value) -> Any:
     # Converting the live copy of each object as well would triple the cost.
     fields = outputs.struct_value.fields
-    if "__inputs" not in fields:
+    if "__inputs" not in fields or token == HELM_RELEASE:
         return json_format.MessageToDict(outputs)
     metadata = fields["metadata"].struct_value.fields
     if "value" in metadata:  # It is a secret, which wraps the map.

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from nodeplan.cluster import direct
 from nodeplan.cluster.client import Refused
+from nodeplan.cluster.engine import find_engine
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.cluster.survey import NOT_ASKED, REJECTED, AlsoCreated, Cluster, is_unauthorized
 from nodeplan.cluster.workloads import WorkloadClusters
@@ -19,7 +21,7 @@ from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError, has
 from nodeplan.model.manifest import Key, is_known, leaves, peek
 from nodeplan.model.objects import GroupKind, Objects, Served
 from nodeplan.model.plan import Plan
-from nodeplan.plan.containers import OtherDeletion, add_losses, pools_within
+from nodeplan.plan.containers import OtherDeletion, add_losses
 from nodeplan.plan.draft import Draft
 from nodeplan.plan.fingerprint import Fingerprint, fingerprint, merged, unsure
 from nodeplan.plan.inputs import PlanInputs, Recorded, Settings, Snapshot
@@ -29,6 +31,7 @@ from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.stack import stack_plan
 from nodeplan.plan.workloads import foresee
 from nodeplan.stack import providers
+from nodeplan.stack.provider_settings import check_settings
 from nodeplan.stack.routes import Clusters, Routes
 from nodeplan.stack.state import State, provider_of
 
@@ -118,7 +121,8 @@ class StackPlanner:
             found += rendered(list(evaluation.declarations))[1]
             return StackPlan(stack_plan([], settings, found))
         found = [*evaluation.diagnostics, *self.notes]
-        found += self._routed(plans, evaluation)
+        found += self._check_routes(plans, evaluation)
+        found += _check_providers(plans, evaluation.connections)
         for each in plans:
             steps, provider = each.draft.steps, each.target.provider
             found += providers.replacements(steps, provider, evaluation.connections, self._state)
@@ -130,7 +134,9 @@ class StackPlanner:
             stack_plan(drafts, settings, found), plans, evaluation.also_created, kubeconfig
         )
 
-    def _routed(self, plans: Sequence[ClusterPlan], evaluation: Evaluation) -> list[Diagnostic]:
+    def _check_routes(
+        self, plans: Sequence[ClusterPlan], evaluation: Evaluation
+    ) -> list[Diagnostic]:
         present = {each.provider: each for each in evaluation.connections}
         default_in_use = any(
             step.item and not step.item.declaration.provider
@@ -229,9 +235,23 @@ class StackPlanner:
         return ClusterPlan(part, built, inputs, draft, Routes(self._clusters, inputs.snapshot.uid))
 
 
+def _check_providers(
+    plans: Sequence[ClusterPlan], connections: Sequence[Connection]
+) -> list[Diagnostic]:
+    """What is wrong with the settings of the providers that nodeplan's objects go through."""
+    used = {
+        each.inputs.address(step.base).provider
+        for each in plans
+        for step in (*each.draft.steps, *each.draft.deletions)
+    }
+    variables = find_engine().variables
+    found = (check_settings(each, variables) for each in connections if each.provider in used)
+    return list(dict.fromkeys(chain.from_iterable(found)))
+
+
 def _is_there(going: OtherDeletion, part: ClusterPart, inputs: PlanInputs) -> bool:
-    """Whether it holds pools of this cluster. A namesake that cannot be read is taken to be it."""
-    if not any(pools_within(going.key, inputs.live)):
+    """Whether it may hold pools of this cluster. An unreadable namesake is taken to be it."""
+    if not going.may_take_pools(inputs.live):
         return False
     live = inputs.live.get(going.key)
     uid = live.get("metadata.uid") if live else None

@@ -13,6 +13,7 @@ from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.declare.redaction import MASK, secret_fields
 from nodeplan.kinds.comparison import as_it_is
 from nodeplan.kinds.registry import api_of, registered
+from nodeplan.model import marks
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import Key, Manifest, leaves, peek
 from nodeplan.plan.containers import OtherDeletion
@@ -21,6 +22,7 @@ from nodeplan.plan.inputs import DISOWNED_SUFFIX, Recorded
 FAMILY_MISSING = error("family-missing", "The stack holds a kind that is not installed")
 
 PROVIDER_TYPE = "pulumi:providers:kubernetes"
+HELM_RELEASE = "kubernetes:helm.sh/v3:Release"
 ENGINE_UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
 """How the engine spells a value that a preview does not know."""
 HOOK_NAME = "nodeplan-gate"
@@ -42,6 +44,17 @@ def is_default_provider(urn: str) -> bool:
 def has_hook(resource: Mapping[str, Any]) -> bool:
     """Whether the engine must ask nodeplan before it deletes this entry of an export."""
     return HOOK_NAME in (peek(resource, "resourceHooks.BeforeDelete") or ())
+
+
+def count_unread_secrets(resources: Iterable[Mapping[str, Any]]) -> int:
+    """How many secrets of an export are the content of live objects, which no plan reads."""
+    return sum(
+        isinstance(value, dict) and "ciphertext" in value
+        for each in resources
+        if peek(each, ("inputs", "metadata", "annotations", marks.CLUSTER))
+        for name, value in (each.get("outputs") or {}).items()
+        if name not in ("metadata", "__inputs")
+    )
 
 
 def provider_of(entry: Recorded) -> str:
@@ -83,11 +96,28 @@ class State:
 
 
 def _other_object(urn: str, token: str, outputs: Mapping[str, Any]) -> OtherDeletion | None:
+    if token == HELM_RELEASE and outputs.get("name"):
+        return _helm_release(urn, outputs)
     inputs = plain(outputs.get("__inputs"))
     # Deleting a patch leaves its object.
     if token.endswith("Patch") or not isinstance(peek(inputs, "metadata.name"), str):
         return None
-    return OtherDeletion(urn, Manifest(inputs).key, _uid(outputs))
+    is_cleared = peek(inputs, ("metadata", "annotations", marks.HOLDS_NO_POOLS)) == "true"
+    return OtherDeletion(urn, Manifest(inputs).key, _uid(outputs), holds_no_pools=is_cleared)
+
+
+def _helm_release(urn: str, outputs: Mapping[str, Any]) -> OtherDeletion:
+    """The provider lists a release's objects as `[namespace/]name`, by `Kind.group/apiVersion`."""
+    namespace, name = plain(outputs.get("namespace")), plain(outputs["name"])
+    contents = []
+    for api, labels in plain(outputs.get("resourceNames") or {}).items():
+        kind, _, group = api.partition("/")[0].partition(".")
+        known = api_of(group, kind)
+        # With no namespace, an object of any other kind counts in all of them.
+        usual = namespace if kind == "Cluster" or (known and known[1].namespaced) else None
+        for written, _, own_name in (label.rpartition("/") for label in labels):
+            contents.append(Key(group, kind, written or usual, own_name))
+    return OtherDeletion(urn, Key("helm.sh", "Release", namespace, name), None, tuple(contents))
 
 
 def _recorded(urn: str, token: str, outputs: Mapping[str, Any]) -> Recorded | None:

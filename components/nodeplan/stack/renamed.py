@@ -1,0 +1,44 @@
+"""Tells a stack that has lost its state from a new one that has a renamed stack's old name.
+
+Both find objects with their mark that their state lacks. Only the other stacks' states differ.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+
+from nodeplan.model import marks
+from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.manifest import Manifest, peek
+from nodeplan.plan.inputs import Settings, place_of
+
+STACKS_UNREADABLE = error("stacks-unreadable", "The project's other stacks cannot be read")
+
+
+def find_renamed(settings: Settings, pulumi: Callable[..., str]) -> dict[str, str]:
+    """By `place_of`, the other stack that holds each object under this stack's name.
+
+    `pulumi` runs a command of the engine, and gives what it prints.
+    """
+    try:
+        names = [each["name"] for each in json.loads(pulumi("stack", "ls", "--json")) or ()]
+        exports = {
+            name: json.loads(pulumi("stack", "export", f"--stack={name}"))
+            for name in names
+            if name.rpartition("/")[2] != settings.stack
+        }
+    except NodeplanError as failure:
+        raise NodeplanError(
+            STACKS_UNREADABLE(
+                "Some live objects have this stack's mark and are not in its state. They may be "
+                f"a renamed stack's, which cannot be told: {failure.diagnostics[0].detail}",
+                "Make `pulumi stack ls` work, and `pulumi stack export` for each stack.",
+            )
+        ) from None
+    return {
+        place_of(Manifest(resource["inputs"])): name
+        for name, export in exports.items()
+        for resource in peek(export, "deployment.resources") or ()
+        if peek(resource, ("inputs", "metadata", "annotations", marks.OWNER)) == settings.owner
+    }
