@@ -305,7 +305,8 @@ class _Repository:
             force="--force" in commit.flags,
             survey=reviewing.survey_of(context) if is_live else None,
         )
-        return review(*reviewing.read_pair(str(self._old), str(self._new), Loader), request)
+        (pair,) = reviewing.read_pair(str(self._old), str(self._new), Loader, request.applier)
+        return review(pair, request)
 
     def sync(self, commit):
         forces, prunes = "--force" in commit.flags, "--no-prune" not in commit.flags

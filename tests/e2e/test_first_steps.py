@@ -29,21 +29,6 @@ def tracked(root):
     return {f: f.read_bytes() for f in files if not {".nodeplan", "__pycache__"} & set(f.parts)}
 
 
-@pytest.mark.thorough
-def test_the_tutorial_from_top_to_bottom(tmp_path):
-    page = blocks(CHECKOUT / "docs/tutorial.md")
-    steps = [
-        text if kind == "sh" else f"cat > stacks/dev.py <<'END'\n{text}END\n"
-        for kind, text in page
-        if kind != "text"
-    ]
-    with clusters.stopped_afterwards(tmp_path / "fleet/.nodeplan/sandbox"):
-        env = clean_environment() | WITH_NODEPLAN
-        said = run(["sh", "-ec", "".join(steps)], cwd=tmp_path, env=env).out
-    assert "\nrefused\n" in said
-    assert [text for kind, text in page if kind == "text" and text.strip() not in said] == []
-
-
 def test_the_readmes_plan_is_that_of_its_program(tmp_path, sandbox):
     first = dict(reversed(blocks(CHECKOUT / "README.md")))
     project = Project(tmp_path / "fleet", sandbox, stacks=["prod"])

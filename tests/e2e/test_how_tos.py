@@ -1,4 +1,4 @@
-"""The how-to pages that are walks, from top to bottom, in a namespace of their own.
+"""The tutorial and the how-to pages that are walks, from top to bottom.
 
 Each line of a text block must be printed, in that order, by the commands above it. With
 NODEPLAN_TEST_REWRITE=1, the test writes their whole output into the page instead.
@@ -13,8 +13,10 @@ import yaml
 
 from nodeplan_cli.sandbox import seed, startup
 from nodeplan_cli.toolchain import servers
+from tests.e2e.test_first_steps import WITH_NODEPLAN
+from tests.support import clusters
 from tests.support.docs import CHECKOUT, blocks
-from tests.support.projects import run
+from tests.support.projects import clean_environment, run
 
 PROGRESS = re.compile(r"^ *\d+:\d\d  .*\n", re.MULTILINE)
 VARYING = re.compile(
@@ -42,7 +44,7 @@ def test_a_page_does_what_it_says(project, page):
     for place in ((project.namespace, "prod-weu"), (staging, f"{staging}-weu")):
         for _, each in seed.cluster_objects(*place):
             project.cluster.apply(each, manager=startup.MANAGER)
-    said, shown, printed = "", [], []
+    said, printed = "", []
     for kind, written in blocks(path):
         text = re.sub(r"\bfleet\b", project.namespace, written.replace("staging", staging))
         if kind == "python":
@@ -54,11 +56,31 @@ def test_a_page_does_what_it_says(project, page):
             env = project.env | kubectl | {"LOGNAME": "ann", "USER": "ann"}
             said = run(["sh", "-ec", f"exec 2>&1\n{text}"], cwd=project.root, env=env).out
         else:
-            shown.append(written)
             printed.append(
                 said.replace(project.namespace, "fleet").replace(staging, "staging").strip("\n")
                 + "\n"
             )
+    hold_to_output(path, printed)
+
+
+@pytest.mark.thorough
+def test_the_tutorial_from_top_to_bottom(tmp_path):
+    path, script = CHECKOUT / "docs/tutorial.md", "exec 2>&1\n"
+    for kind, text in blocks(path):
+        script += {
+            "sh": f"echo @commands\n{text}",
+            "python": f"cat > stacks/dev.py <<'END'\n{text}END\n",
+            "text": "echo @shown\n",
+        }[kind]
+    with clusters.stopped_afterwards(tmp_path / "fleet/.nodeplan/sandbox"):
+        said = run(["sh", "-ec", script], cwd=tmp_path, env=clean_environment() | WITH_NODEPLAN).out
+    parts = said.split("@shown\n")[:-1]
+    hold_to_output(path, [part.rpartition("@commands\n")[2].strip("\n") + "\n" for part in parts])
+
+
+def hold_to_output(path, printed):
+    """`printed` has what the commands above each text block of the page gave."""
+    shown = [text for kind, text in blocks(path) if kind == "text"]
     if os.environ.get("NODEPLAN_TEST_REWRITE"):
         fresh = iter(printed)
         block = re.compile(r"^```text\n.*?^```", re.MULTILINE | re.DOTALL)
