@@ -131,7 +131,7 @@ class _Module:
                 for statement in reversed(earlier):
                     if values := list(_values(statement, name.id)):
                         found += values
-                        if isinstance(statement, ast.Assign | ast.AnnAssign):
+                        if isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
                             return found
             if isinstance(outer, ast.FunctionDef) and name.id in _parameters(outer):
                 return found
@@ -180,6 +180,8 @@ def _values(statement: ast.AST, name: str) -> Iterator[ast.expr]:
     match statement:
         case ast.Assign([ast.Name(target)], value) | ast.AnnAssign(ast.Name(target), _, value):
             yield from [value] if target == name and value else []
+        case ast.AugAssign(ast.Name(target) as earlier, ast.Add(), value):
+            yield from [ast.BinOp(earlier, ast.Add(), value)] if target == name else []
         case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
             pairs = zip(targets, values, strict=False)
             yield from (v for t, v in pairs if isinstance(t, ast.Name) and t.id == name)

@@ -1,4 +1,4 @@
-"""The plans that the README and the how-to pages show, as a terminal of 80 columns prints them."""
+"""The plans that the README and other pages show, as a terminal of 80 columns prints them."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.terminal_theme import MONOKAI
@@ -23,12 +24,13 @@ _FONT_FACES = re.compile(r" *@font-face \{.*?\}\n", re.DOTALL)
 
 
 def pages() -> Iterator[tuple[str, str]]:
-    """Each page's path, and its text with a fresh plan in its first block that has one."""
+    """Yields each page's path, and its text with a fresh plan in its first block that has one."""
     readme = _readme_plan()
     for name, plan in (
         ("README.md", readme),
         ("docs/how-to/read-a-plan.md", _upgrade_plan()),
         ("docs/how-to/costs.md", _readme_plan(prices=_block("docs/how-to/costs.md", "csv"))),
+        ("docs/workloads.md", _workloads_plan()),
     ):
         page = (_ROOT / name).read_text("utf-8")
         start = page.index("```text\nStack ") + len("```text\n")
@@ -48,7 +50,7 @@ def _block(page: str, language: str) -> str:
 
 
 def _readme_plan(prices: str = "") -> Plan:
-    """For the README's program, from what its comments say that it was."""
+    """Plans the README's program, from what its comments say that it was."""
     after = _block("README.md", "python")
     before = after.replace("Standard_D8s", "Standard_D4s").replace("size=3)", "size=2)")
     with tempfile.TemporaryDirectory() as folder:
@@ -76,5 +78,33 @@ def _upgrade_plan() -> Plan:
         lambda: declare("v1.33.2", system=3, web=6, api=6, jobs=6, batch=scaled, old=2),
         lambda: declare("v1.34.0", system=3, web=6, api=6, jobs=6, batch=scaled),
         config={"nodeplan:maxPoolsAtOnce": 3},
+        stack="prod",
+    )
+
+
+def _workloads_plan() -> Plan:
+    """Plans a rotation that drops a label which one workload selects, on a cluster of two nodes."""
+
+    def declare(**settings: Any) -> None:
+        AzureASOManagedMachinePool(
+            "batch", namespace="fleet", cluster="prod-weu", version="v1.33.2", size=2, **settings
+        )
+
+    def pod(workload: str, node: str, **spec: object) -> dict[str, Any]:
+        owner = {"kind": "StatefulSet", "name": workload, "controller": True}
+        metadata = {"name": f"{workload}-{node}", "namespace": "ml", "ownerReferences": [owner]}
+        return {"kind": "Pod", "metadata": metadata, "spec": {"nodeName": node, **spec}}
+
+    labels, cluster = {"agentpool": "batch", "team": "ml"}, []
+    for node in ("a", "b"):
+        cluster += [
+            pod("trainer", node, nodeSelector={"team": "ml"}),
+            pod("cache", node, volumes=[{"name": "data", "emptyDir": {}}]),
+            {"kind": "Node", "metadata": {"name": node, "labels": labels}},
+        ]
+    return plan_between(
+        lambda: declare(vm_size="Standard_D4s_v5", node_labels={"team": "ml"}),
+        lambda: declare(vm_size="Standard_D8s_v5", rotate=True),
+        workloads=cluster,
         stack="prod",
     )

@@ -72,3 +72,11 @@ def test_a_codes_causes_and_fixes_are_read_from_where_it_is_given():
             "Its format is …, and this nodeplan reads …."
         ]
     }
+
+
+@pytest.mark.slow
+def test_every_code_has_a_cause_and_a_fix():
+    found = codes.definitions()
+    blank = [n for n, code in found.items() if not all(map(all, reference.causes_and_fixes(code)))]
+    assert blank == [], "Explain them in scripts/explanations.toml."
+    assert reference.explanations().keys() <= found.keys()
