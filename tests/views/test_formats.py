@@ -5,9 +5,11 @@ from dataclasses import replace
 import pytest
 from rich.console import Console
 
+from nodeplan.model.capacity import Capacity
 from nodeplan.report.fields import value_text
 from nodeplan_cli.views.markdown import render_plan
-from nodeplan_cli.views.text import show_diagnostics
+from nodeplan_cli.views.status import StackStatus, status_lines
+from nodeplan_cli.views.text import show_diagnostics, table_lines
 from tests.views import samples
 from tests.views.readers import shown
 from tests.views.samples import AKS, FAILED, PLANS, REVIEW, change, field, plan, pool
@@ -110,3 +112,20 @@ def test_diagnostics_alone_put_errors_first():
     show_diagnostics(FAILED.diagnostics, console)
     assert console.file.getvalue().startswith("Error: Version downgrade [version-downgrade]\n")
     assert console.file.getvalue().endswith("  Secrets in fleet cannot be listed.\n")
+
+
+def test_the_status_of_a_first_apply_says_that_it_is_running():
+    status = StackStatus(
+        stack="dev",
+        components=(),
+        capacity=Capacity(nodes=0, vcpus=0, memory_gib=0),
+        unknown_pools=0,
+        diagnostics=(),
+        running_apply="ann, since noon",
+    )
+    assert "An apply is running: ann, since noon" in status_lines(status)
+
+
+def test_a_table_keeps_its_cells_as_text():
+    rows = [["1.30", "007", "a\nb"], ["\x1b[31m", "", "1e3"]]
+    assert table_lines(rows) == ["1.30       007   a\\nb", "\\x1b[31m         1e3"]

@@ -7,7 +7,7 @@ import pytest
 from nodeplan.workloads.forecast import forecast
 from nodeplan.workloads.inventory import Inventory
 from nodeplan.workloads.node_index import NodeIndex
-from nodeplan.workloads.placing import Ground, Trial
+from nodeplan.workloads.placing import Occupancy, Trial
 from nodeplan.workloads.pod_index import PodIndex, grouped
 from nodeplan.workloads.stranding import NodeChange
 from tests.support.shared import shared
@@ -39,7 +39,7 @@ def feasible(inventory):
     places = {node.name: index for index, node in enumerate(nodes)}
     pods = inventory.pods.values()
     node_index, pod_index = NodeIndex(nodes), PodIndex(inventory, pods)
-    ground = Ground(
+    ground = Occupancy(
         node_index, pod_index, [(pod, places[pod.node]) for pod in pods if pod.node in places]
     )
     groups = grouped([pod for pod in pods if pod.node == "old"], inventory, pod_index)

@@ -92,7 +92,7 @@ def joined(pieces: Iterable[Piece]) -> str:
 
 
 def pieces_of(document: Document) -> Iterator[Piece]:
-    """A document as Markdown. A page is read from the top, so the notices come first."""
+    """Lays out a document. A page is read from the top, so the notices come first."""
     stack, summary = document.stack, document.summary
     heading = f"{document.heading} {code(stack)}: {summary}" if stack else summary.capitalize()
     yield Piece(Worth.STACK, f"### {heading}")
@@ -148,7 +148,7 @@ def _row(cells: Iterable[str]) -> str:
 
 
 def _rows(item: Item) -> Iterator[tuple[str, str]]:
-    """One for the change, and one for each lot of its members that has more to say."""
+    """Yields a row for the change, and one for each set of its members that has more to say."""
     effect = prose(item.headline) or item.verb
     fields, rest = _telling_fields(item)
     said = [f"**{effect}**" if item.harmful else effect, *map(_field, fields)]
@@ -219,7 +219,7 @@ def _table(section: Table) -> Iterator[Piece]:
 
 
 def figures(text: str) -> str:
-    """Our own figures, with real arrows."""
+    """Puts real arrows into our own figures."""
     return text.replace("->", "→")
 
 

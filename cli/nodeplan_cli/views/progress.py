@@ -83,12 +83,12 @@ class ApplyProgress:
         self._line(text, "yellow")
 
     def replanned(self, pool: PoolPlan) -> None:
-        """A rotation's last step deletes an empty pool, and does not unsay what was replaced."""
+        """Notes a later plan of a pool, unless that only deletes what a rotation has emptied."""
         if pool.nodes_replaced or pool.address not in self._replanned:
             self._replanned[pool.address] = pool
 
     def closing(self, left: Sequence[Diagnostic], ending: str) -> Iterator[str]:
-        """What was done, which is the plan less the pools that were `left`."""
+        """Says what was done, which is the plan less the pools that were `left`."""
         plan, undone = self._plan, {each.address for each in left}
         pools = tuple(p for p in plan.pools if p.address not in undone and not p.held)
         changes = tuple(
@@ -125,7 +125,7 @@ class ApplyProgress:
 def _what_runs(
     plan: Plan, pools: Sequence[PoolPlan], replanned: Mapping[str, PoolPlan]
 ) -> Iterator[str]:
-    """The stack's count. A retiring pool is no part of a plan's capacity, but it runs."""
+    """Gives the stack's count. A retiring pool is no part of a plan's capacity, but it runs."""
     before, after = plan.capacity.before.nodes, plan.capacity.after.nodes
     retiring = [each for pool in plan.pools for each in pool.retiring if each.nodes != 0]
     if after is None or plan.capacity.unknown_pools or any(not each.nodes for each in retiring):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from nodeplan.model.words import counted
 from nodeplan.report.plain import printable
+from nodeplan_cli.views.text import table_lines
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,10 +28,8 @@ def selection_lines(selection: Selection, *, why: bool) -> Iterator[str]:
     yield printable(f"ServerClass {selection.name}, {source}: {counts}")
     free = set(selection.allocatable)
     rows = [
-        (name, "in ", "allocatable" if name in free else "not allocatable now")
+        (name, "in", "allocatable" if name in free else "not allocatable now")
         for name in selection.members
     ]
     rows += ((name, "out", reason) for name, reason in sorted(selection.excluded.items()) if why)
-    width = max((len(name) for name, _, _ in rows), default=0)
-    for name, verdict, reason in rows:
-        yield printable(f"  {name:{width}}  {verdict}  {reason}")
+    yield from table_lines(rows, indent=2)

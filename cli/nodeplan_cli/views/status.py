@@ -11,9 +11,9 @@ from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Hold
 from nodeplan.model.words import counted, listed
 from nodeplan.report import amounts
-from nodeplan.report.page import Page
 from nodeplan.report.plain import printable, printable_lines
 from nodeplan_cli.views import markup
+from nodeplan_cli.views.text import table_lines
 
 _MEASURES = (amounts.NODES, amounts.VCPUS, amounts.MEMORY)
 _MACHINE_COLUMNS = ("Pool", "Machine", "Node", "State", "Type", "Version", "Image", "Age")
@@ -159,7 +159,7 @@ def _figures(capacity: Capacity | None) -> list[str]:
 
 
 def _by_cluster(units: Sequence[UnitStatus]) -> dict[str | None, Sequence[UnitStatus]]:
-    """One group, unless they are in several clusters."""
+    """Groups them by cluster, if they are in several."""
     if len(names := sorted({each.cluster for each in units if each.cluster})) < 2:
         return {None: units}
     groups = {name: [each for each in units if each.cluster == name] for name in (*names, None)}
@@ -167,7 +167,7 @@ def _by_cluster(units: Sequence[UnitStatus]) -> dict[str | None, Sequence[UnitSt
 
 
 def _rows(status: StackStatus) -> Iterator[tuple[str, str, str, Capacity | None]]:
-    """Title, state, notes and capacity. A heading or the total is a row with no state."""
+    """Yields title, state, notes and capacity. A heading or the total has no state."""
     clusters = _by_cluster(status.components)
     for cluster, units in clusters.items():
         if len(clusters) > 1:
@@ -195,25 +195,20 @@ def _machine_rows(status: StackStatus) -> Iterator[list[str]]:
             yield [unit.label, each.name or f"({many})", *(fact or "?" for fact in facts)]
 
 
-def _table(rows: Sequence[Sequence[str]]) -> list[str]:
-    """One line for each row, however wide, so that grep finds all of a machine."""
-    page = Page()
-    page.table([[(printable(cell), "plain") for cell in row] for row in rows])
-    return str(page).split("\n")
-
-
 def status_lines(status: StackStatus, *, each_machine: bool = False) -> Iterator[str]:
     yield printable(f"Stack {status.stack}: {status.summary}")
     if not (rows := list(_rows(status))):
+        # A first apply has recorded nothing yet.
+        yield from map(printable, status.remarks if status.running_apply else ())
         return
     cells = [[title, word, *_figures(capacity)] for title, word, _, capacity in rows]
-    header, *lines = _table([["", "", *(each.name for each in _MEASURES)], *cells])
+    header, *lines = table_lines([["", "", *(each.name for each in _MEASURES)], *cells])
     yield from ("", header)
     for line, (_, _, notes, _) in zip(lines, rows, strict=True):
         yield line
         yield from (f"    {note}" for note in printable_lines(notes))
     if each_machine:
-        yield from ("", *_table([_MACHINE_COLUMNS, *_machine_rows(status)]))
+        yield from ("", *table_lines([_MACHINE_COLUMNS, *_machine_rows(status)]))
     yield ""
     yield from map(printable, status.remarks)
 

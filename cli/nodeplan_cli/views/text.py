@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
@@ -12,7 +12,8 @@ from rich.style import Style
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan
 from nodeplan.report.contents import errors_first, report
-from nodeplan.report.page import Page
+from nodeplan.report.page import GAP, Page
+from nodeplan.report.plain import printable
 from nodeplan.report.sections import Tone
 from nodeplan.report.text import write_document, write_sections
 
@@ -35,6 +36,15 @@ def show_plan(plan: Plan, console: Console, *, drift: bool = False, verbose: boo
 def show_diagnostics(diagnostics: Iterable[Diagnostic], console: Console) -> None:
     with page_on(console) as page:
         write_sections(page, errors_first(diagnostics))
+
+
+def table_lines(rows: Iterable[Sequence[str]], indent: int = 0) -> list[str]:
+    """Aligns the rows, each on one line however wide, so that grep finds all of it."""
+    from tabulate import simple_separated_format, tabulate  # A plan need not wait for it.
+
+    cells = [[*map(printable, row)] for row in rows]
+    text = tabulate(cells, tablefmt=simple_separated_format(" " * GAP), disable_numparse=True)
+    return [" " * indent + line for line in text.splitlines()]
 
 
 @contextmanager

@@ -30,7 +30,7 @@ class Measure:
         return [self.amount(moment) for moment in (of.before, of.lowest, of.after)]
 
     def course(self, of: PoolPlan | Totals, *, in_full: bool = False) -> str:
-        """Before, lowest and after; one figure if they are the same."""
+        """Spells before, lowest and after, or one figure if they are the same."""
         if isinstance(of, PoolPlan) and of.secret_count:
             return MASK
         cells = [self.spell(amount) for amount in self.amounts(of)]
@@ -49,6 +49,6 @@ GPUS = Measure("GPUs", lambda capacity: capacity.gpus)
 
 
 def measures(*holders: PoolPlan | Totals) -> list[Measure]:
-    """GPUs are shown only where some exist."""
+    """Chooses what to show of them: GPUs only where some exist."""
     has_gpus = any(any(GPUS.amounts(holder)) for holder in holders)
     return [NODES, VCPUS, MEMORY, *([GPUS] if has_gpus else [])]

@@ -21,7 +21,6 @@ from nodeplan.report.sections import (
     OldWarnings,
     Section,
     Steps,
-    Table,
 )
 
 _PARTIAL = "This plan is partial: what --target or --exclude left out is not shown or changed."
@@ -30,7 +29,7 @@ _PARTIAL = "This plan is partial: what --target or --exclude left out is not sho
 def report(
     plan: Plan, *, drift: bool = False, verbose: bool = False, advice: Advice = COMMAND_LINE
 ) -> Document:
-    """The whole plan. With `drift`, its changes are those that would undo drift."""
+    """Builds the whole document. With `drift`, its changes are those that would undo drift."""
     advice = REVIEW if plan.review else advice
     if not advice.has_flags:
         plan = replace(plan, diagnostics=tuple(replace(d, flag=None) for d in plan.diagnostics))
@@ -40,7 +39,7 @@ def report(
 
 
 def recap(plan: Plan) -> Document:
-    """A saved plan in short: its losses, and what may have come up since it was read."""
+    """Sums up a saved plan: its losses, and what may have come up since it was read."""
     entries, untold = entries_of(plan, Reader(False, False, COMMAND_LINE))
     grave = [replace(e, cause=(), notes=()) for e in entries if e.harmful or e.alerts]
     changes = [Changes(tuple(folding.folded(grave)))] if grave else []
@@ -53,7 +52,7 @@ def errors_first(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
 
 
 def whereabouts(diagnostic: Diagnostic) -> list[str]:
-    """Its file and line, its object and its field, as far as it has them."""
+    """Lists its file and line, its object and its field, as far as it has them."""
     provider = (diagnostic.address or "").partition("@")[2]
     thing = f"{diagnostic.object}@{provider}" if provider else diagnostic.object
     parts = (diagnostic.place, thing, diagnostic.field)
@@ -95,17 +94,16 @@ def _summary(plan: Plan, entries: Sequence[Entry], drift: bool) -> str:
 def _sections(
     plan: Plan, entries: Sequence[Entry], untold: Sequence[Diagnostic], reader: Reader
 ) -> Iterator[Section]:
-    verbose, advice, pools = reader.verbose, reader.advice, _named_pools(entries)
+    verbose, pools = reader.verbose, _named_pools(entries)
     if entries:
         yield Changes(tuple(map(folding.alone, entries) if verbose else folding.folded(entries)))
     if steps := _steps(pools):
         yield steps
     if plan.pools:
         moved = [(name, pool) for name, pool in pools if moves(pool)]
-        table = tables.capacity_table(moved, plan.capacity, verbose=verbose, owner=advice.owner)
-        yield _with_title(table, advice)
+        yield tables.capacity_table(moved, plan.capacity, reader)
     if tables.has_prices(plan.capacity):
-        yield _with_title(tables.cost_table(pools, plan.capacity, verbose=verbose), advice)
+        yield tables.cost_table(pools, plan.capacity, reader)
     fresh, old = (untold, []) if verbose else _fresh_and_old(plan, entries, untold)
     if old:
         yield _old_warnings(old, reader.advice)
@@ -113,12 +111,8 @@ def _sections(
     yield from _notices(plan, reader.advice)
 
 
-def _with_title(table: Table, advice: Advice) -> Table:
-    return replace(table, rows=(*table.rows[:-1], replace(table.rows[-1], whole=advice.whole)))
-
-
 def _named_pools(entries: Sequence[Entry]) -> list[tuple[str, PoolPlan]]:
-    """Each entry's pool, under its shortest clear name."""
+    """Gives each entry's pool, under its shortest clear name."""
     found = [(entry, entry.pool) for entry in entries if entry.pool]
     uses = Counter(entry.label for entry, _ in found)
     return [(e.label if uses[e.label] == 1 else e.title, pool) for e, pool in found]

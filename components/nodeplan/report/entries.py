@@ -118,7 +118,7 @@ class Entry:
 
     @property
     def tone(self) -> Tone:
-        """Red is kept for losses, so an unused template goes in yellow."""
+        """Its colour. Red is kept for losses, so an unused template goes in yellow."""
         if self.needs_consent or self.unjudged_loss or self.verb in (DESTROYED, RECREATED):
             return "danger"
         return "change" if self.verb.tone == "danger" else self.verb.tone
@@ -195,9 +195,9 @@ class _EntryWriter:
             if each.address:
                 self._twins[each.kind, each.label].add(each.address)
         self._warnings: dict[str | None, list[Diagnostic]] = defaultdict(list)
-        for each_one in plan.diagnostics:
-            if each_one.severity == "warning" and not each_one.preexisting:
-                self._warnings[each_one.object].append(each_one)
+        for problem in plan.diagnostics:
+            if problem.severity == "warning" and not problem.preexisting:
+                self._warnings[problem.object].append(problem)
         self.told: set[int] = set()
 
     def of_object(self, change: ObjectChange, old: ObjectChange | None) -> Entry:
@@ -270,7 +270,7 @@ class _EntryWriter:
     def _objects(
         self, pool: PoolPlan, verb: Verb, changes: Sequence[ObjectChange]
     ) -> Iterator[Block]:
-        """Objects that share a name and a fate read as one, under a heading if either is news."""
+        """Describes a pool's objects. Those of one name and action share a heading, if any."""
         rotated = (pool.withheld or pool).impact == "rotate"
         groups: dict[tuple[Action, str], list[ObjectChange]] = defaultdict(list)
         for change in sorted(changes, key=lambda c: (c.action == "delete", c.kind != pool.kind)):

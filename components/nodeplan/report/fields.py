@@ -33,7 +33,7 @@ _AMBIGUOUS = re.compile(r"true|false|null|-?\d+(?:\.\d+)?|[\s\"({\[].*|.*(?:\s|-
 
 
 def value_text(value: Any) -> str:
-    """Text is bare unless it could be taken for something else."""
+    """Spells a value. Text has quotes only if it could be taken for something else."""
     value = json_value(value)
     if value is None:
         return "(none)"
@@ -58,7 +58,7 @@ def differences(changes: Sequence[ObjectChange], *, drift: bool, depth: int) -> 
 
 
 def of_new(changes: Sequence[ObjectChange], reader: Reader, depth: int) -> Iterator[Block]:
-    """All fields, or else the telling ones and then the short ones nearest the top of the spec."""
+    """Lists a new object's telling fields, then short ones near the top; all of them if verbose."""
     every = [
         (Line(str(UNKNOWN) if f.unknown else value_text(f.after), depth=depth, name=name), f)
         for name, f in _named(changes)
@@ -86,7 +86,7 @@ def _cut(line: Line, length: int) -> Line:
 
 
 def _named(changes: Sequence[ObjectChange]) -> list[tuple[str, FieldChange]]:
-    """Each field under its shortest clear name. What two objects of a pool repeat shows once."""
+    """Gives each field its shortest clear name. What two objects of a pool repeat shows once."""
     found: list[tuple[str, str, FieldChange]] = []
     said: set[str] = set()
     for change in changes:

@@ -27,7 +27,7 @@ class Page:
         self.rows.append(parts)
 
     def text(self, text: str, tone: Tone = "plain", indent: int = 0, hang: int = 0) -> None:
-        """Wraps between words."""
+        """Writes a paragraph, wrapped between words."""
         lines = [text]
         if self._width and not self.fits(indent + len(text)):
             wrapped = textwrap.wrap(
@@ -41,21 +41,15 @@ class Page:
         for line in lines:
             self.row((" " * indent, "plain"), (line, tone))
 
-    def table(self, rows: Sequence[Sequence[Part]], indent: int = 0) -> int:
-        """Gives the number of columns shown: those that fit, and at least two."""
-        widths = self.column_widths(rows, indent)
-        for row in rows:
-            self.cells(row, widths, indent)
-        return len(widths)
-
     def column_widths(self, rows: Sequence[Sequence[Part]], indent: int) -> list[int]:
+        """Measures the columns that fit, and at least two."""
         widths = [max(len(text) for text, _ in column) for column in zip(*rows, strict=True)]
         while len(widths) > 2 and not self.fits(indent + sum(widths) + GAP * (len(widths) - 1)):
             widths.pop()
         return widths
 
     def cells(self, row: Sequence[Part], widths: Sequence[int], indent: int) -> None:
-        """One row of a table, as far as there are widths."""
+        """Writes one row of a table, as far as there are widths."""
         cells = list(zip(row, widths, strict=False))
         while len(cells) > 1 and not cells[-1][0][0]:
             cells.pop()

@@ -9,7 +9,7 @@ _CUT = " [...] "
 
 
 def printable(text: str) -> str:
-    """One line, in which controls, line breaks and invisible characters show as escapes."""
+    """Makes one line, in which controls, line breaks and invisible characters show as escapes."""
     if not text.isprintable():
         text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
     return _COMMAND_START.sub(r"\1\\x3a", text).replace("##[", r"##\x5b")
@@ -27,5 +27,5 @@ def clipped(text: str, length: int) -> str:
 
 
 def json_text(value: object) -> str:
-    """Indented ASCII JSON with no final newline, which parses back to exactly the value."""
+    """Writes indented ASCII JSON with no final newline, which parses back to exactly the value."""
     return json.dumps(value, indent=2, allow_nan=False).replace("##[", r"##\u005b")

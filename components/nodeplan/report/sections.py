@@ -45,7 +45,7 @@ def alert(text: str) -> Line:
 
 
 def aligned(lines: Sequence[Line]) -> Iterator[tuple[str, Line]]:
-    """Each line with what stands before its text, padded so that the values start in one column."""
+    """Pairs each line with what stands before its text, padded so that the values line up."""
     ends = (2 * line.depth + len(line.name) for line in lines if line.name and line.text)
     column = max((end for end in ends if end <= _WIDEST_ALIGNED_NAME), default=0)
     for line in lines:
@@ -114,17 +114,17 @@ class Steps:
 @dataclass(frozen=True)
 class Row:
     labels: tuple[str, ...]
-    """The pools that each have these figures; none for the whole stack."""
+    """The pools that each have these figures; none for the total."""
     cells: tuple[tuple[str, Tone], ...]
     tone: Tone = "plain"
-    whole: str = "Whole stack"
+    total: str = ""
     """The title of a row with no labels."""
 
     @property
     def title(self) -> str:
         if len(self.labels) > 1:
             return f"{len(self.labels)} pools, each"
-        return self.labels[0] if self.labels else self.whole
+        return self.labels[0] if self.labels else self.total
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,7 +169,7 @@ Section = Changes | Steps | Table | OldWarnings | Diagnostic | Notice
 @dataclass(frozen=True, kw_only=True)
 class Document:
     stack: str
-    heading: str = "Stack"
+    heading: str
     """What stands before the stack's name."""
     summary: str
     grave: bool

@@ -10,6 +10,7 @@ from nodeplan.declare.redaction import MASK
 from nodeplan.model.plan import PoolPlan, Totals
 from nodeplan.model.words import counted
 from nodeplan.report import amounts
+from nodeplan.report.reader import Reader
 from nodeplan.report.sections import Row, Table, Tone
 
 Named = Sequence[tuple[str, PoolPlan]]
@@ -17,7 +18,7 @@ Named = Sequence[tuple[str, PoolPlan]]
 _FEWEST_FOLDED = 3
 
 
-def capacity_table(moved: Named, totals: Totals, *, verbose: bool, owner: str) -> Table:
+def capacity_table(moved: Named, totals: Totals, reader: Reader) -> Table:
     measures = amounts.measures(totals, *(pool for _, pool in moved))
 
     def cells(holder: PoolPlan | Totals) -> Iterator[tuple[str, Tone]]:
@@ -35,8 +36,8 @@ def capacity_table(moved: Named, totals: Totals, *, verbose: bool, owner: str) -
     return Table(
         heading="Capacity, before -> lowest -> after" if moved else "",
         columns=tuple(each.name for each in measures),
-        rows=(*(rows if verbose else _folded(rows)), Row((), tuple(cells(totals)), "strong")),
-        remarks=tuple(_capacity_remarks(totals, owner)),
+        rows=_with_total(rows, tuple(cells(totals)), reader),
+        remarks=tuple(_capacity_remarks(totals, reader.advice.owner)),
         may_drop_columns=True,
     )
 
@@ -58,8 +59,15 @@ def _capacity_remarks(totals: Totals, owner: str) -> Iterator[str]:
         yield f"The totals leave out the unknown {' and the '.join(left_out)}."
 
 
+def _with_total(
+    rows: Iterable[Row], total: tuple[tuple[str, Tone], ...], reader: Reader
+) -> tuple[Row, ...]:
+    last = Row((), total, "strong", reader.advice.whole)
+    return *(rows if reader.verbose else _folded(rows)), last
+
+
 def _folded(rows: Iterable[Row]) -> Iterator[Row]:
-    """Equal rows become one, where that is shorter."""
+    """Makes one of equal rows, where that is shorter."""
     equal: dict[Row, list[Row]] = defaultdict(list)
     for row in rows:
         equal[replace(row, labels=())].append(row)
@@ -74,7 +82,7 @@ def has_prices(totals: Totals) -> bool:
     return bool(totals.monthly_range or totals.unpriced_pools)
 
 
-def cost_table(pools: Named, totals: Totals, *, verbose: bool) -> Table:
+def cost_table(pools: Named, totals: Totals, reader: Reader) -> Table:
     changing = [(name, pool) for name, pool in pools if _cost_changes(pool)]
     has_ranges = bool(_cost_range(totals)) or any(_cost_range(pool) for _, pool in changing)
     columns = ("cost", "autoscaled") if has_ranges else ("cost",)
@@ -89,13 +97,13 @@ def cost_table(pools: Named, totals: Totals, *, verbose: bool) -> Table:
     return Table(
         heading="Monthly cost, before -> after",
         columns=columns,
-        rows=(*(rows if verbose else _folded(rows)), Row((), cells(totals), "strong")),
+        rows=_with_total(rows, cells(totals), reader),
         remarks=tuple(remarks if totals.unpriced_pools else ()),
     )
 
 
 def cost_course(holder: PoolPlan | Totals) -> str:
-    """Before and after; one figure if they are the same."""
+    """Spells the cost before and after, or one figure if they are the same."""
     if isinstance(holder, PoolPlan) and holder.secret_count:
         return MASK
     before, after = holder.before.monthly_cost, holder.after.monthly_cost
@@ -106,7 +114,7 @@ def cost_course(holder: PoolPlan | Totals) -> str:
 
 
 def _cost_range(holder: PoolPlan | Totals) -> str:
-    """From the autoscalers' minimum to their maximum; empty where there are none."""
+    """Spells the cost from the autoscalers' minimum to their maximum, if there are any."""
     if (limits := holder.monthly_range) is None:
         return ""
     ends = (limits.before_min, limits.before_max), (limits.after_min, limits.after_max)

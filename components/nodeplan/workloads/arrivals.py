@@ -31,17 +31,17 @@ class Arrivals:
     count: int = 0
     headroom: int = 0
     """How many more an autoscaler may add."""
-    kin: Sequence[Node] = ()
+    existing: Sequence[Node] = ()
     """Live Nodes of the pool or of the one that it replaces."""
-    kin_declared: NewNode | None = None
+    existing_declared: NewNode | None = None
     """What those were made from."""
-    kin_size: NodeSize | None = None
+    existing_size: NodeSize | None = None
 
     def expected(
         self, pool: str, most: int, cluster: Collection[Node], first_zone: int
     ) -> Iterator[Node]:
-        """Up to `most` Nodes, with only the labels and the room that can be counted on."""
-        models = self.kin or cluster
+        """Makes up to `most` Nodes, with only the labels and the room that can be counted on."""
+        models = self.existing or cluster
         labels = self._inherited(models) | dict(self.declared.labels)
         zones, keys = self._zones(cluster), zone_keys(models)
         # With fewer nodes than zones, no zone is sure to get one.
@@ -53,14 +53,14 @@ class Arrivals:
             yield replace(node, labels={**labels, **zone, **node.labels})
 
     def at_best(self, pool: str, most: int, cluster: Collection[Node]) -> Iterator[Node]:
-        """The same, with whatever is unknown in the pods' favour."""
+        """Makes the same Nodes, with whatever is unknown in the pods' favour."""
         labels = dict(self.declared.labels)
         # A label of the live Nodes that no declaration explains may or may not come back.
-        seen = {key for node in self.kin for key in node.labels}
+        seen = {key for node in self.existing for key in node.labels}
         seen |= _set_by_system({key for node in cluster for key in node.labels})
         unsure: Unsure = dict.fromkeys({*seen, *_ON_EVERY_NODE} - self._explained)
         if self.declared.zones and (zones := self._zones(cluster)):
-            for key in zone_keys(self.kin or cluster):
+            for key in zone_keys(self.existing or cluster):
                 unsure[key] = tuple(zones)
                 labels |= {key: zones[0]} if len(zones) == 1 else {}
         for node in self._blank(pool, most, self._best_room()):
@@ -80,27 +80,29 @@ class Arrivals:
             )
 
     def _stays(self, taint: Taint) -> bool:
-        """Whether a Node keeps a taint that it joins with. Its kin show that best."""
-        if self.kin and self.kin_declared and taint in self.kin_declared.join_taints:
+        """Whether a Node keeps a taint that it joins with. The existing ones show that best."""
+        if self.existing and self.existing_declared and taint in self.existing_declared.join_taints:
             # One that has only just joined still has it.
-            return all(taint in node.taints for node in self.kin)
+            return all(taint in node.taints for node in self.existing)
         return not _UNTIL_READY.search(taint.key)
 
     @property
     def _same_machine(self) -> bool:
-        old = self.kin_declared
-        return bool(self.kin and old and old.machine and old.machine == self.declared.machine)
+        old = self.existing_declared
+        return bool(self.existing and old and old.machine and old.machine == self.declared.machine)
 
     @property
     def _explained(self) -> set[str]:
-        return {*self.declared.labels, *(self.kin_declared or self.declared).labels, *_OWN}
+        return {*self.declared.labels, *(self.existing_declared or self.declared).labels, *_OWN}
 
     def _zones(self, cluster: Collection[Node]) -> Sequence[str] | None:
-        """None if they are unknown."""
+        """Gives the new Nodes' zones, or None if they are unknown."""
         zones = self.declared.zones
         if not zones:
-            unchanged = self.kin and self.kin_declared and not self.kin_declared.zones
-            seen = sorted({node.labels[ZONE] for node in self.kin if ZONE in node.labels})
+            unchanged = (
+                self.existing and self.existing_declared and not self.existing_declared.zones
+            )
+            seen = sorted({node.labels[ZONE] for node in self.existing if ZONE in node.labels})
             return seen if unchanged else None
         if not self.declared.zones_follow_region:
             return zones
@@ -131,7 +133,9 @@ class Arrivals:
         # A Node that has only just joined reports nothing yet.
         reported = [node.allocatable for node in models if node.allocatable]
         room = {name: min(each.get(name, 0) for each in reported) for name in names}
-        if not self._same_machine and not (self.kin and self.size and self.size == self.kin_size):
+        if not self._same_machine and not (
+            self.existing and self.size and self.size == self.existing_size
+        ):
             usual = {PODS: room.get(PODS, _DEFAULT_POD_LIMIT), STORAGE: room.get(STORAGE, 0)}
             room = usual | usual_share(self._capacity())
         return room | amounts(self.declared.allocatable)
@@ -139,8 +143,8 @@ class Arrivals:
     def _best_room(self) -> Amounts:
         room = {OTHER_RESOURCES: UNLIMITED} | self._capacity()
         if self._same_machine:
-            names = {name for node in self.kin for name in node.allocatable} - {STORAGE}
-            room |= {name: max(n.allocatable.get(name, 0) for n in self.kin) for name in names}
+            names = {name for node in self.existing for name in node.allocatable} - {STORAGE}
+            room |= {name: max(n.allocatable.get(name, 0) for n in self.existing) for name in names}
         return room | amounts(self.declared.allocatable)
 
 

@@ -11,29 +11,31 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from nodeplan.workloads.node_index import NodeIndex, members
-from nodeplan.workloads.placing import Ground, Trial
+from nodeplan.workloads.placing import Occupancy, Trial
 from nodeplan.workloads.pod_index import Group
 from nodeplan.workloads.resources import PODS, in_words
 
 _MOST_SETS = 64
 
 
-def proofs(ground: Ground, groups: Sequence[Group]) -> Iterator[tuple[Group, int, str]]:
+def proofs(occupancy: Occupancy, groups: Sequence[Group]) -> Iterator[tuple[Group, int, str]]:
     """Each group of which some pods cannot be placed, with their least number and the reason."""
-    node_index = ground.node_index
+    node_index = occupancy.node_index
     relaxed = {
         group: replace(group, needs=group.needs._replace(near=(), spreads=()))
         for group in groups
         if not group.unmodelled
     }
-    trial = Trial(ground, list(relaxed.values()), node_index.everything)
+    trial = Trial(occupancy, list(relaxed.values()), node_index.everything)
     for group, eased in relaxed.items():
         wanted, suitable = len(group.pods), node_index.suitable(group)
         if not suitable:
             yield group, wanted, node_index.objection(group, node_index.everything)
             continue
         keys = [
-            t.key for t in group.needs.apart if group.profile in ground.pod_index.matching(t.peers)
+            t.key
+            for t in group.needs.apart
+            if group.profile in occupancy.pod_index.matching(t.peers)
         ]
         places: dict[int, int] = {}
         total = 0
@@ -59,21 +61,21 @@ def proofs(ground: Ground, groups: Sequence[Group]) -> Iterator[tuple[Group, int
             yield group, wanted - most, f"has room for {most} of {wanted} pods, given {limit}"
 
 
-def shortfalls(ground: Ground, groups: Sequence[Group]) -> Iterator[tuple[list[Group], str]]:
+def shortfalls(occupancy: Occupancy, groups: Sequence[Group]) -> Iterator[tuple[list[Group], str]]:
     """Groups that together ask for more than their nodes have, so that some pod must be left."""
     confined: dict[int, list[Group]] = defaultdict(list)
     demands: dict[int, Counter[str]] = defaultdict(Counter)
     for group in (group for group in groups if not group.unmodelled):
-        nodes = ground.node_index.suitable(group)
+        nodes = occupancy.node_index.suitable(group)
         confined[nodes].append(group)
         for resource, amount in group.needs.requests:
             demands[nodes][resource] += amount * len(group.pods)
     largest = sorted(demands, key=lambda nodes: -demands[nodes][PODS])[:_MOST_SETS]
-    for nodes in (*largest, ground.node_index.everything):
+    for nodes in (*largest, occupancy.node_index.everything):
         within = [subset for subset in demands if not subset & ~nodes]
         demand = sum((demands[subset] for subset in within), Counter[str]())
         for resource, amount in demand.items():
-            free = ground.free(resource)
+            free = occupancy.free(resource)
             if amount > (supply := sum(max(free[index], 0) for index in members(nodes))):
                 need, have = in_words(resource, amount), in_words(resource, supply)
                 reason = (

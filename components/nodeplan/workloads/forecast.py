@@ -20,7 +20,7 @@ _USUAL = Drain()
 def forecast(
     inventory: Inventory, node_changes: Sequence[NodeChange], *, complete: bool = True
 ) -> dict[str, Workloads]:
-    """The result for each changed pool. Unless `complete`, pools left out may bring more room."""
+    """Forecasts each changed pool. Unless `complete`, pools left out may bring more room."""
     on_node: dict[str, list[Pod]] = defaultdict(list)
     for pod in inventory.pods.values():
         on_node[pod.node].append(pod)
@@ -61,7 +61,7 @@ def forecast(
         going = set() if change.returns else set(change.emptied)
         volumes, volumes_lost = _lost_volumes(doomed, going, removed, on_node)
         short = (v.reason for v in joint if complete and not moved.isdisjoint(v.pods))
-        doubts = (drain.may_force for drain in change.drains.values() if drain.may_force)
+        caveats = (drain.may_force for drain in change.drains.values() if drain.may_force)
         results[change.pool] = Workloads(
             evicted=len(evicted),
             owners=len({pod.owner for pod in evicted}),
@@ -69,7 +69,9 @@ def forecast(
             exact=not change.removes and not change.returns,
             shortfall=next(short, None),
             stranded=_findings(stranded, ours, moved),
-            blocked=_with_doubt(_findings(blocked, ours, sure - bypasses.keys()), next(doubts, "")),
+            blocked=_with_caveat(
+                _findings(blocked, ours, sure - bypasses.keys()), next(caveats, "")
+            ),
             bypassed=_findings(passed, ours, sure),
             data_lost=_in_order([*volumes, *_findings(_other_losses(ours, sure), ours, sure)]),
             volumes_lost=volumes_lost,
@@ -108,8 +110,8 @@ def _pins(
         yield pod.owner, Verdict([pod], why, True)
 
 
-def _with_doubt(blocked: Iterable[Finding], doubt: str) -> tuple[Finding, ...]:
-    return tuple(replace(f, reason=f"{f.reason}, but {doubt}") if doubt else f for f in blocked)
+def _with_caveat(blocked: Iterable[Finding], caveat: str) -> tuple[Finding, ...]:
+    return tuple(replace(f, reason=f"{f.reason}, but {caveat}") if caveat else f for f in blocked)
 
 
 def _lost_volumes(

@@ -26,13 +26,13 @@ class Headroom:
     """The Nodes that the plan removes. The pool's own give back their share of its limits."""
 
     def expected(self, pods: int) -> Iterator[Node]:
-        """With only the labels that its requirements list, or that a live Node shows to exist."""
+        """Makes Nodes with only the labels that the requirements list, or that a live Node has."""
         if not self.room.is_ready:
             return
         seen: dict[str, set[str]] = defaultdict(set)
         for node in self.cluster:
             for key, value in node.labels.items():
-                if node in self._kin or (self._is_chosen(key) and self._is_general(key)):
+                if node in self._own_nodes or (self._is_chosen(key) and self._is_general(key)):
                     seen[key].add(value)
         unsure = {key: self._values(key, seen.get(key, ())) for key in {*seen, *self._tests}}
         unsure = {key: values for key, values in unsure.items() if values and self._is_open(key)}
@@ -41,7 +41,7 @@ class Headroom:
             zone_keys(self.cluster),
         )
         unsure = {key: values for key, values in unsure.items() if key not in keys}
-        room = {name: n for node in self._kin for name, n in node.allocatable.items()}
+        room = {name: n for node in self._own_nodes for name, n in node.allocatable.items()}
         room |= dict.fromkeys((CPU, MEMORY, STORAGE), UNLIMITED) | {PODS: room.get(PODS, 110)}
         room |= usual_share(of_size(self.room.largest))
         for number in range(self._count(min(pods, _MOST_IN_A_ZONE) * len(zones))):
@@ -49,9 +49,9 @@ class Headroom:
             yield self._node(number, zone, dict(unsure), room)
 
     def at_best(self, pods: int, asked: Collection[str]) -> Iterator[Node]:
-        """With whatever is unknown in the pods' favour. `asked` are the labels that they test."""
+        """Makes Nodes with each unknown in the pods' favour. `asked` are the labels they test."""
         keys = {*self._tests, *filter(self._is_chosen, asked)}
-        keys |= {key for node in self._kin for key in node.labels}
+        keys |= {key for node in self._own_nodes for key in node.labels}
         unsure: dict[str, tuple[str, ...] | None] = {}
         for key in filter(self._is_open, keys):
             operators = {test.operator for test in self._tests.get(key, ())}
@@ -80,16 +80,16 @@ class Headroom:
         )
 
     @cached_property
-    def _kin(self) -> set[Node]:
+    def _own_nodes(self) -> set[Node]:
         return {node for node in self.cluster if self.room.own in node.labels.items()}
 
     @cached_property
     def _freed(self) -> list[Node]:
-        return [node for node in self._kin if node.name in self.gone]
+        return [node for node in self._own_nodes if node.name in self.gone]
 
     @cached_property
     def _quota(self) -> Amounts:
-        """One object for all of the pool's new nodes."""
+        """What the pool's limits leave, as one object that all its new nodes share."""
         return {
             name: int(left * (1000 if name == CPU else 1))
             + sum(node.capacity.get(name, 0) for node in self._freed)

@@ -63,7 +63,7 @@ SOURCES = (
 
 
 def room_makers() -> list[Api]:
-    """The kinds of pools that it takes in too, where a cluster serves them."""
+    """Lists the kinds of pools that an inventory takes in too, where a cluster serves them."""
     return [kind.apis[0] for kind in all_kinds() if isinstance(kind, MakesRoom)]
 
 
@@ -123,7 +123,7 @@ class Inventory:
             self.add(manifest)
 
     def add(self, manifest: Wire) -> None:
-        """Other kinds are ignored, and an object that comes twice counts once."""
+        """Takes in an object. Other kinds are ignored, and one that comes twice counts once."""
         try:
             self._add(manifest)
         except (AttributeError, LookupError, TypeError, ValueError, Unreadable) as problem:

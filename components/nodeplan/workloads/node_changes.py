@@ -28,7 +28,7 @@ class NodesNotFound(Exception):
 def node_change_of(
     name: str, change: Change | None, outgoing: Sequence[Change], scope: Scope, inventory: Inventory
 ) -> NodeChange:
-    """What becomes of a pool's Nodes.
+    """Works out what becomes of a pool's Nodes.
 
     `change` is that of the declared unit, and `outgoing` those of the live units that it outlasts.
     Raises Unreadable if the result depends on a value that is not known.
@@ -72,15 +72,15 @@ def node_change_of(
         changed = [relabelled(node, made, declared) for node in own]
         node_change = replace(node_change, changed=changed, evicting=evicting)
 
-    model, kin = next(((u, nodes) for u, nodes in [(current, own), *leaving] if nodes), (None, []))
+    model, like = next(((u, nodes) for u, nodes in [(current, own), *leaving] if nodes), (None, []))
     arrivals = Arrivals(
         declared=declared,
         size=new_machine_of(new, scope.after).size,
         count=will - kept,
         headroom=max((dig(outcome.autoscale, "max", int) or 0) - will, 0),
-        kin=kin,
-        kin_declared=kind.new_node(model, scope.before) if model else None,
-        kin_size=new_machine_of(model, scope.before).size if model else None,
+        existing=like,
+        existing_declared=kind.new_node(model, scope.before) if model else None,
+        existing_size=new_machine_of(model, scope.before).size if model else None,
     )
     return replace(node_change, arrivals=arrivals)
 
@@ -88,7 +88,7 @@ def node_change_of(
 def _to_suit_pods(
     node_change: NodeChange, change: Change, outcome: Outcome, scope: Scope, inventory: Inventory
 ) -> NodeChange:
-    """For a pool whose new Nodes are whatever the evicted pods need."""
+    """Completes the change of a pool whose new Nodes are whatever the evicted pods need."""
     new, is_rolled = change.after, outcome.impact in ("roll", "recreate")
     assert new and isinstance(new.kind, MakesRoom)
     own = _found(

@@ -18,7 +18,7 @@ OTHER_RESOURCES = "*"
 """In a node's allocatable, stands for every resource that is not named."""
 
 
-class Ground:
+class Occupancy:
     """The nodes, with the pods that stay on them."""
 
     def __init__(
@@ -53,19 +53,24 @@ class Trial:
     """One way that the pods of `groups` could be placed on the `present` nodes."""
 
     def __init__(
-        self, ground: Ground, groups: Sequence[Group], present: int, *, scaled_up: bool = False
+        self,
+        occupancy: Occupancy,
+        groups: Sequence[Group],
+        present: int,
+        *,
+        scaled_up: bool = False,
     ) -> None:
-        """`scaled_up` has the autoscalers' nodes there from the start, for small pods to spoil."""
-        node_index = self._node_index = ground.node_index
+        """With `scaled_up`, autoscalers' nodes are there at once, and small pods may fill them."""
+        node_index = self._node_index = occupancy.node_index
         self._present = present
         self._existing = present if scaled_up else present & ~node_index.on_demand
         self._neighbours = Neighbours(
-            node_index, ground.pod_index, groups, ground.residents, present
+            node_index, occupancy.pod_index, groups, occupancy.residents, present
         )
-        self._ports = defaultdict(dict, {key: dict(each) for key, each in ground.ports.items()})
+        self._ports = defaultdict(dict, {key: dict(each) for key, each in occupancy.ports.items()})
         asked = {request for group in groups for request in group.needs.requests}
         resources = {CPU, MEMORY, *(resource for resource, _ in asked)}
-        self._free = {resource: list(ground.free(resource)) for resource in resources}
+        self._free = {resource: list(occupancy.free(resource)) for resource in resources}
         self._quotas = {id(node.quota): dict(node.quota) for node in node_index.nodes if node.quota}
         self._too_full = dict.fromkeys(asked, 0)
         """For each request, the nodes found to lack it. Room only shrinks, so they stay here."""

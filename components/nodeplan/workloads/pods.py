@@ -106,7 +106,7 @@ class Pod:
 
 
 def pod_of(manifest: Wire, shared: dict[Any, Any]) -> Pod:
-    """Replicas get one copy of their equal parts from `shared`."""
+    """Reads a pod. Replicas get one copy of their equal parts from `shared`."""
     metadata, spec, status = manifest["metadata"], manifest["spec"], manifest.get("status") or {}
     labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
     owner = owner_of(metadata)
@@ -229,7 +229,7 @@ def _unmodelled(spec: Wire) -> str:
 
 
 def _scratch(spec: Wire, annotations: Wire) -> Iterator[str]:
-    """Volumes that the cluster autoscaler is told it may lose do not count."""
+    """Names its volumes on the node's disk, but for those that the autoscaler may lose."""
     if annotations.get(_SAFE_TO_EVICT) == "true":
         return
     expendable = annotations.get(f"{_SAFE_TO_EVICT}-local-volumes", "").split(",")

@@ -80,7 +80,7 @@ def label_selector(wire: Mapping[str, Any] | None) -> Selector | None:
 
 
 def node_choice(wire: Mapping[str, Any]) -> Choice:
-    """An empty term matches no node, so it is left out."""
+    """Reads a node selector. An empty term matches no node, so it is left out."""
     terms = (
         _requirements(term.get("matchExpressions")) + _requirements(term.get("matchFields"))
         for term in wire.get("nodeSelectorTerms") or ()

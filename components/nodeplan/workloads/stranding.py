@@ -21,7 +21,7 @@ from nodeplan.workloads.headroom import Headroom
 from nodeplan.workloads.inventory import Inventory, Node
 from nodeplan.workloads.neighbours import Resident
 from nodeplan.workloads.node_index import NodeIndex, members
-from nodeplan.workloads.placing import Ground, Trial
+from nodeplan.workloads.placing import Occupancy, Trial
 from nodeplan.workloads.pod_index import Group, PodIndex, grouped
 from nodeplan.workloads.pods import Pod
 from nodeplan.workloads.selectors import NODE_NAME
@@ -83,6 +83,8 @@ def daemons(inventory: Inventory) -> list[Pod]:
 
 
 class Stranding:
+    """Finds the pods that fit nowhere once these changes are made."""
+
     def __init__(
         self,
         inventory: Inventory,
@@ -119,7 +121,7 @@ class Stranding:
         self._groups = grouped(self._evicted, inventory, self.pod_index)
 
     def verdicts(self) -> tuple[list[Verdict], list[Verdict]]:
-        """Those on single workloads, and those on pods of which it is certain that some strand."""
+        """Judges single workloads, and then sets of pods of which some are certain to strand."""
         groups = self._groups
         left_over = self._left_over(groups)
         single: list[Verdict] = []
@@ -130,11 +132,13 @@ class Stranding:
                 for group in groups
                 if (pods := self._moving(group, self._drained))
             }
-            ground = self._at_best(list(left_over))
-            for group, count, reason in proofs(ground, [g for g in sure if sure[g] in left_over]):
+            occupancy = self._at_best(list(left_over))
+            for group, count, reason in proofs(
+                occupancy, [g for g in sure if sure[g] in left_over]
+            ):
                 single.append(Verdict(group.pods[:count], reason, True))
                 del left_over[sure.pop(group)]
-            for some, reason in shortfalls(ground, list(sure)):
+            for some, reason in shortfalls(occupancy, list(sure)):
                 joint.append(Verdict([pod for group in some for pod in group.pods], reason, True))
         single += (Verdict(g.pods, g.unmodelled, False) for g in groups if g.unmodelled)
         single += (verdict for group, verdict in left_over.items() if not group.unmodelled)
@@ -175,8 +179,8 @@ class Stranding:
                 if not at_best or keys.isdisjoint(node_index.nodes[index].unsure):
                     yield pod, index
 
-    def _at_best(self, left_over: Sequence[Group]) -> Ground:
-        """Without the pods that may be gone: terminating, on a node at risk, or preempted."""
+    def _at_best(self, left_over: Sequence[Group]) -> Occupancy:
+        """Leaves out the pods that may be gone: terminating, on a node at risk, or preempted."""
         node_index = self._node_index(at_best=True)
         able = (g.needs for g in left_over if g.needs.preempts and node_index.suitable(g))
         floor = max((needs.priority for needs in able), default=None)
@@ -189,32 +193,35 @@ class Stranding:
             if not pod.terminating and (pod.bound_to_node or pod.node not in self._at_risk)
             if floor is None or pod.needs.priority >= floor
         )
-        return Ground(node_index, self.pod_index, residents)
+        return Occupancy(node_index, self.pod_index, residents)
 
-    def _expected(self, first_zone: int) -> Ground:
+    def _expected(self, first_zone: int) -> Occupancy:
         node_index = self._node_index(at_best=False, first_zone=first_zone)
         residents = (*self._residents(node_index), *self._newcomers(node_index, at_best=False))
-        return Ground(node_index, self.pod_index, residents)
+        return Occupancy(node_index, self.pod_index, residents)
 
     def _left_over(self, groups: Sequence[Group]) -> dict[Group, Verdict]:
         """For each group, the worst that any trial does to it."""
         worst: dict[Group, Verdict] = {}
         if not groups:
             return worst
-        grounds = [self._expected(0)]
-        node_index, residents = grounds[0].node_index, sum(map(len, grounds[0].residents.values()))
+        occupancies = [self._expected(0)]
+        node_index, residents = (
+            occupancies[0].node_index,
+            sum(map(len, occupancies[0].residents.values())),
+        )
         bits = {node.name: 1 << index for index, node in enumerate(node_index.nodes)}
         cost = len(self._evicted) + len(groups) + residents // 10 + len(node_index.nodes)
         trials = min(max(_EFFORT // cost, 1), _MOST_TRIALS)
         # Where a pool's nodes do not divide evenly, any of its zones may get the odd one.
-        grounds += map(self._expected, range(1, _USUAL_ZONES if trials >= _USUAL_ZONES else 0))
+        occupancies += map(self._expected, range(1, _USUAL_ZONES if trials >= _USUAL_ZONES else 0))
         for number in range(trials):
-            ground, taken = grounds[number % len(grounds)], self._taken(number)
+            occupancy, taken = occupancies[number % len(occupancies)], self._taken(number)
             leaving = self._drained | taken
             moving = {group: self._moving(group, leaving) for group in groups}
             moving = {group: pods for group, pods in moving.items() if pods}
             present = node_index.everything & ~sum(bits.get(name, 0) for name in taken)
-            trial = Trial(ground, list(moving), present, scaled_up=number % 2 == 1)
+            trial = Trial(occupancy, list(moving), present, scaled_up=number % 2 == 1)
             for group, count in _run(trial, moving, number, 8 if trials > 2 else 2).items():
                 if group not in worst or count > len(worst[group].pods):
                     worst[group] = Verdict(moving[group][:count], trial.objection(group), False)
