@@ -20,7 +20,6 @@ from nodeplan.kinds.protocol import (
     Kind,
     Read,
     Readiness,
-    Reference,
     Unit,
     suffixed,
 )
@@ -39,16 +38,21 @@ from nodeplan.model.manifest import (
 )
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.schema import Input, Only, Pattern, Range, Wire, from_wire, to_wire
+from nodeplan.kinds.facts import Adoption, Links, Reference, Unfinished, Verdict
+from nodeplan.kinds.protocol import Deletion, OpenSet
+from nodeplan.kinds.pools import Selecting
 
 __all__ = [
     "READY",
     "UNKNOWN",
+    "Adoption",
     "Api",
     "Capacity",
     "Change",
     "CommonArgs",
     "Component",
     "Count",
+    "Deletion",
     "Difference",
     "Drain",
     "Fields",
@@ -57,6 +61,7 @@ __all__ = [
     "Input",
     "Key",
     "Kind",
+    "Links",
     "MachineSpec",
     "MachineType",
     "Machines",
@@ -66,6 +71,7 @@ __all__ = [
     "Nodes",
     "Objects",
     "Only",
+    "OpenSet",
     "Outcome",
     "Pace",
     "Pattern",
@@ -80,10 +86,13 @@ __all__ = [
     "RotatingArgs",
     "Scaling",
     "Scope",
+    "Selecting",
     "Served",
     "Taint",
+    "Unfinished",
     "Unit",
     "Unreadable",
+    "Verdict",
     "Wire",
     "dig",
     "from_wire",

@@ -18,6 +18,10 @@ from tests.azure.pools import AUTO, KIND, SUBNET, codes, inputs, pool, sent
 from tests.support.clusters import eventually
 
 
+def blocker(machine_pool, unit, live):
+    return unit.with_object(machine_pool).unfinished(live).before_companions
+
+
 class Stack:
     def __init__(self, sandbox, namespace):
         self.sandbox, self.namespace, self.recorded = sandbox, namespace, {}
@@ -37,7 +41,7 @@ class Stack:
     def send(self, step):
         infra, machine_pool = (write.manifest for write in step.writes)
         self.sandbox.apply(infra.body, manager=FIELD_MANAGER)
-        eventually(lambda: not KIND.write_blocker(machine_pool, step.unit, self.look(step.unit)))
+        eventually(lambda: not blocker(machine_pool, step.unit, self.look(step.unit)))
         self.sandbox.apply(machine_pool.body, manager=FIELD_MANAGER)
 
     def settled(self, step):
@@ -128,7 +132,7 @@ def test_switching_autoscaling_off_sends_no_stale_count(stack, sandbox, namespac
     (step,) = stack.plan(size=5).steps
     infra, machine_pool = (write.manifest for write in step.writes)
     sandbox.apply(infra.body, manager=FIELD_MANAGER)
-    eventually(lambda: not KIND.write_blocker(machine_pool, step.unit, stack.look(unit)))
+    eventually(lambda: not blocker(machine_pool, step.unit, stack.look(unit)))
     eventually(lambda: not stack.look(unit).get(unit.key).get("status.ready"))
     (agent_pool,) = stack.look(unit).of(*AGENT_POOL)
     assert (agent_pool.get("spec.enableAutoScaling"), agent_pool.get("spec.count")) == (True, None)

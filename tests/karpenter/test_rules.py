@@ -83,7 +83,7 @@ def cluster(running=(), *, pool=None, made=None, generation=1, **spec):
         ({"made": conditions(Ready="", SubnetsReady="no subnets")}, "waiting", "no subnets"),
         ({"pool": conditions(Ready="", ValidationSucceeded="bad key")}, "failed", "bad key"),
         ({"replicas": 2}, "waiting", "StaticCapacity"),
-        ({"replicas": 2, "running": claims(3)}, "waiting", "3 of 3 nodes are up, for 2"),
+        ({"replicas": 2, "running": claims(3)}, "waiting", "3 of 2 nodes available, 1 still to remove"),
         ({"replicas": 2, "running": claims(3, drifted="AMIDrift")}, "ready", ""),
     ],
 )
@@ -94,7 +94,8 @@ def test_done_is_the_pool_and_its_class_at_this_generation(given, state, words):
 
 def test_a_later_step_waits_for_the_rollout_even_before_the_claims_are_marked():
     def state(running, **spec):
-        return NodePoolKind().settled(*cluster(running, **spec)).state
+        unit, live = cluster(running, **spec)
+        return "waiting" if unit.unfinished(live).rollout else "ready"
 
     assert state(claims(2)) == "ready"
     assert state(claims(2, drifted="AMIDrift")) == "waiting"

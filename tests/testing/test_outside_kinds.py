@@ -115,7 +115,14 @@ def test_the_contract_finds_a_fault(install, fault, caught_by):
         ("shelves = racks:KINDS", "", "broken-family", "its family is racks"),
         *(
             ("racks = racks:KINDS", OLD_POOL.format(old), "broken-family", f"`{old}`.*`{new}`")
-            for old, new in (("autoscale", "scaling"), ("live_count", "machines"))
+            for old, new in (
+                ("autoscale", "scaling"),
+                ("live_count", "machines"),
+                ("references", "links"),
+                ("unmanageable", "adoption"),
+                ("secret_fields", "apis"),
+                ("explain", "Selecting"),
+            )
         ),
     ],
 )
@@ -128,7 +135,7 @@ def test_a_faulty_family_stops_everything(install, points, patch, code, said):
 
 def test_two_kinds_may_not_claim_one_object(install):
     patch = """
-RackKind.claims = lambda self, group, kind: api(kind, group)
+RackKind.open_set = OpenSet(lambda group, kind: api(kind, group), lambda args: api("Rack"))
 class ShelfKind(RackKind):
     name, apis = "Shelf", (api("Shelf"),)
 KINDS += (ShelfKind(),)
@@ -137,6 +144,17 @@ KINDS += (ShelfKind(),)
     assert registry.api_of("example.com", "Shelf")[0].name == "Shelf"
     with pytest.raises(NodeplanError, match=r"Crate\.example\.com is claimed by"):
         registry.api_of("example.com", "Crate")
+
+
+def test_a_kind_names_its_secret_fields(install):
+    patch = """
+from dataclasses import replace
+RackKind.apis = (replace(api("Rack"), secret_fields=["spec.model"]),)
+"""
+    rack = racks(install, patch).component
+    plan = plan_between(*(lambda m=m: rack("a", model=m) for m in ("first-word", "second-word")))
+    assert [each.sensitive for each in plan.changes[0].fields if each.path == "spec.model"] == [True]
+    assert "-word" not in repr(plan)
 
 
 def test_our_own_families_must_be_in_the_metadata():

@@ -17,6 +17,7 @@ from nodeplan.kinds.protocol import Change, Difference
 from nodeplan.model.manifest import Key, Steps, Unreadable, leaves, path_text, peek, steps_of
 from nodeplan.model.objects import Objects
 from nodeplan.model.versions import is_older, version_numbers
+from nodeplan.model.manifest import or_else, UNKNOWN
 
 _DEFAULTS: Mapping[Steps, Any] = {
     steps_of(path): value
@@ -108,12 +109,10 @@ def needs_new_pool(difference: Difference, change: Change, *, to_be_safe: bool =
         return (
             exists and difference.after is not None and difference.steps == ("spec", "clusterName")
         )
-    with suppress(Unreadable):
-        old = AksPool(change.before.primary) if change.before else None
-        new = AksPool(change.after.primary)
-        if difference.steps[:3] in (new.root, old and old.root):
-            return _replaces(difference.steps[3:], old, new, change.live, to_be_safe)
-    return False
+    old = AksPool(change.before.primary) if change.before else None
+    new = AksPool(change.after.primary)
+    is_embedded = difference.steps[:3] in (new.root, old and old.root)
+    return is_embedded and _replaces(difference.steps[3:], old, new, change.live, to_be_safe)
 
 
 def _replaces(
@@ -194,9 +193,7 @@ def refused_settings(pool: AksPool, live: Objects) -> Iterator[tuple[Steps, Any]
 
 def upgrades(old: AksPool, new: AksPool, live: Objects) -> bool:
     """Whether the change asks for a version that the nodes are not known to run."""
-    try:
-        wanted = new.version
-    except Unreadable:
+    if (wanted := or_else(UNKNOWN, lambda: new.version)) is UNKNOWN:
         return True
     if wanted == old.version:
         # What was asked for while nothing reached Azure happens once that ends.

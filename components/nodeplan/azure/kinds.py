@@ -34,6 +34,9 @@ from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import FieldPath, Key, Manifest, Steps, Unreadable, or_unknown, peek
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import Objects, Scope, Served
+from nodeplan.kinds.facts import Adoption, Links, Unfinished, Verdict
+from nodeplan.kinds.protocol import Deletion
+from nodeplan.model.manifest import or_else
 
 _WRITTEN_BY_CONTROLLERS: Sequence[FieldPath] = (
     "spec.providerIDList",
@@ -46,22 +49,32 @@ _WRITTEN_BY_CONTROLLERS: Sequence[FieldPath] = (
 _SWITCHES = {"enableAutoScaling": False, "powerState.code": "Running"}
 
 
+def _primary_of(companion: Manifest) -> Key | None:
+    return next(iter(infra_keys(companion)), None)
+
+
+def _agent_pools(manifest: Manifest) -> list[Key]:
+    keys = embedded_keys(manifest) if manifest.key.kind == INFRA.kind else ()
+    return [key for key in keys if (key.group, key.kind) == AGENT_POOL]
+
+
 class MachinePoolKind(AksNodes, Pool):
     name = INFRA.kind
     family = "azure"
     noun = "node"
     fields = FIELDS
     args = AzureASOManagedMachinePoolArgs
-    apis = (INFRA, MACHINE_POOL)
+    apis = (INFRA, replace(MACHINE_POOL, primary_of=_primary_of))
     reads = READS
     timeout_seconds = 60 * 60
     # In the foreground, the collector takes CAPZ's reference off the agent pool, which has a second
     # owner and so stays. CAPZ then finds nothing to delete.
-    stamps: ClassVar[Mapping[str, str]] = {"pulumi.com/deletionPropagationPolicy": "background"}
-    in_foreground = "the agent pool may be left running in Azure"
-    release_advice = (
-        "A PodDisruptionBudget may be what blocks it: see `kubectl get pdb -A` in the workload "
-        "cluster. A paused pool, or the last System pool of a cluster, is never deleted."
+    deletion = Deletion(
+        in_background=True,
+        harm_in_foreground="the agent pool may be left running in Azure",
+        advice="A PodDisruptionBudget may be what blocks it: see `kubectl get pdb -A` in the "
+        "workload cluster. A paused pool, or the last System pool of a cluster, is never deleted.",
+        derived=_agent_pools,
     )
     rules = RULES
     change_rules = CHANGE_RULES
@@ -95,18 +108,18 @@ class MachinePoolKind(AksNodes, Pool):
         is_infra = manifest.key.kind == INFRA.kind
         return manifest if is_infra else machine_pool.normalized(manifest), ()
 
-    def primary_of(self, companion: Manifest) -> Key | None:
-        return next(iter(or_unknown(infra_keys, companion) or ()), None)
+    def links(self, unit: Unit) -> Links:
+        pool = AksPool.of(unit)
+        return Links(
+            cluster=lambda: key.name if (key := pool.cluster_key) else None,
+            goes_first=lambda: pool.system,
+        )
 
     def cloud_name(self, unit: Unit, objects: Objects) -> tuple[Hashable, ...] | None:
         return AksPool.of(unit).cloud_name
 
-    def unmanageable(self, unit: Unit) -> str | None:
-        if any(TOPOLOGY_OWNED in manifest.labels for manifest in unit.objects):
-            return "a ClusterClass generates it"
-        if embedded_index(unit.primary, AGENT_POOL) is None:
-            return "it embeds no agent pool"
-        return None if unit.find(MACHINE_POOL.kind) else "no MachinePool names it"
+    def adoption(self, unit: Unit, objects: Objects) -> Adoption:
+        return Adoption(refusal=lambda: _refusal(unit), running=lambda: _running(unit, objects))
 
     # Comparing
 
@@ -114,40 +127,30 @@ class MachinePoolKind(AksNodes, Pool):
         if manifest.key.kind == MACHINE_POOL.kind:
             # Cluster API rewrites this to whichever version the provider prefers.
             return machine_pool.normalized(manifest).set(f"{INFRA_REF}.apiVersion", None)
-        pool = AksPool(manifest)
-        with suppress(Unreadable):
-            for field, off in _SWITCHES.items():
-                if peek(manifest.body, pool.path(field)) == off:
-                    manifest = manifest.set(pool.path(field), None)
-            manifest = _without_empty(manifest, pool.path("powerState"))
-            if zones := pool.get("availabilityZones", list):
-                manifest = manifest.set(pool.path("availabilityZones"), sorted(zones, key=str))
-        return manifest
+        plain = or_unknown(_without_switches, manifest) or manifest
+        return or_unknown(_with_sorted_zones, plain) or plain
 
     def carry_over(self, declared: Unit, live: Unit) -> Unit:
-        new, old = AksPool.of(declared), AksPool.of(live)
-        with suppress(Unreadable):
-            if new.machine_pool and old.machine_pool:
-                left_out = new.machine_pool.get(REPLICAS) is None
-                if left_out or new.outside_scaler is not None:
-                    declared = declared.with_object(new.machine_pool.set(REPLICAS, old.replicas))
-        for field, off in _SWITCHES.items():
-            with suppress(Unreadable):
-                if new.get(field) is None and old.get(field) is not None:
-                    declared = declared.with_object(declared.primary.set(new.path(field), off))
+        old = AksPool.of(live)
+        declared = or_unknown(_with_live_count, declared, old) or declared
+        for field in _SWITCHES:
+            declared = or_unknown(_switched_off, declared, old, field) or declared
         is_handing_over = or_unknown(outcomes.is_handing_over, old, AksPool.of(declared))
         return (is_handing_over and or_unknown(outcomes.held_at_count, declared)) or declared
 
     def forces_replacement(self, difference: Difference, change: Change) -> bool:
         return changes.needs_new_pool(difference, change)
 
-    def if_written(self, difference: Difference) -> Literal["stuck"]:
-        return "stuck"  # No webhook looks into an embedded object.
+    def judge(self, difference: Difference, change: Change) -> Verdict:
+        return Verdict(
+            rotates=lambda: changes.needs_new_pool(difference, change, to_be_safe=True)
+            or changes.rotates_for_version(difference, change),
+            if_written="stuck",  # No webhook looks into an embedded object.
+            effect=lambda: changes.effect_of(difference, change),
+        )
 
     # Counting
 
-    def count_when_dropped(self, unit: Unit, had: int) -> int:
-        return autoscalers.defaulted_count(unit.objects[-1], had)
 
     def declared_count(self, unit: Unit) -> int | None:
         return AksPool.of(unit).count
@@ -160,6 +163,8 @@ class MachinePoolKind(AksNodes, Pool):
             range=Autoscale(min=limits[0], max=limits[1]) if limits else None,
             external=bool(pool.machine_pool and or_unknown(lambda: not pool.fixed)),
             mirrored=bool(or_unknown(lambda: pool.autoscaled)),
+            if_dropped=lambda had: autoscalers.defaulted_count(unit.objects[-1], had),
+            pinned=lambda count: _pinned(unit, count),
         )
 
     def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
@@ -168,13 +173,7 @@ class MachinePoolKind(AksNodes, Pool):
     def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
         return machines.machines(AksPool.of(unit, live), live)
 
-    def taken_over(self, unit: Unit, live: Objects) -> Machines | None:
-        pool = AksPool.of(unit)
-        running = takeover.running_pool(pool, live)
-        return Machines(count=running.count, group=pool.azure_name) if running else None
 
-    def effect_of(self, difference: Difference, change: Change) -> Effect:
-        return changes.effect_of(difference, change)
 
     def rollout(self, change: Change, scope: Scope) -> Rollout | None:
         if not (change.before and change.after and change.mode == "update"):
@@ -190,18 +189,11 @@ class MachinePoolKind(AksNodes, Pool):
 
     # Rotating
 
-    def rotates_on(self, difference: Difference, change: Change) -> bool:
-        fixed = changes.needs_new_pool(difference, change, to_be_safe=True)
-        return fixed or changes.rotates_for_version(difference, change)
 
     def renamed(self, unit: Unit, suffix: str) -> Unit:
         pool, name = AksPool.of(unit), suffixed(unit.key.name, suffix)
         infra = pool.infra.set("metadata.name", name)
-        with suppress(Unreadable):
-            stem = pool.azure_name[: arguments.name_limit(windows=pool.windows) - len(suffix)]
-            embedded_name = suffixed(pool.agent_pool_key.name, suffix)
-            infra = infra.set(pool.path("azureName"), stem + suffix)
-            infra = infra.set((*pool.root, "metadata", "name"), embedded_name)
+        infra = or_unknown(_with_suffixed_agent_pool, infra, pool, suffix) or infra
         companions = (
             manifest.set("metadata.name", suffixed(manifest.key.name, suffix)).set(
                 f"{INFRA_REF}.name", name
@@ -222,25 +214,9 @@ class MachinePoolKind(AksNodes, Pool):
             or pool.machine_pool.annotation(marks.AUTOSCALE) is not None
         ):
             return None
-        return self.pinned(unit, 0)
+        return _pinned(unit, 0)
 
-    def pinned(self, unit: Unit, count: int) -> Unit:
-        # While AKS autoscales a pool, the controller overwrites `replicas` with Azure's count.
-        pool = AksPool.of(unit)
-        infra = (
-            pool.infra.set(pool.path("enableAutoScaling"), False) if pool.autoscaled else pool.infra
-        )
-        for field in ("minCount", "maxCount", "count"):
-            infra = infra.set(pool.path(field), None)
-        if pool.machine_pool:
-            bounds = dict.fromkeys(autoscalers.claims(pool.machine_pool))
-            unit = unit.with_object(pool.machine_pool.annotated(bounds))
-        unit = with_count(unit.with_object(infra), count)
-        is_held = pool.autoscaled or pool.get("count") == count
-        return outcomes.held_at_count(unit) if is_held else unit
 
-    def goes_first(self, unit: Unit) -> bool:
-        return AksPool.of(unit).system
 
     def retirement_steps(self, unit: Unit) -> Sequence[str]:
         nodes = f"-l kubernetes.azure.com/agentpool={AksPool.of(unit).azure_name}"
@@ -251,18 +227,16 @@ class MachinePoolKind(AksNodes, Pool):
 
     # Applying
 
-    def write_blocker(self, manifest: Manifest, unit: Unit, live: Objects) -> str | None:
-        return readiness.scaler_handover(AksPool(unit.primary, manifest), live)
+    def unfinished(self, unit: Unit, live: Objects) -> Unfinished:
+        pool = AksPool.of(unit)
+        return Unfinished(before_companions=lambda: readiness.scaler_handover(pool, live))
 
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
-        try:
-            return readiness.readiness(AksPool.of(unit, live), live, rotating=rotating)
-        except Unreadable:
-            return Readiness("failed", "spec.resources holds no valid agent pool")
+        return or_else(
+            Readiness("failed", "spec.resources holds no valid agent pool"),
+            lambda: readiness.readiness(AksPool.of(unit, live), live, rotating=rotating),
+        )
 
-    def made_from(self, manifest: Manifest) -> Iterable[Key]:
-        keys = embedded_keys(manifest) if manifest.key.kind == INFRA.kind else ()
-        return [key for key in keys if (key.group, key.kind) == AGENT_POOL]
 
     def outputs(self, unit: Unit, live: Objects) -> Mapping[str, Any]:
         pool = AksPool.of(unit, live)
@@ -272,6 +246,72 @@ class MachinePoolKind(AksNodes, Pool):
             "kubernetes_version": pool.running_version(live),
             "machine_pool_name": pool.machine_pool and pool.machine_pool.key.name,
         }
+
+
+def _refusal(unit: Unit) -> str | None:
+    if any(TOPOLOGY_OWNED in manifest.labels for manifest in unit.objects):
+        return "a ClusterClass generates it"
+    if embedded_index(unit.primary, AGENT_POOL) is None:
+        return "it embeds no agent pool"
+    return None if unit.find(MACHINE_POOL.kind) else "no MachinePool names it"
+
+
+def _running(unit: Unit, live: Objects) -> Machines | None:
+    pool = AksPool.of(unit)
+    running = takeover.running_pool(pool, live)
+    return Machines(count=running.count, group=pool.azure_name) if running else None
+
+
+def _pinned(unit: Unit, count: int) -> Unit:
+    # While AKS autoscales a pool, the controller overwrites `replicas` with Azure's count.
+    pool = AksPool.of(unit)
+    infra = (
+        pool.infra.set(pool.path("enableAutoScaling"), False) if pool.autoscaled else pool.infra
+    )
+    for field in ("minCount", "maxCount", "count"):
+        infra = infra.set(pool.path(field), None)
+    if pool.machine_pool:
+        bounds = dict.fromkeys(autoscalers.claims(pool.machine_pool))
+        unit = unit.with_object(pool.machine_pool.annotated(bounds))
+    unit = with_count(unit.with_object(infra), count)
+    is_held = pool.autoscaled or pool.get("count") == count
+    return outcomes.held_at_count(unit) if is_held else unit
+
+
+def _without_switches(infra: Manifest) -> Manifest:
+    pool = AksPool(infra)
+    for field, off in _SWITCHES.items():
+        if peek(infra.body, pool.path(field)) == off:
+            infra = infra.set(pool.path(field), None)
+    return _without_empty(infra, pool.path("powerState"))
+
+
+def _with_sorted_zones(infra: Manifest) -> Manifest:
+    pool = AksPool(infra)
+    zones = pool.get("availabilityZones", list)
+    return infra.set(pool.path("availabilityZones"), sorted(zones, key=str)) if zones else infra
+
+
+def _with_live_count(declared: Unit, old: AksPool) -> Unit:
+    new = AksPool.of(declared)
+    if not (new.machine_pool and old.machine_pool):
+        return declared
+    if new.machine_pool.get(REPLICAS) is not None and new.outside_scaler is None:
+        return declared
+    return declared.with_object(new.machine_pool.set(REPLICAS, old.replicas))
+
+
+def _switched_off(declared: Unit, old: AksPool, field: str) -> Unit:
+    new = AksPool.of(declared)
+    if new.get(field) is not None or old.get(field) is None:
+        return declared
+    return declared.with_object(new.infra.set(new.path(field), _SWITCHES[field]))
+
+
+def _with_suffixed_agent_pool(infra: Manifest, pool: AksPool, suffix: str) -> Manifest:
+    stem = pool.azure_name[: arguments.name_limit(windows=pool.windows) - len(suffix)]
+    infra = infra.set(pool.path("azureName"), stem + suffix)
+    return infra.set((*pool.root, "metadata", "name"), suffixed(pool.agent_pool_key.name, suffix))
 
 
 def _without_empty(manifest: Manifest, *paths: Steps) -> Manifest:

@@ -31,9 +31,6 @@ def _pool_labels(pool: AksPool) -> dict[str, str]:
 
 
 class AksNodes(HasNodes):
-    def workload_cluster(self, unit: Unit) -> str | None:
-        key = AksPool.of(unit).cluster_key
-        return key.name if key else None
 
     def nodes(self, unit: Unit, live: Objects) -> Nodes:
         pool = AksPool.of(unit)

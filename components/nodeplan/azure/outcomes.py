@@ -17,6 +17,7 @@ from nodeplan.model.manifest import Key, dig, or_unknown, peek
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import worst
 from nodeplan.model.words import listed
+from nodeplan.kinds.pools import pinned
 
 Arithmetic = Callable[[Change, Scope], Outcome]
 
@@ -52,7 +53,7 @@ def takeover_as_update(change: Change, scope: Scope) -> tuple[Change, Scope] | N
     old, live = takeover.as_it_runs(new, running, scope.before)
     if new.autoscaled and (running.count or 0) > (start := new.replicas or 0):
         # It starts at the top of its range, which is below what runs.
-        unit = kind.pinned(unit, start) if (kind := as_pool(unit)) else unit
+        unit = pinned(unit, start) or unit
     fields = changes.changed_fields(old, new, live)
     found = [Difference(unit.key, new.path(f), old.get(f), new.get(f)) for f in fields]
     before = Unit(unit.kind, (old.infra,))

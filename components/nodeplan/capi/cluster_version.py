@@ -27,6 +27,7 @@ from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.versions import has_reached, version_numbers, with_v
 from nodeplan.model.words import did_you_mean
+from nodeplan.kinds.facts import Adoption, Links
 
 NO_CONTROL_PLANE = error("no-control-plane", "There is no control plane to give the version to")
 
@@ -92,7 +93,6 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
         ),
     )
     field = VERSION
-    stands_for_cluster = True
     patched = (
         (capi.GROUP, "clusters"),
         (control_planes.GROUP, ANY),
@@ -150,7 +150,10 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         return self.comparable(manifest), ()
 
-    def left_out(self, manifest: Manifest, objects: Objects) -> str | None:
+    def adoption(self, unit: Unit, objects: Objects) -> Adoption:
+        return Adoption(left_out=lambda: self._why_left_out(unit.primary, objects))
+
+    def _why_left_out(self, manifest: Manifest, objects: Objects) -> str | None:
         """An import takes a cluster's version where it takes all of that cluster's pools."""
         if (cluster := _cluster(manifest.key, objects)) is None or not manifest.get("status"):
             return None
@@ -164,7 +167,7 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
         return None
 
     def awaited_by(self, unit: Unit) -> Key | None:
-        name = None if unit.kind == self else unit.kind.workload_cluster(unit)
+        name = None if unit.kind == self else unit.links.cluster
         return version_key(Key(*_CLUSTER, unit.key.namespace, name)) if name else None
 
     def followers(self, change: Change, scope: Scope) -> Iterable[Followers]:
@@ -184,8 +187,6 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
     def declared_count(self, unit: Unit) -> int | None:
         return None
 
-    def goes_first(self, unit: Unit) -> bool:
-        return True
 
     def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
         plane = _plane(unit.key, live)
@@ -198,8 +199,7 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
 
     def outcome(self, change: Change, scope: Scope) -> Outcome:
         """That of the control plane, to which a topology hands the version on."""
-        unit = change.after or change.before
-        assert unit is not None
+        unit = change.unit
         before = _plane(unit.key, scope.before) or Unit(CONTROL_PLANE, (unit.primary,))
         after, differences = before, [replace(each, key=before.key) for each in change.differences]
         if differences:
@@ -208,8 +208,8 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
         edit = Change(mode=mode, before=before, after=after, differences=differences)
         return CONTROL_PLANE.outcome(edit, scope)
 
-    def workload_cluster(self, unit: Unit) -> str | None:
-        return unit.key.name
+    def links(self, unit: Unit) -> Links:
+        return Links(cluster=unit.key.name, goes_first=True)
 
     def nodes(self, unit: Unit, live: Objects) -> Nodes:
         plane = _plane(unit.key, live)

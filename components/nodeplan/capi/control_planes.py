@@ -22,6 +22,8 @@ from nodeplan.model.capacity import UNKNOWN_CAPACITY
 from nodeplan.model.manifest import Key, Manifest, dig, peek
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.versions import has_reached, is_older
+from nodeplan.kinds.facts import Links
+from nodeplan.kinds.machines import progress
 
 GROUP = f"controlplane.{capi.GROUP}"
 KUBEADM, AKS = "KubeadmControlPlane", "AzureASOManagedControlPlane"
@@ -98,8 +100,8 @@ class ControlPlaneKind(HasNodes, Pool):
         count = unit.primary.get("spec.replicas", int)
         return 1 if count is None and unit.key.kind == KUBEADM else count
 
-    def workload_cluster(self, unit: Unit) -> str | None:
-        return unit.primary.labels.get(capi.CLUSTER_LABEL)
+    def links(self, unit: Unit) -> Links:
+        return Links(cluster=lambda: unit.primary.labels.get(capi.CLUSTER_LABEL))
 
     def scaling(self, unit: Unit) -> Scaling:
         return Scaling(field=(unit.key, "spec.replicas"))
@@ -131,8 +133,7 @@ class ControlPlaneKind(HasNodes, Pool):
         return pace_of(change.after.primary) if change.after else None
 
     def outcome(self, change: Change, scope: Scope) -> Outcome:
-        unit = change.after or change.before
-        assert unit is not None
+        unit = change.unit
         if not is_hosted(unit.primary, scope.before):
             return super().outcome(change, scope)
         nothing = super().outcome(Change(mode="delete", before=None, after=None), scope)
@@ -185,9 +186,10 @@ class ControlPlaneKind(HasNodes, Pool):
         count = self.declared_count(unit)
         if count is None or {*counts} <= {count, None}:
             return READY
-        total, updated, available = (each or 0 for each in counts)
-        said = f"{updated} of {total} control plane machines up to date, {available} available"
-        return _waiting(plane, said)
+        total, available = counts[0] or 0, counts[2] or 0
+        outdated = 0 if counts[1] is None else max(total - counts[1], 0)
+        groups = listing.from_counts(total, available, outdated, Machines())
+        return _waiting(plane, f"the control plane has {progress(groups, count, self.noun)}")
 
 
 def _waiting(plane: Manifest, seen: str) -> Readiness:

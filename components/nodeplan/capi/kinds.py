@@ -13,7 +13,7 @@ from nodeplan.capi.cluster_version import ClusterVersionKind
 from nodeplan.capi.models import NEW, OLD
 from nodeplan.kinds import autoscalers, registry
 from nodeplan.kinds.cluster_api import objects as capi
-from nodeplan.kinds.deployments.deployment import HARMLESS, IN_BACKGROUND, JUDGED, DeploymentKind
+from nodeplan.kinds.deployments.deployment import HARMLESS, JUDGED, DeploymentKind
 from nodeplan.kinds.deployments.layout import (
     DEPLOYMENT,
     MACHINE,
@@ -28,12 +28,14 @@ from nodeplan.kinds.fields import CLUSTER_API_ORDERS, KNOWN_CLUSTER_API_ORDERS, 
 from nodeplan.kinds.machines import MachineSpec
 from nodeplan.kinds.nodes import Drain, NewNode
 from nodeplan.kinds.outcomes import Outcome
-from nodeplan.kinds.protocol import Api, Change, Difference, Read, Readiness, Reference, Unit
+from nodeplan.kinds.protocol import Api, Change, Difference, Read, Readiness, Unit
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.durations import canonical_duration
 from nodeplan.model.manifest import FieldPath, Key, Manifest, or_unknown, peek
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.schema import camel
+from nodeplan.kinds.facts import Adoption, Links, Reference
+from nodeplan.kinds.protocol import ANY, Deletion
 
 _BLANKABLE: tuple[FieldPath, ...] = (
     *(
@@ -85,15 +87,23 @@ class MachineDeploymentKind(DeploymentKind):
             plural="machinedeployments",
             versions={NEW: models.MachineDeploymentBody, OLD: models.MachineDeploymentBody},
             controller="Cluster API (`clusterctl init`)",
+            # v1beta1 drops `paused: false`; from Cluster API 1.11 on, the other two as well.
+            dropped={
+                ("spec", "paused"): False,
+                ("spec", "revisionHistoryLimit"): ANY,
+                ("spec", "progressDeadlineSeconds"): ANY,
+            },
         ),
     )
     layouts = capi.LAYOUTS
     fields = _FIELDS
     reads = (*capi.READS, Read(capi.GROUP, MACHINE, "which machines a deployment has"))
     # In the foreground, the garbage collector takes each VM before its Node is drained.
-    stamps = IN_BACKGROUND
-    in_foreground = "its machines go undrained"
-    release_advice = "Cluster API lets a deployment go once its Machines have been drained."
+    deletion = Deletion(
+        in_background=True,
+        harm_in_foreground="its machines go undrained",
+        advice="Cluster API lets a deployment go once its Machines have been drained.",
+    )
     rules = (*checks.RULES, versions.new_pool_can_join)
     change_rules = (
         *checks.CHANGE_RULES,
@@ -121,17 +131,15 @@ class MachineDeploymentKind(DeploymentKind):
     ) -> Iterable[Diagnostic]:
         return arguments.refusals(key, args)
 
-    def references(self, unit: Unit) -> Iterator[Reference]:
-        for path in capi.REFS:
-            # One that is not known yet must not keep the other from following its rotation.
-            if target := or_unknown(capi.named_at, unit.primary, path):
-                yield Reference(unit.key, (*path, "name"), target)
+    def links(self, unit: Unit) -> Links:
+        return Links(
+            references=lambda: _references(unit.primary),
+            cluster=lambda: unit.primary.get("spec.clusterName", str),
+        )
 
     def to_args(self, unit: Unit) -> dict[str, Any]:
         return arguments.arguments_for(unit.primary)
 
-    def by_name(self, unit: Unit, target: Key) -> Any:
-        return arguments.spelt_out(unit.primary, target)
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         written = (self.read(manifest).layout.revision, capi.CONVERSION_DATA)
@@ -140,8 +148,15 @@ class MachineDeploymentKind(DeploymentKind):
             manifest = arguments.defaulted(without_blanks(manifest, _BLANKABLE))
         return manifest, ()
 
-    def unmanageable(self, unit: Unit) -> str | None:
-        return capi.topology_owner(unit.primary)
+    def adoption(self, unit: Unit, objects: Objects) -> Adoption:
+        deployment = unit.primary
+        return Adoption(
+            refusal=lambda: capi.topology_owner(deployment),
+            spellings=lambda: {
+                each.target: arguments.spelt_out(deployment, each.target)
+                for each in _references(deployment)
+            },
+        )
 
     def comparable(self, manifest: Manifest) -> Manifest:
         manifest = arguments.defaulted(autoscalers.without_repeats(manifest))
@@ -150,13 +165,6 @@ class MachineDeploymentKind(DeploymentKind):
             manifest = manifest.set(path, canonical_duration(peek(manifest.body, path)))
         return self.read(manifest).layout.respell(manifest)
 
-    def made_by_admission(
-        self, difference: Difference, declared: Manifest, live: Manifest, applied: Manifest | None
-    ) -> bool:
-        """v1beta1 drops `paused: false`; from Cluster API 1.11 on, two more fields."""
-        dropped = (("spec", "revisionHistoryLimit"), ("spec", "progressDeadlineSeconds"))
-        is_unpaused = difference.steps == ("spec", "paused") and difference.after is False
-        return difference.before is None and (is_unpaused or difference.steps in dropped)
 
     def carry_over(self, declared: Unit, live: Unit) -> Unit:
         new, old = declared.primary, live.primary
@@ -175,8 +183,6 @@ class MachineDeploymentKind(DeploymentKind):
         after = scope.after.derive(templates.with_reported_sizes, scope.before)
         return super().outcome(change, replace(scope, after=after))
 
-    def workload_cluster(self, unit: Unit) -> str | None:
-        return unit.primary.get("spec.clusterName", str)
 
     def new_node(self, unit: Unit, objects: Objects) -> NewNode:
         return nodes.new_node(unit.primary, objects)
@@ -205,6 +211,13 @@ class MachineDeploymentKind(DeploymentKind):
                 if message and (is_blocked or is_unready):
                     said.append(message.removeprefix("* "))
         return Readiness("waiting", "; ".join(dict.fromkeys(said)))
+
+
+def _references(deployment: Manifest) -> Iterator[Reference]:
+    for path in capi.REFS:
+        # One that is not known yet must not keep the other from following its rotation.
+        if target := or_unknown(capi.named_at, deployment, path):
+            yield Reference(deployment.key, (*path, "name"), target)
 
 
 KINDS = (templates.AnyTemplateKind(), MachineDeploymentKind(), ClusterVersionKind())

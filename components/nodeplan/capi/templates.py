@@ -21,6 +21,7 @@ from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import Key, Manifest, or_unknown, peek
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import Objects, Scope, Served
+from nodeplan.kinds.protocol import OpenSet
 
 TOPOLOGY_OWNED = error("capi-topology-owned", "A ClusterClass topology owns this object")
 
@@ -44,6 +45,16 @@ def _api_for(group: str, kind: str) -> Api:
     )
 
 
+def _template_api(group: str, kind: str) -> Api | None:
+    is_template = "." in group and re.fullmatch(models.TEMPLATE_KIND.regex, kind)
+    return _api_for(group, kind) if is_template else None
+
+
+def _declared_api(args: Mapping[str, Any]) -> Api:
+    group, kind = _api_version(args).rpartition("/")[0], str(args.get("kind"))
+    return _template_api(group, kind) or _api_for(group, "UnknownTemplate")
+
+
 def not_generated(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     if change.before and change.after and (why := capi.topology_owner(change.before.primary)):
         detail = f"Its controller would undo any change here, since {why}."
@@ -60,21 +71,14 @@ class AnyTemplateKind(TemplateKind):
         *(_api_for(capi.INFRASTRUCTURE, f"{each}MachineTemplate") for each in _MACHINES.split()),
         *(_api_for(capi.BOOTSTRAP, f"{each}ConfigTemplate") for each in _CONFIGS.split()),
     )
+    open_set = OpenSet(_template_api, _declared_api)
     change_rules = (not_generated,)
 
-    def claims(self, group: str, kind: str) -> Api | None:
-        is_template = "." in group and re.fullmatch(models.TEMPLATE_KIND.regex, kind)
-        return _api_for(group, kind) if is_template else None
 
-    def is_primary(self, kind: str) -> bool:
-        return True
 
-    def primary_api(self, args: Mapping[str, Any]) -> Api:
-        group, kind = _api_version(args).rpartition("/")[0], str(args.get("kind"))
-        return self.claims(group, kind) or _api_for(group, "UnknownTemplate")
 
     def build(self, name: str, args: models.TemplateArgs, served: Served) -> Sequence[Manifest]:
-        kind, spec = self.primary_api(args).kind, _whole_spec(args["spec"])
+        kind, spec = _declared_api(args).kind, _whole_spec(args["spec"])
         return [Manifest.new(_api_version(args), kind, args["namespace"], name, spec=spec)]
 
     def check_args(
@@ -139,8 +143,11 @@ def new_machine(deployment: Manifest, objects: Objects) -> MachineSpec:
 
 def _infrastructure(deployment: Manifest, objects: Objects) -> tuple[TemplateKind, Manifest] | None:
     template = capi.template_of(deployment, capi.INFRASTRUCTURE_REF, objects)
-    kind = registry.kind_of(template.key) if template else None
-    return (kind, template) if template and isinstance(kind, TemplateKind) else None
+    return (kind, template) if template and (kind := _template_kind(template.key)) else None
+
+
+def _template_kind(key: Key) -> TemplateKind | None:
+    return kind if isinstance(kind := registry.kind_of(key), TemplateKind) else None
 
 
 def _node_size(deployment: Manifest, objects: Objects) -> NodeSize | None:
@@ -165,6 +172,6 @@ def with_reported_sizes(after: Objects, before: Objects) -> Objects:
     return after.changed(
         declared.set("status", live.get("status"))
         for live in before
-        if isinstance(registry.kind_of(live.key), TemplateKind)
+        if _template_kind(live.key)
         and (declared := after.get(live.key))
     )

@@ -18,6 +18,8 @@ from nodeplan.kinds.views import Followers
 from nodeplan.model.manifest import Manifest, dig, or_unknown, path_text
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.versions import has_reached, version_numbers
+from nodeplan.kinds.machines import Machines, progress
+from nodeplan.kinds.deployments.machines import from_counts
 
 PREFIX = f"topology.{capi.GROUP}"
 VERSION = ("spec", "topology", "version")
@@ -52,7 +54,10 @@ class MachinePoolKind(Pool):
         is_seen = pool.get("status.observedGeneration") == pool.get("metadata.generation")
         if is_seen and (ready or 0) == wanted and updated in (wanted, None):
             return READY
-        return Readiness("waiting", f"{ready or 0} of {wanted} machines ready")
+        total = pool.get("status.replicas", int) or ready or 0
+        outdated = 0 if updated is None else max(total - updated, 0)
+        groups = from_counts(total, ready or 0, outdated, Machines())
+        return Readiness("waiting", progress(groups, wanted or 0, self.noun))
 
 
 def pools_of(cluster: Manifest, live: Objects) -> Iterator[tuple[Manifest, Unit]]:

@@ -43,6 +43,7 @@ from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import UNKNOWN, Key, Manifest, compact, or_unknown, peek
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.schema import from_wire, to_wire
+from nodeplan.kinds.facts import Links
 
 _CONTROLLER = "Cluster API v0.1 with a provider"
 _SELECTOR_LABEL = "nodeplan/deployment"
@@ -182,8 +183,11 @@ class MachineDeploymentKind(ClassDeploymentKind):
         is_abrupt = change.before and is_for_aws(change.before, scope.before)
         return Drain(happens=False) if is_abrupt else super().drain(change, scope)
 
-    def workload_cluster(self, unit: Unit) -> str | None:
-        return unit.primary.get(CLUSTER_LABEL, str)
+    def links(self, unit: Unit) -> Links:
+        return Links(
+            references=lambda: self.class_references(unit),
+            cluster=lambda: unit.primary.get(CLUSTER_LABEL, str),
+        )
 
     def new_node(self, unit: Unit, objects: Objects) -> NewNode:
         deployment, inline = unit.primary, unit.primary.get(INLINE)

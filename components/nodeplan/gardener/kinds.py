@@ -22,7 +22,7 @@ from nodeplan.kinds.deployments import class_deployment
 from nodeplan.kinds.deployments import rules as shared
 from nodeplan.kinds.deployments.class_deployment import ClassDeploymentKind, with_size
 from nodeplan.kinds.deployments.classes import CLASS, ClassKind, edit_reaches_others
-from nodeplan.kinds.deployments.deployment import HARMLESS, IN_BACKGROUND, JUDGED
+from nodeplan.kinds.deployments.deployment import HARMLESS, JUDGED
 from nodeplan.kinds.deployments.layout import (
     DEPLOYMENT,
     MACHINE,
@@ -55,6 +55,9 @@ from nodeplan.model.manifest import (
 )
 from nodeplan.model.objects import Objects, Served
 from nodeplan.model.schema import from_wire, to_wire
+from nodeplan.kinds.facts import Links
+from nodeplan.kinds.protocol import Deletion
+from nodeplan.model.manifest import or_unknown
 
 _CONTROLLER = "Gardener's machine-controller-manager"
 # The controller groups a deployment's machines by this label when it paces their replacement.
@@ -81,7 +84,7 @@ class MachineClassKind(ClassKind):
         ),
     )
     reads = (*REFERENCE.reads, Read("", "Secret", "that a class's Secrets exist", names_only=True))
-    release_advice = "The controller lets a class go once no Machine names it."
+    deletion = Deletion(advice="The controller lets a class go once no Machine names it.")
     rules = class_rules.RULES
     change_rules = (edit_reaches_others, *class_rules.CHANGE_RULES)
 
@@ -118,7 +121,7 @@ class MachineDeploymentKind(ClassDeploymentKind):
     args = models.MachineDeploymentArgs
     # If the garbage collector drops `foregroundDeletion` just as the controller drops its own
     # finalizer, the controller tries for ever to put the first one back.
-    stamps = IN_BACKGROUND
+    deletion = Deletion(in_background=True)
     apis = (
         Api(
             group=GROUP,
@@ -197,15 +200,11 @@ class MachineDeploymentKind(ClassDeploymentKind):
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         found = deployment_rules.tidying_notes(manifest)
         manifest = without_blanks(manifest, BLANKABLE).set((*CLASS_REF, "namespace"), None)
-        with suppress(Unreadable):
-            manifest = manifest.annotated(dict.fromkeys(_WRITTEN_ANNOTATIONS))
-            labels = {name: value for name, value in manifest.labels.items() if name != "freeze"}
-            manifest = manifest.set("metadata.labels", labels or None)
-        return super().tidy(manifest)[0], found
+        return super().tidy(or_unknown(_without_written_marks, manifest) or manifest)[0], found
 
-    def workload_cluster(self, unit: Unit) -> str | None:
-        """A controller serves one namespace and one cluster, so the namespace names it."""
-        return unit.key.namespace
+    def links(self, unit: Unit) -> Links:
+        # A controller serves one namespace and one cluster, so the namespace names it.
+        return Links(references=lambda: self.class_references(unit), cluster=unit.key.namespace)
 
     def new_node(self, unit: Unit, objects: Objects) -> NewNode:
         deployment, machine_class = unit.primary, REFERENCE.class_of(unit.primary, objects)
@@ -233,6 +232,11 @@ class MachineDeploymentKind(ClassDeploymentKind):
             if deployment.is_observed
             else Readiness("waiting", seen)
         )
+
+
+def _without_written_marks(manifest: Manifest) -> Manifest:
+    labels = {name: value for name, value in manifest.labels.items() if name != "freeze"}
+    return manifest.annotated(dict.fromkeys(_WRITTEN_ANNOTATIONS)).set("metadata.labels", labels or None)
 
 
 def _defaults(strategy_type: str) -> dict[str, Any]:

@@ -26,6 +26,7 @@ from nodeplan.kinds.protocol import Change, Difference
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import UNKNOWN, Manifest, Unreadable, path_text, peek, within
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.manifest import or_else
 
 MOVE_VMS = warning("gcp-move-vms-first", "VMs on these hosts must be moved first")
 STRANDS_VMS = warning("gcp-strands-vms", "A new group name strands the VMs that select the old one")
@@ -52,24 +53,25 @@ Found = Iterator[Diagnostic]
 
 def acquires_again(change: Change, scope: Scope) -> bool:
     """Whether the object is replaced while its resource stays in GCP under the same identity."""
-    if change.mode == "replace" and change.before and change.after:
-        with suppress(Unreadable):
-            old, new = change.before.primary, change.after.primary
-            return is_kept(old) and identity(old, scope.before) == identity(new, scope.after)
-    return False
+    if not (change.mode == "replace" and change.before and change.after):
+        return False
+    old, new = change.before.primary, change.after.primary
+    return or_else(
+        False, lambda: is_kept(old) and identity(old, scope.before) == identity(new, scope.after)
+    )
 
 
 def switches_template(change: Change, scope: Scope) -> bool:
     """Whether a group that stays gets another template, and not another spelling of its own."""
     if change.mode != "update" or not change.before or not change.after:
         return False
-    old, new = change.before.primary, change.after.primary
-    try:
-        if template_key(old) and template_key(old) == template_key(new):
-            return False
-        return _template(old, scope.before) != _template(new, scope.after)
-    except Unreadable:
-        return True
+    return or_else(True, _names_another, change.before.primary, change.after.primary, scope)
+
+
+def _names_another(old: Manifest, new: Manifest, scope: Scope) -> bool:
+    if template_key(old) and template_key(old) == template_key(new):
+        return False
+    return _template(old, scope.before) != _template(new, scope.after)
 
 
 def _template(group: Manifest, objects: Objects) -> object:

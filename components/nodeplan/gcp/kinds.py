@@ -47,7 +47,6 @@ from nodeplan.kinds.protocol import (
     Kind,
     Read,
     Readiness,
-    Reference,
     Unit,
     suffixed,
 )
@@ -56,6 +55,8 @@ from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest, or_unknown, peek, within
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.schema import from_wire, to_wire
+from nodeplan.kinds.facts import Links, Reference, Verdict
+from nodeplan.kinds.protocol import Deletion
 
 _NAMESPACES = Read("", "Namespace", "which GCP project a namespace stands for")
 _MUTABLE = ("spec.nodeTemplateRef", "spec.nodeTypeFlexibility.localSsd")
@@ -84,8 +85,9 @@ class _ConnectorKind(Kind):
     """What Config Connector does alike for both kinds."""
 
     family = "gcp"
-    release_advice = (
-        f"To let the object go and keep the resource in GCP, annotate it {DELETION_POLICY}=abandon."
+    deletion = Deletion(
+        advice="To let the object go and keep the resource in GCP, "
+        f"annotate it {DELETION_POLICY}=abandon."
     )
 
     def _manifest(self, name: str, args: arguments.Either, served: Served, spec: Any) -> Manifest:
@@ -152,8 +154,9 @@ class NodeTemplateKind(_ConnectorKind):
         sends_labels = not change.after or peek(change.after.primary.body, path) != "direct"
         return sends_labels and "/" not in str(difference.steps[-1])
 
-    def if_written(self, difference: Difference) -> Literal["refused", "stuck"]:
-        return "stuck" if within(difference.steps, "metadata.labels") else "refused"
+    def judge(self, difference: Difference, change: Change) -> Verdict:
+        is_label = within(difference.steps, "metadata.labels")
+        return Verdict(if_written="stuck" if is_label else "refused")
 
     def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
         template, kept = unit.primary, is_kept(unit.primary)
@@ -189,9 +192,8 @@ class NodeGroupKind(_ConnectorKind, Pool):
     def to_args(self, unit: Unit) -> dict[str, Any]:
         return {**arguments.common(unit.primary), **arguments.of_group(unit.primary)}
 
-    def references(self, unit: Unit) -> Iterator[Reference]:
-        if key := or_unknown(template_key, unit.primary):
-            yield Reference(unit.key, "spec.nodeTemplateRef.name", key)
+    def links(self, unit: Unit) -> Links:
+        return Links(references=lambda: _references(unit.primary))
 
     def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
         group = unit.primary
@@ -254,6 +256,11 @@ class NodeGroupKind(_ConnectorKind, Pool):
             return replace(outcome, impact="none", headline=headline)
         headline += f", then creates {self.counted(outcome.after.nodes)}"
         return replace(outcome, lowest=NOTHING, headline=headline)
+
+
+def _references(group: Manifest) -> Iterator[Reference]:
+    if key := template_key(group):
+        yield Reference(group.key, "spec.nodeTemplateRef.name", key)
 
 
 def _uncounted(outcome: Outcome, change: Change) -> Outcome:

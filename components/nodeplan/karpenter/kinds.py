@@ -26,7 +26,6 @@ from nodeplan.kinds.protocol import (
     Kind,
     Read,
     Readiness,
-    Reference,
     Unit,
 )
 from nodeplan.kinds.room import MakesRoom, Room
@@ -49,6 +48,8 @@ from nodeplan.model.mismatches import WRONG_TYPE
 from nodeplan.model.objects import GroupKind, Objects, Scope, Served
 from nodeplan.model.schema import from_wire, to_wire
 from nodeplan.model.words import listed
+from nodeplan.kinds.facts import Adoption, Links, Reference, Unfinished
+from nodeplan.kinds.machines import progress
 
 _OF_CLAIM = ("requirements", "taints", "startup_taints", "expire_after", "termination_grace_period")
 _PLACES = {
@@ -195,7 +196,7 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
         for argument, place in _PLACES.items():
             value = args.get(argument)
             if isinstance(value, Key):
-                value = {"group": value.group, "kind": value.kind, "name": value.name}
+                value = _class_ref(value)
             spec = assoc(spec, place, value)
         if "disruption" in spec:
             spec["disruption"].setdefault("consolidate_after", "0s")
@@ -213,11 +214,12 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
         args = {argument: peek(spec, place) for argument, place in _PLACES.items()}
         return compact(args | {"node_class": class_key(unit.primary)})
 
-    def by_name(self, unit: Unit, target: Key) -> Any:
-        return {"group": target.group, "kind": target.kind, "name": target.name}
+    def adoption(self, unit: Unit, objects: Objects) -> Adoption:
+        return Adoption(spellings=lambda: {(key := class_key(unit.primary)): _class_ref(key)})
 
-    def references(self, unit: Unit) -> Iterable[Reference]:
-        yield Reference(unit.key, f"{CLASS_REF}.name", class_key(unit.primary))
+    def links(self, unit: Unit) -> Links:
+        path = f"{CLASS_REF}.name"
+        return Links(references=lambda: [Reference(unit.key, path, class_key(unit.primary))])
 
     def comparable(self, manifest: Manifest) -> Manifest:
         listed = manifest.get(BUDGETS, list)
@@ -268,8 +270,8 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
 
     def rollout(self, change: Change, scope: Scope) -> Rollout | None:
         assert change.before and change.after
-        unknown = (d.steps for d in change.differences if self.effect_of(d, change) == "unknown")
-        unjudged = [path_text(steps) for steps in unknown if steps[0] != "metadata"]
+        changed = (d.steps for d in change.differences if d.steps[0] != "metadata")
+        unjudged = [path_text(at) for at in changed if self.fields.effect_of(self.name, at) == "unknown"]
         is_static = self.declared_count(change.after) is not None
         sized = is_static and new_machine_of(change.after, scope.after).size is not None
         return Roll(change.before.primary, scope, unjudged).rollout(sized=sized)
@@ -287,21 +289,23 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
         if up == len(claims) == wanted or (is_rolling and up >= wanted > 0):
             return READY
         gate = "" if claims else "; a static pool needs the feature gate StaticCapacity"
-        return Readiness(
-            "waiting", f"{up} of {len(claims)} nodes are up, for {wanted} wanted{gate}"
-        )
+        machines = self.machines(replace(unit, objects=(pool,)), live)
+        return Readiness("waiting", progress(machines, wanted, self.noun) + gate)
 
-    def settled(self, unit: Unit, live: Objects) -> Readiness:
+    def unfinished(self, unit: Unit, live: Objects) -> Unfinished:
+        return Unfinished(rollout=lambda: self._left_to_replace(unit, live))
+
+    def _left_to_replace(self, unit: Unit, live: Objects) -> str | None:
         pool = live.get(unit.key) or unit.primary
         machines = self.machines(replace(unit, objects=(pool,)), live)
         if any(each.outdated and not each.replacing for each in machines):
-            return READY  # A budget of 0 holds them, so nothing is under way.
+            return None  # A budget of 0 holds them, so nothing is under way.
         old = {each.name for each in machines if each.outdated}
         # The pool's hash may not have caught up with its edit yet.
         claims = objects.claims_of(unit.key, live) or ()
         old |= {claim.key.name for claim in claims if drift.lacks_template(claim, pool)}
         said = f"a later step waits for Karpenter to replace {listed(sorted(map(str, old)))}"
-        return Readiness("waiting", said) if old else READY
+        return said if old else None
 
     def nodes(self, unit: Unit, live: Objects) -> Nodes:
         return Nodes(labels={objects.POOL_LABEL: unit.key.name})
@@ -335,6 +339,10 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
             left=objects.left_under_limits(bounded, found),
             is_ready=not found or objects.condition(found, "Ready").get("status") != "False",
         )
+
+
+def _class_ref(key: Key) -> dict[str, str]:
+    return {"group": key.group, "kind": key.kind, "name": key.name}
 
 
 def _machine_types(pool: Manifest) -> list[MachineSpec]:

@@ -13,6 +13,7 @@ from nodeplan.kinds.protocol import READY, Change, Difference, Read, Readiness, 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest, Steps
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.kinds.facts import Links
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,8 @@ class Stated(Pool):
     def outcome(self, change: Change, scope: Scope) -> Outcome:
         return self._outcome
 
-    def workload_cluster(self, unit: Unit) -> str | None:
-        return self._cluster
+    def links(self, unit: Unit) -> Links:
+        return Links(cluster=self._cluster)
 
     def declared_count(self, unit: Unit) -> int | None:
         return self._outcome.before.nodes

@@ -58,7 +58,7 @@ def _flattened(value: Any, at: Steps) -> Iterator[tuple[Steps, Any]]:
 
 
 def unstamped(kind: Kind, manifest: Manifest) -> Manifest:
-    found = [name for name in kind.stamps if manifest.annotation(name) is not None]
+    found = [name for name in kind.deletion.stamps if manifest.annotation(name) is not None]
     return manifest.annotated(dict.fromkeys(found)) if found else manifest
 
 
@@ -109,7 +109,7 @@ def compare(
     result.differences = [
         each
         for each in result.differences
-        if not kind.made_by_admission(each, wanted, found, applied)
+        if not kind.is_dropped(each)
     ]
     if kind.always_rotates:
         admission = Admission(wanted, found, applied and comparable(kind, applied))
@@ -244,7 +244,7 @@ def over_live(kind: Kind, declared: Manifest, live: Manifest, applied: Manifest 
     for steps in carried:
         manifest = manifest.set(steps, peek(live.body, steps))
 
-    secrets = [*kind.secret_fields(declared), *listed_paths(declared, marks.SECRET_FIELDS)]
+    secrets = [*kind.secrets_in(declared), *listed_paths(declared, marks.SECRET_FIELDS)]
     declared_as = {}
     # Sent again as declared, these would be rewritten anew, and the webhook would refuse that.
     for each in (*found.rewritten, *_fixed(kind, declared, live, found.differences)):

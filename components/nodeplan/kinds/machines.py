@@ -13,6 +13,12 @@ from typing import Any, Literal
 from nodeplan.model.args import Autoscale, NodeSize
 from nodeplan.model.capacity import Capacity, MachineType
 from nodeplan.model.manifest import FieldPath, Key
+from nodeplan.model import words
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from nodeplan.kinds.protocol import Unit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +75,10 @@ class Scaling:
     """Something else sets the count, whether or not its `range` is known."""
     mirrored: bool = False
     """The field only reports the count, so writing it changes nothing."""
+    if_dropped: Callable[[int], int] | None = None
+    """From the count that it had, the one that it gets when another tool takes the field off."""
+    pinned: Callable[[int], Unit] | None = None
+    """The unit at a count and out of its autoscaler's hands, where the field alone will not do."""
 
     @property
     def is_automatic(self) -> bool:
@@ -105,11 +115,15 @@ class Rollout:
     starts: datetime | None = None
     """A time after `scope.now` at which the controller begins by itself, outside any apply."""
     awaited: bool = True
-    """False if the pool is ready before its rollout is over. `Pool.settled` then says when."""
+    """False if the pool is ready before its rollout is over. `Unfinished.rollout` then says when."""
     most_percent_out: float | None = None
     """The share that is out of service at once, for a pool whose count is unknown."""
     needs_consent: bool = False
     """Nothing limits it, so it needs consent however few machines there are."""
+
+
+def counted(count: int | None, noun: str) -> str:
+    return f"an unknown number of {noun}s" if count is None else words.counted(count, noun)
 
 
 def count_of(machines: Iterable[Machines]) -> int | None:
@@ -159,3 +173,16 @@ def without_surge(machines: Sequence[Machines], wanted: int | None) -> Sequence[
 
 def is_rolling(machines: Iterable[Machines]) -> bool:
     return any(each.replacing and each.count != 0 for each in machines)
+
+
+def progress(machines: Sequence[Machines], wanted: int, noun: str) -> str:
+    """How far a pool's machines are from `wanted` current ones in service, for whoever waits."""
+    total = count_of(machines)
+    if total is None:
+        return f"its {noun}s cannot be counted"
+    available = count_of(each for each in machines if each.in_service is not False)
+    if left := count_of(each for each in machines if each.outdated and each.replacing):
+        every = max(wanted, left)
+        return f"{every - left} of {every} replaced, {available} available"
+    spare = f", {total - wanted} still to remove" if total > wanted else ""
+    return f"{available} of {wanted} {noun}s available{spare}"

@@ -106,14 +106,19 @@ class HasNodes(ABC):
         return Drain()
 
 
+def as_nodes(unit: Unit | None) -> HasNodes | None:
+    """The kind of a unit whose machines are Nodes."""
+    return unit.kind if unit and isinstance(unit.kind, HasNodes) else None
+
+
 def evicting_taints(change: Change, scope: Scope) -> list[Taint]:
     """The NoExecute taints that an update puts on the Nodes that already run."""
     old, new = change.before, change.after
-    if not (old and new and isinstance(new.kind, HasNodes) and change.mode == "update"):
+    if not (old and new and (kind := as_nodes(new)) and change.mode == "update"):
         return []
-    node = new.kind.new_node(new, scope.after)
+    node = kind.new_node(new, scope.after)
     evicting = [taint for taint in node.taints if taint.effect == "NoExecute" and node.relabels]
-    had = new.kind.new_node(old, scope.before).taints if evicting else ()
+    had = kind.new_node(old, scope.before).taints if evicting else ()
     return [taint for taint in evicting if taint not in had]
 
 

@@ -23,6 +23,7 @@ from nodeplan.model import words
 from nodeplan.model.args import Autoscale
 from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.plan import Impact, Servers, UnjudgedField, worst
+from nodeplan.kinds.machines import counted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,8 +96,6 @@ class PoolChange:
         return without_surge(self.machines, self.wanted)
 
 
-def counted(count: int | None, noun: str) -> str:
-    return f"an unknown number of {noun}s" if count is None else words.counted(count, noun)
 
 
 def work_out(change: PoolChange) -> Outcome:

@@ -6,7 +6,7 @@ The functions take a unit of any kind. Where a hook cannot read a field, they an
 from __future__ import annotations
 
 import json
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar, final
@@ -43,11 +43,9 @@ _NOT_SPEC = ("apiVersion", "kind", "metadata")
 
 
 class Holder(Kind):
-    """A kind that appears among a plan's pools."""
+    """A kind that holds machines, and so appears among a plan's pools."""
 
     holds_machines = True
-    noun: ClassVar[str] = "machine"
-    """What one machine is called: "node", "host" or "machine"."""
 
     @abstractmethod
     def outcome(self, change: Change, scope: Scope) -> Outcome:
@@ -59,13 +57,7 @@ class Holder(Kind):
         before = self.outcome(Change(mode="none", before=unit, after=unit), at_rest).before
         return [Machines(count=before.nodes)]
 
-    def explain(self, unit: Unit, live: Objects) -> Mapping[str, str | None] | None:
-        """For a pool that selects machines: the test that each one fails, None for members."""
-        return None
 
-    @final
-    def counted(self, nodes: int | None) -> str:
-        return counted(nodes, self.noun)
 
 
 class Pool(Holder):
@@ -73,12 +65,9 @@ class Pool(Holder):
 
     fields: ClassVar[Fields] = Fields()
     """A change to any other field of its spec is planned as "may replace machines"."""
-    restart_field: ClassVar[Steps | None] = None
-    """A field of free text whose change replaces every machine, for `rollout_after` to set."""
 
     @property
     def takes_rollout_mark(self) -> bool:
-        """Whether it is nodeplan, and not the controller, that carries out `rollout_after`."""
         return self.restart_field is not None or "rotate" in shape_of(self.args).fields
 
     @abstractmethod
@@ -89,9 +78,6 @@ class Pool(Holder):
         """Who sets the count. Give the `field` even where the range cannot be read."""
         return Scaling()
 
-    def count_when_dropped(self, unit: Unit, had: int) -> int | None:
-        """The count once another tool has taken the count field off the live object."""
-        return self.declared_count(unit)
 
     def node_size(self, unit: Unit, objects: Objects) -> NodeSize | None:
         """For a kind that knows only the size of its machines. Others write `new_machine`."""
@@ -105,13 +91,7 @@ class Pool(Holder):
         """By default, what the live spec asks for. Say more wherever the controller does."""
         return [Machines(spec=_derived(unit, live), count=declared_count(unit))]
 
-    def taken_over(self, unit: Unit, live: Objects) -> Machines | None:
-        """Machines that run in the cloud under a new unit's name, so that it would adopt them."""
-        return None
 
-    def effect_of(self, difference: Difference, change: Change) -> Effect:
-        """What is known of a changed field, where a look into `fields` by its path will not do."""
-        return self.fields.effect_of(difference.key.kind, difference.steps)
 
     def rollout(self, change: Change, scope: Scope) -> Rollout | None:
         """Asked for an update, and for an unchanged unit too, since its class may change."""
@@ -121,25 +101,10 @@ class Pool(Holder):
         """How the controller would replace machines after this change, in a pool of `count`."""
         return None
 
-    def settled(self, unit: Unit, live: Objects) -> Readiness:
-        """Whether a rollout that `readiness` does not cover is over. Only a later step asks."""
-        return READY
 
-    def pinned(self, unit: Unit, count: int) -> Unit:
-        """An autoscaled unit at this count, out of its autoscaler's hands if that can be done."""
-        return with_count(unit, count)
 
-    def emptied(self, unit: Unit) -> Unit | None:
-        """The unit scaled to zero, which drains it. None if that cannot be done."""
-        return None
 
-    def retirement_steps(self, unit: Unit) -> Sequence[str]:
-        """What a person must do before a rotated unit that cannot be emptied is deleted."""
-        return ()
 
-    def goes_first(self, unit: Unit) -> bool:
-        """Whether the cluster's own services run on it, so that it leads an upgrade."""
-        return False
 
     def outcome(self, change: Change, scope: Scope) -> Outcome:
         old, new = change.before, change.after
@@ -202,11 +167,19 @@ class Pool(Holder):
             is_count = count and (each.key, each.steps) == (count[0], steps_of(count[1]))
             if is_count or each.steps[0] in _NOT_SPEC:
                 continue
-            effect = or_unknown(self.effect_of, each, change) or "unknown"
+            effect = change.verdict(each).effect or self.fields.effect_of(each.key.kind, each.steps)
             if effect == "unknown" and each.after is UNKNOWN:
                 yield UnjudgedField(path_text(each.steps), "unreadable")
             elif effect in ("unknown", "unconfirmed"):
                 yield UnjudgedField(path_text(each.steps), effect)
+
+
+class Selecting(ABC):
+    """Mixed into a `Holder` that chooses among machines which exist, for `nodeplan explain`."""
+
+    @abstractmethod
+    def explain(self, unit: Unit, live: Objects) -> Mapping[str, str | None] | None:
+        """The test that each machine fails, None for members. None if they were not read."""
 
 
 def holder_of(unit: Unit) -> Holder:
@@ -295,6 +268,12 @@ def with_count(unit: Unit, count: int) -> Unit:
         return unit
     key, path = found
     return unit.with_object(next(m for m in unit.objects if m.key == key).set(path, count))
+
+
+def pinned(unit: Unit, count: int) -> Unit | None:
+    """An autoscaled unit at this count, out of its autoscaler's hands if that can be done."""
+    pin = scaling_of(unit).pinned
+    return or_unknown(pin, count) if pin else with_count(unit, count)
 
 
 def stated_size(unit: Unit) -> NodeSize | None:

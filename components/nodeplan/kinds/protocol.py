@@ -1,9 +1,11 @@
 """The protocol behind which sits all that is known about a kind.
 
-A `Kind` has five parts, one for each question that nodeplan asks. Only `readiness` has no default.
+What holds for every unit is data: `Api`, `Deletion` and the other class variables. A hook either
+turns one form of a unit into another, or states facts in a value of `kinds.facts`. Only `readiness`
+has no default.
 
 Every hook is pure. A declared manifest may hold UNKNOWN anywhere; `Manifest.get` then raises
-Unreadable. Let it rise: the caller reports that one rule or figure as unknown.
+Unreadable. Let it rise: that one rule, figure or fact is then reported as unknown.
 """
 
 from __future__ import annotations
@@ -11,12 +13,15 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias, final
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import FieldPath, Key, Manifest, Steps, compact, within
 from nodeplan.model.objects import GroupKind, Objects, Scope, Served
 from nodeplan.model.schema import from_wire, shape_of, to_wire
+from nodeplan.kinds.facts import Adoption, Links, Unfinished, Verdict
+from nodeplan.model.manifest import or_else, peek, steps_of
+from nodeplan.kinds.machines import counted
 
 ANY = "*"
 
@@ -36,6 +41,12 @@ class Api:
     """
     controller: str
     """What to install when the CRD is missing."""
+    secret_fields: Sequence[FieldPath] = ()
+    """Fields that hold secrets, whether or not the user marked them."""
+    dropped: Mapping[Steps, Any] = field(default_factory=dict)
+    """Fields that admission drops from a write when they have this value, or with ANY any."""
+    primary_of: Callable[[Manifest], Key | None] | None = None
+    """For a companion: finds the primary object that one belongs to, if it is one of ours."""
 
     @property
     def group_kind(self) -> GroupKind:
@@ -56,6 +67,38 @@ class Api:
             pinned.rpartition("/")[2] if pinned else next(available, next(iter(self.versions)))
         )
         return f"{self.group}/{version}"
+
+
+@dataclass(frozen=True)
+class OpenSet:
+    """Stands for more kinds of object than `apis` can list. All of them are primary."""
+
+    api_of: Callable[[str, str], Api | None]
+    """From a group and a kind that are in nobody's `apis`; None if they are not of this set."""
+    api_in: Callable[[Mapping[str, Any]], Api]
+    """From a component's arguments, which are not yet checked."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deletion:
+    """How a kind's objects are deleted."""
+
+    in_background: bool = False
+    """The controller must take an object apart before the garbage collector does."""
+    harm_in_foreground: str = ""
+    """What comes of deleting one in the foreground, as another tool may. It follows "so"."""
+    advice: str = "nodeplan never strips a finalizer."
+    """The ways out of a deletion that hangs, other than mending what blocks it."""
+    derived: Callable[[Manifest], Iterable[Key]] = lambda manifest: ()
+    """Finds the objects that a controller derives from one, and that hold its machines.
+
+    A deletion is done only when these have gone too. Read their kinds `for_readiness`.
+    """
+
+    @property
+    def stamps(self) -> Mapping[str, str]:
+        """Annotations for Pulumi's plugin. Every write adds them, and none is a difference."""
+        return {"pulumi.com/deletionPropagationPolicy": "background"} if self.in_background else {}
 
 
 @dataclass(frozen=True)
@@ -96,14 +139,19 @@ class Unit:
         kept = (changed if m.key.kind == changed.key.kind else m for m in self.objects)
         return replace(self, objects=tuple(kept))
 
+    # Ask for facts through these, and not through the kind. They never raise Unreadable.
 
-@dataclass(frozen=True)
-class Reference:
-    """Where one of a unit's objects names another unit. It follows that unit through rotation."""
+    @property
+    def links(self) -> Links:
+        return Links.ask(self.kind.links, self)
 
-    holder: Key
-    name_path: FieldPath
-    target: Key
+    def adoption(self, objects: Objects) -> Adoption:
+        return Adoption.ask(self.kind.adoption, self, objects)
+
+    def unfinished(self, live: Objects) -> Unfinished:
+        return Unfinished.ask(self.kind.unfinished, self, live)
+
+
 
 
 @dataclass(frozen=True)
@@ -132,11 +180,29 @@ class Change:
     after: Unit | None
     differences: Sequence[Difference] = ()
     live: Objects = field(default_factory=Objects)
-    """The cluster, for `forces_replacement` and `rotates_on`, which get no scope."""
+    """The cluster, for `forces_replacement` and `judge`, which get no scope."""
     sets_count: bool = False
     """The write sets the count even where an autoscaler runs, as another tool's write does."""
     edited: Sequence[Key] = ()
     """What the unit refers to, and another tool changes under its name where we would rotate."""
+
+    @property
+    def unit(self) -> Unit:
+        """The declared unit, or else the live one."""
+        unit = self.after or self.before
+        assert unit is not None
+        return unit
+
+    def verdict(self, difference: Difference) -> Verdict:
+        return Verdict.ask(self.unit.kind.judge, difference, self)
+
+    def forces_replacement(self, difference: Difference) -> bool:
+        """Whether a difference cannot be made in place. One that cannot be judged counts."""
+        return bool(or_else(True, self.unit.kind.forces_replacement, difference, self))
+
+    def rotates_on(self, difference: Difference) -> bool:
+        rotates = self.verdict(difference).rotates
+        return self.forces_replacement(difference) if rotates is None else rotates
 
 
 @dataclass(frozen=True)
@@ -152,7 +218,7 @@ Rule = Callable[[Unit, Scope], Iterable[Diagnostic]]
 ChangeRule = Callable[[Change, Scope], Iterable[Diagnostic]]
 
 
-Checked: TypeAlias = Any
+CheckedArgs: TypeAlias = Any
 """A component's arguments once they are checked. A kind narrows this to its own TypedDict.
 
 `namespace` is filled in, Outputs have their values, and a component has become its Key. An
@@ -169,28 +235,21 @@ class Declaring:
     """The name of the entry point that registers the kind. It is part of the component's URN."""
     args: ClassVar[Any]
     """The TypedDict of the component's keyword arguments."""
-    apis: ClassVar[Sequence[Api]]
+    apis: ClassVar[Sequence[Api]] = ()
     """Those whose kind is `name` are primary; the rest are companions."""
+    open_set: ClassVar[OpenSet | None] = None
     reads: ClassVar[Sequence[Read]] = ()
     rules: ClassVar[Sequence[Rule]] = ()
     """Checks of a declared unit, offline and online alike. Keep each one small."""
 
-    def claims(self, group: str, kind: str) -> Api | None:
-        """For an open set of kinds: one that is in nobody's `apis`, and is this component's."""
-        return None
 
-    def is_primary(self, kind: str) -> bool:
-        return kind == self.name
 
-    def primary_api(self, args: Mapping[str, Any]) -> Api:
-        """That of a component's primary object, from arguments that are not yet checked."""
-        return next(api for api in self.apis if self.is_primary(api.kind))
 
     def further_reads(self, objects: Objects) -> Iterable[Read]:
         """Kinds that only objects name, such as a Cluster's control plane. They are read last."""
         return ()
 
-    def build(self, name: str, args: Checked, served: Served) -> Sequence[Manifest]:
+    def build(self, name: str, args: CheckedArgs, served: Served) -> Sequence[Manifest]:
         """The manifests, primary first. It must not raise.
 
         By default there is one, whose spec holds the arguments that its model names. The caller
@@ -201,16 +260,14 @@ class Declaring:
         spec = to_wire(_spec_model(api, version), args)
         return [Manifest.new(version, self.name, args.get("namespace"), name, spec=spec)]
 
-    def check_args(self, key: Key, args: Checked, served: Served) -> Iterable[Diagnostic]:
+    def check_args(self, key: Key, args: CheckedArgs, served: Served) -> Iterable[Diagnostic]:
         """Faults in the arguments that would leave no trace in the manifests."""
         return ()
 
-    def references(self, unit: Unit) -> Iterable[Reference]:
-        return ()
+    def links(self, unit: Unit) -> Links:
+        """What a declared or live unit refers to, and which cluster it serves."""
+        return Links()
 
-    def secret_fields(self, manifest: Manifest) -> Iterable[Steps]:
-        """Fields that hold secrets, whether or not the user marked them."""
-        return ()
 
 
 class Adopting:
@@ -223,37 +280,22 @@ class Adopting:
         spec = from_wire(model, unit.primary.get("spec") or {})
         return compact({"namespace": unit.key.namespace, **spec})
 
-    def by_name(self, unit: Unit, target: Key) -> Any:
-        """What `to_args` would give in place of a Key that has no component."""
-        return target.name
 
-    def left_out(self, manifest: Manifest, objects: Objects) -> str | None:
-        """Why files and imports should pass over an object, given those beside it."""
-        return None
+    def adoption(self, unit: Unit, objects: Objects) -> Adoption:
+        """Whether a unit may be adopted or imported, given the objects beside it."""
+        return Adoption()
 
-    def is_reviewed(self, manifest: Manifest) -> bool:
-        """Whether a review of files judges an object although it is `left_out`."""
-        return False
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         """An object from a file or a cluster, without the fields that controllers write."""
         return manifest, ()
 
-    def primary_of(self, companion: Manifest) -> Key | None:
-        """The primary object that a companion belongs to; None if it is not one of ours."""
-        return None
 
     def cloud_name(self, unit: Unit, objects: Objects) -> tuple[Hashable, ...] | None:
         """What identifies the unit in its cloud, ending with the name. No two may share it."""
         return None
 
-    def unmanageable(self, unit: Unit) -> str | None:
-        """Why a live unit should not be adopted, such as "a ClusterClass generates it"."""
-        return None
 
-    def built_in(self, unit: Unit) -> str | None:
-        """Why an import should leave out a live unit that can be adopted, but that nobody wrote."""
-        return None
 
 
 class Changing:
@@ -268,12 +310,6 @@ class Changing:
         """A declared or live object in the form in which equal meanings are equal values."""
         return manifest
 
-    def made_by_admission(
-        self, difference: Difference, declared: Manifest, live: Manifest, applied: Manifest | None
-    ) -> bool:
-        """Whether a difference is only what webhooks made of a write, beyond what `comparable`
-        can foresee. `applied` is what was last sent."""
-        return False
 
     def carry_over(self, declared: Unit, live: Unit) -> Unit:
         """What to send over an existing unit, where leaving a field out would do harm."""
@@ -283,30 +319,22 @@ class Changing:
         """Whether the unit must be deleted and created for this difference to take effect."""
         return any(within(difference.steps, path) for path in self.immutable)
 
-    def if_written(self, difference: Difference) -> Literal["refused", "stuck", "accepted"]:
-        """What comes of such a difference when another tool writes it in place: admission refuses
-        it, the controller fails on it, or it reaches only later machines."""
-        return "refused"
+    def judge(self, difference: Difference, change: Change) -> Verdict:
+        """What else is known of a difference."""
+        return Verdict()
 
 
-class Rotating(Changing):
+class Rotating:
     """How does `rotate=True` make a successor, and when may the old unit go?"""
 
     always_rotates: ClassVar[bool] = False
     """It takes no `rotate` argument, and behaves as if that were True."""
     longest_name: ClassVar[int] = 63
     """A successor's name is cut to this."""
+    restart_field: ClassVar[Steps | None] = None
+    """A field of free text whose change replaces every machine, for `rollout_after` to set."""
 
-    def rotates_on(self, difference: Difference, change: Change) -> bool:
-        """Whether `rotate=True` makes this change under a new name.
 
-        The fields for which it holds when `change.before` is None are hashed into that name.
-        """
-        return self.forces_replacement(difference, change)
-
-    def needs_successor(self, unit: Unit, live: Objects) -> bool:
-        """Whether `rotate=True` should replace a live unit although nothing in it differs."""
-        return False
 
     def renamed(self, unit: Unit, suffix: str) -> Unit:
         """The declared unit with five hex digits worked into its object and cloud names."""
@@ -317,21 +345,21 @@ class Rotating(Changing):
         """What would still need this live unit after the apply. A rotated one stays till then."""
         return ()
 
+    def emptied(self, unit: Unit) -> Unit | None:
+        """A pool scaled to zero, which drains it. None if that cannot be done."""
+        return None
+
+    def retirement_steps(self, unit: Unit) -> Sequence[str]:
+        """What a person must do before a rotated pool that cannot be emptied is deleted."""
+        return ()
+
 
 class Applying(ABC):
     """When has the controller done what was asked?"""
 
     timeout_seconds: ClassVar[int] = 30 * 60
-    stamps: ClassVar[Mapping[str, str]] = {}
-    """Annotations for Pulumi's plugin. Every write adds them, and they are never a difference."""
-    in_foreground: ClassVar[str] = ""
-    """The harm in deleting it in the foreground, as another tool may. It follows "so"."""
-    release_advice: ClassVar[str] = "nodeplan never strips a finalizer."
-    """The ways out of a deletion that hangs, other than mending what blocks it."""
+    deletion: ClassVar[Deletion] = Deletion()
 
-    def write_blocker(self, manifest: Manifest, unit: Unit, live: Objects) -> str | None:
-        """What a companion must wait for, after the primary is written and before it is."""
-        return None
 
     @abstractmethod
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
@@ -340,30 +368,69 @@ class Applying(ABC):
         All of the unit's objects are in `live`, and none is being deleted.
         """
 
-    def made_from(self, manifest: Manifest) -> Iterable[Key]:
-        """The objects that a controller derives from one of the unit's, and that hold its machines.
 
-        A deletion is done only when these have gone too. Read their kinds `for_readiness`.
-        """
-        return ()
+    def unfinished(self, unit: Unit, live: Objects) -> Unfinished:
+        """What else there is to wait for, or to make up for."""
+        return Unfinished()
 
     def outputs(self, unit: Unit, live: Objects) -> Mapping[str, Any]:
         """The component's outputs, other than `name` and `ready`, for a live unit."""
         return {}
 
 
-class Kind(Declaring, Adopting, Rotating, Applying):
+class Kind(Declaring, Adopting, Changing, Rotating, Applying):
     """A kind that holds machines extends `Holder` or `Pool`, so that the planner guards them."""
 
     holds_machines: ClassVar[bool] = False
     is_view: ClassVar[bool] = False
     """No cluster stores its object: see `kinds.views`."""
-    stands_for_cluster: ClassVar[bool] = False
-    """It has its cluster's name, which on the command line means all of that cluster."""
+    noun: ClassVar[str] = "machine"
+    """What one machine is called: "node", "host" or "machine"."""
 
-    def workload_cluster(self, unit: Unit) -> str | None:
-        """The name of the cluster, in the unit's namespace, that its machines join."""
-        return None
+    # The rest are no hooks: they only look into the class variables.
+
+    @property
+    def takes_rollout_mark(self) -> bool:
+        """Whether it is nodeplan, and not the controller, that carries out `rollout_after`."""
+        return False
+
+    @final
+    def is_primary(self, kind: str) -> bool:
+        return kind == self.name or self.open_set is not None
+
+    @final
+    def primary_api(self, args: Mapping[str, Any]) -> Api:
+        """That of a component's primary object, from arguments that are not yet checked."""
+        if self.open_set:
+            return self.open_set.api_in(args)
+        return next(api for api in self.apis if api.kind == self.name)
+
+    @final
+    def primary_of(self, companion: Manifest) -> Key | None:
+        """The primary object that a companion belongs to; None if it is not known to be ours."""
+        api = self._api_of(companion.key)
+        return or_else(None, api.primary_of, companion) if api and api.primary_of else None
+
+    @final
+    def secrets_in(self, manifest: Manifest) -> list[Steps]:
+        """Those of its Api's `secret_fields` that an object has."""
+        paths = api.secret_fields if (api := self._api_of(manifest.key)) else ()
+        return [steps_of(path) for path in paths if peek(manifest.body, path) is not None]
+
+    @final
+    def is_dropped(self, difference: Difference) -> bool:
+        """Whether a difference is only that admission has dropped a declared field."""
+        api = self._api_of(difference.key)
+        if not (api and difference.before is None and difference.steps in api.dropped):
+            return False
+        return api.dropped[difference.steps] in (ANY, difference.after)
+
+    @final
+    def counted(self, count: int | None) -> str:
+        return counted(count, self.noun)
+
+    def _api_of(self, key: Key) -> Api | None:
+        return next((api for api in self.apis if api.group_kind == (key.group, key.kind)), None)
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other)

@@ -15,20 +15,35 @@ from pathlib import Path
 from typing import Any
 
 from nodeplan.kinds.exports import collection_paused
-from nodeplan.kinds.pools import Pool
+from nodeplan.kinds.pools import Selecting
 from nodeplan.kinds.protocol import Api, Kind, Unit
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import GroupKind
+from typing import TypeVar, cast
+from collections.abc import Callable
+from nodeplan.kinds.facts import Adoption
+from nodeplan.model.objects import Objects
+
+T = TypeVar("T")
 
 ENTRY_POINTS = "nodeplan.families"
 
 _FORMER_HOOKS = {
-    "autoscale": "scaling",
-    "count_field": "scaling",
-    "live_count": "machines",
-    "count": "machines",
+    "links": ("references", "workload_cluster", "goes_first"),
+    "adoption": ("left_out", "is_reviewed", "unmanageable", "built_in", "taken_over", "by_name"),
+    "judge": ("rotates_on", "if_written", "effect_of"),
+    "unfinished": ("write_blocker", "settled", "needs_successor"),
+    "deletion": ("stamps", "in_foreground", "release_advice", "made_from"),
+    "open_set": ("claims",),
+    "apis": ("secret_fields", "made_by_admission"),
+    "scaling": (
+        *("autoscale", "count_field", "foreign_fields"),
+        *("seeded", "pinned", "count_when_dropped"),
+    ),
+    "machines": ("live_count", "count"),
 }
+"""What earlier releases asked a kind, by what is asked in its place."""
 
 BROKEN_FAMILY = error("broken-family", "A family of kinds cannot be loaded")
 KIND_CLASH = error("kind-clash", "Two installed families or kinds claim the same thing")
@@ -73,13 +88,16 @@ def _family(point: EntryPoint) -> Family:
             raise ValueError(f"{kind.name} says that its family is {kind.family}.")
         if not any(kind.is_primary(api.kind) for api in kind.apis):
             raise ValueError(f"{kind.name} has no Api of that kind.")
-        for old, new in _FORMER_HOOKS.items() if isinstance(kind, Pool) else ():
-            if hasattr(kind, old) and getattr(type(kind), new) is getattr(Pool, new):
-                raise TypeError(
-                    f"{kind.name} defines `{old}`, which is no longer called, so its plans would "
-                    f"have wrong counts. Give that fact from `{new}` instead."
-                )
+        if former := [*_former_hooks(kind)]:
+            raise TypeError(f"{kind.name} defines what is no longer asked: {'; '.join(former)}.")
     return Family(point.name, point.module.rpartition(".")[0] or point.module, kinds)
+
+
+def _former_hooks(kind: Kind) -> Iterator[str]:
+    for new, names in _FORMER_HOOKS.items():
+        yield from (f"give `{old}` through `{new}`" for old in names if hasattr(kind, old))
+    if hasattr(kind, "explain") and Selecting not in type(kind).__mro__:
+        yield "for `explain`, mix in `Selecting`"
 
 
 def _clashes(loaded: Iterable[Family]) -> Iterator[Diagnostic]:
@@ -120,6 +138,11 @@ def all_kinds() -> tuple[Kind, ...]:
     return tuple(kind for family in _installed().values() for kind in family.kinds)
 
 
+def kinds_with(mixin: Callable[..., T]) -> list[T]:
+    """The installed kinds that have a further ability, such as `Accounting`."""
+    return [cast(T, kind) for kind in all_kinds() if mixin in type(kind).__mro__]
+
+
 def require(kind: Kind) -> None:
     if kind not in all_kinds():
         raise NodeplanError(
@@ -157,10 +180,17 @@ def api_of(group: str, kind: str) -> tuple[Kind, Api] | None:
     """Whose an object is, among all kinds. One that lists it wins over one that claims it."""
     if listed := all_apis().get((group, kind)):
         return listed
-    claimed = [(each, api) for each in all_kinds() if (api := each.claims(group, kind))]
+    claimed = [(each, api) for each in all_kinds() if (api := _claimed(each, group, kind))]
     if len(claimed) > 1:
         raise NodeplanError(_clash(f"{kind}.{group}", [_class_name(k) for k, _ in claimed]))
     return claimed[0] if claimed else None
+
+
+def _claimed(by: Kind, group: str, kind: str) -> Api | None:
+    """An Api that no stack surveys: one of an open set, or a view's."""
+    if by.open_set:
+        return by.open_set.api_of(group, kind)
+    return next((api for api in by.apis if api.group_kind == (group, kind)), None)
 
 
 def registered(key: Key) -> tuple[Kind, Api]:
@@ -173,6 +203,13 @@ def registered(key: Key) -> tuple[Kind, Api]:
 def kind_of(key: Key) -> Kind | None:
     found = api_of(key.group, key.kind)
     return found[0] if found else None
+
+
+def adoption_of(manifest: Manifest, objects: Objects) -> Adoption:
+    """What is known of one of our objects before it is joined into a unit."""
+    kind = registered(manifest.key)[0]
+    is_primary = kind.is_primary(manifest.key.kind)
+    return Unit(kind, (manifest,)).adoption(objects) if is_primary else Adoption()
 
 
 def assemble(manifests: Iterable[Manifest]) -> tuple[list[Unit], list[Manifest]]:

@@ -35,26 +35,24 @@ class ViewKind(Pool):
     patched: ClassVar[Sequence[tuple[str, str]]]
     """The group and plural of what may hold the field, for the roles."""
 
-    def claims(self, group: str, kind: str) -> Api | None:
-        return next((api for api in self.apis if api.group_kind == (group, kind)), None)
 
     @abstractmethod
     def views(self, objects: Objects) -> Iterable[Manifest]:
         """One for each object that has the field. Make them with `view_of`."""
 
-    def view_of(self, name: str, holder: Manifest, path: Steps) -> Manifest:
-        """A view, with the holder's identity and marks, and the managers of the holder's field."""
+    def view_of(self, name: str, stored: Manifest, path: Steps) -> Manifest:
+        """A view, with the stored object's identity and marks, and the managers of its field."""
         api, owned = self.apis[0], tuple(f"f:{step}" for step in self.field)
-        managers = holding(holder, path).others
-        metadata = holder.body["metadata"] | {
+        managers = holding(stored, path).others
+        metadata = stored.body["metadata"] | {
             "name": name,
             "ownerReferences": None,
             "managedFields": [{"manager": m, "fieldsV1": assoc({}, owned, {})} for m in managers],
         }
-        place = {"apiVersion": holder.api_version, "kind": holder.key.kind, "name": holder.key.name}
+        place = {"apiVersion": stored.api_version, "kind": stored.key.kind, "name": stored.key.name}
         head = {"apiVersion": api.api_version({}), "kind": api.kind, "metadata": compact(metadata)}
-        view = Manifest(head | {"spec": {}, "status": {"holder": place, "path": list(path)}})
-        return view.set(self.field, holder.get(path))
+        view = Manifest(head | {"spec": {}, "status": {"storedIn": place, "path": list(path)}})
+        return view.set(self.field, stored.get(path))
 
     def awaited_by(self, unit: Unit) -> Key | None:
         """The view that a unit of another kind must wait for, if the stack declares that."""
@@ -66,11 +64,15 @@ class ViewKind(Pool):
 
 
 def is_view(key: Key) -> bool:
-    return isinstance(kind_of(key), ViewKind)
+    return as_view(kind_of(key)) is not None
+
+
+def as_view(kind: Kind | None) -> ViewKind | None:
+    return kind if isinstance(kind, ViewKind) else None
 
 
 def with_views(objects: Objects, kinds: Iterable[Kind]) -> Objects:
-    views = [view for kind in kinds if isinstance(kind, ViewKind) for view in kind.views(objects)]
+    views = [view for kind in filter(None, map(as_view, kinds)) for view in kind.views(objects)]
     return objects.changed(views) if views else objects
 
 
@@ -78,14 +80,14 @@ def behind(live: Manifest) -> Manifest:
     """The identity of the object that a request for this one must name."""
     if not is_view(live.key):
         return live
-    place = live.get("status.holder")
+    place = live.get("status.storedIn")
     return Manifest.new(place["apiVersion"], place["kind"], live.key.namespace, place["name"])
 
 
 def operations(declared: Manifest, live: Manifest) -> list[dict[str, Any]]:
     """The JSON patch. It fails on another object, on another value, and with no parent field."""
-    kind = kind_of(live.key)
-    assert isinstance(kind, ViewKind)
+    kind = as_view(kind_of(live.key))
+    assert kind is not None
     if kind.comparable(declared).get(kind.field) == kind.comparable(live).get(kind.field):
         return []
     path = "".join(f"/{step}" for step in live.get("status.path"))

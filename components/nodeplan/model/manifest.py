@@ -13,6 +13,7 @@ from functools import cached_property, lru_cache
 from typing import Any, Final, TypeVar, overload
 
 T = TypeVar("T")
+U = TypeVar("U")
 Steps = tuple[str | int, ...]
 FieldPath = str | Steps
 """A field, as `spec.resources[0].metadata.labels["example.com/tier"]` or as its steps."""
@@ -58,12 +59,17 @@ def note_unreadable() -> Iterator[list[str]]:
         _UNREADABLE.reset(token)
 
 
-def or_unknown(read: Callable[..., T], *args: Any) -> T | None:
-    """`read(*args)`, or None if that needs a field which cannot be read."""
+def or_else(unknown: U, read: Callable[..., T], *args: Any) -> T | U:
+    """`read(*args)`, or `unknown` if that needs a field which cannot be read."""
     try:
         return read(*args)
     except Unreadable:
-        return None
+        return unknown
+
+
+def or_unknown(read: Callable[..., T], *args: Any) -> T | None:
+    """`read(*args)`, or None if that needs a field which cannot be read."""
+    return or_else(None, read, *args)
 
 
 def until_unreadable(read: Callable[..., Iterable[T]], *args: Any) -> list[T]:

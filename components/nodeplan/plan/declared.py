@@ -36,13 +36,13 @@ from nodeplan.plan.lineage import (
     Lineage,
     carry_over,
     differences,
-    holds,
     is_retiring,
     named,
     referenced,
 )
 from nodeplan.plan.removal import deletion_problems
 from nodeplan.plan.steps import Step, annotated, can_be_deleted, writes
+from nodeplan.kinds import pools
 
 ADOPTION_REPLACES = error("adoption-replaces", "Adopting the object would replace it")
 RETAINED_REPLACED = error("retained-replaced", "A retained object cannot be replaced")
@@ -79,7 +79,7 @@ def change_of(lineage: Lineage, item: Built, unit: Unit, inputs: PlanInputs) -> 
     whole = all(live.find(manifest.key.kind) for manifest in unit.objects)
     mode: Mode = "update" if found or not whole else "none"
     change = Change(mode=mode, before=live, after=kept, differences=found, live=inputs.live)
-    if any(holds(unit.kind.forces_replacement, each, change) for each in found):
+    if any(map(change.forces_replacement, found)):
         return replace(change, mode="replace", after=_started(unit))
     return replace(change, after=_seeded(kept, _foreign_count(kept, inputs), clamp=False))
 
@@ -91,14 +91,14 @@ def taking_over(change: Change, leaving: Sequence[Unit], inputs: PlanInputs) -> 
     come back at zero.
     """
     unit, live = change.after, change.before
-    if not (unit and live and (kind := as_pool(unit)) and change.mode in ("none", "update")):
+    if not (unit and live and change.mode in ("none", "update")):
         return None
     has = machine_count(live, inputs.live) or 0
     needed = max((must_take(unit, old, inputs.live) for old in leaving), default=0)
     settled = scaling_of(live).range and not is_retiring(live)
     if not needed or (settled and has >= needed):
         return None
-    pinned = or_unknown(kind.pinned, unit, max(needed, min(has, most_nodes(unit) or 0)))
+    pinned = pools.pinned(unit, max(needed, min(has, most_nodes(unit) or 0)))
     if pinned is None:
         return None
     found = differences(pinned, live, inputs)
@@ -122,9 +122,9 @@ def _renamed_like(unit: Unit, item: Built, old: Unit) -> Unit:
     """The declaration under the old names, so that a new name is not shown as a difference."""
     suffix = "" if old.key == item.unit.key else old.primary.annotation(marks.ROTATION) or ""
     twin = _marked(named(item.unit, suffix), item)
-    for reference in until_unreadable(unit.kind.references, unit):
-        if holder := twin.find(reference.holder.kind):
-            twin = twin.with_object(holder.set(reference.name_path, reference.target.name))
+    for reference in unit.links.references:
+        if source := twin.find(reference.source.kind):
+            twin = twin.with_object(source.set(reference.name_path, reference.target.name))
     return twin
 
 
@@ -250,7 +250,7 @@ def unhealthy(item: Built, change: Change, inputs: PlanInputs) -> Iterator[Diagn
 def _replacement_problems(
     change: Change, live: Unit, adopt: bool, inputs: PlanInputs, scope: Scope
 ) -> Iterator[Diagnostic]:
-    forcing = (d for d in change.differences if holds(live.kind.forces_replacement, d, change))
+    forcing = filter(change.forces_replacement, change.differences)
     field = path_text(next(forcing).steps)
     if inputs.owns(live.primary):
         yield from deletion_problems(live, inputs, scope)

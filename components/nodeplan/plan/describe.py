@@ -12,7 +12,6 @@ from nodeplan.kinds.protocol import Change, Difference, Kind
 from nodeplan.model.manifest import Key, Manifest, is_known, path_text, peek, steps_of
 from nodeplan.model.plan import Action, Cause, FieldChange, ObjectChange
 from nodeplan.plan.inputs import PlanInputs
-from nodeplan.plan.lineage import holds
 from nodeplan.plan.steps import is_unrecorded
 
 
@@ -72,7 +71,7 @@ def field_changes(
                 before=before,
                 after=after,
                 forces_replacement=bool(
-                    change and holds(kind.forces_replacement, difference, change)
+                    change and change.forces_replacement(difference)
                 ),
                 sensitive=before != difference.before or (known and after != difference.after),
                 unknown=not known,

@@ -15,6 +15,7 @@ from nodeplan.model.manifest import Key, Manifest, Unreadable, leaves, path_text
 from nodeplan.model.plan import FieldChange, ObjectChange
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import pool_key
+from nodeplan.model.manifest import or_unknown
 
 EDITED = warning("edited", "A field was changed outside nodeplan")
 
@@ -65,12 +66,11 @@ def _argument(unit: Unit, live: Manifest, path: str) -> tuple[str | None, Any]:
     value = peek(live.body, steps)
     if peek(declared.body, steps) == value:
         return None, None
-    with suppress(Unreadable):
-        accepted = unit.with_object(declared.set(steps, value))
-        was, now = unit.kind.to_args(unit), unit.kind.to_args(accepted)
-        for at, _ in (*leaves(now), *leaves(was)):
-            if (new := peek(now, at)) != peek(was, at):
-                return path_text(at), new.name if isinstance(new, Key) else new
+    accepted = unit.with_object(declared.set(steps, value))
+    was, now = (or_unknown(unit.kind.to_args, each) for each in (unit, accepted))
+    for at, _ in (*leaves(now), *leaves(was)) if was and now else ():
+        if (new := peek(now, at)) != peek(was, at):
+            return path_text(at), new.name if isinstance(new, Key) else new
     return path_text(
         ("extra", path if declared is unit.primary else f"{live.key.kind}:{path}")
     ), value

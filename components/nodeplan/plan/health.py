@@ -18,6 +18,7 @@ from nodeplan.plan.inputs import PodCounts
 from nodeplan.plan.readiness import readiness
 from nodeplan.plan.selection import hold_on
 from nodeplan.plan.steps import Step
+from nodeplan.kinds.nodes import as_nodes
 
 if TYPE_CHECKING:
     from nodeplan.workloads.inventory import Inventory
@@ -46,8 +47,8 @@ def pool_faults(step: Step, live: Objects, inventory: Inventory | None) -> Itera
     if seen.state != "ready":
         message = Redactor.of(step.item, unit).text(seen.message)
         yield replace(seen, message=f"{unit.key} is not ready: {message}")
-    elif inventory and isinstance(unit.kind, HasNodes):
-        wanted = or_unknown(unit.kind.nodes, unit, live)
+    elif inventory and (kind := as_nodes(unit)):
+        wanted = or_unknown(kind.nodes, unit, live)
         nodes = inventory.find(wanted) if wanted else []
         if unready := [node.name for node in nodes if not node.ready]:
             yield Readiness(

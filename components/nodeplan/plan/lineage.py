@@ -65,7 +65,7 @@ class Lineage:
     def cluster(self, inputs: PlanInputs) -> Address | None:
         """The cluster that its machines are in, or will be in."""
         for unit in (*self.members, *filter(None, [self.unit])):
-            if name := or_unknown(unit.kind.workload_cluster, unit):
+            if name := unit.links.cluster:
                 return inputs.address(Key("", "Cluster", self.base.namespace, name), self.base)
         return None
 
@@ -158,13 +158,13 @@ def named(unit: Unit, suffix: str) -> Unit:
 
 def _can_stay(item: Built, live: Unit, inputs: PlanInputs) -> bool:
     if item.args.get("rotate") and (
-        live.kind.needs_successor(live, inputs.live) or renewal.is_due(item.unit, live, inputs.live)
+        live.unfinished(inputs.live).needs_successor or renewal.is_due(item.unit, live, inputs.live)
     ):
         return False
     unit = carry_over(named(item.unit, _suffix_of(live, item)), live)
     found = differences(unit, live, inputs)
     change = Change(mode="update", before=live, after=unit, differences=found, live=inputs.live)
-    return not any(holds(unit.kind.rotates_on, each, change) for each in change.differences)
+    return not any(map(change.rotates_on, found))
 
 
 def carry_over(declared: Unit, live: Unit) -> Unit:
@@ -196,17 +196,12 @@ def _last_sent(unit: Unit, live: Manifest, applied: Manifest | None) -> Manifest
     return sent
 
 
-def holds(
-    test: Callable[[Difference, Change], bool], difference: Difference, change: Change
-) -> bool:
-    """Asks a kind about a difference. What it cannot judge is taken to be the worse case."""
-    return or_unknown(lambda: bool(test(difference, change))) is not False
 
 
 def _rotated_fields(unit: Unit) -> list[Difference]:
     every = [d for m in unit.objects for d in compare(unit.kind, m, None).differences]
     change = Change(mode="create", before=None, after=unit, differences=every)
-    return [each for each in every if holds(unit.kind.rotates_on, each, change)]
+    return [each for each in every if change.rotates_on(each)]
 
 
 def _secrets_of(unit: Unit, given: _Given) -> set[tuple[str, Steps]]:
@@ -251,15 +246,15 @@ def unknown_rotated_fields(item: Built) -> list[Diagnostic]:
 
 
 def referenced(unit: Unit) -> list[Key]:
-    return [reference.target for reference in until_unreadable(unit.kind.references, unit)]
+    return [reference.target for reference in unit.links.references]
 
 
 def repointed(unit: Unit, names: dict[Key, str]) -> Unit:
     """The unit with each reference to a declared name following that name's rotation."""
-    for reference in until_unreadable(unit.kind.references, unit):
+    for reference in unit.links.references:
         if reference.target in names:
-            holder = next(m for m in unit.objects if m.key == reference.holder)
-            unit = unit.with_object(holder.set(reference.name_path, names[reference.target]))
+            source = next(m for m in unit.objects if m.key == reference.source)
+            unit = unit.with_object(source.set(reference.name_path, names[reference.target]))
     return unit
 
 

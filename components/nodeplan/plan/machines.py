@@ -29,6 +29,7 @@ from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, is_retiring
 from nodeplan.plan.removal import Fate
+from nodeplan.kinds.nodes import as_nodes
 
 _UNJUDGED: dict[str, Impact] = {"replace": "recreate", "rotate": "rotate", "delete": "destroy"}
 
@@ -36,9 +37,7 @@ _UNJUDGED: dict[str, Impact] = {"replace": "recreate", "rotate": "rotate", "dele
 def outcome_of(change: Change, scope: Scope) -> Outcome:
     """What the kind says or, where it cannot, the worst that the change could do."""
     ends = change.mode in ("replace", "delete")
-    unit = change.after or change.before
-    assert unit is not None
-    if said := or_unknown(holder_of(unit).outcome, change, scope):
+    if said := or_unknown(holder_of(change.unit).outcome, change, scope):
         if said.needs_consent is not None:
             return said
         if not ends:
@@ -88,7 +87,7 @@ def planned_pool(
         Retiring(
             name=old.key.name,
             nodes=machine_count(old, inputs.live),
-            steps=_retirement_steps(old),
+            steps=tuple(or_unknown(old.kind.retirement_steps, old) or ()),
         )
         for old, fate in fates
         if fate == "stay"
@@ -186,17 +185,12 @@ def _not_taken_over(
     return None if nodes is None or most is None else max(nodes - most, 0)
 
 
-def _retirement_steps(old: Unit) -> tuple[str, ...]:
-    kind = as_pool(old)
-    return tuple((kind and or_unknown(kind.retirement_steps, old)) or ())
 
 
 def _rank(lineage: Lineage) -> tuple[int, int] | None:
     if lineage.item is None:
         return None
-    kind = as_pool(lineage.item.unit)
-    leads = kind and or_unknown(kind.goes_first, lineage.item.unit)
-    return int(not leads), lineage.item.declaration.position
+    return int(not lineage.item.unit.links.goes_first), lineage.item.declaration.position
 
 
 def _counts_in_secret(lineage: Lineage) -> bool:
@@ -245,9 +239,9 @@ def _together(outcomes: Sequence[Outcome]) -> Outcome:
 
 def _cluster_left(old: Unit, successor: Unit | None) -> str | None:
     """The cluster that a rotation takes a pool out of, where the successor serves another."""
-    if not (successor and isinstance(old.kind, HasNodes)):
+    if not (successor and as_nodes(old)):
         return None
-    was, will = (or_unknown(old.kind.workload_cluster, each) for each in (old, successor))
+    was, will = old.links.cluster, successor.links.cluster
     return was if will and was != will else None
 
 
@@ -286,7 +280,7 @@ def _with_outgoing(
     if fate != "destroy" or not ending.needs_consent:
         return outcome
     nodes = None if ending.before.nodes is None else nodes
-    counted = f"{holder_of(old).noun}s" if nodes is None else holder_of(old).counted(nodes)
+    counted = f"{old.kind.noun}s" if nodes is None else old.kind.counted(nodes)
     unawaited = not inputs.settings.options.wait
     standing = outcome_of(change, scope).lowest if change.mode != "rotate" else NOTHING
     return replace(

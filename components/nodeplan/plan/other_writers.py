@@ -12,6 +12,7 @@ from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.manifest import FieldPath, Manifest, Unreadable, path_text, steps_of
 from nodeplan.plan.inputs import PlanInputs
+from nodeplan.model.manifest import or_unknown, until_unreadable
 
 ALSO_DEPLOYED = warning("also-deployed", "Flux or Argo CD manages this object too")
 COUNT_TAKEN = warning("count-taken", "An autoscaler has taken over the count")
@@ -33,13 +34,16 @@ def _undeclared_claims(declared: Manifest, live: Manifest, inputs: PlanInputs) -
 
 def left_to_autoscaler(unit: Unit, inputs: PlanInputs) -> Unit:
     """The unit with the live count, if it or the live object gives that to an autoscaler."""
-    with suppress(Unreadable):
-        if found := _counter(unit, inputs):
-            declared, live, field = found
-            if _undeclared_claims(declared, live, inputs):
-                declared = declared.set(autoscalers.RANGE_FIELD, autoscalers.EXTERNAL)
-            if autoscalers.is_scaled(declared):
-                return unit.with_object(declared.set(field, live.get(field, int) or 0))
+    return or_unknown(_with_live_count, unit, inputs) or unit
+
+
+def _with_live_count(unit: Unit, inputs: PlanInputs) -> Unit:
+    if found := _counter(unit, inputs):
+        declared, live, field = found
+        if _undeclared_claims(declared, live, inputs):
+            declared = declared.set(autoscalers.RANGE_FIELD, autoscalers.EXTERNAL)
+        if autoscalers.is_scaled(declared):
+            return unit.with_object(declared.set(field, live.get(field, int) or 0))
     return unit
 
 
@@ -49,16 +53,19 @@ def problems(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
         if (live := inputs.live.get(manifest.key)) and (found := _deployed(live)):
             yield found
             break
-    with suppress(Unreadable):
-        counter = _counter(unit, inputs)
-        if counter and (claims := _undeclared_claims(*counter[:2], inputs)):
-            yield COUNT_TAKEN(
-                f"The live object is annotated with {' and '.join(claims)}, so the declared "
-                "count is not applied.",
-                "Declare that too. To set the count here instead, remove it from the live object.",
-                at=counter[0],
-                field=path_text(steps_of(counter[2])),
-            )
+    yield from until_unreadable(_taken_count, unit, inputs)
+
+
+def _taken_count(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
+    counter = _counter(unit, inputs)
+    if counter and (claims := _undeclared_claims(*counter[:2], inputs)):
+        yield COUNT_TAKEN(
+            f"The live object is annotated with {' and '.join(claims)}, so the declared "
+            "count is not applied.",
+            "Declare that too. To set the count here instead, remove it from the live object.",
+            at=counter[0],
+            field=path_text(steps_of(counter[2])),
+        )
 
 
 def _deployed(live: Manifest) -> Diagnostic | None:

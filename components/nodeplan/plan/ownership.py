@@ -117,9 +117,9 @@ def takeover_problems(change: Change, adopt: bool, inputs: PlanInputs) -> Iterat
     unit = change.after
     if unit is None or change.mode != "create" or adopt or unit.key in inputs.recorded:
         return
-    if (running := _taken_over(unit, inputs.live)) and (pool := as_pool(unit)):
+    if running := unit.adoption(inputs.live).running:
         yield ALREADY_EXISTS(
-            f"{running.group} was last seen with {pool.counted(running.count)} in the cloud. "
+            f"{running.group} was last seen with {unit.kind.counted(running.count)} in the cloud. "
             "Applying would give it the declared size and settings, and removing the declaration "
             "would delete it.",
             "Pass adopt=True to take it over, or choose another name in the cloud.",
@@ -127,13 +127,10 @@ def takeover_problems(change: Change, adopt: bool, inputs: PlanInputs) -> Iterat
         )
 
 
-def _taken_over(unit: Unit, live: Objects) -> Machines | None:
-    pool = as_pool(unit)
-    return or_unknown(pool.taken_over, unit, live) if pool else None
 
 
 def adoption_problems(live: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
-    if not inputs.owns(live.primary) and (reason := live.kind.unmanageable(live)):
+    if not inputs.owns(live.primary) and (reason := live.adoption(inputs.live).refusal):
         fix = "Change it where it is defined, and remove the declaration."
         yield NOT_ADOPTABLE(f"It is managed elsewhere: {reason}.", fix, at=live.key)
 

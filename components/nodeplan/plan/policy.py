@@ -22,7 +22,9 @@ _MEASURES = {"nodes": "nodes", "vcpus": "vCPUs", "memory_gib": "memory", "gpus":
 _LARGEST_STEP_TRIED = 10
 
 
-class _Part(NamedTuple):
+class _Share(NamedTuple):
+    """What one pool, or one named machine, adds to a stack's totals."""
+
     before: Capacity
     lowest: Capacity
     after: Capacity
@@ -30,9 +32,9 @@ class _Part(NamedTuple):
     phase: int = 0
 
 
-def _parts(clusters: Iterable[Sequence[PlannedPool]]) -> list[_Part]:
+def _shares(clusters: Iterable[Sequence[PlannedPool]]) -> list[_Share]:
     """One for each counted pool, and for each named machine once."""
-    parts = []
+    shares = []
     for pools in clusters:
         before: dict[str, Capacity] = {}
         after: dict[str, Capacity] = {}
@@ -41,24 +43,24 @@ def _parts(clusters: Iterable[Sequence[PlannedPool]]) -> list[_Part]:
             if pool.borrowed:
                 # Its class counts the servers, but not that they go out of service.
                 dip = plan.lowest.less(plan.before)
-                parts.append(_Part(NOTHING, dip, NOTHING, pool.track, pool.phase))
+                shares.append(_Share(NOTHING, dip, NOTHING, pool.track, pool.phase))
             elif pool.outcome.machines_before is None or pool.outcome.machines_after is None:
-                parts.append(_Part(plan.before, plan.lowest, plan.after, pool.track, pool.phase))
+                shares.append(_Share(plan.before, plan.lowest, plan.after, pool.track, pool.phase))
             else:
                 before.update(pool.outcome.machines_before)
                 after.update(pool.outcome.machines_after)
         for name in before | after:
             was, will = before.get(name, NOTHING), after.get(name, NOTHING)
-            parts.append(_Part(was, was if name in after else NOTHING, will))
-    return parts
+            shares.append(_Share(was, was if name in after else NOTHING, will))
+    return shares
 
 
-def _sums(parts: Sequence[_Part]) -> list[Capacity]:
-    """The totals. A part counts towards a measure only if it knows it at all three moments."""
+def _sums(shares: Sequence[_Share]) -> list[Capacity]:
+    """The totals. A share counts towards a measure only if it knows it at all three moments."""
     columns: list[list[Any]] = []
     for measure in _MEASURES:
-        rows = [([getattr(moment, measure) for moment in part[:3]], part) for part in parts]
-        known = [(row, part) for row, part in rows if None not in row]
+        rows = [([getattr(moment, measure) for moment in share[:3]], share) for share in shares]
+        known = [(row, share) for row, share in rows if None not in row]
         if len(known) < len(rows) and not any(max(row) for row, _ in known):
             columns.append([None if any(r[i] != 0 for r, _ in rows) else 0 for i in range(3)])
         else:
@@ -67,12 +69,12 @@ def _sums(parts: Sequence[_Part]) -> list[Capacity]:
     return [Capacity(*moment) for moment in zip(*columns, strict=True)]
 
 
-def _lowest(rows: Iterable[tuple[list[float], _Part]]) -> float:
+def _lowest(rows: Iterable[tuple[list[float], _Share]]) -> float:
     """Sums each track's worst phase, with the earlier ones done and the later ones not begun."""
     tracks: dict[int | None, dict[int, list[float]]] = defaultdict(dict)
-    for row, part in rows:
-        phases = tracks[part.track]
-        phases[part.phase] = [*map(operator.add, phases.get(part.phase, (0, 0, 0)), row)]
+    for row, share in rows:
+        phases = tracks[share.track]
+        phases[share.phase] = [*map(operator.add, phases.get(share.phase, (0, 0, 0)), row)]
     total: float = 0
     for phases in tracks.values():
         level, lows = sum(before for before, _, _ in phases.values()), []
@@ -89,7 +91,7 @@ def totals(clusters: Sequence[Sequence[PlannedPool]]) -> Totals:
         moments = ((plan.before, plan.lowest, plan.after) for plan in plans)
         return sum(any(getattr(each, measure) is None for each in three) for three in moments)
 
-    before, lowest, after = _sums(_parts(clusters))
+    before, lowest, after = _sums(_shares(clusters))
     return Totals(
         before=before,
         lowest=lowest,
@@ -128,12 +130,12 @@ def _stack_loss(clusters: Clusters) -> tuple[float, str]:
     ]
     governed = [[pool for pool in pools if pool.loss_limit is None] for pools in clusters]
     exempt = [[pool for pool in pools if pool.loss_limit is not None] for pools in clusters]
-    parts = [_Part(part.before, part.before, part.before) for part in _parts(exempt)]
-    for part in _parts(governed):
-        pairs = zip(astuple(part.after), astuple(part.lowest), strict=True)
+    shares = [_Share(share.before, share.before, share.before) for share in _shares(exempt)]
+    for share in _shares(governed):
+        pairs = zip(astuple(share.after), astuple(share.lowest), strict=True)
         after = Capacity(*(low if will is None else will for will, low in pairs))
-        parts.append(part._replace(after=after))
-    return _worst_loss(*_sums(parts)[:2])
+        shares.append(share._replace(after=after))
+    return _worst_loss(*_sums(shares)[:2])
 
 
 def breaches(clusters: Clusters, waits_for: Graph, settings: Settings) -> Iterator[Diagnostic]:

@@ -4,6 +4,7 @@ from nodeplan.kinds.protocol import Readiness, Unit
 from nodeplan.model.manifest import Unreadable
 from nodeplan.model.objects import Objects
 from nodeplan.plan.inputs import is_terminating
+from nodeplan.model.manifest import note_unreadable
 
 
 def readiness(unit: Unit, live: Objects, *, rotating: bool = False) -> Readiness:
@@ -11,7 +12,6 @@ def readiness(unit: Unit, live: Objects, *, rotating: bool = False) -> Readiness
         found = live.get(manifest.key)
         if found is None or is_terminating(found):
             return Readiness("failed", f"{manifest} was deleted outside nodeplan")
-    try:
+    with note_unreadable() as unread:
         return unit.kind.readiness(unit, live, rotating=rotating)
-    except Unreadable as field:
-        return Readiness("waiting", f"the field {field} cannot be read")
+    return Readiness("waiting", f"the field {unread[-1]} cannot be read")

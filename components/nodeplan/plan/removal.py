@@ -81,8 +81,9 @@ def _unchanged(old: Unit, inputs: PlanInputs) -> Unit:
 
 
 def _emptied(old: Unit, inputs: PlanInputs) -> Unit | None:
-    kind = as_pool(old)
-    return or_unknown(lambda: kind.emptied(_unchanged(old, inputs))) if kind else None
+    if not old.kind.holds_machines:
+        return None
+    return or_unknown(lambda: old.kind.emptied(_unchanged(old, inputs)))
 
 
 def plan_removal(
@@ -184,7 +185,7 @@ def held_deletion(unit: Unit, kind: str) -> Diagnostic:
     return DELETION_HELD(
         " ".join([f"It has been waiting for {finalizers} since {since}.", *said]),
         "Remove what blocks its controller, or start that controller, and run again. "
-        + unit.kind.release_advice,
+        + unit.kind.deletion.advice,
         at=live,
     )
 

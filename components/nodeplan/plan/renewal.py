@@ -34,13 +34,11 @@ def _passed(unit: Unit) -> datetime | None:
     return time if (time := _time(unit)) and time <= datetime.now(UTC) else None
 
 
-def _restart_field(unit: Unit) -> Steps | None:
-    return pool.restart_field if (pool := as_pool(unit)) else None
 
 
 def is_due(unit: Unit, live: Unit, objects: Objects) -> bool:
     """Whether a live unit's machines have yet to be replaced for the declared time."""
-    time, field = _passed(unit), _restart_field(unit)
+    time, field = _passed(unit), unit.kind.restart_field
     if time is None or ((done := _time(live, field or _DECLARED)) and done >= time):
         return False
     born = _time(live, ("metadata", "creationTimestamp"))
@@ -51,7 +49,7 @@ def is_due(unit: Unit, live: Unit, objects: Objects) -> bool:
 
 def marked(unit: Unit, live: Unit | None, objects: Objects) -> Unit:
     """The declared unit with the time that its machines are made for. `live` keeps its name."""
-    declared, field = peek(unit.primary.body, _DECLARED), _restart_field(unit)
+    declared, field = peek(unit.primary.body, _DECLARED), unit.kind.restart_field
     due = live is not None and is_due(unit, live, objects)
     kept = peek(live.primary.body, field or _DECLARED) if live else None
     if field and (due or kept):
@@ -67,14 +65,14 @@ def problems(
 ) -> Iterator[Diagnostic]:
     if not isinstance(text := peek(unit.primary.body, _DECLARED), str):
         return
-    pool, at = as_pool(unit), unit.key
-    if not (pool and pool.takes_rollout_mark):
+    kind, at = unit.kind, unit.key
+    if not kind.takes_rollout_mark:
         fix = "Remove it. A Cluster API deployment has a field of its own for this."
         yield CANNOT_ROLL(f"This kind does not take {marks.ROLLOUT_AFTER}.", fix, at=at)
     elif _time(unit) is None:
         fix, field = f"Give {TIME.meaning}.", path_text(_DECLARED)
         yield INVALID_VALUE(f"{text!r} is not a time with a zone.", fix, at=at, field=field)
-    elif not (rotates or pool.restart_field):
+    elif not (rotates or kind.restart_field):
         if not _passed(unit) or (live and is_due(unit, live, objects)):
             detail = "For rollout_after this pool must rotate, as its controller cannot roll it."
             yield CANNOT_ROLL(detail, "Add rotate=True.", at=at)

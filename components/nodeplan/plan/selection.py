@@ -96,7 +96,8 @@ def meanings(name: str, lineage: Lineage, inputs: PlanInputs) -> set[Address]:
     """What a name on the command line stands for here: the unit, its cluster, both or neither."""
     cluster = lineage.cluster(inputs)
     meant = {cluster} if cluster and name in (str(cluster), *cluster.short_forms) else set()
-    if name in spellings(lineage, inputs) and not (meant and lineage.kind.stands_for_cluster):
+    # A view has its cluster's name, which then means all of that cluster.
+    if name in spellings(lineage, inputs) and not (meant and lineage.kind.is_view):
         meant.add(inputs.address(lineage.base))
     return meant
 

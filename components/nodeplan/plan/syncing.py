@@ -23,7 +23,7 @@ from nodeplan.plan.appliers import Handling, Sync
 from nodeplan.plan.describe import field_changes, object_change
 from nodeplan.plan.draft import Draft
 from nodeplan.plan.inputs import PlanInputs, is_terminating
-from nodeplan.plan.lineage import Lineage, differences, holds, referenced
+from nodeplan.plan.lineage import Lineage, differences, referenced
 from nodeplan.plan.removal import IN_USE, Fate, users
 
 SYNC_REFUSED = error("sync-refused", "The cluster refuses a change to an immutable field")
@@ -98,18 +98,17 @@ def _judged(lineage: Lineage, inputs: PlanInputs) -> tuple[Change, _Verdict]:
         return change, "forced"
     if fixed and all(_is_converted(each, unit, live) for each in fixed):
         return change, "unconverted"
-    answers = {"refused" if _changes_cluster(d) else unit.kind.if_written(d) for d in fixed}
+    answers = {"refused" if _changes_cluster(d) else change.verdict(d).if_written for d in fixed}
     if "refused" in answers:
         return change, "refused" if handling.force == "never" else "forced"
     return change, "stuck" if "stuck" in answers else "accepted" if answers else "applied"
 
 
 def _fixed(change: Change) -> list[Difference]:
-    kind = change.after.kind if change.after else None
     return [
         each
         for each in change.differences
-        if _changes_cluster(each) or (kind and holds(kind.forces_replacement, each, change))
+        if _changes_cluster(each) or (change.after and change.forces_replacement(each))
     ]
 
 
@@ -155,15 +154,15 @@ def _is_count_dropped(unit: Unit, inputs: PlanInputs) -> bool:
 
 def _with_final_count(unit: Unit, live: Unit, inputs: PlanInputs) -> tuple[Unit, bool]:
     """The unit with the count that the write leaves, and whether the write is what sets it."""
-    pool, scaling, had = as_pool(unit), scaling_of(unit), declared_count(live)
-    if pool is None or scaling.field is None or scaling.mirrored:
+    scaling, had = scaling_of(unit), declared_count(live)
+    if scaling.field is None or scaling.mirrored:
         return unit, False
     if _stated_count(unit) is not None:
         return unit, True
     if had is None:
         return unit, False
     if _is_count_dropped(unit, inputs):
-        count = or_unknown(pool.count_when_dropped, unit, had)
+        count = or_unknown(scaling.if_dropped, had) if scaling.if_dropped else None
         return (unit, False) if count is None else (with_count(unit, count), True)
     return (unit if _stated_count(live) is None else with_count(unit, had)), False
 
@@ -219,9 +218,9 @@ def _predecessors(declared: Objects, live: Objects) -> dict[Key, Key]:
     found = {}
     for unit in declared.derive(ownership.units_by_key).values():
         old = live.derive(ownership.units_by_key).get(unit.key)
-        before = until_unreadable(old.kind.references, old) if old else ()
+        before = old.links.references if old else ()
         named = {each.name_path: each.target for each in before}
-        for each in until_unreadable(unit.kind.references, unit):
+        for each in unit.links.references:
             former = named.get(each.name_path)
             if former and former != each.target and former.kind == each.target.kind:
                 found[each.target] = former
@@ -304,7 +303,7 @@ def plan_removal(
 
 
 def _foreground_problems(old: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
-    harm, foreground = old.kind.in_foreground, _handling(old, None, inputs).foreground
+    harm, foreground = old.kind.deletion.harm_in_foreground, _handling(old, None, inputs).foreground
     if harm and foreground:
         detail = f"{_sync(inputs).applier.title} deletes it in the foreground, so {harm}."
         fix = "First give the Application the sync option PrunePropagationPolicy=background."

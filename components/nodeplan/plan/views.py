@@ -24,6 +24,7 @@ from nodeplan.plan.other_writers import ALSO_DEPLOYED
 from nodeplan.plan.reach import REACHES_HELD
 from nodeplan.plan.selection import hold_on, reachable
 from nodeplan.plan.steps import Step, Write, frozen
+from nodeplan.kinds.views import as_view
 
 CIRCULAR = error("waits-in-a-circle", "A version depends on a pool that waits for it")
 OUTPACED = error("topology-outpaces-limit", "A topology upgrades more pools at once than allowed")
@@ -31,7 +32,7 @@ OUTPACED = error("topology-outpaces-limit", "A topology upgrades more pools at o
 
 def link(everything: Sequence[Lineage], inputs: PlanInputs, draft: Draft) -> None:
     """Makes each declared pool wait for the view that it names, if that is declared too."""
-    views = {e.base: e.kind for e in everything if e.item and isinstance(e.kind, ViewKind)}
+    views = {e.base: kind for e in everything if e.item and (kind := as_view(e.kind))}
     for kind in set(views.values()):
         for each in everything:
             key = or_unknown(kind.awaited_by, each.unit) if each.unit else None
@@ -74,7 +75,7 @@ def plan_view(
     yield from unhealthy(item, change, inputs)
     if live and (tool := next((tool for tool in DEPLOYERS if tool.tracking(live)), None)):
         yield ALSO_DEPLOYED(
-            f"{tool.name} deploys its {live.get('status.holder.kind')} from the "
+            f"{tool.name} deploys its {live.get('status.storedIn.kind')} from the "
             f"{tool.source_of(live)}, and would set the version back in the middle of an upgrade.",
             "Raise the version in that source instead, or make that tool ignore the field.",
             at=unit.key,
@@ -86,7 +87,7 @@ def plan_followers(
 ) -> Iterator[Diagnostic]:
     """Adds the pools that a controller changes by itself after this one, and yields problems."""
     change = leader.change
-    if not (change and change.after and isinstance(kind := change.after.kind, ViewKind)):
+    if not (change and change.after and (kind := as_view(change.after.kind))):
         return
     waiting = [awaited for awaited in draft.waits_for.values() if leader.address in awaited]
     width = 0

@@ -26,6 +26,10 @@ from nodeplan.plan.consent import with_need
 from nodeplan.plan.draft import Draft, PlannedPool
 from nodeplan.plan.health import count_pods
 from nodeplan.plan.inputs import Settings
+from nodeplan.kinds.nodes import as_nodes
+from nodeplan.kinds.pools import as_pool
+from nodeplan.kinds.protocol import Unit
+from nodeplan.model.manifest import or_unknown
 
 if TYPE_CHECKING:
     from nodeplan.workloads.inventory import Inventory
@@ -57,10 +61,10 @@ class _Member:
         return self.draft.pools[self.index]
 
     @property
-    def kind(self) -> object:
+    def unit(self) -> Unit | None:
         change = self.pool.change
         units = (*((change.after,) if change else ()), *self.pool.outgoing)
-        return next((unit.kind for unit in units if unit), None)
+        return next(filter(None, units), None)
 
     @property
     def loses(self) -> bool:
@@ -68,10 +72,8 @@ class _Member:
         pool, scope = self.pool, self.draft.scope
         if pool.disrupts:
             return pool.plan.before.nodes != 0
-        with suppress(Unreadable):
-            tainted = pool.change and scope and evicting_taints(pool.change, scope)
-            return bool(tainted) and pool.plan.before.nodes != 0
-        return False
+        tainted = pool.change and scope and or_unknown(evicting_taints, pool.change, scope)
+        return bool(tainted) and pool.plan.before.nodes != 0
 
     def endings(self) -> list[Change]:
         """What becomes of each outgoing unit first: it is emptied, or else deleted."""
@@ -106,7 +108,7 @@ def foresee(drafts: Sequence[Draft], settings: Settings, read: Reader) -> list[D
     members = [_Member(draft, index) for draft in drafts for index in range(len(draft.pools))]
     clusters: dict[str, list[_Member]] = defaultdict(list)
     for member in members:
-        if isinstance(member.kind, Pool) and (context := context_of(member.pool, settings)):
+        if member.unit and as_pool(member.unit) and (context := context_of(member.pool, settings)):
             clusters[context].append(member)
     found: list[Diagnostic] = []
     for context, some in clusters.items():
@@ -130,10 +132,10 @@ def _results(
     from nodeplan.workloads.node_changes import NodesNotFound, node_change_of
 
     for member in members:
-        if member.loses and not isinstance(member.kind, HasNodes):
+        if member.loses and not as_nodes(member.unit):
             why = f"nodeplan cannot tell which Nodes a {member.pool.plan.kind} holds."
             yield member, _unchecked(member, why, "See to what runs on its machines yourself.")
-    members = [member for member in members if isinstance(member.kind, HasNodes)]
+    members = [member for member in members if as_nodes(member.unit)]
     losing = [member for member in members if member.loses]
     if not losing:
         return
@@ -152,11 +154,10 @@ def _results(
         assert scope is not None
         outgoing = member.endings() if member.loses else ()
         try:
-            node_changes.append(
-                node_change_of(str(pool.address), pool.change, outgoing, scope, inventory)
-            )
-            continue
-        except Unreadable:
+            name = str(pool.address)
+            if found := or_unknown(node_change_of, name, pool.change, outgoing, scope, inventory):
+                node_changes.append(found)
+                continue
             why = "Its size or its new Nodes depend on values that are not known yet."
             fix = "Plan again once they are; an apply checks before it writes."
         except NodesNotFound as missing:
@@ -184,9 +185,10 @@ def _blocked_drain(member: _Member, result: Workloads, settings: Settings) -> It
     scope = member.draft.scope
     for ending in member.endings() if blocked else ():
         old = ending.before
-        assert old and scope and isinstance(old.kind, HasNodes)
+        kind = as_nodes(old)
+        assert old and scope and kind
         starts = ending.after is not None and declared_count(old) != 0
-        if starts and old.kind.drain(ending, scope).may_force:
+        if starts and kind.drain(ending, scope).may_force:
             code = OVERRIDDEN if settings.options.override_policy else DRAIN_BLOCKED
             detail = f"{old.key.name} would be emptied. {blocked}."
             fix = "Let the budget allow a disruption."

@@ -30,6 +30,7 @@ from nodeplan.sidero.dialects import (
     without_blanks,
 )
 from nodeplan.sidero.models import ClassSpec, ServerClassArgs
+from nodeplan.model.manifest import or_else, or_unknown
 
 INEXPRESSIBLE = error("sidero-inexpressible", "This version of Sidero cannot express the class")
 CONFLICTING_ARGUMENTS = error("sidero-conflicting-arguments", "Two arguments say the same thing")
@@ -56,10 +57,10 @@ def api_version(pin: str | None, served: Served) -> str:
 def manifest_for(name: str, args: ServerClassArgs, served: Served) -> Manifest:
     version = api_version(args.get("api_version"), served)
     spec = _declared_spec(args)
+    # Leaving out qualifiers that cannot be worked out would widen the class.
     try:
-        spec = assoc(spec, "qualifiers", _qualifiers(spec, args, served))
-    except (_Refusal, Unreadable):
-        # Leaving them out would widen the class.
+        spec = assoc(spec, "qualifiers", or_else(UNKNOWN, _qualifiers, spec, args, served))
+    except _Refusal:
         spec = assoc(spec, "qualifiers", UNKNOWN)
     spec = {field: value for field, value in spec.items() if _has_field(version, field)}
     return Manifest.new(version, CLASS, None, name, spec=spec)
@@ -75,12 +76,10 @@ def refusals(key: Key, args: ServerClassArgs, served: Served) -> Iterator[Diagno
             detail, fix = f"{version} has no {field.wire}.", f"{_UPGRADE}, or remove {name}."
             yield INEXPRESSIBLE(detail, fix, at=key, field=name)
     try:
-        _qualifiers(_declared_spec(args), args, served)
+        or_unknown(lambda: _qualifiers(_declared_spec(args), args, served))
     except _Refusal as refusal:
         name, detail, fix = refusal.args
         yield INEXPRESSIBLE(detail, fix, at=key, field=name)
-    except Unreadable:
-        return
 
 
 def arguments_for(server_class: Manifest) -> dict[str, Any]:

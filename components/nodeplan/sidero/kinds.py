@@ -26,6 +26,8 @@ from nodeplan.sidero.dialects import (
 )
 from nodeplan.sidero.models import ArgesObject, ClassObject, ServerClassArgs
 from nodeplan.sidero.templates import MetalMachineTemplateKind
+from nodeplan.kinds.facts import Adoption
+from nodeplan.kinds.pools import Selecting
 
 # Sidero's conversion drops these when they are empty, and adds the last two.
 _EMPTY_IS_ABSENT = (
@@ -50,7 +52,7 @@ def _api(group: str, versions: Mapping[str, Any], controller: str) -> Api:
     )
 
 
-class ServerClassKind(Holder):
+class ServerClassKind(Selecting, Holder):
     name = CLASS
     family = "sidero"
     args = ServerClassArgs
@@ -81,9 +83,10 @@ class ServerClassKind(Holder):
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         return manifest.annotated({CONVERSION_DATA: None}), ()
 
-    def built_in(self, unit: Unit) -> str | None:
-        is_untouched = not any(leaf for _, leaf in leaves(unit.primary.get("spec")))
-        return "Sidero creates it" if rules.is_any(unit.key) and is_untouched else None
+    def adoption(self, unit: Unit, objects: Objects) -> Adoption:
+        spec = peek(unit.primary.body, "spec")
+        is_built_in = rules.is_any(unit.key) and not any(leaf for _, leaf in leaves(spec))
+        return Adoption(built_in="Sidero creates it" if is_built_in else None)
 
     def comparable(self, manifest: Manifest) -> Manifest:
         for name in ("hardware", *ENTRY_FIELDS):

@@ -7,7 +7,7 @@ from typing import Any
 
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.cluster_api.template import Stock, TemplateKind
-from nodeplan.kinds.protocol import Api, Read, Reference, Unit
+from nodeplan.kinds.protocol import Api, Read, Unit
 from nodeplan.model.args import NodeSize
 from nodeplan.model.capacity import Capacity
 from nodeplan.model.diagnostics import Diagnostic, error, warning
@@ -17,6 +17,7 @@ from nodeplan.sidero import matching, models
 from nodeplan.sidero.changes import MACHINE_TEMPLATE
 from nodeplan.sidero.dialects import CLASS, INFRASTRUCTURE, SERVER, SIDERO
 from nodeplan.sidero.fleet import fleet_of
+from nodeplan.kinds.facts import Links, Reference
 
 NO_SERVERS = error("sidero-template-source", "A template needs one class or one server")
 CLASS_MISSING = error("sidero-class-missing", "The template's class does not exist")
@@ -83,9 +84,8 @@ class MetalMachineTemplateKind(TemplateKind):
             detail = "Sidero would ignore the class."
             yield NO_SERVERS(detail, "Remove one of them.", at=key, field="server")
 
-    def references(self, unit: Unit) -> Iterator[Reference]:
-        if target := class_of(unit.primary):
-            yield Reference(unit.key, (*CLASS_REF, "name"), target)
+    def links(self, unit: Unit) -> Links:
+        return Links(references=lambda: _references(unit.primary))
 
     def to_args(self, unit: Unit) -> dict[str, Any]:
         return compact(
@@ -124,6 +124,11 @@ class MetalMachineTemplateKind(TemplateKind):
             return None
         size = NodeSize(vcpus=least.vcpus)
         return size if least.memory_gib is None else size | {"memory_gib": least.memory_gib}
+
+
+def _references(template: Manifest) -> Iterator[Reference]:
+    if target := class_of(template):
+        yield Reference(template.key, (*CLASS_REF, "name"), target)
 
 
 def _reference(kind: str, given: Any) -> dict[str, Any] | None:

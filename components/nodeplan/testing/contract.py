@@ -169,7 +169,7 @@ class HolderContract(KindContract):
 
     def test_a_rotation_drains_the_old_machines_or_keeps_them(self) -> None:
         kind, unit = self._kind, self._unit()
-        emptied = pool.emptied(unit) if (pool := as_pool(unit)) else None
+        emptied = kind.emptied(unit)
         if emptied:
             assert declared_count(emptied) == 0, "`emptied` leaves machines running."
         if self.replacing and "rotate" in shape_of(kind.args).fields:

@@ -24,6 +24,7 @@ from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import error, warning
 from nodeplan.model.manifest import Manifest, Unreadable, path_text
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.manifest import or_unknown
 
 LAST_SYSTEM_POOL = error("aks-last-system-pool", "A cluster must keep a System pool")
 GOES_WITH_CLUSTER = warning("aks-goes-with-cluster", "The last System pool goes with its cluster")
@@ -55,10 +56,12 @@ def _keeps_serving(pool: AksPool, live: Objects) -> bool:
 
 def _has_other_system_pool(pool: AksPool, scope: Scope, *, throughout: bool) -> bool:
     """`throughout` asks for one that runs now and is not itself recreated by this apply."""
-    for other in _siblings(pool, scope.after):
-        with suppress(Unreadable):
-            if other.system and (not throughout or _keeps_serving(other, scope.before)):
-                return True
+
+    def serves(other: AksPool) -> bool:
+        return other.system and (not throughout or _keeps_serving(other, scope.before))
+
+    if any(or_unknown(serves, other) for other in _siblings(pool, scope.after)):
+        return True
     return any(each.get("spec.mode") == "System" for each in standalone_pools(pool, scope.before))
 
 

@@ -14,8 +14,9 @@ from nodeplan.model.capacity import Capacity
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest, within
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.kinds.facts import Adoption, Verdict, Written
 
-_UNUSUAL: Mapping[str, Literal["refused", "accepted"]] = {
+_UNUSUAL: Mapping[str, Written] = {
     "Metal3MachineTemplate": "accepted",
     "TalosConfigTemplate": "refused",
 }
@@ -50,16 +51,14 @@ class TemplateKind(Kind):
     def further_reads(self, objects: Objects) -> Iterable[Read]:
         return capi.control_plane_reads(objects)
 
-    def left_out(self, manifest: Manifest, objects: Objects) -> str | None:
-        # The rest are a control plane's or a ClusterClass's, which would not follow a rotation.
-        is_used = manifest.key in objects.index(capi.GROUP, DEPLOYMENT, capi.templates_of)
-        return None if is_used else "no MachineDeployment uses it"
+    def adoption(self, unit: Unit, objects: Objects) -> Adoption:
+        return Adoption(
+            left_out=lambda: _unused(unit.key, objects),
+            reviewed=unit.key.group.endswith(capi.GROUP),
+            refusal=lambda: capi.topology_owner(unit.primary),
+        )
 
-    def is_reviewed(self, manifest: Manifest) -> bool:
-        return manifest.key.group.endswith(capi.GROUP)
 
-    def unmanageable(self, unit: Unit) -> str | None:
-        return capi.topology_owner(unit.primary)
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         return manifest.annotated({capi.CONVERSION_DATA: None}), ()
@@ -68,15 +67,21 @@ class TemplateKind(Kind):
         steps = difference.steps
         return steps[0] == "spec" and not within(steps, "spec.template.metadata")
 
-    def if_written(self, difference: Difference) -> Literal["refused", "accepted"]:
+    def judge(self, difference: Difference, change: Change) -> Verdict:
         kind = difference.key.kind
-        return _UNUSUAL.get(kind, "refused" if kind.endswith("MachineTemplate") else "accepted")
+        usual: Written = "refused" if kind.endswith("MachineTemplate") else "accepted"
+        return Verdict(if_written=_UNUSUAL.get(kind, usual))
 
     def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
         return list(dict.fromkeys(_users(unit.key, scope)))
 
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
         return READY
+
+
+def _unused(template: Key, objects: Objects) -> str | None:
+    # The rest are a control plane's or a ClusterClass's, which would not follow a rotation.
+    return None if _naming(template, DEPLOYMENT, objects) else "no MachineDeployment uses it"
 
 
 def _naming(template: Key, kind: str, objects: Objects) -> Sequence[Manifest]:

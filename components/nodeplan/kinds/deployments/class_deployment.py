@@ -15,7 +15,7 @@ from nodeplan.kinds.deployments.layout import PAUSED, REPLICAS, SELECTOR, SET, T
 from nodeplan.kinds.deployments.models import DeploymentArgs
 from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Rollout
 from nodeplan.kinds.pools import machine_count
-from nodeplan.kinds.protocol import Change, ChangeRule, Reference, Unit
+from nodeplan.kinds.protocol import Change, ChangeRule, Unit
 from nodeplan.model import marks
 from nodeplan.model.args import Autoscale
 from nodeplan.model.diagnostics import Diagnostic, error, warning
@@ -33,6 +33,7 @@ from nodeplan.model.manifest import (
     peek,
 )
 from nodeplan.model.objects import Objects, Scope, Served
+from nodeplan.kinds.facts import Reference
 
 WRONG_CLASS = error("deployment-wrong-class", "This deployment cannot use that class")
 CLASS_MISSING = error("deployment-class-missing", "Machine class does not exist")
@@ -75,13 +76,19 @@ class ClassDeploymentKind(DeploymentKind):
         if not isinstance(manifest.body.get("spec"), dict):
             return manifest, ()
         # A count is always sent, since the server would drop one that is left out.
-        with suppress(Unreadable):
-            if manifest.get(REPLICAS) is None and not is_stored:
-                if limits := self.read(manifest).range:
-                    return manifest.set(REPLICAS, limits["min"]), ()
-                if not autoscalers.is_scaled(manifest):
-                    manifest = manifest.set(autoscalers.RANGE_FIELD, autoscalers.EXTERNAL)
+        if not is_stored:
+            manifest = or_unknown(self._with_first_count, manifest) or manifest
         return self._with_replicas(manifest), ()
+
+    def _with_first_count(self, manifest: Manifest) -> Manifest:
+        """A file with no count starts at its range's minimum, or else leaves it to another."""
+        if manifest.get(REPLICAS) is not None:
+            return manifest
+        if limits := self.read(manifest).range:
+            return manifest.set(REPLICAS, limits["min"])
+        if autoscalers.is_scaled(manifest):
+            return manifest
+        return manifest.set(autoscalers.RANGE_FIELD, autoscalers.EXTERNAL)
 
     def comparable(self, manifest: Manifest) -> Manifest:
         manifest = self._with_replicas(manifest)
@@ -97,9 +104,9 @@ class ClassDeploymentKind(DeploymentKind):
             return manifest
         return manifest.set(REPLICAS, self.read(manifest).layout.default_replicas)
 
-    def references(self, unit: Unit) -> Iterator[Reference]:
+    def class_references(self, unit: Unit) -> Iterator[Reference]:
         reference = self.class_kind.reference
-        if target := or_unknown(reference.key_in, unit.primary):
+        if target := reference.key_in(unit.primary):
             yield Reference(unit.key, reference.name_path, target)
 
     def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
@@ -108,11 +115,11 @@ class ClassDeploymentKind(DeploymentKind):
 
     def list_machines(self, deployment: Manifest, live: Objects) -> list[Machines]:
         """Its machines; one from before an edit of its class is outdated, whatever is reported."""
-        holders = {each.key.name: each for each in (deployment, *owned(deployment.key, SET, live))}
+        makers = {each.key.name: each for each in (deployment, *owned(deployment.key, SET, live))}
         found = []
         for each in super().list_machines(deployment, live):
-            holder = holders.get(each.group or "")
-            machine_class = holder and self.class_kind.reference.class_of(holder, live)
+            maker = makers.get(each.group or "")
+            machine_class = maker and self.class_kind.reference.class_of(maker, live)
             spec = machine_class and self.class_kind.earlier_spec(machine_class, each.created)
             if spec:
                 each = replace(each, spec=replace(spec, version=each.spec.version), outdated=True)

@@ -32,6 +32,8 @@ from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.manifest import Key, Manifest, Steps, Unreadable, compact
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.words import listed
+from nodeplan.kinds.facts import Unfinished, Verdict
+from nodeplan.model.manifest import or_else, or_unknown
 
 SHARED_EDIT = warning("machine-class-shared-edit", "Edited class has users outside this stack")
 
@@ -84,17 +86,16 @@ class ClassReference:
         found = [deployment.key for deployment in self.naming(target, DEPLOYMENT, scope.after)]
         for kind in (SET, MACHINE):
             for manifest in self.naming(target, kind, scope.after):
-                if self._needs_class(manifest) and (user := self._user(manifest, scope)):
+                needs = or_else(True, self._needs_class, manifest)
+                if needs and (user := self._user(manifest, scope)):
                     found.append(user)
         return list(dict.fromkeys(found))
 
     def _needs_class(self, manifest: Manifest) -> bool:
-        with suppress(Unreadable):
-            if manifest.key.kind == MACHINE:
-                return not (self.own_copy and manifest.get(self.own_copy))
-            # An emptied MachineSet is only its deployment's history.
-            return bool(size_of_set(manifest)) or owner_of(manifest, DEPLOYMENT) is None
-        return True
+        if manifest.key.kind == MACHINE:
+            return not (self.own_copy and manifest.get(self.own_copy))
+        # An emptied MachineSet is only its deployment's history.
+        return bool(size_of_set(manifest)) or owner_of(manifest, DEPLOYMENT) is None
 
     def _user(self, manifest: Manifest, scope: Scope) -> Key | None:
         """The outermost owner that is known; None if this apply takes the object off its class."""
@@ -106,11 +107,9 @@ class ClassReference:
             return outermost.key
         if scope.after.get(before.key) is None:
             return None
-        with suppress(Unreadable):
-            declared = scope.declared.get(before.key)
-            if declared and self.key_in(declared) != self.key_in(before):
-                return None
-        return before.key
+        declared = scope.declared.get(before.key)
+        moves = declared and or_unknown(lambda: self.key_in(declared) != self.key_in(before))
+        return None if moves else before.key
 
 
 def _by_class(
@@ -118,8 +117,7 @@ def _by_class(
 ) -> Mapping[Key | None, list[Manifest]]:
     found: dict[Key | None, list[Manifest]] = defaultdict(list)
     for manifest in objects.of(reference.group, kind):
-        with suppress(Unreadable):
-            found[reference.key_in(manifest)].append(manifest)
+        found[or_unknown(reference.key_in, manifest)].append(manifest)
     return found
 
 
@@ -149,8 +147,8 @@ class ClassKind(Kind):
             return spec
         return replace(spec, size=size_of(self.capacity(machine_class)) or spec.size)
 
-    def rotates_on(self, difference: Difference, change: Change) -> bool:
-        return difference.steps[0] in self.machine_fields
+    def judge(self, difference: Difference, change: Change) -> Verdict:
+        return Verdict(rotates=difference.steps[0] in self.machine_fields)
 
     def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
         return self.reference.users(unit.key, scope)
@@ -198,7 +196,10 @@ class ClassKind(Kind):
                 return UNKNOWN_SPEC
         return None
 
-    def needs_successor(self, unit: Unit, live: Objects) -> bool:
+    def unfinished(self, unit: Unit, live: Objects) -> Unfinished:
+        return Unfinished(needs_successor=lambda: self._has_older_machines(unit, live))
+
+    def _has_older_machines(self, unit: Unit, live: Objects) -> bool:
         machines = self.reference.naming(unit.key, MACHINE, live) if _history(unit.primary) else ()
         times = (time_of(each.get("metadata.creationTimestamp")) for each in machines)
         return any(self.earlier_spec(unit.primary, created) for created in times)
@@ -233,7 +234,7 @@ def edit_reaches_others(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     if change.mode != "update" or change.after is None:
         return
     kind, key = change.after.kind, change.after.key
-    if not any(kind.rotates_on(difference, change) for difference in change.differences):
+    if not any(map(change.rotates_on, change.differences)):
         return
     users = kind.in_use(change.after, scope)
     if others := [u for u in users if u.kind != DEPLOYMENT or not scope.declared.get(u)]:

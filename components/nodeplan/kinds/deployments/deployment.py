@@ -38,9 +38,9 @@ from nodeplan.model.manifest import (
     within,
 )
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.kinds.machines import progress
+from nodeplan.kinds.pools import machines_of
 
-IN_BACKGROUND = {"pulumi.com/deletionPropagationPolicy": "background"}
-"""The stamp of a deployment whose controller must take it apart before the garbage collector."""
 HARMLESS = tuple(
     f"spec.{name}"
     for name in ("replicas", "minReadySeconds", "revisionHistoryLimit", "progressDeadlineSeconds")
@@ -112,10 +112,10 @@ class DeploymentKind(HasNodes, Pool):
     def declared_count(self, unit: Unit) -> int:
         return self.read(unit.primary).replicas
 
-    def count_when_dropped(self, unit: Unit, had: int) -> int:
-        layout = self.read(unit.primary).layout
+    def _defaulted_count(self, deployment: Manifest, had: int) -> int:
+        layout = self.read(deployment).layout
         if layout.defaults_to_minimum:
-            return autoscalers.defaulted_count(unit.primary, had)
+            return autoscalers.defaulted_count(deployment, had)
         return layout.default_replicas
 
     def scaling(self, unit: Unit) -> Scaling:
@@ -123,6 +123,7 @@ class DeploymentKind(HasNodes, Pool):
             field=(unit.key, REPLICAS),
             range=or_unknown(lambda: self.read(unit.primary).range),
             external=autoscalers.is_scaled(unit.primary),
+            if_dropped=lambda had: self._defaulted_count(unit.primary, had),
         )
 
     def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
@@ -282,12 +283,7 @@ class DeploymentKind(HasNodes, Pool):
             left = 0 if deployment.strategy == "OnDelete" else left
             if (counts.total, counts.available, left) == (wanted, wanted, 0):
                 return READY
-            seen = f"{counts.available} of {wanted} machines available"
-            if left:
-                every = max(wanted, left)
-                seen = f"{every - left} of {every} replaced, {counts.available} available"
-            elif counts.total > wanted:
-                seen += f", {counts.total - wanted} still to remove"
+            seen = progress(machines_of(unit, live), wanted, self.noun)
             has_run = (
                 counts.total or sets or deployment.manifest.annotation(deployment.layout.revision)
             )

@@ -79,10 +79,14 @@ def _summed_up(deployment: Deployment, spec: MachineSpec) -> Iterator[Machines]:
     if (counts := deployment.counts) is None:
         yield replace(current, count=deployment.replicas)
         return
-    old = Machines(spec=UNKNOWN_SPEC, outdated=True, replacing=not deployment.is_manual)
-    serving = min(counts.available, counts.outdated)
-    yield from _split(old, counts.outdated, serving)
-    yield from _split(current, counts.total - counts.outdated, counts.available - serving)
+    groups = from_counts(counts.total, counts.available, counts.outdated, current)
+    yield from (replace(each, replacing=False) if deployment.is_manual else each for each in groups)
+
+
+def from_counts(total: int, available: int, outdated: int, current: Machines) -> list[Machines]:
+    """The groups that a status sums up. The outdated machines are taken to be available first."""
+    old, serving = Machines(outdated=True, replacing=True), min(available, outdated)
+    return _split(old, outdated, serving) + _split(current, total - outdated, available - serving)
 
 
 def _split(like: Machines, total: int, available: int) -> list[Machines]:

@@ -25,6 +25,8 @@ from nodeplan.model.manifest import (
     peek,
 )
 from nodeplan.model.objects import Scope
+from nodeplan.model.manifest import or_unknown
+from typing import Any
 
 EMPTY_SELECTOR = error("deployment-empty-selector", "Selector is missing or empty")
 SELECTOR_MISMATCH = error("deployment-selector-mismatch", "Selector does not match the template")
@@ -94,22 +96,25 @@ def _label_terms(deployment: Manifest) -> Iterable[Hashable]:
     return ((deployment.key.namespace, *pair) for pair in template_labels(deployment).items())
 
 
+def _selects(selector: Any, deployment: Manifest) -> bool:
+    return not failed_requirement(selector, template_labels(deployment))
+
+
 def selects_no_others(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     key, selector = unit.key, unit.primary.get(SELECTOR, dict)
     pairs = unit.primary.get("spec.selector.matchLabels", dict) or {}
     by_label = scope.after.index(key.group, key.kind, _label_terms)
     groups = (by_label.get((key.namespace, k, v), ()) for k, v in pairs.items() if type(v) is str)
     for other in min(groups, key=len, default=()):
-        with suppress(Unreadable):
-            if other.key != key and not failed_requirement(selector, template_labels(other)):
-                yield SELECTOR_OVERLAP(
-                    f"It also matches the machines of {other.key.label}, so this deployment "
-                    "would adopt any MachineSet that the other leaves behind.",
-                    "Give each deployment a label of its own to select by.",
-                    at=key,
-                    field=SELECTOR,
-                )
-                return
+        if other.key != key and or_unknown(_selects, selector, other):
+            yield SELECTOR_OVERLAP(
+                f"It also matches the machines of {other.key.label}, so this deployment "
+                "would adopt any MachineSet that the other leaves behind.",
+                "Give each deployment a label of its own to select by.",
+                at=key,
+                field=SELECTOR,
+            )
+            return
 
 
 def metadata_problems(manifest: Manifest, path: Steps) -> Iterator[Diagnostic]:
