@@ -8,7 +8,7 @@ from typing import Any
 
 from nodeplan.kinds.accounts import Accounting
 from nodeplan.kinds.protocol import ANY
-from nodeplan.kinds.registry import all_apis, all_kinds
+from nodeplan.kinds.registry import all_apis, all_kinds, kinds_with
 from nodeplan.kinds.views import ViewKind
 from nodeplan.plan.appliers import APPLIERS
 from nodeplan.workloads.inventory import SOURCES, room_makers
@@ -23,7 +23,7 @@ def plan_role() -> dict[str, Any]:
 
 def apply_role() -> dict[str, Any]:
     role = _role("nodeplan-apply", _READ + _WRITE)
-    patched = (each for kind in all_kinds() if isinstance(kind, ViewKind) for each in kind.patched)
+    patched = (each for kind in kinds_with(ViewKind) for each in kind.patched)
     return role | {"rules": [*role["rules"], *_rules(patched, ["patch"])]}
 
 
@@ -42,7 +42,7 @@ def _role(name: str, verbs: list[str]) -> dict[str, Any]:
     written = all_apis()
     # Listing Secrets would give their contents too, so that check is left unchecked.
     reads = [read for kind in all_kinds() for read in kind.reads if read.kind != "Secret"]
-    reads += (r for kind in all_kinds() if isinstance(kind, Accounting) for r in kind.review_reads)
+    reads += (r for kind in kinds_with(Accounting) for r in kind.review_reads)
     read_only = [(r.group, _plural(r.kind)) for r in reads if (r.group, r.kind) not in written]
     read_only += ((a.parent.group, _plural(a.parent.kind)) for a in APPLIERS.values() if a.parent)
     rules = [

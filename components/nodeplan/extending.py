@@ -6,18 +6,21 @@ Only `Component` imports Pulumi, and only once it is asked for.
 from typing import TYPE_CHECKING
 
 from nodeplan.kinds.exports import lazily
+from nodeplan.kinds.facts import Adoption, Links, Reference, Unfinished, Verdict
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machine_types import size_of_type
 from nodeplan.kinds.machines import Machines, MachineSpec, Pace, Rollout, Scaling
 from nodeplan.kinds.nodes import Drain, HasNodes, NewNode, Nodes, Taint, warn_of_evictions
 from nodeplan.kinds.outcomes import Outcome
-from nodeplan.kinds.pools import Holder, Pool
+from nodeplan.kinds.pools import Holder, Pool, Selecting
 from nodeplan.kinds.protocol import (
     READY,
     Api,
     Change,
+    Deletion,
     Difference,
     Kind,
+    OpenSet,
     Read,
     Readiness,
     Unit,
@@ -38,9 +41,6 @@ from nodeplan.model.manifest import (
 )
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.schema import Input, Only, Pattern, Range, Wire, from_wire, to_wire
-from nodeplan.kinds.facts import Adoption, Links, Reference, Unfinished, Verdict
-from nodeplan.kinds.protocol import Deletion, OpenSet
-from nodeplan.kinds.pools import Selecting
 
 __all__ = [
     "READY",

@@ -271,4 +271,6 @@ def test_a_deletion_that_hangs_names_a_disruption_budget_as_a_possible_cause():
 
 def test_a_deletion_is_done_only_with_the_agent_pool():
     infra, machine_pool = unit(pool(other_resources=[IDENTITY])).objects
-    assert [*KIND.deletion.derived(infra), *KIND.deletion.derived(machine_pool)] == [agent_pool(pool()).key]
+    assert [*KIND.deletion.derived(infra), *KIND.deletion.derived(machine_pool)] == [
+        agent_pool(pool()).key
+    ]

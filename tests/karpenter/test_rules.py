@@ -83,7 +83,11 @@ def cluster(running=(), *, pool=None, made=None, generation=1, **spec):
         ({"made": conditions(Ready="", SubnetsReady="no subnets")}, "waiting", "no subnets"),
         ({"pool": conditions(Ready="", ValidationSucceeded="bad key")}, "failed", "bad key"),
         ({"replicas": 2}, "waiting", "StaticCapacity"),
-        ({"replicas": 2, "running": claims(3)}, "waiting", "3 of 2 nodes available, 1 still to remove"),
+        (
+            {"replicas": 2, "running": claims(3)},
+            "waiting",
+            "3 of 2 nodes available, 1 still to remove",
+        ),
         ({"replicas": 2, "running": claims(3, drifted="AMIDrift")}, "ready", ""),
     ],
 )

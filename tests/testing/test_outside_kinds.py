@@ -153,7 +153,9 @@ RackKind.apis = (replace(api("Rack"), secret_fields=["spec.model"]),)
 """
     rack = racks(install, patch).component
     plan = plan_between(*(lambda m=m: rack("a", model=m) for m in ("first-word", "second-word")))
-    assert [each.sensitive for each in plan.changes[0].fields if each.path == "spec.model"] == [True]
+    assert [each.sensitive for each in plan.changes[0].fields if each.path == "spec.model"] == [
+        True
+    ]
     assert "-word" not in repr(plan)
 
 

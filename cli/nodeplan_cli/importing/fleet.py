@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from nodeplan.declare.checks import UNKNOWN_VERSION, check_offline
@@ -60,11 +59,10 @@ def generate(
 
 
 def _is_joinable(manifest: Manifest, objects: Objects) -> bool:
-    with suppress(Unreadable):
-        kind = registry.kind_of(manifest.key)
-        if kind and not kind.left_out(manifest, objects):
-            return bool(kind.is_primary(manifest.key.kind) or kind.primary_of(manifest))
-    return False
+    kind = registry.kind_of(manifest.key)
+    if kind is None or registry.adoption_of(manifest, objects).left_out:
+        return False
+    return bool(kind.is_primary(manifest.key.kind) or kind.primary_of(manifest))
 
 
 def _reading_order(key: Key) -> tuple[str, int, bool, str]:

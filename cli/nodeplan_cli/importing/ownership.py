@@ -9,7 +9,8 @@ from nodeplan.kinds.deployers import DEPLOYERS
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, warning
-from nodeplan.model.manifest import Manifest, or_unknown, peek
+from nodeplan.model.manifest import Manifest, peek
+from nodeplan.model.objects import Objects
 
 ALREADY_MANAGED = warning("import-already-managed", "Skipped: this stack manages it already")
 OTHER_STACK = warning("import-other-stack", "Skipped: a stack owns it")
@@ -37,7 +38,8 @@ def refusal(unit: Unit, owner: str | None) -> Diagnostic | None:
 
 
 def _controllers(unit: Unit) -> Iterator[str]:
-    if reason := or_unknown(unit.kind.unmanageable, unit) or or_unknown(unit.kind.built_in, unit):
+    adoption = unit.adoption(Objects())
+    if reason := adoption.refusal or adoption.built_in:
         yield reason
     own = [(manifest.key.kind, manifest.key.name) for manifest in unit.objects]
     for manifest in unit.objects:

@@ -31,7 +31,7 @@ from nodeplan.model.manifest import (
     within,
 )
 from nodeplan.model.mismatches import INVALID_VALUE, MISSING_FIELD, mismatches
-from nodeplan.model.objects import Served
+from nodeplan.model.objects import Objects, Served
 from nodeplan.model.schema import shape_of
 
 Args = dict[str, Any]
@@ -50,7 +50,8 @@ def translate(unit: Unit, served: Served, has_component: Callable[[Key], bool]) 
     args = compact(unit.kind.to_args(unit))
     for steps, value in list(leaves(args)):
         if isinstance(value, Key) and not has_component(value):
-            args = assoc(args, steps, unit.kind.by_name(unit, value))
+            spellings = unit.adoption(Objects()).spellings or {}
+            args = assoc(args, steps, spellings.get(value, value.name))
     target = _Target(unit, served)
     args = target.pinned(target.well_typed(args))
     target.require_same_objects(args)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.cluster.survey import AlsoCreated, Cluster
-from nodeplan.kinds.pools import Holder, holder_of
+from nodeplan.kinds.pools import Selecting
 from nodeplan.kinds.protocol import Change, Kind
-from nodeplan.kinds.registry import all_kinds, assemble
+from nodeplan.kinds.registry import all_kinds, assemble, kinds_with
 from nodeplan.model.diagnostics import NodeplanError, error, has_errors
 from nodeplan.model.manifest import or_unknown
 from nodeplan.model.objects import Objects, Scope
@@ -36,7 +38,7 @@ def selections(evaluation: Evaluation, name: str | None) -> list[Selection]:
 
 
 def _selects(kind: Kind) -> bool:
-    return isinstance(kind, Holder) and type(kind).explain is not Holder.explain
+    return kind in kinds_with(Selecting)
 
 
 def _in_cluster(evaluation: Evaluation, connection: Connection) -> list[Selection]:
@@ -59,7 +61,7 @@ def _in_cluster(evaluation: Evaluation, connection: Connection) -> list[Selectio
     scope = Scope(declared=Objects(), before=live, after=after)
     for key, unit in sorted((existing | declared).items(), key=lambda pair: pair[0].label):
         outcome = outcome_of(Change(mode="create", before=None, after=unit), scope)
-        reasons = or_unknown(holder_of(unit).explain, unit, live)
+        reasons = or_unknown(cast(Selecting, unit.kind).explain, unit, live)
         if reasons is None or outcome.servers is None:
             detail = "The servers may not be listed, or the class holds a value that is unknown."
             raise NodeplanError(UNREADABLE_CLASS(detail, "`nodeplan plan` says which.", at=key))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 from nodeplan.azure.apis import AGENT_POOL, INFRA
@@ -14,10 +13,18 @@ from nodeplan.azure.view import PAUSED, POLICY, VERSION, AksPool, group_kind, ha
 from nodeplan.kinds.fields import Effect
 from nodeplan.kinds.machines import Pace, Rollout
 from nodeplan.kinds.protocol import Change, Difference
-from nodeplan.model.manifest import Key, Steps, Unreadable, leaves, path_text, peek, steps_of
+from nodeplan.model.manifest import (
+    UNKNOWN,
+    Key,
+    Steps,
+    leaves,
+    or_else,
+    path_text,
+    peek,
+    steps_of,
+)
 from nodeplan.model.objects import Objects
 from nodeplan.model.versions import is_older, version_numbers
-from nodeplan.model.manifest import or_else, UNKNOWN
 
 _DEFAULTS: Mapping[Steps, Any] = {
     steps_of(path): value

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any, ClassVar, Literal
+from typing import Any
 
 from nodeplan.azure import arguments, changes, machine_pool, machines, outcomes, readiness, takeover
 from nodeplan.azure.apis import AGENT_POOL, INFRA, MACHINE_POOL, READS
@@ -23,20 +22,25 @@ from nodeplan.azure.view import (
     infra_keys,
 )
 from nodeplan.kinds import autoscalers
-from nodeplan.kinds.fields import Effect
+from nodeplan.kinds.facts import Adoption, Links, Unfinished, Verdict
 from nodeplan.kinds.machines import Machines, MachineSpec, Pace, Rollout, Scaling
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import Pool, with_count
-from nodeplan.kinds.protocol import Change, Difference, Readiness, Unit, suffixed
+from nodeplan.kinds.protocol import Change, Deletion, Difference, Readiness, Unit, suffixed
 from nodeplan.model import marks
 from nodeplan.model.args import Autoscale
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.manifest import FieldPath, Key, Manifest, Steps, Unreadable, or_unknown, peek
+from nodeplan.model.manifest import (
+    FieldPath,
+    Key,
+    Manifest,
+    Steps,
+    or_else,
+    or_unknown,
+    peek,
+)
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import Objects, Scope, Served
-from nodeplan.kinds.facts import Adoption, Links, Unfinished, Verdict
-from nodeplan.kinds.protocol import Deletion
-from nodeplan.model.manifest import or_else
 
 _WRITTEN_BY_CONTROLLERS: Sequence[FieldPath] = (
     "spec.providerIDList",
@@ -143,14 +147,15 @@ class MachinePoolKind(AksNodes, Pool):
 
     def judge(self, difference: Difference, change: Change) -> Verdict:
         return Verdict(
-            rotates=lambda: changes.needs_new_pool(difference, change, to_be_safe=True)
-            or changes.rotates_for_version(difference, change),
+            rotates=lambda: (
+                changes.needs_new_pool(difference, change, to_be_safe=True)
+                or changes.rotates_for_version(difference, change)
+            ),
             if_written="stuck",  # No webhook looks into an embedded object.
             effect=lambda: changes.effect_of(difference, change),
         )
 
     # Counting
-
 
     def declared_count(self, unit: Unit) -> int | None:
         return AksPool.of(unit).count
@@ -173,8 +178,6 @@ class MachinePoolKind(AksNodes, Pool):
     def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
         return machines.machines(AksPool.of(unit, live), live)
 
-
-
     def rollout(self, change: Change, scope: Scope) -> Rollout | None:
         if not (change.before and change.after and change.mode == "update"):
             return None
@@ -188,7 +191,6 @@ class MachinePoolKind(AksNodes, Pool):
         return outcomes.outcome(super().outcome, change, scope)
 
     # Rotating
-
 
     def renamed(self, unit: Unit, suffix: str) -> Unit:
         pool, name = AksPool.of(unit), suffixed(unit.key.name, suffix)
@@ -216,8 +218,6 @@ class MachinePoolKind(AksNodes, Pool):
             return None
         return _pinned(unit, 0)
 
-
-
     def retirement_steps(self, unit: Unit) -> Sequence[str]:
         nodes = f"-l kubernetes.azure.com/agentpool={AksPool.of(unit).azure_name}"
         return (
@@ -236,7 +236,6 @@ class MachinePoolKind(AksNodes, Pool):
             Readiness("failed", "spec.resources holds no valid agent pool"),
             lambda: readiness.readiness(AksPool.of(unit, live), live, rotating=rotating),
         )
-
 
     def outputs(self, unit: Unit, live: Objects) -> Mapping[str, Any]:
         pool = AksPool.of(unit, live)
@@ -265,9 +264,7 @@ def _running(unit: Unit, live: Objects) -> Machines | None:
 def _pinned(unit: Unit, count: int) -> Unit:
     # While AKS autoscales a pool, the controller overwrites `replicas` with Azure's count.
     pool = AksPool.of(unit)
-    infra = (
-        pool.infra.set(pool.path("enableAutoScaling"), False) if pool.autoscaled else pool.infra
-    )
+    infra = pool.infra.set(pool.path("enableAutoScaling"), False) if pool.autoscaled else pool.infra
     for field in ("minCount", "maxCount", "count"):
         infra = infra.set(pool.path(field), None)
     if pool.machine_pool:

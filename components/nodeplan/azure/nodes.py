@@ -31,7 +31,6 @@ def _pool_labels(pool: AksPool) -> dict[str, str]:
 
 
 class AksNodes(HasNodes):
-
     def nodes(self, unit: Unit, live: Objects) -> Nodes:
         pool = AksPool.of(unit)
         ids = pool.infra.get("spec.providerIDList", list) or ()

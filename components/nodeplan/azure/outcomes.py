@@ -8,16 +8,15 @@ from dataclasses import replace
 from nodeplan.azure import changes, machines, takeover
 from nodeplan.azure.apis import AGENT_POOL
 from nodeplan.azure.view import DETACH, POLICY, AksPool, embedded_keys, resources
-from nodeplan.kinds.machines import capacity_of
-from nodeplan.kinds.outcomes import Outcome, counted
-from nodeplan.kinds.pools import as_pool, new_machine_of
+from nodeplan.kinds.machines import capacity_of, counted
+from nodeplan.kinds.outcomes import Outcome
+from nodeplan.kinds.pools import new_machine_of, pinned
 from nodeplan.kinds.protocol import Change, Difference, Unit
 from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.manifest import Key, dig, or_unknown, peek
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import worst
 from nodeplan.model.words import listed
-from nodeplan.kinds.pools import pinned
 
 Arithmetic = Callable[[Change, Scope], Outcome]
 

@@ -15,6 +15,7 @@ from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.cluster_api.control_planes import CLUSTER_VERSION, GROUP, version_key
 from nodeplan.kinds.deployers import DEPLOYERS
 from nodeplan.kinds.deployments.layout import DEPLOYMENT, MACHINE, SET
+from nodeplan.kinds.facts import Adoption, Links
 from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec
 from nodeplan.kinds.nodes import HasNodes, NewNode, Nodes
 from nodeplan.kinds.outcomes import Outcome
@@ -27,7 +28,6 @@ from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.versions import has_reached, version_numbers, with_v
 from nodeplan.model.words import did_you_mean
-from nodeplan.kinds.facts import Adoption, Links
 
 NO_CONTROL_PLANE = error("no-control-plane", "There is no control plane to give the version to")
 
@@ -186,7 +186,6 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
 
     def declared_count(self, unit: Unit) -> int | None:
         return None
-
 
     def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
         plane = _plane(unit.key, live)

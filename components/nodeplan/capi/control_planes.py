@@ -12,8 +12,9 @@ from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments import machines as listing
 from nodeplan.kinds.deployments.deployment import differs
 from nodeplan.kinds.deployments.layout import DEPLOYMENT, MACHINE
+from nodeplan.kinds.facts import Links
 from nodeplan.kinds.fields import Fields
-from nodeplan.kinds.machines import Machines, MachineSpec, Pace, Rollout, Scaling
+from nodeplan.kinds.machines import Machines, MachineSpec, Pace, Rollout, Scaling, progress
 from nodeplan.kinds.nodes import HasNodes, NewNode, Nodes, fingerprint
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import Pool
@@ -22,8 +23,6 @@ from nodeplan.model.capacity import UNKNOWN_CAPACITY
 from nodeplan.model.manifest import Key, Manifest, dig, peek
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.versions import has_reached, is_older
-from nodeplan.kinds.facts import Links
-from nodeplan.kinds.machines import progress
 
 GROUP = f"controlplane.{capi.GROUP}"
 KUBEADM, AKS = "KubeadmControlPlane", "AzureASOManagedControlPlane"

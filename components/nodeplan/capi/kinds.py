@@ -24,18 +24,17 @@ from nodeplan.kinds.deployments.layout import (
     owned,
     without_blanks,
 )
+from nodeplan.kinds.facts import Adoption, Links, Reference
 from nodeplan.kinds.fields import CLUSTER_API_ORDERS, KNOWN_CLUSTER_API_ORDERS, Fields
 from nodeplan.kinds.machines import MachineSpec
 from nodeplan.kinds.nodes import Drain, NewNode
 from nodeplan.kinds.outcomes import Outcome
-from nodeplan.kinds.protocol import Api, Change, Difference, Read, Readiness, Unit
+from nodeplan.kinds.protocol import ANY, Api, Change, Deletion, Read, Readiness, Unit
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.durations import canonical_duration
 from nodeplan.model.manifest import FieldPath, Key, Manifest, or_unknown, peek
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.schema import camel
-from nodeplan.kinds.facts import Adoption, Links, Reference
-from nodeplan.kinds.protocol import ANY, Deletion
 
 _BLANKABLE: tuple[FieldPath, ...] = (
     *(
@@ -140,7 +139,6 @@ class MachineDeploymentKind(DeploymentKind):
     def to_args(self, unit: Unit) -> dict[str, Any]:
         return arguments.arguments_for(unit.primary)
 
-
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         written = (self.read(manifest).layout.revision, capi.CONVERSION_DATA)
         manifest = manifest.annotated(dict.fromkeys(written))
@@ -165,7 +163,6 @@ class MachineDeploymentKind(DeploymentKind):
             manifest = manifest.set(path, canonical_duration(peek(manifest.body, path)))
         return self.read(manifest).layout.respell(manifest)
 
-
     def carry_over(self, declared: Unit, live: Unit) -> Unit:
         new, old = declared.primary, live.primary
         if peek(new.body, REPLICAS) is None:
@@ -182,7 +179,6 @@ class MachineDeploymentKind(DeploymentKind):
     def outcome(self, change: Change, scope: Scope) -> Outcome:
         after = scope.after.derive(templates.with_reported_sizes, scope.before)
         return super().outcome(change, replace(scope, after=after))
-
 
     def new_node(self, unit: Unit, objects: Objects) -> NewNode:
         return nodes.new_node(unit.primary, objects)

@@ -15,13 +15,12 @@ from nodeplan.kinds.deployments.layout import MACHINE_SPEC
 from nodeplan.kinds.deployments.provider_spec import machine_in, named_size
 from nodeplan.kinds.deployments.quantities import size_of
 from nodeplan.kinds.machines import MachineSpec
-from nodeplan.kinds.protocol import ANY, Api, Change, Difference, Unit
+from nodeplan.kinds.protocol import ANY, Api, Change, Difference, OpenSet, Unit
 from nodeplan.model.args import NodeSize
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import Key, Manifest, or_unknown, peek
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import Objects, Scope, Served
-from nodeplan.kinds.protocol import OpenSet
 
 TOPOLOGY_OWNED = error("capi-topology-owned", "A ClusterClass topology owns this object")
 
@@ -73,9 +72,6 @@ class AnyTemplateKind(TemplateKind):
     )
     open_set = OpenSet(_template_api, _declared_api)
     change_rules = (not_generated,)
-
-
-
 
     def build(self, name: str, args: models.TemplateArgs, served: Served) -> Sequence[Manifest]:
         kind, spec = _declared_api(args).kind, _whole_spec(args["spec"])
@@ -172,6 +168,5 @@ def with_reported_sizes(after: Objects, before: Objects) -> Objects:
     return after.changed(
         declared.set("status", live.get("status"))
         for live in before
-        if _template_kind(live.key)
-        and (declared := after.get(live.key))
+        if _template_kind(live.key) and (declared := after.get(live.key))
     )

@@ -10,16 +10,15 @@ from nodeplan.kinds import registry
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments.deployment import differs
 from nodeplan.kinds.deployments.layout import DEPLOYMENT, REPLICAS
+from nodeplan.kinds.deployments.machines import from_counts
 from nodeplan.kinds.fields import Fields
-from nodeplan.kinds.machines import MachineSpec, Rollout, Scaling
+from nodeplan.kinds.machines import Machines, MachineSpec, Rollout, Scaling, progress
 from nodeplan.kinds.pools import Pool, machines_of
 from nodeplan.kinds.protocol import READY, Change, Difference, Readiness, Unit
 from nodeplan.kinds.views import Followers
 from nodeplan.model.manifest import Manifest, dig, or_unknown, path_text
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.versions import has_reached, version_numbers
-from nodeplan.kinds.machines import Machines, progress
-from nodeplan.kinds.deployments.machines import from_counts
 
 PREFIX = f"topology.{capi.GROUP}"
 VERSION = ("spec", "topology", "version")

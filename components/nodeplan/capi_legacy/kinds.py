@@ -35,6 +35,7 @@ from nodeplan.kinds.deployments.layout import (
 from nodeplan.kinds.deployments.models import DeploymentArgs, ObjectMeta
 from nodeplan.kinds.deployments.provider_spec import machine_in
 from nodeplan.kinds.deployments.selectors import with_selector, without_selector
+from nodeplan.kinds.facts import Links
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machines import MachineSpec
 from nodeplan.kinds.nodes import Drain, NewNode, fingerprint, known_pairs, taints_of
@@ -43,7 +44,6 @@ from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import UNKNOWN, Key, Manifest, compact, or_unknown, peek
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.schema import from_wire, to_wire
-from nodeplan.kinds.facts import Links
 
 _CONTROLLER = "Cluster API v0.1 with a provider"
 _SELECTOR_LABEL = "nodeplan/deployment"

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import Kind, Unit
 from nodeplan.model import marks
 from nodeplan.model.address import Address
@@ -178,7 +177,7 @@ def _unit(
     if size := args.get("node_size"):
         stated = json.dumps(compact(size), sort_keys=True) if is_known(size) else UNKNOWN
         primary = primary.set(("metadata", "annotations", marks.NODE_SIZE), stated)
-    if "rollout_after" in args and isinstance(kind, Pool) and kind.takes_rollout_mark:
+    if "rollout_after" in args and kind.takes_rollout_mark:
         mark = ("metadata", "annotations", marks.ROLLOUT_AFTER)
         primary = primary.set(mark, args["rollout_after"])
     unit, problems = unit.with_object(primary), []

@@ -29,7 +29,6 @@ from nodeplan.model.manifest import (
     Steps,
     leaves,
     peek,
-    until_unreadable,
     within,
 )
 from nodeplan.model.marks import listed_paths
@@ -46,7 +45,7 @@ _HERE_DOCUMENT = re.compile(r"(?<!<)<<-?\s*[\"'\\]?(\w+)")
 def secret_fields(kind: Kind, manifest: Manifest) -> list[Steps]:
     """The fields that are secret by nature, and those that were given as secrets."""
     found = [*listed_paths(manifest, marks.SECRET_FIELDS), *find_in_object(manifest.body)]
-    found += until_unreadable(kind.secret_fields, manifest)
+    found += kind.secrets_in(manifest)
     # These notes repeat fields, or hold a digest against which a short secret could be tried.
     notes = (("metadata", "annotations", name) for name in _DERIVED_NOTES if found)
     return found + [steps for steps in notes if peek(manifest.body, steps)]

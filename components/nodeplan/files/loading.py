@@ -20,7 +20,7 @@ from nodeplan.kinds import registry
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, has_errors, warning
-from nodeplan.model.manifest import Key, Manifest, leaves, or_unknown, peek
+from nodeplan.model.manifest import Key, Manifest, leaves, peek
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import GroupKind, Objects
 from nodeplan.model.words import did_you_mean
@@ -158,10 +158,8 @@ class Loader:
     def taken(self, *, reviewed: bool = False) -> set[Key]:
         """The objects that their kinds do not leave out of a program, or of a review."""
         ours = self.ours()
-        kinds = ((m, registry.registered(m.key)[0]) for m in ours)
-        return {
-            m.key for m, k in kinds if (reviewed and k.is_reviewed(m)) or not k.left_out(m, ours)
-        }
+        found = ((m.key, registry.adoption_of(m, ours)) for m in ours)
+        return {key for key, each in found if (reviewed and each.reviewed) or not each.left_out}
 
     def result(self, taken: Collection[Key]) -> Loaded:
         objects, ours = Objects(self.manifests.values()), self.ours()
@@ -302,4 +300,4 @@ def _keeping_name(unit: Unit, named: Collection[tuple[str, str | None, str]]) ->
 
 def _primary_of(manifest: Manifest) -> Key | None:
     kind = registry.kind_of(manifest.key)
-    return or_unknown(kind.primary_of, manifest) if kind else None
+    return kind.primary_of(manifest) if kind else None

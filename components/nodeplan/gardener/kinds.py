@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any, ClassVar
 
 from nodeplan.gardener import class_rules, deployment_rules, models
@@ -39,25 +38,23 @@ from nodeplan.kinds.deployments.layout import (
 from nodeplan.kinds.deployments.models import ObjectMeta
 from nodeplan.kinds.deployments.quantities import canonical
 from nodeplan.kinds.deployments.selectors import with_selector, without_selector
+from nodeplan.kinds.facts import Links
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.nodes import INSTANCE_TYPE, NewNode, fingerprint, known_pairs, taints_of
-from nodeplan.kinds.protocol import Api, Read, Readiness, Unit
+from nodeplan.kinds.protocol import Api, Deletion, Read, Readiness, Unit
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import (
     UNKNOWN,
     Key,
     Manifest,
-    Unreadable,
     assoc,
     compact,
     dig,
+    or_unknown,
     peek,
 )
 from nodeplan.model.objects import Objects, Served
 from nodeplan.model.schema import from_wire, to_wire
-from nodeplan.kinds.facts import Links
-from nodeplan.kinds.protocol import Deletion
-from nodeplan.model.manifest import or_unknown
 
 _CONTROLLER = "Gardener's machine-controller-manager"
 # The controller groups a deployment's machines by this label when it paces their replacement.
@@ -236,7 +233,9 @@ class MachineDeploymentKind(ClassDeploymentKind):
 
 def _without_written_marks(manifest: Manifest) -> Manifest:
     labels = {name: value for name, value in manifest.labels.items() if name != "freeze"}
-    return manifest.annotated(dict.fromkeys(_WRITTEN_ANNOTATIONS)).set("metadata.labels", labels or None)
+    return manifest.annotated(dict.fromkeys(_WRITTEN_ANNOTATIONS)).set(
+        "metadata.labels", labels or None
+    )
 
 
 def _defaults(strategy_type: str) -> dict[str, Any]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 
 from nodeplan.gcp.hosts import MIGRATE, starting_count
 from nodeplan.gcp.identity import (
@@ -24,9 +23,8 @@ from nodeplan.gcp.readiness import is_ready, never_existed
 from nodeplan.gcp.writebacks import DEFAULTS
 from nodeplan.kinds.protocol import Change, Difference
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import UNKNOWN, Manifest, Unreadable, path_text, peek, within
+from nodeplan.model.manifest import UNKNOWN, Manifest, or_else, path_text, peek, within
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.model.manifest import or_else
 
 MOVE_VMS = warning("gcp-move-vms-first", "VMs on these hosts must be moved first")
 STRANDS_VMS = warning("gcp-strands-vms", "A new group name strands the VMs that select the old one")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 from nodeplan.gcp import arguments, changes, hosts, readiness, rules, writebacks
 from nodeplan.gcp.identity import (
@@ -36,6 +36,7 @@ from nodeplan.gcp.models import (
     TemplateObject,
     TemplateSpec,
 )
+from nodeplan.kinds.facts import Links, Reference, Verdict
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Rollout, Scaling
 from nodeplan.kinds.outcomes import Outcome, PoolChange, work_out
@@ -43,6 +44,7 @@ from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import (
     Api,
     Change,
+    Deletion,
     Difference,
     Kind,
     Read,
@@ -55,8 +57,6 @@ from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest, or_unknown, peek, within
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.schema import from_wire, to_wire
-from nodeplan.kinds.facts import Links, Reference, Verdict
-from nodeplan.kinds.protocol import Deletion
 
 _NAMESPACES = Read("", "Namespace", "which GCP project a namespace stands for")
 _MUTABLE = ("spec.nodeTemplateRef", "spec.nodeTypeFlexibility.localSsd")

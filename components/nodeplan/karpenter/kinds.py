@@ -13,8 +13,9 @@ from nodeplan.karpenter.azure_models import AKSNodeClassArgs, AksObject
 from nodeplan.karpenter.models import NodePoolArgs, PoolObject, PoolSpec
 from nodeplan.karpenter.objects import AKS, BUDGETS, CLAIM, CLASS_REF, EC2, POOL, class_key
 from nodeplan.karpenter.rollouts import Roll
+from nodeplan.kinds.facts import Adoption, Links, Reference, Unfinished
 from nodeplan.kinds.fields import Fields
-from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Rollout, Scaling
+from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Rollout, Scaling, progress
 from nodeplan.kinds.nodes import INSTANCE_TYPE, Drain, Nodes, known_pairs, taints_of
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import Pool, new_machine_of
@@ -48,8 +49,6 @@ from nodeplan.model.mismatches import WRONG_TYPE
 from nodeplan.model.objects import GroupKind, Objects, Scope, Served
 from nodeplan.model.schema import from_wire, to_wire
 from nodeplan.model.words import listed
-from nodeplan.kinds.facts import Adoption, Links, Reference, Unfinished
-from nodeplan.kinds.machines import progress
 
 _OF_CLAIM = ("requirements", "taints", "startup_taints", "expire_after", "termination_grace_period")
 _PLACES = {
@@ -271,7 +270,9 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
     def rollout(self, change: Change, scope: Scope) -> Rollout | None:
         assert change.before and change.after
         changed = (d.steps for d in change.differences if d.steps[0] != "metadata")
-        unjudged = [path_text(at) for at in changed if self.fields.effect_of(self.name, at) == "unknown"]
+        unjudged = [
+            path_text(at) for at in changed if self.fields.effect_of(self.name, at) == "unknown"
+        ]
         is_static = self.declared_count(change.after) is not None
         sized = is_static and new_machine_of(change.after, scope.after).size is not None
         return Roll(change.before.primary, scope, unjudged).rollout(sized=sized)

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from nodeplan.kinds.facts import Links
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import Pool
-from nodeplan.kinds.protocol import READY, Change, Difference, Read, Readiness, Unit
+from nodeplan.kinds.protocol import READY, Change, Difference, Kind, Read, Readiness, Unit
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest, Steps
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.kinds.facts import Links
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Account:
     """A Cluster whose pools go, although it stays."""
 
 
-class Accounting(ABC):
+class Accounting(Kind):
     """Mixed into one kind of a family."""
 
     review_reads: ClassVar[Sequence[Read]]

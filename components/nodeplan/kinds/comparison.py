@@ -106,11 +106,7 @@ def compare(
         if steps not in skipped and not _agrees(value, old, steps, sent):
             result.differences.append(Difference(declared.key, steps, old, value))
     _add_removals(wanted, found, sent, skipped, result)
-    result.differences = [
-        each
-        for each in result.differences
-        if not kind.is_dropped(each)
-    ]
+    result.differences = [each for each in result.differences if not kind.is_dropped(each)]
     if kind.always_rotates:
         admission = Admission(wanted, found, applied and comparable(kind, applied))
         result.rewritten = [each for each in result.differences if admission.made(each)]

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
-from types import MappingProxyType
 from typing import Any, Generic, Literal, Self, TypeVar, cast
 
 from nodeplan.kinds.fields import Effect
@@ -71,9 +70,6 @@ class Links(_Facts):
     """The cluster's own services run on it, so it leads an upgrade."""
 
 
-_NO_SPELLINGS: Mapping[Key, Any] = MappingProxyType({})
-
-
 @dataclass(frozen=True, kw_only=True)
 class Adoption(_Facts):
     """Whether something that exists, in a file, a cluster or a cloud, may become a component."""
@@ -88,7 +84,7 @@ class Adoption(_Facts):
     """Why an import should leave out a live unit that can be adopted, but that nobody wrote."""
     running: Fact[Machines | None] = Fact(None, unknown=None)
     """Machines that run in the cloud under a new unit's name, so that it would take them over."""
-    spellings: Fact[Mapping[Key, Any]] = Fact(_NO_SPELLINGS, unknown=_NO_SPELLINGS)
+    spellings: Fact[Mapping[Key, Any] | None] = Fact(None, unknown=None)
     """The argument for each Key of `to_args` that has no component, where its name will not do."""
 
 

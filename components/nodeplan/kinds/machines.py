@@ -5,17 +5,15 @@ What cannot be known is None, and is shown as unknown.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+from nodeplan.model import words
 from nodeplan.model.args import Autoscale, NodeSize
 from nodeplan.model.capacity import Capacity, MachineType
 from nodeplan.model.manifest import FieldPath, Key
-from nodeplan.model import words
-from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from nodeplan.kinds.protocol import Unit
@@ -78,7 +76,7 @@ class Scaling:
     if_dropped: Callable[[int], int] | None = None
     """From the count that it had, the one that it gets when another tool takes the field off."""
     pinned: Callable[[int], Unit] | None = None
-    """The unit at a count and out of its autoscaler's hands, where the field alone will not do."""
+    """The unit at a count and out of its autoscaler's hands, if that takes more than `field`."""
 
     @property
     def is_automatic(self) -> bool:
@@ -115,7 +113,7 @@ class Rollout:
     starts: datetime | None = None
     """A time after `scope.now` at which the controller begins by itself, outside any apply."""
     awaited: bool = True
-    """False if the pool is ready before its rollout is over. `Unfinished.rollout` then says when."""
+    """False if the pool is ready before its rollout is over. `Unfinished` then says when."""
     most_percent_out: float | None = None
     """The share that is out of service at once, for a pool whose count is unknown."""
     needs_consent: bool = False

@@ -13,17 +13,16 @@ from nodeplan.kinds.machines import (
     Rollout,
     capacity_of,
     count_of,
+    counted,
     first,
     is_rolling,
     smallest,
     without_surge,
 )
 from nodeplan.kinds.protocol import Mode
-from nodeplan.model import words
 from nodeplan.model.args import Autoscale
 from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.plan import Impact, Servers, UnjudgedField, worst
-from nodeplan.kinds.machines import counted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,8 +93,6 @@ class PoolChange:
     @property
     def held(self) -> Sequence[Machines]:
         return without_surge(self.machines, self.wanted)
-
-
 
 
 def work_out(change: PoolChange) -> Outcome:

@@ -6,12 +6,12 @@ The functions take a unit of any kind. Where a hook cannot read a field, they an
 from __future__ import annotations
 
 import json
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import ClassVar, final
+from typing import ClassVar
 
-from nodeplan.kinds.fields import Effect, Fields
+from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machines import (
     UNKNOWN_SPEC,
     Machines,
@@ -22,13 +22,12 @@ from nodeplan.kinds.machines import (
     count_of,
     without_surge,
 )
-from nodeplan.kinds.outcomes import Outcome, PoolChange, counted, work_out
-from nodeplan.kinds.protocol import READY, Change, Difference, Kind, Readiness, Unit
+from nodeplan.kinds.outcomes import Outcome, PoolChange, work_out
+from nodeplan.kinds.protocol import Change, Kind, Unit
 from nodeplan.model import marks
 from nodeplan.model.args import NodeSize
 from nodeplan.model.manifest import (
     UNKNOWN,
-    Steps,
     leaves,
     note_unreadable,
     or_unknown,
@@ -58,8 +57,6 @@ class Holder(Kind):
         return [Machines(count=before.nodes)]
 
 
-
-
 class Pool(Holder):
     """A number of machines that a controller makes. It gives facts, and `outcome` does the sums."""
 
@@ -78,7 +75,6 @@ class Pool(Holder):
         """Who sets the count. Give the `field` even where the range cannot be read."""
         return Scaling()
 
-
     def node_size(self, unit: Unit, objects: Objects) -> NodeSize | None:
         """For a kind that knows only the size of its machines. Others write `new_machine`."""
         return None
@@ -91,8 +87,6 @@ class Pool(Holder):
         """By default, what the live spec asks for. Say more wherever the controller does."""
         return [Machines(spec=_derived(unit, live), count=declared_count(unit))]
 
-
-
     def rollout(self, change: Change, scope: Scope) -> Rollout | None:
         """Asked for an update, and for an unchanged unit too, since its class may change."""
         return None
@@ -100,11 +94,6 @@ class Pool(Holder):
     def pace(self, change: Change, scope: Scope, count: int) -> Pace | None:
         """How the controller would replace machines after this change, in a pool of `count`."""
         return None
-
-
-
-
-
 
     def outcome(self, change: Change, scope: Scope) -> Outcome:
         old, new = change.before, change.after
@@ -174,8 +163,8 @@ class Pool(Holder):
                 yield UnjudgedField(path_text(each.steps), effect)
 
 
-class Selecting(ABC):
-    """Mixed into a `Holder` that chooses among machines which exist, for `nodeplan explain`."""
+class Selecting(Holder):
+    """A holder that chooses among machines which exist, and can say why."""
 
     @abstractmethod
     def explain(self, unit: Unit, live: Objects) -> Mapping[str, str | None] | None:

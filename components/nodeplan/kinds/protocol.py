@@ -15,13 +15,22 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, TypeAlias, final
 
+from nodeplan.kinds.facts import Adoption, Links, Unfinished, Verdict
+from nodeplan.kinds.machines import counted
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.manifest import FieldPath, Key, Manifest, Steps, compact, within
+from nodeplan.model.manifest import (
+    FieldPath,
+    Key,
+    Manifest,
+    Steps,
+    compact,
+    or_else,
+    peek,
+    steps_of,
+    within,
+)
 from nodeplan.model.objects import GroupKind, Objects, Scope, Served
 from nodeplan.model.schema import from_wire, shape_of, to_wire
-from nodeplan.kinds.facts import Adoption, Links, Unfinished, Verdict
-from nodeplan.model.manifest import or_else, peek, steps_of
-from nodeplan.kinds.machines import counted
 
 ANY = "*"
 
@@ -152,8 +161,6 @@ class Unit:
         return Unfinished.ask(self.kind.unfinished, self, live)
 
 
-
-
 @dataclass(frozen=True)
 class Difference:
     """One field that changes. Maps are compared key by key, and lists of maps item by item.
@@ -242,9 +249,6 @@ class Declaring:
     rules: ClassVar[Sequence[Rule]] = ()
     """Checks of a declared unit, offline and online alike. Keep each one small."""
 
-
-
-
     def further_reads(self, objects: Objects) -> Iterable[Read]:
         """Kinds that only objects name, such as a Cluster's control plane. They are read last."""
         return ()
@@ -269,7 +273,6 @@ class Declaring:
         return Links()
 
 
-
 class Adopting:
     """How does an object from a file or a cluster become a component?"""
 
@@ -280,22 +283,17 @@ class Adopting:
         spec = from_wire(model, unit.primary.get("spec") or {})
         return compact({"namespace": unit.key.namespace, **spec})
 
-
     def adoption(self, unit: Unit, objects: Objects) -> Adoption:
         """Whether a unit may be adopted or imported, given the objects beside it."""
         return Adoption()
-
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         """An object from a file or a cluster, without the fields that controllers write."""
         return manifest, ()
 
-
     def cloud_name(self, unit: Unit, objects: Objects) -> tuple[Hashable, ...] | None:
         """What identifies the unit in its cloud, ending with the name. No two may share it."""
         return None
-
-
 
 
 class Changing:
@@ -309,7 +307,6 @@ class Changing:
     def comparable(self, manifest: Manifest) -> Manifest:
         """A declared or live object in the form in which equal meanings are equal values."""
         return manifest
-
 
     def carry_over(self, declared: Unit, live: Unit) -> Unit:
         """What to send over an existing unit, where leaving a field out would do harm."""
@@ -333,8 +330,6 @@ class Rotating:
     """A successor's name is cut to this."""
     restart_field: ClassVar[Steps | None] = None
     """A field of free text whose change replaces every machine, for `rollout_after` to set."""
-
-
 
     def renamed(self, unit: Unit, suffix: str) -> Unit:
         """The declared unit with five hex digits worked into its object and cloud names."""
@@ -360,14 +355,12 @@ class Applying(ABC):
     timeout_seconds: ClassVar[int] = 30 * 60
     deletion: ClassVar[Deletion] = Deletion()
 
-
     @abstractmethod
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
         """Whether the controllers have caught up with the unit as it was sent.
 
         All of the unit's objects are in `live`, and none is being deleted.
         """
-
 
     def unfinished(self, unit: Unit, live: Objects) -> Unfinished:
         """What else there is to wait for, or to make up for."""

@@ -6,24 +6,21 @@ A kind that is left out would have its objects deleted unguarded, so any fault h
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from nodeplan.kinds.exports import collection_paused
+from nodeplan.kinds.facts import Adoption
 from nodeplan.kinds.pools import Selecting
 from nodeplan.kinds.protocol import Api, Kind, Unit
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import Key, Manifest
-from nodeplan.model.objects import GroupKind
-from typing import TypeVar, cast
-from collections.abc import Callable
-from nodeplan.kinds.facts import Adoption
-from nodeplan.model.objects import Objects
+from nodeplan.model.objects import GroupKind, Objects
 
 T = TypeVar("T")
 
@@ -96,8 +93,8 @@ def _family(point: EntryPoint) -> Family:
 def _former_hooks(kind: Kind) -> Iterator[str]:
     for new, names in _FORMER_HOOKS.items():
         yield from (f"give `{old}` through `{new}`" for old in names if hasattr(kind, old))
-    if hasattr(kind, "explain") and Selecting not in type(kind).__mro__:
-        yield "for `explain`, mix in `Selecting`"
+    if hasattr(kind, "explain") and not isinstance(kind, Selecting):
+        yield "for `explain`, extend `Selecting`"
 
 
 def _clashes(loaded: Iterable[Family]) -> Iterator[Diagnostic]:
@@ -138,9 +135,9 @@ def all_kinds() -> tuple[Kind, ...]:
     return tuple(kind for family in _installed().values() for kind in family.kinds)
 
 
-def kinds_with(mixin: Callable[..., T]) -> list[T]:
-    """The installed kinds that have a further ability, such as `Accounting`."""
-    return [cast(T, kind) for kind in all_kinds() if mixin in type(kind).__mro__]
+def kinds_with(base: Callable[..., T]) -> list[T]:
+    """The installed kinds that extend an abstract base, such as `Accounting`."""
+    return [cast(T, kind) for kind in all_kinds() if isinstance(kind, cast(type, base))]
 
 
 def require(kind: Kind) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nodeplan.kinds.nodes import HasNodes, NewNode, Taint
-from nodeplan.kinds.protocol import Unit
+from nodeplan.kinds.protocol import Kind, Unit
 from nodeplan.model.args import NodeSize
 from nodeplan.model.objects import Objects
 
@@ -44,3 +44,7 @@ class MakesRoom(HasNodes):
 
     def new_node(self, unit: Unit, objects: Objects) -> NewNode:
         return NewNode()
+
+
+def as_room_maker(kind: Kind) -> MakesRoom | None:
+    return kind if isinstance(kind, MakesRoom) else None

@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 
 from nodeplan.kinds.managers import holding
 from nodeplan.kinds.pools import Pool
-from nodeplan.kinds.protocol import Api, Change, Kind, Unit
+from nodeplan.kinds.protocol import Change, Kind, Unit
 from nodeplan.kinds.registry import kind_of
 from nodeplan.model.manifest import Key, Manifest, Steps, assoc, compact
 from nodeplan.model.objects import Objects, Scope
@@ -34,7 +34,6 @@ class ViewKind(Pool):
     """The one field of the view."""
     patched: ClassVar[Sequence[tuple[str, str]]]
     """The group and plural of what may hold the field, for the roles."""
-
 
     @abstractmethod
     def views(self, objects: Objects) -> Iterable[Manifest]:

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from nodeplan.declare.declaration import Built
+from nodeplan.kinds import pools
 from nodeplan.kinds.comparison import as_it_is, compare, foreign_fields, is_value_when_empty
 from nodeplan.kinds.pools import (
-    as_pool,
     declared_count,
     machine_count,
     most_nodes,
@@ -24,7 +24,6 @@ from nodeplan.model.manifest import (
     or_unknown,
     path_text,
     peek,
-    until_unreadable,
 )
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import DELETED_OUTSIDE, MISSING_FROM_STATE, REPLACES, Action
@@ -42,7 +41,6 @@ from nodeplan.plan.lineage import (
 )
 from nodeplan.plan.removal import deletion_problems
 from nodeplan.plan.steps import Step, annotated, can_be_deleted, writes
-from nodeplan.kinds import pools
 
 ADOPTION_REPLACES = error("adoption-replaces", "Adopting the object would replace it")
 RETAINED_REPLACED = error("retained-replaced", "A retained object cannot be replaced")

@@ -70,9 +70,7 @@ def field_changes(
                 path=path_text(steps),
                 before=before,
                 after=after,
-                forces_replacement=bool(
-                    change and change.forces_replacement(difference)
-                ),
+                forces_replacement=bool(change and change.forces_replacement(difference)),
                 sensitive=before != difference.before or (known and after != difference.after),
                 unknown=not known,
                 drifted=applied is not None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,11 +10,18 @@ from nodeplan.declare.declaration import Built
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, warning
-from nodeplan.model.manifest import Key, Manifest, Unreadable, leaves, path_text, peek, steps_of
+from nodeplan.model.manifest import (
+    Key,
+    Manifest,
+    leaves,
+    or_unknown,
+    path_text,
+    peek,
+    steps_of,
+)
 from nodeplan.model.plan import FieldChange, ObjectChange
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import pool_key
-from nodeplan.model.manifest import or_unknown
 
 EDITED = warning("edited", "A field was changed outside nodeplan")
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from nodeplan.declare.declaration import Built
 from nodeplan.declare.redaction import Redactor
-from nodeplan.kinds.pools import holder_of, machine_count, must_take
+from nodeplan.kinds.pools import machine_count, must_take
 from nodeplan.kinds.protocol import Unit
 from nodeplan.kinds.registry import kind_of
 from nodeplan.kinds.views import is_view
@@ -181,7 +181,7 @@ class Gate:
             return f"{step.key.name} stays, as its successor {name} is not ready: {message}"
         has = machine_count(Unit(kind, tuple(self.found(taking))), live) or 0
         if has < must_take(taking.item.unit, old, live):
-            noun = holder_of(old).noun
+            noun = old.kind.noun
             return f"{step.key.name} has more {noun}s than {name}, which must grow first."
         return None
 

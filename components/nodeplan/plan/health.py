@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from nodeplan.declare.redaction import Redactor
-from nodeplan.kinds.nodes import HasNodes
+from nodeplan.kinds.nodes import as_nodes
 from nodeplan.kinds.protocol import Readiness
 from nodeplan.model.manifest import or_unknown
 from nodeplan.model.objects import Objects
@@ -18,7 +18,6 @@ from nodeplan.plan.inputs import PodCounts
 from nodeplan.plan.readiness import readiness
 from nodeplan.plan.selection import hold_on
 from nodeplan.plan.steps import Step
-from nodeplan.kinds.nodes import as_nodes
 
 if TYPE_CHECKING:
     from nodeplan.workloads.inventory import Inventory

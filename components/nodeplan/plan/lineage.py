@@ -6,7 +6,7 @@ import hashlib
 import itertools
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from nodeplan.declare.declaration import Built
@@ -25,7 +25,6 @@ from nodeplan.model.manifest import (
     or_unknown,
     path_text,
     peek,
-    until_unreadable,
 )
 from nodeplan.plan import renewal
 from nodeplan.plan.inputs import PlanInputs, is_terminating
@@ -194,8 +193,6 @@ def _last_sent(unit: Unit, live: Manifest, applied: Manifest | None) -> Manifest
     for steps in secret_fields(unit.kind, sent):
         sent = sent.set(steps, peek(live.body, steps))
     return sent
-
-
 
 
 def _rotated_fields(unit: Unit) -> list[Difference]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from nodeplan.declare.redaction import Redactor, secret_fields
 from nodeplan.kinds.machines import MachineSpec, capacity_of
-from nodeplan.kinds.nodes import HasNodes
+from nodeplan.kinds.nodes import as_nodes
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import (
     as_pool,
@@ -29,7 +29,6 @@ from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, is_retiring
 from nodeplan.plan.removal import Fate
-from nodeplan.kinds.nodes import as_nodes
 
 _UNJUDGED: dict[str, Impact] = {"replace": "recreate", "rotate": "rotate", "delete": "destroy"}
 
@@ -185,8 +184,6 @@ def _not_taken_over(
     return None if nodes is None or most is None else max(nodes - most, 0)
 
 
-
-
 def _rank(lineage: Lineage) -> tuple[int, int] | None:
     if lineage.item is None:
         return None
@@ -282,10 +279,10 @@ def _with_outgoing(
     nodes = None if ending.before.nodes is None else nodes
     counted = f"{old.kind.noun}s" if nodes is None else old.kind.counted(nodes)
     unawaited = not inputs.settings.options.wait
-    standing = outcome_of(change, scope).lowest if change.mode != "rotate" else NOTHING
+    successors_lowest = outcome_of(change, scope).lowest if change.mode != "rotate" else NOTHING
     return replace(
         outcome,
-        lowest=standing if unawaited else outcome.lowest,
+        lowest=successors_lowest if unawaited else outcome.lowest,
         headline=f"{outcome.headline}; DESTROYS the {counted} of {old.key.name}",
         needs_consent=True,
     )

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from nodeplan.kinds import autoscalers
 from nodeplan.kinds.deployers import DEPLOYERS
 from nodeplan.kinds.pools import scaling_of
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic, warning
-from nodeplan.model.manifest import FieldPath, Manifest, Unreadable, path_text, steps_of
+from nodeplan.model.manifest import (
+    FieldPath,
+    Manifest,
+    or_unknown,
+    path_text,
+    steps_of,
+    until_unreadable,
+)
 from nodeplan.plan.inputs import PlanInputs
-from nodeplan.model.manifest import or_unknown, until_unreadable
 
 ALSO_DEPLOYED = warning("also-deployed", "Flux or Argo CD manages this object too")
 COUNT_TAKEN = warning("count-taken", "An autoscaler has taken over the count")

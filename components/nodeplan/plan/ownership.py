@@ -7,8 +7,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import cast
 
-from nodeplan.kinds.machines import Machines
-from nodeplan.kinds.pools import as_pool, scaling_of, with_count
+from nodeplan.kinds.pools import scaling_of, with_count
 from nodeplan.kinds.protocol import Change, Kind, Unit
 from nodeplan.kinds.registry import assemble, kind_of
 from nodeplan.model import marks
@@ -105,7 +104,7 @@ def started_from_running(change: Change, live: Objects) -> Change:
     unit = change.after
     if unit is None or change.mode not in ("create", "update"):
         return change
-    running, limits = _taken_over(unit, live), scaling_of(unit).range
+    running, limits = unit.adoption(live).running, scaling_of(unit).range
     if not (running and running.count and limits and is_known(limits)):
         return change
     count = sorted((cast(int, limits["min"]), running.count, cast(int, limits["max"])))[1]
@@ -125,8 +124,6 @@ def takeover_problems(change: Change, adopt: bool, inputs: PlanInputs) -> Iterat
             "Pass adopt=True to take it over, or choose another name in the cloud.",
             at=unit.key,
         )
-
-
 
 
 def adoption_problems(live: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:

@@ -1,10 +1,9 @@
 """Whether a unit's controllers have caught up, for the wait, the gate and `status` alike."""
 
 from nodeplan.kinds.protocol import Readiness, Unit
-from nodeplan.model.manifest import Unreadable
+from nodeplan.model.manifest import note_unreadable
 from nodeplan.model.objects import Objects
 from nodeplan.plan.inputs import is_terminating
-from nodeplan.model.manifest import note_unreadable
 
 
 def readiness(unit: Unit, live: Objects, *, rotating: bool = False) -> Readiness:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Literal
 
 from nodeplan.kinds.comparison import as_it_is
-from nodeplan.kinds.pools import as_pool, machine_count, scaling_of
+from nodeplan.kinds.pools import machine_count, scaling_of
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from nodeplan.kinds.deployments.machines import time_of
-from nodeplan.kinds.pools import as_pool, machines_of
+from nodeplan.kinds.pools import machines_of
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.args import TIME
@@ -32,8 +32,6 @@ def _time(unit: Unit, field: Steps = _DECLARED) -> datetime | None:
 
 def _passed(unit: Unit) -> datetime | None:
     return time if (time := _time(unit)) and time <= datetime.now(UTC) else None
-
-
 
 
 def is_due(unit: Unit, live: Unit, objects: Objects) -> bool:

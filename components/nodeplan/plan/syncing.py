@@ -11,10 +11,10 @@ from typing import Literal
 
 from nodeplan.kinds.comparison import compare
 from nodeplan.kinds.managers import holding
-from nodeplan.kinds.pools import as_pool, declared_count, machine_count, scaling_of, with_count
+from nodeplan.kinds.pools import declared_count, machine_count, scaling_of, with_count
 from nodeplan.kinds.protocol import Change, Difference, Unit
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, error, warning
-from nodeplan.model.manifest import Key, or_unknown, path_text, peek, steps_of, until_unreadable
+from nodeplan.model.manifest import Key, or_unknown, path_text, peek, steps_of
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import FORCED, NOT_PRUNED, REFUSED, REPLACES, Action, Cause
 from nodeplan.model.words import listed

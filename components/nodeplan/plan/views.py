@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from nodeplan.kinds.deployers import DEPLOYERS
 from nodeplan.kinds.protocol import Change
-from nodeplan.kinds.views import ViewKind
+from nodeplan.kinds.views import as_view
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import Key, or_unknown, until_unreadable
@@ -24,7 +24,6 @@ from nodeplan.plan.other_writers import ALSO_DEPLOYED
 from nodeplan.plan.reach import REACHES_HELD
 from nodeplan.plan.selection import hold_on, reachable
 from nodeplan.plan.steps import Step, Write, frozen
-from nodeplan.kinds.views import as_view
 
 CIRCULAR = error("waits-in-a-circle", "A version depends on a pool that waits for it")
 OUTPACED = error("topology-outpaces-limit", "A topology upgrades more pools at once than allowed")

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from nodeplan.kinds.nodes import HasNodes, evicting_taints
-from nodeplan.kinds.pools import Pool, declared_count
-from nodeplan.kinds.protocol import Change
+from nodeplan.kinds.nodes import as_nodes, evicting_taints
+from nodeplan.kinds.pools import as_pool, declared_count
+from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.diagnostics import (
     UNCHECKED,
     Diagnostic,
@@ -19,17 +18,13 @@ from nodeplan.model.diagnostics import (
     has_errors,
     warning,
 )
-from nodeplan.model.manifest import Unreadable
+from nodeplan.model.manifest import or_unknown
 from nodeplan.model.plan import Workloads
 from nodeplan.model.words import did_you_mean, listed
 from nodeplan.plan.consent import with_need
 from nodeplan.plan.draft import Draft, PlannedPool
 from nodeplan.plan.health import count_pods
 from nodeplan.plan.inputs import Settings
-from nodeplan.kinds.nodes import as_nodes
-from nodeplan.kinds.pools import as_pool
-from nodeplan.kinds.protocol import Unit
-from nodeplan.model.manifest import or_unknown
 
 if TYPE_CHECKING:
     from nodeplan.workloads.inventory import Inventory

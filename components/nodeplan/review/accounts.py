@@ -8,7 +8,7 @@ from dataclasses import replace
 from nodeplan.kinds.accounts import Account, Accounting, Edit, Sides
 from nodeplan.kinds.comparison import fields
 from nodeplan.kinds.protocol import Change, Difference, Read
-from nodeplan.kinds.registry import all_kinds
+from nodeplan.kinds.registry import kinds_with
 from nodeplan.model.manifest import Key, Manifest, path_text, until_unreadable
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import REFUSED, Action
@@ -25,7 +25,7 @@ from nodeplan.review.unjudged import NOT_JUDGED
 
 
 def reads_for(*sides: Side) -> Iterator[Read]:
-    for kind in (kind for kind in all_kinds() if isinstance(kind, Accounting)):
+    for kind in kinds_with(Accounting):
         if any(side.objects.of(r.group, r.kind) for r in kind.review_reads for side in sides):
             yield from kind.review_reads
 
@@ -35,7 +35,7 @@ def add_accounts(old: Side, new: Side, inputs: PlanInputs, draft: Draft) -> tupl
     if draft.scope is None:
         return draft, set()
     sides, judged, going = _sides(old, new, inputs, draft, draft.scope), set[Key](), []
-    for kind in (kind for kind in all_kinds() if isinstance(kind, Accounting)):
+    for kind in kinds_with(Accounting):
         for account in until_unreadable(kind.accounts, sides):
             pools = list(_pools(account, len(draft.pools), inputs, sides.scope))
             draft.pools += pools

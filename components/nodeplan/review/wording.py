@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from nodeplan.declare.checks import UNKNOWN_VERSION
-from nodeplan.kinds.outcomes import counted
-from nodeplan.kinds.pools import holder_of, scaling_of
+from nodeplan.kinds.machines import counted
+from nodeplan.kinds.pools import scaling_of
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.mismatches import UNSUBSTITUTED
@@ -110,7 +110,7 @@ def pool_for_files(pool: PlannedPool, *, is_live: bool) -> PlannedPool:
     old = pool.change.before if pool.change else next(iter(pool.outgoing), None)
     if is_live or old is None or not scaling_of(old).is_automatic:
         return pool
-    limits, noun = scaling_of(old).range, holder_of(old).noun
+    limits, noun = scaling_of(old).range, old.kind.noun
     some = f"{limits['min']} to {limits['max']} {noun}s" if limits else counted(None, noun)
     if pool.plan.impact not in ("grow", "shrink"):
         headline = re.sub(rf"\b\d+ {noun}s?\b", some, headline, count=1)

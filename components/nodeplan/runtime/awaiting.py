@@ -57,7 +57,7 @@ class Awaiting:
             return False
 
         def probe(live: Objects) -> Readiness:
-            blocker = or_unknown(unit.kind.write_blocker, write.manifest, unit, live)
+            blocker = unit.with_object(write.manifest).unfinished(live).before_companions
             return Readiness("waiting", blocker) if blocker else READY
 
         if probe(job.part.inputs.live) is READY:
@@ -92,10 +92,9 @@ class Awaiting:
             if hold(objects):
                 return READY
             seen = readiness(unit, objects, rotating=step.rotating)
-            if seen.state != "ready" or not (pool := as_pool(unit)):
-                return seen
-            rest = or_unknown(pool.settled, unit, objects) or Readiness("waiting", "it is rolling")
-            return rest if rest.state != "ready" and job.is_followed else seen
+            is_awaited = seen.state == "ready" and job.is_followed
+            rest = is_awaited and unit.unfinished(objects).rollout
+            return Readiness("waiting", rest) if rest else seen
 
         # What an untouched unit looked like moments ago will do, if it was ready then.
         waits = not (unchanged and not step.rotating and probe(live).state == "ready")

@@ -15,6 +15,8 @@ from nodeplan.model.manifest import (
     assoc,
     compact,
     is_known,
+    or_else,
+    or_unknown,
     peek,
 )
 from nodeplan.model.objects import Served
@@ -30,7 +32,6 @@ from nodeplan.sidero.dialects import (
     without_blanks,
 )
 from nodeplan.sidero.models import ClassSpec, ServerClassArgs
-from nodeplan.model.manifest import or_else, or_unknown
 
 INEXPRESSIBLE = error("sidero-inexpressible", "This version of Sidero cannot express the class")
 CONFLICTING_ARGUMENTS = error("sidero-conflicting-arguments", "Two arguments say the same thing")

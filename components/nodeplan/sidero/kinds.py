@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from nodeplan.kinds.facts import Adoption
 from nodeplan.kinds.machines import Machines
 from nodeplan.kinds.outcomes import Outcome
-from nodeplan.kinds.pools import Holder
+from nodeplan.kinds.pools import Selecting
 from nodeplan.kinds.protocol import READY, Api, Change, Read, Readiness, Unit
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest, leaves, peek
@@ -26,8 +27,6 @@ from nodeplan.sidero.dialects import (
 )
 from nodeplan.sidero.models import ArgesObject, ClassObject, ServerClassArgs
 from nodeplan.sidero.templates import MetalMachineTemplateKind
-from nodeplan.kinds.facts import Adoption
-from nodeplan.kinds.pools import Selecting
 
 # Sidero's conversion drops these when they are empty, and adds the last two.
 _EMPTY_IS_ABSENT = (
@@ -52,7 +51,7 @@ def _api(group: str, versions: Mapping[str, Any], controller: str) -> Api:
     )
 
 
-class ServerClassKind(Selecting, Holder):
+class ServerClassKind(Selecting):
     name = CLASS
     family = "sidero"
     args = ServerClassArgs

@@ -7,6 +7,7 @@ from typing import Any
 
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.cluster_api.template import Stock, TemplateKind
+from nodeplan.kinds.facts import Links, Reference
 from nodeplan.kinds.protocol import Api, Read, Unit
 from nodeplan.model.args import NodeSize
 from nodeplan.model.capacity import Capacity
@@ -17,7 +18,6 @@ from nodeplan.sidero import matching, models
 from nodeplan.sidero.changes import MACHINE_TEMPLATE
 from nodeplan.sidero.dialects import CLASS, INFRASTRUCTURE, SERVER, SIDERO
 from nodeplan.sidero.fleet import fleet_of
-from nodeplan.kinds.facts import Links, Reference
 
 NO_SERVERS = error("sidero-template-source", "A template needs one class or one server")
 CLASS_MISSING = error("sidero-class-missing", "The template's class does not exist")

@@ -71,7 +71,7 @@ def _of_deletion(step: Step, live: Objects) -> str:
     if len(found) == len(step.writes) and not any(map(is_terminating, found)):
         return NOT_STARTED
     kind = kind_of(step.key)
-    made = (key for write in step.writes if kind for key in kind.made_from(write.manifest))
+    made = (key for write in step.writes if kind for key in kind.deletion.derived(write.manifest))
     return UNDER_WAY if found or any(map(live.get, made)) else DONE
 
 

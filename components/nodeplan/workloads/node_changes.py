@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nodeplan.kinds.nodes import Drain, HasNodes, evicting_taints
+from nodeplan.kinds.nodes import Drain, HasNodes, as_nodes, evicting_taints
 from nodeplan.kinds.outcomes import Outcome
-from nodeplan.kinds.pools import Pool, machine_count, new_machine_of
+from nodeplan.kinds.pools import holder_of, machine_count, new_machine_of
 from nodeplan.kinds.protocol import Change, Unit
-from nodeplan.kinds.room import MakesRoom
+from nodeplan.kinds.room import as_room_maker
 from nodeplan.model.manifest import Unreadable, dig
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.workloads.arrivals import Arrivals, relabelled
@@ -42,11 +42,12 @@ def node_change_of(
     node_change = NodeChange(pool=name, drained=drained, drains=drains, rooms=ended)
     if change is None or change.after is None:
         return node_change
-    new, kind = change.after, change.after.kind
-    assert isinstance(kind, Pool) and isinstance(kind, HasNodes)
-    if isinstance(kind, MakesRoom):
-        return _to_suit_pods(node_change, change, kind.outcome(change, scope), scope, inventory)
-    outcome, declared = kind.outcome(change, scope), kind.new_node(new, scope.after)
+    new, kind = change.after, _kind_of(change.after)
+    outcome = holder_of(new).outcome(change, scope)
+    if maker := as_room_maker(new.kind):
+        rooms = {**node_change.rooms, new.key: maker.room(new, scope.before)}
+        return _to_suit_pods(replace(node_change, rooms=rooms), change, outcome, scope, inventory)
+    declared = kind.new_node(new, scope.after)
     if change.before is None and outcome.before.nodes != 0:
         change = replace(change, before=new)  # It takes over machines that run under its name.
     current = None if change.mode == "rotate" else change.before
@@ -89,8 +90,7 @@ def _to_suit_pods(
     node_change: NodeChange, change: Change, outcome: Outcome, scope: Scope, inventory: Inventory
 ) -> NodeChange:
     """Completes the change of a pool whose new Nodes are whatever the evicted pods need."""
-    new, is_rolled = change.after, outcome.impact in ("roll", "recreate")
-    assert new and isinstance(new.kind, MakesRoom)
+    is_rolled = outcome.impact in ("roll", "recreate")
     own = _found(
         change.before,
         scope.before,
@@ -107,8 +107,13 @@ def _to_suit_pods(
         at_risk=left if removes else (),
         removes=removes,
         drains={**node_change.drains, **_drains(change, own, scope, inventory)},
-        rooms={**node_change.rooms, new.key: new.kind.room(new, scope.before)},
     )
+
+
+def _kind_of(unit: Unit) -> HasNodes:
+    kind = as_nodes(unit)
+    assert kind is not None
+    return kind
 
 
 def _drains(
@@ -116,8 +121,7 @@ def _drains(
 ) -> dict[str, Drain]:
     if not (nodes and change.before):
         return {}
-    assert isinstance(change.before.kind, HasNodes)
-    drain = change.before.kind.drain(change, scope)
+    drain = _kind_of(change.before).drain(change, scope)
     skipped = {node.name for node in inventory.find(drain.skipped_nodes)}
     return {n.name: replace(drain, happens=False) if n.name in skipped else drain for n in nodes}
 
@@ -127,8 +131,7 @@ def _found(
 ) -> list[Node]:
     if unit is None:
         return []
-    assert isinstance(unit.kind, Pool) and isinstance(unit.kind, HasNodes)
-    nodes = inventory.find(unit.kind.nodes(unit, live))
+    nodes = inventory.find(_kind_of(unit).nodes(unit, live))
     if needed and not nodes and machine_count(unit, live) != 0:
         raise NodesNotFound(unit)
     return nodes

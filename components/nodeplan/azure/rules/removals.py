@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from contextlib import suppress
 
 from nodeplan.azure import changes
 from nodeplan.azure.apis import INFRA
@@ -22,9 +21,8 @@ from nodeplan.azure.view import (
 from nodeplan.kinds.nodes import warn_of_evictions
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import error, warning
-from nodeplan.model.manifest import Manifest, Unreadable, path_text
+from nodeplan.model.manifest import Manifest, or_unknown, path_text
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.model.manifest import or_unknown
 
 LAST_SYSTEM_POOL = error("aks-last-system-pool", "A cluster must keep a System pool")
 GOES_WITH_CLUSTER = warning("aks-goes-with-cluster", "The last System pool goes with its cluster")

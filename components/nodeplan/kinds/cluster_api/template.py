@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments.layout import DEPLOYMENT, SET, owned, owner_of, size_of_set
+from nodeplan.kinds.facts import Adoption, Verdict, Written
 from nodeplan.kinds.protocol import READY, Change, Difference, Kind, Read, Readiness, Unit
 from nodeplan.model.args import NodeSize
 from nodeplan.model.capacity import Capacity
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest, within
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.kinds.facts import Adoption, Verdict, Written
 
 _UNUSUAL: Mapping[str, Written] = {
     "Metal3MachineTemplate": "accepted",
@@ -57,8 +57,6 @@ class TemplateKind(Kind):
             reviewed=unit.key.group.endswith(capi.GROUP),
             refusal=lambda: capi.topology_owner(unit.primary),
         )
-
-
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         return manifest.annotated({capi.CONVERSION_DATA: None}), ()

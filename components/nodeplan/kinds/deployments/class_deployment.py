@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar, cast
 
@@ -13,6 +12,7 @@ from nodeplan.kinds.deployments.classes import CLASS, ClassKind
 from nodeplan.kinds.deployments.deployment import DeploymentKind, differs
 from nodeplan.kinds.deployments.layout import PAUSED, REPLICAS, SELECTOR, SET, TEMPLATE, owned
 from nodeplan.kinds.deployments.models import DeploymentArgs
+from nodeplan.kinds.facts import Reference
 from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Rollout
 from nodeplan.kinds.pools import machine_count
 from nodeplan.kinds.protocol import Change, ChangeRule, Unit
@@ -25,7 +25,6 @@ from nodeplan.model.manifest import (
     Key,
     Manifest,
     Steps,
-    Unreadable,
     assoc,
     is_known,
     or_unknown,
@@ -33,7 +32,6 @@ from nodeplan.model.manifest import (
     peek,
 )
 from nodeplan.model.objects import Objects, Scope, Served
-from nodeplan.kinds.facts import Reference
 
 WRONG_CLASS = error("deployment-wrong-class", "This deployment cannot use that class")
 CLASS_MISSING = error("deployment-class-missing", "Machine class does not exist")

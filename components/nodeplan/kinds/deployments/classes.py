@@ -23,17 +23,16 @@ from nodeplan.kinds.deployments.layout import (
 from nodeplan.kinds.deployments.machines import time_of
 from nodeplan.kinds.deployments.provider_spec import machine_in
 from nodeplan.kinds.deployments.quantities import size_of
+from nodeplan.kinds.facts import Unfinished, Verdict
 from nodeplan.kinds.machines import UNKNOWN_SPEC, MachineSpec
 from nodeplan.kinds.managers import holding
 from nodeplan.kinds.protocol import READY, Change, Difference, Kind, Read, Readiness, Unit
 from nodeplan.model import marks
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic, warning
-from nodeplan.model.manifest import Key, Manifest, Steps, Unreadable, compact
+from nodeplan.model.manifest import Key, Manifest, Steps, compact, or_else, or_unknown
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.words import listed
-from nodeplan.kinds.facts import Unfinished, Verdict
-from nodeplan.model.manifest import or_else, or_unknown
 
 SHARED_EDIT = warning("machine-class-shared-edit", "Edited class has users outside this stack")
 

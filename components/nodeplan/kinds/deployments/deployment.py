@@ -20,9 +20,17 @@ from nodeplan.kinds.deployments.layout import (
     owned,
     size_of_set,
 )
-from nodeplan.kinds.machines import Machines, Pace, Rollout, Scaling, count_of, without_surge
+from nodeplan.kinds.machines import (
+    Machines,
+    Pace,
+    Rollout,
+    Scaling,
+    count_of,
+    progress,
+    without_surge,
+)
 from nodeplan.kinds.nodes import Drain, HasNodes, Nodes
-from nodeplan.kinds.pools import Pool
+from nodeplan.kinds.pools import Pool, machines_of
 from nodeplan.kinds.protocol import READY, Change, Readiness, Unit
 from nodeplan.model.durations import go_seconds
 from nodeplan.model.manifest import (
@@ -38,8 +46,6 @@ from nodeplan.model.manifest import (
     within,
 )
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.kinds.machines import progress
-from nodeplan.kinds.pools import machines_of
 
 HARMLESS = tuple(
     f"spec.{name}"

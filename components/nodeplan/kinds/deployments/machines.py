@@ -19,7 +19,7 @@ from nodeplan.kinds.deployments.layout import (
     owner_of,
     size_of_set,
 )
-from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec
+from nodeplan.kinds.machines import Machines, MachineSpec
 from nodeplan.kinds.nodes import Nodes
 from nodeplan.model.labels import failed_requirement
 from nodeplan.model.manifest import Manifest, dig

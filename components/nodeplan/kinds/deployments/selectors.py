@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 from nodeplan.kinds.deployments.layout import SELECTOR, TEMPLATE_LABELS
@@ -22,11 +21,10 @@ from nodeplan.model.manifest import (
     assoc,
     compact,
     is_known,
+    or_unknown,
     peek,
 )
 from nodeplan.model.objects import Scope
-from nodeplan.model.manifest import or_unknown
-from typing import Any
 
 EMPTY_SELECTOR = error("deployment-empty-selector", "Selector is missing or empty")
 SELECTOR_MISMATCH = error("deployment-selector-mismatch", "Selector does not match the template")
