@@ -242,7 +242,7 @@ class TestReadiness:
     def test_the_last_old_machine_must_have_gone(self):
         found, plane, _ = kubeadm(NEW, NEW)
         plane = plane.set("status", plane.get("status") | status(4, updated=3))
-        assert seen(NEW, [found, plane]).message.startswith("3 of 4")
+        assert seen(NEW, [found, plane]).message.endswith("2 of 3 replaced, 4 available")
 
     @pytest.mark.parametrize(("about", "state"), [("1.34.1", "failed"), ("1.33.2", "waiting")])
     def test_azures_refusal_counts_only_if_it_is_of_this_version(self, about, state):

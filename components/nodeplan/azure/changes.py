@@ -118,8 +118,13 @@ def needs_new_pool(difference: Difference, change: Change, *, to_be_safe: bool =
         )
     old = AksPool(change.before.primary) if change.before else None
     new = AksPool(change.after.primary)
-    is_embedded = difference.steps[:3] in (new.root, old and old.root)
-    return is_embedded and _replaces(difference.steps[3:], old, new, change.live, to_be_safe)
+
+    def replaces() -> bool:
+        is_embedded = difference.steps[:3] in (new.root, old and old.root)
+        return is_embedded and _replaces(difference.steps[3:], old, new, change.live, to_be_safe)
+
+    # A garbled agent pool is no reason to delete the pool. The edit is planned as "may roll".
+    return or_else(False, replaces)
 
 
 def _replaces(

@@ -35,10 +35,11 @@ _FORMER_HOOKS = {
     "open_set": ("claims",),
     "apis": ("secret_fields", "made_by_admission"),
     "scaling": (
-        *("autoscale", "count_field", "foreign_fields"),
+        *("autoscale", "count_field", "foreign_fields", "most", "must_take"),
         *("seeded", "pinned", "count_when_dropped"),
     ),
     "machines": ("live_count", "count"),
+    "new_machine": ("size", "machine_type"),
 }
 """What earlier releases asked a kind, by what is asked in its place."""
 

@@ -155,7 +155,7 @@ def _plan_lineage(
     if change and inputs.sync:
         problems += syncing.plan_written(lineage, inputs, scope, draft)
     elif change and lineage.kind.is_view:
-        problems += views.plan_view(lineage, change, inputs, scope, draft)
+        problems += views.plan_view(lineage, change, inputs, draft)
     elif change and item:
         problems += plan_declared(lineage, change, spent, inputs, scope, draft)
         problems += ownership.takeover_problems(change, bool(item.args.get("adopt")), inputs)

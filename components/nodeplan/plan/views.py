@@ -48,7 +48,7 @@ def link(everything: Sequence[Lineage], inputs: PlanInputs, draft: Draft) -> Non
 
 
 def plan_view(
-    lineage: Lineage, change: Change, inputs: PlanInputs, scope: Scope, draft: Draft
+    lineage: Lineage, change: Change, inputs: PlanInputs, draft: Draft
 ) -> Iterator[Diagnostic]:
     """Adds the change and its step to the draft, and yields its problems."""
     item, unit, kind = lineage.item, change.after, lineage.kind
