@@ -74,6 +74,7 @@ def confirm(planned: Planned, left: Sequence[Diagnostic] = ()) -> None:
                 detail = f"The plan deletes it, but {part.inputs.snapshot.description} has it."
                 problems.append(NOT_DELETED(detail, "Plan again to see why.", at=was))
             elif kind := kind_of(was.key):
-                problems += map(_left_running, filter(None, map(now.get, kind.made_from(was))))
+                running = filter(None, map(now.get, kind.deletion.derived(was)))
+                problems += map(_left_running, running)
     if problems:
         raise NodeplanError(*problems)

@@ -135,7 +135,7 @@ def left_as_it_is(recorded: Recorded, inputs: PlanInputs) -> Write:
 
 def can_be_deleted(live: Manifest, inputs: PlanInputs) -> bool:
     """Whether the state holds the object, with the stamps that tell Pulumi how to delete it."""
-    applied, stamps = inputs.applied(live.key), registered(live.key)[0].stamps
+    applied, stamps = inputs.applied(live.key), registered(live.key)[0].deletion.stamps
     return applied is not None and all(applied.annotation(k) == v for k, v in stamps.items())
 
 
@@ -212,7 +212,7 @@ def _write(
     revision = {
         marks.REVISION: str(max((_counter(m, marks.REVISION) for m in known), default=0) + 1)
     }
-    revision |= kind.stamps
+    revision |= kind.deletion.stamps
     if live is None or anew:
         turn = max((_counter(m, marks.INCARNATION) for m in known), default=0) + 1
         manifest = annotated(manifest, revision | {marks.INCARNATION: str(turn)})
