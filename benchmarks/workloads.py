@@ -19,7 +19,7 @@ from nodeplan.cluster.workloads import WorkloadClusters
 from nodeplan.declare.declaration import Declaration
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import Objects
-from nodeplan.plan.draft import Draft
+from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs, Recorded, Settings, Snapshot
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.workloads import foresee
@@ -102,7 +102,7 @@ class _Pages(BaseHTTPRequestHandler):
         pass
 
 
-def _draft(changed: int, change: Mapping[str, Any], applied: Mapping[Key, Manifest]) -> Draft:
+def _draft(changed: int, change: Mapping[str, Any], applied: Mapping[Key, Manifest]) -> DraftPlan:
     usual = {
         "namespace": "fleet",
         "cluster": "weu",

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.plan import PoolPlan, worst
-from nodeplan.plan.draft import Draft, PlannedPool
+from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.inputs import Allowance, Settings
 from nodeplan.plan.steps import revision_of
 
@@ -35,7 +35,7 @@ def allowance_of(shown: PoolPlan, lost: int | None) -> Allowance:
     )
 
 
-def bounded(settings: Settings, drafts: Sequence[Draft]) -> Settings:
+def bounded(settings: Settings, drafts: Sequence[DraftPlan]) -> Settings:
     """The settings under which a new plan may do what these drafts showed, and no more."""
     accepted = {}
     for draft in drafts:
@@ -52,13 +52,13 @@ def bounded(settings: Settings, drafts: Sequence[Draft]) -> Settings:
     return replace(settings, options=options)
 
 
-def losses(drafts: Iterable[Draft]) -> dict[str, int | None]:
+def losses(drafts: Iterable[DraftPlan]) -> dict[str, int | None]:
     """The machines that each pool loses, which a saved plan keeps beside what it shows."""
     pools = (pool for draft in drafts for pool in draft.pools if pool.lost != 0)
     return {p.plan.address: None if p.plan.secret_count else p.lost for p in pools}
 
 
-def excesses(drafts: Iterable[Draft], settings: Settings) -> Iterator[Diagnostic]:
+def excesses(drafts: Iterable[DraftPlan], settings: Settings) -> Iterator[Diagnostic]:
     """An error for each pool on which these drafts would act beyond the reviewed plan."""
     if (accepted := settings.options.accepted) is None:
         return
@@ -77,7 +77,7 @@ def excesses(drafts: Iterable[Draft], settings: Settings) -> Iterator[Diagnostic
                 yield BEYOND_PLAN(detail, "Plan again, and review that.", at=pool.address)
 
 
-def _is_acted_on(pool: PlannedPool, draft: Draft) -> bool:
+def _is_acted_on(pool: PlannedPool, draft: DraftPlan) -> bool:
     """What a controller or a person does to a pool that nothing is sent to is not our doing."""
     if pool.reached_by:
         return True
@@ -87,7 +87,7 @@ def _is_acted_on(pool: PlannedPool, draft: Draft) -> bool:
     return any(each.sends for each in (step, *filter(None, map(draft.step, step.needs))))
 
 
-def _is_spent(allowed: Allowance, pool: PlannedPool, draft: Draft) -> bool:
+def _is_spent(allowed: Allowance, pool: PlannedPool, draft: DraftPlan) -> bool:
     """Whether the reviewed writes have landed, so that a retry or later pass would repeat them."""
     if not allowed.revisions or pool.outgoing or draft.scope is None:
         return False

@@ -12,7 +12,7 @@ from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import Key, Manifest, peek
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.plan.consent import Consents
-from nodeplan.plan.draft import Draft
+from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, base_key
 from nodeplan.plan.machines import planned_pool
@@ -89,7 +89,9 @@ def _owners(live: Manifest) -> Iterator[tuple[object, object]]:
     yield "Cluster", peek(live.body, "spec.clusterName")
 
 
-def add_losses(draft: Draft, inputs: PlanInputs, deletions: Sequence[OtherDeletion]) -> Draft:
+def add_losses(
+    draft: DraftPlan, inputs: PlanInputs, deletions: Sequence[OtherDeletion]
+) -> DraftPlan:
     """The draft, with each pool that goes with another resource shown as destroyed."""
     if not deletions:
         return draft

@@ -20,7 +20,7 @@ from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import CostRange, PoolPlan, Totals
-from nodeplan.plan.draft import Draft, PlannedPool
+from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.inputs import Settings
 from nodeplan.plan.prices import Prices
 
@@ -66,7 +66,7 @@ class _Bill:
 
 
 def priced(
-    drafts: Sequence[Draft], settings: Settings
+    drafts: Sequence[DraftPlan], settings: Settings
 ) -> tuple[list[list[PlannedPool]], list[Diagnostic]]:
     """Each cluster's pools with their costs, and what the prices and the limit have to say."""
     if (prices := settings.prices) is None:

@@ -29,7 +29,7 @@ from nodeplan.model.objects import Scope
 from nodeplan.model.plan import DELETED_OUTSIDE, MISSING_FROM_STATE, REPLACES, Action
 from nodeplan.plan import other_writers, ownership
 from nodeplan.plan.describe import field_changes, object_change
-from nodeplan.plan.draft import Draft
+from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.lineage import (
     Lineage,
@@ -152,7 +152,7 @@ def plan_declared(
     spent: str | None,
     inputs: PlanInputs,
     scope: Scope,
-    draft: Draft,
+    draft: DraftPlan,
 ) -> list[Diagnostic]:
     """Adds the unit's changes and its step to the draft, and returns its problems.
 
@@ -204,7 +204,7 @@ def _empties_a_map(difference: Difference, unit: Unit) -> bool:
 
 
 def _protected_missing(
-    manifest: Manifest, urn: str, inputs: PlanInputs, draft: Draft
+    manifest: Manifest, urn: str, inputs: PlanInputs, draft: DraftPlan
 ) -> list[Diagnostic]:
     if inputs.live.get(manifest.key):
         return []
@@ -273,7 +273,7 @@ def _lingering(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
 
 
 def _describe(
-    lineage: Lineage, manifest: Manifest, change: Change, inputs: PlanInputs, draft: Draft
+    lineage: Lineage, manifest: Manifest, change: Change, inputs: PlanInputs, draft: DraftPlan
 ) -> None:
     assert change.after is not None
     kind, live = change.after.kind, inputs.live.get(manifest.key)

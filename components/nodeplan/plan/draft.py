@@ -81,7 +81,7 @@ class PlannedPool:
 
 
 @dataclass
-class Draft:
+class DraftPlan:
     """One cluster's plan while it is made: what to show, and the steps to take."""
 
     changes: list[ObjectChange] = field(default_factory=list)

@@ -15,7 +15,7 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import UNKNOWN, assoc, is_known
 from nodeplan.model.words import listed
-from nodeplan.plan.draft import Draft
+from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs
 
 STALE_PLAN = error("stale-plan", "The plan no longer holds, so it is not applied")
@@ -35,7 +35,7 @@ SUBJECTS = {
 
 
 def fingerprint(
-    provider: str, built: Sequence[Built], inputs: PlanInputs, draft: Draft
+    provider: str, built: Sequence[Built], inputs: PlanInputs, draft: DraftPlan
 ) -> Fingerprint:
     """Status and autoscaled counts are left out, so they never make a plan stale."""
 

@@ -23,7 +23,7 @@ from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.plan import Plan, PoolPlan
 from nodeplan.plan.allowances import bounded
 from nodeplan.plan.consent import refusals
-from nodeplan.plan.draft import Draft
+from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.order import NO_FREE_STEP
 from nodeplan.plan.planner import plan_cluster
@@ -54,18 +54,18 @@ class Verdict:
 @dataclass
 class Gate:
     built: Sequence[Built]
-    planned: Draft
+    planned: DraftPlan
     then: PlanInputs
     now: PlanInputs
     """With this run's writes in its state."""
-    elsewhere: Sequence[Draft] = ()
+    elsewhere: Sequence[DraftPlan] = ()
     """The drafts of the stack's other clusters, which count towards its limits."""
     workloads: Reader | None = None
     written: Set[Key] = frozenset()
     """The objects that this run has written."""
     turns: Mapping[str, int | None] = field(default_factory=dict)
     """The step that the plan gave each pool under `nodeplan:maxPoolsAtOnce`."""
-    _plans: dict[frozenset[Address], tuple[Draft, Plan]] = field(default_factory=dict)
+    _plans: dict[frozenset[Address], tuple[DraftPlan, Plan]] = field(default_factory=dict)
 
     def judge(
         self, step: Step, *, deletes: bool = False, put_off: frozenset[Address] = frozenset()
@@ -104,7 +104,7 @@ class Gate:
         """Those of them that this run has not written yet."""
         return [live for live in self.found(step) if live.key not in self.written]
 
-    def _replanned(self, put_off: frozenset[Address]) -> tuple[Draft, Plan]:
+    def _replanned(self, put_off: frozenset[Address]) -> tuple[DraftPlan, Plan]:
         if put_off not in self._plans:
             settings = bounded(self.now.settings, [self.planned, *self.elsewhere])
             settings = replace(settings, excluded=settings.excluded | put_off)
@@ -127,7 +127,7 @@ class Gate:
             detail = f"{since} after the plan was made, and belongs to {owner or 'no stack'}."
             yield NOT_AS_PLANNED(f"{detail} It is not touched.", "Plan again.", at=live)
 
-    def _problems(self, step: Step, draft: Draft, plan: Plan) -> list[Diagnostic]:
+    def _problems(self, step: Step, draft: DraftPlan, plan: Plan) -> list[Diagnostic]:
         """The new plan's errors about the step's pool, or about the pools that use it."""
         errors = [each for each in plan.diagnostics if each.severity == "error"]
         if not (problems := [*errors, *refusals(plan)]):
@@ -148,7 +148,7 @@ class Gate:
             if (Address.parse(each.address).key in keys if each.address else disrupts)
         ]
 
-    def _changed(self, step: Step, draft: Draft, deletes: bool) -> str | None:
+    def _changed(self, step: Step, draft: DraftPlan, deletes: bool) -> str | None:
         """The engine has been told what sort of step comes, so another sort takes a new pass."""
         fresh = draft.step(step.key)
         if deletes:
@@ -193,7 +193,7 @@ class Gate:
                 return f"It waits for {view.key}: {Redactor.of(view.item).text(seen.message)}."
         return None
 
-    def _crowded(self, address: Address, draft: Draft) -> str | None:
+    def _crowded(self, address: Address, draft: DraftPlan) -> str | None:
         """A pool that is rolling occupies a place in the step, whoever started it."""
         pool, turn = draft.pool(address), self.turns.get(str(address))
         limit = self.now.settings.max_pools_at_once

@@ -13,7 +13,7 @@ from nodeplan.kinds.protocol import Readiness
 from nodeplan.model.manifest import or_unknown
 from nodeplan.model.objects import Objects
 from nodeplan.model.words import counted, listed
-from nodeplan.plan.draft import Draft
+from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PodCounts
 from nodeplan.plan.readiness import readiness
 from nodeplan.plan.selection import hold_on
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from nodeplan.workloads.inventory import Inventory
 
 
-def pod_counts_of(drafts: Iterable[Draft]) -> dict[str, PodCounts]:
+def pod_counts_of(drafts: Iterable[DraftPlan]) -> dict[str, PodCounts]:
     return {context: each for draft in drafts for context, each in draft.pod_counts.items()}
 
 

@@ -12,7 +12,7 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.plan import PoolPlan
 from nodeplan.model.words import listed
-from nodeplan.plan.draft import Draft, PlannedPool
+from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.selection import reachable
 
 NO_FREE_STEP = error("no-free-step", "Pools that are still rolling leave no room for another")
@@ -94,7 +94,7 @@ def crowding(pools: Sequence[PlannedPool], at_once: int | None) -> Iterator[Diag
             )
 
 
-def is_followed(address: Address, pools: Sequence[PoolPlan], drafts: Sequence[Draft]) -> bool:
+def is_followed(address: Address, pools: Sequence[PoolPlan], drafts: Sequence[DraftPlan]) -> bool:
     """Whether a pool that loses machines comes after this one, by its step or by a dependency."""
     step = next((pool.step for pool in pools if pool.address == str(address)), None)
     if step and any(pool.step and pool.step > step for pool in pools):

@@ -19,7 +19,7 @@ from nodeplan.plan import ownership, selection, syncing, views
 from nodeplan.plan.consent import Consents
 from nodeplan.plan.declared import change_of, plan_declared, taking_over
 from nodeplan.plan.describe import object_change, undoes_an_edit
-from nodeplan.plan.draft import Draft
+from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, base_key, lineages, pool_key, repointed
 from nodeplan.plan.machines import planned_pool
@@ -30,13 +30,13 @@ from nodeplan.plan.steps import Step, frozen
 TAKEN_OVER = warning("no-longer-ours", "An object in the state now belongs to someone else")
 
 
-def plan_cluster(built: Sequence[Built], inputs: PlanInputs) -> Draft:
-    draft = Draft(diagnostics=list(inputs.snapshot.diagnostics))
+def plan_cluster(built: Sequence[Built], inputs: PlanInputs) -> DraftPlan:
+    draft = DraftPlan(diagnostics=list(inputs.snapshot.diagnostics))
     if mistaken := ownership.wrong_cluster(inputs):
-        return Draft(diagnostics=[mistaken])
+        return DraftPlan(diagnostics=[mistaken])
     if has_errors(draft.diagnostics) or any(has_errors(item.problems) for item in built):
         manifests = (manifest for item in built for manifest in item.unit.objects)
-        return Draft(diagnostics=draft.diagnostics + check(built, Scope.offline(manifests)))
+        return DraftPlan(diagnostics=draft.diagnostics + check(built, Scope.offline(manifests)))
 
     everything = lineages([] if inputs.settings.options.destroy else built, inputs)
     for each in everything:
@@ -99,7 +99,7 @@ def plan_cluster(built: Sequence[Built], inputs: PlanInputs) -> Draft:
     return draft
 
 
-def _show_withheld(built: Sequence[Built], inputs: PlanInputs, draft: Draft) -> None:
+def _show_withheld(built: Sequence[Built], inputs: PlanInputs, draft: DraftPlan) -> None:
     """Tells each held pool what a plan without the holds would do to it."""
     lifted = inputs.live.changed(
         m.set(("metadata", "annotations", marks.HELD), None) for m in inputs.live
@@ -142,7 +142,7 @@ def _plan_lineage(
     fates: dict[Key, Fate],
     inputs: PlanInputs,
     scope: Scope,
-    draft: Draft,
+    draft: DraftPlan,
 ) -> None:
     problems, item = list(lineage.problems), lineage.item
     happening = [change] if change else []
@@ -190,7 +190,7 @@ def _consequences(change: Change, scope: Scope) -> Iterator[Diagnostic]:
         yield from until_unreadable(rule, change, scope)
 
 
-def _leave_out(lineage: Lineage, inputs: PlanInputs, scope: Scope, draft: Draft) -> None:
+def _leave_out(lineage: Lineage, inputs: PlanInputs, scope: Scope, draft: DraftPlan) -> None:
     for old in lineage.members:
         keep(old, lineage, inputs, draft)
     live = next((unit for unit in lineage.members if inputs.owns(unit.primary)), None)
@@ -202,7 +202,7 @@ def _leave_out(lineage: Lineage, inputs: PlanInputs, scope: Scope, draft: Draft)
 
 
 def _plan_rest_of_state(
-    everything: Sequence[Lineage], selected: set[Key], inputs: PlanInputs, draft: Draft
+    everything: Sequence[Lineage], selected: set[Key], inputs: PlanInputs, draft: DraftPlan
 ) -> None:
     """Entries that no live unit of ours accounts for. Pulumi would delete them by name."""
     settled = {write.manifest.key for step in draft.steps for write in step.writes}
@@ -237,7 +237,7 @@ def _plan_rest_of_state(
             draft.unfinished.append(key)
 
 
-def _deletions(inputs: PlanInputs, draft: Draft) -> list[Step]:
+def _deletions(inputs: PlanInputs, draft: DraftPlan) -> list[Step]:
     """Read off the state and not off the fates, so that it is all that Pulumi will delete."""
     kept = {write.manifest.key for step in draft.steps for write in step.writes}
     doomed = {

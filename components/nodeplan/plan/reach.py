@@ -10,7 +10,7 @@ from nodeplan.model.diagnostics import error
 from nodeplan.model.manifest import Key
 from nodeplan.model.objects import Scope
 from nodeplan.plan.consent import Consents
-from nodeplan.plan.draft import Draft
+from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, base_key, referenced
 from nodeplan.plan.machines import outcome_of, planned_pool
@@ -20,7 +20,7 @@ from nodeplan.plan.selection import hold_on
 REACHES_HELD = error("reaches-held", "An edit to another object would disrupt a held pool")
 
 
-def plan_reached(selected: Set[Key], inputs: PlanInputs, scope: Scope, draft: Draft) -> None:
+def plan_reached(selected: Set[Key], inputs: PlanInputs, scope: Scope, draft: DraftPlan) -> None:
     """Marks them, and adds those that are left out or someone else's, under the same limits."""
     for unit in inputs.live.derive(units_by_key).values() if scope.edited else ():
         classes = {key: scope.edited[key] for key in referenced(unit) if key in scope.edited}

@@ -17,7 +17,7 @@ from nodeplan.model.plan import DRAINED, REPLACED, RETAINED, Action, Cause
 from nodeplan.model.words import listed
 from nodeplan.plan.consent import Consents
 from nodeplan.plan.describe import object_change
-from nodeplan.plan.draft import Draft
+from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.lineage import Lineage, is_retiring, referenced
 from nodeplan.plan.steps import Step, can_be_deleted, frozen, writes
@@ -87,7 +87,7 @@ def _emptied(old: Unit, inputs: PlanInputs) -> Unit | None:
 
 
 def plan_removal(
-    old: Unit, fate: Fate, lineage: Lineage, inputs: PlanInputs, scope: Scope, draft: Draft
+    old: Unit, fate: Fate, lineage: Lineage, inputs: PlanInputs, scope: Scope, draft: DraftPlan
 ) -> Iterator[Diagnostic]:
     """Adds the unit's changes and its step to the draft, and yields its problems."""
 
@@ -190,7 +190,7 @@ def held_deletion(unit: Unit, kind: str) -> Diagnostic:
     )
 
 
-def keep(old: Unit, lineage: Lineage, inputs: PlanInputs, draft: Draft) -> None:
+def keep(old: Unit, lineage: Lineage, inputs: PlanInputs, draft: DraftPlan) -> None:
     """Leaves a unit exactly as it is."""
     entries = (inputs.recorded.get(manifest.key) for manifest in old.objects)
     if held := tuple(frozen(entry) for entry in entries if entry and entry.cluster):

@@ -11,7 +11,7 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.plan import Hold
-from nodeplan.plan.draft import Draft
+from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, referenced
 
@@ -59,7 +59,7 @@ def waits_for(lineage: Lineage, inputs: PlanInputs) -> set[Address]:
     return {*map(inputs.address, references), *stated}
 
 
-def selected(everything: Sequence[Lineage], inputs: PlanInputs, draft: Draft) -> set[Key]:
+def selected(everything: Sequence[Lineage], inputs: PlanInputs, draft: DraftPlan) -> set[Key]:
     """A target brings what it refers to, and an exclusion takes what depends on it."""
     options, chosen = inputs.settings.options, set()
     given = {*options.targets, *options.excludes}

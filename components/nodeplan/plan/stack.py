@@ -15,7 +15,7 @@ from nodeplan.model.words import did_you_mean
 from nodeplan.plan import costs
 from nodeplan.plan.allowances import excesses
 from nodeplan.plan.consent import ambiguous, entry_problems, with_entries
-from nodeplan.plan.draft import Draft, PlannedPool
+from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.inputs import Settings
 from nodeplan.plan.order import crowding, most_at_once, ordered
 from nodeplan.plan.policy import breaches, totals
@@ -25,7 +25,7 @@ SEVERAL_AT_ONCE = warning("several-at-once", "Several pools are disrupted at the
 
 
 def stack_plan(
-    drafts: Sequence[Draft], settings: Settings, diagnostics: Iterable[Diagnostic] = ()
+    drafts: Sequence[DraftPlan], settings: Settings, diagnostics: Iterable[Diagnostic] = ()
 ) -> Plan:
     options = settings.options
     at_once = None if options.destroy else settings.max_pools_at_once
@@ -68,7 +68,11 @@ def stack_plan(
 
 
 def _selector_problems(
-    drafts: Sequence[Draft], pools: Sequence[PlannedPool], settings: Settings, *, unknown_too: bool
+    drafts: Sequence[DraftPlan],
+    pools: Sequence[PlannedPool],
+    settings: Settings,
+    *,
+    unknown_too: bool,
 ) -> Iterator[Diagnostic]:
     for name in (*settings.options.targets, *settings.options.excludes):
         matches = [draft.selected_by[name] for draft in drafts if name in draft.selected_by]

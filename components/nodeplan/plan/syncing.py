@@ -21,7 +21,7 @@ from nodeplan.model.words import listed
 from nodeplan.plan import ownership
 from nodeplan.plan.appliers import Handling, Sync
 from nodeplan.plan.describe import field_changes, object_change
-from nodeplan.plan.draft import Draft
+from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.lineage import Lineage, differences, referenced
 from nodeplan.plan.removal import IN_USE, Fate, users
@@ -175,7 +175,7 @@ def _count_difference(unit: Unit, live: Unit) -> Iterator[Difference]:
 
 
 def plan_written(
-    lineage: Lineage, inputs: PlanInputs, scope: Scope, draft: Draft
+    lineage: Lineage, inputs: PlanInputs, scope: Scope, draft: DraftPlan
 ) -> list[Diagnostic]:
     """Adds the declared unit's changes to the draft, and returns its problems."""
     change, verdict = _judged(lineage, inputs)
@@ -285,7 +285,7 @@ def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fa
 
 
 def plan_removal(
-    old: Unit, fate: Fate, lineage: Lineage, inputs: PlanInputs, scope: Scope, draft: Draft
+    old: Unit, fate: Fate, lineage: Lineage, inputs: PlanInputs, scope: Scope, draft: DraftPlan
 ) -> Iterator[Diagnostic]:
     """Adds the changes of a unit that has left the files to the draft, and yields its problems."""
     shown: tuple[Action, Cause | None] = (

@@ -16,7 +16,7 @@ from nodeplan.model.plan import Action
 from nodeplan.plan.consent import Consents
 from nodeplan.plan.declared import unhealthy
 from nodeplan.plan.describe import field_changes, object_change
-from nodeplan.plan.draft import Draft, PlannedPool
+from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage
 from nodeplan.plan.machines import planned_pool
@@ -29,7 +29,7 @@ CIRCULAR = error("waits-in-a-circle", "A version depends on a pool that waits fo
 OUTPACED = error("topology-outpaces-limit", "A topology upgrades more pools at once than allowed")
 
 
-def link(everything: Sequence[Lineage], inputs: PlanInputs, draft: Draft) -> None:
+def link(everything: Sequence[Lineage], inputs: PlanInputs, draft: DraftPlan) -> None:
     """Makes each declared pool wait for the view that it names, if that is declared too."""
     views = {e.base: kind for e in everything if e.item and (kind := as_view(e.kind))}
     for kind in set(views.values()):
@@ -48,7 +48,7 @@ def link(everything: Sequence[Lineage], inputs: PlanInputs, draft: Draft) -> Non
 
 
 def plan_view(
-    lineage: Lineage, change: Change, inputs: PlanInputs, draft: Draft
+    lineage: Lineage, change: Change, inputs: PlanInputs, draft: DraftPlan
 ) -> Iterator[Diagnostic]:
     """Adds the change and its step to the draft, and yields its problems."""
     item, unit, kind = lineage.item, change.after, lineage.kind
@@ -82,7 +82,7 @@ def plan_view(
 
 
 def plan_followers(
-    leader: PlannedPool, inputs: PlanInputs, scope: Scope, draft: Draft
+    leader: PlannedPool, inputs: PlanInputs, scope: Scope, draft: DraftPlan
 ) -> Iterator[Diagnostic]:
     """Adds the pools that a controller changes by itself after this one, and yields problems."""
     change = leader.change

@@ -22,7 +22,7 @@ from nodeplan.model.manifest import or_unknown
 from nodeplan.model.plan import Workloads
 from nodeplan.model.words import did_you_mean, listed
 from nodeplan.plan.consent import with_need
-from nodeplan.plan.draft import Draft, PlannedPool
+from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.health import count_pods
 from nodeplan.plan.inputs import Settings
 
@@ -48,7 +48,7 @@ Reader = Callable[[str], "Inventory"]
 class _Member:
     """A pool, by its place in a draft."""
 
-    draft: Draft
+    draft: DraftPlan
     index: int
 
     @property
@@ -94,7 +94,7 @@ def context_of(pool: PlannedPool | None, settings: Settings) -> str | None:
     )
 
 
-def foresee(drafts: Sequence[Draft], settings: Settings, read: Reader) -> list[Diagnostic]:
+def foresee(drafts: Sequence[DraftPlan], settings: Settings, read: Reader) -> list[Diagnostic]:
     """Fills in the drafts' pools. A cluster is read only if pods must leave one of its pools."""
     if not settings.workload_contexts:
         detail = "nodeplan:workloadPolicy is enforce, but no workload cluster is named."

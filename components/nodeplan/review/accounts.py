@@ -16,7 +16,7 @@ from nodeplan.model.words import listed
 from nodeplan.plan.consent import with_need
 from nodeplan.plan.containers import OtherDeletion, add_losses
 from nodeplan.plan.describe import field_changes, object_change
-from nodeplan.plan.draft import Draft, PlannedPool
+from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage
 from nodeplan.plan.machines import planned_pool
@@ -30,7 +30,9 @@ def reads_for(*sides: Side) -> Iterator[Read]:
             yield from kind.review_reads
 
 
-def add_accounts(old: Side, new: Side, inputs: PlanInputs, draft: Draft) -> tuple[Draft, set[Key]]:
+def add_accounts(
+    old: Side, new: Side, inputs: PlanInputs, draft: DraftPlan
+) -> tuple[DraftPlan, set[Key]]:
     """The draft with their pools, changes and problems, and the objects that are accounted for."""
     if draft.scope is None:
         return draft, set()
@@ -60,7 +62,7 @@ def add_accounts(old: Side, new: Side, inputs: PlanInputs, draft: Draft) -> tupl
     return add_losses(draft, inputs, going), judged
 
 
-def _sides(old: Side, new: Side, inputs: PlanInputs, draft: Draft, scope: Scope) -> Sides:
+def _sides(old: Side, new: Side, inputs: PlanInputs, draft: DraftPlan, scope: Scope) -> Sides:
     sync, live = inputs.sync, inputs.live
     assert sync is not None
     refused = {change.address for change in draft.changes if change.cause == REFUSED}

@@ -18,7 +18,7 @@ from nodeplan.model.manifest import Key, Manifest, leaves, steps_of
 from nodeplan.model.plan import FieldChange, Impact, ObjectChange, Plan, Review
 from nodeplan.plan.appliers import APPLIERS, Applier, Sync, infer
 from nodeplan.plan.containers import OtherDeletion, add_losses
-from nodeplan.plan.draft import Draft
+from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import Options, PlanInputs, Recorded, Settings, Snapshot
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.prices import Prices
@@ -196,7 +196,7 @@ def _as_ours(live: Manifest, sent: Manifest, applier: Applier) -> Manifest:
     return plain.set("metadata.managedFields", entries)
 
 
-def _unread_parents(draft: Draft, inputs: PlanInputs) -> Iterator[Diagnostic]:
+def _unread_parents(draft: DraftPlan, inputs: PlanInputs) -> Iterator[Diagnostic]:
     """Reports each removal whose Kustomization or Application the cluster does not show."""
     sync = inputs.sync
     if not (sync and sync.is_live and sync.applier.parent):

@@ -16,7 +16,7 @@ from nodeplan.model.objects import Objects
 from nodeplan.model.schema import camel
 from nodeplan.model.words import listed
 from nodeplan.plan.appliers import Applier, Sync
-from nodeplan.plan.draft import Draft, PlannedPool
+from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.syncing import COUNT_RESET
 
 DESTROYED_FIRST = warning("destroyed-first", "A pool is destroyed before its successor has nodes")
@@ -66,7 +66,7 @@ def for_files(problem: Diagnostic) -> Diagnostic:
 
 
 def with_preexisting(
-    draft: Draft, known: Sequence[Diagnostic], new: Objects
+    draft: DraftPlan, known: Sequence[Diagnostic], new: Objects
 ) -> Iterator[Diagnostic]:
     """Marks the problems that the old side has too, if only under another name."""
 
@@ -88,7 +88,7 @@ def with_preexisting(
         yield replace(each, preexisting=is_old and not bears_on_it)
 
 
-def warn_of_timing(draft: Draft) -> Iterator[Diagnostic]:
+def warn_of_timing(draft: DraftPlan) -> Iterator[Diagnostic]:
     """Warns of what an applier does not wait for."""
     created: dict[str | None, list[str]] = {}
     for pool in (p for p in draft.pools if p.change and p.change.mode == "create"):
@@ -124,7 +124,7 @@ def pool_for_files(pool: PlannedPool, *, is_live: bool) -> PlannedPool:
     return replace(pool, plan=plan, outcome=replace(pool.outcome, uncertain=is_loss))
 
 
-def assumed(sync: Sync, named: str | None, draft: Draft) -> str:
+def assumed(sync: Sync, named: str | None, draft: DraftPlan) -> str:
     """What the review took for granted, as a sentence or two."""
     applier, reads = sync.applier, sync.is_live and sync.applier.parent
     does = "prunes" if sync.prune else "does not prune"

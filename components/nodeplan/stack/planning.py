@@ -22,7 +22,7 @@ from nodeplan.model.manifest import Key, is_known, leaves, peek
 from nodeplan.model.objects import GroupKind, Objects, Served
 from nodeplan.model.plan import Plan
 from nodeplan.plan.containers import OtherDeletion, add_losses
-from nodeplan.plan.draft import Draft
+from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.fingerprint import Fingerprint, fingerprint, merged, unsure
 from nodeplan.plan.inputs import PlanInputs, Recorded, Settings, Snapshot
 from nodeplan.plan.lineage import pool_key
@@ -65,7 +65,7 @@ class ClusterPlan:
     target: ClusterPart
     built: Sequence[Built]
     inputs: PlanInputs
-    draft: Draft
+    draft: DraftPlan
     routes: Routes
 
     @property

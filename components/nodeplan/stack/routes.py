@@ -13,7 +13,7 @@ from nodeplan.cluster.kubeconfig import Connection, access
 from nodeplan.cluster.survey import Cluster
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
-from nodeplan.plan.draft import Draft
+from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import Recorded
 from nodeplan.plan.ownership import WRONG_CLUSTER
 from nodeplan.stack.state import State, provider_of
@@ -58,7 +58,12 @@ class Routes:
                 )
 
     def add_deletions(
-        self, draft: Draft, present: Mapping[str, Connection], state: State, *, default_in_use: bool
+        self,
+        draft: DraftPlan,
+        present: Mapping[str, Connection],
+        state: State,
+        *,
+        default_in_use: bool,
     ) -> None:
         """Keeps back for one pass what could go astray: keeping it updates the default provider."""
         verdicts: dict[Connection, str | None] = {}

@@ -12,7 +12,7 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Plan
-from nodeplan.plan.draft import Draft
+from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import Options, PlanInputs, Recorded, Settings, Snapshot
 from nodeplan.plan.offline import rendered
 from nodeplan.plan.planner import plan_cluster
@@ -105,7 +105,7 @@ def _draft(
     recorded: Mapping[Key, Recorded],
     live: Iterable[Manifest],
     settings: Settings,
-) -> Draft:
+) -> DraftPlan:
     manifests = list(live)
     served: dict[tuple[str, str], list[str]] = {}
     for manifest in manifests:
