@@ -206,7 +206,7 @@ def test_each_server_is_told_the_first_test_that_it_fails():
             CURRENT,
             {"selector": selecting("NotIn", "east", "north", key="zone")},
             "a",
-            "selector: needs zone notin (east, north)",
+            "selector: needs zone notin (east,north)",
         ),
         (
             CURRENT,

@@ -15,6 +15,7 @@ from nodeplan.karpenter.objects import AKS, ARCH, CAPACITY_TYPE, EC2, OS, POOL, 
 from nodeplan.kinds.deployments.quantities import canonical
 from nodeplan.kinds.nodes import INSTANCE_TYPE, ZONE
 from nodeplan.model.durations import canonical_duration
+from nodeplan.model.labels import Requirement
 from nodeplan.model.manifest import (
     Manifest,
     Steps,
@@ -28,7 +29,6 @@ from nodeplan.model.manifest import (
 )
 from nodeplan.model.objects import Objects
 from nodeplan.model.schema import shape_of
-from nodeplan.workloads.selectors import Requirement
 
 _AMIS, _SUBNETS = "amiSelectorTerms", "subnetSelectorTerms"
 _GROUPS, _RESERVATIONS = "securityGroupSelectorTerms", "capacityReservationSelectorTerms"

@@ -14,9 +14,9 @@ from nodeplan.kinds.machines import Machines, MachineSpec
 from nodeplan.kinds.nodes import INSTANCE_TYPE, REGION, ZONE
 from nodeplan.kinds.protocol import READY, Readiness
 from nodeplan.model.capacity import MachineType
+from nodeplan.model.labels import Requirement
 from nodeplan.model.manifest import Key, Manifest, Unreadable, dig, is_known, peek
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.workloads.selectors import Requirement
 
 GROUP = "karpenter.sh"
 POOL, CLAIM = (GROUP, "NodePool"), (GROUP, "NodeClaim")

@@ -1,8 +1,9 @@
 """Kubernetes label syntax and label selectors."""
 
+import operator
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal, Required, TypedDict
+from typing import Any, Literal, NamedTuple, Required, TypedDict
 
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import Steps, Unreadable, dig, is_known, path_text
@@ -16,6 +17,43 @@ _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _KEY = re.compile(rf"(?:(?=[^/]{{1,253}}/){_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_NAME}")
 _VALUE = re.compile(rf"(?:{_NAME})?")
 _SYNTAX = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
+_INTEGER = re.compile(r"[-+]?\d{1,18}", re.ASCII)
+_COMPARISONS = {"Gt": operator.gt, "Lt": operator.lt, "Gte": operator.ge, "Lte": operator.le}
+
+
+class Requirement(NamedTuple):
+    """One test of a label, which prints as kubectl writes it."""
+
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+    def passes(self, value: str | None) -> bool:
+        match self.operator:
+            case "In":
+                return value in self.values
+            case "NotIn":
+                return value not in self.values
+            case "Exists":
+                return value is not None
+            case "DoesNotExist":
+                return value is None
+        numbers = [int(text) for text in (value or "", *self.values) if _INTEGER.fullmatch(text)]
+        if len(numbers) != 2 or len(self.values) != 1:
+            return False
+        return bool(_COMPARISONS.get(self.operator, operator.lt)(*numbers))
+
+    def __str__(self) -> str:
+        listed, single = ",".join(self.values), len(self.values) == 1
+        return {
+            "In": f"{self.key}={listed}" if single else f"{self.key} in ({listed})",
+            "NotIn": f"{self.key}!={listed}" if single else f"{self.key} notin ({listed})",
+            "Exists": self.key,
+            "DoesNotExist": f"!{self.key}",
+            "Gt": f"{self.key}>{listed}",
+            "Gte": f"{self.key}>={listed}",
+            "Lte": f"{self.key}<={listed}",
+        }.get(self.operator, f"{self.key}<{listed}")
 
 
 class LabelRequirement(TypedDict, total=False):
@@ -69,12 +107,12 @@ def selector_problems(selector: Any, *, at: object, path: Steps) -> Iterator[Dia
     yield from label_problems(pairs, at=at, path=(*path, "matchLabels"))
     for index, test in enumerate(dig(selector, "matchExpressions", list) or ()):
         here = (*path, "matchExpressions", index)
-        operator, values = dig(test, "operator", str), dig(test, "values", list) or []
+        verb, values = dig(test, "operator", str), dig(test, "values", list) or []
         yield from _pair_problems(dig(test, "key"), values, at, here)
-        if operator in ("In", "NotIn") and not values:
-            detail, fix = f"{operator} needs values.", "List at least one."
-        elif operator in ("Exists", "DoesNotExist") and values:
-            detail, fix = f"{operator} takes no values.", "Remove them, or use In or NotIn."
+        if verb in ("In", "NotIn") and not values:
+            detail, fix = f"{verb} needs values.", "List at least one."
+        elif verb in ("Exists", "DoesNotExist") and values:
+            detail, fix = f"{verb} takes no values.", "Remove them, or use In or NotIn."
         else:
             continue
         yield INVALID_SELECTOR(detail, fix, at=at, field=path_text((*here, "values")))
@@ -84,19 +122,10 @@ def failed_requirement(selector: Any, labels: Mapping[str, str]) -> str | None:
     """The first test of a selector (wire spelling) that the labels fail, as kubectl writes it."""
     if not is_known(selector):
         raise Unreadable("selector")
-    for key, value in (dig(selector, "matchLabels", dict) or {}).items():
-        if labels.get(key) != value:
-            return f"{key}={value}"
+    pairs = dig(selector, "matchLabels", dict) or {}
+    tests = [Requirement(key, "In", (str(value),)) for key, value in pairs.items()]
     for test in dig(selector, "matchExpressions", list) or ():
-        key, values = dig(test, "key", str) or "", dig(test, "values", list) or []
-        listed = ", ".join(map(str, values))
-        match dig(test, "operator"):
-            case "In" if labels.get(key) not in values:
-                return f"{key} in ({listed})"
-            case "NotIn" if labels.get(key) in values:
-                return f"{key} notin ({listed})"
-            case "Exists" if key not in labels:
-                return key
-            case "DoesNotExist" if key in labels:
-                return f"!{key}"
-    return None
+        key, values = dig(test, "key", str) or "", dig(test, "values", list) or ()
+        if (verb := dig(test, "operator")) in ("In", "NotIn", "Exists", "DoesNotExist"):
+            tests.append(Requirement(key, verb, tuple(map(str, values))))
+    return next((str(test) for test in tests if not test.passes(labels.get(test.key))), None)

@@ -9,11 +9,12 @@ from functools import cached_property
 
 from nodeplan.kinds.nodes import HOSTNAME, ZONE
 from nodeplan.kinds.room import Room
+from nodeplan.model.labels import Requirement
 from nodeplan.workloads.arrivals import OF_THE_MACHINE, usual_share, zone_keys
 from nodeplan.workloads.inventory import Node
 from nodeplan.workloads.placing import OTHER_RESOURCES, UNLIMITED
 from nodeplan.workloads.resources import CPU, MEMORY, PODS, STORAGE, Amounts, of_size
-from nodeplan.workloads.selectors import NODE_NAME, Requirement
+from nodeplan.workloads.selectors import NODE_NAME
 
 _MOST_IN_A_ZONE = 300
 

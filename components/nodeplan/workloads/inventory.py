@@ -12,6 +12,7 @@ from nodeplan.kinds.protocol import Api, Unit
 from nodeplan.kinds.registry import all_kinds, kind_of
 from nodeplan.kinds.room import MakesRoom, Room
 from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.labels import Requirement
 from nodeplan.model.manifest import Key, Manifest, Unreadable, peek
 from nodeplan.model.objects import Objects
 from nodeplan.workloads.pods import (
@@ -25,14 +26,7 @@ from nodeplan.workloads.pods import (
     pod_of,
 )
 from nodeplan.workloads.resources import Amounts, amounts
-from nodeplan.workloads.selectors import (
-    NODE_NAME,
-    Choice,
-    Peers,
-    Requirement,
-    label_selector,
-    node_choice,
-)
+from nodeplan.workloads.selectors import NODE_NAME, Choice, Peers, label_selector, node_choice
 
 INVALID_WORKLOAD = error("invalid-workload", "An object of a workload cluster cannot be read")
 

@@ -9,10 +9,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from nodeplan.kinds.nodes import Taint
+from nodeplan.model.labels import Requirement
 from nodeplan.workloads.inventory import CORDON, Node
 from nodeplan.workloads.pod_index import Group
 from nodeplan.workloads.pods import Needs, Toleration
-from nodeplan.workloads.selectors import Choice, Requirement, Selector, spelled
+from nodeplan.workloads.selectors import Choice, Selector, spelled
 
 
 def members(nodes: int) -> Iterator[int]:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from nodeplan.kinds.nodes import Taint
+from nodeplan.model.labels import Requirement
 from nodeplan.workloads.resources import is_sidecar, requests
 from nodeplan.workloads.selectors import (
     Choice,
     Peers,
-    Requirement,
     Selector,
     equalities,
     label_selector,

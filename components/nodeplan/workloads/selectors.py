@@ -2,50 +2,13 @@
 
 from __future__ import annotations
 
-import operator
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from nodeplan.model.labels import Requirement
+
 NODE_NAME = "metadata.name"
 """The one field that a node selector can test. Here it is a label like any other."""
-
-_INTEGER = re.compile(r"[-+]?\d{1,18}", re.ASCII)
-_COMPARISONS = {"Gt": operator.gt, "Lt": operator.lt, "Gte": operator.ge, "Lte": operator.le}
-
-
-class Requirement(NamedTuple):
-    key: str
-    operator: str
-    values: tuple[str, ...] = ()
-
-    def passes(self, value: str | None) -> bool:
-        match self.operator:
-            case "In":
-                return value in self.values
-            case "NotIn":
-                return value not in self.values
-            case "Exists":
-                return value is not None
-            case "DoesNotExist":
-                return value is None
-        numbers = [int(text) for text in (value or "", *self.values) if _INTEGER.fullmatch(text)]
-        if len(numbers) != 2 or len(self.values) != 1:
-            return False
-        return bool(_COMPARISONS.get(self.operator, operator.lt)(*numbers))
-
-    def __str__(self) -> str:
-        listed, single = ",".join(self.values), len(self.values) == 1
-        return {
-            "In": f"{self.key}={listed}" if single else f"{self.key} in ({listed})",
-            "NotIn": f"{self.key}!={listed}" if single else f"{self.key} notin ({listed})",
-            "Exists": self.key,
-            "DoesNotExist": f"!{self.key}",
-            "Gt": f"{self.key}>{listed}",
-            "Gte": f"{self.key}>={listed}",
-            "Lte": f"{self.key}<={listed}",
-        }.get(self.operator, f"{self.key}<{listed}")
-
 
 Selector = tuple[Requirement, ...]
 """All must pass."""
