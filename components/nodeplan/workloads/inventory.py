@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from nodeplan.kinds.nodes import HOSTNAME, REGION, ZONE, Nodes, Taint, taints_of
 from nodeplan.kinds.protocol import Api, Unit
 from nodeplan.kinds.registry import all_kinds, kind_of
-from nodeplan.kinds.room import MakesRoom, Room
+from nodeplan.kinds.room import Room, as_room_maker
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.labels import Requirement
 from nodeplan.model.manifest import Key, Manifest, Unreadable, peek
@@ -58,7 +58,7 @@ SOURCES = (
 
 def room_makers() -> list[Api]:
     """Lists the kinds of pools that an inventory takes in too, where a cluster serves them."""
-    return [kind.apis[0] for kind in all_kinds() if isinstance(kind, MakesRoom)]
+    return [kind.apis[0] for kind in all_kinds() if as_room_maker(kind)]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -153,7 +153,7 @@ class Inventory:
                 self.budgets[owner] = _budget(owner, manifest)
             case _ if "apiVersion" in manifest:
                 pool = Manifest(dict(manifest))
-                if isinstance(maker := kind_of(pool.key), MakesRoom):
+                if (owner_kind := kind_of(pool.key)) and (maker := as_room_maker(owner_kind)):
                     self.rooms[pool.key] = maker.room(Unit(maker, (pool,)), Objects([pool]))
 
     def volume(self, pod: Pod, claim: str) -> Volume | None:
