@@ -154,7 +154,7 @@ class Inventory:
             case _ if "apiVersion" in manifest:
                 pool = Manifest(dict(manifest))
                 if (owner_kind := kind_of(pool.key)) and (maker := as_room_maker(owner_kind)):
-                    self.rooms[pool.key] = maker.room(Unit(maker, (pool,)), Objects([pool]))
+                    self.rooms[pool.key] = maker.room(Unit(owner_kind, (pool,)), Objects([pool]))
 
     def volume(self, pod: Pod, claim: str) -> Volume | None:
         return self._volumes.get(self._claims.get((pod.owner.namespace, claim), ""))
