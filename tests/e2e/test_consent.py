@@ -91,6 +91,7 @@ def test_a_new_stack_leaves_its_renamed_namesake_its_objects(project):
     project.pulumi("stack", "rename", "prod")
     config.write_bytes(settings)
     assert set(codes(project.plan("--stack=dev", code=1), "error")) == {"owned-by-another-stack"}
+    project.pulumi("stack", "init", "--no-select")
     assert "owned-by-another-stack" in project.up(code="failure").text
 
     project.write(template("other"))

@@ -54,7 +54,7 @@ def test_stack_finish_and_outputs_registered_mark_the_end_of_the_top_level():
     seen = []
 
     def program():
-        sdk.on_program_end(lambda raised: seen.append((raised, sdk.program_has_ended())))
+        sdk.on_program_end(lambda raised: seen.append((raised, sdk.program_has_ended())), str)
         seen.append(sdk.program_has_ended())
 
     run(program)

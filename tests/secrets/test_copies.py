@@ -3,15 +3,17 @@
 import json
 from urllib.parse import quote_plus
 
+import pulumi
 import pytest
 import yaml
 
 from nodeplan import from_yaml
-from nodeplan.declare.redaction import secret_fields
+from nodeplan.declare.redaction import MASK, Redactor, secret_fields
 from nodeplan.gardener import MachineClass
 from nodeplan.kinds.registry import registered
 from nodeplan.model import marks
 from nodeplan.model.manifest import Manifest
+from nodeplan.model.plan import FieldChange, ObjectChange
 from nodeplan.plan.steps import Write
 from nodeplan.runtime.collection import collect
 from tests.secrets.canaries import encoded
@@ -76,6 +78,88 @@ def test_a_note_that_is_made_from_an_objects_fields_is_as_secret_as_they_are(not
         manifest = machine_class({note: "[]"}, **settings)
         found = secret_fields(registered(manifest.key)[0], manifest)
         assert (("metadata", "annotations", note) in found) == is_secret
+
+
+def run(program, secret):
+    """Runs a program that is given a secret as a plain getter reads it."""
+    return collect(
+        lambda: program(pulumi.Config().require("it")),
+        project="fleet",
+        stack_name="dev",
+        config={"fleet:it": secret},
+        secret_keys=["fleet:it"],
+    )
+
+
+def declare_class(name="big", **args):
+    usual = {"provider": "X", "provider_spec": {"zone": "north"}, "secret_ref": {"name": "s"}}
+    MachineClass(name, **usual | args)
+
+
+def later(value):
+    return pulumi.Output.from_input(0).apply(lambda _: value)
+
+
+@pytest.mark.parametrize(
+    ("secret", "program", "place"),
+    [
+        ("hunter22", lambda it: declare_class(provider_spec={"tags": {it: "a"}}), "key of a map"),
+        ("hunter22", lambda it: declare_class(provider_spec=later({it: "a"})), "key of a map"),
+        ("hunter22", lambda it: declare_class(f"for-{it}"), "a name"),
+        ("hunter22", lambda it: declare_class(namespace=it), "a name"),
+        ("q7", lambda it: declare_class(provider_spec={"pin": it}), "too short"),
+        ("471", lambda it: declare_class(provider_spec={"pin": int(it)}), "too short"),
+        ("4711", lambda it: declare_class(provider_spec={"a": f"pin{it}"}), "too short"),
+    ],
+)
+def test_a_plainly_read_secret_is_refused_where_it_cannot_be_masked(secret, program, place):
+    made = run(program, secret)
+    (problem,) = made.failure.diagnostics
+    assert problem.code == "secret-exposed" and place in problem.detail
+    assert problem.file.endswith("test_copies.py") and secret not in problem.detail + problem.fix
+
+
+def test_a_short_secret_is_no_obstacle_if_it_is_unused_or_keeps_its_mark():
+    assert run(lambda it: declare_class(), "q7").failure is None
+
+    def program():
+        declare_class(provider_spec={"pin": pulumi.Config().require_secret("it"), "a": "q7"})
+
+    assert secret_settings(program, {"fleet:it": "q7"}) == {"pin"}
+
+
+def test_a_short_secret_is_masked_as_a_files_variable(tmp_path):
+    (file := tmp_path / "class.yaml").write_text(yaml.safe_dump(machine_class(copy="x${V}").body))
+
+    def program():
+        from_yaml(file, variables={"V": pulumi.Config().require("it")})
+
+    assert secret_settings(program, {"fleet:it": "q7"}) == {"copy"}
+
+
+@pytest.mark.parametrize("secret", ["hunter22", "q7"])
+def test_a_stack_output_that_repeats_it_becomes_secret(secret):
+    def program(it):
+        declare_class()
+        outputs = {"text": f"as {it}", "key": {it: 1}, "late": later([it]), "other": "plain"}
+        for name, value in outputs.items():
+            pulumi.export(name, value)
+
+    stored = run(program, secret).registrations.resources.values()
+    (shown,) = (each.masked for each in stored if "other" in each.masked)
+    assert shown == {"text": MASK, "key": MASK, "late": MASK, "other": "plain"}
+
+
+def test_the_plan_of_another_resource_hides_it():
+    fields = (
+        FieldChange(path="data.url", before="none", after="pw is hunter22"),
+        FieldChange(path="data.hunter22", before=None, after="a"),
+    )
+    change = ObjectChange(
+        api_version=None, kind="ConfigMap", namespace=None, name="a", action="update", fields=fields
+    )
+    shown = Redactor(frozenset({"hunter22"})).change(change)
+    assert "hunter22" not in repr(shown) and shown.fields[0].before == "none"
 
 
 def test_the_live_copy_is_encrypted_and_its_metadata_too_if_it_has_a_secret():

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
 from pulumi import automation
+from semver import VersionInfo
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import peek
@@ -33,6 +34,7 @@ from nodeplan.stack.handoff import (
 )
 from nodeplan.stack.planning import Evaluation
 from nodeplan.stack.state import HOOK_NAME
+from nodeplan_cli import toolchain
 from nodeplan_cli.engine import locks
 from nodeplan_cli.engine.backend import Backend
 from nodeplan_cli.engine.failures import engine_failure
@@ -82,7 +84,8 @@ class _Command(automation.PulumiCommand):
     """Starts the engine our way. Its version has been checked already."""
 
     def __init__(self, pulumi: Pulumi, scratch: Path) -> None:
-        self.command, self.version = str(pulumi.program), None
+        self.command = str(pulumi.program)
+        self.version = VersionInfo(*toolchain.version_of(pulumi.program) or (3,))
         self._pulumi, self._scratch = pulumi, scratch
         self.finished = Finished(1, "", "")
 

@@ -48,7 +48,7 @@ class Planned:
 
     @property
     def plan(self) -> Plan:
-        changes = changes_of(self.others or ())
+        changes = map(self.stored.config.redactor.change, changes_of(self.others or ()))
         return replace(self.review.plan, changes=(*self.review.plan.changes, *changes))
 
     @property

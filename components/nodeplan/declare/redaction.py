@@ -32,6 +32,7 @@ from nodeplan.model.manifest import (
     within,
 )
 from nodeplan.model.marks import listed_paths
+from nodeplan.model.plan import FieldChange, ObjectChange
 
 MASK = "[secret]"
 CHANGED = "(changed)"
@@ -65,6 +66,14 @@ def holds_secret(value: object, secrets: Collection[str]) -> bool:
         for secret in secrets
         for spelling in map(str.lower, _spellings(secret))
     )
+
+
+def may_hold_secret(value: object, secrets: Collection[str]) -> bool:
+    """As `holds_secret`, but a short secret counts inside a text too."""
+    if not isinstance(value, str | int | float) or isinstance(value, bool):
+        return False
+    text = str(value).lower()
+    return holds_secret(value, secrets) or any(each.lower() in text for each in secrets)
 
 
 def masked(value: Any, at: Steps, secrets: Iterable[Steps]) -> Any:
@@ -157,6 +166,21 @@ class Redactor:
                 edge = r"(?<!\w){}(?!\w)" if len(value) < _SHORTEST_PART else "{}"
                 text = re.sub(edge.format(re.escape(spelling)), MASK, text)
         return text
+
+    def change(self, change: ObjectChange) -> ObjectChange:
+        """The change of a resource that is not nodeplan's, less the fields that repeat a secret."""
+
+        def hide(value: Any) -> Any:
+            is_quoted = isinstance(value, str) and self.text(value) != value
+            return MASK if is_quoted or holds_secret(value, self.values) else value
+
+        def redact(field: FieldChange) -> FieldChange:
+            before, after = hide(field.before), hide(field.after)
+            sensitive = field.sensitive or MASK in (before, after)
+            path = self.text(field.path)
+            return replace(field, path=path, before=before, after=after, sensitive=sensitive)
+
+        return replace(change, fields=tuple(map(redact, change.fields)))
 
     def diagnostic(self, diagnostic: Diagnostic) -> Diagnostic:
         return replace(

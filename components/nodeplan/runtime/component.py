@@ -52,6 +52,10 @@ class Component(pulumi.ComponentResource):
         provider_name = provider.pulumi_resource_name if provider else ""
         declaration = self._with_plain_identity(declaration)
         self._key = self._identity(declaration)
+        arguments = Arguments.of(declaration.args, run.secrets.texts)
+        run.refuse_exposed(
+            replace(declaration, args=arguments.value, secrets=tuple(arguments.secrets))
+        )
 
         run.diagnostics += map(declaration.sources[0].locate, options.unsupported(opts, self._key))
         token = f"nodeplan:{self.kind.family}:{self._key.kind}"
@@ -76,7 +80,7 @@ class Component(pulumi.ComponentResource):
                 provider=provider_name,
                 position=len(run.members),
             ),
-            arguments=Arguments.of(declaration.args, run.secret_texts),
+            arguments=arguments,
             depends_on=depends_on,
             provider=provider,
             awaits_components=run.awaits_components,

@@ -1,12 +1,14 @@
-"""Finds the keys in a stack's config that its program never asked for."""
+"""Notes which config keys a program asks for, and whether by a getter that keeps Pulumi's mark."""
 
 from __future__ import annotations
 
 import difflib
+import functools
 import linecache
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -15,33 +17,60 @@ from weakref import WeakKeyDictionary
 import pulumi
 
 from nodeplan.model.diagnostics import Diagnostic, nearest, warning
-from nodeplan.runtime import sdk
 from nodeplan.stack.config_slips import INVALID_CONFIG, guess_key, place
 from nodeplan.stack.project import ProjectFiles
 
 UNREAD_CONFIG = warning("unread-config", "Nothing reads this config key")
 
-_ASKED: WeakKeyDictionary[pulumi.Resource, set[str]] = WeakKeyDictionary()
+_QUOTED = r"""["']([\w.-]+)["']"""
+_PLAIN_GETTER = r"(?:get|require)(?:_bool|_int|_float|_object)?"
 
 
-def _asked() -> set[str]:
+@dataclass
+class _Reads:
+    asked: set[str] = field(default_factory=set)
+    plainly: set[str] = field(default_factory=set)
+
+
+_READS: WeakKeyDictionary[pulumi.Resource, _Reads] = WeakKeyDictionary()
+
+
+def _reads() -> _Reads:
     root = pulumi.runtime.get_root_resource()
-    return set() if root is None else _ASKED.setdefault(root, set())
+    return _Reads() if root is None else _READS.setdefault(root, _Reads())
 
 
-def _quoted_so_far() -> Iterator[str]:
-    """The words in the program's modules that may have run before nodeplan was imported."""
+def _watched(getter: Callable[..., Any]) -> Callable[..., Any]:
+    """A method of `pulumi.Config` that also notes the key."""
+
+    @functools.wraps(getter)
+    def get(config: pulumi.Config, key: str, *more: Any, **named: Any) -> Any:
+        _reads().asked.add(config.full_key(key))
+        if re.fullmatch(_PLAIN_GETTER, getter.__name__):
+            _reads().plainly.add(config.full_key(key))
+        return getter(config, key, *more, **named)
+
+    return get
+
+
+def _source_so_far() -> Iterator[str]:
+    """The text of the program's modules that may have run before nodeplan was imported."""
     for module in list(sys.modules.values()):
         file = str(vars(module).get("__file__")) if isinstance(module, ModuleType) else ""
         if "site-packages" not in file and (
             module is sys.modules["__main__"] or file.startswith(str(Path.cwd()))
         ):
-            yield from re.findall(r"""["']([\w.-]+)["']""", "".join(linecache.getlines(file)))
+            yield "".join(linecache.getlines(file))
+
+
+def was_read_plainly(key: str) -> bool:
+    """Whether the program has read the key with a getter that gives no secret Output."""
+    return key in _reads().plainly or key.partition(":")[2] in _EARLY_PLAINLY
 
 
 def unread(keys: Iterable[str]) -> Iterator[Diagnostic]:
     """An error for each key that was meant as a setting of ours, and a warning for the rest."""
-    name, asked, keys = pulumi.get_project(), _asked(), set(keys)
+    name, asked, keys = pulumi.get_project(), _reads().asked, set(keys)
     project = ProjectFiles.of_program(name)
     # A default in Pulumi.yaml is there for all stacks, which need not all read it.
     shared: Any = (project.settings.get("config") or {}) if project else {}
@@ -64,5 +93,8 @@ def unread(keys: Iterable[str]) -> Iterator[Diagnostic]:
         yield place(code(f"{key} has no effect.", fix, field=key), project, pulumi.get_stack())
 
 
-_EARLY = frozenset(_quoted_so_far() if pulumi.runtime.get_root_resource() else ())
-sdk.on_config_read(lambda key: _asked().add(key))
+_SOURCE = "\n".join(_source_so_far()) if pulumi.runtime.get_root_resource() else ""
+_EARLY = frozenset(re.findall(_QUOTED, _SOURCE))
+_EARLY_PLAINLY = frozenset(re.findall(rf"\.{_PLAIN_GETTER}\(\s*{_QUOTED}", _SOURCE))
+for _name in filter(re.compile("get|require").match, dir(pulumi.Config)):
+    setattr(pulumi.Config, _name, _watched(getattr(pulumi.Config, _name)))

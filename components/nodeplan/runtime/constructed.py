@@ -50,8 +50,8 @@ async def sources(value: Any) -> set[pulumi.Resource]:
         return {value}
     if isinstance(value, pulumi.Output):
         return await value.resources()
-    if sdk.is_input_type(value):
-        value = vars(value)
+    if type(value).__name__.endswith("Args"):  # As all of a provider's input classes do.
+        value = getattr(value, "__dict__", None)
     parts = value.values() if isinstance(value, Mapping) else value
     if isinstance(value, Mapping | list | tuple | set):
         return {source for part in parts for source in await sources(part)}

@@ -49,7 +49,9 @@ def from_yaml(
     )
     # A file may cut, recase or unescape a secret. What changes with its value is secret too.
     others = {
-        k: _scramble(v) for k, v in (texts or {}).items() if holds_secret(v, run.secret_texts)
+        name: _scramble(text)
+        for name, text in (texts or {}).items()
+        if holds_secret(text, run.secrets.texts) or run.secrets.key_in(text)
     }
     decoys = {}
     if texts and others:

@@ -55,7 +55,7 @@ class Registrar:
             await member.component.urn.future()
         for write in writes:
             if write.frozen and write.recorded and not write.disowned:
-                write = await self._left_as_it_is(job, write.recorded)
+                write = await self._keep(job, write.recorded)
             if signature and not write.frozen:
                 signed = annotated(write.manifest, {marks.LAST_APPLY: signature})
                 write = replace(write, manifest=signed)
@@ -77,7 +77,8 @@ class Registrar:
                 detail = "The preview replaces it, because of a flag or of its provider."
                 raise NodeplanError(unplanned(detail, str(write.manifest.key)))
 
-    async def _left_as_it_is(self, job: Job, recorded: Recorded) -> Write:
+    async def _keep(self, job: Job, recorded: Recorded) -> Write:
+        """The write that leaves an unchanged object as it is."""
         write = left_as_it_is(recorded, job.part.inputs)
         if write.frozen or pulumi.runtime.is_dry_run():
             return write

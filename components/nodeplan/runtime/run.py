@@ -17,6 +17,7 @@ from weakref import WeakKeyDictionary
 import pulumi
 
 from nodeplan.cluster.survey import AlsoCreated
+from nodeplan.declare.declaration import Declaration
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.plan.consent import refusals
 from nodeplan.plan.containers import OtherDeletion
@@ -31,13 +32,12 @@ from nodeplan.runtime.execution import Execution
 from nodeplan.runtime.member import Member, Result
 from nodeplan.runtime.options import TransformationCheck
 from nodeplan.runtime.other_resources import OtherResources
-from nodeplan.stack.config_files import secret_texts
+from nodeplan.runtime.plain_secrets import PlainSecrets
 from nodeplan.stack.configuration import default_connection, settings_of
 from nodeplan.stack.gate_check import revoke_releases
 from nodeplan.stack.handoff import Handoff, Note, Unaffected, Unfinished
 from nodeplan.stack.planning import Evaluation, StackPlan, StackPlanner
 from nodeplan.stack.progress import report_progress
-from nodeplan.stack.project import ProjectFiles
 from nodeplan.stack.renamed import find_renamed
 from nodeplan.stack.state import State
 
@@ -72,10 +72,7 @@ class Run:
         self._handoff = None if sdk.is_mocked() else Handoff.current()
         if self._handoff:
             sdk.drop_overheads()
-        self.secret_texts = secret_texts(
-            sdk.secret_config(), ProjectFiles.containing(), pulumi.get_stack()
-        )
-        """A program may read these with a plain getter, and so lose Pulumi's mark."""
+        self.secrets = PlainSecrets()
         self._ended: asyncio.Future[bool] = asyncio.Future()
         self._began = self._finished = self._has_revoked = False
         self._check = TransformationCheck()
@@ -87,7 +84,7 @@ class Run:
         if sdk.program_has_ended():
             self._ended.set_result(False)
         else:
-            sdk.on_program_end(self._ended.set_result)
+            sdk.on_program_end(self._ended.set_result, self.secrets.mark)
         pulumi.runtime.register_stack_transformation(self._notice)
         # As an Output, so that Pulumi waits for it and reports its failure.
         sdk.output(self._drive())
@@ -114,6 +111,15 @@ class Run:
     def collects(self) -> bool:
         return self._collector is not None
 
+    def refuse_exposed(self, declaration: Declaration) -> None:
+        """Ends the program before a component's name, which may be the secret, is registered."""
+        try:
+            self.secrets.refuse_exposed(declaration)
+        except NodeplanError as failure:
+            if sdk.is_mocked():
+                raise
+            raise messages.announce(failure, self._handoff) from None
+
     def _has_transformations(self) -> bool:
         """Whether the program may change our objects on their way to the engine."""
         parents = (sdk.root(), *(member.component for member in self.members))
@@ -134,7 +140,7 @@ class Run:
             await self._work()
         except Exception as failure:
             failure = self._check.refusal or failure
-            if isinstance(failure, NodeplanError):
+            if isinstance(failure, NodeplanError) and not self.collects:
                 failure = messages.announce(failure, self._handoff)
             for member in self.members:
                 if not member.result.done():
@@ -167,6 +173,7 @@ class Run:
 
     async def _settle(self, member: Member, others: OtherResources, settings: Settings) -> None:
         await member.arguments.resolve()
+        self.secrets.refuse_exposed(member.declaration)
         await member.depends_on.resolve()
         # Following other resources means waiting for their inputs, so only where order matters.
         far = bool(settings.max_pools_at_once or settings.options.excludes)

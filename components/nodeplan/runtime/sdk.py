@@ -37,22 +37,28 @@ _NAMED_ONLY = (DependencyResource, DependencyProviderResource)
 
 SUPPORTED = ">=3.272,<4"
 HOOKS: Mapping[str, Callable[[], object]] = {
-    "Stack._outputs_registered": lambda: _uses(stack.Stack._finish, "_outputs_registered"),
+    # To start the preflight when the program's top level has run. `pulumi.run` has one slot.
     "Stack._finish": lambda: _uses(stack.run_in_stack, "_finish"),
+    # To refuse a component inside `apply`, also where nodeplan is first imported there.
+    "Stack._outputs_registered": lambda: _uses(stack.Stack._finish, "_outputs_registered"),
+    # To keep the engine from deleting if the preflight did not finish.
+    "stack._wait_for_shutdown": lambda: _uses(stack.run_pulumi_func, "_wait_for_shutdown"),
+    # To make `depends_on` wait for objects that are registered after the preflight.
     "Resource._childResources": lambda: _uses(pulumi.Resource.__init__, "_childResources"),
+    # To inherit `protect` from a parent, which may be older than nodeplan's import.
     "Resource._protect": lambda: _uses(pulumi.Resource.__init__, "_protect"),
+    # To see a program's transformations, and put our check behind them.
     "Resource._transformations": lambda: _uses(pulumi.Resource.__init__, "_transformations"),
-    "Output._data": lambda: _uses(pulumi.Output.__init__, "_data"),
-    "SETTINGS.outputs": lambda: _uses(stack.wait_for_rpcs, "outputs"),
+    # The same for the transforms that the engine calls.
     "_CallbackServicer": lambda: all(
         _uses(_callbacks._CallbackServicer.__init__, name)
         for name in ("_transforms", "_servicers", "_monitor")
     ),
-    "settings.monitor_supports_feature": lambda: settings.monitor_supports_feature,
-    "stack._wait_for_shutdown": lambda: _uses(stack.run_pulumi_func, "_wait_for_shutdown"),
-    "config.get_config_env": lambda: config.get_config_env,
-    "config.get_config": lambda: _uses(pulumi.Config._get, "get_config"),
+    # To tell this program's resources from an earlier one's in the same process.
+    "Output._data": lambda: _uses(pulumi.Output.__init__, "_data"),
+    # To list the config of an inline program, which is not in the environment.
     "config.CONFIG": lambda: config.CONFIG,
+    # To spare a large stack the source position of each resource.
     "resource._get_stack_trace": lambda: resource._get_stack_trace,
 }
 
@@ -64,6 +70,8 @@ def _uses(function: Callable[..., object], name: str) -> bool:
 
 
 def check_hooks() -> None:
+    """Raises if the installed SDK lacks one of `HOOKS`."""
+
     def is_there(name: str) -> bool:
         with suppress(AttributeError):
             return bool(HOOKS[name]())
@@ -118,7 +126,9 @@ def is_mocked() -> bool:
 
 def has_hooks() -> bool:
     """Whether the engine can ask the program before it deletes."""
-    return settings.monitor_supports_feature(resource_pb2.RESOURCE_MONITOR_FEATURE_RESOURCE_HOOKS)
+    monitor: Any = settings.get_monitor()
+    question = resource_pb2.SupportsFeatureRequest(id="resourceHooks")
+    return bool(monitor.SupportsFeature(question).hasSupport)
 
 
 def transformations_of(parent: pulumi.Resource) -> list[pulumi.ResourceTransformation]:
@@ -146,19 +156,15 @@ def transform_last_in_engine(last: pulumi.ResourceTransform) -> None:
     _with_transforms()[0].register_stack_transform(last)
 
 
-def is_input_type(value: object) -> bool:
-    """Whether it is one of a provider's `...Args` classes."""
-    return hasattr(type(value), "_pulumi_input_type")
-
-
 def program_has_ended() -> bool:
     return bool(root()._outputs_registered)  # type: ignore[attr-defined]
 
 
-def on_program_end(callback: Callable[[bool], None]) -> None:
+def on_program_end(callback: Callable[[bool], None], export: Callable[[Any], Any]) -> None:
     """Calls back, with whether the program raised, once its top level has run.
 
     The event loop alone cannot tell, as a blocking invoke spins it halfway through the program.
+    Each of the stack's outputs first passes through `export`.
     """
     program: Any = root()
     finish = program._finish
@@ -166,6 +172,7 @@ def on_program_end(callback: Callable[[bool], None]) -> None:
     def finish_and_tell() -> None:
         raised = sys.exception()
         try:
+            program.outputs = {name: export(each) for name, each in program.outputs.items()}
             finish()
         except Exception as failure:  # Over something that was exported.
             raised = failure
@@ -180,21 +187,8 @@ def on_program_end(callback: Callable[[bool], None]) -> None:
 
 
 def all_config() -> dict[str, str]:
-    return {**config.get_config_env(), **config.CONFIG.get()}
-
-
-def on_config_read(callback: Callable[[str], None]) -> None:
-    """Calls back with each key that a `pulumi.Config` is asked for."""
-
-    def get_config(key: str) -> Any:
-        callback(key)
-        return config.get_config(key)
-
-    vars(sys.modules[pulumi.Config.__module__])["get_config"] = get_config
-
-
-def secret_config() -> list[str]:
-    return [value for key, value in all_config().items() if config.is_config_secret(key)]
+    """Every key of the stack's config, with its value."""
+    return {**pulumi.runtime.get_config_env(), **config.CONFIG.get()}
 
 
 def drop_overheads() -> None:
@@ -209,6 +203,7 @@ def drop_overheads() -> None:
 
 
 def descendants(parent: pulumi.Resource) -> Iterator[pulumi.Resource]:
+    """A resource's children, and theirs."""
     for child in parent._childResources:
         if not isinstance(child, _StandIn):
             yield child
@@ -260,7 +255,7 @@ async def _invoke(function: str, **arguments: str) -> Any:
 
 
 async def has_run_before() -> bool:
-    """Engine 3.125 crashes when asked for the state of a stack that was never updated.
+    """Whether the stack has a state. Engine 3.125 crashes when asked for one that it lacks.
 
     Asking leaves the engine's built-in provider in the state, and a preview knows the ID of a
     provider only if it is there. An update always knows it, and has saved the state by now.
@@ -294,16 +289,18 @@ async def provider_settings(provider: pulumi.ProviderResource) -> dict[str, Any]
 
 
 async def own_state() -> State:
+    """The stack's Kubernetes resources, as the engine last saved them."""
     name = pulumi.get_stack()
     if pulumi.get_organization() != "organization":
         name = f"{pulumi.get_organization()}/{pulumi.get_project()}/{name}"
     found = (await _stack_resources(name))["outputs"].struct_value.fields
-    return State.of(
-        {"urn": urn, "type": token, "outputs": _wanted(token, entry.struct_value.fields["outputs"])}
-        for urn, entry in found.items()
-        for token in [entry.struct_value.fields["type"].string_value]
-        if "kubernetes" in token
-    )
+    resources = []
+    for urn, entry in found.items():
+        token, outputs = (entry.struct_value.fields[each] for each in ("type", "outputs"))
+        if "kubernetes" in token.string_value:
+            converted = _convert_outputs(token.string_value, outputs)
+            resources.append({"urn": urn, "type": token.string_value, "outputs": converted})
+    return State.of(resources)
 
 
 async def _stack_resources(name: str) -> Any:
@@ -317,8 +314,8 @@ async def _stack_resources(name: str) -> Any:
     raise NodeplanError(STATE_UNREADABLE(detail, "Check the backend, and run the command again."))
 
 
-def _wanted(token: str, outputs: struct_pb2.Value) -> Any:
-    # Converting the live copy of each object as well would triple the cost.
+def _convert_outputs(token: str, outputs: struct_pb2.Value) -> Any:
+    """What `State` reads of a resource's outputs. All of each live copy would triple the cost."""
     fields = outputs.struct_value.fields
     if "__inputs" not in fields or token == HELM_RELEASE:
         return json_format.MessageToDict(outputs)

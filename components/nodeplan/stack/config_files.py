@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,6 @@ from nodeplan.model.manifest import UNDECRYPTED, leaves
 from nodeplan.stack.documents import Document
 from nodeplan.stack.project import ProjectFiles
 
-_SHORTEST_SECRET = 4
 _ESCAPED_BY_GO = {ord(each): f"\\u{ord(each):04x}" for each in "<>&\u2028\u2029"}
 
 
@@ -32,10 +31,12 @@ class Config:
         return Redactor(_secret_parts((self.values[key] for key in self.secret_keys), self.public))
 
 
-def secret_texts(values: Sequence[str], project: ProjectFiles | None, stack: str) -> list[str]:
-    """The texts by which secret config is known in arguments, once a plain getter has read it."""
-    public = read_config(project, stack).public if project and values else frozenset()
-    return [text for text in _secret_parts(values, public) if len(text) >= _SHORTEST_SECRET]
+def secret_texts(
+    secrets: Mapping[str, str], project: ProjectFiles | None, stack: str
+) -> dict[str, frozenset[str]]:
+    """By key, the texts by which secret config is known once a plain getter has read it."""
+    public = read_config(project, stack).public if project and secrets else frozenset()
+    return {key: _secret_parts([value], public) for key, value in secrets.items()}
 
 
 def _secret_parts(values: Iterable[str], public: frozenset[str]) -> frozenset[str]:
