@@ -12,7 +12,7 @@ from nodeplan.model.manifest import Key, Manifest, leaves, path_text, peek
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import UNJUDGED, Action, ObjectChange
 from nodeplan.plan.appliers import APPLIERS, Applier, Sync
-from nodeplan.plan.containers import pools_within
+from nodeplan.plan.containers import INSTALLERS, pools_within
 from nodeplan.plan.lineage import referenced
 from nodeplan.review.sides import Pair, Side
 
@@ -42,12 +42,6 @@ _NAMES = re.compile(
     r"machine|node-?(pool|group|class)|karpenter|cluster-?api|\b(capi|cluster|nodes|pools?)\b"
 )
 _CLUSTER_API = "cluster.x-k8s.io"
-_RENDERERS = {
-    ("kustomize.toolkit.fluxcd.io", "Kustomization"),
-    ("helm.toolkit.fluxcd.io", "HelmRelease"),
-    ("argoproj.io", "Application"),
-    ("argoproj.io", "ApplicationSet"),
-}
 
 
 def judge_moves(
@@ -151,7 +145,7 @@ def _sign_of_machines(manifest: Manifest, was: Manifest | None, will: Manifest |
     is_beneath = was and key.group == f"infrastructure.{_CLUSTER_API}"
     if changed and (is_cluster or is_beneath or _KINDS.search(key.kind)):
         return f"A {key.kind} may stand for machines"
-    if changed and was and (key.group, key.kind) in _RENDERERS:
+    if changed and was and (key.group, key.kind) in INSTALLERS:
         sources = (text for steps, text in before.items() if steps[-1] in ("path", "chart"))
         names = [key.name, *(str(text).rstrip("/").rpartition("/")[2] for text in sources)]
         if will is None or any(map(_NAMES.search, names)):
