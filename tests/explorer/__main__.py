@@ -60,7 +60,9 @@ def explore(cluster, given, tallies):
                 script = Drawer(seed, playing, given.kinds, given.copies).script(given.rounds)
                 for step in read(given.replay) if given.replay else script:
                     playing.play(step)
-            print(f"Seed {seed} on {playing.engine}: {len(playing.violations)} violations")
+            so_far = sum(each.counts["applies"] for each in tallies.values())
+            found = f"{len(playing.violations)} violations"
+            print(f"Seed {seed} on {playing.engine}: {found}; {so_far} applies so far")
             first = {each.rule: (end, each) for end, each in reversed(playing.violations)}
             for end, violation in playing.violations:
                 print(f"  {violation}")

@@ -1,5 +1,6 @@
 """Draws a script, round by round. It knows what can be written and done, and no way to a loss."""
 
+from collections import defaultdict
 from dataclasses import replace
 from random import Random
 
@@ -69,16 +70,22 @@ class Drawer:
         self.values = Values(self.dice, 0.3, wire=False)
         self.program, self.history = Program(), []
         self.copies, self.only_pools = copies, only_pools
+        self.habits = defaultdict(lambda: self.dice.choice((0.3, 1, 1, 4)))
+        """How much more often than usual this script does each thing. Even odds in every script
+        would seldom bring rare things together."""
 
-    def chance(self, of):
-        return self.dice.random() < of
+    def chance(self, of, habit=None):
+        return self.dice.random() < of * (self.habits[habit] if habit else 1)
 
     def weighted(self, weights):
         return self.dice.choices(list(weights), list(weights.values()))[0]
 
+    def by_habit(self, weights):
+        return self.weighted({each: of * self.habits[each] for each, of in weights.items()})
+
     def script(self, rounds):
         """Yields each step. The player must have played it before the next is asked for."""
-        if self.chance(0.25):
+        if self.chance(0.35):
             yield Act("guard")
         yield from self.reviewed(self.first_program(), Run("apply"))
         for number in reversed(range(rounds)):
@@ -172,7 +179,7 @@ class Drawer:
             first = self.dice.choice(earlier)
             if name not in program.needs(first):
                 return Set(name, "opts.depends_on", Ref(first))
-        key = self.dice.choice(list(_OPTIONS))
+        key = self.by_habit(dict.fromkeys(_OPTIONS, 1))
         value = None if f"opts.{key}" in args else self.dice.choice(_OPTIONS[key])
         return Set(name, f"opts.{key}", value)
 
@@ -180,7 +187,7 @@ class Drawer:
         """The program after one edit, mostly of this component, that the offline checks pass."""
         ways = {"given": 20, "any": 9, "option": 5, "remove": 3, "add": 0.3, "return": 4}
         part = 0 if self.only_pools else 0.2 + len(program.parts) / 2
-        way = self.weighted(ways | {"config": 0.3, "part": part})
+        way = self.by_habit(ways | {"config": 0.3, "part": part})
         if way in ("config", "part"):
             name, table = ("config", _CONFIG) if way == "config" else ("program", _PARTS)
             now = program.config if way == "config" else program.parts
@@ -249,7 +256,9 @@ class Drawer:
         doors = {"apply": 6, "saved": 7, "up": 6, "destroy": 3 * is_last, "forget": 0.3}
         if self.player.stops_stray_deletions:
             doors |= {"replace": 0.6, "pulumi destroy": 3 * is_last}
-        door = self.weighted(doors)
+        if self.player.is_guarded:
+            doors |= {"kubectl": 1, "kubectl namespace": 10 * is_last}
+        door = self.by_habit(doors)
         pools = [name for name in program.components if name.startswith("p")] or ["p01"]
         pool = self.dice.choice(pools)
         ours = {"--allow-destroy": 0.6, "--override-policy": 0.2, "--no-wait": 0.07}
@@ -261,6 +270,7 @@ class Drawer:
             "up": pulumi | {f"--target={pool}": 0.07},
             "forget": {pool: 1},
             "replace": {pool: 1},
+            "kubectl": {pool: 1},
         }.get(door, {})
         return Run(door, tuple(flag for flag, of in odds.items() if self.chance(of)))
 
@@ -305,8 +315,10 @@ class Drawer:
             blamed = [
                 Set(name, each, None)
                 for each in args
-                if ("_" in each or "." in each) and each.removeprefix("opts.") in said
+                if ("_" in each or "." in each) and each.removeprefix("opts.").rstrip("s") in said
             ]
+            # Nobody goes on trying an option that is refused.
+            self.habits |= {each.field.removeprefix("opts."): 0.01 for each in blamed}
             code = error["code"].replace("-", "")
             keys = (key for key in program.config if key in said or code in key.lower())
             blamed += [Set("config", key, None) for key in keys]
@@ -331,13 +343,13 @@ class Drawer:
 
     def act(self, names, verbs):
         pools = [name for name in names if name.startswith("p")] or ["p01"]
-        return Act(self.weighted(verbs), self.dice.choice(pools), self.dice.randrange(10))
+        return Act(self.by_habit(verbs), self.dice.choice(pools), self.dice.randrange(10))
 
     def faults(self, run, plan, changed):
         """They fall mostly on what the plan changes: at its writes, and in the waits between."""
         changed = changed or ["p01"]
         verbs = {"scale": 10, "edit": 4, "pause": 0.5, "hold": 1, "delete": 1, "protect": 0.5}
-        if self.chance(0.15):
+        if self.chance(0.15, "obstacle"):
             yield self.act(changed, {"unready": 3, "fail": 2, "fail_delete": 0.3})
         busy = self.dice.choice((0.2, 0.6, 1))
         for pool in plan["pools"]:
@@ -350,9 +362,9 @@ class Drawer:
                 yield self._at(self.act([name], verbs), moment, changed)
         # A failure ends plain `pulumi`, and with it all that the run could still have shown.
         for _ in range(self.weighted({0: 3, 1: 1} if run.door == "up" else {0: 4, 1: 1, 3: 2})):
-            what = self.weighted({"lose": 6, "500": 1, "429": 1, "drop": 1, "refuse": 1})
+            what = self.by_habit({"lose": 6, "500": 1, "429": 1, "drop": 1, "refuse": 1})
             yield self._at(what, self.weighted({"write": 8, "written": 1, "request": 1}), changed)
-        if self.chance(0.1):
+        if self.chance(0.1, "signal"):
             moment = self.weighted({"write": 2, "written": 2, "wait": 2, "request": 1})
             yield self._at(self.dice.choice(("SIGKILL", "SIGKILL", "SIGINT")), moment, changed)
 

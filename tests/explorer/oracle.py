@@ -65,10 +65,10 @@ def allowance(pool):
     impact, before, after = pool["impact"], pool["before"]["nodes"], pool["after"]["nodes"]
     if impact in ("none", "grow"):
         return 0
+    if impact in ("recreate", "destroy") and before is not None:
+        return before
     if None in (before, after, pool["nodes_replaced"]):
         return math.inf
-    if impact in ("recreate", "destroy"):
-        return before
     shrunk, replaced = max(before - after, 0), pool["nodes_replaced"]
     most = max(replaced, shrunk) if impact == "rotate" else replaced + shrunk
     if pool["autoscale"] and impact in ("roll", "rotate"):

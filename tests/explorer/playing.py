@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 import yaml
 
+from nodeplan_cli import toolchain
 from nodeplan_cli.sandbox import seed
 from tests.explorer import oracle
 from tests.explorer.catalogue import KINDS, POOLS, has_namespace
@@ -26,8 +27,9 @@ from tests.support.clusters import ApiError
 from tests.support.projects import NODEPLAN, clean_environment, run
 from tests.support.proxy import proxy_for
 
-DOORS = ("apply", "saved", "up", "destroy", "forget", "replace", "pulumi destroy")
-"""`saved` applies a saved plan. `up` and `replace` are plain `pulumi up`."""
+_STRAY = ("replace", "pulumi destroy", "kubectl", "kubectl namespace")
+DOORS = ("apply", "saved", "up", "destroy", "forget", *_STRAY)
+"""`saved` applies a saved plan. `up` and `replace` are plain `pulumi up`. `kubectl` deletes."""
 
 _HOOKS_SINCE = (3, 182)
 _PATIENCE = {False: "20s", True: "3s"}
@@ -35,6 +37,8 @@ _PATIENCE = {False: "20s", True: "3s"}
 _IDLE_SECONDS = 120
 """Without a write, after which a run is killed: the engine would await a deletion for minutes."""
 _CLOUD_SAYS_NO = re.compile(r"\[(timed-out|failed|deletion-held)\]")
+_FORESEEN = re.compile(f"{_CLOUD_SAYS_NO.pattern}|There is no value yet")
+"""A plan says that the apply may yet refuse what it has no value for."""
 
 
 @dataclass
@@ -111,11 +115,15 @@ class Player:
         return not all(each and "deletionTimestamp" not in each["metadata"] for each in found)
 
     @property
-    def stops_stray_deletions(self):
-        """Whether anything is promised of a command that runs none of nodeplan's code."""
-        version = tuple(map(int, re.findall(r"\d+", self.engine)[:2]))
+    def is_guarded(self):
         is_disowned = any(isinstance(each, Act) and each.verb == "disown" for each in self.played)
-        return (bool(self._guard) and not is_disowned) or version >= _HOOKS_SINCE
+        return bool(self._guard) and not is_disowned
+
+    @property
+    def stops_stray_deletions(self):
+        """Whether anything is promised of a Pulumi command that runs none of nodeplan's code."""
+        version = tuple(map(int, re.findall(r"\d+", self.engine)[:2]))
+        return self.is_guarded or version >= _HOOKS_SINCE
 
     def play(self, step):
         self.played.append(step)
@@ -138,12 +146,11 @@ class Player:
     def _install_guard(self):
         """For this namespace alone, as other tests share the sandbox."""
         self._guard = list(yaml.safe_load_all(self._call("guard").out))
-        selector = {"matchLabels": {"kubernetes.io/metadata.name": self.namespace}}
-        rule = {key: ["*"] for key in ("apiGroups", "apiVersions", "operations", "resources")}
-        here = {"namespaceSelector": selector, "resourceRules": [rule | {"scope": "Namespaced"}]}
+        place = "oldObject.metadata.?namespace.orValue(oldObject.metadata.name)"
+        here = {"name": "here", "expression": f"{place}.contains('{self.namespace}')"}
         for each in self._guard:
-            if each["kind"].endswith("Binding"):
-                each["spec"]["matchResources"] = here
+            if not each["kind"].endswith("Binding"):
+                each["spec"]["matchConditions"].append(here)
             self.cluster.apply(each)
 
     def _call(self, *arguments, cwd=None, code=0):
@@ -200,7 +207,17 @@ class Player:
         flags = [re.sub(r"(?<==)p\d\d$", r"**\g<0>**", each) for each in step.flags]
         timeout = f"--timeout={_PATIENCE[self.is_obstructed]}"
         name = step.flags[0] if step.flags else "p01"
+        kubectl = [
+            str(toolchain.servers(print) / "kubectl"),
+            "delete",
+            "--wait=false",
+            f"--namespace={self.namespace}",
+        ]
+        if step.door == "kubectl":
+            found = self.others.objects(name)
+            return [*kubectl, *(f"{_resource(o)}/{o['metadata']['name']}" for o in found)]
         return {
+            "kubectl namespace": [*kubectl, "namespace", self.namespace],
             "apply": [self.nodeplan, "apply", "--yes", timeout, *self._options(step)],
             "saved": [self.nodeplan, "apply", timeout, "plan"],
             "destroy": [self.nodeplan, "destroy", "--yes", timeout],
@@ -213,13 +230,14 @@ class Player:
     def _run(self, step):
         faults, self._faults = self._faults, []
         plan = self.plan(self.program, step)
-        is_plain = step.door in ("up", "replace", "pulumi destroy")
-        is_stray = step.door in ("replace", "pulumi destroy") or (
+        is_plain = step.door in ("up", *_STRAY)
+        is_stray = step.door in _STRAY or (
             is_plain
             and self.program.parts.get("entry") == "nothing"
             and not self.program.components
         )
-        if self.is_over or (is_stray and not self.stops_stray_deletions):
+        is_stopped = self.is_guarded if "kubectl" in step.door else self.stops_stray_deletions
+        if self.is_over or (is_stray and not is_stopped):
             return None
         if step.door == "saved" and not (self.root / "plan").exists():
             step = replace(step, door="apply")
@@ -266,7 +284,9 @@ class Player:
             touched=frozenset(faults.touched),
             consented=self._consented(step, pools),
         )
-        self._judge(record, faults)
+        self._judge(record, faults, is_apply="kubectl" not in step.door and step.door != "forget")
+        if not (is_stray or faults.fired or self.is_obstructed or step.door == "forget"):
+            self._judge_failure(record, step)
         return record
 
     def _among(self, faults, command, env):
@@ -314,7 +334,7 @@ class Player:
         namespace = self.cluster.get("v1", "Namespace", self.namespace)
         if namespace and "deletionTimestamp" in namespace["metadata"]:
             with contextlib.suppress(AssertionError):  # The guard makes it hang.
-                self.cluster.wait_gone("v1", "Namespace", self.namespace, timeout=20)
+                self.cluster.wait_gone("v1", "Namespace", self.namespace, timeout=12)
         self.others.settle()
 
     def _in_service(self):
@@ -331,13 +351,13 @@ class Player:
         unasked = {name for name, pool in pools.items() if not pool["needs_consent"]}
         return frozenset({*map(name_in, entries - self._spent)} | limited & unasked)
 
-    def _judge(self, record, faults):
+    def _judge(self, record, faults, *, is_apply):
         lost, counts = record.count("lost"), self.tally.counts
         if not record.code:
             entries = self.program.config.get("nodeplan:allowDestroy", ())
             asked = {n for n, pool in record.pools.items() if pool["needs_consent"] and lost[n]}
             self._spent |= {each for each in entries if name_in(each) in asked}
-        counts.update(applies=1, failed=bool(record.code), lost=lost.total())
+        counts.update(applies=is_apply, failed=is_apply and bool(record.code), lost=lost.total())
         counts.update(faults=len(faults.fired))
         shown = [f"{n} {p['headline']}" for n, p in record.pools.items() if p["impact"] != "none"]
         self.log(f"    plan: {shown}\n    fired: {faults.fired}")
@@ -352,6 +372,14 @@ class Player:
                 self.log(f"    race: {each}")
             else:
                 self._violated(each)
+
+    def _judge_failure(self, record, step):
+        """With nothing in its way, a run does what its plan showed, unless the cloud refuses."""
+        is_partial = step.door == "up" and any("--target" in each for each in step.flags)
+        is_foreseen = record.is_refused or is_partial or _FORESEEN.search(record.said)
+        if record.code and not is_foreseen:
+            what = _error_in(record.said)
+            self._violated(Violation("failed", name_in(what), f"failed unprovoked: {what}"))
 
     def _violated(self, violation):
         self.log(f"    VIOLATION {violation}")
@@ -375,12 +403,20 @@ class Player:
                     self.tally.counts["unconverged, as refused"] += 1
                     return
                 if attempt:
-                    error = re.search(r"Error: .*\n.*\n.*", record.said)
-                    what = " ".join((error[0] if error else record.said[-300:]).split())
+                    what = _error_in(record.said)
                     self._violated(Violation("stuck", name_in(what), f"fails every apply: {what}"))
                     return
         left = [f"{each['action']} {each['name']}" for each in plan["changes"]]
         self._violated(Violation("stuck", name_in(str(left)), f"still plans {left}"))
+
+
+def _error_in(said):
+    error = re.search(r"Error: .*\n.*\n.*", said)
+    return " ".join((error[0] if error else said[-300:]).split())
+
+
+def _resource(obj):
+    return f"{obj['kind']}.{obj['apiVersion'].partition('/')[0]}"
 
 
 def _failed(message):
