@@ -69,6 +69,8 @@ class Drawer:
         self.dice, self.player, self.kinds = Random(seed), player, kinds
         self.values = Values(self.dice, 0.3, wire=False)
         self.program, self.history = Program(), []
+        self.accepted = Program()
+        """The last program whose plan had no error."""
         self.copies, self.only_pools = copies, only_pools
         self.habits = defaultdict(lambda: self.dice.choice((0.3, 1, 1, 4)))
         """How much more often than usual this script does each thing. Even odds in every script
@@ -162,7 +164,9 @@ class Drawer:
         )
         samples = {**contract.args, **(getattr(contract, "replacing", None) or {})}
         given = [n for n, v in component.args.items() if n in fields and not isinstance(v, Ref)]
-        field = self.weighted({each: 3 if each in samples else 1 for each in given})
+        odds = {each: 3 if each in samples else 1 for each in given}
+        # Any other type of object is one that the sandbox does not serve.
+        field = self.weighted(odds | dict.fromkeys(odds.keys() & {"kind", "api_version"}, 0.1))
         near = nudged(component.args[field], self.dice)
         anything = self.values.value(fields[field].shape)
         ways = [near, near, near, samples.get(field), anything if field not in samples else None]
@@ -225,7 +229,7 @@ class Drawer:
     # Runs
 
     def round(self, *, is_last):
-        program, failed = self.program, self.player.has_failed
+        program, failed = self.accepted, self.player.has_failed
         way = self.weighted(
             {
                 "edit": 4,
@@ -235,7 +239,7 @@ class Drawer:
         )
         if way == "revert" and len(self.history) > 1:
             program = self.history[-2]
-        elif way == "edit":
+        elif way == "edit" or self.accepted != self.program:
             for name in [*program.components] or ["p01"]:
                 for _ in range(self.weighted({0: 2, 1: 6, 2: 2})):
                     program = self.edited(program, name)
@@ -277,12 +281,10 @@ class Drawer:
     def reviewed(self, program, run):
         """Takes back most of what the plan refuses, consents at times, and runs among faults."""
         plan = self.player.plan(program, run)
-        for _ in range(2):
-            if not (errors := [d for d in plan["diagnostics"] if d["severity"] == "error"]):
+        for _ in range(3):
+            if not _errors(plan) or (self.history and self.chance(0.05)):
                 break
-            if self.history and self.chance(0.05):
-                break
-            program = self.mended(program, errors)
+            program = self.mended(program, _errors(plan))
             run = replace(run, flags=tuple(f for f in run.flags if not f.startswith("--target")))
             plan = self.player.plan(program, run)
         if plan["missing_consent"] and self.chance(0.85):
@@ -295,7 +297,7 @@ class Drawer:
                 program = program.edited(Set("config", "nodeplan:allowDestroy", sorted(given)))
             elif run.door in ("apply", "saved"):
                 run = replace(run, flags=(*run.flags, "--allow-destroy"))
-        is_idle = not (plan["changes"] or errors or self.player.has_failed)
+        is_idle = not (plan["changes"] or _errors(plan) or self.player.has_failed)
         if is_idle and self.history and run.door in ("apply", "saved", "up"):
             return
         yield from self.program.edits_to(program)
@@ -303,13 +305,14 @@ class Drawer:
             changed = sorted({name_in(each["name"]) for each in plan["changes"]} - {""})
             yield from self.faults(run, plan, changed or [*program.components])
         self.program = program
+        self.accepted = self.accepted if _errors(plan) else program
         self.history.append(program)
         yield run
 
     def mended(self, program, errors):
         """What an operator makes of a refusal: follows its advice, or takes the edit back."""
         for error in errors:
-            name, last = name_in(error["object"]), self.program
+            name, last = name_in(error["object"]), self.accepted
             said = f"{error['detail']} {error.get('fix')}"
             args = program.components[name].args if name in program.components else {}
             blamed = [
@@ -373,6 +376,10 @@ class Drawer:
             return Fault(what, moment, nth=self.dice.randint(1, 120))
         name = self.dice.choice(changed) if moment.startswith("writ") else ""
         return Fault(what, moment, name, 1 if moment == "start" else self.weighted({1: 4, 2: 1}))
+
+
+def _errors(plan):
+    return [each for each in plan["diagnostics"] if each["severity"] == "error"]
 
 
 def _is_link(field):
