@@ -112,7 +112,7 @@ class Program:
         kinds = [KINDS[self.components[name].kind] for name in names]
         # An import stays behind when its last use goes.
         if kinds or self.parts.get("entry") != "nothing":
-            packages = {registry.package_of(each) for each in kinds or KINDS.values()}
+            packages = {registry.package_of(each) for each in kinds or [KINDS[min(KINDS)]]}
             lines += [f"import {package}" for package in sorted(packages)]
         lines += [self._call(self.components[name], timeout) for name in names]
         return "\n".join(lines) + "\n"
