@@ -1,6 +1,7 @@
 """What proxies and broken connections give in place of an answer."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -44,7 +45,7 @@ FAULTS = {
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setattr("nodeplan.cluster.client._PAUSES", (0,) * 7)
+    monkeypatch.setattr("nodeplan.cluster.client._FIRST_PAUSE_SECONDS", 0)
     with serving(Echo()) as server:
         config = {
             "contexts": [{"name": "it", "context": {"cluster": "c"}}],
@@ -118,3 +119,20 @@ def test_credentials_that_the_server_rejects_are_named(server):
     server.script += [refusal(401)] * 8
     with pytest.raises(NodeplanError, match="cluster-unauthorized"):
         server.client.request("GET", "/echo")
+
+
+def test_a_write_that_keeps_getting_a_500_is_refused_and_a_passing_one_is_not(server):
+    server.script += [*[refusal(500)] * 3, LISTED, *[refusal(500)] * 4]
+    assert server.client.request("DELETE", "/things/a")["kind"] == "ThingList"
+    with pytest.raises(Refused, match="it says 500"):
+        server.client.request("DELETE", "/things/a")
+    assert len(server.paths) == 8
+
+
+def test_pauses_double_unless_the_server_asks_for_its_own(server, monkeypatch):
+    monkeypatch.setattr("nodeplan.cluster.client._FIRST_PAUSE_SECONDS", 1)
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=(pauses := []).append))
+    asking = (raw(429, {"kind": "Status"}, f"Retry-After: {each}") for each in (3, 0, 3600))
+    server.script += [*asking, refusal(503), refusal(503), LISTED]
+    assert server.client.list(THINGS, "v1", None)
+    assert pauses == [3, 0, 10, 8, 16]

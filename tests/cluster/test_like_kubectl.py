@@ -159,7 +159,7 @@ def table(w):
 def configure(world, tmp_path, monkeypatch):
     """Writes a kubeconfig in two files, outside the working directory."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("nodeplan.cluster.client._PAUSES", (0,) * 7)
+    monkeypatch.setattr("nodeplan.cluster.client._FIRST_PAUSE_SECONDS", 0)
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     (folder := tmp_path / "config").mkdir()

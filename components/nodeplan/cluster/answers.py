@@ -20,7 +20,7 @@ def body_of(response: httpx2.Response) -> dict[str, Any] | None:
     return dict(body) if kind and (response.is_success or kind == "Status") else None
 
 
-def foreign(response: httpx2.Response) -> str:
+def describe_foreign(response: httpx2.Response) -> str:
     """What came in place of an answer."""
     status = f"HTTP {response.status_code} {response.reason_phrase}".strip()
     text = response.text[:4096].strip()
@@ -36,7 +36,7 @@ def foreign(response: httpx2.Response) -> str:
     return f"{status}{said}, which is no answer of the Kubernetes API"
 
 
-def broken(failure: Exception) -> str:
+def describe_break(failure: Exception) -> str:
     """Why no answer came."""
     if isinstance(failure, httpx2.LocalProtocolError):
         return "a token or a name to impersonate holds a line break"  # Its own words quote it.

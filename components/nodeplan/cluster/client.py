@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple, NoReturn
 
 import httpx2
 from socksio import SOCKSError
@@ -25,8 +26,9 @@ from nodeplan.model.objects import GroupKind
 UNREACHABLE = error("cluster-unreachable", "The cluster does not answer")
 
 _PAGE = 500
-_PAUSES = (0.1, 0.3, 0.6, 1, 2, 4, 8)
-_FIRST_CONTACT_TRIES = 3
+_FIRST_PAUSE_SECONDS = 0.125
+_LONGEST_PAUSE_SECONDS = 10
+_TRIES, _FIRST_CONTACT_TRIES, _REFUSAL_TRIES = 7, 3, 4
 _NAMES_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _AT_ONCE = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json"
 _IN_EVERY_CLUSTER = ("/api/v1", "/apis", "/api/v1/namespaces/kube-system")
@@ -41,8 +43,21 @@ class Refused(Exception):
         self.status = status
 
 
+class _Fault(NamedTuple):
+    """A failure of a request that may pass."""
+
+    trouble: str
+    status: int = 0
+    pause: int | None = None
+    """The seconds that the server asks for."""
+    may_be_refusal: bool = False
+    """A dry run gets a lasting 500 for a field outside the schema or a dead webhook."""
+
+
 @dataclass(frozen=True)
 class Resource:
+    """A kind as the server serves it."""
+
     group: str
     kind: str
     plural: str
@@ -79,40 +94,66 @@ class Client:
 
     def _request(self, method: str, path: str, options: dict[str, Any], *, exists: bool) -> Any:
         """Sends a request, with retries. A 404 for a path that is known to exist is retried too."""
-        for attempt, pause in enumerate(_PAUSES, 1):
-            status = 0
-            try:
-                response = self._authorized(method, path, options)
-            except (httpx2.RequestError, SOCKSError) as problem:
-                trouble = answers.broken(problem)
-            else:
-                status, body = response.status_code, answers.body_of(response)
-                self._answered |= body is not None and status != 404
-                if body and response.is_success:
-                    return body
-                trouble = str(body.get("message")) if body else answers.foreign(response)
-                if status == 401:
-                    detail = f"{self.description} answers: {trouble}"
-                    raise NodeplanError(UNAUTHORIZED(detail, "Log in again, or renew the token."))
-                if status == 404 and exists:
-                    trouble = f"{path} is not served there: {trouble}"
-                elif body or (self._answered and response.text.strip() == _NO_SUCH_PATH):
-                    # A dry run gets a lasting 500 for a field outside the schema or a dead webhook.
-                    insists = method != "GET" and status == 500 and attempt > 3
-                    if insists or (status != 429 and status < 500):
-                        raise Refused(status, trouble)
-                asked = response.headers.get("Retry-After", "")
-                pause = min(int(asked), 10) if asked.isdecimal() else pause
-            is_there = self._answered or status == 429 or status >= 500
-            if attempt >= (len(_PAUSES) if is_there else _FIRST_CONTACT_TRIES):
-                break
-            time.sleep(pause)
+        send = partial(self._send_once, method, path, options, exists=exists)
+        answer = send()
+        return self._retry(answer, send) if isinstance(answer, _Fault) else answer
+
+    def _send_once(
+        self, method: str, path: str, options: dict[str, Any], *, exists: bool
+    ) -> dict[str, Any] | _Fault:
+        try:
+            response = self._send_with_login(method, path, options)
+        except (httpx2.RequestError, SOCKSError) as problem:
+            return _Fault(answers.describe_break(problem))
+        status, body = response.status_code, answers.body_of(response)
+        self._answered |= body is not None and status != 404
+        if body and response.is_success:
+            return body
+        trouble = str(body.get("message")) if body else answers.describe_foreign(response)
+        if status == 401:
+            detail = f"{self.description} answers: {trouble}"
+            raise NodeplanError(UNAUTHORIZED(detail, "Log in again, or renew the token."))
+        is_its_own = bool(body) or (self._answered and response.text.strip() == _NO_SUCH_PATH)
+        if status == 404 and exists:
+            trouble = f"{path} is not served there: {trouble}"
+        elif is_its_own and status != 429 and status < 500:
+            raise Refused(status, trouble)
+        asked = response.headers.get("Retry-After", "")
+        pause = min(int(asked), _LONGEST_PAUSE_SECONDS) if asked.isdecimal() else None
+        return _Fault(trouble, status, pause, is_its_own and status == 500 and method != "GET")
+
+    def _retry(self, first: _Fault, send: Callable[[], object]) -> Any:
+        import tenacity  # Most runs meet no fault, and need not wait for it.
+
+        def last(state: tenacity.RetryCallState) -> _Fault:
+            assert state.outcome is not None
+            fault: _Fault = state.outcome.result()
+            return fault
+
+        doubling = tenacity.wait_exponential(_FIRST_PAUSE_SECONDS)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_result(lambda answer: isinstance(answer, _Fault)),
+            wait=lambda state: doubling(state) if (asked := last(state).pause) is None else asked,
+            stop=lambda state: state.attempt_number >= self._tries_for(last(state)),
+            retry_error_callback=lambda state: self._give_up(last(state)),
+        )
+        return retrying(next, chain([first], iter(send, None)))
+
+    def _tries_for(self, fault: _Fault) -> int:
+        if fault.may_be_refusal:
+            return _REFUSAL_TRIES
+        is_there = self._answered or fault.status == 429 or fault.status >= 500
+        return _TRIES if is_there else _FIRST_CONTACT_TRIES
+
+    def _give_up(self, fault: _Fault) -> NoReturn:
+        if fault.may_be_refusal:
+            raise Refused(fault.status, fault.trouble)
         through = f", through the proxy {self._proxy.netloc.decode()}" if self._proxy else ""
         fix = "Check the network and the kubeconfig. For the sandbox, run `nodeplan sandbox up`."
-        raise NodeplanError(UNREACHABLE(f"{self.description}{through}: {trouble}", fix))
+        raise NodeplanError(UNREACHABLE(f"{self.description}{through}: {fault.trouble}", fix))
 
-    def _authorized(self, method: str, path: str, options: dict[str, Any]) -> httpx2.Response:
-        """A credential that is refused is fetched anew, once."""
+    def _send_with_login(self, method: str, path: str, options: dict[str, Any]) -> httpx2.Response:
+        """Sends it with the user's credential, which is fetched anew, once, if it is refused."""
 
         def send(credential: Credential) -> httpx2.Response:
             headers = dict(options.get("headers") or {})
@@ -211,7 +252,7 @@ class Client:
         names_only: bool = False,
         restart: Callable[[], object] = lambda: None,
     ) -> Iterator[dict[str, Any]]:
-        """Holds one page at a time. If the list expires, it calls `restart` and begins again."""
+        """Lists a page at a time. If the list expires, it calls `restart` and begins again."""
         head = {"apiVersion": resource.api_version(version), "kind": resource.kind}
         headers = {"Accept": _NAMES_ONLY} if names_only else {}
         cursor = ""
