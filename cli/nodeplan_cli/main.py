@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import difflib
 import gc
 import io
 import os
@@ -14,6 +13,7 @@ from importlib import import_module
 import click
 
 import nodeplan
+from nodeplan.model.words import nearest, suggest
 
 COMMANDS = {
     "init": ("init", "Start a project."),
@@ -67,8 +67,8 @@ class _Commands(click.Group):
         typed = args[0]
         if typed not in COMMANDS and not typed.startswith("-") and not ctx.resilient_parsing:
             names = {name: name for name in COMMANDS} | _ELSEWHERE
-            if close := difflib.get_close_matches(typed.lower(), names, n=1):
-                ctx.fail(f"No such command {typed!r}. Did you mean `nodeplan {names[close[0]]}`?")
+            if meant := nearest(typed, names):
+                ctx.fail(f"No such command {typed!r}. {suggest(f'`nodeplan {names[meant]}`')}")
         return super().resolve_command(ctx, args)
 
     def list_commands(self, ctx: click.Context) -> list[str]:

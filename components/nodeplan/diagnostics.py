@@ -8,9 +8,9 @@ from nodeplan.model.diagnostics import (
     Severity,
     error,
     has_errors,
-    nearest,
     warning,
 )
+from nodeplan.model.words import nearest
 
 __all__ = [
     "CODES",

@@ -116,7 +116,7 @@ def scaffold(
     lacks_include = (
         ci == "gitlab"
         and root != repository
-        and workflows.GITLAB_INCLUDE not in (repository / ".gitlab-ci.yml").read_text("utf-8")
+        and workflows.GITLAB_INCLUDE.encode() not in (repository / ".gitlab-ci.yml").read_bytes()
     )
     return Scaffolded(not existing, references, written, kept, lacks_include)
 

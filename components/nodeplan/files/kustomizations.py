@@ -9,6 +9,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import webencodings
+
 from nodeplan.files.parsing import parse
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import leaves
@@ -91,7 +93,8 @@ def _check_confined(file: Path, root: Path, seen: set[Path]) -> bool:
     if (folder := file.parent.resolve()) in seen:
         return False
     seen.add(folder)
-    documents, errors = parse(file.read_text("utf-8-sig", "replace"), str(file))
+    text = webencodings.decode(file.read_bytes(), webencodings.UTF8)[0]
+    documents, errors = parse(text, str(file))
     if errors:
         raise NodeplanError(*errors)
     has_plugins = False

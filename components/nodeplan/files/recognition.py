@@ -11,10 +11,11 @@ from typing import Any
 from nodeplan.declare.declaration import Source
 from nodeplan.files.lines import Lines
 from nodeplan.kinds import registry
-from nodeplan.model.diagnostics import Diagnostic, error, nearest, warning
+from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, peek
 from nodeplan.model.mismatches import MISSING_FIELD, WRONG_TYPE, unsubstituted, variable_in
 from nodeplan.model.objects import GroupKind
+from nodeplan.model.words import nearest, suggest
 
 NOT_AN_OBJECT = error("not-a-manifest", "Document is not a Kubernetes object")
 MISSPELT_KIND = error("misspelt-kind", "Kind or API group is misspelt")
@@ -134,7 +135,7 @@ def _near_miss(api_version: str, kind: str, at: str | None) -> Diagnostic | None
     for api in alike:
         if group == api.group:
             detail = f"nodeplan knows no {kind} in {group}."
-            return MISSPELT_KIND(detail, f"Did you mean {api.kind}?", at=at, field="kind")
+            return MISSPELT_KIND(detail, suggest(api.kind), at=at, field="kind")
     meant = [api for api in alike if not is_real_group and _is_slip(written, api.group)]
     if not (meant := meant or [api for api in alike if api.kind == kind]):
         return None

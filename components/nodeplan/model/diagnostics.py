@@ -10,7 +10,6 @@ from typing import Literal
 
 from nodeplan.model.address import Address
 from nodeplan.model.manifest import Key, Manifest
-from nodeplan.model.words import nearest as nearest
 
 Severity = Literal["error", "warning"]
 

@@ -21,14 +21,18 @@ def listed(names: Iterable[object], most: int | None = 3, separator: str = ", ")
     return separator.join(shown) + (f"{before_rest}and {rest} more" if rest else "")
 
 
-def nearest(word: str, choices: Iterable[str]) -> str | None:
-    """The choice that `word` is most likely a slip for."""
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The choice that `word` is most likely a slip for. A `cutoff` of 1 asks for a perfect fit."""
     folded = {choice.lower().replace("_", ""): choice for choice in choices}
-    matches = difflib.get_close_matches(word.lower().replace("_", ""), folded, n=1)
+    matches = difflib.get_close_matches(word.lower().replace("_", ""), folded, 1, cutoff)
     return folded[matches[0]] if matches else None
+
+
+def suggest(guess: str | None, otherwise: str = "") -> str:
+    """A fix that suggests the guess, or `otherwise` if there is none."""
+    return f"Did you mean {guess}?" if guess else otherwise
 
 
 def did_you_mean(word: str, choices: Iterable[str], otherwise: str) -> str:
     """A fix that suggests the nearest choice, or `otherwise` if none is near."""
-    guess = nearest(word, choices)
-    return f"Did you mean {guess}?" if guess else otherwise
+    return suggest(nearest(word, choices), otherwise)

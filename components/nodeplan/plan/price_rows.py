@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-import difflib
 import io
 import re
 from collections.abc import Iterator, Sequence
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.words import nearest, suggest
 
 INVALID_PRICES = error("invalid-prices", "The price list cannot be used")
 
@@ -140,9 +140,9 @@ def _check_header(
     lacking = [each for each in _DECISIVE if each not in columns]
     if twice := [header[index] for index in columns.values() if names.count(names[index]) > 1]:
         detail, fix = f"The header names {twice[0]} twice.", "Keep one of each."
-    elif slips := [(n, m) for n in unread for m in difflib.get_close_matches(n, lacking, 1, 0.8)]:
+    elif slips := [(name, meant) for name in unread if (meant := nearest(name, lacking, 0.8))]:
         detail = f"The column {header[names.index(slips[0][0])]} would be ignored."
-        fix = f"Did you mean {slips[0][1]}? If not, give it another name."
+        fix = f"{suggest(slips[0][1])} If not, give it another name."
     elif "price" in columns and "unit" not in columns:
         detail = f"Nothing says for how long {header[columns['price']]} pays."
         fix = "Call that column hourly, or add a column unit."

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 import linecache
 import re
@@ -16,7 +15,8 @@ from weakref import WeakKeyDictionary
 
 import pulumi
 
-from nodeplan.model.diagnostics import Diagnostic, nearest, warning
+from nodeplan.model.diagnostics import Diagnostic, warning
+from nodeplan.model.words import nearest, suggest
 from nodeplan.stack.config_slips import INVALID_CONFIG, guess_key, place
 from nodeplan.stack.project import ProjectFiles
 
@@ -85,11 +85,11 @@ def unread(keys: Iterable[str]) -> Iterator[Diagnostic]:
         elif space == name and not {key, short} & {*shared}:
             guess = nearest(short, (each.partition(":")[2] for each in asked - keys))
             code, guess = UNREAD_CONFIG, guess and f"{name}:{guess}"
-        elif space != name and difflib.get_close_matches(space.lower(), [name], cutoff=0.8):
+        elif space != name and nearest(space, [name], cutoff=0.8):
             code, guess = UNREAD_CONFIG, f"{name}:{short}"
         else:
             continue  # It is a provider's, which reads its keys itself.
-        fix = f"Did you mean {guess}?" if guess else "Remove it, or read it in the program."
+        fix = suggest(guess, "Remove it, or read it in the program.")
         yield place(code(f"{key} has no effect.", fix, field=key), project, pulumi.get_stack())
 
 

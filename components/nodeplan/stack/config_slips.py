@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import inspect
 import re
 from collections.abc import Iterator, Mapping
@@ -10,7 +9,7 @@ from dataclasses import replace
 
 from nodeplan.declare.sources import shown_path
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
-from nodeplan.model.words import nearest
+from nodeplan.model.words import nearest, suggest
 from nodeplan.stack.config_files import qualify_key, read_config, read_documents
 from nodeplan.stack.config_keys import KEYS
 from nodeplan.stack.documents import Document, Entry, read_document
@@ -73,7 +72,7 @@ def check_keys(config: Mapping[str, str], project: str) -> Iterator[Diagnostic]:
         elif space != project:
             known = [*KEYS] if space == "nodeplan" else _list_provider_keys()
             guess = guess_key(key, project) or _guess_name(key, known)
-            fix = f"Did you mean {guess}?" if guess else f"Use one of: {', '.join(known)}."
+            fix = suggest(guess, f"Use one of: {', '.join(known)}.")
             yield INVALID_CONFIG(f"{key} is not a setting of {space}.", fix, field=key)
 
 
@@ -100,9 +99,7 @@ def guess_key(key: str, project: str) -> str | None:
 
 
 def _close(word: str, *choices: str, cutoff: float = 0.8) -> str | None:
-    folded = {choice.lower(): choice for choice in choices}
-    found = difflib.get_close_matches(re.sub("[_-]", "", word.lower()), folded, 1, cutoff)
-    return folded[found[0]] if found else None
+    return nearest(word.replace("-", ""), choices, cutoff)
 
 
 def _guess_name(key: str, known: list[str], cutoff: float = 0.6) -> str | None:
@@ -194,6 +191,6 @@ def _fix_section(name: str, project: str, *, is_stack: bool) -> str | None:
     if name in known:
         return None
     if guess := nearest(name, known) if is_stack and ":" not in name else _close(name, *known):
-        return f"Did you mean {guess}?"
+        return suggest(guess)
     is_setting = is_stack or ":" in name or guess_key(qualify_key(name, project), project)
     return "Indent it under `config:`, or remove it." if is_setting else None
