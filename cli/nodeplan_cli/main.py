@@ -37,7 +37,7 @@ COMMANDS = {
     "forget": ("incident", "Release a pool, so that another stack can adopt it."),
     "history": ("incident", "List applies, newest first."),
     "guard": ("setup", "Print the admission policy that stops stray deletions."),
-    "unlock": ("unlock", "Clear the lock that a dead run left."),
+    "unlock": ("incident", "Clear the lock that a dead run left."),
     "rebind": ("apply", "Accept a new cluster that holds the stack's objects."),
 }
 """The module in `commands` and the summary of each."""

@@ -44,9 +44,9 @@ def test_a_full_name_gives_the_project_its_name_and_must_then_agree_with_it(tmp_
 
 def test_a_gitlab_pipeline_that_exists_is_kept_and_must_include_ours(tmp_path):
     (tmp_path / ".git").mkdir()
-    (tmp_path / ".gitlab-ci.yml").write_text("theirs: {}\n")
+    (tmp_path / ".gitlab-ci.yml").write_bytes(b"theirs: {}  # Zo\xeb\n")
     assert scaffold(tmp_path / "fleet", [], None, "gitlab").lacks_include
-    assert (tmp_path / ".gitlab-ci.yml").read_text() == "theirs: {}\n"
+    assert (tmp_path / ".gitlab-ci.yml").read_bytes() == b"theirs: {}  # Zo\xeb\n"
 
 
 @pytest.mark.parametrize(("tool", "command"), [("uv", "uv sync"), ("poetry", "poetry install")])

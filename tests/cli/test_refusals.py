@@ -13,7 +13,7 @@ from nodeplan.plan.inputs import Options, Snapshot
 from nodeplan.runtime.registrar import Registrar
 from nodeplan.testing import declare, plan_between
 from nodeplan_cli import workflows
-from nodeplan_cli.commands import apply, observe
+from nodeplan_cli.commands import console, observe
 from nodeplan_cli.engine import environments
 from nodeplan_cli.engine.updates import Outcome
 from nodeplan_cli.operations import applying, rebinding, selection
@@ -33,12 +33,12 @@ def project(tmp_path):
 
 
 @pytest.mark.parametrize("answer", ["", "n", "yess"])
-def test_only_a_yes_lets_an_apply_begin(answer):
-    planned = SimpleNamespace(options=Options(), plan=plan_between(None, pools(a=1)))
+def test_only_a_yes_lets_an_apply_begin(answer, monkeypatch):
+    monkeypatch.setattr("sys.stdin.isatty", lambda: True)
     with mock.patch("click.prompt", side_effect=[" Yes ", answer]):
-        apply._ask(planned)
+        console.confirm("Apply?", "Nothing was applied.")
         with pytest.raises(NodeplanError, match="declined"):
-            apply._ask(planned)
+            console.confirm("Apply?", "Nothing was applied.")
 
 
 def test_a_rebind_carries_no_edit_with_it():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import click
 from rich.console import Console
 
-from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.plan.consent import refusals
 from nodeplan.plan.fingerprint import staleness
 from nodeplan.plan.inputs import Options
@@ -22,8 +21,7 @@ from nodeplan_cli.project.layout import Project
 from nodeplan_cli.project.stack import Stack
 from nodeplan_cli.views.progress import ApplyProgress
 
-CANNOT_ASK = error("cannot-ask", "There is no terminal to ask on")
-DECLINED = error("declined", "The plan was not approved")
+_NOT_APPLIED = "Nothing was applied."
 
 
 @click.command()
@@ -83,7 +81,7 @@ def apply(
             *(stale if planned.fingerprint["actions"] or not errors else ()), *errors
         )
     approved, brief = yes or reviewed is not None, reviewed is not None and not verbose
-    _carry_out(planned, approved=approved, again=_with_engine, verbose=verbose, brief=brief)
+    _carry_out(planned, approved=approved, again=_replan_others, verbose=verbose, brief=brief)
 
 
 @click.command()
@@ -103,7 +101,7 @@ def destroy(stack: str | None, yes: bool, timeout: float | None) -> None:
     _carry_out(
         plan(Stored.enter(stack, console.progress)),
         approved=yes,
-        again=lambda was: plan(_anew(was)),
+        again=lambda was: plan(_reopen(was)),
     )
 
 
@@ -125,16 +123,18 @@ def rebind(
     planned = planning.plan_stack(Stored.enter(stack, console.progress), chosen, console.progress)
     if not planned.plan.failed:
         rebinding.check(planned, recreate=recreate)
-    _carry_out(planned, approved=yes, again=_with_engine)
+    _carry_out(planned, approved=yes, again=_replan_others)
 
 
-def _anew(planned: Planned) -> Stored:
+def _reopen(planned: Planned) -> Stored:
     return Stored(planned.stored.stack, console.progress)
 
 
-def _with_engine(planned: Planned) -> Planned:
-    """The preflight notices any change of ours, but only after other resources have begun."""
-    return planning.plan_with_engine(_anew(planned), planned.options) if planned.others else planned
+def _replan_others(planned: Planned) -> Planned:
+    """Plans other resources again: they would have begun before the preflight could object."""
+    return (
+        planning.plan_with_engine(_reopen(planned), planned.options) if planned.others else planned
+    )
 
 
 def _carry_out(
@@ -145,7 +145,10 @@ def _carry_out(
     verbose: bool = False,
     brief: bool = False,
 ) -> None:
-    """`brief` is for a plan that has been read already."""
+    """Shows the plan, asks unless it is approved, and applies it.
+
+    `again` plans anew once the person has answered. `brief` is for a plan that has been read.
+    """
     plan, chosen = planned.plan, planned.options
     if brief and not plan.failed:
         console.show_recap(plan)
@@ -159,10 +162,10 @@ def _carry_out(
     for each in planned.review.parts:
         console.progress(f"In {each.inputs.snapshot.description}")
     if not approved:
-        if not sys.stdin.isatty():
-            raise NodeplanError(CANNOT_ASK("Nothing was applied.", "Pass --yes to go ahead."))
+        console.require_terminal(_NOT_APPLIED)
         if plan.changes or chosen.rebind:
-            _ask(planned)
+            verb = "Destroy" if chosen.destroy else "Rebind" if chosen.rebind else "Apply"
+            console.confirm(f"{verb} the stack {plan.stack}?", _NOT_APPLIED)
             if stale := staleness(planned.fingerprint, again(planned).fingerprint):
                 raise NodeplanError(*stale)
     with ApplyProgress(Console(stderr=True), plan) as progress:
@@ -178,11 +181,3 @@ def _update(planned: Planned, progress: ApplyProgress) -> Sequence[Diagnostic]:
     from nodeplan_cli.operations import applying  # It imports much that a refusal can spare.
 
     return applying.carry_out(planned, progress)
-
-
-def _ask(planned: Planned) -> None:
-    verb = "Destroy" if planned.options.destroy else "Rebind" if planned.options.rebind else "Apply"
-    question = f"{verb} the stack {planned.plan.stack}? [y/N]"
-    answer = click.prompt(question, default="", show_default=False, err=True)
-    if answer.strip().lower() not in ("yes", "y"):
-        raise NodeplanError(DECLINED("Nothing was applied.", ""))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -18,6 +19,8 @@ from nodeplan_cli.views import markdown, text
 
 FILE_FAILED = error("file-failed", "A file cannot be read or written")
 INTERNAL = error("internal-error", "nodeplan has met a fault of its own")
+CANNOT_ASK = error("cannot-ask", "There is no terminal to ask on")
+DECLINED = error("declined", "The plan was not approved")
 
 
 def progress(message: str) -> None:
@@ -31,6 +34,20 @@ def lines(shown: Iterable[str]) -> None:
 
 def complain(diagnostics: Sequence[Diagnostic]) -> None:
     text.show_diagnostics(diagnostics, Console(stderr=True))
+
+
+def require_terminal(otherwise: str) -> None:
+    """Refuses to go on where nobody can be asked. `otherwise` says what then has not happened."""
+    if not sys.stdin.isatty():
+        raise NodeplanError(CANNOT_ASK(otherwise, "Pass --yes to go ahead."))
+
+
+def confirm(question: str, otherwise: str) -> None:
+    """Refuses to go on unless the person at the terminal says yes."""
+    require_terminal(otherwise)
+    answer = click.prompt(f"{question} [y/N]", default="", show_default=False, err=True)
+    if answer.strip().lower() not in ("yes", "y"):
+        raise NodeplanError(DECLINED(otherwise, ""))
 
 
 def diagnostics_of(failure: Exception) -> Sequence[Diagnostic]:
@@ -67,7 +84,7 @@ def show_recap(plan: Plan) -> None:
 
 @contextmanager
 def failing_as_a_plan(form: str, stack: str | None, *, drift: bool = False) -> Iterator[None]:
-    """Whoever asked for JSON or Markdown gets it for a failure too."""
+    """Shows a failure as a failed plan, for whoever asked for JSON or Markdown."""
     try:
         yield
     except Exception as failure:

@@ -1,8 +1,7 @@
-"""`nodeplan hold`, `forget` and `history`: for one pool, whatever the program says."""
+"""`nodeplan hold`, `forget`, `history` and `unlock`, which work whatever the program says."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from functools import partial
 
@@ -13,10 +12,13 @@ from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.plan.removal import protection
 from nodeplan.report.plain import printable
 from nodeplan_cli.commands import console, options, several
-from nodeplan_cli.commands.apply import CANNOT_ASK, DECLINED
+from nodeplan_cli.engine.backend import Backend
+from nodeplan_cli.engine.locks import locked_by
+from nodeplan_cli.engine.steps import address_of
 from nodeplan_cli.operations import pools
 from nodeplan_cli.operations.history import Apply, History, stack_history
 from nodeplan_cli.operations.stored import Stored
+from nodeplan_cli.project.stack import Stack
 from nodeplan_cli.toolchain import Progress
 
 
@@ -64,10 +66,8 @@ def forget(name: str, stack: str | None, yes: bool) -> None:
     if marked := list(protection(objects, pool.inputs)):
         raise NodeplanError(*marked)
     console.lines(printable(f"forget {each}") for each in objects)
-    if not yes and not sys.stdin.isatty():
-        raise NodeplanError(CANNOT_ASK("Nothing was forgotten.", "Pass --yes to go ahead."))
-    if not yes and not click.confirm("Release these from the stack?", err=True):
-        raise NodeplanError(DECLINED("Nothing was forgotten.", ""))
+    if not yes:
+        console.confirm("Release these from the stack?", "Nothing was forgotten.")
     pools.forget(stored, pool, objects)
     click.echo("They keep running. Remove their declarations here, and adopt them elsewhere.")
 
@@ -118,3 +118,48 @@ def _lines(each: Apply, stack: str) -> Iterator[str]:
     if each.pools is None:
         counts = ", ".join(f"{count} {name}" for name, count in each.resources.items())
         yield f"    resources: {counts or 'no change'}"
+
+
+@click.command()
+@options.stack
+@options.yes
+def unlock(stack: str | None, yes: bool) -> None:
+    """Clear the lock that a dead run left.
+
+    It shows the holder, refuses one that it can see is alive, and also clears the operations that
+    the run left pending. The next apply finds their objects by the owner annotation.
+    """
+    backend = Backend(Stack.enter(stack), console.progress)
+    deployment = backend.deployment()
+    holders = [] if deployment is None else backend.lock_holders()
+    pending = (deployment or {}).get("pending_operations") or []
+    if any(holder.is_alive for holder in holders):
+        raise NodeplanError(locked_by(holders))
+    if not holders and not pending:
+        url = backend.stack.project.backend
+        is_visible = url is not None and not url.startswith("http")
+        lock = (
+            "is not locked"
+            if is_visible
+            else "shows no lock (on Pulumi Cloud, use `pulumi cancel`)"
+        )
+        click.echo(f"The stack {lock}, and has no pending operations.")
+        return
+    for holder in holders:
+        seen = "It is no longer running." if holder.is_local else "Make sure that it has ended."
+        click.echo(printable(f"Locked by {holder}. {seen}"))
+    for each in pending:
+        click.echo(printable(f"Pending: {each['type']} {address_of(each['resource']['urn'])}"))
+    if not yes:
+        console.confirm("Clear this?", "Nothing was cleared.")
+    if holders:
+        if (now := backend.lock_holders()) and now != holders:
+            raise NodeplanError(locked_by(now))
+        backend.break_lock()
+    if pending:
+        backend.clear_pending_operations()
+    if holders:
+        from nodeplan_cli.operations import recording  # It imports Pulumi.
+
+        recording.record_killed(Stored(backend.stack, console.progress), holders, console.progress)
+    click.echo("Cleared. `nodeplan apply` goes on from here.")
