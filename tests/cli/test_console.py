@@ -20,7 +20,7 @@ def test_all_stacks_of_a_project_with_none_is_an_error(tmp_path, monkeypatch):
     (tmp_path / "Pulumi.yaml").write_text("name: fleet\nruntime: python\n")
     monkeypatch.chdir(tmp_path)
     with pytest.raises(NodeplanError, match="no-stacks"):
-        several.chosen([], every=True)
+        several.choose([], every=True)
 
 
 def test_a_plan_that_is_missing_is_commented_as_failed(tmp_path):

@@ -6,7 +6,6 @@ import json
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -14,11 +13,10 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import peek
 from nodeplan.model.plan import Plan
 from nodeplan.plan.document import from_json
-from nodeplan.report.plain import printable
+from nodeplan_cli import forges
+from nodeplan_cli.commands import console
+from nodeplan_cli.forges.api import Clock, Forbidden
 from nodeplan_cli.views.comment import render_comment
-
-if TYPE_CHECKING:
-    from nodeplan_cli.forges import Forge
 
 NO_PLAN = error("plan-missing", "No plan was produced")
 
@@ -52,8 +50,6 @@ def comment(files: tuple[Path, ...], number: int | None, key: str | None, dry_ru
     json`; one that is missing or empty is shown as a failed plan. Later runs update the same
     comment. The token is GITHUB_TOKEN or GITLAB_TOKEN.
     """
-    from nodeplan_cli import forges  # httpx2 is slow to import, and --help need not wait for it.
-
     plans = [plan for file in dict.fromkeys(files) for plan in _read(file)]
     if dry_run:
         click.echo(render_comment(plans, limit=_LOG_LIMIT), nl=False)
@@ -64,11 +60,9 @@ def comment(files: tuple[Path, ...], number: int | None, key: str | None, dry_ru
 
 
 def _publish(
-    forge: Forge, plans: list[Plan], number: int | None, key: str | None
+    forge: forges.Forge, plans: list[Plan], number: int | None, key: str | None
 ) -> list[Diagnostic]:
     """Shows the plans in each way that the forge has, whatever becomes of the other ways."""
-    from nodeplan_cli.forges.api import Clock, Forbidden
-
     problems: list[Diagnostic] = []
     summarized = False
     try:
@@ -77,22 +71,22 @@ def _publish(
     except NodeplanError as failure:
         problems += failure.diagnostics
     try:
-        _say(forge.post(plans, number=number, key=key, clock=Clock(), progress=_say))
+        console.progress(
+            forge.post(plans, number=number, key=key, clock=Clock(), progress=console.progress)
+        )
     except NodeplanError as failure:
         if summarized and isinstance(failure, Forbidden):
-            _say(failure.diagnostics[0].detail)
-            _say("The token cannot comment, as on a fork, so the plan is in the step summary.")
+            console.progress(failure.diagnostics[0].detail)
+            console.progress(
+                "The token cannot comment, as on a fork, so the plan is in the step summary."
+            )
         else:
             problems += failure.diagnostics
     return problems
 
 
-def _say(message: str) -> None:
-    click.echo(printable(message), err=True)
-
-
 def _read(file: Path) -> list[Plan]:
-    """A file that holds no plan stands for a failed one, named after the file."""
+    """Reads a file's plans. One that holds none stands for a failed plan, named after it."""
     try:
         content = file.read_bytes()
         if content.strip():

@@ -123,14 +123,14 @@ def _not_stored(secret: Found) -> Diagnostic:
 
 
 def _unfilled(loaded: files.Loaded) -> Iterator[Diagnostic]:
-    """An object with a UID was exported from a cluster, so its text is what is live."""
+    """Reports variables with no value. An object with a UID is an export, so its text is live."""
     live = Objects(manifest for manifest in loaded.objects if manifest.get("metadata.uid"))
     for item in (each.build({}) for each in loaded.declarations if each.templated):
         yield from placed(item, unfilled(item, live))
 
 
 def _holds_code(file: Path) -> bool:
-    """The empty program that `init` writes has only comments."""
+    """Whether the file has more than comments, which is all that `init` writes."""
     lines = file.read_bytes().splitlines() if file.is_file() else ()
     return any(line.strip() and not line.startswith(b"#") for line in lines)
 

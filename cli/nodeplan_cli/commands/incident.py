@@ -87,9 +87,9 @@ def history(name: str | None, stacks: tuple[str, ...], all_stacks: bool, form: s
     With each pool's result, and its old and new version, type and image. With a POOL, it leaves
     out those known not to concern it.
     """
-    read, names = partial(_history, pool=name), several.chosen(stacks, all_stacks)
+    read, names = partial(_history, pool=name), several.choose(stacks, all_stacks)
     only = stacks[0] if stacks else None
-    found = several.each(names, read) if names else [read(only, console.progress)]
+    found = several.run_each(names, read) if names else [read(only, console.progress)]
     histories = [each for each in found if isinstance(each, History)]
     if form == "json":
         console.show_json(**({"stacks": found} if names else vars(found[0])))

@@ -51,15 +51,8 @@ def drift(stacks: tuple[str, ...], all_stacks: bool, form: str, verbose: bool) -
     Compares the cluster with what was last applied, whatever the code says now, and names the
     field managers. Exits with 2 if there is drift.
     """
-    if names := several.chosen(stacks, all_stacks):
-        found = several.each(names, _drift)
-        several.show_plans(found, form, drift=True, verbose=verbose)
-    else:
-        stack = stacks[0] if stacks else None
-        with console.failing_as_a_plan(form, stack, drift=True):
-            found = [_drift(stack, console.progress)]
-        console.show_plan(found[0], form, drift=True, verbose=verbose)
-    return several.worst(1 if each.failed else 2 if each.changes else 0 for each in found)
+    found = several.make_and_show(_drift, stacks, all_stacks, form, drift=True, verbose=verbose)
+    return several.worst_code(1 if each.failed else 2 if each.changes else 0 for each in found)
 
 
 @click.command()
@@ -84,15 +77,15 @@ def status(
     With what each pool's machines run, its range, and any hold, drift, outdated or stuck machine.
     """
     read = partial(_status, everyones=everyones, each_machine=machines)
-    if names := several.chosen(stacks, all_stacks):
-        found = several.each(names, read)
+    if names := several.choose(stacks, all_stacks):
+        found = several.run_each(names, read)
         _show_statuses(found, form, machines)
     else:
         stack = stacks[0] if stacks else None
         with console.failing_as_a_plan(form, stack):
             found = [only := read(stack, console.progress)]
         _show_status(only, form, machines)
-    return several.worst(
+    return several.worst_code(
         1 if isinstance(each, Plan) else 2 if detailed_exitcode and not each.is_ready else 0
         for each in found
     )
@@ -101,16 +94,16 @@ def status(
 def _show_status(found: StackStatus, form: str, each_machine: bool) -> None:
     if form == "json":
         console.show_json(**vars(found))
+        return
+    if form == "text":
+        console.lines(status_lines(found, each_machine=each_machine))
     else:
-        if form == "text":
-            console.lines(status_lines(found, each_machine=each_machine))
-        else:
-            console.lines([status_markdown(found, each_machine=each_machine)])
-        console.complain(found.diagnostics)
+        console.lines([status_markdown(found, each_machine=each_machine)])
+    console.complain(found.diagnostics)
 
 
 def _show_statuses(found: Sequence[StackStatus | Plan], form: str, each_machine: bool) -> None:
-    """A stack that could not be read is a failed plan."""
+    """Shows each stack, then a row for each. One that could not be read comes as a failed plan."""
     several.complain_of(each for each in found if isinstance(each, Plan))
     if form == "json":
         console.show_json(stacks=found)

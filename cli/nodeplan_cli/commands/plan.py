@@ -9,7 +9,7 @@ import click
 
 from nodeplan.model.plan import Plan
 from nodeplan.plan.inputs import Options
-from nodeplan_cli.commands import console, options, several
+from nodeplan_cli.commands import options, several
 from nodeplan_cli.operations import saved
 from nodeplan_cli.operations.planning import plan_stack
 from nodeplan_cli.operations.stored import Stored
@@ -58,17 +58,11 @@ def plan(
         wait=not no_wait,
         refreshes=True,
     )
-    if names := several.chosen(stacks, all_stacks):
-        if out:
-            raise click.UsageError("--out saves the plan of one stack. Name just one.")
-        plans = several.each(names, partial(_plan, chosen, None))
-        several.show_plans(plans, form, verbose=verbose)
-    else:
-        stack = stacks[0] if stacks else None
-        with console.failing_as_a_plan(form, stack):
-            plans = [_plan(chosen, out, stack, console.progress)]
-        console.show_plan(plans[0], form, verbose=verbose)
-    return several.worst(
+    if out and several.choose(stacks, all_stacks):
+        raise click.UsageError("--out saves the plan of one stack. Name just one.")
+    work = partial(_plan, chosen, out)
+    plans = several.make_and_show(work, stacks, all_stacks, form, verbose=verbose)
+    return several.worst_code(
         1 if each.failed else 2 if detailed_exitcode and each.changes else 0 for each in plans
     )
 

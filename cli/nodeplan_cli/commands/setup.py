@@ -1,4 +1,4 @@
-"""`nodeplan setup`, `env` and `rbac`: what other programs need in order to work with a project."""
+"""`nodeplan setup`, `env`, `rbac` and `guard`: what other programs need to work with a project."""
 
 from __future__ import annotations
 

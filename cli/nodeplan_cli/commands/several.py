@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -23,15 +24,15 @@ from nodeplan_cli.toolchain import Progress
 from nodeplan_cli.views.text import page_on
 
 T = TypeVar("T")
-Work = Callable[[str, Progress], T]
-"""It must be picklable, and so must its result."""
+Work = Callable[[str | None, Progress], T]
+"""What is done for one stack. It must be picklable, and so must its result."""
 
 NO_STACKS = error("no-stacks", "The project has no stack")
 
 _AT_ONCE = 4
 
 
-def chosen(named: Sequence[str], every: bool) -> list[str] | None:
+def choose(named: Sequence[str], every: bool) -> list[str] | None:
     """The stacks that the options name; None where the command is about only one."""
     if named and every:
         raise click.UsageError("Give --stack or --all-stacks, not both.")
@@ -44,8 +45,8 @@ def chosen(named: Sequence[str], every: bool) -> list[str] | None:
     return project.stacks
 
 
-def each(stacks: Sequence[str], work: Work[T]) -> list[T | Plan]:
-    """A stack that fails gives a failed plan.
+def run_each(stacks: Sequence[str], work: Work[T]) -> list[T | Plan]:
+    """Does the work for each stack. One that fails gives a failed plan.
 
     Each has a process of its own, as a program takes over the directory, the environment and
     the imported modules.
@@ -53,9 +54,11 @@ def each(stacks: Sequence[str], work: Work[T]) -> list[T | Plan]:
     import multiprocessing  # Here, as the plan of one stack would wait for it too.
     from concurrent.futures import ProcessPoolExecutor
 
+    spawn = multiprocessing.get_context("spawn")
+
     def apart(stack: str) -> T | Plan:
         try:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            with ProcessPoolExecutor(1, spawn, gc.set_threshold, gc.get_threshold()) as process:
                 return process.submit(_attempt, work, stack).result()
         except Exception as failure:
             return _failed(stack, failure)
@@ -83,9 +86,29 @@ def _failed(stack: str, failure: Exception) -> Plan:
     return Plan(stack=stack, diagnostics=tuple(console.diagnostics_of(failure)))
 
 
-def worst(codes: Iterable[int]) -> int:
+def worst_code(codes: Iterable[int]) -> int:
     """The worst of the exit codes: an error is worse than a difference."""
     return max(codes, key=(0, 2, 1).index)
+
+
+def make_and_show(
+    work: Work[Plan],
+    named: Sequence[str],
+    every: bool,
+    form: str,
+    *,
+    drift: bool = False,
+    verbose: bool = False,
+) -> list[Plan]:
+    """Makes and shows the plan of each stack that the options name, be that one or several."""
+    if names := choose(named, every):
+        show_plans(plans := run_each(names, work), form, drift=drift, verbose=verbose)
+        return plans
+    stack = named[0] if named else None
+    with console.failing_as_a_plan(form, stack, drift=drift):
+        plan = work(stack, console.progress)
+    console.show_plan(plan, form, drift=drift, verbose=verbose)
+    return [plan]
 
 
 def show_plans(
