@@ -11,8 +11,8 @@ import click
 from nodeplan.report.plain import printable
 from nodeplan_cli import workflows
 from nodeplan_cli.commands import console
-from nodeplan_cli.project.names import RULE, StackName
 from nodeplan_cli.project.scaffold import scaffold
+from nodeplan_cli.project.stack import NAME_RULE, StackName
 
 
 @click.command()
@@ -36,7 +36,7 @@ def init(
     The workflows go to the root of the git repository, and apply the stacks in the order given.
     """
     if bad := [name for name in stacks if not StackName.parse(name)]:
-        raise click.BadParameter(f"{bad[0]!r} must be {RULE}.", param_hint="--stack")
+        raise click.BadParameter(f"{bad[0]!r} must be {NAME_RULE}.", param_hint="--stack")
     if backend is not None and "://" not in backend:
         message = f"{backend!r} is not a URL, such as s3://bucket or file:///srv/state."
         raise click.BadParameter(message, param_hint="--backend")

@@ -25,7 +25,7 @@ _SECTIONS = ("environmentVariables", "files")
 
 
 def enter(environment: Any, pulumi: Callable[..., str]) -> list[tuple[str, Any, bool]]:
-    """Returns each config key that they set, with its value and whether that holds a secret.
+    """Opens them, and gives each config key that they set, its value, and whether it is secret.
 
     `environment` is that key of the stack's config file; `pulumi` runs the engine.
     """

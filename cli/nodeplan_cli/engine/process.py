@@ -44,7 +44,7 @@ class Pulumi:
         return toolchain.version_of(self.program) >= (3, 182)
 
     def need_plugin(self) -> dict[str, str]:
-        """The variables for a run that reaches the cluster. Reading the state needs no plugin."""
+        """Installs the plugin if need be, and gives the variables for a run that uses it."""
         return toolchain.plugin_variables(self.program, self._progress)
 
     def run(

@@ -75,7 +75,7 @@ class Api:
         self._client.close()
 
     def call(self, method: str, path: str, body: object = None) -> dict[str, Any]:
-        """A POST that gets no answer is not repeated, since it may have worked."""
+        """Sends a request. A POST that gets no answer is not repeated, since it may have worked."""
         reply = self._send(method, self._url(path), body)
         return dict(_parsed(reply, lambda value: isinstance(value, dict)))
 

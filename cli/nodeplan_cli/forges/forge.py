@@ -153,7 +153,7 @@ class Forge(ABC):
         ]
 
     def _in_repository(self, file: str) -> str | None:
-        """Plans name files from the project's directory, which may lie below the checkout."""
+        """The file's path in the checkout. Plans give it from the project, which may lie below."""
         if file.startswith("<"):  # Standard input, or what kustomize built.
             return None
         with suppress(ValueError):

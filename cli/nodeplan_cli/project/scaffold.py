@@ -18,8 +18,8 @@ from nodeplan.stack.documents import read_document
 from nodeplan_cli import workflows
 from nodeplan_cli.project.environment import write_passphrase
 from nodeplan_cli.project.layout import LOCAL_BACKEND, LOCAL_FOLDER, Project, lock_file
-from nodeplan_cli.project.names import StackName
 from nodeplan_cli.project.requirement import requirement_files
+from nodeplan_cli.project.stack import StackName
 
 CANNOT_INIT = error("cannot-init", "This folder cannot be made that project")
 
@@ -59,6 +59,7 @@ _PROGRAM = """\
 # )
 # ComputeNodeGroup("licensed", namespace="fleet", zone="us-central1-a", template=n2, size=2)
 """
+# Pulumi drops a `config:` with nothing under it, and a line added later would be lost.
 _CONFIG = """\
 # Name the stack's cluster with kubernetes:context. Without it, the stack uses KUBECONFIG if
 # that is set, else this project's sandbox if it has one, else ~/.kube/config.
@@ -67,7 +68,6 @@ config:
   # The pools that may lose machines. Each entry covers one loss.
   nodeplan:allowDestroy: []
 """
-"""Pulumi drops a `config:` with nothing under it, and a line added later would be lost."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def scaffold(
 
 
 def _in_order(given: Sequence[StackName], existing: Sequence[str]) -> list[StackName]:
-    """Stacks that were not named come first, except for those that sound like production."""
+    """Orders the stacks. Those not named come first, unless they sound like production."""
     organization = next((each.organization for each in given if each.organization), None)
     named = {each.name for each in given}
     rest = [StackName(organization, None, name) for name in existing if name not in named]

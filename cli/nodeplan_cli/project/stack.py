@@ -1,8 +1,9 @@
-"""The stack that a command is about."""
+"""The stack that a command is about, and the forms of its name."""
 
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass
 
 from nodeplan.model.diagnostics import NodeplanError, error
@@ -10,9 +11,33 @@ from nodeplan.stack.config_slips import refuse_slips
 from nodeplan.stack.configuration import NO_ORGANIZATION
 from nodeplan_cli.project.environment import cluster_variables
 from nodeplan_cli.project.layout import Project
-from nodeplan_cli.project.names import StackName
 
 OTHER_PROJECT = error("stack-of-another-project", "That stack belongs to another project")
+
+NAME_RULE = (
+    "NAME, ORGANIZATION/NAME or ORGANIZATION/PROJECT/NAME, each part made of at most 100 letters, "
+    "digits, hyphens, underscores and dots"
+)
+
+_PART = "([A-Za-z0-9_][A-Za-z0-9_.-]{0,99})"
+_REFERENCE = re.compile(f"(?:{_PART}/(?:{_PART}/)?)?{_PART}")
+
+
+@dataclass(frozen=True)
+class StackName:
+    """A name in any of the three forms that Pulumi takes."""
+
+    organization: str | None
+    project: str | None
+    name: str
+
+    @classmethod
+    def parse(cls, reference: str) -> StackName | None:
+        found = _REFERENCE.fullmatch(reference)
+        return cls(found[1], found[2], found[3]) if found else None
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, (self.organization, self.project, self.name)))
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ def module(
 
 
 def copy(source: Path, target: Path) -> None:
-    """Writable, which neither Go's module cache nor every installed package is."""
+    """Makes a writable copy, as Go's module cache and some installed packages are read-only."""
     for file in filter(Path.is_file, source.rglob("*")):
         copied = target / file.relative_to(source)
         copied.parent.mkdir(parents=True, exist_ok=True)

@@ -44,7 +44,7 @@ def engine(progress: Progress) -> Engine:
 
 
 def bare_engine(progress: Progress) -> Engine:
-    """Enough to read a stack's state and config, for which Pulumi starts no plugin."""
+    """Finds or installs `pulumi` without the plugin, which reading state and config spares."""
     only_registries = plugin.chosen_source() == "build"
     chosen = os.environ.get("NODEPLAN_ENGINE")
     if chosen and chosen not in _SOURCES:
@@ -110,7 +110,7 @@ def _download(progress: Progress) -> Path:
 
 
 def _build(progress: Progress) -> Path:
-    """Unoptimised, and with conda-forge's Python host: this one is for the tests."""
+    """Builds the newest Pulumi for the tests: unoptimised, and with conda-forge's Python host."""
     hosts = _conda(progress) / "bin"
 
     def fill(entry: Path) -> None:

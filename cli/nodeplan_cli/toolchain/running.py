@@ -23,7 +23,7 @@ def run(
     failed: Callable[[str], Diagnostic],
     progress: Progress,
 ) -> str:
-    """Returns the command's standard output. `failed` is given the end of its complaints."""
+    """Runs the command, and gives its output. `failed` is given the end of its complaints."""
     started = time.monotonic()
     with subprocess.Popen(
         command,

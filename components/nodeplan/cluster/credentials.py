@@ -71,7 +71,7 @@ def impersonation(user: Mapping[str, Any]) -> list[tuple[str, bytes]]:
 
 
 def _fetch(found: Access) -> Credential:
-    """Raises ValueError or OSError for a user that kubectl would not accept either."""
+    """Gets the user's credential. Raises ValueError or OSError where kubectl would refuse too."""
     user = found.user
     if found.server.scheme != "https":
         return Credential()  # kubectl sends no credentials in the clear.

@@ -42,7 +42,7 @@ def _for_pools() -> list[dict[str, Any]]:
 
 
 def _for_definitions() -> list[dict[str, Any]]:
-    """The server deletes a CRD's objects without asking admission, and a policy cannot see them."""
+    """The policy that keeps CRDs, whose objects the server deletes without asking admission."""
     return _policy(
         f"{NAME}-definitions",
         [_deleting("apiextensions.k8s.io", "customresourcedefinitions")],

@@ -23,7 +23,7 @@ _MARGIN_SECONDS = 10
 
 
 class NotRenewed(Exception):
-    pass
+    """The token has expired, and this is why there is no new one."""
 
 
 def id_token(found: Access) -> tuple[str, float]:
@@ -89,7 +89,7 @@ def _renewed(config: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _lock(file: Path, stack: ExitStack) -> None:
-    """As kubectl does, and before the refresh token is spent: its successor must not be lost."""
+    """Locks the kubeconfig as kubectl does, so that the next refresh token is sure to be saved."""
     lock = file.with_name(f"{file.name}.lock")
     try:
         lock.touch(exist_ok=False)

@@ -86,7 +86,7 @@ def _is_direct(server: httpx2.URL) -> bool:
 
 
 def _covers(entry: str, host: str, port: int | None) -> bool:
-    """`example.com` covers its subdomains too, and `.example.com` only those."""
+    """Whether an entry of NO_PROXY fits: `a.com` covers subdomains too, `.a.com` only those."""
     if with_port := re.fullmatch(r"(?:\[(.+)\]|([^:]+)):(\d+)", entry):
         if int(with_port[3]) != port:
             return False

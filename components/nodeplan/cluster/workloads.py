@@ -19,7 +19,7 @@ class WorkloadClusters:
     """Reads each context once, whether or not that succeeds."""
 
     def __init__(self, kubeconfig: str | None) -> None:
-        """A context that the default provider's `kubeconfig` lacks is looked for in the usual."""
+        """`kubeconfig` is the default provider's. A context it lacks is sought in the usual one."""
         self._kubeconfig = kubeconfig
         self._read: dict[str, Inventory | NodeplanError] = {}
 

@@ -22,7 +22,7 @@ def hides_its_kind(value: Any) -> bool:
 
 
 def is_secret(value: Any) -> bool:
-    """SOPS leaves keys readable, and these are the keys of a Secret or a ConfigMap alone."""
+    """Whether it is a Secret or a ConfigMap, by its keys, which SOPS leaves readable."""
     keys = set(value) if isinstance(value, dict) else set()
     return "kind" in keys and "spec" not in keys and bool(keys & {"data", "stringData"})
 

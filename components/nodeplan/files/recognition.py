@@ -151,7 +151,7 @@ def _near_miss(api_version: str, kind: str, at: str | None) -> Diagnostic | None
 
 @cache
 def _is_slip(written: str, meant: str) -> bool:
-    """One wrong or swapped letter, or two too many or too few. Real kinds differ by more."""
+    """Whether one letter is wrong or swapped, or two too many or few. Kinds differ by more."""
     written = unicodedata.normalize("NFKC", written)
     if abs(len(written) - len(meant)) > 2:
         return False

@@ -179,7 +179,7 @@ def _apply(operator: str, value: str, arguments: list[str]) -> str:
 
 
 def _substring(value: str, bounds: str) -> str:
-    """As there, bounds that are not numbers give the whole value."""
+    """Cuts out `offset:length`. As in Flux, bounds that are not numbers give the whole value."""
     found = re.fullmatch(r"([-+]?\d{1,18})(?::+(\d{1,18}))?", bounds)
     if found is None:
         return value

@@ -47,7 +47,7 @@ class Capacity:
 
     @classmethod
     def total(cls, parts: Iterable[Capacity]) -> Capacity:
-        """A measure that one part lacks is unknown for the whole."""
+        """Adds up the parts. A measure that one lacks is unknown for the whole."""
         return _combined(sum, (NOTHING, *parts))
 
     @classmethod

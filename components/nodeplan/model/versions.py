@@ -18,7 +18,7 @@ def is_older(version: str | None, than: str | None) -> bool:
 
 
 def is_earlier_build(version: str | None, than: str | None) -> bool:
-    """Of one patch, a pre-release comes before the release, and +rke2r1 before +rke2r2."""
+    """Orders builds of one patch: a pre-release before the release, +rke2r1 before +rke2r2."""
 
     def rank(text: str | None) -> tuple[bool, list[str], list[int]]:
         suffix = "".join(re.split(r"(?=[-+])", text or "")[1:])
@@ -31,7 +31,7 @@ def is_earlier_build(version: str | None, than: str | None) -> bool:
 
 
 def minors_between(version: str | None, later: str | None) -> int:
-    """0 if either is no version. Another major version is further than any policy allows."""
+    """Counts minor versions; 0 if either is no version. A major one is beyond any policy."""
     ours, theirs = version_numbers(version), version_numbers(later)
     return (theirs[0] - ours[0]) * 100 + theirs[1] - ours[1] if ours and theirs else 0
 
@@ -42,7 +42,7 @@ def allowed_skew(control_plane: str | None) -> int:
 
 
 def has_reached(running: str | None, wanted: str | None) -> bool:
-    """A build, as in v1.33.2+rke2r1, must be the very one that is wanted."""
+    """Whether it runs that version or a later one. A build, such as +rke2r1, must be the same."""
     if not running or is_older(running, wanted):
         return False
     build = re.search(r"[-+].*", wanted or "")
