@@ -66,6 +66,8 @@ class _Echo(BaseHTTPRequestHandler):
         serial = peer and peer["serialNumber"]
         return self.answer({"kind": "Echo", "path": self.path, "peer": serial, "headers": headers})
 
+    do_DELETE = do_GET
+
     def do_POST(self):
         form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
         if form.get("client_id") != ["fleet"] or form["refresh_token"] != ["good"]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.fleets import GROUP, group, template
+from tests.e2e.fleets import GROUP, Code, deployment, group, machine_class, template
 from tests.support.plans import checked
 from tests.support.projects import Project
 
@@ -29,3 +29,35 @@ def test_one_stacks_failure_does_not_hide_the_others(tmp_path, sandbox, namespac
 
     rows = project.nodeplan("status", "-s", "dev", "-s", "typo", code=1).out.splitlines()[-2:]
     assert "of 2 components ready" in rows[0] and "could not be read" in rows[1]
+
+
+@pytest.mark.thorough
+def test_status_lists_the_machines_of_several_stacks(tmp_path, sandbox, namespace):
+    project = Project(tmp_path / "fleet", sandbox, namespace, stacks=("dev", "prod"))
+    for stack, size in (("dev", 1), ("prod", 2)):
+        uses = Code(stack)
+        project.write(
+            machine_class(stack),
+            deployment(f"{stack}-web", machine_class=uses, size=size),
+            stack=stack,
+        )
+        project.apply("-s", stack)
+
+    named = ("-s", "dev", "-s", "prod", "-s", "typo")
+    said = project.nodeplan("status", *named, "--machines", "--format=json", code=1)
+    *read, typo = said.json["stacks"]
+    assert (typo["stack"], typo["diagnostics"][0]["severity"]) == ("typo", "error")
+    machines = {
+        each["stack"]: [machine for row in each["components"] for machine in row["machines"]]
+        for each in read
+    }
+    assert {stack: len(found) for stack, found in machines.items()} == {"dev": 1, "prod": 2}
+
+    lines = project.nodeplan("status", "--all-stacks", "--machines").out.splitlines()
+    for stack, found in machines.items():
+        for machine in found:
+            assert machine["name"].startswith(f"{stack}-web-") and machine["outdated"] is False
+            assert machine["machine_type"] == "c4" and machine["age_seconds"] >= 0
+            (row,) = (line.split() for line in lines if machine["name"] in line)
+            assert row[:2] == [f"{namespace}/{stack}-web", machine["name"]] and "c4" in row
+    print(*lines, said.out, sep="\n")

@@ -8,7 +8,8 @@ import yaml
 from click.testing import CliRunner
 
 from nodeplan import from_yaml
-from nodeplan.files import load
+from nodeplan.files import kustomizations, load
+from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.testing import plan_between
 from nodeplan_cli import toolchain
 from nodeplan_cli.commands.import_ import import_
@@ -244,3 +245,9 @@ def test_any_other_kustomization_is_built(overlay, monkeypatch):
     overlay.write_text("resources: [absent.yaml]\n")
     (problem,) = load([overlay.parent]).diagnostics
     assert problem.code == "kustomize-failed" and "absent.yaml" in problem.detail
+
+
+def test_a_kustomization_in_utf_16_is_confined_like_any_other(overlay):
+    overlay.write_text("namePrefix: a-\nresources: [../elsewhere.yaml]\n", "utf-16")
+    with pytest.raises(NodeplanError, match="outside-repository"):
+        kustomizations.built(str(overlay), overlay.parent.resolve())

@@ -15,7 +15,7 @@ from nodeplan.model.plan import Plan
 from nodeplan.plan.document import from_json
 from nodeplan_cli import forges
 from nodeplan_cli.commands import console
-from nodeplan_cli.forges.api import Clock, Forbidden
+from nodeplan_cli.forges import api
 from nodeplan_cli.views.comment import render_comment
 
 NO_PLAN = error("plan-missing", "No plan was produced")
@@ -72,10 +72,10 @@ def _publish(
         problems += failure.diagnostics
     try:
         console.progress(
-            forge.post(plans, number=number, key=key, clock=Clock(), progress=console.progress)
+            forge.post(plans, number=number, key=key, clock=api.Clock(), progress=console.progress)
         )
     except NodeplanError as failure:
-        if summarized and isinstance(failure, Forbidden):
+        if summarized and isinstance(failure, api.Forbidden):
             console.progress(failure.diagnostics[0].detail)
             console.progress(
                 "The token cannot comment, as on a fork, so the plan is in the step summary."
