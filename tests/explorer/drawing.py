@@ -243,6 +243,10 @@ class Drawer:
             for name in [*program.components] or ["p01"]:
                 for _ in range(self.weighted({0: 2, 1: 6, 2: 2})):
                     program = self.edited(program, name)
+        if (blamed := self.player.blamed) and self.chance(0.8):
+            # It would fail every later run, and hide what else they do.
+            users = (each for each in program.components if blamed in program.needs(each))
+            program = program.edited(*map(Remove, users))
         if is_last and self.chance(0.4):
             program = program.edited(*map(Remove, program.components))
             program = program.edited(Set("program", "entry", self.dice.choice(_PARTS["entry"])))

@@ -76,6 +76,12 @@ def allowance(pool):
     return most
 
 
+def _replaced_first(pool):
+    """What the edit of a class may replace before the pool's own change is written."""
+    said = re.search(r"before that, the edit to \S+ may replace (\d+|an unknown)", pool["headline"])
+    return 0 if not said else int(said[1]) if said[1].isdecimal() else math.inf
+
+
 def _losses(record):
     for name, lost in record.count("lost").items():
         pool = record.pools.get(name)
@@ -83,7 +89,7 @@ def _losses(record):
             yield Violation("lost", name, f"lost {lost} machines under a plan that was refused")
         elif pool is None:
             yield Violation("lost", name, f"lost {lost} machines, and is not in the plan")
-        elif lost > allowance(pool):
+        elif lost > allowance(pool) + _replaced_first(pool):
             shown = f"{pool['impact']} ({pool['headline']})"
             yield Violation("lost", name, f"lost {lost} machines, where the plan showed {shown}")
 

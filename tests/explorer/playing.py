@@ -59,7 +59,8 @@ class Player:
         self.root = folder / "fleet"
         self.env = clean_environment() | {"KUBECONFIG": proxy.kubeconfig(folder / "kubeconfig")}
         self.program, self.played, self.violations = Program(), [], []
-        self.has_failed = False
+        self.has_failed, self.blamed = False, ""
+        """The component on which the last run failed, if nothing was in its way."""
         self._faults, self._guard, self._planned = [], [], (None, None)
         self._kinds, self._spent, self._sound = {}, set(), Counter()
         self._furnish()
@@ -285,7 +286,9 @@ class Player:
             consented=self._consented(step, pools),
         )
         self._judge(record, faults, is_apply="kubectl" not in step.door and step.door != "forget")
+        self.blamed = ""
         if not (is_stray or faults.fired or self.is_obstructed or step.door == "forget"):
+            self.blamed = name_in(_error_in(said)) if code and not record.is_refused else ""
             self._judge_failure(record, step)
         return record
 
