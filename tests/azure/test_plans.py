@@ -5,6 +5,8 @@ import pytest
 from nodeplan import Autoscale
 from nodeplan.azure import AzureASOManagedMachinePool
 from nodeplan.model.capacity import Capacity
+from nodeplan.model.objects import Objects
+from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.removal import held_deletion
 from nodeplan.testing import plan_between
 from tests.azure.pools import (
@@ -19,6 +21,7 @@ from tests.azure.pools import (
     codes,
     control_plane,
     draft,
+    inputs,
     plan,
     pool,
     sent,
@@ -274,3 +277,11 @@ def test_a_deletion_is_done_only_with_the_agent_pool():
     assert [*KIND.deletion.derived(infra), *KIND.deletion.derived(machine_pool)] == [
         agent_pool(pool()).key
     ]
+
+
+def test_a_creation_that_was_cut_short_between_its_two_objects_goes_on_as_one():
+    declared = pool(size=AUTO)
+    infra = next(iter(sent(draft([], [declared])[0]).values()))
+    half = inputs({infra.key: infra}, Objects([infra]))
+    (planned,) = plan_cluster([declared.build({})], half).pools
+    assert (planned.plan.impact, planned.plan.headline) == ("grow", "creates 2 nodes")

@@ -318,3 +318,9 @@ def test_migration_within_a_group_holds_hosts_back():
     result = plan([], [template(), group(size=21, maintenance_policy=MIGRATE)])
     (spare,) = (each for each in result.diagnostics if each.code == "gcp-spare-hosts")
     assert "holds back 2 of these 21 hosts" in spare.detail
+
+
+def test_a_group_is_not_deleted_for_one_with_no_size():
+    assert "gcp-not-created" in said(update({}, {"size": None, "zone": "us-central1-b"}))
+    kept = {"keep_cloud_resource": True}
+    assert "gcp-not-created" not in said(update(kept, kept | {"size": None}))

@@ -30,7 +30,18 @@ def outcome(usual: Arithmetic, change: Change, scope: Scope) -> Outcome:
         result = _corrected(usual, *as_update)
         takes = f"takes over {_nodes(result.before.nodes)} in Azure"
         return replace(result, headline=_joined(takes, result.headline))
+    if or_unknown(_is_half_made, change, scope):
+        change = replace(change, mode="create", before=None)
     return _corrected(usual, change, scope)
+
+
+def _is_half_made(change: Change, scope: Scope) -> bool:
+    """Whether a creation was cut short before the MachinePool, without which CAPZ makes nothing."""
+    if change.mode != "update" or (pools := _in_place(change, scope)) is None:
+        return False
+    old, new = pools
+    has_run = old.infra.get("status") is not None or scope.before.get(old.agent_pool_key)
+    return bool(new.machine_pool and not (old.machine_pool or has_run))
 
 
 def _corrected(usual: Arithmetic, change: Change, scope: Scope) -> Outcome:

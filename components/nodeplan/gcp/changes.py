@@ -32,6 +32,7 @@ RESIZE_IN_GCP = warning("gcp-resize-keeps-hosts", "There is a way to keep the ho
 NOT_YET_KEPT = warning("gcp-not-yet-kept", "keep_cloud_resource comes too late for this change")
 ACQUIRES_OLD = warning("gcp-acquires-old", "The new object acquires the old resource")
 CANNOT_ACQUIRE = error("gcp-cannot-acquire", "The kept resource can never match the new object")
+NOT_CREATED = error("gcp-not-created", "The group may not come back")
 LEFT_IN_GCP = warning("gcp-left-in-gcp", "The hosts stay in GCP, and are still billed")
 TEMPLATE_HELD = error("gcp-template-held", "A group that stays in GCP still uses the template")
 ONLY_A_DEFAULT = warning("gcp-only-a-default", "Adding or removing a default counts as a change")
@@ -104,6 +105,15 @@ def hosts_go(change: Change, scope: Scope) -> Found:
             "go as soon as the last VM has left."
         )
         yield MOVE_VMS(detail, f"Move or delete the VMs on {gcp_name(group)}.", at=group)
+
+
+def comes_back(change: Change, scope: Scope) -> Found:
+    """Refuses to delete a group for one that GCP is not known to create."""
+    if change.mode != "replace" or not change.after:
+        return
+    if starting_count(change.after.primary) is None and not acquires_again(change, scope):
+        detail = "The old group would be deleted, and creating one with no size is likely to fail."
+        yield NOT_CREATED(detail, "Set size or initialSize.", at=change.after.primary)
 
 
 def template_held(change: Change, scope: Scope) -> Found:
@@ -236,4 +246,12 @@ def spare_hosts(change: Change, scope: Scope) -> Found:
 
 _SHARED_RULES = (kept_too_late, acquisition, only_a_default, project_moves)
 TEMPLATE_RULES = (template_held, *_SHARED_RULES)
-GROUP_RULES = (hosts_go, new_group_name, resize, template_switch, spare_hosts, *_SHARED_RULES)
+GROUP_RULES = (
+    hosts_go,
+    comes_back,
+    new_group_name,
+    resize,
+    template_switch,
+    spare_hosts,
+    *_SHARED_RULES,
+)

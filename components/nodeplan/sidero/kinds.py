@@ -96,6 +96,12 @@ class ServerClassKind(Selecting):
                 manifest = manifest.set(field, None)
         return manifest
 
+    def carry_over(self, declared: Unit, live: Unit) -> Unit:
+        """An apply that takes the last field from a spec makes it null, which the CRD refuses."""
+        if peek(declared.primary.body, "spec") or not peek(live.primary.body, "spec"):
+            return declared
+        return declared.with_object(declared.primary.set("spec.qualifiers", {}))
+
     def outcome(self, change: Change, scope: Scope) -> Outcome:
         return membership.outcome_of(change, scope)
 
