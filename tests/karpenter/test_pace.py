@@ -211,3 +211,16 @@ def test_looser_consolidation_is_said():
     calm = program(consolidation_policy="WhenEmpty", consolidate_after="1h")
     assert "karpenter-consolidates" in codes(planned(calm, program()))
     assert "karpenter-consolidates" not in codes(planned(program(), calm))
+
+
+@pytest.mark.parametrize(
+    ("after", "own"),
+    [(EDIT, "rolls 10 nodes"), ({"size": 4}, "DESTROYS 10 nodes"), ({"names": ()}, "DESTROYS")],
+)
+def test_nodes_that_may_go_for_the_class_and_again_for_the_pool_are_shown_twice(after, own):
+    twice = "; before that, the edit to standard may replace 10 nodes"
+    tagged = {"tags": {"team": "a"}}
+    both = general(program(), program(tagged, **after), allow_destroy=True).headline
+    assert both.startswith(own) and both.endswith(twice)
+    assert twice not in general(program(), program(**after), allow_destroy=True).headline
+    assert twice not in general(program(), program(tagged, weight=5)).headline

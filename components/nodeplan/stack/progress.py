@@ -54,10 +54,14 @@ def pool_states(part: ClusterPlan) -> Iterator[tuple[Address, str]]:
         for step in each
         if str(part.inputs.address(step.base)) in changed
     ]
-    if not work or cluster is None:
+    reached = [(p.address, step) for p in draft.pools for step in steps if step.key in p.reached_by]
+    if not (work or reached) or cluster is None:
         return
-    live = cluster.for_readiness([write.manifest for step, _ in work for write in step.writes])
+    read = (*(step for step, _ in work), *(step for _, step in reached))
+    live = cluster.for_readiness([write.manifest for step in read for write in step.writes])
     seen: dict[Address, set[str]] = defaultdict(set)
+    for address, step in reached:
+        seen[address].add(NOT_STARTED if _of_write(step, live) == NOT_STARTED else UNDER_WAY)
     for step, deletes in work:
         drained = step.retires and live.get(step.key) is None
         state = _of_deletion(step, live) if deletes or drained else _of_write(step, live)
