@@ -143,7 +143,7 @@ def main() -> None:
     print(f"Reading {pods} pods of {len(json.dumps(_pod(0))) / 1000:.0f} kB:", end=" ")
     print(f"{time.process_time() - started:.1f} CPU s")
 
-    applied = {w.manifest.key: w.manifest for s in _draft(0, {}, {}).steps for w in s.writes}
+    applied = {w.manifest.key: w.manifest for s in _draft(0, {}, {}).write_sets for w in s.writes}
     for title, (changed, change) in _CHANGES.items():
         draft = _draft(changed, change, applied)
         started = time.process_time()

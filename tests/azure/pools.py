@@ -110,7 +110,11 @@ def inputs(recorded, objects, stack="test", **options):
 
 
 def sent(draft):
-    return {write.manifest.key: write.manifest for step in draft.steps for write in step.writes}
+    return {
+        write.manifest.key: write.manifest
+        for write_set in draft.write_sets
+        for write in write_set.writes
+    }
 
 
 def draft(before, after, live=(), *, by_hand=None, listed=(), **options):

@@ -61,7 +61,7 @@ def test_editing_a_second_agent_pool_may_replace_nodes():
 def test_container_linux_still_counts_towards_a_rotated_name():
     def rotated(sku):
         after = pool(rotate=True, extra={f"{SPEC}.osSKU": sku}, **NEWEST)
-        return draft([], [after])[0].steps[0].key.name
+        return draft([], [after])[0].write_sets[0].key.name
 
     assert rotated("Ubuntu") == rotated("AzureLinux") != rotated("AzureContainerLinux")
 

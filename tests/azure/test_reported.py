@@ -185,6 +185,6 @@ def test_a_rollback_returns_to_the_pool_that_is_still_retiring():
     both = sent(draft([blue], [green])[0])
     assert len(both) == 4
     back = plan_cluster([blue.build({})], inputs(both, Objects(both.values())))
-    assert back.steps[0].unit.key.name == old_name
+    assert back.write_sets[0].unit.key.name == old_name
     assert "create" not in [change.action for change in back.changes]
     assert codes(back.diagnostics) == ["retiring"]

@@ -35,31 +35,33 @@ class Stack:
     def look(self, unit):
         return self.cluster.for_readiness(unit.objects)
 
-    def readiness(self, step):
-        return KIND.readiness(step.unit, self.look(step.unit), rotating=step.rotating)
+    def readiness(self, write_set):
+        return KIND.readiness(
+            write_set.unit, self.look(write_set.unit), rotating=write_set.rotating
+        )
 
-    def send(self, step):
-        infra, machine_pool = (write.manifest for write in step.writes)
+    def send(self, write_set):
+        infra, machine_pool = (write.manifest for write in write_set.writes)
         self.sandbox.apply(infra.body, manager=FIELD_MANAGER)
-        eventually(lambda: not blocker(machine_pool, step.unit, self.look(step.unit)))
+        eventually(lambda: not blocker(machine_pool, write_set.unit, self.look(write_set.unit)))
         self.sandbox.apply(machine_pool.body, manager=FIELD_MANAGER)
 
-    def settled(self, step):
+    def settled(self, write_set):
         def verdict():
-            return (seen := self.readiness(step)).state != "waiting" and seen
+            return (seen := self.readiness(write_set)).state != "waiting" and seen
 
-        return eventually(verdict, describe=lambda: self.readiness(step).message)
+        return eventually(verdict, describe=lambda: self.readiness(write_set).message)
 
     def start(self, **args):
         draft = self.plan(**args)
         self.recorded |= sent(draft)
-        self.send(draft.steps[0])
-        return draft.steps
+        self.send(draft.write_sets[0])
+        return draft.write_sets
 
     def apply(self, **args):
-        (step,) = self.start(**args)
-        assert self.settled(step).state == "ready"
-        return step.unit
+        (write_set,) = self.start(**args)
+        assert self.settled(write_set).state == "ready"
+        return write_set.unit
 
     def assert_quiet(self, **args):
         draft = self.plan(**args)
@@ -129,15 +131,15 @@ def test_switching_autoscaling_on_and_off_passes_through_no_wrong_count(stack, s
 
 def test_switching_autoscaling_off_sends_no_stale_count(stack, sandbox, namespace):
     unit = stack.apply(size=AUTO)
-    (step,) = stack.plan(size=5).steps
-    infra, machine_pool = (write.manifest for write in step.writes)
+    (write_set,) = stack.plan(size=5).write_sets
+    infra, machine_pool = (write.manifest for write in write_set.writes)
     sandbox.apply(infra.body, manager=FIELD_MANAGER)
-    eventually(lambda: not blocker(machine_pool, step.unit, stack.look(unit)))
+    eventually(lambda: not blocker(machine_pool, write_set.unit, stack.look(unit)))
     eventually(lambda: not stack.look(unit).get(unit.key).get("status.ready"))
     (agent_pool,) = stack.look(unit).of(*AGENT_POOL)
     assert (agent_pool.get("spec.enableAutoScaling"), agent_pool.get("spec.count")) == (True, None)
     sandbox.apply(machine_pool.body, manager=FIELD_MANAGER)
-    assert (stack.settled(step).state, stack.nodes()) == ("ready", 5)
+    assert (stack.settled(write_set).state, stack.nodes()) == ("ready", 5)
 
 
 def test_a_kept_pool_that_is_declared_again_is_adopted_at_its_count(stack, sandbox, namespace):

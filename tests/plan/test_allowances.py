@@ -12,7 +12,7 @@ from nodeplan.plan.containers import OtherDeletion, add_losses
 from nodeplan.plan.gate import Gate
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.stack import stack_plan
-from nodeplan.plan.steps import left_as_it_is
+from nodeplan.plan.writes import left_as_it_is
 from nodeplan.stack.state import HELM_RELEASE, State
 from nodeplan.testing import declare
 from tests.plan.test_policy import pools
@@ -74,7 +74,7 @@ def test_a_change_that_has_landed_is_not_made_a_second_time():
     world = World(workers(size=6))
 
     def land_and_undo(draft):
-        for write in draft.steps[0].writes:
+        for write in draft.write_sets[0].writes:
             key = write.manifest.key
             world.live[key] = write.manifest.set("metadata.uid", f"uid of {key}")
             world.recorded[key] = replace(world.recorded[key], manifest=write.manifest)
@@ -88,8 +88,8 @@ def test_the_gate_gives_the_write_of_the_fresh_plan():
     world = World(workers(size=Autoscale(min=1, max=10)))
     built, then, draft = world.draft(workers(size=Autoscale(min=1, max=10), labels={"a": "b"}))
     scale(world, 9)
-    verdict = Gate(built, draft, then, world.inputs(then.settings)).judge(draft.steps[0])
-    assert verdict.step.writes[0].manifest.get("spec.replicas") == 9
+    verdict = Gate(built, draft, then, world.inputs(then.settings)).judge(draft.write_sets[0])
+    assert verdict.write_set.writes[0].manifest.get("spec.replicas") == 9
 
 
 def test_keeping_an_entry_sends_nothing_that_the_cluster_does_not_have():

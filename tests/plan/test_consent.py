@@ -134,12 +134,17 @@ class Fleet(World):
         """`only` is the kind whose write lands, where the others fail."""
         assert not self.plan(program).missing_consent
         draft = self.draft(program)[2]
-        for write in (write for step in draft.steps for write in step.writes if not write.frozen):
+        for write in (
+            write
+            for write_set in draft.write_sets
+            for write in write_set.writes
+            if not write.frozen
+        ):
             key = write.manifest.key
             if only in (None, key.kind):
                 self.live[key] = write.manifest.set("metadata.uid", f"uid of {key}")
                 self.recorded[key] = Recorded(str(key), write.manifest, f"uid of {key}")
-        for key in (key for step in draft.deletions if deletes for key in step.keys):
+        for key in (key for write_set in draft.deletions if deletes for key in write_set.keys):
             del self.live[key], self.recorded[key]
         return self
 

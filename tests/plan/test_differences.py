@@ -28,11 +28,16 @@ class Served(World):
 
     def apply(self, program):
         draft = self.draft(program)[2]
-        for write in (write for step in draft.steps for write in step.writes if not write.frozen):
+        for write in (
+            write
+            for write_set in draft.write_sets
+            for write in write_set.writes
+            if not write.frozen
+        ):
             key = write.manifest.key
             self.live[key] = Manifest(self.cluster.apply(write.manifest.body, manager="nodeplan"))
             self.recorded[key] = Recorded(str(key), write.manifest, None)
-        for write in (write for step in draft.deletions for write in step.writes):
+        for write in (write for write_set in draft.deletions for write in write_set.writes):
             key = write.manifest.key
             self.cluster.delete(write.manifest.api_version, key.kind, key.name, key.namespace)
             del self.live[key], self.recorded[key]
@@ -154,11 +159,16 @@ class Webhooked(World):
 
     def apply(self, program):
         draft = self.draft(program)[2]
-        for write in (write for step in draft.steps for write in step.writes if not write.frozen):
+        for write in (
+            write
+            for write_set in draft.write_sets
+            for write in write_set.writes
+            if not write.frozen
+        ):
             self.store(write.manifest)
             key = write.manifest.key
             self.recorded[key] = Recorded(str(key), write.manifest, None)
-        for write in (write for step in draft.deletions for write in step.writes):
+        for write in (write for write_set in draft.deletions for write in write_set.writes):
             del self.live[write.manifest.key], self.recorded[write.manifest.key]
         return self
 

@@ -38,10 +38,12 @@ def test_only_a_pod_that_ran_before_counts_as_left_pending(before, now, stranded
 def test_a_pool_is_judged_as_it_is_now_unless_it_is_held():
     world = World(workers())
     _, inputs, draft = world.draft(workers())
-    (step,) = (step for step in draft.steps if step.key.name == "c")
+    (write_set,) = (write_set for write_set in draft.write_sets if write_set.key.name == "c")
 
     def states():
-        return [each.state for each in pool_faults(step, world.inputs(inputs.settings).live, None)]
+        return [
+            each.state for each in pool_faults(write_set, world.inputs(inputs.settings).live, None)
+        ]
 
     world.edit("MachineDeployment", "c", "spec.replicas", 5)
     counts = dict.fromkeys(("replicas", "updatedReplicas", "availableReplicas"), 5)
@@ -51,7 +53,7 @@ def test_a_pool_is_judged_as_it_is_now_unless_it_is_held():
     assert states() == ["waiting"]
     world.edit("MachineDeployment", "c", ("metadata", "annotations", "nodeplan/held"), "x")
     assert states() == []
-    del world.live[step.key]
+    del world.live[write_set.key]
     assert states() == ["failed"]
 
 

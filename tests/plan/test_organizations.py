@@ -21,7 +21,9 @@ def draft(organization, live=(), *, in_state=False):
 
 
 def applied(organization):
-    return [write.manifest for step in draft(organization).steps for write in step.writes]
+    return [
+        write.manifest for write_set in draft(organization).write_sets for write in write_set.writes
+    ]
 
 
 @pytest.mark.parametrize(
@@ -37,5 +39,5 @@ def test_a_namesake_in_another_organization_cannot_take_the_objects(maker, asker
 def test_an_upgrade_or_a_transfer_writes_nothing(maker):
     objects = applied(maker)
     assert objects[0].annotation(marks.ORGANIZATION) == maker
-    (step,) = draft("acme", objects, in_state=True).steps
-    assert not step.sends
+    (write_set,) = draft("acme", objects, in_state=True).steps
+    assert not write_set.sends

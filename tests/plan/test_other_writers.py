@@ -62,7 +62,7 @@ def test_a_move_by_the_autoscaler_writes_nothing(family, claim):
     by_hand = {"MachineDeployment": SCALED | annotations(claim)}
     result, _ = draft([plain], [plain], by_hand=by_hand)
     assert result.changes == [] and "count-taken" in codes(result.diagnostics)
-    assert all(write.frozen for step in result.steps for write in step.writes)
+    assert all(write.frozen for write_set in result.write_sets for write in write_set.writes)
 
 
 @both

@@ -42,8 +42,10 @@ def impact(world, *arguments, **changes):
 
 def apply(world, declared):
     """Keeps what is declared, and lets the rest go."""
-    steps = [step for step in world.draft(declared)[2].steps if not step.retires]
-    world.live = {w.manifest.key: w.manifest for step in steps for w in step.writes}
+    steps = [
+        write_set for write_set in world.draft(declared)[2].write_sets if not write_set.retires
+    ]
+    world.live = {w.manifest.key: w.manifest for write_set in steps for w in write_set.writes}
     world.recorded = {key: Recorded(str(key), m, None) for key, m in world.live.items()}
 
 

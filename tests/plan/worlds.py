@@ -13,7 +13,9 @@ from nodeplan.testing.programs import evaluate
 class World:
     def __init__(self, program, config=None):
         self.config, self.live, self.recorded = config, {}, {}
-        for write in (write for step in self.draft(program)[2].steps for write in step.writes):
+        for write in (
+            write for write_set in self.draft(program)[2].write_sets for write in write_set.writes
+        ):
             key = write.manifest.key
             self.live[key] = write.manifest.set("metadata.uid", f"uid of {key}")
             self.recorded[key] = Recorded(str(key), write.manifest, f"uid of {key}")
@@ -45,9 +47,16 @@ class World:
         meanwhile()
         turns = {pool.address: pool.step for pool in plan.pools}
         gate = Gate(built, draft, then, self.inputs(then.settings), turns=turns)
-        said = [each for step in draft.steps if step.sends for each in gate.judge(step).reasons]
+        said = [
+            each
+            for write_set in draft.write_sets
+            if write_set.sends
+            for each in gate.judge(write_set).reasons
+        ]
         said += (
-            each for step in draft.deletions for each in gate.judge(step, deletes=True).reasons
+            each
+            for write_set in draft.deletions
+            for each in gate.judge(write_set, deletes=True).reasons
         )
         return [each.code for each in said]
 

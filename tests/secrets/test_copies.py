@@ -14,7 +14,7 @@ from nodeplan.kinds.registry import registered
 from nodeplan.model import marks
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.plan import FieldChange, ObjectChange
-from nodeplan.plan.steps import Write
+from nodeplan.plan.writes import Write
 from nodeplan.runtime.collection import collect
 from tests.secrets.canaries import encoded
 

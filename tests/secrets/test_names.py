@@ -38,7 +38,7 @@ def sent(program, applied=(), live=()):
     evaluation, settings = evaluate(program, None, "test", Options())
     recorded = {each.key: Recorded(str(each), each, None) for each in applied}
     draft = _draft(evaluation, recorded, live, settings)
-    return [write.manifest for step in draft.steps for write in step.writes]
+    return [write.manifest for write_set in draft.write_sets for write in write_set.writes]
 
 
 def name_in(manifests):

@@ -10,7 +10,7 @@ from rich.console import Console
 
 from nodeplan import files
 from nodeplan.declare.checks import check_offline
-from nodeplan.declare.declaration import Built
+from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.declare.redaction import masked, secret_fields
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, has_errors
@@ -90,7 +90,7 @@ def render(stack: str | None) -> int:
     return 0
 
 
-def _stack(name: str | None) -> tuple[list[tuple[Built, Unit]], list[Diagnostic]]:
+def _stack(name: str | None) -> tuple[list[tuple[BuiltComponent, Unit]], list[Diagnostic]]:
     # Checking files need not wait for these imports.
     from nodeplan.stack.config_files import read_config
     from nodeplan_cli.operations.program import offline_evaluation

@@ -53,7 +53,7 @@ def apply(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
 
 def destroy(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
     # `pulumi destroy` only deletes, so whatever else is needed takes a run of the program.
-    if planned.has_steps:
+    if planned.has_writes:
         if left := apply(planned, reporter):
             raise NodeplanError(*(replace(each, severity="error") for each in left))
         _run(planned, "destroy", Request(planned.options, None), reporter)
@@ -94,7 +94,9 @@ def _run_program(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
         if not outcome.unfinished:
             return left
         reviewed = _lasting(reviewed)
-        options = replace(options, pod_counts=pod_counts_of(p.draft for p in planned.review.parts))
+        options = replace(
+            options, pod_counts=pod_counts_of(p.draft for p in planned.review.cluster_plans)
+        )
     detail = f"{', '.join(outcome.unfinished)} still needs work after {passes} passes."
     raise NodeplanError(NOT_SETTLING(detail, "Look for another writer with `nodeplan drift`."))
 
@@ -107,12 +109,12 @@ def _lasting(reviewed: Fingerprint) -> Fingerprint:
 def _bounded(planned: Planned) -> Options:
     """--allow-destroy covers the losses that the plan showed, and none that come up later."""
     settings = planned.stored.settings(planned.options)[0]
-    return bounded(settings, [each.draft for each in planned.review.parts]).options
+    return bounded(settings, [each.draft for each in planned.review.cluster_plans]).options
 
 
 def _drop_missing(planned: Planned, reporter: Reporter) -> bool:
     """Refreshes protected entries whose objects are gone, which Pulumi keeps until then."""
-    urns = [urn for each in planned.review.parts for urn in each.draft.to_refresh]
+    urns = [urn for each in planned.review.cluster_plans for urn in each.draft.to_refresh]
     if urns:
         _run(planned, "refresh", Request(planned.options, None), reporter, urns)
     return bool(urns)
@@ -193,11 +195,11 @@ def _needs_upserts(planned: Planned) -> bool:
     on that. The default provider is our own plugin, which is older and needs no switch.
     """
     adopts = any(
-        write.recorded is None and part.inputs.live.get(write.manifest.key) is not None
-        for part in planned.review.parts
-        for step in part.draft.steps
-        if step.item and step.item.declaration.provider
-        for write in step.writes
+        write.recorded is None and cluster_plan.inputs.live.get(write.manifest.key) is not None
+        for cluster_plan in planned.review.cluster_plans
+        for write_set in cluster_plan.draft.write_sets
+        if write_set.item and write_set.item.declaration.provider
+        for write in write_set.writes
     )
     return adopts and not any(
         step.operation.startswith(("create", "replace")) and step.is_kubernetes

@@ -27,24 +27,35 @@ def cleared(planned: Planned) -> Iterator[Callable[[Handoff], None] | None]:
     It judges all deletions first. Where the engine can ask again before each, it gives the program
     that answers.
     """
-    parts = [part for part in planned.review.parts if part.draft.deletions]
-    checks = [(GateCheck(planned.review, part, {}), part.draft.deletions) for part in parts]
-    due = [(check, step) for check, steps in checks for step in steps]
-    if reasons := [why for it, step in due for why in it.verdict(step, deletes=True).reasons]:
+    cluster_plans = [
+        cluster_plan
+        for cluster_plan in planned.review.cluster_plans
+        if cluster_plan.draft.deletions
+    ]
+    checks = [
+        (GateCheck(planned.review, cluster_plan, {}), cluster_plan.draft.deletions)
+        for cluster_plan in cluster_plans
+    ]
+    due = [(check, write_set) for check, write_sets in checks for write_set in write_sets]
+    if reasons := [
+        why for it, write_set in due for why in it.verdict(write_set, deletes=True).reasons
+    ]:
         raise NodeplanError(*(replace(each, severity="error") for each in reasons))
     hooked = {each["urn"] for each in planned.stored.resources if has_hook(each)}
     if hooked and not planned.stored.backend.pulumi.has_hooks:
         planned.stored.backend.drop_hooks()
         hooked.clear()
     try:
-        for check, step in due:
-            if not all(write.recorded and write.recorded.urn in hooked for write in step.writes):
-                check.release(step)
+        for check, write_set in due:
+            if not all(
+                write.recorded and write.recorded.urn in hooked for write in write_set.writes
+            ):
+                check.release(write_set)
         yield partial(gate_destruction, planned.review) if hooked else None
     except BaseException:
-        for part in parts:
+        for cluster_plan in cluster_plans:
             with suppress(NodeplanError):  # The first failure is the one to tell.
-                revoke_releases(part, part.draft.deletions)
+                revoke_releases(cluster_plan, cluster_plan.draft.deletions)
         raise
 
 
@@ -58,20 +69,22 @@ def confirm(planned: Planned, left: Sequence[Diagnostic] = ()) -> None:
     """Checks that the deleted objects are gone: to Pulumi, one that it does not find is deleted."""
     # What holds no machines may be staying for a pool that was left.
     spared, problems = {None, *(each.address for each in left)} if left else set(), []
-    for part in planned.review.parts:
+    for cluster_plan in planned.review.cluster_plans:
         going = [
             live
-            for change in part.draft.changes
+            for change in cluster_plan.draft.changes
             if change.action == "delete" and change.address and change.pool_address not in spared
-            if (live := part.inputs.live.get(Address.parse(change.address).key))
+            if (live := cluster_plan.inputs.live.get(Address.parse(change.address).key))
         ]
-        if not going or part.target.cluster is None:
+        if not going or cluster_plan.target.cluster is None:
             continue
-        now = part.target.cluster.for_readiness(going)
+        now = cluster_plan.target.cluster.for_readiness(going)
         for was in going:
             found = now.get(was.key)
             if found and found.get("metadata.uid") == was.get("metadata.uid"):
-                detail = f"The plan deletes it, but {part.inputs.snapshot.description} has it."
+                detail = (
+                    f"The plan deletes it, but {cluster_plan.inputs.snapshot.description} has it."
+                )
                 problems.append(NOT_DELETED(detail, "Plan again to see why.", at=was))
             elif kind := kind_of(was.key):
                 running = filter(None, map(now.get, kind.deletion.derived(was)))

@@ -30,9 +30,9 @@ class Survey:
 def survey(stored: Stored) -> Survey:
     planner, (settings, found) = StackPlanner(stored.state), stored.settings(Options())
     parts = [
-        (part.cluster, planner.inputs(part, (), AlsoCreated(), settings))
-        for part in planner.parts(stored.without_program)
-        if part.cluster
+        (target.cluster, planner.inputs(target, (), AlsoCreated(), settings))
+        for target in planner.targets(stored.without_program)
+        if target.cluster
     ]
     # These commands are about the cluster, so one that cannot be read is no small matter.
     found += (replace(note, severity="error") for note in planner.notes)

@@ -53,7 +53,7 @@ class Planned:
 
     @property
     def fingerprint(self) -> Fingerprint:
-        key = "".join(each.inputs.snapshot.uid for each in self.review.parts).encode()
+        key = "".join(each.inputs.snapshot.uid for each in self.review.cluster_plans).encode()
         # Pulumi ends the name of a new resource with digits that differ in every preview.
         new = {step.name for step in self.others or () if step.operation.startswith("create")}
         chosen = re.compile(
@@ -69,15 +69,15 @@ class Planned:
 
     @property
     def losses(self) -> dict[str, int | None]:
-        return losses(each.draft for each in self.review.parts)
+        return losses(each.draft for each in self.review.cluster_plans)
 
     def is_settled(self) -> bool:
         return shortcuts.is_settled(self.stored, self.options, self.review, self.registrations)
 
     @property
-    def has_steps(self) -> bool:
+    def has_writes(self) -> bool:
         """Whether more than deletions is needed, which only our preflight can ask for."""
-        return any(each.draft.steps for each in self.review.parts)
+        return any(each.draft.write_sets for each in self.review.cluster_plans)
 
 
 def engine_targets(
@@ -143,7 +143,7 @@ def plan_with_engine(stored: Stored, options: Options) -> Planned:
         )
         others = [step for step in others if step.urn in unaffected]
     planned = _reviewed(stored, options, evaluation, others)
-    if outcome.evaluation is None and (planned.review.plan.changes or planned.has_steps):
+    if outcome.evaluation is None and (planned.review.plan.changes or planned.has_writes):
         detail = "None of its checks would run, and Pulumi would delete the stack's objects unseen."
         problems.append(UNGUARDED(detail, "Keep `import nodeplan` in it until they are gone."))
     planned = replace(planned, unaffected=unaffected)
@@ -176,7 +176,9 @@ def _reviewed(
     also_deleted = tuple(objects[urn] for urn in sorted(going - retained) if urn in objects)
     evaluation = replace(evaluation, also_deleted=also_deleted)
     review = StackPlanner(stored.state).plan(evaluation, stored.settings(options)[0])
-    if options.renamed is None and any(unrecorded(part.inputs) for part in review.parts):
+    if options.renamed is None and any(
+        unrecorded(cluster_plan.inputs) for cluster_plan in review.cluster_plans
+    ):
         renamed = find_renamed(stored.settings(options)[0], stored.backend.read)
         options = replace(options, renamed=renamed)
         review = StackPlanner(stored.state).plan(evaluation, stored.settings(options)[0])

@@ -35,11 +35,11 @@ def opening(planned: Planned) -> Entry:
     """What the plan says of each pool that it changes, those that need consent first."""
     plan, events = planned.plan, {}
     changed = {change.pool_address for change in plan.changes}
-    for part in planned.review.parts:
-        live, scope = part.inputs.live, part.draft.scope
+    for cluster_plan in planned.review.cluster_plans:
+        live, scope = cluster_plan.inputs.live, cluster_plan.draft.scope
         # What a cloud reports of the old machines says nothing of the new ones.
         asked = Objects(each.set("status", None) for each in (scope.after if scope else ()))
-        for pool in part.draft.pools:
+        for pool in cluster_plan.draft.pools:
             if pool.plan.address in changed or pool.plan.impact != "none":
                 old, new = (pool.change.before, pool.change.after) if pool.change else (None, None)
                 specs = [each.spec for each in pool.machines if each.count != 0]
@@ -84,8 +84,10 @@ def close(
     }
     runs: dict[str, dict[str, str]] = {}
     with suppress(NodeplanError):  # Then the pools stay as planned, with no result.
-        for part in planned.review.parts if ending != "succeeded" else ():
-            results = {str(pool): state.lower() for pool, state in pool_states(part)} | results
+        for cluster_plan in planned.review.cluster_plans if ending != "succeeded" else ():
+            results = {
+                str(pool): state.lower() for pool, state in pool_states(cluster_plan)
+            } | results
         usual = "done" if ending == "succeeded" and planned.options.wait else None
         runs = dict(_running(planned, {a for a in reimaged if results.get(a, usual) == "done"}))
     pools = [
@@ -101,11 +103,13 @@ def close(
 
 
 def _running(planned: Planned, addresses: set[str]) -> Iterator[tuple[str, dict[str, str]]]:
-    for part in planned.review.parts:
-        pools = (pool for pool in part.draft.pools if pool.plan.address in addresses)
+    for cluster_plan in planned.review.cluster_plans:
+        pools = (pool for pool in cluster_plan.draft.pools if pool.plan.address in addresses)
         units = {p.plan.address: p.change.after for p in pools if p.change and p.change.after}
         if units:
-            live = part.cluster.for_readiness([m for unit in units.values() for m in unit.objects])
+            live = cluster_plan.cluster.for_readiness(
+                [m for unit in units.values() for m in unit.objects]
+            )
             yield from ((address, _software(unit, live)) for address, unit in units.items())
 
 

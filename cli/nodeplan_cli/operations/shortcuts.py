@@ -67,27 +67,34 @@ def is_settled(
 
 def _is_at_rest(review: StackPlan, objects: set[str], options: Options) -> bool:
     kept = set()
-    for part in review.parts:
-        if part.target.cluster is None or part.draft.unfinished or part.draft.to_refresh:
+    for cluster_plan in review.cluster_plans:
+        if (
+            cluster_plan.target.cluster is None
+            or cluster_plan.draft.unfinished
+            or cluster_plan.draft.to_refresh
+        ):
             return False
-        if any(peek(each.body, _RELEASED) for each in part.inputs.live):
+        if any(peek(each.body, _RELEASED) for each in cluster_plan.inputs.live):
             return False  # An update guards it again.
-        for step in part.draft.steps:
-            if step.sends or step.rotating or step.retires or step.unit is None:
+        for write_set in cluster_plan.draft.write_sets:
+            if write_set.sends or write_set.rotating or write_set.retires or write_set.unit is None:
                 return False
-            if options.wait and readiness(step.unit, part.inputs.live).state != "ready":
+            if (
+                options.wait
+                and readiness(write_set.unit, cluster_plan.inputs.live).state != "ready"
+            ):
                 return False
-            kept |= {write.recorded and write.recorded.urn for write in step.writes}
+            kept |= {write.recorded and write.recorded.urn for write in write_set.writes}
     return kept == objects
 
 
 def _has_its_order(review: StackPlan, resources: Sequence[Mapping[str, Any]]) -> bool:
     """The stored dependencies decide in which order Pulumi deletes."""
     owners = {
-        write.recorded.urn: part.inputs.address(step.base)
-        for part in review.parts
-        for step in part.draft.steps
-        for write in step.writes
+        write.recorded.urn: cluster_plan.inputs.address(write_set.base)
+        for cluster_plan in review.cluster_plans
+        for write_set in cluster_plan.draft.write_sets
+        for write in write_set.writes
         if write.recorded
     }
     stored: dict[Address, set[Address]] = defaultdict(set)
@@ -98,19 +105,23 @@ def _has_its_order(review: StackPlan, resources: Sequence[Mapping[str, Any]]) ->
     ours = {address for address in owners.values() if not is_view(address.key)}
     return all(
         stored[address] == (awaited & ours) - {address}
-        for part in review.parts
-        for address, awaited in part.draft.waits_for.items()
+        for cluster_plan in review.cluster_plans
+        for address, awaited in cluster_plan.draft.waits_for.items()
     )
 
 
 def _hides_its_secrets(review: StackPlan, resources: Sequence[Mapping[str, Any]]) -> bool:
     """An update encrypts the state's copy of a live object that has gained a secret."""
     hidden = {each["urn"]: each.get("additionalSecretOutputs") or () for each in resources}
-    steps = (step for part in review.parts for step in part.draft.steps)
+    write_sets = (
+        write_set
+        for cluster_plan in review.cluster_plans
+        for write_set in cluster_plan.draft.write_sets
+    )
     return all(
         {*write.secret_blocks()} <= {*hidden[write.recorded.urn]}
-        for step in steps
-        for write in step.writes
+        for write_set in write_sets
+        for write in write_set.writes
         if write.recorded
     )
 

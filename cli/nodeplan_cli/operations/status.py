@@ -24,7 +24,7 @@ from nodeplan.plan.policy import totals
 from nodeplan.plan.readiness import readiness
 from nodeplan.plan.selection import hold_on
 from nodeplan.plan.stack import concealed
-from nodeplan.plan.steps import declared_part, is_unrecorded
+from nodeplan.plan.writes import declared_part, is_unrecorded
 from nodeplan_cli.operations.machines import with_machines
 from nodeplan_cli.operations.observing import survey
 from nodeplan_cli.operations.stored import Stored

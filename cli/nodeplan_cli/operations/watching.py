@@ -98,7 +98,7 @@ class Watcher(Listener):
 
     def _held(self) -> list[Diagnostic]:
         found = []
-        for each in self._planned.review.parts:
+        for each in self._planned.review.cluster_plans:
             going = [
                 m for change in each.draft.units if change.before for m in change.before.objects
             ]

@@ -81,7 +81,7 @@ class ClusterVersion(Component):
 def _api_version(template: object) -> object:
     if not isinstance(template, Component):
         return None
-    declared = template._member.template
+    declared = template._tracked.template
     return (
         declared.manifests[0].api_version
         if declared.manifests

@@ -16,7 +16,7 @@ from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError, err
 from nodeplan.model.manifest import Manifest, is_known
 from nodeplan.model.objects import GroupKind, Objects, Served
 from nodeplan.plan.inputs import Snapshot
-from nodeplan.plan.steps import Write
+from nodeplan.plan.writes import Write
 
 FORBIDDEN = error("cluster-forbidden", "The identity may not read what a plan needs")
 LIST_FAILED = error("cluster-list-failed", "The cluster cannot list a kind")

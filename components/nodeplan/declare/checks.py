@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, TypedDict
 
-from nodeplan.declare.declaration import Built, Declaration, extra_fields
+from nodeplan.declare.declaration import BuiltComponent, Declaration, extra_fields
 from nodeplan.declare.redaction import Redactor
 from nodeplan.declare.variables import unfilled
 from nodeplan.kinds.pools import stated_size
@@ -67,18 +67,18 @@ def check_offline(
     declarations: Iterable[Declaration],
     others: Iterable[Manifest] = (),
     served: Served | None = None,
-) -> tuple[list[Built], list[Diagnostic]]:
+) -> tuple[list[BuiltComponent], list[Diagnostic]]:
     """Builds and checks with no cluster. `others` are objects of kinds that are only read."""
     built = [declaration.build(served or {}) for declaration in declarations]
     scope = Scope.offline([*others, *(m for item in built for m in item.unit.objects)])
     return built, check(built, scope)
 
 
-def check(built: Sequence[Built], scope: Scope) -> list[Diagnostic]:
+def check(built: Sequence[BuiltComponent], scope: Scope) -> list[Diagnostic]:
     """Every problem of these units, each with its place and with no secret in its text."""
     found: list[Diagnostic] = []
-    objects: dict[Key, Built] = {}
-    cloud_names: dict[Hashable, Built] = {}
+    objects: dict[Key, BuiltComponent] = {}
+    cloud_names: dict[Hashable, BuiltComponent] = {}
     for item in built:
         with note_unreadable() as noted:
             problems = [*item.problems, *_problems(item.unit, scope)]
@@ -112,7 +112,7 @@ def unchecked(unit: Unit, unreadable: Iterable[str]) -> Diagnostic:
     return UNCHECKED(detail, fix, at=unit.key)
 
 
-def placed(item: Built, diagnostics: Iterable[Diagnostic]) -> Iterator[Diagnostic]:
+def placed(item: BuiltComponent, diagnostics: Iterable[Diagnostic]) -> Iterator[Diagnostic]:
     """Diagnostics about a unit, given its file and line and rid of its secrets."""
     sources = item.declaration.sources
     for diagnostic in diagnostics:
@@ -128,13 +128,13 @@ def placed(item: Built, diagnostics: Iterable[Diagnostic]) -> Iterator[Diagnosti
         yield diagnostic
 
 
-def _place(item: Built) -> str:
+def _place(item: BuiltComponent) -> str:
     sources = item.declaration.sources
     return f"at {sources[0].file}:{sources[0].line}" if sources else "elsewhere"
 
 
 def _shared_cloud_name(
-    item: Built, seen: dict[Hashable, Built], scope: Scope
+    item: BuiltComponent, seen: dict[Hashable, BuiltComponent], scope: Scope
 ) -> Iterator[Diagnostic]:
     name = or_unknown(item.unit.kind.cloud_name, item.unit, scope.after)
     if name and (first := seen.setdefault((item.unit.kind, name), item)) is not item:

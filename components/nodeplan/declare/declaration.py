@@ -82,18 +82,18 @@ class Declaration:
     position: int = 0
     """How many components the program declared before it."""
 
-    def build(self, served: Served) -> Built:
+    def build(self, served: Served) -> BuiltComponent:
         implied = {"rotate": True} if self.kind.always_rotates else {}
         if self.manifests:
             unit = Unit(self.kind, self.manifests)
-            return Built(self, unit, {**self.args, **implied}, self._filled_secrets(), ())
+            return BuiltComponent(self, unit, {**self.args, **implied}, self._filled_secrets(), ())
         args, problems = self._checked_args()
         unit, faults = _unit(self.kind, self.name, args, served)
         faults += until_unreadable(self.kind.check_args, unit.key, args, served)
         where = str(unit.key), str(Address(unit.key))
         problems = [replace(p, object=where[0], address=where[1]) for p in problems] + faults
         secrets = self._secret_fields(args, unit, served)
-        return Built(self, unit, args | implied, secrets, tuple(problems))
+        return BuiltComponent(self, unit, args | implied, secrets, tuple(problems))
 
     def _checked_args(self) -> tuple[dict[str, Any], list[Diagnostic]]:
         """The arguments with every rejected value made unknown, so that the rest is checked."""
@@ -150,7 +150,7 @@ def _is_identity(steps: Steps) -> bool:
 
 
 @dataclass(frozen=True)
-class Built:
+class BuiltComponent:
     """A declaration as manifests, in the versions that one cluster serves."""
 
     declaration: Declaration

@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
-from nodeplan.declare.declaration import Built
+from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.declare.secrets import (
     PATCH_DOCUMENTS,
     find,
@@ -145,7 +145,7 @@ class Redactor:
     values: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, item: Built | None, *units: Unit | None) -> Redactor:
+    def of(cls, item: BuiltComponent | None, *units: Unit | None) -> Redactor:
         """Knows the secrets of a declaration, and of the live units that it concerns."""
         found: list[Any] = []
         if item:

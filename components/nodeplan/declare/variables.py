@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from nodeplan.declare.declaration import Built
+from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.declare.secrets import is_boot_data
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, warning
@@ -29,7 +29,7 @@ def is_exempt(body: object) -> bool:
     )
 
 
-def unfilled(item: Built, live: Objects) -> Iterator[Diagnostic]:
+def unfilled(item: BuiltComponent, live: Objects) -> Iterator[Diagnostic]:
     """Reports the variables that are not the machine's own, which a shell spells the same way."""
     written = {manifest.key.kind: manifest.key.name for manifest in item.declaration.manifests}
     for manifest in item.unit.objects:

@@ -9,7 +9,7 @@ from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.plan import PoolPlan, worst
 from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.inputs import Allowance, Settings
-from nodeplan.plan.steps import revision_of
+from nodeplan.plan.writes import revision_of
 
 BEYOND_PLAN = error("beyond-plan", "The apply would do more than the plan showed")
 
@@ -40,8 +40,12 @@ def bounded(settings: Settings, drafts: Sequence[DraftPlan]) -> Settings:
     accepted = {}
     for draft in drafts:
         for pool in draft.pools:
-            step = draft.successor(pool.address.key)
-            writes = [write.manifest for write in step.writes if not write.frozen] if step else []
+            write_set = draft.successor(pool.address.key)
+            writes = (
+                [write.manifest for write in write_set.writes if not write.frozen]
+                if write_set
+                else []
+            )
             accepted[pool.plan.address] = replace(
                 allowance_of(pool.plan, pool.lost),
                 revisions={manifest.key: revision_of(manifest) for manifest in writes},
@@ -81,10 +85,12 @@ def _is_acted_on(pool: PlannedPool, draft: DraftPlan) -> bool:
     """What a controller or a person does to a pool that nothing is sent to is not our doing."""
     if pool.reached_by:
         return True
-    step = draft.successor(pool.address.key)
-    if step is None or pool.outgoing:
+    write_set = draft.successor(pool.address.key)
+    if write_set is None or pool.outgoing:
         return pool.change is None or pool.change.mode != "none" or bool(pool.outgoing)
-    return any(each.sends for each in (step, *filter(None, map(draft.step, step.needs))))
+    return any(
+        each.sends for each in (write_set, *filter(None, map(draft.write_set, write_set.needs)))
+    )
 
 
 def _is_spent(allowed: Allowance, pool: PlannedPool, draft: DraftPlan) -> bool:

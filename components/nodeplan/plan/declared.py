@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from nodeplan.declare.declaration import Built
+from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.kinds import pools
 from nodeplan.kinds.comparison import as_it_is, compare, foreign_fields, is_value_when_empty
 from nodeplan.kinds.pools import (
@@ -40,7 +40,7 @@ from nodeplan.plan.lineage import (
     referenced,
 )
 from nodeplan.plan.removal import deletion_problems
-from nodeplan.plan.steps import Step, annotated, can_be_deleted, writes
+from nodeplan.plan.writes import WriteSet, annotated, can_be_deleted, writes
 
 ADOPTION_REPLACES = error("adoption-replaces", "Adopting the object would replace it")
 RETAINED_REPLACED = error("retained-replaced", "A retained object cannot be replaced")
@@ -51,7 +51,7 @@ UNHEALTHY = warning("unhealthy", "Unchanged, but not ready")
 _RETAIN_MARK = ("metadata", "annotations", marks.RETAIN)
 
 
-def change_of(lineage: Lineage, item: Built, unit: Unit, inputs: PlanInputs) -> Change:
+def change_of(lineage: Lineage, item: BuiltComponent, unit: Unit, inputs: PlanInputs) -> Change:
     """What becomes of a declaration; `unit` already has its final names and references."""
     unit, live = _marked(unit, item), lineage.current
     if live and any(map(is_terminating, live.objects)):
@@ -103,7 +103,7 @@ def taking_over(change: Change, leaving: Sequence[Unit], inputs: PlanInputs) -> 
     return replace(change, mode="update", after=pinned, differences=found)
 
 
-def _marked(unit: Unit, item: Built) -> Unit:
+def _marked(unit: Unit, item: BuiltComponent) -> Unit:
     options = {
         marks.PROTECT: "true" if item.declaration.protect else None,
         marks.RETAIN: "true" if item.declaration.retain else None,
@@ -116,7 +116,7 @@ def _marked(unit: Unit, item: Built) -> Unit:
     return replace(unit, objects=tuple(marked))
 
 
-def _renamed_like(unit: Unit, item: Built, old: Unit) -> Unit:
+def _renamed_like(unit: Unit, item: BuiltComponent, old: Unit) -> Unit:
     """The declaration under the old names, so that a new name is not shown as a difference."""
     suffix = "" if old.key == item.unit.key else old.primary.annotation(marks.ROTATION) or ""
     twin = _marked(named(item.unit, suffix), item)
@@ -154,7 +154,7 @@ def plan_declared(
     scope: Scope,
     draft: DraftPlan,
 ) -> list[Diagnostic]:
-    """Adds the unit's changes and its step to the draft, and returns its problems.
+    """Adds the unit's changes and its write set to the draft, and returns its problems.
 
     `spent` is the note of the consents that the pool has used.
     """
@@ -162,7 +162,7 @@ def plan_declared(
     assert item is not None and unit is not None
     anew = change.mode not in ("none", "update")
     bookkeeping = {marks.POOL: lineage.base.name, marks.ROTATION: lineage.suffix or None}
-    step = Step(
+    write_set = WriteSet(
         writes=writes(unit, inputs, bookkeeping | {marks.CONSENTS: spent}, anew=anew),
         base=lineage.base,
         unit=unit,
@@ -180,15 +180,15 @@ def plan_declared(
         # Pulumi replaces only what is in its state, so the objects go back in there first.
         held = tuple(as_it_is(unit.kind, m, inputs.applied(m.key)) for m in live.objects)
         back = writes(replace(unit, objects=held), inputs, {})
-        step = Step(writes=back, base=lineage.base, item=item)
+        write_set = WriteSet(writes=back, base=lineage.base, item=item)
         draft.unfinished.append(unit.key)
-    for write in step.writes:
+    for write in write_set.writes:
         if write.replaces and write.recorded and write.recorded.protected:
             problems += _protected_missing(write.manifest, write.recorded.urn, inputs, draft)
     if change.mode == "update" and any(_empties_a_map(each, unit) for each in change.differences):
         draft.unfinished.append(unit.key)
     problems += other_writers.problems(lineage.unit or unit, inputs)
-    draft.steps.append(step)
+    draft.write_sets.append(write_set)
     for manifest in unit.objects:
         _describe(lineage, manifest, change, inputs, draft)
     return problems
@@ -218,7 +218,7 @@ def _protected_missing(
 
 
 def _problems(
-    item: Built, change: Change, live: Unit | None, inputs: PlanInputs, scope: Scope
+    item: BuiltComponent, change: Change, live: Unit | None, inputs: PlanInputs, scope: Scope
 ) -> Iterator[Diagnostic]:
     unit = change.after
     assert unit is not None
@@ -235,7 +235,7 @@ def _problems(
     yield from unhealthy(item, change, inputs)
 
 
-def unhealthy(item: Built, change: Change, inputs: PlanInputs) -> Iterator[Diagnostic]:
+def unhealthy(item: BuiltComponent, change: Change, inputs: PlanInputs) -> Iterator[Diagnostic]:
     unit, live = change.after, change.before
     if change.mode == "none" and unit and live and live.primary.get("status"):
         seen = or_unknown(lambda: unit.kind.readiness(unit, inputs.live, rotating=False))

@@ -12,7 +12,7 @@ from nodeplan.kinds.protocol import Change, Difference, Kind
 from nodeplan.model.manifest import Key, Manifest, is_known, path_text, peek, steps_of
 from nodeplan.model.plan import Action, Cause, FieldChange, ObjectChange
 from nodeplan.plan.inputs import PlanInputs
-from nodeplan.plan.steps import is_unrecorded
+from nodeplan.plan.writes import is_unrecorded
 
 
 def object_change(

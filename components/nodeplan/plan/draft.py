@@ -15,7 +15,7 @@ from nodeplan.model.manifest import Key, peek
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import ObjectChange, PoolPlan
 from nodeplan.plan.inputs import PodCounts
-from nodeplan.plan.steps import Step
+from nodeplan.plan.writes import WriteSet
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +48,7 @@ class PlannedPool:
     left_out: bool = False
     """It is held or not selected, so nothing is sent to it and nothing waits for it."""
     led_by: Key | None = None
-    """The view after whose change a controller changes this pool, which has no step."""
+    """The view after whose change a controller changes this pool, which has no write set."""
     track: int | None = None
     phase: int = 0
     """The pools of one track change phase by phase. All others change side by side."""
@@ -82,14 +82,14 @@ class PlannedPool:
 
 @dataclass
 class DraftPlan:
-    """One cluster's plan while it is made: what to show, and the steps to take."""
+    """One cluster's plan while it is made: what to show, and the write sets to take."""
 
     changes: list[ObjectChange] = field(default_factory=list)
     pools: list[PlannedPool] = field(default_factory=list)
     diagnostics: list[Diagnostic] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
-    deletions: list[Step] = field(default_factory=list)
-    """What Pulumi deletes because it is in no step, as the steps that would keep it."""
+    write_sets: list[WriteSet] = field(default_factory=list)
+    deletions: list[WriteSet] = field(default_factory=list)
+    """What Pulumi deletes because it is in no write set, as the write sets that would keep it."""
     units: list[Change] = field(default_factory=list)
     """What happens to each selected unit."""
     scope: Scope | None = None
@@ -111,11 +111,11 @@ class DraftPlan:
     def pool(self, address: Address) -> PlannedPool | None:
         return self._pools.get(address)
 
-    def step(self, key: Key) -> Step | None:
-        return self._steps.get(key)
+    def write_set(self, key: Key) -> WriteSet | None:
+        return self._write_sets.get(key)
 
-    def successor(self, base: Key) -> Step | None:
-        """The step of the unit that is declared under this name."""
+    def successor(self, base: Key) -> WriteSet | None:
+        """The write set of the unit that is declared under this name."""
         return self._declared.get(base)
 
     @cached_property
@@ -123,9 +123,13 @@ class DraftPlan:
         return {pool.address: pool for pool in self.pools}
 
     @cached_property
-    def _steps(self) -> dict[Key, Step]:
-        return {step.key: step for step in self.steps}
+    def _write_sets(self) -> dict[Key, WriteSet]:
+        return {write_set.key: write_set for write_set in self.write_sets}
 
     @cached_property
-    def _declared(self) -> dict[Key, Step]:
-        return {step.base: step for step in self.steps if step.unit and not step.retires}
+    def _declared(self) -> dict[Key, WriteSet]:
+        return {
+            write_set.base: write_set
+            for write_set in self.write_sets
+            if write_set.unit and not write_set.retires
+        }

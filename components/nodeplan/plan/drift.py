@@ -11,7 +11,7 @@ from nodeplan.plan.describe import field_changes, object_change
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.lineage import base_key
 from nodeplan.plan.other_writers import left_to_autoscaler
-from nodeplan.plan.steps import declared_part, is_unrecorded
+from nodeplan.plan.writes import declared_part, is_unrecorded
 
 
 def drift(inputs: PlanInputs) -> list[ObjectChange]:

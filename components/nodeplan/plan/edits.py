@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from nodeplan.declare.declaration import Built
+from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, warning
@@ -27,7 +27,7 @@ EDITED = warning("edited", "A field was changed outside nodeplan")
 
 
 def edits(
-    drift: Sequence[ObjectChange], built: Sequence[Built], inputs: PlanInputs
+    drift: Sequence[ObjectChange], built: Sequence[BuiltComponent], inputs: PlanInputs
 ) -> Iterator[Diagnostic]:
     """Describes each hand edit. `built` is what the program declares, as far as is known."""
     declared = {
@@ -42,7 +42,7 @@ def edits(
             yield from (_edit(f, live, declared.get(pool_key(applied))) for f in change.fields)
 
 
-def _edit(field: FieldChange, live: Manifest, item: Built | None) -> Diagnostic:
+def _edit(field: FieldChange, live: Manifest, item: BuiltComponent | None) -> Diagnostic:
     entries = live.get("metadata.managedFields", list) or ()
     times = [e["time"] for e in entries if e.get("manager") in field.managers and e.get("time")]
     when = f"last wrote to it at {max(times)}" if times else "wrote it, and left no time"

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from nodeplan.declare.declaration import Built, Declaration
+from nodeplan.declare.declaration import BuiltComponent, Declaration
 from nodeplan.kinds.comparison import compare, foreign_fields
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error
@@ -35,7 +35,7 @@ SUBJECTS = {
 
 
 def fingerprint(
-    provider: str, built: Sequence[Built], inputs: PlanInputs, draft: DraftPlan
+    provider: str, built: Sequence[BuiltComponent], inputs: PlanInputs, draft: DraftPlan
 ) -> Fingerprint:
     """Status and autoscaled counts are left out, so they never make a plan stale."""
 

@@ -1,8 +1,8 @@
-"""The one door to the cluster: plans a step again, on a fresh read, just before it is taken.
+"""The one door to the cluster: plans a write set again, on a fresh read, just before it is taken.
 
 A wait can last an hour, in which autoscalers, people and other stacks go on writing. The gate
-knows no dangerous step. It runs the planner again, holds the result to the reviewed plan, and
-gives back the step of the new plan, so that nothing stale is ever sent.
+knows no dangerous write set. It runs the planner again, holds the result to the reviewed plan, and
+gives back the write set of the new plan, so that nothing stale is ever sent.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
-from nodeplan.declare.declaration import Built
+from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.declare.redaction import Redactor
 from nodeplan.kinds.pools import machine_count, must_take
 from nodeplan.kinds.protocol import Unit
@@ -31,11 +31,11 @@ from nodeplan.plan.readiness import readiness
 from nodeplan.plan.removal import IN_USE, protection
 from nodeplan.plan.selection import held, hold_on
 from nodeplan.plan.stack import stack_plan
-from nodeplan.plan.steps import Step
 from nodeplan.plan.workloads import Reader, foresee
+from nodeplan.plan.writes import WriteSet
 
 NOT_AS_PLANNED = error("not-as-planned", "The object is no longer the one that was planned")
-PUT_OFF = warning("put-off", "A step waits for the next pass")
+PUT_OFF = warning("put-off", "A change waits for the next pass")
 
 # These may come only from what this pass has put off. The next pass refuses if they do not.
 _MAY_PASS = (IN_USE.name, NO_FREE_STEP.name)
@@ -44,8 +44,8 @@ _MAY_PASS = (IN_USE.name, NO_FREE_STEP.name)
 @dataclass(frozen=True)
 class Verdict:
     reasons: Sequence[Diagnostic] = ()
-    """Why the step may not be taken. A warning puts it off, and an error ends the run."""
-    step: Step | None = None
+    """Why the write set may not be taken. A warning puts it off, and an error ends the run."""
+    write_set: WriteSet | None = None
     """What to send. With no reasons, None means that there is no longer anything to send."""
     pool: PoolPlan | None = None
     """What that does to the machines that the pool has by now."""
@@ -53,7 +53,7 @@ class Verdict:
 
 @dataclass
 class Gate:
-    built: Sequence[Built]
+    built: Sequence[BuiltComponent]
     planned: DraftPlan
     then: PlanInputs
     now: PlanInputs
@@ -68,41 +68,49 @@ class Gate:
     _plans: dict[frozenset[Address], tuple[DraftPlan, Plan]] = field(default_factory=dict)
 
     def judge(
-        self, step: Step, *, deletes: bool = False, put_off: frozenset[Address] = frozenset()
+        self,
+        write_set: WriteSet,
+        *,
+        deletes: bool = False,
+        put_off: frozenset[Address] = frozenset(),
     ) -> Verdict:
         """`deletes` is for one of the draft's `deletions`."""
-        if strangers := list(self._strangers(step)):
+        if strangers := list(self._strangers(write_set)):
             return Verdict(strangers)
-        found, pool = self.found(step), self.then.address(step.base)
+        found, pool = self.found(write_set), self.then.address(write_set.base)
         if deletes and not found:
             return Verdict()
-        serving = (self.now.live.get(m.key) for m in step.before.objects) if step.before else ()
+        serving = (
+            (self.now.live.get(m.key) for m in write_set.before.objects) if write_set.before else ()
+        )
         if hold := hold_on([*found, *filter(None, serving)]):
             return Verdict([held(hold, pool, deleted=False)])
-        ends = deletes or self._replaced(step) or (step.retires and step.unit)
-        if ends and (marked := list(protection(self.unwritten(step), self.now))):
+        ends = deletes or self._replaced(write_set) or (write_set.retires and write_set.unit)
+        if ends and (marked := list(protection(self.unwritten(write_set), self.now))):
             return Verdict(marked)
         draft, plan = self._replanned(put_off)
-        if problems := self._problems(step, draft, plan):
+        if problems := self._problems(write_set, draft, plan):
             return Verdict(problems)
         reason = (
-            self._changed(step, draft, deletes)
-            or self._successor_lacks(step, deletes)
-            or self._awaits(step)
+            self._changed(write_set, draft, deletes)
+            or self._successor_lacks(write_set, deletes)
+            or self._awaits(write_set)
             or self._crowded(pool, draft)
         )
         if reason:
             return Verdict([PUT_OFF(reason, "Apply again.", at=pool)])
         fresh = draft.pool(pool)
-        return Verdict(step=draft.step(step.key), pool=fresh.plan if fresh else None)
+        return Verdict(write_set=draft.write_set(write_set.key), pool=fresh.plan if fresh else None)
 
-    def found(self, step: Step) -> list[Manifest]:
-        """The live objects of a step."""
-        return [live for write in step.writes if (live := self.now.live.get(write.manifest.key))]
+    def found(self, write_set: WriteSet) -> list[Manifest]:
+        """The live objects of a write set."""
+        return [
+            live for write in write_set.writes if (live := self.now.live.get(write.manifest.key))
+        ]
 
-    def unwritten(self, step: Step) -> list[Manifest]:
+    def unwritten(self, write_set: WriteSet) -> list[Manifest]:
         """Those of them that this run has not written yet."""
-        return [live for live in self.found(step) if live.key not in self.written]
+        return [live for live in self.found(write_set) if live.key not in self.written]
 
     def _replanned(self, put_off: frozenset[Address]) -> tuple[DraftPlan, Plan]:
         if put_off not in self._plans:
@@ -115,8 +123,8 @@ class Gate:
             self._plans[put_off] = draft, stack_plan(drafts, settings, found)
         return self._plans[put_off]
 
-    def _strangers(self, step: Step) -> Iterator[Diagnostic]:
-        for live in self.unwritten(step):
+    def _strangers(self, write_set: WriteSet) -> Iterator[Diagnostic]:
+        for live in self.unwritten(write_set):
             was, owner = self.then.live.get(live.key), live.annotation(marks.OWNER)
             if was is None or was.get("metadata.uid") != live.get("metadata.uid"):
                 since = "Another object of this name was created"
@@ -127,20 +135,20 @@ class Gate:
             detail = f"{since} after the plan was made, and belongs to {owner or 'no stack'}."
             yield NOT_AS_PLANNED(f"{detail} It is not touched.", "Plan again.", at=live)
 
-    def _problems(self, step: Step, draft: DraftPlan, plan: Plan) -> list[Diagnostic]:
-        """The new plan's errors about the step's pool, or about the pools that use it."""
+    def _problems(self, write_set: WriteSet, draft: DraftPlan, plan: Plan) -> list[Diagnostic]:
+        """The new plan's errors about the write set's pool, or about the pools that use it."""
         errors = [each for each in plan.diagnostics if each.severity == "error"]
         if not (problems := [*errors, *refusals(plan)]):
             return []
         if draft.scope is None:
-            return problems  # The planner gave up, so nothing is known about this step.
-        users = (each for each in draft.steps if step.key in each.needs)
-        steps = [step, *(users if step.sends else ())]
-        keys = {key for each in steps for key in (each.base, *each.keys)}
-        keys |= {each.address.key for each in draft.pools if each.led_by == step.base}
-        reached = [pool for pool in draft.pools if step.key in pool.reached_by]
+            return problems  # The planner gave up, so nothing is known about this write set.
+        users = (each for each in draft.write_sets if write_set.key in each.needs)
+        write_sets = [write_set, *(users if write_set.sends else ())]
+        keys = {key for each in write_sets for key in (each.base, *each.keys)}
+        keys |= {each.address.key for each in draft.pools if each.led_by == write_set.base}
+        reached = [pool for pool in draft.pools if write_set.key in pool.reached_by]
         keys |= {pool.address.key for pool in reached}
-        pools = (*reached, *(draft.pool(self.then.address(each.base)) for each in steps))
+        pools = (*reached, *(draft.pool(self.then.address(each.base)) for each in write_sets))
         disrupts = any(pool and pool.disrupts for pool in pools)
         return [
             replace(each, severity="warning") if each.code in _MAY_PASS else each
@@ -148,46 +156,54 @@ class Gate:
             if (Address.parse(each.address).key in keys if each.address else disrupts)
         ]
 
-    def _changed(self, step: Step, draft: DraftPlan, deletes: bool) -> str | None:
-        """The engine has been told what sort of step comes, so another sort takes a new pass."""
-        fresh = draft.step(step.key)
+    def _changed(self, write_set: WriteSet, draft: DraftPlan, deletes: bool) -> str | None:
+        """Why the fresh writes are of another sort than the engine was told, and take a new pass."""
+        fresh = draft.write_set(write_set.key)
         if deletes:
-            same = fresh is None and any(each.key == step.key for each in draft.deletions)
+            same = fresh is None and any(each.key == write_set.key for each in draft.deletions)
         elif fresh is None:
-            same = step.retires or step.unit is None  # It has become one for the next pass.
+            same = (
+                write_set.retires or write_set.unit is None
+            )  # It has become one for the next pass.
         else:
-            same = self._sort(fresh) == self._sort(step)
-        return None if same else f"{step.key.name} is no longer as it was planned, and stays."
+            same = self._sort(fresh) == self._sort(write_set)
+        return None if same else f"{write_set.key.name} is no longer as it was planned, and stays."
 
-    def _sort(self, step: Step) -> object:
-        return step.keys, step.needs, step.retires, step.unit is None, self._replaced(step)
+    def _sort(self, write_set: WriteSet) -> object:
+        return (
+            write_set.keys,
+            write_set.needs,
+            write_set.retires,
+            write_set.unit is None,
+            self._replaced(write_set),
+        )
 
-    def _replaced(self, step: Step) -> list[Key]:
-        keys = (write.manifest.key for write in step.writes if write.replaces)
+    def _replaced(self, write_set: WriteSet) -> list[Key]:
+        keys = (write.manifest.key for write in write_set.writes if write.replaces)
         return [key for key in keys if key not in self.written]
 
-    def _successor_lacks(self, step: Step, deletes: bool) -> str | None:
-        kind, live = kind_of(step.key), self.now.live
-        taking = self.planned.successor(step.base)
+    def _successor_lacks(self, write_set: WriteSet, deletes: bool) -> str | None:
+        kind, live = kind_of(write_set.key), self.now.live
+        taking = self.planned.successor(write_set.base)
         if not (taking and taking.unit and taking.item and kind and kind.holds_machines):
             return None
-        old = Unit(kind, tuple(self.found(step)))
-        goes = old.objects and (deletes or (step.retires and step.unit is not None))
+        old = Unit(kind, tuple(self.found(write_set)))
+        goes = old.objects and (deletes or (write_set.retires and write_set.unit is not None))
         if not goes or not self.now.settings.options.wait or machine_count(old, live) == 0:
             return None
         name, seen = taking.key.name, readiness(taking.unit, live, rotating=True)
         if seen.state != "ready":
             message = Redactor.of(taking.item, old).text(seen.message)
-            return f"{step.key.name} stays, as its successor {name} is not ready: {message}"
+            return f"{write_set.key.name} stays, as its successor {name} is not ready: {message}"
         has = machine_count(Unit(kind, tuple(self.found(taking))), live) or 0
         if has < must_take(taking.item.unit, old, live):
             noun = old.kind.noun
-            return f"{step.key.name} has more {noun}s than {name}, which must grow first."
+            return f"{write_set.key.name} has more {noun}s than {name}, which must grow first."
         return None
 
-    def _awaits(self, step: Step) -> str | None:
-        """The plan judged the step by the declared version, so the control plane must have it."""
-        for view in filter(None, map(self.planned.successor, filter(is_view, step.needs))):
+    def _awaits(self, write_set: WriteSet) -> str | None:
+        """Why it must wait for the control plane, by whose declared version the plan judged it."""
+        for view in filter(None, map(self.planned.successor, filter(is_view, write_set.needs))):
             assert view.unit is not None
             if (seen := readiness(view.unit, self.now.live)).state != "ready":
                 return f"It waits for {view.key}: {Redactor.of(view.item).text(seen.message)}."

@@ -17,7 +17,7 @@ from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PodCounts
 from nodeplan.plan.readiness import readiness
 from nodeplan.plan.selection import hold_on
-from nodeplan.plan.steps import Step
+from nodeplan.plan.writes import WriteSet
 
 if TYPE_CHECKING:
     from nodeplan.workloads.inventory import Inventory
@@ -36,15 +36,19 @@ def count_pods(inventory: Inventory) -> PodCounts:
     return counts
 
 
-def pool_faults(step: Step, live: Objects, inventory: Inventory | None) -> Iterator[Readiness]:
-    """What is wrong with the pool of a step, as it is now. A held one is someone else's concern."""
-    assert step.unit is not None
-    unit = replace(step.unit, objects=tuple(live.get(m.key) or m for m in step.unit.objects))
+def pool_faults(
+    write_set: WriteSet, live: Objects, inventory: Inventory | None
+) -> Iterator[Readiness]:
+    """What is wrong with a write set's pool, as it is now. A held one is another's concern."""
+    assert write_set.unit is not None
+    unit = replace(
+        write_set.unit, objects=tuple(live.get(m.key) or m for m in write_set.unit.objects)
+    )
     if hold_on(unit.objects):
         return
-    seen = readiness(unit, live, rotating=step.rotating)
+    seen = readiness(unit, live, rotating=write_set.rotating)
     if seen.state != "ready":
-        message = Redactor.of(step.item, unit).text(seen.message)
+        message = Redactor.of(write_set.item, unit).text(seen.message)
         yield replace(seen, message=f"{unit.key} is not ready: {message}")
     elif inventory and (kind := as_nodes(unit)):
         wanted = or_unknown(kind.nodes, unit, live)

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from nodeplan.declare.declaration import Built
+from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.declare.redaction import masked, secret_fields
 from nodeplan.kinds.comparison import compare, foreign_fields
 from nodeplan.kinds.protocol import Change, Difference, Kind, Unit
@@ -41,7 +41,7 @@ class Lineage:
 
     base: Key
     """The name as declared."""
-    item: Built | None = None
+    item: BuiltComponent | None = None
     unit: Unit | None = None
     """The declared unit under its final names."""
     suffix: str = ""
@@ -87,7 +87,7 @@ def pool_key(primary: Manifest) -> Key:
     return replace(primary.key, name=primary.annotation(marks.POOL) or primary.key.name)
 
 
-def lineages(built: Sequence[Built], inputs: PlanInputs) -> list[Lineage]:
+def lineages(built: Sequence[BuiltComponent], inputs: PlanInputs) -> list[Lineage]:
     """One for each declaration, then one for each pool of this stack that is not declared."""
     declared = {item.unit.key for item in built}
     members: dict[Key, list[Unit]] = defaultdict(list)
@@ -108,7 +108,7 @@ def _seniority(unit: Unit) -> tuple[bool, bool, bool, str]:
     return is_terminating(unit.primary), is_retiring(unit), was_edited, created
 
 
-def _resolved(item: Built, members: list[Unit], inputs: PlanInputs) -> Lineage:
+def _resolved(item: BuiltComponent, members: list[Unit], inputs: PlanInputs) -> Lineage:
     lineage = Lineage(item.unit.key, item)
     ours = [unit for unit in members if inputs.owns(unit.primary)]
     # Someone else's pool is matched only when we have none, for the ownership check to refuse.
@@ -135,7 +135,7 @@ def _keeps_name(unit: Unit) -> bool:
     return or_unknown(unit.primary.annotation, marks.KEEP_NAME) == "true"
 
 
-def _new_suffix(item: Built, members: list[Unit], inputs: PlanInputs) -> str:
+def _new_suffix(item: BuiltComponent, members: list[Unit], inputs: PlanInputs) -> str:
     taken = {_suffix_of(unit, item) for unit in members}
     if _secrets_of(item.unit, item.secret_fields):
         # The hash cannot tell two secrets apart, so the state says which a deleted object had.
@@ -147,7 +147,7 @@ def _new_suffix(item: Built, members: list[Unit], inputs: PlanInputs) -> str:
     return next(s for s in rotation_suffixes(item.unit, item.secret_fields) if s not in taken)
 
 
-def _suffix_of(live: Unit, item: Built) -> str:
+def _suffix_of(live: Unit, item: BuiltComponent) -> str:
     return "" if live.key == item.unit.key else live.primary.annotation(marks.ROTATION) or ""
 
 
@@ -155,7 +155,7 @@ def named(unit: Unit, suffix: str) -> Unit:
     return (or_unknown(unit.kind.renamed, unit, suffix) if suffix else None) or unit
 
 
-def _can_stay(item: Built, live: Unit, inputs: PlanInputs) -> bool:
+def _can_stay(item: BuiltComponent, live: Unit, inputs: PlanInputs) -> bool:
     if item.args.get("rotate") and (
         live.unfinished(inputs.live).needs_successor or renewal.is_due(item.unit, live, inputs.live)
     ):
@@ -225,7 +225,7 @@ def rotation_suffixes(unit: Unit, given: _Given | None = None) -> Iterator[str]:
         yield hashlib.sha256(f"{attempt}:{text}".encode()).hexdigest()[:5]
 
 
-def unknown_rotated_fields(item: Built) -> list[Diagnostic]:
+def unknown_rotated_fields(item: BuiltComponent) -> list[Diagnostic]:
     unit, fix = item.unit, "Give a plain value, or apply the resource that it comes from first."
     if not is_known(item.args.get("rotate")):
         detail = "It has no value yet, and decides the name and whether machines are destroyed."
@@ -255,7 +255,7 @@ def repointed(unit: Unit, names: dict[Key, str]) -> Unit:
     return unit
 
 
-def first_names(built: Iterable[Built]) -> list[Unit]:
+def first_names(built: Iterable[BuiltComponent]) -> list[Unit]:
     """The units as an empty cluster would get them."""
     pairs = []
     for item in built:

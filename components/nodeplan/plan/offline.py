@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from nodeplan.declare.checks import check_offline
-from nodeplan.declare.declaration import Built, Declaration
+from nodeplan.declare.declaration import BuiltComponent, Declaration
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.plan.lineage import first_names
 
 
-def rendered(declarations: list[Declaration]) -> tuple[list[tuple[Built, Unit]], list[Diagnostic]]:
+def rendered(
+    declarations: list[Declaration],
+) -> tuple[list[tuple[BuiltComponent, Unit]], list[Diagnostic]]:
     """Each declaration as an empty cluster would get it, and every problem."""
-    units: list[tuple[Built, Unit]] = []
+    units: list[tuple[BuiltComponent, Unit]] = []
     problems: list[Diagnostic] = []
     for provider in dict.fromkeys(each.provider for each in declarations):
         built, found = check_offline(each for each in declarations if each.provider == provider)

@@ -16,7 +16,7 @@ from nodeplan.model.manifest import Manifest, is_known, or_unknown
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.words import listed
 from nodeplan.plan.inputs import PlanInputs, is_terminating
-from nodeplan.plan.steps import is_unrecorded
+from nodeplan.plan.writes import is_unrecorded
 
 WRONG_CLUSTER = error("wrong-cluster", "This is not the stack's cluster")
 ALREADY_EXISTS = error("already-exists", "Object exists and is not this stack's")

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from nodeplan.declare.checks import check, placed, unchecked
-from nodeplan.declare.declaration import Built
+from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.declare.redaction import Redactor
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.kinds.registry import assemble, kind_of
@@ -25,12 +25,12 @@ from nodeplan.plan.lineage import Lineage, base_key, lineages, pool_key, repoint
 from nodeplan.plan.machines import planned_pool
 from nodeplan.plan.reach import plan_reached
 from nodeplan.plan.removal import Fate, fate_of, keep, plan_removal, protection
-from nodeplan.plan.steps import Step, frozen
+from nodeplan.plan.writes import WriteSet, frozen
 
 TAKEN_OVER = warning("no-longer-ours", "An object in the state now belongs to someone else")
 
 
-def plan_cluster(built: Sequence[Built], inputs: PlanInputs) -> DraftPlan:
+def plan_cluster(built: Sequence[BuiltComponent], inputs: PlanInputs) -> DraftPlan:
     draft = DraftPlan(diagnostics=list(inputs.snapshot.diagnostics))
     if mistaken := ownership.wrong_cluster(inputs):
         return DraftPlan(diagnostics=[mistaken])
@@ -99,7 +99,7 @@ def plan_cluster(built: Sequence[Built], inputs: PlanInputs) -> DraftPlan:
     return draft
 
 
-def _show_withheld(built: Sequence[Built], inputs: PlanInputs, draft: DraftPlan) -> None:
+def _show_withheld(built: Sequence[BuiltComponent], inputs: PlanInputs, draft: DraftPlan) -> None:
     """Tells each held pool what a plan without the holds would do to it."""
     lifted = inputs.live.changed(
         m.set(("metadata", "annotations", marks.HELD), None) for m in inputs.live
@@ -205,7 +205,7 @@ def _plan_rest_of_state(
     everything: Sequence[Lineage], selected: set[Key], inputs: PlanInputs, draft: DraftPlan
 ) -> None:
     """Entries that no live unit of ours accounts for. Pulumi would delete them by name."""
-    settled = {write.manifest.key for step in draft.steps for write in step.writes}
+    settled = {write.manifest.key for write_set in draft.write_sets for write in write_set.writes}
     settled |= {
         manifest.key
         for lineage in everything
@@ -222,7 +222,7 @@ def _plan_rest_of_state(
         if key in settled or not entry.cluster or kind is None:
             continue
         if base in left_out or (options.targets and base not in selected):
-            draft.steps.append(Step(writes=(frozen(entry),), base=base))
+            draft.write_sets.append(WriteSet(writes=(frozen(entry),), base=base))
         elif live is None:
             draft.to_refresh += [entry.urn] if entry.protected else []
         elif inputs.owns(live):
@@ -233,13 +233,13 @@ def _plan_rest_of_state(
             detail = f"The live object belongs to {owner}, so it is dropped and not deleted."
             draft.diagnostics.append(TAKEN_OVER(detail, "Nothing needs doing.", at=key))
             draft.changes.append(object_change(inputs, kind, key, live, "forget", (), DISOWNED))
-            draft.steps.append(Step(writes=(frozen(entry, disowned=True),), base=base))
+            draft.write_sets.append(WriteSet(writes=(frozen(entry, disowned=True),), base=base))
             draft.unfinished.append(key)
 
 
-def _deletions(inputs: PlanInputs, draft: DraftPlan) -> list[Step]:
+def _deletions(inputs: PlanInputs, draft: DraftPlan) -> list[WriteSet]:
     """Read off the state and not off the fates, so that it is all that Pulumi will delete."""
-    kept = {write.manifest.key for step in draft.steps for write in step.writes}
+    kept = {write.manifest.key for write_set in draft.write_sets for write in write_set.writes}
     doomed = {
         key: entry
         for key, entry in inputs.recorded.items()
@@ -247,6 +247,6 @@ def _deletions(inputs: PlanInputs, draft: DraftPlan) -> list[Step]:
     }
     units, strays = assemble(entry.manifest for entry in doomed.values())
     return [
-        Step(writes=tuple(frozen(doomed[m.key]) for m in objects), base=pool_key(objects[0]))
+        WriteSet(writes=tuple(frozen(doomed[m.key]) for m in objects), base=pool_key(objects[0]))
         for objects in (*(unit.objects for unit in units), *((stray,) for stray in strays))
     ]

@@ -20,7 +20,7 @@ from nodeplan.plan.describe import object_change
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.lineage import Lineage, is_retiring, referenced
-from nodeplan.plan.steps import Step, can_be_deleted, frozen, writes
+from nodeplan.plan.writes import WriteSet, can_be_deleted, frozen, writes
 
 PROTECTED = error("protected", "A protected object would be deleted")
 IN_USE = error("in-use", "Object is still in use")
@@ -89,7 +89,7 @@ def _emptied(old: Unit, inputs: PlanInputs) -> Unit | None:
 def plan_removal(
     old: Unit, fate: Fate, lineage: Lineage, inputs: PlanInputs, scope: Scope, draft: DraftPlan
 ) -> Iterator[Diagnostic]:
-    """Adds the unit's changes and its step to the draft, and yields its problems."""
+    """Adds the unit's changes and its write set to the draft, and yields its problems."""
 
     def show(action: Action, cause: Cause | None) -> None:
         for manifest in filter(inputs.owns, old.objects):
@@ -101,8 +101,10 @@ def plan_removal(
         sent = writes(unit, inputs, bookkeeping)
         rotated = lineage.item is not None
         needs = tuple(referenced(old))
-        step = Step(writes=sent, base=lineage.base, item=lineage.item, retires=rotated, needs=needs)
-        draft.steps.append(replace(step, unit=unit) if awaited else step)
+        write_set = WriteSet(
+            writes=sent, base=lineage.base, item=lineage.item, retires=rotated, needs=needs
+        )
+        draft.write_sets.append(replace(write_set, unit=unit) if awaited else write_set)
 
     successor = lineage.unit.key.name if lineage.unit else None
     if fate == "leave":
@@ -195,4 +197,6 @@ def keep(old: Unit, lineage: Lineage, inputs: PlanInputs, draft: DraftPlan) -> N
     entries = (inputs.recorded.get(manifest.key) for manifest in old.objects)
     if held := tuple(frozen(entry) for entry in entries if entry and entry.cluster):
         needs = tuple(referenced(old))
-        draft.steps.append(Step(writes=held, base=lineage.base, item=lineage.item, needs=needs))
+        draft.write_sets.append(
+            WriteSet(writes=held, base=lineage.base, item=lineage.item, needs=needs)
+        )

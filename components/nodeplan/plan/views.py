@@ -23,7 +23,7 @@ from nodeplan.plan.machines import planned_pool
 from nodeplan.plan.other_writers import ALSO_DEPLOYED
 from nodeplan.plan.reach import REACHES_HELD
 from nodeplan.plan.selection import hold_on, reachable
-from nodeplan.plan.steps import Step, Write, frozen
+from nodeplan.plan.writes import Write, WriteSet, frozen
 
 CIRCULAR = error("waits-in-a-circle", "A version depends on a pool that waits for it")
 OUTPACED = error("topology-outpaces-limit", "A topology upgrades more pools at once than allowed")
@@ -50,7 +50,7 @@ def link(everything: Sequence[Lineage], inputs: PlanInputs, draft: DraftPlan) ->
 def plan_view(
     lineage: Lineage, change: Change, inputs: PlanInputs, draft: DraftPlan
 ) -> Iterator[Diagnostic]:
-    """Adds the change and its step to the draft, and yields its problems."""
+    """Adds the change and its write set to the draft, and yields its problems."""
     item, unit, kind = lineage.item, change.after, lineage.kind
     assert item and unit
     live, recorded = inputs.live.get(unit.key), inputs.recorded.get(unit.key)
@@ -65,8 +65,10 @@ def plan_view(
     write = Write(manifest=record, recorded=recorded)
     if recorded and recorded.manifest == record and change.mode == "none":
         write = frozen(recorded)
-    step = Step(writes=(write,), base=lineage.base, unit=unit, before=change.before, item=item)
-    draft.steps.append(step)
+    write_set = WriteSet(
+        writes=(write,), base=lineage.base, unit=unit, before=change.before, item=item
+    )
+    draft.write_sets.append(write_set)
     fields = field_changes(kind, unit.primary, live, change.differences, inputs, change)
     if fields or not recorded:
         action: Action = "update" if fields else "adopt"

@@ -74,8 +74,10 @@ class _Member:
         """What becomes of each outgoing unit first: it is emptied, or else deleted."""
         found = []
         for old in self.pool.outgoing if self.pool.disrupts else ():
-            step = next((step for step in self.draft.steps if step.key == old.key), None)
-            emptied = step.unit if step and step.retires else None
+            write_set = next(
+                (write_set for write_set in self.draft.write_sets if write_set.key == old.key), None
+            )
+            emptied = write_set.unit if write_set and write_set.retires else None
             found.append(Change(mode="update" if emptied else "delete", before=old, after=emptied))
         return found
 

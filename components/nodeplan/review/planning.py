@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
-from nodeplan.declare.declaration import Built
+from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.declare.redaction import MASK, Redactor, holds_secret
 from nodeplan.declare.secrets import names_credential
 from nodeplan.files.loading import Loader
@@ -126,7 +126,7 @@ def _planned(pair: Pair, request: Request) -> Plan:
     return replace(plan, diagnostics=tuple(_located(each, pair.new) for each in plan.diagnostics))
 
 
-def _objects_of(built: Sequence[Built]) -> dict[Key, Manifest]:
+def _objects_of(built: Sequence[BuiltComponent]) -> dict[Key, Manifest]:
     return {manifest.key: manifest for item in built for manifest in item.unit.objects}
 
 

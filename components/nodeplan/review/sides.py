@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from nodeplan.declare.declaration import Built
+from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.files.loading import NOTHING_FOUND, Loader
 from nodeplan.files.parsing import DUPLICATE_KEY
 from nodeplan.kinds.pools import scaling_of
@@ -40,7 +40,7 @@ class Pair:
 
 @dataclass(frozen=True)
 class Side:
-    built: Sequence[Built]
+    built: Sequence[BuiltComponent]
     objects: Objects
     """All of its objects, as they are written."""
 
@@ -106,7 +106,7 @@ def sides_of(pair: Pair) -> tuple[Side, Side, list[Diagnostic]]:
     return sides[0], sides[1], [*pair.problems, *_reading_problems(pair, *problems)]
 
 
-def _as_written(item: Built, objects: Objects) -> Built:
+def _as_written(item: BuiltComponent, objects: Objects) -> BuiltComponent:
     """Takes away the rotation, the mark and the count that nodeplan would add."""
     unit, count = item.unit, scaling_of(item.unit).field
     if peek(unit.primary.body, ("metadata", "annotations", marks.KEEP_NAME)):

@@ -18,9 +18,9 @@ from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Hold
 from nodeplan.plan.readiness import readiness
 from nodeplan.plan.selection import held, hold_on
-from nodeplan.plan.steps import Write
+from nodeplan.plan.writes import Write
 from nodeplan.runtime.jobs import Job
-from nodeplan.runtime.member import Result
+from nodeplan.runtime.tracking import Result
 from nodeplan.runtime.waiting import Waiter
 from nodeplan.stack.handoff import Waiting
 
@@ -47,12 +47,12 @@ class Awaiting:
     _waiters: dict[str, Waiter] = field(default_factory=dict)
 
     def _waiter(self, job: Job) -> Waiter:
-        cluster = job.part.cluster
+        cluster = job.cluster_plan.cluster
         return self._waiters.setdefault(cluster.uid, Waiter(cluster, self.report, self.stopped))
 
     async def waited_for_primary(self, job: Job, write: Write) -> bool:
         """Waits until a companion may be written, and tells whether there was any need to."""
-        unit = job.step.unit
+        unit = job.write_set.unit
         if unit is None or write.frozen:
             return False
 
@@ -60,29 +60,31 @@ class Awaiting:
             blocker = unit.with_object(write.manifest).unfinished(live).before_companions
             return Readiness("waiting", blocker) if blocker else READY
 
-        if probe(job.part.inputs.live) is READY:
+        if probe(job.inputs.live) is READY:
             return False
         await self._waiter(job).until(unit, probe, job.patience, quiet=True)
         return True
 
     async def result(self, job: Job, made: tuple[pulumi.Resource, ...], *, written: bool) -> Result:
         """Waits until the unit is ready, or held."""
-        step, part = job.step, job.part
-        unit, live = step.unit, part.inputs.live
+        write_set, cluster_plan = job.write_set, job.cluster_plan
+        unit, live = write_set.unit, cluster_plan.inputs.live
         if unit is None:
             # Left out by --target, --exclude or a hold, or on its way back into the state.
-            kept = Unit(registered(step.key)[0], tuple(write.manifest for write in step.writes))
-            return Result(made, outputs_of(kept, live) if job.member else {})
-        unchanged = all(write.frozen for write in step.writes)
+            kept = Unit(
+                registered(write_set.key)[0], tuple(write.manifest for write in write_set.writes)
+            )
+            return Result(made, outputs_of(kept, live) if job.component else {})
+        unchanged = all(write.frozen for write in write_set.writes)
         if pulumi.runtime.is_dry_run():
             outputs = outputs_of(unit, live)
-            if any(write.replaces for write in step.writes):
+            if any(write.replaces for write in write_set.writes):
                 return Result(made, {"name": unit.key.name})
             # Names and links outlast an update; counts and lists may not.
             return Result(
                 made, {k: v for k, v in outputs.items() if unchanged or isinstance(v, str)}
             )
-        if not part.inputs.settings.options.wait or not written:
+        if not cluster_plan.inputs.settings.options.wait or not written:
             return Result(made, outputs_of(unit, live) | {"ready": False})
 
         def hold(objects: Objects) -> Hold | None:
@@ -91,13 +93,13 @@ class Awaiting:
         def probe(objects: Objects) -> Readiness:
             if hold(objects):
                 return READY
-            seen = readiness(unit, objects, rotating=step.rotating)
+            seen = readiness(unit, objects, rotating=write_set.rotating)
             is_awaited = seen.state == "ready" and job.is_followed
             rest = is_awaited and unit.unfinished(objects).rollout
             return Readiness("waiting", rest) if rest else seen
 
         # What an untouched unit looked like moments ago will do, if it was ready then.
-        waits = not (unchanged and not step.rotating and probe(live).state == "ready")
+        waits = not (unchanged and not write_set.rotating and probe(live).state == "ready")
         if waits:
             live = await self._waiter(job).until(unit, probe, job.patience)
         if found := hold(live):

@@ -13,7 +13,7 @@ from nodeplan.kinds.views import is_view
 from nodeplan.model import marks
 from nodeplan.model.manifest import UNKNOWN, path_text
 from nodeplan.plan.inputs import DISOWNED_SUFFIX
-from nodeplan.plan.steps import Write
+from nodeplan.plan.writes import Write
 from nodeplan.runtime import sdk
 from nodeplan.runtime.options import TransformationCheck
 from nodeplan.runtime.values import to_inputs

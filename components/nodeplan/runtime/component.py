@@ -17,8 +17,8 @@ from nodeplan.model.address import Address
 from nodeplan.model.manifest import UNKNOWN, Key
 from nodeplan.model.mismatches import WRONG_TYPE
 from nodeplan.runtime import kubeconfig_lists, options, sdk
-from nodeplan.runtime.member import Member
 from nodeplan.runtime.run import Run
+from nodeplan.runtime.tracking import TrackedComponent
 from nodeplan.runtime.values import Arguments
 from nodeplan.stack.state import logical_name
 
@@ -70,22 +70,22 @@ class Component(pulumi.ComponentResource):
         opts.protect, opts.depends_on = False, None
         super().__init__(token, name, None, opts)
 
-        self._member = Member(
-            component=self,
+        self._tracked = TrackedComponent(
+            resource=self,
             address=Address(self._key, provider_name),
             template=replace(
                 declaration,
                 protect=bool(protect),
                 retain=bool(opts.retain_on_delete),
                 provider=provider_name,
-                position=len(run.members),
+                position=len(run.components),
             ),
             arguments=arguments,
             depends_on=depends_on,
             provider=provider,
             awaits_components=run.awaits_components,
         )
-        run.members.append(self._member)
+        run.components.append(self._tracked)
         if not run.collects:
             sdk.stand_in_for_children(self, self._last_urn)
 
@@ -99,7 +99,7 @@ class Component(pulumi.ComponentResource):
         )
         self._run.diagnostics.append(declaration.sources[0].locate(problem))
         args = {name: value for name, value in declaration.args.items() if name != "namespace"}
-        return replace(declaration, name=f"unnamed-{len(self._run.members)}", args=args)
+        return replace(declaration, name=f"unnamed-{len(self._run.components)}", args=args)
 
     def _identity(self, declaration: Declaration) -> Key:
         if declaration.manifests:
@@ -112,7 +112,7 @@ class Component(pulumi.ComponentResource):
         return self._key
 
     async def _last_urn(self) -> str | None:
-        children = (await self._member.result).children
+        children = (await self._tracked.result).children
         return await children[-1].urn.future() if children else None
 
     def _output(self, name: str) -> pulumi.Output[Any]:
@@ -121,7 +121,7 @@ class Component(pulumi.ComponentResource):
         async def value() -> Any:
             if self._run.collects:
                 return UNKNOWN
-            outputs = (await self._member.result).outputs
+            outputs = (await self._tracked.result).outputs
             return outputs.get(name, UNKNOWN if pulumi.runtime.is_dry_run() else None)
 
         return sdk.output(value(), {self})

@@ -16,7 +16,7 @@ import pulumi
 
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
-from nodeplan.plan.steps import Step
+from nodeplan.plan.writes import WriteSet
 from nodeplan.runtime import messages, sdk
 from nodeplan.runtime.fresh_reads import FreshReads
 from nodeplan.runtime.jobs import Job, deletion_jobs
@@ -50,10 +50,12 @@ class DeletionHook:
         self.binding = pulumi.ResourceHookBinding(before_delete=[hook]) if hook else None
         """None on an engine without hooks."""
 
-    def clear(self, step: Step, last_check: Callable[[], Awaitable[None]] | None = None) -> None:
-        """`last_check` runs once, before the first of the step's objects goes, and may raise."""
+    def clear(
+        self, write_set: WriteSet, last_check: Callable[[], Awaitable[None]] | None = None
+    ) -> None:
+        """Lets these objects go. `last_check` runs once, before the first, and may raise."""
         once = cache(lambda: asyncio.ensure_future(last_check())) if last_check else None
-        for write in step.writes:
+        for write in write_set.writes:
             if write.recorded:
                 self._cleared[write.recorded.urn] = once
 
@@ -70,15 +72,15 @@ class DeletionHook:
 
 async def gate_deletion(job: Job, reads: FreshReads, left: Collection[Address] = ()) -> None:
     """The gate directly before a deletion, as earlier ones may have taken an hour."""
-    check = await reads.fresh(job.review, job.part)
-    verdict = await asyncio.to_thread(check.verdict, job.step, frozenset(left), deletes=True)
+    check = await reads.fresh(job.review, job.cluster_plan)
+    verdict = await asyncio.to_thread(check.verdict, job.write_set, frozenset(left), deletes=True)
     if verdict.reasons:
         raise NodeplanError(*(replace(each, severity="error") for each in verdict.reasons))
-    await asyncio.to_thread(check.release, job.step)
+    await asyncio.to_thread(check.release, job.write_set)
 
 
 def gate_destruction(review: StackPlan, handoff: Handoff) -> None:
     """The whole program of `nodeplan destroy`. It declares nothing, and answers the hook."""
     hook, reads = DeletionHook(handoff), FreshReads()
     for job in deletion_jobs(review):
-        hook.clear(job.step, partial(gate_deletion, job, reads))
+        hook.clear(job.write_set, partial(gate_deletion, job, reads))

@@ -1,4 +1,4 @@
-"""Carries out a plan's steps: each write when its turn has come, and then the wait."""
+"""Carries out a plan's write sets: each write when its turn has come, and then the wait."""
 
 from __future__ import annotations
 
@@ -19,17 +19,17 @@ from nodeplan.model.plan import PoolPlan
 from nodeplan.plan.gate import PUT_OFF
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.selection import HELD
-from nodeplan.plan.steps import Step, frozen
+from nodeplan.plan.writes import WriteSet, frozen
 from nodeplan.runtime import children, engine, sdk
 from nodeplan.runtime.awaiting import Awaiting, outputs_of
 from nodeplan.runtime.deletions import DeletionHook, gate_deletion
 from nodeplan.runtime.fresh_reads import FreshReads
 from nodeplan.runtime.health import Health
 from nodeplan.runtime.jobs import Job, deletion_jobs, due_jobs
-from nodeplan.runtime.member import Member, Result
 from nodeplan.runtime.options import TransformationCheck
 from nodeplan.runtime.queue import Queue
 from nodeplan.runtime.registrar import Registrar
+from nodeplan.runtime.tracking import Result, TrackedComponent
 from nodeplan.stack.gate_check import GateCheck, revoke_releases
 from nodeplan.stack.handoff import Handoff, Replanned, Waiting
 from nodeplan.stack.planning import StackPlan
@@ -67,9 +67,12 @@ class Execution:
         return any(task.done() and task.exception() for task in self._started.values())
 
     def start(
-        self, review: StackPlan, planned: Mapping[Member, Declaration], settled: set[Member]
+        self,
+        review: StackPlan,
+        planned: Mapping[TrackedComponent, Declaration],
+        settled: set[TrackedComponent],
     ) -> list[asyncio.Task[Result]]:
-        """Starts the steps that have not begun, and that rest only on settled members."""
+        """Starts the write sets that have not begun, and that rest only on settled components."""
         jobs = due_jobs(review, planned, settled, is_late=self._has_begun)
         due = [each for each in jobs if each.name not in self._started]
         self._has_begun, complete = True, len(settled) == len(planned)
@@ -95,24 +98,28 @@ class Execution:
             job.name: self._unwritten_before(job) or await self._queue.obstacle(job, deletes=True)
             for job in every
         }
-        for part in (part for part in review.parts if part.draft.deletions):
-            check, going = await reads.fresh(review, part), []
+        for cluster_plan in (
+            cluster_plan for cluster_plan in review.cluster_plans if cluster_plan.draft.deletions
+        ):
+            check, going = await reads.fresh(review, cluster_plan), []
             # Pools first, since what they use can go only if they do.
             for holders in (True, False):
                 put_off = frozenset(self.left)
-                for job in (job for job in every if job.part is part):
-                    step, why = job.step, obstacles[job.name]
-                    if registered(step.key)[0].holds_machines != holders:
+                for job in (job for job in every if job.cluster_plan is cluster_plan):
+                    write_set, why = job.write_set, obstacles[job.name]
+                    if registered(write_set.key)[0].holds_machines != holders:
                         continue
-                    reasons = [why] if why else check.verdict(step, put_off, deletes=True).reasons
+                    reasons = (
+                        [why] if why else check.verdict(write_set, put_off, deletes=True).reasons
+                    )
                     if reasons:
                         self.left.setdefault(job.pool, reasons[0])
-                        await self._registrar.register(job, step.writes, [], ())
+                        await self._registrar.register(job, write_set.writes, [], ())
                     else:
-                        going.append(step)
-                        self._hook.clear(step, partial(gate_deletion, job, reads, self.left))
-            for step in going if releases and not self._hook.binding else ():
-                await asyncio.to_thread(check.release, step)
+                        going.append(write_set)
+                        self._hook.clear(write_set, partial(gate_deletion, job, reads, self.left))
+            for write_set in going if releases and not self._hook.binding else ():
+                await asyncio.to_thread(check.release, write_set)
 
     def _unwritten_before(self, job: Job) -> Diagnostic | None:
         """Puts a deletion off if a write, which may be its replacement, did not happen."""
@@ -122,36 +129,40 @@ class Execution:
         return PUT_OFF(detail, "Apply all of the stack.", at=job.pool)
 
     async def _carry_out(self, job: Job) -> Result:
-        step, member, (uid, _) = job.step, job.member, job.name
-        earlier = [await self._started[uid, k] for k in step.needs if (uid, k) in self._started]
-        earlier += [await other.result for other in (member.upstream if member else ())]
+        write_set, component, (uid, _) = job.write_set, job.component, job.name
+        earlier = [
+            await self._started[uid, k] for k in write_set.needs if (uid, k) in self._started
+        ]
+        earlier += [await other.result for other in (component.upstream if component else ())]
         foreign = (
-            list(member.dependencies - {m.component for m in member.upstream}) if member else []
+            list(component.dependencies - {m.resource for m in component.upstream})
+            if component
+            else []
         )
         after = [*foreign, *(child for result in earlier for child in result.children)]
         made: list[pulumi.Resource] = []
-        if pulumi.runtime.is_dry_run() or not step.sends:
-            await self._registrar.register(job, step.writes, made, after)
+        if pulumi.runtime.is_dry_run() or not write_set.sends:
+            await self._registrar.register(job, write_set.writes, made, after)
             result = await self._awaiting.result(job, tuple(made), written=True)
         elif sent := await self._send(job, earlier, foreign, made, after):
             written = set(sent.keys).isdisjoint(self._unwritten)
             result = await self._awaiting.result(
-                replace(job, step=sent), tuple(made), written=written
+                replace(job, write_set=sent), tuple(made), written=written
             )
             result = replace(result, took_time=True)
         else:
             unsent = [
-                frozen(write.recorded) for write in step.writes[len(made) :] if write.recorded
+                frozen(write.recorded) for write in write_set.writes[len(made) :] if write.recorded
             ]
             await self._registrar.register(job, unsent, made, after)
-            serving = step.before or step.unit
-            outputs = outputs_of(serving, job.part.inputs.live) if serving else {}
+            serving = write_set.before or write_set.unit
+            outputs = outputs_of(serving, job.inputs.live) if serving else {}
             put_off = job.pool in self.left and self.left[job.pool].code != HELD.name
             result = Result(
                 tuple(made), outputs | {"ready": False}, took_time=True, put_off=put_off
             )
-        if member and not step.retires and not member.result.done():
-            member.result.set_result(result)
+        if component and not write_set.retires and not component.result.done():
+            component.result.set_result(result)
         return result
 
     async def _send(
@@ -161,60 +172,62 @@ class Execution:
         foreign: Sequence[pulumi.Resource],
         made: list[pulumi.Resource],
         after: Sequence[pulumi.Resource],
-    ) -> Step | None:
-        """Makes a step's writes when its turn has come, and gives the step that was taken.
+    ) -> WriteSet | None:
+        """Makes a job's writes when its turn has come, and gives those that were sent.
 
-        This is the only way for a planned write to reach the engine. None if the step, or the
-        rest of it, is not taken.
+        This is the only way for a planned write to reach the engine. None if the set, or the
+        rest of it, is not sent.
         """
         if not await self._has_its_turn(job, earlier):
             return None
         for each in foreign:
             await asyncio.gather(*(r.urn.future() for r in (each, *sdk.descendants(each))))
-        if is_view(job.step.key):
+        if is_view(job.write_set.key):
             return await self._patch(job, made, after)
-        # The preflight is a fresh plan too, for a step that has waited for nothing since.
-        waited = job.is_late or foreign or job.step.retires or self._queue.has(job.pool)
-        waited = waited or any(map(is_view, job.step.needs))
+        # The preflight is a fresh plan too, for a write set that has waited for nothing since.
+        waited = job.is_late or foreign or job.write_set.retires or self._queue.has(job.pool)
+        waited = waited or any(map(is_view, job.write_set.needs))
         is_fresh = not (waited or any(result.took_time for result in earlier))
-        replaces = any(write.replaces for write in job.step.writes)
-        step = job.step if is_fresh and not replaces else await self._through_gate(job)
-        if is_fresh and not replaces and (pool := job.part.draft.pool(job.pool)):
+        replaces = any(write.replaces for write in job.write_set.writes)
+        write_set = job.write_set if is_fresh and not replaces else await self._through_gate(job)
+        if is_fresh and not replaces and (pool := job.draft.pool(job.pool)):
             _tell_replanned(pool.plan)
-        while step and len(made) < len(step.writes):
-            follows = made and job.step.key not in self._unwritten
-            if follows and await self._awaiting.waited_for_primary(job, step.writes[len(made)]):
-                step = await self._through_gate(job)
-            if step:
-                write = step.writes[len(made)]
+        while write_set and len(made) < len(write_set.writes):
+            follows = made and job.write_set.key not in self._unwritten
+            if follows and await self._awaiting.waited_for_primary(
+                job, write_set.writes[len(made)]
+            ):
+                write_set = await self._through_gate(job)
+            if write_set:
+                write = write_set.writes[len(made)]
                 await self._registrar.register(job, [write], made, after)
                 if await children.was_written(made[-1], write):
-                    self._fresh_reads.wrote(job.part, write)
+                    self._fresh_reads.wrote(job.cluster_plan, write)
                 else:
                     self._unwritten.append(write.manifest.key)
-        if step and replaces and not set(step.keys).isdisjoint(self._unwritten):
-            await asyncio.to_thread(revoke_releases, job.part, [step])
-        return step
+        if write_set and replaces and not set(write_set.keys).isdisjoint(self._unwritten):
+            await asyncio.to_thread(revoke_releases, job.cluster_plan, [write_set])
+        return write_set
 
     async def _patch(
         self, job: Job, made: list[pulumi.Resource], after: Sequence[pulumi.Resource]
-    ) -> Step | None:
+    ) -> WriteSet | None:
         """Sends a view's write ourselves, so only where the engine would have sent it."""
         if Handoff.current() is None and not engine.is_whole_update():
             detail = "Pulumi does not make this write itself, so only a whole update includes it."
             fix = "Run `pulumi up` with no --target or --exclude, or `nodeplan apply`."
             self.left.setdefault(job.pool, PUT_OFF(detail, fix, at=job.pool))
             return None
-        check = await self._fresh_reads.fresh(job.review, job.part)
-        if step := await self._through_gate(job, check):
+        check = await self._fresh_reads.fresh(job.review, job.cluster_plan)
+        if write_set := await self._through_gate(job, check):
             # The record comes first: an engine that was cancelled, or has failed, takes none.
-            await self._registrar.register(job, step.writes, made, after)
-            await asyncio.to_thread(check.patch, step)
-            self._fresh_reads.wrote(job.part, step.writes[0])
-        return step
+            await self._registrar.register(job, write_set.writes, made, after)
+            await asyncio.to_thread(check.patch, write_set)
+            self._fresh_reads.wrote(job.cluster_plan, write_set.writes[0])
+        return write_set
 
     async def _has_its_turn(self, job: Job, earlier: Sequence[Result]) -> bool:
-        if job.step.retires and job.member and not (await job.member.result).ready:
+        if job.write_set.retires and job.component and not (await job.component.result).ready:
             return False  # Its successor was not awaited, so the old pool stays as it is.
         why = await self._queue.obstacle(job)
         if any(result.put_off for result in earlier):
@@ -223,18 +236,18 @@ class Execution:
             self.left.setdefault(job.pool, why)
         return why is None
 
-    async def _through_gate(self, job: Job, check: GateCheck | None = None) -> Step | None:
-        """The step as a fresh plan has it, if that stays within the reviewed one."""
-        check = check or await self._fresh_reads.fresh(job.review, job.part)
-        verdict = await asyncio.to_thread(check.verdict, job.step, frozenset(self.left))
+    async def _through_gate(self, job: Job, check: GateCheck | None = None) -> WriteSet | None:
+        """The write set as a fresh plan has it, if that stays within the reviewed one."""
+        check = check or await self._fresh_reads.fresh(job.review, job.cluster_plan)
+        verdict = await asyncio.to_thread(check.verdict, job.write_set, frozenset(self.left))
         if verdict.pool:
             _tell_replanned(verdict.pool)
         if verdict.reasons:
             self.left.setdefault(job.pool, verdict.reasons[0])
-        elif verdict.step and any(write.replaces for write in verdict.step.writes):
-            self._hook.clear(verdict.step)
-            await asyncio.to_thread(check.release, verdict.step)
-        return verdict.step
+        elif verdict.write_set and any(write.replaces for write in verdict.write_set.writes):
+            self._hook.clear(verdict.write_set)
+            await asyncio.to_thread(check.release, verdict.write_set)
+        return verdict.write_set
 
 
 def _tell_replanned(pool: PoolPlan) -> None:
@@ -242,10 +255,16 @@ def _tell_replanned(pool: PoolPlan) -> None:
         handoff.tell(Replanned(pool))
 
 
-def _settle_the_stepless(review: StackPlan, settled: Mapping[int, Member]) -> None:
+def _settle_the_stepless(review: StackPlan, settled: Mapping[int, TrackedComponent]) -> None:
     """Gives their results to those that do not exist yet and are left out, or under `destroy`."""
-    for part in review.parts:
-        with_steps = {id(step.item.declaration) for step in part.draft.steps if step.item}
-        for item in (item for item in part.built if id(item.declaration) not in with_steps):
-            if (member := settled.get(id(item.declaration))) and not member.result.done():
-                member.result.set_result(Result((), outputs_of(item.unit, part.inputs.live)))
+    for cluster_plan in review.cluster_plans:
+        with_steps = {
+            id(write_set.item.declaration)
+            for write_set in cluster_plan.draft.write_sets
+            if write_set.item
+        }
+        for item in (item for item in cluster_plan.built if id(item.declaration) not in with_steps):
+            if (component := settled.get(id(item.declaration))) and not component.result.done():
+                component.result.set_result(
+                    Result((), outputs_of(item.unit, cluster_plan.inputs.live))
+                )

@@ -1,4 +1,4 @@
-"""Fresh reads of the clusters, each shared by the steps that reach the gate together."""
+"""Fresh reads of the clusters, each shared by the write sets that reach the gate together."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import asyncio
 from collections import defaultdict
 
 from nodeplan.model.manifest import Key, Manifest
-from nodeplan.plan.steps import Write
+from nodeplan.plan.writes import Write
 from nodeplan.stack.gate_check import GateCheck
 from nodeplan.stack.planning import ClusterPlan, StackPlan
 
@@ -17,20 +17,20 @@ class FreshReads:
         self._next: dict[int, asyncio.Task[GateCheck]] = {}
         self._reading = asyncio.Lock()
 
-    def wrote(self, part: ClusterPlan, write: Write) -> None:
+    def wrote(self, cluster_plan: ClusterPlan, write: Write) -> None:
         if not write.frozen:
-            self._written[part.inputs.snapshot.uid][write.manifest.key] = write.manifest
+            self._written[cluster_plan.inputs.snapshot.uid][write.manifest.key] = write.manifest
 
-    async def fresh(self, review: StackPlan, part: ClusterPlan) -> GateCheck:
+    async def fresh(self, review: StackPlan, cluster_plan: ClusterPlan) -> GateCheck:
         """Gives the gate, on a read of the cluster that begins after this call."""
 
         async def read() -> GateCheck:
             await asyncio.sleep(0.01)
             async with self._reading:
-                del self._next[id(part)]
-                written = dict(self._written[part.inputs.snapshot.uid])
-                return await asyncio.to_thread(GateCheck, review, part, written)
+                del self._next[id(cluster_plan)]
+                written = dict(self._written[cluster_plan.inputs.snapshot.uid])
+                return await asyncio.to_thread(GateCheck, review, cluster_plan, written)
 
-        if id(part) not in self._next:
-            self._next[id(part)] = asyncio.ensure_future(read())
-        return await self._next[id(part)]
+        if id(cluster_plan) not in self._next:
+            self._next[id(cluster_plan)] = asyncio.ensure_future(read())
+        return await self._next[id(cluster_plan)]

@@ -37,7 +37,7 @@ class Health:
 
     async def confirm(self, job: Job, earlier: Sequence[Job], *, soaks: bool) -> None:
         """Returns when `job` may go on. Any fault starts the soak again, within its time-out."""
-        soak = job.part.inputs.settings.soak_seconds if soaks else 0
+        soak = job.inputs.settings.soak_seconds if soaks else 0
         started, since, said = time.monotonic(), None, ""
         while earlier or soaks:
             began = time.monotonic()
@@ -58,22 +58,26 @@ class Health:
             await pause(min(rest, since + soak - now) if since else rest, self.stopped)
 
     def _say(self, job: Job, message: str) -> None:
-        self.report(Waiting(str(job.step.key), False, message, doing="queued"))
+        self.report(Waiting(str(job.write_set.key), False, message, doing="queued"))
 
     async def _faults(self, job: Job, earlier: Sequence[Job]) -> list[Readiness]:
-        parts = {id(each.part): each.part for each in earlier}
+        cluster_plans = {id(each.cluster_plan): each.cluster_plan for each in earlier}
         try:
-            reads = {at: await self.fresh_reads.fresh(job.review, p) for at, p in parts.items()}
+            reads = {
+                at: await self.fresh_reads.fresh(job.review, p) for at, p in cluster_plans.items()
+            }
         except NodeplanError as failure:
             if failure.diagnostics[0].code != UNREACHABLE.name:
                 raise
             return [Readiness("waiting", f"no answer from {failure.diagnostics[0].detail}")]
         contexts = {
-            each.pool: context_of(each.part.draft.pool(each.pool), each.part.inputs.settings)
+            each.pool: context_of(each.draft.pool(each.pool), each.inputs.settings)
             for each in (*earlier, job)
         }
-        before = job.part.inputs.settings.options.pod_counts
-        before = before or pod_counts_of(part.draft for part in job.review.parts)
+        before = job.inputs.settings.options.pod_counts
+        before = before or pod_counts_of(
+            cluster_plan.draft for cluster_plan in job.review.cluster_plans
+        )
         clusters, faults = WorkloadClusters(job.review.kubeconfig), list[Readiness]()
         inventories: dict[str | None, Inventory] = {}
         for context in dict.fromkeys(filter(None, contexts.values())):
@@ -88,7 +92,7 @@ class Health:
                     self._say(job, f"Nodes and pods are not checked, as {why}")
         for each in earlier:
             inventory = inventories.get(contexts[each.pool])
-            faults += pool_faults(each.step, reads[id(each.part)].now.live, inventory)
+            faults += pool_faults(each.write_set, reads[id(each.cluster_plan)].now.live, inventory)
         for context in sorted(before.keys() & inventories.keys()):
             faults += pod_faults(before[context], count_pods(inventories[context]))
         return faults

@@ -1,4 +1,4 @@
-"""A plan's steps as the jobs of a run, and which of them may start in a round."""
+"""A plan's write sets as the jobs of a run, and which of them may start in a round."""
 
 from __future__ import annotations
 
@@ -9,68 +9,90 @@ from nodeplan.declare.declaration import Declaration
 from nodeplan.kinds.registry import registered
 from nodeplan.model.address import Address
 from nodeplan.model.manifest import Key
+from nodeplan.plan.draft import DraftPlan
+from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.order import is_followed
 from nodeplan.plan.selection import reachable
-from nodeplan.plan.steps import Step
-from nodeplan.runtime.member import Member
+from nodeplan.plan.writes import WriteSet
+from nodeplan.runtime.tracking import TrackedComponent
 from nodeplan.stack.planning import ClusterPlan, StackPlan
 
 
 @dataclass(frozen=True)
 class Job:
     review: StackPlan
-    part: ClusterPlan
-    step: Step
-    member: Member | None = None
+    cluster_plan: ClusterPlan
+    write_set: WriteSet
+    component: TrackedComponent | None = None
     is_late: bool = True
     """It starts after the first round, when the cluster may have moved on."""
 
     @property
+    def inputs(self) -> PlanInputs:
+        return self.cluster_plan.inputs
+
+    @property
+    def draft(self) -> DraftPlan:
+        return self.cluster_plan.draft
+
+    @property
     def name(self) -> tuple[str, Key]:
-        return self.part.inputs.snapshot.uid or self.part.target.provider, self.step.key
+        return (self.inputs.snapshot.uid or self.cluster_plan.target.provider, self.write_set.key)
 
     @property
     def pool(self) -> Address:
-        return self.part.inputs.address(self.step.base)
+        return self.inputs.address(self.write_set.base)
 
     @property
     def is_followed(self) -> bool:
-        drafts = [part.draft for part in self.review.parts]
+        drafts = [cluster_plan.draft for cluster_plan in self.review.cluster_plans]
         return is_followed(self.pool, self.review.plan.pools, drafts)
 
     @property
     def timeout(self) -> float:
-        """The step's own time-out. --timeout replaces it, but in Pulumi's wait for a deletion."""
-        item = self.step.item
-        return item.timeout_seconds if item else registered(self.step.key)[0].timeout_seconds
+        """Its own time-out. --timeout replaces it, but in Pulumi's wait for a deletion."""
+        item = self.write_set.item
+        return item.timeout_seconds if item else registered(self.write_set.key)[0].timeout_seconds
 
     @property
     def patience(self) -> float:
-        return self.part.inputs.settings.options.timeout or self.timeout
+        return self.inputs.settings.options.timeout or self.timeout
 
 
 def deletion_jobs(review: StackPlan) -> list[Job]:
-    return [Job(review, part, step) for part in review.parts for step in part.draft.deletions]
+    return [
+        Job(review, cluster_plan, write_set)
+        for cluster_plan in review.cluster_plans
+        for write_set in cluster_plan.draft.deletions
+    ]
 
 
 def due_jobs(
-    review: StackPlan, planned: Mapping[Member, Declaration], settled: set[Member], *, is_late: bool
+    review: StackPlan,
+    planned: Mapping[TrackedComponent, Declaration],
+    settled: set[TrackedComponent],
+    *,
+    is_late: bool,
 ) -> list[Job]:
-    """The jobs that rest only on settled members, whose arguments have their values."""
-    owners = {id(declaration): member for member, declaration in planned.items()}
-    edges = {member: member.upstream for member in planned}
+    """The jobs that rest only on settled components, whose arguments have their values."""
+    owners = {id(declaration): component for component, declaration in planned.items()}
+    edges = {component: component.upstream for component in planned}
 
-    def job(part: ClusterPlan, step: Step) -> Job:
-        member = owners.get(id(step.item.declaration)) if step.item else None
-        return Job(review, part, step, member, is_late)
+    def job(cluster_plan: ClusterPlan, write_set: WriteSet) -> Job:
+        component = owners.get(id(write_set.item.declaration)) if write_set.item else None
+        return Job(review, cluster_plan, write_set, component, is_late)
 
     def is_due(each: Job) -> bool:
-        needed = filter(None, map(each.part.draft.step, each.step.needs))
+        needed = filter(None, map(each.draft.write_set, each.write_set.needs))
         return (
-            each.member is not None
-            and settled.issuperset([each.member, *reachable([each.member], edges)])
-            and all(is_due(job(each.part, step)) for step in needed)
+            each.component is not None
+            and settled.issuperset([each.component, *reachable([each.component], edges)])
+            and all(is_due(job(each.cluster_plan, write_set)) for write_set in needed)
         )
 
-    jobs = [job(part, step) for part in review.parts for step in part.draft.steps]
+    jobs = [
+        job(cluster_plan, write_set)
+        for cluster_plan in review.cluster_plans
+        for write_set in cluster_plan.draft.write_sets
+    ]
     return jobs if len(settled) == len(planned) else list(filter(is_due, jobs))

@@ -8,18 +8,18 @@ from collections.abc import Mapping
 from nodeplan.declare.checks import check_offline
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.plan.lineage import first_names
-from nodeplan.plan.steps import Write
+from nodeplan.plan.writes import Write
 from nodeplan.runtime import children
-from nodeplan.runtime.member import Member, Result
+from nodeplan.runtime.tracking import Result, TrackedComponent
 
 
-async def register(settling: Mapping[Member, asyncio.Task[None]]) -> None:
-    members = list(settling)
-    for member in members:
-        await settling[member]
-        # Later members may be waiting for this one's outputs, so they count as they stand.
-        ours = [each for each in members if each.provider is member.provider]
-        if member is ours[0] or member.awaits_components:
+async def register(settling: Mapping[TrackedComponent, asyncio.Task[None]]) -> None:
+    components = list(settling)
+    for component in components:
+        await settling[component]
+        # Later components may be waiting for this one's outputs, so they count as they stand.
+        ours = [each for each in components if each.provider is component.provider]
+        if component is ours[0] or component.awaits_components:
             await asyncio.gather(*(settling[each] for each in ours if not each.awaits_components))
             built, diagnostics = check_offline(each.declaration for each in ours)
             if errors := [each for each in diagnostics if each.severity == "error"]:
@@ -30,7 +30,7 @@ async def register(settling: Mapping[Member, asyncio.Task[None]]) -> None:
                     made = tuple(
                         children.register(
                             Write(manifest=manifest, recorded=None),
-                            parent=each.component,
+                            parent=each.resource,
                             provider=each.provider,
                             depends_on=(),
                             primary=None,

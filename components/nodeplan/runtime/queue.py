@@ -14,7 +14,7 @@ from nodeplan.model.plan import PoolPlan
 from nodeplan.plan.order import cluster_positions
 from nodeplan.runtime.health import Health
 from nodeplan.runtime.jobs import Job
-from nodeplan.runtime.member import Result
+from nodeplan.runtime.tracking import Result
 
 NOT_STARTED = warning("not-started", "A pool's turn has not come")
 
@@ -78,7 +78,7 @@ class Queue:
         earlier = [] if place is None else list(self._earlier(job, place))
         if place is not None:
             # The first step of a later pass follows the last of the pass before.
-            soaks = place > 0 or job.part.inputs.settings.options.pod_counts is not None
+            soaks = place > 0 or job.inputs.settings.options.pod_counts is not None
             turn = self._turns[place]
             turn.check = turn.check or asyncio.ensure_future(
                 self._health.confirm(job, earlier, soaks=soaks)
@@ -93,28 +93,38 @@ class Queue:
 
         Those may be what an earlier pass has done, or an apply that was stopped.
         """
-        pools = {pool.address: pool for part in job.review.parts for pool in part.draft.pools}
+        pools = {
+            pool.address: pool
+            for cluster_plan in job.review.cluster_plans
+            for pool in cluster_plan.draft.pools
+        }
         position = cluster_positions(pools.values())
         reached = position[pools[job.pool].cluster]
-        for part in job.review.parts:
-            for step in (step for step in part.draft.steps if step.unit and not step.retires):
-                each = Job(job.review, part, step)
+        for cluster_plan in job.review.cluster_plans:
+            for write_set in (
+                write_set
+                for write_set in cluster_plan.draft.write_sets
+                if write_set.unit and not write_set.retires
+            ):
+                each = Job(job.review, cluster_plan, write_set)
                 if each.pool not in pools or each.pool in self._left:
                     continue
                 if each.pool in self._places:
                     is_earlier = self._places[each.pool] < place
                 else:
-                    is_earlier = not step.sends and position[pools[each.pool].cluster] <= reached
+                    is_earlier = (
+                        not write_set.sends and position[pools[each.pool].cluster] <= reached
+                    )
                 if is_earlier:
                     yield each
 
 
 def _successor(job: Job, *, deletes: bool) -> Job | None:
     """That of the pool which takes over, if this job takes a rotated pool's machines away."""
-    step, live = job.step, job.part.inputs.live
-    taking = job.part.draft.successor(step.base)
-    if not (taking and taking.unit and (deletes or (step.retires and step.unit))):
+    write_set, live = job.write_set, job.inputs.live
+    taking = job.draft.successor(write_set.base)
+    if not (taking and taking.unit and (deletes or (write_set.retires and write_set.unit))):
         return None
-    old = Unit(taking.unit.kind, tuple(filter(None, map(live.get, step.keys))))
+    old = Unit(taking.unit.kind, tuple(filter(None, map(live.get, write_set.keys))))
     has_machines = old.kind.holds_machines and old.objects and machine_count(old, live) != 0
-    return Job(job.review, job.part, taking) if has_machines else None
+    return Job(job.review, job.cluster_plan, taking) if has_machines else None

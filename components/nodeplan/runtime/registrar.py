@@ -10,7 +10,7 @@ import pulumi
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.plan.inputs import Recorded
-from nodeplan.plan.steps import Write, annotated, left_as_it_is
+from nodeplan.plan.writes import Write, annotated, left_as_it_is
 from nodeplan.runtime import children, sdk
 from nodeplan.runtime.deletions import DeletionHook, unplanned
 from nodeplan.runtime.fresh_reads import FreshReads
@@ -29,15 +29,15 @@ class Registrar:
     fresh_reads: FreshReads
 
     def provider(self, job: Job) -> pulumi.ProviderResource | None:
-        if job.member:
-            return job.member.provider
-        recorded, usual = job.step.writes[0].recorded, job.part.target.provider
+        if job.component:
+            return job.component.provider
+        recorded, usual = job.write_set.writes[0].recorded, job.cluster_plan.target.provider
         name = provider_of(recorded) if recorded and recorded.cluster else usual
         name = name if name in self.providers or not name else usual
         if name and name not in self.providers:
             detail = f"It must be kept or released, which needs the provider {name}."
             fix = "Put the provider back, and remove it once its objects are gone."
-            raise NodeplanError(PROVIDER_GONE(detail, fix, at=job.step.key))
+            raise NodeplanError(PROVIDER_GONE(detail, fix, at=job.write_set.key))
         return self.providers.get(name)
 
     async def register(
@@ -48,11 +48,11 @@ class Registrar:
         after: Sequence[pulumi.Resource],
     ) -> None:
         """Registers writes with the engine one after the other, and adds them to `made`."""
-        member, provider = job.member, self.provider(job)
+        component, provider = job.component, self.provider(job)
         instance = await provider.id.future() if provider else None
-        signature = job.part.inputs.settings.options.signatures.get(str(job.pool))
-        if member:
-            await member.component.urn.future()
+        signature = job.inputs.settings.options.signatures.get(str(job.pool))
+        if component:
+            await component.resource.urn.future()
         for write in writes:
             if write.frozen and write.recorded and not write.disowned:
                 write = await self._keep(job, write.recorded)
@@ -61,7 +61,7 @@ class Registrar:
                 write = replace(write, manifest=signed)
             child = children.register(
                 write.through(instance),
-                parent=member.component if member else None,
+                parent=component.resource if component else None,
                 provider=provider,
                 depends_on=after,
                 primary=made[0] if made else None,
@@ -71,7 +71,7 @@ class Registrar:
             )
             await child.urn.future()
             made.append(child)
-            exists = write.recorded and job.part.inputs.live.get(write.manifest.key)
+            exists = write.recorded and job.inputs.live.get(write.manifest.key)
             stays = exists and not write.replaces and isinstance(child, pulumi.CustomResource)
             if stays and pulumi.runtime.is_dry_run() and await sdk.is_being_created(child):
                 detail = "The preview replaces it, because of a flag or of its provider."
@@ -79,8 +79,10 @@ class Registrar:
 
     async def _keep(self, job: Job, recorded: Recorded) -> Write:
         """The write that leaves an unchanged object as it is."""
-        write = left_as_it_is(recorded, job.part.inputs)
+        write = left_as_it_is(recorded, job.inputs)
         if write.frozen or pulumi.runtime.is_dry_run():
             return write
         # It sends the live values, so those must be of this moment.
-        return left_as_it_is(recorded, (await self.fresh_reads.fresh(job.review, job.part)).now)
+        return left_as_it_is(
+            recorded, (await self.fresh_reads.fresh(job.review, job.cluster_plan)).now
+        )

@@ -29,10 +29,10 @@ from nodeplan.plan.selection import reachable
 from nodeplan.runtime import config_reads, constructed, engine, messages, mocked, sdk
 from nodeplan.runtime.deletions import WITHOUT_HOOKS, DeletionHook
 from nodeplan.runtime.execution import Execution
-from nodeplan.runtime.member import Member, Result
 from nodeplan.runtime.options import TransformationCheck
 from nodeplan.runtime.other_resources import OtherResources
 from nodeplan.runtime.plain_secrets import PlainSecrets
+from nodeplan.runtime.tracking import Result, TrackedComponent
 from nodeplan.stack.configuration import default_connection, settings_of
 from nodeplan.stack.gate_check import revoke_releases
 from nodeplan.stack.handoff import Handoff, Note, Unaffected, Unfinished
@@ -61,7 +61,7 @@ def begin_on_import() -> None:
 
 class Run:
     def __init__(self) -> None:
-        self.members: list[Member] = []
+        self.components: list[TrackedComponent] = []
         self.diagnostics: list[Diagnostic] = []
         self.names: Counter[tuple[str, str]] = Counter()
         self.awaits_components = False
@@ -122,7 +122,7 @@ class Run:
 
     def _has_transformations(self) -> bool:
         """Whether the program may change our objects on their way to the engine."""
-        parents = (sdk.root(), *(member.component for member in self.members))
+        parents = (sdk.root(), *(component.resource for component in self.components))
         found = (each for parent in parents for each in sdk.transformations_of(parent))
         modules = (getattr(each, "__module__", None) or "" for each in found)
         return sdk.has_transforms() or not all(name.startswith("nodeplan.") for name in modules)
@@ -142,9 +142,9 @@ class Run:
             failure = self._check.refusal or failure
             if isinstance(failure, NodeplanError) and not self.collects:
                 failure = messages.announce(failure, self._handoff)
-            for member in self.members:
-                if not member.result.done():
-                    member.result.set_exception(failure)
+            for component in self.components:
+                if not component.result.done():
+                    component.result.set_exception(failure)
             # The program's own exception is the one worth showing.
             if not self._ended.result():
                 raise failure from None
@@ -160,7 +160,7 @@ class Run:
     def _evaluation(self, others: OtherResources, problems: list[Diagnostic]) -> Evaluation:
         names = others.namespace_names()
         return Evaluation(
-            declarations=[member.declaration for member in self.members],
+            declarations=[component.declaration for component in self.components],
             connections=[default_connection(sdk.all_config()), *others.connections()],
             also_created=AlsoCreated(
                 frozenset(name for name in names if isinstance(name, str)),
@@ -171,26 +171,30 @@ class Run:
             diagnostics=[*self.diagnostics, *problems],
         )
 
-    async def _settle(self, member: Member, others: OtherResources, settings: Settings) -> None:
-        await member.arguments.resolve()
-        self.secrets.refuse_exposed(member.declaration)
-        await member.depends_on.resolve()
+    async def _settle(
+        self, component: TrackedComponent, others: OtherResources, settings: Settings
+    ) -> None:
+        await component.arguments.resolve()
+        self.secrets.refuse_exposed(component.declaration)
+        await component.depends_on.resolve()
         # Following other resources means waiting for their inputs, so only where order matters.
         far = bool(settings.max_pools_at_once or settings.options.excludes)
-        far = far or member.template.kind.is_view
-        found = await others.upstream(member.dependencies, self._ours, through_others=far)
-        member.follow(frozenset(self._ours[each] for each in found) - {member})
-        if member.provider:
-            await asyncio.shield(self._provider_tasks[member.template.provider])
-        for dependency in member.dependencies if others.installs else ():
+        far = far or component.template.kind.is_view
+        found = await others.upstream(component.dependencies, self._ours, through_others=far)
+        component.follow(frozenset(self._ours[each] for each in found) - {component})
+        if component.provider:
+            await asyncio.shield(self._provider_tasks[component.template.provider])
+        for dependency in component.dependencies if others.installs else ():
             # What it depends on may be what installs its CRD.
             for each in (dependency, *sdk.descendants(dependency)):
                 await each.urn.future()
 
     async def _work(self) -> None:
-        providers = {member.provider for member in self.members if member.provider}
+        providers = {component.provider for component in self.components if component.provider}
         others = OtherResources(dict.fromkeys(providers) if sdk.is_mocked() else self._seen)
-        self._ours: dict[pulumi.Resource, Member] = {m.component: m for m in self.members}
+        self._ours: dict[pulumi.Resource, TrackedComponent] = {
+            m.resource: m for m in self.components
+        }
         request = self._handoff.request if self._handoff else None
         options = request.options if request else Options()
         settings, problems = settings_of(
@@ -204,7 +208,9 @@ class Run:
         self._provider_tasks = {
             name: asyncio.ensure_future(others.resolve_provider(name)) for name in others.providers
         }
-        tasks = {m: asyncio.ensure_future(self._settle(m, others, settings)) for m in self.members}
+        tasks = {
+            m: asyncio.ensure_future(self._settle(m, others, settings)) for m in self.components
+        }
         context = [*self._provider_tasks.values()]
         context += (
             asyncio.ensure_future(each.resolve()) for each in others.namespaces + others.secrets
@@ -212,7 +218,7 @@ class Run:
         if sdk.is_mocked():
             if self._collector:
                 await asyncio.gather(*tasks.values(), *context)
-                await asyncio.gather(*(each.component.urn.future() for each in self.members))
+                await asyncio.gather(*(each.resource.urn.future() for each in self.components))
                 self.is_transformed = self._has_transformations()
                 self._collector(self._evaluation(others, problems))
             else:
@@ -224,9 +230,9 @@ class Run:
         state = await sdk.own_state() if has_state else State()
         planner, hook = StackPlanner(state), DeletionHook(self._handoff)
         if self._has_transformations():
-            self._check.follow([member.component for member in self.members])
+            self._check.follow([component.resource for component in self.components])
         await asyncio.gather(
-            *(task for member, task in tasks.items() if not member.awaits_components)
+            *(task for component, task in tasks.items() if not component.awaits_components)
         )
         if late := [task for task in (*tasks.values(), *context) if not task.done()]:
             await asyncio.wait(late, timeout=_GRACE_SECONDS if self.awaits_components else None)
@@ -242,11 +248,11 @@ class Run:
         shown: set[str] = set()
         while True:
             settled = {
-                member for member, task in tasks.items() if task.done() and not task.result()
+                component for component, task in tasks.items() if task.done() and not task.result()
             }
             complete = len(settled) == len(tasks)
             evaluation = self._evaluation(others, problems)
-            declarations = {member: member.declaration for member in self.members}
+            declarations = {component: component.declaration for component in self.components}
             now = replace(settings, provisional=not complete)
             review = await asyncio.to_thread(planner.plan, evaluation, now)
             if not self._handoff and _may_be_a_namesake(review, settings):
@@ -272,7 +278,7 @@ class Run:
             self._preflight(review, settings, shown)
         if not pulumi.runtime.is_dry_run():
             await self._let_the_engine_delete(review, others, execution, evaluation)
-            if self.members and not hook.binding:
+            if self.components and not hook.binding:
                 self._note(WITHOUT_HOOKS)
         if self._handoff and options.excludes and pulumi.runtime.is_dry_run():
             await self._hold_back_others(review, others, self._handoff)
@@ -285,7 +291,10 @@ class Run:
         holding = {
             urn: other
             for urn, other in state.other_objects.items()
-            if any(other.may_take_pools(part.inputs.live) for part in review.parts)
+            if any(
+                other.may_take_pools(cluster_plan.inputs.live)
+                for cluster_plan in review.cluster_plans
+            )
         }
         if not holding:
             return []
@@ -299,7 +308,7 @@ class Run:
         execution: Execution,
         evaluation: Evaluation,
     ) -> None:
-        if not any(part.draft.deletions for part in review.parts):
+        if not any(cluster_plan.draft.deletions for cluster_plan in review.cluster_plans):
             return
         await others.come_to_rest()
         # Nothing of ours runs after the engine, to guard again what it was told to leave alone.
@@ -307,7 +316,7 @@ class Run:
         await execution.clear_deletions(review, releases=releases)
         kept = {address.key for address in execution.left}
         for going in evaluation.also_deleted if kept else ():
-            within = (unit for p in review.parts for unit in going.pools(p.inputs.live))
+            within = (unit for p in review.cluster_plans for unit in going.pools(p.inputs.live))
             if any(base_key(unit) in kept for unit in within):
                 raise NodeplanError(
                     *(replace(e, severity="error") for e in execution.left.values())
@@ -316,8 +325,16 @@ class Run:
     async def _hold_back_others(
         self, review: StackPlan, others: OtherResources, handoff: Handoff
     ) -> None:
-        edges = {name: each for part in review.parts for name, each in part.draft.waits_for.items()}
-        excluded = {address for part in review.parts for address in part.draft.excluded}
+        edges = {
+            name: each
+            for cluster_plan in review.cluster_plans
+            for name, each in cluster_plan.draft.waits_for.items()
+        }
+        excluded = {
+            address
+            for cluster_plan in review.cluster_plans
+            for address in cluster_plan.draft.excluded
+        }
         free: list[str] = []
         for resource in (everything := list(others.everything)):
             found = await others.upstream(
@@ -334,8 +351,8 @@ class Run:
     def _preflight(self, review: StackPlan, settings: Settings, shown: set[str]) -> None:
         plan, previews = review.plan, pulumi.runtime.is_dry_run()
         errors = [each for each in plan.diagnostics if each.severity == "error"]
-        for part in () if previews or self._has_revoked else review.parts:
-            revoke_releases(part)
+        for cluster_plan in () if previews or self._has_revoked else review.cluster_plans:
+            revoke_releases(cluster_plan)
         self._has_revoked = True
         if self._handoff is None:
             messages.show(plan, shown)
@@ -345,7 +362,11 @@ class Run:
             raise NodeplanError(*errors, *refusals(plan))
 
     def _conclude(self, review: StackPlan, others: OtherResources, execution: Execution) -> None:
-        unfinished = tuple(str(key) for part in review.parts for key in part.draft.unfinished)
+        unfinished = tuple(
+            str(key)
+            for cluster_plan in review.cluster_plans
+            for key in cluster_plan.draft.unfinished
+        )
         unfinished = tuple(dict.fromkeys((*unfinished, *execution.to_resume)))
         if self._handoff:
             self._handoff.tell(Unfinished(unfinished, tuple(execution.left.values())))
@@ -361,13 +382,15 @@ class Run:
 def _may_be_a_namesake(review: StackPlan, settings: Settings) -> bool:
     """Whether only the other stacks' states can tell whose some marked objects are."""
     is_unread = settings.options.renamed is None
-    return is_unread and any(unrecorded(part.inputs) for part in review.parts)
+    return is_unread and any(
+        unrecorded(cluster_plan.inputs) for cluster_plan in review.cluster_plans
+    )
 
 
 async def _any_progress(
     waiting: list[asyncio.Task[None]], running: list[asyncio.Future[Result]]
 ) -> None:
-    """Returns when another member has settled; raises if a step fails first."""
+    """Returns when another component has settled; raises if a write set fails first."""
     while not any(task.done() for task in waiting):
         busy = [task for task in running if not task.done()]
         watched: list[asyncio.Future[Any]] = [*waiting, *busy]

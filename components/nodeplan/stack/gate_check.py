@@ -1,4 +1,4 @@
-"""Puts a step through the gate: a fresh read, the verdict, and the way past the guard."""
+"""Puts a write set through the gate: a fresh read, the verdict, and the way past the guard."""
 
 from __future__ import annotations
 
@@ -19,54 +19,58 @@ from nodeplan.model.manifest import Key, Manifest, peek
 from nodeplan.model.objects import Objects
 from nodeplan.plan.gate import Gate, Verdict
 from nodeplan.plan.inputs import Recorded, is_terminating
-from nodeplan.plan.steps import Step
+from nodeplan.plan.writes import WriteSet
 from nodeplan.stack.planning import ClusterPlan, StackPlan
 
 _RELEASED = ("metadata", "annotations", marks.RELEASED)
 
 
 class GateCheck:
-    """One fresh read of a cluster, for the steps that are due at this moment."""
+    """One fresh read of a cluster, for the write sets that are due at this moment."""
 
     def __init__(
-        self, review: StackPlan, part: ClusterPlan, written: Mapping[Key, Manifest]
+        self, review: StackPlan, cluster_plan: ClusterPlan, written: Mapping[Key, Manifest]
     ) -> None:
-        self._cluster, self._judging = part.cluster, threading.Lock()
-        then = part.inputs
-        declared = [manifest for item in part.built for manifest in item.unit.objects]
+        self._cluster, self._judging = cluster_plan.cluster, threading.Lock()
+        then = cluster_plan.inputs
+        declared = [manifest for item in cluster_plan.built for manifest in item.unit.objects]
         applied = [entry.manifest for entry in then.recorded.values() if entry.cluster]
         snapshot = self._cluster.snapshot(declared, applied, review.also_created)
-        _refuse([*snapshot.diagnostics, *part.routes.problems()])
+        _refuse([*snapshot.diagnostics, *cluster_plan.routes.problems()])
         recorded = dict(then.recorded)
         for key, manifest in written.items():
             live = snapshot.objects.get(key)
             recorded[key] = Recorded(str(key), manifest, live.get("metadata.uid") if live else None)
         self.now = replace(then, recorded=recorded, snapshot=snapshot)
         self._gate = Gate(
-            part.built,
-            part.draft,
+            cluster_plan.built,
+            cluster_plan.draft,
             then,
             self.now,
-            elsewhere=[each.draft for each in review.parts if each is not part],
+            elsewhere=[each.draft for each in review.cluster_plans if each is not cluster_plan],
             workloads=WorkloadClusters(review.kubeconfig).read,
             written=written.keys(),
             turns={pool.address: pool.step for pool in review.plan.pools},
         )
 
     def verdict(
-        self, step: Step, put_off: frozenset[Address] = frozenset(), *, deletes: bool = False
+        self,
+        write_set: WriteSet,
+        put_off: frozenset[Address] = frozenset(),
+        *,
+        deletes: bool = False,
     ) -> Verdict:
-        """What to send, or why the step must wait. Raises if the run cannot go on."""
+        """What to send, or why the write set must wait. Raises if the run cannot go on."""
         with self._judging:
-            verdict = self._gate.judge(step, deletes=deletes, put_off=put_off)
+            verdict = self._gate.judge(write_set, deletes=deletes, put_off=put_off)
         _refuse(verdict.reasons)
-        if verdict.step and self._replaced(verdict.step):
-            _refuse(map(Redactor.of(step.item).diagnostic, self._unproven(verdict.step)))
+        if verdict.write_set and self._replaced(verdict.write_set):
+            _refuse(map(Redactor.of(write_set.item).diagnostic, self._unproven(verdict.write_set)))
         return verdict
 
-    def release(self, step: Step) -> None:
-        """Lets past the guard what the step replaces or, if it sends nothing, deletes."""
-        for live in self._replaced(step) if step.sends else self._gate.found(step):
+    def release(self, write_set: WriteSet) -> None:
+        """Lets past the guard what the write set replaces or, if it sends nothing, deletes."""
+        for live in self._replaced(write_set) if write_set.sends else self._gate.found(write_set):
             try:
                 if registered(live.key)[0].holds_machines:
                     direct.release(self._cluster, live)
@@ -76,25 +80,25 @@ class GateCheck:
                     REJECTED(f"It cannot be deleted: {refusal}", fix, at=live)
                 ) from None
 
-    def patch(self, step: Step) -> None:
+    def patch(self, write_set: WriteSet) -> None:
         """Writes the field of a view, unless that has moved since this read."""
         try:
-            for live in self._gate.found(step):
-                direct.patch(self._cluster, step.writes[0].manifest, live)
-                pool = str(self.now.address(step.base))
+            for live in self._gate.found(write_set):
+                direct.patch(self._cluster, write_set.writes[0].manifest, live)
+                pool = str(self.now.address(write_set.base))
                 if signature := self.now.settings.options.signatures.get(pool):
                     direct.note(self._cluster, live, {marks.LAST_APPLY: signature})
         except Refused as refusal:
-            detail = Redactor.of(step.item).text(f"It could not be set: {refusal}")
+            detail = Redactor.of(write_set.item).text(f"It could not be set: {refusal}")
             fix = "Plan again. The role nodeplan-apply must allow the patch."
-            raise NodeplanError(REJECTED(detail, fix, at=step.key)) from None
+            raise NodeplanError(REJECTED(detail, fix, at=write_set.key)) from None
 
-    def _replaced(self, step: Step) -> list[Manifest]:
-        going = {write.manifest.key for write in step.writes if write.replaces}
-        return [live for live in self._gate.unwritten(step) if live.key in going]
+    def _replaced(self, write_set: WriteSet) -> list[Manifest]:
+        going = {write.manifest.key for write in write_set.writes if write.replaces}
+        return [live for live in self._gate.unwritten(write_set) if live.key in going]
 
-    def _unproven(self, step: Step) -> Iterator[Diagnostic]:
-        for manifest in (write.manifest for write in step.writes):
+    def _unproven(self, write_set: WriteSet) -> Iterator[Diagnostic]:
+        for manifest in (write.manifest for write in write_set.writes):
             if refusal := direct.creation_problem(self._cluster, manifest):
                 yield direct.not_recreated(manifest, refusal)
             elif not direct.may_patch(self._cluster, manifest):
@@ -106,20 +110,24 @@ def _refuse(found: Iterable[Diagnostic]) -> None:
         raise NodeplanError(*errors)
 
 
-def revoke_releases(part: ClusterPlan, steps: Iterable[Step] | None = None) -> None:
-    """Guards again what was released and not deleted: as the plan read it, or of these steps."""
-    if part.target.cluster is None:
+def revoke_releases(
+    cluster_plan: ClusterPlan, write_sets: Iterable[WriteSet] | None = None
+) -> None:
+    """Guards again what was released and not deleted: as the plan read it, or of these alone."""
+    if cluster_plan.target.cluster is None:
         return
-    live: Objects = part.inputs.live
-    if steps is not None:
-        live = part.cluster.for_readiness([w.manifest for step in steps for w in step.writes])
+    live: Objects = cluster_plan.inputs.live
+    if write_sets is not None:
+        live = cluster_plan.cluster.for_readiness(
+            [w.manifest for write_set in write_sets for w in write_set.writes]
+        )
     if not any(peek(each.body, _RELEASED) for each in live):
         return
     for unit in assemble(live)[0]:
         # A controller that has begun to delete a pool must be able to finish.
         for each in () if any(map(is_terminating, unit.objects)) else unit.objects:
-            if peek(each.body, _RELEASED) and part.inputs.owns(each):
-                _revoke(part.cluster, each)
+            if peek(each.body, _RELEASED) and cluster_plan.inputs.owns(each):
+                _revoke(cluster_plan.cluster, each)
 
 
 def _revoke(cluster: Cluster, live: Manifest) -> None:

@@ -14,7 +14,7 @@ from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.cluster.survey import NOT_ASKED, REJECTED, AlsoCreated, Cluster, is_unauthorized
 from nodeplan.cluster.workloads import WorkloadClusters
 from nodeplan.declare.checks import placed
-from nodeplan.declare.declaration import Built, Declaration
+from nodeplan.declare.declaration import BuiltComponent, Declaration
 from nodeplan.kinds.views import is_view
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError, has_errors
@@ -48,8 +48,8 @@ class Evaluation:
 
 
 @dataclass
-class ClusterPart:
-    """One cluster's part of a stack. Two providers that reach one cluster share one."""
+class ClusterTarget:
+    """One cluster, with what is declared and recorded for it, through however many providers."""
 
     cluster: Cluster | None
     """None while the provider's settings are unknown."""
@@ -60,10 +60,10 @@ class ClusterPart:
 
 @dataclass(frozen=True)
 class ClusterPlan:
-    """A `ClusterPart` once it is planned, with all that the gate needs to plan it again."""
+    """A `ClusterTarget` once it is planned, with all that the gate needs to plan it again."""
 
-    target: ClusterPart
-    built: Sequence[Built]
+    target: ClusterTarget
+    built: Sequence[BuiltComponent]
     inputs: PlanInputs
     draft: DraftPlan
     routes: Routes
@@ -80,7 +80,7 @@ class StackPlan:
     """A stack's plan as it is shown, and each cluster's part of it."""
 
     plan: Plan
-    parts: Sequence[ClusterPlan] = ()
+    cluster_plans: Sequence[ClusterPlan] = ()
     also_created: AlsoCreated = field(default_factory=AlsoCreated)
     kubeconfig: str | None = None
     """The default provider's, in which workload contexts are looked for first."""
@@ -89,10 +89,15 @@ class StackPlan:
     def fingerprint(self) -> Fingerprint:
         return merged(
             [
-                digests if part.target.cluster else unsure(digests)
-                for part in self.parts
+                digests if cluster_plan.target.cluster else unsure(digests)
+                for cluster_plan in self.cluster_plans
                 for digests in [
-                    fingerprint(part.target.provider, part.built, part.inputs, part.draft)
+                    fingerprint(
+                        cluster_plan.target.provider,
+                        cluster_plan.built,
+                        cluster_plan.inputs,
+                        cluster_plan.draft,
+                    )
                 ]
             ]
         )
@@ -110,11 +115,11 @@ class StackPlanner:
 
     def plan(self, evaluation: Evaluation, settings: Settings) -> StackPlan:
         try:
-            parts = self.parts(evaluation)
-            plans = [self._plan(part, evaluation, settings) for part in parts]
+            targets = self.targets(evaluation)
+            plans = [self._plan(target, evaluation, settings) for target in targets]
             if len(plans) > 1 and (excluded := {a for p in plans for a in p.draft.excluded}):
                 settings = replace(settings, excluded=frozenset(excluded))
-                plans = [self._plan(part, evaluation, settings) for part in parts]
+                plans = [self._plan(target, evaluation, settings) for target in targets]
         except NodeplanError as failure:
             # What can be said without the cluster is still worth saying.
             found = [*evaluation.diagnostics, *failure.diagnostics]
@@ -124,8 +129,10 @@ class StackPlanner:
         found += self._check_routes(plans, evaluation)
         found += _check_providers(plans, evaluation.connections)
         for each in plans:
-            steps, provider = each.draft.steps, each.target.provider
-            found += providers.replacements(steps, provider, evaluation.connections, self._state)
+            write_sets, provider = each.draft.write_sets, each.target.provider
+            found += providers.replacements(
+                write_sets, provider, evaluation.connections, self._state
+            )
         drafts = [each.draft for each in plans]
         kubeconfig = next((c.kubeconfig for c in evaluation.connections if not c.provider), None)
         self._workloads = self._workloads or WorkloadClusters(kubeconfig)
@@ -139,13 +146,15 @@ class StackPlanner:
     ) -> list[Diagnostic]:
         present = {each.provider: each for each in evaluation.connections}
         default_in_use = any(
-            step.item and not step.item.declaration.provider
+            write_set.item and not write_set.item.declaration.provider
             for each in plans
-            for step in each.draft.steps
+            for write_set in each.draft.write_sets
         )
         found: list[Diagnostic] = []
         for each in (each for each in plans if each.target.cluster):
-            writing = {each.inputs.address(step.base).provider for step in each.draft.steps}
+            writing = {
+                each.inputs.address(write_set.base).provider for write_set in each.draft.write_sets
+            }
             used = (present[name] for name in writing & present.keys())
             each.routes.connections.update(connection for connection in used if connection.known)
             each.routes.add_deletions(
@@ -154,23 +163,23 @@ class StackPlanner:
             found += each.routes.problems()
         return found
 
-    def parts(self, evaluation: Evaluation) -> list[ClusterPart]:
+    def targets(self, evaluation: Evaluation) -> list[ClusterTarget]:
         connections = self._state.connections | {c.provider: c for c in evaluation.connections}
         in_state = {
             provider_of(entry): entry.cluster for entry in self._state.objects if entry.cluster
         }
-        by_uid: dict[str, ClusterPart] = {}
-        by_provider: dict[str, ClusterPart] = {}
+        by_uid: dict[str, ClusterTarget] = {}
+        by_provider: dict[str, ClusterTarget] = {}
 
-        def place(provider: str, *, declared: bool) -> ClusterPart:
+        def place(provider: str, *, declared: bool) -> ClusterTarget:
             connection = connections.get(provider) or Connection(provider=provider)
             former = by_uid.get(in_state.get(provider) or "")
             if former and not (declared and connection.known):
                 return former
             if not connection.known:
-                return by_uid.setdefault(f"unknown {provider}", ClusterPart(None, provider))
+                return by_uid.setdefault(f"unknown {provider}", ClusterTarget(None, provider))
             cluster = self._clusters.reached_by(connection)
-            return by_uid.setdefault(cluster.uid, ClusterPart(cluster, provider))
+            return by_uid.setdefault(cluster.uid, ClusterTarget(cluster, provider))
 
         declaring = dict.fromkeys(each.provider for each in evaluation.declarations)
         if not declaring and not in_state and "" in connections:
@@ -188,31 +197,31 @@ class StackPlanner:
             by_provider[declaration.provider].declarations.append(declaration)
         for entry in self._state.objects:
             # An object that the program made by other means is known by its UID alone.
-            for part in [by_provider[provider_of(entry)]] if entry.cluster else by_uid.values():
-                part.recorded.append(entry)
+            for target in [by_provider[provider_of(entry)]] if entry.cluster else by_uid.values():
+                target.recorded.append(entry)
         return list(by_uid.values())
 
     def inputs(
         self,
-        part: ClusterPart,
-        built: Sequence[Built],
+        target: ClusterTarget,
+        built: Sequence[BuiltComponent],
         also_created: AlsoCreated,
         settings: Settings,
     ) -> PlanInputs:
-        ours = [entry for entry in part.recorded if entry.cluster]
-        if part.cluster is None:
-            snapshot = _assumed(part.provider, ours)
+        ours = [entry for entry in target.recorded if entry.cluster]
+        if target.cluster is None:
+            snapshot = _assumed(target.provider, ours)
         else:
-            if part.cluster.uid not in self._snapshots:
+            if target.cluster.uid not in self._snapshots:
                 declared = [manifest for item in built for manifest in item.unit.objects]
                 applied = [entry.manifest for entry in ours]
-                self._snapshots[part.cluster.uid] = part.cluster.snapshot(
+                self._snapshots[target.cluster.uid] = target.cluster.snapshot(
                     declared, applied, also_created
                 )
-            snapshot = self._snapshots[part.cluster.uid]
+            snapshot = self._snapshots[target.cluster.uid]
         recorded = {
             entry.manifest.key: entry
-            for entry in part.recorded
+            for entry in target.recorded
             if (live := snapshot.objects.get(entry.manifest.key))
             and live.get("metadata.uid") == entry.uid
         }
@@ -224,15 +233,19 @@ class StackPlanner:
         names |= {item.unit.key: item.declaration.provider for item in built}
         return PlanInputs(recorded | {e.manifest.key: e for e in ours}, snapshot, settings, names)
 
-    def _plan(self, part: ClusterPart, evaluation: Evaluation, settings: Settings) -> ClusterPlan:
-        served = part.cluster.served if part.cluster else _last_served(part.recorded)
-        built = [declaration.build(served) for declaration in part.declarations]
-        inputs = self.inputs(part, built, evaluation.also_created, settings)
-        going = [each for each in evaluation.also_deleted if _is_there(each, part, inputs)]
+    def _plan(
+        self, target: ClusterTarget, evaluation: Evaluation, settings: Settings
+    ) -> ClusterPlan:
+        served = target.cluster.served if target.cluster else _last_served(target.recorded)
+        built = [declaration.build(served) for declaration in target.declarations]
+        inputs = self.inputs(target, built, evaluation.also_created, settings)
+        going = [each for each in evaluation.also_deleted if _is_there(each, target, inputs)]
         draft = add_losses(plan_cluster(built, inputs), inputs, going)
         owners = {manifest.key: item for item in built for manifest in item.unit.objects}
         draft.diagnostics = [_placed(each, owners, inputs) for each in draft.diagnostics]
-        return ClusterPlan(part, built, inputs, draft, Routes(self._clusters, inputs.snapshot.uid))
+        return ClusterPlan(
+            target, built, inputs, draft, Routes(self._clusters, inputs.snapshot.uid)
+        )
 
 
 def _check_providers(
@@ -240,29 +253,31 @@ def _check_providers(
 ) -> list[Diagnostic]:
     """What is wrong with the settings of the providers that nodeplan's objects go through."""
     used = {
-        each.inputs.address(step.base).provider
+        each.inputs.address(write_set.base).provider
         for each in plans
-        for step in (*each.draft.steps, *each.draft.deletions)
+        for write_set in (*each.draft.write_sets, *each.draft.deletions)
     }
     variables = find_engine().variables
     found = (check_settings(each, variables) for each in connections if each.provider in used)
     return list(dict.fromkeys(chain.from_iterable(found)))
 
 
-def _is_there(going: OtherDeletion, part: ClusterPart, inputs: PlanInputs) -> bool:
+def _is_there(going: OtherDeletion, target: ClusterTarget, inputs: PlanInputs) -> bool:
     """Whether it may hold pools of this cluster. An unreadable namesake is taken to be it."""
     if not going.may_take_pools(inputs.live):
         return False
     live = inputs.live.get(going.key)
     uid = live.get("metadata.uid") if live else None
-    if part.cluster and going.key.kind == "Namespace":
+    if target.cluster and going.key.kind == "Namespace":
         with suppress(Refused):
-            found = part.cluster.client.request("GET", f"/api/v1/namespaces/{going.key.name}")
+            found = target.cluster.client.request("GET", f"/api/v1/namespaces/{going.key.name}")
             uid = found["metadata"]["uid"]
     return None in (uid, going.uid) or uid == going.uid
 
 
-def _placed(problem: Diagnostic, owners: Mapping[Key, Built], inputs: PlanInputs) -> Diagnostic:
+def _placed(
+    problem: Diagnostic, owners: Mapping[Key, BuiltComponent], inputs: PlanInputs
+) -> Diagnostic:
     if problem.address is None:
         return problem
     key = Address.parse(problem.address).key
@@ -298,9 +313,14 @@ def _assumed(provider: str, recorded: Sequence[Recorded]) -> Snapshot:
     )
 
 
-def _recreations(part: ClusterPlan) -> Iterator[Diagnostic]:
-    cluster, live = part.target.cluster, part.inputs.live
-    for manifest in (w.manifest for step in part.draft.steps for w in step.writes if w.replaces):
+def _recreations(cluster_plan: ClusterPlan) -> Iterator[Diagnostic]:
+    cluster, live = cluster_plan.target.cluster, cluster_plan.inputs.live
+    for manifest in (
+        w.manifest
+        for write_set in cluster_plan.draft.write_sets
+        for w in write_set.writes
+        if w.replaces
+    ):
         if not (cluster and live.get(manifest.key) and is_known(manifest.body)):
             continue
         refusal = direct.creation_problem(cluster, manifest)
@@ -310,11 +330,15 @@ def _recreations(part: ClusterPlan) -> Iterator[Diagnostic]:
             yield direct.not_recreated(manifest, refusal)
 
 
-def _patches(part: ClusterPlan) -> Iterator[Diagnostic]:
-    cluster, steps = part.target.cluster, part.draft.steps
-    for manifest in (s.writes[0].manifest for s in steps if s.sends and is_view(s.key)):
+def _patches(cluster_plan: ClusterPlan) -> Iterator[Diagnostic]:
+    cluster, write_sets = cluster_plan.target.cluster, cluster_plan.draft.write_sets
+    for manifest in (s.writes[0].manifest for s in write_sets if s.sends and is_view(s.key)):
         try:
-            if cluster and is_known(manifest.body) and (live := part.inputs.live.get(manifest.key)):
+            if (
+                cluster
+                and is_known(manifest.body)
+                and (live := cluster_plan.inputs.live.get(manifest.key))
+            ):
                 direct.patch(cluster, manifest, live, dry_run=True)
         except Refused as refusal:
             rejected = REJECTED(str(refusal), "Change the declaration.", at=manifest)
@@ -326,9 +350,9 @@ def with_admission(review: StackPlan, also_created: AlsoCreated) -> StackPlan:
     if has_errors(review.plan.diagnostics):
         return review
     found: list[Diagnostic] = []
-    for each in review.parts:
-        owners = {w.manifest.key: s.item for s in each.draft.steps if s.item for w in s.writes}
-        writes = (write for step in each.draft.steps for write in step.writes)
+    for each in review.cluster_plans:
+        owners = {w.manifest.key: s.item for s in each.draft.write_sets if s.item for w in s.writes}
+        writes = (write for write_set in each.draft.write_sets for write in write_set.writes)
         for problem in (
             each.target.cluster.admission(writes, also_created) if each.target.cluster else ()
         ):

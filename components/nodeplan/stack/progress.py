@@ -12,7 +12,7 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError, warning
 from nodeplan.model.objects import Objects
 from nodeplan.plan.inputs import is_terminating
 from nodeplan.plan.readiness import readiness
-from nodeplan.plan.steps import Step, revision_of
+from nodeplan.plan.writes import WriteSet, revision_of
 from nodeplan.stack.planning import ClusterPlan, StackPlan
 
 UNFINISHED = warning("apply-unfinished", "The apply did not finish")
@@ -24,8 +24,8 @@ def report_progress(review: StackPlan) -> list[Diagnostic]:
     """Read from the cluster, which knows more than a run that was cut short."""
     pools: dict[str, list[str]] = defaultdict(list)
     try:
-        for part in review.parts:
-            for address, state in pool_states(part):
+        for cluster_plan in review.cluster_plans:
+            for address, state in pool_states(cluster_plan):
                 pools[state].append(str(address.key))
     except NodeplanError:
         detail = "How far it got cannot be told, as the cluster cannot be read."
@@ -44,44 +44,46 @@ def report_progress(review: StackPlan) -> list[Diagnostic]:
     return [UNFINISHED(detail, fix)]
 
 
-def pool_states(part: ClusterPlan) -> Iterator[tuple[Address, str]]:
-    draft, cluster = part.draft, part.target.cluster
+def pool_states(cluster_plan: ClusterPlan) -> Iterator[tuple[Address, str]]:
+    draft, cluster = cluster_plan.draft, cluster_plan.target.cluster
     changed = {change.pool_address for change in draft.changes}
-    steps = [step for step in draft.steps if step.sends and step.unit]
+    write_sets = [write_set for write_set in draft.write_sets if write_set.sends and write_set.unit]
     work = [
-        (step, deletes)
-        for each, deletes in ((steps, False), (draft.deletions, True))
-        for step in each
-        if str(part.inputs.address(step.base)) in changed
+        (write_set, deletes)
+        for each, deletes in ((write_sets, False), (draft.deletions, True))
+        for write_set in each
+        if str(cluster_plan.inputs.address(write_set.base)) in changed
     ]
-    reached = [(p.address, step) for p in draft.pools for step in steps if step.key in p.reached_by]
+    reached = [(p.address, w) for p in draft.pools for w in write_sets if w.key in p.reached_by]
     if not (work or reached) or cluster is None:
         return
-    read = (*(step for step, _ in work), *(step for _, step in reached))
-    live = cluster.for_readiness([write.manifest for step in read for write in step.writes])
+    read = (*(each for each, _ in work), *(each for _, each in reached))
+    live = cluster.for_readiness([write.manifest for each in read for write in each.writes])
     seen: dict[Address, set[str]] = defaultdict(set)
-    for address, step in reached:
-        seen[address].add(NOT_STARTED if _of_write(step, live) == NOT_STARTED else UNDER_WAY)
-    for step, deletes in work:
-        drained = step.retires and live.get(step.key) is None
-        state = _of_deletion(step, live) if deletes or drained else _of_write(step, live)
-        seen[part.inputs.address(step.base)].add(state)
+    for address, write_set in reached:
+        seen[address].add(NOT_STARTED if _of_write(write_set, live) == NOT_STARTED else UNDER_WAY)
+    for write_set, deletes in work:
+        drained = write_set.retires and live.get(write_set.key) is None
+        state = _of_deletion(write_set, live) if deletes or drained else _of_write(write_set, live)
+        seen[cluster_plan.inputs.address(write_set.base)].add(state)
     for address, states in seen.items():
         yield address, FAILED if FAILED in states else UNDER_WAY if len(states) > 1 else min(states)
 
 
-def _of_deletion(step: Step, live: Objects) -> str:
-    found = [each for write in step.writes if (each := live.get(write.manifest.key))]
-    if len(found) == len(step.writes) and not any(map(is_terminating, found)):
+def _of_deletion(write_set: WriteSet, live: Objects) -> str:
+    found = [each for write in write_set.writes if (each := live.get(write.manifest.key))]
+    if len(found) == len(write_set.writes) and not any(map(is_terminating, found)):
         return NOT_STARTED
-    kind = kind_of(step.key)
-    made = (key for write in step.writes if kind for key in kind.deletion.derived(write.manifest))
+    kind = kind_of(write_set.key)
+    made = (
+        key for write in write_set.writes if kind for key in kind.deletion.derived(write.manifest)
+    )
     return UNDER_WAY if found or any(map(live.get, made)) else DONE
 
 
-def _of_write(step: Step, live: Objects) -> str:
+def _of_write(write_set: WriteSet, live: Objects) -> str:
     written = []
-    for write in (write for write in step.writes if not write.frozen):
+    for write in (write for write in write_set.writes if not write.frozen):
         found = live.get(write.manifest.key)
         if write.replaces and (found is None or is_terminating(found)):
             return UNDER_WAY
@@ -89,7 +91,7 @@ def _of_write(step: Step, live: Objects) -> str:
             written.append(not operations(write.manifest, found))
         else:
             written.append(found is not None and revision_of(found) >= revision_of(write.manifest))
-    if not all(written) or step.unit is None:
+    if not all(written) or write_set.unit is None:
         return UNDER_WAY if any(written) else NOT_STARTED
-    state = readiness(step.unit, live, rotating=step.rotating).state
+    state = readiness(write_set.unit, live, rotating=write_set.rotating).state
     return {"ready": DONE, "waiting": UNDER_WAY, "failed": FAILED}[state]

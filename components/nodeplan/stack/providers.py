@@ -11,7 +11,7 @@ from nodeplan.cluster.kubeconfig import Connection, access
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.plan.inputs import Recorded
-from nodeplan.plan.steps import Step
+from nodeplan.plan.writes import WriteSet
 from nodeplan.stack.state import State, provider_of
 
 PROVIDER_REPLACED = error("provider-replaced", "Pulumi would replace objects for their provider")
@@ -20,7 +20,10 @@ _MOVE = "To change provider, remove them under retain_on_delete=True, then decla
 
 
 def replacements(
-    steps: Iterable[Step], cluster_provider: str, connections: Iterable[Connection], state: State
+    write_sets: Iterable[WriteSet],
+    cluster_provider: str,
+    connections: Iterable[Connection],
+    state: State,
 ) -> list[Diagnostic]:
     present = {each.provider: each for each in connections}
     default = present.get("")
@@ -28,10 +31,10 @@ def replacements(
         default and _default_is_replaced(state.connections.get("", default), default)
     )
     found: defaultdict[tuple[str, str], list[Recorded]] = defaultdict(list)
-    for step in steps:
-        for entry in filter(None, (write.recorded for write in step.writes)):
-            if step.item:
-                name = step.item.declaration.provider
+    for write_set in write_sets:
+        for entry in filter(None, (write.recorded for write in write_set.writes)):
+            if write_set.item:
+                name = write_set.item.declaration.provider
             elif entry.retained:
                 continue
             else:

@@ -67,8 +67,8 @@ class Routes:
     ) -> None:
         """Keeps back for one pass what could go astray: keeping it updates the default provider."""
         verdicts: dict[Connection, str | None] = {}
-        for step in list(draft.deletions):
-            entry = step.writes[0].recorded
+        for write_set in list(draft.deletions):
+            entry = write_set.writes[0].recorded
             assert entry is not None
             name = provider_of(entry)
             now, recorded = present.get(name), state.connections.get(name)
@@ -80,9 +80,9 @@ class Routes:
             if name or not verdicts[recorded]:
                 self.connections.add(recorded)
             else:
-                draft.deletions.remove(step)
-                draft.steps.append(step)
-                draft.unfinished.append(step.key)
+                draft.deletions.remove(write_set)
+                draft.write_sets.append(write_set)
+                draft.unfinished.append(write_set.key)
 
 
 def _is_updated(entry: Recorded, now: Connection, default_in_use: bool) -> bool:

@@ -83,7 +83,9 @@ def plan_between(
     first = _draft(evaluation, {}, (), replace(settings, allowed=()))
     if errors := [each for each in first.diagnostics if each.severity == "error"]:
         raise NodeplanError(*errors)
-    applied = {w.manifest.key: w.manifest for step in first.steps for w in step.writes}
+    applied = {
+        w.manifest.key: w.manifest for write_set in first.write_sets for w in write_set.writes
+    }
     objects = applied | {
         key: Manifest(_merged(applied[key].body, manifest.body)) if key in applied else manifest
         for key, manifest in extra.items()

@@ -1,4 +1,4 @@
-"""One component's part in a run."""
+"""What a run keeps of each component."""
 
 from __future__ import annotations
 
@@ -26,10 +26,10 @@ class Result:
 
 
 @dataclass(eq=False)
-class Member:
+class TrackedComponent:
     """A component that the program has constructed, from then until its objects are done."""
 
-    component: pulumi.ComponentResource
+    resource: pulumi.ComponentResource
     address: Address
     template: Declaration
     """The declaration, but for its arguments."""
@@ -39,8 +39,8 @@ class Member:
     awaits_components: bool
     """Its Outputs may depend on our own components, so waiting for them could wait for ever."""
     result: asyncio.Future[Result] = field(default_factory=asyncio.Future)
-    upstream: frozenset[Member] = frozenset()
-    """The members that it waits for."""
+    upstream: frozenset[TrackedComponent] = frozenset()
+    """The components that it waits for."""
     _declaration: Declaration | None = None
 
     @property
@@ -55,7 +55,7 @@ class Member:
             )
         return self._declaration
 
-    def follow(self, upstream: frozenset[Member]) -> None:
+    def follow(self, upstream: frozenset[TrackedComponent]) -> None:
         self.upstream, self._declaration = upstream, None
 
     @property

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
-from nodeplan.declare.declaration import Built
+from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.declare.redaction import secret_fields
 from nodeplan.kinds.comparison import as_it_is, compare, fields, foreign_fields, over_live
 from nodeplan.kinds.protocol import Kind, Unit
@@ -69,21 +69,21 @@ class Write:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step:
-    """One unit's writes. An object of the state that is in no step is deleted, last of all."""
+class WriteSet:
+    """One unit's writes. An object of the state that is in no write set is deleted, last of all."""
 
     writes: tuple[Write, ...]
     base: Key
     """The name that the unit was declared under."""
     unit: Unit | None = None
     """What to await, as it was declared; None if nothing is awaited."""
-    item: Built | None = None
+    item: BuiltComponent | None = None
     """The component that the objects belong to."""
     retires: bool = False
-    """It starts when the component's own step is ready."""
+    """It starts when the component's own write set is ready."""
     rotating: bool = False
     before: Unit | None = None
-    """The live unit that goes on serving if the step is put off."""
+    """The live unit that goes on serving if the write set is put off."""
     needs: tuple[Key, ...] = ()
 
     @property
