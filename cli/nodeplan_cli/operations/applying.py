@@ -94,9 +94,7 @@ def _run_program(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
         if not outcome.unfinished:
             return left
         reviewed = _lasting(reviewed)
-        options = replace(
-            options, pod_counts=pod_counts_of(p.draft for p in planned.review.cluster_plans)
-        )
+        options = replace(options, pod_counts=pod_counts_of(planned.review.drafts))
     detail = f"{', '.join(outcome.unfinished)} still needs work after {passes} passes."
     raise NodeplanError(NOT_SETTLING(detail, "Look for another writer with `nodeplan drift`."))
 
@@ -109,7 +107,7 @@ def _lasting(reviewed: Fingerprint) -> Fingerprint:
 def _bounded(planned: Planned) -> Options:
     """--allow-destroy covers the losses that the plan showed, and none that come up later."""
     settings = planned.stored.settings(planned.options)[0]
-    return bounded(settings, [each.draft for each in planned.review.cluster_plans]).options
+    return bounded(settings, planned.review.drafts).options
 
 
 def _drop_missing(planned: Planned, reporter: Reporter) -> bool:

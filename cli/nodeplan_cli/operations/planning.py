@@ -69,7 +69,7 @@ class Planned:
 
     @property
     def losses(self) -> dict[str, int | None]:
-        return losses(each.draft for each in self.review.cluster_plans)
+        return losses(self.review.drafts)
 
     def is_settled(self) -> bool:
         return shortcuts.is_settled(self.stored, self.options, self.review, self.registrations)

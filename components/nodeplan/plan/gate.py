@@ -157,7 +157,7 @@ class Gate:
         ]
 
     def _changed(self, write_set: WriteSet, draft: DraftPlan, deletes: bool) -> str | None:
-        """Why the fresh writes are of another sort than the engine was told, and take a new pass."""
+        """Why it takes a new pass: the engine was told of another sort of writes than these."""
         fresh = draft.write_set(write_set.key)
         if deletes:
             same = fresh is None and any(each.key == write_set.key for each in draft.deletions)

@@ -75,9 +75,7 @@ class Health:
             for each in (*earlier, job)
         }
         before = job.inputs.settings.options.pod_counts
-        before = before or pod_counts_of(
-            cluster_plan.draft for cluster_plan in job.review.cluster_plans
-        )
+        before = before or pod_counts_of(job.review.drafts)
         clusters, faults = WorkloadClusters(job.review.kubeconfig), list[Readiness]()
         inventories: dict[str | None, Inventory] = {}
         for context in dict.fromkeys(filter(None, contexts.values())):

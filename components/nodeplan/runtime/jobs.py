@@ -45,8 +45,7 @@ class Job:
 
     @property
     def is_followed(self) -> bool:
-        drafts = [cluster_plan.draft for cluster_plan in self.review.cluster_plans]
-        return is_followed(self.pool, self.review.plan.pools, drafts)
+        return is_followed(self.pool, self.review.plan.pools, self.review.drafts)
 
     @property
     def timeout(self) -> float:

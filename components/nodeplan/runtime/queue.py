@@ -93,11 +93,7 @@ class Queue:
 
         Those may be what an earlier pass has done, or an apply that was stopped.
         """
-        pools = {
-            pool.address: pool
-            for cluster_plan in job.review.cluster_plans
-            for pool in cluster_plan.draft.pools
-        }
+        pools = {pool.address: pool for draft in job.review.drafts for pool in draft.pools}
         position = cluster_positions(pools.values())
         reached = position[pools[job.pool].cluster]
         for cluster_plan in job.review.cluster_plans:

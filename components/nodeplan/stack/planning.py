@@ -86,6 +86,10 @@ class StackPlan:
     """The default provider's, in which workload contexts are looked for first."""
 
     @property
+    def drafts(self) -> list[DraftPlan]:
+        return [each.draft for each in self.cluster_plans]
+
+    @property
     def fingerprint(self) -> Fingerprint:
         return merged(
             [

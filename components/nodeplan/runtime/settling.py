@@ -1,0 +1,76 @@
+"""Waits for what a plan needs of a program whose top level has ended: the values of its Outputs."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+
+import pulumi
+
+from nodeplan.cluster.survey import AlsoCreated
+from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.plan.inputs import Options
+from nodeplan.runtime import config_reads, sdk
+from nodeplan.runtime.other_resources import OtherResources
+from nodeplan.runtime.plain_secrets import PlainSecrets
+from nodeplan.runtime.tracking import TrackedComponent
+from nodeplan.stack.configuration import default_connection, settings_of
+from nodeplan.stack.planning import Evaluation
+
+
+class Settling:
+    """A component has settled when its arguments, dependencies and provider have their values."""
+
+    def __init__(
+        self,
+        components: Sequence[TrackedComponent],
+        others: OtherResources,
+        secrets: PlainSecrets,
+        options: Options,
+        diagnostics: Sequence[Diagnostic],
+    ) -> None:
+        self.others, self._secrets = others, secrets
+        self.ours: dict[pulumi.Resource, TrackedComponent] = {c.resource: c for c in components}
+        config, names = sdk.all_config(), (pulumi.get_project(), pulumi.get_stack())
+        self.settings, problems = settings_of(*names, config, options, pulumi.get_organization())
+        self._diagnostics = [*diagnostics, *problems, *config_reads.unread(config)]
+        self._providers = {
+            name: asyncio.ensure_future(others.resolve_provider(name)) for name in others.providers
+        }
+        self.tasks = {each: asyncio.ensure_future(self._settle(each)) for each in components}
+        created = (asyncio.ensure_future(e.resolve()) for e in others.namespaces + others.secrets)
+        self.all_tasks = [*self.tasks.values(), *self._providers.values(), *created]
+
+    def settled(self) -> set[TrackedComponent]:
+        """The components that have settled by now. Raises if one has failed to."""
+        return {each for each, task in self.tasks.items() if task.done() and not task.result()}
+
+    def evaluation(self) -> Evaluation:
+        """The program as far as it is known by now."""
+        names = self.others.namespace_names()
+        return Evaluation(
+            declarations=[component.declaration for component in self.tasks],
+            connections=[default_connection(sdk.all_config()), *self.others.connections()],
+            also_created=AlsoCreated(
+                frozenset(name for name in names if isinstance(name, str)),
+                self.others.installs or not all(isinstance(name, str) for name in names),
+                self.others.secret_names(),
+            ),
+            diagnostics=self._diagnostics,
+        )
+
+    async def _settle(self, component: TrackedComponent) -> None:
+        await component.arguments.resolve()
+        self._secrets.refuse_exposed(component.declaration)
+        await component.depends_on.resolve()
+        # Following other resources means waiting for their inputs, so only where order matters.
+        far = bool(self.settings.max_pools_at_once or self.settings.options.excludes)
+        far = far or component.template.kind.is_view
+        found = await self.others.upstream(component.dependencies, self.ours, through_others=far)
+        component.follow(frozenset(self.ours[each] for each in found) - {component})
+        if component.provider:
+            await asyncio.shield(self._providers[component.template.provider])
+        for dependency in component.dependencies if self.others.installs else ():
+            # What it depends on may be what installs its CRD.
+            for each in (dependency, *sdk.descendants(dependency)):
+                await each.urn.future()
