@@ -38,6 +38,7 @@ def test_renaming_the_programs_namespace_is_the_loss_of_its_pools(project):
     project.up()
     project.write(*own_namespace("new"))
     assert "takes-a-pool" in project.up(code="failure").text
+    assert "[protected]" in project.nodeplan("forget", "hosts", "--yes", code=1).text
     assert uids(project) == before and not lost(project)
 
 
@@ -76,8 +77,9 @@ def test_a_hook_stops_what_runs_without_a_plan(newest):
 
 
 def test_a_destroy_is_gated_before_each_deletion(newest, guarded):
-    after_first = Code("pulumi.ResourceOptions(depends_on=[first])")
-    newest.write(template(), f"first = {group('first')}", group("second", opts=after_first))
+    own = "k8s.Provider('own', opts=pulumi.ResourceOptions(version=V))"
+    after_first = Code(f"pulumi.ResourceOptions(depends_on=[first], provider={own})")
+    newest.write(K8S, template(), f"first = {group('first')}", group("second", opts=after_first))
     newest.apply()
 
     def edit(name, **metadata):
@@ -143,6 +145,18 @@ def test_a_targeted_update_leaves_no_pool_released(project, guarded):
         "compute.cnrm.cloud.google.com/v1beta1", "ComputeNodeGroup", project.namespace
     )
     assert ["nodeplan/released" in each["metadata"]["annotations"] for each in live] == [False]
+
+
+def test_a_destroy_that_the_lock_refuses_leaves_no_pool_released(project, guarded):
+    project.write(template(), group())
+    project.apply()
+    locks = project.root / ".nodeplan/state/.pulumi/locks/organization/fleet/dev"
+    locks.mkdir(parents=True, exist_ok=True)
+    holder = {"pid": 1, "username": "a", "hostname": "other", "timestamp": "2026-01-01T00:00:00Z"}
+    (locks / "a.json").write_text(json.dumps(holder))
+    assert "locked" in project.nodeplan("destroy", "--yes", code=1).text
+    notes = project.cluster.get(*GROUP, "hosts", project.namespace)["metadata"]["annotations"]
+    assert "nodeplan/released" not in notes and not lost(project)
 
 
 def test_a_provider_whose_kubeconfig_is_unknown_in_the_preview(project):

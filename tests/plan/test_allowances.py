@@ -1,11 +1,12 @@
 """A later plan, of the gate, a retry or a saved plan, is held to the one that was reviewed."""
 
+import json
 from dataclasses import replace
 
 import pulumi
 import pytest
 
-from nodeplan import Autoscale, capi
+from nodeplan import Autoscale, capi, from_yaml
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.plan.allowances import bounded
 from nodeplan.plan.containers import OtherDeletion, add_losses
@@ -90,6 +91,31 @@ def test_the_gate_gives_the_write_of_the_fresh_plan():
     scale(world, 9)
     verdict = Gate(built, draft, then, world.inputs(then.settings)).judge(draft.write_sets[0])
     assert verdict.write_set.writes[0].manifest.get("spec.replicas") == 9
+
+
+def test_a_pool_that_is_being_adopted_keeps_the_count_that_it_has_at_the_gate():
+    program = workers(size=Autoscale(min=1, max=20), adopt=True)
+    world = World(program)
+    world.recorded.clear()
+    world.edit(KIND, "web", "metadata.annotations", None)
+    built, then, draft = world.draft(program)
+    scale(world, 11)
+    verdict = Gate(built, draft, then, world.inputs(then.settings)).judge(draft.write_sets[0])
+    assert verdict.write_set.writes[0].manifest.get("spec.replicas") == 11
+
+
+def test_a_deployment_with_no_replicas_keeps_the_count_that_it_has_at_the_gate(tmp_path):
+    body = declare(workers()).find(KIND)
+    del body["spec"]["replicas"]
+    (file := tmp_path / "web.json").write_text(json.dumps(body))
+    world = World(lambda: from_yaml(file))
+    scale(world, 2)
+    body["metadata"]["labels"] = {**body["metadata"].get("labels", {}), "a": "b"}
+    file.write_text(json.dumps(body))
+    built, then, draft = world.draft(lambda: from_yaml(file))
+    scale(world, 11)
+    verdict = Gate(built, draft, then, world.inputs(then.settings)).judge(draft.write_sets[0])
+    assert verdict.write_set.writes[0].manifest.get("spec.replicas") == 11
 
 
 def test_keeping_an_entry_sends_nothing_that_the_cluster_does_not_have():

@@ -39,5 +39,5 @@ def test_a_namesake_in_another_organization_cannot_take_the_objects(maker, asker
 def test_an_upgrade_or_a_transfer_writes_nothing(maker):
     objects = applied(maker)
     assert objects[0].annotation(marks.ORGANIZATION) == maker
-    (write_set,) = draft("acme", objects, in_state=True).steps
+    (write_set,) = draft("acme", objects, in_state=True).write_sets
     assert not write_set.sends
