@@ -133,9 +133,9 @@ def test_an_apply_whose_work_keeps_coming_back_ends(monkeypatch):
 
 
 def test_objects_are_not_kept_through_a_provider_that_has_left_the_program():
-    job = mock.MagicMock(member=None)
-    job.step.key, job.step.writes[0].recorded = "Pool/fleet/a", None
-    job.part.target.provider = "management"
+    job = mock.MagicMock(component=None)
+    job.write_set.key, job.write_set.writes[0].recorded = "Pool/fleet/a", None
+    job.cluster_plan.target.provider = "management"
     with pytest.raises(NodeplanError, match=r"(?s)provider-gone.*needs the provider management"):
         Registrar({}, None, None, None).provider(job)
 

@@ -159,7 +159,7 @@ def _carry_out(
     console.lines([""])
     if plan.missing_consent:
         raise NodeplanError(*refusals(plan))
-    for each in planned.review.parts:
+    for each in planned.review.cluster_plans:
         console.progress(f"In {each.inputs.snapshot.description}")
     if not approved:
         console.require_terminal(_NOT_APPLIED)
