@@ -32,8 +32,8 @@ def test_one_stacks_failure_does_not_hide_the_others(tmp_path, sandbox, namespac
 
 
 @pytest.mark.thorough
-def test_status_lists_the_machines_of_several_stacks(tmp_path, sandbox, namespace):
-    project = Project(tmp_path / "fleet", sandbox, namespace, stacks=("dev", "prod"))
+def test_status_lists_the_machines_of_several_stacks(project, namespace):
+    project.nodeplan("init", "--stack", "prod")
     for stack, size in (("dev", 1), ("prod", 2)):
         uses = Code(stack)
         project.write(

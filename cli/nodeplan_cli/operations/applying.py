@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.plan.allowances import bounded
@@ -30,7 +30,7 @@ _MOST_PASSES = 6
 
 
 def carry_out(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
-    """Gives the pools that were left as they are against the plan, each with the reason."""
+    """Applies or destroys. Gives the pools left as they are against the plan, and why."""
     try:
         left = (destroy if planned.options.destroy else apply)(planned, reporter)
     except NodeplanError as failure:
@@ -100,12 +100,12 @@ def _run_program(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
 
 
 def _lasting(reviewed: Fingerprint) -> Fingerprint:
-    """A first run changes the state and the cluster; the program must not have changed."""
+    """The digests that still hold after a first run, which changes the state and the objects."""
     return {name: reviewed[name] for name in ("cluster", "declarations") if name in reviewed}
 
 
 def _bounded(planned: Planned) -> Options:
-    """--allow-destroy covers the losses that the plan showed, and none that come up later."""
+    """The options, with --allow-destroy held to the losses that the plan showed."""
     settings = planned.stored.settings(planned.options)[0]
     return bounded(settings, planned.review.drafts).options
 
@@ -126,21 +126,30 @@ def _run(
     targets: Sequence[str] = (),
     program: Callable[[Handoff], None] | None = None,
 ) -> Outcome:
+    """Runs the engine until it succeeds, past a dead run's lock and passing faults, or raises."""
     backend, watcher = planned.stored.backend, Watcher(planned, reporter)
 
     def attempt(*, again: bool = False) -> Outcome:
         variables, entry = _variables(planned, again=again), recording.opening(planned)
         signed = replace(request.options, signatures=entry.signatures())
+        asked = replace(request, options=signed)
+        if again:
+            reviewed = request.reviewed and _lasting(request.reviewed)
+            asked = replace(asked, reviewed=reviewed, has_state=True, is_first=False)
         return run_engine(
             backend,
             operation,
-            replace(request, options=signed),
+            asked,
             watcher,
             targets=targets,
             variables=variables,
             message=str(entry),
             program=program,
         )
+
+    def announce(problem: Diagnostic, pause: float) -> None:
+        failed = planned.stored.config.redactor.diagnostic(problem)
+        reporter.note(f"Trying again in {pause:g} s, as {failed.object} failed: {failed.detail}")
 
     outcome = attempt()
     if outcome.lock_holders and all(holder.is_our_dead_run for holder in outcome.lock_holders):
@@ -150,15 +159,9 @@ def _run(
         backend.break_lock()
         recording.record_killed(planned.stored, outcome.lock_holders, reporter.note)
         outcome = attempt()
-    for pause in retrying.PAUSES:
-        if outcome.succeeded or watcher.has_given_up() or not retrying.may_pass(outcome):
-            break
-        failed = planned.stored.config.redactor.diagnostic(outcome.problems[0])
-        reporter.note(f"Trying again in {pause} s, as {failed.object} failed: {failed.detail}")
-        time.sleep(pause)
-        reviewed = request.reviewed and _lasting(request.reviewed)
-        request = replace(request, reviewed=reviewed, has_state=True, is_first=False)
-        outcome = attempt(again=True)
+    outcome = retrying.retry(
+        outcome, partial(attempt, again=True), has_given_up=watcher.has_given_up, announce=announce
+    )
     if outcome.interrupted:
         detail = "What was done so far stays, and nothing more is written or removed."
         stopped = INTERRUPTED(detail, "Run the command again to go on.")
