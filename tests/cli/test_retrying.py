@@ -3,14 +3,16 @@ from types import SimpleNamespace
 import pytest
 
 from nodeplan.model import marks
+from nodeplan_cli.engine.events import ResourceEvent
 from nodeplan_cli.engine.failures import ENGINE_FAILED
-from nodeplan_cli.engine.steps import EngineStep
 from nodeplan_cli.engine.updates import Outcome
 from nodeplan_cli.operations.retrying import may_pass, retry
 
 URN = "urn:pulumi:dev::fleet::kubernetes:example.com/v1:Thing::"
-OURS = EngineStep("create", f"{URN}ours", None, {"metadata": {"annotations": {marks.CLUSTER: "1"}}})
-THEIRS = EngineStep("create", f"{URN}theirs", None, {})
+OURS = ResourceEvent(
+    "create", f"{URN}ours", None, {"metadata": {"annotations": {marks.CLUSTER: "1"}}}
+)
+THEIRS = ResourceEvent("create", f"{URN}theirs", None, {})
 
 
 @pytest.mark.parametrize(
@@ -28,12 +30,12 @@ THEIRS = EngineStep("create", f"{URN}theirs", None, {})
 )
 def test_only_a_write_of_ours_that_may_pass_is_tried_again(failures, expected):
     problems = [ENGINE_FAILED(said, "", at=at) for at, said in failures.items()]
-    assert may_pass(Outcome(problems=problems, steps=[OURS, THEIRS])) is expected
-    assert not may_pass(Outcome(problems=problems, steps=[OURS, THEIRS], interrupted=True))
+    assert may_pass(Outcome(problems=problems, events=[OURS, THEIRS])) is expected
+    assert not may_pass(Outcome(problems=problems, events=[OURS, THEIRS], interrupted=True))
 
 
 def failed(said):
-    return Outcome(problems=[ENGINE_FAILED(said, "", at=OURS.address)], steps=[OURS])
+    return Outcome(problems=[ENGINE_FAILED(said, "", at=OURS.address)], events=[OURS])
 
 
 @pytest.mark.parametrize(

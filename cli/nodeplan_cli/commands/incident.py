@@ -13,8 +13,8 @@ from nodeplan.plan.removal import protection
 from nodeplan.report.plain import printable
 from nodeplan_cli.commands import console, options, several
 from nodeplan_cli.engine.backend import Backend
+from nodeplan_cli.engine.events import address_of
 from nodeplan_cli.engine.locks import locked_by
-from nodeplan_cli.engine.steps import address_of
 from nodeplan_cli.operations import pools
 from nodeplan_cli.operations.history import Apply, History, stack_history
 from nodeplan_cli.operations.stored import Stored

@@ -37,10 +37,9 @@ from nodeplan.stack.state import HOOK_NAME
 from nodeplan_cli import toolchain
 from nodeplan_cli.engine import locks
 from nodeplan_cli.engine.backend import Backend
+from nodeplan_cli.engine.events import Prompts, ResourceEvent, address_of
 from nodeplan_cli.engine.failures import engine_failure
 from nodeplan_cli.engine.process import Finished, Pulumi
-from nodeplan_cli.engine.prompts import Prompts
-from nodeplan_cli.engine.steps import EngineStep, address_of, differing
 
 Operation = Literal["preview", "up", "refresh", "destroy"]
 
@@ -59,7 +58,7 @@ class Outcome:
     interrupted: bool = False
     problems: list[Diagnostic] = field(default_factory=list)
     lock_holders: list[locks.LockOwner] = field(default_factory=list)
-    steps: list[EngineStep] = field(default_factory=list)
+    events: list[ResourceEvent] = field(default_factory=list)
     evaluation: Evaluation | None = None
     unfinished: tuple[str, ...] = ()
     left: tuple[Diagnostic, ...] = ()
@@ -69,8 +68,8 @@ class Outcome:
 class Listener:
     """Hears of a run as it goes, on the main thread."""
 
-    def began(self, step: EngineStep) -> None: ...
-    def ended(self, step: EngineStep) -> None: ...
+    def began(self, event: ResourceEvent) -> None: ...
+    def ended(self, event: ResourceEvent) -> None: ...
     def waiting(self, news: Waiting) -> None: ...
     def told(self, note: Note) -> None: ...
     def replanned(self, news: Replanned) -> None: ...
@@ -148,8 +147,8 @@ def run_engine(
                     run = partial(run, program=lambda: program(shared), run_program=True)
                 run(target=list(targets) or None, message=message)
 
-        with Path(folder, _EVENTS).open("a+b") as events:
-            run = _Run(backend, shared, events, listener)
+        with Path(folder, _EVENTS).open("a+b") as log:
+            run = _Run(backend, shared, log, listener)
             run.handoff.ask(request)
             run.follow(start)
         return run.conclude(command.finished)
@@ -157,10 +156,10 @@ def run_engine(
 
 class _Run:
     def __init__(
-        self, backend: Backend, handoff: Handoff, events: BinaryIO, listener: Listener
+        self, backend: Backend, handoff: Handoff, log: BinaryIO, listener: Listener
     ) -> None:
         self.handoff, self._backend, self._listener = handoff, backend, listener
-        self._events, self._unfinished_line = events, b""
+        self._log, self._unfinished_line = log, b""
         self._outcome, self._prompts = Outcome(), Prompts()
         self._errors: list[tuple[str | None, str]] = []
 
@@ -185,15 +184,15 @@ class _Run:
         self._outcome.interrupted = bool(signals)
 
     def _catch_up(self) -> None:
-        *lines, self._unfinished_line = (self._unfinished_line + self._events.read()).split(b"\n")
-        for event in map(json.loads, lines):
-            self._prompts.hear(event)
-            if step := _step(peek(event, "resourcePreEvent.metadata")):
-                self._outcome.steps.append(step)
-                self._listener.began(step)
-            elif step := _step(peek(event, "resOutputsEvent.metadata")):
-                self._listener.ended(step)
-            elif (said := event.get("diagnosticEvent")) and said["severity"] == "error":
+        *lines, self._unfinished_line = (self._unfinished_line + self._log.read()).split(b"\n")
+        for record in map(json.loads, lines):
+            self._prompts.hear(record)
+            if event := ResourceEvent.read(peek(record, "resourcePreEvent.metadata")):
+                self._outcome.events.append(event)
+                self._listener.began(event)
+            elif event := ResourceEvent.read(peek(record, "resOutputsEvent.metadata")):
+                self._listener.ended(event)
+            elif (said := record.get("diagnosticEvent")) and said["severity"] == "error":
                 self._errors.append((said.get("urn"), said["message"]))
         self._prompts.show()
         for news in self.handoff.news():
@@ -230,15 +229,6 @@ class _Run:
         outcome.problems = list(dict.fromkeys(outcome.problems))
         outcome.problems = outcome.problems or [engine_failure(engine.stderr, stack)]
         return outcome
-
-
-def _step(metadata: Mapping[str, Any] | None) -> EngineStep | None:
-    if not metadata or metadata["type"].startswith("pulumi:"):
-        return None
-    if not (peek(metadata, "new.custom") or peek(metadata, "old.custom")):
-        return None
-    before, after = peek(metadata, "old.inputs"), peek(metadata, "new.inputs")
-    return EngineStep(metadata["op"], metadata["urn"], before, after, differing(metadata))
 
 
 @contextmanager

@@ -203,6 +203,6 @@ def _needs_upserts(planned: Planned) -> bool:
         for write in write_set.writes
     )
     return adopts and not any(
-        step.operation.startswith(("create", "replace")) and step.is_kubernetes
-        for step in planned.others or ()
+        event.operation.startswith(("create", "replace")) and event.is_kubernetes
+        for event in planned.others or ()
     )

@@ -25,7 +25,7 @@ from nodeplan.stack.planning import Evaluation, StackPlan, StackPlanner, with_ad
 from nodeplan.stack.registrations import Registrations
 from nodeplan.stack.renamed import find_renamed
 from nodeplan.stack.state import HOOK_NAME
-from nodeplan_cli.engine.steps import EngineStep, address_of, changes_of
+from nodeplan_cli.engine.events import ResourceEvent, address_of, changes_of
 from nodeplan_cli.operations import shortcuts
 from nodeplan_cli.operations.program import run_program
 from nodeplan_cli.operations.stored import Stored
@@ -39,7 +39,7 @@ class Planned:
     stored: Stored
     options: Options
     review: StackPlan
-    others: Sequence[EngineStep] | None = None
+    others: Sequence[ResourceEvent] | None = None
     """What the engine would do to the program's other resources; None if it was not asked."""
     unaffected: Sequence[str] = ()
     """If other resources depend on what is excluded: the URNs of all the rest."""
@@ -55,16 +55,18 @@ class Planned:
     def fingerprint(self) -> Fingerprint:
         key = "".join(each.inputs.snapshot.uid for each in self.review.cluster_plans).encode()
         # Pulumi ends the name of a new resource with digits that differ in every preview.
-        new = {step.name for step in self.others or () if step.operation.startswith("create")}
+        new = {event.name for event in self.others or () if event.operation.startswith("create")}
         chosen = re.compile(
             rf"(?:{'|'.join(map(re.escape, new))})-?[0-9a-f]{{7,8}}" if new else "^$"
         )
 
-        def digest(step: EngineStep) -> str:
-            text = chosen.sub("", json.dumps([step.before, step.after], sort_keys=True))
+        def digest(event: ResourceEvent) -> str:
+            text = chosen.sub("", json.dumps([event.before, event.after], sort_keys=True))
             return hmac.new(key, text.encode(), "sha256").hexdigest()[:32]
 
-        resources = {f"{step.urn} ({step.operation})": digest(step) for step in self.others or ()}
+        resources = {
+            f"{event.urn} ({event.operation})": digest(event) for event in self.others or ()
+        }
         return self.review.fingerprint | {"resources": resources}
 
     @property
@@ -131,17 +133,17 @@ def plan_with_engine(stored: Stored, options: Options) -> Planned:
         if problems:
             raise NodeplanError(*problems)
     evaluation = outcome.evaluation or stored.without_program
-    others = [step for step in outcome.steps if not step.is_ours]
+    others = [event for event in outcome.events if not event.is_ours]
     unaffected: Sequence[str] = ()
     if outcome.unaffected and not options.targets:
         unaffected = (*outcome.unaffected, *(s.urn for s in others if s.operation == "delete"))
         fix = "Apply it together with that, or after it."
         problems += (
-            HELD_BACK("It depends on an excluded pool.", fix, at=step.address)
-            for step in others
-            if step.change and step.urn not in unaffected
+            HELD_BACK("It depends on an excluded pool.", fix, at=event.address)
+            for event in others
+            if event.change and event.urn not in unaffected
         )
-        others = [step for step in others if step.urn in unaffected]
+        others = [event for event in others if event.urn in unaffected]
     planned = _reviewed(stored, options, evaluation, others)
     if outcome.evaluation is None and (planned.review.plan.changes or planned.has_writes):
         detail = "None of its checks would run, and Pulumi would delete the stack's objects unseen."
@@ -152,14 +154,14 @@ def plan_with_engine(stored: Stored, options: Options) -> Planned:
 
 def plan_destruction(stored: Stored, options: Options) -> Planned:
     """Plans a destroy from the state alone, so that a broken program is no obstacle."""
-    others = [EngineStep("delete", urn, {}, None) for urn in reversed(stored.state.others)]
+    others = [ResourceEvent("delete", urn, {}, None) for urn in reversed(stored.state.others)]
     planned = _reviewed(stored, options, stored.without_program, others)
     protected = {each["urn"] for each in stored.resources if each.get("protect")}
     fix = "Apply it with protect=False first."
     refusals = [
-        PROTECTED("It was applied with protect=True.", fix, at=address_of(step.urn))
-        for step in others
-        if step.urn in protected
+        PROTECTED("It was applied with protect=True.", fix, at=address_of(event.urn))
+        for event in others
+        if event.urn in protected
     ]
     return _with(planned, refusals)
 
@@ -168,10 +170,12 @@ def _reviewed(
     stored: Stored,
     options: Options,
     evaluation: Evaluation,
-    others: Sequence[EngineStep] | None,
+    others: Sequence[ResourceEvent] | None,
 ) -> Planned:
     retained = {each["urn"] for each in stored.resources if each.get("retainOnDelete")}
-    going = {step.urn for step in others or () if step.operation.startswith(("delete", "replace"))}
+    going = {
+        event.urn for event in others or () if event.operation.startswith(("delete", "replace"))
+    }
     objects = stored.state.other_objects
     also_deleted = tuple(objects[urn] for urn in sorted(going - retained) if urn in objects)
     evaluation = replace(evaluation, also_deleted=also_deleted)

@@ -53,7 +53,7 @@ def retry(
 
 def may_pass(outcome: Outcome) -> bool:
     """Whether another run may succeed: only if writes of our own objects, and no more, failed."""
-    ours = {step.address for step in outcome.steps if step.is_ours}
+    ours = {event.address for event in outcome.events if event.is_ours}
     return (
         bool(outcome.problems)
         and not outcome.interrupted

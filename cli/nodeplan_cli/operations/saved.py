@@ -15,7 +15,7 @@ from nodeplan.plan.document import NOT_A_PLAN, from_json, json_value, to_json
 from nodeplan.plan.fingerprint import STALE_PLAN, SUBJECTS, Fingerprint, staleness
 from nodeplan.plan.inputs import Allowance, Options
 from nodeplan.report.plain import json_text
-from nodeplan_cli.engine.steps import address_of
+from nodeplan_cli.engine.events import address_of
 from nodeplan_cli.operations.planning import Planned
 
 _FLAGS = ("allow_destroy", "override_policy", "wait")

@@ -15,7 +15,7 @@ from nodeplan.model.plan import PoolPlan
 from nodeplan.plan.inputs import is_terminating
 from nodeplan.plan.removal import held_deletion
 from nodeplan.stack.handoff import Note, Replanned, Waiting
-from nodeplan_cli.engine.steps import EngineStep
+from nodeplan_cli.engine.events import ResourceEvent
 from nodeplan_cli.engine.updates import Listener
 from nodeplan_cli.operations.planning import Planned
 
@@ -49,17 +49,17 @@ class Watcher(Listener):
             if change.action in ("adopt", "forget")
         }
 
-    def began(self, step: EngineStep) -> None:
-        if step.operation in _VERBS and step.address not in self._kept:
-            self._reporter.busy(step.address, _VERBS[step.operation][0])
-            if step.operation.startswith("delete"):
-                self._deleting[step.address] = time.monotonic()
+    def began(self, event: ResourceEvent) -> None:
+        if event.operation in _VERBS and event.address not in self._kept:
+            self._reporter.busy(event.address, _VERBS[event.operation][0])
+            if event.operation.startswith("delete"):
+                self._deleting[event.address] = time.monotonic()
 
-    def ended(self, step: EngineStep) -> None:
-        self._deleting.pop(step.address, None)
-        if step.operation in _VERBS:
+    def ended(self, event: ResourceEvent) -> None:
+        self._deleting.pop(event.address, None)
+        if event.operation in _VERBS:
             self._reporter.done(
-                step.address, self._kept.get(step.address, _VERBS[step.operation][1])
+                event.address, self._kept.get(event.address, _VERBS[event.operation][1])
             )
 
     def waiting(self, news: Waiting) -> None:

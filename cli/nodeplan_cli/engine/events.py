@@ -1,8 +1,10 @@
-"""The engine's steps as changes: progress on our objects, and the plan for other resources."""
+"""Reads the engine's events: what it does to each resource, and what a plugin asks of the user."""
 
 from __future__ import annotations
 
 import re
+import sys
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,6 +14,7 @@ from nodeplan.declare.secrets import find
 from nodeplan.model import marks
 from nodeplan.model.manifest import leaves, path_text, peek
 from nodeplan.model.plan import CREATED_FIRST, Action, FieldChange, ObjectChange
+from nodeplan.report.plain import printable
 from nodeplan.stack.state import ENGINE_UNKNOWN, concealed
 
 _ACTIONS: Mapping[str, Action] = {
@@ -21,10 +24,12 @@ _ACTIONS: Mapping[str, Action] = {
     "replace": "replace",
     "import": "adopt",
 }
+_PROMPT_DELAY_SECONDS = 2
+_LOG_LINE = re.compile(r"[IWE]\d{4} ")
 
 
 @dataclass(frozen=True)
-class EngineStep:
+class ResourceEvent:
     """One operation on a resource that is neither a component nor a provider."""
 
     operation: str
@@ -33,6 +38,16 @@ class EngineStep:
     after: Mapping[str, Any] | None
     differing: Mapping[str, bool] = field(default_factory=dict)
     """The paths that the provider says differ, and whether each forces a replacement."""
+
+    @classmethod
+    def read(cls, metadata: Mapping[str, Any] | None) -> ResourceEvent | None:
+        """Reads an event's metadata. None if it is about anything else."""
+        if not metadata or metadata["type"].startswith("pulumi:"):
+            return None
+        if not (peek(metadata, "new.custom") or peek(metadata, "old.custom")):
+            return None
+        before, after = peek(metadata, "old.inputs"), peek(metadata, "new.inputs")
+        return cls(metadata["op"], metadata["urn"], before, after, _differing(metadata))
 
     @property
     def is_ours(self) -> bool:
@@ -98,14 +113,14 @@ class EngineStep:
                 )
 
 
-def changes_of(steps: Sequence[EngineStep]) -> Iterator[ObjectChange]:
+def changes_of(events: Sequence[ResourceEvent]) -> Iterator[ObjectChange]:
     first: dict[str, str] = {}
-    for step in steps:
-        if step.operation in ("create-replacement", "delete-replaced"):
-            first.setdefault(step.urn, step.operation)
-    for step in steps:
-        if change := step.change:
-            overlaps = first.get(step.urn) == "create-replacement"
+    for event in events:
+        if event.operation in ("create-replacement", "delete-replaced"):
+            first.setdefault(event.urn, event.operation)
+    for event in events:
+        if change := event.change:
+            overlaps = first.get(event.urn) == "create-replacement"
             yield replace(change, cause=CREATED_FIRST) if overlaps else change
 
 
@@ -114,7 +129,7 @@ def address_of(urn: str) -> str:
     return f"{token.rpartition(':')[2]}/{name}"
 
 
-def differing(event: Mapping[str, Any]) -> dict[str, bool]:
+def _differing(event: Mapping[str, Any]) -> dict[str, bool]:
     detailed, forcing = event.get("detailedDiff") or {}, event.get("keys") or ()
     found = {path: diff["diffKind"].endswith("-replace") for path, diff in detailed.items()}
     return found or {path: path in forcing for path in event.get("diffs") or ()}
@@ -123,3 +138,25 @@ def differing(event: Mapping[str, Any]) -> dict[str, bool]:
 def _parts(urn: str) -> tuple[str, str]:
     _, _, types, name = urn.split("::", 3)
     return types.rpartition("$")[2], name
+
+
+class Prompts:
+    """Shows what a credential plugin says inside the engine, where nobody would see a device code.
+
+    That is standard error after which the engine still runs for a while, as during a login.
+    """
+
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+        self._since = 0.0
+
+    def hear(self, event: Mapping[str, Any]) -> None:
+        said = peek(event, "diagnosticEvent") or {}
+        if said.get("severity") == "info#err" and not _LOG_LINE.match(said["message"]):
+            self._lines += said["message"].splitlines()
+            self._since = time.monotonic()
+
+    def show(self) -> None:
+        if self._lines and time.monotonic() - self._since > _PROMPT_DELAY_SECONDS:
+            print(*map(printable, self._lines), sep="\n", file=sys.stderr, flush=True)
+            self._lines = []
