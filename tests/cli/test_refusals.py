@@ -16,7 +16,7 @@ from nodeplan_cli import workflows
 from nodeplan_cli.commands import console, observe
 from nodeplan_cli.engine import environments
 from nodeplan_cli.engine.updates import Outcome
-from nodeplan_cli.operations import applying, rebinding, selection
+from nodeplan_cli.operations import applying, planning, selection
 from nodeplan_cli.project.environment import engine_variables
 from nodeplan_cli.project.layout import Project
 from nodeplan_cli.project.scaffold import scaffold
@@ -44,7 +44,7 @@ def test_only_a_yes_lets_an_apply_begin(answer, monkeypatch):
 def test_a_rebind_carries_no_edit_with_it():
     def check(after):
         review = SimpleNamespace(plan=plan_between(pools(a=2), after))
-        rebinding.check(SimpleNamespace(review=review), recreate=True)
+        planning.check_rebind(SimpleNamespace(review=review), recreate=True)
 
     check(pools(a=2))
     with pytest.raises(NodeplanError, match=r"(?s)rebind-with-changes.*would update it"):

@@ -14,7 +14,7 @@ from nodeplan.plan.consent import refusals
 from nodeplan.plan.fingerprint import staleness
 from nodeplan.plan.inputs import Options
 from nodeplan_cli.commands import console, options
-from nodeplan_cli.operations import planning, rebinding, saved
+from nodeplan_cli.operations import planning, saved
 from nodeplan_cli.operations.planning import Planned
 from nodeplan_cli.operations.stored import Stored
 from nodeplan_cli.project.layout import Project
@@ -122,7 +122,7 @@ def rebind(
     chosen = Options(rebind=True, wait=not no_wait, timeout=timeout, refreshes=True)
     planned = planning.plan_stack(Stored.enter(stack, console.progress), chosen, console.progress)
     if not planned.plan.failed:
-        rebinding.check(planned, recreate=recreate)
+        planning.check_rebind(planned, recreate=recreate)
     _carry_out(planned, approved=yes, again=_replan_others)
 
 

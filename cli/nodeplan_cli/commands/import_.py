@@ -23,7 +23,7 @@ from nodeplan.stack.config_files import read_config, stack_document
 from nodeplan.stack.configuration import default_connection, settings_of
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.importing import Imported, generate
-from nodeplan_cli.importing.secrets import Found
+from nodeplan_cli.importing.secrets import ImportedSecret
 from nodeplan_cli.project.layout import Project
 from nodeplan_cli.project.stack import Stack
 
@@ -98,7 +98,6 @@ def _with_stored_secrets(
     stack: Stack, imported: Imported, write: Callable[..., Imported]
 ) -> Imported:
     """Stores the secrets, under other keys where the config has other values for theirs."""
-    from nodeplan_cli.operations.secret_config import store_secrets
     from nodeplan_cli.operations.stored import Stored
 
     stored, prefix = Stored(stack, console.progress), f"{stack.project.name}:"
@@ -108,11 +107,11 @@ def _with_stored_secrets(
     if new := {each.key: each.text for each in imported.secrets if each.key not in config}:
         file = stack.project.config_file(stack.name).relative_to(stack.project.root)
         console.progress(f"Encrypting {counted(len(new), 'secret')} into {file}.")
-        store_secrets(stored, new)
+        stored.store_secrets(new)
     return imported
 
 
-def _not_stored(secret: Found) -> Diagnostic:
+def _not_stored(secret: ImportedSecret) -> Diagnostic:
     return SECRET_NEEDED(
         f"The program reads this field from the config key {secret.key}.",
         "Import inside a project, which stores it there. Or run "

@@ -64,6 +64,11 @@ class Backend:
         values = {key: entry.get("value", "") for key, entry in entries.items()}
         return Config(values, tuple(key for key, entry in entries.items() if entry["secret"]))
 
+    def set_config(self, key: str, text: str, *, is_secret: bool) -> None:
+        # On standard input, since other users see a command line. Pulumi drops one newline.
+        kind = "--secret" if is_secret else "--plaintext"
+        self._checked(self._run("config", "set", kind, key, text=f"{text}\n"))
+
     def enter_environment(self) -> None:
         """Takes on what the stack's Pulumi ESC environments give to its program."""
         if self._inherited is None:
@@ -98,8 +103,7 @@ class Backend:
             try:
                 self.create(f"--cwd={folder}")
                 for key, (text, is_secret) in inherited.items():
-                    kind = "--secret" if is_secret else "--plaintext"
-                    self._checked(self._run("config", "set", kind, key, text=text + "\n"))
+                    self.set_config(key, text, is_secret=is_secret)
                 yield
             finally:
                 self.stack, self.pulumi.variables = stack, variables

@@ -16,7 +16,7 @@ from nodeplan.model.manifest import Key, Manifest, Unreadable
 from nodeplan.model.mismatches import UNKNOWN_FIELD, WRONG_TYPE
 from nodeplan.model.objects import Objects
 from nodeplan_cli.importing import ownership, program, rotation
-from nodeplan_cli.importing.secrets import Found, Lookups
+from nodeplan_cli.importing.secrets import ImportedSecret, Lookups
 from nodeplan_cli.importing.translation import Inexpressible, translate
 
 NOT_EXPRESSIBLE = warning("import-not-expressible", "Skipped: no component can declare it")
@@ -31,7 +31,7 @@ class Imported:
     count: int
     """The number of components."""
     diagnostics: list[Diagnostic]
-    secrets: list[Found]
+    secrets: list[ImportedSecret]
 
 
 def generate(

@@ -42,14 +42,14 @@ _ANYTHING = Shape(object)
 
 
 @dataclass(frozen=True)
-class Secret:
+class SecretLookup:
     """An argument that is looked up in the stack's config."""
 
     key: str
     type: type
 
 
-class Names:
+class Identifiers:
     """Hands out identifiers, each once."""
 
     def __init__(self, reserved: frozenset[str] = frozenset()) -> None:
@@ -100,9 +100,9 @@ class _Program:
         self.imports: dict[str, set[str]] = {}
         self.whole = set[str]()
         values = [leaf for item in components.values() for _, leaf in leaves(item.args)]
-        self.has_secrets = any(isinstance(value, Secret) for value in values)
+        self.has_secrets = any(isinstance(value, SecretLookup) for value in values)
         needed = {value for value in values if isinstance(value, Key)}
-        names = Names(_RESERVED)
+        names = Identifiers(_RESERVED)
         self.variables = {
             key: _variable(replace(key, name=item.name), names)
             for key, item in components.items()
@@ -152,7 +152,7 @@ class _Program:
         inner = shape.item or _ANYTHING
         if isinstance(value, Key):
             return self.variables[value]
-        if isinstance(value, Secret):
+        if isinstance(value, SecretLookup):
             return _LOOKUPS[value.type].format(repr(value.key))
         if isinstance(value, list):
             return f"[{', '.join(self.expression(kind, inner, item) for item in value)}]"
@@ -175,7 +175,7 @@ def exporter(kind: Kind, model: Any) -> str | None:
     return None
 
 
-def _variable(key: Key, names: Names) -> str:
+def _variable(key: Key, names: Identifiers) -> str:
     noun = re.findall(r"[A-Z][a-z]*", key.kind)[-1]
     wishes = [key.name, f"{key.name} {noun}"]
     if key.namespace:

@@ -13,13 +13,13 @@ from nodeplan.files.scalars import key_text
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.manifest import UNKNOWN, Key, Steps, leaves, path_text, peek
 from nodeplan.model.objects import Served
-from nodeplan_cli.importing.program import Names, Secret
+from nodeplan_cli.importing.program import Identifiers, SecretLookup
 
 _Field = tuple[Key, Steps]
 
 
 @dataclass(frozen=True)
-class Found:
+class ImportedSecret:
     """A secret that the program reads from the stack's config."""
 
     key: str
@@ -32,11 +32,11 @@ class Lookups:
     """Gives each secret a config key. One that the config has is used only for the same value."""
 
     def __init__(self, config: Mapping[str, str]) -> None:
-        self.config, self.names = config, Names()
-        self.found: list[Found] = []
+        self.config, self.names = config, Identifiers()
+        self.found: list[ImportedSecret] = []
 
     def put_in(self, declaration: Declaration, raw: Unit, served: Served) -> dict[str, Any]:
-        """The arguments, with a Secret for each that reaches a secret field.
+        """The arguments, with a SecretLookup for each that reaches a secret field.
 
         `raw` is the unit as it was found, since it lists the fields that were given as secrets.
         """
@@ -49,13 +49,13 @@ class Lookups:
             wishes = f"{raw.key.name} {word}", f"secret {raw.key.name} {word}"
             keys = (self.names.take(*wishes) for _ in count())
             key = next(key for key in keys if self.config.get(key, text) == text)
-            args = _replaced(args, steps, Secret(key, type(value)))
-            self.found.append(Found(key, text, holder, path_text(path)))
+            args = _replaced(args, steps, SecretLookup(key, type(value)))
+            self.found.append(ImportedSecret(key, text, holder, path_text(path)))
         return args
 
 
 def _with_whole_lists(args: dict[str, Any], reached: dict[Steps, _Field]) -> dict[Steps, _Field]:
-    """A list of secret lines, such as commands, is one secret, so that it is edited as one."""
+    """Joins a list of secret lines, such as commands, into one secret that is edited as one."""
     found: dict[Steps, _Field] = {}
     for steps, (holder, path) in reached.items():
         items = peek(args, steps[:-1])
@@ -100,7 +100,7 @@ def _may_be_output(steps: Steps) -> bool:
 
 
 def _replaced(value: Any, steps: Steps, new: Any) -> Any:
-    """Unlike `assoc`, this keeps the None with which `extra` removes a field."""
+    """A copy with `new` there. Unlike `assoc`, it keeps the None by which `extra` removes."""
     if not steps:
         return new
     copy = value.copy()

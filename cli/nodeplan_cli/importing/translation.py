@@ -52,7 +52,7 @@ def translate(unit: Unit, served: Served, has_component: Callable[[Key], bool]) 
         if isinstance(value, Key) and not has_component(value):
             spellings = unit.adoption(Objects()).spellings or {}
             args = assoc(args, steps, spellings.get(value, value.name))
-    target = _Target(unit, served)
+    target = _Translator(unit, served)
     args = target.pinned(target.well_typed(args))
     target.require_same_objects(args)
     args = target.with_extra(target.with_metadata(target.without_blanks(args)))
@@ -64,7 +64,9 @@ def _pins(unit: Unit) -> list[str]:
 
 
 @dataclass(frozen=True)
-class _Target:
+class _Translator:
+    """Refines arguments, by building them and comparing the result with the unit."""
+
     unit: Unit
     served: Served
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from nodeplan.kinds.registry import all_apis
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import is_known
-from nodeplan.model.plan import Plan
+from nodeplan.model.plan import DELETED_OUTSIDE, Plan
 from nodeplan.plan.allowances import losses
 from nodeplan.plan.containers import OtherDeletion
 from nodeplan.plan.fingerprint import Fingerprint
@@ -32,10 +32,14 @@ from nodeplan_cli.operations.stored import Stored
 from nodeplan_cli.toolchain import Progress
 
 UNGUARDED = error("program-unguarded", "The program no longer uses nodeplan")
+NOT_MOVED = error("not-moved", "The new cluster lacks an object of the stack")
+NOT_ONLY_A_MOVE = error("rebind-with-changes", "A rebind does not apply changes in the code")
 
 
 @dataclass(frozen=True)
 class Planned:
+    """A stack's plan, with all that an apply needs to carry it out."""
+
     stored: Stored
     options: Options
     review: StackPlan
@@ -108,7 +112,7 @@ def plan_stack(stored: Stored, options: Options, progress: Progress) -> Planned:
     )
     if not evaluation or not all(is_known(each.args) for each in evaluation.declarations):
         return plan_with_engine(stored, options)
-    planned = _reviewed(stored, options, evaluation, None)
+    planned = _plan_evaluation(stored, options, evaluation, None)
     return replace(planned, registrations=run.registrations)
 
 
@@ -144,18 +148,18 @@ def plan_with_engine(stored: Stored, options: Options) -> Planned:
             if event.change and event.urn not in unaffected
         )
         others = [event for event in others if event.urn in unaffected]
-    planned = _reviewed(stored, options, evaluation, others)
+    planned = _plan_evaluation(stored, options, evaluation, others)
     if outcome.evaluation is None and (planned.review.plan.changes or planned.has_writes):
         detail = "None of its checks would run, and Pulumi would delete the stack's objects unseen."
         problems.append(UNGUARDED(detail, "Keep `import nodeplan` in it until they are gone."))
     planned = replace(planned, unaffected=unaffected)
-    return planned if planned.plan.failed else _with(planned, problems)
+    return planned if planned.plan.failed else _add_diagnostics(planned, problems)
 
 
 def plan_destruction(stored: Stored, options: Options) -> Planned:
     """Plans a destroy from the state alone, so that a broken program is no obstacle."""
     others = [ResourceEvent("delete", urn, {}, None) for urn in reversed(stored.state.others)]
-    planned = _reviewed(stored, options, stored.without_program, others)
+    planned = _plan_evaluation(stored, options, stored.without_program, others)
     protected = {each["urn"] for each in stored.resources if each.get("protect")}
     fix = "Apply it with protect=False first."
     refusals = [
@@ -163,10 +167,28 @@ def plan_destruction(stored: Stored, options: Options) -> Planned:
         for event in others
         if event.urn in protected
     ]
-    return _with(planned, refusals)
+    return _add_diagnostics(planned, refusals)
 
 
-def _reviewed(
+def check_rebind(planned: Planned, *, recreate: bool) -> None:
+    """Refuses a plan that would do more than move the stack to another cluster."""
+    problems = []
+    for change in planned.review.plan.changes:
+        address = f"{change.kind}/{change.label}"
+        repairs = change.action == "update" and all(field.drifted for field in change.fields)
+        if change.cause == DELETED_OUTSIDE and not recreate:
+            detail = "Creating it here could make a second pool, or take over the old cluster's."
+            fix = "Move it first. If the old cluster is lost, pass --recreate."
+            problems.append(NOT_MOVED(detail, fix, at=address))
+        elif not repairs and not (recreate and change.action == "create"):
+            detail = f"Apart from the move, the plan would {change.action} it."
+            fix = "Rebind with the program that was last applied, and apply the rest afterwards."
+            problems.append(NOT_ONLY_A_MOVE(detail, fix, at=address))
+    if problems:
+        raise NodeplanError(*problems)
+
+
+def _plan_evaluation(
     stored: Stored,
     options: Options,
     evaluation: Evaluation,
@@ -190,7 +212,7 @@ def _reviewed(
     return Planned(stored, options, review, others, also_deleted=also_deleted)
 
 
-def _with(planned: Planned, diagnostics: Sequence[Diagnostic]) -> Planned:
+def _add_diagnostics(planned: Planned, diagnostics: Sequence[Diagnostic]) -> Planned:
     plan = planned.review.plan
     plan = replace(plan, diagnostics=(*plan.diagnostics, *diagnostics))
     return replace(planned, review=replace(planned.review, plan=plan))

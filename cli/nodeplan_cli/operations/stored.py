@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.plan.inputs import Options, Settings
-from nodeplan.stack.config_files import Config, read_config
+from nodeplan.stack.config_files import Config, read_config, stack_document
 from nodeplan.stack.configuration import NO_ORGANIZATION, default_connection, settings_of
 from nodeplan.stack.planning import Evaluation
 from nodeplan.stack.state import State
 from nodeplan_cli.engine.backend import Backend
+from nodeplan_cli.project.environment import EMPTY_PASSPHRASE
 from nodeplan_cli.project.stack import Stack
 from nodeplan_cli.toolchain import Progress
 
@@ -57,6 +60,18 @@ class Stored:
         self.backend.enter_environment()
         with self.backend.standing_in(unless=self.exists):
             return replace(self.backend.config(), public=config.public)
+
+    def store_secrets(self, secrets: Mapping[str, str]) -> None:
+        """Puts them in the stack's config, encrypted."""
+        if not self.exists:
+            self.backend.create()
+        has_salt = "encryptionsalt" in stack_document(self.stack.project, self.stack.name)
+        if has_salt and os.environ.get("PULUMI_CONFIG_PASSPHRASE") == "":
+            detail = "PULUMI_CONFIG_PASSPHRASE is empty, so anyone could read the secrets."
+            fix = "Run `pulumi stack change-secrets-provider passphrase`, and try again."
+            raise NodeplanError(EMPTY_PASSPHRASE(detail, fix))
+        for key, text in secrets.items():
+            self.backend.set_config(key, text, is_secret=True)
 
     def settings(self, options: Options) -> tuple[Settings, list[Diagnostic]]:
         names = self.stack.project.name, self.stack.name
