@@ -7,7 +7,7 @@ import pytest
 from nodeplan.declare.redaction import Redactor, masked, masked_change
 from nodeplan.declare.secrets import find, find_in_object
 from nodeplan.model.manifest import leaves, path_text
-from nodeplan_cli.engine.steps import EngineStep
+from nodeplan_cli.engine.events import ResourceEvent
 from tests.secrets.canaries import BOOT, CANARY, PROVIDER, TALOS, encoded
 
 REFERENCE = {"secretKeyRef": {"namespace": "a", "name": "login", "key": "token"}}
@@ -89,7 +89,7 @@ def test_prose_loses_one_line_of_a_script_and_gos_spelling():
 def test_another_resources_password_and_script_are_masked():
     before = {"size": "small", "password": f"{CANARY}a", "userData": f"{CANARY}b"}
     after = {"size": "large", "password": f"{CANARY}c", "userData": f"{CANARY}d"}
-    step = EngineStep("update", "urn:pulumi:dev::fleet::cloud:index:Server::db", before, after)
+    step = ResourceEvent("update", "urn:pulumi:dev::fleet::cloud:index:Server::db", before, after)
     assert {field.path: field.after for field in step.change.fields} == {
         "size": "large",
         "password": "[secret]",
