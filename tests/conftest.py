@@ -1,6 +1,5 @@
 """Control planes for the tests. Each pytest-xdist worker starts its own, on first use."""
 
-import contextlib
 import os
 
 import hypothesis
@@ -15,7 +14,6 @@ hypothesis.settings.load_profile("nodeplan")
 os.environ |= {"GOGC": "800", "GOMEMLIMIT": "1GiB"}
 
 CLUSTERS = {"sandbox", "elsewhere", "bare", "bare_older"}
-MOST_NAMESPACES = 25
 RUN_PROGRAMS = {"e2e", "conformance", "toolchain"}
 
 
@@ -29,34 +27,39 @@ def pytest_itemcollected(item):
 
 
 def pytest_collection_modifyitems(items):
-    """An idle API server takes CPU time too, so each starts as late as it can."""
-    order = ("bare_older", "bare", "elsewhere", "sandbox")
-    items.sort(key=lambda item: [name in item.fixturenames for name in order])
+    """An idle API server takes CPU time too, so each starts as late as it can.
+
+    Of the tests that need one, the longest come first, so that the workers finish together.
+    """
+
+    def find_turn(item):
+        if item.path.name == "test_scenarios.py":
+            return 1, []
+        needed = CLUSTERS.intersection(item.fixturenames)
+        if not needed:
+            return 0, []
+        return 2 if item.path.parent.name in RUN_PROGRAMS else 3, sorted(needed - {"sandbox"})
+
+    items.sort(key=find_turn)
 
 
 @pytest.fixture(scope="session")
-def sandboxes(tmp_path_factory):
-    """Gives the current sandbox. Each plan lists what all earlier tests left, so it is renewed."""
-    from tests.support import clusters
+def new_sandbox(tmp_path_factory):
+    """The worker's one sandbox, with a snapshot of it as it was new."""
+    from tests.support import clusters, snapshots
 
-    with contextlib.ExitStack() as running:
-        current = None
-
-        def get():
-            nonlocal current
-            if current is None or len(current.list("v1", "Namespace")) > MOST_NAMESPACES:
-                running.close()
-                folder = tmp_path_factory.mktemp("sandbox")
-                current = running.enter_context(clusters.running(folder))
-            return current
-
-        yield get
+    with clusters.running(tmp_path_factory.mktemp("sandbox")) as cluster:
+        yield cluster, snapshots.Snapshot(cluster.sandbox)
 
 
 @pytest.fixture
-def sandbox(sandboxes):
+def sandbox(new_sandbox):
     """The sandbox as users get it: generated CRDs, admission and simulated controllers."""
-    return sandboxes()
+    cluster, snapshot = new_sandbox
+    if not cluster.sandbox.status().running:
+        cluster.sandbox.up(print)
+    snapshot.restore()
+    return cluster
 
 
 @pytest.fixture(scope="session")

@@ -6,10 +6,7 @@ from tests.support.projects import Project
 
 @pytest.fixture
 def project(tmp_path, sandbox, namespace):
-    sandbox.add_cluster(namespace, "weu")
-    secret = {"name": "boot", "namespace": namespace}
-    data = {"stringData": {"userData": "#cloud-config"}}
-    sandbox.apply({"apiVersion": "v1", "kind": "Secret", "metadata": secret} | data)
+    sandbox.furnish(namespace)
     return Project(tmp_path / "fleet", sandbox, namespace)
 
 

@@ -12,7 +12,7 @@ import uuid
 
 import yaml
 
-from nodeplan_cli.sandbox import Sandbox, seed
+from nodeplan_cli.sandbox import Sandbox, resources, seed
 from nodeplan_cli.sandbox.client import ApiError, Client, Resource
 from nodeplan_cli.sandbox.simulated import knobs
 from nodeplan_cli.sandbox.simulated.cloud import Cloud
@@ -141,6 +141,12 @@ class Cluster:
         """A Cluster and its AzureASOManagedControlPlane, both called `name`."""
         for _, obj in seed.cluster_objects(namespace, name, version):
             self.apply(obj)
+
+    def furnish(self, namespace):
+        """What the pieces of tests/e2e/fleets.py refer to: the Cluster weu and the Secret boot."""
+        self.add_cluster(namespace, "weu")
+        secret = resources.SECRET.new("boot", namespace)
+        self.apply(secret | {"stringData": {"userData": "#cloud-config"}})
 
     def restricted_kubeconfig(self, path, rules, *, seconds=3600):
         """Write to `path` a kubeconfig for a new service account with these RBAC `rules`."""

@@ -1,4 +1,4 @@
-from tests.conformance.playing import Stage, autoscaled
+from tests.conformance.playing import Stage
 from tests.e2e.fleets import Code, aks
 
 REAL = ("v1beta2", "v1beta1")
@@ -51,7 +51,7 @@ SCENARIOS = {
             "rotate after the autoscaler's write",
             [aks(size=RANGE, rotate=True, vm_size=LARGE)],
             {"batch": "rotate"},
-            first=autoscaled("batch", 3),
+            autoscaled={"batch": 3},
         ),
         Stage("fix the size", [aks(size=2, rotate=True, vm_size=LARGE)], {"batch": "shrink"}),
     ],

@@ -1,7 +1,7 @@
 import time
 
 from nodeplan_cli.sandbox import resources
-from tests.conformance.playing import Stage, autoscaled
+from tests.conformance.playing import Stage
 from tests.e2e.fleets import NS, Code, call, lost, ready
 from tests.support.clusters import eventually
 
@@ -197,7 +197,7 @@ SCENARIOS = {
             "upgrade after the autoscaler's write",
             [workers(size=RANGE, version="v1.33.3")],
             {"work": "roll"},
-            first=autoscaled("work", 3),
+            autoscaled={"work": 3},
         ),
         Stage("fix the size", [workers(size=2, version="v1.33.3")], {"work": "shrink"}),
     ],

@@ -1,4 +1,4 @@
-from tests.conformance.playing import Stage, autoscaled
+from tests.conformance.playing import Stage
 from tests.e2e.fleets import Code, deployment, machine_class
 
 REAL = ("v1beta2",)
@@ -108,7 +108,7 @@ SCENARIOS = {
             "rotate after the autoscaler's write",
             one_pool(RANGE, 8, rotate=True),
             {"web": "roll"},
-            first=autoscaled("web", 2),
+            autoscaled={"web": 2},
         ),
     ],
 }
