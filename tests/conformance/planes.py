@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -71,7 +72,7 @@ class RealCluster(clusters.Cluster):
                 processes.enter_context(self._manager(each, port, *gates))
             processes.enter_context(self._process("fakes", sys.executable, *fakes))
             for port in (*managers.values(), self._cloud_port, self._ports["webhooks"]):
-                clusters.eventually(lambda p=port: settings.is_listening(p), _PATIENCE_SECONDS)
+                clusters.eventually(lambda p=port: _is_listening(p), _PATIENCE_SECONDS)
             for configuration in self._webhooks(upstream):
                 self.apply(configuration)
             yield self
@@ -173,6 +174,11 @@ def running(directory, version, **options):
         cluster = RealCluster(bare.sandbox, version)
         with contextlib.closing(cluster.client), cluster.controlled(**options):
             yield cluster
+
+
+def _is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
 
 
 def _flags(values):

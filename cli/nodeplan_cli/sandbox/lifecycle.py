@@ -111,15 +111,6 @@ class Sandbox:
         with locked(self._lock, lambda _: None):
             self._daemons[process].stop()
 
-    def restart_api_server(self) -> None:
-        """Kill the API server if it runs, start it on the same port, and wait until it answers."""
-        from nodeplan_cli import toolchain
-        from nodeplan_cli.sandbox.startup import Startup
-
-        programs = toolchain.servers(lambda _: None)
-        with locked(self._lock, lambda _: None):
-            Startup(self.directory, self._daemons, programs, self._settings()).restart_api_server()
-
     def _settings(self) -> Settings | None:
         try:
             return Settings.load(self.directory) if self.exists else None

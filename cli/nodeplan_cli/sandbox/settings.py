@@ -97,11 +97,6 @@ def is_free(port: int) -> bool:
     return True
 
 
-def is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((HOST, port)) == 0
-
-
 def free_port(besides: Collection[int]) -> int:
     candidates = random.SystemRandom().sample(_PORTS, 500)
     return next(port for port in candidates if port not in besides and is_free(port))

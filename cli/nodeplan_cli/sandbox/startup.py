@@ -64,12 +64,6 @@ class Startup:
                 raise NodeplanError(START_FAILED(detail, _FIX)) from failure
             raise
 
-    def restart_api_server(self) -> None:
-        self._daemons[API_SERVER].stop()
-        self._ensure(API_SERVER)
-        with closing(Client(self._directory)) as client:
-            self._wait(API_SERVER, lambda: client.get("/readyz"))
-
     def _bring_up(self, client: Client, progress: Progress, given: Sequence[Object] | None) -> None:
         controllers = self._settings.controllers
         if not all(self._daemons[name].pid for name in (ETCD, API_SERVER)):

@@ -23,7 +23,7 @@ def _pool(machine):
 
 
 def _vm(cloud, machine):
-    return next((m for m in cloud.machines(_pool(machine).id) if m.name == name_of(machine)), None)
+    return cloud.machine(_pool(machine).id, name_of(machine))
 
 
 def _answer(runner, operation, machine, machine_class):

@@ -29,7 +29,7 @@ def reconcile_vm(work):
     is_plane = "cluster.x-k8s.io/control-plane" in labels
     name = labels[f"cluster.x-k8s.io/{'cluster' if is_plane else 'deployment'}-name"]
     identity = f"/aws/{work.namespace}/{name}"
-    vm = next((each for each in work.cloud.machines(identity) if each.name == work.name), None)
+    vm = work.cloud.machine(identity, work.name)
     if work.deleting:
         if vm:
             node = work.get(nodes.NODE, work.name)

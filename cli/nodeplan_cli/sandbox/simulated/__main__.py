@@ -45,7 +45,7 @@ CONTROLLERS: Controllers = {
 
 
 def _stop_all_when_removed(directory: Path) -> None:
-    """Once the directory is gone, `down` could no longer find the processes."""
+    """Ends the sandbox once its directory is gone, since `down` could no longer find it."""
     names = (commands.CONTROLLER_MANAGER, commands.API_SERVER, commands.ETCD)
     known: dict[str, Record] = {}
     while settings.settings_file(directory).exists():

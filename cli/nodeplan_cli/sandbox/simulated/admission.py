@@ -191,7 +191,7 @@ def _deny_immutable_changes(review: Review) -> None:
 
 
 def _changed(old: Any, new: Any, path: str) -> Iterator[str]:
-    """The webhook skips the template, an output-only field, and the items of a list."""
+    """The changed paths, less the template, an output-only field and the items of lists."""
     if path in ("nodeTemplateRef", "nodeTypeFlexibility.localSsd"):
         return
     if isinstance(old, dict) and isinstance(new, dict):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from nodeplan_cli.sandbox.client import Object
-from nodeplan_cli.sandbox.simulated.objects import dig
+from nodeplan_cli.sandbox.simulated.objects import dig, parse_version
 
 DEFAULT_VERSION = "1.33.2"
 
@@ -72,7 +72,7 @@ def effective(spec: Object, before: Object | None, control_plane: str | None) ->
 
 
 def image(pool: Object) -> str:
-    """Nodes are replaced when this changes."""
+    """What the pool's nodes are made from. They are replaced when it changes."""
     system = pool["osSKU"].replace("CBLMariner", "AzureLinux")
     enabled = (name for name, path in _IN_THE_IMAGE.items() if dig(pool, path))
     return " ".join((pool["orchestratorVersion"], system, *enabled))
@@ -131,23 +131,19 @@ def _changed_for_good(before: Object, after: Object) -> Iterator[str]:
         yield "enableFIPS"
 
 
-def _numbers(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", version)[:3]))
-
-
 def _version_faults(
     pool: Object, before: Object | None, control_plane: str | None
 ) -> Iterator[str]:
     text = pool["orchestratorVersion"]
-    version = _numbers(text)
+    version = parse_version(text)
     if not re.fullmatch(r"1\.\d+(\.\d+)?", text):
         yield f"{text} is not a Kubernetes version."
         return
-    if before and version < _numbers(before["orchestratorVersion"])[: len(version)]:
+    if before and version < parse_version(before["orchestratorVersion"])[: len(version)]:
         yield f"The pool runs {before['orchestratorVersion']} and cannot go back to {text}."
-    if control_plane and version > _numbers(control_plane):
+    if control_plane and version > parse_version(control_plane):
         yield f"{text} is newer than the control plane's {control_plane}."
-    if control_plane and _numbers(control_plane)[1] - version[1] > 3:
+    if control_plane and parse_version(control_plane)[1] - version[1] > 3:
         yield f"{text} is over three minor versions behind the control plane's {control_plane}."
 
 

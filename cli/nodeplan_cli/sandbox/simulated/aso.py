@@ -65,18 +65,17 @@ def _managed_cluster(work: Work) -> Object:
 
 
 def _list_in_cluster(work: Work, profile: Object | None) -> None:
-    """A real ManagedCluster lists every pool. This one lists only those that have no object."""
+    """Lists or unlists a pool that has no object. A real ManagedCluster lists every pool."""
     cluster, name = _managed_cluster(work), work.spec["azureName"]
     others = [each for each in dig(cluster, "status.agentPoolProfiles", []) if each["name"] != name]
-    listed = {"agentPoolProfiles": [*others, *filter(None, [profile])] or None}
-    work.report(dig(cluster, "status", {}) | listed, cluster)
+    work.amend({"agentPoolProfiles": [*others, *filter(None, [profile])] or None}, cluster)
 
 
 def _say(work: Work, reason: str, severity: str, message: str, state: str | None = None) -> None:
     fields = {"reason": reason, "severity": severity, "message": message}
     ready = condition(work.obj, "Ready", False, observedGeneration=work.generation, **fields)
-    status = (work.obj.get("status") or {}) | {"conditions": [ready]}
-    work.report(status | ({"provisioningState": state} if state and "id" in status else {}))
+    provisioning = {"provisioningState": state} if state and dig(work.obj, "status.id") else {}
+    work.amend({"conditions": [ready], **provisioning})
 
 
 def _profile(work: Work, existing: CloudResource) -> Object:

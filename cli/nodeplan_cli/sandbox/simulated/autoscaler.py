@@ -53,7 +53,7 @@ def _resize(work: Work, pool: str, count: int) -> bool:
 
 
 def _resize_in_cloud(work: Work, found: CloudResource, count: int) -> None:
-    """The object's controller is told afterwards, and finds the count already moved."""
+    """Adds or removes machines. The object's controller then finds the count already moved."""
     with work.cloud.exclusively():
         machines = work.cloud.machines(found.id)
         for machine in machines[count:]:

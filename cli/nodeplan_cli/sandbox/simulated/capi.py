@@ -8,7 +8,6 @@ from nodeplan_cli.sandbox.simulated.objects import (
     annotations_of,
     condition,
     dig,
-    merged,
     reference_to,
     with_owner,
 )
@@ -28,16 +27,23 @@ def is_paused(cluster: Object | None, obj: Object) -> bool:
     return bool(dig(cluster, "spec.paused")) or "cluster.x-k8s.io/paused" in annotations_of(obj)
 
 
-def reconcile(work: Work) -> None:
-    # A real one waits for its Cluster. Here a pool also works without one.
+def start_pass(work: Work, finalizer: str) -> bool:
+    """Ties a pool or a deployment to its Cluster. Gives False, having said so, if it is paused.
+
+    A real controller waits for the Cluster. Here it is optional.
+    """
     cluster = work.get(resources.CLUSTER, work.spec.get("clusterName"))
     if not work.deleting:
         owners = cluster and with_owner(work.obj, reference_to(cluster, controller=False))
-        work.hold(_FINALIZER, also={"metadata": {"ownerReferences": owners}} if owners else None)
-    if is_paused(cluster, work.obj):
-        work.report(merged(work.obj.get("status"), {"conditions": [_paused(work, True)]}))
-        return
+        work.hold(finalizer, also={"metadata": {"ownerReferences": owners}} if owners else None)
+    if paused := is_paused(cluster, work.obj):
+        work.amend({"conditions": [_paused(work, True)]})
+    return not paused
 
+
+def reconcile(work: Work) -> None:
+    if not start_pass(work, _FINALIZER):
+        return
     reference = dig(work.spec, "template.spec.infrastructureRef", {})
     ours = reference.get("kind") == resources.INFRA_POOL.kind
     infra = work.get(resources.INFRA_POOL, reference.get("name")) if ours else None

@@ -59,7 +59,7 @@ def reconcile_deployment(work: Work) -> None:
 
 
 def _link_to_cluster(work: Work) -> None:
-    """A real controller waits for the Cluster that the label names. Here it is optional."""
+    """Makes the Cluster that the label names an owner. A real controller also waits for it."""
     name = dig(work.spec, "template.metadata.labels", {}).get("cluster.k8s.io/cluster-name")
     if cluster := work.get(resources.LEGACY_CLUSTER, name):
         owners = with_owner(work.obj, reference_to(cluster, controller=False))

@@ -33,7 +33,7 @@ class _Stuck(Exception):
 def reconcile(work: Work) -> None:
     pool = work.get(resources.MACHINE_POOL, owner_name(work.obj, "MachinePool"))
     if pool is None:
-        _report(work, ready=False)
+        work.amend({"ready": False})
         return
     cluster = work.get(resources.CLUSTER, dig(pool, "spec.clusterName"))
     try:
@@ -47,11 +47,7 @@ def reconcile(work: Work) -> None:
             _sync(work, pool)
     except _Stuck as problem:
         work.complain(str(problem))
-        _report(work, ready=False)
-
-
-def _report(work: Work, **changes: object) -> None:
-    work.report((work.obj.get("status") or {}) | changes)
+        work.amend({"ready": False})
 
 
 def _pause(work: Work) -> None:
@@ -62,7 +58,7 @@ def _pause(work: Work) -> None:
         work.edit({"metadata": {"annotations": {aso.POLICY: "skip"}}}, child)
     if _BLOCK_MOVE in annotations_of(work.obj):
         work.edit({"metadata": {"annotations": {_BLOCK_MOVE: None}}})
-    _report(work, ready=False)
+    work.amend({"ready": False})
 
 
 def _delete(work: Work, cluster: Object | None) -> None:
@@ -72,7 +68,7 @@ def _delete(work: Work, cluster: Object | None) -> None:
     for child in children:
         work.delete(child)
     if children:
-        _report(work, ready=False)
+        work.amend({"ready": False})
     else:
         work.release(_FINALIZER)
 
@@ -110,7 +106,7 @@ def _sync(work: Work, pool: Object) -> None:
     ]
     statuses += [{"ready": False, "resource": _identity(child)} for child in leftovers]
     if not all(each["ready"] for each in statuses) or not dig(first, "spec.owner.name"):
-        _report(work, ready=False, resources=statuses)
+        work.amend({"ready": False, "resources": statuses})
         return
 
     cloud_id = dig(children[0], "status.id", "")
@@ -121,7 +117,7 @@ def _sync(work: Work, pool: Object) -> None:
     work.edit({"spec": {"providerIDList": nodes or None}})
     if capi.MANAGED_BY in annotations_of(pool):
         work.edit({"spec": {"replicas": count}}, pool)
-    _report(work, ready=True, replicas=count, resources=statuses)
+    work.amend({"ready": True, "replicas": count, "resources": statuses})
 
 
 def _mark_autoscaling(work: Work, pool: Object, autoscaled: bool) -> Object:

@@ -8,7 +8,6 @@ from __future__ import annotations
 import json
 import sqlite3
 import threading
-import uuid
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nodeplan_cli.sandbox.client import Object
+from nodeplan_cli.sandbox.simulated.objects import make_name
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -73,9 +73,6 @@ class Cloud:
         self._lock = threading.RLock()
         self._on_change = on_change
 
-    def close(self) -> None:
-        self._db.close()
-
     # What a test asks
 
     def mark(self) -> int:
@@ -128,6 +125,9 @@ class Cloud:
         query = "SELECT name, size, image, ready FROM machines WHERE resource = ? ORDER BY rowid"
         return [Machine._make((*row[:3], bool(row[3]))) for row in self._rows(query, identity)]
 
+    def machine(self, identity: str, name: str) -> Machine | None:
+        return next((each for each in self.machines(identity) if each.name == name), None)
+
     def save(self, resource: CloudResource) -> None:
         with self._lock, self._db:
             before = self.resource(resource.id)
@@ -158,7 +158,7 @@ class Cloud:
     def launch(
         self, identity: str, size: str, image: str, *, ready: bool, name: str | None = None
     ) -> Machine:
-        name = name or f"{identity.rpartition('/')[2]}-{uuid.uuid4().hex[:8]}"
+        name = name or make_name(identity.rpartition("/")[2], 8)
         machine = Machine(name, size, image, ready)
         with self._lock, self._db:
             self._db.execute("INSERT INTO machines VALUES (?, ?, ?, ?, ?)", (identity, *machine))

@@ -40,7 +40,7 @@ def reconcile_template(work: Work) -> None:
     if work.deleting:
         _delete(work, lambda identity: _users_of_template(work, identity))
         return
-    if not _takes_on(work):
+    if not _check_annotations(work):
         return
     labels = dig(work.obj, "metadata.labels", {})
     affinity = {key: value for key, value in labels.items() if "/" not in key}
@@ -52,10 +52,12 @@ def reconcile_template(work: Work) -> None:
     existing = work.cloud.resource(_identity(work.obj))
     if existing is None:
         fault = next(gce.template_faults(_cloud_name(work.obj), work.spec), None)
-        if _call(work, fault, size):
+        if _call_gcp(work, fault, size):
             settings = {"spec": gce.TEMPLATE_DEFAULTS | declared, "size": size, "created": now()}
             _succeed(work, settings)
-    elif _agrees(work, declared, existing.settings["spec"]) and _still_works(work, size):
+    elif _check_immutable(work, declared, existing.settings["spec"]) and _check_still_works(
+        work, size
+    ):
         _succeed(work, existing.settings)
 
 
@@ -63,7 +65,7 @@ def reconcile_group(work: Work) -> None:
     if work.deleting:
         _delete(work, lambda identity: _guests_of_group(work, identity))
         return
-    if not _takes_on(work) or not (template_id := _resolve_template(work)):
+    if not _check_annotations(work) or not (template_id := _resolve_template(work)):
         return
     # A template that another tool made is taken on trust.
     template = work.cloud.resource(template_id)
@@ -75,21 +77,21 @@ def reconcile_group(work: Work) -> None:
     if existing is None:
         template_spec = template.settings["spec"] if template else {}
         faults = gce.group_faults(_cloud_name(work.obj), work.spec, template_id, template_spec)
-        if _call(work, next(faults, None), size):
+        if _call_gcp(work, next(faults, None), size):
             count = gce.first_count(work.spec) or 0
             settings = {"spec": gce.GROUP_DEFAULTS | declared, "count": count, "created": now()}
             _succeed(work, settings | source)
         return
     if _owned_by_others(work, "size"):
         declared["size"] = work.spec["size"]
-    if not _agrees(
+    if not _check_immutable(
         work, declared, existing.settings["spec"] | {"size": existing.settings["count"]}
     ):
         return
     if existing.settings["template"] == template_id:
-        if _still_works(work, size):
+        if _check_still_works(work, size):
             _succeed(work, existing.settings)
-    elif _call(work, next(gce.placement_faults(work.spec, template_id), None), size):
+    elif _call_gcp(work, next(gce.placement_faults(work.spec, template_id), None), size):
         _succeed(work, existing.settings | source)
 
 
@@ -114,16 +116,15 @@ def _is_direct(work: Work) -> bool:
 
 
 def _mode(work: Work) -> str:
-    declared = annotations_of(work.obj).get(STATE_INTO_SPEC)
-    return declared or work.knobs.text("state-into-spec", "absent")
+    return annotations_of(work.obj).get(STATE_INTO_SPEC) or "absent"
 
 
 def _mode_patch(work: Work) -> Object:
     return {} if _is_direct(work) else {"metadata": {"annotations": {STATE_INTO_SPEC: _mode(work)}}}
 
 
-def _takes_on(work: Work) -> bool:
-    """An object that the controller does not take on gets no status."""
+def _check_annotations(work: Work) -> bool:
+    """Whether the controller takes the object on. If not, the object gets no status."""
     policy = annotations_of(work.obj).get(CONFLICT_POLICY, "none")
     if not (usable := _mode(work) in ("absent", "merge") and policy == "none"):
         work.complain(f"{STATE_INTO_SPEC} or {CONFLICT_POLICY} has a value that it cannot use")
@@ -166,8 +167,7 @@ def _resolve_template(work: Work) -> str | None:
 def _say(work: Work, reason: str, message: str, **status: object) -> None:
     work.edit(_mode_patch(work))
     ready = condition(work.obj, "Ready", reason == "UpToDate", reason=reason, message=message)
-    current = {"conditions": [ready], "observedGeneration": work.generation}
-    work.report((work.obj.get("status") or {}) | status | current)
+    work.amend({**status, "conditions": [ready], "observedGeneration": work.generation})
 
 
 def _differences(declared: Any, actual: Any, path: str = "") -> Iterator[str]:
@@ -185,7 +185,7 @@ def _meaning(value: Any) -> Any:
     return value or None
 
 
-def _agrees(work: Work, declared: Object, actual: Object) -> bool:
+def _check_immutable(work: Work, declared: Object, actual: Object) -> bool:
     if changed := " ".join(_differences(declared, actual)):
         _say(
             work,
@@ -197,14 +197,14 @@ def _agrees(work: Work, declared: Object, actual: Object) -> bool:
     return not changed
 
 
-def _still_works(work: Work, size: str) -> bool:
-    """A resource that needs no call fails only when a test says so."""
+def _check_still_works(work: Work, size: str) -> bool:
+    """Whether a resource that needs no call is well. Only the knob `fail` makes it unwell."""
     if work.knobs.failure(work.name, _cloud_name(work.obj), size):
-        return _call(work, None, size)
+        return _call_gcp(work, None, size)
     return True
 
 
-def _call(work: Work, fault: str | None, size: str) -> bool:
+def _call_gcp(work: Work, fault: str | None, size: str) -> bool:
     """Whether a write to GCP has succeeded. One that fails is tried again, ever more slowly."""
     names = (work.name, _cloud_name(work.obj), size)
     error = fault and f"Error 400: {fault}, invalid"
@@ -292,7 +292,7 @@ def _users_of_template(work: Work, identity: str) -> Iterator[str]:
 
 
 def _guests_of_group(work: Work, identity: str) -> Iterator[str]:
-    """Instances and GKE nodes in the namespace that name the group run on it."""
+    """What runs on the group: the instances and GKE nodes in the namespace that name it."""
     name = identity.rpartition("/")[2]
     for resource in (
         resources.INSTANCE,

@@ -7,8 +7,6 @@ the Cluster's name.
 
 from __future__ import annotations
 
-import uuid
-
 from nodeplan_cli.sandbox import resources
 from nodeplan_cli.sandbox.client import Object
 from nodeplan_cli.sandbox.simulated import workloads
@@ -18,8 +16,10 @@ from nodeplan_cli.sandbox.simulated.objects import (
     annotations_of,
     condition,
     dig,
+    make_name,
     merged,
     name_of,
+    parse_version,
     reference_to,
 )
 from nodeplan_cli.sandbox.simulated.work import Work
@@ -41,7 +41,7 @@ def _is_halted(work: Work) -> bool:
 
 
 def reconcile_aks(work: Work) -> None:
-    """Like the real one, it has no observedGeneration and no condition."""
+    """Upgrades in one operation. Like the real one, it has no observedGeneration or condition."""
     wanted = work.spec.get("version")
     running = dig(work.obj, "status.version", wanted)
     if wanted and not _is_halted(work):
@@ -63,7 +63,7 @@ def _tell_operator(work: Work, version: str, failure: str | None) -> None:
     ready = condition(
         managed, "Ready", not failure, observedGeneration=managed["metadata"]["generation"], **said
     )
-    work.report(merged(managed.get("status"), {"conditions": [ready]}), managed)
+    work.amend({"conditions": [ready]}, managed)
 
 
 def reconcile_kubeadm(work: Work) -> None:
@@ -100,7 +100,7 @@ def reconcile_kubeadm(work: Work) -> None:
     work.report(
         {
             "observedGeneration": work.generation,
-            "version": min(versions, key=_numbers, default=None),
+            "version": min(versions, key=parse_version, default=None),
             "replicas": len(machines),
             "upToDateReplicas": len(machines) - len(old),
             "availableReplicas": len(machines) - len(booting),
@@ -108,12 +108,8 @@ def reconcile_kubeadm(work: Work) -> None:
     )
 
 
-def _numbers(version: str) -> list[int]:
-    return [int(part) for part in version.removeprefix("v").split(".") if part.isdecimal()]
-
-
 def _add_machine(work: Work) -> str:
-    name = f"{work.name}-{uuid.uuid4().hex[:5]}"
+    name = make_name(work.name)
     labels = {CLUSTER_LABEL: work.name, "cluster.x-k8s.io/control-plane": ""}
     owners = [reference_to(work.obj)]
     machine = resources.CAPI_MACHINE.new(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,6 +14,7 @@ from nodeplan_cli.sandbox.simulated.objects import (
     annotations_of,
     dig,
     is_deleting,
+    make_name,
     merged,
     name_of,
     owner_name,
@@ -35,6 +35,8 @@ _SIZE_FIELDS = (
 
 @dataclass(frozen=True)
 class Flavour:
+    """What differs between the two APIs."""
+
     sets: Resource
     machines: Resource
     revision_annotation: str
@@ -166,7 +168,7 @@ class Deployment:
         template = machine_set["spec"]["template"]
         for _ in range(count):
             header = self._flavour.machines.new(
-                f"{name_of(machine_set)}-{uuid.uuid4().hex[:5]}",
+                make_name(name_of(machine_set)),
                 self._work.namespace,
                 labels=template["metadata"]["labels"],
                 annotations=annotations_of(template),
@@ -204,8 +206,7 @@ class Vm:
 
     @property
     def found(self) -> Machine | None:
-        machines = self._work.cloud.machines(self._pool.id)
-        return next((machine for machine in machines if machine.name == self._work.name), None)
+        return self._work.cloud.machine(self._pool.id, self._work.name)
 
     def launch(self, size: str, image: str) -> Machine:
         work = self._work

@@ -85,7 +85,7 @@ def reconcile_deployment(work: Work) -> None:
 
 
 def _write(work: Work, patch: Object) -> None:
-    """The real controller writes whole objects, in which a count of 0 is left out."""
+    """Patches the deployment. The real controller writes it whole, and leaves out a count of 0."""
     before = work.obj
     work.hold(_FINALIZER, also=patch)
     if work.obj is not before and work.spec.get("replicas") == 0:

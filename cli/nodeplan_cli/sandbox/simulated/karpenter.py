@@ -9,7 +9,6 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-import uuid
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +22,7 @@ from nodeplan_cli.sandbox.simulated.objects import (
     dig,
     find_condition,
     is_deleting,
+    make_name,
     merged,
     name_of,
     reference_to,
@@ -90,7 +90,7 @@ def reconcile_pool(work: Work) -> None:
     resource = _CLASSES.get(reference.get("kind"))
     made_from = work.get(resource, reference.get("name")) if resource else None
     claims = work.owned(resources.NODE_CLAIM, work.obj)
-    drifted = [name_of(each) for each in claims if _marked(work, each, made_from)]
+    drifted = [name_of(each) for each in claims if _mark_drift(work, each, made_from)]
     if made_from and not is_deleting(made_from):
         _keep_count(work, made_from, drifted, namespace)
     holds, at = bool(made_from) and not is_deleting(made_from), work.generation
@@ -112,13 +112,13 @@ def _keep_count(work: Work, made_from: Object, drifted: list[str], namespace: st
     wanted = work.spec.get("replicas", demand)
     up = [each for each in claims if _is_up(each)]
     old = [each for each in claims if name_of(each) in drifted]
-    at_once = min(_allowed(work.spec, min(len(up), wanted)), len(old), max(most - wanted, 0))
+    at_once = min(_count_allowed(work.spec, min(len(up), wanted)), len(old), max(most - wanted, 0))
     if len(claims) > wanted + at_once or len(up) > wanted:
         # Those that never came up go first, unless they are the replacements that are awaited.
         ranked = claims if len(claims) > wanted + at_once else up
         work.delete(min(ranked, key=lambda each: (_is_up(each), each not in old)))
-    elif len(every) < wanted + at_once and (labels := _labels(work, made_from)):
-        name = f"{work.name}-{uuid.uuid4().hex[:5]}"
+    elif len(every) < wanted + at_once and (labels := _choose_labels(work, made_from)):
+        name = make_name(work.name)
         template = work.spec["template"]
         notes = dig(template, "metadata.annotations", {}) | _stamp(work.obj) | _stamp(made_from)
         owners = [reference_to(work.obj, controller=False) | {"blockOwnerDeletion": True}]
@@ -137,7 +137,7 @@ def reconcile_claim(work: Work) -> None:
     pool = labels.get(_POOL_LABEL, "")
     _follow_knobs(work, pool)
     identity, status = _id(pool), work.obj.get("status") or {}
-    machine = next((m for m in work.cloud.machines(identity) if m.name == work.name), None)
+    machine = work.cloud.machine(identity, work.name)
     if work.deleting:
         if machine:
             work.cloud.set_ready(identity, machine, False)
@@ -157,8 +157,8 @@ def reconcile_claim(work: Work) -> None:
         work.report({"conditions": [*conditions, *others], "nodeName": work.name})
 
 
-def _marked(work: Work, claim: Object, made_from: Object | None) -> bool:
-    """Gives a claim its Drifted condition, or takes it away."""
+def _mark_drift(work: Work, claim: Object, made_from: Object | None) -> bool:
+    """Gives a claim its Drifted condition, or takes it away. True if it is to be replaced."""
 
     def differs(source: Object | None) -> bool:
         return bool(source and not _stamp(source).items() <= annotations_of(claim).items())
@@ -173,7 +173,7 @@ def _marked(work: Work, claim: Object, made_from: Object | None) -> bool:
     conditions = [c for c in dig(claim, "status.conditions", []) if c["type"] != "Drifted"]
     if conditions and not is_deleting(claim):
         conditions += [condition(claim, "Drifted", True, reason=reason)] if reason else []
-        work.report(claim["status"] | {"conditions": conditions}, claim)
+        work.amend({"conditions": conditions}, claim)
     return bool(reason) and annotations_of(claim).get("karpenter.sh/do-not-disrupt") != "true"
 
 
@@ -190,24 +190,24 @@ def _stamp(source: Object) -> dict[str, str]:
         alias = next((each.get("alias", "") for each in spec.get("amiSelectorTerms", ())), "")
         family = spec.get("amiFamily", alias.partition("@")[0]).lower()
         made = merged(_DEFAULTS[kind], spec | dict.fromkeys(_EC2_UNHASHED) | {"amiFamily": family})
-    digest = hashlib.sha256(json.dumps(_plain(made)).encode()).hexdigest()[:16]
+    digest = hashlib.sha256(json.dumps(_normalize(made)).encode()).hexdigest()[:16]
     name = f"{source['apiVersion'].partition('/')[0]}/{kind.lower()}-hash"
     return {name: digest, f"{name}-version": "v3"}
 
 
-def _plain(value: Any, name: str = "") -> Any:
-    """In no order, and with a duration of one unit in seconds."""
+def _normalize(value: Any, name: str = "") -> Any:
+    """The value with its items sorted, and a duration of one unit in seconds."""
     if isinstance(value, dict):
-        return sorted((key, _plain(item, key)) for key, item in value.items())
+        return sorted((key, _normalize(item, key)) for key, item in value.items())
     if isinstance(value, list):
-        return sorted(json.dumps(_plain(item)) for item in value)
+        return sorted(json.dumps(_normalize(item)) for item in value)
     if name in ("expireAfter", "terminationGracePeriod") and value[:-1].isdecimal():
         return int(value[:-1]) * _SECONDS.get(value[-1], 1)
     return value
 
 
-def _labels(work: Work, made_from: Object) -> dict[str, str] | None:
-    """Those of a new claim. None if no node could fit the requirements."""
+def _choose_labels(work: Work, made_from: Object) -> dict[str, str] | None:
+    """The labels of a new claim. None if no node could fit the requirements."""
     template = work.spec["template"]
     labels = _LABELS | {_TYPE: _TYPES[made_from["kind"]]}
     tests = template["spec"].get("requirements") or []
@@ -235,7 +235,7 @@ def _passes(value: str | None, test: Object) -> bool:
     return {"Gt": over > 0, "Gte": over >= 0, "Lt": over < 0, "Lte": over <= 0}[operator]
 
 
-def _allowed(spec: Object, nodes: int) -> int:
+def _count_allowed(spec: Object, nodes: int) -> int:
     amounts = (
         budget.get("nodes", "10%")
         for budget in dig(spec, "disruption.budgets", [{}])
@@ -246,7 +246,7 @@ def _allowed(spec: Object, nodes: int) -> int:
 
 
 def _follow_knobs(work: Work, pool: str) -> str:
-    """A pool has no namespace. It follows the one that its name ends in, or else `default`."""
+    """Takes the knobs of the namespace that the pool's name ends in, or else of `default`."""
     tails = (pool[at + 1 :] for at, letter in enumerate(pool) if letter == "-")
     found = next(filter(None, (work.get(resources.NAMESPACE, tail) for tail in tails)), None)
     if found:

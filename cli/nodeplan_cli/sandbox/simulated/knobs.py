@@ -18,8 +18,8 @@ _LAG_SECONDS = 0.02
 class Knobs:
     annotations: Mapping[str, str]
 
-    def text(self, knob: str, default: str = "") -> str:
-        return self.annotations.get(PREFIX + knob, default)
+    def text(self, knob: str) -> str:
+        return self.annotations.get(PREFIX + knob, "")
 
     def selects(self, knob: str, *names: str) -> bool:
         """Whether one of the knob's comma-separated globs matches one of the names."""

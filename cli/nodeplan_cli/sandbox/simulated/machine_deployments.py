@@ -6,13 +6,10 @@ in the simulated cloud. Of the preflight checks it has only kubeadm's, and a dra
 
 from __future__ import annotations
 
-import uuid
-from collections.abc import Callable
-
 from nodeplan_cli.sandbox import resources
-from nodeplan_cli.sandbox.client import Object
+from nodeplan_cli.sandbox.client import Object, Resource
 from nodeplan_cli.sandbox.simulated import rollout
-from nodeplan_cli.sandbox.simulated.capi import CLUSTER_LABEL, is_paused
+from nodeplan_cli.sandbox.simulated.capi import CLUSTER_LABEL, start_pass
 from nodeplan_cli.sandbox.simulated.cloud import CloudResource
 from nodeplan_cli.sandbox.simulated.control_planes import plane_of
 from nodeplan_cli.sandbox.simulated.objects import (
@@ -21,12 +18,11 @@ from nodeplan_cli.sandbox.simulated.objects import (
     dig,
     finalizers,
     is_deleting,
-    merged,
+    make_name,
     name_of,
     now,
     owner_name,
     reference_to,
-    with_owner,
 )
 from nodeplan_cli.sandbox.simulated.work import Work
 
@@ -42,19 +38,13 @@ _TYPES = ("instanceType", "vmSize", "type")
 
 
 def reconcile(work: Work) -> None:
-    # A real one waits for its Cluster. Here a deployment also works without one.
-    cluster = work.get(resources.CLUSTER, work.spec.get("clusterName"))
-    if not work.deleting:
-        owners = cluster and with_owner(work.obj, reference_to(cluster, controller=False))
-        work.hold(_FINALIZER, also={"metadata": {"ownerReferences": owners}} if owners else None)
-    if is_paused(cluster, work.obj):
-        paused = condition(work.obj, "Paused", True, reason="Paused")
-        work.report(merged(work.obj.get("status"), {"conditions": [paused]}))
-        return
-    _Pass(work).run()
+    if start_pass(work, _FINALIZER):
+        _Pass(work).run()
 
 
 class _Pass:
+    """One pass over a deployment, its sets and its machines."""
+
     def __init__(self, work: Work) -> None:
         self.work = work
         self.cloud_id = f"/cluster-api/{work.namespace}/{work.name}"
@@ -103,25 +93,27 @@ class _Pass:
         fitting = [
             each
             for each in self.sets.values()
-            if _rolling(each) == _rolling(self.work.obj)
+            if _rolling_fields(each) == _rolling_fields(self.work.obj)
             and each["metadata"]["creationTimestamp"] >= after
         ]
         if fitting or self.work.spec.get("paused"):
-            return max(fitting, key=lambda each: len(self.of(each)), default=None)
+            return max(fitting, key=lambda each: len(self.machines_of(each)), default=None)
         spec = {name: self.work.spec[name] for name in ("clusterName", "selector", "template")}
-        made = self.work.create(self.child(resources.CAPI_SET.new, self.work.obj) | {"spec": spec})
+        made = self.work.create(self.make_child(resources.CAPI_SET, self.work.obj) | {"spec": spec})
         self.sets[name_of(made)] = made
         return made
 
-    def child(self, new: Callable[..., Object], owner: Object, name: str = "") -> Object:
+    def make_child(self, resource: Resource, owner: Object, name: str = "") -> Object:
         labels = dig(self.work.spec, "template.metadata.labels", {}) | {
             NAME_LABEL: self.work.name,
             CLUSTER_LABEL: self.work.spec["clusterName"],
         }
-        name = name or f"{name_of(owner)}-{uuid.uuid4().hex[:5]}"
-        return new(name, self.work.namespace, labels=labels, ownerReferences=[reference_to(owner)])
+        name = name or make_name(name_of(owner))
+        return resource.new(
+            name, self.work.namespace, labels=labels, ownerReferences=[reference_to(owner)]
+        )
 
-    def of(self, machine_set: Object | None) -> list[Object]:
+    def machines_of(self, machine_set: Object | None) -> list[Object]:
         name = machine_set and name_of(machine_set)
         return [each for each in self.machines if owner_name(each, "MachineSet") == name]
 
@@ -129,7 +121,7 @@ class _Pass:
         return {each.name for each in self.work.cloud.machines(self.cloud_id) if each.ready}
 
     def scale(self, current: Object | None) -> None:
-        ready, new = self.in_service(), self.of(current)
+        ready, new = self.in_service(), self.machines_of(current)
         old = [each for each in self.machines if each not in new]
         strategy = dig(self.work.spec, "rollout.strategy", {})
         if strategy.get("type") == "OnDelete" or self.work.spec.get("paused"):
@@ -152,7 +144,7 @@ class _Pass:
             self.work.again(0)
         if current and missing > 0 and self.has_templates(current) and self.can_join(current):
             for _ in range(missing):
-                machine = self.child(resources.CAPI_MACHINE.new, current)
+                machine = self.make_child(resources.CAPI_MACHINE, current)
                 spec = dig(current, "spec.template.spec")
                 self.machines.append(self.work.create(machine | {"spec": spec}))
 
@@ -188,11 +180,8 @@ class _Pass:
     def remove(self, machine: Object, *, drained: bool = True) -> None:
         # The template's annotations reach running Machines, on every MachineSet.
         notes = annotations_of(machine) | annotations_of(self.work.spec["template"])
-        for each in self.work.cloud.machines(self.cloud_id):
-            if each.name == name_of(machine):
-                self.work.cloud.lose(
-                    self.cloud_id, each, drained=drained and _NO_DRAIN not in notes
-                )
+        if running := self.work.cloud.machine(self.cloud_id, name_of(machine)):
+            self.work.cloud.lose(self.cloud_id, running, drained=drained and _NO_DRAIN not in notes)
         self.work.delete(machine)
 
     def release_the_rest(self, *, drained: bool = True) -> None:
@@ -211,10 +200,10 @@ class _Pass:
         settings = dig(self.template(reference), "spec.template.spec", {})
         size = next((str(settings[each]) for each in _TYPES if each in settings), "")
         knob_names = (work.name, size, reference["name"])
-        running = next((m for m in work.cloud.machines(self.cloud_id) if m.name == name), None)
+        running = work.cloud.machine(self.cloud_id, name)
         provider_id: str | None = f"simulated://{self.cloud_id}/{name}"
         if reference["kind"] == resources.METAL_MACHINE_TEMPLATE.kind:
-            provider_id = self.server(name, settings)
+            provider_id = self.take_server(name, settings)
         if provider_id is None or (running is None and work.knobs.failure(*knob_names)):
             return
         running = running or work.cloud.launch(
@@ -226,10 +215,10 @@ class _Pass:
             work.cloud.set_ready(self.cloud_id, running, True)
             work.report({"phase": "Running", "nodeRef": {"name": name}}, machine)
 
-    def server(self, name: str, settings: Object) -> str | None:
+    def take_server(self, name: str, settings: Object) -> str | None:
         metal = self.work.get(resources.METAL_MACHINE, name)
         if metal is None:
-            made = self.child(resources.METAL_MACHINE.new, self.work.obj, name)
+            made = self.make_child(resources.METAL_MACHINE, self.work.obj, name)
             metal = self.work.create(made | {"spec": settings})
         is_bound = dig(metal, "status.ready") and not is_deleting(metal)
         return f"sidero://{dig(metal, 'spec.serverRef.name')}" if is_bound else None
@@ -237,13 +226,13 @@ class _Pass:
     def report(self, current: Object | None) -> None:
         work, ready = self.work, self.in_service()
         for each in self.sets.values():
-            names = set(map(name_of, self.of(each)))
+            names = set(map(name_of, self.machines_of(each)))
             if not names and each is not current:
                 work.delete(each)
                 continue
             written = work.edit({"spec": {"replicas": len(names)}}, each)
             work.report({"replicas": len(names), "availableReplicas": len(names & ready)}, written)
-        total, updated = len(self.machines), len(self.of(current))
+        total, updated = len(self.machines), len(self.machines_of(current))
         waiting = sorted({*map(name_of, self.machines)} - ready)
         trouble = work.knobs.text("fail-message") or "Waiting for infrastructure"
         conditions = [
@@ -274,7 +263,7 @@ class _Pass:
         )
 
 
-def _rolling(owner: Object) -> list[object]:
+def _rolling_fields(owner: Object) -> list[object]:
     return [dig(owner, f"spec.template.spec.{name}") for name in _ROLLING]
 
 

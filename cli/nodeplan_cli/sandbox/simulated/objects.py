@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import time
+import uuid
 from typing import Any
 
 from nodeplan_cli.sandbox.client import Object
@@ -17,6 +19,15 @@ def dig(value: Any, path: str, default: Any = None) -> Any:
 
 def name_of(obj: Object) -> str:
     return str(obj["metadata"]["name"])
+
+
+def make_name(prefix: str, digits: int = 5) -> str:
+    """A name with a random ending, as a controller gives to what it creates."""
+    return f"{prefix}-{uuid.uuid4().hex[:digits]}"
+
+
+def parse_version(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:3]))
 
 
 def annotations_of(obj: Object | None) -> dict[str, str]:

@@ -67,8 +67,7 @@ def reconcile_server(work: Work) -> None:
         # A server that has been used is wiped only if something can reboot it.
         clean = True
     power = "off" if clean else "on"
-    known = {"ready": True, "inUse": bound, "isClean": clean, "power": power}
-    work.report((work.obj.get("status") or {}) | known)
+    work.amend({"ready": True, "inUse": bound, "isClean": clean, "power": power})
 
 
 def reconcile_machine(work: Work) -> None:

@@ -10,7 +10,13 @@ from typing import Any
 
 from nodeplan_cli.sandbox.client import Client, Object, Resource
 from nodeplan_cli.sandbox.simulated.cloud import Cloud
-from nodeplan_cli.sandbox.simulated.objects import finalizers, is_deleting, merged, patch_between
+from nodeplan_cli.sandbox.simulated.objects import (
+    dig,
+    finalizers,
+    is_deleting,
+    merged,
+    patch_between,
+)
 from nodeplan_cli.sandbox.simulated.store import Key, Store
 
 
@@ -119,6 +125,10 @@ class Work:
         target = target or self.obj
         if changes := patch_between(target.get("status") or {}, merged({}, status)):
             self._patch(target, {"status": changes}, "status", "")
+
+    def amend(self, changes: Object, target: Object | None = None) -> None:
+        """Replace these keys of the status, and keep the others."""
+        self.report(dig(target or self.obj, "status", {}) | changes, target)
 
     def hold(self, *names: str, also: Object | None = None) -> None:
         """Add finalizers, and make the edit `also` in the same write."""
