@@ -51,7 +51,6 @@ def test_an_imported_deployment_is_adopted_and_then_rolled_once(project, tmp_pat
     assert left == {"control-plane", used["infrastructureRef"]["name"]} and "work" not in left
 
 
-@pytest.mark.thorough
 def test_the_example_reuses_its_servers_and_its_drift_is_undone(project):
     cluster, namespace = project.cluster, project.namespace
     example = (REPOSITORY / "examples/workers/__main__.py").read_text()

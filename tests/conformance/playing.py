@@ -14,8 +14,8 @@ from itertools import groupby
 from tests.support.clusters import eventually
 from tests.support.projects import codes
 
-# Longer than an apply takes between two looks at its pools, so that one which calls a pool ready too
-# early is caught with machines still to come. It looks less often at a larger stack.
+# Longer than an apply takes between two looks at its pools, so that one which calls a pool ready
+# too early is caught with machines still to come. It looks less often at a larger stack.
 _BOOT_SECONDS, _BOOT_SECONDS_SIDE_BY_SIDE = 2, 3
 _PATIENCE_SECONDS = 240
 _PROGRESS = re.compile(r" *\d+:\d\d  (\w+) +(\w+)/([\w-]+)/([\w-]+)")

@@ -17,7 +17,6 @@ CHECKOUT = Path(__file__).parents[2]
 TOKEN = "j0in-t0ken-hunter2"
 
 
-@pytest.mark.thorough
 def test_the_platform_example_in_two_clusters(sandbox, tmp_path):
     project = Project(shutil.copytree(CHECKOUT / "examples/platform", tmp_path / "platform"))
     project.env |= {"PULUMI_BACKEND_URL": f"file://{tmp_path}", "PULUMI_CONFIG_PASSPHRASE": "x"}

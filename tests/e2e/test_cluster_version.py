@@ -1,6 +1,5 @@
 """A cluster's version through the engine and the API server, with the simulated controllers."""
 
-import pytest
 import yaml
 
 from nodeplan_cli.sandbox import seed
@@ -113,7 +112,6 @@ def test_a_topology_upgrades_in_the_order_that_the_plan_showed(project):
     assert as_they_are(project) == was and was[0][2]["topology"]["version"] == NEW
 
 
-@pytest.mark.thorough
 def test_a_hold_a_lost_state_and_a_new_topology(project):
     cluster, namespace = project.cluster, project.namespace
     furnish(project)

@@ -76,7 +76,6 @@ def test_a_full_stack_name_works_in_every_command(project):
     assert project.cluster.get(*TEMPLATE, "n2", project.namespace) is None
 
 
-@pytest.mark.thorough
 def test_upserts_are_on_only_to_adopt_while_no_other_resource_is_created(
     project,
 ):

@@ -39,7 +39,6 @@ def test_a_plan_lists_each_kind_once_and_rides_out_faults(project, proxy):
     assert project.plan() == clean and proxy.faults
 
 
-@pytest.mark.thorough
 def test_an_apply_converges_after_errors_and_dropped_watches(project, proxy):
     project.write(template(), group(), aks("going"), aks(rotate=True))
     project.apply()
@@ -93,7 +92,8 @@ def test_the_wait_outlasts_a_restart_of_the_api_server(tmp_path):
         project.write(template(project="restarted"), group(project="restarted"))
         with project.start("apply", "--yes") as run:
             said = next(line for line in run.stdout if "waiting   ComputeNodeGroup" in line)
-            cluster.sandbox.restart_api_server()
+            cluster.sandbox.stop("kube-apiserver")
+            cluster.sandbox.up(print)
             cluster.simulate("dev", stall=None)
             said += run.stdout.read()
         assert run.returncode == 0 and ready(project) == {"hosts": 2}, said

@@ -1,13 +1,10 @@
 """The plan of a program that has resources besides ours."""
 
-import pytest
-
 from nodeplan import PLUGIN_VERSION
 from tests.e2e.fleets import machine_class
 from tests.support.projects import codes
 
 
-@pytest.mark.thorough
 def test_a_secret_of_the_programs_own_is_expected_and_its_edit_is_told_as_it_happens(project):
     def write(text):
         project.write(

@@ -11,7 +11,6 @@ from tests.support.projects import codes, run
 from tests.support.shared import REPOSITORY
 
 
-@pytest.mark.thorough
 def test_the_plan_role_only_reads_and_the_apply_role_is_enough(project, tmp_path):
     printed = list(yaml.safe_load_all(project.nodeplan("rbac").out))[:2]
     reader, writer = (

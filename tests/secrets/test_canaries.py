@@ -139,7 +139,6 @@ def test_an_import_stores_its_secrets_and_its_first_plan_only_adopts(tmp_path, s
 
 
 @pytest.mark.toolchain
-@pytest.mark.thorough
 def test_a_clone_stores_no_empty_passphrase_and_one_that_has_it_is_told_the_way_out(tmp_path):
     project = Project(tmp_path / "fleet")
     project.env["PULUMI_CONFIG_PASSPHRASE"] = ""

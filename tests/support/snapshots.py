@@ -37,8 +37,10 @@ class Snapshot:
         now = self._read()
         changed = [key for key, value in self._objects.items() if now.get(key) != value]
         self._write([f"put {_quoted(key)} {_quoted(self._objects[key])}" for key in changed])
-        # Again and again, since a controller may be making a child as its object goes.
-        while added := now.keys() - self._objects.keys():
+        # More than once, since a controller may be making a child as its object goes.
+        for _ in range(5):
+            if not (added := now.keys() - self._objects.keys()):
+                break
             self._write([f"del {_quoted(key)}" for key in sorted(added, key=_namespaces_first)])
             now = self._read()
         with contextlib.closing(sqlite3.connect(self._directory / "cloud/cloud.db")) as cloud:
