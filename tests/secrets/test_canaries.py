@@ -6,6 +6,7 @@ import shutil
 import pytest
 import yaml
 
+from nodeplan.stack.state import count_unread_secrets
 from tests.secrets.canaries import BOOT, CANARY, PROVIDER, TALOS, canary
 from tests.support.projects import Project, actions, run
 from tests.support.shared import REPOSITORY
@@ -122,6 +123,30 @@ def test_a_secret_that_only_the_live_object_has_is_encrypted_too(tmp_path, sandb
     project.write(program.replace("ZONE", "south"))
     project.apply()
     assert project.files_with_canaries() == []
+
+
+def test_a_plainly_read_secret_is_no_key_and_no_open_output(tmp_path, sandbox, namespace):
+    project = Watched(tmp_path / "fleet", sandbox, namespace)
+    project.env["NODEPLAN_ENGINE"] = "build"
+    project.pulumi("config", "set", "--secret", "pin", canary())
+    program = """
+        pin = pulumi.Config().require("pin")
+        pulumi.export("login", f"as {pin}")
+        MachineClass(
+            "a", namespace=NS, provider="Other", secret_ref={"name": "boot"}, provider_spec={SPEC}
+        )
+    """
+    project.write(program.replace("SPEC", "pin: 1"))
+    assert "[secret-exposed]" in project.up(code="failure").text
+    assert "[secret-exposed]" in project.nodeplan("plan", code=1).text
+    project.write(program.replace("SPEC", "'zone': 'north'"))
+    project.up()
+    assert "[secret]" in project.nodeplan("output").out and project.files_with_canaries() == []
+
+    # Besides that output, only the live copy is encrypted, which no plan opens.
+    stored = project.state_file().read_text()
+    unread = count_unread_secrets(json.loads(stored)["checkpoint"]["latest"]["resources"])
+    assert stored.count('"ciphertext"') == unread + 1 > 1
 
 
 def test_an_import_stores_its_secrets_and_its_first_plan_only_adopts(tmp_path, sandbox, namespace):

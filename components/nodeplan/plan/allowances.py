@@ -82,7 +82,10 @@ def excesses(drafts: Iterable[DraftPlan], settings: Settings) -> Iterator[Diagno
 
 
 def _is_acted_on(pool: PlannedPool, draft: DraftPlan) -> bool:
-    """What a controller or a person does to a pool that nothing is sent to is not our doing."""
+    """Whether the apply sends anything that reaches the pool.
+
+    What a controller or a person does to a pool that nothing is sent to is not our doing.
+    """
     if pool.reached_by:
         return True
     write_set = draft.successor(pool.address.key)

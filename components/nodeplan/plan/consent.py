@@ -138,7 +138,7 @@ def _uses_on(manifest: Manifest) -> dict[str, _Use]:
 
 
 def _is_for(entry: str, names: Collection[str]) -> bool:
-    """Whatever follows `#` only makes it another entry."""
+    """Whether the entry names the pool. Whatever follows `#` only makes it another entry."""
     return entry in names or entry.rpartition("#")[0] in names
 
 

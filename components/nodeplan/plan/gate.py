@@ -53,6 +53,8 @@ class Verdict:
 
 @dataclass
 class Gate:
+    """Judges the write sets of `planned`, which was made from `then`, by the cluster `now`."""
+
     built: Sequence[BuiltComponent]
     planned: DraftPlan
     then: PlanInputs
@@ -74,7 +76,7 @@ class Gate:
         deletes: bool = False,
         put_off: frozenset[Address] = frozenset(),
     ) -> Verdict:
-        """`deletes` is for one of the draft's `deletions`."""
+        """Says what to send, or why not. `deletes` is for one of the draft's `deletions`."""
         if strangers := list(self._strangers(write_set)):
             return Verdict(strangers)
         found, pool = self.found(write_set), self.then.address(write_set.base)
@@ -210,7 +212,7 @@ class Gate:
         return None
 
     def _crowded(self, address: Address, draft: DraftPlan) -> str | None:
-        """A pool that is rolling occupies a place in the step, whoever started it."""
+        """Why the pool's step is full. A rolling pool takes a place, whoever started it."""
         pool, turn = draft.pool(address), self.turns.get(str(address))
         limit = self.now.settings.max_pools_at_once
         if not (pool and turn and limit) or pool.rolling or not pool.disrupts:

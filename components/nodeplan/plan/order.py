@@ -56,7 +56,7 @@ def cluster_positions(pools: Iterable[PlannedPool]) -> dict[Address | None, int]
 
 
 def _starts(pool: PlannedPool) -> bool:
-    """A rollout that its controller begins later, by itself, can be given no turn."""
+    """Whether the apply disrupts it. A rollout that begins later by itself gets no turn."""
     return pool.disrupts and not pool.outcome.deferred
 
 
@@ -119,7 +119,7 @@ def _in_steps(
 
 
 def _together(free: Sequence[PlannedPool]) -> list[PlannedPool]:
-    """A step starts pools of one cluster only, and none beside a busy pool of another."""
+    """Those that may share a step: of one cluster only, and none beside another's busy pool."""
     busy = list(filter(_is_busy, free))
     begun = {pool.cluster for pool in busy or free[:1]}
     return [*busy, *takewhile(lambda pool: {pool.cluster} == begun, free[len(busy) :])]

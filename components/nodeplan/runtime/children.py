@@ -85,7 +85,7 @@ def _is_marked(write: Write, annotation: str) -> bool:
 
 
 async def was_written(child: pulumi.Resource, write: Write) -> bool:
-    """False where the engine skipped the write for --target, or went on after its failure."""
+    """Whether the write landed. The engine may skip it for --target, or go on after a failure."""
     if write.frozen:
         return True
     metadata = await vars(child)["metadata"].future()

@@ -36,6 +36,8 @@ from nodeplan.stack.planning import StackPlan
 
 
 class Execution:
+    """The jobs of one pass, from their start until the engine may delete."""
+
     def __init__(
         self,
         providers: Mapping[str, pulumi.ProviderResource],

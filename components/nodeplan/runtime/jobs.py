@@ -20,6 +20,8 @@ from nodeplan.stack.planning import ClusterPlan, StackPlan
 
 @dataclass(frozen=True)
 class Job:
+    """A write set, with the plan that it comes from."""
+
     review: StackPlan
     cluster_plan: ClusterPlan
     write_set: WriteSet

@@ -47,7 +47,7 @@ def _is_set(value: object) -> bool:
 
 
 class TransformationCheck:
-    """Runs after the program's transformations, and stops an object that they have changed."""
+    """Stops an object that the program's transformations have changed, by running after them."""
 
     def __init__(self) -> None:
         self._planned: dict[tuple[str, str], tuple[Manifest, Any, dict[str, Any]]] = {}

@@ -25,6 +25,8 @@ _SHORTEST_MASKED = 4
 
 
 class PlainSecrets:
+    """The running program's secret config, as the texts that give it away."""
+
     def __init__(self) -> None:
         config = sdk.all_config()
         secret = {key: config[key] for key in filter(pulumi.runtime.is_config_secret, config)}

@@ -141,7 +141,7 @@ def transform_last(parent: pulumi.Resource, last: pulumi.ResourceTransformation)
 
 
 def _with_transforms() -> list[_callbacks._CallbackServicer]:
-    """The SDK starts a server for callbacks in each task that first needs one."""
+    """The SDK's servers that hold transforms. It starts one in each task that first needs one."""
     servers = _callbacks._CallbackServicer._servicers
     return [s for s in servers if s._transforms and s._monitor is settings.get_monitor()]
 
@@ -305,13 +305,19 @@ async def own_state() -> State:
 
 async def _stack_resources(name: str) -> Any:
     """Reads a stack's resources, with retries: a file backend fails during a checkpoint."""
-    for pause in (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 0):
-        try:
-            return await _invoke("readStackResourceOutputs", stackName=name)
-        except grpc.RpcError as failure:
-            detail = failure.details()
-        await asyncio.sleep(pause)
-    raise NodeplanError(STATE_UNREADABLE(detail, "Check the backend, and run the command again."))
+    import tenacity  # A plan in the CLI's process has no use for it.
+
+    retrying = tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception_type(grpc.RpcError),
+        wait=tenacity.wait_exponential(0.05),
+        stop=tenacity.stop_after_attempt(7),
+        reraise=True,
+    )
+    try:
+        return await retrying(_invoke, "readStackResourceOutputs", stackName=name)
+    except grpc.RpcError as failure:
+        fix = "Check the backend, and run the command again."
+        raise NodeplanError(STATE_UNREADABLE(failure.details(), fix)) from None
 
 
 def _convert_outputs(token: str, outputs: struct_pb2.Value) -> Any:

@@ -19,7 +19,7 @@ from nodeplan.stack.planning import Evaluation
 
 
 class Settling:
-    """A component has settled when its arguments, dependencies and provider have their values."""
+    """Resolves each component's arguments, dependencies and provider, which settles it."""
 
     def __init__(
         self,

@@ -16,6 +16,8 @@ from nodeplan.runtime.values import Arguments
 
 @dataclass(frozen=True)
 class Result:
+    """How a job has ended."""
+
     children: tuple[pulumi.Resource, ...]
     outputs: Mapping[str, Any]
     """An output that is missing here is unknown."""

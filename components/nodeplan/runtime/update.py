@@ -33,7 +33,7 @@ _GRACE_SECONDS = 1.0
 
 
 class Update:
-    """`handoff` is None under plain `pulumi`."""
+    """Takes a settling program through the engine. `handoff` is None under plain `pulumi`."""
 
     def __init__(
         self, program: Settling, state: State, handoff: Handoff | None, check: TransformationCheck
@@ -56,7 +56,7 @@ class Update:
         self._has_revoked = False
 
     async def carry_out(self, *, awaits_components: bool) -> None:
-        """With `awaits_components`, some Outputs may get their values only from our writes."""
+        """Does it all. With `awaits_components`, some Outputs wait for our own writes."""
         program, previews = self._program, pulumi.runtime.is_dry_run()
         await asyncio.gather(
             *(t for each, t in program.tasks.items() if not each.awaits_components)

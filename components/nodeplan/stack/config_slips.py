@@ -103,7 +103,7 @@ def _close(word: str, *choices: str, cutoff: float = 0.8) -> str | None:
 
 
 def _guess_name(key: str, known: list[str], cutoff: float = 0.6) -> str | None:
-    """Leaves namespaces out, which would make any two keys look alike."""
+    """The nearest known key. Namespaces are left out, as they make any two look alike."""
     names = {each.partition(":")[2]: each for each in known}
     return names.get(_close(key.rpartition(":")[2], *names, cutoff=cutoff) or "")
 
@@ -113,7 +113,7 @@ def _is_providers(key: str) -> bool:
 
 
 def _list_provider_keys() -> list[str]:
-    """Asks the installed SDK, so that a newer provider's keys are known too."""
+    """The provider's config keys, from the installed SDK so that newer ones are known too."""
     from pulumi_kubernetes import ProviderArgs
 
     names = inspect.signature(ProviderArgs).parameters

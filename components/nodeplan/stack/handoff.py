@@ -22,6 +22,8 @@ VARIABLE = "NODEPLAN_HANDOFF"
 
 @dataclass(frozen=True)
 class Request:
+    """What the command line asks of the program's run."""
+
     options: Options
     reviewed: Fingerprint | None
     """What the preflight must find again, or else refuse."""
@@ -66,7 +68,7 @@ class Failed:
 
 @dataclass(frozen=True)
 class Unfinished:
-    """Another pass of the engine is needed."""
+    """What a pass has left undone. With any addresses, another pass is needed."""
 
     addresses: tuple[str, ...]
     left: tuple[Diagnostic, ...] = ()

@@ -108,7 +108,7 @@ class StackPlan:
 
 
 class StackPlanner:
-    """Reads each cluster once, so that a later round does not see the writes of an earlier one."""
+    """Plans a stack. It reads each cluster once, so no round sees an earlier one's writes."""
 
     def __init__(self, state: State) -> None:
         self._state = state

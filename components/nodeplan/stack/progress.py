@@ -21,7 +21,7 @@ DONE, UNDER_WAY, FAILED, NOT_STARTED = STATES = "Done", "Still under way", "Fail
 
 
 def report_progress(review: StackPlan) -> list[Diagnostic]:
-    """Read from the cluster, which knows more than a run that was cut short."""
+    """Says how far each pool has got, from the cluster: a run that was cut short knows less."""
     pools: dict[str, list[str]] = defaultdict(list)
     try:
         for cluster_plan in review.cluster_plans:

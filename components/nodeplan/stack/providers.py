@@ -25,6 +25,7 @@ def replacements(
     connections: Iterable[Connection],
     state: State,
 ) -> list[Diagnostic]:
+    """An error for each cause for which the engine would replace recorded objects."""
     present = {each.provider: each for each in connections}
     default = present.get("")
     keeps_default = not (
@@ -87,7 +88,10 @@ def _reason(
 
 
 def _default_is_replaced(old: Connection, new: Connection) -> bool:
-    """Mirrors the plugin's DiffConfig, as a default provider has no ID until it is first used."""
+    """Whether the new settings make the engine replace the default provider.
+
+    Mirrors the plugin's DiffConfig, as a default provider has no ID until it is first used.
+    """
     if old.identifier and new.identifier:
         return old.identifier != new.identifier
     if old.renders_to != new.renders_to:

@@ -65,7 +65,10 @@ class Routes:
         *,
         default_in_use: bool,
     ) -> None:
-        """Keeps back for one pass what could go astray: keeping it updates the default provider."""
+        """Adds the settings that deletions go through, and puts off those that would go astray.
+
+        Keeping an object for one more pass updates the default provider.
+        """
         verdicts: dict[Connection, str | None] = {}
         for write_set in list(draft.deletions):
             entry = write_set.writes[0].recorded

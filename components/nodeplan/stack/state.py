@@ -63,6 +63,8 @@ def provider_of(entry: Recorded) -> str:
 
 @dataclass
 class State:
+    """What a plan needs of a stack's resources."""
+
     objects: list[Recorded] = field(default_factory=list)
     connections: dict[str, Connection] = field(default_factory=dict)
     providers: set[str] = field(default_factory=set)
@@ -107,7 +109,7 @@ def _other_object(urn: str, token: str, outputs: Mapping[str, Any]) -> OtherDele
 
 
 def _helm_release(urn: str, outputs: Mapping[str, Any]) -> OtherDeletion:
-    """The provider lists a release's objects as `[namespace/]name`, by `Kind.group/apiVersion`."""
+    """A release with its objects, which are listed as `[namespace/]name` by `Kind.group/...`."""
     namespace, name = plain(outputs.get("namespace")), plain(outputs["name"])
     contents = []
     for api, labels in plain(outputs.get("resourceNames") or {}).items():
