@@ -23,6 +23,7 @@ from nodeplan.kinds.protocol import Mode
 from nodeplan.model.args import Autoscale
 from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.plan import Impact, Servers, UnjudgedField, worst
+from nodeplan.model.words import listed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -282,8 +283,7 @@ def _headline(change: PoolChange, rollout: Rollout, replaced: int | None) -> str
     if rollout.starts:
         return f"replaces none yet; from {rollout.starts:%Y-%m-%d %H:%M %Z} it {headline}"
     if change.rollout is None:
-        more = f" (and {len(change.unjudged) - 1} more)" if len(change.unjudged) > 1 else ""
-        return f"{headline}: {change.unjudged[0]}{more}"
+        return f"{headline}: {listed(change.unjudged, 1, '; ')}"
     return headline
 
 
