@@ -26,6 +26,7 @@ from tests.explorer.script import Act, Converge, Fault, Run, name_in
 from tests.support.clusters import ApiError
 from tests.support.projects import NODEPLAN, clean_environment, run
 from tests.support.proxy import proxy_for
+from tests.support.snapshots import Snapshot
 
 _STRAY = ("replace", "pulumi destroy", "kubectl", "kubectl namespace")
 DOORS = ("apply", "saved", "up", "destroy", "forget", *_STRAY)
@@ -61,7 +62,7 @@ class Player:
         self.program, self.played, self.violations = Program(), [], []
         self.has_failed, self.blamed = False, ""
         """The component on which the last run failed, if nothing was in its way."""
-        self._faults, self._guard, self._planned = [], [], (None, None)
+        self._faults, self._has_guard, self._planned = [], False, (None, None)
         self._kinds, self._spent, self._sound = {}, set(), Counter()
         self._furnish()
         self._call("init", str(self.root), cwd=folder)
@@ -90,16 +91,9 @@ class Player:
                 self.cluster.apply(obj)
         self.others.settle()
 
-    def close(self):
+    def count_machines(self):
         for entry in self.cluster.cloud.ledger(self.namespace, event="created"):
             self.tally.machines[self._kinds.get(name_in(entry.pool))] += 1
-        self.others.do(Act("mend"))
-        unscoped = [each for each in self.others.objects() if "namespace" not in each["metadata"]]
-        for each in (*self._guard, *unscoped):
-            with contextlib.suppress(ApiError):
-                place = each["apiVersion"], each["kind"], each["metadata"]["name"]
-                self.cluster.delete(*place, wait=False)
-        self.cluster.delete("v1", "Namespace", self.namespace, wait=False)
 
     @property
     def is_obstructed(self):
@@ -118,7 +112,7 @@ class Player:
     @property
     def is_guarded(self):
         is_disowned = any(isinstance(each, Act) and each.verb == "disown" for each in self.played)
-        return bool(self._guard) and not is_disowned
+        return self._has_guard and not is_disowned
 
     @property
     def stops_stray_deletions(self):
@@ -145,13 +139,8 @@ class Player:
                 self.program = self.program.edited(step)
 
     def _install_guard(self):
-        """For this namespace alone, as other tests share the sandbox."""
-        self._guard = list(yaml.safe_load_all(self._call("guard").out))
-        place = "oldObject.metadata.?namespace.orValue(oldObject.metadata.name)"
-        here = {"name": "here", "expression": f"{place}.contains('{self.namespace}')"}
-        for each in self._guard:
-            if not each["kind"].endswith("Binding"):
-                each["spec"]["matchConditions"].append(here)
+        self._has_guard = True
+        for each in yaml.safe_load_all(self._call("guard").out):
             self.cluster.apply(each)
 
     def _call(self, *arguments, cwd=None, code=0):
@@ -445,10 +434,13 @@ def _indented(said):
 @contextlib.contextmanager
 def player(cluster, *, nodeplan=NODEPLAN, tally=None, log=print):
     """`nodeplan` is the command under test, which may be another release's."""
-    with tempfile.TemporaryDirectory() as folder, proxy_for(cluster) as proxy:
-        made = Player(cluster, proxy, Path(folder), nodeplan, tally or Tally(), log)
-        with contextlib.closing(made):
-            yield made
+    with contextlib.ExitStack() as stack:
+        stack.callback(Snapshot(cluster.sandbox).restore)
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        proxy = stack.enter_context(proxy_for(cluster))
+        made = Player(cluster, proxy, folder, nodeplan, tally or Tally(), log)
+        stack.callback(made.count_machines)
+        yield made
 
 
 def play(cluster, script, **options):
