@@ -38,7 +38,6 @@ def arguments():
     add("--engines", nargs="+", default=[""], help="values of NODEPLAN_ENGINE, taken in turn")
     add("--nodeplan", default=NODEPLAN, help="the command to test, such as another release's")
     add("--kinds", nargs="+", choices=HOLDERS, default=HOLDERS, help="draw only these pools")
-    add("--copies", type=int, default=2, help="pools of each kind in a script's first program")
     add("--shrink", type=int, default=20, metavar="N", help="replays to spend on each failure")
     add("--replay", type=Path, metavar="FILE", help="play the script in this file instead")
     add("--logs", type=Path, help="a folder for each seed's log and failing scripts")
@@ -51,13 +50,14 @@ def explore(cluster, given, tallies):
             return
         seed = given.seed + turn
         # By the seed, so that a seed is played on the same engine whichever came first.
-        if engine := given.engines[seed % len(given.engines)]:
+        # The kinds take turns too, so the order shifts each time that they come round.
+        if engine := given.engines[(seed + seed // len(given.kinds)) % len(given.engines)]:
             os.environ["NODEPLAN_ENGINE"] = engine
         with (given.logs / f"{seed}.log").open("w", buffering=1) as log:
             options = {"nodeplan": given.nodeplan, "log": lambda line: print(line, file=log)}
             with player(cluster, **options) as playing:
                 playing.tally = tallies[playing.engine]
-                script = Drawer(seed, playing, given.kinds, given.copies).script(given.rounds)
+                script = Drawer(seed, playing, given.kinds).script(given.rounds)
                 for step in read(given.replay) if given.replay else script:
                     playing.play(step)
             so_far = sum(each.counts["applies"] for each in tallies.values())

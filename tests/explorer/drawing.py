@@ -27,8 +27,10 @@ _PARTS = {
     "parent": ["blue", "green"],
     "provider": ["west", "east", "default-west"],
     "kubeconfig": ["first", "second"],
-    "entry": ["imports", "nothing"],
+    "entry": ["imports", "imports", "nothing"],
 }
+_TROUBLES = {"none": 3, "acts": 4, "requests": 3, "obstacle": 1, "signal": 0.7, "all": 1}
+"""What a run meets. Most trouble ends it early, so all at once would hide its later steps."""
 
 
 def _offline(program, name):
@@ -38,6 +40,10 @@ def _offline(program, name):
 def is_sound(program, name):
     """Whether the offline checks let a component pass. They cost far less than a run."""
     return not declare(_offline(program, name)).errors
+
+
+def _warnings(program, name):
+    return {each.code for each in declare(_offline(program, name)).diagnostics}
 
 
 def _with_sound(program, edits, name):
@@ -61,23 +67,23 @@ def impacts(before, after, name):
 class Drawer:
     """One seed's script. It looks at the `player` as an operator would at a plan or a failure."""
 
-    def __init__(self, seed, player=None, kinds=HOLDERS, copies=1, *, only_pools=False):
-        """The first program has `copies` pools of each of the `kinds`.
-
-        With `only_pools` it never has other resources, which make a plan several times as slow.
-        """
-        self.dice, self.player, self.kinds = Random(seed), player, kinds
+    def __init__(self, seed, player=None, kinds=HOLDERS):
+        self.dice, self.player = Random(seed), player
         self.values = Values(self.dice, 0.3, wire=False)
         self.program, self.history = Program(), []
         self.accepted = Program()
         """The last program whose plan had no error."""
-        self.copies, self.only_pools = copies, only_pools
+        # One pool's failure holds back all others, so a stack of every kind seldom gets far.
+        odds = {each: 3 if each in POOLS else 1 for each in kinds}
+        self.kinds = [kinds[seed % len(kinds)], *(self.weighted(odds) for _ in range(2))]
+        self.only_pools = self.chance(0.7)
+        """It has no other resources, which make a plan several times as slow."""
         self.habits = defaultdict(lambda: self.dice.choice((0.3, 1, 1, 4)))
         """How much more often than usual this script does each thing. Even odds in every script
         would seldom bring rare things together."""
 
-    def chance(self, of, habit=None):
-        return self.dice.random() < of * (self.habits[habit] if habit else 1)
+    def chance(self, of):
+        return self.dice.random() < of
 
     def weighted(self, weights):
         return self.dice.choices(list(weights), list(weights.values()))[0]
@@ -100,14 +106,13 @@ class Drawer:
 
     def first_program(self):
         program = Program()
-        kinds = [*self.kinds, *[each for each in self.kinds if each in POOLS] * (self.copies - 1)]
-        for kind in self.dice.sample(kinds, len(kinds)):
+        for kind in (*self.kinds, self.dice.choice(self.kinds)):
             program = self.with_new(program, kind)
         for key, values in _CONFIG.items():
             if self.chance(0.4 if "Pools" in key else 0.1):
                 program = program.edited(Set("config", key, self.dice.choice(values)))
         for part, names in _PARTS.items():
-            if self.chance(0.15) and not self.only_pools:
+            if self.chance(0.5 if part != "entry" else 0.15) and not self.only_pools:
                 program = program.edited(Set("program", part, self.dice.choice(names)))
         return program
 
@@ -189,8 +194,8 @@ class Drawer:
 
     def edited(self, program, name):
         """The program after one edit, mostly of this component, that the offline checks pass."""
-        ways = {"given": 20, "any": 9, "option": 5, "remove": 3, "add": 0.3, "return": 4}
-        part = 0 if self.only_pools else 0.2 + len(program.parts) / 2
+        ways = {"given": 20, "any": 9, "option": 6, "remove": 3, "add": 1, "return": 4}
+        part = 0 if self.only_pools else 3
         way = self.by_habit(ways | {"config": 0.3, "part": part})
         if way in ("config", "part"):
             name, table = ("config", _CONFIG) if way == "config" else ("program", _PARTS)
@@ -223,7 +228,9 @@ class Drawer:
             # Most fields move no machine, so those that do would seldom come up.
             is_wanted = found - {"none", "new-only"} or self.chance(0.25)
             if "refused" not in found and is_wanted:
-                return edited
+                warned = _warnings(edited, users[-1]) - _warnings(program, users[-1])
+                if not warned or self.chance(0.2):
+                    return edited
         return program
 
     # Runs
@@ -247,7 +254,7 @@ class Drawer:
             # It would fail every later run, and hide what else they do.
             users = (each for each in program.components if blamed in program.needs(each))
             program = program.edited(*map(Remove, users))
-        if is_last and self.chance(0.4):
+        if is_last and self.chance(0.6):
             program = program.edited(*map(Remove, program.components))
             program = program.edited(Set("program", "entry", self.dice.choice(_PARTS["entry"])))
         if self.player.is_obstructed and way != "again" and self.chance(0.7):
@@ -255,7 +262,7 @@ class Drawer:
         for name, each in self.program.components.items():
             if isinstance(each.args.get("size"), dict) and self.chance(0.3):
                 yield self.act([name], {"scale": 1})
-        if self.chance(0.4):
+        if self.chance(0.3):
             verbs = {"scale": 4, "edit": 2, "delete": 1, "disown": 1}
             yield self.act([*self.program.components], verbs)
         yield from self.reviewed(program, self.run(program, is_last))
@@ -291,7 +298,9 @@ class Drawer:
             program = self.mended(program, _errors(plan))
             run = replace(run, flags=tuple(f for f in run.flags if not f.startswith("--target")))
             plan = self.player.plan(program, run)
-        if plan["missing_consent"] and self.chance(0.85):
+        if plan["missing_consent"] and self.history and self.chance(0.35):
+            yield from self.played(program, run, plan)  # They find out by being refused.
+        if plan["missing_consent"]:
             if run.door == "up":
                 needed = [name_in(each["name"]) for each in plan["pools"] if each["needs_consent"]]
                 old = program.config.get("nodeplan:allowDestroy", ())
@@ -304,10 +313,14 @@ class Drawer:
         is_idle = not (plan["changes"] or _errors(plan) or self.player.has_failed)
         if is_idle and self.history and run.door in ("apply", "saved", "up"):
             return
+        changed = sorted({name_in(each["name"]) for each in plan["changes"]} - {""})
+        is_troubled = self.history or self.chance(0.2)
+        faults = self.faults(run, plan, changed or [*program.components]) if is_troubled else ()
+        yield from self.played(program, run, plan, faults)
+
+    def played(self, program, run, plan, faults=()):
         yield from self.program.edits_to(program)
-        if self.history or self.chance(0.2):
-            changed = sorted({name_in(each["name"]) for each in plan["changes"]} - {""})
-            yield from self.faults(run, plan, changed or [*program.components])
+        yield from faults
         self.program = program
         self.accepted = self.accepted if _errors(plan) else program
         self.history.append(program)
@@ -355,29 +368,29 @@ class Drawer:
     def faults(self, run, plan, changed):
         """They fall mostly on what the plan changes: at its writes, and in the waits between."""
         changed = changed or ["p01"]
-        verbs = {"scale": 10, "edit": 4, "pause": 0.5, "hold": 1, "delete": 1, "protect": 0.5}
-        if self.chance(0.15, "obstacle"):
+        trouble = self.by_habit(_TROUBLES)
+        if trouble in ("obstacle", "all"):
             yield self.act(changed, {"unready": 3, "fail": 2, "fail_delete": 0.3})
-        busy = self.dice.choice((0.2, 0.6, 1))
-        for pool in plan["pools"]:
+        verbs = {"scale": 10, "edit": 4, "pause": 0.5, "hold": 1, "delete": 1, "protect": 0.5}
+        for pool in plan["pools"] if trouble in ("acts", "all") else ():
             # An act that the run notices ends it, so most go where it has least reason to look.
             is_watched = pool["impact"] in ("shrink", "recreate", "destroy")
-            odds = busy * (0.15 if is_watched else 1)
-            if (name := name_in(pool["name"])) in changed and self.chance(odds):
+            if (name := name_in(pool["name"])) in changed and self.chance(0.9 - 0.6 * is_watched):
                 moments = {"wait": 8, "written": 1, "write": 1, "request": 1}
-                moment = self.weighted(moments | {"start": 2 * (run.door == "saved")})
+                moment = self.weighted(moments | {"start": 4 * (run.door == "saved")})
                 yield self._at(self.act([name], verbs), moment, changed)
         # A failure ends plain `pulumi`, and with it all that the run could still have shown.
-        for _ in range(self.weighted({0: 3, 1: 1} if run.door == "up" else {0: 4, 1: 1, 3: 2})):
-            what = self.by_habit({"lose": 6, "500": 1, "429": 1, "drop": 1, "refuse": 1})
+        failures = 1 if run.door == "up" else self.dice.randint(1, 3)
+        for _ in range(failures if trouble in ("requests", "all") else 0):
+            what = self.by_habit({"lose": 6, "500": 1, "429": 1, "drop": 1, "refuse": 2})
             yield self._at(what, self.weighted({"write": 8, "written": 1, "request": 1}), changed)
-        if self.chance(0.1, "signal"):
+        if trouble == "signal":
             moment = self.weighted({"write": 2, "written": 2, "wait": 2, "request": 1})
             yield self._at(self.dice.choice(("SIGKILL", "SIGKILL", "SIGINT")), moment, changed)
 
     def _at(self, what, moment, changed):
         if moment == "request":
-            return Fault(what, moment, nth=self.dice.randint(1, 120))
+            return Fault(what, moment, nth=self.dice.randint(1, 80))
         name = self.dice.choice(changed) if moment.startswith("writ") else ""
         return Fault(what, moment, name, 1 if moment == "start" else self.weighted({1: 4, 2: 1}))
 

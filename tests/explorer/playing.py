@@ -63,6 +63,7 @@ class Player:
         self.has_failed, self.blamed = False, ""
         """The component on which the last run failed, if nothing was in its way."""
         self._faults, self._has_guard, self._planned = [], False, (None, None)
+        self._was_killed = False
         self._kinds, self._spent, self._sound = {}, set(), Counter()
         self._furnish()
         self._call("init", str(self.root), cwd=folder)
@@ -236,6 +237,8 @@ class Player:
         pools = Record(plan=plan).pools
         # An autoscaler knows the range that was applied, which may not be the plan's.
         self.others.ranges = {n: p["autoscale"] for n, p in pools.items()} | self.others.ranges
+        if self._was_killed and is_plain:  # Only `nodeplan` clears its own dead run's lock.
+            self._call("unlock", "--yes", code=None)
         cloud = self.cluster.cloud
         mark, start = cloud.mark(), self._in_service()
         if not self.is_obstructed:
@@ -247,6 +250,7 @@ class Player:
         ended = cloud.mark()
         faults.stop()
         self._come_to_rest()
+        self._was_killed = code < 0
         if code < 0 and is_plain:
             self._call("unlock", "--yes", code=None)
         self._planned, self.has_failed = (None, None), bool(code)
