@@ -114,6 +114,15 @@ def test_the_contract_finds_a_fault(install, fault, caught_by):
         ("racks = racks:KINDS", "KINDS = (RackKind,)", "broken-family", "not an instance"),
         ("shelves = racks:KINDS", "", "broken-family", "its family is racks"),
         *(
+            ("racks = racks:KINDS", patch, "broken-family", said)
+            for patch, said in (
+                ("RackKind.immutable = ('spec.site')", "must be a tuple"),
+                ("RackKind.immutable = ('spec.site.**',)", "takes plain paths"),
+                ("RackKind.immutable = ('Rack:spec.site',)", "takes plain paths"),
+                ("vars(RackKind.apis[0])['secret_fields'] = ('spec.*',)", "takes plain paths"),
+            )
+        ),
+        *(
             ("racks = racks:KINDS", OLD_POOL.format(old), "broken-family", f"`{old}`.*`{new}`")
             for old, new in (
                 ("autoscale", "scaling"),

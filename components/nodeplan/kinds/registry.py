@@ -6,7 +6,7 @@ A kind that is left out would have its objects deleted unguarded, so any fault h
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -19,7 +19,7 @@ from nodeplan.kinds.facts import Adoption
 from nodeplan.kinds.pools import Selecting
 from nodeplan.kinds.protocol import Api, Kind, Unit
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
-from nodeplan.model.manifest import Key, Manifest
+from nodeplan.model.manifest import FieldPath, Key, Manifest, steps_of
 from nodeplan.model.objects import GroupKind, Objects
 
 T = TypeVar("T")
@@ -93,7 +93,20 @@ def _family(point: EntryPoint) -> Family:
             raise ValueError(f"{kind.name} has no Api of that kind.")
         if former := [*_former_hooks(kind)]:
             raise TypeError(f"{kind.name} defines what is no longer asked: {'; '.join(former)}.")
+        _check_paths(f"{kind.name}.immutable", kind.immutable)
+        for api in kind.apis:
+            _check_paths(f"The secret_fields of {api.kind}", api.secret_fields)
     return Family(point.name, point.module.rpartition(".")[0] or point.module, kinds)
+
+
+def _check_paths(name: str, paths: Sequence[FieldPath]) -> None:
+    """Refuses what would match no field, and so would guard none."""
+    if isinstance(paths, str):
+        raise TypeError(f"{name} must be a tuple of paths, as in ({paths!r},).")
+    for path in paths:
+        steps = steps_of(path)
+        if {"*", "**"} & {*steps} or ":" in str(steps[0]):
+            raise ValueError(f"{name} takes plain paths, each with all below it, not {path!r}.")
 
 
 def _former_hooks(kind: Kind) -> Iterator[str]:
