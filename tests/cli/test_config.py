@@ -210,7 +210,8 @@ def test_plain_pulumi_refuses_a_slip_too(project):
     assert f"Pulumi ignores {LIMIT} at the top level" in project.up(code="failure").text
 
 
-def test_a_program_that_needs_a_secret_is_not_passed_offline_without_a_word(project):
+@pytest.mark.parametrize("use", ["int({})", "{}.split(':')[1]"])
+def test_a_program_that_needs_a_secret_is_not_passed_offline_without_a_word(project, use):
     FILE.write_text("config:\n  count: {secure: 'v1:AAAA:BBBB'}\n")
-    project.write("int(pulumi.Config().require('count'))")
+    project.write(use.format("pulumi.Config().require('count')"))
     assert "[needs-engine]" in project.nodeplan("validate").text

@@ -14,6 +14,8 @@ import pulumi
 from google.protobuf import json_format
 from pulumi.runtime import mocks, settings, stack
 
+from nodeplan.model.manifest import UNDECRYPTED
+from nodeplan.runtime.config_reads import was_read_plainly
 from nodeplan.runtime.run import COLLECTOR, Run
 from nodeplan.stack.configuration import NO_ORGANIZATION
 from nodeplan.stack.planning import Evaluation
@@ -112,7 +114,13 @@ def collect(
     monitor, runs, origins = _Monitor(collected), [], _Origins()
 
     def main() -> None:
-        program()
+        try:
+            program()
+        except Exception:
+            # It may have taken apart the text that stands for a secret.
+            sealed = (key for key, value in config.items() if UNDECRYPTED in value)
+            collected.needs_engine |= any(map(was_read_plainly, sealed))
+            raise
         collected.guarded = Run.has_begun()
         runs.append(Run.current())
 
