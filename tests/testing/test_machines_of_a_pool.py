@@ -157,6 +157,22 @@ def test_the_revert_of_a_stuck_rollout_loses_nothing(down):
     assert planned(world, type="c2", unavailable=down).lost == 0
 
 
+def test_a_stuck_rollout_takes_its_share_out_of_a_smaller_count_too():
+    machines = some(7, "c2") + some(4, "c4", up=False)
+    world = world_of(machines, type="c4", count=10, unavailable=3)
+    pool = planned(world, type="c4", count=5, unavailable=3)
+    assert (course(pool.plan, "nodes"), pool.plan.needs_consent) == ((7, 2, 5), True)
+
+
+def test_machines_may_be_yielded(monkeypatch):
+    world = world_of(some(4, "c2"), type="c2", unavailable=4)
+    kind = importlib.import_module("herds").HerdKind
+    listed = kind.machines
+    monkeypatch.setattr(kind, "machines", lambda *args: iter(listed(*args)))
+    pool = planned(world, type="c4", unavailable=4)
+    assert (pool.plan.impact, course(pool.plan, "nodes")) == ("roll", (4, 0, 4))
+
+
 def test_a_pool_that_rolls_by_itself_is_rolling_and_no_change():
     pool = planned(world_of(some(4, "c2") + some(1, "c4", up=False), type="c4"), type="c4")
     assert (pool.rolling, pool.out_of_service, pool.plan.impact) == (True, 1, "none")

@@ -149,6 +149,19 @@ def test_a_node_size_that_was_left_behind_does_not_hide_smaller_machines(old, ne
     assert (planned.after.vcpus, planned.needs_consent) == (20, True)
 
 
+@pytest.mark.parametrize("old", ["m5.2xlarge", "unlisted.large"])
+def test_nor_does_it_stand_for_a_type_that_the_table_lacks(old):
+    size = NodeSize(vcpus=8)
+    planned = pool(workers(old, node_size=size), workers("unlisted.tiny", node_size=size))
+    assert (planned.before.vcpus, planned.after.vcpus) == (80, None)
+
+
+def test_a_node_size_without_gpus_does_not_hide_their_loss():
+    old = workers("p3.8xlarge", node_size=NodeSize(vcpus=32))
+    planned = pool(old, workers("m5.12xlarge", node_size=NodeSize(vcpus=48)))
+    assert (planned.before.gpus, planned.after.gpus, planned.needs_consent) == (40, 0, True)
+
+
 def test_nor_does_a_node_template_of_another_type():
     capacity = {"cpu": 8, "memory": "32Gi", "gpu": 0}
     described = {"capacity": capacity, "instance_type": "m5.2xlarge", "region": "r", "zone": "z"}

@@ -186,6 +186,10 @@ def _resized(change: PoolChange) -> Outcome:
         return replace(outcome, impact="grow", headline=f"adds {counted(will - was, noun)}")
     if was is not None and will:
         headline = f"removes {counted(was - will, noun)}"
+        if change.pace and any(each.outdated and each.replacing for each in held):
+            # The rollout that is under way takes its share out of the smaller count.
+            left = smallest(_serving(held), max(will - change.pace.unavailable, 0))
+            outcome = replace(outcome, lowest=Capacity.least(outcome.lowest, left))
         return replace(outcome, impact="shrink", headline=headline, nodes_removed=was - will)
     every = count_of(change.machines)
     headline = f"DESTROYS {counted(every, noun)}, down to zero"

@@ -20,6 +20,7 @@ from nodeplan.kinds.machines import (
     Rollout,
     Scaling,
     count_of,
+    is_rolling,
     without_surge,
 )
 from nodeplan.kinds.outcomes import Outcome, PoolChange, work_out
@@ -118,8 +119,8 @@ class Pool(Holder):
             made=new_machine_of(new, scope.after),
             successor=new.key.name,
         )
-        if old and (size := _outgrown_size(old, new, scope)):
-            facts = replace(facts, made=replace(facts.made, size=size))
+        if old and _is_size_left_behind(old, new, scope):
+            facts = replace(facts, made=_derived(new, scope.after))
         if old and in_place:
             facts = self._with_rollout(facts, change, scope)
             if facts.rollout is None and not facts.unjudged:
@@ -141,7 +142,8 @@ class Pool(Holder):
             unjudged += (UnjudgedField(unread[0], "unreadable"),)
             return replace(facts, rollout=rollout, unjudged=unjudged)
         pace = None
-        if (rollout or unjudged) and facts.will is not None:
+        is_edited_midway = change.mode == "update" and is_rolling(facts.machines)
+        if (rollout or unjudged or is_edited_midway) and facts.will is not None:
             pace = or_unknown(self.pace, change, scope, facts.will)
         return replace(facts, rollout=rollout, pace=pace, unjudged=unjudged)
 
@@ -185,10 +187,10 @@ def machines_of(unit: Unit, live: Objects) -> Sequence[Machines]:
     """A live unit's machines. A stated `node_size` holds for those of the type that it makes."""
     if not unit.kind.holds_machines:
         return ()
-    found = or_unknown(holder_of(unit).machines, unit, live)
+    found = or_unknown(lambda: list(holder_of(unit).machines(unit, live)))
     if found is None:
         return [Machines(count=None)]
-    size = or_unknown(stated_size, unit) if as_pool(unit) else None
+    size = as_pool(unit) and or_unknown(stated_size, unit) and new_machine_of(unit, live).size
     return _restated(found, _derived(unit, live), size) if size else found
 
 
@@ -201,13 +203,15 @@ def _restated(machines: Sequence[Machines], made: MachineSpec, size: NodeSize) -
     ]
 
 
-def _outgrown_size(old: Unit, new: Unit, scope: Scope) -> NodeSize | None:
-    """The size of a new machine type, where `node_size` was left as it was for the old one."""
+def _is_size_left_behind(old: Unit, new: Unit, scope: Scope) -> bool:
+    """Whether `node_size` was left as it was, for a type that is not known to be of that size."""
     stated = or_unknown(stated_size, new)
     if not stated or stated != or_unknown(stated_size, old):
-        return None
+        return False
     was, will = _derived(old, scope.before), _derived(new, scope.after)
-    return will.size if was.type != will.type and was.size != will.size else None
+    if will.size is None:
+        return bool(was.type and will.type and was.type.name != will.type.name)
+    return was.type != will.type and was.size != will.size
 
 
 def _derived(unit: Unit, objects: Objects) -> MachineSpec:
@@ -222,8 +226,10 @@ def machine_count(unit: Unit, live: Objects) -> int | None:
 
 def new_machine_of(unit: Unit, objects: Objects) -> MachineSpec:
     """What a unit would make, with the size that the user stated in place of the derived one."""
-    made = _derived(unit, objects)
-    return replace(made, size=or_unknown(stated_size, unit) or made.size)
+    made, stated = _derived(unit, objects), or_unknown(stated_size, unit)
+    if stated and "gpus" not in stated and made.size and "gpus" in made.size:
+        stated["gpus"] = made.size["gpus"]  # Left unknown, they could go without consent.
+    return replace(made, size=stated or made.size)
 
 
 def declared_count(unit: Unit) -> int | None:
