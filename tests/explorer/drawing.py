@@ -29,7 +29,7 @@ _PARTS = {
     "kubeconfig": ["first", "second"],
     "entry": ["imports", "imports", "nothing"],
 }
-_TROUBLES = {"none": 3, "acts": 4, "requests": 3, "obstacle": 1, "signal": 0.7, "all": 1}
+_TROUBLES = {"none": 1.5, "acts": 4, "requests": 4, "obstacle": 1.2, "signal": 0.7, "all": 1}
 """What a run meets. Most trouble ends it early, so all at once would hide its later steps."""
 
 
@@ -109,7 +109,7 @@ class Drawer:
         for kind in (*self.kinds, self.dice.choice(self.kinds)):
             program = self.with_new(program, kind)
         for key, values in _CONFIG.items():
-            if self.chance(0.4 if "Pools" in key else 0.1):
+            if self.chance(0.5 if "Pools" in key else 0.1):
                 program = program.edited(Set("config", key, self.dice.choice(values)))
         for part, names in _PARTS.items():
             if self.chance(0.5 if part != "entry" else 0.15) and not self.only_pools:
@@ -380,10 +380,10 @@ class Drawer:
                 moment = self.weighted(moments | {"start": 4 * (run.door == "saved")})
                 yield self._at(self.act([name], verbs), moment, changed)
         # A failure ends plain `pulumi`, and with it all that the run could still have shown.
-        failures = 1 if run.door == "up" else self.dice.randint(1, 3)
-        for _ in range(failures if trouble in ("requests", "all") else 0):
-            what = self.by_habit({"lose": 6, "500": 1, "429": 1, "drop": 1, "refuse": 2})
-            yield self._at(what, self.weighted({"write": 8, "written": 1, "request": 1}), changed)
+        failures = min(len(changed), 1 if run.door == "up" else 3)
+        for name in self.dice.sample(changed, failures) if trouble in ("requests", "all") else ():
+            what = self.weighted({"lose": 7, "500": 1, "429": 1, "drop": 1, "refuse": 1.5})
+            yield self._at(what, self.weighted({"write": 8, "written": 1, "request": 1}), [name])
         if trouble == "signal":
             moment = self.weighted({"write": 2, "written": 2, "wait": 2, "request": 1})
             yield self._at(self.dice.choice(("SIGKILL", "SIGKILL", "SIGINT")), moment, changed)
@@ -392,7 +392,7 @@ class Drawer:
         if moment == "request":
             return Fault(what, moment, nth=self.dice.randint(1, 80))
         name = self.dice.choice(changed) if moment.startswith("writ") else ""
-        return Fault(what, moment, name, 1 if moment == "start" else self.weighted({1: 4, 2: 1}))
+        return Fault(what, moment, name, 1 if moment == "start" else self.weighted({1: 6, 2: 1}))
 
 
 def _errors(plan):
