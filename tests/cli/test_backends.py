@@ -137,6 +137,6 @@ def test_a_newer_kubernetes_sdk_is_told_what_to_install(project):
         "k8s.Provider('own', opts=pulumi.ResourceOptions(version='4.999.0'))",
     )
     env = {"NODEPLAN_PLAN": "engine", "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true"}
-    (problem,) = project.plan(code=1, env=env)["diagnostics"]
-    assert problem["code"] == "plugin-missing", problem
+    problem, *others = project.plan(code=1, env=env)["diagnostics"]
+    assert (problem["code"], others) == ("plugin-missing", [])
     assert "pulumi-kubernetes==" in problem["fix"] and "kubernetes 4.999.0" in problem["fix"]

@@ -169,6 +169,8 @@ class Drawer:
         )
         samples = {**contract.args, **(getattr(contract, "replacing", None) or {})}
         given = [n for n, v in component.args.items() if n in fields and not isinstance(v, Ref)]
+        if not given:
+            return self.any_field(program, name)
         odds = {each: 3 if each in samples else 1 for each in given}
         # Any other type of object is one that the sandbox does not serve.
         field = self.weighted(odds | dict.fromkeys(odds.keys() & {"kind", "api_version"}, 0.1))
