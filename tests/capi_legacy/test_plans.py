@@ -41,6 +41,11 @@ def test_the_aws_provider_drains_nothing():
     assert said(CAPI.update(aws, aws | {"size": 7})) == []
 
 
+def test_a_provider_that_is_not_known_to_drain_is_not_taken_to():
+    (warning,) = CAPI.update({}, {"size": 5}).diagnostics
+    assert warning.code == "deployment-not-drained" and "not known to drain" in warning.detail
+
+
 def test_written_back_defaults_are_neither_differences_nor_imported():
     web = CAPI.deployment()
     live = edited(running(web), WRITTEN_BACK)

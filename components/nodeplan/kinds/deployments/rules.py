@@ -189,18 +189,21 @@ def is_drained(change: Change, scope: Scope) -> Found:
         return
     kind, mark = kind_of(change.before), read(change.before).layout.skip_drain
     drain = kind.drain(change, scope)
-    if drain.happens is not False and not drain.skipped_nodes.names:
+    if drain.happens and not drain.skipped_nodes.names:
         return
     if kind.outcome(change, scope).impact in ("none", "grow", "new-only"):
         return
     why, fix = "Their provider drains no Node", "Move the workloads off them first."
-    if mark:
+    if drain.happens is None:
+        why = "Their provider is not known to drain a Node"
+    elif mark:
         whose = f"Those of {listed(drain.skipped_nodes.names)}" if drain.happens else "They"
         why, fix = (
             f"{whose} have {mark[-1]}",
             f"To have them drained, take {mark[-1]} off the running Machines first.",
         )
-    detail = f"Machines go in this change. {why}, so their pods die past any disruption budget."
+    die = "may die" if drain.happens is None else "die"
+    detail = f"Machines go in this change. {why}, so their pods {die} past any disruption budget."
     yield NOT_DRAINED(detail, fix, at=change.before.key)
 
 
