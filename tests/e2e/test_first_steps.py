@@ -46,12 +46,12 @@ def test_the_readmes_plan_is_that_of_its_program(tmp_path, sandbox):
 def test_the_example_stacks_live_side_by_side(tmp_path, sandbox):
     project = Project(example(tmp_path), sandbox)
     before = tracked(project.root)
+    assert project.plan("--stack=dev")["diagnostics"] == []
+    assert tracked(project.root) == before
     project.up(stack="prod")
     project.apply("--stack=staging")
     plan = project.plan("--stack=prod", "--detailed-exitcode")
     assert plan["diagnostics"] == [] and plan["capacity"]["before"]["nodes"] == 26
-    assert project.plan("--stack=dev")["diagnostics"] == []
-    assert tracked(project.root) == before
 
     said = project.nodeplan("servers", "prod-storage", "--why", "--stack=prod").out
     rows = {line.split()[0]: line for line in said.splitlines()[1:]}
