@@ -61,7 +61,12 @@ def test_by_plain_pulumi(project):
     assert uids(project) == before
     assert project.plan("--detailed-exitcode")["changes"] == []
 
-    project.pulumi("destroy", "--yes", "--skip-preview")
+    if project.has_hooks:
+        project.pulumi("destroy", "--yes", "--skip-preview", code="failure")
+        assert uids(project) == before
+        project.nodeplan("destroy", "--yes")
+    else:
+        project.pulumi("destroy", "--yes", "--skip-preview")
     assert not objects(project) and not ready(project)
 
 

@@ -130,6 +130,12 @@ class Project:
         command = ["pulumi", "--non-interactive", "--stack", stack, *arguments]
         return run(command, cwd=self.root, env=self.pulumi_env | (env or {}), code=code)
 
+    @property
+    def has_hooks(self):
+        """Whether the engine has `before_delete` hooks, which came with 3.182."""
+        version = run(["pulumi", "version"], cwd=self.root, env=self.pulumi_env).out
+        return tuple(map(int, version.lstrip("v").split(".")[:2])) >= (3, 182)
+
     def up(self, *arguments, code=0, **options):
         return self.pulumi("up", "--yes", "--skip-preview", *arguments, code=code, **options)
 
