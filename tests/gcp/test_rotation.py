@@ -76,3 +76,11 @@ def test_an_old_template_stays_as_long_as_its_retiring_group():
     assert [action for action, _ in actions(result)] == ["create", "create"]
     assert figures(result.pools[0], "vcpus") == (160, 160, 384)
     assert not result.failed
+
+
+def test_a_kept_group_also_goes_only_with_consent_and_the_plan_says_so():
+    kept = {"keep_cloud_resource": True, **ROTATE}
+    (staying,) = update(kept, kept | {"size": 3}).pools
+    (going,) = update(kept, kept | {"size": 3}, allow_destroy=True).pools
+    assert staying.retiring and not staying.needs_consent
+    assert going.needs_consent and not going.retiring

@@ -155,7 +155,7 @@ class Consents:
     def judged(self, pool: PlannedPool) -> PlannedPool:
         """The pool, with whether its loss needs consent and whether that is covered."""
         is_begun = any(use.holds(_use_of(pool)) for use in self._begun())
-        consented = self._was_reviewed() or self._are_open() or is_begun
+        consented = self.was_reviewed() or self._are_open() or is_begun
         return replace(with_need(pool), consented=consented, unspent_suffix=self.unspent_suffix())
 
     def cover_deletion(self, old: Unit) -> bool:
@@ -163,11 +163,12 @@ class Consents:
         accepted, count = self._options.accepted or {}, machine_count(old, self._inputs.live)
         # Consent to a smaller successor is none to cutting the drain short.
         shown_lost = any(accepted[name].lost != 0 for name in self._names if name in accepted)
-        if self._are_open() or (self._was_reviewed() and shown_lost):
+        if self._are_open() or (self.was_reviewed() and shown_lost):
             return True
         return any(_is_within(count, use.lost) for use in self._begun())
 
-    def _was_reviewed(self) -> bool:
+    def was_reviewed(self) -> bool:
+        """Whether the reviewed plan, to which this one is held, had consent for the pool."""
         return not self._names.isdisjoint(self._options.consent)
 
     def _are_open(self) -> bool:

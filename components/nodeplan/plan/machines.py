@@ -274,8 +274,11 @@ def _with_outgoing(
     if fate == "empty" and nodes != 0 and (left := _cluster_left(old, change.after)):
         headline = f"{outcome.headline}; REMOVES them all from the cluster {left}"
         return replace(outcome, headline=headline, needs_consent=True)
-    if fate != "destroy" or not ending.needs_consent:
+    if fate != "destroy":
         return outcome
+    if not ending.needs_consent:
+        # Only consent makes it go, so the apply must be told that the plan had it.
+        return replace(outcome, needs_consent=True)
     nodes = None if ending.before.nodes is None else nodes
     counted = f"{old.kind.noun}s" if nodes is None else old.kind.counted(nodes)
     unawaited = not inputs.settings.options.wait

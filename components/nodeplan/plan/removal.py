@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Literal
 
 from nodeplan.kinds.comparison import as_it_is
-from nodeplan.kinds.pools import machine_count, scaling_of
-from nodeplan.kinds.protocol import Unit
+from nodeplan.kinds.pools import holder_of, machine_count, scaling_of
+from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, or_unknown
@@ -44,7 +44,10 @@ def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fa
         unawaited = replace(scope, declared=Objects())
         is_needed = not settings.options.wait and users(old, unawaited) and not users(old, scope)
         return "stay" if is_needed else "destroy"
-    consent = Consents(lineage, inputs).cover_deletion(old)
+    consents = Consents(lineage, inputs)
+    consent = consents.cover_deletion(old) or (
+        consents.was_reviewed() and _is_only_abandoned(old, inputs, scope)
+    )
     if is_terminating(old.primary):
         return "delete"
     if users(old, scope):
@@ -61,6 +64,15 @@ def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fa
     if drains and _emptied(old, inputs):
         return "empty"
     return "destroy" if consent else "stay"
+
+
+def _is_only_abandoned(old: Unit, inputs: PlanInputs, scope: Scope) -> bool:
+    """Whether deleting it cuts no drain short, and leaves its machines running in the cloud."""
+    if not old.kind.holds_machines or (inputs.settings.options.wait and _emptied(old, inputs)):
+        return False
+    deletion = Change(mode="delete", before=old, after=None)
+    ending = or_unknown(holder_of(old).outcome, deletion, scope)
+    return ending is not None and ending.needs_consent is False
 
 
 def _retained(old: Unit, inputs: PlanInputs) -> bool:
