@@ -44,7 +44,7 @@ def test_a_write_that_fails_is_never_sent_again_as_something_else(project, tmp_p
         writes = itertools.count()
 
         def fault(method, path, token):
-            is_write = method == "PATCH" and "dryRun" not in path
+            is_write = method == "PATCH" and "fieldManager=" in path and "dryRun" not in path
             return answer if is_write and next(writes) == 0 else None
 
         proxy.fault = fault

@@ -38,6 +38,7 @@ def arguments():
     add("--engines", nargs="+", default=[""], help="values of NODEPLAN_ENGINE, taken in turn")
     add("--nodeplan", default=NODEPLAN, help="the command to test, such as another release's")
     add("--kinds", nargs="+", choices=HOLDERS, default=HOLDERS, help="draw only these pools")
+    add("--only-pools", action="store_true", help="draw no other resources, which are slow")
     add("--shrink", type=int, default=20, metavar="N", help="replays to spend on each failure")
     add("--replay", type=Path, metavar="FILE", help="play the script in this file instead")
     add("--logs", type=Path, help="a folder for each seed's log and failing scripts")
@@ -57,7 +58,9 @@ def explore(cluster, given, tallies):
             options = {"nodeplan": given.nodeplan, "log": lambda line: print(line, file=log)}
             with player(cluster, **options) as playing:
                 playing.tally = tallies[playing.engine]
-                script = Drawer(seed, playing, given.kinds).script(given.rounds)
+                script = Drawer(seed, playing, given.kinds, only_pools=given.only_pools).script(
+                    given.rounds
+                )
                 for step in read(given.replay) if given.replay else script:
                     playing.play(step)
             so_far = sum(each.counts["applies"] for each in tallies.values())

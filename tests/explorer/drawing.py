@@ -67,7 +67,7 @@ def impacts(before, after, name):
 class Drawer:
     """One seed's script. It looks at the `player` as an operator would at a plan or a failure."""
 
-    def __init__(self, seed, player=None, kinds=HOLDERS):
+    def __init__(self, seed, player=None, kinds=HOLDERS, *, only_pools=False):
         self.dice, self.player = Random(seed), player
         self.values = Values(self.dice, 0.3, wire=False)
         self.program, self.history = Program(), []
@@ -76,7 +76,7 @@ class Drawer:
         # One pool's failure holds back all others, so a stack of every kind seldom gets far.
         odds = {each: 3 if each in POOLS else 1 for each in kinds}
         self.kinds = [kinds[seed % len(kinds)], *(self.weighted(odds) for _ in range(2))]
-        self.only_pools = self.chance(0.7)
+        self.only_pools = self.chance(0.7) or only_pools
         """It has no other resources, which make a plan several times as slow."""
         self.habits = defaultdict(lambda: self.dice.choice((0.3, 1, 1, 4)))
         """How much more often than usual this script does each thing. Even odds in every script

@@ -55,7 +55,7 @@ class Faults:
             place = path.partition("?")[0]
             if method == "GET":
                 answers = [self._reach("request"), *self._read(place, "watch=" in path)]
-            elif "dryRun" in path or "reviews" in place:
+            elif "dryRun" in path or "reviews" in place or _is_preamble(method, path):
                 answers = [self._reach("request")]
             else:
                 answers = self._write(method, place)
@@ -133,6 +133,11 @@ class Faults:
         if is_slow != self._is_slow:
             self._is_slow = is_slow
             self.others.slow(is_slow)
+
+
+def _is_preamble(method, path):
+    """Before each update, Pulumi's plugin sends a patch that only tidies the field managers."""
+    return method == "PATCH" and "fieldManager=" not in path
 
 
 def _plural(place):

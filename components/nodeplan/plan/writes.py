@@ -39,6 +39,8 @@ class Write:
     recorded: Recorded | None
     frozen: bool = False
     """Stays in the state as it is; nothing is sent."""
+    is_current: bool = False
+    """It is frozen, and would change nothing if it were sent with `ignored` as they are live."""
     replaces: bool = False
     ignored: tuple[Steps, ...] = ()
     """Fields that keep their live value, whatever the manifest says."""
@@ -128,9 +130,10 @@ def left_as_it_is(recorded: Recorded, inputs: PlanInputs) -> Write:
         return Write(manifest=annotated(manifest, revision), recorded=recorded, live=live)
     moved = (at for at, sent in fields(applied).items() if peek(live.body, at) != sent)
     # The plugin can ignore only a path of plain words, and nothing within a list.
-    outer = (tuple(takewhile(lambda step: isinstance(step, str), at)) for at in moved)
-    plain = (at for at in outer if all(str(step).isidentifier() for step in at))
-    return replace(frozen(recorded), ignored=tuple(dict.fromkeys(plain)), live=live)
+    outer = dict.fromkeys(tuple(takewhile(lambda step: isinstance(step, str), at)) for at in moved)
+    plain = tuple(at for at in outer if all(str(step).isidentifier() for step in at))
+    is_current = all(at in plain or at[-1] in marks.BOOKKEEPING for at in outer)
+    return replace(frozen(recorded), ignored=plain, is_current=is_current, live=live)
 
 
 def can_be_deleted(live: Manifest, inputs: PlanInputs) -> bool:

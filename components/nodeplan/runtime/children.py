@@ -67,8 +67,7 @@ def register(
         aliases=aliases,
         protect=_is_marked(write, marks.PROTECT) and not write.disowned,
         retain_on_delete=retained,
-        # With whole blocks in place of "*", the plugin would send the live ones as ours.
-        ignore_changes=["*", *ignored] if write.frozen else [*ignored],
+        ignore_changes=[*_everything(write), *ignored],
         replace_on_changes=[path_text(_INCARNATION)] if write.replaces else None,
         delete_before_replace=True,
         custom_timeouts=pulumi.CustomTimeouts(delete=f"{delete_timeout:.0f}s"),
@@ -78,6 +77,16 @@ def register(
     if check:
         check.expect(token, name, manifest, inputs, options)
     return pulumi.CustomResource(token, name, inputs, options)
+
+
+def _everything(write: Write) -> list[str]:
+    """Has the engine ignore all changes, where the entry's own values could undo someone's edit.
+
+    That is a last resort. After a write that failed, the engine sends the entry again, and under
+    "*" with the inputs from before that write, which undoes it if it had landed. With whole blocks
+    in place of "*", the plugin would send the live ones as ours.
+    """
+    return ["*"] if write.frozen and not write.is_current else []
 
 
 def _is_marked(write: Write, annotation: str) -> bool:

@@ -10,6 +10,7 @@ from functools import partial
 import pulumi
 
 from nodeplan.declare.declaration import Declaration
+from nodeplan.kinds.protocol import Unit
 from nodeplan.kinds.registry import registered
 from nodeplan.kinds.views import is_view
 from nodeplan.model.address import Address
@@ -18,6 +19,7 @@ from nodeplan.model.manifest import Key
 from nodeplan.model.plan import PoolPlan
 from nodeplan.plan.gate import PUT_OFF
 from nodeplan.plan.inputs import Options
+from nodeplan.plan.lineage import referenced
 from nodeplan.plan.selection import HELD
 from nodeplan.plan.writes import WriteSet, frozen
 from nodeplan.runtime import children, engine, sdk
@@ -103,7 +105,7 @@ class Execution:
         for cluster_plan in (
             cluster_plan for cluster_plan in review.cluster_plans if cluster_plan.draft.deletions
         ):
-            check, going = await reads.fresh(review, cluster_plan), []
+            check, going, staying = await reads.fresh(review, cluster_plan), [], []
             # Pools first, since what they use can go only if they do.
             for holders in (True, False):
                 put_off = frozenset(self.left)
@@ -116,12 +118,25 @@ class Execution:
                     )
                     if reasons:
                         self.left.setdefault(job.pool, reasons[0])
-                        await self._registrar.register(job, write_set.writes, [], ())
+                        staying.append(job)
                     else:
                         going.append(write_set)
                         self._hook.clear(write_set, partial(gate_deletion, job, reads, self.left))
+            await self._keep(staying)
             for write_set in going if releases and not self._hook.binding else ():
                 await asyncio.to_thread(check.release, write_set)
+
+    async def _keep(self, jobs: Sequence[Job]) -> None:
+        """Registers what is not deleted yet, so that a pool still goes before what it uses."""
+        made = {name: task.result().children for name, task in self._started.items() if task.done()}
+        for job in reversed(jobs):
+            kind, (uid, key) = registered(job.write_set.key)[0], job.name
+            unit = Unit(kind, tuple(write.manifest for write in job.write_set.writes))
+            needs = referenced(unit) if kind.is_primary(key.kind) else ()
+            after = [child for each in needs for child in made.get((uid, each), ())]
+            kept: list[pulumi.Resource] = []
+            await self._registrar.register(job, job.write_set.writes, kept, after)
+            made[job.name] = tuple(kept)
 
     def _unwritten_before(self, job: Job) -> Diagnostic | None:
         """Puts a deletion off if a write, which may be its replacement, did not happen."""
