@@ -205,7 +205,8 @@ class Player:
             f"--namespace={self.namespace}",
         ]
         if step.door == "kubectl":
-            found = self.others.objects(name)
+            # The guard covers what a stack owns, which a control plane is not.
+            found = (o for o in self.others.objects(name) if "nodeplan/owner" in _annotations(o))
             return [*kubectl, *(f"{_resource(o)}/{o['metadata']['name']}" for o in found)]
         return {
             "kubectl namespace": [*kubectl, "namespace", self.namespace],
@@ -409,6 +410,10 @@ class Player:
 def _error_in(said):
     error = re.search(r"Error: .*\n.*\n.*", said)
     return " ".join((error[0] if error else said[-300:]).split())
+
+
+def _annotations(obj):
+    return obj["metadata"].get("annotations", {})
 
 
 def _resource(obj):
