@@ -69,7 +69,8 @@ def test_a_hook_stops_what_runs_without_a_plan(newest):
 
     main.write_text(program)
     newest.write(aks())
-    newest.apply("--allow-destroy")
+    newest.configure({"nodeplan:allowDestroy": [f"{newest.namespace}/spare"]})
+    newest.up("--parallel=1")  # The hook needs a thread beside the one that awaits the engine.
     assert len(lost(newest)) == 2
     main.write_text("raise SystemExit(1)")
     newest.nodeplan("destroy", "--yes")

@@ -36,6 +36,9 @@ from nodeplan.stack.gate_check import GateCheck, revoke_releases
 from nodeplan.stack.handoff import Handoff, Replanned, Waiting
 from nodeplan.stack.planning import StackPlan
 
+_LANDING_SECONDS = 10
+"""A write that takes longer is a replacement, whose deletion the cluster shows by then."""
+
 
 class Execution:
     """The jobs of one pass, from their start until the engine may delete."""
@@ -57,7 +60,8 @@ class Execution:
         health = Health(self._fresh_reads, report, lambda: stopped() or self._has_failed())
         self._queue = Queue(health, self.left, awaited=options.wait)
         self._started: dict[tuple[str, Key], asyncio.Task[Result]] = {}
-        self._has_begun = False
+        self._has_begun, self._has_stopped = False, False
+        self._writing: set[asyncio.Task[None]] = set()
         self._unwritten: list[Key] = []
         """Writes that the engine skipped, or went on from although they failed."""
 
@@ -90,6 +94,12 @@ class Execution:
             self._started[each.name] = asyncio.ensure_future(self._carry_out(each))
             self._queue.add(each.pool, self._started[each.name])
         return [self._started[each.name] for each in due]
+
+    async def stop_writing(self) -> None:
+        """Starts no more writes, and lets those land that the engine has been given."""
+        self._has_stopped = True
+        if self._writing:
+            await asyncio.wait(self._writing, timeout=_LANDING_SECONDS)
 
     async def clear_deletions(self, review: StackPlan, *, releases: bool) -> None:
         """The last thing before the engine deletes. What must stay is registered after all.
@@ -215,9 +225,13 @@ class Execution:
                 job, write_set.writes[len(made)]
             ):
                 write_set = await self._through_gate(job)
+            if self._has_stopped:
+                return None
             if write_set:
                 write = write_set.writes[len(made)]
-                await self._registrar.register(job, [write], made, after)
+                sent = asyncio.create_task(self._registrar.register(job, [write], made, after))
+                self._writing.add(sent)
+                await sent
                 if await children.was_written(made[-1], write):
                     self._fresh_reads.wrote(job.cluster_plan, write)
                 else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -91,8 +92,10 @@ class Update:
             await asyncio.gather(*running)
         except NodeplanError as failure:
             # The command line says this itself, after an interruption too.
-            said = [] if self._handoff or pulumi.runtime.is_dry_run() else report_progress(review)
-            raise NodeplanError(*failure.diagnostics, *said) from None
+            if self._handoff or pulumi.runtime.is_dry_run():
+                raise
+            await self._execution.stop_writing()
+            raise NodeplanError(*failure.diagnostics, *report_progress(review)) from None
         return review
 
     def _plan(self, evaluation: Evaluation, *, is_complete: bool) -> StackPlan:
@@ -143,6 +146,8 @@ class Update:
         # Nothing of ours runs after the engine, to guard again what it was told to leave alone.
         releases = bool(self._handoff) or not engine.is_targeted()
         await self._execution.clear_deletions(review, releases=releases)
+        # Under --parallel=1 the SDK's wait for the engine would hold the hook's only thread.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
         left = self._execution.left
         kept = {address.key for address in left}
         for going in self._also_deleted if kept else ():
