@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from nodeplan.plan.lineage import first_names
+from tests.azure.pools import plan as plan_with_options
 from tests.gcp.hosts import actions, figures, group, plan, said, template, update, user
 
 ROTATE = {"rotate": True}
@@ -84,3 +85,10 @@ def test_a_kept_group_also_goes_only_with_consent_and_the_plan_says_so():
     (going,) = update(kept, kept | {"size": 3}, allow_destroy=True).pools
     assert staying.retiring and not staying.needs_consent
     assert going.needs_consent and not going.retiring
+
+
+def test_without_a_wait_an_old_template_stays_whatever_the_consent():
+    """An apply knows only of consent for pools, so it could not carry out another plan."""
+    old, new = template(**ROTATE), template(node_type="n1-node-96-624", **ROTATE)
+    result = plan_with_options([old], [new], wait=False, allow_destroy=True)
+    assert [action for action, _ in actions(result)] == ["create"]

@@ -41,6 +41,8 @@ class PlannedPool:
     """Its machines are servers that a class of the same stack counts already."""
     reached_by: tuple[Key, ...] = ()
     """The classes whose edit disrupts it. That write takes no turn, so it starts at once."""
+    replaced_first_by: Key | None = None
+    """The class whose edit may replace its machines before its own change does."""
     loss_limit: float | None = None
     rank: tuple[int, int] | None = (0, 0)
     """0 if it leads its cluster, then its place in the program. None if it is not declared."""

@@ -64,4 +64,5 @@ def _disrupts_by_itself(pool: PlannedPool, classes: Set[Key], scope: Scope) -> b
 def _replaced_first(pool: PlannedPool, unit: Unit, edited: Key, count: int | None) -> PlannedPool:
     """Says that machines may go twice, as the class is written first and rolls them at once."""
     first = f"before that, the edit to {edited.name} may replace {unit.kind.counted(count)}"
-    return replace(pool, plan=replace(pool.plan, headline=f"{pool.plan.headline}; {first}"))
+    plan = replace(pool.plan, headline=f"{pool.plan.headline}; {first}")
+    return replace(pool, plan=plan, replaced_first_by=edited)

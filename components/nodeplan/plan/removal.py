@@ -53,7 +53,7 @@ def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fa
     if users(old, scope):
         return "stay"
     # A template holds no machines to consent to, and a rollout that nobody awaits still needs it.
-    if not settings.options.wait and (kind.always_rotates or not consent):
+    if not settings.options.wait and not (kind.holds_machines and consent):
         return "stay"
     if machine_count(old, inputs.live) == 0:
         # An autoscaler may have added machines that no report shows yet, so it is stopped first.

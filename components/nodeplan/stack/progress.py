@@ -54,7 +54,12 @@ def pool_states(cluster_plan: ClusterPlan) -> Iterator[tuple[Address, str]]:
         for write_set in each
         if str(cluster_plan.inputs.address(write_set.base)) in changed
     ]
-    reached = [(p.address, w) for p in draft.pools for w in write_sets if w.key in p.reached_by]
+    reached = [
+        (p.address, w)
+        for p in draft.pools
+        for w in write_sets
+        if w.key in (*p.reached_by, p.replaced_first_by)
+    ]
     if not (work or reached) or cluster is None:
         return
     read = (*(each for each, _ in work), *(each for _, each in reached))
