@@ -3,7 +3,13 @@
 import pytest
 
 from nodeplan.model.capacity import Capacity
-from tests.gardener.fleets import both, built, pace, plan, pool, readiness, running, said
+from tests.gardener.fleets import both, built, pace, plan, pool, readiness, running
+
+
+def said(result):
+    """Less the warning that v1alpha1 alone gives of any loss, which its own tests hold."""
+    return [each.code for each in result.diagnostics if each.code != "deployment-not-drained"]
+
 
 SMALL = {"machine_class": "small"}
 NEW_IMAGE = {"provider_spec": {"image": "two"}}
