@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import is_dataclass
 from typing import Any, get_args, get_type_hints
 
 import msgspec
 
 from nodeplan.model.plan import CAUSES, FORMAT_VERSION, Action, Impact, Plan
+from nodeplan.model.values import Struct
 from nodeplan.plan.document import REQUIRED
 from scripts.writing import field_docs, prose, summary, table
 
@@ -58,7 +58,7 @@ _IMPACTS: Mapping[Impact, str] = {
 def _models(hint: Any, found: dict[str, Any]) -> dict[str, Any]:
     """Every class that the hint leads to, by name."""
     inner = get_args(hint)
-    if isinstance(hint, type) and is_dataclass(hint) and hint.__name__ not in found:
+    if isinstance(hint, type) and issubclass(hint, Struct) and hint.__name__ not in found:
         found[hint.__name__] = hint
         inner = tuple(get_type_hints(hint).values())
     for each in inner:
@@ -108,7 +108,7 @@ def page() -> Iterator[str]:
     whole = schema()
     for name, model in _models(Plan, {}).items():
         yield f"## {name}"
-        yield _in_json_terms(summary(model)) if not model.__doc__.startswith(f"{name}(") else ""
+        yield _in_json_terms(summary(model)) if model.__doc__ else ""
         keys = whole["$defs"].get(name, whole)["properties"].items()
         rows = ((f"`{key}`", _type(node), prose(node.get("description", ""))) for key, node in keys)
         yield table(("Key", "Type", "Meaning"), rows)

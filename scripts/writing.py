@@ -11,6 +11,8 @@ from importlib import import_module
 from itertools import pairwise
 from typing import Any
 
+from nodeplan.model.values import Struct
+
 
 def prose(text: str) -> str:
     """Text in which only code spans are markup."""
@@ -44,7 +46,7 @@ def field_docs(model: Any) -> dict[str, str]:
         parent = getattr(import_module(model.__module__), first)
         for name in rest:
             parent = getattr(parent, name)
-        if isinstance(parent, type):
+        if isinstance(parent, type) and parent is not Struct:
             docs |= field_docs(parent)
     for statement, following in pairwise(node.body):
         match statement, following:

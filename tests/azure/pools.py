@@ -1,12 +1,11 @@
 """AKS pools, declared and live, with no cluster."""
 
-from dataclasses import replace
-
 from nodeplan.azure.kinds import KINDS
 from nodeplan.declare.checks import check_offline
 from nodeplan.declare.declaration import Declaration
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import replace
 from nodeplan.plan.inputs import Options, PlanInputs, Recorded, Settings, Snapshot
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.stack import stack_plan

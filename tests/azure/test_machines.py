@@ -1,13 +1,12 @@
 """A pool's nodes as Azure reports them: unknown fields, scale profiles, takeovers and lost data."""
 
-from dataclasses import replace
-
 import pytest
 
 from nodeplan.kinds.pools import machines_of
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import replace
 from tests.azure.pools import (
     AUTO,
     IDENTITY,

@@ -1,13 +1,12 @@
 """What is refused or doubted before anything is applied."""
 
-from dataclasses import replace
-
 import pytest
 
 from nodeplan.azure.apis import AGENT_POOL, CLUSTER, SECRET
 from nodeplan.declare.checks import check
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.values import replace
 from tests.azure.pools import (
     AUTO,
     IDENTITY,

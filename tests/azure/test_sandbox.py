@@ -3,8 +3,6 @@
 The planned writes are applied directly, without Pulumi.
 """
 
-from dataclasses import replace
-
 import pytest
 
 from nodeplan.azure.apis import AGENT_POOL, MACHINE_POOL
@@ -13,6 +11,7 @@ from nodeplan.cluster.survey import AlsoCreated, Cluster
 from nodeplan.files import declarable
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.marks import FIELD_MANAGER
+from nodeplan.model.values import replace
 from nodeplan.plan.planner import plan_cluster
 from tests.azure.pools import AUTO, KIND, SUBNET, codes, inputs, pool, sent
 from tests.support.clusters import eventually

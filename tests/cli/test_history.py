@@ -1,7 +1,6 @@
 """Pulumi's updates, read back as applies."""
 
-from dataclasses import replace
-
+from nodeplan.model.values import replace
 from nodeplan_cli.operations.history import applies
 from nodeplan_cli.operations.journal import Entry, PoolEvent
 

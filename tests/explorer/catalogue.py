@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from dataclasses import replace
 
 from nodeplan.kinds import registry
 from nodeplan.kinds.pools import Holder, Pool
 from nodeplan.model.manifest import Key
 from nodeplan.model.schema import shape_of
+from nodeplan.model.values import replace
 from tests.models.samples import Draw, kind_name
 from tests.testing import test_contract
 

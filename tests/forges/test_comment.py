@@ -1,9 +1,9 @@
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from nodeplan.model.values import replace
 from nodeplan.plan.document import to_json
 from tests.forges.servers import HEAD, NUMBER, TOKEN
 from tests.views import samples

@@ -1,8 +1,8 @@
 import re
-from dataclasses import replace
 
 import pytest
 
+from nodeplan.model.values import replace
 from nodeplan.plan.lineage import first_names
 from tests.azure.pools import plan as plan_with_options
 from tests.gcp.hosts import actions, figures, group, plan, said, template, update, user

@@ -1,13 +1,13 @@
 """A later plan, of the gate, a retry or a saved plan, is held to the one that was reviewed."""
 
 import json
-from dataclasses import replace
 
 import pulumi
 import pytest
 
 from nodeplan import Autoscale, capi, from_yaml
 from nodeplan.model.manifest import Key, Manifest
+from nodeplan.model.values import replace
 from nodeplan.plan.allowances import bounded
 from nodeplan.plan.containers import OtherDeletion, add_losses
 from nodeplan.plan.gate import Gate

@@ -1,11 +1,10 @@
 """Stacks that differ only in their organization are different stacks."""
 
-from dataclasses import replace
-
 import pytest
 
 from nodeplan.gcp import ComputeNodeTemplate
 from nodeplan.model import marks
+from nodeplan.model.values import replace
 from nodeplan.plan.inputs import Options, Recorded
 from nodeplan.testing.plans import _draft
 from nodeplan.testing.programs import evaluate

@@ -1,12 +1,11 @@
 """Counts that autoscalers own, and objects that GitOps tools deploy."""
 
-from dataclasses import replace
-
 import pytest
 
 from nodeplan.files import declarable
 from nodeplan.kinds.autoscalers import BOUNDS, MANAGED_BY
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import replace
 from nodeplan_cli.importing import generate
 from tests.azure.pools import AUTO, codes, draft, edited, plan, pool, sent, unit, written
 from tests.gardener.fleets import both

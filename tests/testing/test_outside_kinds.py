@@ -119,7 +119,11 @@ def test_the_contract_finds_a_fault(install, fault, caught_by):
                 ("RackKind.immutable = ('spec.site')", "must be a tuple"),
                 ("RackKind.immutable = ('spec.site.**',)", "takes plain paths"),
                 ("RackKind.immutable = ('Rack:spec.site',)", "takes plain paths"),
-                ("vars(RackKind.apis[0])['secret_fields'] = ('spec.*',)", "takes plain paths"),
+                (
+                    "from nodeplan.model.values import replace\n"
+                    "RackKind.apis = (replace(RackKind.apis[0], secret_fields=('spec.*',)),)",
+                    "takes plain paths",
+                ),
             )
         ),
         *(
@@ -157,7 +161,7 @@ KINDS += (ShelfKind(),)
 
 def test_a_kind_names_its_secret_fields(install):
     patch = """
-from dataclasses import replace
+from nodeplan.model.values import replace
 RackKind.apis = (replace(api("Rack"), secret_fields=["spec.model"]),)
 """
     rack = racks(install, patch).component

@@ -12,6 +12,7 @@ from nodeplan.model.plan import (
     Servers,
     Totals,
 )
+from nodeplan.model.values import astuple
 
 AKS = "AzureASOManagedMachinePool"
 
@@ -54,7 +55,7 @@ def pool(kind, name, impact, counts, size=(4.0, 16.0), namespace="fleet", **rest
 
 def plan(pools=(), changes=(), stack="prod", **rest):
     def total(moment):
-        parts = [vars(getattr(pool, moment)).values() for pool in pools]
+        parts = [astuple(getattr(pool, moment)) for pool in pools]
         return Capacity(*(sum(filter(None, column)) for column in zip(*parts, strict=True)))
 
     unknown = sum(pool.after.vcpus is None for pool in pools)

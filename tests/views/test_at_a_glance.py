@@ -1,12 +1,12 @@
 """What a reviewer must see first, and what may be folded, in every format."""
 
 import re
-from dataclasses import replace
 
 import pytest
 
 from nodeplan.model.capacity import UNKNOWN_CAPACITY
 from nodeplan.model.plan import Cause, Finding, Hold, Retiring, Withheld, Workloads
+from nodeplan.model.values import replace
 from nodeplan.runtime import messages
 from nodeplan_cli.views.comment import render_comment
 from nodeplan_cli.views.markdown import render_plan

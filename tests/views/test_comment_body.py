@@ -1,8 +1,7 @@
-from dataclasses import replace
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nodeplan.model.values import replace
 from nodeplan_cli.views.comment import render_comment
 from nodeplan_cli.views.markdown import render_plan
 from tests.views import samples

@@ -1,11 +1,11 @@
 import io
 import re
-from dataclasses import replace
 
 import pytest
 from rich.console import Console
 
 from nodeplan.model.capacity import Capacity
+from nodeplan.model.values import replace
 from nodeplan.report.fields import value_text
 from nodeplan_cli.views.markdown import render_plan
 from nodeplan_cli.views.status import StackStatus, status_lines

@@ -1,9 +1,9 @@
 import io
-from dataclasses import replace
 
 from rich.console import Console
 
 from nodeplan.model.plan import Retiring
+from nodeplan.model.values import replace
 from nodeplan.report.contents import recap
 from nodeplan.report.page import Page
 from nodeplan.report.text import write_document

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import click
 from rich.console import Console
 
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
+from nodeplan.model.values import replace
 from nodeplan.plan.consent import refusals
 from nodeplan.plan.fingerprint import staleness
 from nodeplan.plan.inputs import Options

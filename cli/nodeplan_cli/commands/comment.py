@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -12,6 +11,7 @@ import click
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import peek
 from nodeplan.model.plan import Plan
+from nodeplan.model.values import replace
 from nodeplan.plan.document import from_json
 from nodeplan_cli import forges
 from nodeplan_cli.commands import console

@@ -9,6 +9,7 @@ import click
 
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import NodeplanError
+from nodeplan.model.values import asdict
 from nodeplan.plan.removal import protection
 from nodeplan.report.plain import printable
 from nodeplan_cli.commands import console, options, several
@@ -92,7 +93,7 @@ def history(name: str | None, stacks: tuple[str, ...], all_stacks: bool, form: s
     found = several.run_each(names, read) if names else [read(only, console.progress)]
     histories = [each for each in found if isinstance(each, History)]
     if form == "json":
-        console.show_json(**({"stacks": found} if names else vars(found[0])))
+        console.show_json(**({"stacks": found} if names else asdict(found[0])))
     else:
         every = [(each, f"{h.stack}  " if names else "") for h in histories for each in h.applies]
         every.sort(key=lambda pair: pair[0].started[:19], reverse=True)

@@ -11,6 +11,7 @@ from rich.console import Console
 
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.plan import Plan
+from nodeplan.model.values import asdict
 from nodeplan.model.words import did_you_mean
 from nodeplan.report.plain import json_text, printable
 from nodeplan.stack.config_files import read_config
@@ -93,7 +94,7 @@ def status(
 
 def _show_status(found: StackStatus, form: str, each_machine: bool) -> None:
     if form == "json":
-        console.show_json(**vars(found))
+        console.show_json(**asdict(found))
         return
     if form == "text":
         console.lines(status_lines(found, each_machine=each_machine))

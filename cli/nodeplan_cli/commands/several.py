@@ -7,7 +7,6 @@ import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import TypeVar
 
 import click
@@ -15,6 +14,7 @@ from rich.console import Console
 
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.plan import Plan
+from nodeplan.model.values import replace
 from nodeplan.plan.document import to_json
 from nodeplan.report.contents import report
 from nodeplan.report.text import write_document

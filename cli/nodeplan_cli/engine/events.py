@@ -6,7 +6,6 @@ import re
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nodeplan.declare.redaction import MASK, masked_change
@@ -14,6 +13,7 @@ from nodeplan.declare.secrets import find
 from nodeplan.model import marks
 from nodeplan.model.manifest import leaves, path_text, peek
 from nodeplan.model.plan import CREATED_FIRST, Action, FieldChange, ObjectChange
+from nodeplan.model.values import Struct, field, replace
 from nodeplan.report.plain import printable
 from nodeplan.stack.state import ENGINE_UNKNOWN, concealed
 
@@ -28,8 +28,7 @@ _PROMPT_DELAY_SECONDS = 2
 _LOG_LINE = re.compile(r"[IWE]\d{4} ")
 
 
-@dataclass(frozen=True)
-class ResourceEvent:
+class ResourceEvent(Struct, frozen=True):
     """One operation on a resource that is neither a component nor a provider."""
 
     operation: str

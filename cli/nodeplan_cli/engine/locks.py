@@ -8,13 +8,13 @@ import socket
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 import psutil
 
 from nodeplan.model.diagnostics import Diagnostic, error
+from nodeplan.model.values import Struct
 from nodeplan_cli.toolchain import cache_directory
 
 LOCKED = error("stack-locked", "The stack is locked")
@@ -22,8 +22,7 @@ LOCKED = error("stack-locked", "The stack is locked")
 _HOLDER = re.compile(r"created by (.*)@(\S+) \(pid (\d+)\) at (\S+)")
 
 
-@dataclass(frozen=True)
-class LockOwner:
+class LockOwner(Struct, frozen=True):
     user: str
     host: str
     pid: int

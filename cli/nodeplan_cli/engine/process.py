@@ -8,9 +8,9 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
+from nodeplan.model.values import Struct
 from nodeplan_cli import toolchain
 from nodeplan_cli.engine import janitor, locks
 from nodeplan_cli.project.environment import engine_variables
@@ -20,8 +20,7 @@ QUICK_PYTHON = {"NODEPLAN_NO_PLUGINS": "true"}
 """For a program with only nodeplan's resources: see project/standins/python."""
 
 
-@dataclass(frozen=True)
-class Finished:
+class Finished(Struct, frozen=True):
     code: int
     stdout: str
     stderr: str

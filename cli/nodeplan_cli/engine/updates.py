@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
@@ -21,6 +20,7 @@ from semver import VersionInfo
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import peek
+from nodeplan.model.values import Struct, field
 from nodeplan.stack import handoff
 from nodeplan.stack.handoff import (
     Failed,
@@ -52,8 +52,7 @@ _AFTERTHOUGHT = re.compile(
 )
 
 
-@dataclass
-class Outcome:
+class Outcome(Struct):
     succeeded: bool = False
     interrupted: bool = False
     problems: list[Diagnostic] = field(default_factory=list)

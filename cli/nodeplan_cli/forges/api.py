@@ -6,13 +6,13 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import httpx2
 import tenacity
 
 from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.values import Struct
 
 UNREACHABLE = error("forge-unreachable", "The forge did not answer")
 REFUSED = error("forge-refused", "The forge refused a request")
@@ -27,8 +27,7 @@ _MOST_REDIRECTS = 4
 _CHECK_ADDRESS = "Check the API's address in GITHUB_API_URL or CI_API_V4_URL."
 
 
-@dataclass(frozen=True)
-class Clock:
+class Clock(Struct, frozen=True):
     sleep: Callable[[float], None] = time.sleep
     now: Callable[[], float] = time.time
 

@@ -6,7 +6,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import quote
@@ -15,6 +14,7 @@ import httpx2
 
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.plan import Plan
+from nodeplan.model.values import Struct
 from nodeplan.report.entries import disrupts
 from nodeplan.report.plain import printable_lines
 from nodeplan_cli.forges.api import Api, Clock, MaybePosted
@@ -27,8 +27,7 @@ NOT_WRITTEN = error("report-not-written", "A report for the forge could not be w
 Comment = Mapping[str, Any]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Thread:
+class Thread(Struct, frozen=True, kw_only=True):
     """The comments of one pull or merge request."""
 
     root: httpx2.URL
@@ -39,8 +38,7 @@ class Thread:
     """A comment's id goes after it."""
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     """A diagnostic, with the stacks that have it and its file's path in the repository."""
 
     diagnostic: Diagnostic

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
 
 from nodeplan.declare.checks import UNKNOWN_VERSION, check_offline
 from nodeplan.declare.declaration import Declaration
@@ -15,6 +14,7 @@ from nodeplan.model.diagnostics import Code, Diagnostic, warning
 from nodeplan.model.manifest import Key, Manifest, Unreadable
 from nodeplan.model.mismatches import UNKNOWN_FIELD, WRONG_TYPE
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import Struct, replace
 from nodeplan_cli.importing import ownership, program, rotation
 from nodeplan_cli.importing.secrets import ImportedSecret, Lookups
 from nodeplan_cli.importing.translation import Inexpressible, translate
@@ -25,8 +25,7 @@ FAULTY = warning("import-faulty", "Imported with a fault that will stop a plan")
 UNCHECKED_FIELD = warning("import-unchecked-field", "An unknown field is kept in extra")
 
 
-@dataclass(frozen=True)
-class Imported:
+class Imported(Struct, frozen=True):
     code: str
     count: int
     """The number of components."""

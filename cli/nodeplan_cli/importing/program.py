@@ -9,7 +9,6 @@ import re
 import subprocess
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import count
 from typing import Any
@@ -21,6 +20,7 @@ from nodeplan.kinds import registry
 from nodeplan.kinds.protocol import Kind
 from nodeplan.model.manifest import Key, leaves
 from nodeplan.model.schema import Shape, shape_of
+from nodeplan.model.values import Struct, replace
 
 _DOCSTRING = '"""Machine capacity that existed before this stack took it over."""'
 _ROOT = "nodeplan"
@@ -41,8 +41,7 @@ _COLUMNS = 88
 _ANYTHING = Shape(object)
 
 
-@dataclass(frozen=True)
-class SecretLookup:
+class SecretLookup(Struct, frozen=True):
     """An argument that is looked up in the stack's config."""
 
     key: str

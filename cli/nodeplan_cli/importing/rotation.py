@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from nodeplan.declare.declaration import Declaration
 from nodeplan.kinds.protocol import Unit, suffixed
@@ -21,6 +20,7 @@ from nodeplan.model.manifest import (
 )
 from nodeplan.model.objects import Served
 from nodeplan.model.schema import shape_of
+from nodeplan.model.values import replace
 from nodeplan.plan.lineage import base_key, is_retiring, named
 
 

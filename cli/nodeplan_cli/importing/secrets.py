@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
@@ -13,17 +12,17 @@ from nodeplan.files.scalars import key_text
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.manifest import UNKNOWN, Key, Steps, leaves, path_text, peek
 from nodeplan.model.objects import Served
+from nodeplan.model.values import Confidential
 from nodeplan_cli.importing.program import Identifiers, SecretLookup
 
 _Field = tuple[Key, Steps]
 
 
-@dataclass(frozen=True)
-class ImportedSecret:
+class ImportedSecret(Confidential, frozen=True):
     """A secret that the program reads from the stack's config."""
 
     key: str
-    text: str = field(repr=False)
+    text: str
     object: Key
     path: str
 

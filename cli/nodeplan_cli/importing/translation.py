@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from nodeplan.declare.checks import check_offline
@@ -33,6 +32,7 @@ from nodeplan.model.manifest import (
 from nodeplan.model.mismatches import INVALID_VALUE, MISSING_FIELD, mismatches
 from nodeplan.model.objects import Objects, Served
 from nodeplan.model.schema import shape_of
+from nodeplan.model.values import Struct
 
 Args = dict[str, Any]
 _EXTRA_FIELDS: Steps = ("metadata", "annotations", marks.EXTRA_FIELDS)
@@ -63,8 +63,7 @@ def _pins(unit: Unit) -> list[str]:
     return [name for name in shape_of(unit.kind.args).fields if name.endswith("api_version")]
 
 
-@dataclass(frozen=True)
-class _Translator:
+class _Translator(Struct, frozen=True):
     """Refines arguments, by building them and comparing the result with the unit."""
 
     unit: Unit

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.model.values import replace
 from nodeplan.plan.allowances import bounded
 from nodeplan.plan.fingerprint import Fingerprint
 from nodeplan.plan.health import pod_counts_of

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import partial
 
 from nodeplan.kinds.registry import kind_of
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import Manifest
+from nodeplan.model.values import replace
 from nodeplan.runtime.deletions import gate_destruction
 from nodeplan.stack.gate_check import GateCheck, revoke_releases
 from nodeplan.stack.handoff import Handoff

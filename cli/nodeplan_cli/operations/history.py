@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError
+from nodeplan.model.values import Struct, replace
 from nodeplan.plan.consent import ambiguous
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan_cli.operations.journal import Entry, PoolEvent, latest
@@ -19,8 +19,7 @@ from nodeplan_cli.operations.stored import Stored
 Update = Mapping[str, Any]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Apply:
+class Apply(Struct, frozen=True, kw_only=True):
     started: str
     ended: str | None
     by: str | None
@@ -33,8 +32,7 @@ class Apply:
     resources: Mapping[str, int]
 
 
-@dataclass(frozen=True)
-class History:
+class History(Struct, frozen=True):
     stack: str
     applies: Sequence[Apply]
     """Newest first."""

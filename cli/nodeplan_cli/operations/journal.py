@@ -13,10 +13,10 @@ import re
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import accumulate
 
+from nodeplan.model.values import Struct, field, replace
 from nodeplan.model.words import listed
 
 _LONGEST = 100_000
@@ -38,8 +38,7 @@ def stamp(time: datetime | None = None) -> str:
     return (time or datetime.now(UTC)).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-@dataclass(frozen=True)
-class PoolEvent:
+class PoolEvent(Struct, frozen=True):
     address: str
     impact: str
     headline: str
@@ -54,8 +53,7 @@ class PoolEvent:
         return f"{self.address}: {self.impact}: {self.headline}\n  {json.dumps(facts)}"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Entry:
+class Entry(Struct, frozen=True, kw_only=True):
     command: str
     by: str = field(default_factory=operator)
     run: str = _RUN

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from datetime import datetime
 
 from nodeplan.declare.redaction import MASK, Redactor
@@ -13,6 +12,7 @@ from nodeplan.kinds.pools import machines_of, new_machine_of
 from nodeplan.kinds.protocol import Unit
 from nodeplan.kinds.registry import assemble
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.values import asdict, replace
 from nodeplan.plan.lineage import referenced
 from nodeplan_cli.views.status import MachineStatus, UnitStatus, age
 
@@ -36,7 +36,7 @@ def with_machines(
         listing = [_one(each, shown, scope.now) for each in sorted(machines, key=_by_name)]
     else:
         listing = groups
-    most = vars(groups[0]) if groups else shown(made)
+    most = asdict(groups[0]) if groups else shown(made)
     row = replace(
         row,
         machines=tuple(listing),

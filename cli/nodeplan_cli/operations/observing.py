@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from typing import Any
 
 from nodeplan.cluster.survey import AlsoCreated, Cluster
 from nodeplan.declare.declaration import Declaration
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, has_errors
 from nodeplan.model.plan import Plan
+from nodeplan.model.values import Struct, replace
 from nodeplan.plan import ownership
 from nodeplan.plan.drift import drift
 from nodeplan.plan.edits import edits
@@ -21,8 +21,7 @@ from nodeplan_cli.operations.program import offline_evaluation
 from nodeplan_cli.operations.stored import Stored
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(Struct, frozen=True):
     parts: list[tuple[Cluster, PlanInputs]]
     diagnostics: tuple[Diagnostic, ...]
 

@@ -7,12 +7,12 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 
 from nodeplan.kinds.registry import all_apis
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import is_known
 from nodeplan.model.plan import DELETED_OUTSIDE, Plan
+from nodeplan.model.values import Struct, field, replace
 from nodeplan.plan.allowances import losses
 from nodeplan.plan.containers import OtherDeletion
 from nodeplan.plan.fingerprint import Fingerprint
@@ -36,8 +36,7 @@ NOT_MOVED = error("not-moved", "The new cluster lacks an object of the stack")
 NOT_ONLY_A_MOVE = error("rebind-with-changes", "A rebind does not apply changes in the code")
 
 
-@dataclass(frozen=True)
-class Planned:
+class Planned(Struct, frozen=True):
     """A stack's plan, with all that an apply needs to carry it out."""
 
     stored: Stored

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from nodeplan.cluster import direct
 from nodeplan.cluster.client import Refused
@@ -15,6 +14,7 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.plan import Hold
+from nodeplan.model.values import Struct, asdict
 from nodeplan.model.words import did_you_mean
 from nodeplan.plan.consent import ambiguous
 from nodeplan.plan.inputs import PlanInputs
@@ -27,8 +27,7 @@ from nodeplan_cli.operations.observing import survey
 from nodeplan_cli.operations.stored import Stored
 
 
-@dataclass(frozen=True)
-class LivePool:
+class LivePool(Struct, frozen=True):
     cluster: Cluster
     inputs: PlanInputs
     lineage: Lineage
@@ -85,7 +84,7 @@ def find_one(stored: Stored, name: str) -> LivePool:
 
 def hold(pool: LivePool, reason: str) -> Hold:
     made = Hold(by=operator(), since=stamp(), reason=reason)
-    pool.note(pool.objects, {marks.HELD: json.dumps(vars(made))})
+    pool.note(pool.objects, {marks.HELD: json.dumps(asdict(made))})
     return made
 
 

@@ -8,11 +8,11 @@ import logging
 import runpy
 import sys
 import traceback
-from dataclasses import dataclass, replace
 
 from nodeplan.declare.redaction import Redactor
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, warning
 from nodeplan.model.manifest import UNDECRYPTED
+from nodeplan.model.values import Struct, replace
 from nodeplan.stack.config_files import Config
 from nodeplan.stack.planning import Evaluation
 from nodeplan.stack.registrations import Registrations
@@ -23,8 +23,7 @@ from nodeplan_cli.toolchain import Progress
 NEEDS_ENGINE = warning("needs-engine", "The program cannot be checked in full without the engine")
 
 
-@dataclass(frozen=True)
-class ProgramRun:
+class ProgramRun(Struct, frozen=True):
     evaluation: Evaluation
     failure: tuple[Diagnostic, ...]
     needs_engine: bool

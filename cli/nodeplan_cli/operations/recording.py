@@ -6,7 +6,6 @@ import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime
 
 from nodeplan.kinds.machines import MachineSpec
@@ -14,6 +13,7 @@ from nodeplan.kinds.pools import new_machine_of
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import replace
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.selection import HELD
 from nodeplan.stack.handoff import Request

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.plan import Plan
+from nodeplan.model.values import Struct
 from nodeplan.plan.allowances import allowance_of
 from nodeplan.plan.document import NOT_A_PLAN, from_json, json_value, to_json
 from nodeplan.plan.fingerprint import STALE_PLAN, SUBJECTS, Fingerprint, staleness
@@ -22,8 +22,7 @@ _FLAGS = ("allow_destroy", "override_policy", "wait")
 _LISTS = ("targets", "excludes")
 
 
-@dataclass(frozen=True)
-class SavedPlan:
+class SavedPlan(Struct, frozen=True):
     stack: str
     options: Options
     fingerprint: Fingerprint

@@ -7,13 +7,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from nodeplan.kinds.views import is_view
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.manifest import peek
+from nodeplan.model.values import replace
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.readiness import readiness
 from nodeplan.stack.planning import Evaluation, StackPlan

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from nodeplan.cluster import guard
 from nodeplan.cluster.survey import AlsoCreated, Cluster
@@ -14,6 +13,7 @@ from nodeplan.model import marks
 from nodeplan.model.capacity import NOTHING
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.values import replace
 from nodeplan.model.words import listed
 from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.drift import drift

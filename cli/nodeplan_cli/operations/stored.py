@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
+from nodeplan.model.values import replace
 from nodeplan.plan.inputs import Options, Settings
 from nodeplan.stack.config_files import Config, read_config, stack_document
 from nodeplan.stack.configuration import NO_ORGANIZATION, default_connection, settings_of

@@ -5,13 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Protocol
 
 from nodeplan.declare.redaction import Redactor
 from nodeplan.kinds.registry import assemble
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.plan import PoolPlan
+from nodeplan.model.values import replace
 from nodeplan.plan.inputs import is_terminating
 from nodeplan.plan.removal import held_deletion
 from nodeplan.stack.handoff import Note, Replanned, Waiting

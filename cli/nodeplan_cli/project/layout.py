@@ -17,7 +17,7 @@ LOCAL_FOLDER = ".nodeplan"
 LOCAL_BACKEND = f"file://./{LOCAL_FOLDER}/state"
 
 
-class Project(ProjectFiles):
+class Project(ProjectFiles, frozen=True):
     @property
     def has_own_python(self) -> bool:
         """Whether Pulumi may run the program in an environment that is not nodeplan's."""

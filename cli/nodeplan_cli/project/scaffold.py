@@ -8,11 +8,11 @@ import re
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import peek
+from nodeplan.model.values import Struct
 from nodeplan.stack.configuration import NO_ORGANIZATION
 from nodeplan.stack.documents import read_document
 from nodeplan_cli import workflows
@@ -70,8 +70,7 @@ config:
 """
 
 
-@dataclass(frozen=True)
-class Scaffolded:
+class Scaffolded(Struct, frozen=True):
     is_new: bool
     stacks: list[str]
     """In the order in which the workflows apply them."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
 
 from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.values import Struct
 from nodeplan.stack.config_slips import refuse_slips
 from nodeplan.stack.configuration import NO_ORGANIZATION
 from nodeplan_cli.project.environment import cluster_variables
@@ -23,8 +23,7 @@ _PART = "([A-Za-z0-9_][A-Za-z0-9_.-]{0,99})"
 _REFERENCE = re.compile(f"(?:{_PART}/(?:{_PART}/)?)?{_PART}")
 
 
-@dataclass(frozen=True)
-class StackName:
+class StackName(Struct, frozen=True):
     """A name in any of the three forms that Pulumi takes."""
 
     organization: str | None
@@ -40,8 +39,7 @@ class StackName:
         return "/".join(filter(None, (self.organization, self.project, self.name)))
 
 
-@dataclass(frozen=True)
-class Stack:
+class Stack(Struct, frozen=True):
     project: Project
     reference: str
     """As the user gave it: `name`, `organization/name` or `organization/project/name`."""

@@ -9,10 +9,10 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.values import Struct
 from nodeplan_cli.toolchain import conda, running
 from nodeplan_cli.toolchain.cache import Progress
 
@@ -28,8 +28,7 @@ _FIX = (
 )
 
 
-@dataclass(frozen=True)
-class Module:
+class Module(Struct, frozen=True):
     go: Path
     folder: Path
     title: str

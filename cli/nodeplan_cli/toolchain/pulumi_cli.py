@@ -9,10 +9,10 @@ import shutil
 import subprocess
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.values import Struct
 from nodeplan_cli.toolchain import cache, conda, golang, plugin
 from nodeplan_cli.toolchain.cache import Progress
 
@@ -30,8 +30,7 @@ _QUIET = {"PULUMI_SKIP_UPDATE_CHECK": "true"}
 _NO_DOWNLOADS = "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION"
 
 
-@dataclass(frozen=True)
-class Engine:
+class Engine(Struct, frozen=True):
     pulumi: Path
     env: dict[str, str]
     """What to add to the environment. PATH, if present, is the whole new value."""

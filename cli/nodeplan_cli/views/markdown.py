@@ -5,12 +5,12 @@ from __future__ import annotations
 import enum
 import html
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from typing import assert_never
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan
+from nodeplan.model.values import Struct
 from nodeplan.model.words import counted, listed
 from nodeplan.report.contents import report, whereabouts
 from nodeplan.report.plain import clipped
@@ -53,8 +53,7 @@ class Worth(enum.IntEnum):
     DETAIL_BLOCK = enum.auto()
 
 
-@dataclass(frozen=True, eq=False)
-class Frame:
+class Frame(Struct, frozen=True, eq=False):
     """What stands around the pieces of a list, a table or a fold, if any of them is kept."""
 
     fold: str = ""
@@ -68,8 +67,7 @@ class Frame:
         return folded(self.fold, body) if self.fold else body
 
 
-@dataclass(frozen=True, eq=False)
-class Piece:
+class Piece(Struct, frozen=True, eq=False):
     """What is kept or cut as a whole."""
 
     worth: Worth

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from nodeplan.model.plan import Plan
+from nodeplan.model.values import Struct
 from nodeplan.report import amounts, tables
 from nodeplan.report.page import GAP, Page, Part
 from nodeplan.report.plain import printable
@@ -14,8 +14,7 @@ from nodeplan_cli.views import markup
 from nodeplan_cli.views.status import StackStatus
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Struct, frozen=True):
     stack: str
     summary: str
     figures: str

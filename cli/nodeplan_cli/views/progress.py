@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from types import TracebackType
 from typing import Self
 
@@ -15,6 +14,7 @@ from rich.text import Text
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan, PoolPlan
+from nodeplan.model.values import replace
 from nodeplan.model.words import counted, listed
 from nodeplan.report.contents import report
 from nodeplan.report.entries import moves

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
+from nodeplan.model.values import Struct
 from nodeplan.model.words import counted
 from nodeplan.report.plain import printable
 from nodeplan_cli.views.text import table_lines
 
 
-@dataclass(frozen=True, kw_only=True)
-class Selection:
+class Selection(Struct, frozen=True, kw_only=True):
     name: str
     declared: bool
     """As the program declares it; otherwise, as the cluster has it."""

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from nodeplan.model.capacity import Capacity
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Hold
+from nodeplan.model.values import Struct
 from nodeplan.model.words import counted, listed
 from nodeplan.report import amounts
 from nodeplan.report.plain import printable, printable_lines
@@ -26,8 +26,7 @@ def age(seconds: int) -> str:
     return f"{hours} h {minutes} min" if hours else f"{minutes} min"
 
 
-@dataclass(frozen=True, kw_only=True)
-class MachineStatus:
+class MachineStatus(Struct, frozen=True, kw_only=True):
     """One machine, or `count` like ones. What is not known is None."""
 
     name: str | None = None
@@ -54,8 +53,7 @@ class MachineStatus:
         return ", ".join(filter(None, (self.version, self.machine_type, self.image)))
 
 
-@dataclass(frozen=True, kw_only=True)
-class UnitStatus:
+class UnitStatus(Struct, frozen=True, kw_only=True):
     kind: str
     namespace: str | None
     name: str
@@ -112,8 +110,7 @@ class UnitStatus:
         return "retiring" if self.retiring else self.state
 
 
-@dataclass(frozen=True, kw_only=True)
-class StackStatus:
+class StackStatus(Struct, frozen=True, kw_only=True):
     stack: str
     components: tuple[UnitStatus, ...]
     capacity: Capacity

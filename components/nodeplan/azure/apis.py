@@ -15,7 +15,7 @@ from nodeplan.model.objects import Served
 from nodeplan.model.schema import shape_of
 
 
-class _MachinePoolApi(Api):
+class _MachinePoolApi(Api, frozen=True):
     def api_version(self, served: Served, pinned: str | None = None) -> str:
         # Offline, v1beta1 suits the most clusters; where v1beta2 is served, v1beta1 is deprecated.
         offline = None if self.group_kind in served else "v1beta1"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from nodeplan.azure import arguments, changes, machine_pool, machines, outcomes, readiness, takeover
@@ -41,6 +40,7 @@ from nodeplan.model.manifest import (
 )
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import Objects, Scope, Served
+from nodeplan.model.values import replace
 
 _WRITTEN_BY_CONTROLLERS: Sequence[FieldPath] = (
     "spec.providerIDList",

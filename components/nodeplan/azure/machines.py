@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import replace
 
 from nodeplan.azure.apis import AGENT_POOL
 from nodeplan.azure.changes import awaits_upgrade
@@ -13,6 +12,7 @@ from nodeplan.kinds.machines import Machines, MachineSpec
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.manifest import or_unknown
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import replace
 
 
 def new_machine(pool: AksPool, objects: Objects) -> MachineSpec:

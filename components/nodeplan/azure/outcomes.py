@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from nodeplan.azure import changes, machines, takeover
 from nodeplan.azure.apis import AGENT_POOL
@@ -16,6 +15,7 @@ from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.manifest import Key, dig, or_unknown, peek
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import worst
+from nodeplan.model.values import replace
 from nodeplan.model.words import listed
 
 Arithmetic = Callable[[Change, Scope], Outcome]

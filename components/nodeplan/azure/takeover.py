@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from nodeplan.azure.apis import AGENT_POOL, MANAGED_CLUSTER
 from nodeplan.azure.view import AksPool, aks_cluster, embedders, machine_pools
 from nodeplan.model.manifest import Key, Manifest, dig
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import Struct
 
 
-@dataclass(frozen=True)
-class Running:
+class Running(Struct, frozen=True):
     agent_pool: Manifest
     is_listed_only: bool
     """It has no object, and `agent_pool` is made from its ManagedCluster's status.

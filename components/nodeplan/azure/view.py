@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar, overload
 
@@ -32,6 +31,7 @@ from nodeplan.model.manifest import (
     steps_of,
 )
 from nodeplan.model.objects import GroupKind, Objects
+from nodeplan.model.values import Struct
 
 T = TypeVar("T")
 
@@ -101,8 +101,7 @@ def has_failed(agent_pool: Manifest) -> bool:
     return condition.get("status") != "True" and condition.get("severity") == "Error"
 
 
-@dataclass(frozen=True)
-class AksPool:
+class AksPool(Struct, frozen=True, dict=True):
     """Whatever needs the agent pool raises Unreadable if none is embedded."""
 
     infra: Manifest

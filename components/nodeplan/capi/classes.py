@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -20,6 +19,7 @@ from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments.layout import DEPLOYMENT
 from nodeplan.model.manifest import Key, Manifest, Steps, assoc, dig, leaves, peek
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import Struct, field
 
 CONTROL_PLANE = "ControlPlane"
 
@@ -60,8 +60,7 @@ def templates_of(cluster_class: Manifest) -> set[Key]:
     return {key for _, role in _roles(cluster_class) for key in _templates(cluster_class, role)}
 
 
-@dataclass
-class Recipe:
+class Recipe(Struct):
     """All that decides what the machines of one pool are."""
 
     role: Any = None

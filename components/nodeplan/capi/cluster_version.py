@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from nodeplan.capi import control_planes, models, topologies, upgrades, versions
@@ -26,6 +25,7 @@ from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import Key, Manifest, or_unknown, peek
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import Objects, Scope, Served
+from nodeplan.model.values import replace
 from nodeplan.model.versions import has_reached, version_numbers, with_v
 from nodeplan.model.words import did_you_mean
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from nodeplan.capi import templates
@@ -22,6 +21,7 @@ from nodeplan.kinds.protocol import READY, Change, Readiness, Unit
 from nodeplan.model.capacity import UNKNOWN_CAPACITY
 from nodeplan.model.manifest import Key, Manifest, dig, peek
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.values import replace
 from nodeplan.model.versions import has_reached, is_older
 
 GROUP = f"controlplane.{capi.GROUP}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from nodeplan.capi import arguments, models, nodes, servers, templates, versions
@@ -35,6 +34,7 @@ from nodeplan.model.durations import canonical_duration
 from nodeplan.model.manifest import FieldPath, Key, Manifest, or_unknown, peek
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.schema import camel
+from nodeplan.model.values import replace
 
 _BLANKABLE: tuple[FieldPath, ...] = (
     *(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from nodeplan.capi.control_planes import SURGE, VERSION, ControlPlaneKind, first_of
 from nodeplan.kinds.cluster_api import objects as capi
@@ -16,6 +15,7 @@ from nodeplan.kinds.protocol import Change, Difference
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import Manifest, path_text, within
 from nodeplan.model.objects import Scope
+from nodeplan.model.values import replace
 from nodeplan.model.versions import with_v
 
 INVALID_COUNT = error("control-plane-count", "A control plane cannot have this many machines")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from nodeplan.capi import control_planes, topology_reviews, upgrades, versions
@@ -18,6 +17,7 @@ from nodeplan.kinds.protocol import Change, Mode, Unit
 from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.manifest import Key, Manifest, Steps, dig, leaves, within
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import replace
 from nodeplan.model.versions import is_older, with_v
 from nodeplan.model.words import listed
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from nodeplan.capi.arguments import place
 from nodeplan.capi.templates import stock_of
@@ -16,6 +15,7 @@ from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, path_text
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.values import Struct
 from nodeplan.model.words import listed
 
 TOO_FEW = error("capi-too-few-servers", "There are not enough servers for this size")
@@ -26,8 +26,7 @@ COMPETING = warning("capi-competing", "Deployments compete for the same servers"
 Found = Iterator[Diagnostic]
 
 
-@dataclass(frozen=True)
-class _Claim:
+class _Claim(Struct, frozen=True):
     """What one deployment holds and needs of its template's servers."""
 
     deployment: Deployment

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from nodeplan.capi import models
@@ -21,6 +20,7 @@ from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import Key, Manifest, or_unknown, peek
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import Objects, Scope, Served
+from nodeplan.model.values import replace
 
 TOPOLOGY_OWNED = error("capi-topology-owned", "A ClusterClass topology owns this object")
 

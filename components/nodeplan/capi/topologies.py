@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 from nodeplan.kinds import registry
@@ -18,6 +17,7 @@ from nodeplan.kinds.protocol import READY, Change, Difference, Readiness, Unit
 from nodeplan.kinds.views import Followers
 from nodeplan.model.manifest import Manifest, dig, or_unknown, path_text
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.values import Struct, replace
 from nodeplan.model.versions import has_reached, version_numbers
 
 PREFIX = f"topology.{capi.GROUP}"
@@ -84,8 +84,7 @@ def oldest_version(pool: Manifest, unit: Unit, live: Objects) -> str | None:
     return min(known, key=version_numbers, default=None)
 
 
-@dataclass(frozen=True)
-class Worker:
+class Worker(Struct, frozen=True):
     """One entry of `spec.topology.workers`."""
 
     kind: str

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 from nodeplan.capi import classes, kubeadm, topologies, upgrades
@@ -33,6 +32,7 @@ from nodeplan.model.manifest import (
     within,
 )
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import Struct, replace
 from nodeplan.model.versions import has_reached, minors_between
 from nodeplan.model.words import counted, listed
 
@@ -88,8 +88,7 @@ def accounts(sides: Sides) -> Iterator[Account]:
             yield Account(key=key, unjudged=[("spec",)])
 
 
-@dataclass(frozen=True)
-class _Part:
+class _Part(Struct, frozen=True):
     """The control plane or one worker, on one side."""
 
     cluster: Manifest

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from nodeplan.capi import control_planes, topologies
 from nodeplan.capi.control_planes import VERSION
@@ -11,6 +10,7 @@ from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.model.diagnostics import Code, Diagnostic, error, warning
 from nodeplan.model.manifest import Key, Manifest, dig, path_text
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import Struct
 from nodeplan.model.versions import (
     allowed_skew,
     has_reached,
@@ -31,8 +31,7 @@ DEFERRED = warning("upgrade-deferred", "Some of a topology's pools stay at their
 Found = Iterator[Diagnostic]
 
 
-@dataclass(frozen=True)
-class Upgrade:
+class Upgrade(Struct, frozen=True):
     """A new version for a control plane, and the objects as they are before it."""
 
     at: Key

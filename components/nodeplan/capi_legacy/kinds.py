@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar, cast
 
 from nodeplan.capi_legacy import models, resources
@@ -44,6 +43,7 @@ from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import UNKNOWN, Key, Manifest, compact, or_unknown, peek
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.schema import from_wire, to_wire
+from nodeplan.model.values import replace
 
 _CONTROLLER = "Cluster API v0.1 with a provider"
 _SELECTOR_LABEL = "nodeplan/deployment"

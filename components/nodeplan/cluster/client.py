@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, NoReturn
@@ -22,6 +21,7 @@ from nodeplan.model import marks
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import GroupKind
+from nodeplan.model.values import Struct
 
 UNREACHABLE = error("cluster-unreachable", "The cluster does not answer")
 
@@ -54,8 +54,7 @@ class _Fault(NamedTuple):
     """A dry run gets a lasting 500 for a field outside the schema or a dead webhook."""
 
 
-@dataclass(frozen=True)
-class Resource:
+class Resource(Struct, frozen=True):
     """A kind as the server serves it."""
 
     group: str
@@ -163,7 +162,7 @@ class Client:
             return self._session(credential.certificate).request(method, path, **sent)
 
         response = send(first := self._credential())
-        if response.status_code == 401 and (second := self._credential(first)) != first:
+        if response.status_code == 401 and not (second := self._credential(first)).equals(first):
             return send(second)
         return response
 

@@ -10,7 +10,6 @@ import subprocess
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from nodeplan.cluster.kubeconfig import Access
 from nodeplan.cluster.transport import material
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import compact, peek
+from nodeplan.model.values import Confidential
 
 UNAUTHORIZED = error("cluster-unauthorized", "The cluster refuses the credentials")
 
@@ -30,12 +30,15 @@ _TOLD = ("tls-server-name", "insecure-skip-tls-verify", "proxy-url", "disable-co
 _FILE_SECONDS = 60
 
 
-@dataclass(frozen=True)
-class Credential:
-    authorization: str = field(default="", repr=False)
-    certificate: bytes = field(default=b"", repr=False)
+class Credential(Confidential, frozen=True):
+    authorization: str = ""
+    certificate: bytes = b""
     """The chain, then the key."""
-    expires: float = field(default=math.inf, compare=False)
+    expires: float = math.inf
+
+    def equals(self, other: Credential) -> bool:
+        """Whether the server would be sent the same, whenever each expires."""
+        return (self.authorization, self.certificate) == (other.authorization, other.certificate)
 
 
 class Login:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ import yaml
 
 from nodeplan.cluster.engine import find_engine
 from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.values import Confidential, asdict, field, replace
 from nodeplan.model.words import did_you_mean
 
 BAD_KUBECONFIG = error("bad-kubeconfig", "The kubeconfig cannot be used")
@@ -24,8 +24,7 @@ _FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "to
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Connection:
+class Connection(Confidential, frozen=True, kw_only=True):
     """A provider's settings."""
 
     provider: str = ""
@@ -40,10 +39,20 @@ class Connection:
     """Pulumi's ID for an explicit provider; None in a preview that creates or replaces it."""
     known: bool = True
     """False while the settings are Outputs of a cluster that does not exist yet."""
-    settings: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    settings: dict[str, Any] = field(default_factory=dict)
     """All that the provider was given."""
-    last_seen: bytes | None = field(default=None, compare=False, repr=False)
+    last_seen: bytes | None = None
     """What the file held. Pulumi ESC removes the file that it supplies when the engine ends."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Connection) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def _identity(self) -> tuple[object, ...]:
+        return tuple(v for name, v in asdict(self).items() if name not in ("settings", "last_seen"))
 
     @classmethod
     def of(cls, provider: str, settings: dict[str, Any]) -> Connection:
@@ -62,11 +71,10 @@ class Connection:
         )
 
 
-@dataclass(frozen=True)
-class Access:
+class Access(Confidential, frozen=True):
     context: str
     cluster: dict[str, Any]
-    user: dict[str, Any] = field(repr=False)
+    user: dict[str, Any]
     user_name: str = ""
     user_file: Path | None = None
     """Where renewed tokens are saved."""

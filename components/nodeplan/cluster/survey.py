@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import cached_property
 
 from nodeplan.cluster.client import Client, Refused, Resource
@@ -15,6 +14,7 @@ from nodeplan.kinds.views import is_view, with_views
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import Manifest, is_known
 from nodeplan.model.objects import GroupKind, Objects, Served
+from nodeplan.model.values import Struct
 from nodeplan.plan.inputs import Snapshot
 from nodeplan.plan.writes import Write
 
@@ -45,8 +45,7 @@ def is_unauthorized(refusal: Refused) -> bool:
     return refusal.status == 403 and " cannot " in str(refusal).partition("User ")[2]
 
 
-@dataclass(frozen=True)
-class AlsoCreated:
+class AlsoCreated(Struct, frozen=True):
     """What the program makes besides our objects, which may therefore be missing for now."""
 
     namespaces: frozenset[str] = frozenset()
@@ -56,8 +55,7 @@ class AlsoCreated:
     """The namespace, if it is stated and known, and the name of each."""
 
 
-@dataclass(frozen=True)
-class _Listing:
+class _Listing(Struct, frozen=True):
     resource: Resource
     version: str
     namespaces: tuple[str | None, ...]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Annotated, TypedDict
 
 from nodeplan.declare.declaration import BuiltComponent, Declaration, extra_fields
@@ -39,6 +38,7 @@ from nodeplan.model.mismatches import (
 )
 from nodeplan.model.objects import Scope, Served
 from nodeplan.model.schema import Pattern
+from nodeplan.model.values import replace
 from nodeplan.model.words import listed
 
 DUPLICATE_OBJECT = error("duplicate-object", "Object is declared twice")

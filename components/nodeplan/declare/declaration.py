@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nodeplan.kinds.protocol import Kind, Unit
@@ -29,12 +28,12 @@ from nodeplan.model.manifest import (
 from nodeplan.model.mismatches import INVALID_VALUE, UNKNOWN_FIELD, mismatches
 from nodeplan.model.objects import Served
 from nodeplan.model.schema import shape_of
+from nodeplan.model.values import Struct, field, replace
 
 DEFAULT_NAMESPACE = "default"
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(Struct, frozen=True):
     """Where something was written. `lines` gives the line of each field, where that is known."""
 
     file: str
@@ -54,8 +53,7 @@ class Source:
         return replace(diagnostic, file=self.file, line=line, caller_file=file, caller_line=at)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Declaration:
+class Declaration(Struct, frozen=True, kw_only=True):
     """One component, with its Outputs resolved."""
 
     kind: Kind
@@ -149,8 +147,7 @@ def _is_identity(steps: Steps) -> bool:
     return steps[0] in ("apiVersion", "kind") or steps == ("metadata", "name")
 
 
-@dataclass(frozen=True)
-class BuiltComponent:
+class BuiltComponent(Struct, frozen=True):
     """A declaration as manifests, in the versions that one cluster serves."""
 
     declaration: Declaration

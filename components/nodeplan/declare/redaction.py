@@ -8,7 +8,6 @@ import re
 import shlex
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote, unquote_plus
@@ -33,6 +32,7 @@ from nodeplan.model.manifest import (
 )
 from nodeplan.model.marks import listed_paths
 from nodeplan.model.plan import FieldChange, ObjectChange
+from nodeplan.model.values import Struct, replace
 
 MASK = "[secret]"
 CHANGED = "(changed)"
@@ -138,8 +138,7 @@ def _outline(text: object) -> str:
     return json.dumps(masked(document, (), list(find(document))), ensure_ascii=False)
 
 
-@dataclass(frozen=True)
-class Redactor:
+class Redactor(Struct, frozen=True):
     """Removes secret values from prose, which may quote them."""
 
     values: frozenset[str] = frozenset()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -23,6 +22,7 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, has_err
 from nodeplan.model.manifest import Key, Manifest, leaves, peek
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import GroupKind, Objects
+from nodeplan.model.values import Struct
 from nodeplan.model.words import did_you_mean
 
 NOTHING_FOUND = warning("no-known-objects", "The files hold nothing that nodeplan manages")
@@ -32,8 +32,7 @@ SECOND_COMPANION = error("second-companion", "Two objects claim one pool")
 _LOCAL_CONFIG = ("metadata", "annotations", "config.kubernetes.io/local-config")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Loaded:
+class Loaded(Struct, frozen=True, kw_only=True):
     declarations: list[Declaration]
     others: list[Manifest]
     """Objects that are not declared, for the checks that look across objects."""

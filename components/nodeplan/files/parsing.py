@@ -6,7 +6,6 @@ import base64
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import yaml
@@ -16,6 +15,7 @@ from nodeplan.files.lines import Layout, Lines
 from nodeplan.files.scalars import key_text, resolve
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import compact
+from nodeplan.model.values import Struct
 
 DUPLICATE_KEY = error("duplicate-key", "Key is written twice")
 KEY_CHANGED = warning("key-not-as-written", "Key is not read as it is written")
@@ -36,8 +36,7 @@ _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}\[\]\n]|[^\s,:{}\[\]"]+')
 _SPACE = re.compile(r"\s*")
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(Struct, frozen=True):
     """A value without its null fields. `lines[()]` is where it starts."""
 
     value: Any

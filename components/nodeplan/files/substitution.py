@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from nodeplan.files.faults import LIMIT
@@ -12,6 +11,7 @@ from nodeplan.files.reading import MAX_BYTES
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.manifest import leaves
 from nodeplan.model.mismatches import UNSUBSTITUTED
+from nodeplan.model.values import Struct, field
 from nodeplan.model.words import did_you_mean
 
 MAX_NESTING = 20
@@ -28,8 +28,7 @@ _MARK = "\ue000"
 _GAP = re.compile(f"{_MARK}(\\d+){_MARK}")
 
 
-@dataclass
-class Filled:
+class Filled(Struct):
     """A text with its values. A mark stands in each gap: a variable that could not be filled."""
 
     text: str

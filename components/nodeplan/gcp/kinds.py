@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from nodeplan.gcp import arguments, changes, hosts, readiness, rules, writebacks
@@ -57,6 +56,7 @@ from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest, or_unknown, peek, within
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.schema import from_wire, to_wire
+from nodeplan.model.values import replace
 
 _NAMESPACES = Read("", "Namespace", "which GCP project a namespace stands for")
 _MUTABLE = ("spec.nodeTemplateRef", "spec.nodeTypeFlexibility.localSsd")

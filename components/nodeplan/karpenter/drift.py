@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from nodeplan.karpenter import objects
@@ -29,6 +28,7 @@ from nodeplan.model.manifest import (
 )
 from nodeplan.model.objects import Objects
 from nodeplan.model.schema import shape_of
+from nodeplan.model.values import Struct
 
 _AMIS, _SUBNETS = "amiSelectorTerms", "subnetSelectorTerms"
 _GROUPS, _RESERVATIONS = "securityGroupSelectorTerms", "capacityReservationSelectorTerms"
@@ -73,8 +73,7 @@ _ON_EVERY_NODE = (ARCH, OS, ZONE, INSTANCE_TYPE, CAPACITY_TYPE)
 _SYSTEM_KEY = re.compile(r"(kubernetes\.io|k8s\.io|k8s\.aws|azure\.com|karpenter\.sh|kwok\.sh)/")
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(Struct, frozen=True):
     field: str
     certain: bool = True
     """False where only the cloud or the apply can tell."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, cast
 
@@ -48,6 +47,7 @@ from nodeplan.model.manifest import (
 from nodeplan.model.mismatches import WRONG_TYPE
 from nodeplan.model.objects import GroupKind, Objects, Scope, Served
 from nodeplan.model.schema import from_wire, to_wire
+from nodeplan.model.values import replace
 from nodeplan.model.words import listed
 
 _OF_CLAIM = ("requirements", "taints", "startup_taints", "expire_after", "termination_grace_period")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from nodeplan.karpenter import budgets, drift, objects
@@ -14,11 +13,11 @@ from nodeplan.karpenter.objects import as_edited, class_key
 from nodeplan.kinds.machines import Rollout
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import Scope
+from nodeplan.model.values import Struct
 from nodeplan.model.words import counted, listed
 
 
-@dataclass(frozen=True)
-class Roll:
+class Roll(Struct, frozen=True, dict=True):
     """One live pool under a plan."""
 
     old: Manifest

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 from nodeplan.kinds.facts import Links
@@ -14,10 +13,10 @@ from nodeplan.kinds.protocol import READY, Change, Difference, Kind, Read, Readi
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest, Steps
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.values import Struct
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(Struct, frozen=True):
     """What the applier does to one object of the files. None means that it does not exist."""
 
     old: Manifest | None
@@ -31,8 +30,7 @@ class Edit:
         return forces and bool(self.old and self.new and self.differences)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Sides:
+class Sides(Struct, frozen=True, kw_only=True):
     edits: Mapping[Key, Edit]
     before: Objects
     after: Objects
@@ -41,8 +39,7 @@ class Sides:
     """Its `before` is the cluster itself, if that was read."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Account:
+class Account(Struct, frozen=True, kw_only=True):
     """What comes of the edits that reach one object."""
 
     key: Key

@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +16,7 @@ from nodeplan.kinds.managers import holding
 from nodeplan.kinds.protocol import Difference
 from nodeplan.model import marks
 from nodeplan.model.manifest import Manifest, Steps, leaves, path_text, peek, steps_of, within
+from nodeplan.model.values import Struct
 
 _ZERO_VALUES: tuple[object, ...] = (False, "", [])
 
@@ -35,8 +35,7 @@ def note_of(values: Mapping[Steps, Any]) -> str | None:
     return json.dumps(by_path, sort_keys=True, default=str) if by_path else None
 
 
-@dataclass(frozen=True)
-class Admission:
+class Admission(Struct, frozen=True, dict=True):
     """One template as it is declared, as it is stored, and as it was last sent."""
 
     declared: Manifest

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
@@ -29,6 +28,7 @@ from nodeplan.model.manifest import (
 )
 from nodeplan.model.marks import listed_paths, path_list
 from nodeplan.model.schema import shape_of
+from nodeplan.model.values import Struct, field, replace
 
 _HIDDEN = marks.BOOKKEEPING | marks.NOTES | {"kubectl.kubernetes.io/last-applied-configuration"}
 
@@ -76,8 +76,7 @@ def foreign_fields(unit: Unit) -> dict[Key, list[Steps]]:
     return {key: [steps_of(path)]}
 
 
-@dataclass
-class Comparison:
+class Comparison(Struct):
     differences: list[Difference] = field(default_factory=list)
     lingering: dict[Steps, tuple[str, ...]] = field(default_factory=dict)
     """Fields that left the code but stay on the object, with the managers that keep them."""
@@ -115,8 +114,7 @@ def compare(
     return result
 
 
-@dataclass(frozen=True)
-class _Sent:
+class _Sent(Struct, frozen=True, dict=True):
     """Which fields of a live object our own last write put there."""
 
     kind: Kind

@@ -8,14 +8,13 @@ conversion, so a field is recognised here by its name or its value.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from nodeplan.model.manifest import Steps
+from nodeplan.model.values import Struct
 
 
-@dataclass(frozen=True)
-class Moves:
+class Moves(Struct, frozen=True):
     targets: frozenset[Steps] = frozenset()
     """Where the fields that were sent are now, if that is another place."""
     complete: bool = True

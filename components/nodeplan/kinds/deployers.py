@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from nodeplan.model.manifest import Manifest, peek
+from nodeplan.model.values import Struct, field
 
 
 def tags(manifest: Manifest) -> dict[str, Any]:
@@ -15,8 +15,7 @@ def tags(manifest: Manifest) -> dict[str, Any]:
     return {k: v for section in sections if isinstance(section, dict) for k, v in section.items()}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Deployer:
+class Deployer(Struct, frozen=True, kw_only=True):
     name: str
     unit: str
     """What the tool calls one source; the first of its marks on an object names it."""

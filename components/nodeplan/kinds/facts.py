@@ -14,6 +14,7 @@ from typing import Any, Generic, Literal, Self, TypeVar, cast
 from nodeplan.kinds.fields import Effect
 from nodeplan.kinds.machines import Machines
 from nodeplan.model.manifest import FieldPath, Key, or_else, until_unreadable
+from nodeplan.model.values import Struct
 
 T = TypeVar("T")
 Written = Literal["refused", "stuck", "accepted"]
@@ -49,8 +50,7 @@ class _Facts:
         )
 
 
-@dataclass(frozen=True)
-class Reference:
+class Reference(Struct, frozen=True):
     """Where one of a unit's objects names another unit. It follows that unit through rotation."""
 
     source: Key

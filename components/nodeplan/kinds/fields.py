@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
 from nodeplan.model.manifest import Steps, steps_of
+from nodeplan.model.values import Struct
 
 Effect = Literal["harmless", "judged", "unconfirmed", "unknown"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Fields:
+class Fields(Struct, frozen=True, kw_only=True):
     """Patterns such as `spec.minReadySeconds`, or `Kind:spec.replicas` for one kind of object.
 
     A pattern names a field exactly, so that one which a newer API adds beside or below it stays

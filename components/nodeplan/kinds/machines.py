@@ -6,7 +6,6 @@ What cannot be known is None, and is shown as unknown.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,13 +13,13 @@ from nodeplan.model import words
 from nodeplan.model.args import Autoscale, NodeSize
 from nodeplan.model.capacity import Capacity, MachineType
 from nodeplan.model.manifest import FieldPath, Key
+from nodeplan.model.values import Struct, replace
 
 if TYPE_CHECKING:
     from nodeplan.kinds.protocol import Unit
 
 
-@dataclass(frozen=True, kw_only=True)
-class MachineSpec:
+class MachineSpec(Struct, frozen=True, kw_only=True):
     """What one machine is, or would be if the pool made one now."""
 
     size: NodeSize | None = None
@@ -36,8 +35,7 @@ class MachineSpec:
 UNKNOWN_SPEC = MachineSpec()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Machines:
+class Machines(Struct, frozen=True, kw_only=True):
     """One machine of a live pool, or a group of like ones where the controller lists none."""
 
     spec: MachineSpec = UNKNOWN_SPEC
@@ -61,8 +59,7 @@ class Machines:
     node: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Scaling:
+class Scaling(Struct, frozen=True, kw_only=True):
     """Who sets a pool's count, and where."""
 
     field: tuple[Key, FieldPath] | None = None
@@ -83,16 +80,14 @@ class Scaling:
         return self.external or self.range is not None
 
 
-@dataclass(frozen=True)
-class Pace:
+class Pace(Struct, frozen=True):
     """How many machines a rollout may add above the count, and take out of service below it."""
 
     surge: int
     unavailable: int
 
 
-@dataclass(frozen=True, kw_only=True)
-class Rollout:
+class Rollout(Struct, frozen=True, kw_only=True):
     """What an in-place change does to the machines that a pool has."""
 
     impact: Literal["roll", "new-only", "recreate"] = "roll"

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from nodeplan.model import marks
 from nodeplan.model.manifest import Manifest, Steps
+from nodeplan.model.values import Struct
 
 # Before each update, Pulumi's provider hands the fields of these managers to its own.
 # From 4.29 on, it creates objects as pulumi-kubernetes. What it applies server-side, under that
@@ -14,8 +13,7 @@ _PLUGIN = ("pulumi-kubernetes", "pulumi-resource-kubernetes")
 _ABSORBED = {"Apply": ("kubectl",), "Update": ("kubectl", "before-first-apply", *_PLUGIN)}
 
 
-@dataclass(frozen=True)
-class Holding:
+class Holding(Struct, frozen=True):
     at: Steps
     """What is held: the field itself, or the atomic map or list that it lies in."""
     ours: bool

@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.manifest import Unreadable, compact, dig, is_known
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.values import Struct, field
 
 EVICTS_PODS = warning("taint-evicts-pods", "A new NoExecute taint evicts pods")
 
@@ -37,8 +37,7 @@ class Taint(NamedTuple):
         return cls(key, value, effect)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Nodes:
+class Nodes(Struct, frozen=True, kw_only=True):
     """Which Nodes are a pool's: those that any one of the three tests finds."""
 
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -47,8 +46,7 @@ class Nodes:
     provider_ids: Collection[str] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class NewNode:
+class NewNode(Struct, frozen=True, kw_only=True):
     """What is known of a Node that a pool would make. Its live Nodes fill in the rest."""
 
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -71,8 +69,7 @@ class NewNode:
     """A change of `labels` or `taints` also reaches the Nodes that the pool already has."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Drain:
+class Drain(Struct, frozen=True, kw_only=True):
     """What a controller does with a Node's pods before the machine goes."""
 
     happens: bool | None = True

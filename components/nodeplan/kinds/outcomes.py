@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 
 from nodeplan.kinds.machines import (
     UNKNOWN_SPEC,
@@ -23,11 +22,11 @@ from nodeplan.kinds.protocol import Mode
 from nodeplan.model.args import Autoscale
 from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.plan import Impact, Servers, UnjudgedField, worst
+from nodeplan.model.values import Struct, replace
 from nodeplan.model.words import listed
 
 
-@dataclass(frozen=True, kw_only=True)
-class Outcome:
+class Outcome(Struct, frozen=True, kw_only=True):
     """What a change does to one pool's machines."""
 
     impact: Impact
@@ -71,8 +70,7 @@ class Outcome:
     """Named machines that other pools may hold too, so that totals count each once."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class PoolChange:
+class PoolChange(Struct, frozen=True, kw_only=True):
     """All that a counted pool's kind has said about one change."""
 
     mode: Mode

@@ -8,7 +8,6 @@ from __future__ import annotations
 import json
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import ClassVar
 
 from nodeplan.kinds.fields import Fields
@@ -38,6 +37,7 @@ from nodeplan.model.manifest import (
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import UnjudgedField
 from nodeplan.model.schema import shape_of
+from nodeplan.model.values import replace
 
 _NOT_SPEC = ("apiVersion", "kind", "metadata")
 

@@ -12,7 +12,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, TypeAlias, final
 
 from nodeplan.kinds.facts import Adoption, Links, Unfinished, Verdict
@@ -31,12 +30,12 @@ from nodeplan.model.manifest import (
 )
 from nodeplan.model.objects import GroupKind, Objects, Scope, Served
 from nodeplan.model.schema import from_wire, shape_of, to_wire
+from nodeplan.model.values import Struct, field, replace
 
 ANY = "*"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Api:
+class Api(Struct, frozen=True, kw_only=True):
     """A kind of object that nodeplan writes."""
 
     group: str
@@ -78,8 +77,7 @@ class Api:
         return f"{self.group}/{version}"
 
 
-@dataclass(frozen=True)
-class OpenSet:
+class OpenSet(Struct, frozen=True):
     """Stands for more kinds of object than `apis` can list. All of them are primary."""
 
     api_of: Callable[[str, str], Api | None]
@@ -88,8 +86,7 @@ class OpenSet:
     """From a component's arguments, which are not yet checked."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Deletion:
+class Deletion(Struct, frozen=True, kw_only=True):
     """How a kind's objects are deleted."""
 
     in_background: bool = False
@@ -110,8 +107,7 @@ class Deletion:
         return {"pulumi.com/deletionPropagationPolicy": "background"} if self.in_background else {}
 
 
-@dataclass(frozen=True)
-class Read:
+class Read(Struct, frozen=True):
     """A kind of object that nodeplan only reads, in the newest version served."""
 
     group: str
@@ -125,8 +121,7 @@ class Read:
     for_readiness: bool = False
 
 
-@dataclass(frozen=True)
-class Unit:
+class Unit(Struct, frozen=True):
     """The objects of one component, declared or live: the primary one, then its companions."""
 
     kind: Kind
@@ -161,8 +156,7 @@ class Unit:
         return Unfinished.ask(self.kind.unfinished, self, live)
 
 
-@dataclass(frozen=True)
-class Difference:
+class Difference(Struct, frozen=True):
     """One field that changes. Maps are compared key by key, and lists of maps item by item.
 
     None means absent. An added or removed block is reported as each of its fields.
@@ -177,8 +171,7 @@ class Difference:
 Mode = Literal["none", "create", "update", "replace", "rotate", "delete"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Change:
+class Change(Struct, frozen=True, kw_only=True):
     """What an apply does to one component. Under `rotate`, the two units differ in name."""
 
     mode: Mode
@@ -212,8 +205,7 @@ class Change:
         return self.forces_replacement(difference) if rotates is None else rotates
 
 
-@dataclass(frozen=True)
-class Readiness:
+class Readiness(Struct, frozen=True):
     state: Literal["ready", "waiting", "failed"]
     """`failed` means that waiting cannot help."""
     message: str = ""

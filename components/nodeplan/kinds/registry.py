@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
@@ -21,6 +20,7 @@ from nodeplan.kinds.protocol import Api, Kind, Unit
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import FieldPath, Key, Manifest, steps_of
 from nodeplan.model.objects import GroupKind, Objects
+from nodeplan.model.values import Struct
 
 T = TypeVar("T")
 
@@ -53,8 +53,7 @@ KIND_CLASH = error("kind-clash", "Two installed families or kinds claim the same
 UNREGISTERED_KIND = error("unregistered-kind", "A component's kind is not registered")
 
 
-@dataclass(frozen=True)
-class Family:
+class Family(Struct, frozen=True):
     name: str
     package: str
     """Where users import its components from: the package around the entry point's module."""

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from nodeplan.kinds.nodes import HasNodes, NewNode, Taint
 from nodeplan.kinds.protocol import Kind, Unit
 from nodeplan.model.args import NodeSize
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import Struct, field
 
 
-@dataclass(frozen=True, kw_only=True)
-class Room:
+class Room(Struct, frozen=True, kw_only=True):
     """The Nodes that a pool may still make, for whichever pods need them."""
 
     own: tuple[str, str]

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from nodeplan.kinds.managers import holding
@@ -18,10 +17,10 @@ from nodeplan.kinds.protocol import Change, Kind, Unit
 from nodeplan.kinds.registry import kind_of
 from nodeplan.model.manifest import Key, Manifest, Steps, assoc, compact
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.values import Struct
 
 
-@dataclass(frozen=True)
-class Followers:
+class Followers(Struct, frozen=True):
     """Changes that a controller makes to other pools by itself, in this order."""
 
     changes: Sequence[Change]

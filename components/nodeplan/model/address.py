@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from nodeplan.model.manifest import Key
+from nodeplan.model.values import Struct
 
 
-@dataclass(frozen=True, slots=True)
-class Address:
+class Address(Struct, frozen=True):
     """Written `Kind.group/namespace/name`, with `@provider` under an explicit provider."""
 
     key: Key

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 from nodeplan.model.args import NodeSize
+from nodeplan.model.values import Struct, astuple
 
 
-@dataclass(frozen=True)
-class MachineType:
+class MachineType(Struct, frozen=True):
     """What a machine is billed as."""
 
     name: str
@@ -17,8 +16,7 @@ class MachineType:
     spot: bool = False
 
 
-@dataclass(frozen=True)
-class Capacity:
+class Capacity(Struct, frozen=True):
     nodes: int | None
     vcpus: float | None
     memory_gib: float | None
@@ -66,5 +64,5 @@ UNKNOWN_CAPACITY = Capacity(None, None, None, None)
 
 
 def _combined(combine: Callable[..., int], parts: Iterable[Capacity]) -> Capacity:
-    columns = zip(*(vars(part).values() for part in parts), strict=True)
+    columns = zip(*map(astuple, parts), strict=True)
     return Capacity(*(None if None in column else combine(column) for column in columns))

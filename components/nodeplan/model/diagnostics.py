@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from nodeplan.model.address import Address
 from nodeplan.model.manifest import Key, Manifest
+from nodeplan.model.values import Struct
 
 Severity = Literal["error", "warning"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Diagnostic:
+class Diagnostic(Struct, frozen=True, kw_only=True):
     """One problem. Its text never holds a secret value."""
 
     severity: Severity
@@ -66,8 +65,7 @@ CODES: dict[str, Code] = {}
 _CODE_LOG = "NODEPLAN_TEST_CODE_LOG"
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(Struct, frozen=True):
     """A stable name for one kind of problem. Define each once, at the top of a module."""
 
     name: str

@@ -8,9 +8,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Final, TypeVar, overload
+
+from nodeplan.model.values import Struct
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -180,8 +181,7 @@ def compact(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-@dataclass(frozen=True, slots=True)
-class Key:
+class Key(Struct, frozen=True):
     """An object's identity. The API version is not part of it."""
 
     group: str
@@ -198,8 +198,7 @@ class Key:
         return f"{self.kind}/{self.label}"
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(Struct, frozen=True, dict=True):
     """One object, declared or live. Never edit `body`; `set` returns a changed copy."""
 
     body: dict[str, Any]

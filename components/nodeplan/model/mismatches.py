@@ -6,12 +6,12 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from nodeplan.model.diagnostics import Code, Diagnostic, error
 from nodeplan.model.manifest import UNKNOWN, Key, Steps, leaves, path_text
 from nodeplan.model.schema import Shape, shape_of
+from nodeplan.model.values import Struct
 from nodeplan.model.words import did_you_mean
 
 UNKNOWN_FIELD = error("unknown-field", "Unknown field")
@@ -72,8 +72,7 @@ def _quoted(value: object) -> str:
     return _SORTS.get(type(value), "empty" if value is None else f"a {type(value).__name__}")
 
 
-@dataclass(frozen=True)
-class _Check:
+class _Check(Struct, frozen=True):
     at: object
     wire: bool
     version: str | None

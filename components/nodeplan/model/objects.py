@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from nodeplan.model.manifest import Key, Manifest, Steps, until_unreadable
+from nodeplan.model.values import Struct, field
 
 T = TypeVar("T")
 GroupKind = tuple[str, str]
@@ -72,8 +72,7 @@ def _index(
     return found
 
 
-@dataclass(frozen=True, kw_only=True)
-class Scope:
+class Scope(Struct, frozen=True, kw_only=True):
     """What surrounds the object under check."""
 
     declared: Objects

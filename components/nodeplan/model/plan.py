@@ -7,11 +7,11 @@ and their docstrings. A new field needs a default, so that older documents still
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.diagnostics import Diagnostic, has_errors
+from nodeplan.model.values import Struct, field, force_setattr
 
 FORMAT_VERSION = "1.2"
 
@@ -23,8 +23,7 @@ def worst(*impacts: Impact) -> Impact:
     return max(impacts, key=get_args(Impact).index)
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(Struct, frozen=True):
     """Why an object changes, where its fields do not say, or why a pool needs consent."""
 
     code: str
@@ -65,8 +64,7 @@ MAY_LOSE_CAPACITY = _cause("may-lose-capacity", "leaves an unknown part of the p
 LOSES_VOLUMES = _cause("loses-volumes", "destroys local volumes")
 
 
-@dataclass(frozen=True, kw_only=True)
-class FieldChange:
+class FieldChange(Struct, frozen=True, kw_only=True):
     """One difference."""
 
     path: str
@@ -87,8 +85,7 @@ class FieldChange:
     """The other field managers that hold the field."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class ObjectChange:
+class ObjectChange(Struct, frozen=True, kw_only=True):
     """What happens to one object."""
 
     api_version: str | None
@@ -116,15 +113,14 @@ class ObjectChange:
 
     def __post_init__(self) -> None:
         if self.cause and not self.reason:
-            object.__setattr__(self, "reason", str(self.cause))
+            force_setattr(self, "reason", str(self.cause))
 
     @property
     def label(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
 
-@dataclass(frozen=True, kw_only=True)
-class Servers:
+class Servers(Struct, frozen=True, kw_only=True):
     """The servers that a class selects, by name."""
 
     members: tuple[str, ...]
@@ -135,16 +131,14 @@ class Servers:
     leave: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Replaced:
+class Replaced(Struct, frozen=True, kw_only=True):
     """The machines that a rollout replaces."""
 
     names: tuple[str, ...]
     capacity: Capacity
 
 
-@dataclass(frozen=True, kw_only=True)
-class Retiring:
+class Retiring(Struct, frozen=True, kw_only=True):
     """A pool that a rotation has replaced, and that stays after this apply."""
 
     name: str
@@ -153,8 +147,7 @@ class Retiring:
     """What to do before it can go."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Finding:
+class Finding(Struct, frozen=True, kw_only=True):
     """What a pool's loss of machines does to one workload, or which budget stands in its way."""
 
     namespace: str
@@ -171,8 +164,7 @@ class Finding:
         return f"{self.kind} {self.namespace}/{self.name} {self.reason}"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Workloads:
+class Workloads(Struct, frozen=True, kw_only=True):
     """What happens to the pods on the machines that a pool loses. Certain findings come first."""
 
     evicted: int
@@ -201,8 +193,7 @@ class Workloads:
         return (*self.stranded, *self.blocked, *self.bypassed, *self.data_lost)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Hold:
+class Hold(Struct, frozen=True, kw_only=True):
     """Why every apply leaves a pool as it is."""
 
     by: str
@@ -213,8 +204,7 @@ class Hold:
         return f"held by {self.by} since {self.since}: {self.reason}"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Withheld:
+class Withheld(Struct, frozen=True, kw_only=True):
     """What the program would do to a held pool, were its hold lifted."""
 
     impact: Impact
@@ -223,8 +213,7 @@ class Withheld:
     changes: tuple[ObjectChange, ...] = ()
 
 
-@dataclass(frozen=True)
-class CostRange:
+class CostRange(Struct, frozen=True):
     """The monthly cost at the autoscalers' limits. For a fixed count the two are the same."""
 
     before_min: float
@@ -233,8 +222,7 @@ class CostRange:
     after_max: float
 
 
-@dataclass(frozen=True)
-class UnjudgedField:
+class UnjudgedField(Struct, frozen=True):
     """A changed field of a pool that is not known to leave its machines alone."""
 
     path: str
@@ -248,8 +236,7 @@ class UnjudgedField:
         }.get(self.why, f"nodeplan does not know the field {self.path}")
 
 
-@dataclass(frozen=True, kw_only=True)
-class PoolPlan:
+class PoolPlan(Struct, frozen=True, kw_only=True):
     """What happens to one pool's machines. A rotation is one pool."""
 
     kind: str
@@ -308,8 +295,7 @@ class PoolPlan:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
 
-@dataclass(frozen=True, kw_only=True)
-class Totals:
+class Totals(Struct, frozen=True, kw_only=True):
     """Sums over the pools that know a measure; None if none does. A server counts once."""
 
     before: Capacity = NOTHING
@@ -324,8 +310,7 @@ class Totals:
     """Pools that the costs leave out, if the stack has a price list."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Review:
+class Review(Struct, frozen=True, kw_only=True):
     """Whose apply a review predicts."""
 
     applier: str
@@ -334,8 +319,7 @@ class Review:
     """What was taken for granted, for people. Its wording may change."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Plan:
+class Plan(Struct, frozen=True, kw_only=True):
     """What an apply of one stack would do."""
 
     project: str = ""

@@ -14,11 +14,11 @@ from __future__ import annotations
 import types
 import typing
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, Required, TypeAlias, TypeVar
 
 from nodeplan.model.manifest import Key, Unknown
+from nodeplan.model.values import Struct, field, replace
 
 T = TypeVar("T")
 
@@ -31,21 +31,18 @@ else:
     Input = Annotated[T, "input"]
 
 
-@dataclass(frozen=True)
-class Wire:
+class Wire(Struct, frozen=True):
     """The field's name in a manifest, where that is not its camelCase."""
 
     name: str
 
 
-@dataclass(frozen=True)
-class Range:
+class Range(Struct, frozen=True):
     low: float | None = None
     high: float | None = None
 
 
-@dataclass(frozen=True)
-class Pattern:
+class Pattern(Struct, frozen=True):
     regex: str
     meaning: str
     """Completes "must be ..."."""
@@ -58,8 +55,7 @@ class Only:
         self.versions = versions
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(Struct, frozen=True):
     """A type, reduced to what a manifest can hold."""
 
     type: type
@@ -92,8 +88,7 @@ class Shape:
         }
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(Struct, frozen=True):
     name: str
     wire: str
     shape: Shape

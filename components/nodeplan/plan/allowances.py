@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.plan import PoolPlan, worst
+from nodeplan.model.values import replace
 from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.inputs import Allowance, Settings
 from nodeplan.plan.writes import revision_of

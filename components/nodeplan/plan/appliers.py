@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 from nodeplan.kinds.deployers import DEPLOYERS, tags
 from nodeplan.kinds.protocol import Read
 from nodeplan.model.manifest import Key, Manifest, peek
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import Struct, replace
 
 _FLUX, _ARGO = "kustomize.toolkit.fluxcd.io", "argocd.argoproj.io"
 _PURPOSE = "whether the applier prunes and forces"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Handling:
+class Handling(Struct, frozen=True, kw_only=True):
     """What an applier does with one object. Each text is a reason, and empty where it is not so."""
 
     kept: str = ""
@@ -188,8 +187,7 @@ def infer(manifests: Iterable[Manifest]) -> Applier:
     return Applier()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Sync:
+class Sync(Struct, frozen=True, kw_only=True):
     """An apply by another tool, which renames nothing, waits for nothing and asks nobody."""
 
     applier: Applier

@@ -11,7 +11,6 @@ import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
 
 from nodeplan.kinds.pools import machine_count
 from nodeplan.kinds.protocol import Unit
@@ -29,6 +28,7 @@ from nodeplan.model.plan import (
     Plan,
     PoolPlan,
 )
+from nodeplan.model.values import Struct, asdict, replace
 from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.inputs import PlanInputs, Settings
 from nodeplan.plan.lineage import Lineage, is_retiring
@@ -100,8 +100,7 @@ def _percent_lost(was: float | None, left: float | None) -> float | None:
     return 100 * (was - left) / was if was else 0
 
 
-@dataclass(frozen=True)
-class _Use:
+class _Use(Struct, frozen=True):
     """The loss that an entry was spent on. None stands for a number that is unknown or secret."""
 
     lost: int | None = 0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
@@ -11,6 +10,7 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import Key, Manifest, peek
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.values import Struct, replace
 from nodeplan.plan.consent import Consents
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs
@@ -33,8 +33,7 @@ INSTALLERS = {
 _CLUSTER_LABEL = ("metadata", "labels", "cluster.x-k8s.io/cluster-name")
 
 
-@dataclass(frozen=True)
-class OtherDeletion:
+class OtherDeletion(Struct, frozen=True):
     """A Kubernetes resource of the program, not nodeplan's, that the engine deletes or replaces."""
 
     urn: str

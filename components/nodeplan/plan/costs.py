@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from nodeplan.kinds.machines import Machines, MachineSpec, count_of, first, without_surge
@@ -20,6 +19,7 @@ from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import CostRange, PoolPlan, Totals
+from nodeplan.model.values import Struct, replace
 from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.inputs import Settings
 from nodeplan.plan.prices import Prices
@@ -35,8 +35,7 @@ Tally = Mapping[MachineType | None, int] | None
 """How many machines of each type; None if a count is unknown."""
 
 
-@dataclass(frozen=True)
-class _Bill:
+class _Bill(Struct, frozen=True):
     """A pool's machines before and after: `now`, and at its autoscaler's `min` and `max`."""
 
     pool: PlannedPool

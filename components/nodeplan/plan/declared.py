@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.kinds import pools
@@ -27,6 +26,7 @@ from nodeplan.model.manifest import (
 )
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import DELETED_OUTSIDE, MISSING_FROM_STATE, REPLACES, Action
+from nodeplan.model.values import replace
 from nodeplan.plan import other_writers, ownership
 from nodeplan.plan.describe import field_changes, object_change
 from nodeplan.plan.draft import DraftPlan

@@ -6,11 +6,13 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
+
+import msgspec
 
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.plan import FORMAT_VERSION, Cause, ObjectChange, Plan
+from nodeplan.model.values import Struct, asdict, replace
 
 NOT_A_PLAN = error("not-a-plan", "Not a plan")
 NEWER_FORMAT = error("plan-format-too-new", "The plan is from a newer nodeplan")
@@ -30,8 +32,7 @@ _WORDS_BEFORE_CAUSES = {
 }
 
 
-@dataclass
-class _Versioned:
+class _Versioned(Struct):
     format_version: str
 
 
@@ -49,15 +50,11 @@ def json_value(value: Any) -> Any:
         return [json_value(item) for item in value]
     if isinstance(value, Mapping):
         return {str(name): json_value(item) for name, item in value.items()}
-    if is_dataclass(value):
-        return {field.name: json_value(getattr(value, field.name)) for field in fields(value)}
-    return str(value)
+    return json_value(asdict(value)) if isinstance(value, Struct) else str(value)
 
 
 def from_json(document: object) -> Plan:
     """Reads a plan of this major version, and ignores unknown keys. Raises NodeplanError."""
-    import msgspec  # Most commands read no plan, and need not wait for this.
-
     try:
         version = msgspec.convert(document, _Versioned).format_version
         if not (found := re.fullmatch(r"(\d{1,9})\.(\d{1,9})", version)):

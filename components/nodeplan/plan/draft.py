@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 
 from nodeplan.kinds.machines import Machines, count_of, is_rolling
@@ -14,12 +13,12 @@ from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, peek
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import ObjectChange, PoolPlan
+from nodeplan.model.values import Struct, field
 from nodeplan.plan.inputs import PodCounts
 from nodeplan.plan.writes import WriteSet
 
 
-@dataclass(frozen=True, kw_only=True)
-class PlannedPool:
+class PlannedPool(Struct, frozen=True, kw_only=True):
     address: Address
     plan: PoolPlan
     outcome: Outcome
@@ -82,8 +81,7 @@ class PlannedPool:
         return self.plan.impact not in ("none", "grow", "new-only")
 
 
-@dataclass
-class DraftPlan:
+class DraftPlan(Struct, dict=True):
     """One cluster's plan while it is made: what to show, and the write sets to take."""
 
     changes: list[ObjectChange] = field(default_factory=list)

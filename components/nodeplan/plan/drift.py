@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from nodeplan.kinds.comparison import compare, foreign_fields
 from nodeplan.kinds.registry import assemble
 from nodeplan.model.plan import DELETED_OUTSIDE, DISOWNED, ObjectChange
+from nodeplan.model.values import replace
 from nodeplan.plan.describe import field_changes, object_change
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.lineage import base_key

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from nodeplan.declare.declaration import BuiltComponent
@@ -20,6 +19,7 @@ from nodeplan.model.manifest import (
     steps_of,
 )
 from nodeplan.model.plan import FieldChange, ObjectChange
+from nodeplan.model.values import replace
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import pool_key
 

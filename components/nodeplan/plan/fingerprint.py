@@ -6,7 +6,6 @@ import hmac
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from nodeplan.declare.declaration import BuiltComponent, Declaration
@@ -14,6 +13,7 @@ from nodeplan.kinds.comparison import compare, foreign_fields
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import UNKNOWN, assoc, is_known
+from nodeplan.model.values import replace
 from nodeplan.model.words import listed
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs

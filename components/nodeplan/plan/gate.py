@@ -8,7 +8,6 @@ gives back the write set of the new plan, so that nothing stale is ever sent.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
 
 from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.declare.redaction import Redactor
@@ -21,6 +20,7 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.plan import Plan, PoolPlan
+from nodeplan.model.values import Struct, field, replace
 from nodeplan.plan.allowances import bounded
 from nodeplan.plan.consent import refusals
 from nodeplan.plan.draft import DraftPlan
@@ -41,8 +41,7 @@ PUT_OFF = warning("put-off", "A change waits for the next pass")
 _MAY_PASS = (IN_USE.name, NO_FREE_STEP.name)
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     reasons: Sequence[Diagnostic] = ()
     """Why the write set may not be taken. A warning puts it off, and an error ends the run."""
     write_set: WriteSet | None = None
@@ -51,8 +50,7 @@ class Verdict:
     """What that does to the machines that the pool has by now."""
 
 
-@dataclass
-class Gate:
+class Gate(Struct):
     """Judges the write sets of `planned`, which was made from `then`, by the cluster `now`."""
 
     built: Sequence[BuiltComponent]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from nodeplan.declare.redaction import Redactor
@@ -12,6 +11,7 @@ from nodeplan.kinds.nodes import as_nodes
 from nodeplan.kinds.protocol import Readiness
 from nodeplan.model.manifest import or_unknown
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import replace
 from nodeplan.model.words import counted, listed
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PodCounts

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 from nodeplan.kinds.views import is_view
 from nodeplan.model import marks
@@ -14,6 +13,7 @@ from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Impact
+from nodeplan.model.values import Struct, field
 from nodeplan.plan.appliers import Sync
 from nodeplan.plan.prices import Increase, Prices
 
@@ -21,8 +21,7 @@ DISOWNED_SUFFIX = "#disowned"
 """Ends the logical name of an entry that Pulumi has been told to drop without deleting."""
 
 
-@dataclass(frozen=True)
-class Recorded:
+class Recorded(Struct, frozen=True):
     """One object in the stack's state, as it was last applied."""
 
     urn: str
@@ -52,8 +51,7 @@ class Recorded:
         return marked or self.urn.endswith(DISOWNED_SUFFIX)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True, kw_only=True):
     """One cluster at one moment."""
 
     uid: str
@@ -63,8 +61,7 @@ class Snapshot:
     diagnostics: tuple[Diagnostic, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Allowance:
+class Allowance(Struct, frozen=True, kw_only=True):
     """The most that a reviewed plan lets happen to one pool. None stands for any number."""
 
     impact: Impact = "none"
@@ -77,16 +74,14 @@ class Allowance:
     """Those of the planned writes. When they have landed, the allowance is spent."""
 
 
-@dataclass(frozen=True)
-class PodCounts:
+class PodCounts(Struct, frozen=True):
     """A cluster's pods by workload, since an evicted pod comes back under another name."""
 
     running: Counter[str]
     pending: Counter[str]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(Struct, frozen=True, kw_only=True):
     """What the command line adds to a run. Plain `pulumi` runs with the defaults."""
 
     allow_destroy: bool = False
@@ -112,8 +107,7 @@ class Options:
     `pulumi stack rename`. None if their states have not been read."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings:
+class Settings(Struct, frozen=True, kw_only=True):
     project: str
     stack: str
     project_id: str | None = None
@@ -145,8 +139,7 @@ class Settings:
         return is_near and live.annotation(marks.OWNER) == self.owner
 
 
-@dataclass(frozen=True)
-class PlanInputs:
+class PlanInputs(Struct, frozen=True):
     """The state and the cluster, as one stack sees them."""
 
     recorded: Mapping[Key, Recorded]

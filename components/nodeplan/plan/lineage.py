@@ -7,7 +7,6 @@ import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 
 from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.declare.redaction import masked, secret_fields
@@ -26,6 +25,7 @@ from nodeplan.model.manifest import (
     path_text,
     peek,
 )
+from nodeplan.model.values import Struct, field, replace
 from nodeplan.plan import renewal
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 
@@ -35,8 +35,7 @@ _Given = Mapping[str, tuple[Steps, ...]]
 """The fields that were given as secrets, by object kind."""
 
 
-@dataclass
-class Lineage:
+class Lineage(Struct):
     """A pool through its rotations."""
 
     base: Key

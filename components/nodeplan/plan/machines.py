@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextvars import Context
-from dataclasses import replace
 
 from nodeplan.declare.redaction import Redactor, secret_fields
 from nodeplan.kinds.machines import MachineSpec, capacity_of
@@ -24,6 +23,7 @@ from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
 from nodeplan.model.manifest import UNKNOWN, is_known, or_unknown
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import Impact, PoolPlan, Replaced, Retiring, worst
+from nodeplan.model.values import replace
 from nodeplan.model.words import listed
 from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.inputs import PlanInputs

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import replace
 from itertools import takewhile
 
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.plan import PoolPlan
+from nodeplan.model.values import replace
 from nodeplan.model.words import listed
 from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.selection import reachable

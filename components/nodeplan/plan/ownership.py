@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 from typing import cast
 
 from nodeplan.kinds.pools import scaling_of, with_count
@@ -14,6 +13,7 @@ from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, is_known, or_unknown
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.values import replace
 from nodeplan.model.words import listed
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.writes import is_unrecorded

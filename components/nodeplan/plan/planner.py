@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
 
 from nodeplan.declare.checks import check, placed, unchecked
 from nodeplan.declare.declaration import BuiltComponent
@@ -15,6 +14,7 @@ from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, has_errors, warnin
 from nodeplan.model.manifest import Key, Steps, note_unreadable, until_unreadable
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import DISOWNED, POOL_GONE, Withheld
+from nodeplan.model.values import replace
 from nodeplan.plan import ownership, selection, syncing, views
 from nodeplan.plan.consent import Consents
 from nodeplan.plan.declared import change_of, plan_declared, taking_over

@@ -5,12 +5,12 @@ from __future__ import annotations
 import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import astuple, replace
 from typing import Any, NamedTuple
 
 from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.plan import Totals
+from nodeplan.model.values import astuple, replace
 from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.inputs import Settings
 from nodeplan.plan.order import Clusters, Graph, most_at_once, ordered

@@ -6,10 +6,10 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.values import Struct
 from nodeplan.model.words import nearest, suggest
 
 INVALID_PRICES = error("invalid-prices", "The price list cannot be used")
@@ -58,8 +58,7 @@ class Cell(NamedTuple):
         return NodeplanError(INVALID_PRICES(detail, fix, line=self.line))
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Struct, frozen=True):
     line: int
     cells: dict[str, Cell]
     """By the meanings in _HEADINGS."""

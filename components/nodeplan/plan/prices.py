@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 
 import webencodings
 
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
+from nodeplan.model.values import Struct, replace
 from nodeplan.plan.price_rows import INVALID_PRICES, Cell, Row, read_rows
 
 HOURS_A_MONTH = 730
@@ -36,8 +36,7 @@ _NO_REGION_CODE = re.compile(r"^[^a-z]|[^\w.-]|[0-9]-?[a-z]$")
 _Table = dict[tuple[str, bool], dict[str, float | None]]
 
 
-@dataclass(frozen=True)
-class Prices:
+class Prices(Struct, frozen=True):
     file: str
     hourly: Mapping[tuple[str, bool], Mapping[str, float | None]]
     """By type and whether it is spot, then by region; "" is any region. None is unknown."""
@@ -54,8 +53,7 @@ class Prices:
         return None
 
 
-@dataclass(frozen=True)
-class Increase:
+class Increase(Struct, frozen=True):
     """How much a change may add to the monthly cost."""
 
     amount: float

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Set
-from dataclasses import replace
 
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.diagnostics import error
 from nodeplan.model.manifest import Key
 from nodeplan.model.objects import Scope
+from nodeplan.model.values import replace
 from nodeplan.plan.consent import Consents
 from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.inputs import PlanInputs

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Literal
 
 from nodeplan.kinds.comparison import as_it_is
@@ -14,6 +13,7 @@ from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, or_unknown
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import DRAINED, REPLACED, RETAINED, Action, Cause
+from nodeplan.model.values import replace
 from nodeplan.model.words import listed
 from nodeplan.plan.consent import Consents
 from nodeplan.plan.describe import object_change

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
 from nodeplan.declare.redaction import MASK
 from nodeplan.model.address import Address
 from nodeplan.model.capacity import UNKNOWN_CAPACITY
 from nodeplan.model.diagnostics import Diagnostic, error, has_errors, warning
 from nodeplan.model.plan import Plan
+from nodeplan.model.values import replace
 from nodeplan.model.words import did_you_mean
 from nodeplan.plan import costs
 from nodeplan.plan.allowances import excesses

@@ -6,7 +6,6 @@ These stand in for the functions of `declared` and `removal`, which also prepare
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Literal
 
 from nodeplan.kinds.comparison import compare
@@ -17,6 +16,7 @@ from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, error, warning
 from nodeplan.model.manifest import Key, or_unknown, path_text, peek, steps_of
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import FORCED, NOT_PRUNED, REFUSED, REPLACES, Action, Cause
+from nodeplan.model.values import replace
 from nodeplan.model.words import listed
 from nodeplan.plan import ownership
 from nodeplan.plan.appliers import Handling, Sync

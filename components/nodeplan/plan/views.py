@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from nodeplan.kinds.deployers import DEPLOYERS
 from nodeplan.kinds.protocol import Change
@@ -13,6 +12,7 @@ from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import Key, or_unknown, until_unreadable
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import Action
+from nodeplan.model.values import replace
 from nodeplan.plan.consent import Consents
 from nodeplan.plan.declared import unhealthy
 from nodeplan.plan.describe import field_changes, object_change

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from nodeplan.kinds.nodes import as_nodes, evicting_taints
@@ -20,6 +19,7 @@ from nodeplan.model.diagnostics import (
 )
 from nodeplan.model.manifest import or_unknown
 from nodeplan.model.plan import Workloads
+from nodeplan.model.values import Struct, replace
 from nodeplan.model.words import did_you_mean, listed
 from nodeplan.plan.consent import with_need
 from nodeplan.plan.draft import DraftPlan, PlannedPool
@@ -44,8 +44,7 @@ Reader = Callable[[str], "Inventory"]
 """Gives the workload cluster of a context, or raises NodeplanError."""
 
 
-@dataclass
-class _Member:
+class _Member(Struct):
     """A pool, by its place in a draft."""
 
     draft: DraftPlan

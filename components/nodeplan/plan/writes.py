@@ -7,7 +7,6 @@ the plan's verdict to it: a new `revision` makes it update, a new `incarnation` 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from nodeplan.declare.declaration import BuiltComponent
@@ -19,6 +18,7 @@ from nodeplan.kinds.views import is_view
 from nodeplan.model import marks
 from nodeplan.model.manifest import Key, Manifest, Steps, peek
 from nodeplan.model.marks import listed_paths
+from nodeplan.model.values import Struct, replace
 from nodeplan.plan.inputs import PlanInputs, Recorded
 from nodeplan.plan.lineage import carry_over
 
@@ -33,8 +33,7 @@ _SET_ON_WRITE = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Write:
+class Write(Struct, frozen=True, kw_only=True):
     manifest: Manifest
     recorded: Recorded | None
     frozen: bool = False
@@ -46,7 +45,7 @@ class Write:
     """Fields that keep their live value, whatever the manifest says."""
     disowned: bool = False
     """The live object is no longer ours, so the next pass must drop it without deleting."""
-    live: Manifest | None = field(default=None, compare=False, repr=False)
+    live: Manifest | None = None
 
     def secret_blocks(self) -> list[str]:
         """The top-level fields to encrypt in the state's copy of the live object.
@@ -70,8 +69,7 @@ class Write:
         return replace(self, manifest=annotated(self.manifest, {marks.PROVIDER: provider_id}))
 
 
-@dataclass(frozen=True, kw_only=True)
-class WriteSet:
+class WriteSet(Struct, frozen=True, kw_only=True):
     """One unit's writes. An object of the state that is in no write set is deleted, last of all."""
 
     writes: tuple[Write, ...]

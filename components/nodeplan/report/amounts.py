@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from nodeplan.declare.redaction import MASK
 from nodeplan.model.capacity import Capacity
 from nodeplan.model.plan import PoolPlan, Totals
+from nodeplan.model.values import Struct
 
 
 def number(amount: float | None) -> str:
@@ -20,8 +20,7 @@ def memory(gib: float | None) -> str:
     return f"{gib / 1024:.1f} TiB" if gib >= 1024 else f"{number(round(gib, 1))} GiB"
 
 
-@dataclass(frozen=True)
-class Measure:
+class Measure(Struct, frozen=True):
     name: str
     amount: Callable[[Capacity], float | None]
     spell: Callable[[float | None], str] = number

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan, PoolPlan
+from nodeplan.model.values import replace
 from nodeplan.model.words import counted
 from nodeplan.report import folding, tables
 from nodeplan.report.entries import HELD, RETIRING, Entry, disrupts, entries_of, moves

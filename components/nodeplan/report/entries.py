@@ -6,7 +6,6 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import (
@@ -19,6 +18,7 @@ from nodeplan.model.plan import (
     PoolPlan,
     Retiring,
 )
+from nodeplan.model.values import Struct, replace
 from nodeplan.model.words import counted, listed
 from nodeplan.report import fields, pods
 from nodeplan.report.amounts import NODES, memory, number
@@ -30,8 +30,7 @@ _MACHINES_NAMED = 12
 _HELD = "held"
 
 
-@dataclass(frozen=True)
-class Verb:
+class Verb(Struct, frozen=True):
     past: str
     symbol: str
     tone: Tone
@@ -73,8 +72,7 @@ _BY_ACTION: Mapping[Action, Verb] = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Entry:
+class Entry(Struct, frozen=True, kw_only=True):
     """A pool with all of its objects, or one other object. Its text is printable."""
 
     verb: Verb

@@ -7,12 +7,12 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from nodeplan.declare.redaction import MASK
 from nodeplan.model.manifest import UNKNOWN
 from nodeplan.model.plan import FieldChange, ObjectChange
+from nodeplan.model.values import replace
 from nodeplan.model.words import counted
 from nodeplan.plan.document import json_value
 from nodeplan.report.plain import clipped, printable

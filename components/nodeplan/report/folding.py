@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
+from nodeplan.model.values import replace
 from nodeplan.model.words import counted
 from nodeplan.report.entries import Entry
 from nodeplan.report.sections import Block, Item, Line, Members

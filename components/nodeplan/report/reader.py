@@ -1,10 +1,9 @@
 """Who reads a plan: how much they asked to see, and in whose terms they are advised."""
 
-from dataclasses import dataclass
+from nodeplan.model.values import Struct
 
 
-@dataclass(frozen=True, kw_only=True)
-class Advice:
+class Advice(Struct, frozen=True, kw_only=True):
     """The words that depend on what applies the plan."""
 
     consent: str = "Needs --allow-destroy"
@@ -37,8 +36,7 @@ REVIEW = Advice(
 )
 
 
-@dataclass(frozen=True)
-class Reader:
+class Reader(Struct, frozen=True):
     drift: bool
     verbose: bool
     advice: Advice

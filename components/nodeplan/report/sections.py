@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import Literal
 
 from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.values import Struct, replace
 
 Tone = Literal["plain", "quiet", "strong", "good", "change", "caution", "danger"]
 
@@ -16,8 +16,7 @@ _WIDEST_ALIGNED_NAME = 56
 _MOST_NAMED_FIRST = 4
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(Struct, frozen=True):
     """One line under a change."""
 
     text: str
@@ -55,8 +54,7 @@ def aligned(lines: Sequence[Line]) -> Iterator[tuple[str, Line]]:
             yield line.name or (line.mark and f"{line.mark} "), line
 
 
-@dataclass(frozen=True)
-class Members:
+class Members(Struct, frozen=True):
     """The members of a folded change that have the same to say."""
 
     labels: tuple[str, ...]
@@ -69,8 +67,7 @@ class Members:
         return ", each" if self.headline and len(self.labels) > 1 else ""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Item:
+class Item(Struct, frozen=True, kw_only=True):
     """What happens to one pool or object, or to several of a kind whose fields change alike."""
 
     symbol: str
@@ -99,20 +96,17 @@ class Item:
         return lines
 
 
-@dataclass(frozen=True)
-class Changes:
+class Changes(Struct, frozen=True):
     items: tuple[Item, ...]
 
 
-@dataclass(frozen=True)
-class Steps:
+class Steps(Struct, frozen=True):
     heading: str
     pools: tuple[tuple[int, tuple[str, ...]], ...]
     """Each step's number, and its pools."""
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Struct, frozen=True):
     labels: tuple[str, ...]
     """The pools that each have these figures; none for the total."""
     cells: tuple[tuple[str, Tone], ...]
@@ -127,8 +121,7 @@ class Row:
         return self.labels[0] if self.labels else self.total
 
 
-@dataclass(frozen=True, kw_only=True)
-class Table:
+class Table(Struct, frozen=True, kw_only=True):
     heading: str
     columns: tuple[str, ...]
     rows: tuple[Row, ...]
@@ -138,8 +131,7 @@ class Table:
     """From the pools' rows, where there is no room."""
 
 
-@dataclass(frozen=True)
-class OldWarning:
+class OldWarning(Struct, frozen=True):
     """One kind of warning about things that the plan leaves as they are."""
 
     summary: str
@@ -147,15 +139,13 @@ class OldWarning:
     labels: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class OldWarnings:
+class OldWarnings(Struct, frozen=True):
     heading: str
     kinds: tuple[OldWarning, ...]
     warnings: tuple[Diagnostic, ...]
 
 
-@dataclass(frozen=True)
-class Notice:
+class Notice(Struct, frozen=True):
     """A sentence about the whole plan, which may end in a list of names."""
 
     text: str
@@ -166,8 +156,7 @@ class Notice:
 Section = Changes | Steps | Table | OldWarnings | Diagnostic | Notice
 
 
-@dataclass(frozen=True, kw_only=True)
-class Document:
+class Document(Struct, frozen=True, kw_only=True):
     stack: str
     heading: str
     """What stands before the stack's name."""

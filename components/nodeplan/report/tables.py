@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
 from nodeplan.declare.redaction import MASK
 from nodeplan.model.plan import PoolPlan, Totals
+from nodeplan.model.values import replace
 from nodeplan.model.words import counted
 from nodeplan.report import amounts
 from nodeplan.report.reader import Reader

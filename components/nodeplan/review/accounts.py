@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from nodeplan.kinds.accounts import Account, Accounting, Edit, Sides
 from nodeplan.kinds.comparison import fields
@@ -12,6 +11,7 @@ from nodeplan.kinds.registry import kinds_with
 from nodeplan.model.manifest import Key, Manifest, path_text, until_unreadable
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import REFUSED, Action
+from nodeplan.model.values import replace
 from nodeplan.model.words import listed
 from nodeplan.plan.consent import with_need
 from nodeplan.plan.containers import OtherDeletion, add_losses

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from nodeplan.files import kustomizations, reading
 from nodeplan.files.loading import Loader
 from nodeplan.model.diagnostics import warning
+from nodeplan.model.values import Struct, field, replace
 from nodeplan.plan.appliers import APPLIERS
 
 NOT_APPLIED = warning("not-applied", "The applier passes over a file or folder")
@@ -30,8 +30,7 @@ _NEVER_IN_FLUX = {
 _IN_SUBFOLDER = dict.fromkeys(("argocd", "kubectl"), "reads no subfolder unless it is told to")
 
 
-@dataclass
-class SideReader:
+class SideReader(Struct):
     """Takes the files that the applier takes or, if none is named, those that any would."""
 
     loader: Loader

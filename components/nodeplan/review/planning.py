@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 from nodeplan.declare.declaration import BuiltComponent
@@ -16,6 +15,7 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, error, has_errors
 from nodeplan.model.manifest import Key, Manifest, leaves, steps_of
 from nodeplan.model.plan import FieldChange, Impact, ObjectChange, Plan, Review
+from nodeplan.model.values import Struct, field, replace
 from nodeplan.plan.appliers import APPLIERS, Applier, Sync, infer
 from nodeplan.plan.containers import OtherDeletion, add_losses
 from nodeplan.plan.draft import DraftPlan
@@ -35,8 +35,7 @@ Survey = Callable[[Side, Side, Sequence[Read]], Snapshot]
 """Reads the cluster for the old and the new side, and these further kinds."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
+class Request(Struct, frozen=True, kw_only=True):
     applier: str | None = None
     """One of APPLIERS; None infers it."""
     prune: bool = True

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from nodeplan.declare.declaration import BuiltComponent
@@ -16,14 +15,14 @@ from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, has_errors
 from nodeplan.model.manifest import Key, peek
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import Struct, field, replace
 from nodeplan.model.words import listed
 from nodeplan.review.folders import NOT_APPLIED, Reasons, SideReader
 
 EMPTY_SIDE = error("empty-side", "One side of the review holds no objects")
 
 
-@dataclass
-class Pair:
+class Pair(Struct):
     """Both sides of one path, which stands for one cluster."""
 
     name: str
@@ -38,8 +37,7 @@ class Pair:
     """The objects that come from another path of the review, and that path."""
 
 
-@dataclass(frozen=True)
-class Side:
+class Side(Struct, frozen=True):
     built: Sequence[BuiltComponent]
     objects: Objects
     """All of its objects, as they are written."""

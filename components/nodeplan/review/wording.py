@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from nodeplan.declare.checks import UNKNOWN_VERSION
 from nodeplan.kinds.machines import counted
@@ -14,6 +13,7 @@ from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.mismatches import UNSUBSTITUTED
 from nodeplan.model.objects import Objects
 from nodeplan.model.schema import camel
+from nodeplan.model.values import replace
 from nodeplan.model.words import listed
 from nodeplan.plan.appliers import Applier, Sync
 from nodeplan.plan.draft import DraftPlan, PlannedPool

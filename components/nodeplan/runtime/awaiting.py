@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import pulumi
@@ -16,6 +15,7 @@ from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import or_unknown
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Hold
+from nodeplan.model.values import Struct, field
 from nodeplan.plan.readiness import readiness
 from nodeplan.plan.selection import held, hold_on
 from nodeplan.plan.writes import Write
@@ -38,8 +38,7 @@ def outputs_of(unit: Unit, live: Objects) -> dict[str, Any]:
     return outputs
 
 
-@dataclass
-class Awaiting:
+class Awaiting(Struct):
     report: Callable[[Waiting], None]
     stopped: Callable[[], bool]
     left: dict[Address, Diagnostic]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import pulumi
@@ -16,6 +15,7 @@ from nodeplan.kinds.protocol import Kind
 from nodeplan.model.address import Address
 from nodeplan.model.manifest import UNKNOWN, Key
 from nodeplan.model.mismatches import WRONG_TYPE
+from nodeplan.model.values import replace
 from nodeplan.runtime import kubeconfig_lists, options, sdk
 from nodeplan.runtime.run import Run
 from nodeplan.runtime.tracking import TrackedComponent

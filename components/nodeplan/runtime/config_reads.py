@@ -7,7 +7,6 @@ import linecache
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,6 +15,7 @@ from weakref import WeakKeyDictionary
 import pulumi
 
 from nodeplan.model.diagnostics import Diagnostic, warning
+from nodeplan.model.values import Struct, field
 from nodeplan.model.words import nearest, suggest
 from nodeplan.stack.config_slips import INVALID_CONFIG, guess_key, place
 from nodeplan.stack.project import ProjectFiles
@@ -26,8 +26,7 @@ _QUOTED = r"""["']([\w.-]+)["']"""
 _PLAIN_GETTER = r"(?:get|require)(?:_bool|_int|_float|_object)?"
 
 
-@dataclass
-class _Reads:
+class _Reads(Struct):
     asked: set[str] = field(default_factory=set)
     plainly: set[str] = field(default_factory=set)
 

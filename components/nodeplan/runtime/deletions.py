@@ -9,13 +9,13 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import replace
 from functools import cache, partial
 
 import pulumi
 
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.model.values import replace
 from nodeplan.plan.writes import WriteSet
 from nodeplan.runtime import messages, sdk
 from nodeplan.runtime.fresh_reads import FreshReads

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 
 import pulumi
@@ -17,6 +16,7 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key
 from nodeplan.model.plan import PoolPlan
+from nodeplan.model.values import replace
 from nodeplan.plan.gate import PUT_OFF
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.lineage import referenced

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 
 import pulumi
@@ -18,6 +17,7 @@ from nodeplan.kinds.registry import component_of
 from nodeplan.model.diagnostics import warning
 from nodeplan.model.mismatches import WRONG_TYPE
 from nodeplan.model.schema import shape_of
+from nodeplan.model.values import replace
 from nodeplan.runtime.component import Component
 from nodeplan.runtime.run import Run
 

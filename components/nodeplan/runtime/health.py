@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from nodeplan.cluster.client import UNREACHABLE
 from nodeplan.cluster.workloads import WorkloadClusters
 from nodeplan.kinds.protocol import Readiness
 from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.values import Struct, field
 from nodeplan.model.words import listed
 from nodeplan.plan.health import count_pods, pod_counts_of, pod_faults, pool_faults
 from nodeplan.plan.workloads import context_of
@@ -28,8 +28,7 @@ NOT_HEALTHY = error("not-healthy", "What came before is not healthy, so the appl
 _LONGEST_PAUSE = 15
 
 
-@dataclass
-class Health:
+class Health(Struct):
     fresh_reads: FreshReads
     report: Callable[[Waiting], None]
     stopped: Callable[[], bool]

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from nodeplan.declare.declaration import Declaration
 from nodeplan.kinds.registry import registered
 from nodeplan.model.address import Address
 from nodeplan.model.manifest import Key
+from nodeplan.model.values import Struct
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.order import is_followed
@@ -18,8 +18,7 @@ from nodeplan.runtime.tracking import TrackedComponent
 from nodeplan.stack.planning import ClusterPlan, StackPlan
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     """A write set, with the plan that it comes from."""
 
     review: StackPlan

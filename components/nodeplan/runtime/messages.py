@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import pulumi
 
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.plan import Plan
+from nodeplan.model.values import replace
 from nodeplan.report import text
 from nodeplan.report.contents import report
 from nodeplan.report.page import Page

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Container, Iterable
-from dataclasses import replace
 from typing import Any
 
 import pulumi
 
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.model.manifest import is_known, peek
+from nodeplan.model.values import replace
 from nodeplan.plan.containers import OtherDeletion
 from nodeplan.runtime import sdk
 from nodeplan.runtime.constructed import Constructed, sources

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
 
 from nodeplan.kinds.pools import machine_count
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.plan import PoolPlan
+from nodeplan.model.values import Struct, field
 from nodeplan.plan.order import cluster_positions
 from nodeplan.runtime.health import Health
 from nodeplan.runtime.jobs import Job
@@ -19,8 +19,7 @@ from nodeplan.runtime.tracking import Result
 NOT_STARTED = warning("not-started", "A pool's turn has not come")
 
 
-@dataclass(eq=False)
-class _Turn:
+class _Turn(Struct, eq=False):
     work: list[asyncio.Task[Result]] = field(default_factory=list)
     deletes: bool = False
     """Pulumi deletes when the program has ended, so nothing in this pass can follow it."""

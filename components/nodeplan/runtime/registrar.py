@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 
 import pulumi
 
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.values import Struct, replace
 from nodeplan.plan.inputs import Recorded
 from nodeplan.plan.writes import Write, annotated, left_as_it_is
 from nodeplan.runtime import children, sdk
@@ -21,8 +21,7 @@ from nodeplan.stack.state import provider_of
 PROVIDER_GONE = error("provider-gone", "The provider of these objects left the program")
 
 
-@dataclass(frozen=True)
-class Registrar:
+class Registrar(Struct, frozen=True):
     providers: Mapping[str, pulumi.ProviderResource]
     hook: DeletionHook
     check: TransformationCheck

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pulumi
 
 from nodeplan.declare.declaration import Declaration
 from nodeplan.model.address import Address
+from nodeplan.model.values import Struct, field, replace
 from nodeplan.runtime.values import Arguments
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(Struct, frozen=True):
     """How a job has ended."""
 
     children: tuple[pulumi.Resource, ...]
@@ -27,8 +26,7 @@ class Result:
     put_off: bool = False
 
 
-@dataclass(eq=False)
-class TrackedComponent:
+class TrackedComponent(Struct, eq=False):
     """A component that the program has constructed, from then until its objects are done."""
 
     resource: pulumi.ComponentResource

@@ -5,12 +5,12 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import Any
 
 import pulumi
 
 from nodeplan.model.diagnostics import NodeplanError
+from nodeplan.model.values import replace
 from nodeplan.plan.consent import refusals
 from nodeplan.plan.containers import OtherDeletion
 from nodeplan.plan.fingerprint import once_known, staleness

@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import inspect
 from collections.abc import Collection, Mapping, Sequence, Set
-from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 import pulumi
@@ -13,6 +12,7 @@ from pulumi.output import Unknown
 
 from nodeplan.declare.redaction import holds_secret
 from nodeplan.model.manifest import UNDECRYPTED, UNKNOWN, Key, Steps, within
+from nodeplan.model.values import Struct, field
 from nodeplan.runtime import sdk
 
 
@@ -21,8 +21,7 @@ class Referable(Protocol):
     def _reference(self) -> Key: ...
 
 
-@dataclass
-class Arguments:
+class Arguments(Struct):
     """A constructor's arguments, copied at the call, with UNKNOWN where an Output is awaited."""
 
     value: Any = None

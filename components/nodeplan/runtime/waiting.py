@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from nodeplan.cluster.client import UNREACHABLE
 from nodeplan.cluster.survey import Cluster
@@ -13,6 +12,7 @@ from nodeplan.declare.redaction import Redactor
 from nodeplan.kinds.protocol import Readiness, Unit
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import Struct, field
 from nodeplan.stack.handoff import Waiting
 
 FAILED = error("failed", "The controller reports a failure")
@@ -32,8 +32,7 @@ async def pause(seconds: float, stopped: Callable[[], bool]) -> None:
         await asyncio.sleep(min(left, 0.2))
 
 
-@dataclass(eq=False)
-class _Wait:
+class _Wait(Struct, eq=False):
     unit: Unit
     probe: Probe
     timeout: float

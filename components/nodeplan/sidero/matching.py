@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import reduce
 from operator import and_, or_
 from typing import Any
@@ -13,6 +12,7 @@ from nodeplan.model.labels import LabelSelector, failed_requirement, selector_pr
 from nodeplan.model.manifest import Manifest, Steps, Unreadable, dig, is_known, path_text
 from nodeplan.model.mismatches import mismatches
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import Struct
 from nodeplan.sidero.dialects import CPU_FIELDS, SYSTEM_FIELDS, dialect_of, entries, stored_spec
 from nodeplan.sidero.fleet import HARDWARE, Fleet, Mask, fleet_of
 
@@ -22,8 +22,7 @@ Condition = tuple[Steps, Any]
 """A field of a Server, and the value that it must have, or _PRESENT."""
 
 
-@dataclass(frozen=True)
-class _Test:
+class _Test(Struct, frozen=True):
     passed: Mask
     why: Callable[[int], str]
     """Why the server at this position fails."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.protocol import Change
@@ -11,6 +10,7 @@ from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
 from nodeplan.model.manifest import Manifest, or_unknown, path_text, peek, within
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import Servers, UnjudgedField
+from nodeplan.model.values import Struct, replace
 from nodeplan.model.words import counted, listed
 from nodeplan.sidero.dialects import CONVERSION_DATA, INFRASTRUCTURE
 from nodeplan.sidero.fleet import Fleet, Mask
@@ -22,8 +22,7 @@ _LISTS = ("hardware", "cpu", "systemInformation", "labelSelectors")
 _TESTS = ("spec.selector", *(f"spec.qualifiers.{name}" for name in _LISTS))
 
 
-@dataclass(frozen=True)
-class Move:
+class Move(Struct, frozen=True):
     fleet: Fleet
     before: Mask
     after: Mask | None

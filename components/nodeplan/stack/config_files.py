@@ -5,19 +5,18 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from nodeplan.declare.redaction import Redactor
 from nodeplan.model.manifest import UNDECRYPTED, leaves
+from nodeplan.model.values import Struct
 from nodeplan.stack.documents import Document
 from nodeplan.stack.project import ProjectFiles
 
 _ESCAPED_BY_GO = {ord(each): f"\\u{ord(each):04x}" for each in "<>&\u2028\u2029"}
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(Struct, frozen=True):
     values: dict[str, str]
     secret_keys: tuple[str, ...] = ()
     complete: bool = True

@@ -8,17 +8,16 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from nodeplan.model.durations import seconds
+from nodeplan.model.values import Struct
 from nodeplan.plan import prices
 from nodeplan.stack.project import ProjectFiles
 
 
-@dataclass(frozen=True, kw_only=True)
-class ConfigKey:
+class ConfigKey(Struct, frozen=True, kw_only=True):
     field: str
     """Of `Settings`."""
     read: Callable[[str], Any]

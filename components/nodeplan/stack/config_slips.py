@@ -5,10 +5,10 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 from nodeplan.declare.sources import shown_path
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.model.values import replace
 from nodeplan.model.words import nearest, suggest
 from nodeplan.stack.config_files import qualify_key, read_config, read_documents
 from nodeplan.stack.config_keys import KEYS

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from nodeplan.model.diagnostics import NodeplanError, error
+from nodeplan.model.values import Struct
 
 INVALID_PROJECT = error("invalid-project-file", "A Pulumi file cannot be used")
 
@@ -44,8 +44,7 @@ _Loader.add_constructor("!whole", lambda _, node: int(node.value))
 _Loader.add_constructor("!figure", _read_figure)
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     """One key of a file, or one item of a list."""
 
     path: tuple[str, ...]
@@ -59,8 +58,7 @@ class Entry:
     """Its value, if that is a scalar."""
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(Struct, frozen=True):
     file: Path
     data: dict[str, Any]
     entries: tuple[Entry, ...] = ()

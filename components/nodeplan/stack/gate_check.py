@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 
 from nodeplan.cluster import direct
 from nodeplan.cluster.client import Refused
@@ -17,6 +16,7 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.manifest import Key, Manifest, peek
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import replace
 from nodeplan.plan.gate import Gate, Verdict
 from nodeplan.plan.inputs import Recorded, is_terminating
 from nodeplan.plan.writes import WriteSet

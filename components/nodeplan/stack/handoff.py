@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import pickle
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import psutil
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import PoolPlan
+from nodeplan.model.values import Struct, field
 from nodeplan.plan.containers import OtherDeletion
 from nodeplan.plan.fingerprint import Fingerprint
 from nodeplan.plan.inputs import Options
@@ -20,8 +20,7 @@ from nodeplan.plan.inputs import Options
 VARIABLE = "NODEPLAN_HANDOFF"
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     """What the command line asks of the program's run."""
 
     options: Options
@@ -36,8 +35,7 @@ class Request:
     caller: int = field(default_factory=os.getpid)
 
 
-@dataclass(frozen=True)
-class Waiting:
+class Waiting(Struct, frozen=True):
     """How an awaited unit stands."""
 
     address: str
@@ -47,27 +45,23 @@ class Waiting:
     """`queued` while it is what came before the unit that is awaited."""
 
 
-@dataclass(frozen=True)
-class Replanned:
+class Replanned(Struct, frozen=True):
     """A pool's plan at the moment of its write. An autoscaler may have moved it since."""
 
     pool: PoolPlan
 
 
-@dataclass(frozen=True)
-class Note:
+class Note(Struct, frozen=True):
     """Something for the user to know."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class Failed:
+class Failed(Struct, frozen=True):
     diagnostics: tuple[Diagnostic, ...]
 
 
-@dataclass(frozen=True)
-class Unfinished:
+class Unfinished(Struct, frozen=True):
     """What a pass has left undone. With any addresses, another pass is needed."""
 
     addresses: tuple[str, ...]
@@ -75,8 +69,7 @@ class Unfinished:
     """Why each pool that the run left as it is, against the plan, was left."""
 
 
-@dataclass(frozen=True)
-class Unaffected:
+class Unaffected(Struct, frozen=True):
     """Under --exclude, if other resources depend on what is excluded: the URNs of all the rest."""
 
     urns: tuple[str, ...]

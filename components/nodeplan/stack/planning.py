@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from nodeplan.cluster import direct
@@ -21,6 +20,7 @@ from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError, has
 from nodeplan.model.manifest import Key, is_known, leaves, peek
 from nodeplan.model.objects import GroupKind, Objects, Served
 from nodeplan.model.plan import Plan
+from nodeplan.model.values import Struct, field, replace
 from nodeplan.plan.containers import OtherDeletion, add_losses
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.fingerprint import Fingerprint, fingerprint, merged, unsure
@@ -36,8 +36,7 @@ from nodeplan.stack.routes import Clusters, Routes
 from nodeplan.stack.state import State, provider_of
 
 
-@dataclass(frozen=True, kw_only=True)
-class Evaluation:
+class Evaluation(Struct, frozen=True, kw_only=True):
     """What running a program showed."""
 
     declarations: Sequence[Declaration] = ()
@@ -47,8 +46,7 @@ class Evaluation:
     diagnostics: Sequence[Diagnostic] = ()
 
 
-@dataclass
-class ClusterTarget:
+class ClusterTarget(Struct):
     """One cluster, with what is declared and recorded for it, through however many providers."""
 
     cluster: Cluster | None
@@ -58,8 +56,7 @@ class ClusterTarget:
     recorded: list[Recorded] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class ClusterPlan:
+class ClusterPlan(Struct, frozen=True):
     """A `ClusterTarget` once it is planned, with all that the gate needs to plan it again."""
 
     target: ClusterTarget
@@ -75,8 +72,7 @@ class ClusterPlan:
         return self.target.cluster
 
 
-@dataclass(frozen=True)
-class StackPlan:
+class StackPlan(Struct, frozen=True):
     """A stack's plan as it is shown, and each cluster's part of it."""
 
     plan: Plan

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import peek
+from nodeplan.model.values import Struct
 from nodeplan.model.words import did_you_mean
 from nodeplan.stack.documents import INVALID_PROJECT, read_document
 
@@ -22,8 +22,7 @@ _SETS_OURS = re.compile(r"""(?m)(?:^|[{,])[ \t"']*(?:nodeplan|kubernetes):[a-z]"
 _STACK_FILE = re.compile(r"(?i)pulumi\.([\w.-]+)\.(?:yaml|yml)")
 
 
-@dataclass(frozen=True)
-class ProjectFiles:
+class ProjectFiles(Struct, frozen=True):
     file: Path
     settings: dict[str, Any]
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 
 from nodeplan.cluster.kubeconfig import Connection, access
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
+from nodeplan.model.values import replace
 from nodeplan.plan.inputs import Recorded
 from nodeplan.plan.writes import WriteSet
 from nodeplan.stack.state import State, provider_of

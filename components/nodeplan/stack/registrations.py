@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
+from nodeplan.model.values import Struct, field
 from nodeplan.stack.state import PROVIDER_TYPE, concealed, plain
 
 _ENGINES_OWN = ("version", "pluginDownloadURL", "__internal")
 
 
-@dataclass(frozen=True)
-class Registered:
+class Registered(Struct, frozen=True):
     parent: str
     protect: bool
     values: Mapping[str, Any]
@@ -32,8 +31,7 @@ class Registered:
         return cls(parent, protect, plain(values), concealed(values))
 
 
-@dataclass(frozen=True)
-class Registrations:
+class Registrations(Struct, frozen=True):
     resources: Mapping[str, Registered] = field(default_factory=dict)
     """The stack itself, its components and its explicit providers, by URN."""
     is_partial: bool = True

@@ -7,12 +7,12 @@ the state, unless the run happens to register that provider again.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 
 from nodeplan.cluster.kubeconfig import Connection, access
 from nodeplan.cluster.survey import Cluster
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
+from nodeplan.model.values import Struct, field
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import Recorded
 from nodeplan.plan.ownership import WRONG_CLUSTER
@@ -32,8 +32,7 @@ class Clusters:
         return self._known[way]
 
 
-@dataclass
-class Routes:
+class Routes(Struct):
     """The provider settings under which the engine may write to, or delete in, one cluster."""
 
     clusters: Clusters

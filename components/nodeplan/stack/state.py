@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from nodeplan import PLUGIN_VERSION
@@ -16,6 +15,7 @@ from nodeplan.kinds.registry import api_of, registered
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import Key, Manifest, leaves, peek
+from nodeplan.model.values import Struct, field
 from nodeplan.plan.containers import OtherDeletion
 from nodeplan.plan.inputs import DISOWNED_SUFFIX, Recorded
 
@@ -61,8 +61,7 @@ def provider_of(entry: Recorded) -> str:
     return entry.urn.split("::", 3)[3].removesuffix(DISOWNED_SUFFIX).partition("@")[2]
 
 
-@dataclass
-class State:
+class State(Struct):
     """What a plan needs of a stack's resources."""
 
     objects: list[Recorded] = field(default_factory=list)

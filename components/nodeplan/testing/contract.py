@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import pulumi
@@ -27,6 +26,7 @@ from nodeplan.model.manifest import (
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Plan
 from nodeplan.model.schema import openapi, shape_of
+from nodeplan.model.values import replace
 from nodeplan.testing.plans import declare, plan_between
 
 NAME = "sample"

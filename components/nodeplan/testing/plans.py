@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
 from typing import Any
 
 from nodeplan.kinds.registry import all_apis, all_kinds
@@ -12,6 +11,7 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Plan
+from nodeplan.model.values import Struct, replace
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import Options, PlanInputs, Recorded, Settings, Snapshot
 from nodeplan.plan.offline import rendered
@@ -23,8 +23,7 @@ from nodeplan.testing.programs import Program, evaluate
 from nodeplan.workloads.inventory import Inventory
 
 
-@dataclass(frozen=True)
-class Declared:
+class Declared(Struct, frozen=True):
     manifests: list[dict[str, Any]]
     """As an empty cluster would get them, less nodeplan's bookkeeping."""
     diagnostics: list[Diagnostic]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
 
 from nodeplan.kinds.nodes import HOSTNAME, INSTANCE_TYPE, REGION, ZONE, NewNode, Taint
 from nodeplan.model.args import NodeSize
+from nodeplan.model.values import Struct, replace
 from nodeplan.workloads.inventory import Node
 from nodeplan.workloads.placing import OTHER_RESOURCES, UNLIMITED
 from nodeplan.workloads.resources import CPU, GPUS, MEMORY, PODS, STORAGE, Amounts, amounts, of_size
@@ -24,8 +24,7 @@ _OWN = (HOSTNAME, NODE_NAME)
 Unsure = dict[str, tuple[str, ...] | None]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Arrivals:
+class Arrivals(Struct, frozen=True, kw_only=True):
     declared: NewNode
     size: NodeSize | None = None
     count: int = 0

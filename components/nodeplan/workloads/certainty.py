@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
+from nodeplan.model.values import replace
 from nodeplan.workloads.node_index import NodeIndex, members
 from nodeplan.workloads.placing import Occupancy, Trial
 from nodeplan.workloads.pod_index import Group

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from nodeplan.kinds.nodes import Drain
 from nodeplan.model.plan import Finding, Workloads
+from nodeplan.model.values import replace
 from nodeplan.model.words import counted, listed
 from nodeplan.workloads.budgets import Bypass, blockers, bypassed, coverage
 from nodeplan.workloads.inventory import Inventory

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from nodeplan.kinds.nodes import HOSTNAME, ZONE
 from nodeplan.kinds.room import Room
 from nodeplan.model.labels import Requirement
+from nodeplan.model.values import Struct
 from nodeplan.workloads.arrivals import OF_THE_MACHINE, usual_share, zone_keys
 from nodeplan.workloads.inventory import Node
 from nodeplan.workloads.placing import OTHER_RESOURCES, UNLIMITED
@@ -19,8 +19,7 @@ from nodeplan.workloads.selectors import NODE_NAME
 _MOST_IN_A_ZONE = 300
 
 
-@dataclass(frozen=True)
-class Headroom:
+class Headroom(Struct, frozen=True, dict=True):
     room: Room
     cluster: Collection[Node]
     gone: Collection[str]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from nodeplan.kinds.nodes import HOSTNAME, REGION, ZONE, Nodes, Taint, taints_of
@@ -15,6 +14,7 @@ from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.labels import Requirement
 from nodeplan.model.manifest import Key, Manifest, Unreadable, peek
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import Struct, field
 from nodeplan.workloads.pods import (
     Owner,
     Pod,
@@ -61,8 +61,7 @@ def room_makers() -> list[Api]:
     return [kind.apis[0] for kind in all_kinds() if as_room_maker(kind)]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Node:
+class Node(Struct, frozen=True, eq=False):
     name: str
     labels: Mapping[str, str]
     taints: tuple[Taint, ...]

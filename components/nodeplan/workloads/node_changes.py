@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from nodeplan.kinds.nodes import Drain, HasNodes, as_nodes, evicting_taints
 from nodeplan.kinds.outcomes import Outcome
@@ -12,6 +11,7 @@ from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.kinds.room import as_room_maker
 from nodeplan.model.manifest import Unreadable, dig
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.values import replace
 from nodeplan.workloads.arrivals import Arrivals, relabelled
 from nodeplan.workloads.inventory import Inventory, Node
 from nodeplan.workloads.stranding import NodeChange

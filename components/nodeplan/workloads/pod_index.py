@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 
+from nodeplan.model.values import Struct, field
 from nodeplan.workloads.inventory import Inventory
 from nodeplan.workloads.pods import Needs, Pod
 from nodeplan.workloads.selectors import Choice, Peers, selects
@@ -64,8 +64,7 @@ class PodIndex:
                     yield name
 
 
-@dataclass(eq=False, slots=True)
-class Group:
+class Group(Struct, eq=False):
     """Pods of one workload that are the same to the scheduler."""
 
     needs: Needs

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from nodeplan.kinds.nodes import Taint
 from nodeplan.model.labels import Requirement
+from nodeplan.model.values import Struct
 from nodeplan.workloads.resources import is_sidecar, requests
 from nodeplan.workloads.selectors import (
     Choice,
@@ -86,8 +86,7 @@ class Needs(NamedTuple):
     """A reason why the forecast cannot place the pod, if there is one."""
 
 
-@dataclass(slots=True, eq=False)
-class Pod:
+class Pod(Struct, eq=False):
     owner: Owner
     """The pod itself, if it has no controller."""
     node: str

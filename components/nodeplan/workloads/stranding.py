@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from random import Random
 from typing import NamedTuple
 
 from nodeplan.kinds.nodes import Drain, Taint
 from nodeplan.kinds.room import Room
 from nodeplan.model.manifest import Key
+from nodeplan.model.values import Struct, field, replace
 from nodeplan.workloads.arrivals import Arrivals
 from nodeplan.workloads.certainty import proofs, shortfalls
 from nodeplan.workloads.headroom import Headroom
@@ -32,8 +32,7 @@ _EFFORT = 60_000
 """Roughly how many placements all trials together may cost."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class NodeChange:
+class NodeChange(Struct, frozen=True, kw_only=True):
     """What a plan does to one pool's Nodes."""
 
     pool: str

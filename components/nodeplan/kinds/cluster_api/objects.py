@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import UTC
 from typing import Any
 
@@ -14,6 +13,7 @@ from nodeplan.kinds.deployments.machines import time_of
 from nodeplan.kinds.protocol import ANY, Read
 from nodeplan.model.manifest import Key, Manifest, Steps, compact, dig, peek
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import replace
 
 GROUP = "cluster.x-k8s.io"
 INFRASTRUCTURE = f"infrastructure.{GROUP}"

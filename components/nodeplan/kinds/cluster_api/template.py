@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 from nodeplan.kinds.cluster_api import objects as capi
@@ -15,6 +14,7 @@ from nodeplan.model.capacity import Capacity
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest, within
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.values import Struct
 
 _UNUSUAL: Mapping[str, Written] = {
     "Metal3MachineTemplate": "accepted",
@@ -23,8 +23,7 @@ _UNUSUAL: Mapping[str, Written] = {
 """Most providers' webhooks refuse an edit of a machine template, and of no other."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Stock:
+class Stock(Struct, frozen=True, kw_only=True):
     """The physical servers on which a template's machines can run."""
 
     source: Key

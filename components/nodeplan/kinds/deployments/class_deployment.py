@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar, cast
 
 from nodeplan.kinds import autoscalers
@@ -32,6 +31,7 @@ from nodeplan.model.manifest import (
     peek,
 )
 from nodeplan.model.objects import Objects, Scope, Served
+from nodeplan.model.values import replace
 
 WRONG_CLASS = error("deployment-wrong-class", "This deployment cannot use that class")
 CLASS_MISSING = error("deployment-class-missing", "Machine class does not exist")

@@ -8,7 +8,6 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar
 
 from nodeplan.kinds.comparison import compare
@@ -32,6 +31,7 @@ from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.manifest import Key, Manifest, Steps, compact, or_else, or_unknown
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.values import Struct, replace, to_builtins
 from nodeplan.model.words import listed
 
 SHARED_EDIT = warning("machine-class-shared-edit", "Edited class has users outside this stack")
@@ -40,8 +40,7 @@ CLASS = "MachineClass"
 _MOST_EDITS = 10
 
 
-@dataclass(frozen=True, kw_only=True)
-class ClassReference:
+class ClassReference(Struct, frozen=True, kw_only=True):
     """How one API group's objects name their class."""
 
     group: str
@@ -175,7 +174,7 @@ class ClassKind(Kind):
             is_drift = any(holding(old, steps).others for steps in changed)
             is_hidden = is_drift or old.annotation(marks.SECRET_FIELDS)
             spec = UNKNOWN_SPEC if is_hidden else self.new_machine(old)
-            history.append({"settings": self._digest(old), **compact(asdict(spec))})
+            history.append({"settings": self._digest(old), **compact(to_builtins(spec))})
         text = json.dumps(history[-_MOST_EDITS:], sort_keys=True) if history else None
         path = ("metadata", "annotations", marks.EARLIER_SETTINGS)
         return declared.with_object(declared.primary.set(path, text))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
@@ -46,6 +45,7 @@ from nodeplan.model.manifest import (
     within,
 )
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.values import Struct, replace
 
 HARMLESS = tuple(
     f"spec.{name}"
@@ -58,8 +58,7 @@ JUDGED = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Turnover:
+class Turnover(Struct, frozen=True, kw_only=True):
     """A live deployment's machines, measured against a change that sets a rollout going."""
 
     new: Deployment

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -24,6 +23,7 @@ from nodeplan.model.manifest import (
     within,
 )
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import Struct
 
 DEPLOYMENT, SET, MACHINE = "MachineDeployment", "MachineSet", "Machine"
 
@@ -38,8 +38,7 @@ PACE_BLOCKS = {"RollingUpdate": "rollingUpdate", "InPlaceUpdate": "inPlaceUpdate
 SHARE = re.compile(r"([0-9]{1,9})%?")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Layout:
+class Layout(Struct, frozen=True, kw_only=True):
     """Where one API keeps what every MachineDeployment has. A MachineSet's template is alike."""
 
     revision: str
@@ -101,8 +100,7 @@ class Counts(NamedTuple):
         return max(self.total - self.updated, 0)
 
 
-@dataclass(frozen=True)
-class Deployment:
+class Deployment(Struct, frozen=True, dict=True):
     """A declared or live MachineDeployment."""
 
     layout: Layout

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -24,6 +23,7 @@ from nodeplan.kinds.nodes import Nodes
 from nodeplan.model.labels import failed_requirement
 from nodeplan.model.manifest import Manifest, dig
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import replace
 
 _SERVING = ("Running", "Available")
 DELETING = "Deleting"
