@@ -105,7 +105,7 @@ def cli() -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    gc.set_threshold(200_000)  # A run is short, and what it reads lives until its end.
+    gc.set_threshold(1_000_000)  # A run is short, and what it reads lives until its end.
     atexit.register(gc.freeze)  # Nor need it be collected then.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -93,6 +93,7 @@ class Pulumi:
             stderr=subprocess.PIPE,
             encoding="utf-8",
             errors="replace",
+            pipesize=2**20,  # So that an export need not wait while this process runs the program.
             start_new_session=True,
         )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
@@ -42,19 +42,22 @@ def fields(manifest: Manifest) -> dict[Steps, Any]:
     shown = compact({"labels": metadata.get("labels") or None, "annotations": notes or None})
     head = {"apiVersion": None, "kind": None, "status": None, "metadata": shown or None}
     body = compact(manifest.body | head)
-    return dict(_flattened(body, ())) if body else {}
+    found: dict[Steps, Any] = {}
+    if body:
+        _flatten(body, (), found)
+    return found
 
 
-def _flattened(value: Any, at: Steps) -> Iterator[tuple[Steps, Any]]:
+def _flatten(value: Any, at: Steps, into: dict[Steps, Any]) -> None:
     if isinstance(value, dict) and value:
         for name, item in value.items():
             if item is not None:
-                yield from _flattened(item, (*at, name))
+                _flatten(item, (*at, name), into)
     elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
         for index, item in enumerate(value):
-            yield from _flattened(item, (*at, index))
+            _flatten(item, (*at, index), into)
     else:
-        yield at, value
+        into[at] = value
 
 
 def unstamped(kind: Kind, manifest: Manifest) -> Manifest:

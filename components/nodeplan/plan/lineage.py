@@ -113,9 +113,11 @@ def _resolved(item: BuiltComponent, members: list[Unit], inputs: PlanInputs) -> 
     # Someone else's pool is matched only when we have none, for the ownership check to refuse.
     candidates = ours or members
     rotates = bool(item.args.get("rotate"))
-    current = next((u for u in candidates if inputs.sync or _can_stay(item, u, inputs)), None)
-    if current is None and candidates and not (rotates and ours):
-        current = candidates[0]
+    fallback = candidates[0] if candidates and not (rotates and ours) else None
+    if inputs.sync or (fallback and len(candidates) == 1):
+        current = next(iter(candidates), None)
+    else:
+        current = next((unit for unit in candidates if _can_stay(item, unit, inputs)), fallback)
     if current:
         lineage.suffix = _suffix_of(current, item)
     elif rotates and (members or not _keeps_name(item.unit)):

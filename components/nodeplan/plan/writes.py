@@ -16,7 +16,7 @@ from nodeplan.kinds.protocol import Kind, Unit
 from nodeplan.kinds.registry import registered
 from nodeplan.kinds.views import is_view
 from nodeplan.model import marks
-from nodeplan.model.manifest import Key, Manifest, Steps, peek
+from nodeplan.model.manifest import UNKNOWN, Key, Manifest, Steps, compact, peek
 from nodeplan.model.marks import listed_paths
 from nodeplan.model.values import Struct, replace
 from nodeplan.plan.inputs import PlanInputs, Recorded
@@ -194,9 +194,11 @@ def _as_sent_today(unit: Unit, inputs: PlanInputs) -> Unit | None:
 
 def annotated(manifest: Manifest, annotations: Mapping[str, str | None]) -> Manifest:
     """As `Manifest.annotated`, but annotations that are unknown as a whole stay so."""
-    for name, value in annotations.items():
-        manifest = manifest.set(("metadata", "annotations", name), value)
-    return manifest
+    notes = peek(manifest.body, "metadata.annotations")
+    if notes is UNKNOWN:
+        return manifest
+    merged = compact({**(notes if isinstance(notes, dict) else {}), **annotations})
+    return manifest.set("metadata.annotations", merged) if merged or notes else manifest
 
 
 def _write(

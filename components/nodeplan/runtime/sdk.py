@@ -198,7 +198,7 @@ def drop_overheads() -> None:
     """
     pulumi.log.debug = lambda *_, **__: None
     resource._get_stack_trace = source_pb2.StackTrace
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
 
 
