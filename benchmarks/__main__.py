@@ -6,14 +6,13 @@ import argparse
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from benchmarks import everyday, matching, reviews
 from benchmarks.contenders import CONTENDERS, GROUPS, NODEPLAN
-from benchmarks.measuring import Measured, Shell
-from nodeplan_cli.sandbox import Sandbox
+from benchmarks.measuring import Measured, Shell, arena
 from nodeplan_cli.sandbox.client import Client
 
 Table = dict[tuple[str, int], Measured]
@@ -30,26 +29,6 @@ _RATIOS = [
     (("nodeplan apply, one changed", 1000), ("pulumi up --refresh, one changed", 1000), 1 / 2),
     (("nodeplan apply, all new", 1000), ("nodeplan apply, all new", 100), 12),
 ]
-
-
-@contextmanager
-def arena(cutoff: float) -> Iterator[tuple[Sandbox, Callable[[str], Shell]]]:
-    """An API server with no controllers, and a way to get a new folder that reaches it."""
-    with tempfile.TemporaryDirectory() as folder:
-        sandbox = Sandbox(Path(folder, "sandbox"))
-        ambient = ("PULUMI_BACKEND_URL", "PULUMI_CONFIG_", "PULUMI_K8S_")
-        env = {name: value for name, value in os.environ.items() if not name.startswith(ambient)}
-        env["KUBECONFIG"] = str(sandbox.kubeconfig)
-
-        def shell(name: str) -> Shell:
-            Path(folder, name).mkdir()
-            return Shell(Path(folder, name), env, cutoff)
-
-        try:
-            sandbox.up(print, controllers=False)
-            yield sandbox, shell
-        finally:
-            sandbox.down()
 
 
 def race(tools: Sequence[str], sizes: Sequence[int], cutoff: float) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks import contenders, mixed_fleet, reading
 from benchmarks.contenders import GROUPS, NODEPLAN, NODEPLAN_PROGRAM, Command, Results, declare
 from benchmarks.latency import distant
-from benchmarks.measuring import Measured, Shell
+from benchmarks.measuring import Measured, Shell, arena, take_turns
 from nodeplan.model.marks import FIELD_MANAGER
 from nodeplan_cli import toolchain
 from nodeplan_cli.sandbox import Sandbox
@@ -103,14 +103,17 @@ def _small(bench: _Bench, sizes: Sizes) -> Results:
 
 
 def _medium(bench: _Bench, sizes: Sizes) -> Results:
-    shell = bench.shell("kubectl")
-    diff = contenders.kubectl_diff(shell, sizes.medium)
-    yield "kubectl diff, medium", shell.median(*diff)
-    bench.afar(shell).once(diff[0], "api-resources", diff[-1])  # Fills its cache.
-    yield "kubectl diff, medium, at 50 ms", bench.afar(shell).once(*diff)
-    bench.clear()
     shell = bench.project("medium", NODEPLAN_PROGRAM, sizes.medium)
-    yield "plan, medium", shell.median(*_PLAN)
+    # A plan lists all namespaces, so kubectl's objects are on a server of their own.
+    with arena(shell.cutoff) as (server, make_shell), distant(server.kubeconfig, ROUND_TRIP) as far:
+        near = make_shell("kubectl")
+        diff = contenders.kubectl_diff(near, sizes.medium)
+        ours, theirs = take_turns((shell, _PLAN), (near, diff))
+        yield "kubectl diff, medium", theirs
+        yield "plan, medium", ours
+        afar = replace(near, env={**near.env, "KUBECONFIG": str(far)})
+        afar.once(diff[0], "api-resources", diff[-1])  # Fills its cache.
+        yield "kubectl diff, medium, at 50 ms", afar.once(*diff)
     yield "plan, medium, at 50 ms", bench.afar(shell).median(*_PLAN)
     bench.clear()
     sets = max(sizes.medium // mixed_fleet.OBJECTS_IN_A_SET, 1)

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from nodeplan_cli.engine.janitor import end_session
+from nodeplan_cli.sandbox import Sandbox
 
 _LONG_RUN_SECONDS = 15
+_TURNS = 21
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Shell:
 
             def sample() -> None:
                 while not ended.wait(0.05):
-                    peak.append(_resident(process, cpu))
+                    peak.append(_measure_memory(process, cpu))
                     if time.perf_counter() - started > self.cutoff:
                         end_session(process.pid)
 
@@ -72,12 +75,42 @@ class Shell:
         if runs[0].seconds > _LONG_RUN_SECONDS:
             return runs[0]
         runs += (self.once(*command, codes=codes) for _ in range(2))
-        seconds = statistics.median(run.seconds for run in runs)
-        return Measured(seconds, max(run.megabytes for run in runs), min(run.cpu for run in runs))
+        return _summarize(runs)
 
 
-def _resident(process: psutil.Process, cpu: dict[int, float]) -> int:
-    """Also notes the CPU time of each process."""
+@contextmanager
+def arena(cutoff: float) -> Iterator[tuple[Sandbox, Callable[[str], Shell]]]:
+    """An API server with no controllers, and a way to get a new folder that reaches it."""
+    with tempfile.TemporaryDirectory() as folder:
+        sandbox = Sandbox(Path(folder, "sandbox"))
+        ambient = ("PULUMI_BACKEND_URL", "PULUMI_CONFIG_", "PULUMI_K8S_")
+        env = {name: value for name, value in os.environ.items() if not name.startswith(ambient)}
+        env["KUBECONFIG"] = str(sandbox.kubeconfig)
+
+        def shell(name: str) -> Shell:
+            Path(folder, name).mkdir()
+            return Shell(Path(folder, name), env, cutoff)
+
+        try:
+            sandbox.up(print, controllers=False)
+            yield sandbox, shell
+        finally:
+            sandbox.down()
+
+
+def take_turns(*contenders: tuple[Shell, Sequence[str | Path]]) -> list[Measured]:
+    """Runs each command in turn, many times, so that a slow spell of the machine hits all alike."""
+    rounds = [[shell.once(*command) for shell, command in contenders] for _ in range(_TURNS)]
+    return [_summarize(runs) for runs in zip(*rounds, strict=True)]
+
+
+def _summarize(runs: Sequence[Measured]) -> Measured:
+    seconds = statistics.median(run.seconds for run in runs)
+    return Measured(seconds, max(run.megabytes for run in runs), min(run.cpu for run in runs))
+
+
+def _measure_memory(process: psutil.Process, cpu: dict[int, float]) -> int:
+    """Adds up the resident sizes of a process and all below it, and notes each one's CPU time."""
     total = 0
     with suppress(psutil.Error):
         for each in (process, *process.children(recursive=True)):
