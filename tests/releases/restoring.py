@@ -6,6 +6,7 @@ import re
 import shutil
 import uuid
 
+from nodeplan_cli.sandbox import seed
 from tests.support.projects import Project
 from tests.support.proxy import proxy_for
 
@@ -28,8 +29,9 @@ def new_project(release, sandbox, root):
 
 
 def objects_in(state):
+    """The entries of objects that the cluster stores. A view's record is no such entry."""
     resources = state["deployment"]["resources"]
-    return [each for each in resources if each["type"].startswith("kubernetes:")]
+    return [each for each in resources if each["custom"] and each["type"].startswith("kubernetes:")]
 
 
 @contextlib.contextmanager
@@ -55,7 +57,11 @@ def restored(release, sandbox, root):
     with proxy_for(sandbox) as proxy:
         project.env["KUBECONFIG"] = proxy.kubeconfig(root / "kubeconfig")
         text = json.dumps(state)
-        for number, each in enumerate([cluster, *objects], 1):
+        viewed = (
+            sandbox.get(each["apiVersion"], each["kind"], "weu", project.namespace)
+            for _, each in seed.cluster_objects(project.namespace, "weu", seed.KUBERNETES_VERSION)
+        )
+        for number, each in enumerate([cluster, *objects, *viewed], 1):
             proxy.aliases[each["metadata"]["uid"]] = alias = str(uuid.UUID(int=number))
             text = text.replace(each["metadata"]["uid"], alias)
         (root / "state.json").write_text(text)

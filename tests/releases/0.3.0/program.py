@@ -2,6 +2,7 @@ from nodeplan import Autoscale, capi, capi_legacy
 from nodeplan.azure import AzureASOManagedMachinePool
 from nodeplan.gardener import MachineClass, MachineDeployment
 from nodeplan.gcp import ComputeNodeGroup, ComputeNodeTemplate
+from nodeplan.karpenter import EC2NodeClass, NodePool
 from nodeplan.sidero import MetalMachineTemplate, ServerClass
 
 here = {"namespace": "release-0-3-0"}
@@ -55,3 +56,14 @@ joining = {"cluster": "weu", "version": "v1.33.2", "bootstrap": talos, **here}
 capi.MachineDeployment("cloud", infrastructure=aws, size=Autoscale(min=1, max=3), **joining)
 metal = MetalMachineTemplate("metal", server_class=storage, **here)
 capi.MachineDeployment("metal", infrastructure=metal, size=0, **joining)
+
+capi.ClusterVersion("weu", version="v1.33.2", **here)
+standard = EC2NodeClass(
+    "release-0-3-0",
+    role="nodes",
+    ami_selector_terms=[{"alias": "al2023@v20250807"}],
+    subnet_selector_terms=[{"tags": {"karpenter.sh/discovery": "weu"}}],
+    security_group_selector_terms=[{"id": "sg-0a1b2c"}],
+)
+arm = {"key": "kubernetes.io/arch", "operator": "In", "values": ["arm64"]}
+NodePool("release-0-3-0", node_class=standard, requirements=[arm])
