@@ -23,7 +23,7 @@ from nodeplan.model.args import Autoscale
 from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.plan import Impact, Servers, UnjudgedField, worst
 from nodeplan.model.values import Struct, replace
-from nodeplan.model.words import listed
+from nodeplan.model.words import join_clauses, listed
 
 
 class Outcome(Struct, frozen=True, kw_only=True):
@@ -135,7 +135,7 @@ def _in_place(change: PoolChange) -> Outcome:
         headline = rollout.headline or f"only new {change.noun}s get the change"
         impact = worst(outcome.impact, "new-only")
         left = [each for each in _kept(change) if not _is_spared(each, rollout)]
-        headline = _joined(headline, outcome.headline)
+        headline = join_clauses(headline, outcome.headline)
         return replace(outcome, impact=impact, headline=headline, nodes_outdated=count_of(left))
     if change.autoscaled and count_of(change.machines) == 0:
         headline = f"{rollout.verb} any {change.noun}s that it has by then"
@@ -211,7 +211,7 @@ def _rolled(resized: Outcome, change: PoolChange, rollout: Rollout) -> Outcome:
         headline = rollout.headline or f"DESTROYS {counted(every, noun)}, then creates new ones"
         after = Capacity.of(will, change.made.size)
         outcome = replace(resized, staying=(), after=after, nodes_removed=every)
-        return _all_at_once(outcome, every, _joined(headline, resized.headline))
+        return _all_at_once(outcome, every, join_clauses(headline, resized.headline))
 
     spared = [each for each in change.machines if _is_spared(each, rollout)]
     going = [each for each in change.machines if not _is_spared(each, rollout)]
@@ -251,7 +251,7 @@ def _rolled(resized: Outcome, change: PoolChange, rollout: Rollout) -> Outcome:
         outcome,
         impact=worst(resized.impact, "roll"),
         nodes_replaced=0 if rollout.starts else replaced,
-        headline=_joined(headline, resized.headline),
+        headline=join_clauses(headline, resized.headline),
         deferred=rollout.starts is not None and resized.impact != "shrink",
         needs_consent=rollout.needs_consent,
         outlasts_apply=not rollout.awaited,
@@ -300,10 +300,6 @@ def _is_spared(machines: Machines, rollout: Rollout) -> bool:
 
 def _serving(machines: Sequence[Machines]) -> list[Machines]:
     return [each for each in machines if each.in_service is not False]
-
-
-def _joined(*headlines: str) -> str:
-    return "; ".join(filter(None, headlines))
 
 
 def _all_at_once(outcome: Outcome, count: int | None, headline: str) -> Outcome:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Required, TypedDict
 
 from nodeplan.model.diagnostics import Diagnostic, error
-from nodeplan.model.manifest import Steps, Unreadable, dig, is_known, path_text
+from nodeplan.model.manifest import Steps, Unreadable, compact, dig, is_known, path_text
 from nodeplan.model.schema import Input
 
 INVALID_LABEL = error("invalid-label", "Key or value is not valid in Kubernetes")
@@ -118,14 +118,20 @@ def selector_problems(selector: Any, *, at: object, path: Steps) -> Iterator[Dia
         yield INVALID_SELECTOR(detail, fix, at=at, field=path_text((*here, "values")))
 
 
-def failed_requirement(selector: Any, labels: Mapping[str, str]) -> str | None:
-    """The first test of a selector (wire spelling) that the labels fail, as kubectl writes it."""
+def parse_selector(selector: Any) -> list[Requirement]:
+    """The tests of a selector (wire spelling). A label with no value is dropped on its way in."""
     if not is_known(selector):
         raise Unreadable("selector")
-    pairs = dig(selector, "matchLabels", dict) or {}
+    pairs = compact(dig(selector, "matchLabels", dict) or {})
     tests = [Requirement(key, "In", (str(value),)) for key, value in pairs.items()]
     for test in dig(selector, "matchExpressions", list) or ():
         key, values = dig(test, "key", str) or "", dig(test, "values", list) or ()
         if (verb := dig(test, "operator")) in ("In", "NotIn", "Exists", "DoesNotExist"):
             tests.append(Requirement(key, verb, tuple(map(str, values))))
+    return tests
+
+
+def failed_requirement(selector: Any, labels: Mapping[str, str]) -> str | None:
+    """The first test of a selector (wire spelling) that the labels fail, as kubectl writes it."""
+    tests = parse_selector(selector)
     return next((str(test) for test in tests if not test.passes(labels.get(test.key))), None)

@@ -249,5 +249,13 @@ class Manifest(Struct, frozen=True, dict=True):
         """A copy with this value at the path; None removes the field."""
         return Manifest(assoc(self.body, path, value))
 
+    def drop_defaults(self, defaults: Mapping[Any, Any]) -> Manifest:
+        """A copy without the fields that hold the value given for their path, taken in order."""
+        manifest = self
+        for path, default in defaults.items():
+            if peek(manifest.body, path) == default:
+                manifest = manifest.set(path, None)
+        return manifest
+
     def __str__(self) -> str:
         return str(self.key)

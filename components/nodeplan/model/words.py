@@ -21,6 +21,11 @@ def listed(names: Iterable[object], most: int | None = 3, separator: str = ", ")
     return separator.join(shown) + (f"{before_rest}and {rest} more" if rest else "")
 
 
+def join_clauses(*clauses: str) -> str:
+    """Gives "a; b", leaving out those that are empty."""
+    return "; ".join(filter(None, clauses))
+
+
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The choice that `word` is most likely a slip for. A `cutoff` of 1 asks for a perfect fit."""
     folded = {choice.lower().replace("_", ""): choice for choice in choices}
