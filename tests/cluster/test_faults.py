@@ -78,7 +78,7 @@ def test_the_api_servers_own_refusal_is_final(server, status):
 def test_a_server_that_is_not_kubernetes_is_not_a_missing_permission(server):
     server.script += [raw(404, "404 page not found")] * 3
     with pytest.raises(NodeplanError, match="kube-system is not served there"):
-        server.client.request("GET", "/api/v1/namespaces/kube-system")
+        assert Cluster(server.connection).uid
 
 
 def test_a_connection_is_used_again(server):
@@ -136,3 +136,22 @@ def test_pauses_double_unless_the_server_asks_for_its_own(server, monkeypatch):
     server.script += [*asking, refusal(503), refusal(503), LISTED]
     assert server.client.list(THINGS, "v1", None)
     assert pauses == [3, 0, 10, 8, 16]
+
+
+def page(*names, cursor=""):
+    items = [{"metadata": {"name": name}} for name in names]
+    return raw(200, {"kind": "List", "metadata": {"continue": cursor}, "items": items})
+
+
+def test_what_an_expired_list_gave_is_forgotten(server):
+    expired = [page("gone", cursor="more"), refusal(410), page("stays")]
+    server.script += expired
+    assert [each.key.name for each in server.client.list(THINGS, "v1", None)] == ["stays"]
+    server.script += [*expired, *[page()] * 7]
+    assert [*WorkloadClusters(server.connection.kubeconfig).read("it").nodes] == ["stays"]
+
+
+def test_a_list_that_always_expires_is_given_up(server):
+    server.script += [page("a", cursor="more"), refusal(410)] * 4
+    with pytest.raises(Refused, match="it says 410"):
+        server.client.list(THINGS, "v1", None)

@@ -17,13 +17,11 @@ from nodeplan.plan.allowances import losses
 from nodeplan.plan.containers import OtherDeletion
 from nodeplan.plan.fingerprint import Fingerprint
 from nodeplan.plan.inputs import Options
-from nodeplan.plan.ownership import unrecorded
 from nodeplan.plan.removal import PROTECTED
 from nodeplan.plan.selection import HELD_BACK
 from nodeplan.stack.handoff import Request
 from nodeplan.stack.planning import Evaluation, StackPlan, StackPlanner, with_admission
 from nodeplan.stack.registrations import Registrations
-from nodeplan.stack.renamed import find_renamed
 from nodeplan.stack.state import HOOK_NAME
 from nodeplan_cli.engine.events import ResourceEvent, address_of, changes_of
 from nodeplan_cli.operations import shortcuts
@@ -200,14 +198,9 @@ def _plan_evaluation(
     objects = stored.state.other_objects
     also_deleted = tuple(objects[urn] for urn in sorted(going - retained) if urn in objects)
     evaluation = replace(evaluation, also_deleted=also_deleted)
-    review = StackPlanner(stored.state).plan(evaluation, stored.settings(options)[0])
-    if options.renamed is None and any(
-        unrecorded(cluster_plan.inputs) for cluster_plan in review.cluster_plans
-    ):
-        renamed = find_renamed(stored.settings(options)[0], stored.backend.read)
-        options = replace(options, renamed=renamed)
-        review = StackPlanner(stored.state).plan(evaluation, stored.settings(options)[0])
-    review = with_admission(review, evaluation.also_created)
+    planner = StackPlanner(stored.state, stored.backend.read)
+    review = with_admission(planner.plan(evaluation, stored.settings(options)[0]))
+    options = replace(options, renamed=planner.renamed)
     return Planned(stored, options, review, others, also_deleted=also_deleted)
 
 

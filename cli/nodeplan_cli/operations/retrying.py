@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from itertools import chain
 
+from nodeplan.cluster import retrying
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan_cli.engine.failures import ENGINE_FAILED
 from nodeplan_cli.engine.updates import Outcome
@@ -29,26 +29,14 @@ def retry(
     announce: Callable[[Diagnostic, float], None],
 ) -> Outcome:
     """Gives the last outcome. `announce` hears of each failure, and of the pause after it."""
-    if first.succeeded:
-        return first
-    import tenacity  # Most runs succeed, and need not wait for it.
 
-    def last(state: tenacity.RetryCallState) -> Outcome:
-        assert state.outcome is not None
-        outcome: Outcome = state.outcome.result()
-        return outcome
+    def choose_pause(outcome: Outcome, tries: int) -> float | None:
+        is_final = outcome.succeeded or tries > len(_PAUSES) or has_given_up()
+        return None if is_final or not may_pass(outcome) else _PAUSES[tries - 1]
 
-    retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_result(
-            lambda outcome: not outcome.succeeded and not has_given_up() and may_pass(outcome)
-        ),
-        wait=tenacity.wait_chain(*map(tenacity.wait_fixed, _PAUSES)),
-        stop=tenacity.stop_after_attempt(len(_PAUSES) + 1),
-        before_sleep=lambda state: announce(last(state).problems[0], state.upcoming_sleep),
-        retry_error_callback=last,
+    return retrying.retry(
+        first, again, choose_pause, lambda outcome, pause: announce(outcome.problems[0], pause)
     )
-    outcomes = chain([first], iter(again, None))
-    return retrying(outcomes.__next__)
 
 
 def may_pass(outcome: Outcome) -> bool:

@@ -1,15 +1,13 @@
-"""A small Kubernetes client for paged lists and dry runs, which rides out passing faults."""
+"""A small Kubernetes client for discovery and paged lists, which rides out passing faults."""
 
 from __future__ import annotations
 
-import json
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, TypeVar
 
 import httpx2
 from socksio import SOCKSError
@@ -17,11 +15,13 @@ from socksio import SOCKSError
 from nodeplan.cluster import answers, transport
 from nodeplan.cluster.credentials import UNAUTHORIZED, Credential, impersonation, login
 from nodeplan.cluster.kubeconfig import BAD_KUBECONFIG, Connection, access, service_account
-from nodeplan.model import marks
+from nodeplan.cluster.retrying import retry
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import GroupKind
 from nodeplan.model.values import Struct
+
+T = TypeVar("T")
 
 UNREACHABLE = error("cluster-unreachable", "The cluster does not answer")
 
@@ -29,9 +29,9 @@ _PAGE = 500
 _FIRST_PAUSE_SECONDS = 0.125
 _LONGEST_PAUSE_SECONDS = 10
 _TRIES, _FIRST_CONTACT_TRIES, _REFUSAL_TRIES = 7, 3, 4
+_RESTARTS = 3
 _NAMES_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _AT_ONCE = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json"
-_IN_EVERY_CLUSTER = ("/api/v1", "/apis", "/api/v1/namespaces/kube-system")
 _NO_SUCH_PATH = "404 page not found"
 
 
@@ -41,6 +41,11 @@ class Refused(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+    @property
+    def is_by_rbac(self) -> bool:
+        """Whether RBAC refused, as opposed to admission."""
+        return self.status == 403 and " cannot " in str(self).partition("User ")[2]
 
 
 class _Fault(NamedTuple):
@@ -88,14 +93,17 @@ class Client:
         self._sessions: dict[bytes, httpx2.Client] = {}
         self._answered = False
 
-    def request(self, method: str, path: str, **options: Any) -> Any:
-        return self._request(method, path, options, exists=path in _IN_EVERY_CLUSTER)
-
-    def _request(self, method: str, path: str, options: dict[str, Any], *, exists: bool) -> Any:
-        """Sends a request, with retries. A 404 for a path that is known to exist is retried too."""
+    def request(self, method: str, path: str, *, exists: bool = False, **options: Any) -> Any:
+        """Sends a request, with retries. A 404 is retried too if the path `exists` for certain."""
         send = partial(self._send_once, method, path, options, exists=exists)
-        answer = send()
-        return self._retry(answer, send) if isinstance(answer, _Fault) else answer
+        answer = retry(send(), send, self._choose_pause)
+        if not isinstance(answer, _Fault):
+            return answer
+        if answer.may_be_refusal:
+            raise Refused(answer.status, answer.trouble)
+        through = f", through the proxy {self._proxy.netloc.decode()}" if self._proxy else ""
+        fix = "Check the network and the kubeconfig. For the sandbox, run `nodeplan sandbox up`."
+        raise NodeplanError(UNREACHABLE(f"{self.description}{through}: {answer.trouble}", fix))
 
     def _send_once(
         self, method: str, path: str, options: dict[str, Any], *, exists: bool
@@ -121,35 +129,14 @@ class Client:
         pause = min(int(asked), _LONGEST_PAUSE_SECONDS) if asked.isdecimal() else None
         return _Fault(trouble, status, pause, is_its_own and status == 500 and method != "GET")
 
-    def _retry(self, first: _Fault, send: Callable[[], object]) -> Any:
-        import tenacity  # Most runs meet no fault, and need not wait for it.
-
-        def last(state: tenacity.RetryCallState) -> _Fault:
-            assert state.outcome is not None
-            fault: _Fault = state.outcome.result()
-            return fault
-
-        doubling = tenacity.wait_exponential(_FIRST_PAUSE_SECONDS)
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_result(lambda answer: isinstance(answer, _Fault)),
-            wait=lambda state: doubling(state) if (asked := last(state).pause) is None else asked,
-            stop=lambda state: state.attempt_number >= self._tries_for(last(state)),
-            retry_error_callback=lambda state: self._give_up(last(state)),
-        )
-        return retrying(next, chain([first], iter(send, None)))
-
-    def _tries_for(self, fault: _Fault) -> int:
-        if fault.may_be_refusal:
-            return _REFUSAL_TRIES
-        is_there = self._answered or fault.status == 429 or fault.status >= 500
-        return _TRIES if is_there else _FIRST_CONTACT_TRIES
-
-    def _give_up(self, fault: _Fault) -> NoReturn:
-        if fault.may_be_refusal:
-            raise Refused(fault.status, fault.trouble)
-        through = f", through the proxy {self._proxy.netloc.decode()}" if self._proxy else ""
-        fix = "Check the network and the kubeconfig. For the sandbox, run `nodeplan sandbox up`."
-        raise NodeplanError(UNREACHABLE(f"{self.description}{through}: {fault.trouble}", fix))
+    def _choose_pause(self, answer: object, tries: int) -> float | None:
+        if not isinstance(answer, _Fault):
+            return None
+        is_there = self._answered or answer.status == 429 or answer.status >= 500
+        usual = _TRIES if is_there else _FIRST_CONTACT_TRIES
+        if tries >= (_REFUSAL_TRIES if answer.may_be_refusal else usual):
+            return None
+        return _FIRST_PAUSE_SECONDS * 2 ** (tries - 1) if answer.pause is None else answer.pause
 
     def _send_with_login(self, method: str, path: str, options: dict[str, Any]) -> httpx2.Response:
         """Sends it with the user's credential, which is fetched anew, once, if it is refused."""
@@ -159,19 +146,18 @@ class Client:
             if credential.authorization:
                 headers["Authorization"] = credential.authorization
             sent: dict[str, Any] = options | {"headers": headers, "extensions": self._extensions}
-            return self._session(credential.certificate).request(method, path, **sent)
+            return self._open_session(credential.certificate).request(method, path, **sent)
 
-        response = send(first := self._credential())
-        if response.status_code == 401 and not (second := self._credential(first)).equals(first):
-            return send(second)
-        return response
+        response = send(first := self._fetch_credential())
+        second = self._fetch_credential(first) if response.status_code == 401 else first
+        return response if second.equals(first) else send(second)
 
-    def _credential(self, refused: Credential | None = None) -> Credential:
+    def _fetch_credential(self, refused: Credential | None = None) -> Credential:
         with self._blaming_the_kubeconfig():
-            return self._login.credential(refused)
+            return self._login.fetch(refused)
 
-    def _session(self, certificate: bytes) -> httpx2.Client:
-        """The client for a certificate: a connection keeps the one that it was opened with."""
+    def _open_session(self, certificate: bytes) -> httpx2.Client:
+        """Opens one client for each certificate, since a connection keeps its first."""
         with self._lock, self._blaming_the_kubeconfig():
             if certificate not in self._sessions:
                 cluster = self._found.cluster
@@ -197,17 +183,17 @@ class Client:
             raise NodeplanError(BAD_KUBECONFIG(detail, "Check it with kubectl.")) from None
 
     def discover(self, groups: Iterable[str]) -> dict[GroupKind, Resource]:
-        """What the server serves in these groups. From Kubernetes 1.30 on, in one round trip."""
+        """Finds the kinds served in these groups. From Kubernetes 1.30 on, in one round trip."""
         wanted = set(groups)
 
         def get(path: str, accept: str = "application/json") -> Any:
             try:
-                return self._request("GET", path, {"headers": {"Accept": accept}}, exists=True)
+                return self.request("GET", path, headers={"Accept": accept}, exists=True)
             except Refused as refusal:
                 detail = f"{self.description} does not say what it serves: {refusal}"
                 raise NodeplanError(UNAUTHORIZED(detail, "Log in again.")) from None
 
-        def served(group: str, version: Any) -> Iterable[tuple[str, str, bool]]:
+        def list_kinds(group: str, version: Any) -> Iterable[tuple[str, str, bool]]:
             if version.get("freshness") == "Current":
                 return [
                     (each["responseKind"]["kind"], each["resource"], each["scope"] == "Namespaced")
@@ -219,12 +205,12 @@ class Client:
             return [(each["kind"], each["name"], each["namespaced"]) for each in whole]
 
         with ThreadPoolExecutor(8) as pool:
-            asked = {("", "v1"): pool.submit(served, "", {})} if "" in wanted else {}
+            asked = {("", "v1"): pool.submit(list_kinds, "", {})} if "" in wanted else {}
             index = get("/apis", _AT_ONCE)
             for each in index.get("items") or index.get("groups") or ():
                 if (group := each.get("name") or each["metadata"]["name"]) in wanted:
                     for offer in each["versions"]:
-                        asked[group, offer["version"]] = pool.submit(served, group, offer)
+                        asked[group, offer["version"]] = pool.submit(list_kinds, group, offer)
         found: dict[GroupKind, Resource] = {}
         for (group, version), answer in asked.items():
             for kind, plural, namespaced in answer.result():
@@ -236,46 +222,30 @@ class Client:
     def list(
         self, resource: Resource, version: str, namespace: str | None, *, names_only: bool = False
     ) -> list[Manifest]:
-        found: list[Manifest] = []
-        items = self.items(resource, version, namespace, names_only=names_only, restart=found.clear)
-        for item in items:
-            found.append(Manifest(item))
-        return found
+        pages = partial(self.stream, resource, version, namespace, names_only=names_only)
+        return restart_on_expiry(lambda: [Manifest(item) for item in pages()])
 
-    def items(
-        self,
-        resource: Resource,
-        version: str,
-        namespace: str | None,
-        *,
-        names_only: bool = False,
-        restart: Callable[[], object] = lambda: None,
+    def stream(
+        self, resource: Resource, version: str, namespace: str | None, *, names_only: bool = False
     ) -> Iterator[dict[str, Any]]:
-        """Lists a page at a time. If the list expires, it calls `restart` and begins again."""
+        """Lists a page at a time. Use it within `restart_on_expiry`."""
         head = {"apiVersion": resource.api_version(version), "kind": resource.kind}
         headers = {"Accept": _NAMES_ONLY} if names_only else {}
-        cursor = ""
+        path, cursor = resource.path(version, namespace), ""
         while True:
-            try:
-                query = {"limit": _PAGE, "continue": cursor}
-                options = {"params": query, "headers": headers}
-                page = self._request("GET", resource.path(version, namespace), options, exists=True)
-            except Refused as refusal:
-                if refusal.status != 410 or not cursor:
-                    raise
-                restart()
-                cursor = ""
-                continue
+            query = {"limit": _PAGE, "continue": cursor}
+            page = self.request("GET", path, params=query, headers=headers, exists=True)
             yield from (item | head for item in page["items"] or ())
             if not (cursor := page["metadata"].get("continue")):
                 return
 
-    def dry_run(self, resource: Resource, manifest: Manifest) -> None:
-        """Asks admission about a write, and stores nothing."""
-        self.request(
-            "PATCH",
-            f"{resource.path(manifest.version, manifest.key.namespace)}/{manifest.key.name}",
-            content=json.dumps(manifest.body),
-            headers={"Content-Type": "application/apply-patch+yaml"},
-            params={"dryRun": "All", "force": "true", "fieldManager": marks.FIELD_MANAGER},
-        )
+
+def restart_on_expiry(read: Callable[[], T]) -> T:
+    """Calls `read`, and again from its start if one of its lists expires between two pages."""
+    for _ in range(_RESTARTS):
+        try:
+            return read()
+        except Refused as refusal:
+            if refusal.status != 410:
+                raise
+    return read()

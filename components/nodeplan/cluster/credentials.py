@@ -48,7 +48,7 @@ class Login:
         self._found, self._lock = found, threading.Lock()
         self._credential: Credential | None = None
 
-    def credential(self, refused: Credential | None = None) -> Credential:
+    def fetch(self, refused: Credential | None = None) -> Credential:
         with self._lock:
             held = self._credential
             if held is None or held is refused or held.expires <= time.time():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import Any
 
 from nodeplan.cluster import guard
 from nodeplan.cluster.client import Refused
@@ -14,45 +13,46 @@ from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Manifest
 
-_JSON = {"Content-Type": "application/json"}
+_MERGE, _PATCH, _APPLY = "merge-patch+json", "json-patch+json", "apply-patch+yaml"
 
 
-def _collection(cluster: Cluster, manifest: Manifest) -> str:
+def _find_collection(cluster: Cluster, manifest: Manifest) -> str:
     resource = cluster.resources[manifest.key.group, manifest.key.kind]
     return resource.path(manifest.version, manifest.key.namespace)
 
 
-def _path(cluster: Cluster, manifest: Manifest) -> str:
-    return f"{_collection(cluster, manifest)}/{manifest.key.name}"
+def _find_path(cluster: Cluster, manifest: Manifest) -> str:
+    return f"{_find_collection(cluster, manifest)}/{manifest.key.name}"
+
+
+def _send_patch(cluster: Cluster, to: Manifest, form: str, body: object, **query: str) -> None:
+    path, headers = _find_path(cluster, to), {"Content-Type": f"application/{form}"}
+    params = {"fieldManager": marks.FIELD_MANAGER} | query
+    cluster.client.request("PATCH", path, content=json.dumps(body), headers=headers, params=params)
 
 
 def note(cluster: Cluster, live: Manifest, notes: Mapping[str, str | None]) -> None:
     """Sets or removes annotations on that very object: the server refuses another UID."""
-    cluster.client.request(
-        "PATCH",
-        _path(cluster, views.behind(live)),
-        content=json.dumps({"metadata": {"uid": live.get("metadata.uid"), "annotations": notes}}),
-        headers={"Content-Type": "application/merge-patch+json"},
-        params={"fieldManager": marks.NOTES_MANAGER},
-    )
+    body = {"metadata": {"uid": live.get("metadata.uid"), "annotations": notes}}
+    _send_patch(cluster, views.behind(live), _MERGE, body, fieldManager=marks.NOTES_MANAGER)
 
 
 def patch(cluster: Cluster, declared: Manifest, live: Manifest, *, dry_run: bool = False) -> None:
     """Sets the one field of a view. Unlike an apply, a JSON patch creates and drops nothing."""
     if operations := views.operations(declared, live):
-        cluster.client.request(
-            "PATCH",
-            _path(cluster, views.behind(live)),
-            content=json.dumps(operations),
-            headers={"Content-Type": "application/json-patch+json"},
-            params={"fieldManager": marks.FIELD_MANAGER} | ({"dryRun": "All"} if dry_run else {}),
-        )
+        query = {"dryRun": "All"} if dry_run else {}
+        _send_patch(cluster, views.behind(live), _PATCH, operations, **query)
+
+
+def try_apply(cluster: Cluster, manifest: Manifest) -> None:
+    """Asks admission about a write, and stores nothing."""
+    _send_patch(cluster, manifest, _APPLY, manifest.body, dryRun="All", force="true")
 
 
 def release(cluster: Cluster, live: Manifest) -> None:
     """Lets the object past the guard. A dry run tells whether there is one, with no more rights."""
     try:
-        cluster.client.request("DELETE", _path(cluster, live), params={"dryRun": "All"})
+        cluster.client.request("DELETE", _find_path(cluster, live), params={"dryRun": "All"})
     except Refused as refusal:
         if guard.is_denial(refusal):
             note(cluster, live, {marks.RELEASED: live.get("metadata.uid")})
@@ -60,38 +60,28 @@ def release(cluster: Cluster, live: Manifest) -> None:
             raise
 
 
-def creation_problem(cluster: Cluster, manifest: Manifest) -> Refused | None:
-    """Why the object could not be created once its namesake has gone, as far as that shows now."""
+def try_create(cluster: Cluster, manifest: Manifest) -> None:
+    """Raises if the object could not be created once its namesake has gone, as far as shows now."""
+    path = _find_collection(cluster, manifest)
+    query = {"dryRun": "All", "fieldValidation": "Strict"}
     try:
-        cluster.client.request(
-            "POST",
-            _collection(cluster, manifest),
-            content=json.dumps(manifest.body),
-            headers=_JSON,
-            params={"dryRun": "All", "fieldValidation": "Strict"},
-        )
+        cluster.client.request("POST", path, json=manifest.body, params=query)
     except Refused as refusal:
         # The name is looked at last, after authorisation, validation and admission. A quota is
         # also late, and counts the namesake.
         if refusal.status != 409 and "exceeded quota" not in str(refusal):
-            return refusal
-    return None
+            raise
 
 
 def may_patch(cluster: Cluster, manifest: Manifest) -> bool:
     """Whether the identity may patch it. Pulumi creates so, which no dry run can try here."""
-    key = manifest.key
+    key, path = manifest.key, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
     plural = cluster.resources[key.group, key.kind].plural
     asked = {"verb": "patch", "group": key.group, "resource": plural, "name": key.name}
-    review: Any = cluster.client.request(
-        "POST",
-        "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
-        content=json.dumps({"spec": {"resourceAttributes": asked | {"namespace": key.namespace}}}),
-        headers=_JSON,
-    )
-    return bool(review["status"]["allowed"])
+    body = {"spec": {"resourceAttributes": asked | {"namespace": key.namespace}}}
+    return bool(cluster.client.request("POST", path, json=body)["status"]["allowed"])
 
 
-def not_recreated(manifest: Manifest, cause: object) -> Diagnostic:
+def refuse_recreation(manifest: Manifest, cause: object) -> Diagnostic:
     detail = f"It is not deleted, because it could not be created again: {cause}"
     return REJECTED(detail, "Change the declaration, or grant what is missing.", at=manifest)

@@ -12,11 +12,10 @@ from nodeplan.kinds.protocol import ANY, Api, Kind, Read
 from nodeplan.kinds.registry import all_apis, all_kinds, api_of, registered
 from nodeplan.kinds.views import is_view, with_views
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError, error
-from nodeplan.model.manifest import Manifest, is_known
+from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import GroupKind, Objects, Served
 from nodeplan.model.values import Struct
 from nodeplan.plan.inputs import Snapshot
-from nodeplan.plan.writes import Write
 
 FORBIDDEN = error("cluster-forbidden", "The identity may not read what a plan needs")
 LIST_FAILED = error("cluster-list-failed", "The cluster cannot list a kind")
@@ -33,16 +32,6 @@ _GRANT_IDENTITY = (
     "nodeplan-identify --namespace kube-system --verb get --resource namespaces`, and bind that "
     "there too. Or bind the role of `nodeplan rbac` with a ClusterRoleBinding."
 )
-
-NOT_ASKED = UNCHECKED(
-    "The identity may not write, so admission was not asked for a dry run.",
-    "Nothing needs doing: the apply asks before it writes.",
-)
-
-
-def is_unauthorized(refusal: Refused) -> bool:
-    """Whether RBAC refused, as opposed to admission."""
-    return refusal.status == 403 and " cannot " in str(refusal).partition("User ")[2]
 
 
 class AlsoCreated(Struct, frozen=True):
@@ -63,12 +52,14 @@ class _Listing(Struct, frozen=True):
     names_only: bool = False
 
 
-def _further(kinds: Iterable[Kind], manifests: Iterable[Manifest]) -> list[Read]:
+def _list_further_reads(kinds: Iterable[Kind], manifests: Iterable[Manifest]) -> list[Read]:
     objects = Objects(manifests)
     return [read for kind in kinds for read in kind.further_reads(objects)]
 
 
 class Cluster:
+    """Reads one management cluster."""
+
     def __init__(self, connection: Connection) -> None:
         self.client = Client(connection)
         refuse_relative_paths(connection)
@@ -79,7 +70,7 @@ class Cluster:
     @cached_property
     def uid(self) -> str:
         try:
-            found = self.client.request("GET", "/api/v1/namespaces/kube-system")
+            found = self.client.request("GET", "/api/v1/namespaces/kube-system", exists=True)
         except Refused as refusal:
             detail = f"A cluster is known by its kube-system namespace, but: {refusal}"
             raise NodeplanError(FORBIDDEN(detail, _GRANT_IDENTITY)) from None
@@ -105,7 +96,7 @@ class Cluster:
         also_created: AlsoCreated,
         also_read: Sequence[Read] = (),
     ) -> Snapshot:
-        """Objects of all our kinds in all namespaces, and what the kinds in use read."""
+        """Lists the objects of all our kinds in all namespaces, and what the kinds in use read."""
         used = [*declared, *recorded]
         namespaces = tuple(sorted({m.key.namespace for m in used if m.key.namespace}))
         needed = {(m.key.group, m.key.kind) for m in used}
@@ -113,12 +104,14 @@ class Cluster:
         kinds = list(dict.fromkeys(kind for kind, _ in own))
         apis = [api for kind, api in (*all_apis().values(), *own) if not kind.is_view]
         reads = [*(read for kind in kinds for read in kind.reads), *also_read]
-        objects, refused = self._read(self._listings(apis, reads, used, namespaces, True), used)
+        objects, refused = self._read(
+            self._choose_listings(apis, reads, used, namespaces, True), used
+        )
         near = (m for m in objects if m.key.namespace in (None, *namespaces))
-        reads += _further(kinds, [*near, *declared])
-        objects = with_views(self._with(objects, refused, reads, namespaces), kinds)
-        problems = [*self._missing_kinds(declared, also_created)]
-        problems += self._missing_namespaces(declared, also_created)
+        reads += _list_further_reads(kinds, [*near, *declared])
+        objects = with_views(self._read_more(objects, refused, reads, namespaces), kinds)
+        problems = [*self._check_kinds(declared, also_created)]
+        problems += self._check_namespaces(declared, also_created)
         purposes = {(read.group, read.kind): read.purpose for read in reads}
         for name, refusal in refused.items():
             if name in needed and refusal:
@@ -142,17 +135,17 @@ class Cluster:
         )
 
     def for_readiness(self, manifests: Sequence[Manifest]) -> Objects:
-        """A fresh look at these objects and at what shows whether they are ready."""
+        """Reads these objects afresh, and what shows whether they are ready."""
         namespaces = tuple(sorted({m.key.namespace for m in manifests if m.key.namespace}))
         own = [registered(manifest.key) for manifest in manifests]
         kinds = {kind for kind, _ in own}
         reads = [read for kind in kinds for read in kind.reads if read.for_readiness]
         apis = [api for kind, api in own if not kind.is_view]
         objects, refused = self._read(
-            self._listings(apis, reads, manifests, namespaces, False), manifests
+            self._choose_listings(apis, reads, manifests, namespaces, False), manifests
         )
-        named = (read for read in _further(kinds, objects) if read.for_readiness)
-        objects = self._with(objects, refused, named, namespaces)
+        named = (read for read in _list_further_reads(kinds, objects) if read.for_readiness)
+        objects = self._read_more(objects, refused, named, namespaces)
         if denials := [refusal for refusal in refused.values() if refusal]:
             raise NodeplanError(*(FORBIDDEN(str(refusal), _GRANT) for refusal in denials))
         return with_views(objects, kinds)
@@ -160,21 +153,21 @@ class Cluster:
     def everything(
         self, namespaces: Collection[str], kinds: Collection[Kind] | None = None
     ) -> Objects:
-        """The objects of these kinds or of all ours, in these namespaces or in all.
+        """Lists the objects of these kinds or of all ours, in these namespaces or in all.
 
         It fails only if none of the kinds may be listed; `unlisted` names those that are missing.
         """
         kinds = all_kinds() if kinds is None else kinds
         apis = [api for kind, api in all_apis().values() if kind in kinds]
         where = tuple(namespaces) or (None,)
-        objects, refused = self._read(self._listings(apis, (), (), where, False), ())
+        objects, refused = self._read(self._choose_listings(apis, (), (), where, False), ())
         if refused and not objects.listed:
             raise NodeplanError(*(FORBIDDEN(str(each), _GRANT) for each in refused.values()))
         viewed = [read for kind in kinds if kind.is_view for read in kind.reads]
-        objects = self._with(objects, refused, viewed, where)
-        named = [r for r in _further(kinds, objects) if api_of(r.group, r.kind)]
-        named += _further((kind for kind in kinds if kind.is_view), objects)
-        return with_views(self._with(objects, refused, named, where), kinds)
+        objects = self._read_more(objects, refused, viewed, where)
+        named = [r for r in _list_further_reads(kinds, objects) if api_of(r.group, r.kind)]
+        named += _list_further_reads((kind for kind in kinds if kind.is_view), objects)
+        return with_views(self._read_more(objects, refused, named, where), kinds)
 
     def unlisted(self) -> list[Diagnostic]:
         """Names the kinds of ours that the identity was not allowed to list in full."""
@@ -182,7 +175,7 @@ class Cluster:
         detail = f"The identity may not list {', '.join(names)}, so those may be missing here."
         return [UNCHECKED(detail, _GRANT)] if names else []
 
-    def _with(
+    def _read_more(
         self,
         objects: Objects,
         refused: dict[GroupKind, Refused | None],
@@ -193,13 +186,13 @@ class Cluster:
         left = [
             read for read in reads if (read.group, read.kind) not in {*objects.listed, *refused}
         ]
-        if not (listings := self._listings((), left, (), namespaces, True)):
+        if not (listings := self._choose_listings((), left, (), namespaces, True)):
             return objects
         more, denied = self._read(listings, ())
         refused |= denied
         return Objects((*objects, *more), served=self.served, listed=objects.listed | more.listed)
 
-    def _listings(
+    def _choose_listings(
         self,
         apis: Iterable[Api],
         reads: Sequence[Read],
@@ -220,7 +213,7 @@ class Cluster:
         for read in reads:
             resource = self.resources.get((read.group, read.kind))
             if resource and (read.group, read.kind) not in written:
-                version = next(v for v in resource.versions if not v.endswith("storage"))
+                version = min(resource.versions, key=lambda each: each.endswith("storage"))
                 wide = everywhere and read.everywhere
                 found.append(_Listing(resource, version, namespaces, wide, read.names_only))
         return list(dict.fromkeys(found))
@@ -260,7 +253,7 @@ class Cluster:
         listed = (name for name in names if not refused.get(name))
         return Objects(found, served=self.served, listed=listed), refused
 
-    def _missing_kinds(
+    def _check_kinds(
         self, declared: Iterable[Manifest], also_created: AlsoCreated
     ) -> Iterator[Diagnostic]:
         for manifest in {(m.api_version, m.key.kind): m for m in reversed(list(declared))}.values():
@@ -280,7 +273,7 @@ class Cluster:
             else:
                 yield MISSING_CRD(detail, f"Install {api.controller}.", at=manifest)
 
-    def _missing_namespaces(
+    def _check_namespaces(
         self, declared: Iterable[Manifest], also_created: AlsoCreated
     ) -> Iterator[Diagnostic]:
         for name, manifest in {m.key.namespace: m for m in reversed(list(declared))}.items():
@@ -295,24 +288,3 @@ class Cluster:
                     yield MISSING_NAMESPACE(detail, fix, at=manifest, field="metadata.namespace")
                 else:
                     yield UNCHECKED(f"Could not check the namespace {name}: {refusal}", _GRANT)
-
-    def admission(self, writes: Iterable[Write], also_created: AlsoCreated) -> list[Diagnostic]:
-        """Dry-runs the writes that can be judged as the cluster is now."""
-
-        def ask(manifest: Manifest) -> Diagnostic | None:
-            resource = self.resources.get((manifest.key.group, manifest.key.kind))
-            if resource is None or manifest.key.namespace in also_created.namespaces:
-                return None
-            try:
-                self.client.dry_run(resource, manifest)
-            except Refused as refusal:
-                if is_unauthorized(refusal):
-                    return NOT_ASKED
-                if refusal.status != 404:
-                    return REJECTED(str(refusal), "Change the declaration.", at=manifest)
-            return None
-
-        sent = (w.manifest for w in writes if not w.frozen and not w.replaces)
-        with ThreadPoolExecutor(6) as pool:
-            answers = pool.map(ask, (m for m in sent if is_known(m.body)))
-            return list(dict.fromkeys(filter(None, answers)))

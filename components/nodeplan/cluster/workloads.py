@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from nodeplan.cluster.client import Client, Refused, Resource
+from nodeplan.cluster.client import Client, Refused, Resource, restart_on_expiry
 from nodeplan.cluster.kubeconfig import MISSING_CONTEXT, Connection
 from nodeplan.model.diagnostics import NodeplanError, error
 
@@ -26,14 +26,14 @@ class WorkloadClusters:
     def read(self, context: str) -> Inventory:
         if context not in self._read:
             try:
-                self._read[context] = _inventory(self._client(context))
+                self._read[context] = _read_inventory(self._connect(context))
             except NodeplanError as failure:
                 self._read[context] = failure
         if isinstance(found := self._read[context], NodeplanError):
             raise found
         return found
 
-    def _client(self, context: str) -> Client:
+    def _connect(self, context: str) -> Client:
         for kubeconfig in dict.fromkeys((self._kubeconfig, None)):
             try:
                 return Client(Connection(kubeconfig=kubeconfig, context=context))
@@ -45,23 +45,26 @@ class WorkloadClusters:
         raise NodeplanError(MISSING_CONTEXT(detail, fix))
 
 
-def _inventory(client: Client) -> Inventory:
+def _read_inventory(client: Client) -> Inventory:
     # Most plans read no workloads.
     from nodeplan.workloads.inventory import SOURCES, Inventory, room_makers
 
-    def wanted() -> Iterator[tuple[Resource, str]]:
+    def read() -> Inventory:
+        inventory = Inventory()
+        for resource, version in list_wanted():
+            for item in client.stream(resource, version, None):
+                inventory.add(item)
+        return inventory
+
+    def list_wanted() -> Iterator[tuple[Resource, str]]:
         yield from ((Resource(*source, False, ("v1",)), "v1") for source in SOURCES)
         served = client.discover(api.group for api in room_makers())
         for api in (api for api in room_makers() if api.group_kind in served):
             resource = served[api.group_kind]
             yield from ((resource, version) for version in api.among(resource.versions)[:1])
 
-    inventory = Inventory()
-    for resource, version in wanted():
-        try:
-            for item in client.items(resource, version, None):
-                inventory.add(item)
-        except Refused as refusal:
-            fix = "Bind the role of `nodeplan rbac workloads` in that cluster."
-            raise NodeplanError(REFUSED(f"{client.description}: {refusal}", fix)) from None
-    return inventory
+    try:
+        return restart_on_expiry(read)
+    except Refused as refusal:
+        fix = "Bind the role of `nodeplan rbac workloads` in that cluster."
+        raise NodeplanError(REFUSED(f"{client.description}: {refusal}", fix)) from None

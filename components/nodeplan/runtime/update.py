@@ -15,7 +15,6 @@ from nodeplan.plan.consent import refusals
 from nodeplan.plan.containers import OtherDeletion
 from nodeplan.plan.fingerprint import once_known, staleness
 from nodeplan.plan.lineage import base_key
-from nodeplan.plan.ownership import unrecorded
 from nodeplan.plan.selection import reachable
 from nodeplan.runtime import constructed, engine, messages
 from nodeplan.runtime.deletions import WITHOUT_HOOKS, DeletionHook
@@ -27,7 +26,6 @@ from nodeplan.stack.gate_check import revoke_releases
 from nodeplan.stack.handoff import Handoff, Note, Unaffected, Unfinished
 from nodeplan.stack.planning import Evaluation, StackPlan, StackPlanner
 from nodeplan.stack.progress import report_progress
-from nodeplan.stack.renamed import find_renamed
 from nodeplan.stack.state import State
 
 _GRACE_SECONDS = 1.0
@@ -40,7 +38,8 @@ class Update:
         self, program: Settling, state: State, handoff: Handoff | None, check: TransformationCheck
     ) -> None:
         self._program, self._others, self._settings = program, program.others, program.settings
-        self._state, self._planner, self._handoff = state, StackPlanner(state), handoff
+        self._state, self._handoff = state, handoff
+        self._planner = StackPlanner(state, None if handoff else engine.read)
         self._also_deleted: Sequence[OtherDeletion] = (
             handoff.request.also_deleted if handoff else ()
         )
@@ -98,20 +97,11 @@ class Update:
             raise NodeplanError(*failure.diagnostics, *report_progress(review)) from None
         return review
 
-    def _plan(self, evaluation: Evaluation, *, is_complete: bool) -> StackPlan:
-        settings = self._settings
-        review = self._planner.plan(evaluation, replace(settings, provisional=not is_complete))
-        is_unread = not self._handoff and settings.options.renamed is None
-        if is_unread and any(unrecorded(each.inputs) for each in review.cluster_plans):
-            options = replace(settings.options, renamed=find_renamed(settings, engine.read))
-            self._settings = replace(settings, options=options)
-            return self._plan(evaluation, is_complete=is_complete)
-        return review
-
     async def _hold_preflight(self, evaluation: Evaluation, *, is_complete: bool) -> StackPlan:
         """Plans, and raises unless the run may go on."""
         evaluation = replace(evaluation, also_deleted=self._also_deleted)
-        review = await asyncio.to_thread(self._plan, evaluation, is_complete=is_complete)
+        settings = replace(self._settings, provisional=not is_complete)
+        review = await asyncio.to_thread(self._planner.plan, evaluation, settings)
         plan, previews = review.plan, pulumi.runtime.is_dry_run()
         if self._handoff and is_complete and previews:
             self._handoff.tell(evaluation)

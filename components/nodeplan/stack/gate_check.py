@@ -15,7 +15,6 @@ from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.manifest import Key, Manifest, peek
-from nodeplan.model.objects import Objects
 from nodeplan.model.values import replace
 from nodeplan.plan.gate import Gate, Verdict
 from nodeplan.plan.inputs import Recorded, is_terminating
@@ -29,14 +28,14 @@ class GateCheck:
     """One fresh read of a cluster, for the write sets that are due at this moment."""
 
     def __init__(
-        self, review: StackPlan, cluster_plan: ClusterPlan, written: Mapping[Key, Manifest]
+        self, stack_plan: StackPlan, cluster_plan: ClusterPlan, written: Mapping[Key, Manifest]
     ) -> None:
         self._cluster, self._judging = cluster_plan.cluster, threading.Lock()
         then = cluster_plan.inputs
         declared = [manifest for item in cluster_plan.built for manifest in item.unit.objects]
         applied = [entry.manifest for entry in then.recorded.values() if entry.cluster]
-        snapshot = self._cluster.snapshot(declared, applied, review.also_created)
-        _refuse([*snapshot.diagnostics, *cluster_plan.routes.problems()])
+        snapshot = self._cluster.snapshot(declared, applied, stack_plan.also_created)
+        _refuse([*snapshot.diagnostics, *cluster_plan.routes.check()])
         recorded = dict(then.recorded)
         for key, manifest in written.items():
             live = snapshot.objects.get(key)
@@ -47,10 +46,10 @@ class GateCheck:
             cluster_plan.draft,
             then,
             self.now,
-            elsewhere=[each.draft for each in review.cluster_plans if each is not cluster_plan],
-            workloads=WorkloadClusters(review.kubeconfig).read,
+            elsewhere=[each.draft for each in stack_plan.cluster_plans if each is not cluster_plan],
+            workloads=WorkloadClusters(stack_plan.kubeconfig).read,
             written=written.keys(),
-            turns={pool.address: pool.step for pool in review.plan.pools},
+            turns={pool.address: pool.step for pool in stack_plan.plan.pools},
         )
 
     def verdict(
@@ -60,25 +59,26 @@ class GateCheck:
         *,
         deletes: bool = False,
     ) -> Verdict:
-        """What to send, or why the write set must wait. Raises if the run cannot go on."""
+        """Says what to send, or why the write set must wait. Raises if the run cannot go on."""
         with self._judging:
             verdict = self._gate.judge(write_set, deletes=deletes, put_off=put_off)
         _refuse(verdict.reasons)
-        if verdict.write_set and self._replaced(verdict.write_set):
-            _refuse(map(Redactor.of(write_set.item).diagnostic, self._unproven(verdict.write_set)))
+        if verdict.write_set and self._find_replaced(verdict.write_set):
+            problems = self._check_recreation(verdict.write_set)
+            _refuse(map(Redactor.of(write_set.item).diagnostic, problems))
         return verdict
 
     def release(self, write_set: WriteSet) -> None:
         """Lets past the guard what the write set replaces or, if it sends nothing, deletes."""
-        for live in self._replaced(write_set) if write_set.sends else self._gate.found(write_set):
+        going = self._find_replaced(write_set) if write_set.sends else self._gate.found(write_set)
+        for live in going:
             try:
                 if registered(live.key)[0].holds_machines:
                     direct.release(self._cluster, live)
             except Refused as refusal:
                 fix = "Remove what stands in the way, and apply again."
-                raise NodeplanError(
-                    REJECTED(f"It cannot be deleted: {refusal}", fix, at=live)
-                ) from None
+                problem = REJECTED(f"It cannot be deleted: {refusal}", fix, at=live)
+                raise NodeplanError(problem) from None
 
     def patch(self, write_set: WriteSet) -> None:
         """Writes the field of a view, unless that has moved since this read."""
@@ -93,16 +93,18 @@ class GateCheck:
             fix = "Plan again. The role nodeplan-apply must allow the patch."
             raise NodeplanError(REJECTED(detail, fix, at=write_set.key)) from None
 
-    def _replaced(self, write_set: WriteSet) -> list[Manifest]:
+    def _find_replaced(self, write_set: WriteSet) -> list[Manifest]:
         going = {write.manifest.key for write in write_set.writes if write.replaces}
         return [live for live in self._gate.unwritten(write_set) if live.key in going]
 
-    def _unproven(self, write_set: WriteSet) -> Iterator[Diagnostic]:
+    def _check_recreation(self, write_set: WriteSet) -> Iterator[Diagnostic]:
         for manifest in (write.manifest for write in write_set.writes):
-            if refusal := direct.creation_problem(self._cluster, manifest):
-                yield direct.not_recreated(manifest, refusal)
-            elif not direct.may_patch(self._cluster, manifest):
-                yield direct.not_recreated(manifest, "the identity may not patch it.")
+            try:
+                direct.try_create(self._cluster, manifest)
+                if not direct.may_patch(self._cluster, manifest):
+                    yield direct.refuse_recreation(manifest, "the identity may not patch it.")
+            except Refused as refusal:
+                yield direct.refuse_recreation(manifest, refusal)
 
 
 def _refuse(found: Iterable[Diagnostic]) -> None:
@@ -116,11 +118,10 @@ def revoke_releases(
     """Guards again what was released and not deleted: as the plan read it, or of these alone."""
     if cluster_plan.target.cluster is None:
         return
-    live: Objects = cluster_plan.inputs.live
+    live = cluster_plan.inputs.live
     if write_sets is not None:
-        live = cluster_plan.cluster.for_readiness(
-            [w.manifest for write_set in write_sets for w in write_set.writes]
-        )
+        manifests = [write.manifest for each in write_sets for write in each.writes]
+        live = cluster_plan.cluster.for_readiness(manifests)
     if not any(peek(each.body, _RELEASED) for each in live):
         return
     for unit in assemble(live)[0]:

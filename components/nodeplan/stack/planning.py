@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 
 from nodeplan.cluster import direct
 from nodeplan.cluster.client import Refused
 from nodeplan.cluster.engine import find_engine
 from nodeplan.cluster.kubeconfig import Connection
-from nodeplan.cluster.survey import NOT_ASKED, REJECTED, AlsoCreated, Cluster, is_unauthorized
+from nodeplan.cluster.survey import REJECTED, AlsoCreated, Cluster
 from nodeplan.cluster.workloads import WorkloadClusters
 from nodeplan.declare.checks import placed
 from nodeplan.declare.declaration import BuiltComponent, Declaration
@@ -27,13 +29,21 @@ from nodeplan.plan.fingerprint import Fingerprint, fingerprint, merged, unsure
 from nodeplan.plan.inputs import PlanInputs, Recorded, Settings, Snapshot
 from nodeplan.plan.lineage import pool_key
 from nodeplan.plan.offline import rendered
+from nodeplan.plan.ownership import unrecorded
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.stack import stack_plan
 from nodeplan.plan.workloads import foresee
+from nodeplan.plan.writes import Write, WriteSet
 from nodeplan.stack import providers
 from nodeplan.stack.provider_settings import check_settings
+from nodeplan.stack.renamed import find_renamed
 from nodeplan.stack.routes import Clusters, Routes
 from nodeplan.stack.state import State, provider_of
+
+NOT_ASKED = UNCHECKED(
+    "The identity may not write, so admission was not asked for a dry run.",
+    "Nothing needs doing: the apply asks before it writes.",
+)
 
 
 class Evaluation(Struct, frozen=True, kw_only=True):
@@ -71,6 +81,14 @@ class ClusterPlan(Struct, frozen=True):
         assert self.target.cluster is not None
         return self.target.cluster
 
+    @property
+    def fingerprint(self) -> Fingerprint:
+        digests = fingerprint(self.target.provider, self.built, self.inputs, self.draft)
+        return digests if self.target.cluster else unsure(digests)
+
+    def name_providers(self, write_sets: Iterable[WriteSet]) -> set[str]:
+        return {self.inputs.address(write_set.base).provider for write_set in write_sets}
+
 
 class StackPlan(Struct, frozen=True):
     """A stack's plan as it is shown, and each cluster's part of it."""
@@ -87,83 +105,82 @@ class StackPlan(Struct, frozen=True):
 
     @property
     def fingerprint(self) -> Fingerprint:
-        return merged(
-            [
-                digests if cluster_plan.target.cluster else unsure(digests)
-                for cluster_plan in self.cluster_plans
-                for digests in [
-                    fingerprint(
-                        cluster_plan.target.provider,
-                        cluster_plan.built,
-                        cluster_plan.inputs,
-                        cluster_plan.draft,
-                    )
-                ]
-            ]
-        )
+        return merged([each.fingerprint for each in self.cluster_plans])
 
 
 class StackPlanner:
     """Plans a stack. It reads each cluster once, so no round sees an earlier one's writes."""
 
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, state: State, run_pulumi: Callable[..., str] | None = None) -> None:
+        """`run_pulumi` is for reading the project's other stacks, should that be needed."""
+        self._state, self._run_pulumi = state, run_pulumi
         self._clusters = Clusters()
         self._snapshots: dict[str, Snapshot] = {}
         self._workloads: WorkloadClusters | None = None
         self.notes: list[Diagnostic] = []
+        self.renamed: Mapping[str, str] | None = None
+        """`Options.renamed`, once it is known."""
 
     def plan(self, evaluation: Evaluation, settings: Settings) -> StackPlan:
         try:
-            targets = self.targets(evaluation)
-            plans = [self._plan(target, evaluation, settings) for target in targets]
-            if len(plans) > 1 and (excluded := {a for p in plans for a in p.draft.excluded}):
-                settings = replace(settings, excluded=frozenset(excluded))
-                plans = [self._plan(target, evaluation, settings) for target in targets]
+            plans = self._plan_clusters(evaluation, settings)
         except NodeplanError as failure:
             # What can be said without the cluster is still worth saying.
             found = [*evaluation.diagnostics, *failure.diagnostics]
             found += rendered(list(evaluation.declarations))[1]
             return StackPlan(stack_plan([], settings, found))
+        settings = plans[0].inputs.settings if plans else settings
         found = [*evaluation.diagnostics, *self.notes]
-        found += self._check_routes(plans, evaluation)
-        found += _check_providers(plans, evaluation.connections)
-        for each in plans:
-            write_sets, provider = each.draft.write_sets, each.target.provider
-            found += providers.replacements(
-                write_sets, provider, evaluation.connections, self._state
-            )
+        found += self._check_providers(plans, evaluation.connections)
         drafts = [each.draft for each in plans]
         kubeconfig = next((c.kubeconfig for c in evaluation.connections if not c.provider), None)
         self._workloads = self._workloads or WorkloadClusters(kubeconfig)
         found += foresee(drafts, settings, self._workloads.read)
-        return StackPlan(
-            stack_plan(drafts, settings, found), plans, evaluation.also_created, kubeconfig
-        )
+        plan = stack_plan(drafts, settings, found)
+        return StackPlan(plan, plans, evaluation.also_created, kubeconfig)
 
-    def _check_routes(
-        self, plans: Sequence[ClusterPlan], evaluation: Evaluation
-    ) -> list[Diagnostic]:
-        present = {each.provider: each for each in evaluation.connections}
-        default_in_use = any(
-            write_set.item and not write_set.item.declaration.provider
-            for each in plans
-            for write_set in each.draft.write_sets
-        )
-        found: list[Diagnostic] = []
-        for each in (each for each in plans if each.target.cluster):
-            writing = {
-                each.inputs.address(write_set.base).provider for write_set in each.draft.write_sets
-            }
-            used = (present[name] for name in writing & present.keys())
-            each.routes.connections.update(connection for connection in used if connection.known)
-            each.routes.add_deletions(
-                each.draft, present, self._state, default_in_use=default_in_use
-            )
-            found += each.routes.problems()
-        return found
+    def _plan_clusters(self, evaluation: Evaluation, settings: Settings) -> list[ClusterPlan]:
+        """Plans each cluster, and again where that shows that more must be known."""
+        targets, read_before = self.targets(evaluation), set(self._snapshots)
+        self.renamed = settings.options.renamed if self.renamed is None else self.renamed
+
+        def plan_all(excluded: frozenset[Address] = settings.excluded) -> list[ClusterPlan]:
+            options = replace(settings.options, renamed=self.renamed)
+            now = replace(settings, options=options, excluded=excluded)
+            return [self._plan(target, evaluation, now) for target in targets]
+
+        plans = plan_all()
+        new = (each.inputs for each in plans if each.inputs.snapshot.uid not in read_before)
+        if self._run_pulumi and self.renamed is None and any(map(unrecorded, new)):
+            self.renamed = find_renamed(settings, self._run_pulumi)
+            plans = plan_all()
+        excluded = frozenset(address for each in plans for address in each.draft.excluded)
+        return plan_all(excluded) if excluded and len(plans) > 1 else plans
+
+    def _check_providers(
+        self, plans: Sequence[ClusterPlan], connections: Sequence[Connection]
+    ) -> Iterator[Diagnostic]:
+        """Checks where our objects' providers lead, their settings, and what they would replace."""
+        present, state = {each.provider: each for each in connections}, self._state
+        items = (write_set.item for each in plans for write_set in each.draft.write_sets)
+        default_in_use = any(item and not item.declaration.provider for item in items)
+        used: set[str] = set()
+        for each in plans:
+            writing = each.name_providers(each.draft.write_sets)
+            used |= writing | each.name_providers(each.draft.deletions)
+            if each.target.cluster:
+                each.routes.add(present.get(name) for name in writing)
+                each.routes.add_deletions(each.draft, present, state, default_in_use=default_in_use)
+                yield from each.routes.check()
+        variables = find_engine().variables
+        found = (check_settings(each, variables) for each in connections if each.provider in used)
+        yield from dict.fromkeys(chain.from_iterable(found))
+        for each in plans:
+            write_sets, provider = each.draft.write_sets, each.target.provider
+            yield from providers.replacements(write_sets, provider, connections, state)
 
     def targets(self, evaluation: Evaluation) -> list[ClusterTarget]:
+        """Sorts what is declared and recorded by the cluster that its provider reaches."""
         connections = self._state.connections | {c.provider: c for c in evaluation.connections}
         in_state = {
             provider_of(entry): entry.cluster for entry in self._state.objects if entry.cluster
@@ -178,7 +195,7 @@ class StackPlanner:
                 return former
             if not connection.known:
                 return by_uid.setdefault(f"unknown {provider}", ClusterTarget(None, provider))
-            cluster = self._clusters.reached_by(connection)
+            cluster = self._clusters.reach(connection)
             return by_uid.setdefault(cluster.uid, ClusterTarget(cluster, provider))
 
         declaring = dict.fromkeys(each.provider for each in evaluation.declarations)
@@ -210,7 +227,7 @@ class StackPlanner:
     ) -> PlanInputs:
         ours = [entry for entry in target.recorded if entry.cluster]
         if target.cluster is None:
-            snapshot = _assumed(target.provider, ours)
+            snapshot = _assume_snapshot(target.provider, ours)
         else:
             if target.cluster.uid not in self._snapshots:
                 declared = [manifest for item in built for manifest in item.unit.objects]
@@ -236,30 +253,15 @@ class StackPlanner:
     def _plan(
         self, target: ClusterTarget, evaluation: Evaluation, settings: Settings
     ) -> ClusterPlan:
-        served = target.cluster.served if target.cluster else _last_served(target.recorded)
+        served = target.cluster.served if target.cluster else _list_versions_sent(target.recorded)
         built = [declaration.build(served) for declaration in target.declarations]
         inputs = self.inputs(target, built, evaluation.also_created, settings)
         going = [each for each in evaluation.also_deleted if _is_there(each, target, inputs)]
         draft = add_losses(plan_cluster(built, inputs), inputs, going)
         owners = {manifest.key: item for item in built for manifest in item.unit.objects}
-        draft.diagnostics = [_placed(each, owners, inputs) for each in draft.diagnostics]
-        return ClusterPlan(
-            target, built, inputs, draft, Routes(self._clusters, inputs.snapshot.uid)
-        )
-
-
-def _check_providers(
-    plans: Sequence[ClusterPlan], connections: Sequence[Connection]
-) -> list[Diagnostic]:
-    """What is wrong with the settings of the providers that nodeplan's objects go through."""
-    used = {
-        each.inputs.address(write_set.base).provider
-        for each in plans
-        for write_set in (*each.draft.write_sets, *each.draft.deletions)
-    }
-    variables = find_engine().variables
-    found = (check_settings(each, variables) for each in connections if each.provider in used)
-    return list(dict.fromkeys(chain.from_iterable(found)))
+        draft.diagnostics = [_place(each, owners, inputs) for each in draft.diagnostics]
+        routes = Routes(self._clusters, inputs.snapshot.uid)
+        return ClusterPlan(target, built, inputs, draft, routes)
 
 
 def _is_there(going: OtherDeletion, target: ClusterTarget, inputs: PlanInputs) -> bool:
@@ -275,21 +277,21 @@ def _is_there(going: OtherDeletion, target: ClusterTarget, inputs: PlanInputs) -
     return None in (uid, going.uid) or uid == going.uid
 
 
-def _placed(
+def _place(
     problem: Diagnostic, owners: Mapping[Key, BuiltComponent], inputs: PlanInputs
 ) -> Diagnostic:
+    """Gives a problem its declaration's file and line, or at least its provider."""
     if problem.address is None:
         return problem
     key = Address.parse(problem.address).key
     if key in owners:
         return next(placed(owners[key], [problem]))
-    return (
-        replace(problem, address=str(inputs.address(key))) if key in inputs.providers else problem
-    )
+    address = str(inputs.address(key)) if key in inputs.providers else problem.address
+    return replace(problem, address=address)
 
 
-def _last_served(recorded: Sequence[Recorded]) -> Served:
-    """For a cluster that cannot be read yet: the versions last sent, embedded objects' too."""
+def _list_versions_sent(recorded: Sequence[Recorded]) -> Served:
+    """Lists the versions last sent, embedded objects' too, for a cluster that is not read yet."""
     served: dict[GroupKind, list[str]] = {}
     for body in (entry.manifest.body for entry in recorded):
         for at, value in leaves(body):
@@ -299,7 +301,7 @@ def _last_served(recorded: Sequence[Recorded]) -> Served:
     return served
 
 
-def _assumed(provider: str, recorded: Sequence[Recorded]) -> Snapshot:
+def _assume_snapshot(provider: str, recorded: Sequence[Recorded]) -> Snapshot:
     """Stands in for a cluster that cannot be read yet: it is taken to be as the state says."""
     note = UNCHECKED(
         f"The settings of the provider {provider} are not known yet, so its cluster was not read.",
@@ -313,54 +315,40 @@ def _assumed(provider: str, recorded: Sequence[Recorded]) -> Snapshot:
     )
 
 
-def _recreations(cluster_plan: ClusterPlan) -> Iterator[Diagnostic]:
-    cluster, live = cluster_plan.target.cluster, cluster_plan.inputs.live
-    for manifest in (
-        w.manifest
-        for write_set in cluster_plan.draft.write_sets
-        for w in write_set.writes
-        if w.replaces
-    ):
-        if not (cluster and live.get(manifest.key) and is_known(manifest.body)):
-            continue
-        refusal = direct.creation_problem(cluster, manifest)
-        if refusal and is_unauthorized(refusal):
-            yield NOT_ASKED
-        elif refusal:
-            yield direct.not_recreated(manifest, refusal)
-
-
-def _patches(cluster_plan: ClusterPlan) -> Iterator[Diagnostic]:
-    cluster, write_sets = cluster_plan.target.cluster, cluster_plan.draft.write_sets
-    for manifest in (s.writes[0].manifest for s in write_sets if s.sends and is_view(s.key)):
-        try:
-            if (
-                cluster
-                and is_known(manifest.body)
-                and (live := cluster_plan.inputs.live.get(manifest.key))
-            ):
-                direct.patch(cluster, manifest, live, dry_run=True)
-        except Refused as refusal:
-            rejected = REJECTED(str(refusal), "Change the declaration.", at=manifest)
-            yield NOT_ASKED if is_unauthorized(refusal) else rejected
-
-
-def with_admission(review: StackPlan, also_created: AlsoCreated) -> StackPlan:
+def with_admission(planned: StackPlan) -> StackPlan:
     """Adds what the clusters' own admission says to a plan that is otherwise sound."""
-    if has_errors(review.plan.diagnostics):
-        return review
-    found: list[Diagnostic] = []
-    for each in review.cluster_plans:
-        owners = {w.manifest.key: s.item for s in each.draft.write_sets if s.item for w in s.writes}
-        writes = (write for write_set in each.draft.write_sets for write in write_set.writes)
-        for problem in (
-            each.target.cluster.admission(writes, also_created) if each.target.cluster else ()
-        ):
-            found.append(_placed(problem, owners, each.inputs))
-        found += (
-            _placed(problem, owners, each.inputs)
-            for problem in (*_recreations(each), *_patches(each))
-        )
-    return replace(
-        review, plan=replace(review.plan, diagnostics=(*review.plan.diagnostics, *found))
-    )
+    if has_errors(planned.plan.diagnostics):
+        return planned
+    found = [*planned.plan.diagnostics]
+    for each in (each for each in planned.cluster_plans if each.target.cluster):
+        write_sets = each.draft.write_sets
+        owners = {key: it.item for it in write_sets if it.item for key in it.keys}
+        sent = (write for it in write_sets for write in it.writes if not write.frozen)
+        ask = partial(_ask_admission, each, planned.also_created)
+        with ThreadPoolExecutor(6) as pool:
+            answers = pool.map(ask, (write for write in sent if is_known(write.manifest.body)))
+        problems = dict.fromkeys(filter(None, answers))
+        found += (_place(problem, owners, each.inputs) for problem in problems)
+    return replace(planned, plan=replace(planned.plan, diagnostics=tuple(found)))
+
+
+def _ask_admission(plan: ClusterPlan, also_created: AlsoCreated, write: Write) -> Diagnostic | None:
+    """Dry-runs a write, if it can be judged as the cluster is now."""
+    cluster, manifest, key = plan.cluster, write.manifest, write.manifest.key
+    live, is_applied = plan.inputs.live.get(key), not write.replaces and not is_view(key)
+    has_place = (key.group, key.kind) in cluster.resources
+    try:
+        if is_applied and has_place and key.namespace not in also_created.namespaces:
+            direct.try_apply(cluster, manifest)
+        elif live and is_view(key):
+            direct.patch(cluster, manifest, live, dry_run=True)
+        elif live and write.replaces:
+            direct.try_create(cluster, manifest)
+    except Refused as refusal:
+        if refusal.is_by_rbac:
+            return NOT_ASKED
+        if write.replaces:
+            return direct.refuse_recreation(manifest, refusal)
+        if not (is_applied and refusal.status == 404):
+            return REJECTED(str(refusal), "Change the declaration.", at=manifest)
+    return None

@@ -6,7 +6,7 @@ the state, unless the run happens to register that provider again.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from nodeplan.cluster.kubeconfig import Connection, access
 from nodeplan.cluster.survey import Cluster
@@ -25,7 +25,7 @@ class Clusters:
     def __init__(self) -> None:
         self._known: dict[str, Cluster] = {}
 
-    def reached_by(self, connection: Connection) -> Cluster:
+    def reach(self, connection: Connection) -> Cluster:
         way = repr(access(connection))
         if way not in self._known:
             self._known[way] = Cluster(connection)
@@ -39,16 +39,19 @@ class Routes(Struct):
     uid: str
     connections: set[Connection] = field(default_factory=set)
 
-    def astray(self, connection: Connection) -> str | None:
+    def add(self, connections: Iterable[Connection | None]) -> None:
+        self.connections.update(each for each in connections if each and each.known)
+
+    def _describe_miss(self, connection: Connection) -> str | None:
         try:
-            cluster = self.clusters.reached_by(connection)
+            cluster = self.clusters.reach(connection)
             return None if cluster.uid == self.uid else f"lead to {cluster.client.description}"
         except NodeplanError as failure:
             return f"do not work: {failure.diagnostics[0].detail}"
 
-    def problems(self) -> Iterator[Diagnostic]:
+    def check(self) -> Iterator[Diagnostic]:
         for connection in self.connections:
-            if where := self.astray(connection):
+            if where := self._describe_miss(connection):
                 yield WRONG_CLUSTER(
                     f"Pulumi would use settings of the {connection.provider or 'default'} provider "
                     f"that miss the stack's cluster. They {where}",
@@ -74,11 +77,11 @@ class Routes(Struct):
             assert entry is not None
             name = provider_of(entry)
             now, recorded = present.get(name), state.connections.get(name)
-            self.connections.update([now] if now and now.known else [])
+            self.add([now])
             if recorded is None or (now and _is_updated(entry, now, default_in_use)):
                 continue
             if recorded not in verdicts:
-                verdicts[recorded] = self.astray(recorded)
+                verdicts[recorded] = self._describe_miss(recorded)
             if name or not verdicts[recorded]:
                 self.connections.add(recorded)
             else:
