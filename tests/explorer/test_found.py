@@ -5,8 +5,9 @@ import json
 import pytest
 
 from tests.explorer.playing import Tally, play, player
-from tests.explorer.script import Converge, Declare, Fault, Ref, Remove, Run, Set
+from tests.explorer.script import Act, Converge, Declare, Fault, Ref, Remove, Run, Set
 
+DEPLOYMENT = ("machine.sapcloud.io/v1alpha1", "MachineDeployment")
 TEMPLATE = {"region": "us-central1", "node_type": "n2-node-80-640"}
 GROUP = {"zone": "us-central1-a", "size": 4, "template": Ref("t01")}
 
@@ -67,3 +68,40 @@ def test_a_write_whose_reply_is_lost_is_not_undone_and_a_pool_goes_before_its_cl
         *_, last = json.loads(state.read_text())["checkpoint"]["latest"]["resources"]
         assert last["urn"].endswith("/p02") and last["dependencies"][0].endswith("/t01")
         assert not playing.violations
+
+
+def test_a_lost_reply_undoes_neither_its_write_nor_an_edit_under_a_dotted_key(sandbox):
+    """The plugin cannot be told to keep the live value of such a key."""
+    tier = "example.com/tier"
+    pool = {"size": 2, "machine_class": Ref("t01"), "labels": {tier: "gold"}}
+    script = [
+        Declare("t01", "gardener.MachineClass", CLASS),
+        Declare("p01", "gardener.MachineDeployment", pool),
+        Declare("p02", "gardener.MachineDeployment", pool),
+        Run("apply"),
+        Set("p02", "size", 4),
+        Fault("lose", "write", "p02"),
+        Run("up"),
+        Act("hold", "p01"),
+        Act("hold", "p02"),
+    ]
+    with player(sandbox) as playing:
+
+        def read(name):
+            return sandbox.get(*DEPLOYMENT, name, playing.namespace)["metadata"]
+
+        for step in script:
+            playing.play(step)
+        for name in ("p01", "p02"):
+            edit = {"metadata": {"labels": {tier: "tin"}}}
+            sandbox.patch(*DEPLOYMENT, name, edit, playing.namespace)
+        untouched = read("p01")
+        playing.play(Run("up"))
+        assert not playing.has_failed
+        assert playing.tally.counts["faults"] == 1 and not playing.violations
+        assert sandbox.cloud.ready(playing.namespace) == {"p01": 2, "p02": 4}
+        assert (
+            read("p02")["labels"][tier] == "tin" and "nodeplan/held" in read("p02")["annotations"]
+        )
+        # A held pool whose last write did not fail gets no write at all.
+        assert read("p01") == untouched

@@ -130,6 +130,20 @@ def test_keeping_an_entry_sends_nothing_that_the_cluster_does_not_have():
 
 
 @pytest.mark.parametrize(
+    ("key", "value"), [("example.com/tier", "tin"), ("a-b", "tin"), ("tier", None)]
+)
+def test_a_failed_entry_sends_the_live_values_where_the_plugin_cannot_keep_them(key, value):
+    program, label = workers(labels={key: "gold"}), ("metadata", "labels", key)
+    world = World(program)
+    (entry,) = world.recorded.values()
+    world.edit(KIND, "web", label, value)
+    inputs = world.draft(program)[1]
+    kept, sent = (left_as_it_is(entry, inputs, has_failed=each) for each in (False, True))
+    assert kept.frozen and not kept.is_current
+    assert not sent.frozen and sent.manifest.get(label) == value
+
+
+@pytest.mark.parametrize(
     ("going", "takes"),
     [
         (Key("", "Namespace", None, "fleet"), True),

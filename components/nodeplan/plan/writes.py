@@ -111,26 +111,29 @@ def declared_part(recorded: Recorded) -> Manifest:
     return manifest
 
 
-def left_as_it_is(recorded: Recorded, inputs: PlanInputs) -> Write:
+def left_as_it_is(recorded: Recorded, inputs: PlanInputs, *, has_failed: bool = False) -> Write:
     """A write that keeps an entry in the state, and leaves its live object as it is.
 
-    Pulumi sends again an entry whose last write failed, even if told to ignore all changes, and a
-    program cannot see which entries those are. So sending it again must do nothing either.
+    Pulumi sends again an entry whose last write failed, even if told to ignore all changes, so
+    that must do nothing either. Telling which entries those are takes an export of the state:
+    `has_failed` is needed only for a write that is frozen and not `is_current` without it.
     """
     applied, kind = recorded.manifest, registered(recorded.manifest.key)[0]
     live = inputs.live.get(applied.key)
     if live is None or not inputs.owns(live):
         return frozen(recorded)
-    if revision_of(applied) > revision_of(live) > 0:
-        # The state holds a write that never landed, which the live values must take the place of.
-        manifest = as_it_is(kind, live, applied)
-        revision = {marks.REVISION: str(revision_of(applied) + 1)}
-        return Write(manifest=annotated(manifest, revision), recorded=recorded, live=live)
     moved = (at for at, sent in fields(applied).items() if peek(live.body, at) != sent)
-    # The plugin can ignore only a path of plain words, and nothing within a list.
+    # The plugin keeps no live value within a list. It splits a path at each dot, also in quotes.
     outer = dict.fromkeys(tuple(takewhile(lambda step: isinstance(step, str), at)) for at in moved)
     plain = tuple(at for at in outer if all(str(step).isidentifier() for step in at))
-    is_current = all(at in plain or at[-1] in marks.BOOKKEEPING for at in outer)
+    # It would also put back a field that someone has removed.
+    is_removed = any(peek(applied.body, at) and peek(live.body, at) is None for at in plain)
+    is_current = len(plain) == len(outer) and not is_removed
+    never_landed = revision_of(applied) > revision_of(live) > 0
+    if never_landed or (has_failed and not is_current):
+        revision = max(revision_of(applied), revision_of(live)) + 1
+        manifest = annotated(as_it_is(kind, live, applied), {marks.REVISION: str(revision)})
+        return Write(manifest=manifest, recorded=recorded, live=live)
     return replace(frozen(recorded), ignored=plain, is_current=is_current, live=live)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import subprocess
 from contextlib import suppress
@@ -9,7 +10,7 @@ from contextlib import suppress
 import psutil
 
 from nodeplan.model.diagnostics import NodeplanError
-from nodeplan.runtime.sdk import STATE_UNREADABLE
+from nodeplan.runtime.sdk import STATE_UNREADABLE, qualify_stack
 
 
 def is_targeted() -> bool:
@@ -38,6 +39,14 @@ def read(*arguments: str) -> str:
                 return done.stdout.decode()
             complaint = done.stderr.decode(errors="replace").strip()
     raise NodeplanError(STATE_UNREADABLE(complaint, "Run `nodeplan apply`."))
+
+
+def find_failed_writes() -> set[str] | None:
+    """The URNs whose last write failed, and which the engine will send again. None if unknown."""
+    with suppress(NodeplanError, ValueError, KeyError):
+        export = json.loads(read("stack", "export", f"--stack={qualify_stack()}"))
+        return {each["urn"] for each in export["deployment"]["resources"] if each.get("initErrors")}
+    return None
 
 
 def _command_line() -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import pulumi
 
@@ -11,7 +12,7 @@ from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.values import Struct, replace
 from nodeplan.plan.inputs import Recorded
 from nodeplan.plan.writes import Write, annotated, left_as_it_is
-from nodeplan.runtime import children, sdk
+from nodeplan.runtime import children, engine, sdk
 from nodeplan.runtime.deletions import DeletionHook, unplanned
 from nodeplan.runtime.fresh_reads import FreshReads
 from nodeplan.runtime.jobs import Job
@@ -21,7 +22,7 @@ from nodeplan.stack.state import provider_of
 PROVIDER_GONE = error("provider-gone", "The provider of these objects left the program")
 
 
-class Registrar(Struct, frozen=True):
+class Registrar(Struct, frozen=True, dict=True):
     providers: Mapping[str, pulumi.ProviderResource]
     hook: DeletionHook
     check: TransformationCheck
@@ -79,9 +80,18 @@ class Registrar(Struct, frozen=True):
     async def _keep(self, job: Job, recorded: Recorded) -> Write:
         """The write that leaves an unchanged object as it is."""
         write = left_as_it_is(recorded, job.inputs)
-        if write.frozen or pulumi.runtime.is_dry_run():
+        if pulumi.runtime.is_dry_run():
+            return write
+        may_undo = write.live is not None and not write.is_current
+        if write.frozen and not (may_undo and self._may_have_failed(recorded)):
             return write
         # It sends the live values, so those must be of this moment.
-        return left_as_it_is(
-            recorded, (await self.fresh_reads.fresh(job.review, job.cluster_plan)).now
-        )
+        check = await self.fresh_reads.fresh(job.review, job.cluster_plan)
+        return left_as_it_is(recorded, check.now, has_failed=True)
+
+    def _may_have_failed(self, recorded: Recorded) -> bool:
+        return self._failed_urns is None or recorded.urn in self._failed_urns
+
+    @cached_property
+    def _failed_urns(self) -> set[str] | None:
+        return engine.find_failed_writes()

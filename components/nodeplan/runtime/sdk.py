@@ -288,12 +288,17 @@ async def provider_settings(provider: pulumi.ProviderResource) -> dict[str, Any]
     return {key: UNKNOWN if it == ENGINE_UNKNOWN else it for key, it in plain(state).items()}
 
 
+def qualify_stack() -> str:
+    """The name by which the backend knows this stack."""
+    organization, name = pulumi.get_organization(), pulumi.get_stack()
+    return (
+        name if organization == "organization" else f"{organization}/{pulumi.get_project()}/{name}"
+    )
+
+
 async def own_state() -> State:
     """The stack's Kubernetes resources, as the engine last saved them."""
-    name = pulumi.get_stack()
-    if pulumi.get_organization() != "organization":
-        name = f"{pulumi.get_organization()}/{pulumi.get_project()}/{name}"
-    found = (await _stack_resources(name))["outputs"].struct_value.fields
+    found = (await _stack_resources(qualify_stack()))["outputs"].struct_value.fields
     resources = []
     for urn, entry in found.items():
         token, outputs = (entry.struct_value.fields[each] for each in ("type", "outputs"))
