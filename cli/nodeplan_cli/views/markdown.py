@@ -11,7 +11,7 @@ from typing import assert_never
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan
 from nodeplan.model.values import Struct
-from nodeplan.model.words import counted, listed
+from nodeplan.model.words import count_rest, listed
 from nodeplan.report.contents import report, whereabouts
 from nodeplan.report.plain import clipped
 from nodeplan.report.sections import (
@@ -150,7 +150,7 @@ def _rows(item: Item) -> Iterator[tuple[str, str]]:
     effect = prose(item.headline) or item.verb
     fields, rest = _telling_fields(item)
     said = [f"**{effect}**" if item.harmful else effect, *map(_field, fields)]
-    said += [f"and {counted(rest, 'more field')}"] if fields and rest else []
+    said += [count_rest(rest, "field")] if fields and rest else []
     apart = [m for m in item.members if m.headline or _alerts(m.lines)]
     others = [label for m in item.members if m not in apart for label in m.labels]
     change = [f"{code(item.symbol)} {code(item.title)}", _names(others)]

@@ -325,4 +325,4 @@ class ClusterVersionArgs(ClusterVersionSpec, LossLimitArgs, total=False):
     namespace: str
     """That of the Cluster; by default `default`."""
     timeout: Annotated[str, DURATION]
-    """How long to wait for the upgrade; by default 3h."""
+    """How long to wait for the upgrade."""

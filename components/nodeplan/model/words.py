@@ -18,7 +18,12 @@ def listed(names: Iterable[object], most: int | None = 3, separator: str = ", ")
     shown, rest = every[:most], len(every) - len(every[:most])
     # After items that are clauses, a bare "and" would read as part of the last one.
     before_rest = " " if separator == ", " else separator
-    return separator.join(shown) + (f"{before_rest}and {rest} more" if rest else "")
+    return separator.join(shown) + (before_rest + count_rest(rest) if rest else "")
+
+
+def count_rest(count: int, noun: str = "") -> str:
+    """Gives "and 4 more", or with a noun "and 4 more fields"."""
+    return f"and {counted(count, f'more {noun}')}" if noun else f"and {count} more"
 
 
 def join_clauses(*clauses: str) -> str:

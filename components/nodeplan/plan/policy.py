@@ -151,7 +151,7 @@ def breaches(clusters: Clusters, waits_for: Graph, settings: Settings) -> Iterat
                 yield code(detail, fix, flag="--override-policy", at=pool.address)
         elif limit is not None and unsized and (breach := _pool_breach(pool, limit)):
             # Its share of the stack is unknown, so it must keep to the limit by itself.
-            detail = f"{breach}, and its size is unknown; the stack's limit is {limit:g}%."
+            detail = f"{breach}, and its size is unknown; the limit for all is {limit:g}%."
             mend = "Make its count known" if pool.outcome.uncertain else "State its node_size"
             yield code(detail, f"{mend}.", flag="--override-policy", at=pool.address)
     if limit is None:
@@ -163,7 +163,7 @@ def breaches(clusters: Clusters, waits_for: Graph, settings: Settings) -> Iterat
                 fix = f"Set nodeplan:maxPoolsAtOnce to {at_once}, which keeps within the limit."
                 break
         yield code(
-            f"At the lowest point the stack loses {loss:.3g}% of its {measure}; "
+            f"At the lowest point the pools lose {loss:.3g}% of their {measure}; "
             f"nodeplan:maxCapacityLoss is {limit:g}%.",
             fix,
             flag="--override-policy",

@@ -13,7 +13,7 @@ from nodeplan.declare.redaction import MASK
 from nodeplan.model.manifest import UNKNOWN
 from nodeplan.model.plan import FieldChange, ObjectChange
 from nodeplan.model.values import replace
-from nodeplan.model.words import counted
+from nodeplan.model.words import count_rest, counted
 from nodeplan.plan.document import json_value
 from nodeplan.report.plain import clipped, printable
 from nodeplan.report.reader import Reader
@@ -77,7 +77,7 @@ def of_new(changes: Sequence[ObjectChange], reader: Reader, depth: int) -> Itera
         shown = [*telling, *short][: max(_NEW_FIELDS_SHOWN, len(telling))]
     yield from ((line,) for line in shown)
     if rest := len(every) - len(shown):
-        count = f"and {counted(rest, 'more field')}" if shown else counted(rest, "field")
+        count = count_rest(rest, "field") if shown else counted(rest, "field")
         yield (Line(f"{count} {reader.advice.see_all}", "quiet", depth=depth),)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from nodeplan.model.plan import Finding, Workloads
-from nodeplan.model.words import counted
+from nodeplan.model.words import count_rest, counted
 from nodeplan.report.plain import printable
 from nodeplan.report.reader import Reader
 from nodeplan.report.sections import Block, Line, alert
@@ -41,7 +41,7 @@ def harm(workloads: Workloads | None, reader: Reader) -> Iterator[Block]:
         shown = findings if reader.verbose else findings[:_SHOWN_OF_EACH]
         lines = [alert(printable(words(each))) for each in shown]
         if rest := len(findings) - len(shown):
-            more = f"and {counted(rest, f'more {noun}')} {reader.advice.see_all}"
+            more = f"{count_rest(rest, noun)} {reader.advice.see_all}"
             lines.append(Line(more, "quiet", depth=1, prominent=True))
         if lines:
             yield tuple(lines)

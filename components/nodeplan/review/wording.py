@@ -43,12 +43,6 @@ _TERMS = {
     " A running one keeps its count.": "",
     " A pool that already runs keeps its count.": "",
     "from_yaml's `variables` or ": "",
-    "the stack's limit": "the limit",
-    "the stack loses": "the fleet loses",
-    "outside this stack": "outside these files",
-    "After this apply": "After this change",
-    "so the apply could not finish": "so nothing rolls until the pause ends",
-    "nodeplan leaves the count to": "The count is left to",
 }
 
 

@@ -34,7 +34,7 @@ from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import Struct, replace, to_builtins
 from nodeplan.model.words import listed
 
-SHARED_EDIT = warning("machine-class-shared-edit", "Edited class has users outside this stack")
+SHARED_EDIT = warning("machine-class-shared-edit", "Edited class has users declared elsewhere")
 
 CLASS = "MachineClass"
 _MOST_EDITS = 10

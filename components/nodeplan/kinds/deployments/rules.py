@@ -47,7 +47,7 @@ def must_exist(
     if scope.after.get(target):
         return
     if (target.group, target.kind) in scope.after.listed:
-        detail = f"After this apply there is no {target}, so no machine could be made."
+        detail = f"After this change there is no {target}, so no machine could be made."
         yield missing(detail, "Declare it, or correct the name.", at=unit.key, field=field)
     else:
         detail = f"No machine can be made unless {target} is in the cluster."
@@ -138,7 +138,7 @@ def within_range(change: Change, scope: Scope) -> Found:
     if not low <= count <= high:
         fails_to = "hurry to bring it inside" if theirs else "read this range"
         yield OUT_OF_RANGE(
-            f"The count is {count}, and the range is {low} to {high}. nodeplan leaves the count to "
+            f"The count is {count}, and the range is {low} to {high}. The count is left to "
             f"the autoscaler, which does not {fails_to}.",
             "Apply a fixed size within the range first, or widen the range."
             if theirs
@@ -167,7 +167,7 @@ def not_paused(change: Change, scope: Scope) -> Found:
         detail = "The controller makes no machines for it, so it cannot become ready."
         yield CREATED_PAUSED(detail, "Create it unpaused.", at=new.key, field=PAUSED)
     elif new.is_paused and kind.is_started(change):
-        detail = "A paused deployment makes no new MachineSet, so the apply could not finish."
+        detail = "A paused deployment makes no new MachineSet, so the change cannot roll out."
         yield PAUSED_CHANGE(detail, fix, at=new.key, field=PAUSED)
 
 
