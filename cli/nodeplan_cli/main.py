@@ -120,5 +120,5 @@ def main() -> None:
             raise
         from nodeplan_cli.commands import console
 
-        console.complain(console.diagnostics_of(failure))
+        console.complain(console.diagnose(failure))
     sys.exit(1)

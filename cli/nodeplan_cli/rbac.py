@@ -18,46 +18,47 @@ _WRITE = ["create", "delete", "patch", "update"]
 
 
 def plan_role() -> dict[str, Any]:
-    return _role("nodeplan-plan", _READ)
+    return _make_role("nodeplan-plan", _READ)
 
 
 def apply_role() -> dict[str, Any]:
-    role = _role("nodeplan-apply", _READ + _WRITE)
+    role = _make_role("nodeplan-apply", _READ + _WRITE)
     patched = (each for kind in kinds_with(ViewKind) for each in kind.patched)
-    return role | {"rules": [*role["rules"], *_rules(patched, ["patch"])]}
+    return role | {"rules": [*role["rules"], *_make_rules(patched, ["patch"])]}
 
 
 def workloads_role() -> dict[str, Any]:
     listed = [(source.group, source.plural) for source in SOURCES]
     listed += ((api.group, api.plural) for api in room_makers())
-    return _cluster_role("nodeplan-workloads", _rules(listed, ["list"]))
+    return _make_cluster_role("nodeplan-workloads", _make_rules(listed, ["list"]))
 
 
-def _cluster_role(name: str, rules: list[dict[str, Any]]) -> dict[str, Any]:
+def _make_cluster_role(name: str, rules: list[dict[str, Any]]) -> dict[str, Any]:
     head = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole"}
     return {**head, "metadata": {"name": name}, "rules": rules}
 
 
-def _role(name: str, verbs: list[str]) -> dict[str, Any]:
+def _make_role(name: str, verbs: list[str]) -> dict[str, Any]:
     written = all_apis()
     # Listing Secrets would give their contents too, so that check is left unchecked.
     reads = [read for kind in all_kinds() for read in kind.reads if read.kind != "Secret"]
     reads += (r for kind in kinds_with(Accounting) for r in kind.review_reads)
-    read_only = [(r.group, _plural(r.kind)) for r in reads if (r.group, r.kind) not in written]
-    read_only += ((a.parent.group, _plural(a.parent.kind)) for a in APPLIERS.values() if a.parent)
+    read_only = [(r.group, _pluralize(r.kind)) for r in reads if (r.group, r.kind) not in written]
+    parents = (applier.parent for applier in APPLIERS.values() if applier.parent)
+    read_only += ((parent.group, _pluralize(parent.kind)) for parent in parents)
     rules = [
-        *_rules([("", "namespaces")], ["get"]),
-        *_rules(((api.group, api.plural) for _, api in written.values()), verbs),
-        *_rules(read_only, ["list"]),
+        *_make_rules([("", "namespaces")], ["get"]),
+        *_make_rules(((api.group, api.plural) for _, api in written.values()), verbs),
+        *_make_rules(read_only, ["list"]),
     ]
-    return _cluster_role(name, rules)
+    return _make_cluster_role(name, rules)
 
 
-def _plural(kind: str) -> str:
+def _pluralize(kind: str) -> str:
     return kind if kind == ANY else kind.lower() + ("es" if kind.endswith("s") else "s")
 
 
-def _rules(resources: Iterable[tuple[str, str]], verbs: list[str]) -> list[dict[str, Any]]:
+def _make_rules(resources: Iterable[tuple[str, str]], verbs: list[str]) -> list[dict[str, Any]]:
     groups: dict[str, set[str]] = defaultdict(set)
     for group, plural in resources:
         groups[group].add(plural)

@@ -13,7 +13,7 @@ from nodeplan.stack.configuration import settings_of
 from nodeplan.stack.project import ProjectFiles
 from nodeplan.testing import Stack, declare
 from nodeplan_cli.engine.backend import Backend
-from nodeplan_cli.operations.stored import Stored
+from nodeplan_cli.operations.stored import StoredStack
 from nodeplan_cli.project import layout, stack
 from tests.support.projects import Project
 
@@ -195,10 +195,10 @@ def test_every_value_that_we_read_ourselves_is_the_engines(project):
     FILE.write_text("\n".join(["config:", *lines, ""]), encoding="utf-8-sig", newline="\r\n")
     ours, backend = read_config(files, "dev"), Backend(stack.Stack(files, "dev"), print)
     with backend.standing_in(unless=False):
-        assert ours.complete and len(lines) > 300 and ours.values == backend.config().values
+        assert ours.complete and len(lines) > 300 and ours.values == backend.decrypt_config().values
 
     FILE.write_text("config:\n  a: 24.0\n  b: 123456789012345678901\n")
-    values = Stored(stack.Stack(files, "dev"), print).config.values
+    values = StoredStack(stack.Stack(files, "dev"), print).config.values
     assert (values["fleet:a"], values["fleet:b"]) == ("24", "123456789012345680000")
 
 

@@ -3,14 +3,15 @@
 import json
 import os
 from pathlib import Path
+from subprocess import CompletedProcess
 from unittest import mock
 
 import pytest
 
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan_cli.engine import environments
-from nodeplan_cli.engine.process import Finished, Pulumi
-from nodeplan_cli.operations.stored import Stored
+from nodeplan_cli.engine.process import Pulumi
+from nodeplan_cli.operations.stored import StoredStack
 from nodeplan_cli.project import layout
 from nodeplan_cli.project.stack import Stack
 from tests.support.projects import Project
@@ -56,14 +57,14 @@ def test_a_new_stack_gets_its_environments_config_and_its_file_stays(tmp_path, m
 
     def answer(self, *arguments, **options):
         if arguments[0] == "env":
-            return Finished(0, opened, "")
+            return CompletedProcess(arguments, 0, opened, "")
         return run(self, *arguments, **options)
 
     monkeypatch.setattr(Pulumi, "run", answer)
     root = Project(tmp_path / "fleet").root
     text = "environment: [fleet/base]\nconfig:\n  a: 24.0\n  b: '24.0'\n"
     (root / "stacks/Pulumi.dev.yaml").write_text(text)
-    stored = Stored(Stack(layout.Project.find(root), "dev"), print)
+    stored = StoredStack(Stack(layout.Project.find(root), "dev"), print)
     expected = {"fleet:a": "24", "fleet:b": "24.0", "nodeplan:maxCapacityLoss": "25"}
     expected |= {"fleet:db": '{"pw":"hunter22"}', "fleet:t": "1.10\n"}
     assert expected.items() <= stored.config.values.items()

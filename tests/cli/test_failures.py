@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodeplan_cli.engine.failures import engine_failure
+from nodeplan_cli.engine.failures import explain_complaint
 from nodeplan_cli.project import layout
 from nodeplan_cli.project.stack import Stack
 
@@ -19,5 +19,5 @@ from nodeplan_cli.project.stack import Stack
 )
 def test_each_fault_gets_its_own_advice(tmp_path, said, code, fix):
     stack = Stack(layout.Project(tmp_path / "Pulumi.yaml", {"name": "fleet"}), "dev")
-    found = engine_failure(f"error: {said}", stack)
+    found = explain_complaint(f"error: {said}", stack)
     assert found.code == code and fix in found.fix

@@ -9,9 +9,9 @@ from tests.support.clusters import eventually
 _WATCHING = """
 import os, signal, sys
 from pathlib import Path
-from nodeplan_cli.engine.process import _watched
+from nodeplan_cli.engine.process import _watching
 
-with _watched(int(sys.argv[1]), Path(sys.argv[2])):
+with _watching(int(sys.argv[1]), Path(sys.argv[2])):
     os.kill(os.getpid(), signal.SIGKILL)
 """
 

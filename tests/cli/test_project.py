@@ -7,7 +7,7 @@ import pytest
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan_cli import toolchain
 from nodeplan_cli.project import layout
-from nodeplan_cli.project.environment import cluster_variables
+from nodeplan_cli.project.environment import make_cluster_variables
 from tests.support.projects import Project
 
 
@@ -37,14 +37,14 @@ def test_kubeconfig_is_set_only_for_stacks_that_use_the_sandbox(
     for stack, context in zip(("dev", "prod"), contexts, strict=True):
         project.configure({"kubernetes:context": context}, stack)
     found = layout.Project.find()
-    assert cluster_variables(found, found.stacks) == {}
+    assert make_cluster_variables(found, found.stacks) == {}
 
     sandbox = layout.sandbox_of(found)
     sandbox.directory.mkdir()
     (sandbox.directory / "sandbox.json").touch()
     paths = [str(sandbox.kubeconfig) if each == "sandbox" else each for each in expected or ()]
     wanted = {"KUBECONFIG": os.pathsep.join(paths)} if paths else {}
-    assert cluster_variables(found, found.stacks) == wanted
+    assert make_cluster_variables(found, found.stacks) == wanted
 
 
 @pytest.mark.parametrize("name", ["engine", "plugin"])

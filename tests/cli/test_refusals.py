@@ -7,8 +7,10 @@ from unittest import mock
 import pulumi
 import pytest
 
+from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import replace
 from nodeplan.plan.inputs import Options, Snapshot
 from nodeplan.runtime.registrar import Registrar
 from nodeplan.testing import declare, plan_between
@@ -17,7 +19,7 @@ from nodeplan_cli.commands import console, observe
 from nodeplan_cli.engine import environments
 from nodeplan_cli.engine.updates import Outcome
 from nodeplan_cli.operations import applying, planning, selection
-from nodeplan_cli.project.environment import engine_variables
+from nodeplan_cli.project.environment import make_engine_variables
 from nodeplan_cli.project.layout import Project
 from nodeplan_cli.project.scaffold import scaffold
 from nodeplan_cli.project.stack import Stack
@@ -52,8 +54,8 @@ def test_a_rebind_carries_no_edit_with_it():
 
 
 def test_an_output_that_the_stack_lacks_is_refused_with_the_nearest(monkeypatch):
-    monkeypatch.setattr(observe.Stored, "enter", lambda stack, progress: None)
-    monkeypatch.setattr(observe.observing, "stack_outputs", lambda stored: {"nodes": 3})
+    monkeypatch.setattr(observe.StoredStack, "enter", lambda stack, progress: None)
+    monkeypatch.setattr(observe.observing, "read_outputs", lambda stored: {"nodes": 3})
     with pytest.raises(NodeplanError, match=r"(?s)unknown-output.*Did you mean nodes\?"):
         observe.output.main(["node"], standalone_mode=False)
 
@@ -70,7 +72,7 @@ def test_an_empty_passphrase_is_not_used(project):
         mock.patch.dict(os.environ, projects.clean_environment(), clear=True),
         pytest.raises(NodeplanError, match="empty-passphrase"),
     ):
-        engine_variables(project)
+        make_engine_variables(project)
 
 
 def test_a_project_file_that_is_not_yaml_is_named_with_its_line(project):
@@ -125,8 +127,8 @@ def test_an_apply_whose_work_keeps_coming_back_ends(monkeypatch):
     planned = mock.MagicMock(options=Options(), plan=plan_between(None, pools(a=1)))
     run = mock.Mock(return_value=Outcome(unfinished=["Pool/fleet/a"]))
     monkeypatch.setattr(applying, "_run", run)
-    monkeypatch.setattr(applying, "_bounded", lambda planned: planned.options)
-    monkeypatch.setattr(applying, "engine_targets", lambda *arguments: ())
+    monkeypatch.setattr(applying, "_bound_options", lambda planned: planned.options)
+    monkeypatch.setattr(applying, "list_engine_targets", lambda *arguments: ())
     with pytest.raises(NodeplanError, match=r"(?s)not-settling.*fleet/a still needs work after 6"):
         applying.apply(planned, mock.Mock())
     assert run.call_count == 6
@@ -154,7 +156,30 @@ def test_servers_are_not_listed_for_a_wrong_name_or_by_a_guess(monkeypatch, serv
     monkeypatch.setattr(selection, "Cluster", lambda connection: cluster)
     declared = [declaration(match_labels={"role": "storage"})]
     with pytest.raises(NodeplanError, match=f"(?s){said}"):
-        selection.selections(SimpleNamespace(connections=(), declarations=declared), name)
+        selection.explain_classes(
+            SimpleNamespace(connections=(), declarations=declared), Connection(), name
+        )
+
+
+@pytest.mark.slow
+def test_servers_asks_the_stacks_cluster_even_if_the_program_stops_at_a_secret(project):
+    (project.root / "stacks/dev.py").write_text("import pulumi\nint(pulumi.Config().get('n'))\n")
+    config = "config:\n  kubernetes:context: racks\n  n: {secure: 'v1:a:b'}\n"
+    project.config_file("dev").write_text(config)
+    (empty := project.root / "kubeconfig").write_text("apiVersion: v1\n")
+    env = projects.clean_environment() | {"KUBECONFIG": str(empty)}
+    said = projects.run([projects.NODEPLAN, "servers"], cwd=project.root, env=env, code=1).text
+    assert "missing-context" in said and "racks" in said
+
+
+def test_servers_does_not_take_the_shells_cluster_for_one_that_is_unknown(monkeypatch):
+    monkeypatch.setattr(selection, "Cluster", mock.Mock(side_effect=AssertionError))
+    evaluation = SimpleNamespace(
+        connections=[Connection(provider="metal", known=False)],
+        declarations=[replace(declaration(match_labels={"role": "a"}), provider="metal")],
+    )
+    with pytest.raises(NodeplanError, match="Only the engine can tell which cluster"):
+        selection.explain_classes(evaluation, Connection(), None)
 
 
 def test_a_config_key_that_the_program_never_reads_is_reported_with_the_one_that_it_does():

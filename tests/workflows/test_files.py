@@ -81,7 +81,7 @@ def test_gitlab_covers_every_stack_and_locks_each_from_plan_to_apply():
 
 @pytest.mark.parametrize(
     ("stacks", "problems"),
-    [([], 1), (["a/dev", "b/dev"], 1), (["dev", "two words", "$(id)", "dev\n", ""], 4)],
+    [(["a/dev", "b/dev"], 1), (["dev", "two words", "$(id)", "dev\n", ""], 4)],
 )
 def test_names_that_a_shell_would_misread_are_refused_together(stacks, problems):
     with pytest.raises(NodeplanError) as refusal:

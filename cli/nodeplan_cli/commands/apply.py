@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 from rich.console import Console
@@ -15,8 +16,9 @@ from nodeplan.plan.fingerprint import staleness
 from nodeplan.plan.inputs import Options
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.operations import planning, saved
-from nodeplan_cli.operations.planning import Planned
-from nodeplan_cli.operations.stored import Stored
+from nodeplan_cli.operations.planning import PreparedPlan
+from nodeplan_cli.operations.shortcuts import is_settled
+from nodeplan_cli.operations.stored import StoredStack
 from nodeplan_cli.project.layout import Project
 from nodeplan_cli.project.stack import Stack
 from nodeplan_cli.views.progress import ApplyProgress
@@ -40,16 +42,7 @@ _NOT_APPLIED = "Nothing was applied."
 @options.target
 @options.exclude
 def apply(
-    plan_file: Path | None,
-    stack: str | None,
-    yes: bool,
-    verbose: bool,
-    allow_destroy: bool,
-    override_policy: bool,
-    no_wait: bool,
-    timeout: float | None,
-    targets: tuple[str, ...],
-    excludes: tuple[str, ...],
+    plan_file: Path | None, stack: str | None, yes: bool, verbose: bool, **choices: Any
 ) -> None:
     """Plan, ask, apply and wait until ready.
 
@@ -57,23 +50,23 @@ def apply(
     exactly what that file shows.
     """
     reviewed = saved.load(plan_file) if plan_file else None
-    base = Options(targets=targets, excludes=excludes, refreshes=True)
+    chosen = Options(refreshes=True, **choices)
     if reviewed:
         is_its_stack = not stack or Stack(Project.find(), reviewed.stack).is_called(stack)
-        if targets or excludes or not is_its_stack:
+        if chosen.targets or chosen.excludes or not is_its_stack:
             raise click.UsageError(
                 f"That plan is for the stack {reviewed.stack}, and has its own --target and "
                 "--exclude. Leave those options out, or plan again."
             )
-        base, stack = reviewed.options, reviewed.stack
-    chosen = replace(
-        base,
-        allow_destroy=base.allow_destroy or allow_destroy,
-        override_policy=base.override_policy or override_policy,
-        wait=base.wait and not no_wait,
-        timeout=timeout,
-    )
-    planned = planning.plan_stack(Stored.enter(stack, console.progress), chosen, console.progress)
+        stack, kept = reviewed.stack, reviewed.options
+        chosen = replace(
+            kept,
+            allow_destroy=kept.allow_destroy or chosen.allow_destroy,
+            override_policy=kept.override_policy or chosen.override_policy,
+            wait=kept.wait and chosen.wait,
+            timeout=chosen.timeout,
+        )
+    planned = planning.plan_stack(StoredStack.enter(stack, console.progress), chosen)
     if reviewed and (stale := reviewed.staleness(planned.fingerprint)):
         errors = [each for each in planned.plan.diagnostics if each.severity == "error"]
         # A plan that failed early has no digests, which proves nothing stale.
@@ -81,7 +74,7 @@ def apply(
             *(stale if planned.fingerprint["actions"] or not errors else ()), *errors
         )
     approved, brief = yes or reviewed is not None, reviewed is not None and not verbose
-    _carry_out(planned, approved=approved, again=_replan_others, verbose=verbose, brief=brief)
+    _carry_out(planned, approved=approved, verbose=verbose, brief=brief)
 
 
 @click.command()
@@ -94,15 +87,8 @@ def destroy(stack: str | None, yes: bool, timeout: float | None) -> None:
     It is its own consent to losing machines. Protected objects stop it, and retained ones stay.
     """
     chosen = Options(destroy=True, timeout=timeout, refreshes=True)
-
-    def plan(stored: Stored) -> Planned:
-        return planning.plan_destruction(stored, chosen)
-
-    _carry_out(
-        plan(Stored.enter(stack, console.progress)),
-        approved=yes,
-        again=lambda was: plan(_reopen(was)),
-    )
+    planned = planning.plan_destruction(StoredStack.enter(stack, console.progress), chosen)
+    _carry_out(planned, approved=yes)
 
 
 @click.command()
@@ -111,44 +97,34 @@ def destroy(stack: str | None, yes: bool, timeout: float | None) -> None:
 @click.option("--recreate", is_flag=True, help="Create the objects that the new cluster lacks.")
 @options.no_wait
 @options.timeout
-def rebind(
-    stack: str | None, yes: bool, recreate: bool, no_wait: bool, timeout: float | None
-) -> None:
+def rebind(stack: str | None, yes: bool, recreate: bool, wait: bool, timeout: float | None) -> None:
     """Accept a new cluster that holds the stack's objects.
 
     Move the objects first, as `clusterctl move` does, and point the stack at the new cluster.
     Nothing is written to the old one.
     """
-    chosen = Options(rebind=True, wait=not no_wait, timeout=timeout, refreshes=True)
-    planned = planning.plan_stack(Stored.enter(stack, console.progress), chosen, console.progress)
+    chosen = Options(rebind=True, wait=wait, timeout=timeout, refreshes=True)
+    planned = planning.plan_stack(StoredStack.enter(stack, console.progress), chosen)
     if not planned.plan.failed:
         planning.check_rebind(planned, recreate=recreate)
-    _carry_out(planned, approved=yes, again=_replan_others)
+    _carry_out(planned, approved=yes)
 
 
-def _reopen(planned: Planned) -> Stored:
-    return Stored(planned.stored.stack, console.progress)
+def _plan_again(planned: PreparedPlan) -> PreparedPlan:
+    """Plans anew what no preflight will check once the person has answered.
 
-
-def _replan_others(planned: Planned) -> Planned:
-    """Plans other resources again: they would have begun before the preflight could object."""
-    return (
-        planning.plan_with_engine(_reopen(planned), planned.options) if planned.others else planned
-    )
+    A destroy runs no program, and other resources would have begun before ours could object.
+    """
+    if not planned.options.destroy and not planned.others:
+        return planned
+    plan = planning.plan_destruction if planned.options.destroy else planning.plan_with_engine
+    return plan(StoredStack(planned.stored.stack, console.progress), planned.options)
 
 
 def _carry_out(
-    planned: Planned,
-    *,
-    approved: bool,
-    again: Callable[[Planned], Planned],
-    verbose: bool = False,
-    brief: bool = False,
+    planned: PreparedPlan, *, approved: bool, verbose: bool = False, brief: bool = False
 ) -> None:
-    """Shows the plan, asks unless it is approved, and applies it.
-
-    `again` plans anew once the person has answered. `brief` is for a plan that has been read.
-    """
+    """Shows the plan, asks unless it is approved, and applies it. A `brief` one was read before."""
     plan, chosen = planned.plan, planned.options
     if brief and not plan.failed:
         console.show_recap(plan)
@@ -156,7 +132,7 @@ def _carry_out(
         console.show_plan(plan, verbose=verbose)
     if plan.failed:
         raise SystemExit(1)
-    console.lines([""])
+    console.show_lines([""])
     if plan.missing_consent:
         raise NodeplanError(*refusals(plan))
     for each in planned.review.cluster_plans:
@@ -166,18 +142,16 @@ def _carry_out(
         if plan.changes or chosen.rebind:
             verb = "Destroy" if chosen.destroy else "Rebind" if chosen.rebind else "Apply"
             console.confirm(f"{verb} the stack {plan.stack}?", _NOT_APPLIED)
-            if stale := staleness(planned.fingerprint, again(planned).fingerprint):
+            if stale := staleness(planned.fingerprint, _plan_again(planned).fingerprint):
                 raise NodeplanError(*stale)
     with ApplyProgress(Console(stderr=True), plan) as progress:
-        left = () if planned.is_settled() else _update(planned, progress)
+        left: Sequence[Diagnostic] = ()
+        if not is_settled(planned):
+            from nodeplan_cli.operations import applying  # Much, which a refusal can spare.
+
+            left = applying.carry_out(planned, progress)
     console.complain(left)
     ending = "" if chosen.destroy else " Ready." if chosen.wait else " Readiness was not awaited."
     if names := [str(each.object) for each in left]:
         ending = f" Left as it is: {', '.join(names)}."
-    console.lines(["", *progress.closing(left, ending)])
-
-
-def _update(planned: Planned, progress: ApplyProgress) -> Sequence[Diagnostic]:
-    from nodeplan_cli.operations import applying  # It imports much that a refusal can spare.
-
-    return applying.carry_out(planned, progress)
+    console.show_lines(["", *progress.closing(left, ending)])

@@ -11,11 +11,12 @@ from rich.console import Console
 
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.plan import FORMAT_VERSION, Plan
+from nodeplan.model.values import replace
 from nodeplan.plan.document import json_value, to_json
-from nodeplan.report.contents import recap
+from nodeplan.report.contents import recap, report
 from nodeplan.report.plain import json_text, printable
 from nodeplan.report.text import write_document
-from nodeplan_cli.views import markdown, text
+from nodeplan_cli.views import text
 
 FILE_FAILED = error("file-failed", "A file cannot be read or written")
 INTERNAL = error("internal-error", "nodeplan has met a fault of its own")
@@ -24,10 +25,11 @@ DECLINED = error("declined", "The plan was not approved")
 
 
 def progress(message: str) -> None:
+    """Says on standard error how the work goes."""
     click.echo(printable(message), err=True)
 
 
-def lines(shown: Iterable[str]) -> None:
+def show_lines(shown: Iterable[str]) -> None:
     for line in shown:
         click.echo(line)
 
@@ -50,14 +52,15 @@ def confirm(question: str, otherwise: str) -> None:
         raise NodeplanError(DECLINED(otherwise, ""))
 
 
-def diagnostics_of(failure: Exception) -> Sequence[Diagnostic]:
+def diagnose(failure: Exception) -> tuple[Diagnostic, ...]:
+    """Turns any exception into diagnostics, so that no traceback is shown."""
     if isinstance(failure, NodeplanError):
-        return failure.diagnostics
+        return tuple(failure.diagnostics)
     if isinstance(failure, OSError) and failure.filename:
         detail = f"{failure.filename}: {failure.strerror}."
-        return [FILE_FAILED(detail, "Check the path and its permissions.")]
+        return (FILE_FAILED(detail, "Check the path and its permissions."),)
     fix = "Run it again with NODEPLAN_DEBUG=1, and report what that prints."
-    return [INTERNAL(f"{type(failure).__name__}: {failure}", fix)]
+    return (INTERNAL(f"{type(failure).__name__}: {failure}", fix),)
 
 
 def show_json(**fields: object) -> None:
@@ -70,11 +73,57 @@ def show_plan(
     if form == "json":
         click.echo(json_text(to_json(plan)))
     elif form == "markdown":
-        click.echo(markdown.render_plan(plan, drift=drift, verbose=verbose), nl=False)
+        from nodeplan_cli.views.markdown import render_plan  # Text need not wait for it.
+
+        click.echo(render_plan(plan, drift=drift, verbose=verbose), nl=False)
     else:
         text.show_plan(plan, Console(), drift=drift, verbose=verbose)
     if form != "text":
         complain([each for each in plan.diagnostics if each.severity == "error"])
+
+
+def show_plans(
+    plans: Sequence[Plan], form: str, *, together: bool, drift: bool = False, verbose: bool = False
+) -> None:
+    """Shows the only plan, or all `together`, with a row for each at the end."""
+    if not together:
+        show_plan(plans[0], form, drift=drift, verbose=verbose)
+        return
+    from nodeplan_cli.views import overview  # One plan need not wait for these.
+    from nodeplan_cli.views.comment import render_comment
+
+    if form == "json":
+        show_json(stacks=[to_json(plan) for plan in plans])
+    elif form == "markdown":
+        click.echo(render_comment(plans, limit=sys.maxsize, drift=drift, verbose=verbose), nl=False)
+    else:
+        documents = [report(plan, drift=drift, verbose=verbose) for plan in plans]
+        with text.page_on(Console()) as page:
+            for document in documents:
+                write_document(page, document)
+            rows = list(map(overview.of_plan, plans, documents))
+            overview.write(page, rows, "All paths" if plans[0].review else "All stacks")
+    if form != "text":
+        complain_of(plans)
+
+
+def complain_of(plans: Iterable[Plan]) -> None:
+    """Shows the errors of several plans, each under its stack's name."""
+    complain(
+        [
+            replace(each, summary=f"{plan.stack}: {each.summary}")
+            for plan in plans
+            for each in plan.diagnostics
+            if each.severity == "error"
+        ]
+    )
+
+
+def choose_exit_code(plans: Sequence[Plan], *, detailed: bool) -> int:
+    """Gives 1 if any plan failed, else 2 for changes if `detailed`, else 0."""
+    if any(plan.failed for plan in plans):
+        return 1
+    return 2 if detailed and any(plan.changes for plan in plans) else 0
 
 
 def show_recap(plan: Plan) -> None:
@@ -83,13 +132,12 @@ def show_recap(plan: Plan) -> None:
 
 
 @contextmanager
-def failing_as_a_plan(form: str, stack: str | None, *, drift: bool = False) -> Iterator[None]:
-    """Shows a failure as a failed plan, for whoever asked for JSON or Markdown."""
+def failing_as(blank: Plan, form: str, *, drift: bool = False) -> Iterator[None]:
+    """Shows a failure as this plan's, for whoever asked for JSON or Markdown."""
     try:
         yield
     except Exception as failure:
         if form == "text" or isinstance(failure, click.ClickException | click.exceptions.Exit):
             raise
-        failed = Plan(stack=stack or "", diagnostics=tuple(diagnostics_of(failure)))
-        show_plan(failed, form, drift=drift)
-        raise SystemExit(1) from None
+        show_plan(replace(blank, diagnostics=diagnose(failure)), form, drift=drift)
+        raise click.exceptions.Exit(1) from None

@@ -19,11 +19,11 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, has_err
 from nodeplan.model.objects import Objects
 from nodeplan.model.words import counted
 from nodeplan.plan.inputs import Options
-from nodeplan.stack.config_files import read_config, stack_document
 from nodeplan.stack.configuration import default_connection, settings_of
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.importing import Imported, generate
 from nodeplan_cli.importing.secrets import ImportedSecret
+from nodeplan_cli.operations.stored import StoredStack, open_config
 from nodeplan_cli.project.layout import Project
 from nodeplan_cli.project.stack import Stack
 
@@ -66,26 +66,30 @@ def import_(
         raise NodeplanError(
             WOULD_OVERWRITE(f"{out} would be lost.", "Pass --force, or use another.")
         )
-    owner = None
+    owner, connection = None, Connection()
     if paths:
         default = namespaces[0] if namespaces else DEFAULT_NAMESPACE
         loaded = files.load(paths, namespace=default, stdin=sys.stdin.buffer, variables=variables)
-        found = [*loaded.diagnostics, *_unfilled(loaded)]
+        found = [*loaded.diagnostics, *_check_variables(loaded)]
         if has_errors(found):
             raise NodeplanError(*found)
         objects = loaded.objects
         console.complain(found)
     else:
-        connection, owner = _cluster_and_owner(stack)
+        if stack or Project.containing():
+            entered = Stack.enter(stack)
+            config = open_config(entered, console.progress).values
+            connection = default_connection(config)
+            owner = settings_of(entered.project.name, entered.name, config, Options())[0].owner
         cluster = Cluster(connection)
         objects = cluster.everything(namespaces)
         console.complain(cluster.unlisted())
     write = partial(generate, objects, namespaces=namespaces, owner=owner)
     imported = write()
     if imported.secrets and (stack or Project.containing()):
-        imported = _with_stored_secrets(_enter(stack), imported, write)
+        imported = _store_secrets(Stack.enter(stack), imported, write)
     else:
-        console.complain([_not_stored(secret) for secret in imported.secrets])
+        console.complain([_warn_not_stored(secret) for secret in imported.secrets])
     if out:
         out.write_text(imported.code, encoding="utf-8")
     else:
@@ -94,13 +98,10 @@ def import_(
     console.progress(f"Wrote {counted(imported.count, 'component')}{f' to {out}' if out else ''}.")
 
 
-def _with_stored_secrets(
-    stack: Stack, imported: Imported, write: Callable[..., Imported]
-) -> Imported:
+def _store_secrets(stack: Stack, imported: Imported, write: Callable[..., Imported]) -> Imported:
     """Stores the secrets, under other keys where the config has other values for theirs."""
-    from nodeplan_cli.operations.stored import Stored
-
-    stored, prefix = Stored(stack, console.progress), f"{stack.project.name}:"
+    stack.require_defined()
+    stored, prefix = StoredStack(stack, console.progress), f"{stack.project.name}:"
     config = {key.removeprefix(prefix): value for key, value in stored.config.values.items()}
     if any(secret.key in config for secret in imported.secrets):
         imported = write(config=config)
@@ -111,7 +112,7 @@ def _with_stored_secrets(
     return imported
 
 
-def _not_stored(secret: ImportedSecret) -> Diagnostic:
+def _warn_not_stored(secret: ImportedSecret) -> Diagnostic:
     return SECRET_NEEDED(
         f"The program reads this field from the config key {secret.key}.",
         "Import inside a project, which stores it there. Or run "
@@ -121,7 +122,7 @@ def _not_stored(secret: ImportedSecret) -> Diagnostic:
     )
 
 
-def _unfilled(loaded: files.Loaded) -> Iterator[Diagnostic]:
+def _check_variables(loaded: files.Loaded) -> Iterator[Diagnostic]:
     """Reports variables with no value. An object with a UID is an export, so its text is live."""
     live = Objects(manifest for manifest in loaded.objects if manifest.get("metadata.uid"))
     for item in (each.build({}) for each in loaded.declarations if each.templated):
@@ -132,24 +133,3 @@ def _holds_code(file: Path) -> bool:
     """Whether the file has more than comments, which is all that `init` writes."""
     lines = file.read_bytes().splitlines() if file.is_file() else ()
     return any(line.strip() and not line.startswith(b"#") for line in lines)
-
-
-def _enter(name: str | None) -> Stack:
-    stack = Stack.enter(name)
-    if not stack.project.defines(stack.name):
-        raise stack.project.unknown_stack(stack.name)
-    return stack
-
-
-def _cluster_and_owner(name: str | None) -> tuple[Connection, str | None]:
-    if not name and not Project.containing():
-        return Connection(), None
-    stack = _enter(name)
-    config = read_config(stack.project, stack.name)
-    has_environment = stack_document(stack.project, stack.name).get("environment")
-    if has_environment or any(key.startswith("kubernetes:") for key in config.secret_keys):
-        from nodeplan_cli.operations.stored import Stored
-
-        config = Stored(stack, console.progress).config
-    settings, _ = settings_of(stack.project.name, stack.name, config.values, Options())
-    return default_connection(config.values), settings.owner

@@ -12,15 +12,16 @@ from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.values import asdict
 from nodeplan.plan.removal import protection
 from nodeplan.report.plain import printable
-from nodeplan_cli.commands import console, options, several
+from nodeplan_cli.commands import console, options
+from nodeplan_cli.commands.several import Stacks
 from nodeplan_cli.engine.backend import Backend
-from nodeplan_cli.engine.events import address_of
-from nodeplan_cli.engine.locks import locked_by
+from nodeplan_cli.engine.events import shorten_urn
+from nodeplan_cli.engine.locks import report_lock
 from nodeplan_cli.operations import pools
-from nodeplan_cli.operations.history import Apply, History, stack_history
-from nodeplan_cli.operations.stored import Stored
+from nodeplan_cli.operations.history import Apply, History, read_history
+from nodeplan_cli.operations.journal import SOFTWARE
+from nodeplan_cli.operations.stored import StoredStack
 from nodeplan_cli.project.stack import Stack
-from nodeplan_cli.toolchain import Progress
 
 
 @click.command()
@@ -36,7 +37,7 @@ def hold(name: str, reason: str | None, lift: bool, stack: str | None) -> None:
     """
     if lift == bool(reason and reason.strip()):
         raise click.UsageError("Give either --reason or --lift.")
-    for pool in (found := pools.find(Stored.enter(stack, console.progress), name)):
+    for pool in (found := pools.find(StoredStack.enter(stack, console.progress), name)):
         if reason and not lift:
             said = [f"{pool.address.key} is {pools.hold(pool, reason.strip())}"]
             said += [f"That replaces an earlier hold. It was {pool.hold}"] if pool.hold else []
@@ -45,7 +46,7 @@ def hold(name: str, reason: str | None, lift: bool, stack: str | None) -> None:
             said = [f"{pool.address.key} was {pool.hold}"]
         else:
             said = [f"{pool.address.key} is not held."]
-        console.lines(map(printable, said))
+        console.show_lines(map(printable, said))
     if lift and any(pool.hold for pool in found):
         click.echo("The next apply undoes any hand edit.")
 
@@ -61,20 +62,16 @@ def forget(name: str, stack: str | None, yes: bool) -> None:
     their owner and leave the state. Remove their declarations afterwards. A protected object
     stops it.
     """
-    stored = Stored.enter(stack, console.progress)
+    stored = StoredStack.enter(stack, console.progress)
     pool = pools.find_one(stored, name)
-    objects = pools.with_what_only_it_uses(pool)
+    objects = pools.list_to_forget(pool)
     if marked := list(protection(objects, pool.inputs)):
         raise NodeplanError(*marked)
-    console.lines(printable(f"forget {each}") for each in objects)
+    console.show_lines(printable(f"forget {each}") for each in objects)
     if not yes:
         console.confirm("Release these from the stack?", "Nothing was forgotten.")
     pools.forget(stored, pool, objects)
     click.echo("They keep running. Remove their declarations here, and adopt them elsewhere.")
-
-
-def _history(stack: str | None, progress: Progress, pool: str | None) -> History:
-    return stack_history(Stored.enter(stack, progress), pool)
 
 
 @click.command()
@@ -88,23 +85,23 @@ def history(name: str | None, stacks: tuple[str, ...], all_stacks: bool, form: s
     With each pool's result, and its old and new version, type and image. With a POOL, it leaves
     out those known not to concern it.
     """
-    read, names = partial(_history, pool=name), several.choose(stacks, all_stacks)
-    only = stacks[0] if stacks else None
-    found = several.run_each(names, read) if names else [read(only, console.progress)]
+    chosen = Stacks.of(stacks, all_stacks)
+    found = chosen.run(partial(read_history, pool=name), form)
     histories = [each for each in found if isinstance(each, History)]
     if form == "json":
-        console.show_json(**({"stacks": found} if names else asdict(found[0])))
+        console.show_json(**({"stacks": found} if chosen.are_several else asdict(found[0])))
     else:
-        every = [(each, f"{h.stack}  " if names else "") for h in histories for each in h.applies]
+        labels = {h.stack: f"{h.stack}  " if chosen.are_several else "" for h in histories}
+        every = [(each, labels[h.stack]) for h in histories for each in h.applies]
         every.sort(key=lambda pair: pair[0].started[:19], reverse=True)
-        console.lines(printable(line) for pair in every for line in _lines(*pair))
-        console.lines([] if every else ["There are no applies."])
+        console.show_lines(printable(line) for pair in every for line in _describe_apply(*pair))
+        console.show_lines([] if every else ["There are no applies."])
         console.complain([note for each in histories for note in each.diagnostics])
-    several.complain_of(each for each in found if not isinstance(each, History))
+    console.complain_of(each for each in found if not isinstance(each, History))
     return int(len(histories) < len(found))
 
 
-def _lines(each: Apply, stack: str) -> Iterator[str]:
+def _describe_apply(each: Apply, stack: str) -> Iterator[str]:
     by = f" by {each.by}" if each.by else ""
     commit = f", commit {each.commit[:7]}" if each.commit else ""
     edited = " with uncommitted changes" if each.uncommitted_changes else ""
@@ -112,7 +109,7 @@ def _lines(each: Apply, stack: str) -> Iterator[str]:
     for event in each.pools or ():
         key = Address.parse(event.address).key
         yield f"    {event.result or 'planned'}: {key} {event.headline}"
-        for name in ("version", "machine_type", "image"):
+        for name in SOFTWARE:
             old, new = event.before.get(name), event.after.get(name)
             if new and new != old:
                 yield f"        {name.replace('_', ' ')}  {f'{old} -> ' if old else ''}{new}"
@@ -131,36 +128,33 @@ def unlock(stack: str | None, yes: bool) -> None:
     the run left pending. The next apply finds their objects by the owner annotation.
     """
     backend = Backend(Stack.enter(stack), console.progress)
-    deployment = backend.deployment()
-    holders = [] if deployment is None else backend.lock_holders()
+    deployment = backend.export_state()
+    holders = [] if deployment is None else backend.list_lock_holders()
     pending = (deployment or {}).get("pending_operations") or []
     if any(holder.is_alive for holder in holders):
-        raise NodeplanError(locked_by(holders))
+        raise NodeplanError(report_lock(holders))
     if not holders and not pending:
-        url = backend.stack.project.backend
-        is_visible = url is not None and not url.startswith("http")
-        lock = (
-            "is not locked"
-            if is_visible
-            else "shows no lock (on Pulumi Cloud, use `pulumi cancel`)"
-        )
+        lock = "is not locked"
+        if backend.stack.project.may_use_cloud:
+            lock = "shows no lock (on Pulumi Cloud, use `pulumi cancel`)"
         click.echo(f"The stack {lock}, and has no pending operations.")
         return
     for holder in holders:
         seen = "It is no longer running." if holder.is_local else "Make sure that it has ended."
         click.echo(printable(f"Locked by {holder}. {seen}"))
     for each in pending:
-        click.echo(printable(f"Pending: {each['type']} {address_of(each['resource']['urn'])}"))
+        click.echo(printable(f"Pending: {each['type']} {shorten_urn(each['resource']['urn'])}"))
     if not yes:
         console.confirm("Clear this?", "Nothing was cleared.")
     if holders:
-        if (now := backend.lock_holders()) and now != holders:
-            raise NodeplanError(locked_by(now))
+        if (now := backend.list_lock_holders()) and now != holders:
+            raise NodeplanError(report_lock(now))
         backend.break_lock()
     if pending:
         backend.clear_pending_operations()
     if holders:
         from nodeplan_cli.operations import recording  # It imports Pulumi.
 
-        recording.record_killed(Stored(backend.stack, console.progress), holders, console.progress)
+        stored = StoredStack(backend.stack, console.progress)
+        recording.record_killed(stored, holders, console.progress)
     click.echo("Cleared. `nodeplan apply` goes on from here.")

@@ -41,15 +41,15 @@ def init(
         message = f"{backend!r} is not a URL, such as s3://bucket or file:///srv/state."
         raise click.BadParameter(message, param_hint="--backend")
     result = scaffold(directory.absolute(), stacks, backend, ci)
-    console.lines(printable(f"  wrote  {name}") for name in result.written)
-    console.lines(printable(f"  kept   {name}") for name in result.kept)
+    console.show_lines(printable(f"  wrote  {name}") for name in result.written)
+    console.show_lines(printable(f"  kept   {name}") for name in result.kept)
     if any(name.endswith("apply-stack.yml") for name in result.written) and result.stacks[1:]:
-        console.lines(["", f"A merge applies, in this order: {', '.join(result.stacks)}."])
+        console.show_lines(["", f"A merge applies, in this order: {', '.join(result.stacks)}."])
     if result.lacks_include:
-        entry = f"- local: {workflows.GITLAB_INCLUDE}"
-        console.lines(["", f"Add `{entry}` under `include:` in the repository's .gitlab-ci.yml."])
+        entry, file = f"- local: {workflows.GITLAB_INCLUDE}", "the repository's .gitlab-ci.yml"
+        console.show_lines(["", f"Add `{entry}` under `include:` in {file}."])
     if stacks and not result.is_new and (result.kept or not ci):
-        console.lines(["", "If the project has CI workflows, add the stack to their lists."])
+        console.show_lines(["", "If the project has CI workflows, add the stack to their lists."])
     if result.is_new:
         enter = [] if directory.resolve() == Path.cwd() else [f"cd {shlex.quote(str(directory))}"]
         first = result.stacks[0]
@@ -59,4 +59,4 @@ def init(
             f"$EDITOR stacks/{first.rpartition('/')[2]}.py",
             f"nodeplan plan --stack {first}",
         ]
-        console.lines(["", "Next:", *(printable(f"  {step}") for step in steps)])
+        console.show_lines(["", "Next:", *(printable(f"  {step}") for step in steps)])

@@ -9,36 +9,29 @@ from functools import partial
 import click
 from rich.console import Console
 
+from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.plan import Plan
 from nodeplan.model.values import asdict
 from nodeplan.model.words import did_you_mean
 from nodeplan.report.plain import json_text, printable
-from nodeplan.stack.config_files import read_config
+from nodeplan.stack.configuration import default_connection
 from nodeplan.stack.planning import Evaluation
-from nodeplan_cli.commands import console, options, several
+from nodeplan_cli.commands import console, options
+from nodeplan_cli.commands.several import Stacks
 from nodeplan_cli.operations import observing
-from nodeplan_cli.operations.program import offline_evaluation
-from nodeplan_cli.operations.selection import selections
-from nodeplan_cli.operations.status import stack_status
-from nodeplan_cli.operations.stored import Stored
+from nodeplan_cli.operations.program import NEEDS_ENGINE, evaluate_offline
+from nodeplan_cli.operations.selection import explain_classes
+from nodeplan_cli.operations.status import read_status
+from nodeplan_cli.operations.stored import StoredStack, open_config
 from nodeplan_cli.project.layout import Project
 from nodeplan_cli.project.stack import Stack
-from nodeplan_cli.toolchain import Progress
 from nodeplan_cli.views import overview
 from nodeplan_cli.views.servers import selection_lines
 from nodeplan_cli.views.status import StackStatus, status_lines, status_markdown
 from nodeplan_cli.views.text import page_on
 
 UNKNOWN_OUTPUT = error("unknown-output", "No such output")
-
-
-def _drift(stack: str | None, progress: Progress) -> Plan:
-    return observing.stack_drift(Stored.enter(stack, progress))
-
-
-def _status(stack: str | None, progress: Progress, **choices: bool) -> StackStatus:
-    return stack_status(Stored.enter(stack, progress), **choices)
 
 
 @click.command()
@@ -52,8 +45,10 @@ def drift(stacks: tuple[str, ...], all_stacks: bool, form: str, verbose: bool) -
     Compares the cluster with what was last applied, whatever the code says now, and names the
     field managers. Exits with 2 if there is drift.
     """
-    found = several.make_and_show(_drift, stacks, all_stacks, form, drift=True, verbose=verbose)
-    return several.worst_code(1 if each.failed else 2 if each.changes else 0 for each in found)
+    chosen = Stacks.of(stacks, all_stacks)
+    plans = chosen.run(observing.find_drift, form, drift=True)
+    console.show_plans(plans, form, together=chosen.are_several, drift=True, verbose=verbose)
+    return console.choose_exit_code(plans, detailed=True)
 
 
 @click.command()
@@ -77,19 +72,16 @@ def status(
 
     With what each pool's machines run, its range, and any hold, drift, outdated or stuck machine.
     """
-    read = partial(_status, everyones=everyones, each_machine=machines)
-    if names := several.choose(stacks, all_stacks):
-        found = several.run_each(names, read)
+    chosen = Stacks.of(stacks, all_stacks)
+    found = chosen.run(partial(read_status, everyones=everyones, each_machine=machines), form)
+    statuses = [each for each in found if isinstance(each, StackStatus)]
+    if chosen.are_several:
         _show_statuses(found, form, machines)
     else:
-        stack = stacks[0] if stacks else None
-        with console.failing_as_a_plan(form, stack):
-            found = [only := read(stack, console.progress)]
-        _show_status(only, form, machines)
-    return several.worst_code(
-        1 if isinstance(each, Plan) else 2 if detailed_exitcode and not each.is_ready else 0
-        for each in found
-    )
+        _show_status(statuses[0], form, machines)
+    if len(statuses) < len(found):
+        return 1
+    return 2 if detailed_exitcode and not all(each.is_ready for each in statuses) else 0
 
 
 def _show_status(found: StackStatus, form: str, each_machine: bool) -> None:
@@ -97,15 +89,15 @@ def _show_status(found: StackStatus, form: str, each_machine: bool) -> None:
         console.show_json(**asdict(found))
         return
     if form == "text":
-        console.lines(status_lines(found, each_machine=each_machine))
+        console.show_lines(status_lines(found, each_machine=each_machine))
     else:
-        console.lines([status_markdown(found, each_machine=each_machine)])
+        console.show_lines([status_markdown(found, each_machine=each_machine)])
     console.complain(found.diagnostics)
 
 
 def _show_statuses(found: Sequence[StackStatus | Plan], form: str, each_machine: bool) -> None:
     """Shows each stack, then a row for each. One that could not be read comes as a failed plan."""
-    several.complain_of(each for each in found if isinstance(each, Plan))
+    console.complain_of(each for each in found if isinstance(each, Plan))
     if form == "json":
         console.show_json(stacks=found)
         return
@@ -115,10 +107,10 @@ def _show_statuses(found: Sequence[StackStatus | Plan], form: str, each_machine:
             rows.append(overview.Row(each.stack, "could not be read", "", grave=True))
         else:
             _show_status(each, form, each_machine)
-            console.lines([""])
+            console.show_lines([""])
             rows.append(overview.of_status(each))
     if form == "markdown":
-        console.lines([overview.markdown(rows)])
+        console.show_lines([overview.markdown(rows)])
     else:
         with page_on(Console()) as page:
             overview.write(page, rows)
@@ -133,7 +125,7 @@ def output(name: str | None, stack: str | None, form: str) -> None:
 
     With a NAME, only that value. Secrets are masked.
     """
-    outputs = observing.stack_outputs(Stored.enter(stack, console.progress))
+    outputs = observing.read_outputs(StoredStack.enter(stack, console.progress))
     if name is not None and name not in outputs:
         detail = f"The stack has no output {name}; it has: {', '.join(outputs) or 'none'}."
         fix = did_you_mean(name, outputs, "Export it with pulumi.export, and apply.")
@@ -141,12 +133,12 @@ def output(name: str | None, stack: str | None, form: str) -> None:
     if form == "json":
         click.echo(json_text(outputs if name is None else outputs[name]))
     elif name is None:
-        console.lines(printable(f"{key} = {_text(value)}") for key, value in outputs.items())
+        console.show_lines(printable(f"{key} = {_spell(value)}") for key, value in outputs.items())
     else:
-        click.echo(printable(_text(outputs[name])))
+        click.echo(printable(_spell(outputs[name])))
 
 
-def _text(value: object) -> str:
+def _spell(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -160,14 +152,16 @@ def servers(name: str | None, why: bool, stack: str | None, form: str) -> None:
 
     A class that the stack declares is taken as declared, applied or not.
     """
-    evaluation = Evaluation()
+    evaluation, default = Evaluation(), Connection()
     if stack or Project.containing():
         entered = Stack.enter(stack)
-        config = read_config(entered.project, entered.name)
-        evaluation = offline_evaluation(entered, config, console.progress)
-    found = selections(evaluation, name)
+        config = open_config(entered, console.progress)
+        evaluation = evaluate_offline(entered, config, console.progress)
+        default = default_connection(config.values)
+    found = explain_classes(evaluation, default, name)
+    console.complain([each for each in evaluation.diagnostics if each.code == NEEDS_ENGINE.name])
     if form == "json":
         console.show_json(classes=found)
     else:
-        console.lines(line for each in found for line in selection_lines(each, why=why))
-        console.lines([] if found else ["There are no server classes."])
+        console.show_lines(line for each in found for line in selection_lines(each, why=why))
+        console.show_lines([] if found else ["There are no server classes."])

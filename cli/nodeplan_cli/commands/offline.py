@@ -48,7 +48,7 @@ def validate(
             units, skipped = [item.unit for item in built], dict(loaded.skipped)
             found = [*loaded.diagnostics, *found]
         else:
-            pairs, found = _stack(stack)
+            pairs, found = _render_stack(stack)
             units = [unit for _, unit in pairs]
     except NodeplanError as failure:
         units, found = [], list(failure.diagnostics)
@@ -57,11 +57,11 @@ def validate(
         console.show_json(diagnostics=found, objects=objects, skipped=skipped)
     else:
         show_diagnostics(found, Console())
-        console.lines([*([""] if found else []), _verdict(objects, skipped, found)])
+        console.show_lines([*([""] if found else []), _sum_up(objects, skipped, found)])
     return int(has_errors(found))
 
 
-def _verdict(objects: int, skipped: dict[str, int], found: Sequence[Diagnostic]) -> str:
+def _sum_up(objects: int, skipped: dict[str, int], found: Sequence[Diagnostic]) -> str:
     errors = sum(each.severity == "error" for each in found)
     counts = f"{counted(errors, 'error')}, {counted(len(found) - errors, 'warning')}"
     others = ", ".join(f"{count} {kind}" for kind, count in sorted(skipped.items()))
@@ -76,7 +76,7 @@ def render(stack: str | None) -> int:
 
     They are as an empty cluster would get them, with secrets masked.
     """
-    pairs, found = _stack(stack)
+    pairs, found = _render_stack(stack)
     console.complain(found)
     if has_errors(found):
         return 1
@@ -90,13 +90,13 @@ def render(stack: str | None) -> int:
     return 0
 
 
-def _stack(name: str | None) -> tuple[list[tuple[BuiltComponent, Unit]], list[Diagnostic]]:
+def _render_stack(name: str | None) -> tuple[list[tuple[BuiltComponent, Unit]], list[Diagnostic]]:
     # Checking files need not wait for these imports.
     from nodeplan.stack.config_files import read_config
-    from nodeplan_cli.operations.program import offline_evaluation
+    from nodeplan_cli.operations.program import evaluate_offline
     from nodeplan_cli.project.stack import Stack
 
     stack = Stack.enter(name)
-    evaluation = offline_evaluation(stack, read_config(stack.project, stack.name), console.progress)
+    evaluation = evaluate_offline(stack, read_config(stack.project, stack.name), console.progress)
     pairs, found = rendered(list(evaluation.declarations))
     return pairs, [*evaluation.diagnostics, *found]

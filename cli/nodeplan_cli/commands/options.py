@@ -1,4 +1,7 @@
-"""Options that several commands share."""
+"""Options that several commands share.
+
+Those from `target` on give the field of `Options` that has their name.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ from nodeplan.model.durations import seconds
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def _stacks(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
+def _complete_stack(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
     from nodeplan_cli.project.layout import Project  # A review has none, and need not wait.
 
     with suppress(NodeplanError):
@@ -24,13 +27,13 @@ def _stacks(ctx: click.Context, param: click.Parameter, start: str) -> list[str]
     return []
 
 
-def _duration(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
+def _parse_duration(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
     if text is not None and not (re.fullmatch(DURATION.regex, text) and seconds(text)):
         raise click.BadParameter(f"{text!r} is not {DURATION.meaning}.")
     return float(seconds(text)) if text else None
 
 
-def _variables(
+def _parse_variables(
     ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
 ) -> dict[str, str] | None:
     if not all(re.match(r"[A-Za-z_]\w*=", each) for each in given):
@@ -47,7 +50,7 @@ stack = click.option(
     "-s",
     "--stack",
     metavar="NAME",
-    shell_complete=_stacks,
+    shell_complete=_complete_stack,
     help="The stack, unless there is only one.",
 )
 verbose = click.option(
@@ -59,7 +62,7 @@ stacks = click.option(
     "stacks",
     multiple=True,
     metavar="NAME",
-    shell_complete=_stacks,
+    shell_complete=_complete_stack,
     help="The stack, unless there is only one. May be repeated.",
 )
 all_stacks = click.option("--all-stacks", is_flag=True, help="Every stack that has a config file.")
@@ -68,7 +71,7 @@ variables = click.option(
     "variables",
     multiple=True,
     metavar="NAME=VALUE",
-    callback=_variables,
+    callback=_parse_variables,
     help="The value of ${NAME} in the files. May be repeated.",
 )
 yes = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
@@ -92,10 +95,16 @@ allow_destroy = click.option(
 override_policy = click.option(
     "--override-policy", is_flag=True, help="Go past the limits that the stack sets."
 )
-no_wait = click.option("--no-wait", is_flag=True, help="Do not wait for readiness.")
+no_wait = click.option(
+    "--no-wait",
+    "wait",
+    is_flag=True,
+    callback=lambda ctx, param, given: not given,
+    help="Do not wait for readiness.",
+)
 timeout = click.option(
     "--timeout",
     metavar="DURATION",
-    callback=_duration,
+    callback=_parse_duration,
     help="How long to wait for each object, such as 90s or 20m. Default: that of its kind.",
 )

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
 from nodeplan.model.plan import Plan
 from nodeplan.plan.inputs import Options
-from nodeplan_cli.commands import options, several
-from nodeplan_cli.operations import saved
-from nodeplan_cli.operations.planning import plan_stack
-from nodeplan_cli.operations.stored import Stored
-from nodeplan_cli.toolchain import Progress
+from nodeplan_cli.commands import console, options
+from nodeplan_cli.commands.several import Stacks
+from nodeplan_cli.operations.stored import StoredStack
 
 
 @click.command()
@@ -39,36 +38,27 @@ def plan(
     out: Path | None,
     detailed_exitcode: bool,
     verbose: bool,
-    targets: tuple[str, ...],
-    excludes: tuple[str, ...],
-    allow_destroy: bool,
-    override_policy: bool,
-    no_wait: bool,
+    **choices: Any,
 ) -> int:
     """Show what an apply would do to the machines.
 
     Compares the program with the live cluster, and writes to neither cluster nor state. The
     options that it shares with `apply` show what an apply would do with them.
     """
-    chosen = Options(
-        targets=targets,
-        excludes=excludes,
-        allow_destroy=allow_destroy,
-        override_policy=override_policy,
-        wait=not no_wait,
-        refreshes=True,
-    )
-    if out and several.choose(stacks, all_stacks):
+    chosen = Stacks.of(stacks, all_stacks)
+    if out and chosen.are_several:
         raise click.UsageError("--out saves the plan of one stack. Name just one.")
-    work = partial(_plan, chosen, out)
-    plans = several.make_and_show(work, stacks, all_stacks, form, verbose=verbose)
-    return several.worst_code(
-        1 if each.failed else 2 if detailed_exitcode and each.changes else 0 for each in plans
-    )
+    plans = chosen.run(partial(_make_plan, Options(refreshes=True, **choices), out), form)
+    console.show_plans(plans, form, together=chosen.are_several, verbose=verbose)
+    return console.choose_exit_code(plans, detailed=detailed_exitcode)
 
 
-def _plan(chosen: Options, out: Path | None, stack: str | None, progress: Progress) -> Plan:
-    planned = plan_stack(Stored.enter(stack, progress), chosen, progress)
+def _make_plan(asked: Options, out: Path | None, stored: StoredStack) -> Plan:
+    from nodeplan_cli.operations import planning  # Only now, while the state is being exported.
+
+    planned = planning.plan_stack(stored, asked)
     if out and not planned.plan.failed:
+        from nodeplan_cli.operations import saved
+
         saved.save(planned, out)
     return planned.plan

@@ -21,7 +21,7 @@ from nodeplan_cli.commands import console, options
 from nodeplan_cli.operations import reviewing
 
 
-def _percent(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
+def _parse_percent(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None
     with suppress(ValueError):
@@ -70,7 +70,7 @@ def _percent(ctx: click.Context, param: click.Parameter, text: str | None) -> fl
 @click.option(
     "--max-capacity-loss",
     metavar="PERCENT",
-    callback=_percent,
+    callback=_parse_percent,
     help="Fail if more than this of a path's capacity is gone at the lowest point.",
 )
 @options.formats("text", "markdown", "json")
@@ -110,7 +110,7 @@ def review(
     if "" in (base, context, *paths):
         raise click.UsageError("A path, --base or --context is empty. Is a variable not set?")
     new_loader = partial(Loader, namespace, variables)
-    try:
+    with console.failing_as(Plan(stack=paths[-1], review=Review(applier=Applier.name)), form):
         request = Request(
             applier=applier,
             prune=not no_prune,
@@ -119,36 +119,24 @@ def review(
             max_capacity_loss=max_capacity_loss,
             prices=prices.parse(price_list.read_bytes(), str(price_list)) if price_list else None,
             survey=reviewing.survey_of(context) if context else None,
-            workload_contexts=dict(map(_workload_context, workload_contexts)),
-            read_workloads=_workload_reader() if workload_contexts else None,
+            workload_contexts=dict(map(_parse_workload_context, workload_contexts)),
+            read_workloads=_make_workload_reader() if workload_contexts else None,
         )
         if base is None:
             pairs = reviewing.read_pair(paths[0], paths[1], new_loader, applier)
         else:
             pairs = reviewing.read_since(base, paths, new_loader, applier)
         plans = [review_pair(pair, request) for pair in pairs]
-    except Exception as failure:
-        if form == "text":
-            raise
-        found = tuple(console.diagnostics_of(failure))
-        plans = [Plan(stack=paths[-1], diagnostics=found, review=Review(applier=Applier.name))]
-    if len(plans) == 1:
-        console.show_plan(plans[0], form, verbose=verbose)
-    else:
-        from nodeplan_cli.commands import several  # One path need not wait for it.
-
-        several.show_plans(plans, form, verbose=verbose)
-    if any(plan.failed for plan in plans):
-        return 1
-    return 2 if detailed_exitcode and any(plan.changes for plan in plans) else 0
+    console.show_plans(plans, form, together=len(plans) != 1, verbose=verbose)
+    return console.choose_exit_code(plans, detailed=detailed_exitcode)
 
 
-def _workload_context(given: str) -> tuple[str, str]:
+def _parse_workload_context(given: str) -> tuple[str, str]:
     pools, _, name = given.rpartition("=")
     return pools or ANY_POOL, name
 
 
-def _workload_reader() -> Reader:
+def _make_workload_reader() -> Reader:
     from nodeplan.cluster.workloads import WorkloadClusters
 
     return WorkloadClusters(None).read

@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from nodeplan_cli.commands import console
-from nodeplan_cli.project.layout import Project, local_folder, sandbox_of
+from nodeplan_cli.project.layout import Project, make_local_folder, sandbox_of
 from nodeplan_cli.sandbox import CONTEXT
 
 
@@ -22,9 +22,9 @@ def sandbox() -> None:
 def up() -> None:
     """Start the sandbox, with the data that it had."""
     box = sandbox_of(Project.containing())
-    local_folder(box.directory.parents[1])
+    make_local_folder(box.directory.parents[1])
     box.up(console.progress)
-    console.lines(
+    console.show_lines(
         [
             f"The sandbox is up at {box.status().server}, with simulated controllers.",
             f"  context:     {CONTEXT}",
@@ -65,5 +65,5 @@ def status() -> int:
     click.echo(f"The sandbox at {found.server} is {state}. Its controllers are simulated.")
     for name, pid in found.processes.items():
         click.echo(f"  {name:24} {f'running, pid {pid}' if pid else 'stopped'}")
-    console.lines([f"  {'kubeconfig':24} {box.kubeconfig}", f"  {'logs':24} {found.logs}"])
+    console.show_lines([f"  {'kubeconfig':24} {box.kubeconfig}", f"  {'logs':24} {found.logs}"])
     return int(not found.running)

@@ -14,8 +14,8 @@ from nodeplan_cli import rbac as roles
 from nodeplan_cli import toolchain
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.engine.backend import Backend
-from nodeplan_cli.project.environment import cluster_variables, engine_variables
-from nodeplan_cli.project.layout import Project, sandbox_of
+from nodeplan_cli.project.environment import make_cluster_variables, make_engine_variables
+from nodeplan_cli.project.layout import Project, find_sandbox
 from nodeplan_cli.project.stack import Stack
 
 
@@ -42,21 +42,21 @@ def env(stack: str | None) -> None:
     project's, uses the sandbox. Stacks that a local backend lacks are created, empty.
     """
     project, variables = Project.containing(), dict(toolchain.engine(console.progress).env)
-    stack = Stack(project, stack).name if project and stack else stack
-    stacks = [stack] if stack else project.stacks if project else []
+    stacks = project.stacks if project else []
+    if project and stack:
+        (chosen := Stack(project, stack)).require_defined()
+        stacks = [chosen.name]
     if project:
-        if stack and not project.defines(stack):
-            raise project.unknown_stack(stack)
-        variables |= engine_variables(project)
+        variables |= make_engine_variables(project)
         for name in (name for name in stacks if project.lacks_local_state(name)):
             Backend(Stack(project, name), console.progress).create()
-    variables |= cluster_variables(project, stacks)
+    variables |= make_cluster_variables(project, stacks)
     path = [*variables.get("PATH", os.environ.get("PATH", "")).split(os.pathsep)]
     path.append(str(Path(sys.executable).parent))
-    if sandbox_of(project).exists and (servers := toolchain.installed_servers()):
+    if find_sandbox(project) and (servers := toolchain.installed_servers()):
         path.append(str(servers))
     variables["PATH"] = os.pathsep.join(dict.fromkeys(path))
-    console.lines(f"export {name}={shlex.quote(value)}" for name, value in variables.items())
+    console.show_lines(f"export {name}={shlex.quote(value)}" for name, value in variables.items())
 
 
 @click.command()

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import Any
 
 import yaml
@@ -18,8 +19,8 @@ from nodeplan.stack.config_files import Config, stack_document
 from nodeplan.stack.configuration import NO_ORGANIZATION
 from nodeplan.stack.state import count_unread_secrets, has_hook
 from nodeplan_cli.engine import environments, locks
-from nodeplan_cli.engine.failures import engine_failure
-from nodeplan_cli.engine.process import Finished, Pulumi
+from nodeplan_cli.engine.failures import explain_complaint
+from nodeplan_cli.engine.process import Pulumi
 from nodeplan_cli.project.stack import Stack
 from nodeplan_cli.toolchain import Progress
 
@@ -29,64 +30,62 @@ _NO_STACK = re.compile(r"^error: no stack named '.*' found", re.MULTILINE)
 
 
 class Backend:
+    """Reads and edits one stack through `pulumi` commands."""
+
     def __init__(self, stack: Stack, progress: Progress) -> None:
         self.stack = stack
         self.pulumi = Pulumi(stack.project, progress)
         self._inherited: list[tuple[str, Any, bool]] | None = None
 
-    def deployment(self) -> Deployment | None:
-        """The state, with the secrets open that a plan reads. None if it was never applied."""
+    def export_state(self) -> Deployment | None:
+        """Reads the state, with the secrets open that a plan reads. None if never applied."""
         result = self._run("stack", "export")
-        if result.code and _NO_STACK.search(result.stderr):
-            if not self.stack.project.defines(self.stack.name):
-                raise self.stack.project.unknown_stack(self.stack.name)
+        if result.returncode and _NO_STACK.search(result.stderr):
+            self.stack.require_defined()
             return None
-        found: Deployment = json.loads(self._checked(result))["deployment"] or {}
+        found: Deployment = json.loads(self._check(result))["deployment"] or {}
         # Deriving the key doubles the time.
         if result.stdout.count('"ciphertext"') > count_unread_secrets(found.get("resources") or ()):
-            opened = self._run("stack", "export", "--show-secrets")
-            found = json.loads(self._checked(opened))["deployment"]
+            found = json.loads(self._ask("stack", "export", "--show-secrets"))["deployment"]
         return found
 
     @cached_property
     def organization(self) -> str:
         """The organization that the program will hear: for a bare name, the default or the user."""
-        if self.stack.organization or not (self.stack.project.backend or "http").startswith("http"):
+        if self.stack.organization or not self.stack.project.may_use_cloud:
             return self.stack.organization or NO_ORGANIZATION
         default = self.pulumi.run("org", "get-default")
         if "support organizations" in default.stderr:
             return NO_ORGANIZATION
-        words = self._checked(default).split()
-        return words[0] if len(words) == 1 else self._checked(self.pulumi.run("whoami")).strip()
+        words = self._check(default).split()
+        return words[0] if len(words) == 1 else self.read("whoami").strip()
 
-    def config(self) -> Config:
-        entries = json.loads(self._checked(self._run("config", "--json", "--show-secrets")))
+    def decrypt_config(self) -> Config:
+        entries = json.loads(self._ask("config", "--json", "--show-secrets"))
         values = {key: entry.get("value", "") for key, entry in entries.items()}
         return Config(values, tuple(key for key, entry in entries.items() if entry["secret"]))
 
     def set_config(self, key: str, text: str, *, is_secret: bool) -> None:
         # On standard input, since other users see a command line. Pulumi drops one newline.
         kind = "--secret" if is_secret else "--plaintext"
-        self._checked(self._run("config", "set", kind, key, text=f"{text}\n"))
+        self._ask("config", "set", kind, key, text=f"{text}\n")
 
     def enter_environment(self) -> None:
         """Takes on what the stack's Pulumi ESC environments give to its program."""
         if self._inherited is None:
             named = stack_document(self.stack.project, self.stack.name).get("environment")
-            self._inherited = environments.enter(
-                named, lambda *arguments: self._checked(self.pulumi.run(*arguments))
-            )
+            self._inherited = environments.enter(named, self.read)
 
     def create(self, *flags: str) -> None:
         provider = stack_document(self.stack.project, self.stack.name).get("secretsprovider")
         chosen = [f"--secrets-provider={provider}"] if provider else []
         result = self._run("stack", "init", "--no-select", *chosen, *flags)
         if "already exists" not in result.stderr:
-            self._checked(result)
+            self._check(result)
 
     @contextmanager
     def standing_in(self, *, unless: bool) -> Iterator[None]:
-        """An empty stack in a backend of its own, so that a first plan writes nothing."""
+        """Uses an empty stack in a backend of its own, so that a first plan writes nothing."""
         if unless:
             yield
             return
@@ -109,34 +108,32 @@ class Backend:
                 self.stack, self.pulumi.variables = stack, variables
                 self.pulumi.config_file = None
 
-    def lock_holders(self) -> list[locks.LockOwner]:
-        """Who has locked the stack. No command shows that, but `init` locks before it looks."""
-        return locks.holders(self._run("stack", "init", "--no-select").stderr)
+    def list_lock_holders(self) -> list[locks.LockOwner]:
+        """Finds who has locked the stack. No command shows that, but `init` locks first."""
+        return locks.parse_holders(self._run("stack", "init", "--no-select").stderr)
 
     def break_lock(self) -> None:
-        self._checked(self._run("cancel", "--yes"))
+        self._ask("cancel", "--yes")
 
-    def running_update(self) -> str | None:
-        """Who is updating the stack, where that shows without taking the lock."""
+    def find_running_update(self) -> str | None:
+        """Says who is updating the stack, where that shows without taking the lock."""
         project, name = self.stack.project, self.stack.name
         if folder := project.state_folder:
-            found = locks.in_folder(folder / ".pulumi/locks/organization" / project.name / name)
+            found = locks.read_holders(folder / ".pulumi/locks/organization" / project.name / name)
             return " and ".join(str(h) for h in found if h.is_alive or not h.is_local) or None
-        if not (project.backend or "http").startswith("http"):
+        if not project.may_use_cloud:
             return None
-        listed = json.loads(self._checked(self.pulumi.run("stack", "ls", "--json")))
+        listed = json.loads(self.read("stack", "ls", "--json"))
         ours = (each for each in listed if f"/{self.stack.reference}".endswith(f"/{each['name']}"))
         return "someone" if any(each.get("updateInProgress") for each in ours) else None
 
     def read(self, *arguments: str) -> str:
-        """What a `pulumi` command prints. Raises if it fails."""
-        return self._checked(self.pulumi.run(*arguments))
+        """Gives what a `pulumi` command prints. Raises if it fails."""
+        return self._check(self.pulumi.run(*arguments))
 
-    def history(self) -> list[dict[str, Any]]:
-        """Newest first."""
-        result = self._run("stack", "history", "--json", "--page-size=0")
-        updates: list[dict[str, Any]] = json.loads(self._checked(result)) or []
-        return updates
+    def read_history(self) -> list[dict[str, Any]]:
+        """Lists the stack's updates, newest first."""
+        return json.loads(self._ask("stack", "history", "--json", "--page-size=0")) or []
 
     def clear_pending_operations(self) -> None:
         with self._editing() as deployment:
@@ -160,16 +157,19 @@ class Backend:
 
     @contextmanager
     def _editing(self) -> Iterator[Deployment]:
-        document = json.loads(self._checked(self._run("stack", "export")))
+        document = json.loads(self._ask("stack", "export"))
         yield document["deployment"]
-        self._checked(self._run("stack", "import", text=json.dumps(document)))
+        self._ask("stack", "import", text=json.dumps(document))
 
-    def _run(self, *arguments: str, text: str = "") -> Finished:
+    def _ask(self, *arguments: str, text: str = "") -> str:
+        return self._check(self._run(*arguments, text=text))
+
+    def _run(self, *arguments: str, text: str = "") -> CompletedProcess[str]:
         return self.pulumi.run(*arguments, f"--stack={self.stack.reference}", text=text)
 
-    def _checked(self, result: Finished) -> str:
-        if result.code:
-            raise NodeplanError(engine_failure(result.stderr, self.stack))
+    def _check(self, result: CompletedProcess[str]) -> str:
+        if result.returncode:
+            raise NodeplanError(explain_complaint(result.stderr, self.stack))
         return result.stdout
 
 

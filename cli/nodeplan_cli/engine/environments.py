@@ -60,7 +60,7 @@ def enter(environment: Any, pulumi: Callable[..., str]) -> list[tuple[str, Any, 
 def merge_config(
     inherited: list[tuple[str, Any, bool]], document: dict[str, Any], stack: Stack
 ) -> dict[str, tuple[str, bool]]:
-    """What the environments add to a stack that does not exist yet, and whether it is secret."""
+    """Gives what the environments add to a stack yet to be made, and whether it is secret."""
     project = stack.project.name
     own = {qualify_key(k, project): v for k, v in (document.get("config") or {}).items()}
     merged: dict[str, tuple[Any, bool]] = {}
@@ -79,7 +79,7 @@ def merge_config(
 
 
 def _unwrap(detailed: dict[str, Any]) -> Any:
-    """The plain value, without the origins and secret marks of the detailed format."""
+    """Gives the plain value, without the origins and secret marks of the detailed format."""
     value = detailed.get("value")
     if isinstance(value, dict):
         return {key: _unwrap(item) for key, item in value.items()}

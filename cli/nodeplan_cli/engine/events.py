@@ -46,7 +46,7 @@ class ResourceEvent(Struct, frozen=True):
         if not (peek(metadata, "new.custom") or peek(metadata, "old.custom")):
             return None
         before, after = peek(metadata, "old.inputs"), peek(metadata, "new.inputs")
-        return cls(metadata["op"], metadata["urn"], before, after, _differing(metadata))
+        return cls(metadata["op"], metadata["urn"], before, after, _find_differing(metadata))
 
     @property
     def is_ours(self) -> bool:
@@ -55,21 +55,21 @@ class ResourceEvent(Struct, frozen=True):
 
     @property
     def is_kubernetes(self) -> bool:
-        return _parts(self.urn)[0].startswith("kubernetes:")
+        return _split_urn(self.urn)[0].startswith("kubernetes:")
 
     @property
     def name(self) -> str:
-        return _parts(self.urn)[1]
+        return _split_urn(self.urn)[1]
 
     @property
     def address(self) -> str:
-        return address_of(self.urn)
+        return shorten_urn(self.urn)
 
     @property
     def change(self) -> ObjectChange | None:
         if self.operation not in _ACTIONS:
             return None
-        token, name = _parts(self.urn)
+        token, name = _split_urn(self.urn)
         return ObjectChange(
             api_version=None,
             kind=token,
@@ -112,7 +112,7 @@ class ResourceEvent(Struct, frozen=True):
                 )
 
 
-def changes_of(events: Sequence[ResourceEvent]) -> Iterator[ObjectChange]:
+def list_changes(events: Sequence[ResourceEvent]) -> Iterator[ObjectChange]:
     first: dict[str, str] = {}
     for event in events:
         if event.operation in ("create-replacement", "delete-replaced"):
@@ -123,18 +123,18 @@ def changes_of(events: Sequence[ResourceEvent]) -> Iterator[ObjectChange]:
             yield replace(change, cause=CREATED_FIRST) if overlaps else change
 
 
-def address_of(urn: str) -> str:
-    token, name = _parts(urn)
+def shorten_urn(urn: str) -> str:
+    token, name = _split_urn(urn)
     return f"{token.rpartition(':')[2]}/{name}"
 
 
-def _differing(event: Mapping[str, Any]) -> dict[str, bool]:
+def _find_differing(event: Mapping[str, Any]) -> dict[str, bool]:
     detailed, forcing = event.get("detailedDiff") or {}, event.get("keys") or ()
     found = {path: diff["diffKind"].endswith("-replace") for path, diff in detailed.items()}
     return found or {path: path in forcing for path in event.get("diffs") or ()}
 
 
-def _parts(urn: str) -> tuple[str, str]:
+def _split_urn(urn: str) -> tuple[str, str]:
     _, _, types, name = urn.split("::", 3)
     return types.rpartition("$")[2], name
 

@@ -43,8 +43,8 @@ _NO_BACKEND = re.compile(
 )
 
 
-def program_failure(traceback: str, root: Path) -> Diagnostic | None:
-    """The exception at the end of a traceback, placed at the last line of the user's own."""
+def explain_traceback(traceback: str, root: Path) -> Diagnostic | None:
+    """Reads the exception that ends a traceback, placed at the last line of the user's own."""
     frames = list(_FRAME.finditer(traceback))
     if not frames:
         return None
@@ -66,14 +66,15 @@ def _is_theirs(path: Path, root: Path) -> bool:
     return path.suffix == ".py" and path.is_relative_to(root) and not is_library
 
 
-def engine_failure(complaint: str, stack: Stack, at: str | None = None) -> Diagnostic:
+def explain_complaint(complaint: str, stack: Stack, at: str | None = None) -> Diagnostic:
+    """Turns a complaint of Pulumi's, about the object `at` if any, into its cause and fix."""
     text = complaint.strip().removeprefix("error: ")
-    if holders := locks.holders(text):
-        return locks.locked_by(holders)
+    if holders := locks.parse_holders(text):
+        return locks.report_lock(holders)
     if "another update is currently in progress" in text.lower():
         fix = f"Wait for that run. If it is dead, run `pulumi cancel --stack {stack.reference}`."
         return locks.LOCKED("Pulumi Cloud says that another update is in progress.", fix)
-    if found := program_failure(text + "\n", stack.project.root):
+    if found := explain_traceback(text + "\n", stack.project.root):
         return found
     if re.search("incorrect passphrase|passphrase must be set", text):
         return BAD_PASSPHRASE(

@@ -12,10 +12,10 @@ import signal
 import sys
 from contextlib import suppress
 
-import psutil
-
 
 def end_session(session: int) -> None:
+    import psutil  # A plan runs no update, and need not wait for it.
+
     # The engine goes first: it must not see its program end, and take that for "delete the rest".
     for pid in (session, *psutil.pids()):
         with suppress(ProcessLookupError, PermissionError):

@@ -11,8 +11,6 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
-import psutil
-
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.values import Struct
 from nodeplan_cli.toolchain import cache_directory
@@ -38,6 +36,8 @@ class LockOwner(Struct, frozen=True):
     @property
     def is_alive(self) -> bool:
         """Whether it still runs on this machine. A process born after the lock is another."""
+        import psutil  # Few runs meet a lock.
+
         with suppress(psutil.NoSuchProcess):
             process = psutil.Process(self.pid)
             is_older = process.create_time() < datetime.fromisoformat(self.since).timestamp() + 3
@@ -47,19 +47,19 @@ class LockOwner(Struct, frozen=True):
     @property
     def is_our_dead_run(self) -> bool:
         """Whether we started it here and it has died. Containers share host names."""
-        return self.is_local and not self.is_alive and _note(self.pid).exists()
+        return self.is_local and not self.is_alive and _locate_note(self.pid).exists()
 
     def forget(self) -> None:
-        _note(self.pid).unlink(missing_ok=True)
+        _locate_note(self.pid).unlink(missing_ok=True)
 
 
-def holders(complaint: str) -> list[LockOwner]:
+def parse_holders(complaint: str) -> list[LockOwner]:
     found = dict.fromkeys(_HOLDER.findall(complaint))
     return [LockOwner(user, host, int(pid), since) for user, host, pid, since in found]
 
 
-def in_folder(folder: Path) -> Iterator[LockOwner]:
-    """The locks of a backend on this machine."""
+def read_holders(folder: Path) -> Iterator[LockOwner]:
+    """Reads the locks of a backend on this machine."""
     for file in folder.glob("*.json"):
         with suppress(OSError, ValueError):  # Its run may just be writing or removing it.
             lock = json.loads(file.read_bytes())
@@ -67,7 +67,7 @@ def in_folder(folder: Path) -> Iterator[LockOwner]:
             yield LockOwner(lock["username"], lock["hostname"], lock["pid"], since)
 
 
-def locked_by(found: list[LockOwner]) -> Diagnostic:
+def report_lock(found: list[LockOwner]) -> Diagnostic:
     running = any(holder.is_alive for holder in found)
     return LOCKED(
         f"It is held by {' and '.join(map(str, found))}.",
@@ -78,9 +78,9 @@ def locked_by(found: list[LockOwner]) -> Diagnostic:
 
 
 @contextmanager
-def remembered(process: subprocess.Popen[str]) -> Iterator[None]:
+def remembering(process: subprocess.Popen[str]) -> Iterator[None]:
     """Keeps a note of an engine until it has ended by itself, and so released its lock."""
-    note = _note(process.pid)
+    note = _locate_note(process.pid)
     with suppress(OSError):  # Without the note, a dead run's lock only needs `unlock`.
         note.parent.mkdir(parents=True, exist_ok=True)
         note.touch()
@@ -90,5 +90,5 @@ def remembered(process: subprocess.Popen[str]) -> Iterator[None]:
             note.unlink()
 
 
-def _note(pid: int) -> Path:
+def _locate_note(pid: int) -> Path:
     return cache_directory() / "runs" / f"{socket.gethostname()}-{pid}"

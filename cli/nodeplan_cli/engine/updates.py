@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import Any, BinaryIO, Literal
 
 from pulumi import automation
@@ -37,9 +38,9 @@ from nodeplan.stack.state import HOOK_NAME
 from nodeplan_cli import toolchain
 from nodeplan_cli.engine import locks
 from nodeplan_cli.engine.backend import Backend
-from nodeplan_cli.engine.events import Prompts, ResourceEvent, address_of
-from nodeplan_cli.engine.failures import engine_failure
-from nodeplan_cli.engine.process import Finished, Pulumi
+from nodeplan_cli.engine.events import Prompts, ResourceEvent, shorten_urn
+from nodeplan_cli.engine.failures import explain_complaint
+from nodeplan_cli.engine.process import Pulumi
 
 Operation = Literal["preview", "up", "refresh", "destroy"]
 
@@ -53,6 +54,8 @@ _AFTERTHOUGHT = re.compile(
 
 
 class Outcome(Struct):
+    """How a run of the engine ended, and what its program told us."""
+
     succeeded: bool = False
     interrupted: bool = False
     problems: list[Diagnostic] = field(default_factory=list)
@@ -67,12 +70,10 @@ class Outcome(Struct):
 class Listener:
     """Hears of a run as it goes, on the main thread."""
 
-    def began(self, event: ResourceEvent) -> None: ...
-    def ended(self, event: ResourceEvent) -> None: ...
-    def waiting(self, news: Waiting) -> None: ...
-    def told(self, note: Note) -> None: ...
-    def replanned(self, news: Replanned) -> None: ...
-    def stopping(self) -> None: ...
+    def on_begin(self, event: ResourceEvent) -> None: ...
+    def on_end(self, event: ResourceEvent) -> None: ...
+    def hear(self, news: Waiting | Note | Replanned) -> None: ...
+    def on_stop(self) -> None: ...
 
     def has_given_up(self) -> bool:
         return False
@@ -85,7 +86,7 @@ class _Command(automation.PulumiCommand):
         self.command = str(pulumi.program)
         self.version = VersionInfo(*toolchain.version_of(pulumi.program) or (3,))
         self._pulumi, self._scratch = pulumi, scratch
-        self.finished = Finished(1, "", "")
+        self.finished = CompletedProcess((), 1, "", "")
 
     def run(
         self,
@@ -99,7 +100,7 @@ class _Command(automation.PulumiCommand):
         log = f"--event-log={self._scratch / _EVENTS}"
         variables = {**additional_env, "PULUMI_DEBUG_COMMANDS": "true"}
         self.finished = self._pulumi.run(*args, log, variables=variables, scratch=self._scratch)
-        return automation.CommandResult("", "", self.finished.code)
+        return automation.CommandResult("", "", self.finished.returncode)
 
 
 class _Stack(automation.Stack):
@@ -119,8 +120,8 @@ def run_engine(
     backend: Backend,
     operation: Operation,
     request: Request,
-    listener: Listener,
     *,
+    listener: Listener | None = None,
     targets: Sequence[str] = (),
     variables: Mapping[str, str] | None = None,
     message: str | None = None,
@@ -129,7 +130,7 @@ def run_engine(
     """Runs the engine to its end. A destroy may have a `program`, which runs in this process."""
     with tempfile.TemporaryDirectory(prefix="nodeplan-") as folder:
         limits = {name: os.environ.get(name, value) for name, value in _RATE_LIMITS.items()}
-        plugin = backend.pulumi.need_plugin()
+        plugin = backend.pulumi.install_plugin()
         variables = {**limits, **plugin, **(variables or {}), handoff.VARIABLE: folder}
         command = _Command(backend.pulumi, Path(folder))
         root, name = str(backend.stack.project.root), backend.stack.reference
@@ -147,13 +148,15 @@ def run_engine(
                 run(target=list(targets) or None, message=message)
 
         with Path(folder, _EVENTS).open("a+b") as log:
-            run = _Run(backend, shared, log, listener)
-            run.handoff.ask(request)
+            run = _Run(backend, shared, log, listener or Listener())
+            shared.ask(request)
             run.follow(start)
         return run.conclude(command.finished)
 
 
 class _Run:
+    """Follows one run: its events, its program's news, and our signals."""
+
     def __init__(
         self, backend: Backend, handoff: Handoff, log: BinaryIO, listener: Listener
     ) -> None:
@@ -164,7 +167,7 @@ class _Run:
 
     def follow(self, start: Callable[[], None]) -> None:
         deadline = None
-        with _counted_signals() as signals, ThreadPoolExecutor(1) as pool:
+        with _counting_signals() as signals, ThreadPoolExecutor(1) as pool:
             running = pool.submit(start)
             try:
                 while not wait([running], timeout=0.05).done:
@@ -173,7 +176,7 @@ class _Run:
                         self.handoff.stop()
                         if self._backend.pulumi.interrupt():
                             deadline = time.monotonic() + _GRACE_SECONDS
-                            self._listener.stopping()
+                            self._listener.on_stop()
                     if deadline and (len(signals) > 1 or time.monotonic() > deadline):
                         self._backend.pulumi.kill()
             finally:
@@ -188,19 +191,15 @@ class _Run:
             self._prompts.hear(record)
             if event := ResourceEvent.read(peek(record, "resourcePreEvent.metadata")):
                 self._outcome.events.append(event)
-                self._listener.began(event)
+                self._listener.on_begin(event)
             elif event := ResourceEvent.read(peek(record, "resOutputsEvent.metadata")):
-                self._listener.ended(event)
+                self._listener.on_end(event)
             elif (said := record.get("diagnosticEvent")) and said["severity"] == "error":
                 self._errors.append((said.get("urn"), said["message"]))
         self._prompts.show()
         for news in self.handoff.news():
-            if isinstance(news, Waiting):
-                self._listener.waiting(news)
-            elif isinstance(news, Replanned):
-                self._listener.replanned(news)
-            elif isinstance(news, Note):
-                self._listener.told(news)
+            if isinstance(news, Waiting | Note | Replanned):
+                self._listener.hear(news)
             elif isinstance(news, Failed):
                 self._outcome.problems += news.diagnostics
             elif isinstance(news, Unfinished):
@@ -210,28 +209,27 @@ class _Run:
             else:
                 self._outcome.evaluation = news
 
-    def conclude(self, engine: Finished) -> Outcome:
+    def conclude(self, engine: CompletedProcess[str]) -> Outcome:
         outcome, stack = self._outcome, self._backend.stack
-        outcome.succeeded = engine.code == 0
+        outcome.succeeded = engine.returncode == 0
         if outcome.succeeded:
             return outcome
-        outcome.lock_holders = locks.holders(engine.stderr)
+        outcome.lock_holders = locks.parse_holders(engine.stderr)
         told = bool(outcome.problems)
         for urn, message in self._errors:
             is_general = not urn or "::pulumi:pulumi:Stack::" in urn
             # The program has told us of its own failures, in full.
-            if not (told and (is_general or HOOK_NAME in message)) and not _AFTERTHOUGHT.fullmatch(
-                message.strip()
-            ):
-                at = address_of(urn) if urn and not is_general else None
-                outcome.problems.append(engine_failure(message, stack, at))
+            is_repeat = told and (is_general or HOOK_NAME in message)
+            if not is_repeat and not _AFTERTHOUGHT.fullmatch(message.strip()):
+                at = shorten_urn(urn) if urn and not is_general else None
+                outcome.problems.append(explain_complaint(message, stack, at))
         outcome.problems = list(dict.fromkeys(outcome.problems))
-        outcome.problems = outcome.problems or [engine_failure(engine.stderr, stack)]
+        outcome.problems = outcome.problems or [explain_complaint(engine.stderr, stack)]
         return outcome
 
 
 @contextmanager
-def _counted_signals() -> Iterator[list[int]]:
+def _counting_signals() -> Iterator[list[int]]:
     received: list[int] = []
     numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     before = {

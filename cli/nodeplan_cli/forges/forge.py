@@ -58,6 +58,8 @@ class Finding(Struct, frozen=True):
 
 
 class Forge(ABC):
+    """A CI job's view of its forge, from the job's variables."""
+
     body_limit: ClassVar[int]
     checkout_variable: ClassVar[str]
     token_advice: ClassVar[str]
@@ -67,27 +69,27 @@ class Forge(ABC):
 
     @abstractmethod
     def annotate(self, plans: Sequence[Plan], echo: Callable[[str], None]) -> None:
-        """Put the diagnostics on their files and lines. Needs no token."""
+        """Puts the diagnostics on their files and lines. Needs no token."""
 
     def summarize(self, plans: Sequence[Plan]) -> bool:
-        """Show the plans on the job's own page, if it has one. Needs no token."""
+        """Shows the plans on the job's own page, if it has one. Needs no token."""
         return False
 
     @abstractmethod
-    def _thread(self, number: int | None) -> Thread: ...
+    def _find_thread(self, number: int | None) -> Thread: ...
 
     @abstractmethod
-    def _own_comments(self, api: Api) -> Callable[[Comment], bool]:
-        """A test for comments that this token wrote."""
+    def _make_authorship_test(self, api: Api) -> Callable[[Comment], bool]:
+        """Gives a test for comments that this token wrote."""
 
     @abstractmethod
-    def _commit(self) -> str: ...
+    def _find_commit(self) -> str: ...
 
     @abstractmethod
-    def _run_url(self) -> str: ...
+    def _find_run_url(self) -> str: ...
 
     def render(self, plans: Sequence[Plan], limit: int) -> str:
-        commit, url = self._commit(), quote(self._run_url(), safe=":/%")
+        commit, url = self._find_commit(), quote(self._find_run_url(), safe=":/%")
         parts = commit and f"Commit {code(commit[:12])}", url and f"[CI run]({url})"
         return render_comment(plans, limit=limit, footer=" · ".join(filter(None, parts)))
 
@@ -100,10 +102,10 @@ class Forge(ABC):
         clock: Clock,
         progress: Callable[[str], None],
     ) -> str:
-        """Create or update the comment, and say which."""
-        thread = self._thread(number)
+        """Creates or updates the comment, and says which."""
+        thread = self._find_thread(number)
         # Not the project's name, which a failed plan may lack.
-        key = key or self._in_repository(".") or "."
+        key = key or self._locate(".") or "."
         marker = f"<!-- nodeplan:{quote(key).replace('--', '-%2D')} -->"
         body = f"{marker}\n{self.render(plans, self.body_limit - len(marker) - 1)}"
         api = Api(
@@ -114,54 +116,54 @@ class Forge(ABC):
             progress=progress,
         )
         with closing(api):
-            is_own = self._own_comments(api)
+            is_own = self._make_authorship_test(api)
 
             def is_sticky(comment: Comment) -> bool:
                 return str(comment.get("body")).startswith(marker) and is_own(comment)
 
-            retrying = api.retrying(lambda failure: isinstance(failure, MaybePosted))
-            return retrying(_upsert, api, thread, is_sticky, body)
+            retry = api.make_retrier(lambda failure: isinstance(failure, MaybePosted))
+            return retry(_upsert, api, thread, is_sticky, body)
 
-    def _setting(self, *names: str) -> str:
+    def _read(self, *names: str) -> str:
         return next(filter(None, (self._env.get(name, "").strip() for name in names)), "")
 
-    def _address(self, name: str, default: str = "") -> httpx2.URL | None:
+    def _read_address(self, name: str, default: str = "") -> httpx2.URL | None:
         with suppress(httpx2.InvalidURL):
-            url = httpx2.URL(self._setting(name) or default)
+            url = httpx2.URL(self._read(name) or default)
             return url if url.scheme in ("http", "https") and url.host else None
         return None
 
-    def _token_problems(self, token: str, name: str) -> Iterator[Diagnostic]:
+    def _check_token(self, token: str, name: str) -> Iterator[Diagnostic]:
         if not token:
             yield BAD_SETTING(f"{name} is not set.", self.token_advice)
         elif not re.fullmatch(r"[!-~]+", token):
             # The HTTP library would refuse it too, quoting it.
             yield BAD_SETTING(f"{name} holds characters that no token has.", "Paste it again.")
 
-    def _findings(self, plans: Iterable[Plan]) -> list[Finding]:
+    def _list_findings(self, plans: Iterable[Plan]) -> list[Finding]:
         stacks: dict[Diagnostic, list[str]] = {}
         for plan in plans:
-            for diagnostic in dict.fromkeys((*_at_changed_lines(plan), *plan.diagnostics)):
+            for diagnostic in dict.fromkeys((*_mark_changed_lines(plan), *plan.diagnostics)):
                 if diagnostic.preexisting:
                     continue
                 stacks.setdefault(diagnostic, []).append(plan.stack)
         return [
-            Finding(said, names, self._in_repository(said.file) if said.file else None)
+            Finding(said, names, self._locate(said.file) if said.file else None)
             for said, names in stacks.items()
         ]
 
-    def _in_repository(self, file: str) -> str | None:
-        """The file's path in the checkout. Plans give it from the project, which may lie below."""
+    def _locate(self, file: str) -> str | None:
+        """Finds the file's path in the checkout. Plans give it from the project, maybe below."""
         if file.startswith("<"):  # Standard input, or what kustomize built.
             return None
         with suppress(ValueError):
-            checkout = Path(self._setting(self.checkout_variable)).resolve()
+            checkout = Path(self._read(self.checkout_variable)).resolve()
             return Path(file).resolve().relative_to(checkout).as_posix()
         return None
 
 
-def _at_changed_lines(plan: Plan) -> Iterator[Diagnostic]:
-    """For a review, what happens to each pool's machines, where the pool is changed."""
+def _mark_changed_lines(plan: Plan) -> Iterator[Diagnostic]:
+    """Says, for a review, what happens to each pool's machines, where the pool is changed."""
     placed = {c.pool_address: c for c in reversed(plan.changes) if c.file}
     for pool in plan.pools:
         if (change := placed.get(pool.address)) and (disrupts(pool) or pool.needs_consent):
@@ -184,7 +186,7 @@ def write_report(path: Path, text: str, mode: str) -> None:
 
 
 def _upsert(api: Api, thread: Thread, is_sticky: Callable[[Comment], bool], body: str) -> str:
-    if found := next(filter(is_sticky, api.items(thread.path)), None):
+    if found := next(filter(is_sticky, api.list_items(thread.path)), None):
         if found["body"].strip() == body.strip():
             return "The comment is up to date."
         api.call(thread.edit_method, f"{thread.edit_path}/{found.get('id')}", {"body": body})

@@ -31,32 +31,32 @@ class GitHub(Forge):
     token_advice = "Give the step GITHUB_TOKEN, and the job `pull-requests: write`."
 
     def annotate(self, plans: Sequence[Plan], echo: Callable[[str], None]) -> None:
-        findings = sorted(self._findings(plans), key=lambda finding: finding.path is None)
+        findings = sorted(self._list_findings(plans), key=lambda finding: finding.path is None)
         for level in ("error", "warning"):
             of_level = [found for found in findings if found.diagnostic.severity == level]
             for finding in of_level[:_ANNOTATIONS_OF_EACH_LEVEL]:
-                echo(_annotation(finding))
+                echo(_write_annotation(finding))
 
     def summarize(self, plans: Sequence[Plan]) -> bool:
-        if not (name := self._setting("GITHUB_STEP_SUMMARY")):
+        if not (name := self._read("GITHUB_STEP_SUMMARY")):
             return False
         path = Path(name)
         used = path.stat().st_size if path.is_file() else 0
         write_report(path, "\n" * bool(used) + self.render(plans, _SUMMARY_LIMIT - used), "a")
         return True
 
-    def _thread(self, number: int | None) -> Thread:
-        root = self._address("GITHUB_API_URL", "https://api.github.com")
-        repository = self._setting("GITHUB_REPOSITORY")
-        token = self._setting("GITHUB_TOKEN", "GH_TOKEN")
-        problems = list(self._token_problems(token, "GITHUB_TOKEN"))
+    def _find_thread(self, number: int | None) -> Thread:
+        root = self._read_address("GITHUB_API_URL", "https://api.github.com")
+        repository = self._read("GITHUB_REPOSITORY")
+        token = self._read("GITHUB_TOKEN", "GH_TOKEN")
+        problems = list(self._check_token(token, "GITHUB_TOKEN"))
         if root is None:
             fix = "Set it like https://github.example.com/api/v3."
             problems.append(BAD_SETTING("GITHUB_API_URL is not a web address.", fix))
         if not re.fullmatch(r"[\w.-]+/[\w.-]+", repository):
             detail = f"GITHUB_REPOSITORY is {repository!r}."
             problems.append(BAD_SETTING(detail, "Set it to owner/name."))
-        if not (number := number or self._number()):
+        if not (number := number or self._find_number()):
             fix = "Run it on a pull_request event, or pass --number."
             problems.append(BAD_SETTING("This run is not for a pull request.", fix))
         if problems or root is None:
@@ -69,7 +69,7 @@ class GitHub(Forge):
             edit_path=f"/repos/{repository}/issues/comments",
         )
 
-    def _own_comments(self, api: Api) -> Callable[[Comment], bool]:
+    def _make_authorship_test(self, api: Api) -> Callable[[Comment], bool]:
         try:
             login = api.call("GET", "/user").get("login")
         except Forbidden:
@@ -80,26 +80,26 @@ class GitHub(Forge):
     @cached_property
     def _event(self) -> Any:
         with suppress(OSError, ValueError):
-            return json.loads(Path(self._setting("GITHUB_EVENT_PATH")).read_bytes())
+            return json.loads(Path(self._read("GITHUB_EVENT_PATH")).read_bytes())
         return None
 
-    def _number(self) -> int | None:
+    def _find_number(self) -> int | None:
         for path in ("pull_request.number", "issue.number"):
             if isinstance(number := peek(self._event, path), int):
                 return number
-        ref = re.fullmatch(r"refs/pull/(\d+)/\w+", self._setting("GITHUB_REF"))
+        ref = re.fullmatch(r"refs/pull/(\d+)/\w+", self._read("GITHUB_REF"))
         return int(ref[1]) if ref else None
 
-    def _commit(self) -> str:
-        return str(peek(self._event, "pull_request.head.sha") or self._setting("GITHUB_SHA"))
+    def _find_commit(self) -> str:
+        return str(peek(self._event, "pull_request.head.sha") or self._read("GITHUB_SHA"))
 
-    def _run_url(self) -> str:
+    def _find_run_url(self) -> str:
         names = "GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID"
-        server, repository, run = map(self._setting, names)
+        server, repository, run = map(self._read, names)
         return f"{server}/{repository}/actions/runs/{run}" if server and run else ""
 
 
-def _annotation(finding: Finding) -> str:
+def _write_annotation(finding: Finding) -> str:
     line = finding.diagnostic.line if finding.path else None
     properties = {"file": finding.path, "line": line, "title": finding.title}
     listed = ",".join(

@@ -26,13 +26,13 @@ class GitLab(Forge):
     )
 
     def annotate(self, plans: Sequence[Plan], echo: Callable[[str], None]) -> None:
-        issues = [_issue(finding) for finding in self._findings(plans) if finding.path]
+        issues = [_make_issue(finding) for finding in self._list_findings(plans) if finding.path]
         write_report(Path(CODE_QUALITY_FILE), json_text(issues) + "\n", "w")
 
-    def _thread(self, number: int | None) -> Thread:
-        root, token = self._address("CI_API_V4_URL"), self._setting("GITLAB_TOKEN")
-        project, iid = self._request(number)
-        problems = list(self._token_problems(token, "GITLAB_TOKEN"))
+    def _find_thread(self, number: int | None) -> Thread:
+        root, token = self._read_address("CI_API_V4_URL"), self._read("GITLAB_TOKEN")
+        project, iid = self._find_request(number)
+        problems = list(self._check_token(token, "GITLAB_TOKEN"))
         if root is None:
             fix = "Set it like https://gitlab.example.com/api/v4."
             problems.append(BAD_SETTING("CI_API_V4_URL is not a web address.", fix))
@@ -48,28 +48,28 @@ class GitLab(Forge):
         headers = {"PRIVATE-TOKEN": token}
         return Thread(root=root, headers=headers, path=notes, edit_method="PUT", edit_path=notes)
 
-    def _request(self, number: int | None) -> tuple[str, str]:
-        """The project that holds the merge request, and its number there."""
-        project = self._setting("CI_MERGE_REQUEST_PROJECT_ID", "CI_PROJECT_ID")
-        if iid := str(number or self._setting("CI_MERGE_REQUEST_IID")):
+    def _find_request(self, number: int | None) -> tuple[str, str]:
+        """Finds the project that holds the merge request, and its number there."""
+        project = self._read("CI_MERGE_REQUEST_PROJECT_ID", "CI_PROJECT_ID")
+        if iid := str(number or self._read("CI_MERGE_REQUEST_IID")):
             return project, iid
         # A branch pipeline lists the branch's open requests, as group/project!12,...
-        listed = self._setting("CI_OPEN_MERGE_REQUESTS")
+        listed = self._read("CI_OPEN_MERGE_REQUESTS")
         path, _, iid = listed.partition("!")
         return (path, iid) if listed and "," not in listed else (project, "")
 
-    def _own_comments(self, api: Api) -> Callable[[Comment], bool]:
+    def _make_authorship_test(self, api: Api) -> Callable[[Comment], bool]:
         user = api.call("GET", "/user").get("id")
         return lambda note: not note.get("system") and peek(note, "author.id") == user
 
-    def _commit(self) -> str:
-        return self._setting("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA", "CI_COMMIT_SHA")
+    def _find_commit(self) -> str:
+        return self._read("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA", "CI_COMMIT_SHA")
 
-    def _run_url(self) -> str:
-        return self._setting("CI_JOB_URL")
+    def _find_run_url(self) -> str:
+        return self._read("CI_JOB_URL")
 
 
-def _issue(finding: Finding) -> dict[str, object]:
+def _make_issue(finding: Finding) -> dict[str, object]:
     said = finding.diagnostic
     description = f"{printable(finding.title)}: {' '.join(finding.lines)}"
     # Without the line, so that an edit above a problem does not make it a new one.

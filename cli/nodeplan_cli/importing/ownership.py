@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from nodeplan.kinds.deployers import DEPLOYERS
 from nodeplan.kinds.protocol import Unit
@@ -19,10 +18,10 @@ BEING_DELETED = warning("import-being-deleted", "Skipped: it is being deleted")
 OTHER_TOOL = warning("import-other-tool", "Another tool deploys this object")
 
 
-def refusal(unit: Unit, owner: str | None) -> Diagnostic | None:
-    """Why a unit of raw objects must not be adopted. `owner` is the importing stack."""
+def check_claims(unit: Unit, owner: str | None) -> Diagnostic | None:
+    """Says why a unit of raw objects must not be adopted. `owner` is the importing stack."""
     for manifest in unit.objects:
-        if found := _section(manifest, "annotations").get(marks.OWNER):
+        if found := peek(manifest.body, ("metadata", "annotations", marks.OWNER)):
             if found == owner:
                 detail = "The stack's program declares it, or did at the last apply."
                 return ALREADY_MANAGED(detail, "Edit that declaration.", at=unit.key)
@@ -31,35 +30,26 @@ def refusal(unit: Unit, owner: str | None) -> Diagnostic | None:
         if when := peek(manifest.body, "metadata.deletionTimestamp"):
             detail = f"The deletion of {manifest} began at {when}."
             return BEING_DELETED(detail, "Declare it anew once it is gone.", at=unit.key)
-    if reason := next(_controllers(unit), None):
+    if reason := next(_find_controllers(unit), None):
         detail = f"nodeplan cannot take it over: {reason.removesuffix('.')}."
         return CONTROLLED(detail, "Change it through its owner.", at=unit.key)
     return None
 
 
-def _controllers(unit: Unit) -> Iterator[str]:
+def _find_controllers(unit: Unit) -> Iterator[str]:
     adoption = unit.adoption(Objects())
     if reason := adoption.refusal or adoption.built_in:
         yield reason
     own = [(manifest.key.kind, manifest.key.name) for manifest in unit.objects]
     for manifest in unit.objects:
-        for reference in _entries(manifest, "ownerReferences"):
-            kind, name = reference.get("kind"), reference.get("name")
-            if reference.get("controller") is True and (kind, name) not in own:
+        references = peek(manifest.body, "metadata.ownerReferences")
+        for reference in references if isinstance(references, list) else ():
+            kind, name = peek(reference, "kind"), peek(reference, "name")
+            if peek(reference, "controller") is True and (kind, name) not in own:
                 yield f"{kind} {name} controls {manifest}"
 
 
-def _section(manifest: Manifest, name: str) -> dict[str, Any]:
-    found = manifest.body["metadata"].get(name)
-    return found if isinstance(found, dict) else {}
-
-
-def _entries(manifest: Manifest, name: str) -> list[dict[str, Any]]:
-    found = manifest.body["metadata"].get(name)
-    return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
-
-
-def other_tool(unit: Unit) -> Diagnostic | None:
+def check_other_tools(unit: Unit) -> Diagnostic | None:
     for tool in DEPLOYERS:
         if any(tool.deploys(manifest) for manifest in unit.objects):
             return OTHER_TOOL(
@@ -71,8 +61,8 @@ def other_tool(unit: Unit) -> Diagnostic | None:
     return None
 
 
-def untracked(manifest: Manifest) -> Manifest:
-    """The object without the labels and annotations by which those tools know their own."""
+def drop_tracking_marks(manifest: Manifest) -> Manifest:
+    """Drops the labels and annotations by which those tools know their own."""
     for tool in [tool for tool in DEPLOYERS if tool.deploys(manifest)]:
         for name in (*tool.marks_on(manifest), *tool.shared_marks):
             manifest = manifest.set(("metadata", "labels", name), None)

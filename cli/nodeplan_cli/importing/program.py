@@ -8,7 +8,7 @@ import math
 import re
 import subprocess
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from importlib import import_module
 from itertools import count
 from typing import Any
@@ -55,8 +55,8 @@ class Identifiers:
         self._taken = set(reserved)
 
     def take(self, *wishes: str) -> str:
-        """The first wish that is free, else the last with a number. That one starts a word."""
-        names = [_snake_case(wish) for wish in wishes]
+        """Takes the first free wish, else the last, which must start a word, with a number."""
+        names = [_to_snake_case(wish) for wish in wishes]
         free = (name for name in names if name.isidentifier() and name not in self._taken)
         numbered = (f"{names[-1]}_{number}" for number in count(2))
         name = next(free, None) or next(name for name in numbered if name not in self._taken)
@@ -64,15 +64,15 @@ class Identifiers:
         return name
 
 
-def _snake_case(text: str) -> str:
+def _to_snake_case(text: str) -> str:
     words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())
     return "_".join(words)[:48].rstrip("_")
 
 
-def source(components: Mapping[Key, Declaration]) -> str:
-    """The module for components that are in dependency order."""
-    draft = _Program(components, qualified=frozenset())
-    code = draft.text()
+def write_module(components: Mapping[Key, Declaration]) -> str:
+    """Writes the module for components that are in dependency order."""
+    draft = _ModuleWriter(components, qualified=frozenset())
+    code = draft.write()
     # Two families may export one name, and then theirs are written as `family.Name`.
     uses = Counter(name for names in draft.imports.values() for name in names)
     clashing = {
@@ -81,18 +81,18 @@ def source(components: Mapping[Key, Declaration]) -> str:
         if module != _ROOT and any(uses[name] > 1 for name in names)
     }
     if clashing:
-        code = _Program(components, frozenset(clashing)).text()
-    return _ruff("format", code=_ruff("check", "--select=I", "--fix-only", code=code))
+        code = _ModuleWriter(components, frozenset(clashing)).write()
+    return _run_ruff("format", code=_run_ruff("check", "--select=I", "--fix-only", code=code))
 
 
-def _ruff(*arguments: str, code: str) -> str:
+def _run_ruff(*arguments: str, code: str) -> str:
     command = [find_ruff_bin(), *arguments, "--isolated", "--no-cache", "--quiet", "-"]
     # Away from the project, whose folders would decide which imports count as its own.
     done = subprocess.run(command, input=code.encode(), capture_output=True, check=True, cwd="/")
     return done.stdout.decode()
 
 
-class _Program:
+class _ModuleWriter:
     def __init__(self, components: Mapping[Key, Declaration], qualified: frozenset[str]) -> None:
         self.components = components
         self.qualified = qualified
@@ -103,13 +103,13 @@ class _Program:
         needed = {value for value in values if isinstance(value, Key)}
         names = Identifiers(_RESERVED)
         self.variables = {
-            key: _variable(replace(key, name=item.name), names)
+            key: _name_variable(replace(key, name=item.name), names)
             for key, item in components.items()
             if key in needed
         }
 
-    def text(self) -> str:
-        statements = [self.statement(key) for key in self.components]
+    def write(self) -> str:
+        statements = [self.write_statement(key) for key in self.components]
         imports = [f"import {module}" for module in self.whole]
         imports += (f"from {m} import {', '.join(names)}" for m, names in self.imports.items())
         if self.has_secrets:
@@ -117,36 +117,36 @@ class _Program:
             statements.insert(0, "config = pulumi.Config()")
         return "\n\n".join([_DOCSTRING, "\n".join(imports), *statements]) + "\n"
 
-    def imported(self, module: str, name: str) -> str:
+    def refer_to(self, module: str, name: str) -> str:
         if module in self.qualified:
             parent, _, last = module.rpartition(".")
             if parent == _ROOT:
-                return f"{self.imported(_ROOT, last)}.{name}"
+                return f"{self.refer_to(_ROOT, last)}.{name}"
             self.whole.add(module)
             return f"{module}.{name}"
         self.imports.setdefault(module, set()).add(name)
         return name
 
-    def statement(self, key: Key) -> str:
+    def write_statement(self, key: Key) -> str:
         item = self.components[key]
         args = dict(item.args)
         if args.get("namespace") == DEFAULT_NAMESPACE:
             del args["namespace"]
-        order = sorted(args, key=lambda name: _argument_order(name, _LAST))
-        named = self.keywords(item.kind, shape_of(item.kind.args), {n: args[n] for n in order})
-        component = self.imported(registry.package_of(item.kind), item.kind.name)
+        ordered = {name: args[name] for name in sorted(args, key=_rank_argument)}
+        named = self.write_keywords(item.kind, shape_of(item.kind.args), ordered)
+        component = self.refer_to(registry.package_of(item.kind), item.kind.name)
         assignment = f"{self.variables[key]} = " if key in self.variables else ""
         call = f"{assignment}{component}({item.name!r}, {named}"
         # A trailing comma gets each argument a line of its own.
         return call + (")" if len(call) < _COLUMNS else ",)")
 
-    def keywords(self, kind: Kind, shape: Shape, value: dict[str, Any]) -> str:
+    def write_keywords(self, kind: Kind, shape: Shape, value: dict[str, Any]) -> str:
         return ", ".join(
-            f"{name}={self.expression(kind, shape.fields[name].shape, item)}"
+            f"{name}={self.write_expression(kind, shape.fields[name].shape, item)}"
             for name, item in value.items()
         )
 
-    def expression(self, kind: Kind, shape: Shape, value: Any) -> str:
+    def write_expression(self, kind: Kind, shape: Shape, value: Any) -> str:
         shape = shape.narrowed(value)
         inner = shape.item or _ANYTHING
         if isinstance(value, Key):
@@ -154,27 +154,27 @@ class _Program:
         if isinstance(value, SecretLookup):
             return _LOOKUPS[value.type].format(repr(value.key))
         if isinstance(value, list):
-            return f"[{', '.join(self.expression(kind, inner, item) for item in value)}]"
+            return f"[{', '.join(self.write_expression(kind, inner, item) for item in value)}]"
         if not isinstance(value, dict):
             is_literal = not isinstance(value, float) or math.isfinite(value)
             return repr(value) if is_literal else f"float('{value}')"
         if shape.model and (module := exporter(kind, shape.model)):
-            model = self.imported(module, shape.model.__name__)
-            return f"{model}({self.keywords(kind, shape, value)})"
+            model = self.refer_to(module, shape.model.__name__)
+            return f"{model}({self.write_keywords(kind, shape, value)})"
         shapes = {name: shape.fields[name].shape if shape.model else inner for name in value}
-        items = (f"{n!r}: {self.expression(kind, shapes[n], item)}" for n, item in value.items())
+        items = (f"{n!r}: {self.write_expression(kind, shapes[n], value[n])}" for n in value)
         return f"{{{', '.join(items)}}}"
 
 
 def exporter(kind: Kind, model: Any) -> str | None:
-    """The package from which users import a model."""
+    """Finds the package from which users import a model."""
     for module in (_ROOT, registry.package_of(kind)):
         if getattr(import_module(module), model.__name__, None) is model:
             return module
     return None
 
 
-def _variable(key: Key, names: Identifiers) -> str:
+def _name_variable(key: Key, names: Identifiers) -> str:
     noun = re.findall(r"[A-Z][a-z]*", key.kind)[-1]
     wishes = [key.name, f"{key.name} {noun}"]
     if key.namespace:
@@ -182,5 +182,5 @@ def _variable(key: Key, names: Identifiers) -> str:
     return names.take(*wishes, f"{noun} {key.name}")
 
 
-def _argument_order(name: str, last: Sequence[str]) -> int:
-    return -1 if name == "namespace" else last.index(name) + 1 if name in last else 0
+def _rank_argument(name: str) -> int:
+    return -1 if name == "namespace" else _LAST.index(name) + 1 if name in _LAST else 0

@@ -4,61 +4,50 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 
 from nodeplan.declare.declaration import Declaration
 from nodeplan.kinds.protocol import Unit, suffixed
 from nodeplan.model import marks
-from nodeplan.model.manifest import (
-    Key,
-    Manifest,
-    Unreadable,
-    assoc,
-    leaves,
-    or_unknown,
-    peek,
-)
+from nodeplan.model.manifest import Key, Manifest, assoc, leaves, or_unknown, peek
 from nodeplan.model.objects import Served
 from nodeplan.model.schema import shape_of
 from nodeplan.model.values import replace
 from nodeplan.plan.lineage import base_key, is_retiring, named
 
 
-def heirs(units: Sequence[Unit]) -> set[Key]:
-    """Of each pool, the one unit that gets its name. The rest keep the names that they have."""
+def choose_heirs(units: Sequence[Unit]) -> set[Key]:
+    """Chooses the one unit of each pool that gets its name. The rest keep those they have."""
     members: dict[Key, list[Unit]] = defaultdict(list)
     for unit in units:
         if base := or_unknown(base_key, unit):
             members[base].append(unit)
     taken = {unit.key for unit in units}
-    return {min(group, key=_seniority).key for base, group in members.items() if base not in taken}
+    groups = (group for base, group in members.items() if base not in taken)
+    return {min(group, key=_rank_by_seniority).key for group in groups}
 
 
-def _seniority(unit: Unit) -> tuple[bool, bool, str]:
+def _rank_by_seniority(unit: Unit) -> tuple[bool, bool, str]:
     deleted, created = (
         peek(unit.primary.body, f"metadata.{name}Timestamp") for name in ("deletion", "creation")
     )
     return deleted is not None, is_retiring(unit), str(created)
 
 
-def suffix_of(unit: Unit) -> str:
+def read_suffix(unit: Unit) -> str:
     return unit.primary.annotation(marks.ROTATION) or ""
 
 
-def unrotated(unit: Unit) -> Unit | None:
-    """The unit that its kind renames to this one; None if the annotations do not fit the names."""
-    with suppress(Unreadable):
-        suffix, base = suffix_of(unit), base_key(unit).name
-        # Renaming once more shows which fields hold a name.
-        again = unit.kind.renamed(unit, "x" * 5).objects
-        pairs = zip(unit.objects, again, strict=True)
-        plain = replace(unit, objects=tuple(_stripped(*pair, base, suffix) for pair in pairs))
-        if suffix and plain.key.name == base and named(plain, suffix) == unit:
-            return plain
-    return None
+def undo_rotation(unit: Unit) -> Unit | None:
+    """Finds the unit that its kind renames to this one, if the annotations fit the names."""
+    suffix, base = read_suffix(unit), base_key(unit).name
+    # Renaming once more shows which fields hold a name.
+    again = unit.kind.renamed(unit, "x" * 5).objects
+    pairs = zip(unit.objects, again, strict=True)
+    plain = replace(unit, objects=tuple(_strip_suffix(*pair, base, suffix) for pair in pairs))
+    return plain if suffix and plain.key.name == base and named(plain, suffix) == unit else None
 
 
-def _stripped(manifest: Manifest, renamed: Manifest, base: str, suffix: str) -> Manifest:
+def _strip_suffix(manifest: Manifest, renamed: Manifest, base: str, suffix: str) -> Manifest:
     for steps, value in leaves(manifest.body):
         if isinstance(value, str) and value != peek(renamed.body, steps):
             stem = value.removesuffix(suffix).removesuffix("-")
@@ -68,7 +57,7 @@ def _stripped(manifest: Manifest, renamed: Manifest, base: str, suffix: str) -> 
     return manifest
 
 
-def rotating(declaration: Declaration, suffix: str, served: Served) -> Declaration:
+def add_rotation(declaration: Declaration, suffix: str, served: Served) -> Declaration:
     """Adds `rotate=True`, and drops the cut names whose defaults are cut to the same."""
 
     def final(trial: Declaration) -> Unit:

@@ -12,7 +12,7 @@ from nodeplan.files.scalars import key_text
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.manifest import UNKNOWN, Key, Steps, leaves, path_text, peek
 from nodeplan.model.objects import Served
-from nodeplan.model.values import Confidential
+from nodeplan.model.values import Confidential, replace
 from nodeplan_cli.importing.program import Identifiers, SecretLookup
 
 _Field = tuple[Key, Steps]
@@ -35,25 +35,25 @@ class Lookups:
         self.found: list[ImportedSecret] = []
 
     def put_in(self, declaration: Declaration, raw: Unit, served: Served) -> dict[str, Any]:
-        """The arguments, with a SecretLookup for each that reaches a secret field.
+        """Gives the arguments, with a SecretLookup for each that reaches a secret field.
 
         `raw` is the unit as it was found, since it lists the fields that were given as secrets.
         """
         args = dict(declaration.args)
-        reached = dict(_secret_arguments(declaration, raw, served))
-        for steps, (holder, path) in _with_whole_lists(args, reached).items():
+        reached = dict(_find_secret_arguments(declaration, raw, served))
+        for steps, (holder, path) in _join_whole_lists(args, reached).items():
             value = peek(args, steps)
             text = "\n".join(value) if isinstance(value, list) else key_text(value)
             word = next(step for step in reversed(path) if isinstance(step, str))
             wishes = f"{raw.key.name} {word}", f"secret {raw.key.name} {word}"
             keys = (self.names.take(*wishes) for _ in count())
             key = next(key for key in keys if self.config.get(key, text) == text)
-            args = _replaced(args, steps, SecretLookup(key, type(value)))
+            args = _put(args, steps, SecretLookup(key, type(value)))
             self.found.append(ImportedSecret(key, text, holder, path_text(path)))
         return args
 
 
-def _with_whole_lists(args: dict[str, Any], reached: dict[Steps, _Field]) -> dict[Steps, _Field]:
+def _join_whole_lists(args: dict[str, Any], reached: dict[Steps, _Field]) -> dict[Steps, _Field]:
     """Joins a list of secret lines, such as commands, into one secret that is edited as one."""
     found: dict[Steps, _Field] = {}
     for steps, (holder, path) in reached.items():
@@ -67,13 +67,13 @@ def _with_whole_lists(args: dict[str, Any], reached: dict[Steps, _Field]) -> dic
     return found
 
 
-def _secret_arguments(
+def _find_secret_arguments(
     declaration: Declaration, raw: Unit, served: Served
 ) -> Iterator[tuple[Steps, _Field]]:
     """Finds the argument behind each secret field, by changing each in turn to see what moves."""
 
-    def secrets_of(args: dict[str, Any]) -> dict[_Field, Any]:
-        changed = Declaration(kind=declaration.kind, name=declaration.name, args=args)
+    def build_secrets(args: dict[str, Any]) -> dict[_Field, Any]:
+        changed = replace(declaration, args=args)
         return {
             (manifest.key, steps): value
             for manifest in changed.build(served).unit.objects
@@ -85,10 +85,10 @@ def _secret_arguments(
     if not any(places.values()):
         return
     args = dict(declaration.args)
-    secrets = secrets_of(args)
+    secrets = build_secrets(args)
     for steps, value in leaves(args):
         if type(value) in (str, int, float, bool) and value != "" and _may_be_output(steps):
-            without = secrets_of(_replaced(args, steps, UNKNOWN))
+            without = build_secrets(_put(args, steps, UNKNOWN))
             if moved := [each for each in secrets if without.get(each) != secrets[each]]:
                 yield steps, next((each for each in moved if secrets[each] == value), moved[0])
 
@@ -98,10 +98,10 @@ def _may_be_output(steps: Steps) -> bool:
     return steps[0] not in plain and not str(steps[0]).endswith("api_version")
 
 
-def _replaced(value: Any, steps: Steps, new: Any) -> Any:
-    """A copy with `new` there. Unlike `assoc`, it keeps the None by which `extra` removes."""
+def _put(value: Any, steps: Steps, new: Any) -> Any:
+    """Copies with `new` there. Unlike `assoc`, it keeps the None by which `extra` removes."""
     if not steps:
         return new
     copy = value.copy()
-    copy[steps[0]] = _replaced(value[steps[0]], steps[1:], new)
+    copy[steps[0]] = _put(value[steps[0]], steps[1:], new)
     return copy

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 from nodeplan.declare.checks import check_offline
 from nodeplan.declare.declaration import Declaration
 from nodeplan.files import declarable
-from nodeplan.kinds import autoscalers
-from nodeplan.kinds.comparison import foreign_fields
+from nodeplan.kinds.comparison import comparable, foreign_fields
 from nodeplan.kinds.pools import stated_size
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
@@ -19,10 +17,10 @@ from nodeplan.model.manifest import (
     Key,
     Manifest,
     Steps,
-    Unreadable,
     assoc,
     compact,
     leaves,
+    or_else,
     or_unknown,
     path_text,
     peek,
@@ -43,7 +41,7 @@ class Inexpressible(NodeplanError):
 
 
 def translate(unit: Unit, served: Served, has_component: Callable[[Key], bool]) -> Declaration:
-    """The declaration of a declarable unit. A reference to what has no component is a name.
+    """Declares a declarable unit. A reference to what has no component is a name.
 
     Raises Unreadable if the unit is too faulty for its kind to make sense of.
     """
@@ -53,13 +51,13 @@ def translate(unit: Unit, served: Served, has_component: Callable[[Key], bool]) 
             spellings = unit.adoption(Objects()).spellings or {}
             args = assoc(args, steps, spellings.get(value, value.name))
     target = _Translator(unit, served)
-    args = target.pinned(target.well_typed(args))
+    args = target.pin(target.drop_ill_typed(args))
     target.require_same_objects(args)
-    args = target.with_extra(target.with_metadata(target.without_blanks(args)))
-    return target.declaration(target.unpinned(args))
+    args = target.add_extra(target.add_metadata(target.drop_blanks(args)))
+    return target.declare(target.unpin(args))
 
 
-def _pins(unit: Unit) -> list[str]:
+def _list_pins(unit: Unit) -> list[str]:
     return [name for name in shape_of(unit.kind.args).fields if name.endswith("api_version")]
 
 
@@ -69,13 +67,13 @@ class _Translator(Struct, frozen=True):
     unit: Unit
     served: Served
 
-    def declaration(self, args: Args) -> Declaration:
+    def declare(self, args: Args) -> Declaration:
         return Declaration(kind=self.unit.kind, name=self.unit.key.name, args=args)
 
-    def built(self, args: Args) -> Unit:
-        return self.declaration(args).build(self.served).unit
+    def build(self, args: Args) -> Unit:
+        return self.declare(args).build(self.served).unit
 
-    def well_typed(self, args: Args) -> Args:
+    def drop_ill_typed(self, args: Args) -> Args:
         """Drops the values that the arguments' types refuse; `extra` then carries those."""
         model = self.unit.kind.args
         causes: list[Diagnostic] = []
@@ -95,7 +93,7 @@ class _Translator(Struct, frozen=True):
 
     def require_same_objects(self, args: Args) -> None:
         have = [manifest.key for manifest in self.unit.objects]
-        want = [manifest.key for manifest in self.built(args).objects]
+        want = [manifest.key for manifest in self.build(args).objects]
         if sorted(have, key=str) != sorted(want, key=str):
             want_text, have_text = (" and ".join(map(str, keys)) for keys in (want, have))
             raise Inexpressible(
@@ -106,130 +104,127 @@ class _Translator(Struct, frozen=True):
                 )
             )
 
-    def pinned(self, args: Args) -> Args:
+    def pin(self, args: Args) -> Args:
         """Adds pins for the versions that the objects are written in."""
 
-        def misses(trial: Args) -> int:
-            return len(wanted - self.api_versions(self.built(trial)))
+        def count_misses(trial: Args) -> int:
+            return len(wanted - self.list_api_versions(self.build(trial)))
 
-        wanted = self.api_versions(self.unit)
+        wanted = self.list_api_versions(self.unit)
         texts = sorted({text for *_, full in wanted for text in (full.rpartition("/")[2], full)})
-        for pin in _pins(self.unit):
-            if misses(args):
+        for pin in _list_pins(self.unit):
+            if count_misses(args):
                 trials = (args | {pin: text} for text in sorted(texts, key=len))
-                args = min((args, *trials), key=misses)
+                args = min((args, *trials), key=count_misses)
         return args
 
-    def api_versions(self, unit: Unit) -> set[tuple[str, Steps, str]]:
-        """The API versions of the objects, and of the objects embedded in them."""
+    def list_api_versions(self, unit: Unit) -> set[tuple[str, Steps, str]]:
+        """Lists the API versions of the objects, and of the objects embedded in them."""
         return {
             (manifest.key.kind, steps, value)
             for manifest in unit.objects
-            for steps, (_, value) in self.comparable(manifest).items()
+            for steps, (_, value) in self.flatten(manifest).items()
             if steps[-1] == "apiVersion" and isinstance(value, str)
         }
 
-    def unpinned(self, args: Args) -> Args:
+    def unpin(self, args: Args) -> Args:
         own = [text for m in self.unit.objects for text in (m.version, m.api_version)]
-        for pin in _pins(self.unit):
+        for pin in _list_pins(self.unit):
             if pin in args:
                 free = assoc(args, (pin,), None)
                 # An embedded object's version is a field like any other, and must not change.
-                is_same = self.built(free) == self.built(args)
-                if is_same or (args[pin] in own and self.means_the_same(free, args)):
+                is_same = self.build(free) == self.build(args)
+                if is_same or (args[pin] in own and self.is_same_in_both(free, args)):
                     args = free
         return args
 
-    def means_the_same(self, free: Args, pinned: Args) -> bool:
+    def is_same_in_both(self, free: Args, pinned: Args) -> bool:
         """Whether the arguments survive being written in another version."""
 
-        def meaning(args: Args) -> tuple[Args, list[str]]:
-            (built,), problems = check_offline([self.declaration(args)], served=self.served)
+        def read_back(args: Args) -> tuple[Args, list[str]]:
+            (built,), problems = check_offline([self.declare(args)], served=self.served)
             unit = Unit(self.unit.kind, tuple(declarable(m)[0] for m in built.unit.objects))
             errors = sorted(problem.code for problem in problems if problem.severity == "error")
-            return compact(unit.kind.to_args(unit) | dict.fromkeys(_pins(unit))), errors
+            return compact(unit.kind.to_args(unit) | dict.fromkeys(_list_pins(unit))), errors
 
-        for old, new in zip(self.built(pinned).objects, self.built(free).objects, strict=True):
+        for old, new in zip(self.build(pinned).objects, self.build(free).objects, strict=True):
             has_extra = old.api_version != new.api_version and peek(old.body, _EXTRA_FIELDS)
             if has_extra or old.key != new.key:
                 return False
-        return bool(or_unknown(lambda: meaning(free) == meaning(pinned)))
+        return bool(or_unknown(lambda: read_back(free) == read_back(pinned)))
 
-    def without_blanks(self, args: Args) -> Args:
+    def drop_blanks(self, args: Args) -> Args:
         """Drops the empty models, maps and lists that make no difference."""
         for steps, value in list(leaves(args)):
             if steps and value in ({}, []) and isinstance(steps[-1], str):
                 fewer = assoc(args, steps, None)
-                is_valid = not self.declaration(fewer).build(self.served).problems
-                if is_valid and list(self.differences(fewer)) == list(self.differences(args)):
+                is_valid = not self.declare(fewer).build(self.served).problems
+                if is_valid and [*self.list_differences(fewer)] == [*self.list_differences(args)]:
                     args = fewer
         return args
 
-    def with_metadata(self, args: Args) -> Args:
-        if "node_size" in shape_of(self.unit.kind.args).fields:
-            with suppress(Unreadable):
-                if size := stated_size(self.unit):
-                    sized = self.built(args | {"node_size": size}).primary
-                    stated = self.unit.primary.annotation(marks.NODE_SIZE)
-                    if sized.annotation(marks.NODE_SIZE) == stated:
-                        args = args | {"node_size": size}
-        for key, steps, value in self.differences(args):
+    def add_node_size(self, args: Args) -> Args:
+        if "node_size" in shape_of(self.unit.kind.args).fields and (size := stated_size(self.unit)):
+            sized = args | {"node_size": size}
+            stated = self.unit.primary.annotation(marks.NODE_SIZE)
+            if self.build(sized).primary.annotation(marks.NODE_SIZE) == stated:
+                return sized
+        return args
+
+    def add_metadata(self, args: Args) -> Args:
+        args = or_else(args, self.add_node_size, args)
+        for key, steps, value in self.list_differences(args):
             is_entry = len(steps) == 3 and steps[0] == "metadata" and isinstance(value, str)
             if key == self.unit.key and is_entry and steps[1] in ("labels", "annotations"):
                 args = assoc(args, steps[1:], value)
         return args
 
-    def with_extra(self, args: Args) -> Args:
+    def add_extra(self, args: Args) -> Args:
         extra = {
-            extra_path(self.unit, key, steps): value for key, steps, value in self.differences(args)
+            ("" if key == self.unit.key else f"{key.kind}:") + path_text(steps): value
+            for key, steps, value in self.list_differences(args)
         }
         return args | {"extra": {**args.get("extra", {}), **extra}} if extra else args
 
-    def differences(self, args: Args) -> Iterator[tuple[Key, Steps, Any]]:
-        """What the arguments fail to give, leaving out what means the same either way."""
-        built = {manifest.key: manifest for manifest in self.built(args).objects}
+    def list_differences(self, args: Args) -> Iterator[tuple[Key, Steps, Any]]:
+        """Lists what the arguments fail to give, leaving out what means the same either way."""
+        built = {manifest.key: manifest for manifest in self.build(args).objects}
         foreign = foreign_fields(self.unit)
         for manifest in self.unit.objects:
             ours = built[manifest.key]
             skipped = [_EXTRA_FIELDS, *foreign.get(manifest.key, ())]
-            if isinstance(args.get("size"), Mapping) and autoscalers.is_scaled(ours):
-                skipped.append(autoscalers.RANGE_FIELD)
-            meaning = self.comparable(manifest)
-            if self.comparable(ours) == meaning:
+            meaning = self.flatten(manifest)
+            if self.flatten(ours) == meaning:
                 continue
-            for steps, value in _departures(manifest.body, ours.body):
+            for steps, value in _find_departures(manifest.body, ours.body):
                 if steps == ("apiVersion",) or any(within(steps, path) for path in skipped):
                     continue
                 left = manifest.set(steps, peek(ours.body, steps))
-                if self.comparable(left) == meaning:
+                if self.flatten(left) == meaning:
                     manifest = left
                 else:
                     yield manifest.key, steps, value
 
-    def comparable(self, manifest: Manifest) -> dict[Steps, tuple[bool, Any]]:
-        """Each leaf, marked if it is a boolean, since True == 1."""
-        manifest = or_unknown(self.unit.kind.comparable, manifest) or manifest
-        return {steps: (type(leaf) is bool, leaf) for steps, leaf in leaves(manifest.body)}
-
-
-def extra_path(unit: Unit, key: Key, steps: Steps) -> str:
-    return ("" if key == unit.key else f"{key.kind}:") + path_text(steps)
+    def flatten(self, manifest: Manifest) -> dict[Steps, tuple[bool, Any]]:
+        """Gives each leaf that a plan compares, marked if it is a boolean, since True == 1."""
+        body = comparable(self.unit.kind, manifest).body
+        return {steps: (type(leaf) is bool, leaf) for steps, leaf in leaves(body)}
 
 
 def _is_in(cause: Diagnostic, missing: Diagnostic) -> bool:
     return within(steps_of(cause.field or ""), missing.field or "")
 
 
-def _departures(wanted: Any, built: Any, at: Steps = ()) -> Iterator[tuple[Steps, Any]]:
-    """The fields to set, or with None to remove, that turn `built` into `wanted`."""
+def _find_departures(wanted: Any, built: Any, at: Steps = ()) -> Iterator[tuple[Steps, Any]]:
+    """Lists the fields to set, or with None to remove, that turn `built` into `wanted`."""
     if wanted is None and at in (("metadata", "labels"), ("metadata", "annotations")):
         wanted = {}
     if isinstance(wanted, Mapping) and isinstance(built, Mapping if not wanted else Mapping | None):
         for name in {**wanted, **(built or {})}:
-            yield from _departures(wanted.get(name), (built or {}).get(name), (*at, name))
+            yield from _find_departures(wanted.get(name), (built or {}).get(name), (*at, name))
     elif _are_paired(wanted, built):
         for index, item in enumerate(wanted):
-            yield from _departures(item, built[index], (*at, index))
+            yield from _find_departures(item, built[index], (*at, index))
     elif wanted != built or isinstance(wanted, bool) != isinstance(built, bool):
         yield at, wanted
 

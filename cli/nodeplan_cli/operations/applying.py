@@ -20,8 +20,9 @@ from nodeplan_cli.engine.locks import LOCKED
 from nodeplan_cli.engine.process import QUICK_PYTHON
 from nodeplan_cli.engine.updates import Operation, Outcome, run_engine
 from nodeplan_cli.operations import deletions, recording, retrying
-from nodeplan_cli.operations.planning import Planned, engine_targets
-from nodeplan_cli.operations.watching import Reporter, Watcher
+from nodeplan_cli.operations.planning import PreparedPlan, list_engine_targets
+from nodeplan_cli.operations.watching import Watcher
+from nodeplan_cli.views.progress import ApplyProgress
 
 NOT_SETTLING = error("not-settling", "The apply does not come to an end")
 
@@ -29,7 +30,7 @@ _MOST_PASSES = 6
 """For each step of the plan. A rotation whose successor has to grow takes three."""
 
 
-def carry_out(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
+def carry_out(planned: PreparedPlan, reporter: ApplyProgress) -> Sequence[Diagnostic]:
     """Applies or destroys. Gives the pools left as they are against the plan, and why."""
     try:
         left = (destroy if planned.options.destroy else apply)(planned, reporter)
@@ -43,7 +44,7 @@ def carry_out(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
     return left
 
 
-def apply(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
+def apply(planned: PreparedPlan, reporter: ApplyProgress) -> Sequence[Diagnostic]:
     if not planned.stored.exists:
         planned.stored.backend.create()
     left = _run_program(planned, reporter)
@@ -51,27 +52,27 @@ def apply(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
     return left
 
 
-def destroy(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
+def destroy(planned: PreparedPlan, reporter: ApplyProgress) -> Sequence[Diagnostic]:
     # `pulumi destroy` only deletes, so whatever else is needed takes a run of the program.
     if planned.has_writes:
         if left := apply(planned, reporter):
             raise NodeplanError(*(replace(each, severity="error") for each in left))
-        _run(planned, "destroy", Request(planned.options, None), reporter)
+        _run(planned, "destroy", reporter)
     elif planned.stored.exists:
         _drop_missing(planned, reporter)
-        with deletions.cleared(planned) as gate:
-            _run(planned, "destroy", Request(planned.options, None), reporter, program=gate)
+        with deletions.gating(planned) as gate:
+            _run(planned, "destroy", reporter, program=gate)
     deletions.confirm(planned)
     return ()
 
 
-def _run_program(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
-    reviewed, options = planned.fingerprint, _bounded(planned)
+def _run_program(planned: PreparedPlan, reporter: ApplyProgress) -> Sequence[Diagnostic]:
+    reviewed, options = planned.fingerprint, _bound_options(planned)
     if options.destroy:
         del reviewed["declarations"], reviewed["cluster"]  # That plan was made with no program.
     if _drop_missing(planned, reporter):
         del reviewed["state"]
-    targets = engine_targets(planned.stored, options, planned.unaffected)
+    targets = list_engine_targets(planned.stored, options, planned.unaffected)
     passes = _MOST_PASSES * max((pool.step or 1 for pool in planned.plan.pools), default=1)
     left: list[Diagnostic] = []
     for number in range(passes):
@@ -82,7 +83,7 @@ def _run_program(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
             is_first=not number,
             also_deleted=planned.also_deleted,
         )
-        outcome = _run(planned, "up", request, reporter, targets)
+        outcome = _run(planned, "up", reporter, request, targets=targets)
         for each in outcome.left:
             if each.code == HELD.name:
                 left.append(each)
@@ -93,54 +94,56 @@ def _run_program(planned: Planned, reporter: Reporter) -> Sequence[Diagnostic]:
                 reporter.note(f"{each.object}: {each.detail}")
         if not outcome.unfinished:
             return left
-        reviewed = _lasting(reviewed)
+        reviewed = _keep_lasting(reviewed)
         options = replace(options, pod_counts=pod_counts_of(planned.review.drafts))
     detail = f"{', '.join(outcome.unfinished)} still needs work after {passes} passes."
     raise NodeplanError(NOT_SETTLING(detail, "Look for another writer with `nodeplan drift`."))
 
 
-def _lasting(reviewed: Fingerprint) -> Fingerprint:
-    """The digests that still hold after a first run, which changes the state and the objects."""
+def _keep_lasting(reviewed: Fingerprint) -> Fingerprint:
+    """Keeps the digests that outlast a first run, which changes the state and the objects."""
     return {name: reviewed[name] for name in ("cluster", "declarations") if name in reviewed}
 
 
-def _bounded(planned: Planned) -> Options:
-    """The options, with --allow-destroy held to the losses that the plan showed."""
-    settings = planned.stored.settings(planned.options)[0]
+def _bound_options(planned: PreparedPlan) -> Options:
+    """Holds --allow-destroy to the losses that the plan showed."""
+    settings = planned.stored.read_settings(planned.options)[0]
     return bounded(settings, planned.review.drafts).options
 
 
-def _drop_missing(planned: Planned, reporter: Reporter) -> bool:
+def _drop_missing(planned: PreparedPlan, reporter: ApplyProgress) -> bool:
     """Refreshes protected entries whose objects are gone, which Pulumi keeps until then."""
     urns = [urn for each in planned.review.cluster_plans for urn in each.draft.to_refresh]
     if urns:
-        _run(planned, "refresh", Request(planned.options, None), reporter, urns)
+        _run(planned, "refresh", reporter, targets=urns)
     return bool(urns)
 
 
 def _run(
-    planned: Planned,
+    planned: PreparedPlan,
     operation: Operation,
-    request: Request,
-    reporter: Reporter,
+    reporter: ApplyProgress,
+    request: Request | None = None,
+    *,
     targets: Sequence[str] = (),
     program: Callable[[Handoff], None] | None = None,
 ) -> Outcome:
     """Runs the engine until it succeeds, past a dead run's lock and passing faults, or raises."""
     backend, watcher = planned.stored.backend, Watcher(planned, reporter)
+    request = request or Request(planned.options, None)
 
     def attempt(*, again: bool = False) -> Outcome:
-        variables, entry = _variables(planned, again=again), recording.opening(planned)
-        signed = replace(request.options, signatures=entry.signatures())
+        variables, entry = _choose_variables(planned, again=again), recording.make_entry(planned)
+        signed = replace(request.options, signatures=entry.sign_pools())
         asked = replace(request, options=signed)
         if again:
-            reviewed = request.reviewed and _lasting(request.reviewed)
+            reviewed = request.reviewed and _keep_lasting(request.reviewed)
             asked = replace(asked, reviewed=reviewed, has_state=True, is_first=False)
         return run_engine(
             backend,
             operation,
             asked,
-            watcher,
+            listener=watcher,
             targets=targets,
             variables=variables,
             message=str(entry),
@@ -173,11 +176,11 @@ def _run(
     return outcome
 
 
-def _variables(planned: Planned, *, again: bool) -> dict[str, str]:
+def _choose_variables(planned: PreparedPlan, *, again: bool) -> dict[str, str]:
     stored = planned.stored
     defaults: dict[str, str] = {}
     is_only_ours = not planned.others and not stored.state.others
-    if is_only_ours and stored.settings(planned.options)[0].project_id:
+    if is_only_ours and stored.read_settings(planned.options)[0].project_id:
         # Each checkpoint rewrites the whole state, and the owner annotations can replace them.
         defaults |= {"PULUMI_EXPERIMENTAL": "true", "PULUMI_SKIP_CHECKPOINTS": "true"}
     may_exist = again and is_only_ours  # A write may have gone through although it failed.
@@ -188,7 +191,7 @@ def _variables(planned: Planned, *, again: bool) -> dict[str, str]:
     return variables | QUICK_PYTHON if is_only_ours and is_our_python else variables
 
 
-def _needs_upserts(planned: Planned) -> bool:
+def _needs_upserts(planned: PreparedPlan) -> bool:
     """Whether the plugin must write over an object that it is asked to create, to adopt it.
 
     From 4.29 on it refuses to, which protects a renamed resource from being created and then

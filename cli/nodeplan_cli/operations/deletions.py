@@ -11,35 +11,30 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.values import replace
+from nodeplan.plan.writes import WriteSet
 from nodeplan.runtime.deletions import gate_destruction
 from nodeplan.stack.gate_check import GateCheck, revoke_releases
 from nodeplan.stack.handoff import Handoff
 from nodeplan.stack.state import has_hook
-from nodeplan_cli.operations.planning import Planned
+from nodeplan_cli.operations.planning import PreparedPlan
 
 NOT_DELETED = error("not-deleted", "The object is still in the cluster")
 
 
 @contextmanager
-def cleared(planned: Planned) -> Iterator[Callable[[Handoff], None] | None]:
-    """The gate around a destroy, which runs none of the user's program and where nothing can wait.
+def gating(planned: PreparedPlan) -> Iterator[Callable[[Handoff], None] | None]:
+    """Gates a destroy, which runs none of the user's program and where nothing can wait.
 
     It judges all deletions first. Where the engine can ask again before each, it gives the program
     that answers.
     """
-    cluster_plans = [
-        cluster_plan
-        for cluster_plan in planned.review.cluster_plans
-        if cluster_plan.draft.deletions
-    ]
-    checks = [
-        (GateCheck(planned.review, cluster_plan, {}), cluster_plan.draft.deletions)
-        for cluster_plan in cluster_plans
-    ]
-    due = [(check, write_set) for check, write_sets in checks for write_set in write_sets]
-    if reasons := [
-        why for it, write_set in due for why in it.verdict(write_set, deletes=True).reasons
-    ]:
+    cluster_plans = [each for each in planned.review.cluster_plans if each.draft.deletions]
+    due: list[tuple[GateCheck, WriteSet]] = []
+    for cluster_plan in cluster_plans:
+        check = GateCheck(planned.review, cluster_plan, {})
+        due += ((check, write_set) for write_set in cluster_plan.draft.deletions)
+    verdicts = (check.verdict(write_set, deletes=True) for check, write_set in due)
+    if reasons := [why for verdict in verdicts for why in verdict.reasons]:
         raise NodeplanError(*(replace(each, severity="error") for each in reasons))
     hooked = {each["urn"] for each in planned.stored.resources if has_hook(each)}
     if hooked and not planned.stored.backend.pulumi.has_hooks:
@@ -47,9 +42,7 @@ def cleared(planned: Planned) -> Iterator[Callable[[Handoff], None] | None]:
         hooked.clear()
     try:
         for check, write_set in due:
-            if not all(
-                write.recorded and write.recorded.urn in hooked for write in write_set.writes
-            ):
+            if not all(w.recorded and w.recorded.urn in hooked for w in write_set.writes):
                 check.release(write_set)
         yield partial(gate_destruction, planned.review) if hooked else None
     except BaseException:
@@ -59,13 +52,13 @@ def cleared(planned: Planned) -> Iterator[Callable[[Handoff], None] | None]:
         raise
 
 
-def _left_running(live: Manifest) -> Diagnostic:
+def _report_left_running(live: Manifest) -> Diagnostic:
     detail = "Its pool was deleted without it, so its machines may run on and be billed."
     fix = "Delete it with kubectl, or declare the pool again with adopt=True."
     return NOT_DELETED(detail, fix, at=live)
 
 
-def confirm(planned: Planned, left: Sequence[Diagnostic] = ()) -> None:
+def confirm(planned: PreparedPlan, left: Sequence[Diagnostic] = ()) -> None:
     """Checks that the deleted objects are gone: to Pulumi, one that it does not find is deleted."""
     # What holds no machines may be staying for a pool that was left.
     spared, problems = {None, *(each.address for each in left)} if left else set(), []
@@ -88,6 +81,6 @@ def confirm(planned: Planned, left: Sequence[Diagnostic] = ()) -> None:
                 problems.append(NOT_DELETED(detail, "Plan again to see why.", at=was))
             elif kind := kind_of(was.key):
                 running = filter(None, map(now.get, kind.deletion.derived(was)))
-                problems += map(_left_running, running)
+                problems += map(_report_left_running, running)
     if problems:
         raise NodeplanError(*problems)

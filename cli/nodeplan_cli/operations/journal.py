@@ -19,6 +19,9 @@ from itertools import accumulate
 from nodeplan.model.values import Struct, field, replace
 from nodeplan.model.words import listed
 
+SOFTWARE = ("version", "machine_type", "image")
+"""What is noted of a pool's machines."""
+
 _LONGEST = 100_000
 """In bytes. A message is one argument of a command, whose length the system limits."""
 _HEAD = re.compile(r"(nodeplan \w+) by (.*), run (\w+)(?:, at (\S+Z))?(?:, (\w+))?")
@@ -26,15 +29,15 @@ _POOL = re.compile(r"^(\S+/.+?): ([a-z-]+): (.*)$(?:\n  (\{.*\})$)?", re.MULTILI
 _RUN = secrets.token_hex(4)
 
 
-def operator() -> str:
-    """In a pipeline, whoever started it: the account there is the runner's."""
+def find_operator() -> str:
+    """Names the user. In a pipeline that is who started it: the account is the runner's."""
     actor = os.environ.get("GITHUB_ACTOR") or os.environ.get("GITLAB_USER_LOGIN")
     with suppress(KeyError, OSError):  # A container's user may have no name.
         return actor or getpass.getuser()
     return "an unnamed user"
 
 
-def stamp(time: datetime | None = None) -> str:
+def format_time(time: datetime | None = None) -> str:
     return (time or datetime.now(UTC)).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
@@ -46,7 +49,7 @@ class PoolEvent(Struct, frozen=True):
     """None where nothing more than the plan is known."""
     before: Mapping[str, str] = field(default_factory=dict)
     after: Mapping[str, str] = field(default_factory=dict)
-    """Its `version`, `machine_type` and `image`, as far as they are known."""
+    """Its SOFTWARE, as far as that is known."""
 
     def __str__(self) -> str:
         facts = {"result": self.result, "before": self.before, "after": self.after}
@@ -55,10 +58,10 @@ class PoolEvent(Struct, frozen=True):
 
 class Entry(Struct, frozen=True, kw_only=True):
     command: str
-    by: str = field(default_factory=operator)
+    by: str = field(default_factory=find_operator)
     run: str = _RUN
     """Joins the passes of one apply."""
-    at: str | None = field(default_factory=stamp)
+    at: str | None = field(default_factory=format_time)
     ending: str | None = None
     """The result of the whole apply, in an entry that was added afterwards."""
     pools: Sequence[PoolEvent] = ()
@@ -71,19 +74,19 @@ class Entry(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def parse(cls, text: str) -> Entry | None:
-        """None for a message that is not nodeplan's."""
+        """Reads a message. None if it is not nodeplan's."""
         if not (head := _HEAD.match(text)):
             return None
         command, by, run, at, ending = head.groups()
-        pools = [_event(*each) for each in _POOL.findall(text)]
+        pools = [_parse_event(*each) for each in _POOL.findall(text)]
         return cls(command=command, by=by, run=run, at=at, ending=ending, pools=pools)
 
-    def signatures(self) -> dict[str, str]:
-        """Each pool's part. It goes out with that pool's writes, and so outlives a killed run."""
+    def sign_pools(self) -> dict[str, str]:
+        """Gives each pool's part, which goes out with its writes, and so outlives a killed run."""
         return {pool.address: str(replace(self, pools=[pool])) for pool in self.pools}
 
 
-def _event(address: str, impact: str, headline: str, facts: str) -> PoolEvent:
+def _parse_event(address: str, impact: str, headline: str, facts: str) -> PoolEvent:
     with suppress(ValueError, KeyError, TypeError):
         given = json.loads(facts)
         before, after = dict(given["before"]), dict(given["after"])
@@ -91,6 +94,6 @@ def _event(address: str, impact: str, headline: str, facts: str) -> PoolEvent:
     return PoolEvent(address, impact, headline)
 
 
-def latest(entries: Iterable[Entry]) -> list[PoolEvent]:
-    """For each pool, the last that these entries say."""
+def merge_pool_events(entries: Iterable[Entry]) -> list[PoolEvent]:
+    """Gives, for each pool, the last that these entries say."""
     return list({pool.address: pool for entry in entries for pool in entry.pools}.values())

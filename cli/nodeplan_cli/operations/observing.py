@@ -17,8 +17,8 @@ from nodeplan.plan.edits import edits
 from nodeplan.plan.inputs import Options, PlanInputs
 from nodeplan.stack.planning import StackPlanner
 from nodeplan.stack.state import concealed
-from nodeplan_cli.operations.program import offline_evaluation
-from nodeplan_cli.operations.stored import Stored
+from nodeplan_cli.operations.program import evaluate_nothing, evaluate_offline
+from nodeplan_cli.operations.stored import StoredStack
 
 
 class Survey(Struct, frozen=True):
@@ -26,11 +26,11 @@ class Survey(Struct, frozen=True):
     diagnostics: tuple[Diagnostic, ...]
 
 
-def survey(stored: Stored) -> Survey:
-    planner, (settings, found) = StackPlanner(stored.state), stored.settings(Options())
+def survey(stored: StoredStack) -> Survey:
+    planner, (settings, found) = StackPlanner(stored.state), stored.read_settings(Options())
     parts = [
         (target.cluster, planner.inputs(target, (), AlsoCreated(), settings))
-        for target in planner.targets(stored.without_program)
+        for target in planner.targets(evaluate_nothing(stored.config))
         if target.cluster
     ]
     # These commands are about the cluster, so one that cannot be read is no small matter.
@@ -44,10 +44,10 @@ def survey(stored: Stored) -> Survey:
     return Survey(parts, tuple(found))
 
 
-def stack_drift(stored: Stored) -> Plan:
+def find_drift(stored: StoredStack) -> Plan:
     surveyed = survey(stored)
     drifted = [(inputs, drift(inputs)) for _, inputs in surveyed.parts]
-    declared = _declarations(stored) if any(changes for _, changes in drifted) else ()
+    declared = _collect_declarations(stored) if any(changes for _, changes in drifted) else ()
     notes: list[Diagnostic] = []
     for inputs, changes in drifted:
         providers = set(inputs.providers.values())
@@ -61,13 +61,13 @@ def stack_drift(stored: Stored) -> Plan:
     )
 
 
-def _declarations(stored: Stored) -> Sequence[Declaration]:
+def _collect_declarations(stored: StoredStack) -> Sequence[Declaration]:
     """Drift does not need the program, so one that fails only leaves the advice less exact."""
     with suppress(NodeplanError):
-        return offline_evaluation(stored.stack, stored.config, lambda _: None).declarations
+        return evaluate_offline(stored.stack, stored.config, lambda _: None).declarations
     return ()
 
 
-def stack_outputs(stored: Stored) -> dict[str, Any]:
+def read_outputs(stored: StoredStack) -> dict[str, Any]:
     roots = (each for each in stored.resources if each["type"] == "pulumi:pulumi:Stack")
     return dict(concealed(next(roots, {}).get("outputs") or {}))

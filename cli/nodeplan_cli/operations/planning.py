@@ -7,37 +7,34 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from importlib import import_module
 
 from nodeplan.kinds.registry import all_apis
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import is_known
 from nodeplan.model.plan import DELETED_OUTSIDE, Plan
 from nodeplan.model.values import Struct, field, replace
-from nodeplan.plan.allowances import losses
 from nodeplan.plan.containers import OtherDeletion
 from nodeplan.plan.fingerprint import Fingerprint
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.removal import PROTECTED
 from nodeplan.plan.selection import HELD_BACK
-from nodeplan.stack.handoff import Request
 from nodeplan.stack.planning import Evaluation, StackPlan, StackPlanner, with_admission
-from nodeplan.stack.registrations import Registrations
-from nodeplan.stack.state import HOOK_NAME
-from nodeplan_cli.engine.events import ResourceEvent, address_of, changes_of
-from nodeplan_cli.operations import shortcuts
-from nodeplan_cli.operations.program import run_program
-from nodeplan_cli.operations.stored import Stored
-from nodeplan_cli.toolchain import Progress
+from nodeplan.stack.registrations import Registered, Registrations
+from nodeplan.stack.state import HOOK_NAME, PROVIDER_TYPE
+from nodeplan_cli.engine.events import ResourceEvent, list_changes, shorten_urn
+from nodeplan_cli.operations.program import evaluate_nothing, explain_failure, run_program
+from nodeplan_cli.operations.stored import StoredStack
 
 UNGUARDED = error("program-unguarded", "The program no longer uses nodeplan")
 NOT_MOVED = error("not-moved", "The new cluster lacks an object of the stack")
 NOT_ONLY_A_MOVE = error("rebind-with-changes", "A rebind does not apply changes in the code")
 
 
-class Planned(Struct, frozen=True):
+class PreparedPlan(Struct, frozen=True):
     """A stack's plan, with all that an apply needs to carry it out."""
 
-    stored: Stored
+    stored: StoredStack
     options: Options
     review: StackPlan
     others: Sequence[ResourceEvent] | None = None
@@ -49,7 +46,7 @@ class Planned(Struct, frozen=True):
 
     @property
     def plan(self) -> Plan:
-        changes = map(self.stored.config.redactor.change, changes_of(self.others or ()))
+        changes = map(self.stored.config.redactor.change, list_changes(self.others or ()))
         return replace(self.review.plan, changes=(*self.review.plan.changes, *changes))
 
     @property
@@ -71,22 +68,15 @@ class Planned(Struct, frozen=True):
         return self.review.fingerprint | {"resources": resources}
 
     @property
-    def losses(self) -> dict[str, int | None]:
-        return losses(self.review.drafts)
-
-    def is_settled(self) -> bool:
-        return shortcuts.is_settled(self.stored, self.options, self.review, self.registrations)
-
-    @property
     def has_writes(self) -> bool:
         """Whether more than deletions is needed, which only our preflight can ask for."""
         return any(each.draft.write_sets for each in self.review.cluster_plans)
 
 
-def engine_targets(
-    stored: Stored, options: Options, unaffected: Sequence[str] = ()
+def list_engine_targets(
+    stored: StoredStack, options: Options, unaffected: Sequence[str] = ()
 ) -> Sequence[str]:
-    """The URNs that keep the engine off other resources under --target; else none."""
+    """Lists the URNs that keep the engine off other resources under --target; else none."""
     if not options.targets and not unaffected:
         return ()
     held = (entry.manifest.key for entry in stored.state.objects if entry.cluster)
@@ -95,32 +85,47 @@ def engine_targets(
     return "**nodeplan:**", "**pulumi:providers:**", *objects, *unaffected
 
 
-def plan_stack(stored: Stored, options: Options, progress: Progress) -> Planned:
+def plan_stack(stored: StoredStack, options: Options) -> PreparedPlan:
+    """Plans in this process, unless the program needs what only the engine can give."""
     if stored.stack.project.has_own_python or os.environ.get("NODEPLAN_PLAN") == "engine":
         return plan_with_engine(stored, options)
-    run = run_program(stored.stack, stored.config, progress)
+    import_module("nodeplan.runtime.collection")  # Before a secret config waits for the export.
+    run = run_program(stored.stack, stored.config, stored.progress)
     # With no component, only a process of its own shows whether the program imports nodeplan.
     if stored.state.others or run.needs_engine or not (run.guarded or run.failure):
         return plan_with_engine(stored, options)
     if run.failure:
-        raise NodeplanError(*run.failure)
-    evaluation = shortcuts.with_stored_providers(
-        run.evaluation, run.registrations, stored.resources
-    )
+        raise NodeplanError(*explain_failure(run.failure, stored.stack, stored.config))
+    evaluation = _add_provider_ids(run.evaluation, run.registrations, stored)
     if not evaluation or not all(is_known(each.args) for each in evaluation.declarations):
         return plan_with_engine(stored, options)
     planned = _plan_evaluation(stored, options, evaluation, None)
     return replace(planned, registrations=run.registrations)
 
 
-def plan_with_engine(stored: Stored, options: Options) -> Planned:
-    from nodeplan_cli.engine.updates import Listener, run_engine
+def _add_provider_ids(
+    evaluation: Evaluation, registrations: Registrations, stored: StoredStack
+) -> Evaluation | None:
+    """Gives each explicit provider its stored ID. None if one's settings are not as stored."""
+    known = {each["urn"]: each for each in stored.resources if each["type"] == PROVIDER_TYPE}
+    instances = {}
+    for urn, provider in registrations.providers.items():
+        if urn not in known or Registered.of(known[urn]) != provider:
+            return None
+        instances[urn.split("::", 3)[3]] = known[urn]["id"]
+    connections = [replace(c, instance=instances.get(c.provider)) for c in evaluation.connections]
+    return replace(evaluation, connections=connections)
+
+
+def plan_with_engine(stored: StoredStack, options: Options) -> PreparedPlan:
+    """Plans from the engine's preview, which also covers the program's other resources."""
+    from nodeplan.stack.handoff import Request  # Most plans need not wait for these.
+    from nodeplan_cli.engine.updates import run_engine
 
     request = Request(options, None, has_state=bool(stored.resources))
+    targets = list_engine_targets(stored, options)
     with stored.backend.standing_in(unless=stored.exists):
-        outcome = run_engine(
-            stored.backend, "preview", request, Listener(), targets=engine_targets(stored, options)
-        )
+        outcome = run_engine(stored.backend, "preview", request, targets=targets)
     if outcome.interrupted:
         raise KeyboardInterrupt
     problems = [stored.config.redactor.diagnostic(each) for each in outcome.problems]
@@ -133,7 +138,7 @@ def plan_with_engine(stored: Stored, options: Options) -> Planned:
         problems = [each for each in problems if HOOK_NAME not in each.detail]
         if problems:
             raise NodeplanError(*problems)
-    evaluation = outcome.evaluation or stored.without_program
+    evaluation = outcome.evaluation or evaluate_nothing(stored.config)
     others = [event for event in outcome.events if not event.is_ours]
     unaffected: Sequence[str] = ()
     if outcome.unaffected and not options.targets:
@@ -153,21 +158,21 @@ def plan_with_engine(stored: Stored, options: Options) -> Planned:
     return planned if planned.plan.failed else _add_diagnostics(planned, problems)
 
 
-def plan_destruction(stored: Stored, options: Options) -> Planned:
+def plan_destruction(stored: StoredStack, options: Options) -> PreparedPlan:
     """Plans a destroy from the state alone, so that a broken program is no obstacle."""
     others = [ResourceEvent("delete", urn, {}, None) for urn in reversed(stored.state.others)]
-    planned = _plan_evaluation(stored, options, stored.without_program, others)
+    planned = _plan_evaluation(stored, options, evaluate_nothing(stored.config), others)
     protected = {each["urn"] for each in stored.resources if each.get("protect")}
     fix = "Apply it with protect=False first."
     refusals = [
-        PROTECTED("It was applied with protect=True.", fix, at=address_of(event.urn))
+        PROTECTED("It was applied with protect=True.", fix, at=shorten_urn(event.urn))
         for event in others
         if event.urn in protected
     ]
     return _add_diagnostics(planned, refusals)
 
 
-def check_rebind(planned: Planned, *, recreate: bool) -> None:
+def check_rebind(planned: PreparedPlan, *, recreate: bool) -> None:
     """Refuses a plan that would do more than move the stack to another cluster."""
     problems = []
     for change in planned.review.plan.changes:
@@ -186,11 +191,11 @@ def check_rebind(planned: Planned, *, recreate: bool) -> None:
 
 
 def _plan_evaluation(
-    stored: Stored,
+    stored: StoredStack,
     options: Options,
     evaluation: Evaluation,
     others: Sequence[ResourceEvent] | None,
-) -> Planned:
+) -> PreparedPlan:
     retained = {each["urn"] for each in stored.resources if each.get("retainOnDelete")}
     going = {
         event.urn for event in others or () if event.operation.startswith(("delete", "replace"))
@@ -199,12 +204,12 @@ def _plan_evaluation(
     also_deleted = tuple(objects[urn] for urn in sorted(going - retained) if urn in objects)
     evaluation = replace(evaluation, also_deleted=also_deleted)
     planner = StackPlanner(stored.state, stored.backend.read)
-    review = with_admission(planner.plan(evaluation, stored.settings(options)[0]))
+    review = with_admission(planner.plan(evaluation, stored.read_settings(options)[0]))
     options = replace(options, renamed=planner.renamed)
-    return Planned(stored, options, review, others, also_deleted=also_deleted)
+    return PreparedPlan(stored, options, review, others, also_deleted=also_deleted)
 
 
-def _add_diagnostics(planned: Planned, diagnostics: Sequence[Diagnostic]) -> Planned:
+def _add_diagnostics(planned: PreparedPlan, diagnostics: Sequence[Diagnostic]) -> PreparedPlan:
     plan = planned.review.plan
     plan = replace(plan, diagnostics=(*plan.diagnostics, *diagnostics))
     return replace(planned, review=replace(planned.review, plan=plan))

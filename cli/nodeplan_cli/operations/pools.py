@@ -21,10 +21,10 @@ from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, lineages, referenced
 from nodeplan.plan.selection import held, hold_of, meanings, spellings
 from nodeplan.plan.stack import UNKNOWN_POOL
-from nodeplan_cli.engine.locks import locked_by
-from nodeplan_cli.operations.journal import operator, stamp
+from nodeplan_cli.engine.locks import report_lock
+from nodeplan_cli.operations.journal import find_operator, format_time
 from nodeplan_cli.operations.observing import survey
-from nodeplan_cli.operations.stored import Stored
+from nodeplan_cli.operations.stored import StoredStack
 
 
 class LivePool(Struct, frozen=True):
@@ -42,7 +42,7 @@ class LivePool(Struct, frozen=True):
 
     @property
     def objects(self) -> list[Manifest]:
-        return _owned(self.lineage, self.inputs)
+        return _list_owned(self.lineage, self.inputs)
 
     def note(self, objects: Sequence[Manifest], notes: Mapping[str, str | None]) -> None:
         for live in objects:
@@ -53,12 +53,12 @@ class LivePool(Struct, frozen=True):
                 raise NodeplanError(REJECTED(str(refusal), fix, at=live)) from None
 
 
-def _owned(lineage: Lineage, inputs: PlanInputs) -> list[Manifest]:
+def _list_owned(lineage: Lineage, inputs: PlanInputs) -> list[Manifest]:
     return [m for unit in lineage.members for m in unit.objects if inputs.owns(m)]
 
 
-def find(stored: Stored, name: str) -> list[LivePool]:
-    """The pool of this name, or all pools of the cluster."""
+def find(stored: StoredStack, name: str) -> list[LivePool]:
+    """Finds the pool of this name, or all pools of the cluster."""
     pools = [
         LivePool(cluster, inputs, lineage)
         for cluster, inputs in survey(stored).parts
@@ -75,7 +75,7 @@ def find(stored: Stored, name: str) -> list[LivePool]:
     return [pool for pool, reading in zip(pools, readings, strict=True) if reading]
 
 
-def find_one(stored: Stored, name: str) -> LivePool:
+def find_one(stored: StoredStack, name: str) -> LivePool:
     named = [p for p in find(stored, name) if name in spellings(p.lineage, p.inputs)]
     if not named:
         raise NodeplanError(UNKNOWN_POOL(f"{name} is a cluster.", "Name one of its pools."))
@@ -83,7 +83,7 @@ def find_one(stored: Stored, name: str) -> LivePool:
 
 
 def hold(pool: LivePool, reason: str) -> Hold:
-    made = Hold(by=operator(), since=stamp(), reason=reason)
+    made = Hold(by=find_operator(), since=format_time(), reason=reason)
     pool.note(pool.objects, {marks.HELD: json.dumps(asdict(made))})
     return made
 
@@ -93,7 +93,7 @@ def lift(pool: LivePool) -> None:
     pool.note(marked, {marks.HELD: None})
 
 
-def with_what_only_it_uses(pool: LivePool) -> list[Manifest]:
+def list_to_forget(pool: LivePool) -> list[Manifest]:
     inputs = pool.inputs
     if found := pool.hold:
         raise NodeplanError(held(found, pool.address, deleted=False))
@@ -105,14 +105,14 @@ def with_what_only_it_uses(pool: LivePool) -> list[Manifest]:
     for lineage in lineages((), inputs):
         keys = {unit.key for unit in lineage.members}
         if keys & used and not keys & shared:
-            going += _owned(lineage, inputs)
+            going += _list_owned(lineage, inputs)
     return going
 
 
-def forget(stored: Stored, pool: LivePool, objects: Sequence[Manifest]) -> None:
+def forget(stored: StoredStack, pool: LivePool, objects: Sequence[Manifest]) -> None:
     """Gives up a pool: the state first, so that if cut short the objects still show their owner."""
-    if stored.exists and (holders := stored.backend.lock_holders()):
-        raise NodeplanError(locked_by(holders))
+    if stored.exists and (holders := stored.backend.list_lock_holders()):
+        raise NodeplanError(report_lock(holders))
     entries = (pool.inputs.recorded.get(each.key) for each in objects)
     if urns := {entry.urn for entry in entries if entry}:
         stored.backend.drop(urns)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -19,20 +18,20 @@ from nodeplan.plan.selection import HELD
 from nodeplan.stack.handoff import Request
 from nodeplan.stack.progress import pool_states
 from nodeplan_cli.engine.locks import LockOwner
-from nodeplan_cli.engine.updates import Listener, run_engine
-from nodeplan_cli.operations.history import unlisted
-from nodeplan_cli.operations.journal import Entry, PoolEvent, stamp
-from nodeplan_cli.operations.machines import redacting
-from nodeplan_cli.operations.observing import survey
-from nodeplan_cli.operations.planning import Planned
-from nodeplan_cli.operations.stored import Stored
+from nodeplan_cli.engine.updates import run_engine
+from nodeplan_cli.operations.history import find_unlisted
+from nodeplan_cli.operations.journal import SOFTWARE, Entry, PoolEvent, format_time
+from nodeplan_cli.operations.machines import make_speller
+from nodeplan_cli.operations.planning import PreparedPlan
+from nodeplan_cli.operations.stored import StoredStack
+from nodeplan_cli.toolchain import Progress
 
 _NOTHING = "**::nodeplan:history::**"
 """A target that no resource matches."""
 
 
-def opening(planned: Planned) -> Entry:
-    """What the plan says of each pool that it changes, those that need consent first."""
+def make_entry(planned: PreparedPlan) -> Entry:
+    """Notes what the plan says of each pool that it changes, those that need consent first."""
     plan, events = planned.plan, {}
     changed = {change.pool_address for change in plan.changes}
     for cluster_plan in planned.review.cluster_plans:
@@ -43,8 +42,8 @@ def opening(planned: Planned) -> Entry:
             if pool.plan.address in changed or pool.plan.impact != "none":
                 old, new = (pool.change.before, pool.change.after) if pool.change else (None, None)
                 specs = [each.spec for each in pool.machines if each.count != 0]
-                before = _software(old or next(iter(pool.outgoing), None), live, specs)
-                events[pool.plan.address] = before, _software(new, asked)
+                before = _spell_software(old or next(iter(pool.outgoing), None), live, specs)
+                events[pool.plan.address] = before, _spell_software(new, asked)
     result = None if planned.options.wait else "not awaited"
     pools = [
         PoolEvent(p.address, p.impact, headline or "changes settings", result, *events[p.address])
@@ -57,24 +56,21 @@ def opening(planned: Planned) -> Entry:
     )
 
 
-def _software(
+def _spell_software(
     unit: Unit | None, objects: Objects, specs: Sequence[MachineSpec] = ()
 ) -> dict[str, str]:
-    """What these machines run or, with none, what the unit would make."""
+    """Spells what these machines run or, with none, what the unit would make."""
     if unit is None:
         return {}
-    made, found = new_machine_of(unit, objects), defaultdict[str, set[str]](set)
-    for software in map(redacting(unit, made, objects), specs or [made]):
-        for name, text in software.items():
-            found[name] |= {text} if text else set()
+    made = new_machine_of(unit, objects)
+    shown = list(map(make_speller(unit, made, objects), specs or [made]))
+    found = {name: {getattr(each, name) for each in shown} - {None, ""} for name in SOFTWARE}
     return {name: ", ".join(sorted(texts)) for name, texts in found.items() if texts}
 
 
-def close(
-    planned: Planned, ending: str, left: Sequence[Diagnostic], note: Callable[[str], None]
-) -> None:
+def close(planned: PreparedPlan, ending: str, left: Sequence[Diagnostic], note: Progress) -> None:
     """Adds each pool's result and any image that its cloud chose, if the plan does not tell all."""
-    entry = opening(planned)
+    entry = make_entry(planned)
     results = {why.address: "held" if why.code == HELD.name else "not started" for why in left}
     reimaged = {
         pool.address
@@ -85,11 +81,11 @@ def close(
     runs: dict[str, dict[str, str]] = {}
     with suppress(NodeplanError):  # Then the pools stay as planned, with no result.
         for cluster_plan in planned.review.cluster_plans if ending != "succeeded" else ():
-            results = {
-                str(pool): state.lower() for pool, state in pool_states(cluster_plan)
-            } | results
+            states = {str(pool): state.lower() for pool, state in pool_states(cluster_plan)}
+            results = states | results
         usual = "done" if ending == "succeeded" and planned.options.wait else None
-        runs = dict(_running(planned, {a for a in reimaged if results.get(a, usual) == "done"}))
+        done = {address for address in reimaged if results.get(address, usual) == "done"}
+        runs = dict(_read_running(planned, done))
     pools = [
         replace(
             pool,
@@ -102,7 +98,9 @@ def close(
         _add(planned.stored, replace(entry, ending=ending, pools=pools), note)
 
 
-def _running(planned: Planned, addresses: set[str]) -> Iterator[tuple[str, dict[str, str]]]:
+def _read_running(
+    planned: PreparedPlan, addresses: set[str]
+) -> Iterator[tuple[str, dict[str, str]]]:
     for cluster_plan in planned.review.cluster_plans:
         pools = (pool for pool in cluster_plan.draft.pools if pool.plan.address in addresses)
         units = {p.plan.address: p.change.after for p in pools if p.change and p.change.after}
@@ -110,28 +108,24 @@ def _running(planned: Planned, addresses: set[str]) -> Iterator[tuple[str, dict[
             live = cluster_plan.cluster.for_readiness(
                 [m for unit in units.values() for m in unit.objects]
             )
-            yield from ((address, _software(unit, live)) for address, unit in units.items())
+            yield from ((address, _spell_software(unit, live)) for address, unit in units.items())
 
 
-def record_killed(
-    stored: Stored, holders: Sequence[LockOwner], note: Callable[[str], None]
-) -> None:
-    """Once a dead run's lock is broken, and before another run writes over its marks."""
+def record_killed(stored: StoredStack, holders: Sequence[LockOwner], note: Progress) -> None:
+    """Records a dead run, once its lock is broken and before another writes over its marks."""
     found: list[Entry] = []
     with suppress(NodeplanError):
-        found = unlisted((inputs for _, inputs in survey(stored).parts), stored.backend.history())
+        found = find_unlisted(stored, stored.backend.read_history())
     for holder in () if found else holders:
-        by, at = f"{holder.user}@{holder.host}", stamp(datetime.fromisoformat(holder.since))
+        by, at = f"{holder.user}@{holder.host}", format_time(datetime.fromisoformat(holder.since))
         found.append(Entry(command="nodeplan run", by=by, run=secrets.token_hex(4), at=at))
     for entry in found:
         _add(stored, replace(entry, ending="killed"), note)
 
 
-def _add(stored: Stored, entry: Entry, note: Callable[[str], None]) -> None:
+def _add(stored: StoredStack, entry: Entry, note: Progress) -> None:
     request, message = Request(Options(), None), str(entry)
-    outcome = run_engine(
-        stored.backend, "refresh", request, Listener(), targets=[_NOTHING], message=message
-    )
+    outcome = run_engine(stored.backend, "refresh", request, targets=[_NOTHING], message=message)
     if not outcome.succeeded:
         why = stored.config.redactor.diagnostic(outcome.problems[0]).detail
         note(f"The history lacks how the run ended: {why}")

@@ -22,7 +22,7 @@ NewLoader = Callable[[], Loader]
 
 def read_pair(old: str, new: str, new_loader: NewLoader, applier: str | None) -> list[Pair]:
     before, after = (
-        SideReader(new_loader(), applier, None if path == "-" else _confinement(path))
+        SideReader(new_loader(), applier, None if path == "-" else _find_confinement(path))
         for path in (old, new)
     )
     before.read(old)
@@ -32,32 +32,32 @@ def read_pair(old: str, new: str, new_loader: NewLoader, applier: str | None) ->
     return pairs
 
 
-def _confinement(path: str) -> Path | None:
+def _find_confinement(path: str) -> Path | None:
     # A shell's <(...) is a pipe, which is nobody's file.
-    return revisions.repository_around(path) if not Path(path).is_fifo() else None
+    return revisions.find_repository(path) if not Path(path).is_fifo() else None
 
 
 def read_since(
     base: str, paths: Sequence[str], new_loader: NewLoader, applier: str | None
 ) -> list[Pair]:
     """Reads each path as it was at the merge base of `base` and HEAD, and as it is now."""
-    repository = revisions.repository_around(".")
+    repository = revisions.find_repository(".")
     if repository is None:
         fix = "Run it in a clone, or name the old and the new side."
         raise NodeplanError(revisions.NO_BASE("This folder is in no git repository.", fix))
-    commit = revisions.merge_base(repository, base)
+    commit = revisions.find_merge_base(repository, base)
     inside = {os.path.normpath(path): os.path.relpath(path, repository) for path in paths}
     with TemporaryDirectory(prefix="nodeplan-") as temporary:
         copy = Path(temporary).resolve()
         revisions.export(repository, commit, list(inside.values()), copy)
         top = os.path.relpath(repository)
 
-        def shown(text: str) -> str:
+        def name_as_in_checkout(text: str) -> str:
             return text.replace(f"{copy}/", "" if top == "." else f"{top}/")
 
-        pairs, untracked = [], revisions.ignored(repository, list(inside.values()))
+        pairs, untracked = [], revisions.list_ignored(repository, list(inside.values()))
         for path, relative in inside.items():
-            old = SideReader(new_loader(), applier, copy, shown)
+            old = SideReader(new_loader(), applier, copy, name_as_in_checkout)
             new = SideReader(new_loader(), applier, repository, untracked=untracked)
             if (former := copy / relative).exists():
                 old.read(str(former))

@@ -17,7 +17,7 @@ _FETCH = "Fetch that branch with its history: in CI, a clone of depth 0."
 _LINK, _SUBMODULE = b"120000", b"160000"
 
 
-def _git(folder: Path, fix: str, *args: str, given: bytes = b"") -> bytes:
+def _run_git(folder: Path, fix: str, *args: str, given: bytes = b"") -> bytes:
     try:
         command = ["git", "--literal-pathspecs", *args]
         done = subprocess.run(command, cwd=folder, input=given, capture_output=True)
@@ -29,41 +29,42 @@ def _git(folder: Path, fix: str, *args: str, given: bytes = b"") -> bytes:
     return done.stdout
 
 
-def repository_around(path: str) -> Path | None:
-    """The repository that a path is written in, so that no link leads out of it unnoticed."""
+def find_repository(path: str) -> Path | None:
+    """Finds the repository that a path is written in, so that no link leaves it unnoticed."""
     place = Path(os.path.abspath(path))  # noqa: PTH100
     return next(
         (each.resolve() for each in (place, *place.parents) if (each / ".git").exists()), None
     )
 
 
-def merge_base(repository: Path, base: str) -> str:
-    found = _git(repository, _FETCH, "merge-base", "--end-of-options", base, "HEAD")
+def find_merge_base(repository: Path, base: str) -> str:
+    found = _run_git(repository, _FETCH, "merge-base", "--end-of-options", base, "HEAD")
     return found.decode().strip()
 
 
-def ignored(repository: Path, paths: Sequence[str]) -> set[Path]:
+def list_ignored(repository: Path, paths: Sequence[str]) -> set[Path]:
     """Lists what git ignores below these paths, which no clone holds."""
     options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    listing = _git(repository, "Check the paths.", "ls-files", *options, "--", *paths)
+    listing = _run_git(repository, "Check the paths.", "ls-files", *options, "--", *paths)
     return {repository / os.fsdecode(name) for name in listing.split(b"\0") if name}
 
 
 def export(repository: Path, commit: str, paths: Sequence[str], into: Path) -> None:
     """Writes these paths as the commit has them. A kustomization or a link may need any file."""
-    entries = _entries(repository, commit, paths)
+    entries = _list_entries(repository, commit, paths)
     for name in (name for mode, _, name in entries if mode == _SUBMODULE):
         fix = "Check out both sides yourself, and name the two folders."
         raise NodeplanError(NO_BASE(f"{name} is a submodule.", fix))
     if not entries or any(
         m == _LINK or Path(n).name in kustomizations.NAMES for m, _, n in entries
     ):
-        entries = [each for each in _entries(repository, commit, ()) if each[0] != _SUBMODULE]
+        entries = [each for each in _list_entries(repository, commit, ()) if each[0] != _SUBMODULE]
     else:
         above = {str(each / SOURCE_IGNORE) for path in paths for each in Path(path).parents}
-        entries = [*dict.fromkeys(entries + _entries(repository, commit, [*above, SOURCE_IGNORE]))]
+        ignores = _list_entries(repository, commit, [*above, SOURCE_IGNORE])
+        entries = [*dict.fromkeys(entries + ignores)]
     wanted = b"".join(blob + b"\n" for _, blob, _ in entries)
-    contents, at = _git(repository, _FETCH, "cat-file", "--batch", given=wanted), 0
+    contents, at = _run_git(repository, _FETCH, "cat-file", "--batch", given=wanted), 0
     for mode, _, name in entries:
         start = contents.index(b"\n", at) + 1
         if not (size := contents[at:start].split()[-1]).isdigit():
@@ -78,8 +79,10 @@ def export(repository: Path, commit: str, paths: Sequence[str], into: Path) -> N
             file.write_bytes(content)
 
 
-def _entries(repository: Path, commit: str, paths: Sequence[str]) -> list[tuple[bytes, bytes, str]]:
-    """Each file's mode, blob and path."""
-    listing = _git(repository, _FETCH, "ls-tree", "-r", "-z", commit, "--", *paths)
+def _list_entries(
+    repository: Path, commit: str, paths: Sequence[str]
+) -> list[tuple[bytes, bytes, str]]:
+    """Lists each file's mode, blob and path."""
+    listing = _run_git(repository, _FETCH, "ls-tree", "-r", "-z", commit, "--", *paths)
     rows = (row.split(b"\t", 1) for row in listing.split(b"\0") if row)
     return [(head.split()[0], head.split()[2], os.fsdecode(name)) for head, name in rows]

@@ -10,13 +10,13 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.plan import Plan
 from nodeplan.model.values import Struct
-from nodeplan.plan.allowances import allowance_of
+from nodeplan.plan.allowances import allowance_of, losses
 from nodeplan.plan.document import NOT_A_PLAN, from_json, json_value, to_json
 from nodeplan.plan.fingerprint import STALE_PLAN, SUBJECTS, Fingerprint, staleness
 from nodeplan.plan.inputs import Allowance, Options
 from nodeplan.report.plain import json_text
-from nodeplan_cli.engine.events import address_of
-from nodeplan_cli.operations.planning import Planned
+from nodeplan_cli.engine.events import shorten_urn
+from nodeplan_cli.operations.planning import PreparedPlan
 
 _FLAGS = ("allow_destroy", "override_policy", "wait")
 _LISTS = ("targets", "excludes")
@@ -30,15 +30,15 @@ class SavedPlan(Struct, frozen=True):
     """Format 1.0 kept its digests under names that twins share."""
 
     def staleness(self, now: Fingerprint) -> list[Diagnostic]:
-        return staleness(self.fingerprint, _under_old_names(now) if self.is_old else now)
+        return staleness(self.fingerprint, _rename_as_old(now) if self.is_old else now)
 
 
-def save(planned: Planned, file: Path) -> None:
+def save(planned: PreparedPlan, file: Path) -> None:
     saved = {
         "stack": planned.stored.stack.reference,
         "options": {name: json_value(getattr(planned.options, name)) for name in _FLAGS + _LISTS},
         "fingerprint": planned.fingerprint,
-        "losses": planned.losses,
+        "losses": losses(planned.review.drafts),
     }
     file.write_text(json_text(to_json(planned.plan) | {"saved": saved}) + "\n")
 
@@ -55,7 +55,7 @@ def load(file: Path) -> SavedPlan:
             targets=tuple(map(str, given["targets"])),
             excludes=tuple(map(str, given["excludes"])),
             refreshes=True,
-            accepted=_allowances(plan, saved),
+            accepted=_read_allowances(plan, saved),
         )
         digests = {
             subject: {name: str(digest) for name, digest in saved["fingerprint"][subject].items()}
@@ -67,7 +67,7 @@ def load(file: Path) -> SavedPlan:
         raise NodeplanError(NOT_A_PLAN(f"{file} is not a saved plan.", fix)) from None
 
 
-def _allowances(plan: Plan, saved: Any) -> dict[str, Allowance]:
+def _read_allowances(plan: Plan, saved: Any) -> dict[str, Allowance]:
     found = {}
     for pool in plan.pools:
         if "losses" in saved:
@@ -80,12 +80,12 @@ def _allowances(plan: Plan, saved: Any) -> dict[str, Allowance]:
     return found
 
 
-def _under_old_names(fingerprint: Fingerprint) -> Fingerprint:
+def _rename_as_old(fingerprint: Fingerprint) -> Fingerprint:
     renamed: Fingerprint = {subject: {} for subject in fingerprint}
     for subject, digests in fingerprint.items():
         seen: dict[str, str] = {}
         for name, digest in digests.items():
-            old = name if subject == "cluster" else _old_name(name)
+            old = name if subject == "cluster" else _spell_old_name(name)
             if seen.setdefault(old, name) != name:
                 detail = f"It is in format 1.0, which cannot tell {seen[old]} from {name}."
                 raise NodeplanError(STALE_PLAN(detail, "Plan again, and review that."))
@@ -93,8 +93,8 @@ def _under_old_names(fingerprint: Fingerprint) -> Fingerprint:
     return renamed
 
 
-def _old_name(name: str) -> str:
+def _spell_old_name(name: str) -> str:
     if name.startswith("urn:"):
-        return address_of(name)
+        return shorten_urn(name)
     address = Address.parse(name)
     return f"{address.key} ({address.provider})" if address.provider else str(address.key)

@@ -21,14 +21,25 @@ UNKNOWN_CLASS = error("unknown-class", "No such server class")
 UNREADABLE_CLASS = error("class-unreadable", "The servers of a class cannot be worked out")
 
 
-def selections(evaluation: Evaluation, name: str | None) -> list[Selection]:
-    """The program's classes as it declares them, applied or not, and the cluster's other ones."""
-    connections = {each.provider: each for each in evaluation.connections if each.known}
-    providers = {each.provider for each in evaluation.declarations} & connections.keys() or {""}
+def explain_classes(
+    evaluation: Evaluation, default: Connection, name: str | None
+) -> list[Selection]:
+    """Explains the program's classes as declared, applied or not, and the cluster's other ones.
+
+    `default` is the config's, which holds even if the program could not be run to its end.
+    """
+    connections = {each.provider: each for each in (default, *evaluation.connections)}
+    providers = sorted({each.provider for each in evaluation.declarations} or {""})
+    known = [each for each in providers if connections[each].known]
+    needed = {each.provider for each in evaluation.declarations if _is_selecting(each.kind)}
+    if not known or needed - {*known}:
+        detail = "Only the engine can tell which cluster the program's provider reaches."
+        fix = "Run it outside the project, with KUBECONFIG set to that cluster."
+        raise NodeplanError(UNREADABLE_CLASS(detail, fix))
     found = [
-        selection
-        for provider in sorted(providers)
-        for selection in _in_cluster(evaluation, connections.get(provider, Connection()))
+        each
+        for provider in known
+        for each in _explain_in_cluster(evaluation, connections[provider])
     ]
     named = [each for each in found if name in (None, each.name, each.name.rpartition("/")[2])]
     if name and not named:
@@ -37,16 +48,16 @@ def selections(evaluation: Evaluation, name: str | None) -> list[Selection]:
     return named
 
 
-def _selects(kind: Kind) -> bool:
+def _is_selecting(kind: Kind) -> bool:
     return kind in kinds_with(Selecting)
 
 
-def _in_cluster(evaluation: Evaluation, connection: Connection) -> list[Selection]:
+def _explain_in_cluster(evaluation: Evaluation, connection: Connection) -> list[Selection]:
     cluster = Cluster(connection)
     ours = (each for each in evaluation.declarations if each.provider == connection.provider)
-    built = [each.build(cluster.served) for each in ours if _selects(each.kind)]
+    built = [each.build(cluster.served) for each in ours if _is_selecting(each.kind)]
     declared = {item.unit.key: item.unit for item in built}
-    classes = cluster.everything((), [kind for kind in all_kinds() if _selects(kind)])
+    classes = cluster.everything((), [kind for kind in all_kinds() if _is_selecting(kind)])
     existing = {unit.key: unit for unit in assemble(classes)[0]}
     snapshot = cluster.snapshot(
         [unit.primary for unit in declared.values()],

@@ -1,4 +1,4 @@
-"""When the engine can be spared, because the state already shows what it would find.
+"""When an apply needs no update, because the state already shows what it would find.
 
 Each test errs towards the engine. An apply's preflight never relies on them.
 """
@@ -13,36 +13,23 @@ from nodeplan.kinds.views import is_view
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.manifest import peek
-from nodeplan.model.values import replace
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.readiness import readiness
-from nodeplan.stack.planning import Evaluation, StackPlan
-from nodeplan.stack.registrations import Registered, Registrations
-from nodeplan.stack.state import PROVIDER_TYPE, has_hook, is_default_provider
-from nodeplan_cli.operations.stored import Stored
+from nodeplan.stack.configuration import default_connection
+from nodeplan.stack.planning import StackPlan
+from nodeplan.stack.registrations import Registered
+from nodeplan.stack.state import has_hook, is_default_provider
+from nodeplan_cli.operations.planning import PreparedPlan
+from nodeplan_cli.operations.stored import StoredStack
 
 _RELEASED = ("metadata", "annotations", marks.RELEASED)
 _UNSETTLED = ("delete", "pendingReplacement", "initErrors", "taint")
 
 
-def with_stored_providers(
-    evaluation: Evaluation, registrations: Registrations, resources: Sequence[Mapping[str, Any]]
-) -> Evaluation | None:
-    """An explicit provider whose settings are as stored keeps its ID. None if one differs."""
-    stored = {each["urn"]: each for each in resources if each["type"] == PROVIDER_TYPE}
-    instances = {}
-    for urn, provider in registrations.providers.items():
-        if urn not in stored or Registered.of(stored[urn]) != provider:
-            return None
-        instances[urn.split("::", 3)[3]] = stored[urn]["id"]
-    connections = [replace(c, instance=instances.get(c.provider)) for c in evaluation.connections]
-    return replace(evaluation, connections=connections)
-
-
-def is_settled(
-    stored: Stored, options: Options, review: StackPlan, registrations: Registrations
-) -> bool:
+def is_settled(planned: PreparedPlan) -> bool:
     """Whether an update would write nothing, wait for nothing and leave the state as it is."""
+    stored, options, review = planned.stored, planned.options, planned.review
+    registrations = planned.registrations
     if registrations.is_partial or options.rebind or review.plan.changes or not stored.exists:
         return False
     if stored.has_pending_operations or any(e.get(k) for e in stored.resources for k in _UNSETTLED):
@@ -61,35 +48,29 @@ def is_settled(
         and _hides_its_secrets(review, stored.resources)
         and _has_its_config(stored)
         and _has_its_hooks(stored, objects)
-        and not stored.backend.lock_holders()
+        and not stored.backend.list_lock_holders()
     )
 
 
 def _is_at_rest(review: StackPlan, objects: set[str], options: Options) -> bool:
     kept = set()
     for cluster_plan in review.cluster_plans:
-        if (
-            cluster_plan.target.cluster is None
-            or cluster_plan.draft.unfinished
-            or cluster_plan.draft.to_refresh
-        ):
+        draft, live = cluster_plan.draft, cluster_plan.inputs.live
+        if cluster_plan.target.cluster is None or draft.unfinished or draft.to_refresh:
             return False
-        if any(peek(each.body, _RELEASED) for each in cluster_plan.inputs.live):
+        if any(peek(each.body, _RELEASED) for each in live):
             return False  # An update guards it again.
-        for write_set in cluster_plan.draft.write_sets:
+        for write_set in draft.write_sets:
             if write_set.sends or write_set.rotating or write_set.retires or write_set.unit is None:
                 return False
-            if (
-                options.wait
-                and readiness(write_set.unit, cluster_plan.inputs.live).state != "ready"
-            ):
+            if options.wait and readiness(write_set.unit, live).state != "ready":
                 return False
             kept |= {write.recorded and write.recorded.urn for write in write_set.writes}
     return kept == objects
 
 
 def _has_its_order(review: StackPlan, resources: Sequence[Mapping[str, Any]]) -> bool:
-    """The stored dependencies decide in which order Pulumi deletes."""
+    """Whether the stored dependencies, by which Pulumi orders its deletions, are up to date."""
     owners = {
         write.recorded.urn: cluster_plan.inputs.address(write_set.base)
         for cluster_plan in review.cluster_plans
@@ -111,32 +92,28 @@ def _has_its_order(review: StackPlan, resources: Sequence[Mapping[str, Any]]) ->
 
 
 def _hides_its_secrets(review: StackPlan, resources: Sequence[Mapping[str, Any]]) -> bool:
-    """An update encrypts the state's copy of a live object that has gained a secret."""
+    """Whether the state's copy of each live object is encrypted where it holds a secret."""
     hidden = {each["urn"]: each.get("additionalSecretOutputs") or () for each in resources}
-    write_sets = (
-        write_set
-        for cluster_plan in review.cluster_plans
-        for write_set in cluster_plan.draft.write_sets
-    )
     return all(
         {*write.secret_blocks()} <= {*hidden[write.recorded.urn]}
-        for write_set in write_sets
+        for draft in review.drafts
+        for write_set in draft.write_sets
         for write in write_set.writes
         if write.recorded
     )
 
 
-def _has_its_hooks(stored: Stored, objects: set[str]) -> bool:
-    """A state that an older engine or release wrote gains them with its next update."""
+def _has_its_hooks(stored: StoredStack, objects: set[str]) -> bool:
+    """Whether the state has our hooks, which one from an older engine or release lacks."""
     ours = (each for each in stored.resources if each["urn"] in objects and each.get("custom"))
     bare = any(not (has_hook(each) or each.get("retainOnDelete")) for each in ours)
     return not (bare and stored.backend.pulumi.has_hooks)
 
 
-def _has_its_config(stored: Stored) -> bool:
-    """An update stores the default provider's settings, and acts on the engine's own."""
-    config, prefix = stored.config.values, "kubernetes:"
-    wanted = {key.removeprefix(prefix): config[key] for key in config if key.startswith(prefix)}
+def _has_its_config(stored: StoredStack) -> bool:
+    """Whether the default provider's settings are as stored, and the engine has none to act on."""
+    config = stored.config.values
+    wanted = default_connection(config).settings
     defaults = (each for each in stored.resources if is_default_provider(each["urn"]))
     is_same = all(Registered.of(each).values == wanted for each in defaults)
     return is_same and not any(key.startswith("pulumi:") for key in config)

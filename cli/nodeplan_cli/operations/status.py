@@ -25,16 +25,16 @@ from nodeplan.plan.readiness import readiness
 from nodeplan.plan.selection import hold_on
 from nodeplan.plan.stack import concealed
 from nodeplan.plan.writes import declared_part, is_unrecorded
-from nodeplan_cli.operations.machines import with_machines
+from nodeplan_cli.operations.machines import add_machines
 from nodeplan_cli.operations.observing import survey
-from nodeplan_cli.operations.stored import Stored
+from nodeplan_cli.operations.stored import StoredStack
 from nodeplan_cli.views.status import StackStatus, UnitStatus
 
 Row = tuple[UnitStatus, PlannedPool | None]
 
 
-def stack_status(
-    stored: Stored, *, everyones: bool = False, each_machine: bool = False
+def read_status(
+    stored: StoredStack, *, everyones: bool = False, each_machine: bool = False
 ) -> StackStatus:
     surveyed = survey(stored)
     clusters = [list(own_rows(inputs, each_machine)) for _, inputs in surveyed.parts]
@@ -42,7 +42,7 @@ def stack_status(
     sums = totals([[p for row, p in rows if p and not row.retiring] for rows in clusters])
     others, notes = [], list(surveyed.diagnostics)
     for cluster, inputs in surveyed.parts if everyones else ():
-        rows, unread = _others(cluster, inputs, each_machine)
+        rows, unread = _list_others(cluster, inputs, each_machine)
         others += rows
         notes += [*unread, *cluster.unlisted()]
     guards = {guard.is_installed(cluster) for cluster, _ in surveyed.parts}
@@ -53,12 +53,12 @@ def stack_status(
         unknown_pools=sums.unknown_pools,
         diagnostics=tuple(dict.fromkeys(notes)),
         others=tuple(others),
-        guard=False if False in guards else None if guards != {True} else True,
-        running_apply=stored.backend.running_update() if stored.exists else None,
+        guard=False if False in guards else True if guards == {True} else None,
+        running_apply=stored.backend.find_running_update() if stored.exists else None,
     )
 
 
-def _in_order(units: list[Unit]) -> list[Unit]:
+def _sort_units(units: list[Unit]) -> list[Unit]:
     return sorted(units, key=lambda unit: (unit.key.kind, unit.key.label))
 
 
@@ -69,8 +69,8 @@ def own_rows(inputs: PlanInputs, each_machine: bool) -> Iterator[Row]:
         for change in drift(inputs)
         if change.fields
     }
-    for unit in _in_order(assemble(applied)[0]):
-        row, pool = _row(unit, inputs, each_machine)
+    for unit in _sort_units(assemble(applied)[0]):
+        row, pool = _make_row(unit, inputs, each_machine)
         addresses = (str(inputs.address(m.key, base_key(unit))) for m in unit.objects)
         paths = [path for address in addresses for path in edited.get(address, ())]
         if paths and row.state != "failed":
@@ -79,23 +79,23 @@ def own_rows(inputs: PlanInputs, each_machine: bool) -> Iterator[Row]:
         yield row, pool
 
 
-def _others(
+def _list_others(
     cluster: Cluster, inputs: PlanInputs, each_machine: bool
 ) -> tuple[list[UnitStatus], list[Diagnostic]]:
-    """The pools that are not the stack's, and what could not be read about them."""
+    """Lists the pools that are not the stack's, and what could not be read about them."""
 
-    def pools_in(live: Objects) -> list[Unit]:
-        units = assemble(live)[0]
-        return _in_order([u for u in units if u.kind.holds_machines and not inputs.owns(u.primary)])
+    def list_pools(live: Objects) -> list[Unit]:
+        pools = (unit for unit in assemble(live)[0] if unit.kind.holds_machines)
+        return _sort_units([unit for unit in pools if not inputs.owns(unit.primary)])
 
-    if not (pools := pools_in(inputs.live)):
+    if not (pools := list_pools(inputs.live)):
         return [], []
     # The stack's own survey read only what its own kinds need, in its own namespaces.
     snapshot = cluster.snapshot((), [m for unit in pools for m in unit.objects], AlsoCreated())
     live, theirs = snapshot.objects, replace(inputs, snapshot=snapshot)
     rows = []
-    for unit in pools_in(live):
-        row = _row(unit, theirs, each_machine)[0]
+    for unit in list_pools(live):
+        row = _make_row(unit, theirs, each_machine)[0]
         needed = {(read.group, read.kind) for read in unit.kind.reads if read.for_readiness}
         if unread := sorted(kind for _, kind in (needed & live.served.keys()) - live.listed):
             message = f"the identity may not list {listed(unread)}"
@@ -104,7 +104,7 @@ def _others(
     return rows, [replace(each, severity="warning") for each in snapshot.diagnostics]
 
 
-def _row(unit: Unit, inputs: PlanInputs, each_machine: bool) -> Row:
+def _make_row(unit: Unit, inputs: PlanInputs, each_machine: bool) -> Row:
     live, kind = inputs.live, unit.kind
     twin = Unit(kind, tuple(filter(None, (live.get(each.key) for each in unit.objects))))
     for written in (each for each in twin.objects if is_unrecorded(each, inputs)):
@@ -132,4 +132,4 @@ def _row(unit: Unit, inputs: PlanInputs, each_machine: bool) -> Row:
     plan = pool.plan
     row = replace(row, capacity=plan.before, autoscale=plan.autoscale, cluster=plan.cluster)
     secret = pool.plan.secret_count
-    return with_machines(row, twin, scope, each_machine=each_machine, secret_count=secret), pool
+    return add_machines(row, twin, scope, each_machine=each_machine, secret_count=secret), pool

@@ -12,8 +12,7 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.values import replace
 from nodeplan.plan.inputs import Options, Settings
 from nodeplan.stack.config_files import Config, read_config, stack_document
-from nodeplan.stack.configuration import NO_ORGANIZATION, default_connection, settings_of
-from nodeplan.stack.planning import Evaluation
+from nodeplan.stack.configuration import NO_ORGANIZATION, settings_of
 from nodeplan.stack.state import State
 from nodeplan_cli.engine.backend import Backend
 from nodeplan_cli.project.environment import EMPTY_PASSPHRASE
@@ -21,18 +20,18 @@ from nodeplan_cli.project.stack import Stack
 from nodeplan_cli.toolchain import Progress
 
 
-class Stored:
+class StoredStack:
     """A stack's config and state."""
 
     def __init__(self, stack: Stack, progress: Progress) -> None:
-        self.stack, self.backend = stack, Backend(stack, progress)
+        self.stack, self.backend, self.progress = stack, Backend(stack, progress), progress
         # The engine exports the state while this process runs the program.
-        self._deployment = ThreadPoolExecutor(1).submit(self.backend.deployment)
+        self._deployment = ThreadPoolExecutor(1).submit(self.backend.export_state)
         if not stack.organization and self.backend.organization != NO_ORGANIZATION:
             self.stack = Stack(stack.project, f"{self.backend.organization}/{stack.name}")
 
     @classmethod
-    def enter(cls, reference: str | None, progress: Progress) -> Stored:
+    def enter(cls, reference: str | None, progress: Progress) -> StoredStack:
         """Opens a stack of the project that this process is in. See `Stack.enter`."""
         return cls(Stack.enter(reference), progress)
 
@@ -59,7 +58,7 @@ class Stored:
             return config
         self.backend.enter_environment()
         with self.backend.standing_in(unless=self.exists):
-            return replace(self.backend.config(), public=config.public)
+            return replace(self.backend.decrypt_config(), public=config.public)
 
     def store_secrets(self, secrets: Mapping[str, str]) -> None:
         """Puts them in the stack's config, encrypted."""
@@ -73,11 +72,16 @@ class Stored:
         for key, text in secrets.items():
             self.backend.set_config(key, text, is_secret=True)
 
-    def settings(self, options: Options) -> tuple[Settings, list[Diagnostic]]:
+    def read_settings(self, options: Options) -> tuple[Settings, list[Diagnostic]]:
         names = self.stack.project.name, self.stack.name
         return settings_of(*names, self.config.values, options, self.backend.organization)
 
-    @property
-    def without_program(self) -> Evaluation:
-        """Stands for the program where only the state and the cluster matter."""
-        return Evaluation(connections=[default_connection(self.config.values)])
+
+def open_config(stack: Stack, progress: Progress) -> Config:
+    """Reads a config that says which cluster the stack uses, with the engine only if it must."""
+    stack.require_defined()
+    config = read_config(stack.project, stack.name)
+    has_environment = stack_document(stack.project, stack.name).get("environment")
+    if has_environment or any(key.startswith("kubernetes:") for key in config.secret_keys):
+        return StoredStack(stack, progress).config
+    return config

@@ -15,8 +15,8 @@ from nodeplan_cli.project.layout import (
     LOCAL_BACKEND,
     LOCAL_FOLDER,
     Project,
-    local_folder,
-    sandbox_of,
+    find_sandbox,
+    make_local_folder,
 )
 from nodeplan_cli.sandbox import CONTEXT
 
@@ -26,11 +26,11 @@ _PASSPHRASE_FILE = f"{LOCAL_FOLDER}/passphrase"
 _STAND_INS = Path(__file__).with_name("standins")
 
 
-def engine_variables(project: Project) -> dict[str, str]:
-    variables = _python_variables(project)
+def make_engine_variables(project: Project) -> dict[str, str]:
+    variables = _make_python_variables(project)
     is_self_contained = peek(project.settings, "backend.url") == LOCAL_BACKEND
     if is_self_contained:
-        (local_folder(project.root) / "state").mkdir(exist_ok=True)
+        (make_local_folder(project.root) / "state").mkdir(exist_ok=True)
     given = os.environ.get("PULUMI_CONFIG_PASSPHRASE_FILE", _PASSPHRASE_FILE)
     # A file of that name is some project's own, left in the shell by `nodeplan env`.
     if "PULUMI_CONFIG_PASSPHRASE" not in os.environ and given.endswith(_PASSPHRASE_FILE):
@@ -41,18 +41,18 @@ def engine_variables(project: Project) -> dict[str, str]:
             write_passphrase(project.root)
         if file.exists():
             if not file.read_bytes().strip():
-                raise NodeplanError(_empty(file))
+                raise NodeplanError(_report_empty(file))
             variables["PULUMI_CONFIG_PASSPHRASE_FILE"] = str(file)
     return variables
 
 
 def write_passphrase(root: Path) -> None:
-    file = local_folder(root) / "passphrase"
+    file = make_local_folder(root) / "passphrase"
     file.touch(mode=0o600)
     file.write_text(secrets.token_urlsafe(32) + "\n")
 
 
-def _empty(file: Path) -> Diagnostic:
+def _report_empty(file: Path) -> Diagnostic:
     return EMPTY_PASSPHRASE(
         "Anyone with the repository can read the secrets of the stacks that were made with it.",
         "Put the project's passphrase in this file. Move each stack that was made here to it: "
@@ -63,10 +63,9 @@ def _empty(file: Path) -> Diagnostic:
     )
 
 
-def cluster_variables(project: Project | None, stacks: Iterable[str]) -> dict[str, str]:
+def make_cluster_variables(project: Project | None, stacks: Iterable[str]) -> dict[str, str]:
     """Points at the project's sandbox for the stacks that use it, and leaves the rest alone."""
-    sandbox = sandbox_of(project)
-    if not sandbox.exists:
+    if not (sandbox := find_sandbox(project)):
         return {}
     ours, given = str(sandbox.kubeconfig), os.environ.get("KUBECONFIG")
     configs = [read_config(project, stack).values for stack in stacks] if project else []
@@ -87,7 +86,7 @@ def _uses_sandbox(config: dict[str, str], is_default: bool) -> bool:
     return context == CONTEXT if context else is_default
 
 
-def _python_variables(project: Project) -> dict[str, str]:
+def _make_python_variables(project: Project) -> dict[str, str]:
     """Points Pulumi at our Python, which it ignores where the project has one of its own."""
     variables = {"PULUMI_PYTHON_CMD": str(_STAND_INS / "python"), "NODEPLAN_PYTHON": sys.executable}
     if _own_environment_lacks_pip(project):

@@ -9,7 +9,7 @@ from pathlib import Path
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import peek
 from nodeplan.stack.project import ProjectFiles
-from nodeplan_cli.sandbox import Sandbox
+from nodeplan_cli import sandbox
 
 WHICH_STACK = error("which-stack", "No stack was chosen")
 
@@ -25,13 +25,18 @@ class Project(ProjectFiles, frozen=True):
         if options.get("virtualenv") or "toolchain" in options:
             return bool(options.get("virtualenv")) or options["toolchain"] != "pip"
         # Where none is named, recent engines take the toolchain from a lock file.
-        lock = lock_file(self.main.parent)
+        lock = find_lock_file(self.main.parent)
         return lock is not None and not Path(sys.prefix).is_relative_to(lock.parent)
 
     @property
     def backend(self) -> str | None:
         """The backend's URL; None for wherever `pulumi login` points."""
         return os.environ.get("PULUMI_BACKEND_URL") or peek(self.settings, "backend.url")
+
+    @property
+    def may_use_cloud(self) -> bool:
+        """Whether the backend may be Pulumi Cloud, which has organizations and shows no lock."""
+        return not self.backend or self.backend.startswith("http")
 
     @property
     def state_folder(self) -> Path | None:
@@ -45,22 +50,22 @@ class Project(ProjectFiles, frozen=True):
         folder, file = self.state_folder, f".pulumi/stacks/{self.name}/{stack}.json"
         return bool(folder and not any((folder / f"{file}{end}").exists() for end in ("", ".gz")))
 
-    def only_stack(self) -> str:
+    def find_only_stack(self) -> str:
         if len(self.stacks) == 1:
             return self.stacks[0]
         detail = f"{self.name} has these stacks: {', '.join(self.stacks) or 'none'}."
         raise NodeplanError(WHICH_STACK(detail, "Name one with --stack."))
 
 
-def lock_file(folder: Path) -> Path | None:
-    """The lock file of the uv or Poetry project in which the folder lies."""
+def find_lock_file(folder: Path) -> Path | None:
+    """Finds the lock file of the uv or Poetry project in which the folder lies."""
     names = ("uv.lock", "poetry.lock")
     files = (each / name for name in names for each in (folder, *folder.parents))
     return next(filter(Path.is_file, files), None)
 
 
-def local_folder(root: Path) -> Path:
-    """The folder for what must stay out of git, which it sees to itself."""
+def make_local_folder(root: Path) -> Path:
+    """Makes the folder for what must stay out of git, which it sees to itself."""
     folder = root / LOCAL_FOLDER
     if not (folder / ".gitignore").exists():
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -68,5 +73,17 @@ def local_folder(root: Path) -> Path:
     return folder
 
 
-def sandbox_of(project: Project | None) -> Sandbox:
-    return Sandbox((project.root if project else Path.cwd()) / LOCAL_FOLDER / "sandbox")
+def sandbox_of(project: Project | None) -> sandbox.Sandbox:
+    """Gives the project's sandbox, or this folder's, whether or not it was ever started."""
+    return sandbox.Sandbox(_locate_sandbox(project))
+
+
+def find_sandbox(project: Project | None) -> sandbox.Sandbox | None:
+    """Gives that sandbox if it exists. With no folder of it, none of its code is loaded."""
+    if _locate_sandbox(project).exists() and (found := sandbox_of(project)).exists:
+        return found
+    return None
+
+
+def _locate_sandbox(project: Project | None) -> Path:
+    return (project.root if project else Path.cwd()) / LOCAL_FOLDER / "sandbox"

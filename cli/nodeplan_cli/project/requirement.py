@@ -19,15 +19,15 @@ pulumi-kubernetes=={PLUGIN_VERSION}
 _BY_THE_INSTALLER = ("RECORD", "INSTALLER", "REQUESTED", "direct_url.json", "uv_cache.json")
 
 
-def requirement_files() -> dict[str, str | bytes]:
-    """requirements.txt, with nodeplan from where this copy came, or else with a copy of it."""
+def make_requirement_files() -> dict[str, str | bytes]:
+    """Makes requirements.txt, with nodeplan from where this copy came, or else a copy of it."""
     installed = metadata.distribution("nodeplan")
     origin = json.loads(installed.read_text("direct_url.json") or "{}")
     url = urlsplit(origin.get("url", ""))
     is_local = url.scheme == "file"
     if not url.scheme or (is_local and not Path(url2pathname(url.path)).exists()):
         wheel = f"vendor/nodeplan-{installed.version}-py3-none-any.whl"
-        return {"requirements.txt": f"./{wheel}\n{_SDK}", wheel: _wheel(installed)}
+        return {"requirements.txt": f"./{wheel}\n{_SDK}", wheel: _pack_wheel(installed)}
     source = url.geturl()
     if vcs := origin.get("vcs_info"):
         # pip 23.2 takes git+file:///path for a malformed URL, as it names no host.
@@ -39,8 +39,8 @@ def requirement_files() -> dict[str, str | bytes]:
     return {"requirements.txt": f"{advice}nodeplan @ {source}\n{_SDK}"}
 
 
-def _wheel(installed: metadata.Distribution) -> bytes:
-    """The installed files, packed again."""
+def _pack_wheel(installed: metadata.Distribution) -> bytes:
+    """Packs the installed files again."""
     files = [
         file
         for file in installed.files or ()

@@ -17,8 +17,8 @@ from nodeplan.stack.configuration import NO_ORGANIZATION
 from nodeplan.stack.documents import read_document
 from nodeplan_cli import workflows
 from nodeplan_cli.project.environment import write_passphrase
-from nodeplan_cli.project.layout import LOCAL_BACKEND, LOCAL_FOLDER, Project, lock_file
-from nodeplan_cli.project.requirement import requirement_files
+from nodeplan_cli.project.layout import LOCAL_BACKEND, LOCAL_FOLDER, Project, find_lock_file
+from nodeplan_cli.project.requirement import make_requirement_files
 from nodeplan_cli.project.stack import StackName
 
 CANNOT_INIT = error("cannot-init", "This folder cannot be made that project")
@@ -70,7 +70,7 @@ config:
 """
 
 
-class Scaffolded(Struct, frozen=True):
+class Scaffold(Struct, frozen=True):
     is_new: bool
     stacks: list[str]
     """In the order in which the workflows apply them."""
@@ -82,18 +82,19 @@ class Scaffolded(Struct, frozen=True):
 
 def scaffold(
     root: Path, stacks: Sequence[str], backend: str | None, ci: workflows.Forge | None
-) -> Scaffolded:
+) -> Scaffold:
     root = root.resolve()
-    file, repository = root / "Pulumi.yaml", _repository_of(root)
+    file, repository = root / "Pulumi.yaml", _find_repository(root)
     existing = Project(file, read_document(file)) if file.exists() else None
     given = [name for name in map(StackName.parse, dict.fromkeys(stacks)) if name]
-    ordered = _in_order(given, existing.stacks if existing else [])
+    ordered = _order_stacks(given, existing.stacks if existing else [])
     added = [each.name for each in given if not existing or each.name not in existing.stacks]
-    name = existing.name if existing else _project_name(root, repository, given)
+    name = existing.name if existing else _choose_project_name(root, repository, given)
     _check(root, existing, name, given, added, backend, ci)
-    installer, references = _installer_of(root), list(map(str, ordered))
+    installer, references = _choose_installer(root), list(map(str, ordered))
 
-    files = {} if existing else _project_files(name, backend or _backend(given), installer)
+    url = backend or _choose_backend(given)
+    files = {} if existing else _make_project_files(name, url, installer)
     for stack in added if existing else (each.name for each in ordered):
         files |= {f"stacks/{stack}.py": _PROGRAM, f"stacks/Pulumi.{stack}.yaml": _CONFIG}
     folder = root.relative_to(repository).as_posix()
@@ -117,10 +118,10 @@ def scaffold(
         and root != repository
         and workflows.GITLAB_INCLUDE.encode() not in (repository / ".gitlab-ci.yml").read_bytes()
     )
-    return Scaffolded(not existing, references, written, kept, lacks_include)
+    return Scaffold(not existing, references, written, kept, lacks_include)
 
 
-def _in_order(given: Sequence[StackName], existing: Sequence[str]) -> list[StackName]:
+def _order_stacks(given: Sequence[StackName], existing: Sequence[str]) -> list[StackName]:
     """Orders the stacks. Those not named come first, unless they sound like production."""
     organization = next((each.organization for each in given if each.organization), None)
     named = {each.name for each in given}
@@ -155,43 +156,43 @@ def _check(
     raise NodeplanError(CANNOT_INIT(detail, fix))
 
 
-def _project_name(root: Path, repository: Path, given: Sequence[StackName]) -> str:
-    def allowed(text: str) -> str:
+def _choose_project_name(root: Path, repository: Path, given: Sequence[StackName]) -> str:
+    def sanitize(text: str) -> str:
         name = re.sub(r"[^A-Za-z0-9_.-]+", "-", text).strip("-.")[:100]
         # Pulumi takes a config key that starts with the project's name for the project's own.
         return name if name not in ("", "nodeplan", "kubernetes", "pulumi") else "fleet"
 
     if named := next((each.project for each in given if each.project), None):
-        return allowed(named)
+        return sanitize(named)
     # Two projects of one name would share their state in a backend.
-    is_taken = root != repository and allowed(root.name) in _project_names(repository)
-    return allowed(str(root.relative_to(repository)) if is_taken else root.name)
+    is_taken = root != repository and sanitize(root.name) in _list_project_names(repository)
+    return sanitize(str(root.relative_to(repository)) if is_taken else root.name)
 
 
-def _backend(given: Sequence[StackName]) -> str:
-    """The backend for these names: only Pulumi Cloud has organizations."""
+def _choose_backend(given: Sequence[StackName]) -> str:
+    """Chooses the backend for these names: only Pulumi Cloud has organizations."""
     is_plain = all(each.organization in (None, NO_ORGANIZATION) for each in given)
     return LOCAL_BACKEND if is_plain else "https://api.pulumi.com"
 
 
-def _project_files(
+def _make_project_files(
     name: str, backend: str, installer: workflows.Installer
 ) -> dict[str, str | bytes]:
     settings = {"name": json.dumps(name), "backend": json.dumps(backend)}
     return {
         "Pulumi.yaml": _PROJECT.format(identity=uuid.uuid4(), **settings),
         "__main__.py": _MAIN,
-        **(requirement_files() if installer == "pip" else {}),
+        **(make_requirement_files() if installer == "pip" else {}),
         ".gitignore": f"{LOCAL_FOLDER}/\n.venv/\n__pycache__/\n",
     }
 
 
-def _repository_of(root: Path) -> Path:
-    """The git repository that holds the project. Outside git, the project will become one."""
+def _find_repository(root: Path) -> Path:
+    """Finds the git repository that holds the project. Outside git, the project will become one."""
     return next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
 
 
-def _project_names(repository: Path) -> Iterator[str]:
+def _list_project_names(repository: Path) -> Iterator[str]:
     for folder, folders, files in os.walk(repository):
         folders[:] = [name for name in folders if name[0] != "." and name != "node_modules"]
         if "Pulumi.yaml" in files:
@@ -199,8 +200,8 @@ def _project_names(repository: Path) -> Iterator[str]:
                 yield str(read_document(Path(folder, "Pulumi.yaml")).get("name"))
 
 
-def _installer_of(root: Path) -> workflows.Installer:
-    lock = lock_file(root)
+def _choose_installer(root: Path) -> workflows.Installer:
+    lock = find_lock_file(root)
     if lock is None or (root / "requirements.txt").exists():
         return "pip"
     if 'name = "nodeplan"' not in lock.read_text("utf-8").splitlines():

@@ -9,7 +9,7 @@ from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.values import Struct
 from nodeplan.stack.config_slips import refuse_slips
 from nodeplan.stack.configuration import NO_ORGANIZATION
-from nodeplan_cli.project.environment import cluster_variables
+from nodeplan_cli.project.environment import make_cluster_variables
 from nodeplan_cli.project.layout import Project
 
 OTHER_PROJECT = error("stack-of-another-project", "That stack belongs to another project")
@@ -63,6 +63,11 @@ class Stack(Struct, frozen=True):
         """The organization in its name; None where the backend chooses it."""
         return self.reference.partition("/")[0] if "/" in self.reference else None
 
+    def require_defined(self) -> None:
+        """Refuses a stack of which the project has neither a config file nor a program."""
+        if not self.project.defines(self.name):
+            raise self.project.unknown_stack(self.name)
+
     def is_called(self, reference: str) -> bool:
         other, ours = Stack(self.project, reference), self.organization or NO_ORGANIZATION
         return other.name == self.name and other.organization in (None, ours)
@@ -71,8 +76,8 @@ class Stack(Struct, frozen=True):
     def enter(cls, reference: str | None) -> Stack:
         """Finds the stack, and gives this process the folder and cluster that its program gets."""
         project = Project.find()
-        stack = cls(project, reference or project.only_stack())
+        stack = cls(project, reference or project.find_only_stack())
         refuse_slips(project, stack.name)
         os.chdir(project.program if project.program.is_dir() else project.root)
-        os.environ.update(cluster_variables(project, [stack.name]))
+        os.environ.update(make_cluster_variables(project, [stack.name]))
         return stack

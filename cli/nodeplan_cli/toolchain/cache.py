@@ -30,7 +30,7 @@ def is_complete(entry: Path) -> bool:
 
 
 def ensure(entry: Path, fill: Callable[[Path], None], progress: Progress) -> Path:
-    """Fill the directory `entry` unless it is complete. Whatever a dead run left there goes."""
+    """Fills the directory `entry` unless it is complete. Whatever a dead run left there goes."""
     if is_complete(entry):
         return entry
     with writing("NODEPLAN_CACHE_DIR"), locked(entry.with_name(f"{entry.name}.lock"), progress):
@@ -44,7 +44,7 @@ def ensure(entry: Path, fill: Callable[[Path], None], progress: Progress) -> Pat
 
 @contextmanager
 def locked(path: Path, progress: Progress) -> Iterator[None]:
-    """Hold a lock that the system releases when its holder dies."""
+    """Holds a lock that the system releases when its holder dies."""
     import filelock
 
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -62,7 +62,7 @@ def locked(path: Path, progress: Progress) -> Iterator[None]:
 
 @contextmanager
 def writing(variable: str) -> Iterator[None]:
-    """Explain a failure to write under the directory that the environment `variable` moves."""
+    """Explains a failure to write under the directory that the environment `variable` moves."""
     try:
         yield
     except OSError as failure:

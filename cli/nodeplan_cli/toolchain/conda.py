@@ -19,7 +19,7 @@ SERVERS = ("kubernetes-server ==1.34.3", "kubernetes-client ==1.34.3", "etcd ==3
 
 
 def servers(progress: Progress) -> Path:
-    """The directory with etcd, kube-apiserver, kube-controller-manager and kubectl."""
+    """Installs etcd, kube-apiserver, kube-controller-manager and kubectl. Gives their folder."""
     if sys.platform != "linux":
         detail = f"Its servers are Linux programs, and this is {sys.platform}."
         fix = "Run it in a Linux container or VM, or set kubernetes:context to a real cluster."
@@ -28,32 +28,32 @@ def servers(progress: Progress) -> Path:
 
 
 def installed_servers() -> Path | None:
-    """What `servers` would return, if it has nothing to install."""
-    prefix = _prefix(SERVERS, dependencies=True)
+    """Gives what `servers` would, if it has nothing to install."""
+    prefix = _locate_prefix(SERVERS, dependencies=True)
     return prefix / "bin" if cache.is_complete(prefix) else None
 
 
 def is_installed(specs: tuple[str, ...], *, dependencies: bool) -> bool:
-    return cache.is_complete(_prefix(specs, dependencies))
+    return cache.is_complete(_locate_prefix(specs, dependencies))
 
 
 def tool(*specs: str, progress: Progress, dependencies: bool = True) -> Path:
-    """The prefix of an environment with the packages `specs`, such as `actionlint ==1.7.7`."""
+    """Installs the packages `specs`, such as `actionlint ==1.7.7`, and gives their prefix."""
 
     def fill(prefix: Path) -> None:
         progress(f"Installing {', '.join(specs).replace(' ==', ' ')} from {CHANNEL}")
         _install(specs, prefix, dependencies, progress)
 
-    return cache.ensure(_prefix(specs, dependencies), fill, progress)
+    return cache.ensure(_locate_prefix(specs, dependencies), fill, progress)
 
 
-def _name(spec: str) -> str:
+def _parse_name(spec: str) -> str:
     return re.split(r"[^\w.-]", spec, maxsplit=1)[0]
 
 
-def _prefix(specs: tuple[str, ...], dependencies: bool) -> Path:
+def _locate_prefix(specs: tuple[str, ...], dependencies: bool) -> Path:
     digest = hashlib.sha256(repr((specs, dependencies)).encode()).hexdigest()[:8]
-    return cache.cache_directory() / "tools" / f"{_name(specs[0])}-{digest}"
+    return cache.cache_directory() / "tools" / f"{_parse_name(specs[0])}-{digest}"
 
 
 def _install(specs: tuple[str, ...], prefix: Path, dependencies: bool, progress: Progress) -> None:
@@ -62,7 +62,7 @@ def _install(specs: tuple[str, ...], prefix: Path, dependencies: bool, progress:
     import rattler
 
     downloads = cache.cache_directory() / "downloads"
-    named = {_name(spec) for spec in specs}
+    named = {_parse_name(spec) for spec in specs}
 
     async def solve_and_link() -> None:
         solved = await rattler.solve(

@@ -55,8 +55,8 @@ class Module(Struct, frozen=True):
 def module(
     name: str, entry: Path, title: str, failed: Callable[[str, str], Diagnostic], progress: Progress
 ) -> Iterator[Module]:
-    """A scratch copy, inside `entry`, of the folder `name` beside this file."""
-    go = _on_path() or conda.tool(GO, progress=progress) / "bin" / "go"
+    """Makes a scratch copy, inside `entry`, of the folder `name` beside this file."""
+    go = _find_on_path() or conda.tool(GO, progress=progress) / "bin" / "go"
     with tempfile.TemporaryDirectory(dir=entry) as scratch:
         copy(Path(__file__).with_name(name), Path(scratch))
         yield Module(go, Path(scratch), title, failed, progress)
@@ -70,7 +70,7 @@ def copy(source: Path, target: Path) -> None:
         shutil.copyfile(file, copied)
 
 
-def _on_path() -> Path | None:
+def _find_on_path() -> Path | None:
     found = shutil.which("go")
     if found is None:
         return None

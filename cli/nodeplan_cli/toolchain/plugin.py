@@ -6,12 +6,13 @@ import json
 import os
 import tempfile
 import uuid
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast, get_args
 
 from nodeplan import PLUGIN_VERSION
 from nodeplan.model.diagnostics import NodeplanError, error
-from nodeplan_cli.toolchain import cache, golang, running
+from nodeplan_cli.toolchain import cache, running
 from nodeplan_cli.toolchain.cache import Progress
 
 BAD_SOURCE = error("plugin-source-unknown", "NODEPLAN_PLUGIN has an unknown value")
@@ -26,25 +27,16 @@ _TITLE = "the Kubernetes plugin"
 _SDK = "github.com/pulumi/pulumi-kubernetes/sdk/v4"
 
 
-def chosen_source() -> Source | None:
-    match os.environ.get("NODEPLAN_PLUGIN", ""):
-        case "":
-            return None
-        case "download":
-            return "download"
-        case "build":
-            return "build"
-        case other:
-            raise NodeplanError(
-                BAD_SOURCE(
-                    f"It is {other!r}.",
-                    "Set it to download or build, or unset it to try both in that order.",
-                )
-            )
+def read_source() -> Source | None:
+    chosen = os.environ.get("NODEPLAN_PLUGIN") or None
+    if chosen not in (None, *get_args(Source)):
+        fix = "Set it to download or build, or unset it to try both in that order."
+        raise NodeplanError(BAD_SOURCE(f"It is {chosen!r}.", fix))
+    return cast(Source | None, chosen)
 
 
 def ensure(pulumi: Path, source: Source | None, progress: Progress) -> Source:
-    """Put the plugin where Pulumi looks, and say how this machine gets its plugins."""
+    """Puts the plugin where Pulumi looks, and says how this machine gets its plugins."""
     home = Path(os.environ.get("PULUMI_HOME") or Path.home() / ".pulumi")
     program = home / "plugins" / _FOLDER / _PROGRAM
     # Pulumi ignores a plugin while the marker of an unfinished download lies beside it.
@@ -53,7 +45,7 @@ def ensure(pulumi: Path, source: Source | None, progress: Progress) -> Source:
         return source or "download"
 
     source = _obtain(pulumi, source, progress)
-    cached = _entry(source) / _PROGRAM
+    cached = _locate_entry(source) / _PROGRAM
     with cache.writing("PULUMI_HOME"):
         if program.resolve() != cached.resolve():
             program.parent.mkdir(parents=True, exist_ok=True)
@@ -64,24 +56,23 @@ def ensure(pulumi: Path, source: Source | None, progress: Progress) -> Source:
     return source
 
 
-def _entry(source: Source) -> Path:
+def _locate_entry(source: Source) -> Path:
     return cache.cache_directory() / "plugins" / f"kubernetes-{PLUGIN_VERSION}-{source}"
 
 
 def _obtain(pulumi: Path, source: Source | None, progress: Progress) -> Source:
-    if source is None and not cache.is_complete(_entry("download")):
-        if cache.is_complete(_entry("build")):
+    if source is None and not cache.is_complete(_locate_entry("download")):
+        if cache.is_complete(_locate_entry("build")):
             return "build"
         try:
             return _obtain(pulumi, "download", progress)
         except NodeplanError as failure:
             progress(f"The download failed: {failure.diagnostics[0].detail.splitlines()[-1]}")
             source = "build"
-    if source == "build":
-        cache.ensure(_entry("build"), lambda entry: _build(entry, progress), progress)
-        return "build"
-    cache.ensure(_entry("download"), lambda entry: _download(pulumi, entry, progress), progress)
-    return "download"
+    source = source or "download"
+    fill = _build if source == "build" else partial(_download, pulumi)
+    cache.ensure(_locate_entry(source), lambda entry: fill(entry, progress), progress)
+    return source
 
 
 def _download(pulumi: Path, entry: Path, progress: Progress) -> None:
@@ -100,18 +91,16 @@ def _download(pulumi: Path, entry: Path, progress: Progress) -> None:
 
 
 def _build(entry: Path, progress: Progress) -> None:
+    from nodeplan_cli.toolchain import golang  # Few runs build anything.
+
     with golang.module("provider", entry, _TITLE, BUILD_FAILED, progress) as module:
         progress(
             f"Building Pulumi's Kubernetes plugin {PLUGIN_VERSION} with Go. This happens once, and "
             "takes about 5 minutes on 2 cores"
         )
-        _leave_out_typed_resources(module)
+        # _untyped.go goes into a copy of the SDK, as Go allows no overlay on its module cache.
+        sdk = module.folder / "sdk"
+        golang.copy(Path(json.loads(module.run("mod", "download", "-json", _SDK))["Dir"]), sdk)
+        (module.folder / "_untyped.go").replace(sdk / "go/kubernetes/yaml/v2/kinds.go")
+        module.run("mod", "edit", f"-replace={_SDK}=./sdk")
         module.build(".", entry / _PROGRAM)
-
-
-def _leave_out_typed_resources(module: golang.Module) -> None:
-    """Puts _untyped.go into a copy of the SDK, as Go allows no overlay on its module cache."""
-    sdk = module.folder / "sdk"
-    golang.copy(Path(json.loads(module.run("mod", "download", "-json", _SDK))["Dir"]), sdk)
-    (module.folder / "_untyped.go").replace(sdk / "go/kubernetes/yaml/v2/kinds.go")
-    module.run("mod", "edit", f"-replace={_SDK}=./sdk")

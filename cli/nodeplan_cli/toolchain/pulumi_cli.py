@@ -13,7 +13,7 @@ from pathlib import Path
 
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.values import Struct
-from nodeplan_cli.toolchain import cache, conda, golang, plugin
+from nodeplan_cli.toolchain import cache, conda, plugin
 from nodeplan_cli.toolchain.cache import Progress
 
 BAD_SOURCE = error("engine-source-unknown", "NODEPLAN_ENGINE has an unknown value")
@@ -37,37 +37,38 @@ class Engine(Struct, frozen=True):
 
 
 def engine(progress: Progress) -> Engine:
-    """A `pulumi` that has the Kubernetes plugin, installing whichever of the two is missing."""
+    """Gives a `pulumi` that has the Kubernetes plugin, installing whichever is missing."""
     found = bare_engine(progress)
     return Engine(found.pulumi, found.env | plugin_variables(found.pulumi, progress))
 
 
 def bare_engine(progress: Progress) -> Engine:
     """Finds or installs `pulumi` without the plugin, which reading state and config spares."""
-    only_registries = plugin.chosen_source() == "build"
+    only_registries = plugin.read_source() == "build"
     chosen = os.environ.get("NODEPLAN_ENGINE")
     if chosen and chosen not in _SOURCES:
         fix = f"Unset it, or set it to one of: {', '.join(_SOURCES)}."
         raise NodeplanError(BAD_SOURCE(f"It is {chosen!r}.", fix))
-    if not chosen and (theirs := _on_path()):
+    if not chosen and (theirs := _find_on_path()):
         return Engine(theirs, dict(_QUIET))
-    folder = (_SOURCES[chosen](progress) if chosen else _default(only_registries, progress)) / "bin"
+    prefix = _SOURCES[chosen](progress) if chosen else _install_default(only_registries, progress)
+    folder = prefix / "bin"
     path = os.pathsep.join([str(folder), *os.get_exec_path()])
     return Engine(folder / "pulumi", _QUIET | {"PATH": path})
 
 
 def plugin_variables(pulumi: Path, progress: Progress) -> dict[str, str]:
     """Installs the Kubernetes plugin if it is missing."""
-    if plugin.ensure(pulumi, plugin.chosen_source(), progress) == "download":
+    if plugin.ensure(pulumi, plugin.read_source(), progress) == "download":
         return {}
     # Downloads fail or are unwanted here, and Pulumi would try them again on every run.
     return {_NO_DOWNLOADS: os.environ.get(_NO_DOWNLOADS, "true")}
 
 
-def _default(only_registries: bool, progress: Progress) -> Path:
-    if cache.is_complete(_entry("download")):
-        return _entry("download")
-    first, second = _download, _conda
+def _install_default(only_registries: bool, progress: Progress) -> Path:
+    if cache.is_complete(_locate_entry("download")):
+        return _locate_entry("download")
+    first, second = _download, _install_from_conda
     if only_registries or conda.is_installed(_CONDA, dependencies=False):
         first, second = second, first
     try:
@@ -83,11 +84,11 @@ def _default(only_registries: bool, progress: Progress) -> Path:
         raise NodeplanError(*earlier, *failure.diagnostics) from failure
 
 
-def _entry(source: str) -> Path:
+def _locate_entry(source: str) -> Path:
     return cache.cache_directory() / "tools" / f"pulumi-{NEWEST_PULUMI}-{source}"
 
 
-def _conda(progress: Progress) -> Path:
+def _install_from_conda(progress: Progress) -> Path:
     return conda.tool(*_CONDA, progress=progress, dependencies=False)
 
 
@@ -105,12 +106,14 @@ def _download(progress: Progress) -> Path:
             fix = "Check that get.pulumi.com is reachable, or put a `pulumi` of your own on PATH."
             raise NodeplanError(DOWNLOAD_FAILED(detail, fix)) from failure
 
-    return cache.ensure(_entry("download"), fill, progress)
+    return cache.ensure(_locate_entry("download"), fill, progress)
 
 
 def _build(progress: Progress) -> Path:
     """Builds the newest Pulumi for the tests: unoptimised, and with conda-forge's Python host."""
-    hosts = _conda(progress) / "bin"
+    from nodeplan_cli.toolchain import golang  # Few runs build anything.
+
+    hosts = _install_from_conda(progress) / "bin"
 
     def fill(entry: Path) -> None:
         with golang.module("pulumi_source", entry, "Pulumi", BUILD_FAILED, progress) as module:
@@ -125,17 +128,17 @@ def _build(progress: Progress) -> Path:
         for program in hosts.glob("pulumi-*"):
             shutil.copy(program, entry / "bin")
 
-    return cache.ensure(_entry("build"), fill, progress)
+    return cache.ensure(_locate_entry("build"), fill, progress)
 
 
 _SOURCES: dict[str, Callable[[Progress], Path]] = {
     "download": _download,
-    "conda-forge": _conda,
+    "conda-forge": _install_from_conda,
     "build": _build,
 }
 
 
-def _on_path() -> Path | None:
+def _find_on_path() -> Path | None:
     found = shutil.which("pulumi")
     if found is None:
         return None
@@ -144,13 +147,13 @@ def _on_path() -> Path | None:
 
 
 def version_of(pulumi: Path) -> tuple[int, ...]:
-    """The major and minor version; empty if the program does not tell."""
-    version = re.search(r"^v?(\d+)\.(\d+)", _version(pulumi), re.MULTILINE)
+    """Finds the major and minor version; empty if the program does not tell."""
+    version = re.search(r"^v?(\d+)\.(\d+)", _ask_version(pulumi), re.MULTILINE)
     return tuple(map(int, version.groups())) if version else ()
 
 
-def _version(pulumi: Path) -> str:
-    """What `pulumi version` prints, remembered until the file changes; empty if it fails."""
+def _ask_version(pulumi: Path) -> str:
+    """Gives what `pulumi version` prints, remembered until the file changes; empty if it fails."""
     stat = pulumi.stat()
     identity = f"{pulumi.resolve()} {stat.st_mtime_ns} {stat.st_size}"
     note = cache.cache_directory() / "versions" / hashlib.sha256(os.fsencode(identity)).hexdigest()

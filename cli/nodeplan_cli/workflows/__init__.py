@@ -58,13 +58,13 @@ _FOLDER = re.compile(r"[\w./ -]{1,150}")
 def files(
     forge: Forge, stacks: Sequence[str], folder: str = ".", installer: Installer = "pip"
 ) -> dict[str, str]:
-    """The text of each file, by its path from the root of the repository, as `folder` is given.
+    """Renders each file, by its path from the root of the repository, as `folder` is given.
 
     The stacks are applied in their order.
     """
-    references = _checked(stacks, folder)
+    references = _check(stacks, folder)
     is_nested = folder != "."
-    slug = _slug(folder) if is_nested else ""
+    slug = _make_slug(folder) if is_nested else ""
     passphrase = f"PULUMI_CONFIG_PASSPHRASE_{slug.replace('-', '_').upper()}"
     secrets = [passphrase] * is_nested + ["PULUMI_CONFIG_PASSPHRASE"]
     values = {
@@ -102,15 +102,15 @@ def files(
     return made
 
 
-def _slug(folder: str) -> str:
-    """`infra/fleet` gives `infra-fleet`. Where two folders could give one, a digest parts them."""
+def _make_slug(folder: str) -> str:
+    """Turns `infra/fleet` into `infra-fleet`, with a digest where two folders could give one."""
     plain = re.sub("[^a-z0-9]+", "-", folder.lower()).strip("-")
     if plain == folder.replace("/", "-") and "-" not in folder:
         return plain
     return f"{plain}-{hashlib.sha256(folder.encode()).hexdigest()[:4]}".lstrip("-")
 
 
-def _checked(stacks: Sequence[str], folder: str) -> list[str]:
+def _check(stacks: Sequence[str], folder: str) -> list[str]:
     references = list(dict.fromkeys(stacks))
     rule = "Use at most 100 letters, digits, hyphens, underscores and periods."
     problems = [
@@ -123,8 +123,6 @@ def _checked(stacks: Sequence[str], folder: str) -> list[str]:
         for name, count in Counter(each.rpartition("/")[2] for each in references).items()
         if count > 1
     ]
-    if not references:
-        problems.append(BAD_STACKS("There is no stack.", "Name one with --stack."))
     if not _FOLDER.fullmatch(folder):
         fix = "Use at most 150 letters, digits, spaces, hyphens, underscores and periods."
         problems.append(BAD_FOLDER(f"A forge would misread the path {folder!r}.", fix))
