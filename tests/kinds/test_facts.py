@@ -6,7 +6,7 @@ import pytest
 
 from nodeplan.kinds.facts import Adoption, Links, Unfinished, Verdict
 from nodeplan.kinds.machines import Machines, progress
-from nodeplan.kinds.protocol import READY, Change, Difference, Kind, Unit
+from nodeplan.kinds.protocol import READY, Api, Change, Difference, Kind, OpenSet, Unit
 from nodeplan.model.manifest import UNKNOWN, Manifest, note_unreadable
 from nodeplan.model.objects import Objects
 from tests.support.shared import REPOSITORY
@@ -24,6 +24,23 @@ def test_a_fact_is_worked_out_only_when_it_is_read_and_fails_alone():
         assert (links.cluster, unread) == ("c", [])
         assert (links.goes_first, links.cluster) == (False, "c")
     assert unread == ["spec.site"] and links.references == ()
+
+
+def test_a_misspelt_fact_is_refused():
+    with pytest.raises(TypeError, match="Adoption has no field refused"):
+        Adoption(refused="a controller makes it")
+
+
+def test_an_open_set_keeps_its_secret_fields():
+    def find_api(group, kind):
+        fixed = {"plural": "racks", "versions": {}, "controller": "one"}
+        return Api(group=group, kind=kind, secret_fields=("spec.cluster",), **fixed)
+
+    class Racks(Kind):
+        open_set = OpenSet(find_api, unreadable)
+        readiness = unreadable
+
+    assert Racks().secrets_in(OBJECT) == [("spec", "cluster")]
 
 
 def test_a_generator_keeps_what_it_could_yield():

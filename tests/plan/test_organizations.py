@@ -6,7 +6,7 @@ from nodeplan.gcp import ComputeNodeTemplate
 from nodeplan.model import marks
 from nodeplan.model.values import replace
 from nodeplan.plan.inputs import Options, Recorded
-from nodeplan.testing.plans import _draft
+from nodeplan.testing.plans import _plan_draft
 from nodeplan.testing.programs import evaluate
 
 
@@ -16,7 +16,7 @@ def draft(organization, live=(), *, in_state=False):
 
     evaluation, settings = evaluate(program, None, "prod", Options())
     recorded = {each.key: Recorded("urn", each, None) for each in live if in_state}
-    return _draft(evaluation, recorded, live, replace(settings, organization=organization))
+    return _plan_draft(evaluation, recorded, live, replace(settings, organization=organization))
 
 
 def applied(organization):

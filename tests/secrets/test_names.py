@@ -5,7 +5,7 @@ import pytest
 
 from nodeplan.plan import lineage
 from nodeplan.plan.inputs import Options, Recorded
-from nodeplan.testing.plans import _draft
+from nodeplan.testing.plans import _plan_draft
 from nodeplan.testing.programs import evaluate
 from tests.capi.workers import made, plan, pool, workers
 
@@ -37,7 +37,7 @@ def test_a_template_of_which_a_plan_hides_nothing_has_the_name_that_earlier_rele
 def sent(program, applied=(), live=()):
     evaluation, settings = evaluate(program, None, "test", Options())
     recorded = {each.key: Recorded(str(each), each, None) for each in applied}
-    draft = _draft(evaluation, recorded, live, settings)
+    draft = _plan_draft(evaluation, recorded, live, settings)
     return [write.manifest for write_set in draft.write_sets for write in write_set.writes]
 
 

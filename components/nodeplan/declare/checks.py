@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, TypedDict
 
-from nodeplan.declare.declaration import BuiltComponent, Declaration, extra_fields
+from nodeplan.declare.declaration import BuiltComponent, Declaration
 from nodeplan.declare.redaction import Redactor
 from nodeplan.declare.variables import unfilled
 from nodeplan.kinds.pools import stated_size
@@ -14,7 +14,7 @@ from nodeplan.kinds.registry import registered
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, error, has_errors
-from nodeplan.model.labels import label_problems
+from nodeplan.model.labels import DNS_LABEL, check_metadata
 from nodeplan.model.manifest import (
     UNKNOWN,
     Key,
@@ -45,13 +45,12 @@ DUPLICATE_OBJECT = error("duplicate-object", "Object is declared twice")
 DUPLICATE_CLOUD_NAME = error("duplicate-cloud-name", "Two objects name one cloud resource")
 UNKNOWN_VERSION = error("unknown-api-version", "Unknown API version")
 
-_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _NAME = Pattern(
-    rf"(?=.{{1,253}}$){_DNS_LABEL}(?:\.{_DNS_LABEL})*",
+    rf"(?=.{{1,253}}$){DNS_LABEL}(?:\.{DNS_LABEL})*",
     "at most 253 lowercase letters, digits, hyphens and dots, with a letter or digit at each end",
 )
 _NAMESPACE = Pattern(
-    rf"(?=.{{1,63}}$){_DNS_LABEL}",
+    rf"(?=.{{1,63}}$){DNS_LABEL}",
     "at most 63 lowercase letters, digits and hyphens, with a letter or digit at each end",
 )
 
@@ -81,16 +80,16 @@ def check(built: Sequence[BuiltComponent], scope: Scope) -> list[Diagnostic]:
     cloud_names: dict[Hashable, BuiltComponent] = {}
     for item in built:
         with note_unreadable() as noted:
-            problems = [*item.problems, *_problems(item.unit, scope)]
+            problems = [*item.problems, *_check_unit(item.unit, scope)]
         if item.declaration.templated:
             problems.extend(unfilled(item, scope.before))
         for manifest in item.unit.objects:
             if (first := objects.setdefault(manifest.key, item)) is not item:
-                detail = f"It is also declared {_place(first)}."
+                detail = f"It is also declared {_describe_place(first)}."
                 problems.append(DUPLICATE_OBJECT(detail, "Remove or rename one.", at=manifest))
                 break
         else:
-            problems.extend(_shared_cloud_name(item, cloud_names, scope))
+            problems.extend(_check_cloud_name(item, cloud_names, scope))
         # A rejected value is unknown too, and its error says all that there is to say.
         if (noted or not is_known(item.args)) and not has_errors(problems):
             problems.append(unchecked(item.unit, noted))
@@ -128,27 +127,28 @@ def placed(item: BuiltComponent, diagnostics: Iterable[Diagnostic]) -> Iterator[
         yield diagnostic
 
 
-def _place(item: BuiltComponent) -> str:
+def _describe_place(item: BuiltComponent) -> str:
     sources = item.declaration.sources
     return f"at {sources[0].file}:{sources[0].line}" if sources else "elsewhere"
 
 
-def _shared_cloud_name(
+def _check_cloud_name(
     item: BuiltComponent, seen: dict[Hashable, BuiltComponent], scope: Scope
 ) -> Iterator[Diagnostic]:
     name = or_unknown(item.unit.kind.cloud_name, item.unit, scope.after)
     if name and (first := seen.setdefault((item.unit.kind, name), item)) is not item:
         yield DUPLICATE_CLOUD_NAME(
-            f"{first.unit.key}, declared {_place(first)}, is also called {name[-1]} in the "
-            "cloud. Both would manage it, and deleting either would delete it.",
+            f"{first.unit.key}, declared {_describe_place(first)}, is also called {name[-1]} in "
+            "the cloud. Both would manage it, and deleting either would delete it.",
             "Give one of them another cloud name.",
             at=item.unit.key,
         )
 
 
-def _problems(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    found = [problem for manifest in unit.objects for problem in _structure(unit, manifest)]
-    for rule in unit.kind.rules:
+def _check_unit(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    """Checks a unit against its models and rules, allowing for variables and extra fields."""
+    found = [problem for manifest in unit.objects for problem in _check_structure(manifest)]
+    for rule in (_check_node_size, *unit.kind.rules):
         found += until_unreadable(rule, unit, scope)
     by_name = {str(manifest): manifest for manifest in unit.objects}
     for problem in found:
@@ -161,16 +161,16 @@ def _problems(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         if variable and problem.severity == "error":
             yield unsubstituted(variable, manifest, problem.field)
         elif problem.code != UNKNOWN_FIELD.name or not any(
-            within(extra, steps) for extra in extra_fields(manifest)
+            within(extra, steps) for extra in marks.listed_paths(manifest, marks.EXTRA_FIELDS)
         ):
             yield problem
 
 
-def _structure(unit: Unit, manifest: Manifest) -> Iterator[Diagnostic]:
+def _check_structure(manifest: Manifest) -> Iterator[Diagnostic]:
     key = manifest.key
     api = registered(key)[1]
     yield from mismatches(_Metadata, manifest.body["metadata"], at=key, path=("metadata",))
-    yield from until_unreadable(_metadata_problems, unit, manifest)
+    yield from until_unreadable(check_metadata, manifest, ("metadata",))
     if model := api.model(manifest.version):
         head = ("apiVersion", "kind", "metadata")
         body = {name: value for name, value in manifest.body.items() if name not in head}
@@ -181,16 +181,11 @@ def _structure(unit: Unit, manifest: Manifest) -> Iterator[Diagnostic]:
         yield UNKNOWN_VERSION(detail, "Use one of those.", at=key, field="apiVersion")
 
 
-def _metadata_problems(unit: Unit, manifest: Manifest) -> Iterator[Diagnostic]:
-    yield from label_problems(manifest.labels, at=manifest.key, path=("metadata", "labels"))
-    names = manifest.get("metadata.annotations", dict) or {}
-    yield from label_problems(
-        dict.fromkeys(names, ""), at=manifest, path=("metadata", "annotations")
-    )
-    if manifest is unit.primary and marks.NODE_SIZE in names and not stated_size(unit):
+def _check_node_size(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    if unit.primary.annotation(marks.NODE_SIZE) is not None and not stated_size(unit):
         yield INVALID_VALUE(
-            "It must be JSON that gives vcpus as a number.",
+            "It must be JSON that gives vcpus as a number, and no amount below zero.",
             'Write, for example, {"vcpus": 8, "memory_gib": 32}.',
-            at=manifest,
+            at=unit.key,
             field=path_text(("metadata", "annotations", marks.NODE_SIZE)),
         )

@@ -20,17 +20,19 @@ from nodeplan.model.manifest import (
     compact,
     is_known,
     leaves,
-    path_text,
     peek,
     steps_of,
     until_unreadable,
 )
-from nodeplan.model.mismatches import INVALID_VALUE, UNKNOWN_FIELD, mismatches
+from nodeplan.model.mismatches import INVALID_VALUE, UNKNOWN_FIELD, WRONG_TYPE, mismatches
 from nodeplan.model.objects import Served
 from nodeplan.model.schema import shape_of
 from nodeplan.model.values import Struct, field, replace
 
 DEFAULT_NAMESPACE = "default"
+
+# These arguments have no unknown form, so a rejected one is left out.
+_PLAIN = ("namespace", "extra", "node_size", "adopt", "rotate", "timeout", "max_capacity_loss")
 
 
 class Source(Struct, frozen=True):
@@ -43,7 +45,7 @@ class Source(Struct, frozen=True):
     """The stack's own file and line, if this is in a helper."""
 
     def line_of(self, steps: Steps) -> int:
-        """That of the field, or of the nearest block around it that is written."""
+        """The line of the field, or of the nearest block around it that is written."""
         known = (steps[:length] for length in range(len(steps), 0, -1))
         return next((self.lines[prefix] for prefix in known if prefix in self.lines), self.line)
 
@@ -81,28 +83,31 @@ class Declaration(Struct, frozen=True, kw_only=True):
     """How many components the program declared before it."""
 
     def build(self, served: Served) -> BuiltComponent:
+        """Makes its manifests, in the versions that a cluster serves."""
         implied = {"rotate": True} if self.kind.always_rotates else {}
         if self.manifests:
             unit = Unit(self.kind, self.manifests)
-            return BuiltComponent(self, unit, {**self.args, **implied}, self._filled_secrets(), ())
-        args, problems = self._checked_args()
-        unit, faults = _unit(self.kind, self.name, args, served)
+            secrets = {} if self.decoys is None else _find_differing(unit, self.decoys)
+            return BuiltComponent(self, unit, {**self.args, **implied}, secrets, ())
+        args, problems = self._check_args()
+        unit, faults = _build_unit(self.kind, self.name, args, served)
         faults += until_unreadable(self.kind.check_args, unit.key, args, served)
         where = str(unit.key), str(Address(unit.key))
         problems = [replace(p, object=where[0], address=where[1]) for p in problems] + faults
-        secrets = self._secret_fields(args, unit, served)
+        secrets = self._find_secret_fields(args, unit, served)
         return BuiltComponent(self, unit, args | implied, secrets, tuple(problems))
 
-    def _checked_args(self) -> tuple[dict[str, Any], list[Diagnostic]]:
+    def _check_args(self) -> tuple[dict[str, Any], list[Diagnostic]]:
         """The arguments with every rejected value made unknown, so that the rest is checked."""
         args = compact(self.args)
         problems = mismatches(self.kind.args, args, at=None, wire=False)
+        if args.get("extra") is UNKNOWN:
+            detail = "It has no value yet, so it is not known which fields it sets."
+            fix = "Pass a plain map, whose values may be Outputs."
+            problems.append(WRONG_TYPE(detail, fix, field="extra"))
         for problem in problems:
             steps = steps_of(problem.field or "")
-            plain = steps[0] in ("namespace", "extra", "node_size") or str(steps[0]).endswith(
-                "api_version"
-            )
-            if plain or steps[0] in ("adopt", "rotate", "timeout", "max_capacity_loss"):
+            if steps[0] in _PLAIN or str(steps[0]).endswith("api_version"):
                 args = assoc(args, steps[:1], None)
             else:
                 args = assoc(args, steps, None if problem.code == UNKNOWN_FIELD.name else UNKNOWN)
@@ -110,41 +115,32 @@ class Declaration(Struct, frozen=True, kw_only=True):
             args.setdefault("namespace", DEFAULT_NAMESPACE)
         return args, problems
 
-    def _filled_secrets(self) -> dict[str, tuple[Steps, ...]]:
-        """The fields of `manifests` that depend on a secret variable, by object kind."""
-        if self.decoys is None:
-            return {}
-        decoys = {each.key.kind: dict(leaves(each.body)) for each in self.decoys}
-        return {
-            manifest.key.kind: tuple(
-                steps
-                for steps, value in leaves(manifest.body)
-                if decoys.get(manifest.key.kind, {}).get(steps) != value and not _is_identity(steps)
-            )
-            for manifest in self.manifests
-        }
-
-    def _secret_fields(
+    def _find_secret_fields(
         self, args: dict[str, Any], unit: Unit, served: Served
     ) -> dict[str, tuple[Steps, ...]]:
         """The fields that change when the secret arguments are taken away, by object kind."""
         if not self.secrets:
             return {}
         for steps in self.secrets:
-            args = assoc(args, steps, UNKNOWN)
-        hidden = _unit(self.kind, self.name, args, served)[0]
-        return {
-            full.key.kind: tuple(
-                steps
-                for steps, value in leaves(full.body)
-                if peek(blind.body, steps) != value and not _is_identity(steps)
-            )
-            for full, blind in zip(unit.objects, hidden.objects, strict=True)
-        }
+            args = assoc(args, steps, None if steps == ("extra",) else UNKNOWN)
+        return _find_differing(unit, _build_unit(self.kind, self.name, args, served)[0].objects)
+
+
+def _find_differing(unit: Unit, decoys: Iterable[Manifest]) -> dict[str, tuple[Steps, ...]]:
+    """The fields in which a unit differs from its objects as made without their secrets."""
+    bodies = {decoy.key.kind: decoy.body for decoy in decoys}
+    return {
+        manifest.key.kind: tuple(
+            steps
+            for steps, value in leaves(manifest.body)
+            if peek(bodies.get(manifest.key.kind), steps) != value and not _is_identity(steps)
+        )
+        for manifest in unit.objects
+    }
 
 
 def _is_identity(steps: Steps) -> bool:
-    return steps[0] in ("apiVersion", "kind") or steps == ("metadata", "name")
+    return steps[0] in ("apiVersion", "kind") or steps[:2] == ("metadata", "name")
 
 
 class BuiltComponent(Struct, frozen=True):
@@ -162,9 +158,10 @@ class BuiltComponent(Struct, frozen=True):
         return float(seconds(given)) if isinstance(given, str) else self.unit.kind.timeout_seconds
 
 
-def _unit(
+def _build_unit(
     kind: Kind, name: str, args: Mapping[str, Any], served: Served
 ) -> tuple[Unit, list[Diagnostic]]:
+    """Has the kind build its manifests, and adds the arguments that every component takes."""
     unit = Unit(kind, tuple(kind.build(name, args, served)))
     primary = unit.primary
     for section in ("labels", "annotations"):
@@ -180,7 +177,7 @@ def _unit(
     unit, problems = unit.with_object(primary), []
     for path, value in (args.get("extra") or {}).items():
         try:
-            unit = _with_extra(unit, path, value)
+            unit = _set_extra(unit, path, value)
         except ValueError:
             detail = f"{path!r} is not a path into this component's objects."
             fix = 'Write it as a plan shows it, such as spec.items[0].labels["a.b/c"].'
@@ -188,17 +185,16 @@ def _unit(
     return unit, problems
 
 
-def _with_extra(unit: Unit, path: str, value: Any) -> Unit:
+def _set_extra(unit: Unit, path: str, value: Any) -> Unit:
     prefix = re.match(r"([A-Z]\w*):", path)
     target = unit.find(prefix[1]) if prefix else unit.primary
     steps = steps_of(path[prefix.end() :] if prefix else path)
-    if target is None or _is_identity(steps) or steps in (("metadata",), ("metadata", "namespace")):
+    # The object and its metadata must stay maps, and keep their identity.
+    block = steps[1:] if steps[0] == "metadata" else steps
+    is_field = block and isinstance(block[0], str) and steps[:2] != ("metadata", "namespace")
+    if target is None or _is_identity(steps) or not is_field:
         raise ValueError(path)
     if steps[0] != "metadata":
-        listed = json.dumps(sorted({*map(path_text, extra_fields(target)), path_text(steps)}))
-        target = target.set(("metadata", "annotations", marks.EXTRA_FIELDS), listed)
+        paths = marks.path_list({*marks.listed_paths(target, marks.EXTRA_FIELDS), steps})
+        target = target.set(("metadata", "annotations", marks.EXTRA_FIELDS), paths)
     return unit.with_object(target.set(steps, value))
-
-
-def extra_fields(manifest: Manifest) -> Iterable[Steps]:
-    return marks.listed_paths(manifest, marks.EXTRA_FIELDS)

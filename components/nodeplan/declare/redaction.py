@@ -64,12 +64,12 @@ def holds_secret(value: object, secrets: Collection[str]) -> bool:
         spelling in reading if len(secret) >= _SHORTEST_PART else spelling == reading
         for reading in {each.lower() for each in readings}
         for secret in secrets
-        for spelling in map(str.lower, _spellings(secret))
+        for spelling in map(str.lower, _list_spellings(secret))
     )
 
 
 def may_hold_secret(value: object, secrets: Collection[str]) -> bool:
-    """As `holds_secret`, but a short secret counts inside a text too."""
+    """Whether it `holds_secret`, or has even a short secret inside a longer text."""
     if not isinstance(value, str | int | float) or isinstance(value, bool):
         return False
     text = str(value).lower()
@@ -82,9 +82,9 @@ def masked(value: Any, at: Steps, secrets: Iterable[Steps]) -> Any:
     if value is None or not near:
         return value
     if near == {at} and isinstance(value, list) and is_command_list(at):
-        return list(_programs(value))
+        return list(_mask_commands(value))
     if near == {at} and isinstance(value, list) and at[-1] == PATCH_DOCUMENTS:
-        return [_outline(document) for document in value]
+        return [_mask_document(document) for document in value]
     if any(within(at, steps) for steps in near):
         return [MASK] * len(value) if value and isinstance(value, list) else MASK
     if isinstance(value, Mapping):
@@ -109,7 +109,7 @@ def masked_change(
     return old, new
 
 
-def _programs(commands: list[Any]) -> Iterator[str]:
+def _mask_commands(commands: list[Any]) -> Iterator[str]:
     """Each command as its program alone. One that may go on from the last has no program."""
     is_sure = True
     for command in commands:
@@ -130,7 +130,7 @@ def _is_complete(command: str) -> bool:
     return False
 
 
-def _outline(text: object) -> str:
+def _mask_document(text: object) -> str:
     """A patch document without its secrets, and without its comments."""
     document = read_document(text)
     if document is None:
@@ -145,7 +145,7 @@ class Redactor(Struct, frozen=True):
 
     @classmethod
     def of(cls, item: BuiltComponent | None, *units: Unit | None) -> Redactor:
-        """Knows the secrets of a declaration, and of the live units that it concerns."""
+        """Collects the secrets of a declaration, and of the live units that it concerns."""
         found: list[Any] = []
         if item:
             found += (peek(item.declaration.args, steps) for steps in item.declaration.secrets)
@@ -160,7 +160,7 @@ class Redactor(Struct, frozen=True):
         lines = (line.strip() for value in self.values for line in value.splitlines())
         parts = {line for line in lines if len(line) >= _SHORTEST_PART}
         for value in sorted(self.values | parts, key=len, reverse=True):
-            for spelling in (each for each in _spellings(value) if each in text):
+            for spelling in (each for each in _list_spellings(value) if each in text):
                 # A short secret is matched as a word, or "1" would be cut out of every number.
                 edge = r"(?<!\w){}(?!\w)" if len(value) < _SHORTEST_PART else "{}"
                 text = re.sub(edge.format(re.escape(spelling)), MASK, text)
@@ -188,8 +188,8 @@ class Redactor(Struct, frozen=True):
 
 
 @lru_cache(maxsize=1024)
-def _spellings(value: str) -> set[str]:
-    """As it is, and as Python, JSON and Go's JSON quote it."""
+def _list_spellings(value: str) -> set[str]:
+    """A text as it is, and as Python, JSON and Go's JSON quote it."""
     quoted = json.dumps(value, ensure_ascii=False)[1:-1]
     by_go = re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", quoted)
     return {value, repr(value)[1:-1], quoted, json.dumps(value)[1:-1], by_go}

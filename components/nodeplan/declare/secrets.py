@@ -87,18 +87,18 @@ def is_boot_data(value: Any, at: Steps) -> bool:
     """Whether the field lies in a command, a script or a file that a machine is given."""
     for length, step in enumerate(at):
         holder = peek(value, at[:length])
-        if isinstance(step, str) and "boot" in map(_place, _names_of(holder, step)):
+        if isinstance(step, str) and "boot" in map(_classify, _list_names(holder, step)):
             return True
     return False
 
 
 def names_credential(name: str) -> bool:
     """Whether a variable of this name is taken to hold a secret."""
-    return bool(_CREDENTIAL.search(_words(name))) or _suggests_credential(_words(name))
+    return bool(_CREDENTIAL.search(_split_words(name))) or _suggests_credential(_split_words(name))
 
 
 def is_command_list(at: Steps) -> bool:
-    return bool(at) and _COMMANDS.search(_words(str(at[-1]))) is not None
+    return bool(at) and _COMMANDS.search(_split_words(str(at[-1]))) is not None
 
 
 def read_document(text: object) -> Mapping[str, Any] | None:
@@ -112,7 +112,7 @@ def read_document(text: object) -> Mapping[str, Any] | None:
 
 
 def _search(value: Any, at: Steps, name: str, *, in_boot_data: bool) -> Iterator[Steps]:
-    """`name` is what the value is called, in words. The items of a list share its name."""
+    """Finds the secrets in a value that is called `name`, in words. A list's items share that."""
     if isinstance(value, str) and value:
         is_content = in_boot_data and not _DESCRIBES_BOOT_DATA.search(name)
         if is_content or _is_secret_text(value, name):
@@ -121,22 +121,22 @@ def _search(value: Any, at: Steps, name: str, *, in_boot_data: bool) -> Iterator
         for index, item in enumerate(value):
             yield from _search(item, (*at, index), name, in_boot_data=in_boot_data)
     elif isinstance(value, Mapping) and not _is_reference(value, name):
-        for field, item in value.items():
-            if item is not None:
-                yield from _search_field(value, field, (*at, field), in_boot_data=in_boot_data)
+        for field in value:
+            yield from _search_field(value, field, (*at, field), in_boot_data=in_boot_data)
 
 
 def _search_field(
     holder: Mapping[str, Any], field: str, at: Steps, *, in_boot_data: bool
 ) -> Iterator[Steps]:
-    value, names = holder[field], _names_of(holder, field)
-    places = set(map(_place, names))
+    value = holder[field]
     if not value and not isinstance(value, int):
         return
+    names = _list_names(holder, field)
+    places = set(map(_classify, names))
     if field in ("data", "stringData") and holder.get("kind") == "Secret":
         yield at
     elif "credential" in places:
-        yield from _all_but_references(value, at)
+        yield from _find_all_but_references(value, at)
     elif field == PATCH_DOCUMENTS and isinstance(value, list):
         if any(map(_document_holds_secret, value)):
             yield at
@@ -160,26 +160,28 @@ def _names_environment(name: str) -> bool:
     return _ENVIRONMENT.search(name) is not None
 
 
-def _names_of(holder: Mapping[str, Any], field: str) -> list[str]:
+def _list_names(holder: Mapping[str, Any], field: str) -> list[str]:
     """What a field stands for: `value` takes its name from a patch's path or from its pair."""
     if field == "value":
         if "op" in holder and isinstance(path := holder.get("path"), str):
-            return [_words(step) for step in path.split("/") if step.strip("-0123456789")] or [""]
+            return [
+                _split_words(step) for step in path.split("/") if step.strip("-0123456789")
+            ] or [""]
         if "op" in holder:
             return ["secret"]
-        return [_words(str(holder.get("key") or holder.get("name") or ""))]
+        return [_split_words(str(holder.get("key") or holder.get("name") or ""))]
     if field == "key" and holder.keys() & {"value", "values", "effect", "operator", "name"}:
         return ["name"]
-    return [_words(str(field))]
+    return [_split_words(str(field))]
 
 
 @lru_cache(maxsize=4096)
-def _words(name: str) -> str:
+def _split_words(name: str) -> str:
     return " ".join(_WORD.findall(name[-_LONGEST_NAME:])).lower()
 
 
 @lru_cache(maxsize=4096)
-def _place(name: str) -> str | None:
+def _classify(name: str) -> str | None:
     patterns = {"credential": _CREDENTIAL, "boot": _BOOT_DATA, "public": _PUBLIC}
     return next((place for place, pattern in patterns.items() if pattern.search(name)), None)
 
@@ -190,10 +192,10 @@ def _is_reference(value: Any, name: str = "secret") -> bool:
     return is_pointer and name.endswith(("secret", "ref", "config map"))
 
 
-def _all_but_references(value: Any, at: Steps) -> Iterator[Steps]:
+def _find_all_but_references(value: Any, at: Steps) -> Iterator[Steps]:
     if isinstance(value, Mapping) and _REFERENCES & {*value}:
         for name, item in value.items():
-            yield from _all_but_references(item, (*at, name))
+            yield from _find_all_but_references(item, (*at, name))
     elif not isinstance(value, bool) and not _is_reference(value):
         yield at
 
@@ -217,11 +219,11 @@ def _suggests_credential(name: str) -> bool:
 
 
 def _reads_as_secret(text: str) -> bool:
-    """Text of several lines is a script or a file, whatever its field is called."""
+    """Whether a text is secret whatever its field is called, as a script or a file is."""
     if (len(text.strip().splitlines()) > 1 and len(text) > 8) or _SECRET_TEXT.search(text):
         return True
     if text.startswith("{"):
         with suppress(ValueError, RecursionError):
             return any(find(json.loads(text)))
-    names = (_words(flag or assigned) for flag, assigned in _NAME_IN_TEXT.findall(text))
-    return any(_place(name) == "credential" or _suggests_credential(name) for name in names)
+    names = (_split_words(flag or assigned) for flag, assigned in _NAME_IN_TEXT.findall(text))
+    return any(_classify(name) == "credential" or _suggests_credential(name) for name in names)

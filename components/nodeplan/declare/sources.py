@@ -53,8 +53,8 @@ class _ArgumentLines(Mapping[Steps, int]):
 
     @cached_property
     def _lines(self) -> dict[Steps, int]:
-        call = _calls("".join(linecache.getlines(self._file))).get(self._line)
-        return dict(_parts(call, ())) if call else {}
+        call = _index_calls("".join(linecache.getlines(self._file))).get(self._line)
+        return dict(_locate_parts(call, ())) if call else {}
 
     def __getitem__(self, steps: Steps) -> int:
         return self._lines[steps]
@@ -67,7 +67,7 @@ class _ArgumentLines(Mapping[Steps, int]):
 
 
 @cache
-def _calls(text: str) -> dict[int, ast.Call]:
+def _index_calls(text: str) -> dict[int, ast.Call]:
     """The outermost call with keywords that starts on each line."""
     try:
         nodes = reversed(list(ast.walk(ast.parse(text))))
@@ -76,7 +76,7 @@ def _calls(text: str) -> dict[int, ast.Call]:
     return {node.lineno: node for node in nodes if isinstance(node, ast.Call) and node.keywords}
 
 
-def _parts(node: ast.expr, at: Steps) -> Iterator[tuple[Steps, int]]:
+def _locate_parts(node: ast.expr, at: Steps) -> Iterator[tuple[Steps, int]]:
     parts: list[tuple[str | int, ast.expr]] = []
     if isinstance(node, ast.Call):
         parts = [(keyword.arg, keyword.value) for keyword in node.keywords if keyword.arg]
@@ -87,4 +87,4 @@ def _parts(node: ast.expr, at: Steps) -> Iterator[tuple[Steps, int]]:
         parts = list(enumerate(node.elts))
     for step, value in parts:
         yield (*at, step), value.lineno
-        yield from _parts(value, (*at, step))
+        yield from _locate_parts(value, (*at, step))

@@ -33,18 +33,20 @@ def unfilled(item: BuiltComponent, live: Objects) -> Iterator[Diagnostic]:
     """Reports the variables that are not the machine's own, which a shell spells the same way."""
     written = {manifest.key.kind: manifest.key.name for manifest in item.declaration.manifests}
     for manifest in item.unit.objects:
-        yield from _unfilled(manifest, written.get(manifest.key.kind), live)
+        yield from _check_manifest(manifest, written.get(manifest.key.kind), live)
 
 
-def _unfilled(manifest: Manifest, written_name: str | None, live: Objects) -> Iterator[Diagnostic]:
-    holding = [(steps, text) for steps, text in _texts(manifest) if VARIABLE.search(text)]
+def _check_manifest(
+    manifest: Manifest, written_name: str | None, live: Objects
+) -> Iterator[Diagnostic]:
+    holding = [(steps, text) for steps, text in _list_texts(manifest) if VARIABLE.search(text)]
     if not holding or is_exempt(manifest.body):
         return
     live_lines = {
         line.strip()
         for other in live.of(manifest.key.group, manifest.key.kind)
-        if (other.key.namespace, _unrotated(other)) == (manifest.key.namespace, written_name)
-        for _, text in _texts(other)
+        if (other.key.namespace, _strip_rotation(other)) == (manifest.key.namespace, written_name)
+        for _, text in _list_texts(other)
         for line in text.splitlines()
     }
     in_use = {found[0] for line in live_lines for found in VARIABLE.finditer(line)}
@@ -64,7 +66,7 @@ def _unfilled(manifest: Manifest, written_name: str | None, live: Objects) -> It
                 yield POSSIBLE_VARIABLE(detail, fix, at=manifest, field=field)
 
 
-def _texts(manifest: Manifest) -> Iterator[tuple[Steps, str]]:
+def _list_texts(manifest: Manifest) -> Iterator[tuple[Steps, str]]:
     """Every text, and the keys that may hold a variable."""
     for steps, leaf in leaves(manifest.body):
         for length, step in enumerate(steps, 1):
@@ -74,7 +76,7 @@ def _texts(manifest: Manifest) -> Iterator[tuple[Steps, str]]:
             yield steps, leaf
 
 
-def _unrotated(manifest: Manifest) -> str:
+def _strip_rotation(manifest: Manifest) -> str:
     suffix = str(peek(manifest.body, ("metadata", "annotations", marks.ROTATION)) or "")
     return manifest.key.name.removesuffix(suffix).rstrip("-") if suffix else manifest.key.name
 

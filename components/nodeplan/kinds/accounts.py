@@ -31,6 +31,8 @@ class Edit(Struct, frozen=True):
 
 
 class Sides(Struct, frozen=True, kw_only=True):
+    """The old and the new files of a review, and the edits between them."""
+
     edits: Mapping[Key, Edit]
     before: Objects
     after: Objects
@@ -53,10 +55,10 @@ class Account(Struct, frozen=True, kw_only=True):
 
 
 class Accounting(Kind):
-    """Mixed into one kind of a family."""
+    """Lets one kind of a family tell a review what comes of edits to such objects."""
 
     review_reads: ClassVar[Sequence[Read]]
-    """They are read if the files hold an object of any of them."""
+    """The kinds of object to read, if the files hold an object of any of them."""
 
     @abstractmethod
     def accounts(self, sides: Sides) -> Iterable[Account]: ...

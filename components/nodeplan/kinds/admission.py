@@ -21,7 +21,7 @@ from nodeplan.model.values import Struct
 _ZERO_VALUES: tuple[object, ...] = (False, "", [])
 
 
-def declared_values(live: Manifest) -> dict[Steps, Any]:
+def read_declared_values(live: Manifest) -> dict[Steps, Any]:
     """What was declared for the fields that the last write sent as they were stored instead."""
     with suppress(ValueError, AttributeError):
         noted = json.loads(live.annotation(marks.DECLARED_AS) or "{}")
@@ -29,13 +29,13 @@ def declared_values(live: Manifest) -> dict[Steps, Any]:
     return {}
 
 
-def note_of(values: Mapping[Steps, Any]) -> str | None:
-    """The annotation from which `declared_values` reads these."""
+def format_declared_values(values: Mapping[Steps, Any]) -> str | None:
+    """Writes the annotation that keeps what was declared for these fields."""
     by_path = {path_text(steps): value for steps, value in values.items()}
     return json.dumps(by_path, sort_keys=True, default=str) if by_path else None
 
 
-class Admission(Struct, frozen=True, dict=True):
+class AdmittedTemplate(Struct, frozen=True, dict=True):
     """One template as it is declared, as it is stored, and as it was last sent."""
 
     declared: Manifest
@@ -44,7 +44,7 @@ class Admission(Struct, frozen=True, dict=True):
 
     @cached_property
     def _noted(self) -> dict[Steps, Any]:
-        return declared_values(self.live)
+        return read_declared_values(self.live)
 
     @cached_property
     def _sent(self) -> Manifest | None:
@@ -52,7 +52,7 @@ class Admission(Struct, frozen=True, dict=True):
         revisions = {m.annotation(marks.REVISION) for m in (self.applied, self.live) if m}
         return self.applied if len(revisions) == 1 else None
 
-    def made(self, difference: Difference) -> bool:
+    def was_rewritten(self, difference: Difference) -> bool:
         """Whether neither the declaration nor another writer accounts for this difference."""
         steps, stored, wanted = difference.steps, difference.before, difference.after
         if steps[0] != "spec":
@@ -67,7 +67,7 @@ class Admission(Struct, frozen=True, dict=True):
             if peek(self._sent.body, steps) != wanted:
                 return False
             return self._is_filled_in(steps) if wanted is None else is_blank or held.is_ours_alone
-        has_moved = stored is None and self._has_moved(steps, wanted)
+        has_moved = stored is None and None in self._peek_moved(steps, wanted)
         if self.live.annotation(marks.OWNER) is not None:
             return held.is_ours_alone and held.at == steps and (is_blank or has_moved)
         # Nothing shows what the template's first writer sent, so only its shape can tell.
@@ -75,7 +75,7 @@ class Admission(Struct, frozen=True, dict=True):
             return self._is_filled_in(steps)
         return is_blank or has_moved or wanted == ""
 
-    def removals(self) -> list[Difference]:
+    def find_removals(self) -> list[Difference]:
         """Fields that left the declaration, and that a webhook had put somewhere else."""
         sent = self._sent
         if sent is None or sent.api_version != self.live.api_version:
@@ -87,7 +87,7 @@ class Admission(Struct, frozen=True, dict=True):
             for steps, value in (taken | self._noted).items()
             if value not in (None, {}, *_ZERO_VALUES)
             if peek(self.declared.body, steps) is None and peek(self.live.body, steps) is None
-            if not any(peek(self.declared.body, at) == value for at in self._places(steps, value))
+            if value not in self._peek_moved(steps, value)
         ]
 
     def _is_as_noted(self, steps: Steps) -> bool:
@@ -104,10 +104,8 @@ class Admission(Struct, frozen=True, dict=True):
         around = items or [holding(self.live, steps).at]
         return all(peek(self.declared.body, at) is not None for at in around)
 
-    def _has_moved(self, steps: Steps, value: Any) -> bool:
-        return any(peek(self.declared.body, at) is None for at in self._places(steps, value))
-
-    def _places(self, steps: Steps, value: Any) -> list[Steps]:
-        """Where the stored template has this value, under the same name."""
+    def _peek_moved(self, steps: Steps, value: Any) -> list[Any]:
+        """What is declared wherever the stored template has this value under the same name."""
         stored = leaves(self.live.body.get("spec"), ("spec",))
-        return [at for at, found in stored if at[-1] == steps[-1] and found == value]
+        places = (at for at, found in stored if at[-1] == steps[-1] and found == value)
+        return [peek(self.declared.body, at) for at in places]

@@ -7,7 +7,7 @@ from typing import Any
 
 from nodeplan.kinds.managers import holding
 from nodeplan.model import marks
-from nodeplan.model.manifest import Manifest, Steps, peek
+from nodeplan.model.manifest import Manifest, peek
 
 RANGE_FIELD = ("metadata", "annotations", marks.AUTOSCALE)
 EXTERNAL = "external"
@@ -23,12 +23,8 @@ BOUNDS = tuple(
 )
 
 
-def _path(name: str) -> Steps:
-    return "metadata", "annotations", name
-
-
-def _annotation(manifest: Manifest, name: str) -> Any:
-    return peek(manifest.body, _path(name))
+def _peek_annotation(manifest: Manifest, name: str) -> Any:
+    return peek(manifest.body, ("metadata", "annotations", name))
 
 
 def parsed_range(text: Any) -> tuple[int, int] | None:
@@ -38,7 +34,7 @@ def parsed_range(text: Any) -> tuple[int, int] | None:
 
 def annotated_range(manifest: Manifest) -> tuple[int, int] | None:
     """The range that the cluster autoscaler reads."""
-    texts = ("-".join(str(_annotation(manifest, name)) for name in pair) for pair in BOUNDS)
+    texts = ("-".join(str(_peek_annotation(manifest, name)) for name in pair) for pair in BOUNDS)
     return next(filter(None, map(parsed_range, texts)), None)
 
 
@@ -50,30 +46,31 @@ def defaulted_count(manifest: Manifest, had: int) -> int:
 
 def claims(manifest: Manifest) -> list[str]:
     """The annotations, other than nodeplan's own, that give the count away."""
-    pairs = (pair for pair in BOUNDS if None not in (_annotation(manifest, n) for n in pair))
-    is_managed = _annotation(manifest, MANAGED_BY) not in (None, "false", AKS_SCALER)
+    pairs = (pair for pair in BOUNDS if None not in (_peek_annotation(manifest, n) for n in pair))
+    is_managed = _peek_annotation(manifest, MANAGED_BY) not in (None, "false", AKS_SCALER)
     return [*(name for pair in pairs for name in pair), *([MANAGED_BY] if is_managed else [])]
 
 
 def is_scaled(manifest: Manifest) -> bool:
-    return _annotation(manifest, marks.AUTOSCALE) is not None or bool(claims(manifest))
+    return _peek_annotation(manifest, marks.AUTOSCALE) is not None or bool(claims(manifest))
 
 
 def lasting_claims(live: Manifest, applied: Manifest | None) -> list[str]:
     """The claims that others put on a live object, and that an apply leaves there."""
-    carried = list(marks.listed_paths(live, marks.CARRIED_FIELDS))
+    carried = marks.listed_paths(live, marks.CARRIED_FIELDS)
 
-    def lasts(steps: Steps) -> bool:
+    def lasts(name: str) -> bool:
+        steps = "metadata", "annotations", name
         held = holding(live, steps)
         was_sent = held.ours or (applied is not None and peek(applied.body, steps) is not None)
         return bool(held.lasting) or not was_sent or steps in carried
 
-    return [name for name in claims(live) if lasts(_path(name))]
+    return list(filter(lasts, claims(live)))
 
 
 def without_repeats(manifest: Manifest) -> Manifest:
     """Drops nodeplan's own range where it adds nothing that a plan should show."""
-    if (text := _annotation(manifest, marks.AUTOSCALE)) is None:
+    if (text := _peek_annotation(manifest, marks.AUTOSCALE)) is None:
         return manifest
     own = parsed_range(text)
     # A range of one value only says where a new pool starts.

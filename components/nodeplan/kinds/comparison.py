@@ -7,10 +7,10 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
-from nodeplan.kinds.admission import Admission, declared_values, note_of
+from nodeplan.kinds.admission import AdmittedTemplate, format_declared_values, read_declared_values
 from nodeplan.kinds.autoscalers import without_repeats
 from nodeplan.kinds.conversion import Moves, follow_fields
-from nodeplan.kinds.managers import holding, version_written
+from nodeplan.kinds.managers import find_written_version, holding
 from nodeplan.kinds.pools import scaling_of
 from nodeplan.kinds.protocol import Change, Difference, Kind, Unit
 from nodeplan.kinds.registry import registered
@@ -61,11 +61,13 @@ def _flatten(value: Any, at: Steps, into: dict[Steps, Any]) -> None:
 
 
 def unstamped(kind: Kind, manifest: Manifest) -> Manifest:
+    """Removes the annotations that every write adds for Pulumi's plugin."""
     found = [name for name in kind.deletion.stamps if manifest.annotation(name) is not None]
     return manifest.annotated(dict.fromkeys(found)) if found else manifest
 
 
 def comparable(kind: Kind, manifest: Manifest) -> Manifest:
+    """Gives equal meanings equal values. An object that cannot be read stays as it is."""
     plain = or_unknown(lambda: without_repeats(kind.comparable(unstamped(kind, manifest))))
     return plain or manifest
 
@@ -99,25 +101,27 @@ def compare(
     `applied` is what was last sent; `skipped` are fields that belong to another writer.
     """
     wanted = comparable(kind, declared)
+    new = fields(wanted)
     if live is None:
-        created = fields(wanted).items()
-        return Comparison([Difference(declared.key, steps, None, new) for steps, new in created])
-    found, sent, result = comparable(kind, live), _Sent(kind, live, applied), Comparison()
-    for steps, value in fields(wanted).items():
-        old = peek(found.body, steps)
-        if steps not in skipped and not _agrees(value, old, steps, sent):
-            result.differences.append(Difference(declared.key, steps, old, value))
-    _add_removals(wanted, found, sent, skipped, result)
+        return Comparison([Difference(declared.key, steps, None, new[steps]) for steps in new])
+    found, sent, result = comparable(kind, live), _LastWrite(kind, live, applied), Comparison()
+    old = fields(found)
+    for steps, value in new.items():
+        if old.pop(steps, None) != value and steps not in skipped:
+            stored = peek(found.body, steps)
+            if not _agrees(value, stored, steps, sent):
+                result.differences.append(Difference(declared.key, steps, stored, value))
+    _add_removals(wanted, old, sent, skipped, result)
     result.differences = [each for each in result.differences if not kind.is_dropped(each)]
     if kind.always_rotates:
-        admission = Admission(wanted, found, applied and comparable(kind, applied))
-        result.rewritten = [each for each in result.differences if admission.made(each)]
+        admission = AdmittedTemplate(wanted, found, applied and comparable(kind, applied))
+        result.rewritten = [each for each in result.differences if admission.was_rewritten(each)]
         edits = [each for each in result.differences if each not in result.rewritten]
-        result.differences = edits + admission.removals()
+        result.differences = edits + admission.find_removals()
     return result
 
 
-class _Sent(Struct, frozen=True, dict=True):
+class _LastWrite(Struct, frozen=True, dict=True):
     """Which fields of a live object our own last write put there."""
 
     kind: Kind
@@ -132,11 +136,11 @@ class _Sent(Struct, frozen=True, dict=True):
             return True
         # What lies in a map that was sent empty was filled in by others.
         is_filling = held.at != steps and peek(self.applied.body, held.at) == {}
-        return (held.ours and not is_filling) or _outermost(steps) in self._moved
+        return (held.ours and not is_filling) or _cut_at_list(steps) in self._moved
 
     @cached_property
     def carried(self) -> list[Steps]:
-        return list(listed_paths(self.live, marks.CARRIED_FIELDS))
+        return listed_paths(self.live, marks.CARRIED_FIELDS)
 
     @cached_property
     def empty_maps(self) -> list[Steps]:
@@ -147,7 +151,7 @@ class _Sent(Struct, frozen=True, dict=True):
     @cached_property
     def is_converted(self) -> bool:
         """Whether the object is now read in another API version than it was written in."""
-        written = self.applied.api_version if self.applied else version_written(self.live)
+        written = self.applied.api_version if self.applied else find_written_version(self.live)
         return written not in (None, self.live.api_version)
 
     @cached_property
@@ -163,10 +167,10 @@ class _Sent(Struct, frozen=True, dict=True):
 
     @cached_property
     def _moved(self) -> set[Steps]:
-        return set(map(_outermost, self.moves.targets))
+        return set(map(_cut_at_list, self.moves.targets))
 
 
-def _outermost(steps: Steps) -> Steps:
+def _cut_at_list(steps: Steps) -> Steps:
     """The field itself, or the outermost list that it lies in."""
     return tuple(takewhile(lambda step: isinstance(step, str), steps))
 
@@ -186,11 +190,12 @@ def is_value_when_empty(manifest: Manifest, steps: Steps) -> bool:
     return shape is None
 
 
-def _agrees(wanted: Any, found: Any, steps: Steps, sent: _Sent) -> bool:
+def _agrees(wanted: Any, found: Any, steps: Steps, sent: _LastWrite) -> bool:
+    """Whether the live value is the declared one, allowing for empty values that were dropped."""
     if found is not None or wanted not in ({}, []):
         return isinstance(found, dict) if wanted == {} else bool(wanted == found)
     # Controllers drop empty values when they write back; inside a list nobody writes back.
-    if _outermost(steps) != steps:
+    if _cut_at_list(steps) != steps:
         return False
     if wanted == [] or not is_value_when_empty(sent.live, steps):
         return True
@@ -205,22 +210,26 @@ def _agrees(wanted: Any, found: Any, steps: Steps, sent: _Sent) -> bool:
 
 
 def _add_removals(
-    wanted: Manifest, found: Manifest, sent: _Sent, skipped: Collection[Steps], result: Comparison
+    wanted: Manifest,
+    others: Mapping[Steps, Any],
+    sent: _LastWrite,
+    skipped: Collection[Steps],
+    result: Comparison,
 ) -> None:
-    """Adds the live fields that are not declared, and that a write would take away."""
+    """Adds those of the live object's other fields that a write would take away."""
     covered = [*skipped, *(difference.steps for difference in result.differences)]
-    for steps, value in fields(found).items():
+    for steps, value in others.items():
         if peek(wanted.body, steps) is not None or any(within(steps, done) for done in covered):
             continue
         held = holding(sent.live, steps)
-        outer = _outermost(steps) if _outermost(steps) != steps else held.at
+        outer = _cut_at_list(steps) if _cut_at_list(steps) != steps else held.at
         if outer != steps and peek(wanted.body, outer) not in (None, {}):
             # A list or an atomic map is written as a whole, whoever else has a claim on it.
             result.differences.append(Difference(wanted.key, steps, value, None))
             continue
         around = (at for at in sent.empty_maps if within(steps, at))
         was_ours = sent.has(steps) or any(peek(wanted.body, at) is None for at in around)
-        is_blank = value == [] or (value == {} and not is_value_when_empty(found, steps))
+        is_blank = value == [] or (value == {} and not is_value_when_empty(sent.live, steps))
         if not was_ours or is_blank or outer in sent.carried:
             continue
         if not held.lasting:
@@ -235,7 +244,7 @@ def over_live(kind: Kind, declared: Manifest, live: Manifest, applied: Manifest 
     changing = [each.steps for each in found.differences]
     carried = [
         steps
-        for steps in _at_risk(declared, _Sent(kind, live, applied))
+        for steps in _find_at_risk(declared, _LastWrite(kind, live, applied))
         if not any(within(changed, steps) for changed in changing)
     ]
     for steps in carried:
@@ -244,38 +253,44 @@ def over_live(kind: Kind, declared: Manifest, live: Manifest, applied: Manifest 
     secrets = [*kind.secrets_in(declared), *listed_paths(declared, marks.SECRET_FIELDS)]
     declared_as = {}
     # Sent again as declared, these would be rewritten anew, and the webhook would refuse that.
-    for each in (*found.rewritten, *_fixed(kind, declared, live, found.differences)):
+    for each in (*found.rewritten, *_find_immutable(kind, declared, live, found.differences)):
         # The note is plain text, so a secret is sent as it was declared.
         if not (each.after and any(within(each.steps, secret) for secret in secrets)):
-            declared_as[_first_absent(declared, each.steps)] = each.after
-            manifest = manifest.set(_first_absent(live, each.steps), peek(live.body, each.steps))
+            declared_as[_widen_to_absent(declared, each.steps)] = each.after
+            manifest = manifest.set(_widen_to_absent(live, each.steps), peek(live.body, each.steps))
     for steps, value in (*fields(manifest).items(), *fields(live).items()):
         # An empty list means nothing, but a webhook may still refuse to see it come or go.
         is_blank = value == [] and not (peek(manifest.body, steps) or peek(live.body, steps))
         if kind.always_rotates and is_blank:
-            manifest = manifest.set(_first_absent(live, steps), peek(live.body, steps))
-    notes = {marks.CARRIED_FIELDS: path_list(carried), marks.DECLARED_AS: note_of(declared_as)}
+            manifest = manifest.set(_widen_to_absent(live, steps), peek(live.body, steps))
+    notes = {
+        marks.CARRIED_FIELDS: path_list(carried),
+        marks.DECLARED_AS: format_declared_values(declared_as),
+    }
     for name, value in notes.items():
         manifest = manifest.set(("metadata", "annotations", name), value)
     return manifest
 
 
-def _fixed(
+def _find_immutable(
     kind: Kind, declared: Manifest, live: Manifest, differences: Sequence[Difference]
 ) -> list[Difference]:
-    """Those that a template cannot take in place. The planner keeps it only if none is an edit."""
+    """The differences that a template cannot take in place.
+
+    The planner keeps the template only if none of them is an edit.
+    """
     before, after = Unit(kind, (live,)), Unit(kind, (declared,))
     change = Change(mode="update", before=before, after=after, differences=differences)
     known = (each for each in differences if kind.always_rotates and is_known(each.after))
     return [each for each in known if kind.forces_replacement(each, change)]
 
 
-def _at_risk(declared: Manifest, sent: _Sent) -> list[Steps]:
+def _find_at_risk(declared: Manifest, sent: _LastWrite) -> list[Steps]:
     """Fields that were never declared, and that an update would remove unless it sent them."""
     found = {}
     for steps in fields(sent.live):
         held = holding(sent.live, steps)
-        at = _outermost(held.at)
+        at = _cut_at_list(held.at)
         if peek(declared.body, at) is None and not held.lasting:
             # Pulumi takes over what kubectl set. After a conversion, any field may be ours.
             may_go = held.absorbed or not sent.moves.complete
@@ -284,7 +299,7 @@ def _at_risk(declared: Manifest, sent: _Sent) -> list[Steps]:
     return list(found)
 
 
-def _first_absent(manifest: Manifest, steps: Steps) -> Steps:
+def _widen_to_absent(manifest: Manifest, steps: Steps) -> Steps:
     """The field itself, or the outermost block around it that the manifest lacks."""
     while len(steps) > 2 and peek(manifest.body, steps[:-1]) is None:
         steps = steps[:-1]
@@ -296,22 +311,23 @@ def as_it_is(kind: Kind, live: Manifest, applied: Manifest | None) -> Manifest:
     kept = ("name", "namespace", "labels", "annotations")
     metadata = compact({name: live.body["metadata"].get(name) for name in kept})
     whole = kind.tidy(Manifest(compact(live.body | {"metadata": metadata, "status": None})))[0]
-    sent = _Sent(kind, live, applied)
+    sent = _LastWrite(kind, live, applied)
     for steps in fields(whole) if applied and not sent.is_converted else ():
-        at = _outermost(holding(live, steps).at)
+        at = _cut_at_list(holding(live, steps).at)
         if at in sent.carried or not sent.has(at):
-            whole = _without(whole, at)
+            whole = _remove_field(whole, at)
     if applied and kind.always_rotates:
         # As it was declared, so that a rollback still knows the template.
         rewritten = compare(kind, applied, live, applied).rewritten
-        declared = {_first_absent(applied, each.steps): each.after for each in rewritten}
-        declared |= declared_values(live)
+        declared = {_widen_to_absent(applied, each.steps): each.after for each in rewritten}
+        declared |= read_declared_values(live)
         for steps, value in declared.items():
             whole = whole.set(steps, value)
     return whole.annotated(dict.fromkeys(_HIDDEN - marks.BOOKKEEPING))
 
 
-def _without(manifest: Manifest, steps: Steps) -> Manifest:
+def _remove_field(manifest: Manifest, steps: Steps) -> Manifest:
+    """Removes a field, and the blocks that this leaves empty."""
     manifest = manifest.set(steps, None)
     emptied = len(steps) > 2 and peek(manifest.body, steps[:-1]) == {}
-    return _without(manifest, steps[:-1]) if emptied else manifest
+    return _remove_field(manifest, steps[:-1]) if emptied else manifest

@@ -28,7 +28,7 @@ def follow_fields(sent: Mapping[Steps, Any], stored: Mapping[Steps, Any]) -> Mov
     for steps, value in sent.items():
         if steps in stored or value in ({}, []):
             continue
-        likeness = {at: _likeness(steps, value, at, found) for at, found in arrived.items()}
+        likeness = {at: _rate_likeness(steps, value, at, found) for at, found in arrived.items()}
         best = max(likeness, key=likeness.__getitem__, default=None)
         if best is not None and likeness[best][0]:
             targets.add(best)
@@ -37,7 +37,7 @@ def follow_fields(sent: Mapping[Steps, Any], stored: Mapping[Steps, Any]) -> Mov
     return Moves(frozenset(targets), complete)
 
 
-def _likeness(old: Steps, was: Any, new: Steps, now: Any) -> tuple[int, int]:
+def _rate_likeness(old: Steps, was: Any, new: Steps, now: Any) -> tuple[int, int]:
     """How strongly name and value agree, then how much of the path does."""
     # A name may gain a unit, as a duration does that becomes a number of seconds.
     named = isinstance(old[-1], str) and str(new[-1]).startswith(old[-1])

@@ -10,12 +10,14 @@ from nodeplan.model.values import Struct, field
 
 
 def tags(manifest: Manifest) -> dict[str, Any]:
-    """Its labels and annotations together."""
+    """An object's labels and annotations together."""
     sections = (peek(manifest.body, ("metadata", name)) for name in ("labels", "annotations"))
     return {k: v for section in sections if isinstance(section, dict) for k, v in section.items()}
 
 
 class Deployer(Struct, frozen=True, kw_only=True):
+    """A tool such as Flux, and the marks that it leaves on what it deploys."""
+
     name: str
     unit: str
     """What the tool calls one source; the first of its marks on an object names it."""
@@ -45,14 +47,14 @@ class Deployer(Struct, frozen=True, kw_only=True):
     def tracking(self, manifest: Manifest) -> list[str]:
         """The marks by which it still acts on the object. Its field manager outlives those."""
         found = tags(manifest)
-        if not self.reconciles or not self.deploys(manifest):
+        is_off = any(found.get(name) == value for name, value in self.switches.items())
+        if is_off or not self.reconciles:
             return []
-        if any(found.get(name) == value for name, value in self.switches.items()):
-            return []
-        return self.marks_on(manifest) or [name for name in self.shared_marks if name in found]
+        shared = [name for name in self.shared_marks if name in found]
+        return self.marks_on(manifest) or (shared if shared and self.deploys(manifest) else [])
 
     def source_of(self, manifest: Manifest) -> str:
-        """Such as "Kustomization fleet", for an object that it tracks."""
+        """Names the source of an object that it tracks, as in "Kustomization fleet"."""
         # Argo CD's tracking ID starts with the Application's name.
         return f"{self.unit} {str(tags(manifest)[self.tracking(manifest)[0]]).partition(':')[0]}"
 

@@ -8,8 +8,7 @@ takes the value that is declared here as `unknown`, and the plan reports the fie
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields
-from typing import Any, Generic, Literal, Self, TypeVar, cast
+from typing import Any, Generic, Literal, Self, TypeVar, cast, dataclass_transform
 
 from nodeplan.kinds.fields import Effect
 from nodeplan.kinds.machines import Machines
@@ -33,20 +32,26 @@ class Fact(Generic[T]):
         vars(facts)[self._name] = given
 
     def __get__(self, facts: object, owner: type) -> T:
-        if facts is None:
-            return self.default  # This is how a dataclass asks for it.
-        given = vars(facts)[self._name]
+        given = vars(facts).get(self._name, self.default)
         found = or_else(self.unknown, given) if callable(given) else given
         return cast(T, until_unreadable(iter, found) if isinstance(found, Iterator) else found)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass_transform(kw_only_default=True)
 class _Facts:
+    """Takes its facts as keywords, as a dataclass would, but costs nothing at start-up."""
+
+    def __init__(self, **given: Any) -> None:
+        for name, value in given.items():
+            if not isinstance(vars(type(self)).get(name), Fact):
+                raise TypeError(f"{type(self).__name__} has no field {name}.")
+            setattr(self, name, value)
+
     @classmethod
     def ask(cls, hook: Callable[..., Self], *args: Any) -> Self:
         """What a hook answers. If the hook itself cannot read a field, every fact is unknown."""
         return or_else(None, hook, *args) or cls(
-            **{each.name: vars(cls)[each.name].unknown for each in fields(cls)}
+            **{name: fact.unknown for name, fact in vars(cls).items() if isinstance(fact, Fact)}
         )
 
 
@@ -59,7 +64,6 @@ class Reference(Struct, frozen=True):
     target: Key
 
 
-@dataclass(frozen=True, kw_only=True)
 class Links(_Facts):
     """What a declared or live unit refers to, and where it stands in its cluster."""
 
@@ -70,7 +74,6 @@ class Links(_Facts):
     """The cluster's own services run on it, so it leads an upgrade."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class Adoption(_Facts):
     """Whether something that exists, in a file, a cluster or a cloud, may become a component."""
 
@@ -88,7 +91,6 @@ class Adoption(_Facts):
     """The argument for each Key of `to_args` that has no component, where its name will not do."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class Verdict(_Facts):
     """What comes of one changed field, beyond whether it forces a replacement."""
 
@@ -104,7 +106,6 @@ class Verdict(_Facts):
     """What is known of it, where a look into the pool's `fields` by its path will not do."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class Unfinished(_Facts):
     """What a unit's controllers have yet to do, apart from what its readiness covers."""
 

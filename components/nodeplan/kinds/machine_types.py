@@ -23,37 +23,37 @@ def size_of_type(cloud: Cloud, name: str) -> NodeSize | None:
     GPUs that are attached beside the type, as on GCP's N1, are the caller's to add.
     """
     name = name.lower().rpartition("/")[2]
-    if size := _listed(cloud, name):
+    if size := _look_up(cloud, name):
         return size
     if cloud == "azure":
-        return _by_azure_name(name.removesuffix("_promo"))
+        return _infer_azure_size(name.removesuffix("_promo"))
     if cloud == "gcp" and (custom := _GCP_CUSTOM.fullmatch(name)):
-        size = NodeSize(vcpus=int(custom[2]), memory_gib=_number(int(custom[3]) / 1024))
+        size = NodeSize(vcpus=int(custom[2]), memory_gib=_simplify(int(custom[3]) / 1024))
         return size if (custom[1] or "").startswith("g") else size | {"gpus": 0}
     return None
 
 
 def local_disk_gib(vm_size: str) -> int | None:
     """An Azure size's temporary and NVMe disks together. With NVMe it is up to 5% too high."""
-    row = _table().get(("azure", vm_size.lower()))
+    row = _load_table().get(("azure", vm_size.lower()))
     return int(row[3]) if row else None
 
 
 @cache
-def _table() -> Mapping[tuple[str, str], list[str]]:
+def _load_table() -> Mapping[tuple[str, str], list[str]]:
     lines = files(__package__).joinpath("machine_types.csv").read_text("utf-8").splitlines()
     rows = [line.split(",") for line in lines if not line.startswith("#")]
     return {(cloud, name): figures for cloud, name, *figures in rows[1:]}
 
 
-def _listed(cloud: Cloud, name: str) -> NodeSize | None:
-    if (row := _table().get((cloud, name))) is None:
+def _look_up(cloud: Cloud, name: str) -> NodeSize | None:
+    if (row := _load_table().get((cloud, name))) is None:
         return None
-    size = NodeSize(vcpus=int(row[0]), memory_gib=_number(float(row[1])))
+    size = NodeSize(vcpus=int(row[0]), memory_gib=_simplify(float(row[1])))
     return size | {"gpus": int(row[2])} if row[2] else size
 
 
-def _by_azure_name(name: str) -> NodeSize | None:
+def _infer_azure_size(name: str) -> NodeSize | None:
     """The size that an Azure name implies.
 
     A constrained size is its base size with fewer vCPUs; the largest break the ratios.
@@ -61,7 +61,7 @@ def _by_azure_name(name: str) -> NodeSize | None:
     if (found := _AZURE.fullmatch(name)) is None:
         return None
     family, number, usable, features, series = found.groups()
-    size = _listed("azure", name.replace(f"-{usable}", "", 1))
+    size = _look_up("azure", name.replace(f"-{usable}", "", 1))
     if size is None:
         # In the oldest series the number is a rank.
         if family in ("a", "d", "ds", "g", "gs") and series in (None, "v2"):
@@ -75,5 +75,5 @@ def _by_azure_name(name: str) -> NodeSize | None:
     return size | {"vcpus": int(usable)} if usable else size
 
 
-def _number(value: float) -> float:
+def _simplify(value: float) -> float:
     return int(value) if value.is_integer() else value

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from nodeplan.model import words
 from nodeplan.model.args import Autoscale, NodeSize
-from nodeplan.model.capacity import Capacity, MachineType
+from nodeplan.model.capacity import UNKNOWN_CAPACITY, Capacity, MachineType
 from nodeplan.model.manifest import FieldPath, Key
 from nodeplan.model.values import Struct, replace
 
@@ -140,20 +140,20 @@ def first(machines: Iterable[Machines], count: int) -> list[Machines]:
     return taken
 
 
-def smallest(machines: Sequence[Machines], count: int | None) -> Capacity:
+def sum_smallest(machines: Sequence[Machines], count: int | None) -> Capacity:
     """The least of each measure that so many of the machines can have between them."""
     if count is None:
-        return Capacity.of(None, None)
+        return UNKNOWN_CAPACITY
 
-    def least_of(measure: str) -> Any:
-        def amount(each: Machines) -> Any:
+    def find_least(measure: str) -> Any:
+        def rank(each: Machines) -> Any:
             # One of unknown size comes first, and so makes the result unknown.
             known = getattr(Capacity.of(1, each.spec.size), measure)
             return -1 if known is None else known
 
-        return getattr(capacity_of(first(sorted(machines, key=amount), count)), measure)
+        return getattr(capacity_of(first(sorted(machines, key=rank), count)), measure)
 
-    return Capacity(*map(least_of, ("nodes", "vcpus", "memory_gib", "gpus")))
+    return Capacity(*map(find_least, ("nodes", "vcpus", "memory_gib", "gpus")))
 
 
 def without_surge(machines: Sequence[Machines], wanted: int | None) -> Sequence[Machines]:

@@ -13,7 +13,9 @@ _PLUGIN = ("pulumi-kubernetes", "pulumi-resource-kubernetes")
 _ABSORBED = {"Apply": ("kubectl",), "Update": ("kubectl", "before-first-apply", *_PLUGIN)}
 
 
-class Holding(Struct, frozen=True):
+class FieldManagers(Struct, frozen=True):
+    """The field managers that have a claim on one field."""
+
     at: Steps
     """What is held: the field itself, or the atomic map or list that it lies in."""
     ours: bool
@@ -32,14 +34,14 @@ class Holding(Struct, frozen=True):
         return (self.ours or bool(created)) and len(created) == len(self.others)
 
 
-def version_written(live: Manifest) -> str | None:
+def find_written_version(live: Manifest) -> str | None:
     """The API version of our last write, if the object has a record of one."""
     entries = live.get("metadata.managedFields", list) or ()
     ours = (entry for entry in entries if entry.get("manager") == marks.FIELD_MANAGER)
     return next((entry.get("apiVersion") for entry in ours), None)
 
 
-def holding(live: Manifest, steps: Steps) -> Holding:
+def holding(live: Manifest, steps: Steps) -> FieldManagers:
     """Who has a claim on a field."""
     claims: list[tuple[int, str, bool]] = []
     for entry in live.get("metadata.managedFields", list) or ():
@@ -53,7 +55,7 @@ def holding(live: Manifest, steps: Steps) -> Holding:
     deepest = max((depth for depth, _, _ in claims), default=len(steps))
     holders = {name: absorbed for depth, name, absorbed in claims if depth == deepest}
     ours = holders.pop(marks.FIELD_MANAGER, None) is not None
-    return Holding(
+    return FieldManagers(
         steps[:deepest],
         ours,
         tuple(name for name, absorbed in holders.items() if absorbed),

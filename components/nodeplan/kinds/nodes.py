@@ -31,7 +31,7 @@ class Taint(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Taint:
-        """From `key=value:Effect` or `key:Effect`."""
+        """Reads `key=value:Effect` or `key:Effect`."""
         pair, _, effect = text.strip().rpartition(":")
         key, _, value = pair.partition("=")
         return cls(key, value, effect)
@@ -120,7 +120,7 @@ def evicting_taints(change: Change, scope: Scope) -> list[Taint]:
 
 
 def warn_of_evictions(change: Change, scope: Scope) -> Iterator[Diagnostic]:
-    """A change rule for every kind that `HasNodes`."""
+    """Warns of each new NoExecute taint. It is a change rule for every kind that `HasNodes`."""
     for taint in evicting_taints(change, scope):
         yield EVICTS_PODS(
             f"Every pod that does not tolerate {taint} leaves the pool at once, past any "
@@ -131,18 +131,19 @@ def warn_of_evictions(change: Change, scope: Scope) -> Iterator[Diagnostic]:
 
 
 def fingerprint(values: Any) -> str | None:
+    """A text that is equal for equal values; None if one of them is unknown."""
     return json.dumps(values, sort_keys=True, default=str) if is_known(values) else None
 
 
 def known_pairs(labels: Mapping[str, Any] | None) -> dict[str, str]:
-    """Raises Unreadable if a value is not known yet."""
+    """The labels that are set, as text. Raises Unreadable if a value is not known yet."""
     if not is_known(labels):
         raise Unreadable("labels")
     return {key: str(value) for key, value in compact(labels or {}).items()}
 
 
 def taints_of(taints: Iterable[Any] | None) -> tuple[Taint, ...]:
-    """From the wire spelling. Raises Unreadable if one is not known yet."""
+    """Reads taints in their wire spelling. Raises Unreadable if one is not known yet."""
     return tuple(
         Taint(*(dig(taint, part, str) or "" for part in Taint._fields)) for taint in taints or ()
     )

@@ -15,7 +15,7 @@ from nodeplan.kinds.machines import (
     counted,
     first,
     is_rolling,
-    smallest,
+    sum_smallest,
     without_surge,
 )
 from nodeplan.kinds.protocol import Mode
@@ -95,8 +95,9 @@ class PoolChange(Struct, frozen=True, kw_only=True):
 
 
 def work_out(change: PoolChange) -> Outcome:
+    """Works out a change's impact, and the capacity before, during and after it."""
     if change.mode in ("none", "update"):
-        return _in_place(change)
+        return _work_out_in_place(change)
     was, will, noun = count_of(change.machines), change.will, change.noun
     before, after = capacity_of(change.machines), Capacity.of(will, change.made.size)
     outcome = Outcome(
@@ -113,7 +114,7 @@ def work_out(change: PoolChange) -> Outcome:
         return replace(outcome, impact="destroy", headline=destroys, needs_consent=True)
     if change.mode == "replace":
         then = "an unknown number" if will is None else will
-        return _all_at_once(outcome, was, f"{destroys}, then creates {then}")
+        return _recreate_all(outcome, was, f"{destroys}, then creates {then}")
     if change.mode == "rotate":
         return replace(
             outcome,
@@ -125,8 +126,8 @@ def work_out(change: PoolChange) -> Outcome:
     return outcome
 
 
-def _in_place(change: PoolChange) -> Outcome:
-    outcome, rollout = _resized(change), change.rollout
+def _work_out_in_place(change: PoolChange) -> Outcome:
+    outcome, rollout = _work_out_resize(change), change.rollout
     if change.unjudged and not _replaces_all(rollout):
         change, rollout = replace(change, rollout=None), Rollout(verb="may replace")
     if rollout is None:
@@ -134,7 +135,7 @@ def _in_place(change: PoolChange) -> Outcome:
     if rollout.impact == "new-only":
         headline = rollout.headline or f"only new {change.noun}s get the change"
         impact = worst(outcome.impact, "new-only")
-        left = [each for each in _kept(change) if not _is_spared(each, rollout)]
+        left = [each for each in _pick_kept(change) if not _is_spared(each, rollout)]
         headline = join_clauses(headline, outcome.headline)
         return replace(outcome, impact=impact, headline=headline, nodes_outdated=count_of(left))
     if change.autoscaled and count_of(change.machines) == 0:
@@ -142,7 +143,7 @@ def _in_place(change: PoolChange) -> Outcome:
         return replace(outcome, impact="roll", headline=headline, unjudged=change.unjudged)
     if 0 in (count_of(change.machines), change.will):
         return outcome
-    return _rolled(replace(outcome, unjudged=change.unjudged), change, rollout)
+    return _work_out_rollout(replace(outcome, unjudged=change.unjudged), change, rollout)
 
 
 def _replaces_all(rollout: Rollout | None) -> bool:
@@ -152,17 +153,17 @@ def _replaces_all(rollout: Rollout | None) -> bool:
     return rollout.impact == "recreate" or not is_partial
 
 
-def _resized(change: PoolChange) -> Outcome:
+def _work_out_resize(change: PoolChange) -> Outcome:
     """What the count alone does. The machines that stay keep their size."""
     held, will, noun = change.held, change.will, change.noun
     was = count_of(held)
-    before = capacity_of(_serving(held) if is_rolling(change.machines) else held)
+    before = capacity_of(_pick_serving(held) if is_rolling(change.machines) else held)
     if will == was:
         after = before
     elif was is None or will is None:
         after = Capacity.of(will, change.made.size)
     elif will < was:
-        after = smallest(held, will)
+        after = sum_smallest(held, will)
     else:
         after = Capacity.total([capacity_of(held), Capacity.of(will - was, change.made.size)])
     outcome = Outcome(
@@ -171,7 +172,7 @@ def _resized(change: PoolChange) -> Outcome:
         lowest=Capacity.least(before, after),
         after=after,
         needs_consent=False,
-        nodes_outdated=count_of(m for m in _kept(change) if m.outdated and not m.replacing),
+        nodes_outdated=count_of(m for m in _pick_kept(change) if m.outdated and not m.replacing),
         staying=held,
         made=change.made,
     )
@@ -186,7 +187,7 @@ def _resized(change: PoolChange) -> Outcome:
         headline = f"removes {counted(was - will, noun)}"
         if change.pace and any(each.outdated and each.replacing for each in held):
             # The rollout that is under way takes its share out of the smaller count.
-            left = smallest(_serving(held), max(will - change.pace.unavailable, 0))
+            left = sum_smallest(_pick_serving(held), max(will - change.pace.unavailable, 0))
             outcome = replace(outcome, lowest=Capacity.least(outcome.lowest, left))
         return replace(outcome, impact="shrink", headline=headline, nodes_removed=was - will)
     every = count_of(change.machines)
@@ -204,34 +205,34 @@ def _may_remove(change: PoolChange, was: int | None) -> bool:
     return was is None and change.will != 0 and asks_for_fewer
 
 
-def _rolled(resized: Outcome, change: PoolChange, rollout: Rollout) -> Outcome:
+def _work_out_rollout(resized: Outcome, change: PoolChange, rollout: Rollout) -> Outcome:
     will, noun = change.will, change.noun
     if rollout.impact == "recreate":
         every = count_of(change.machines)
         headline = rollout.headline or f"DESTROYS {counted(every, noun)}, then creates new ones"
         after = Capacity.of(will, change.made.size)
         outcome = replace(resized, staying=(), after=after, nodes_removed=every)
-        return _all_at_once(outcome, every, join_clauses(headline, resized.headline))
+        return _recreate_all(outcome, every, join_clauses(headline, resized.headline))
 
     spared = [each for each in change.machines if _is_spared(each, rollout)]
     going = [each for each in change.machines if not _is_spared(each, rollout)]
-    staying = spared if will is None else first(spared, will)
-    outdated = _outdated(change, staying)
     if not going:
         return resized
+    staying = spared if will is None else first(spared, will)
+    outdated = _count_outdated(change, staying)
     staying = [*staying, *first(going, rollout.updated_in_place)]
     kept = count_of(staying)
     new = Machines(spec=change.made, count=None if will is None or kept is None else will - kept)
-    before = capacity_of(_serving(change.held))
+    before = capacity_of(_pick_serving(change.held))
     chosen = Capacity.of(None if change.autoscaled else will, None)
     after = capacity_of([*staying, new]) if rollout.one_for_one else chosen
 
     # The machines that stay serve throughout. The rest may be any mix of old and new ones.
-    serving = _serving([each for each in staying if _is_spared(each, rollout)])
-    floor, sure = _floor(change, rollout), count_of(serving)
-    mix = _serving(going)
+    serving = _pick_serving([each for each in staying if _is_spared(each, rollout)])
+    floor, sure = _find_floor(change, rollout), count_of(serving)
+    mix = _pick_serving(going)
     mix += [new, *(m for m in staying if m.in_service is False)] if rollout.one_for_one else []
-    rest = smallest(mix, None if floor is None or sure is None else max(floor - sure, 0))
+    rest = sum_smallest(mix, None if floor is None or sure is None else max(floor - sure, 0))
     lowest = Capacity.least(before, Capacity.total([capacity_of(serving), rest]))
 
     outcome = replace(
@@ -246,7 +247,7 @@ def _rolled(resized: Outcome, change: PoolChange, rollout: Rollout) -> Outcome:
     if outdated == 0:
         return outcome
     replaced = outdated if rollout.nodes_replaced is None else rollout.nodes_replaced
-    headline = rollout.headline or _headline(change, rollout, replaced)
+    headline = rollout.headline or _describe_rollout(change, rollout, replaced)
     return replace(
         outcome,
         impact=worst(resized.impact, "roll"),
@@ -260,7 +261,7 @@ def _rolled(resized: Outcome, change: PoolChange, rollout: Rollout) -> Outcome:
     )
 
 
-def _outdated(change: PoolChange, staying: Sequence[Machines]) -> int | None:
+def _count_outdated(change: PoolChange, staying: Sequence[Machines]) -> int | None:
     """The machines to replace, less those that a smaller count removes anyway."""
     was, every, kept = (count_of(each) for each in (change.held, change.machines, staying))
     if was is None or every is None or kept is None:
@@ -269,14 +270,14 @@ def _outdated(change: PoolChange, staying: Sequence[Machines]) -> int | None:
     return max(min(was, will, every - kept - max(was - will, 0)), 0)
 
 
-def _floor(change: PoolChange, rollout: Rollout) -> int | None:
+def _find_floor(change: PoolChange, rollout: Rollout) -> int | None:
     """The fewest machines that the controller keeps in service."""
     if rollout.lowest_nodes is not None or change.pace is None or change.will is None:
         return rollout.lowest_nodes
     return max(change.will - change.pace.unavailable, 0)
 
 
-def _headline(change: PoolChange, rollout: Rollout, replaced: int | None) -> str:
+def _describe_rollout(change: PoolChange, rollout: Rollout, replaced: int | None) -> str:
     headline = f"{rollout.verb} {counted(replaced, change.noun)}"
     if change.pace and replaced and (at_once := change.pace.surge + change.pace.unavailable):
         headline += f", {min(at_once, replaced)} at a time"
@@ -289,7 +290,7 @@ def _headline(change: PoolChange, rollout: Rollout, replaced: int | None) -> str
     return headline
 
 
-def _kept(change: PoolChange) -> Sequence[Machines]:
+def _pick_kept(change: PoolChange) -> Sequence[Machines]:
     is_counted = change.will is not None and count_of(change.held) is not None
     return first(change.held, change.will or 0) if is_counted else change.held
 
@@ -298,11 +299,11 @@ def _is_spared(machines: Machines, rollout: Rollout) -> bool:
     return any(name in rollout.spared for name in (machines.name, machines.group) if name)
 
 
-def _serving(machines: Sequence[Machines]) -> list[Machines]:
+def _pick_serving(machines: Sequence[Machines]) -> list[Machines]:
     return [each for each in machines if each.in_service is not False]
 
 
-def _all_at_once(outcome: Outcome, count: int | None, headline: str) -> Outcome:
+def _recreate_all(outcome: Outcome, count: int | None, headline: str) -> Outcome:
     return replace(
         outcome,
         impact="recreate",

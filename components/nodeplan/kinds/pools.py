@@ -6,9 +6,10 @@ The functions take a unit of any kind. Where a hook cannot read a field, they an
 from __future__ import annotations
 
 import json
+import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machines import (
@@ -77,7 +78,7 @@ class Pool(Holder):
         return Scaling()
 
     def node_size(self, unit: Unit, objects: Objects) -> NodeSize | None:
-        """For a kind that knows only the size of its machines. Others write `new_machine`."""
+        """The size of a new machine, for a kind that knows no more. Others write `new_machine`."""
         return None
 
     def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
@@ -85,11 +86,17 @@ class Pool(Holder):
         return MachineSpec(size=self.node_size(unit, objects))
 
     def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
-        """By default, what the live spec asks for. Say more wherever the controller does."""
-        return [Machines(spec=_derived(unit, live), count=declared_count(unit))]
+        """The machines of a live unit: by default, as many as its spec asks for.
+
+        Say more wherever the controller does.
+        """
+        return [Machines(spec=_derive_spec(unit, live), count=declared_count(unit))]
 
     def rollout(self, change: Change, scope: Scope) -> Rollout | None:
-        """Asked for an update, and for an unchanged unit too, since its class may change."""
+        """Which machines a change in place replaces; None if it replaces none.
+
+        It is asked for an unchanged unit too, since that one's class may change.
+        """
         return None
 
     def pace(self, change: Change, scope: Scope, count: int) -> Pace | None:
@@ -120,23 +127,23 @@ class Pool(Holder):
             successor=new.key.name,
         )
         if old and _is_size_left_behind(old, new, scope):
-            facts = replace(facts, made=_derived(new, scope.after))
+            facts = replace(facts, made=_derive_spec(new, scope.after))
         if old and in_place:
-            facts = self._with_rollout(facts, change, scope)
+            facts = self._add_rollout(facts, change, scope)
             if facts.rollout is None and not facts.unjudged:
                 # A size that is only stated anew describes the machines that already run, too.
-                was = _derived(old, scope.before)
+                was = _derive_spec(old, scope.before)
                 if size := facts.made.size if was.type == facts.made.type else None:
-                    facts = replace(facts, machines=_restated(facts.machines, was, size))
+                    facts = replace(facts, machines=_restate_size(facts.machines, was, size))
         return replace(work_out(facts), autoscale=scaling.range)
 
-    def _with_rollout(self, facts: PoolChange, change: Change, scope: Scope) -> PoolChange:
+    def _add_rollout(self, facts: PoolChange, change: Change, scope: Scope) -> PoolChange:
         with note_unreadable() as unread:
             rollout = or_unknown(self.rollout, change, scope)
         if rollout is None and change.edited:
             headline = f"only new {self.noun}s get the edited {change.edited[0].kind}"
             rollout = Rollout(impact="new-only", headline=headline)
-        unjudged = tuple(dict.fromkeys(self._unjudged(change)))
+        unjudged = tuple(dict.fromkeys(self._find_unjudged(change)))
         if unread and change.mode == "update" and (not rollout or rollout.impact == "new-only"):
             rollout = Rollout(headline=f"may roll {self.counted(count_of(facts.held))}")
             unjudged += (UnjudgedField(unread[0], "unreadable"),)
@@ -147,7 +154,7 @@ class Pool(Holder):
             pace = or_unknown(self.pace, change, scope, facts.will)
         return replace(facts, rollout=rollout, pace=pace, unjudged=unjudged)
 
-    def _unjudged(self, change: Change) -> Iterator[UnjudgedField]:
+    def _find_unjudged(self, change: Change) -> Iterator[UnjudgedField]:
         count = scaling_of(change.after).field if change.after else None
         for each in change.differences:
             changed = (
@@ -191,10 +198,13 @@ def machines_of(unit: Unit, live: Objects) -> Sequence[Machines]:
     if found is None:
         return [Machines(count=None)]
     size = as_pool(unit) and or_unknown(stated_size, unit) and new_machine_of(unit, live).size
-    return _restated(found, _derived(unit, live), size) if size else found
+    return _restate_size(found, _derive_spec(unit, live), size) if size else found
 
 
-def _restated(machines: Sequence[Machines], made: MachineSpec, size: NodeSize) -> list[Machines]:
+def _restate_size(
+    machines: Sequence[Machines], made: MachineSpec, size: NodeSize
+) -> list[Machines]:
+    """Gives a stated size to the machines that are current, or are like `made`."""
     return [
         replace(each, spec=replace(each.spec, size=size))
         if not each.outdated or (each.spec.type, each.spec.size) == (made.type, made.size)
@@ -208,13 +218,13 @@ def _is_size_left_behind(old: Unit, new: Unit, scope: Scope) -> bool:
     stated = or_unknown(stated_size, new)
     if not stated or stated != or_unknown(stated_size, old):
         return False
-    was, will = _derived(old, scope.before), _derived(new, scope.after)
+    was, will = _derive_spec(old, scope.before), _derive_spec(new, scope.after)
     if will.size is None:
         return bool(was.type and will.type and was.type.name != will.type.name)
     return was.type != will.type and was.size != will.size
 
 
-def _derived(unit: Unit, objects: Objects) -> MachineSpec:
+def _derive_spec(unit: Unit, objects: Objects) -> MachineSpec:
     pool = as_pool(unit)
     return (or_unknown(pool.new_machine, unit, objects) if pool else None) or UNKNOWN_SPEC
 
@@ -226,7 +236,7 @@ def machine_count(unit: Unit, live: Objects) -> int | None:
 
 def new_machine_of(unit: Unit, objects: Objects) -> MachineSpec:
     """What a unit would make, with the size that the user stated in place of the derived one."""
-    made, stated = _derived(unit, objects), or_unknown(stated_size, unit)
+    made, stated = _derive_spec(unit, objects), or_unknown(stated_size, unit)
     if stated and "gpus" not in stated and made.size and "gpus" in made.size:
         stated["gpus"] = made.size["gpus"]  # Left unknown, they could go without consent.
     return replace(made, size=stated or made.size)
@@ -272,10 +282,14 @@ def pinned(unit: Unit, count: int) -> Unit | None:
 
 
 def stated_size(unit: Unit) -> NodeSize | None:
-    """The `node_size` argument, as its annotation keeps it."""
+    """The `node_size` argument, from its annotation; None if that holds no size."""
     try:
         size: NodeSize = json.loads(unit.primary.annotation(marks.NODE_SIZE) or "null")
     except ValueError:
         return None
     is_size = isinstance(size, dict) and "vcpus" in size
-    return size if is_size and all(isinstance(n, int | float) for n in size.values()) else None
+    return size if is_size and all(map(_is_amount, size.values())) else None
+
+
+def _is_amount(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value < math.inf

@@ -69,7 +69,7 @@ class Api(Struct, frozen=True, kw_only=True):
         return [*versions] if ANY in self.versions else [v for v in self.versions if v in versions]
 
     def api_version(self, served: Served, pinned: str | None = None) -> str:
-        """`group/version`. A pin may be either that or the bare version."""
+        """Chooses the `group/version` to write. A pin may be either that or the bare version."""
         available = (v for v in self.versions if v in served.get(self.group_kind, ()))
         version = (
             pinned.rpartition("/")[2] if pinned else next(available, next(iter(self.versions)))
@@ -206,6 +206,8 @@ class Change(Struct, frozen=True, kw_only=True):
 
 
 class Readiness(Struct, frozen=True):
+    """Whether a unit's controllers have done what was asked."""
+
     state: Literal["ready", "waiting", "failed"]
     """`failed` means that waiting cannot help."""
     message: str = ""
@@ -253,7 +255,7 @@ class Declaring:
         """
         api = self.apis[0]
         version = api.api_version(served)
-        spec = to_wire(_spec_model(api, version), args)
+        spec = to_wire(_find_spec_model(api, version), args)
         return [Manifest.new(version, self.name, args.get("namespace"), name, spec=spec)]
 
     def check_args(self, key: Key, args: CheckedArgs, served: Served) -> Iterable[Diagnostic]:
@@ -271,7 +273,7 @@ class Adopting:
     def to_args(self, unit: Unit) -> dict[str, Any]:
         """The inverse of `build`, as a person would write it: defaults left out, Keys for
         references. What `build` cannot give back from these goes into `extra`."""
-        model = _spec_model(unit.kind.apis[0], unit.primary.api_version)
+        model = _find_spec_model(unit.kind.apis[0], unit.primary.api_version)
         spec = from_wire(model, unit.primary.get("spec") or {})
         return compact({"namespace": unit.key.namespace, **spec})
 
@@ -364,7 +366,10 @@ class Applying(ABC):
 
 
 class Kind(Declaring, Adopting, Changing, Rotating, Applying):
-    """A kind that holds machines extends `Holder` or `Pool`, so that the planner guards them."""
+    """All that is known about one sort of component.
+
+    One that holds machines extends `Holder` or `Pool`, so that the planner guards them.
+    """
 
     holds_machines: ClassVar[bool] = False
     is_view: ClassVar[bool] = False
@@ -384,8 +389,14 @@ class Kind(Declaring, Adopting, Changing, Rotating, Applying):
         return kind == self.name or self.open_set is not None
 
     @final
+    def find_api(self, group: str, kind: str) -> Api | None:
+        """The Api of a kind of object that it lists, or that is of its open set."""
+        listed = next((api for api in self.apis if api.kind == kind and api.group == group), None)
+        return self.open_set.api_of(group, kind) if self.open_set and not listed else listed
+
+    @final
     def primary_api(self, args: Mapping[str, Any]) -> Api:
-        """That of a component's primary object, from arguments that are not yet checked."""
+        """The Api of a component's primary object, from arguments that are not yet checked."""
         if self.open_set:
             return self.open_set.api_in(args)
         return next(api for api in self.apis if api.kind == self.name)
@@ -393,19 +404,20 @@ class Kind(Declaring, Adopting, Changing, Rotating, Applying):
     @final
     def primary_of(self, companion: Manifest) -> Key | None:
         """The primary object that a companion belongs to; None if it is not known to be ours."""
-        api = self._api_of(companion.key)
+        api = self.find_api(companion.key.group, companion.key.kind)
         return or_else(None, api.primary_of, companion) if api and api.primary_of else None
 
     @final
     def secrets_in(self, manifest: Manifest) -> list[Steps]:
         """Those of its Api's `secret_fields` that an object has."""
-        paths = api.secret_fields if (api := self._api_of(manifest.key)) else ()
+        api = self.find_api(manifest.key.group, manifest.key.kind)
+        paths = api.secret_fields if api else ()
         return [steps_of(path) for path in paths if peek(manifest.body, path) is not None]
 
     @final
     def is_dropped(self, difference: Difference) -> bool:
         """Whether a difference is only that admission has dropped a declared field."""
-        api = self._api_of(difference.key)
+        api = self.find_api(difference.key.group, difference.key.kind)
         if not (api and difference.before is None and difference.steps in api.dropped):
             return False
         return api.dropped[difference.steps] in (ANY, difference.after)
@@ -413,9 +425,6 @@ class Kind(Declaring, Adopting, Changing, Rotating, Applying):
     @final
     def counted(self, count: int | None) -> str:
         return counted(count, self.noun)
-
-    def _api_of(self, key: Key) -> Api | None:
-        return next((api for api in self.apis if api.group_kind == (key.group, key.kind)), None)
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other)
@@ -429,7 +438,7 @@ def suffixed(name: str, suffix: str, limit: int = 63) -> str:
     return f"{name[: limit - len(suffix) - 1].rstrip('-.')}-{suffix}"
 
 
-def _spec_model(api: Api, api_version: str) -> Any:
+def _find_spec_model(api: Api, api_version: str) -> Any:
     """The model of a version's spec. For an unknown one, which the checks report, the first."""
     model = api.versions.get(api_version.rpartition("/")[2], next(iter(api.versions.values())))
     return shape_of(model).fields["spec"].shape.model

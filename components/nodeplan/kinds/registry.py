@@ -66,22 +66,22 @@ def load(points: Iterable[EntryPoint]) -> dict[str, Family]:
     points = sorted(points, key=lambda point: (point.name, point.value))
     for point in points:
         try:
-            loaded.append(_family(point))
+            loaded.append(_load_family(point))
         except Exception as failure:
             source = point.dist.name if point.dist else point.module
             detail = f"{point.name} = {point.value}: {type(failure).__name__}: {failure}"
             problems.append(BROKEN_FAMILY(detail, f"Mend, reinstall or upgrade {source}."))
     ours = {path.parent.name for path in Path(__file__).parents[1].glob("*/kinds.py")}
-    listed = {point.module for point in points}
-    if missing := sorted(name for name in ours if f"nodeplan.{name}.kinds" not in listed):
+    modules = {point.module for point in points}
+    if missing := sorted(name for name in ours if f"nodeplan.{name}.kinds" not in modules):
         detail = f"nodeplan's package metadata has no entry point for {', '.join(missing)}."
         problems.append(BROKEN_FAMILY(detail, "Install nodeplan with pip, or install it again."))
-    if problems := [*problems, *_clashes(loaded)]:
+    if problems := [*problems, *_find_clashes(loaded)]:
         raise NodeplanError(*problems)
     return {family.name: family for family in loaded}
 
 
-def _family(point: EntryPoint) -> Family:
+def _load_family(point: EntryPoint) -> Family:
     kinds = tuple(point.load())
     for kind in kinds:
         if not isinstance(kind, Kind):
@@ -90,7 +90,7 @@ def _family(point: EntryPoint) -> Family:
             raise ValueError(f"{kind.name} says that its family is {kind.family}.")
         if not any(kind.is_primary(api.kind) for api in kind.apis):
             raise ValueError(f"{kind.name} has no Api of that kind.")
-        if former := [*_former_hooks(kind)]:
+        if former := [*_find_former_hooks(kind)]:
             raise TypeError(f"{kind.name} defines what is no longer asked: {'; '.join(former)}.")
         _check_paths(f"{kind.name}.immutable", kind.immutable)
         for api in kind.apis:
@@ -108,49 +108,49 @@ def _check_paths(name: str, paths: Sequence[FieldPath]) -> None:
             raise ValueError(f"{name} takes plain paths, each with all below it, not {path!r}.")
 
 
-def _former_hooks(kind: Kind) -> Iterator[str]:
+def _find_former_hooks(kind: Kind) -> Iterator[str]:
     for new, names in _FORMER_HOOKS.items():
         yield from (f"give `{old}` through `{new}`" for old in names if hasattr(kind, old))
     if hasattr(kind, "explain") and not isinstance(kind, Selecting):
         yield "for `explain`, extend `Selecting`"
 
 
-def _clashes(loaded: Iterable[Family]) -> Iterator[Diagnostic]:
+def _find_clashes(loaded: Iterable[Family]) -> Iterator[Diagnostic]:
     claims: dict[str, list[str]] = defaultdict(list)
     for family in loaded:
         claims[f"The family name {family.name}"].append(family.package)
         for kind in family.kinds:
-            claimant = _class_name(kind)
+            claimant = _name_class(kind)
             claims[f"The component {family.package}.{kind.name}"].append(claimant)
             for api in kind.apis:
                 claims[f"{api.kind}.{api.group}"].append(claimant)
     for thing, claimants in claims.items():
         if len(claimants) > 1:
-            yield _clash(thing, claimants)
+            yield _report_clash(thing, claimants)
 
 
-def _clash(thing: str, claimants: Iterable[str]) -> Diagnostic:
+def _report_clash(thing: str, claimants: Iterable[str]) -> Diagnostic:
     detail = f"{thing} is claimed by {' and '.join(claimants)}."
     return KIND_CLASH(detail, "Uninstall one of them, or give each its own environment.")
 
 
-def _class_name(kind: Kind) -> str:
+def _name_class(kind: Kind) -> str:
     return f"{type(kind).__module__}.{type(kind).__name__}"
 
 
 @cache
-def _installed() -> Mapping[str, Family]:
+def _load_installed() -> Mapping[str, Family]:
     with collection_paused():
         return load(entry_points(group=ENTRY_POINTS))
 
 
 def families() -> tuple[str, ...]:
-    return tuple(_installed())
+    return tuple(_load_installed())
 
 
 @cache
 def all_kinds() -> tuple[Kind, ...]:
-    return tuple(kind for family in _installed().values() for kind in family.kinds)
+    return tuple(kind for family in _load_installed().values() for kind in family.kinds)
 
 
 def kinds_with(base: Callable[..., T]) -> list[T]:
@@ -159,10 +159,11 @@ def kinds_with(base: Callable[..., T]) -> list[T]:
 
 
 def require(kind: Kind) -> None:
+    """Raises NodeplanError unless an entry point lists the kind."""
     if kind not in all_kinds():
         raise NodeplanError(
             UNREGISTERED_KIND(
-                f"No installed package registers {_class_name(kind)}, "
+                f"No installed package registers {_name_class(kind)}, "
                 "so nodeplan could not find its objects again or guard their machines.",
                 f"List it under an entry point in the group {ENTRY_POINTS}, and install that "
                 "package.",
@@ -171,7 +172,7 @@ def require(kind: Kind) -> None:
 
 
 def package_of(kind: Kind) -> str:
-    return _installed()[kind.family].package
+    return _load_installed()[kind.family].package
 
 
 def component_of(kind: Kind) -> Any:
@@ -185,31 +186,24 @@ def component_of(kind: Kind) -> Any:
 
 @cache
 def all_apis() -> Mapping[GroupKind, tuple[Kind, Api]]:
-    """Those that kinds list, and that every stack surveys. Look one up with `api_of`."""
+    """The Apis that kinds list, and that every stack surveys. Open sets and views are left out."""
     stored = (kind for kind in all_kinds() if not kind.is_view)
     return {api.group_kind: (kind, api) for kind in stored for api in kind.apis}
 
 
 @cache
 def api_of(group: str, kind: str) -> tuple[Kind, Api] | None:
-    """Whose an object is, among all kinds. One that lists it wins over one that claims it."""
+    """Finds the kind that writes an object. One that lists it wins over one with an open set."""
     if listed := all_apis().get((group, kind)):
         return listed
-    claimed = [(each, api) for each in all_kinds() if (api := _claimed(each, group, kind))]
+    claimed = [(each, api) for each in all_kinds() if (api := each.find_api(group, kind))]
     if len(claimed) > 1:
-        raise NodeplanError(_clash(f"{kind}.{group}", [_class_name(k) for k, _ in claimed]))
+        raise NodeplanError(_report_clash(f"{kind}.{group}", [_name_class(k) for k, _ in claimed]))
     return claimed[0] if claimed else None
 
 
-def _claimed(by: Kind, group: str, kind: str) -> Api | None:
-    """An Api that no stack surveys: one of an open set, or a view's."""
-    if by.open_set:
-        return by.open_set.api_of(group, kind)
-    return next((api for api in by.apis if api.group_kind == (group, kind)), None)
-
-
 def registered(key: Key) -> tuple[Kind, Api]:
-    """The same for an object that is known to be of one of our kinds."""
+    """Finds the kind and the Api of an object that is known to be of one of our kinds."""
     found = api_of(key.group, key.kind)
     assert found is not None
     return found

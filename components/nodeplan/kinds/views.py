@@ -28,6 +28,8 @@ class Followers(Struct, frozen=True):
 
 
 class ViewKind(Pool):
+    """A kind whose object stands for one field of a stored object."""
+
     is_view = True
     field: ClassVar[Steps]
     """The one field of the view."""
@@ -36,7 +38,7 @@ class ViewKind(Pool):
 
     @abstractmethod
     def views(self, objects: Objects) -> Iterable[Manifest]:
-        """One for each object that has the field. Make them with `view_of`."""
+        """Derives a view from each object that has the field. Make them with `view_of`."""
 
     def view_of(self, name: str, stored: Manifest, path: Steps) -> Manifest:
         """A view, with the stored object's identity and marks, and the managers of its field."""
@@ -83,7 +85,10 @@ def behind(live: Manifest) -> Manifest:
 
 
 def operations(declared: Manifest, live: Manifest) -> list[dict[str, Any]]:
-    """The JSON patch. It fails on another object, on another value, and with no parent field."""
+    """The JSON patch that sets a view's field on the stored object.
+
+    It fails on another object, on another value, and with no parent field.
+    """
     kind = as_view(kind_of(live.key))
     assert kind is not None
     if kind.comparable(declared).get(kind.field) == kind.comparable(live).get(kind.field):

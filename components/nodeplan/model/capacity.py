@@ -26,43 +26,38 @@ class Capacity(Struct, frozen=True):
 
     @classmethod
     def of(cls, nodes: int | None, size: NodeSize | None) -> Capacity:
-        """So many machines of one size."""
-
-        def times(each: float | None) -> float | None:
-            if nodes == 0:
-                return 0
-            return None if nodes is None or each is None else nodes * each
-
-        if size is None:
-            return cls(nodes, times(None), times(None), times(None))
-        return cls(
-            nodes, times(size["vcpus"]), times(size.get("memory_gib")), times(size.get("gpus"))
-        )
+        """The capacity of so many machines of one size."""
+        if nodes == 0:
+            return NOTHING
+        if nodes is None or size is None:
+            return cls(nodes, None, None)
+        amounts = size["vcpus"], size.get("memory_gib"), size.get("gpus")
+        return cls(nodes, *(None if each is None else nodes * each for each in amounts))
 
     def less(self, other: Capacity) -> Capacity:
         """The difference in each measure, which may be negative."""
-        return _combined(lambda pair: pair[0] - pair[1], (self, other))
+        return _combine(lambda pair: pair[0] - pair[1], (self, other))
 
     @classmethod
     def total(cls, parts: Iterable[Capacity]) -> Capacity:
         """Adds up the parts. A measure that one lacks is unknown for the whole."""
-        return _combined(sum, (NOTHING, *parts))
+        return _combine(sum, (NOTHING, *parts))
 
     @classmethod
     def least(cls, *candidates: Capacity) -> Capacity:
         """The lowest of each measure."""
-        return NOTHING if NOTHING in candidates else _combined(min, candidates)
+        return NOTHING if NOTHING in candidates else _combine(min, candidates)
 
     @classmethod
     def most(cls, *candidates: Capacity) -> Capacity:
         """The highest of each measure."""
-        return _combined(max, candidates)
+        return _combine(max, candidates)
 
 
 NOTHING = Capacity(0, 0, 0, 0)
 UNKNOWN_CAPACITY = Capacity(None, None, None, None)
 
 
-def _combined(combine: Callable[..., int], parts: Iterable[Capacity]) -> Capacity:
+def _combine(combine: Callable[..., int], parts: Iterable[Capacity]) -> Capacity:
     columns = zip(*map(astuple, parts), strict=True)
     return Capacity(*(None if None in column else combine(column) for column in columns))

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Required, TypedDict
 
 from nodeplan.model.diagnostics import Diagnostic, error
-from nodeplan.model.manifest import Steps, Unreadable, compact, dig, is_known, path_text
+from nodeplan.model.manifest import Manifest, Steps, Unreadable, compact, dig, is_known, path_text
 from nodeplan.model.schema import Input
 
 INVALID_LABEL = error("invalid-label", "Key or value is not valid in Kubernetes")
 INVALID_SELECTOR = error("invalid-selector", "Selector is not valid")
 
 _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
-_KEY = re.compile(rf"(?:(?=[^/]{{1,253}}/){_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_NAME}")
+DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_KEY = re.compile(rf"(?:(?=[^/]{{1,253}}/){DNS_LABEL}(?:\.{DNS_LABEL})*/)?{_NAME}")
 _VALUE = re.compile(rf"(?:{_NAME})?")
 _SYNTAX = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
 _INTEGER = re.compile(r"[-+]?\d{1,18}", re.ASCII)
@@ -86,12 +86,18 @@ def is_label_value(text: str) -> bool:
 
 def label_problems(labels: Mapping[Any, Any], *, at: object, path: Steps) -> Iterator[Diagnostic]:
     for key, value in labels.items():
-        yield from _pair_problems(key, [value], at, (*path, key))
+        yield from _check_pair(key, [value], at, (*path, key))
 
 
-def _pair_problems(
-    key: Any, values: Sequence[Any], at: object, path: Steps
-) -> Iterator[Diagnostic]:
+def check_metadata(manifest: Manifest, path: Steps) -> Iterator[Diagnostic]:
+    """Checks the labels, and the annotations' keys, of the metadata at `path`."""
+    labels = manifest.get((*path, "labels"), dict) or {}
+    yield from label_problems(labels, at=manifest, path=(*path, "labels"))
+    names = dict.fromkeys(manifest.get((*path, "annotations"), dict) or {})
+    yield from label_problems(names, at=manifest, path=(*path, "annotations"))
+
+
+def _check_pair(key: Any, values: Sequence[Any], at: object, path: Steps) -> Iterator[Diagnostic]:
     if isinstance(key, str) and not is_label_key(key):
         fix = f"Use an optional DNS name and '/', then {_SYNTAX}."
         yield INVALID_LABEL(f"{key!r} is not a valid key.", fix, at=at, field=path_text(path))
@@ -102,13 +108,13 @@ def _pair_problems(
 
 
 def selector_problems(selector: Any, *, at: object, path: Steps) -> Iterator[Diagnostic]:
-    """What the API server accepts in a selector (wire spelling), and a controller then cannot."""
+    """Checks a selector (wire spelling) for what the API server accepts and no controller can."""
     pairs = dig(selector, "matchLabels", dict) or {}
     yield from label_problems(pairs, at=at, path=(*path, "matchLabels"))
     for index, test in enumerate(dig(selector, "matchExpressions", list) or ()):
         here = (*path, "matchExpressions", index)
         verb, values = dig(test, "operator", str), dig(test, "values", list) or []
-        yield from _pair_problems(dig(test, "key"), values, at, here)
+        yield from _check_pair(dig(test, "key"), values, at, here)
         if verb in ("In", "NotIn") and not values:
             detail, fix = f"{verb} needs values.", "List at least one."
         elif verb in ("Exists", "DoesNotExist") and values:

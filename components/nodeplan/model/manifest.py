@@ -86,7 +86,7 @@ _STEP = re.compile(r'\.?([^.\[\]"]+)|\[(\d+)\]|\[("(?:[^"\\]|\\.)*")\]')
 
 @lru_cache(maxsize=4096)
 def steps_of(path: FieldPath) -> Steps:
-    """Raises ValueError for text that is not a path."""
+    """Splits a path into its steps. Raises ValueError for text that is not a path."""
     if isinstance(path, tuple):
         return path
     found = list(_STEP.finditer(path))
@@ -96,6 +96,7 @@ def steps_of(path: FieldPath) -> Steps:
 
 
 def path_text(steps: Steps) -> str:
+    """Writes a path as a plan shows it."""
     return "".join(
         f".{step}"
         if isinstance(step, str) and _PLAIN_STEP.fullmatch(step)
@@ -112,7 +113,7 @@ def within(steps: Steps, prefix: FieldPath) -> bool:
 
 def peek(value: Any, path: FieldPath) -> Any:
     """The value at a path: None where absent, UNKNOWN at or below an unknown value."""
-    # A plan calls this 350 times for each object, and the test for a Mapping is the slow one.
+    # A plan calls this 200 times for each object, and the test for a Mapping is the slow one.
     for step in path if type(path) is tuple else steps_of(path):
         if type(value) is dict:
             value = value.get(step)
@@ -156,7 +157,12 @@ def leaves(value: Any, at: Steps = ()) -> Iterator[tuple[Steps, Any]]:
 
 
 def is_known(value: Any) -> bool:
-    return all(leaf is not UNKNOWN for _, leaf in leaves(value))
+    """Whether no part of the value is UNKNOWN."""
+    if isinstance(value, str):
+        return True
+    if isinstance(value, (list, Mapping)):
+        return all(map(is_known, value if isinstance(value, list) else value.values()))
+    return value is not UNKNOWN
 
 
 def assoc(value: Any, path: FieldPath, new: Any) -> Any:
@@ -172,7 +178,7 @@ def assoc(value: Any, path: FieldPath, new: Any) -> Any:
         item = assoc(items[step] if step < len(items) else None, rest, new)
         return [*items[:step], *([] if item is None else [item]), *items[step + 1 :]]
     fields = dict(value) if isinstance(value, Mapping) else {}
-    fields[step] = assoc(fields.get(step), rest, new)
+    fields[step] = assoc(fields.get(step), rest, new) if rest else new
     return compact(fields)
 
 
@@ -230,12 +236,22 @@ class Manifest(Struct, frozen=True, dict=True):
         return self.get("metadata.labels", dict) or {}
 
     def annotation(self, name: str) -> str | None:
+        """An annotation's text, or None. Raises Unreadable if it is unknown or is no text."""
+        notes = self.body["metadata"].get("annotations")
+        # The usual case comes first, as a plan asks this 75 times for each object.
+        if type(notes) is dict and ((text := notes.get(name)) is None or type(text) is str):
+            return text
         return dig(self.body, ("metadata", "annotations", name), str)
 
     def annotated(self, annotations: Mapping[str, Any]) -> Manifest:
-        """A copy with these annotations added; None removes one."""
-        merged = compact({**(self.get("metadata.annotations", dict) or {}), **annotations})
-        return self.set("metadata.annotations", merged or None)
+        """A copy with these annotations added; None removes one.
+
+        Annotations that are unknown as a whole, or are no map, stay so for the checks to report.
+        """
+        notes = peek(self.body, "metadata.annotations") or {}
+        if not isinstance(notes, dict):
+            return self
+        return self.set("metadata.annotations", compact({**notes, **annotations}) or None)
 
     @overload
     def get(self, path: FieldPath) -> Any: ...

@@ -54,16 +54,16 @@ HOLDS_NO_POOLS: Final = "nodeplan/holds-no-pools"
 
 
 def path_list(paths: Iterable[Steps]) -> str | None:
-    """The annotation from which `listed_paths` reads these."""
+    """Writes paths as the text of an annotation; None if there are none."""
     listed = sorted(map(path_text, paths))
     return json.dumps(listed) if listed else None
 
 
-def listed_paths(manifest: Manifest, annotation: str) -> Iterable[Steps]:
+def listed_paths(manifest: Manifest, annotation: str) -> list[Steps]:
     """The paths in an annotation: a JSON list or, as people type it, separated by commas."""
     text = peek(manifest.body, ("metadata", "annotations", annotation))
     if isinstance(text, str):
-        with suppress(ValueError, TypeError):
+        with suppress(ValueError):
             paths = json.loads(text) if text.startswith("[") else text.split(",")
-            return [steps_of(path.strip()) for path in paths]
+            return [steps_of(path) for each in paths if (path := str(each).strip())]
     return []

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from nodeplan.model.diagnostics import Code, Diagnostic, error
-from nodeplan.model.manifest import UNKNOWN, Key, Steps, leaves, path_text
+from nodeplan.model.manifest import UNKNOWN, Key, Steps, path_text
 from nodeplan.model.schema import Shape, shape_of
 from nodeplan.model.values import Struct
 from nodeplan.model.words import did_you_mean
@@ -63,45 +63,48 @@ def mismatches(
     version: str | None = None,
 ) -> list[Diagnostic]:
     """Every way in which `value`, found at `path` of the object `at`, departs from the model."""
-    return list(_Check(at, wire, version).value(shape_of(model), value, path))
+    return list(_Checker(at, wire, version).check(shape_of(model), value, path))
 
 
-def _quoted(value: object) -> str:
+def _quote(value: object) -> str:
     if isinstance(value, str | int | float):
         return json.dumps(value, ensure_ascii=False)
     return _SORTS.get(type(value), "empty" if value is None else f"a {type(value).__name__}")
 
 
-class _Check(Struct, frozen=True):
+class _Checker(Struct, frozen=True):
+    """Walks a value beside its model, in wire or in Python spelling."""
+
     at: object
     wire: bool
     version: str | None
 
-    def problem(self, code: Code, path: Steps, detail: str, fix: str) -> Diagnostic:
+    def report(self, code: Code, path: Steps, detail: str, fix: str) -> Diagnostic:
         return code(detail, fix, at=self.at, field=path_text(path))
 
-    def value(self, shape: Shape, value: Any, path: Steps) -> Iterator[Diagnostic]:
+    def check(self, shape: Shape, value: Any, path: Steps) -> Iterator[Diagnostic]:
         if value is UNKNOWN:
             return
         shape = shape.narrowed(value)
-        if shape.type is object and not shape.options:
-            yield from self.free_form(value, path)
-        elif (variable := variable_in(value)) and (
-            shape.type is not str or shape.choices or shape.pattern
-        ):
+        is_free = shape.type is object and not shape.options
+        takes_any_text = is_free or (shape.type is str and not (shape.choices or shape.pattern))
+        if not takes_any_text and (variable := variable_in(value)):
             yield unsubstituted(variable, self.at, path_text(path))
         elif not shape.accepts(value):
-            yield self.wrong_type(shape, value, path)
+            yield self.report_wrong_type(shape, value, path)
+        elif isinstance(value, dict) and (odd := [k for k in value if not isinstance(k, str)]):
+            yield self.report(WRONG_TYPE, path, f"The key {odd[0]!r} is not text.", "Quote it.")
         elif shape.model:
-            yield from self.fields(shape, value, path)
-        elif shape.item:
-            for step, item in enumerate(value) if shape.type is list else value.items():
-                if item is not None or shape.type is list:
-                    yield from self.value(shape.item, item, (*path, step))
-        else:
-            yield from self.scalar(shape, value, path)
+            yield from self.check_fields(shape, value, path)
+        elif isinstance(value, (list, dict)):
+            for step, item in enumerate(value) if isinstance(value, list) else value.items():
+                if item is not None or isinstance(value, list):
+                    yield from self.check(shape.item or shape, item, (*path, step))
+        elif shape.type is not Key and (fault := _judge_scalar(shape, value)):
+            code, detail, fix = fault
+            yield self.report(code, path, detail, fix)
 
-    def wrong_type(self, shape: Shape, value: Any, path: Steps) -> Diagnostic:
+    def report_wrong_type(self, shape: Shape, value: Any, path: Steps) -> Diagnostic:
         options = shape.options or (shape,)
         wanted = " or ".join(dict.fromkeys(_SORTS[option.type] for option in options))
         fix = f"Write {wanted}."
@@ -111,14 +114,16 @@ class _Check(Struct, frozen=True):
                 fix = "Put the value in quotes: YAML reads bare on, off, yes, no, y, n as booleans."
         elif isinstance(value, str) and shape.type in (int, float, bool):
             fix = f"Write {wanted}, without quotes."
-        return self.problem(WRONG_TYPE, path, f"It must be {wanted}, not {_quoted(value)}.", fix)
+        return self.report(WRONG_TYPE, path, f"It must be {wanted}, not {_quote(value)}.", fix)
 
-    def fields(self, shape: Shape, value: dict[Any, Any], path: Steps) -> Iterator[Diagnostic]:
+    def check_fields(
+        self, shape: Shape, value: dict[Any, Any], path: Steps
+    ) -> Iterator[Diagnostic]:
         known = shape.named(wire=self.wire, version=self.version)
         for name, item in value.items():
             if name in known:
                 if item is not None:
-                    yield from self.value(known[name].shape, item, (*path, name))
+                    yield from self.check(known[name].shape, item, (*path, name))
                 continue
             detail = f"There is no field {name} here."
             if elsewhere := shape.named(wire=self.wire).get(name):
@@ -130,39 +135,34 @@ class _Check(Struct, frozen=True):
             else:
                 fix = "Remove it or, if it is newer than nodeplan, pass it in `extra`."
                 fix = did_you_mean(str(name), known, fix)
-            yield self.problem(UNKNOWN_FIELD, (*path, name), detail, fix)
+            yield self.report(UNKNOWN_FIELD, (*path, name), detail, fix)
         for name, field in known.items():
             if field.required and value.get(name) is None:
-                yield self.problem(MISSING_FIELD, (*path, name), f"{name} is required.", "Set it.")
+                yield self.report(MISSING_FIELD, (*path, name), f"{name} is required.", "Set it.")
 
-    def scalar(self, shape: Shape, value: Any, path: Steps) -> Iterator[Diagnostic]:
-        low, high = (shape.range.low, shape.range.high) if shape.range else (None, None)
-        if shape.choices and value not in shape.choices:
-            rule = f"one of {', '.join(map(str, shape.choices))}"
-            fix = did_you_mean(str(value), map(str, shape.choices), "Choose one of those.")
-        elif shape.pattern and not re.fullmatch(shape.pattern.regex, value, re.ASCII):
-            rule, fix = shape.pattern.meaning, "Correct the value."
-        elif low is not None and value < low:
-            rule, fix = f"at least {low}", "Raise it."
-        elif high is not None and value > high:
-            rule, fix = f"at most {high}", "Lower it."
-        else:
-            if shape.type is not Key:
-                yield from self.free_form(value, path)
-            return
-        yield self.problem(INVALID_VALUE, path, f"It must be {rule}, not {_quoted(value)}.", fix)
 
-    def free_form(self, value: Any, path: Steps) -> Iterator[Diagnostic]:
-        for steps, leaf in leaves(value, path):
-            if isinstance(leaf, int) and abs(leaf) > LARGEST_EXACT_INTEGER:
-                detail = "Pulumi would round this number, as it does every integer above 2^53."
-                yield self.problem(
-                    INVALID_VALUE, steps, detail, "Write it as text, if that is valid."
-                )
-            elif isinstance(leaf, float) and not math.isfinite(leaf):
-                yield self.problem(INVALID_VALUE, steps, f"JSON has no {leaf}.", "Write a number.")
-            elif not (leaf in (None, UNKNOWN) or isinstance(leaf, str | int | float | list | dict)):
-                detail = f"A manifest cannot hold {_quoted(leaf)}."
-                yield self.problem(
-                    WRONG_TYPE, steps, detail, "Write text, a number, a list or a map."
-                )
+def _judge_scalar(shape: Shape, value: Any) -> tuple[Code, str, str] | None:
+    """The code, the detail and the fix, if the model or a manifest cannot take the value."""
+
+    def demand(rule: str, fix: str) -> tuple[Code, str, str]:
+        return INVALID_VALUE, f"It must be {rule}, not {_quote(value)}.", fix
+
+    low, high = (shape.range.low, shape.range.high) if shape.range else (None, None)
+    if shape.choices and value not in shape.choices:
+        fix = did_you_mean(str(value), map(str, shape.choices), "Choose one of those.")
+        return demand(f"one of {', '.join(map(str, shape.choices))}", fix)
+    if shape.pattern and not re.fullmatch(shape.pattern.regex, value, re.ASCII):
+        return demand(shape.pattern.meaning, "Correct the value.")
+    if low is not None and value < low:
+        return demand(f"at least {low}", "Raise it.")
+    if high is not None and value > high:
+        return demand(f"at most {high}", "Lower it.")
+    if isinstance(value, int) and abs(value) > LARGEST_EXACT_INTEGER:
+        detail = "Pulumi would round this number, as it does every integer above 2^53."
+        return INVALID_VALUE, detail, "Write it as text, if that is valid."
+    if isinstance(value, float) and not math.isfinite(value):
+        return INVALID_VALUE, f"JSON has no {value}.", "Write a number."
+    if value is not None and not isinstance(value, (str, int, float)):
+        detail = f"A manifest cannot hold {_quote(value)}."
+        return WRONG_TYPE, detail, "Write text, a number, a list or a map."
+    return None

@@ -54,7 +54,7 @@ class Objects:
         self, group: str, kind: str, terms: Callable[[Manifest], Iterable[Hashable]]
     ) -> Mapping[Hashable, Sequence[Manifest]]:
         """A kind's objects under each of their terms, built once. Pass a module-level function."""
-        return self.derive(_index, group, kind, terms)
+        return self.derive(_build_index, group, kind, terms)
 
     def changed(self, put: Iterable[Manifest], removed: Iterable[Key] = ()) -> Objects:
         gone = set(removed)
@@ -62,7 +62,7 @@ class Objects:
         return Objects((*kept, *put), served=self.served, listed=self.listed)
 
 
-def _index(
+def _build_index(
     objects: Objects, group: str, kind: str, terms: Callable[[Manifest], Iterable[Hashable]]
 ) -> dict[Hashable, list[Manifest]]:
     found: dict[Hashable, list[Manifest]] = {}

@@ -39,29 +39,31 @@ CAUSES: dict[str, str] = {}
 """The words for each code."""
 
 
-def _cause(code: str, words: str) -> Cause:
+def _define_cause(code: str, words: str) -> Cause:
     CAUSES[code] = words
     return Cause(code)
 
 
-DELETED_OUTSIDE = _cause("deleted-outside", "deleted outside nodeplan")
-MISSING_FROM_STATE = _cause("missing-from-state", "missing from the state")
-DISOWNED = _cause("disowned", "no longer this stack's")
-RETAINED = _cause("retained", "retained on delete")
-POOL_GONE = _cause("pool-gone", "its pool is gone")
-CREATED_FIRST = _cause("created-first", "a new one is created, then this one is deleted")
-REPLACES = _cause("replaces", "replaces {other}")
-REPLACED = _cause("replaced", "replaced by {other}")
-DRAINED = _cause("drained", "replaced by {other}; drained first")
-REFUSED = _cause("refused", "the cluster refuses this")
-FORCED = _cause("forced", "deleted and created again, under force")
-NOT_PRUNED = _cause("not-pruned", "not pruned")
-UNJUDGED = _cause("not-judged", "was not judged")
-LOSES_CAPACITY = _cause("loses-capacity", "leaves the pool without most of its capacity")
-LOSES_GPUS = _cause("loses-gpus", "leaves the pool without most of its GPUs")
-EXCEEDS_LIMIT = _cause("exceeds-limit", "takes more of the pool than its max_capacity_loss")
-MAY_LOSE_CAPACITY = _cause("may-lose-capacity", "leaves an unknown part of the pool in service")
-LOSES_VOLUMES = _cause("loses-volumes", "destroys local volumes")
+DELETED_OUTSIDE = _define_cause("deleted-outside", "deleted outside nodeplan")
+MISSING_FROM_STATE = _define_cause("missing-from-state", "missing from the state")
+DISOWNED = _define_cause("disowned", "no longer this stack's")
+RETAINED = _define_cause("retained", "retained on delete")
+POOL_GONE = _define_cause("pool-gone", "its pool is gone")
+CREATED_FIRST = _define_cause("created-first", "a new one is created, then this one is deleted")
+REPLACES = _define_cause("replaces", "replaces {other}")
+REPLACED = _define_cause("replaced", "replaced by {other}")
+DRAINED = _define_cause("drained", "replaced by {other}; drained first")
+REFUSED = _define_cause("refused", "the cluster refuses this")
+FORCED = _define_cause("forced", "deleted and created again, under force")
+NOT_PRUNED = _define_cause("not-pruned", "not pruned")
+UNJUDGED = _define_cause("not-judged", "was not judged")
+LOSES_CAPACITY = _define_cause("loses-capacity", "leaves the pool without most of its capacity")
+LOSES_GPUS = _define_cause("loses-gpus", "leaves the pool without most of its GPUs")
+EXCEEDS_LIMIT = _define_cause("exceeds-limit", "takes more of the pool than its max_capacity_loss")
+MAY_LOSE_CAPACITY = _define_cause(
+    "may-lose-capacity", "leaves an unknown part of the pool in service"
+)
+LOSES_VOLUMES = _define_cause("loses-volumes", "destroys local volumes")
 
 
 class FieldChange(Struct, frozen=True, kw_only=True):

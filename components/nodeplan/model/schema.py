@@ -101,21 +101,21 @@ def camel(name: str) -> str:
     return first + "".join(word.capitalize() for word in rest)
 
 
-def _unwrapped(hint: Any) -> tuple[Any, list[Any]]:
+def _unwrap(hint: Any) -> tuple[Any, list[Any]]:
     origin, args = typing.get_origin(hint), typing.get_args(hint)
     if origin not in (Annotated, Required, NotRequired):
         return hint, []
-    inner, marks = _unwrapped(args[0])
+    inner, marks = _unwrap(args[0])
     return inner, [*marks, origin, *args[1:]]
 
 
-def _mark(marks: list[Any], sort: type) -> Any:
+def _find_mark(marks: list[Any], sort: type) -> Any:
     return next((mark for mark in marks if isinstance(mark, sort)), None)
 
 
-def _field(model: Any, name: str, hint: Any) -> Field:
-    marks = _unwrapped(hint)[1]
-    wire, only = _mark(marks, Wire), _mark(marks, Only)
+def _read_field(model: Any, name: str, hint: Any) -> Field:
+    marks = _unwrap(hint)[1]
+    wire, only = _find_mark(marks, Wire), _find_mark(marks, Only)
     return Field(
         name=name,
         wire=wire.name if wire else camel(name),
@@ -128,11 +128,14 @@ def _field(model: Any, name: str, hint: Any) -> Field:
 
 @cache
 def shape_of(hint: Any) -> Shape:
-    hint, marks = _unwrapped(hint)
+    """Reads a type hint. Raises TypeError for one that no manifest can hold."""
+    hint, marks = _unwrap(hint)
     origin, args = typing.get_origin(hint), typing.get_args(hint)
     if typing.is_typeddict(hint):
         hints = typing.get_type_hints(hint, include_extras=True)
-        shape = Shape(dict, model=hint, fields={n: _field(hint, n, h) for n, h in hints.items()})
+        shape = Shape(
+            dict, model=hint, fields={n: _read_field(hint, n, h) for n, h in hints.items()}
+        )
     elif origin in (typing.Union, types.UnionType):
         options = tuple(shape_of(arg) for arg in args if arg is not types.NoneType)
         shape = options[0] if len(options) == 1 else Shape(object, options=options)
@@ -148,35 +151,33 @@ def shape_of(hint: Any) -> Shape:
         raise TypeError(f"A model cannot hold {hint!r}.")
     return replace(
         shape,
-        range=_mark(marks, Range) or shape.range,
-        pattern=_mark(marks, Pattern) or shape.pattern,
+        range=_find_mark(marks, Range) or shape.range,
+        pattern=_find_mark(marks, Pattern) or shape.pattern,
     )
 
 
 def to_wire(model: Any, value: Any) -> Any:
-    """Python spelling to wire spelling. Keys that the model lacks are left out."""
-    return _respelled(shape_of(model), value, to_wire=True)
+    """Respells a value from Python for the wire. Keys that the model lacks are left out."""
+    return _respell(shape_of(model), value, to_wire=True)
 
 
 def from_wire(model: Any, value: Any) -> Any:
-    """Wire spelling to Python spelling. Keys that the model lacks are left out."""
-    return _respelled(shape_of(model), value, to_wire=False)
+    """Respells a value from the wire for Python. Keys that the model lacks are left out."""
+    return _respell(shape_of(model), value, to_wire=False)
 
 
-def _respelled(shape: Shape, value: Any, *, to_wire: bool) -> Any:
+def _respell(shape: Shape, value: Any, *, to_wire: bool) -> Any:
     shape = shape.narrowed(value)
     if shape.model and isinstance(value, Mapping):
         return {
-            item.wire if to_wire else item.name: _respelled(
-                item.shape, value[name], to_wire=to_wire
-            )
+            item.wire if to_wire else item.name: _respell(item.shape, value[name], to_wire=to_wire)
             for name, item in shape.named(wire=not to_wire).items()
             if value.get(name) is not None
         }
     if shape.item and isinstance(value, Mapping):
-        return {name: _respelled(shape.item, item, to_wire=to_wire) for name, item in value.items()}
+        return {name: _respell(shape.item, item, to_wire=to_wire) for name, item in value.items()}
     if shape.item and isinstance(value, list):
-        return [_respelled(shape.item, item, to_wire=to_wire) for item in value]
+        return [_respell(shape.item, item, to_wire=to_wire) for item in value]
     return value
 
 
@@ -185,20 +186,20 @@ _OPENAPI_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean
 
 def openapi(model: Any, version: str | None = None) -> dict[str, Any]:
     """A structural CRD schema: types and required keys, without enums or ranges."""
-    return _openapi(shape_of(model), version)
+    return _build_schema(shape_of(model), version)
 
 
-def _openapi(shape: Shape, version: str | None) -> dict[str, Any]:
+def _build_schema(shape: Shape, version: str | None) -> dict[str, Any]:
     if shape.model:
         fields = shape.named(wire=True, version=version)
-        properties = {name: _openapi(item.shape, version) for name, item in fields.items()}
+        properties = {name: _build_schema(item.shape, version) for name, item in fields.items()}
         required = [name for name, item in fields.items() if item.required]
         schema = {"type": "object", "properties": properties}
         return schema | {"required": required} if required else schema
     if shape.item and shape.type is list:
-        return {"type": "array", "items": _openapi(shape.item, version)}
+        return {"type": "array", "items": _build_schema(shape.item, version)}
     if shape.item and (shape.item.type is not object or shape.item.options):
-        return {"type": "object", "additionalProperties": _openapi(shape.item, version)}
+        return {"type": "object", "additionalProperties": _build_schema(shape.item, version)}
     if shape.item:
         return {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
     if {option.type for option in shape.options} == {int, str}:

@@ -1,7 +1,5 @@
 """Kubernetes versions, as Cluster API and the clouds write them."""
 
-from __future__ import annotations
-
 import re
 
 

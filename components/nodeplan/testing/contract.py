@@ -68,7 +68,7 @@ class KindContract:
         assert not built.problems and was == now, (built.problems, was, now)
 
     def test_no_hook_fails_on_a_value_that_is_unknown_or_wrong(self) -> None:
-        for steps in dict.fromkeys(_paths(self.args)):
+        for steps in dict.fromkeys(_list_paths(self.args)):
             for value in _ODD_VALUES:
                 program = self._sample(assoc(dict(self.args), steps, value))
                 try:
@@ -78,15 +78,17 @@ class KindContract:
 
     def test_a_change_is_an_update_only_if_it_can_be_made_in_place(self) -> None:
         plan = self._plan(self._sample(**self.in_place))
-        assert _actions(plan) == {"update"} and not plan.failed, plan
+        assert _collect_actions(plan) == {"update"} and not plan.failed, plan
         if self.replacing:
             plan = self._plan(self._sample(**self.replacing))
-            assert _actions(plan) & {"replace", "create"}, plan
+            assert _collect_actions(plan) & {"replace", "create"}, plan
 
     def test_an_object_is_taken_over_only_on_request_and_never_from_another_stack(self) -> None:
         def errors(owner: str | None, adopt: bool) -> set[str]:
             found = [m.annotated({marks.OWNER: owner}).body for m in self._unit().objects]
-            return _errors(plan_between(None, self._sample(adopt=adopt), live=[*self.live, *found]))
+            return _collect_errors(
+                plan_between(None, self._sample(adopt=adopt), live=[*self.live, *found])
+            )
 
         assert "already-exists" in errors(None, adopt=False)
         assert not (refused := errors(None, adopt=True)), refused
@@ -95,7 +97,7 @@ class KindContract:
     def test_no_consent_removes_a_protected_object(self) -> None:
         protected = self._sample(opts=pulumi.ResourceOptions(protect=True))
         plan = plan_between(protected, self.needs, live=self.live, allow_destroy=True)
-        assert "protected" in _errors(plan), plan
+        assert "protected" in _collect_errors(plan), plan
 
     @property
     def _kind(self) -> Kind:
@@ -125,7 +127,7 @@ class HolderContract(KindContract):
 
     def test_consent_does_not_lift_the_loss_limit(self) -> None:
         plan = self._plan(self.needs, allow_destroy=True, config={"nodeplan:maxCapacityLoss": 0})
-        assert "capacity-loss" in _errors(plan), plan
+        assert "capacity-loss" in _collect_errors(plan), plan
 
     def test_it_is_not_ready_before_its_controller_has_reported(self) -> None:
         unit = self._unit()
@@ -144,7 +146,7 @@ class HolderContract(KindContract):
         for manifest in unit.objects if as_pool(unit) else ():
             model = registry.registered(manifest.key)[1].model(manifest.version)
             prefix = "" if manifest is unit.primary else f"{manifest.key.kind}:"
-            fields = _fields(openapi(model, manifest.version))
+            fields = _list_fields(openapi(model, manifest.version))
             blocks = {steps[:n] for steps in fields for n in range(1, len(steps))}
             for block in sorted(b for b in blocks if isinstance(peek(manifest.body, b), dict)):
                 path = prefix + path_text((*block, "unheardOf"))
@@ -161,7 +163,7 @@ class HolderContract(KindContract):
         change = Change(mode="update", before=unit, after=unit)
         return [
             path_text(steps)
-            for steps in _fields(schema)
+            for steps in _list_fields(schema)
             if pool.fields.effect_of(kind, steps) == "unknown"
             and not (count and (count[0].kind, steps_of(count[1])) == (kind, steps))
             and not pool.forces_replacement(Difference(key, steps, "old", "new"), change)
@@ -174,29 +176,29 @@ class HolderContract(KindContract):
             assert declared_count(emptied) == 0, "`emptied` leaves machines running."
         if self.replacing and "rotate" in shape_of(kind.args).fields:
             plan = self._plan(self._sample(rotate=True, **self.replacing))
-            assert _actions(plan) == ({"create", "delete"} if emptied else {"create"}), plan
+            assert _collect_actions(plan) == ({"create", "delete"} if emptied else {"create"}), plan
             assert not plan.failed and (emptied or any(p.retiring for p in plan.pools)), plan
 
 
-def _fields(schema: Mapping[str, Any], at: Steps = ()) -> Iterator[Steps]:
+def _list_fields(schema: Mapping[str, Any], at: Steps = ()) -> Iterator[Steps]:
     """Each field outside the metadata that has no named fields below it."""
     if "items" in schema:
-        yield from _fields(schema["items"], at)
+        yield from _list_fields(schema["items"], at)
     elif properties := schema.get("properties"):
         for name, below in properties.items():
             if at or name not in ("apiVersion", "kind", "metadata", "status"):
-                yield from _fields(below, (*at, name))
+                yield from _list_fields(below, (*at, name))
     elif at:
         yield at
 
 
-def _paths(args: Mapping[str, Any]) -> Iterator[Steps]:
+def _list_paths(args: Mapping[str, Any]) -> Iterator[Steps]:
     return (steps[:n] for steps, _ in leaves(args) for n in range(1, len(steps) + 1))
 
 
-def _actions(plan: Plan) -> set[str]:
+def _collect_actions(plan: Plan) -> set[str]:
     return {change.action for change in plan.changes}
 
 
-def _errors(plan: Plan) -> set[str]:
+def _collect_errors(plan: Plan) -> set[str]:
     return {each.code for each in plan.diagnostics if each.severity == "error"}

@@ -79,19 +79,19 @@ def plan_between(
     options = Options(allow_destroy=allow_destroy)
     extra = {manifest.key: manifest for manifest in (Manifest(dict(body)) for body in live)}
     evaluation, settings = evaluate(before, config, stack, options)
-    first = _draft(evaluation, {}, (), replace(settings, allowed=()))
+    first = _plan_draft(evaluation, {}, (), replace(settings, allowed=()))
     if errors := [each for each in first.diagnostics if each.severity == "error"]:
         raise NodeplanError(*errors)
     applied = {
         w.manifest.key: w.manifest for write_set in first.write_sets for w in write_set.writes
     }
     objects = applied | {
-        key: Manifest(_merged(applied[key].body, manifest.body)) if key in applied else manifest
+        key: Manifest(_merge(applied[key].body, manifest.body)) if key in applied else manifest
         for key, manifest in extra.items()
     }
     recorded = {key: Recorded(str(key), manifest, None) for key, manifest in applied.items()}
     evaluation, settings = evaluate(after, config, stack, options)
-    draft = _draft(evaluation, recorded, objects.values(), settings)
+    draft = _plan_draft(evaluation, recorded, objects.values(), settings)
     found = list(evaluation.diagnostics)
     if workloads is not None:
         inventory = Inventory(workloads)
@@ -101,7 +101,7 @@ def plan_between(
     return stack_plan([draft], settings, found)
 
 
-def _draft(
+def _plan_draft(
     evaluation: Evaluation,
     recorded: Mapping[Key, Recorded],
     live: Iterable[Manifest],
@@ -120,7 +120,7 @@ def _draft(
     return plan_cluster(built, PlanInputs(recorded, snapshot, settings))
 
 
-def _merged(base: Any, over: Any) -> Any:
+def _merge(base: Any, over: Any) -> Any:
     if isinstance(base, dict) and isinstance(over, dict):
-        return base | {name: _merged(base.get(name), value) for name, value in over.items()}
+        return base | {name: _merge(base.get(name), value) for name, value in over.items()}
     return over

@@ -47,7 +47,7 @@ def evaluate(
             if not project.defines(stack):
                 raise project.unknown_stack(stack)
             stored, main = read_config(project, stack), project.main
-            cleanup.enter_context(_as_a_new_process(main.parent))
+            cleanup.enter_context(_isolate_imports(main.parent))
             program = lambda: runpy.run_path(str(main), run_name="__main__")  # noqa: E731
         merged = stored.values | {k if ":" in k else f"{name}:{k}": v for k, v in given.items()}
         values = {
@@ -69,7 +69,7 @@ def evaluate(
 
 
 @contextlib.contextmanager
-def _as_a_new_process(folder: Path) -> Iterator[None]:
+def _isolate_imports(folder: Path) -> Iterator[None]:
     """Imports the program's modules afresh, as they may read config or declare pools."""
     path, hidden = sys.path[:], _take_own_modules()
     sys.path.insert(0, str(folder))

@@ -24,7 +24,7 @@ _DISRUPTIVE = (
 )
 
 
-def _among(difference: ext.Difference, fields: tuple[str, ...]) -> bool:
+def _is_among(difference: ext.Difference, fields: tuple[str, ...]) -> bool:
     return any(ext.within(difference.steps, f"spec.{field}") for field in fields)
 
 
@@ -79,11 +79,11 @@ class NodePoolKind(ext.Pool):
 
     def forces_replacement(self, difference: ext.Difference, change: ext.Change) -> bool:
         if difference.steps[0] == "spec":
-            return not _among(difference, _MUTABLE + _DISRUPTIVE)
+            return not _is_among(difference, _MUTABLE + _DISRUPTIVE)
         return difference.steps == ("metadata", "annotations", _PROJECT)
 
     def rollout(self, change: ext.Change, scope: ext.Scope) -> ext.Rollout | None:
-        if any(_among(difference, _DISRUPTIVE) for difference in change.differences):
+        if any(_is_among(difference, _DISRUPTIVE) for difference in change.differences):
             return ext.Rollout(verb="may recreate")
         return None
 
