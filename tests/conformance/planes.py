@@ -47,7 +47,7 @@ class RealCluster(clusters.Cluster):
         flags = {
             "kubeconfig": self.kubeconfig,
             "webhook-port": port,
-            "webhook-cert-dir": settings.pki(self._directory, ""),
+            "webhook-cert-dir": settings.locate_credential(self._directory, ""),
             "webhook-cert-name": "server.crt",
             "webhook-key-name": "server.key",
             "health-addr": f"{HOST}:{self._new_port()}",
@@ -103,7 +103,7 @@ class RealCluster(clusters.Cluster):
         labels = {f"{_CLUSTER_API}/cluster-name": name}
         secret = resources.SECRET.new(f"{name}-kubeconfig", namespace, labels=labels)
         self.apply(secret | {"stringData": {"value": self.kubeconfig.read_text()}})
-        (_, plane), (_, cluster) = seed.cluster_objects(namespace, name, version)
+        plane, cluster = seed.make_cluster(namespace, name, version)
         cluster["apiVersion"] = f"{_CLUSTER_API}/{self.version}"
         cluster["spec"]["controlPlaneEndpoint"] = self.endpoint
         if self.version == "v1beta1":
@@ -113,7 +113,7 @@ class RealCluster(clusters.Cluster):
         self.apply(cluster)
 
     def _definitions(self, upstream):
-        own = crds.definitions(webhooks.client_config(self._directory, "convert"))
+        own = crds.definitions(webhooks.make_client_config(self._directory, "convert"))
         found = {crd["metadata"]["name"]: crd for crd in (*map(_free_form, providers.KINDS), *own)}
         for crd in found.values():
             if crd["spec"]["group"].endswith(f".{_CLUSTER_API}"):
@@ -130,7 +130,7 @@ class RealCluster(clusters.Cluster):
         return list(found.values())
 
     def _webhooks(self, upstream):
-        for _, simulated in webhooks.registrations(self._directory, enabled=True):
+        for simulated in webhooks.make_registrations(self._directory, enabled=True):
             hooks = simulated["webhooks"]
             faked = [h for h in hooks if h["rules"][0]["apiGroups"][0] not in _REAL_GROUPS]
             yield simulated | {"webhooks": faked}
@@ -146,10 +146,10 @@ class RealCluster(clusters.Cluster):
     def _at(self, path, group):
         port = self._kubeadm_port if group == resources.KUBEADM_PLANE.group else self._webhook_port
         url = f"https://{HOST}:{port}{path}"
-        return {"url": url, "caBundle": settings.authority_data(self._directory)}
+        return {"url": url, "caBundle": settings.encode_authority(self._directory)}
 
     def _new_port(self):
-        port = settings.free_port(besides=self._ports.values())
+        port = settings.find_free_port(besides=self._ports.values())
         self._ports[str(port)] = port
         return port
 

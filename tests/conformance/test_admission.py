@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodeplan_cli.sandbox.simulated.objects import merged
+from nodeplan_cli.sandbox.simulated.objects import merge
 from tests.conformance import planes
 from tests.sandbox.manifests import machine_pool
 from tests.support.clusters import ApiError
@@ -30,7 +30,7 @@ EDITS = {
     "version-without-patch": machine(version="v1.33"),
     "no-bootstrap": machine(bootstrap={"dataSecretName": None}),
     "taints": machine(taints=[{"key": "a", "effect": "NoSchedule", "propagation": "Always"}]),
-    "another-cluster": merged(machine(clusterName="other"), {"spec": {"clusterName": "other"}}),
+    "another-cluster": merge(machine(clusterName="other"), {"spec": {"clusterName": "other"}}),
     "two-clusters": machine(clusterName="other"),
 }
 
@@ -39,7 +39,7 @@ def answer(cluster, edit):
     original = machine_pool(cluster.new_namespace(), replicas=2)
     cluster.apply(original)
     try:
-        stored = cluster.dry_run(merged(original, edit))
+        stored = cluster.dry_run(merge(original, edit))
     except ApiError as refusal:
         return refusal.code
     return stored["spec"], stored["metadata"]["labels"]

@@ -111,13 +111,13 @@ def real(tmp_path_factory):
     built, directory = builds.KARPENTER.ensure(), tmp_path_factory.mktemp("karpenter")
     crds = [yaml.safe_load(file.read_text()) for file in sorted(built.glob("*.yaml"))]
     with clusters.running(directory, controllers=False, crds=crds) as cluster:
-        metrics = settings.free_port(besides=())
+        metrics = settings.find_free_port(besides=())
         command = [
             built / "kwok",
             "--disable-leader-election=true",
             "--feature-gates=StaticCapacity=true",
             f"--metrics-port={metrics}",
-            f"--health-probe-port={settings.free_port(besides=[metrics])}",
+            f"--health-probe-port={settings.find_free_port(besides=[metrics])}",
         ]
         env = {"PATH": os.environ["PATH"], "KUBECONFIG": str(cluster.kubeconfig)}
         head = {"apiVersion": f"{CLASS['group']}/v1alpha1", "kind": CLASS["kind"]}

@@ -7,12 +7,12 @@ from itertools import groupby
 
 import pytest
 
-from nodeplan_cli.sandbox import resources, seed, settings
+from nodeplan_cli.sandbox import resources, settings
 from tests.conformance import planes
 from tests.conformance.fakes import providers
 from tests.conformance.scenarios.capi import workers
 from tests.e2e.test_cluster_version import CLUSTER, KUBEADM, NEW, OLD, version
-from tests.support.clusters import ApiError, eventually
+from tests.support.clusters import ApiError, eventually, make_kubeadm_cluster
 from tests.support.projects import Project, codes
 
 pytestmark = pytest.mark.skipif(not planes.WANTED, reason="`make conformance` runs it.")
@@ -30,7 +30,8 @@ def project(tmp_path):
         namespace = cluster.new_namespace()
         cluster.simulate(namespace, delay=1)
         pair = {
-            f"tls.{e}": settings.pki(tmp_path / "kubeadm", f"server.{e}") for e in ("crt", "key")
+            f"tls.{e}": settings.locate_credential(tmp_path / "kubeadm", f"server.{e}")
+            for e in ("crt", "key")
         }
         pair = {name: file.read_text() for name, file in pair.items()}
         for name, data in (
@@ -95,9 +96,7 @@ def upgrade(project, run):
 
 
 def test_workers_wait_for_a_kubeadm_control_plane(project):
-    template, plane, cluster = (
-        o for _, o in seed.kubeadm_cluster_objects(project.namespace, "own")
-    )
+    template, plane, cluster = make_kubeadm_cluster(project.namespace, "own")
     plane["spec"]["kubeadmConfigSpec"] = _BOOT
     make(project, template, plane, cluster)
     settle(project, 3)
@@ -140,9 +139,7 @@ def test_a_topology_takes_the_order_that_the_plan_shows(project):
         project,
         {"apiVersion": CLUSTER[0], "kind": "ClusterClass", "metadata": metadata, "spec": spec},
     )
-    make(
-        project, seed.kubeadm_cluster_objects(project.namespace, "own", OLD, {"b": 2, "a": 1})[1][1]
-    )
+    make(project, make_kubeadm_cluster(project.namespace, "own", OLD, {"b": 2, "a": 1})[1])
     settle(project, 6)
     project.configure({"nodeplan:maxPoolsAtOnce": 1})
     project.write(version(OLD))

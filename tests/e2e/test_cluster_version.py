@@ -2,8 +2,7 @@
 
 import yaml
 
-from nodeplan_cli.sandbox import seed
-from tests.support.clusters import eventually
+from tests.support.clusters import eventually, make_kubeadm_cluster
 from tests.support.projects import actions, codes
 
 OLD, NEW = "v1.33.2", "v1.34.1"
@@ -30,7 +29,7 @@ def with_a_pool(wanted):
 
 def furnish(project, workers=None):
     cluster, namespace = project.cluster, project.namespace
-    for _, obj in seed.kubeadm_cluster_objects(namespace, "own", workers=workers):
+    for obj in make_kubeadm_cluster(namespace, "own", workers=workers):
         cluster.apply(obj)
     total = 3 + sum((workers or {}).values())
     eventually(lambda: cluster.cloud.ready(namespace).total() == total)

@@ -42,7 +42,7 @@ def test_a_page_does_what_it_says(project, page):
     path = CHECKOUT / f"docs/how-to/{page}.md"
     staging = project.cluster.new_namespace(f"s{secrets.token_hex(3)}")
     for place in ((project.namespace, "prod-weu"), (staging, f"{staging}-weu")):
-        for _, each in seed.cluster_objects(*place):
+        for each in seed.make_cluster(*place):
             project.cluster.apply(each, manager=startup.MANAGER)
     said, printed = "", []
     for kind, written in blocks(path):

@@ -15,7 +15,7 @@ import psutil
 import yaml
 
 from nodeplan_cli import toolchain
-from nodeplan_cli.sandbox import seed
+from nodeplan_cli.sandbox.simulated.objects import read_annotations
 from tests.explorer import oracle
 from tests.explorer.catalogue import KINDS, POOLS, has_namespace
 from tests.explorer.faults import Faults
@@ -23,8 +23,15 @@ from tests.explorer.oracle import Record, Violation
 from tests.explorer.others import Others
 from tests.explorer.program import Program
 from tests.explorer.script import Act, Converge, Fault, Run, name_in
-from tests.support.clusters import ApiError
-from tests.support.projects import NODEPLAN, clean_environment, run
+from tests.support.clusters import ApiError, make_kubeadm_cluster
+from tests.support.projects import (
+    NODEPLAN,
+    clean_environment,
+    has_hooks,
+    read_engine_version,
+    read_exports,
+    run,
+)
 from tests.support.proxy import proxy_for
 from tests.support.snapshots import Snapshot
 
@@ -32,7 +39,6 @@ _STRAY = ("replace", "pulumi destroy", "kubectl", "kubectl namespace")
 DOORS = ("apply", "saved", "up", "destroy", "forget", *_STRAY)
 """`saved` applies a saved plan. `up` and `replace` are plain `pulumi up`. `kubectl` deletes."""
 
-_HOOKS_SINCE = (3, 182)
 _PATIENCE = {False: "20s", True: "3s"}
 """How long a run waits for a pool, without and with an obstacle in the way."""
 _IDLE_SECONDS = 120
@@ -68,13 +74,9 @@ class Player:
         self._furnish()
         self._call("init", str(self.root), cwd=folder)
         self._main = (self.root / "__main__.py").read_text()
-        script = f'eval "$({nodeplan} env)" && env -0'
-        exported = run(["sh", "-c", script], cwd=self.root, env=self.env).out
-        self._pulumi_env = dict(each.split("=", 1) for each in exported.split("\0") if each)
+        self._pulumi_env = read_exports(nodeplan, self.root, self.env)
         self._pulumi_env["NODEPLAN_NO_PLUGINS"] = "true"
-        self.engine = run(["pulumi", "version"], cwd=self.root, env=self._pulumi_env).out.strip(
-            "v\n"
-        )
+        self.engine = read_engine_version(self.root, self._pulumi_env)
 
     def _furnish(self):
         """What the contracts' samples name."""
@@ -88,7 +90,7 @@ class Player:
     def _add_cluster(self, name):
         """A ClusterVersion makes none, so each is given one with a kubeadm control plane."""
         with contextlib.suppress(ApiError):  # The namespace may be going.
-            for _, obj in seed.kubeadm_cluster_objects(self.namespace, name):
+            for obj in make_kubeadm_cluster(self.namespace, name):
                 self.cluster.apply(obj)
         self.others.settle()
 
@@ -118,8 +120,7 @@ class Player:
     @property
     def stops_stray_deletions(self):
         """Whether anything is promised of a Pulumi command that runs none of nodeplan's code."""
-        version = tuple(map(int, re.findall(r"\d+", self.engine)[:2]))
-        return self.is_guarded or version >= _HOOKS_SINCE
+        return self.is_guarded or has_hooks(self.engine)
 
     def play(self, step):
         self.played.append(step)
@@ -206,7 +207,9 @@ class Player:
         ]
         if step.door == "kubectl":
             # The guard covers what a stack owns, which a control plane is not.
-            found = (o for o in self.others.objects(name) if "nodeplan/owner" in _annotations(o))
+            found = (
+                o for o in self.others.objects(name) if "nodeplan/owner" in read_annotations(o)
+            )
             return [*kubectl, *(f"{_resource(o)}/{o['metadata']['name']}" for o in found)]
         return {
             "kubectl namespace": [*kubectl, "namespace", self.namespace],
@@ -410,10 +413,6 @@ class Player:
 def _error_in(said):
     error = re.search(r"Error: .*\n.*\n.*", said)
     return " ".join((error[0] if error else said[-300:]).split())
-
-
-def _annotations(obj):
-    return obj["metadata"].get("annotations", {})
 
 
 def _resource(obj):

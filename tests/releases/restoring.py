@@ -59,7 +59,7 @@ def restored(release, sandbox, root):
         text = json.dumps(state)
         viewed = (
             sandbox.get(each["apiVersion"], each["kind"], "weu", project.namespace)
-            for _, each in seed.cluster_objects(project.namespace, "weu", seed.KUBERNETES_VERSION)
+            for each in seed.make_cluster(project.namespace, "weu", seed.KUBERNETES_VERSION)
         )
         for number, each in enumerate([cluster, *objects, *viewed], 1):
             proxy.aliases[each["metadata"]["uid"]] = alias = str(uuid.UUID(int=number))

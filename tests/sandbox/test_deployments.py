@@ -63,10 +63,12 @@ def test_any_rollout_ends_and_stays_within_its_budget(before, desired, surge, un
     budget = rollout.Budget.of(surge, unavailable, desired)
     old, current = list(range(before)), []
     for _ in range(30):
-        booting = rollout.to_create(len(current), len(old), desired, budget)
+        booting = rollout.count_to_create(len(current), len(old), desired, budget)
         waiting = [-1] * booting
         assert len(old + current + waiting) <= max(before, desired + surge)
-        gone = rollout.to_remove(current + waiting, old, desired, budget, lambda each: each >= 0)
+        gone = rollout.choose_to_remove(
+            current + waiting, old, desired, budget, lambda each: each >= 0
+        )
         old = [machine for machine in old if machine not in gone]
         assert len(old + current) >= min(before, desired - budget.unavailable)
         current += [99] * booting

@@ -18,7 +18,9 @@ from tests.support import clusters
 
 
 def trusting(sandbox):
-    context = ssl.create_default_context(cafile=settings.pki(sandbox.directory, "server-ca.crt"))
+    context = ssl.create_default_context(
+        cafile=settings.locate_credential(sandbox.directory, "server-ca.crt")
+    )
     return httpx2.Client(verify=context, trust_env=False)
 
 
@@ -117,8 +119,9 @@ def test_a_failed_start_explains_itself_and_leaves_no_process(tmp_path, monkeypa
         assert (box.directory / "notes.txt").read_text() == "mine"
 
 
-def test_damaged_settings_say_how_to_start_again(tmp_path):
-    (tmp_path / "sandbox.json").write_text("{")
+@pytest.mark.parametrize("text", ["{", "", '{"tokens": {}, "ports": null}'])
+def test_damaged_settings_say_how_to_start_again(tmp_path, text):
+    (tmp_path / "sandbox.json").write_text(text)
     with pytest.raises(diagnostics.NodeplanError, match=r"(?s)sandbox-damaged.*--wipe"):
         Sandbox(tmp_path).status()
     Sandbox(tmp_path).down(wipe=True)
@@ -130,3 +133,18 @@ def test_a_directory_that_cannot_be_made_is_named(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     with pytest.raises(diagnostics.NodeplanError, match=r"(?s)sandbox-not-writable.*file/box"):
         Sandbox(tmp_path / "file/box").up(print)
+
+
+@pytest.mark.parametrize("text", ["", "{}", "null"])
+def test_a_damaged_record_of_a_process_does_not_stop_a_wipe(tmp_path, text):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run" / "etcd.json").write_text(text)
+    assert Sandbox(tmp_path).status().stopped
+    Sandbox(tmp_path).down(wipe=True)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_sandbox_that_cannot_be_locked_is_named_on_the_way_down(tmp_path):
+    (tmp_path / "sandbox.lock").mkdir()
+    with pytest.raises(diagnostics.NodeplanError, match=r"(?s)sandbox-not-writable.*sandbox.lock"):
+        Sandbox(tmp_path).down()

@@ -24,11 +24,12 @@ MANAGER = "test"
 
 
 def eventually(probe, timeout=30, describe=lambda: ""):
-    """Return the first true value that `probe` gives."""
-    deadline = time.monotonic() + timeout
+    """Return the first true value that `probe` gives. A long wait asks less often."""
+    began = time.monotonic()
     while not (value := probe()):
-        assert time.monotonic() < deadline, f"still not so after {timeout} s {describe()}"
-        time.sleep(0.03)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"still not so after {timeout} s {describe()}"
+        time.sleep(min(max(0.03, waited / 10), 0.25))
     return value
 
 
@@ -139,7 +140,7 @@ class Cluster:
 
     def add_cluster(self, namespace, name, version=seed.KUBERNETES_VERSION):
         """A Cluster and its AzureASOManagedControlPlane, both called `name`."""
-        for _, obj in seed.cluster_objects(namespace, name, version):
+        for obj in seed.make_cluster(namespace, name, version):
             self.apply(obj)
 
     def furnish(self, namespace):
@@ -170,6 +171,27 @@ class Cluster:
         kubeconfig["users"][0]["user"] = {"token": minted["status"]["token"]}
         path.write_text(yaml.safe_dump(kubeconfig))
         return path
+
+
+def make_kubeadm_cluster(namespace, name, version=seed.KUBERNETES_VERSION, workers=None):
+    """Makes the objects of a Cluster with three control plane machines.
+
+    With `workers`, by name and size, a topology makes the machines.
+    """
+    plane, machines = resources.KUBEADM_PLANE, resources.MACHINE_TEMPLATES[0]
+
+    def make(resource, spec):
+        return resource.new(name, namespace) | {"spec": spec}
+
+    template = make(machines, {"template": {"spec": {"instanceType": "m5.xlarge"}}})
+    if workers is None:
+        spec = {"machineTemplate": {"spec": {"infrastructureRef": machines.refer(name)}}}
+        cluster = make(resources.CLUSTER, {"controlPlaneRef": plane.refer(name)})
+        return [template, make(plane, spec | {"version": version, "replicas": 3}), cluster]
+    pools = [{"name": each, "class": "worker", "replicas": size} for each, size in workers.items()]
+    topology = {"classRef": {"name": "simulated"}, "version": version}
+    topology |= {"controlPlane": {"replicas": 3}, "workers": {"machineDeployments": pools}}
+    return [template, make(resources.CLUSTER, {"topology": topology})]
 
 
 def _text(value):

@@ -60,6 +60,22 @@ def run(command, *, cwd, env, code=0, text=None):
     return result
 
 
+def read_engine_version(root, env):
+    return run(["pulumi", "version"], cwd=root, env=env).out.strip("v\n")
+
+
+def has_hooks(engine_version):
+    """Whether an engine has `before_delete` hooks, which came with 3.182."""
+    return tuple(map(int, engine_version.split(".")[:2])) >= (3, 182)
+
+
+def read_exports(nodeplan, root, env):
+    """Gives the environment after `eval "$(nodeplan env)"`."""
+    script = f'eval "$({shlex.quote(nodeplan)} env)" && env -0'
+    printed = run(["sh", "-c", script], cwd=root, env=env).out
+    return dict(entry.split("=", 1) for entry in printed.split("\0") if entry)
+
+
 class Project:
     """What `nodeplan init` writes, with KUBECONFIG pointing at `cluster`.
 
@@ -120,10 +136,7 @@ class Project:
     def pulumi_env(self):
         """The environment after `eval "$(nodeplan env)"`."""
         if self._pulumi_env is None:
-            script = f'eval "$({shlex.quote(NODEPLAN)} env)" && env -0'
-            printed = run(["sh", "-c", script], cwd=self.root, env=self.env).out
-            self._pulumi_env = dict(entry.split("=", 1) for entry in printed.split("\0") if entry)
-            self._pulumi_env |= self.shortcuts
+            self._pulumi_env = read_exports(NODEPLAN, self.root, self.env) | self.shortcuts
         return self._pulumi_env
 
     def pulumi(self, *arguments, code=0, stack="dev", env=None):
@@ -132,9 +145,7 @@ class Project:
 
     @property
     def has_hooks(self):
-        """Whether the engine has `before_delete` hooks, which came with 3.182."""
-        version = run(["pulumi", "version"], cwd=self.root, env=self.pulumi_env).out
-        return tuple(map(int, version.lstrip("v").split(".")[:2])) >= (3, 182)
+        return has_hooks(read_engine_version(self.root, self.pulumi_env))
 
     def up(self, *arguments, code=0, **options):
         return self.pulumi("up", "--yes", "--skip-preview", *arguments, code=code, **options)

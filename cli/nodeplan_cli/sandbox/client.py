@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import httpx2
 
-from nodeplan_cli.sandbox.settings import ADMIN, Settings, pki
+from nodeplan_cli.sandbox.settings import ADMIN, Settings, locate_credential
 
 Object = dict[str, Any]
 
@@ -22,6 +22,12 @@ class Resource(NamedTuple):
     kind: str
     plural: str
     namespaced: bool = True
+
+    @classmethod
+    def of(cls, api_version: str, kind: str, *, namespaced: bool = True) -> Resource:
+        """A kind whose plural is regular."""
+        plural = kind.lower() + ("es" if kind.endswith("s") else "s")
+        return cls(api_version, kind, plural, namespaced)
 
     @property
     def group(self) -> str:
@@ -36,14 +42,18 @@ class Resource(NamedTuple):
         return self.path(obj["metadata"].get("namespace"), obj["metadata"]["name"], subresource)
 
     def new(self, name: str, namespace: str | None = None, **metadata: Any) -> Object:
-        """The header of an object."""
+        """Makes the header of an object."""
         place = {"namespace": namespace} if namespace else {}
         metadata = {"name": name, **place, **metadata}
         return {"apiVersion": self.api_version, "kind": self.kind, "metadata": metadata}
 
+    def refer(self, name: str) -> Object:
+        """Makes a reference to an object, as Cluster API's v1beta2 writes one."""
+        return {"apiGroup": self.group, "kind": self.kind, "name": name}
+
 
 class ApiError(Exception):
-    """The API server refused a request."""
+    """The API server, or one of its webhooks, refused a request."""
 
     def __init__(self, code: int, message: str) -> None:
         super().__init__(f"{code}: {message}")
@@ -57,7 +67,7 @@ class Client:
         self._http = httpx2.Client(
             base_url=settings.url("api"),
             headers={"Authorization": f"Bearer {settings.tokens[user]}", "Accept-Encoding": ""},
-            verify=ssl.create_default_context(cafile=pki(directory, "server-ca.crt")),
+            verify=ssl.create_default_context(cafile=locate_credential(directory, "server-ca.crt")),
             trust_env=False,
             timeout=30,
         )
@@ -99,6 +109,10 @@ class Client:
     def apply(self, path: str, obj: Object, manager: str, **query: str) -> Object:
         query = {"fieldManager": manager, "force": "true", **query}
         return self.request("PATCH", path, obj, media="application/apply-patch+yaml", **query)
+
+    def ensure(self, obj: Object, manager: str) -> Object:
+        """Applies an object at the path that its kind and its name give."""
+        return self.apply(Resource.of(obj["apiVersion"], obj["kind"]).path_of(obj), obj, manager)
 
     def merge(self, path: str, patch: Object, manager: str, **query: str) -> Object:
         media = "application/merge-patch+json"

@@ -5,12 +5,13 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 
-from nodeplan_cli.sandbox.settings import HOST, Settings, pki
+from nodeplan_cli.sandbox.settings import HOST, Settings, locate_credential
 
 ETCD = "etcd"
 API_SERVER = "kube-apiserver"
 CONTROLLER_MANAGER = "kube-controller-manager"
 SIMULATOR = "simulated-controllers"
+PROCESSES = (ETCD, API_SERVER, CONTROLLER_MANAGER, SIMULATOR)
 
 PORTS = {"api": API_SERVER, "webhooks": SIMULATOR}
 
@@ -20,15 +21,10 @@ ETCD_SOCKETS = ("etcd-clients:0", "etcd-peers:0")
 _CLIENTS, _PEERS = (f"unix://{name}" for name in ETCD_SOCKETS)
 
 
-def command(name: str, programs: Path, directory: Path, settings: Settings) -> list[str]:
+def make_command(name: str, programs: Path, directory: Path, settings: Settings) -> list[str]:
     if name == SIMULATOR:
         return [sys.executable, "-m", "nodeplan_cli.sandbox.simulated", str(directory)]
-    flags = {ETCD: _etcd, API_SERVER: _api_server, CONTROLLER_MANAGER: _controller_manager}[name]
-    return [str(programs / name), *(f"--{k}={v}" for k, v in flags(directory, settings).items())]
-
-
-def _etcd(directory: Path, settings: Settings) -> dict[str, object]:
-    return {
+    etcd = {
         "name": "sandbox",
         "data-dir": directory / "etcd",
         "listen-client-urls": _CLIENTS,
@@ -42,14 +38,11 @@ def _etcd(directory: Path, settings: Settings) -> dict[str, object]:
         "logger": "zap",
         "log-level": "error",
     }
-
-
-def _api_server(directory: Path, settings: Settings) -> dict[str, object]:
-    return {
+    api_server = {
         "bind-address": HOST,
         "secure-port": settings.ports["api"],
-        "tls-cert-file": pki(directory, "server.crt"),
-        "tls-private-key-file": pki(directory, "server.key"),
+        "tls-cert-file": locate_credential(directory, "server.crt"),
+        "tls-private-key-file": locate_credential(directory, "server.key"),
         # Without these two it looks for a routable address to publish, and fails offline.
         "advertise-address": HOST,
         "endpoint-reconciler-type": "none",
@@ -58,18 +51,15 @@ def _api_server(directory: Path, settings: Settings) -> dict[str, object]:
         # Or it would keep counting the objects of every kind, for metrics that nobody reads.
         "etcd-count-metric-poll-period": 0,
         "anonymous-auth": "false",
-        "token-auth-file": pki(directory, "tokens.csv"),
+        "token-auth-file": locate_credential(directory, "tokens.csv"),
         "authorization-mode": "RBAC",
         "service-account-issuer": "https://kubernetes.default.svc",
-        "service-account-key-file": pki(directory, "service-accounts.key"),
-        "service-account-signing-key-file": pki(directory, "service-accounts.key"),
+        "service-account-key-file": locate_credential(directory, "service-accounts.key"),
+        "service-account-signing-key-file": locate_credential(directory, "service-accounts.key"),
         "enable-priority-and-fairness": "false",
         "profiling": "false",
     }
-
-
-def _controller_manager(directory: Path, settings: Settings) -> dict[str, object]:
-    return {
+    controller_manager = {
         "kubeconfig": directory / "kubeconfig",
         "controllers": "garbage-collector-controller,namespace-controller",
         "leader-elect": "false",
@@ -78,3 +68,5 @@ def _controller_manager(directory: Path, settings: Settings) -> dict[str, object
         "kube-api-qps": 2000,
         "kube-api-burst": 4000,
     }
+    flags = {ETCD: etcd, API_SERVER: api_server, CONTROLLER_MANAGER: controller_manager}[name]
+    return [str(programs / name), *(f"--{flag}={value}" for flag, value in flags.items())]

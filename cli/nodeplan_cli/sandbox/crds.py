@@ -8,7 +8,7 @@ from nodeplan.model import schema
 from nodeplan_cli.sandbox import resources
 from nodeplan_cli.sandbox.client import Object, Resource
 from nodeplan_cli.sandbox.simulated.conversion import CONVERTED
-from nodeplan_cli.sandbox.simulated.objects import merged
+from nodeplan_cli.sandbox.simulated.objects import merge
 
 _KEEP = "x-kubernetes-preserve-unknown-fields"
 _FREE_FORM: Object = {"type": "object", _KEEP: True}
@@ -28,7 +28,7 @@ _NAME_OR_EXTERNAL: Object = {
 }
 
 
-def _one_of(*choices: str) -> Object:
+def _make_enum(*choices: str) -> Object:
     return _TEXT | {"enum": list(choices)}
 
 
@@ -47,9 +47,9 @@ _AMENDMENTS: dict[Resource, dict[str, Object]] = {
         "spec.owner": _FREE_FORM,
         "spec.azureName": _TEXT | {"pattern": "^[a-z][a-z0-9]{0,11}$"},
         "spec.vmSize": _TEXT,
-        "spec.mode": _one_of("System", "User", "Gateway"),
-        "spec.osType": _one_of("Linux", "Windows"),
-        "spec.scaleSetPriority": _one_of("Regular", "Spot"),
+        "spec.mode": _make_enum("System", "User", "Gateway"),
+        "spec.osType": _make_enum("Linux", "Windows"),
+        "spec.scaleSetPriority": _make_enum("Regular", "Spot"),
         "spec.availabilityZones": _TEXTS,
         "spec.nodeTaints": _TEXTS,
         **{f"spec.{n}": {"type": "integer"} for n in ("count", "minCount", "maxCount", "maxPods")},
@@ -71,19 +71,15 @@ _AMENDMENTS: dict[Resource, dict[str, Object]] = {
     resources.EC2_NODE_CLASS: {"": _OPTIONAL},
     resources.SERVER_CLASS: {"spec.selector": _ATOMIC, "spec.environmentRef": _ATOMIC},
 }
+_V1BETA1_WORKERS = {
+    "": _OPTIONAL,
+    "spec.template": _OPTIONAL,
+    "spec.template.spec.infrastructureRef": _ATOMIC | _OPTIONAL,
+    "spec.template.spec.bootstrap.configRef": _ATOMIC | _OPTIONAL,
+}
 _VERSION_AMENDMENTS: dict[tuple[Resource, str], dict[str, Object]] = {
-    (resources.MACHINE_POOL, "v1beta1"): {
-        "": _OPTIONAL,
-        "spec.template": _OPTIONAL,
-        "spec.template.spec.infrastructureRef": _ATOMIC | _OPTIONAL,
-        "spec.template.spec.bootstrap.configRef": _ATOMIC | _OPTIONAL,
-    },
-    (resources.CAPI_DEPLOYMENT, "v1beta1"): {
-        "": _OPTIONAL,
-        "spec.template": _OPTIONAL,
-        "spec.template.spec.infrastructureRef": _ATOMIC | _OPTIONAL,
-        "spec.template.spec.bootstrap.configRef": _ATOMIC | _OPTIONAL,
-    },
+    (resources.MACHINE_POOL, "v1beta1"): _V1BETA1_WORKERS,
+    (resources.CAPI_DEPLOYMENT, "v1beta1"): _V1BETA1_WORKERS,
     (resources.MACHINE_POOL, "v1beta2"): {
         "spec.template.metadata": {"minProperties": 1},
         "spec.template.spec.infrastructureRef": _BY_GROUP,
@@ -93,33 +89,31 @@ _VERSION_AMENDMENTS: dict[tuple[Resource, str], dict[str, Object]] = {
 # Their CRDs are of a format that pruned nothing.
 _UNPRUNED = (resources.LEGACY_CLASS, resources.LEGACY_DEPLOYMENT, resources.ARGES_SERVER_CLASS)
 _WITHOUT_STATUS = (resources.LEGACY_CLASS, resources.GARDENER_CLASS)
-_SCALABLE = (
-    resources.MACHINE_POOL,
-    resources.GARDENER_DEPLOYMENT,
-    resources.LEGACY_DEPLOYMENT,
-    resources.CAPI_DEPLOYMENT,
-)
 
 
 def definitions(converter: Object | None) -> list[Object]:
-    """The sandbox's CRDs. `converter` is the conversion webhook's client config, if one runs."""
+    """Makes the CRDs. `converter` is the conversion webhook's client config, if one runs."""
     served = {
         (each.group, each.kind): (each, versions) for each, versions in resources.SERVED.items()
     }
     for api in (api for kind in registry.all_kinds() if _is_outside(kind) for api in kind.apis):
         resource = Resource(api.api_version({}), api.kind, api.plural, api.namespaced)
         served[api.group_kind] = resource, tuple(api.versions)
-    return [_definition(resource, versions, converter) for resource, versions in served.values()]
+    return [
+        _make_definition(resource, versions, converter) for resource, versions in served.values()
+    ]
 
 
 def _is_outside(kind: Kind) -> bool:
-    """Another package's kind. Its models need not be complete, so its CRD takes any field."""
+    """Whether it is another package's. Its models may be partial, so its CRD takes any field."""
     return not registry.package_of(kind).startswith("nodeplan.")
 
 
-def _definition(resource: Resource, versions: tuple[str, ...], converter: Object | None) -> Object:
+def _make_definition(
+    resource: Resource, versions: tuple[str, ...], converter: Object | None
+) -> Object:
     subresources: Object = {} if resource in _WITHOUT_STATUS else {"status": {}}
-    if resource in _SCALABLE:
+    if resource in (resources.MACHINE_POOL, *resources.DEPLOYMENTS):
         paths = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}
         subresources["scale"] = paths
     spec: Object = {
@@ -131,7 +125,7 @@ def _definition(resource: Resource, versions: tuple[str, ...], converter: Object
                 "name": version,
                 "served": True,
                 "storage": resource.api_version.endswith(f"/{version}"),
-                "schema": {"openAPIV3Schema": _schema(resource, version)},
+                "schema": {"openAPIV3Schema": _make_schema(resource, version)},
                 "subresources": subresources,
             }
             for version in versions
@@ -146,7 +140,7 @@ def _definition(resource: Resource, versions: tuple[str, ...], converter: Object
     return resources.CRD.new(name, annotations=approval) | {"spec": spec}
 
 
-def _schema(resource: Resource, version: str) -> Object:
+def _make_schema(resource: Resource, version: str) -> Object:
     written = registry.all_apis().get((resource.group, resource.kind))
     if written and version in written[1].versions and not _is_outside(written[0]):
         body = schema.openapi(written[1].versions[version], version)
@@ -160,14 +154,14 @@ def _schema(resource: Resource, version: str) -> Object:
     for path, patch in amendments.items():
         for step in filter(None, reversed(path.split("."))):
             patch = {"items": patch} if step == "[]" else {"properties": {step: patch}}
-        body = merged(body, patch)
-    return _unpruned(body) if resource in _UNPRUNED else body
+        body = merge(body, patch)
+    return _keep_unknown_fields(body) if resource in _UNPRUNED else body
 
 
-def _unpruned(node: Object) -> Object:
+def _keep_unknown_fields(node: Object) -> Object:
     if "items" in node:
-        return node | {"items": _unpruned(node["items"])}
+        return node | {"items": _keep_unknown_fields(node["items"])}
     if "properties" in node:
-        properties = {name: _unpruned(each) for name, each in node["properties"].items()}
+        properties = {name: _keep_unknown_fields(each) for name, each in node["properties"].items()}
         return node | {"properties": properties, _KEEP: True}
     return node

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import os
 import subprocess
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 import psutil
 
 _GRACE_SECONDS = 10
@@ -19,8 +18,7 @@ _GRACE_SECONDS = 10
 _children: dict[int, subprocess.Popen[bytes]] = {}
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(msgspec.Struct, frozen=True):
     """A process that was started.
 
     The arguments name the sandbox's directory, so they tell it from a stranger with the same
@@ -42,14 +40,15 @@ class Record:
             with suppress(psutil.NoSuchProcess):
                 if gently:
                     process.terminate()
-                if not (gently and _ends(process)):
+                if not (gently and _await_end(process)):
                     process.kill()
-                    _ends(process)
+                    _await_end(process)
         if (child := _children.get(self.pid)) and child.poll() is not None:
             del _children[self.pid]
 
 
-def _ends(process: psutil.Process) -> bool:
+def _await_end(process: psutil.Process) -> bool:
+    """Waits a while for the process to end, and says whether it did."""
     # Not `process.wait`: in a container with no init, nothing ever reaps an orphan.
     deadline = time.monotonic() + _GRACE_SECONDS
     while process.is_running() and time.monotonic() < deadline:
@@ -59,8 +58,7 @@ def _ends(process: psutil.Process) -> bool:
     return not process.is_running()
 
 
-@dataclass(frozen=True)
-class Daemon:
+class Daemon(msgspec.Struct, frozen=True):
     """One of the sandbox's processes, running or not."""
 
     directory: Path
@@ -77,8 +75,8 @@ class Daemon:
     @property
     def record(self) -> Record | None:
         try:
-            return Record(**json.loads(self._record_file.read_bytes()))
-        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return msgspec.json.decode(self._record_file.read_bytes(), type=Record)
+        except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
             return None
 
     @property
@@ -87,17 +85,17 @@ class Daemon:
         record = self.record
         return record.pid if record and record.find() else None
 
-    def start(self, command: Sequence[str], env: dict[str, str] | None = None) -> None:
+    def start(self, command: Sequence[str], env: dict[str, str]) -> None:
         self.stop()
         for file in (self.log, self._record_file):
             file.parent.mkdir(exist_ok=True)
+        # etcd takes settings from the environment, and refuses those that flags repeat.
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("ETCD_")}
         with self.log.open("wb") as log:
             child = subprocess.Popen(
                 command,
                 cwd=self.directory,
-                # etcd takes settings from the environment, and refuses those that flags repeat.
-                env={k: v for k, v in os.environ.items() if not k.startswith("ETCD_")}
-                | (env or {}),
+                env=inherited | env,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -106,7 +104,7 @@ class Daemon:
             )
         record = Record(child.pid, list(command[1:]))
         try:
-            self._record_file.write_text(json.dumps(vars(record)))
+            self._record_file.write_bytes(msgspec.json.encode(record))
         except BaseException:
             child.kill()
             raise
@@ -120,6 +118,6 @@ class Daemon:
             record.stop(gently=gently)
             self._record_file.unlink(missing_ok=True)
 
-    def last_words(self) -> str:
+    def read_last_lines(self) -> str:
         lines = self.log.read_text(errors="replace").strip().splitlines()
         return "\n".join(line[:300] for line in lines[-5:])

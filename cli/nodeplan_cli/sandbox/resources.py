@@ -2,20 +2,17 @@
 
 from nodeplan_cli.sandbox.client import Resource
 
-NAMESPACE = Resource("v1", "Namespace", "namespaces", namespaced=False)
-SECRET = Resource("v1", "Secret", "secrets")
-CONFIG_MAP = Resource("v1", "ConfigMap", "configmaps")
-CRD = Resource(
-    "apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False
-)
+NAMESPACE = Resource.of("v1", "Namespace", namespaced=False)
+SECRET = Resource.of("v1", "Secret")
+CONFIG_MAP = Resource.of("v1", "ConfigMap")
+CRD = Resource.of("apiextensions.k8s.io/v1", "CustomResourceDefinition", namespaced=False)
 
 SERVED: dict[Resource, tuple[str, ...]] = {}
 """Every custom resource, with all of its served versions."""
 
 
 def _serve(api_version: str, kind: str, *others: str, namespaced: bool = True) -> Resource:
-    plural = kind.lower() + ("es" if kind.endswith("s") else "s")
-    resource = Resource(api_version, kind, plural, namespaced)
+    resource = Resource.of(api_version, kind, namespaced=namespaced)
     SERVED[resource] = (*others, api_version.rpartition("/")[2])
     return resource
 
@@ -54,7 +51,7 @@ _CONTAINER = "container.cnrm.cloud.google.com/v1beta1"
 NODE_GROUP = _serve(_COMPUTE, "ComputeNodeGroup")
 NODE_TEMPLATE = _serve(_COMPUTE, "ComputeNodeTemplate")
 INSTANCE = _serve(_COMPUTE, "ComputeInstance")
-INSTANCE_TEMPLATE = _serve(_COMPUTE, "ComputeInstanceTemplate")
+_serve(_COMPUTE, "ComputeInstanceTemplate")
 CONTAINER_CLUSTER = _serve(_CONTAINER, "ContainerCluster")
 CONTAINER_NODE_POOL = _serve(_CONTAINER, "ContainerNodePool")
 
@@ -65,11 +62,13 @@ GARDENER_SET = _serve(_GARDENER, "MachineSet")
 GARDENER_MACHINE = _serve(_GARDENER, "Machine")
 
 _LEGACY = "cluster.k8s.io/v1alpha1"
-LEGACY_CLUSTER = _serve(_LEGACY, "Cluster")
+_serve(_LEGACY, "Cluster")
 LEGACY_CLASS = _serve(_LEGACY, "MachineClass")
 LEGACY_DEPLOYMENT = _serve(_LEGACY, "MachineDeployment")
 LEGACY_SET = _serve(_LEGACY, "MachineSet")
 LEGACY_MACHINE = _serve(_LEGACY, "Machine")
+
+DEPLOYMENTS = (GARDENER_DEPLOYMENT, LEGACY_DEPLOYMENT, CAPI_DEPLOYMENT)
 
 NODE_POOL = _serve("karpenter.sh/v1", "NodePool", namespaced=False)
 NODE_CLAIM = _serve("karpenter.sh/v1", "NodeClaim", namespaced=False)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from nodeplan_cli.sandbox import resources
-from nodeplan_cli.sandbox.client import Client, Object, Resource
+from nodeplan_cli.sandbox.client import Client, Object
 
 KUBERNETES_VERSION = "v1.33.2"
 
@@ -24,23 +24,15 @@ class _Model(NamedTuple):
     """For each of its two processors."""
     memory_gib: int
     disk_type: str
-    disks_gib: tuple[int, ...]
+    disks: int
+    disk_gib: int
 
 
 _MODELS = {
     "storage": _Model(
-        "Dell Inc.",
-        "PowerEdge R760xd2",
-        "Intel",
-        "Xeon Silver 4416+",
-        20,
-        256,
-        "HDD",
-        (14_902,) * 4,
+        "Dell Inc.", "PowerEdge R760xd2", "Intel", "Xeon Silver 4416+", 20, 256, "HDD", 4, 14_902
     ),
-    "compute": _Model(
-        "Supermicro", "AS-1125HS-TNR", "AMD", "EPYC 9354", 32, 512, "NVMe", (1_788,) * 2
-    ),
+    "compute": _Model("Supermicro", "AS-1125HS-TNR", "AMD", "EPYC 9354", 32, 512, "NVMe", 2, 1_788),
 }
 _SERVERS = (
     *(("storage", "dev"), ("compute", "dev"), ("compute", "dev")),
@@ -49,38 +41,36 @@ _SERVERS = (
     *(("compute", "prod"),) * 3,
 )
 
-Seed = tuple[Resource, Object]
+
+def make_namespaces() -> list[Object]:
+    return [resources.NAMESPACE.new(name) for name in _CLUSTERS]
 
 
-def namespaces() -> list[Seed]:
-    return [(resources.NAMESPACE, resources.NAMESPACE.new(name)) for name in _CLUSTERS]
-
-
-def contents() -> Iterator[Seed]:
+def make_contents() -> Iterator[Object]:
     for namespace, cluster in _CLUSTERS.items():
-        yield from cluster_objects(namespace, cluster)
+        yield from make_cluster(namespace, cluster)
         user_data = {"stringData": {"userData": "#cloud-config\n# a placeholder\n"}}
-        yield resources.SECRET, resources.SECRET.new("cloud-credentials", namespace) | user_data
+        yield resources.SECRET.new("cloud-credentials", namespace) | user_data
     for number, (role, env) in enumerate(_SERVERS, start=1):
-        yield _seed(
-            resources.SERVER, f"srv-{number:03}", _server(number, role), _labels(number, role, env)
-        )
+        server = resources.SERVER.new(f"srv-{number:03}", labels=_make_labels(number, role, env))
+        yield server | {"spec": _make_server_spec(number, role)}
     for number, role in enumerate(("storage", "storage", "compute"), start=1):
         model = _MODELS[role]
         spec = {
             "cpu": {"manufacturer": model.cpu_maker, "version": model.cpu},
             "system": {"manufacturer": model.maker, "productName": model.product},
         }
-        yield _seed(resources.ARGES_SERVER, f"old-{number:03}", spec, _labels(number, role, "dev"))
-    machine = {"kind": "MetalMachine", "namespace": "fleet", "name": "ceph-0"}
-    server_class = {"kind": "ServerClass", "name": "any"}
-    yield _seed(resources.SERVER_CLASS, "any", {})
-    yield _seed(resources.ENVIRONMENT, "default", {})
-    yield _seed(
-        resources.SERVER_BINDING,
-        _IN_USE,
-        {"metalMachineRef": machine, "serverClassRef": server_class},
-    )
+        server = resources.ARGES_SERVER.new(
+            f"old-{number:03}", labels=_make_labels(number, role, "dev")
+        )
+        yield server | {"spec": spec}
+    binding = {
+        "metalMachineRef": {"kind": "MetalMachine", "namespace": "fleet", "name": "ceph-0"},
+        "serverClassRef": {"kind": "ServerClass", "name": "any"},
+    }
+    yield resources.SERVER_CLASS.new("any") | {"spec": {}}
+    yield resources.ENVIRONMENT.new("default") | {"spec": {}}
+    yield resources.SERVER_BINDING.new(_IN_USE) | {"spec": binding}
 
 
 def has_settled(client: Client) -> bool:
@@ -91,48 +81,20 @@ def has_settled(client: Client) -> bool:
     return _IN_USE in in_use and all("status" in server for server in servers)
 
 
-def cluster_objects(namespace: str, name: str, version: str = KUBERNETES_VERSION) -> list[Seed]:
+def make_cluster(namespace: str, name: str, version: str = KUBERNETES_VERSION) -> list[Object]:
+    """Makes an AKS control plane and its Cluster."""
     plane = resources.CONTROL_PLANE
-    reference = {"apiGroup": plane.group, "kind": plane.kind, "name": name}
-    cluster = resources.CLUSTER.new(name, namespace) | {"spec": {"controlPlaneRef": reference}}
     return [
-        (plane, plane.new(name, namespace) | {"spec": {"version": version}}),
-        (resources.CLUSTER, cluster),
+        plane.new(name, namespace) | {"spec": {"version": version}},
+        resources.CLUSTER.new(name, namespace) | {"spec": {"controlPlaneRef": plane.refer(name)}},
     ]
 
 
-def kubeadm_cluster_objects(
-    namespace: str, name: str, version: str = KUBERNETES_VERSION, workers: Object | None = None
-) -> list[Seed]:
-    """Three control plane machines. With `workers`, by name and size, a topology makes them."""
-    plane, machines = resources.KUBEADM_PLANE, resources.MACHINE_TEMPLATES[0]
-
-    def made(resource: Resource, spec: Object) -> Seed:
-        return resource, resource.new(name, namespace) | {"spec": spec}
-
-    def named(resource: Resource) -> Object:
-        return {"apiGroup": resource.group, "kind": resource.kind, "name": name}
-
-    template = made(machines, {"template": {"spec": {"instanceType": "m5.xlarge"}}})
-    if workers is None:
-        spec = {"machineTemplate": {"spec": {"infrastructureRef": named(machines)}}}
-        cluster = made(resources.CLUSTER, {"controlPlaneRef": named(plane)})
-        return [template, made(plane, spec | {"version": version, "replicas": 3}), cluster]
-    pools = [{"name": each, "class": "worker", "replicas": size} for each, size in workers.items()]
-    topology = {"classRef": {"name": "simulated"}, "version": version}
-    topology |= {"controlPlane": {"replicas": 3}, "workers": {"machineDeployments": pools}}
-    return [template, made(resources.CLUSTER, {"topology": topology})]
-
-
-def _seed(resource: Resource, name: str, spec: Object, labels: Object | None = None) -> Seed:
-    return resource, resource.new(name, labels=labels or {}) | {"spec": spec}
-
-
-def _labels(number: int, role: str, env: str) -> Object:
+def _make_labels(number: int, role: str, env: str) -> Object:
     return {"role": role, "env": env, "rack": f"r{(number - 1) % 3 + 1}"}
 
 
-def _server(number: int, role: str) -> Object:
+def _make_server_spec(number: int, role: str) -> Object:
     model = _MODELS[role]
     processor = {
         "manufacturer": model.cpu_maker,
@@ -154,9 +116,9 @@ def _server(number: int, role: str) -> Object:
         },
         "memory": {"totalSize": f"{model.memory_gib} GB", "moduleCount": model.memory_gib // 32},
         "storage": {
-            "totalSize": f"{sum(model.disks_gib)} GB",
-            "deviceCount": len(model.disks_gib),
-            "devices": [{"type": model.disk_type, "size": size << 30} for size in model.disks_gib],
+            "totalSize": f"{model.disks * model.disk_gib} GB",
+            "deviceCount": model.disks,
+            "devices": [{"type": model.disk_type, "size": model.disk_gib << 30}] * model.disks,
         },
     }
     spec = {"accepted": True, "hostname": f"srv-{number:03}", "hardware": hardware}

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import base64
-import json
 import random
 import secrets
 import socket
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field
 from pathlib import Path
+
+import msgspec
 
 from nodeplan_cli.sandbox import CONTEXT
 
@@ -22,10 +22,9 @@ SIMULATOR = "sandbox-simulator"
 _PORTS = range(20_000, 32_000)
 
 
-@dataclass
-class Settings:
+class Settings(msgspec.Struct):
     tokens: dict[str, str]
-    ports: dict[str, int] = field(default_factory=dict)
+    ports: dict[str, int] = msgspec.field(default_factory=dict)
     controllers: bool = True
     installed: str = ""
     """A digest of the CRDs and webhooks that were last installed."""
@@ -35,18 +34,18 @@ class Settings:
         return f"https://{HOST}:{self.ports[port]}"
 
     def save(self, directory: Path) -> None:
-        _write(settings_file(directory), json.dumps(asdict(self), indent=2))
+        _write(locate_settings(directory), msgspec.json.encode(self))
 
     @classmethod
     def load(cls, directory: Path) -> Settings:
-        return cls(**json.loads(settings_file(directory).read_bytes()))
+        return msgspec.json.decode(locate_settings(directory).read_bytes(), type=cls)
 
 
-def settings_file(directory: Path) -> Path:
+def locate_settings(directory: Path) -> Path:
     return directory / "sandbox.json"
 
 
-def pki(directory: Path, name: str) -> Path:
+def locate_credential(directory: Path, name: str) -> Path:
     return directory / "pki" / name
 
 
@@ -57,18 +56,20 @@ def create(directory: Path) -> Settings:
     (directory / "pki").mkdir(mode=0o700, exist_ok=True)
     authority = trustme.CA(organization_name=CONTEXT)
     certificate = authority.issue_cert(HOST, "localhost")
-    _write(pki(directory, "server-ca.crt"), authority.cert_pem.bytes().decode())
-    _write(pki(directory, "server.crt"), certificate.cert_chain_pems[0].bytes().decode())
-    _write(pki(directory, "server.key"), certificate.private_key_pem.bytes().decode())
-    _write(pki(directory, "service-accounts.key"), trustme.CA().private_key_pem.bytes().decode())
+    _write(locate_credential(directory, "server-ca.crt"), authority.cert_pem.bytes())
+    _write(locate_credential(directory, "server.crt"), certificate.cert_chain_pems[0].bytes())
+    _write(locate_credential(directory, "server.key"), certificate.private_key_pem.bytes())
+    _write(
+        locate_credential(directory, "service-accounts.key"), trustme.CA().private_key_pem.bytes()
+    )
     tokens = {user: secrets.token_urlsafe(32) for user in (ADMIN, SIMULATOR)}
     rows = [f"{token},{user},{user},system:masters\n" for user, token in tokens.items()]
-    _write(pki(directory, "tokens.csv"), "".join(rows))
+    _write(locate_credential(directory, "tokens.csv"), "".join(rows).encode())
     return Settings(tokens)
 
 
-def authority_data(directory: Path) -> str:
-    return base64.b64encode(pki(directory, "server-ca.crt").read_bytes()).decode()
+def encode_authority(directory: Path) -> str:
+    return base64.b64encode(locate_credential(directory, "server-ca.crt").read_bytes()).decode()
 
 
 def write_kubeconfig(directory: Path, settings: Settings) -> None:
@@ -76,7 +77,7 @@ def write_kubeconfig(directory: Path, settings: Settings) -> None:
 
     cluster = {
         "server": settings.url("api"),
-        "certificate-authority-data": authority_data(directory),
+        "certificate-authority-data": encode_authority(directory),
     }
     kubeconfig = {
         "apiVersion": "v1",
@@ -86,7 +87,7 @@ def write_kubeconfig(directory: Path, settings: Settings) -> None:
         "clusters": [{"name": CONTEXT, "cluster": cluster}],
         "users": [{"name": CONTEXT, "user": {"token": settings.tokens[ADMIN]}}],
     }
-    _write(directory / "kubeconfig", yaml.safe_dump(kubeconfig, sort_keys=False))
+    _write(directory / "kubeconfig", yaml.safe_dump(kubeconfig, sort_keys=False).encode())
 
 
 def is_free(port: int) -> bool:
@@ -97,14 +98,14 @@ def is_free(port: int) -> bool:
     return True
 
 
-def free_port(besides: Collection[int]) -> int:
+def find_free_port(besides: Collection[int]) -> int:
     candidates = random.SystemRandom().sample(_PORTS, 500)
     return next(port for port in candidates if port not in besides and is_free(port))
 
 
-def _write(path: Path, text: str) -> None:
+def _write(path: Path, content: bytes) -> None:
     """Replace a file in one step, readable by its owner alone."""
     draft = path.with_name(f".{path.name}.new")
     draft.touch(mode=0o600)
-    draft.write_text(text)
+    draft.write_bytes(content)
     draft.replace(path)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import platform
 import ssl
 import time
@@ -16,10 +14,11 @@ import httpx2
 
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan_cli.sandbox import commands, resources, seed, settings
-from nodeplan_cli.sandbox.client import ApiError, Client, Object, Resource
+from nodeplan_cli.sandbox.client import ApiError, Client, Object
 from nodeplan_cli.sandbox.commands import API_SERVER, CONTROLLER_MANAGER, ETCD, SIMULATOR
 from nodeplan_cli.sandbox.processes import Daemon
 from nodeplan_cli.sandbox.simulated import webhooks
+from nodeplan_cli.sandbox.simulated.objects import digest
 from nodeplan_cli.toolchain import Progress
 
 START_FAILED = error("sandbox-start-failed", "The sandbox did not start")
@@ -74,7 +73,7 @@ class Startup:
         self._ensure(API_SERVER)
         if not controllers:
             self._daemons[SIMULATOR].stop()
-        crds = self._crds(given)
+        crds = self._choose_crds(given)
         self._wait(API_SERVER, lambda: client.get("/readyz"))
         self._install(client, progress, crds)
         if controllers and not self._daemons[SIMULATOR].pid:
@@ -86,37 +85,39 @@ class Startup:
             self._await_simulator(client)
         self._await_garbage_collector(client)
 
-    def _crds(self, given: Sequence[Object] | None) -> list[Object]:
+    def _choose_crds(self, given: Sequence[Object] | None) -> list[Object]:
         if given is not None and not self._settings.controllers:
             return list(given)
         # This loads every model, which is best done while the API server starts.
         from nodeplan_cli.sandbox.crds import definitions
 
-        converter = webhooks.client_config(self._directory, "convert")
+        converter = webhooks.make_client_config(self._directory, "convert")
         own = definitions(converter if self._settings.controllers else None)
         return list({crd["metadata"]["name"]: crd for crd in (*own, *(given or ()))}.values())
 
     def _install(self, client: Client, progress: Progress, crds: Sequence[Object]) -> None:
-        hooks = webhooks.registrations(self._directory, enabled=self._settings.controllers)
-        objects = [*hooks, *((resources.CRD, crd) for crd in crds)]
-        digest = hashlib.sha256(json.dumps(objects).encode()).hexdigest()
-        if digest == self._settings.installed and _serves(client, crds):
+        hooks = webhooks.make_registrations(self._directory, enabled=self._settings.controllers)
+        objects = [*hooks, *crds]
+        wanted = digest(objects)
+        if wanted == self._settings.installed and _serves(client, crds):
             return
         progress(f"Installing {len(crds)} CRDs")
         # The garbage collector learns of kinds when it starts, and then only every 30 s.
         self._daemons[CONTROLLER_MANAGER].stop()
         _apply(client, objects)
         self._wait(API_SERVER, lambda: _serves(client, crds))
-        self._settings.installed = digest
+        self._settings.installed = wanted
         self._settings.save(self._directory)
 
     def _await_simulator(self, client: Client) -> None:
-        trust = ssl.create_default_context(cafile=settings.pki(self._directory, "server-ca.crt"))
+        trust = ssl.create_default_context(
+            cafile=settings.locate_credential(self._directory, "server-ca.crt")
+        )
         with httpx2.Client(verify=trust, trust_env=False) as http:
             self._wait(SIMULATOR, lambda: http.get(self._settings.url("webhooks")).json()["ready"])
         if not self._settings.seeded:
-            _apply(client, seed.namespaces())
-            _apply(client, seed.contents())
+            _apply(client, seed.make_namespaces())
+            _apply(client, seed.make_contents())
             self._wait(SIMULATOR, lambda: seed.has_settled(client))
             self._settings.seeded = True
             self._settings.save(self._directory)
@@ -129,7 +130,7 @@ class Startup:
             if name in before and (self._daemons[owner].pid or settings.is_free(before[name]))
         }
         for name in commands.PORTS.keys() - ports.keys():
-            ports[name] = settings.free_port(besides=ports.values())
+            ports[name] = settings.find_free_port(besides=ports.values())
         if ports != before:
             self._settings.ports = ports
             for daemon in reversed(list(self._daemons.values())):
@@ -144,7 +145,7 @@ class Startup:
             # This etcd runs on 64-bit Arm only when told to.
             on_arm = name == ETCD and platform.machine() in ("aarch64", "arm64")
             daemon.start(
-                commands.command(name, self._programs, self._directory, self._settings),
+                commands.make_command(name, self._programs, self._directory, self._settings),
                 {"ETCD_UNSUPPORTED_ARCH": "arm64"} if on_arm else {},
             )
 
@@ -152,7 +153,7 @@ class Startup:
         """Waits for one collection, which proves that the collector has listed every kind."""
         probe = resources.CONFIG_MAP.new("garbage-collector-probe", "kube-system")
         path = resources.CONFIG_MAP.path_of(probe)
-        self._wait(API_SERVER, lambda: client.apply(path, probe, MANAGER))
+        self._wait(API_SERVER, lambda: client.ensure(probe, MANAGER))
         client.request("DELETE", path, {"propagationPolicy": "Foreground"})
         self._wait(CONTROLLER_MANAGER, lambda: client.get(path) is None)
 
@@ -166,23 +167,19 @@ class Startup:
                 pass
             for daemon in (*self._started, self._daemons[name]):
                 if daemon.pid is None:
-                    raise _failure(daemon, "ended")
+                    raise _explain_failure(daemon, "ended")
             time.sleep(0.1)
-        raise _failure(self._daemons[name], f"was not ready after {_PATIENCE_SECONDS} s")
+        raise _explain_failure(self._daemons[name], f"was not ready after {_PATIENCE_SECONDS} s")
 
 
-def _failure(daemon: Daemon, what: str) -> NodeplanError:
-    detail = f"{daemon.name} {what}. The end of {daemon.log}:\n{daemon.last_words()}"
+def _explain_failure(daemon: Daemon, what: str) -> NodeplanError:
+    detail = f"{daemon.name} {what}. The end of {daemon.log}:\n{daemon.read_last_lines()}"
     return NodeplanError(START_FAILED(detail, _FIX))
 
 
-def _apply(client: Client, objects: Iterable[tuple[Resource, Object]]) -> None:
+def _apply(client: Client, objects: Iterable[Object]) -> None:
     with ThreadPoolExecutor(4) as pool:
-        writes = [
-            pool.submit(client.apply, kind.path_of(obj), obj, MANAGER) for kind, obj in objects
-        ]
-    for write in writes:
-        write.result()
+        list(pool.map(lambda obj: client.ensure(obj, MANAGER), objects))
 
 
 def _serves(client: Client, crds: Sequence[Object]) -> bool:

@@ -1,6 +1,5 @@
 """Usage: python -m tests.conformance.fakes SANDBOX DRIVER_PORT CLUSTER_API_VERSION"""
 
-import logging
 import sys
 from pathlib import Path
 
@@ -11,12 +10,6 @@ from nodeplan_cli.sandbox.simulated.runner import Runner
 from tests.conformance.fakes import aks, gardener, nodes, providers
 
 directory, port, version = sys.argv[1:]
-
-CONTROLLERS = {
-    resource: (module.MANAGER, reconcile)
-    for module in (aks, autoscaler, capz, gardener, providers)
-    for resource, reconcile in module.CONTROLLERS.items()
-}
 
 
 class AtServedVersion(Client):
@@ -33,8 +26,8 @@ def _served(path):
     return path.replace("/cluster.x-k8s.io/v1beta2/", f"/cluster.x-k8s.io/{version}/")
 
 
-logging.basicConfig(format="%(asctime)s %(message)s")
+modules = (aks, autoscaler, capz, gardener, providers)
 also_read = (*resources.SERVED, nodes.NODE, providers.MACHINE)
-runner = Runner(Path(directory), CONTROLLERS, also_read, AtServedVersion)
+runner = Runner(Path(directory), modules, also_read, AtServedVersion)
 runner.start()
 gardener.serve(runner, int(port))

@@ -11,7 +11,7 @@ MANAGER = aso.MANAGER
 def reconcile(work):
     aso.reconcile(work)
     pool = dig(work.obj, "status.id", "")
-    for machine in work.cloud.machines(pool):
+    for machine in work.cloud.list_machines(pool):
         if machine.ready:
             nodes.register(work, machine.name, f"{capi.PROVIDER_PREFIX}{pool}/{machine.name}")
 

@@ -6,9 +6,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from nodeplan_cli.sandbox import resources
 from nodeplan_cli.sandbox.settings import HOST
 from nodeplan_cli.sandbox.simulated.cloud import CloudResource
-from nodeplan_cli.sandbox.simulated.deployments import size_in
-from nodeplan_cli.sandbox.simulated.objects import dig, find_condition, name_of
+from nodeplan_cli.sandbox.simulated.objects import dig, find_condition, read_name
 from nodeplan_cli.sandbox.simulated.store import Key
+from nodeplan_cli.sandbox.simulated.vms import read_size
 from tests.conformance.fakes import nodes
 
 MANAGER = "gardener-node-agent"
@@ -19,20 +19,20 @@ _STARTING = "node.gardener.cloud/critical-components-not-ready"
 
 def _pool(machine):
     namespace, name = machine["metadata"]["namespace"], machine["metadata"]["labels"]["name"]
-    return CloudResource(f"/{namespace}/{name}", "MachineDeployment", namespace, name, name, {})
+    return CloudResource.of_pool(f"/{namespace}/{name}", "MachineDeployment", namespace, name)
 
 
 def _vm(cloud, machine):
-    return cloud.machine(_pool(machine).id, name_of(machine))
+    return cloud.find_machine(_pool(machine).id, read_name(machine))
 
 
 def _answer(runner, operation, machine, machine_class):
-    cloud, pool, name = runner.cloud, _pool(machine), name_of(machine)
+    cloud, pool, name = runner.cloud, _pool(machine), read_name(machine)
     vm = _vm(cloud, machine)
     if operation == "create" and not vm:
-        size, image = size_in(machine_class["providerSpec"]), name_of(machine_class)
-        knobs = runner.store.knobs(Key(resources.GARDENER_MACHINE, pool.namespace, name))
-        if failure := knobs.failure(pool.pool, size, image):
+        size, image = read_size(machine_class["providerSpec"]), read_name(machine_class)
+        knobs = runner.store.read_knobs(Key(resources.GARDENER_MACHINE, pool.namespace, name))
+        if failure := knobs.find_failure(pool.pool, size, image):
             return {"Code": "ResourceExhausted", "Message": failure}
         cloud.save(pool)
         vm = cloud.launch(pool.id, size, image, ready=False, name=name)
@@ -65,7 +65,7 @@ def reconcile(work):
     names = (pool.pool, vm.size, vm.image)
     node = work.get(nodes.NODE, work.name)
     if not (work.deleting or nodes.is_ready(node)):
-        booted = not work.knobs.selects("unready", *names) and work.finished("boot", *names)
+        booted = not work.knobs.selects("unready", *names) and work.has_finished("boot", *names)
         node = nodes.register(work, work.name, provider_id, ready=booted)
     serving = nodes.is_ready(node) and not (work.deleting or dig(node, "spec.unschedulable"))
     with work.cloud.exclusively():
@@ -77,7 +77,7 @@ def reconcile(work):
 
 def _update_in_place(work, node, names):
     drained = find_condition(node, "InPlaceUpdate").get("reason") == "ReadyForUpdate"
-    if drained and dig(node, "spec.unschedulable") and work.finished("update", *names):
+    if drained and dig(node, "spec.unschedulable") and work.has_finished("update", *names):
         node = work.edit({"metadata": {"labels": {_UPDATE_RESULT: "successful"}}}, node)
     taints = [taint for taint in dig(node, "spec.taints", []) if taint["key"] != _STARTING]
     work.edit({"spec": {"taints": taints or None}}, node)

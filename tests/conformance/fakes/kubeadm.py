@@ -1,9 +1,7 @@
 """What kubeadm would leave on a control plane's Node, as far as KubeadmControlPlane looks."""
 
-from nodeplan_cli.sandbox.client import Resource
-from nodeplan_cli.sandbox.simulated.objects import name_of
-
-POD = Resource("v1", "Pod", "pods")
+from nodeplan_cli.sandbox.simulated.objects import read_name
+from nodeplan_cli.sandbox.simulated.workloads import POD
 
 _ROLE = "node-role.kubernetes.io/control-plane"
 _COMPONENTS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
@@ -17,9 +15,9 @@ def join(work, node):
             "labels": {"tier": "control-plane", "component": component},
             "annotations": {"kubernetes.io/config.mirror": "fake"},
         }
-        spec = {"nodeName": name_of(node), "containers": [{"name": component, "image": "none"}]}
-        pod = POD.new(f"{component}-{name_of(node)}", "kube-system", **marks) | {"spec": spec}
-        work.client.apply(POD.path_of(pod), pod, "kubelet")
+        spec = {"nodeName": read_name(node), "containers": [{"name": component, "image": "none"}]}
+        pod = POD.new(f"{component}-{read_name(node)}", "kube-system", **marks) | {"spec": spec}
+        work.client.ensure(pod, "kubelet")
         status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
         work.client.merge(POD.path_of(pod, "status"), {"status": status}, "kubelet")
     taints = [{"key": _ROLE, "effect": "NoSchedule"}]

@@ -1,9 +1,7 @@
 """The Nodes that kubelets would register. The one API server is the workload cluster too."""
 
-from nodeplan_cli.sandbox.client import Resource
-from nodeplan_cli.sandbox.simulated.objects import dig, find_condition, now
-
-NODE = Resource("v1", "Node", "nodes", namespaced=False)
+from nodeplan_cli.sandbox.simulated.objects import dig, has_condition, now
+from nodeplan_cli.sandbox.simulated.workloads import NODE
 
 _PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
 
@@ -23,4 +21,4 @@ def register(work, name, provider_id, *, ready=True):
 
 
 def is_ready(node):
-    return find_condition(node, "Ready").get("status") == "True"
+    return has_condition(node, "Ready")

@@ -3,7 +3,7 @@
 from nodeplan_cli.sandbox import resources
 from nodeplan_cli.sandbox.client import Resource
 from nodeplan_cli.sandbox.simulated.cloud import CloudResource
-from nodeplan_cli.sandbox.simulated.objects import dig, is_deleting, owner_name
+from nodeplan_cli.sandbox.simulated.objects import dig, find_owner, is_deleting
 from tests.conformance.fakes import kubeadm, nodes
 
 MANAGER = "fake-provider"
@@ -29,14 +29,14 @@ def reconcile_vm(work):
     is_plane = "cluster.x-k8s.io/control-plane" in labels
     name = labels[f"cluster.x-k8s.io/{'cluster' if is_plane else 'deployment'}-name"]
     identity = f"/aws/{work.namespace}/{name}"
-    vm = work.cloud.machine(identity, work.name)
+    vm = work.cloud.find_machine(identity, work.name)
     if work.deleting:
         if vm:
             node = work.get(nodes.NODE, work.name)
             work.cloud.lose(identity, vm, drained=bool(dig(node, "spec.unschedulable")))
         work.release(_FINALIZER)
         return
-    machine = work.get(MACHINE, owner_name(work.obj, "Machine"))
+    machine = work.get(MACHINE, find_owner(work.obj, "Machine"))
     if is_deleting(machine) and vm:
         work.cloud.set_ready(identity, vm, False)
     if is_deleting(machine) or dig(machine, "spec.bootstrap.dataSecretName") is None:
@@ -47,17 +47,17 @@ def reconcile_vm(work):
     template = work.obj["metadata"]["annotations"]["cluster.x-k8s.io/cloned-from-name"]
     names = (name, size, template)
     if not vm:
-        if failure := work.knobs.failure(*names):
+        if failure := work.knobs.find_failure(*names):
             work.report({"failureReason": "CreateError", "failureMessage": failure})
             return
-        work.cloud.save(
-            CloudResource(identity, "MachineDeployment", work.namespace, name, name, {})
-        )
+        work.cloud.save(CloudResource.of_pool(identity, "MachineDeployment", work.namespace, name))
         vm = work.cloud.launch(identity, size, template, ready=False, name=work.name)
     provider_id = f"fake://{identity}/{work.name}"
     work.edit({"spec": {"providerID": provider_id}})
     work.report({"ready": True})
-    if not (vm.ready or work.knobs.selects("unready", *names)) and work.finished("boot", *names):
+    if not (vm.ready or work.knobs.selects("unready", *names)) and work.has_finished(
+        "boot", *names
+    ):
         work.cloud.set_ready(identity, vm, True)
         vm = vm._replace(ready=True)
     if vm.ready:

@@ -1,6 +1,5 @@
-import time
-
 from nodeplan_cli.sandbox import resources
+from nodeplan_cli.sandbox.simulated.objects import now
 from tests.conformance.playing import Stage
 from tests.e2e.fleets import NS, Code, call, lost, ready
 from tests.support.clusters import eventually
@@ -65,10 +64,6 @@ def reported(project):
 def stop_waiting_for_deletions(project):
     strategy = {"strategy": {"type": "RollingUpdate"}}
     by_hand(project, strategy, {"rollout": strategy})
-
-
-def now():
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
 def upgrade_control_plane(project):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import sys
 import time
 from pathlib import Path
@@ -23,32 +22,19 @@ from nodeplan_cli.sandbox.simulated import (
     sidero,
     workloads,
 )
-from nodeplan_cli.sandbox.simulated.runner import Controllers, Runner
+from nodeplan_cli.sandbox.simulated.runner import Runner
 
-CONTROLLERS: Controllers = {
-    resource: (module.MANAGER, reconcile)
-    for module in (
-        aso,
-        autoscaler,
-        capi,
-        capi_legacy,
-        capz,
-        config_connector,
-        control_planes,
-        gardener,
-        karpenter,
-        machine_deployments,
-        sidero,
-    )
-    for resource, reconcile in module.CONTROLLERS.items()
-}
+_MODULES = (
+    *(aso, capi, capz, control_planes, machine_deployments),
+    *(autoscaler, capi_legacy, config_connector, gardener, karpenter, sidero),
+)
 
 
 def _stop_all_when_removed(directory: Path) -> None:
     """Ends the sandbox once its directory is gone, since `down` could no longer find it."""
     names = (commands.CONTROLLER_MANAGER, commands.API_SERVER, commands.ETCD)
     known: dict[str, Record] = {}
-    while settings.settings_file(directory).exists():
+    while settings.locate_settings(directory).exists():
         known |= {name: record for name in names if (record := Daemon(directory, name).record)}
         time.sleep(1)
     for record in known.values():
@@ -56,9 +42,8 @@ def _stop_all_when_removed(directory: Path) -> None:
 
 
 def main() -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s")
     directory = Path(sys.argv[1])
-    Runner(directory, CONTROLLERS, (*resources.SERVED, workloads.DEPLOYMENT)).start()
+    Runner(directory, _MODULES, (*resources.SERVED, workloads.DEPLOYMENT)).start()
     _stop_all_when_removed(directory)
 
 

@@ -38,14 +38,7 @@ _FIXED_AT_CREATION = (
     *("enableUltraSSD", "windowsProfile.disableOutboundNat", "kubeletConfig", "linuxOSConfig"),
     *("gpuInstanceProfile", "gpuProfile.driver"),
 )
-_DROPPED_WHEN_OMITTED = (
-    "enableAutoScaling",
-    "minCount",
-    "maxCount",
-    "nodeLabels",
-    "nodeTaints",
-    "tags",
-)
+_NOT_KEPT = ("enableAutoScaling", "minCount", "maxCount", "nodeLabels", "nodeTaints", "tags")
 _IN_THE_IMAGE = {
     "FIPS": "enableFIPS",
     "VTPM": "securityProfile.enableVTPM",
@@ -58,28 +51,28 @@ _NOT_AZURES = ("owner", "azureName", "operatorSpec", "count")
 _SPOT_MARK = "kubernetes.azure.com/scalesetpriority"
 
 
-def effective(spec: Object, before: Object | None, control_plane: str | None) -> Object:
-    """The pool's settings after a request. Most of what the request omits stays as it was."""
+def apply_request(spec: Object, before: Object | None, control_plane: str | None) -> Object:
+    """Gives the pool's settings after a request. Most of what that omits stays as it was."""
     if before is None:
         before = _DEFAULTS | (_SPOT_DEFAULTS if spec.get("scaleSetPriority") == "Spot" else {})
         before["osSKU"] = "Windows2022" if spec.get("osType") == "Windows" else "Ubuntu"
         before["orchestratorVersion"] = control_plane or DEFAULT_VERSION
-    kept = {key: value for key, value in before.items() if key not in _DROPPED_WHEN_OMITTED}
+    kept = {key: value for key, value in before.items() if key not in _NOT_KEPT}
     asked = {key: value for key, value in spec.items() if key not in _NOT_AZURES}
     if asked.get("osDiskSizeGB") == 0:
         del asked["osDiskSizeGB"]
     return kept | asked
 
 
-def image(pool: Object) -> str:
-    """What the pool's nodes are made from. They are replaced when it changes."""
+def describe_image(pool: Object) -> str:
+    """Describes what the pool's nodes are made from. They are replaced when it changes."""
     system = pool["osSKU"].replace("CBLMariner", "AzureLinux")
     enabled = (name for name, path in _IN_THE_IMAGE.items() if dig(pool, path))
     return " ".join((pool["orchestratorVersion"], system, *enabled))
 
 
-def sizes(pool: Object, count: int) -> list[str]:
-    """The VM size of each node that should run. A scale profile overrides the count."""
+def list_sizes(pool: Object, count: int) -> list[str]:
+    """Lists the VM size of each node that should run. A scale profile overrides the count."""
     if dig(pool, "powerState.code") == "Stopped":
         return []
     groups = dig(pool, "virtualMachinesProfile.scale.manual")
@@ -89,7 +82,7 @@ def sizes(pool: Object, count: int) -> list[str]:
     ]
 
 
-def as_status(pool: Object) -> Object:
+def make_status(pool: Object) -> Object:
     status = {key: value for key, value in pool.items() if not key.endswith("Reference")}
     for key in pool.keys() - status.keys():
         status[key.removesuffix("Reference") + "ID"] = dig(pool[key], "armId")
@@ -101,22 +94,22 @@ def as_status(pool: Object) -> Object:
     return status
 
 
-def refusals(
+def find_refusals(
     name: str, pool: Object, before: Object | None, count: int, control_plane: str | None
 ) -> Iterator[tuple[str, str]]:
-    """An error code and a message for each reason to refuse these effective settings."""
+    """Gives an error code and a message for each reason to refuse these effective settings."""
     if before:
-        for path in _changed_for_good(before, pool):
+        for path in _find_fixed_changes(before, pool):
             yield "PropertyChangeNotAllowed", f"{path} is fixed when an agent pool is created."
     if not re.fullmatch(r"Standard_[A-Z]+\d+(-\d+)?[a-z]*(_.+)?", pool["vmSize"], re.IGNORECASE):
         yield "VMSizeNotSupported", f"There is no VM size {pool['vmSize']}."
-    for message in _version_faults(pool, before, control_plane):
+    for message in _find_version_faults(pool, before, control_plane):
         yield "AgentPoolK8sVersionNotSupported", message
-    for message in _faults(name, pool, count):
+    for message in _find_faults(name, pool, count):
         yield "InvalidParameter", message
 
 
-def _changed_for_good(before: Object, after: Object) -> Iterator[str]:
+def _find_fixed_changes(before: Object, after: Object) -> Iterator[str]:
     def meaning(pool: Object, path: str) -> Any:
         value = dig(pool, path) or None
         return set(value) if isinstance(value, list) else value
@@ -131,7 +124,7 @@ def _changed_for_good(before: Object, after: Object) -> Iterator[str]:
         yield "enableFIPS"
 
 
-def _version_faults(
+def _find_version_faults(
     pool: Object, before: Object | None, control_plane: str | None
 ) -> Iterator[str]:
     text = pool["orchestratorVersion"]
@@ -147,7 +140,7 @@ def _version_faults(
         yield f"{text} is over three minor versions behind the control plane's {control_plane}."
 
 
-def _faults(name: str, pool: Object, count: int) -> Iterator[str]:
+def _find_faults(name: str, pool: Object, count: int) -> Iterator[str]:
     windows, spot = pool["osType"] == "Windows", pool["scaleSetPriority"] == "Spot"
     low, high = pool.get("minCount"), pool.get("maxCount")
     if not 0 <= count <= 1000:

@@ -6,7 +6,7 @@ from nodeplan_cli.sandbox import resources
 from nodeplan_cli.sandbox.simulated.cloud import CloudResource
 from nodeplan_cli.sandbox.simulated.karpenter import DEMAND
 from nodeplan_cli.sandbox.simulated.knobs import PREFIX, RESIZE_PREFIX
-from nodeplan_cli.sandbox.simulated.objects import annotations_of
+from nodeplan_cli.sandbox.simulated.objects import read_annotations
 from nodeplan_cli.sandbox.simulated.work import Work
 
 MANAGER = "cluster-autoscaler"
@@ -15,8 +15,8 @@ _LARGEST = 1000
 
 
 def reconcile(work: Work) -> None:
-    served = [key for key in annotations_of(work.obj) if key == f"{PREFIX}sync"]
-    for key, count in annotations_of(work.obj).items():
+    served = [key for key in read_annotations(work.obj) if key == f"{PREFIX}sync"]
+    for key, count in read_annotations(work.obj).items():
         if key.startswith(RESIZE_PREFIX):
             served.append(key)
             pool = key.removeprefix(RESIZE_PREFIX)
@@ -30,13 +30,7 @@ def reconcile(work: Work) -> None:
 
 def _resize(work: Work, pool: str, count: int) -> bool:
     deployments = [
-        deployment
-        for resource in (
-            resources.GARDENER_DEPLOYMENT,
-            resources.LEGACY_DEPLOYMENT,
-            resources.CAPI_DEPLOYMENT,
-        )
-        if (deployment := work.get(resource, pool, work.name))
+        each for api in resources.DEPLOYMENTS if (each := work.get(api, pool, work.name))
     ]
     for deployment in deployments:
         work.edit({"spec": {"replicas": count}}, deployment)
@@ -55,7 +49,7 @@ def _resize(work: Work, pool: str, count: int) -> bool:
 def _resize_in_cloud(work: Work, found: CloudResource, count: int) -> None:
     """Adds or removes machines. The object's controller then finds the count already moved."""
     with work.cloud.exclusively():
-        machines = work.cloud.machines(found.id)
+        machines = work.cloud.list_machines(found.id)
         for machine in machines[count:]:
             work.cloud.lose(found.id, machine, drained=True)
         for _ in range(count - len(machines)):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from nodeplan_cli.sandbox import resources
 from nodeplan_cli.sandbox.client import Object
 from nodeplan_cli.sandbox.simulated.objects import (
-    annotations_of,
-    condition,
+    add_owner,
     dig,
-    reference_to,
-    with_owner,
+    make_condition,
+    read_annotations,
+    refer_to,
 )
 from nodeplan_cli.sandbox.simulated.work import Work
 
@@ -24,7 +24,7 @@ _OLD_CONDITIONS = "status.deprecated.v1beta1.conditions"
 
 
 def is_paused(cluster: Object | None, obj: Object) -> bool:
-    return bool(dig(cluster, "spec.paused")) or "cluster.x-k8s.io/paused" in annotations_of(obj)
+    return bool(dig(cluster, "spec.paused")) or "cluster.x-k8s.io/paused" in read_annotations(obj)
 
 
 def start_pass(work: Work, finalizer: str) -> bool:
@@ -34,10 +34,10 @@ def start_pass(work: Work, finalizer: str) -> bool:
     """
     cluster = work.get(resources.CLUSTER, work.spec.get("clusterName"))
     if not work.deleting:
-        owners = cluster and with_owner(work.obj, reference_to(cluster, controller=False))
+        owners = cluster and add_owner(work.obj, refer_to(cluster, controller=False))
         work.hold(finalizer, also={"metadata": {"ownerReferences": owners}} if owners else None)
     if paused := is_paused(cluster, work.obj):
-        work.amend({"conditions": [_paused(work, True)]})
+        work.amend({"conditions": [_observe_pause(work, True)]})
     return not paused
 
 
@@ -54,34 +54,31 @@ def reconcile(work: Work) -> None:
         work.delete(infra)
     elif infra:
         metadata = {
-            "ownerReferences": with_owner(infra, reference_to(work.obj)),
+            "ownerReferences": add_owner(infra, refer_to(work.obj)),
             "labels": {CLUSTER_LABEL: work.spec["clusterName"]},
         }
         infra = work.edit({"metadata": metadata}, infra)
         if dig(infra, "status.ready"):
             work.edit({"spec": {"providerIDList": dig(infra, "spec.providerIDList")}})
-    work.report(_status(work, infra, reference.get("name")))
+    work.report(_make_status(work, infra, reference.get("name")))
 
 
-def _paused(work: Work, paused: bool) -> Object:
+def _observe_pause(work: Work, paused: bool) -> Object:
     reason = "Paused" if paused else "NotPaused"
-    fields = condition(
-        work.obj, "Paused", paused, reason=reason, observedGeneration=work.generation
-    )
-    return fields | {"message": ""}
+    return work.observe("Paused", paused, reason=reason) | {"message": ""}
 
 
-def _status(work: Work, infra: Object | None, infra_name: str | None) -> Object:
+def _make_status(work: Work, infra: Object | None, infra_name: str | None) -> Object:
     provisioned = bool(dig(infra, "status.ready"))
     replicas = dig(infra if provisioned else work.obj, "status.replicas", 0)
-    nodes = _nodes(work)
+    nodes = _check_nodes(work)
     ready = sum(nodes.values())
     failure = dig(work.obj, "status.deprecated.v1beta1.failureMessage")
     if infra is None and dig(work.obj, "status.initialization.infrastructureProvisioned"):
         failure = f'The infrastructure object "{infra_name}" was deleted after it had been ready'
     complete = provisioned and ready == work.spec.get("replicas")
     old_conditions = [
-        condition(work.obj, name, holds, path=_OLD_CONDITIONS)
+        make_condition(work.obj, name, holds, path=_OLD_CONDITIONS)
         for name, holds in (
             ("Ready", complete),
             ("BootstrapReady", True),
@@ -91,8 +88,8 @@ def _status(work: Work, infra: Object | None, infra_name: str | None) -> Object:
     ]
     return {
         "observedGeneration": work.generation,
-        "phase": _phase(work, provisioned, ready, failed=bool(failure)),
-        "conditions": [_paused(work, False)],
+        "phase": _choose_phase(work, provisioned, ready, failed=bool(failure)),
+        "conditions": [_observe_pause(work, False)],
         "initialization": {
             "bootstrapDataSecretCreated": True,
             "infrastructureProvisioned": provisioned,
@@ -115,18 +112,18 @@ def _status(work: Work, infra: Object | None, infra_name: str | None) -> Object:
     }
 
 
-def _nodes(work: Work) -> dict[str, bool]:
-    """Whether each Node that the pool lists is Ready."""
+def _check_nodes(work: Work) -> dict[str, bool]:
+    """Says whether each Node that the pool lists is Ready."""
     listed = [each.removeprefix(PROVIDER_PREFIX) for each in work.spec.get("providerIDList", ())]
     if not listed:
         return {}
     pool = listed[0].rpartition("/")[0]
     work.follow(pool)
-    machines = work.cloud.machines(pool)
+    machines = work.cloud.list_machines(pool)
     return {each.name: each.ready for each in machines if f"{pool}/{each.name}" in listed}
 
 
-def _phase(work: Work, provisioned: bool, ready: int, *, failed: bool) -> str:
+def _choose_phase(work: Work, provisioned: bool, ready: int, *, failed: bool) -> str:
     wanted = work.spec.get("replicas", 1)
     if work.deleting:
         return "Deleting"
@@ -136,7 +133,7 @@ def _phase(work: Work, provisioned: bool, ready: int, *, failed: bool) -> str:
         return "Provisioned" if work.spec.get("providerIDList") else "Provisioning"
     if ready == wanted:
         return "Running"
-    if MANAGED_BY in annotations_of(work.obj):
+    if MANAGED_BY in read_annotations(work.obj):
         return "Scaling"
     return "ScalingUp" if ready < wanted else "ScalingDown"
 

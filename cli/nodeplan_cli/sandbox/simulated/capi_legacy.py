@@ -8,13 +8,13 @@ from nodeplan_cli.sandbox.simulated.deployments import (
     HASH_LABEL,
     Deployment,
     Flavour,
-    Vm,
+    locate_vm,
     selects_own_template,
-    size_in,
 )
-from nodeplan_cli.sandbox.simulated.objects import dig, merged, reference_to, with_owner
+from nodeplan_cli.sandbox.simulated.objects import dig, merge
 from nodeplan_cli.sandbox.simulated.rollout import Budget
-from nodeplan_cli.sandbox.simulated.work import Work
+from nodeplan_cli.sandbox.simulated.vms import read_size
+from nodeplan_cli.sandbox.simulated.work import Stuck, Work
 
 MANAGER = "manager"
 
@@ -39,14 +39,11 @@ def reconcile_deployment(work: Work) -> None:
     if work.deleting:
         return  # The garbage collector removes its sets and machines.
     if dig(work.spec, "strategy.type", "RollingUpdate") != "RollingUpdate":
-        work.complain("ignored, because its strategy is not RollingUpdate")
-        return
+        raise Stuck("ignored, because its strategy is not RollingUpdate")
     if not selects_own_template(work.spec):
-        work.complain("ignored, because its selector is empty or does not match its template")
-        return
-    work.edit({"spec": merged(_DEFAULTS, work.spec)})
-    _link_to_cluster(work)
-    template = merged(work.spec["template"], {"metadata": {"labels": {HASH_LABEL: None}}})
+        raise Stuck("ignored, because its selector is empty or does not match its template")
+    work.edit({"spec": merge(_DEFAULTS, work.spec)})
+    template = merge(work.spec["template"], {"metadata": {"labels": {HASH_LABEL: None}}})
     deployment = Deployment(work, _FLAVOUR, template)
     if work.spec.get("paused"):
         deployment.scale()
@@ -54,20 +51,12 @@ def reconcile_deployment(work: Work) -> None:
         limits = work.spec["strategy"]["rollingUpdate"]
         deployment.roll(Budget.of(limits["maxSurge"], limits["maxUnavailable"], deployment.desired))
     deployment.tidy()
-    work.edit(deployment.revision_patch())
-    work.report(deployment.status())
-
-
-def _link_to_cluster(work: Work) -> None:
-    """Makes the Cluster that the label names an owner. A real controller also waits for it."""
-    name = dig(work.spec, "template.metadata.labels", {}).get("cluster.k8s.io/cluster-name")
-    if cluster := work.get(resources.LEGACY_CLUSTER, name):
-        owners = with_owner(work.obj, reference_to(cluster, controller=False))
-        work.hold("foregroundDeletion", also={"metadata": {"ownerReferences": owners}})
+    work.edit(deployment.make_revision_patch())
+    work.report(deployment.make_status())
 
 
 def reconcile_machine(work: Work) -> None:
-    vm = Vm(work)
+    vm = locate_vm(work)
     if work.deleting:
         # Neither the core controllers nor the AWS provider drain a Node.
         if vm.remove(drained=False)[0]:
@@ -76,13 +65,11 @@ def reconcile_machine(work: Work) -> None:
     work.hold(_FINALIZER)
     reference = dig(work.spec, "providerSpec.valueFrom.machineClass", {})
     if (machine := vm.found) is None:
-        if (configuration := _resolve(work, reference)) is None:
-            work.complain(f"cannot find the MachineClass {reference['name']}")
-            return
-        size, image = size_in(configuration), reference.get("name", "")
-        if failure := work.knobs.failure(vm.pool, image, size):
-            work.complain(failure)
-            return
+        if (configuration := _resolve_configuration(work, reference)) is None:
+            raise Stuck(f"cannot find the MachineClass {reference['name']}")
+        size, image = read_size(configuration), reference.get("name", "")
+        if failure := vm.find_failure(size, image):
+            raise Stuck(failure)
         work.edit({"spec": {"providerSpec": {"value": configuration}}})
         machine = vm.launch(size, image)
     work.edit({"spec": {"providerID": vm.provider_id}})
@@ -90,7 +77,7 @@ def reconcile_machine(work: Work) -> None:
         work.report({"nodeRef": {"apiVersion": "v1", "kind": "Node", "name": work.name}})
 
 
-def _resolve(work: Work, reference: Object) -> Object | None:
+def _resolve_configuration(work: Work, reference: Object) -> Object | None:
     if value := dig(work.spec, "providerSpec.value"):
         return dict(value)
     if not (reference.get("name") and reference.get("namespace")):

@@ -39,6 +39,11 @@ class CloudResource(NamedTuple):
     cloud_name: str
     settings: Object
 
+    @classmethod
+    def of_pool(cls, identity: str, kind: str, namespace: str, name: str) -> CloudResource:
+        """A pool that the cloud knows only by its machines."""
+        return cls(identity, kind, namespace, name, name, {})
+
 
 class Machine(NamedTuple):
     name: str
@@ -77,11 +82,11 @@ class Cloud:
 
     def mark(self) -> int:
         """The present moment, to pass as `since` later."""
-        return int(self._rows("SELECT coalesce(max(sequence), 0) FROM ledger")[0][0])
+        return int(self._query("SELECT coalesce(max(sequence), 0) FROM ledger")[0][0])
 
     def history(self, namespace: str, *, since: int = 0) -> list[Entry]:
         query = "SELECT * FROM ledger WHERE namespace = ? AND sequence > ? ORDER BY sequence"
-        rows = self._rows(query, namespace, since)
+        rows = self._query(query, namespace, since)
         return [Entry._make((*row[:9], bool(row[9]), row[10])) for row in rows]
 
     def ledger(self, namespace: str, *, since: int = 0, event: str | None = None) -> list[Entry]:
@@ -93,21 +98,21 @@ class Cloud:
         """How many ready machines each pool has now."""
         query = """SELECT pool, count(*) FROM machines JOIN resources ON resource = id
                    WHERE namespace = ? AND ready GROUP BY pool"""
-        return Counter(dict(self._rows(query, namespace)))
+        return Counter(dict(self._query(query, namespace)))
 
     def ready_history(self, namespace: str, *, since: int = 0) -> list[Counter[str]]:
         """What `ready` gave at `since`, and after every change from then on."""
         query = """SELECT sequence, pool, ready_change FROM ledger
                    WHERE namespace = ? AND ready_change ORDER BY sequence"""
         history: list[Counter[str]] = [Counter()]
-        for sequence, pool, change in self._rows(query, namespace):
-            history[-1 if sequence <= since else len(history) :] = [
-                history[-1] + Counter({pool: change})
-            ]
+        for sequence, pool, change in self._query(query, namespace):
+            if sequence > since:
+                history.append(history[-1])
+            history[-1] = history[-1] + Counter({pool: change})
         return history
 
     def resources(self, namespace: str) -> list[CloudResource]:
-        return self._resources("namespace = ?", namespace)
+        return self._select_resources("namespace = ?", namespace)
 
     # What a controller does
 
@@ -115,30 +120,30 @@ class Cloud:
         """Keeps other controllers out between a look at the cloud and a change to it."""
         return self._lock
 
-    def resource(self, identity: str) -> CloudResource | None:
-        return next(iter(self._resources("id = ?", identity)), None)
+    def find_resource(self, identity: str) -> CloudResource | None:
+        return next(iter(self._select_resources("id = ?", identity)), None)
 
-    def resources_with(self, setting: str, value: str) -> list[CloudResource]:
-        return self._resources("json_extract(settings, ?) = ?", f"$.{setting}", value)
+    def find_resources(self, setting: str, value: str) -> list[CloudResource]:
+        return self._select_resources("json_extract(settings, ?) = ?", f"$.{setting}", value)
 
-    def machines(self, identity: str) -> list[Machine]:
+    def list_machines(self, identity: str) -> list[Machine]:
         query = "SELECT name, size, image, ready FROM machines WHERE resource = ? ORDER BY rowid"
-        return [Machine._make((*row[:3], bool(row[3]))) for row in self._rows(query, identity)]
+        return [Machine._make((*row[:3], bool(row[3]))) for row in self._query(query, identity)]
 
-    def machine(self, identity: str, name: str) -> Machine | None:
-        return next((each for each in self.machines(identity) if each.name == name), None)
+    def find_machine(self, identity: str, name: str) -> Machine | None:
+        return next((each for each in self.list_machines(identity) if each.name == name), None)
 
     def save(self, resource: CloudResource) -> None:
         with self._lock, self._db:
-            before = self.resource(resource.id)
+            before = self.find_resource(resource.id)
             if before == resource:
                 return
             # Machines that pass to another object leave one pool's count for the other's.
-            moves = before and (before.namespace, before.pool) != (
-                resource.namespace,
-                resource.pool,
+            owner = resource.namespace, resource.pool
+            stays = not before or (before.namespace, before.pool) == owner
+            moved = (
+                [] if stays else [each for each in self.list_machines(resource.id) if each.ready]
             )
-            moved = [each for each in self.machines(resource.id) if moves and each.ready]
             for machine in moved:
                 self._note("released", resource.id, machine, -1)
             row = (*resource[:-1], json.dumps(resource.settings))
@@ -149,7 +154,7 @@ class Cloud:
 
     def destroy(self, identity: str) -> None:
         """Delete a resource with its machines, none of which is drained."""
-        for machine in self.machines(identity):
+        for machine in self.list_machines(identity):
             self.lose(identity, machine, drained=False)
         with self._lock, self._db:
             self._db.execute("DELETE FROM resources WHERE id = ?", (identity,))
@@ -191,10 +196,10 @@ class Cloud:
             (event, machine.name, machine.size, machine.image, drained, ready_change, identity),
         )
 
-    def _resources(self, where: str, *values: str) -> list[CloudResource]:
-        rows = self._rows(f"SELECT * FROM resources WHERE {where} ORDER BY id", *values)
+    def _select_resources(self, where: str, *values: str) -> list[CloudResource]:
+        rows = self._query(f"SELECT * FROM resources WHERE {where} ORDER BY id", *values)
         return [CloudResource._make((*row[:-1], json.loads(row[-1]))) for row in rows]
 
-    def _rows(self, query: str, *values: object) -> list[Any]:
+    def _query(self, query: str, *values: object) -> list[Any]:
         with self._lock:
             return self._db.execute(query, values).fetchall()

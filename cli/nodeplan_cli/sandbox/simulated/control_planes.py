@@ -2,35 +2,32 @@
 
 Only a change of version rolls a kubeadm control plane. A topology has no ClusterClass behind it:
 it makes a kubeadm control plane and MachineDeployments, all from the AWSMachineTemplate that has
-the Cluster's name.
+the Cluster's name. No annotation holds or defers its upgrade.
 """
 
 from __future__ import annotations
 
 from nodeplan_cli.sandbox import resources
-from nodeplan_cli.sandbox.client import Object
+from nodeplan_cli.sandbox.client import Object, Resource
 from nodeplan_cli.sandbox.simulated import workloads
 from nodeplan_cli.sandbox.simulated.capi import CLUSTER_LABEL, is_paused
 from nodeplan_cli.sandbox.simulated.cloud import CloudResource
 from nodeplan_cli.sandbox.simulated.objects import (
-    annotations_of,
-    condition,
     dig,
+    make_condition,
     make_name,
-    merged,
-    name_of,
     parse_version,
-    reference_to,
+    read_name,
+    refer_to,
 )
 from nodeplan_cli.sandbox.simulated.work import Work
 
 MANAGER = "capi-control-plane"
 
 _TOPOLOGY = "topology.cluster.x-k8s.io"
-_TEMPLATE = resources.MACHINE_TEMPLATES[0]
 
 
-def plane_of(work: Work, cluster: Object | None) -> Object | None:
+def find_plane(work: Work, cluster: Object | None) -> Object | None:
     is_kubeadm = dig(cluster, "spec.controlPlaneRef.kind") == resources.KUBEADM_PLANE.kind
     resource = resources.KUBEADM_PLANE if is_kubeadm else resources.CONTROL_PLANE
     return work.get(resource, dig(cluster, "spec.controlPlaneRef.name"))
@@ -45,9 +42,9 @@ def reconcile_aks(work: Work) -> None:
     wanted = work.spec.get("version")
     running = dig(work.obj, "status.version", wanted)
     if wanted and not _is_halted(work):
-        failure = work.knobs.failure(work.name) if running != wanted else None
+        failure = work.knobs.find_failure(work.name) if running != wanted else None
         _tell_operator(work, wanted, failure)
-        if running != wanted and not failure and work.finished(("upgrade", wanted)):
+        if running != wanted and not failure and work.has_finished(("upgrade", wanted)):
             running = wanted
         work.report({"version": running, "ready": running == wanted, "initialized": True})
     workloads.reconcile(work)
@@ -60,7 +57,7 @@ def _tell_operator(work: Work, version: str, failure: str | None) -> None:
     managed = managed or work.create(resources.MANAGED_CLUSTER.new(work.name, work.namespace))
     managed = work.edit({"spec": {"kubernetesVersion": version.removeprefix("v")}}, managed)
     said: Object = {"severity": failure and "Error", "message": failure}
-    ready = condition(
+    ready = make_condition(
         managed, "Ready", not failure, observedGeneration=managed["metadata"]["generation"], **said
     )
     work.amend({"conditions": [ready]}, managed)
@@ -75,13 +72,11 @@ def reconcile_kubeadm(work: Work) -> None:
     if _is_halted(work):
         return
     work.hold(MANAGER + "/machines")
-    work.cloud.save(
-        CloudResource(identity, work.obj["kind"], work.namespace, work.name, work.name, {})
-    )
+    work.cloud.save(CloudResource.of_pool(identity, work.obj["kind"], work.namespace, work.name))
     work.follow(identity)
     wanted, version = work.spec.get("replicas", 1), work.spec["version"]
-    objects = {name_of(each): each for each in work.owned(resources.CAPI_MACHINE, work.obj)}
-    machines = work.cloud.machines(identity)
+    objects = {read_name(each): each for each in work.list_owned(resources.CAPI_MACHINE)}
+    machines = work.cloud.list_machines(identity)
     old = [each for each in machines if each.image != version]
     booting = [each for each in machines if not each.ready]
     if surplus := [each for each in old if not each.ready] or (
@@ -93,7 +88,7 @@ def reconcile_kubeadm(work: Work) -> None:
     for name in objects.keys() - {each.name for each in machines}:
         work.delete(objects[name])
     for each in (each for each in booting if each.name in objects and each not in old):
-        if not work.knobs.failure(work.name) and work.finished(("boot", each.name)):
+        if not work.knobs.find_failure(work.name) and work.has_finished(("boot", each.name)):
             work.report({"phase": "Running", "nodeRef": {"name": each.name}}, objects[each.name])
             work.cloud.set_ready(identity, each, True)
     versions = (each.image for each in machines if each.ready)
@@ -111,7 +106,7 @@ def reconcile_kubeadm(work: Work) -> None:
 def _add_machine(work: Work) -> str:
     name = make_name(work.name)
     labels = {CLUSTER_LABEL: work.name, "cluster.x-k8s.io/control-plane": ""}
-    owners = [reference_to(work.obj)]
+    owners = [refer_to(work.obj)]
     machine = resources.CAPI_MACHINE.new(
         name, work.namespace, labels=labels, ownerReferences=owners
     )
@@ -120,29 +115,22 @@ def _add_machine(work: Work) -> str:
 
 
 def reconcile_topology(work: Work) -> None:
-    """The control plane takes a version first, then each deployment in the order of the list."""
+    """Gives a version to the control plane, then to each deployment in the order of the list."""
     if not (topology := work.spec.get("topology")) or _is_halted(work):
         return
     version, resource = topology["version"], resources.KUBEADM_PLANE
-    template = {"apiGroup": _TEMPLATE.group, "kind": _TEMPLATE.kind, "name": work.name}
+    template = resources.MACHINE_TEMPLATES[0].refer(work.name)
     spec = {
         "version": version,
         "replicas": dig(topology, "controlPlane.replicas", 1),
         "machineTemplate": {"spec": {"infrastructureRef": template}},
     }
-    plane = _keep(work, resource.new(work.name, work.namespace), {}, spec)
-    reference = {"apiGroup": resource.group, "kind": resource.kind, "name": work.name}
-    work.edit({"spec": {"controlPlaneRef": reference}})
+    plane = _keep(work, resource, work.name, {}, spec)
+    work.edit({"spec": {"controlPlaneRef": resource.refer(work.name)}})
     if dig(plane, "status.version") != version or not _is_complete(plane):
         return
-    is_held = False
     for worker in dig(topology, "workers.machineDeployments", []):
-        made = resources.CAPI_DEPLOYMENT.new(f"{work.name}-{worker['name']}", work.namespace)
-        notes = annotations_of({"metadata": worker.get("metadata", {})})
-        is_held = is_held or f"{_TOPOLOGY}/hold-upgrade-sequence" in notes
-        exists = work.get(resources.CAPI_DEPLOYMENT, name_of(made))
-        if exists and (is_held or f"{_TOPOLOGY}/defer-upgrade" in notes):
-            continue
+        name = f"{work.name}-{worker['name']}"
         labels = {f"{_TOPOLOGY}/deployment-name": worker["name"], CLUSTER_LABEL: work.name}
         machine = {"clusterName": work.name, "version": version, "infrastructureRef": template}
         machine["bootstrap"] = {"dataSecretName": "simulated"}
@@ -152,19 +140,18 @@ def reconcile_topology(work: Work) -> None:
             "selector": {"matchLabels": labels},
             "template": {"metadata": {"labels": labels}, "spec": machine},
         }
-        if not _is_complete(_keep(work, made, labels, spec)):
+        if not _is_complete(_keep(work, resources.CAPI_DEPLOYMENT, name, labels, spec)):
             return
 
 
-def _keep(work: Work, made: Object, labels: Object, spec: Object) -> Object:
-    resource = next(each for each in _GENERATED if each.kind == made["kind"])
-    metadata = {
-        "labels": labels | {f"{_TOPOLOGY}/owned": "", CLUSTER_LABEL: work.name},
-        "ownerReferences": [reference_to(work.obj, controller=False)],
-    }
-    if found := work.get(resource, name_of(made)):
+def _keep(work: Work, resource: Resource, name: str, labels: Object, spec: Object) -> Object:
+    """Creates an object of the topology, or brings its spec up to date."""
+    if found := work.get(resource, name):
         return work.edit({"spec": spec}, found)
-    return work.create(merged(made, {"metadata": metadata, "spec": spec}))
+    labels = labels | {f"{_TOPOLOGY}/owned": "", CLUSTER_LABEL: work.name}
+    owners = [refer_to(work.obj, controller=False)]
+    header = resource.new(name, work.namespace, labels=labels, ownerReferences=owners)
+    return work.create(header | {"spec": spec})
 
 
 def _is_complete(obj: Object) -> bool:
@@ -175,7 +162,6 @@ def _is_complete(obj: Object) -> bool:
     return is_seen and counts == {obj["spec"]["replicas"]}
 
 
-_GENERATED = (resources.KUBEADM_PLANE, resources.CAPI_DEPLOYMENT)
 CONTROLLERS = {
     resources.CONTROL_PLANE: reconcile_aks,
     resources.KUBEADM_PLANE: reconcile_kubeadm,

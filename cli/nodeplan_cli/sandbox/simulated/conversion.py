@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 
 from nodeplan_cli.sandbox import resources
 from nodeplan_cli.sandbox.client import Object, Resource
-from nodeplan_cli.sandbox.simulated.objects import dig, merged, without_zeros
+from nodeplan_cli.sandbox.simulated.objects import dig, drop_zeros, merge, nest
 
 _KEPT_ASIDE = "cluster.x-k8s.io/conversion-data"
 _TIMEOUTS = ("nodeDrainTimeout", "nodeVolumeDetachTimeout", "nodeDeletionTimeout")
@@ -46,13 +46,12 @@ def _take(source: Object, *keys: str) -> Object:
     return {key: source.pop(key) for key in keys if key in source}
 
 
-def _references(machine: Object) -> list[Object]:
-    return list(
-        filter(None, (machine.get("infrastructureRef"), dig(machine, "bootstrap.configRef")))
-    )
+def _list_references(machine: Object) -> list[Object]:
+    found = machine.get("infrastructureRef"), dig(machine, "bootstrap.configRef")
+    return list(filter(None, found))
 
 
-def _pool_up(pool: Object) -> None:
+def _upgrade_pool(pool: Object) -> None:
     spec, machine = pool.get("spec", {}), dig(pool, "spec.template.spec", {})
     machine |= _take(spec, "minReadySeconds")
     if dig(spec, "template.metadata") == {}:
@@ -61,7 +60,7 @@ def _pool_up(pool: Object) -> None:
         parts = re.findall(r"([\d.]+)(h|ms|m|us|ns|s)", duration)
         seconds = int(sum(float(amount) * _UNITS[unit] for amount, unit in parts))
         machine.setdefault("deletion", {})[f"{name}Seconds"] = seconds
-    for reference in _references(machine):
+    for reference in _list_references(machine):
         group = reference.get("apiVersion", "").partition("/")[0]
         kept = _take(reference, "kind", "name")
         reference.clear()
@@ -74,16 +73,16 @@ def _pool_up(pool: Object) -> None:
         }
 
 
-def _pool_down(pool: Object) -> None:
+def _downgrade_pool(pool: Object) -> None:
     spec, machine = pool.get("spec", {}), dig(pool, "spec.template.spec", {})
     spec |= _take(machine, "minReadySeconds")
     for name, total in machine.pop("deletion", {}).items():
         hours, minutes, seconds = total // 3600, total // 60 % 60, total % 60
         larger = f"{hours}h{minutes}m" if hours else f"{minutes}m" if minutes else ""
         machine[name.removesuffix("Seconds")] = f"{larger}{seconds}s"
-    for reference in _references(machine):
+    for reference in _list_references(machine):
         reference["apiVersion"] = f"{reference.pop('apiGroup', '')}/v1beta1"
-        reference |= without_zeros({"namespace": pool["metadata"].get("namespace")})
+        reference |= drop_zeros({"namespace": pool["metadata"].get("namespace")})
     if status := pool.get("status"):
         status["v1beta2"] = _take(status, *_NEW_STATUS)
         status |= status.pop("deprecated", {}).get("v1beta1", {})
@@ -107,15 +106,13 @@ def _move(deployment: Object, paths: Mapping[str, str]) -> None:
     spec = deployment.get("spec", {})
     taken = _take(spec, *(path.partition(".")[0] for path in paths))
     for source, target in paths.items():
-        if (patch := dig(taken, source)) is not None:
-            for step in reversed(target.split(".")):
-                patch = {step: patch}
-            spec |= merged(spec, patch)
+        if (value := dig(taken, source)) is not None:
+            spec |= merge(spec, nest(target, value))
 
 
-def _deployment_up(deployment: Object) -> None:
+def _upgrade_deployment(deployment: Object) -> None:
     updated = _take(deployment.get("status") or {}, "updatedReplicas")
-    _pool_up(deployment)
+    _upgrade_pool(deployment)
     _move(deployment, _MOVED)
     _take(deployment.get("spec", {}), "revisionHistoryLimit", "progressDeadlineSeconds")
     if status := deployment.get("status"):
@@ -123,60 +120,62 @@ def _deployment_up(deployment: Object) -> None:
         del status["initialization"]
 
 
-def _deployment_down(deployment: Object) -> None:
-    _pool_down(deployment)
+def _downgrade_deployment(deployment: Object) -> None:
+    _downgrade_pool(deployment)
     _move(deployment, {new: old for old, new in _MOVED.items()})
     _take(deployment.get("status") or {}, *_INITIALIZATION)
 
 
-def _hardware(system: Object | None, cpu: Object | None) -> Object:
+def _join_hardware(system: Object | None, cpu: Object | None) -> Object:
     hardware: Object = {} if system is None else {"system": system}
     if cpu is not None:
         processor = {"manufacturer": cpu.get("manufacturer"), "productName": cpu.get("version")}
-        hardware["compute"] = {"processors": [without_zeros(processor)]}
+        hardware["compute"] = {"processors": [drop_zeros(processor)]}
     return hardware
 
 
-def _system_and_cpu(hardware: Object) -> tuple[Object | None, Object | None]:
-    system = merged(hardware["system"], {"uuid": None}) if "system" in hardware else None
+def _split_hardware(hardware: Object) -> tuple[Object | None, Object | None]:
+    system = merge(hardware["system"], {"uuid": None}) if "system" in hardware else None
     for first in dig(hardware, "compute.processors", [])[:1]:
         cpu = {"manufacturer": first.get("manufacturer"), "version": first.get("productName")}
-        return system, without_zeros(cpu)
+        return system, drop_zeros(cpu)
     return system, None
 
 
-def _class_up(server_class: Object) -> None:
+def _upgrade_class(server_class: Object) -> None:
     qualifiers = dig(server_class, "spec.qualifiers", {})
-    entries = [_hardware(system, None) for system in qualifiers.pop("systemInformation", ())]
-    entries += [_hardware(None, cpu) for cpu in qualifiers.pop("cpu", ())]
-    qualifiers |= without_zeros({"hardware": entries})
+    entries = [_join_hardware(system, None) for system in qualifiers.pop("systemInformation", ())]
+    entries += [_join_hardware(None, cpu) for cpu in qualifiers.pop("cpu", ())]
+    qualifiers |= drop_zeros({"hardware": entries})
 
 
-def _class_down(server_class: Object) -> None:
+def _downgrade_class(server_class: Object) -> None:
     server_class.get("spec", {}).pop("strategicPatches", None)
     qualifiers = dig(server_class, "spec.qualifiers", {})
     for entry in qualifiers.pop("hardware", ()):
-        for key, part in zip(("systemInformation", "cpu"), _system_and_cpu(entry), strict=True):
+        for key, part in zip(("systemInformation", "cpu"), _split_hardware(entry), strict=True):
             if part is not None:
                 qualifiers.setdefault(key, []).append(part)
 
 
-def _server_up(server: Object) -> None:
+def _upgrade_server(server: Object) -> None:
     spec = server.get("spec", {})
-    spec |= without_zeros({"hardware": _hardware(spec.pop("system", None), spec.pop("cpu", None))})
+    spec |= drop_zeros(
+        {"hardware": _join_hardware(spec.pop("system", None), spec.pop("cpu", None))}
+    )
 
 
-def _server_down(server: Object) -> None:
+def _downgrade_server(server: Object) -> None:
     spec = server.get("spec", {})
     spec.pop("strategicPatches", None)
-    system, cpu = _system_and_cpu(spec.pop("hardware", {}))
-    spec |= merged({}, {"system": system, "cpu": cpu})
+    system, cpu = _split_hardware(spec.pop("hardware", {}))
+    spec |= merge({}, {"system": system, "cpu": cpu})
 
 
 CONVERTED: dict[Resource, tuple[Callable[[Object], None], Callable[[Object], None]]] = {
-    resources.MACHINE_POOL: (_pool_up, _pool_down),
-    resources.CAPI_DEPLOYMENT: (_deployment_up, _deployment_down),
-    resources.SERVER_CLASS: (_class_up, _class_down),
-    resources.SERVER: (_server_up, _server_down),
+    resources.MACHINE_POOL: (_upgrade_pool, _downgrade_pool),
+    resources.CAPI_DEPLOYMENT: (_upgrade_deployment, _downgrade_deployment),
+    resources.SERVER_CLASS: (_upgrade_class, _downgrade_class),
+    resources.SERVER: (_upgrade_server, _downgrade_server),
 }
 """For each kind, the changes towards the stored version and away from it."""

@@ -9,21 +9,22 @@ from nodeplan_cli.sandbox.client import Object
 from nodeplan_cli.sandbox.simulated.deployments import (
     Deployment,
     Flavour,
-    Vm,
+    locate_vm,
     selects_own_template,
-    size_in,
 )
 from nodeplan_cli.sandbox.simulated.objects import (
-    condition,
     dig,
-    finalizers,
     is_deleting,
-    name_of,
+    make_condition,
     now,
-    reference_to,
+    read_finalizers,
+    read_labels,
+    read_name,
+    refer_to,
 )
 from nodeplan_cli.sandbox.simulated.rollout import Budget
-from nodeplan_cli.sandbox.simulated.work import Work
+from nodeplan_cli.sandbox.simulated.vms import read_size
+from nodeplan_cli.sandbox.simulated.work import Stuck, Work
 
 MANAGER = "machine-controller-manager"
 
@@ -47,9 +48,8 @@ _FLAVOUR = Flavour(
 
 
 def reconcile_deployment(work: Work) -> None:
-    if fault := _fault(work.spec):
-        work.complain(f"ignored, because {fault}")
-        return
+    if fault := _find_fault(work.spec):
+        raise Stuck(f"ignored, because {fault}")
     template = work.spec["template"]
     paths = (
         *(f"metadata.{name}" for name in _ROLLING_METADATA),
@@ -73,15 +73,15 @@ def reconcile_deployment(work: Work) -> None:
     if work.spec.get("paused"):
         deployment.scale()
     elif strategy["type"] == "Recreate":
-        deployment.current_set()
+        deployment.ensure_current_set()
         deployment.recreate()
     elif strategy["type"] == "InPlaceUpdate":
         _update_in_place(work, deployment, budget, automatic=limits["orchestrationType"] == "Auto")
     else:
         deployment.roll(budget)
     deployment.tidy()
-    _write(work, deployment.revision_patch())
-    work.report(_status(work, deployment, budget))
+    _write(work, deployment.make_revision_patch())
+    work.report(_make_status(work, deployment, budget))
 
 
 def _write(work: Work, patch: Object) -> None:
@@ -92,7 +92,7 @@ def _write(work: Work, patch: Object) -> None:
         work.edit({"spec": {"replicas": None}})
 
 
-def _fault(spec: Object) -> str | None:
+def _find_fault(spec: Object) -> str | None:
     strategy = dig(spec, "strategy.type")
     if strategy not in ("Recreate", *_LIMITS):
         return "its strategy has no known type"
@@ -102,10 +102,8 @@ def _fault(spec: Object) -> str | None:
             value = limits.get(name)
             if not (isinstance(value, int) or re.fullmatch(r"\d+%", str(value))):
                 return f"{name} is neither an integer nor a percentage"
-        if strategy == "InPlaceUpdate" and limits.get("orchestrationType") not in (
-            "Auto",
-            "Manual",
-        ):
+        orchestration = limits.get("orchestrationType")
+        if strategy == "InPlaceUpdate" and orchestration not in ("Auto", "Manual"):
             return "orchestrationType is neither Auto nor Manual"
     if spec.get("replicas", 0) < 0:
         return "replicas is negative"
@@ -119,7 +117,7 @@ def _fault(spec: Object) -> str | None:
 def _update_in_place(
     work: Work, deployment: Deployment, budget: Budget, *, automatic: bool
 ) -> None:
-    target = deployment.current_set()
+    target = deployment.ensure_current_set()
     staying = [machine for machine in deployment.machines if not is_deleting(machine)]
     old = [machine for machine in staying if not deployment.is_current(machine)]
     updated = len(staying) - len(old)
@@ -135,11 +133,11 @@ def _update_in_place(
         spare = sum(map(_FLAVOUR.is_ready, staying)) - (deployment.desired - budget.unavailable)
         selected = list(filter(_is_selected, old))
         batch = selected or old[: max(0, min(spare, deployment.desired - updated))]
-        done = selected and work.finished(tuple(map(name_of, selected)))
+        done = selected and work.has_finished(tuple(map(read_name, selected)))
         template = target["spec"]["template"]
         labels = template["metadata"]["labels"] | {_SELECTED: None}
         moved = {
-            "metadata": {"labels": labels, "ownerReferences": [reference_to(target)]},
+            "metadata": {"labels": labels, "ownerReferences": [refer_to(target)]},
             "spec": {"class": template["spec"]["class"]},
         }
         for machine in batch:
@@ -147,29 +145,29 @@ def _update_in_place(
 
 
 def _is_selected(machine: Object) -> bool:
-    return _SELECTED in dig(machine, "metadata.labels", {})
+    return _SELECTED in read_labels(machine)
 
 
-def _status(work: Work, deployment: Deployment, budget: Budget) -> Object:
-    status = deployment.status()
+def _make_status(work: Work, deployment: Deployment, budget: Budget) -> Object:
+    status = deployment.make_status()
     counts = [status.get(key, 0) for key in ("replicas", "updatedReplicas", "availableReplicas")]
     enough = counts[-1] >= deployment.desired - (budget.unavailable if budget.surge else 0)
     reason = "MinimumReplicasAvailable" if enough else "MinimumReplicasUnavailable"
-    conditions = [condition(work.obj, "Available", enough, reason=reason)]
+    conditions = [make_condition(work.obj, "Available", enough, reason=reason)]
     if (deadline := work.spec.get("progressDeadlineSeconds")) is not None:
         if counts == [deployment.desired] * 3:
             reason = "NewMachineSetAvailable"
-        elif not work.spec.get("paused") and work.waited((work.generation, *counts), deadline):
+        elif not work.spec.get("paused") and work.has_waited((work.generation, *counts), deadline):
             reason = "ProgressDeadlineExceeded"
         else:
             reason = "MachineSetUpdated"
         late = reason == "ProgressDeadlineExceeded"
         message = f"The rollout has made no progress for {deadline} s." if late else ""
         conditions.append(
-            condition(work.obj, "Progressing", not late, reason=reason, message=message)
+            make_condition(work.obj, "Progressing", not late, reason=reason, message=message)
         )
     failed = [
-        {"name": name_of(machine), "lastOperation": machine["status"]["lastOperation"]}
+        {"name": read_name(machine), "lastOperation": machine["status"]["lastOperation"]}
         for machine in deployment.machines
         if dig(machine, "status.lastOperation.state") == "Failed"
     ]
@@ -178,45 +176,41 @@ def _status(work: Work, deployment: Deployment, budget: Budget) -> Object:
 
 def reconcile_machine(work: Work) -> None:
     machine_class = work.get(resources.GARDENER_CLASS, dig(work.spec, "class.name"))
-    if machine_class is None or _FINALIZER not in finalizers(machine_class):
+    if machine_class is None or _FINALIZER not in read_finalizers(machine_class):
         return
-    if not _node_template_is_usable(machine_class):
-        work.complain(f"the nodeTemplate of {name_of(machine_class)} is incomplete")
-        return
-    vm = Vm(work)
+    if not _has_usable_node_template(machine_class):
+        raise Stuck(f"the nodeTemplate of {read_name(machine_class)} is incomplete")
+    vm = locate_vm(work)
     if work.deleting:
-        is_forced = dig(work.obj, "metadata.labels.force-deletion", "").lower() == "true"
+        is_forced = read_labels(work.obj).get("force-deletion", "").lower() == "true"
         gone, failure = vm.remove(drained=not is_forced)
         if gone:
             work.release(_FINALIZER)
         else:
-            _say(work, "Terminating", "Delete", "Failed" if failure else "Processing", failure)
+            _report(work, "Terminating", "Delete", "Failed" if failure else "Processing", failure)
         return
 
     work.hold(_FINALIZER)
     if (machine := vm.found) is None:
-        size = size_in(machine_class.get("providerSpec"))
+        size = read_size(machine_class.get("providerSpec"))
         size = size or dig(machine_class, "nodeTemplate.instanceType", "")
-        failure = _driver_error(work, machine_class) or work.knobs.failure(
-            vm.pool, name_of(machine_class), size
-        )
-        if failure:
-            _say(
-                work, "CrashLoopBackOff", "Create", "Failed", f"Cloud provider message - {failure}"
-            )
+        image = read_name(machine_class)
+        if failure := _find_driver_error(work, machine_class) or vm.find_failure(size, image):
+            message = f"Cloud provider message - {failure}"
+            _report(work, "CrashLoopBackOff", "Create", "Failed", message)
             return
-        machine = vm.launch(size, name_of(machine_class))
+        machine = vm.launch(size, image)
     work.edit({"metadata": {"labels": {"node": work.name}}, "spec": {"providerID": vm.provider_id}})
     if _is_selected(work.obj):
         vm.cordon(machine)
-        _say(work, "InPlaceUpdating", "InPlaceUpdate", "Processing", None)
+        _report(work, "InPlaceUpdating", "InPlaceUpdate", "Processing", None)
     elif vm.boot(machine):
-        _say(work, "Running", "Create", "Successful", None)
+        _report(work, "Running", "Create", "Successful", None)
     else:
-        _say(work, "Pending", "Create", "Processing", None)
+        _report(work, "Pending", "Create", "Processing", None)
 
 
-def _say(work: Work, phase: str, operation: str, state: str, description: str | None) -> None:
+def _report(work: Work, phase: str, operation: str, state: str, description: str | None) -> None:
     last = {
         "type": operation,
         "state": state,
@@ -227,7 +221,7 @@ def _say(work: Work, phase: str, operation: str, state: str, description: str | 
         work.report({"currentStatus": {"phase": phase} | time, "lastOperation": last | time})
 
 
-def _node_template_is_usable(machine_class: Object) -> bool:
+def _has_usable_node_template(machine_class: Object) -> bool:
     template = machine_class.get("nodeTemplate")
     return template is None or (
         {"cpu", "gpu", "memory"} <= template.get("capacity", {}).keys()
@@ -235,7 +229,7 @@ def _node_template_is_usable(machine_class: Object) -> bool:
     )
 
 
-def _driver_error(work: Work, machine_class: Object) -> str | None:
+def _find_driver_error(work: Work, machine_class: Object) -> str | None:
     provider = machine_class.get("provider", "")
     if not provider or _DRIVERS.get(provider.lower(), provider) != provider:
         return f"no driver is called {provider!r}"
@@ -243,21 +237,21 @@ def _driver_error(work: Work, machine_class: Object) -> str | None:
         name, namespace = reference.get("name"), reference.get("namespace", "")
         if work.get(resources.SECRET, name, namespace) is None:
             return f"no credentials or userData: there is no Secret {namespace}/{name}"
-    size = size_in(machine_class.get("providerSpec"))
+    size = read_size(machine_class.get("providerSpec"))
     if provider == "AWS" and size and not re.fullmatch(r"[a-z][a-z0-9-]*\.[a-z0-9-]+", size):
         return f"there is no instance type {size!r}"
     return None
 
 
 def reconcile_class(work: Work) -> None:
-    machines = work.all(resources.GARDENER_MACHINE, work.namespace)
+    machines = work.list_all(resources.GARDENER_MACHINE, work.namespace)
     references = (dig(machine, "spec.class", {}) for machine in machines)
     used = any((r.get("kind"), r.get("name")) == ("MachineClass", work.name) for r in references)
     _hold_while(work, _FINALIZER, used)
 
 
 def reconcile_secret(work: Work) -> None:
-    classes = work.all(resources.GARDENER_CLASS, work.namespace)
+    classes = work.list_all(resources.GARDENER_CLASS, work.namespace)
     reference = {"name": work.name, "namespace": work.namespace}
     used = any(each.get(field) == reference for each in classes for field in _SECRET_FIELDS)
     _hold_while(work, _SECRET_FINALIZER, used)

@@ -29,15 +29,15 @@ _NODE_TYPE = r"(?!(e2|t2d|t2a|c2d|a4|a4x)-node)[a-z0-9]+(-[a-z]+)?-node-\d+-\d+(
 _MOST_NODES = 100
 
 
-def first_count(spec: Object) -> int | None:
+def count_first_nodes(spec: Object) -> int | None:
     asked = spec.get("size", spec.get("initialSize"))
     scaled = dig(spec, "autoscalingPolicy.mode", "OFF") != "OFF"
     floor = dig(spec, "autoscalingPolicy.minNodes", 0) if scaled else 0
     return None if asked is None else int(max(asked, floor) if asked >= 0 else asked)
 
 
-def template_faults(name: str, spec: Object) -> Iterator[str]:
-    yield from _common_faults(name, spec)
+def find_template_faults(name: str, spec: Object) -> Iterator[str]:
+    yield from _find_common_faults(name, spec)
     if ("nodeType" in spec) == ("nodeTypeFlexibility" in spec):
         yield "A template needs exactly one of nodeType and nodeTypeFlexibility"
     if "nodeType" in spec and not re.fullmatch(_NODE_TYPE, spec["nodeType"]):
@@ -46,12 +46,12 @@ def template_faults(name: str, spec: Object) -> Iterator[str]:
         yield f"There is no region '{spec.get('region')}'"
 
 
-def group_faults(name: str, spec: Object, template_id: str, template: Object) -> Iterator[str]:
-    yield from _common_faults(name, spec)
-    count, mode = first_count(spec), dig(spec, "autoscalingPolicy.mode", "OFF")
+def find_group_faults(name: str, spec: Object, template_id: str, template: Object) -> Iterator[str]:
+    yield from _find_common_faults(name, spec)
+    count, mode = count_first_nodes(spec), dig(spec, "autoscalingPolicy.mode", "OFF")
     if count is None or not 0 <= count <= _MOST_NODES:
         yield f"initialNodeCount must be given, from 0 to {_MOST_NODES}"
-    yield from placement_faults(spec, template_id)
+    yield from find_placement_faults(spec, template_id)
     low, high = dig(spec, "autoscalingPolicy.minNodes", 0), dig(spec, "autoscalingPolicy.maxNodes")
     if mode != "OFF" and (high is None or not 0 <= low <= high <= _MOST_NODES):
         yield f"Autoscaling needs maxNodes, from minNodes to {_MOST_NODES}"
@@ -66,12 +66,12 @@ def group_faults(name: str, spec: Object, template_id: str, template: Object) ->
         yield "projectMap and SPECIFIC_PROJECTS go together"
 
 
-def placement_faults(spec: Object, template_id: str) -> Iterator[str]:
+def find_placement_faults(spec: Object, template_id: str) -> Iterator[str]:
     if f"/regions/{spec['zone'].rpartition('-')[0]}/" not in template_id:
         yield f"The zone '{spec['zone']}' is not in the region of '{template_id}'"
 
 
-def _common_faults(name: str, spec: Object) -> Iterator[str]:
+def _find_common_faults(name: str, spec: Object) -> Iterator[str]:
     if not re.fullmatch(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?", name):
         yield f"'{name}' is not a valid resource name"
     for path, choices in _CHOICES.items():

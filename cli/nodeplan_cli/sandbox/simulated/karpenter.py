@@ -6,7 +6,6 @@ a schedule never apply.
 
 from __future__ import annotations
 
-import hashlib
 import json
 import math
 from collections.abc import Callable
@@ -17,16 +16,20 @@ from nodeplan_cli.sandbox.client import Object, Resource
 from nodeplan_cli.sandbox.simulated.cloud import CloudResource
 from nodeplan_cli.sandbox.simulated.knobs import Knobs
 from nodeplan_cli.sandbox.simulated.objects import (
-    annotations_of,
-    condition,
     dig,
-    find_condition,
+    digest,
+    has_condition,
     is_deleting,
+    make_condition,
     make_name,
-    merged,
-    name_of,
-    reference_to,
+    merge,
+    read_annotations,
+    read_labels,
+    read_name,
+    refer_to,
 )
+from nodeplan_cli.sandbox.simulated.rollout import resolve_amount
+from nodeplan_cli.sandbox.simulated.vms import Vm
 from nodeplan_cli.sandbox.simulated.work import Work
 
 MANAGER = "karpenter"
@@ -72,46 +75,41 @@ def reconcile_class(work: Work) -> None:
     kind = work.obj["kind"]
     named = {"group": _CLASSES[kind].group, "kind": kind, "name": work.name}
     if work.deleting:
-        claims = work.all(resources.NODE_CLAIM)
+        claims = work.list_all(resources.NODE_CLAIM)
         if not any(dig(each, "spec.nodeClassRef") == named for each in claims):
             work.release(_FINALIZER)
         return
-    work.hold(_FINALIZER, also={"metadata": {"annotations": _stamp(work.obj)}})
-    ready = condition(work.obj, "Ready", True, observedGeneration=work.generation)
-    work.report({"conditions": [ready]})
+    work.hold(_FINALIZER, also={"metadata": {"annotations": _make_stamp(work.obj)}})
+    work.report({"conditions": [work.observe("Ready", True)]})
 
 
 def reconcile_pool(work: Work) -> None:
     if work.deleting:
         return  # The garbage collector deletes its claims.
     namespace = _follow_knobs(work, work.name)
-    work.edit({"metadata": {"annotations": _stamp(work.obj)}})
+    work.edit({"metadata": {"annotations": _make_stamp(work.obj)}})
     reference = dig(work.spec, "template.spec.nodeClassRef", {})
     resource = _CLASSES.get(reference.get("kind"))
     made_from = work.get(resource, reference.get("name")) if resource else None
-    claims = work.owned(resources.NODE_CLAIM, work.obj)
-    drifted = [name_of(each) for each in claims if _mark_drift(work, each, made_from)]
-    if made_from and not is_deleting(made_from):
+    claims = work.list_owned(resources.NODE_CLAIM)
+    drifted = [read_name(each) for each in claims if _mark_drift(work, each, made_from)]
+    holds = bool(made_from) and not is_deleting(made_from)
+    if made_from and holds:
         _keep_count(work, made_from, drifted, namespace)
-    holds, at = bool(made_from) and not is_deleting(made_from), work.generation
     said = "" if holds else "NodeClass not found on cluster"
-    claims = work.owned(resources.NODE_CLAIM, work.obj)
-    conditions = [
-        condition(work.obj, name, holds, observedGeneration=at, message=said)
-        for name in ("NodeClassReady", "Ready")
-    ]
-    work.report({"conditions": conditions, "nodes": len(claims)})
+    conditions = [work.observe(name, holds, message=said) for name in ("NodeClassReady", "Ready")]
+    work.report({"conditions": conditions, "nodes": len(work.list_owned(resources.NODE_CLAIM))})
 
 
 def _keep_count(work: Work, made_from: Object, drifted: list[str], namespace: str) -> None:
     """Launches each replacement first. A drifted claim goes when there is one node too many."""
-    every = work.owned(resources.NODE_CLAIM, work.obj)
+    every = work.list_owned(resources.NODE_CLAIM)
     claims = [each for each in every if not is_deleting(each)]
     most = int(dig(work.spec, "limits.nodes", 1000))
-    demand = min(int(annotations_of(work.obj).get(DEMAND, 3)), most)
+    demand = min(int(read_annotations(work.obj).get(DEMAND, 3)), most)
     wanted = work.spec.get("replicas", demand)
     up = [each for each in claims if _is_up(each)]
-    old = [each for each in claims if name_of(each) in drifted]
+    old = [each for each in claims if read_name(each) in drifted]
     at_once = min(_count_allowed(work.spec, min(len(up), wanted)), len(old), max(most - wanted, 0))
     if len(claims) > wanted + at_once or len(up) > wanted:
         # Those that never came up go first, unless they are the replacements that are awaited.
@@ -120,40 +118,35 @@ def _keep_count(work: Work, made_from: Object, drifted: list[str], namespace: st
     elif len(every) < wanted + at_once and (labels := _choose_labels(work, made_from)):
         name = make_name(work.name)
         template = work.spec["template"]
-        notes = dig(template, "metadata.annotations", {}) | _stamp(work.obj) | _stamp(made_from)
-        owners = [reference_to(work.obj, controller=False) | {"blockOwnerDeletion": True}]
+        notes = (
+            dig(template, "metadata.annotations", {})
+            | _make_stamp(work.obj)
+            | _make_stamp(made_from)
+        )
+        owners = [refer_to(work.obj, controller=False) | {"blockOwnerDeletion": True}]
         claim = resources.NODE_CLAIM.new(
             name, labels=labels, annotations=notes, ownerReferences=owners, finalizers=[_FINALIZER]
         )
         work.cloud.save(
-            CloudResource(_id(work.name), "NodePool", namespace, work.name, work.name, {})
+            CloudResource.of_pool(_identify(work.name), "NodePool", namespace, work.name)
         )
         tests = [{"key": key, "operator": "In", "values": [v]} for key, v in labels.items()]
         work.create(claim | {"spec": template["spec"] | {"requirements": tests}})
 
 
 def reconcile_claim(work: Work) -> None:
-    labels = dig(work.obj, "metadata.labels", {})
-    pool = labels.get(_POOL_LABEL, "")
-    _follow_knobs(work, pool)
-    identity, status = _id(pool), work.obj.get("status") or {}
-    machine = work.cloud.machine(identity, work.name)
+    labels = read_labels(work.obj)
+    name, size = labels.get(_POOL_LABEL, ""), labels.get(_TYPE, "")
+    _follow_knobs(work, name)
+    pool = work.cloud.find_resource(_identify(name))
+    vm = pool and Vm(work, pool, work.name)
     if work.deleting:
-        if machine:
-            work.cloud.set_ready(identity, machine, False)
-            if work.knobs.delete_failure(pool) or not work.finished("drain", pool):
-                return
-            work.cloud.lose(identity, machine._replace(ready=False), drained=True)
-        work.release(_FINALIZER)
-    elif work.cloud.resource(identity) and not _is_up(work.obj) and not work.knobs.failure(pool):
-        machine = machine or work.cloud.launch(
-            identity, labels[_TYPE], "", ready=False, name=work.name
-        )
-        is_up = not work.knobs.selects("unready", pool) and work.finished("boot", pool)
-        work.cloud.set_ready(identity, machine, is_up)
-        stages = {"Launched": True, "Initialized": is_up}
-        others = [each for each in status.get("conditions", []) if each["type"] not in stages]
-        conditions = [condition(work.obj, name, holds) for name, holds in stages.items()]
+        if not vm or vm.remove(drained=True)[0]:
+            work.release(_FINALIZER)
+    elif vm and not _is_up(work.obj) and not vm.find_failure(size, ""):
+        stages = {"Launched": True, "Initialized": vm.boot(vm.found or vm.launch(size, ""))}
+        others = [c for c in dig(work.obj, "status.conditions", []) if c["type"] not in stages]
+        conditions = [make_condition(work.obj, stage, holds) for stage, holds in stages.items()]
         work.report({"conditions": [*conditions, *others], "nodeName": work.name})
 
 
@@ -161,7 +154,7 @@ def _mark_drift(work: Work, claim: Object, made_from: Object | None) -> bool:
     """Gives a claim its Drifted condition, or takes it away. True if it is to be replaced."""
 
     def differs(source: Object | None) -> bool:
-        return bool(source and not _stamp(source).items() <= annotations_of(claim).items())
+        return bool(source and not _make_stamp(source).items() <= read_annotations(claim).items())
 
     labels, tests = claim["metadata"]["labels"], dig(work.spec, "template.spec.requirements", [])
     reasons = {
@@ -172,31 +165,30 @@ def _mark_drift(work: Work, claim: Object, made_from: Object | None) -> bool:
     reason = next((name for name, holds in reasons.items() if holds), None)
     conditions = [c for c in dig(claim, "status.conditions", []) if c["type"] != "Drifted"]
     if conditions and not is_deleting(claim):
-        conditions += [condition(claim, "Drifted", True, reason=reason)] if reason else []
+        conditions += [make_condition(claim, "Drifted", True, reason=reason)] if reason else []
         work.amend({"conditions": conditions}, claim)
-    return bool(reason) and annotations_of(claim).get("karpenter.sh/do-not-disrupt") != "true"
+    return bool(reason) and read_annotations(claim).get("karpenter.sh/do-not-disrupt") != "true"
 
 
-def _stamp(source: Object) -> dict[str, str]:
-    """The annotations that say what a pool or a class makes now."""
+def _make_stamp(source: Object) -> dict[str, str]:
+    """Makes the annotations that say what a pool or a class makes now."""
     kind, spec = source["kind"], source.get("spec") or {}
     if kind == "NodePool":
         made = {"expireAfter": "720h"} | spec["template"]["spec"] | {"requirements": None}
         made |= dig(spec, "template.metadata", {})
     elif kind == "AKSNodeClass":
         blocks = {name: block for name, block in _AKS_BLOCKS.items() if name in spec}
-        made = merged(_DEFAULTS[kind] | blocks, spec | {"tags": None})
+        made = merge(_DEFAULTS[kind] | blocks, spec | {"tags": None})
     else:
         alias = next((each.get("alias", "") for each in spec.get("amiSelectorTerms", ())), "")
         family = spec.get("amiFamily", alias.partition("@")[0]).lower()
-        made = merged(_DEFAULTS[kind], spec | dict.fromkeys(_EC2_UNHASHED) | {"amiFamily": family})
-    digest = hashlib.sha256(json.dumps(_normalize(made)).encode()).hexdigest()[:16]
+        made = merge(_DEFAULTS[kind], spec | dict.fromkeys(_EC2_UNHASHED) | {"amiFamily": family})
     name = f"{source['apiVersion'].partition('/')[0]}/{kind.lower()}-hash"
-    return {name: digest, f"{name}-version": "v3"}
+    return {name: digest(_normalize(made))[:16], f"{name}-version": "v3"}
 
 
 def _normalize(value: Any, name: str = "") -> Any:
-    """The value with its items sorted, and a duration of one unit in seconds."""
+    """Sorts the value's items, and turns a duration of one unit into seconds."""
     if isinstance(value, dict):
         return sorted((key, _normalize(item, key)) for key, item in value.items())
     if isinstance(value, list):
@@ -207,7 +199,7 @@ def _normalize(value: Any, name: str = "") -> Any:
 
 
 def _choose_labels(work: Work, made_from: Object) -> dict[str, str] | None:
-    """The labels of a new claim. None if no node could fit the requirements."""
+    """Chooses the labels of a new claim. None if no node could fit the requirements."""
     template = work.spec["template"]
     labels = _LABELS | {_TYPE: _TYPES[made_from["kind"]]}
     tests = template["spec"].get("requirements") or []
@@ -241,8 +233,7 @@ def _count_allowed(spec: Object, nodes: int) -> int:
         for budget in dig(spec, "disruption.budgets", [{}])
         if "Drifted" in budget.get("reasons", ["Drifted"]) and "schedule" not in budget
     )
-    counts = (math.ceil(int(n[:-1]) * nodes / 100) if "%" in n else int(n) for n in amounts)
-    return min(counts, default=nodes)
+    return min((math.ceil(resolve_amount(each, nodes)) for each in amounts), default=nodes)
 
 
 def _follow_knobs(work: Work, pool: str) -> str:
@@ -250,16 +241,16 @@ def _follow_knobs(work: Work, pool: str) -> str:
     tails = (pool[at + 1 :] for at, letter in enumerate(pool) if letter == "-")
     found = next(filter(None, (work.get(resources.NAMESPACE, tail) for tail in tails)), None)
     if found:
-        work.knobs = Knobs(annotations_of(found))
-    return name_of(found) if found else "default"
+        work.knobs = Knobs(read_annotations(found))
+    return read_name(found) if found else "default"
 
 
-def _id(pool: str) -> str:
+def _identify(pool: str) -> str:
     return f"karpenter/{pool}"
 
 
 def _is_up(claim: Object) -> bool:
-    return find_condition(claim, "Initialized").get("status") == "True"
+    return has_condition(claim, "Initialized")
 
 
 CONTROLLERS: dict[Resource, Callable[[Work], None]] = {

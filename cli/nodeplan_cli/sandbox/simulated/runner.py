@@ -6,8 +6,9 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from pathlib import Path
+from types import ModuleType
 from typing import NoReturn
 
 import httpx2
@@ -17,37 +18,41 @@ from nodeplan_cli.sandbox.client import ApiError, Client, Resource
 from nodeplan_cli.sandbox.simulated import sidero, webhooks
 from nodeplan_cli.sandbox.simulated.cloud import Cloud
 from nodeplan_cli.sandbox.simulated.store import Key, Store
-from nodeplan_cli.sandbox.simulated.work import Memory, Work
-
-Controllers = Mapping[Resource, tuple[str, Callable[[Work], None]]]
-"""The field manager and the function that reconcile each kind."""
+from nodeplan_cli.sandbox.simulated.work import Memory, Stuck, Work
 
 _WORKERS = 4
 
 
 class Runner:
+    """Runs the `CONTROLLERS` of each module, by kind, as the field manager `MANAGER`."""
+
     def __init__(
         self,
         directory: Path,
-        controllers: Controllers,
+        modules: Collection[ModuleType],
         also_read: Collection[Resource],
         connect: Callable[[Path, str], Client] = Client,
     ) -> None:
         self._directory = directory
-        self._controllers = controllers
+        self._controllers = {
+            resource: (module.MANAGER, reconcile)
+            for module in modules
+            for resource, reconcile in module.CONTROLLERS.items()
+        }
         self._connect = connect
-        self._client = connect(directory, settings.SIMULATOR)
+        self.client = connect(directory, settings.SIMULATOR)
         self._memories: dict[Key, Memory] = {}
-        self.store = Store(controllers, also_read)
+        self.store = Store(self._controllers, also_read)
         self.cloud = Cloud(directory, on_change=self.store.wake)
 
     def start(self) -> None:
-        _in_background(webhooks.serve, self._directory, self._client, self.store.has_listed)
+        logging.basicConfig(format="%(asctime)s %(message)s")
+        _start_thread(webhooks.serve, self._directory, self.client, self.store.has_listed)
         watches = self._connect(self._directory, settings.SIMULATOR)
         for resource in self.store.watched.values():
-            _in_background(self.store.watch, watches, resource)
+            _start_thread(self.store.watch, watches, resource)
         for _ in range(_WORKERS):
-            _in_background(self._work)
+            _start_thread(self._work)
 
     def _work(self) -> NoReturn:
         while not self.store.has_listed():
@@ -77,21 +82,24 @@ class Runner:
         if not found:
             self._memories.pop(key, None)
             if key == sidero.ANY:
-                sidero.restore_any(self._client)
+                sidero.restore_any(self.client)
             return
         uid = found[0]["metadata"]["uid"]
         if key not in self._memories or self._memories[key].uid != uid:
             self._memories[key] = Memory(uid)
         memory = self._memories[key]
         manager, reconcile = self._controllers[key.resource]
-        work = Work(key, found[0], manager, memory, self.store, self._client, self.cloud)
+        work = Work(self, key, found[0], manager, memory)
         stalled = work.knobs.selects("stall", key.name, f"{key.resource.kind}/{key.name}")
-        if not stalled or key.resource == resources.NAMESPACE:
-            reconcile(work)
+        try:
+            if not stalled or key.resource == resources.NAMESPACE:
+                reconcile(work)
+        except Stuck as problem:
+            work.complain(str(problem))
         memory.timers = work.timers
 
 
-def _in_background(target: Callable[..., object], *arguments: object) -> None:
+def _start_thread(target: Callable[..., object], *arguments: object) -> None:
     def run() -> None:
         try:
             target(*arguments)

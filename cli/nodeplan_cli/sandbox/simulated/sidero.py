@@ -8,7 +8,7 @@ from collections.abc import Callable
 from nodeplan_cli.sandbox import resources
 from nodeplan_cli.sandbox.client import Client, Object, Resource
 from nodeplan_cli.sandbox.simulated import sidero_matching
-from nodeplan_cli.sandbox.simulated.objects import dig, name_of, without_zeros
+from nodeplan_cli.sandbox.simulated.objects import dig, drop_zeros, read_labels, read_name
 from nodeplan_cli.sandbox.simulated.store import Key
 from nodeplan_cli.sandbox.simulated.work import Work
 
@@ -22,17 +22,13 @@ _ALLOCATING = threading.Lock()
 
 
 def restore_any(client: Client) -> None:
-    server_class: Object = ANY.resource.new(ANY.name) | {"spec": {}}
-    client.apply(ANY.resource.path_of(server_class), server_class, MANAGER)
+    client.ensure(ANY.resource.new(ANY.name) | {"spec": {}}, MANAGER)
 
 
 def reconcile_class(work: Work) -> None:
     if work.name == ANY.name and work.spec.get("qualifiers"):
         work.edit({"spec": {"qualifiers": None}})
-    try:
-        _list_members(work, resources.SERVER, sidero_matching.matches)
-    except sidero_matching.InvalidSelector as problem:
-        work.complain(str(problem))
+    _list_members(work, resources.SERVER, sidero_matching.matches)
 
 
 def reconcile_arges_class(work: Work) -> None:
@@ -40,15 +36,12 @@ def reconcile_arges_class(work: Work) -> None:
 
 
 def _list_members(work: Work, servers: Resource, matches: Callable[[Object, Object], bool]) -> None:
-    members = sorted((each for each in work.all(servers) if matches(work.spec, each)), key=name_of)
-    work.report(
-        {
-            "serversAvailable": [
-                name_of(each) for each in members if not dig(each, "status.inUse")
-            ],
-            "serversInUse": [name_of(each) for each in members if dig(each, "status.inUse")],
-        }
+    members = sorted(
+        (each for each in work.list_all(servers) if matches(work.spec, each)), key=read_name
     )
+    in_use = [read_name(each) for each in members if dig(each, "status.inUse")]
+    available = [name for name in map(read_name, members) if name not in in_use]
+    work.report({"serversAvailable": available, "serversInUse": in_use})
 
 
 def reconcile_server(work: Work) -> None:
@@ -80,21 +73,19 @@ def reconcile_machine(work: Work) -> None:
         return
     work.hold(_MACHINE_FINALIZER)
     with _ALLOCATING:
-        server = server or _free_server(work)
+        server = server or _find_free_server(work)
         if server is None:
             return
         if work.get(resources.SERVER_BINDING, server) is None:
             machine = {"kind": "MetalMachine", "namespace": work.namespace, "name": work.name}
             spec = {"metalMachineRef": machine, "serverClassRef": work.spec.get("serverClassRef")}
-            binding = resources.SERVER_BINDING.new(
-                server, labels=dig(work.obj, "metadata.labels", {})
-            )
+            binding = resources.SERVER_BINDING.new(server, labels=read_labels(work.obj))
             work.edit({"spec": {"serverRef": {"kind": "Server", "name": server}}})
-            work.create(binding | {"spec": without_zeros(spec)})
+            work.create(binding | {"spec": drop_zeros(spec)})
     work.report({"ready": True})
 
 
-def _free_server(work: Work) -> str | None:
+def _find_free_server(work: Work) -> str | None:
     server_class = work.get(resources.SERVER_CLASS, dig(work.spec, "serverClassRef.name"))
     for name in dig(server_class, "status.serversAvailable", []):
         clean = dig(work.get(resources.SERVER, name), "status.isClean")

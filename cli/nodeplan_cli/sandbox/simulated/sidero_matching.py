@@ -5,21 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 from nodeplan_cli.sandbox.client import Object
-from nodeplan_cli.sandbox.simulated.objects import dig, without_zeros
-
-
-class InvalidSelector(Exception):
-    pass
+from nodeplan_cli.sandbox.simulated.objects import dig, drop_zeros, read_labels
+from nodeplan_cli.sandbox.simulated.work import Stuck
 
 
 def matches(spec: Object, server: Object) -> bool:
     """Whether a class selects a server, by the rules of metal.sidero.dev/v1alpha2."""
     if not dig(server, "spec.accepted") or dig(server, "spec.cordoned"):
         return False
-    labels, hardware = dig(server, "metadata.labels", {}), dig(server, "spec.hardware")
+    labels, hardware = read_labels(server), dig(server, "spec.hardware")
     entries = dig(spec, "qualifiers.hardware", [])
     return (
-        _selected(spec.get("selector") or {}, labels)
+        _is_selected(spec.get("selector") or {}, labels)
         and (not entries or (hardware is not None and any(_fits(e, hardware) for e in entries)))
         and _has_any_label(spec, labels)
     )
@@ -29,11 +26,9 @@ def matches_arges(spec: Object, server: Object) -> bool:
     """The same for metal.arges.dev/v1alpha1, where entries are compared whole."""
     for wanted, actual in (("cpu", "cpu"), ("systemInformation", "system")):
         entries, section = dig(spec, f"qualifiers.{wanted}", []), dig(server, f"spec.{actual}")
-        if entries and (
-            section is None or without_zeros(section) not in map(without_zeros, entries)
-        ):
+        if entries and (section is None or drop_zeros(section) not in map(drop_zeros, entries)):
             return False
-    return _has_any_label(spec, dig(server, "metadata.labels", {}))
+    return _has_any_label(spec, read_labels(server))
 
 
 def _has_any_label(spec: Object, labels: dict[str, str]) -> bool:
@@ -41,7 +36,7 @@ def _has_any_label(spec: Object, labels: dict[str, str]) -> bool:
     return not maps or any(pair in labels.items() for each in maps for pair in each.items())
 
 
-def _selected(selector: Object, labels: dict[str, str]) -> bool:
+def _is_selected(selector: Object, labels: dict[str, str]) -> bool:
     results = [labels.get(key) == value for key, value in dig(selector, "matchLabels", {}).items()]
     for expression in dig(selector, "matchExpressions", []):
         key, operator, values = expression["key"], expression["operator"], expression.get("values")
@@ -50,7 +45,7 @@ def _selected(selector: Object, labels: dict[str, str]) -> bool:
         elif operator in ("Exists", "DoesNotExist") and not values:
             results.append((key in labels) == (operator == "Exists"))
         else:
-            raise InvalidSelector(f"the selector's {operator} on {key} is invalid")
+            raise Stuck(f"the selector's {operator} on {key} is invalid")
     return all(results)
 
 

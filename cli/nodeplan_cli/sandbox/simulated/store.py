@@ -17,7 +17,7 @@ import httpx2
 from nodeplan_cli.sandbox import resources
 from nodeplan_cli.sandbox.client import ApiError, Client, Object, Resource
 from nodeplan_cli.sandbox.simulated.knobs import Knobs
-from nodeplan_cli.sandbox.simulated.objects import annotations_of, dig
+from nodeplan_cli.sandbox.simulated.objects import dig, read_annotations
 
 _RECONNECT_SECONDS = 0.25
 
@@ -82,20 +82,20 @@ class Store:
     def has_listed(self) -> bool:
         return all(resource in self._watched_to for resource in self.watched.values())
 
-    def resource_of(self, obj: Object) -> Resource:
+    def find_resource(self, obj: Object) -> Resource:
         return self.watched[obj["apiVersion"], obj["kind"]]
 
     def read(self, topic: Hashable, reader: Key | None = None) -> list[Object]:
-        """The objects of a Key, a Resource, or a Resource with a namespace or an owner's UID."""
+        """Lists the objects of a Key, a Resource, or one with a namespace or an owner's UID."""
         with self._lock:
             if reader:
                 self._readers[topic].add(reader)
             return list(self._topics.get(topic, {}).values())
 
-    def knobs(self, key: Key, *, follow: bool = False) -> Knobs:
+    def read_knobs(self, key: Key, *, follow: bool = False) -> Knobs:
         namespace = Key(resources.NAMESPACE, "", key.namespace or "default")
         found = self.read(namespace, key if follow else None)
-        return Knobs(annotations_of(found[0]) if found else {})
+        return Knobs(read_annotations(found[0]) if found else {})
 
     def wake(self, topic: Hashable) -> None:
         with self._lock:
@@ -105,7 +105,7 @@ class Store:
     def remember(self, resource: Resource, written: Object) -> Object:
         """Take in the result of a write, which the watch may not have delivered yet."""
         with self._lock:
-            if _version(written) > self._watched_to[resource]:
+            if _read_version(written) > self._watched_to[resource]:
                 self._put(resource, written)
         return written
 
@@ -114,33 +114,35 @@ class Store:
             try:
                 listing = client.request("GET", resource.path())
                 self._replace(resource, listing)
-                for event, obj in client.watch(resource.path(), str(_version(listing))):
+                for event, obj in client.watch(resource.path(), str(_read_version(listing))):
                     with self._lock:
                         if event != "BOOKMARK":
                             self._put(resource, obj, gone=event == "DELETED")
-                        self._watched_to[resource] = _version(obj)
+                        self._watched_to[resource] = _read_version(obj)
             except (ApiError, httpx2.HTTPError):
                 pass  # The API server is starting, or has no such CRD yet.
             time.sleep(_RECONNECT_SECONDS)
 
     def _replace(self, resource: Resource, listing: Object) -> None:
         with self._lock:
-            listed = {_key(resource, obj) for obj in listing["items"]}
+            listed = {_make_key(resource, obj) for obj in listing["items"]}
             for obj in self.read(resource):
-                if _key(resource, obj) not in listed and _version(obj) <= _version(listing):
+                if _make_key(resource, obj) not in listed and _read_version(obj) <= _read_version(
+                    listing
+                ):
                     self._put(resource, obj, gone=True)
             for obj in listing["items"]:
                 self._put(resource, obj)
-            self._watched_to[resource] = _version(listing)
+            self._watched_to[resource] = _read_version(listing)
 
     def _put(self, resource: Resource, obj: Object, *, gone: bool = False) -> None:
-        key = _key(resource, obj)
+        key = _make_key(resource, obj)
         old = self._topics.get(key, {}).get(key)
-        if old and _version(old) > _version(obj) - (not gone):
+        if old and _read_version(old) > _read_version(obj) - (not gone):
             return
         obj = obj | {"apiVersion": resource.api_version, "kind": resource.kind}
-        before = _topics(key, old) if old else set()
-        after = set() if gone else _topics(key, obj)
+        before = _list_topics(key, old) if old else set()
+        after = set() if gone else _list_topics(key, obj)
         for topic in before - after:
             del self._topics[topic][key]
             if not self._topics[topic]:
@@ -153,17 +155,18 @@ class Store:
             self._notice(key)
 
     def _notice(self, key: Key) -> None:
-        self.queue.add(key, 0 if key.resource == resources.NAMESPACE else self.knobs(key).lag)
+        lag = 0 if key.resource == resources.NAMESPACE else self.read_knobs(key).lag
+        self.queue.add(key, lag)
 
 
-def _key(resource: Resource, obj: Object) -> Key:
+def _make_key(resource: Resource, obj: Object) -> Key:
     return Key(resource, obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
 
 
-def _version(obj: Object) -> int:
+def _read_version(obj: Object) -> int:
     return int(obj["metadata"]["resourceVersion"])
 
 
-def _topics(key: Key, obj: Object) -> set[Hashable]:
+def _list_topics(key: Key, obj: Object) -> set[Hashable]:
     owners = ((key.resource, owner["uid"]) for owner in dig(obj, "metadata.ownerReferences", []))
     return {key, key.resource, (key.resource, key.namespace), *owners}

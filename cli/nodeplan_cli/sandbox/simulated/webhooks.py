@@ -6,39 +6,36 @@ import base64
 import json
 import socket
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from socketserver import ThreadingTCPServer
 
 from nodeplan_cli.sandbox import settings
-from nodeplan_cli.sandbox.client import Client, Object, Resource
+from nodeplan_cli.sandbox.client import ApiError, Client, Object, Resource
 from nodeplan_cli.sandbox.simulated import conversion
-from nodeplan_cli.sandbox.simulated.admission import HOOKS, Denied, Hook, Review
-from nodeplan_cli.sandbox.simulated.objects import merged
+from nodeplan_cli.sandbox.simulated.admission import HOOKS, Hook, Review
+from nodeplan_cli.sandbox.simulated.objects import merge
 
 _REASONS = {400: "BadRequest", 403: "Forbidden", 422: "Invalid"}
 
 
-def client_config(directory: Path, path: str) -> Object:
+def make_client_config(directory: Path, path: str) -> Object:
     url = settings.Settings.load(directory).url("webhooks")
-    return {"url": f"{url}/{path}", "caBundle": settings.authority_data(directory)}
+    return {"url": f"{url}/{path}", "caBundle": settings.encode_authority(directory)}
 
 
-def registrations(directory: Path, *, enabled: bool) -> list[tuple[Resource, Object]]:
-    found = []
+def make_registrations(directory: Path, *, enabled: bool) -> Iterator[Object]:
     for sort in ("Mutating", "Validating"):
-        kind = f"{sort}WebhookConfiguration"
-        resource = Resource("admissionregistration.k8s.io/v1", kind, f"{kind.lower()}s", False)
-        hooks = [_entry(directory, hook) for hook in HOOKS if hook.mutating == (sort == "Mutating")]
-        found.append(
-            (resource, resource.new("nodeplan-simulated") | {"webhooks": hooks if enabled else []})
-        )
-    return found
+        resource = Resource.of("admissionregistration.k8s.io/v1", f"{sort}WebhookConfiguration")
+        hooks = [
+            _make_entry(directory, hook) for hook in HOOKS if hook.mutating == (sort == "Mutating")
+        ]
+        yield resource.new("nodeplan-simulated") | {"webhooks": hooks if enabled else []}
 
 
-def _entry(directory: Path, hook: Hook) -> Object:
+def _make_entry(directory: Path, hook: Hook) -> Object:
     rules = [
         {
             "apiGroups": [resource.group],
@@ -48,14 +45,13 @@ def _entry(directory: Path, hook: Hook) -> Object:
         }
         for resource in hook.resources
     ]
+    conditions = [{"name": "applies", "expression": hook.only_if}] if hook.only_if else []
     return {
         "name": hook.name,
-        "clientConfig": client_config(directory, hook.name),
+        "clientConfig": make_client_config(directory, hook.name),
         "rules": rules,
         "matchPolicy": hook.match_policy,
-        "matchConditions": [{"name": "applies", "expression": hook.only_if}]
-        if hook.only_if
-        else [],
+        "matchConditions": conditions,
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
         "failurePolicy": "Fail",
@@ -66,11 +62,11 @@ def _entry(directory: Path, hook: Hook) -> Object:
 def _admit(hook: Hook, request: Object, client: Client) -> Object:
     review = Review(request["object"], request.get("oldObject"), client)
     try:
-        changed = merged(review.new, hook.judge(review) or {})
-    except Denied as denial:
-        status = {"code": denial.code, "reason": _REASONS[denial.code], "message": str(denial)}
+        changed = merge(review.new, hook.judge(review) or {})
+    except ApiError as denial:
+        status = {"code": denial.code, "reason": _REASONS[denial.code], "message": denial.message}
         return {"allowed": False, "status": status}
-    response = {"allowed": True, "warnings": review.warnings}
+    response: Object = {"allowed": True}
     if operations := [
         {"op": "add", "path": f"/{key}", "value": value}
         for key, value in changed.items()
@@ -123,7 +119,8 @@ def serve(directory: Path, client: Client, is_ready: Callable[[], bool]) -> None
 
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(
-        settings.pki(directory, "server.crt"), settings.pki(directory, "server.key")
+        settings.locate_credential(directory, "server.crt"),
+        settings.locate_credential(directory, "server.key"),
     )
     port = settings.Settings.load(directory).ports["webhooks"]
     with Server((settings.HOST, port), Handler) as server:

@@ -11,16 +11,16 @@ from collections.abc import Iterator
 from nodeplan_cli.sandbox import resources
 from nodeplan_cli.sandbox.client import Object, Resource
 from nodeplan_cli.sandbox.simulated.cloud import CloudResource, Machine
-from nodeplan_cli.sandbox.simulated.objects import dig, name_of, reference_to
+from nodeplan_cli.sandbox.simulated.objects import dig, read_name, refer_to
 from nodeplan_cli.sandbox.simulated.work import Work
 
 MANAGER = "simulated-workloads"
 
-NODE = Resource("v1", "Node", "nodes", namespaced=False)
-POD = Resource("v1", "Pod", "pods")
-ACCOUNT = Resource("v1", "ServiceAccount", "serviceaccounts")
-DEPLOYMENT = Resource("apps/v1", "Deployment", "deployments")
-BUDGET = Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
+NODE = Resource.of("v1", "Node", namespaced=False)
+POD = Resource.of("v1", "Pod")
+ACCOUNT = Resource.of("v1", "ServiceAccount")
+DEPLOYMENT = Resource.of("apps/v1", "Deployment")
+BUDGET = Resource.of("policy/v1", "PodDisruptionBudget")
 
 _CLUSTER = ("dev", "dev-weu")
 _SAMPLES = "samples"
@@ -32,21 +32,24 @@ _MIB = {"Mi": 1, "Gi": 1024}
 def reconcile(work: Work) -> None:
     if (work.namespace, work.name) != _CLUSTER:
         return
-    work.all(resources.AGENT_POOL, work.namespace)
+    work.list_all(resources.AGENT_POOL, work.namespace)
     wanted: dict[str, Object] = {}
     for pool in work.cloud.resources(work.namespace):
         if f"/managedClusters/{work.name}/" in pool.id:
             work.follow(pool.id)
-            made = (_node(pool, each, n) for n, each in enumerate(work.cloud.machines(pool.id)))
-            wanted |= {name_of(node): node for node in made}
+            made = (
+                _make_node(pool, each, n)
+                for n, each in enumerate(work.cloud.list_machines(pool.id))
+            )
+            wanted |= {read_name(node): node for node in made}
     if wanted and work.client.get(resources.NAMESPACE.path(None, _SAMPLES)) is None:
-        for resource, sample in _samples():
-            work.client.apply(resource.path_of(sample), sample, MANAGER)
+        for sample in _make_samples():
+            work.client.ensure(sample, MANAGER)
     _sync_nodes(work, wanted)
     _sync_pods(work, wanted)
 
 
-def _listed(work: Work, resource: Resource) -> list[Object]:
+def _list_simulated(work: Work, resource: Resource) -> list[Object]:
     return list(work.client.request("GET", resource.path(), labelSelector=_MARK)["items"])
 
 
@@ -54,7 +57,7 @@ def _delete(work: Work, resource: Resource, obj: Object) -> None:
     work.client.request("DELETE", resource.path_of(obj), {"gracePeriodSeconds": 0})
 
 
-def _node(pool: CloudResource, machine: Machine, number: int) -> Object:
+def _make_node(pool: CloudResource, machine: Machine, number: int) -> Object:
     settings, name = pool.settings["pool"], f"aks-{machine.name}".lower()
     zones = [f"westeurope-{zone}" for zone in settings.get("availabilityZones") or ()] or ["0"]
     labels = {
@@ -83,7 +86,7 @@ def _node(pool: CloudResource, machine: Machine, number: int) -> Object:
 
 
 def _sync_nodes(work: Work, wanted: dict[str, Object]) -> None:
-    live = {name_of(node): node for node in _listed(work, NODE)}
+    live = {read_name(node): node for node in _list_simulated(work, NODE)}
     for name in live.keys() - wanted.keys():
         _delete(work, NODE, live[name])
     for name, node in wanted.items():
@@ -95,40 +98,43 @@ def _sync_nodes(work: Work, wanted: dict[str, Object]) -> None:
             work.notes[name] = node
 
 
-def _mebibytes(quantity: str) -> int:
+def _parse_mebibytes(quantity: str) -> int:
     return int(quantity[:-2]) * _MIB[quantity[-2:]] if quantity[-2:] in _MIB else 0
 
 
-def _asked(spec: Object) -> int:
-    return sum(_mebibytes(dig(c, "resources.requests.memory", "")) for c in spec["containers"])
+def _sum_memory(spec: Object) -> int:
+    return sum(
+        _parse_mebibytes(dig(c, "resources.requests.memory", "")) for c in spec["containers"]
+    )
 
 
 def _sync_pods(work: Work, nodes: dict[str, Object]) -> None:
     """Keeps each sample Deployment's pods on nodes, by selector, taints and memory alone."""
     free = {
-        name: _mebibytes(node["status"]["allocatable"]["memory"]) for name, node in nodes.items()
+        name: _parse_mebibytes(node["status"]["allocatable"]["memory"])
+        for name, node in nodes.items()
     }
     wanted = {
-        f"{name_of(each)}-{each['metadata']['generation']}-{number}": each
-        for each in work.all(DEPLOYMENT, _SAMPLES)
+        f"{read_name(each)}-{each['metadata']['generation']}-{number}": each
+        for each in work.list_all(DEPLOYMENT, _SAMPLES)
         for number in range(each["spec"]["replicas"])
     }
-    for pod in _listed(work, POD):
-        if pod["spec"].get("nodeName") in nodes and name_of(pod) in wanted:
-            del wanted[name_of(pod)]
-            free[pod["spec"]["nodeName"]] -= _asked(pod["spec"])
+    for pod in _list_simulated(work, POD):
+        if pod["spec"].get("nodeName") in nodes and read_name(pod) in wanted:
+            del wanted[read_name(pod)]
+            free[pod["spec"]["nodeName"]] -= _sum_memory(pod["spec"])
         else:
             _delete(work, POD, pod)
     for name, deployment in wanted.items():
         template = deployment["spec"]["template"]
         spec = template["spec"]
-        fitting = (n for n in nodes if free[n] >= _asked(spec) and _suits(nodes[n], spec))
+        fitting = (n for n in nodes if free[n] >= _sum_memory(spec) and _suits(nodes[n], spec))
         place = max(fitting, key=free.__getitem__, default=None)
         labels = template["metadata"]["labels"] | {_MARK: "true"}
-        pod = POD.new(name, _SAMPLES, labels=labels, ownerReferences=[reference_to(deployment)])
+        pod = POD.new(name, _SAMPLES, labels=labels, ownerReferences=[refer_to(deployment)])
         work.client.request("POST", POD.path(_SAMPLES), pod | {"spec": spec | {"nodeName": place}})
         if place:
-            free[place] -= _asked(spec)
+            free[place] -= _sum_memory(spec)
             work.client.merge(POD.path_of(pod, "status"), {"status": {"phase": "Running"}}, MANAGER)
 
 
@@ -139,9 +145,9 @@ def _suits(node: Object, spec: Object) -> bool:
     return bool(selected and barring <= tolerated)
 
 
-def _samples() -> Iterator[tuple[Resource, Object]]:
-    yield resources.NAMESPACE, resources.NAMESPACE.new(_SAMPLES)
-    yield ACCOUNT, ACCOUNT.new("default", _SAMPLES)
+def _make_samples() -> Iterator[Object]:
+    yield resources.NAMESPACE.new(_SAMPLES)
+    yield ACCOUNT.new("default", _SAMPLES)
     for name, replicas, memory, selector in (
         ("trainer", 2, "10Gi", {"kubernetes.azure.com/mode": "user"}),
         ("shop", 8, "512Mi", {}),
@@ -153,6 +159,6 @@ def _samples() -> Iterator[tuple[Resource, Object]]:
             "spec": {"containers": [container], "nodeSelector": selector},
         }
         spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}}
-        yield DEPLOYMENT, DEPLOYMENT.new(name, _SAMPLES) | {"spec": spec | {"template": template}}
+        yield DEPLOYMENT.new(name, _SAMPLES) | {"spec": spec | {"template": template}}
     budget = {"selector": {"matchLabels": {"app": "shop"}}, "maxUnavailable": 1}
-    yield BUDGET, BUDGET.new("shop", _SAMPLES) | {"spec": budget}
+    yield BUDGET.new("shop", _SAMPLES) | {"spec": budget}
