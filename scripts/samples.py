@@ -15,8 +15,9 @@ from rich.terminal_theme import MONOKAI
 from nodeplan import Autoscale
 from nodeplan.azure import AzureASOManagedMachinePool
 from nodeplan.model.plan import Plan
+from nodeplan.report.contents import report
 from nodeplan.testing import plan_between
-from nodeplan_cli.views.text import show_plan
+from nodeplan_cli.views.text import show
 
 _ROOT = Path(__file__).resolve().parents[1]
 # No remote font: a forge shows the picture without loading any.
@@ -41,7 +42,7 @@ def pages() -> Iterator[tuple[str, str]]:
 
 def _printed(plan: Plan) -> Console:
     console = Console(file=io.StringIO(), force_terminal=True, width=80, height=25, record=True)
-    show_plan(plan, console)
+    show([report(plan)], console)
     return console
 
 

@@ -59,4 +59,4 @@ def test_status_lists_the_machines_of_several_stacks(project, namespace):
             assert machine["name"].startswith(f"{stack}-web-") and machine["outdated"] is False
             assert machine["machine_type"] == "c4" and machine["age_seconds"] >= 0
             (row,) = (line.split() for line in lines if machine["name"] in line)
-            assert row[:2] == [f"{namespace}/{stack}-web", machine["name"]] and "c4" in row
+            assert row[:3] == [stack, f"{namespace}/{stack}-web", machine["name"]] and "c4" in row

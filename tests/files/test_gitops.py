@@ -250,4 +250,4 @@ def test_any_other_kustomization_is_built(overlay, monkeypatch):
 def test_a_kustomization_in_utf_16_is_confined_like_any_other(overlay):
     overlay.write_text("namePrefix: a-\nresources: [../elsewhere.yaml]\n", "utf-16")
     with pytest.raises(NodeplanError, match="outside-repository"):
-        kustomizations.built(str(overlay), overlay.parent.resolve())
+        kustomizations.build(str(overlay), overlay.parent.resolve())

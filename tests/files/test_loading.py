@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from nodeplan import from_yaml
 from nodeplan.declare.checks import check_offline
-from nodeplan.files import declarable, dump, faults, load, parsing, reading
+from nodeplan.files import declarable, dump, faults, load, parsing
 from nodeplan.model import marks
 from nodeplan.model.manifest import Manifest
 from nodeplan.testing import declare
@@ -147,9 +147,9 @@ def test_a_file_that_cannot_be_read_is_an_error(name):
 
 
 def test_a_file_past_the_size_limit_is_refused_unread():
-    stream = io.BytesIO(b"#" * (reading.MAX_BYTES + 100))
+    stream = io.BytesIO(b"#" * (parsing.MAX_BYTES + 100))
     assert [problem.code for problem in load(["-"], stdin=stream).diagnostics] == ["file-limit"]
-    assert stream.tell() == reading.MAX_BYTES + 1
+    assert stream.tell() == parsing.MAX_BYTES + 1
 
 
 @pytest.mark.parametrize(
@@ -282,7 +282,7 @@ def test_checking_a_file_does_not_import_pulumi():
 
 def test_the_manual_states_the_limits():
     limits = (REPOSITORY / "docs/files.md").read_text(encoding="utf-8").partition("## Limits")[2]
-    assert f"{reading.MAX_BYTES >> 20} MiB" in limits
+    assert f"{parsing.MAX_BYTES >> 20} MiB" in limits
     assert f"{faults.MAX_DEPTH} levels" in limits
     assert f"{parsing.MAX_ALIASED_VALUES:,} values" in limits
     assert f"{parsing.MAX_GROWTH} times" in limits

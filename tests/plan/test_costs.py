@@ -15,9 +15,8 @@ from nodeplan.plan.inputs import Options
 from nodeplan.plan.prices import parse
 from nodeplan.testing import plan_between
 from nodeplan_cli.views.comment import render_comment
-from nodeplan_cli.views.markdown import render_plan
 from tests.plan.worlds import World
-from tests.views.readers import shown
+from tests.views.readers import render_plan, shown
 
 PRICES = """\
 type,region,hourly,spot_hourly

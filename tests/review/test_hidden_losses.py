@@ -255,3 +255,29 @@ def test_a_worker_that_moves_to_another_zone_is_noticed_without_its_class():
     old = made("cluster.x-k8s.io/v1beta2", "Cluster", "prod", spec={"topology": topology})
     new = changed(old, "spec.topology.workers.machineDeployments[0].failureDomain", "z")
     assert pool(reviewed([old], [new]), "prod-a").impact == "roll"
+
+
+def node_group(size, **metadata):
+    spec = {"instanceType": size}
+    return {"apiVersion": "example.com/v1", "kind": "NodeGroup", "metadata": metadata, "spec": spec}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ([node_group("large")], [node_group("small")]),
+        ([node_group("large")], []),
+        ([], [node_group("large", generateName="a-")]),
+        ([node_group("large", name="a")], [node_group(s, name="a") for s in ("large", "small")]),
+    ],
+)
+def test_machines_with_no_name_of_their_own_are_not_passed(old, new):
+    plan = reviewed([KEEPSAKE, *old], [KEEPSAKE, *new], fail_on="destroy")
+    assert codes(plan) == {"not-judged", "fail-on"}
+    assert not codes(reviewed([KEEPSAKE, *new], [KEEPSAKE, *new], fail_on="destroy"))
+
+
+def test_an_exact_repeat_and_a_nameless_job_are_passed_over():
+    group = node_group("large", name="a")
+    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"generateName": "migrate-"}}
+    assert not codes(reviewed([group], [group, group, job], fail_on="destroy"))

@@ -12,10 +12,13 @@ from nodeplan.kinds.machines import Machines, MachineSpec, Pace, Rollout
 from nodeplan.kinds.outcomes import PoolChange, work_out
 from nodeplan.model.manifest import steps_of
 from nodeplan.model.plan import UnjudgedField
+from nodeplan.model.values import replace
 from nodeplan.testing import HolderContract
 from nodeplan_cli.operations.status import own_rows
-from nodeplan_cli.views.status import StackStatus, status_lines, status_markdown
+from nodeplan_cli.views.markdown import render
+from nodeplan_cli.views.status import StackStatus, build_status_document
 from tests.plan.worlds import World
+from tests.views.readers import status_lines
 
 HERDS = '''
 """A pool whose simulated controller lists its machines in the status. A type is `c<vCPUs>`."""
@@ -349,9 +352,15 @@ def test_status_says_what_the_machines_run_and_not_what_the_pool_asks_for():
 
     status = status_of(world, each_machine=True)
     lines = [" ".join(line.split()) for line in status_lines(status, each_machine=True)]
-    assert "default/web m0 ? in service, outdated c2 v1 old 3 h 0 min" in lines
-    assert "default/web m3 ? in service c2 v1 new 3 h 0 min" in lines
-    assert "`m3`" in status_markdown(status, each_machine=True)
+    assert "test default/web m0 ? in service, outdated c2 v1 old 3 h 0 min" in lines
+    assert "test default/web m3 ? in service c2 v1 new 3 h 0 min" in lines
+    assert "| `test` | `default/web` | `m3` |" in render(
+        build_status_document(status, each_machine=True)
+    )
+
+    theirs = replace(status, components=(), others=(replace(status.components[0], owner="p/prod"),))
+    rows = [line.split()[:3] for line in status_lines(theirs, each_machine=True)]
+    assert ["p/prod", "default/web", "m3"] in rows
 
 
 def test_status_names_the_machine_that_is_stuck():

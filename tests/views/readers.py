@@ -7,13 +7,28 @@ from html.parser import HTMLParser
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from nodeplan_cli.views.text import show_plan
+from nodeplan.report.contents import report
+from nodeplan_cli.views.markdown import render
+from nodeplan_cli.views.status import build_status_document
+from nodeplan_cli.views.text import show
+
+
+def printed(part, *, terminal=False, colour=None):
+    console = Console(file=io.StringIO(), force_terminal=terminal, color_system=colour, width=80)
+    show([part], console)
+    return console.file.getvalue()
 
 
 def shown(plan, *, terminal=False, colour=None, **how):
-    console = Console(file=io.StringIO(), force_terminal=terminal, color_system=colour, width=80)
-    show_plan(plan, console, **how)
-    return console.file.getvalue()
+    return printed(report(plan, **how), terminal=terminal, colour=colour)
+
+
+def render_plan(plan, **how):
+    return render(report(plan, **how))
+
+
+def status_lines(status, **how):
+    return printed(build_status_document(status, **how)).splitlines()
 
 
 def workflow_commands(log):

@@ -9,8 +9,7 @@ from nodeplan.model.plan import Cause, Finding, Hold, Retiring, Withheld, Worklo
 from nodeplan.model.values import replace
 from nodeplan.runtime import messages
 from nodeplan_cli.views.comment import render_comment
-from nodeplan_cli.views.markdown import render_plan
-from tests.views.readers import shown
+from tests.views.readers import render_plan, shown
 from tests.views.samples import (
     AKS,
     about,

@@ -3,9 +3,8 @@ from hypothesis import strategies as st
 
 from nodeplan.model.values import replace
 from nodeplan_cli.views.comment import render_comment
-from nodeplan_cli.views.markdown import render_plan
 from tests.views import samples
-from tests.views.readers import Page, workflow_commands
+from tests.views.readers import Page, render_plan, workflow_commands
 from tests.views.samples import EMPTY, FAILED, MIXED, REVIEW, change, field, plan, saying
 from tests.views.test_text_stays_text import texts
 

@@ -6,12 +6,14 @@ from rich.console import Console
 
 from nodeplan.model.capacity import Capacity
 from nodeplan.model.values import replace
-from nodeplan.report.fields import value_text
-from nodeplan_cli.views.markdown import render_plan
-from nodeplan_cli.views.status import StackStatus, status_lines
-from nodeplan_cli.views.text import show_diagnostics, table_lines
+from nodeplan.report.fields import spell_value
+from nodeplan.report.sections import Column, Grid, GridRow
+from nodeplan_cli.views.markdown import render
+from nodeplan_cli.views.servers import Selection, list_servers
+from nodeplan_cli.views.status import StackStatus
+from nodeplan_cli.views.text import show_diagnostics
 from tests.views import samples
-from tests.views.readers import shown
+from tests.views.readers import Page, printed, render_plan, shown, status_lines, workflow_commands
 from tests.views.samples import AKS, FAILED, PLANS, REVIEW, change, field, plan, pool
 
 
@@ -97,7 +99,7 @@ def test_an_error_about_an_entry_is_shown_in_full():
 
 def test_values_that_differ_never_look_the_same():
     values = [None, "(none)", "", " ", 1, "1", True, "true", "a", "a ", "a\n", "a\\n", [], "[]"]
-    assert len({value_text(value) for value in values}) == len(values)
+    assert len({spell_value(value) for value in values}) == len(values)
 
 
 def test_every_pool_of_a_large_plan_is_shown():
@@ -126,6 +128,31 @@ def test_the_status_of_a_first_apply_says_that_it_is_running():
     assert "An apply is running: ann, since noon" in status_lines(status)
 
 
+def grid_of(*rows):
+    columns = Column("a", "name"), Column("b", "words"), Column("c", "words")
+    return Grid(columns, tuple(GridRow(row, notes=row[2:]) for row in rows), "Rows")
+
+
 def test_a_table_keeps_its_cells_as_text():
-    rows = [["1.30", "007", "a\nb"], ["\x1b[31m", "", "1e3"]]
-    assert table_lines(rows) == ["1.30       007   a\\nb", "\\x1b[31m         1e3"]
+    lines = printed(grid_of(("1.30", "007", "a\nb"), ("\x1b[31m", "", "1e3"))).splitlines()
+    assert lines[1::2] == ["  1.30       007   a\\nb", "  \\x1b[31m         1e3"]
+
+
+@pytest.mark.parametrize("text", ["::error::x", "a | b", "@ann #1 <b>", "x\n::y"])
+def test_a_tables_cells_and_notes_act_on_no_runner_and_no_forge(text):
+    grid = grid_of((text, text, text))
+    assert not workflow_commands(printed(grid))
+    page = Page(render(grid))
+    assert page.structure == Page(render(grid_of(("z", "z", "z")))).structure and not page.links
+
+
+def test_a_class_lists_its_servers_and_why_the_others_are_out():
+    selection = Selection(
+        name="big", declared=True, members=["a", "b"], allocatable=["a"], excluded={"c": "env=prod"}
+    )
+    assert printed(list_servers(selection, why=True)).splitlines() == [
+        "ServerClass big, as declared: 2 servers, 1 allocatable",
+        "  a   in    allocatable",
+        "  b   in    not allocatable now",
+        "  c   out   env=prod",
+    ]

@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 
 from nodeplan.plan.document import to_json
 from nodeplan.report.plain import json_text, printable
-from nodeplan_cli.views.markdown import render_plan
 from nodeplan_cli.views.markup import code
-from tests.views.readers import Page, shown, workflow_commands
+from tests.views.readers import Page, render_plan, shown, workflow_commands
 from tests.views.samples import saying
 
 PIECES = [

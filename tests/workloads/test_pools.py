@@ -182,6 +182,12 @@ def test_a_workload_that_is_not_as_the_api_gives_it_is_named():
         Inventory([broken])
 
 
+def test_a_budget_whose_share_is_no_number_is_named():
+    budget = {"kind": "PodDisruptionBudget", "metadata": {"name": "web"}}
+    with pytest.raises(NodeplanError, match="PodDisruptionBudget web is not valid"):
+        Inventory([budget | {"spec": {"minAvailable": "half"}}])
+
+
 def test_a_key_of_the_workload_contexts_that_fits_no_pool_is_reported():
     config = {"nodeplan:workloadContexts": {"fleet/wue": "prod"}}
     _, inputs, draft = World(pools(a=2), config).draft(pools(a=2))

@@ -8,7 +8,7 @@ from nodeplan.workloads.forecast import forecast
 from nodeplan.workloads.inventory import Inventory
 from nodeplan.workloads.node_index import NodeIndex
 from nodeplan.workloads.placing import Occupancy, Trial
-from nodeplan.workloads.pod_index import PodIndex, grouped
+from nodeplan.workloads.pod_index import PodIndex, group_pods
 from nodeplan.workloads.stranding import NodeChange
 from tests.support.shared import shared
 
@@ -42,8 +42,10 @@ def feasible(inventory):
     ground = Occupancy(
         node_index, pod_index, [(pod, places[pod.node]) for pod in pods if pod.node in places]
     )
-    groups = grouped([pod for pod in pods if pod.node == "old"], inventory, pod_index)
-    return {nodes[i].name for i in Trial(ground, groups, node_index.everything).feasible(groups[0])}
+    groups = group_pods([pod for pod in pods if pod.node == "old"], inventory, pod_index)
+    return {
+        nodes[i].name for i in Trial(ground, groups, node_index.everything).find_feasible(groups[0])
+    }
 
 
 @pytest.mark.parametrize("topic", sorted({case["topic"] for case in RECORDED["cases"]}))

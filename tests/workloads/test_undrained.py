@@ -130,7 +130,7 @@ def test_a_join_taint_stays_unless_something_removes_it(key, joined_with_it, sti
     declared = NewNode(join_taints=[Taint(key, "", "NoSchedule")])
     was = declared if joined_with_it else NewNode()
     arrivals = Arrivals(declared=declared, count=1, existing=list(kin), existing_declared=was)
-    (new,) = arrivals.at_best("p", 1, kin)
+    (new,) = arrivals.make_at_best("p", 1, kin)
     assert bool(new.taints) == stays
 
 

@@ -15,7 +15,7 @@ from nodeplan.model.values import replace
 from nodeplan.plan.document import json_value, to_json
 from nodeplan.report.contents import recap, report
 from nodeplan.report.plain import json_text, printable
-from nodeplan.report.text import write_document
+from nodeplan.report.sections import Document, Grid
 from nodeplan_cli.views import text
 
 FILE_FAILED = error("file-failed", "A file cannot be read or written")
@@ -67,17 +67,22 @@ def show_json(**fields: object) -> None:
     click.echo(json_text({"format_version": FORMAT_VERSION, **json_value(fields)}))
 
 
+def show(part: Document | Grid, form: str = "text") -> None:
+    if form == "markdown":
+        from nodeplan_cli.views.markdown import render  # Text need not wait for it.
+
+        click.echo(render(part), nl=False)
+    else:
+        text.show([part], Console())
+
+
 def show_plan(
     plan: Plan, form: str = "text", *, drift: bool = False, verbose: bool = False
 ) -> None:
     if form == "json":
         click.echo(json_text(to_json(plan)))
-    elif form == "markdown":
-        from nodeplan_cli.views.markdown import render_plan  # Text need not wait for it.
-
-        click.echo(render_plan(plan, drift=drift, verbose=verbose), nl=False)
     else:
-        text.show_plan(plan, Console(), drift=drift, verbose=verbose)
+        show(report(plan, drift=drift, verbose=verbose), form)
     if form != "text":
         complain([each for each in plan.diagnostics if each.severity == "error"])
 
@@ -89,8 +94,8 @@ def show_plans(
     if not together:
         show_plan(plans[0], form, drift=drift, verbose=verbose)
         return
-    from nodeplan_cli.views import overview  # One plan need not wait for these.
-    from nodeplan_cli.views.comment import render_comment
+    from nodeplan_cli.views.comment import render_comment  # One plan need not wait for these.
+    from nodeplan_cli.views.overview import list_plans
 
     if form == "json":
         show_json(stacks=[to_json(plan) for plan in plans])
@@ -98,11 +103,7 @@ def show_plans(
         click.echo(render_comment(plans, limit=sys.maxsize, drift=drift, verbose=verbose), nl=False)
     else:
         documents = [report(plan, drift=drift, verbose=verbose) for plan in plans]
-        with text.page_on(Console()) as page:
-            for document in documents:
-                write_document(page, document)
-            rows = list(map(overview.of_plan, plans, documents))
-            overview.write(page, rows, "All paths" if plans[0].review else "All stacks")
+        text.show([*documents, list_plans([*zip(plans, documents, strict=True)])], Console())
     if form != "text":
         complain_of(plans)
 
@@ -127,8 +128,7 @@ def choose_exit_code(plans: Sequence[Plan], *, detailed: bool) -> int:
 
 
 def show_recap(plan: Plan) -> None:
-    with text.page_on(Console()) as page:
-        write_document(page, recap(plan))
+    show(recap(plan))
 
 
 @contextmanager

@@ -26,10 +26,10 @@ from nodeplan_cli.operations.status import read_status
 from nodeplan_cli.operations.stored import StoredStack, open_config
 from nodeplan_cli.project.layout import Project
 from nodeplan_cli.project.stack import Stack
-from nodeplan_cli.views import overview
-from nodeplan_cli.views.servers import selection_lines
-from nodeplan_cli.views.status import StackStatus, status_lines, status_markdown
-from nodeplan_cli.views.text import page_on
+from nodeplan_cli.views.overview import list_statuses
+from nodeplan_cli.views.servers import list_servers
+from nodeplan_cli.views.status import StackStatus, build_status_document
+from nodeplan_cli.views.text import show
 
 UNKNOWN_OUTPUT = error("unknown-output", "No such output")
 
@@ -88,10 +88,7 @@ def _show_status(found: StackStatus, form: str, each_machine: bool) -> None:
     if form == "json":
         console.show_json(**asdict(found))
         return
-    if form == "text":
-        console.show_lines(status_lines(found, each_machine=each_machine))
-    else:
-        console.show_lines([status_markdown(found, each_machine=each_machine)])
+    console.show(build_status_document(found, each_machine=each_machine), form)
     console.complain(found.diagnostics)
 
 
@@ -101,19 +98,11 @@ def _show_statuses(found: Sequence[StackStatus | Plan], form: str, each_machine:
     if form == "json":
         console.show_json(stacks=found)
         return
-    rows = []
     for each in found:
-        if isinstance(each, Plan):
-            rows.append(overview.Row(each.stack, "could not be read", "", grave=True))
-        else:
+        if isinstance(each, StackStatus):
             _show_status(each, form, each_machine)
-            console.show_lines([""])
-            rows.append(overview.of_status(each))
-    if form == "markdown":
-        console.show_lines([overview.markdown(rows)])
-    else:
-        with page_on(Console()) as page:
-            overview.write(page, rows)
+            click.echo()
+    console.show(list_statuses(found), form)
 
 
 @click.command()
@@ -162,6 +151,7 @@ def servers(name: str | None, why: bool, stack: str | None, form: str) -> None:
     console.complain([each for each in evaluation.diagnostics if each.code == NEEDS_ENGINE.name])
     if form == "json":
         console.show_json(classes=found)
+    elif found:
+        show([list_servers(each, why=why) for each in found], Console())
     else:
-        console.show_lines(line for each in found for line in selection_lines(each, why=why))
-        console.show_lines([] if found else ["There are no server classes."])
+        click.echo("There are no server classes.")

@@ -1,4 +1,4 @@
-"""Lays a plan's document out in the Markdown of GitHub and GitLab, in pieces that can be cut."""
+"""Lays a document out in the Markdown of GitHub and GitLab, in pieces that can be cut."""
 
 from __future__ import annotations
 
@@ -9,15 +9,16 @@ from itertools import groupby
 from typing import assert_never
 
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.plan import Plan
 from nodeplan.model.values import Struct
 from nodeplan.model.words import count_rest, listed
-from nodeplan.report.contents import report, whereabouts
+from nodeplan.report.contents import list_whereabouts
 from nodeplan.report.plain import clipped
 from nodeplan.report.sections import (
     WARNING_MARK,
     Changes,
+    Column,
     Document,
+    Grid,
     Item,
     Line,
     Notice,
@@ -26,9 +27,10 @@ from nodeplan.report.sections import (
     Section,
     Steps,
     Table,
-    aligned,
+    Tone,
+    align,
 )
-from nodeplan_cli.views.markup import code, fenced, folded, prose, table
+from nodeplan_cli.views.markup import code, escape_prose, fence, fold
 
 _FIELDS_IN_A_ROW = 3
 _LONGEST_FIELD_IN_A_ROW = 90
@@ -61,10 +63,10 @@ class Frame(Struct, frozen=True, eq=False):
     head: str = ""
     is_diff: bool = False
 
-    def around(self, texts: Sequence[str]) -> str:
-        body = fenced(texts, "diff") if self.is_diff else "\n".join(texts)
+    def enclose(self, texts: Sequence[str]) -> str:
+        body = fence(texts, "diff") if self.is_diff else "\n".join(texts)
         body = f"{self.head}\n{body}" if self.head else body
-        return folded(self.fold, body) if self.fold else body
+        return fold(self.fold, body) if self.fold else body
 
 
 class Piece(Struct, frozen=True, eq=False):
@@ -77,19 +79,20 @@ class Piece(Struct, frozen=True, eq=False):
     """Among pieces of one worth, the highest are cut first."""
 
 
-def render_plan(plan: Plan, *, drift: bool = False, verbose: bool = False) -> str:
-    return joined(pieces_of(report(plan, drift=drift, verbose=verbose))) + "\n"
+def render(part: Document | Grid) -> str:
+    pieces = lay_out_grid(part) if isinstance(part, Grid) else lay_out_document(part)
+    return join_pieces(pieces) + "\n"
 
 
-def joined(pieces: Iterable[Piece]) -> str:
+def join_pieces(pieces: Iterable[Piece]) -> str:
     blocks: list[str] = []
     for frame, run in groupby(pieces, key=lambda piece: piece.frame):
         texts = [piece.text for piece in run]
-        blocks += [frame.around(texts)] if frame else texts
+        blocks += [frame.enclose(texts)] if frame else texts
     return "\n\n".join(blocks)
 
 
-def pieces_of(document: Document) -> Iterator[Piece]:
+def lay_out_document(document: Document) -> Iterator[Piece]:
     """Lays out a document. A page is read from the top, so the notices come first."""
     stack, summary = document.stack, document.summary
     heading = f"{document.heading} {code(stack)}: {summary}" if stack else summary.capitalize()
@@ -98,91 +101,119 @@ def pieces_of(document: Document) -> Iterator[Piece]:
         document.sections, key=lambda s: (not isinstance(s, Notice), isinstance(s, OldWarnings))
     )
     for position, section in enumerate(sections):
-        yield from _pieces(section, position)
+        yield from _lay_out_section(section, position)
     frame = Frame(fold="Details", is_diff=True)
     for item in (item for s in sections if isinstance(s, Changes) for item in s.items):
-        if text := _details(item):
+        if text := _write_details(item):
             # By size, so that one huge block cannot push out all the small ones.
             yield Piece(Worth.DETAIL_BLOCK, text, frame, len(text))
 
 
-def _pieces(section: Section, position: int) -> Iterator[Piece]:
+def _lay_out_section(section: Section, position: int) -> Iterator[Piece]:
     match section:
         case Changes(items):
-            frame = Frame(head=table(["Change", "Effect"], [], text_columns=2))
-            rows = ((item, row) for item in items for row in _rows(item))
+            frame = Frame(head=_write_head([Column("Change", "name"), Column("Effect", "words")]))
+            rows = ((item, row) for item in items for row in _describe_item(item))
             # Ranking by position shares the room among several stacks.
             for rank, (item, cells) in enumerate(rows):
                 worth = Worth.HARMFUL_CHANGE if item.harmful else Worth.OTHER_CHANGE
-                yield Piece(worth, _row(cells), frame, rank)
+                yield Piece(worth, _write_row(cells), frame, rank)
         case Steps(heading, steps):
-            text = "\n".join(f"{step}. {_names(names, None)}" for step, names in steps)
+            text = "\n".join(f"{step}. {_list_names(names, None)}" for step, names in steps)
             is_short = sum(len(names) for _, names in steps) <= _MOST_OPEN_LINES
-            text = f"{heading}:\n\n{text}" if is_short else folded(heading, text)
+            text = f"{heading}:\n\n{text}" if is_short else fold(heading, text)
             yield Piece(Worth.STEP_LIST, text, rank=len(text))
         case Table():
-            yield from _table(section)
+            yield from _lay_out_table(section)
+        case Grid():
+            yield from lay_out_grid(section)
         case OldWarnings(heading, kinds):
             frame = Frame(fold=html.escape(heading))
             for each in kinds:
-                said = f"{prose(each.summary)} ({code(each.code)}): {_names(each.labels)}"
+                said = (
+                    f"{escape_prose(each.summary)} ({code(each.code)}): {_list_names(each.labels)}"
+                )
                 yield Piece(Worth.OLD_WARNING, f"- **Unchanged:** {said}", frame)
         case Diagnostic():
             worth = Worth.ERROR if section.severity == "error" else Worth.WARNING
-            yield Piece(worth, _diagnostic(section), rank=position)
+            yield Piece(worth, _write_diagnostic(section), rank=position)
         case Notice(text, tone, labels):
-            said = f"**{prose(text)}**" if tone == "danger" else prose(text)
-            yield Piece(Worth.NOTICE, f"{said}: {_names(labels, 20)}" if labels else said)
+            said = f"**{escape_prose(text)}**" if tone == "danger" else escape_prose(text)
+            yield Piece(Worth.NOTICE, f"{said}: {_list_names(labels, 20)}" if labels else said)
         case _:
             assert_never(section)
 
 
-def _names(labels: Iterable[str], most: int | None = _NAMED) -> str:
+def _list_names(labels: Iterable[str], most: int | None = _NAMED) -> str:
     return listed(map(code, labels), most)
 
 
-def _row(cells: Iterable[str]) -> str:
+def _write_row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _rows(item: Item) -> Iterator[tuple[str, str]]:
+def _write_head(columns: Sequence[Column]) -> str:
+    rule = ("--:" if column.holds == "figure" else "---" for column in columns)
+    return f"{_write_row(column.title for column in columns)}\n{_write_row(rule)}"
+
+
+def lay_out_grid(grid: Grid) -> Iterator[Piece]:
+    """Yields a piece for each row. The notes, if there are any, get a last column."""
+    has_notes = any(row.notes for row in grid.rows)
+    columns = (*grid.columns, Column("Notes", "words")) if has_notes else grid.columns
+    frame = Frame(head=_write_head(columns))
+    for row in grid.rows:
+        cells = zip(columns, (*row.cells, "; ".join(row.notes)), strict=False)
+        text = _write_row(cell and _mark_up(cell, column, row.tone) for column, cell in cells)
+        yield Piece(Worth.STACK, text, frame, rank=-1)
+
+
+def _mark_up(cell: str, column: Column, tone: Tone) -> str:
+    if column.holds == "figure":
+        return _draw_arrows(cell)
+    if tone == "strong" or (tone == "danger" and column.holds == "words"):
+        return f"**{escape_prose(cell)}**"
+    return code(cell) if column.holds == "name" else escape_prose(cell)
+
+
+def _describe_item(item: Item) -> Iterator[tuple[str, str]]:
     """Yields a row for the change, and one for each set of its members that has more to say."""
-    effect = prose(item.headline) or item.verb
-    fields, rest = _telling_fields(item)
-    said = [f"**{effect}**" if item.harmful else effect, *map(_field, fields)]
+    effect = escape_prose(item.headline) or item.verb
+    fields, rest = _choose_fields(item)
+    said = [f"**{effect}**" if item.harmful else effect, *map(_write_field, fields)]
     said += [count_rest(rest, "field")] if fields and rest else []
-    apart = [m for m in item.members if m.headline or _alerts(m.lines)]
+    apart = [m for m in item.members if m.headline or _write_alerts(m.lines)]
     others = [label for m in item.members if m not in apart for label in m.labels]
-    change = [f"{code(item.symbol)} {code(item.title)}", _names(others)]
-    yield "<br>".join(filter(None, change)), "<br>".join([*said, *_alerts(item.lines)])
+    change = [f"{code(item.symbol)} {code(item.title)}", _list_names(others)]
+    yield "<br>".join(filter(None, change)), "<br>".join([*said, *_write_alerts(item.lines)])
     for each in apart:
-        said = [prose(each.headline), *_alerts(each.lines)]
-        yield f"↳ {_names(each.labels)}{each.suffix}", "<br>".join(filter(None, said))
+        said = [escape_prose(each.headline), *_write_alerts(each.lines)]
+        yield f"↳ {_list_names(each.labels)}{each.suffix}", "<br>".join(filter(None, said))
 
 
-def _telling_fields(item: Item) -> tuple[list[Line], int]:
-    """The few fields that a row has room for, and how many more there are."""
+def _choose_fields(item: Item) -> tuple[list[Line], int]:
+    """Picks the few fields that a row has room for, and counts the rest."""
     named = [line for line in item.lines if line.name]
     short = sorted((line for line in named if line.text), key=lambda line: not line.note)
     return (shown := short[:_FIELDS_IN_A_ROW]), len(named) - len(shown)
 
 
-def _field(line: Line) -> str:
+def _write_field(line: Line) -> str:
     said = code(clipped(f"{line.name} {line.text}", _LONGEST_FIELD_IN_A_ROW))
-    return f"{said} ({prose(line.note)})" if line.note else said
+    return f"{said} ({escape_prose(line.note)})" if line.note else said
 
 
-def _alerts(lines: Iterable[Line]) -> list[str]:
+def _write_alerts(lines: Iterable[Line]) -> list[str]:
     return [
-        f"{'⚠️' if line.mark == WARNING_MARK else line.mark} {_message(line.text)}".lstrip()
+        f"{'⚠️' if line.mark == WARNING_MARK else line.mark} {_write_message(line.text)}".lstrip()
         for line in lines
         if line.prominent
     ]
 
 
-def _details(item: Item) -> str:
-    """Its lines for a diff block, unless its rows have said it all."""
-    fields, _ = _telling_fields(item)
+def _write_details(item: Item) -> str:
+    """Writes its lines for a diff block, unless its rows have said it all."""
+    fields, _ = _choose_fields(item)
     whole = {line for line in fields if len(f"{line.name} {line.text}") <= _LONGEST_FIELD_IN_A_ROW}
     own = (*item.lines, *(line for each in item.members for line in each.lines))
     named = sum(len(each.labels) for each in item.members)
@@ -192,18 +223,19 @@ def _details(item: Item) -> str:
     colour = {"danger": "-", "good": "+"}.get(item.tone, "!")
     lines = (
         f"{'  ' * (2 + line.depth)}{lead}{line.text}   {line.note}".rstrip()
-        for lead, line in aligned([line for line in item.body if not line.prominent])
+        for lead, line in align([line for line in item.body if not line.prominent])
     )
     return "\n".join((f"{colour} {item.title}: {item.headline or item.verb}", *lines))
 
 
-def _table(section: Table) -> Iterator[Piece]:
+def _lay_out_table(section: Table) -> Iterator[Piece]:
     def text(row: Row) -> str:
         title = code(row.title) if len(row.labels) == 1 else f"**{row.title}**"
-        title += f"<br>{_names(row.labels, 3)}" if len(row.labels) > 1 else ""
-        return _row([title, *(figures(cell) for cell, _ in row.cells)])
+        title += f"<br>{_list_names(row.labels, 3)}" if len(row.labels) > 1 else ""
+        return _write_row([title, *(_draw_arrows(cell) for cell, _ in row.cells)])
 
-    head = table([figures(section.heading), *section.columns], [], text_columns=1)
+    columns = (Column(title, "figure") for title in section.columns)
+    head = _write_head([Column(_draw_arrows(section.heading), "name"), *columns])
     *pools, total = section.rows
     frame = Frame(head=head)
     is_long = len(pools) > _MOST_OPEN_LINES
@@ -216,21 +248,21 @@ def _table(section: Table) -> Iterator[Piece]:
     yield from rows if is_long else ()
 
 
-def figures(text: str) -> str:
+def _draw_arrows(text: str) -> str:
     """Puts real arrows into our own figures."""
     return text.replace("->", "→")
 
 
-def _message(text: str) -> str:
-    return prose(clipped(text, _LONGEST_MESSAGE))
+def _write_message(text: str) -> str:
+    return escape_prose(clipped(text, _LONGEST_MESSAGE))
 
 
-def _diagnostic(diagnostic: Diagnostic) -> str:
-    heading = f"**{diagnostic.severity.capitalize()}:** {prose(diagnostic.summary)}"
+def _write_diagnostic(diagnostic: Diagnostic) -> str:
+    heading = f"**{diagnostic.severity.capitalize()}:** {escape_prose(diagnostic.summary)}"
     parts = (
         f"{heading} ({code(diagnostic.code)})",
-        " ".join(map(code, whereabouts(diagnostic))),
-        _message(diagnostic.detail),
-        diagnostic.fix and f"Fix: {_message(diagnostic.advice)}",
+        " ".join(map(code, list_whereabouts(diagnostic))),
+        _write_message(diagnostic.detail),
+        diagnostic.fix and f"Fix: {_write_message(diagnostic.advice)}",
     )
     return "<br>".join(filter(None, parts))

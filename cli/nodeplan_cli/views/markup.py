@@ -5,7 +5,7 @@ those in the rendered page. It leaves code alone, so whatever is not a plain wor
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from nodeplan.report.plain import printable
 
@@ -17,19 +17,19 @@ _WORD_OR_QUOTED_CODE = re.compile(r"(?<!\S)`([^`]+)`([.,;:]?)(?!\S)|\S+")
 
 
 def code(text: str) -> str:
-    """A code span that is safe in a table's cell too."""
+    """Makes a code span that is safe in a table's cell too."""
     text = printable(text)
     if "|" in text or not text.strip():
         # A code span cannot hold a pipe in a way that is right both in and out of tables.
         escaped = re.sub(r"[^\w ]|_", lambda found: f"&#{ord(found[0])};", text)
         return f"<code>{escaped}</code>"
-    ticks = "`" * (_longest_ticks(text) + 1)
+    ticks = "`" * (_count_ticks(text) + 1)
     pad = " " if "`" in text or text != text.strip() else ""
     return f"{ticks}{pad}{text}{pad}{ticks}"
 
 
-def prose(text: str) -> str:
-    """Text that Markdown leaves as it is, for use after the start of a line."""
+def escape_prose(text: str) -> str:
+    """Makes text that Markdown leaves as it is, for use after the start of a line."""
 
     def inert(found: re.Match[str]) -> str:
         word = found[0]
@@ -43,23 +43,17 @@ def prose(text: str) -> str:
     return _WORD_OR_QUOTED_CODE.sub(inert, printable(re.sub(r"\r?\n", " ", text).strip()))
 
 
-def fenced(lines: Iterable[str], language: str) -> str:
-    """A code block. The lines must be printable, and none may start with a slash."""
+def fence(lines: Iterable[str], language: str) -> str:
+    """Makes a code block. The lines must be printable, and none may start with a slash."""
     body = "\n".join(lines)
-    ticks = "`" * max(3, _longest_ticks(body) + 1)
+    ticks = "`" * max(3, _count_ticks(body) + 1)
     return f"{ticks}{language}\n{body}\n{ticks}"
 
 
-def folded(summary: str, body: str) -> str:
-    """A block that opens on a click. `summary` is HTML."""
+def fold(summary: str, body: str) -> str:
+    """Makes a block that opens on a click. `summary` is HTML."""
     return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text_columns: int) -> str:
-    """A Markdown table. The columns after the first `text_columns` are aligned as numbers."""
-    rule = ["---" if column < text_columns else "--:" for column in range(len(header))]
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
-
-
-def _longest_ticks(text: str) -> int:
+def _count_ticks(text: str) -> int:
     return max(map(len, re.findall("`+", text)), default=0)

@@ -5,57 +5,37 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from nodeplan.model.plan import Plan
-from nodeplan.model.values import Struct
 from nodeplan.report import amounts, tables
-from nodeplan.report.page import GAP, Page, Part
-from nodeplan.report.plain import printable
-from nodeplan.report.sections import Document
-from nodeplan_cli.views import markup
+from nodeplan.report.sections import Column, Document, Grid, GridRow
 from nodeplan_cli.views.status import StackStatus
 
 
-class Row(Struct, frozen=True):
-    stack: str
-    summary: str
-    figures: str
-    grave: bool
+def list_plans(stacks: Sequence[tuple[Plan, Document]]) -> Grid:
+    noun = "Path" if any(plan.review for plan, _ in stacks) else "Stack"
+    return _build_grid(noun, "Plan", [_sum_up_plan(*stack) for stack in stacks])
 
 
-def of_plan(plan: Plan, document: Document) -> Row:
-    totals = plan.capacity
-    figures = [f"nodes {amounts.NODES.course(totals)}"] if plan.pools else []
-    figures += (
-        [f"cost {tables.cost_course(totals)}"] if plan.pools and tables.has_prices(totals) else []
-    )
-    return Row(
-        plan.stack,
-        document.summary + ("; needs --allow-destroy" if plan.missing_consent else ""),
-        ", ".join(figures),
-        grave=document.grave,
-    )
+def list_statuses(found: Sequence[StackStatus | Plan]) -> Grid:
+    """Sums up each stack. One that could not be read comes as a failed plan."""
+    return _build_grid("Stack", "Status", [*map(_sum_up_status, found)])
 
 
-def of_status(status: StackStatus) -> Row:
-    nodes = f"nodes {amounts.number(status.capacity.nodes)}" if status.components else ""
-    return Row(status.stack, status.summary, nodes, any(not c.ready for c in status.components))
+def _build_grid(noun: str, summary: str, rows: Sequence[GridRow]) -> Grid:
+    columns = Column(noun, "name"), Column("Capacity", "figure"), Column(summary, "words")
+    return Grid(columns, tuple(rows), caption=f"All {noun.lower()}s")
 
 
-def write(page: Page, rows: Sequence[Row], heading: str = "All stacks") -> None:
-    names = [printable(row.stack) for row in rows]
-    column, width = max(map(len, names)) + GAP, max(len(row.figures) for row in rows)
-    page.gap()
-    page.text(heading, "strong")
-    for name, row in zip(names, rows, strict=True):
-        start: Part = (f"  {name:{column}}", "strong")
-        figures = row.figures.ljust(width and width + GAP)
-        summary: Part = (row.summary, "danger" if row.grave else "plain")
-        if page.fits(len(start[0] + figures + row.summary)):
-            page.row(start, (figures, "plain"), summary)
-        else:
-            page.row(start, (row.figures, "plain"))
-            page.text(*summary, indent=4)
+def _sum_up_plan(plan: Plan, document: Document) -> GridRow:
+    figures = f"nodes {amounts.NODES.spell_course(plan.capacity)}" if plan.pools else ""
+    if plan.pools and tables.has_prices(plan.capacity):
+        figures += f", cost {tables.spell_cost(plan.capacity)}"
+    summary = document.summary + ("; needs --allow-destroy" if plan.missing_consent else "")
+    return GridRow((plan.stack, figures, summary), "danger" if document.grave else "plain")
 
 
-def markdown(rows: Sequence[Row]) -> str:
-    cells = ([markup.code(row.stack), row.summary, row.figures] for row in rows)
-    return markup.table(["Stack", "Status", "Capacity"], cells, text_columns=3)
+def _sum_up_status(status: StackStatus | Plan) -> GridRow:
+    if isinstance(status, Plan):
+        return GridRow((status.stack, "", "could not be read"), "danger")
+    nodes = f"nodes {amounts.spell_number(status.capacity.nodes)}" if status.components else ""
+    is_ready = all(each.ready for each in status.components)
+    return GridRow((status.stack, nodes, status.summary), "plain" if is_ready else "danger")

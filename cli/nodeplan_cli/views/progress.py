@@ -17,7 +17,7 @@ from nodeplan.model.plan import Plan, PoolPlan
 from nodeplan.model.values import replace
 from nodeplan.model.words import counted, listed
 from nodeplan.report.contents import report
-from nodeplan.report.entries import moves
+from nodeplan.report.entries import affects_machines
 from nodeplan.report.plain import clipped, printable
 
 _LONGEST_MESSAGE = 400
@@ -39,7 +39,7 @@ class ApplyProgress:
         self._console, self._started = console, time.monotonic()
         self._busy: dict[str, str] = {}
         self._spinner = Spinner("dots")
-        self._live = Live(console=console, transient=True, get_renderable=self._status)
+        self._live = Live(console=console, transient=True, get_renderable=self._draw_status)
 
     def __enter__(self) -> Self:
         if self._console.is_terminal:
@@ -68,7 +68,7 @@ class ApplyProgress:
         # A deletion is the one step that can take long with nothing to say.
         if detail or doing == "deleting":
             said = f": {clipped(detail, _LONGEST_MESSAGE)}" if detail else ""
-            self._line(f"{doing:9} {address}{said}", "dim")
+            self._print(f"{doing:9} {address}{said}", "dim")
 
     def done(self, address: str, did: str) -> None:
         self._busy.pop(address, None)
@@ -77,10 +77,10 @@ class ApplyProgress:
             did = "drained"
         elif did == "ready" and pool and pool.impact == "shrink" and pool.after.nodes == 0:
             did = "emptied"
-        self._line(f"{did:9} {address}", "green" if did == "ready" else "")
+        self._print(f"{did:9} {address}", "green" if did == "ready" else "")
 
     def note(self, text: str) -> None:
-        self._line(text, "yellow")
+        self._print(text, "yellow")
 
     def replanned(self, pool: PoolPlan) -> None:
         """Notes a later plan of a pool, unless that only deletes what a rotation has emptied."""
@@ -95,7 +95,7 @@ class ApplyProgress:
             c for c in plan.changes if (c.pool_address or c.address) not in undone - {None}
         )
         done = report(replace(plan, pools=pools, changes=changes, diagnostics=()))
-        moved = any(map(moves, pools))
+        moved = any(map(affects_machines, pools))
         did = done.summary if changes or moved else "nothing changed"
         yield printable(f"Done in {self.elapsed}: {did}.{ending}")
         if rolling := [f"{p.kind} {p.label}" for p in pools if p.outlasts_apply]:
@@ -104,7 +104,7 @@ class ApplyProgress:
                 "`nodeplan status` counts any that are left."
             )
         elif moved and not left:
-            yield from _what_runs(plan, pools, self._replanned)
+            yield from _count_what_runs(plan, pools, self._replanned)
         for pool in (pool for pool in pools if pool.nodes_outdated != 0):
             some = f"{pool.nodes_outdated} of its" if pool.nodes_outdated else "its"
             yield printable(
@@ -112,17 +112,17 @@ class ApplyProgress:
                 "`nodeplan status --machines` lists them."
             )
 
-    def _line(self, text: str, style: str) -> None:
+    def _print(self, text: str, style: str) -> None:
         self._console.out(f"{self.elapsed:>5}  {printable(text)}", style=style, highlight=False)
 
-    def _status(self) -> Spinner:
+    def _draw_status(self) -> Spinner:
         busy = [f"{doing} {address}" for address, doing in list(self._busy.items())]
         text = f"{self.elapsed}  {listed(busy, 1) or 'running Pulumi'}"
         self._spinner.text = Text(printable(text), no_wrap=True, overflow="ellipsis")
         return self._spinner
 
 
-def _what_runs(
+def _count_what_runs(
     plan: Plan, pools: Sequence[PoolPlan], replanned: Mapping[str, PoolPlan]
 ) -> Iterator[str]:
     """Gives the stack's count. A retiring pool is no part of a plan's capacity, but it runs."""

@@ -1,13 +1,14 @@
-"""`nodeplan servers` as text."""
+"""`nodeplan servers` as a section of a document."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from nodeplan.model.values import Struct
 from nodeplan.model.words import counted
-from nodeplan.report.plain import printable
-from nodeplan_cli.views.text import table_lines
+from nodeplan.report.sections import Column, Grid, GridRow
+
+_COLUMNS = Column("Server", "name"), Column("Member", "words"), Column("Why", "words")
 
 
 class Selection(Struct, frozen=True, kw_only=True):
@@ -20,15 +21,15 @@ class Selection(Struct, frozen=True, kw_only=True):
     """The test that each other server fails."""
 
 
-def selection_lines(selection: Selection, *, why: bool) -> Iterator[str]:
-    source = "as declared" if selection.declared else "as in the cluster"
-    members = counted(len(selection.members), "server")
-    counts = f"{members}, {len(selection.allocatable)} allocatable"
-    yield printable(f"ServerClass {selection.name}, {source}: {counts}")
+def list_servers(selection: Selection, *, why: bool) -> Grid:
+    """Lists a class's members and, with `why`, the servers that it leaves out."""
     free = set(selection.allocatable)
     rows = [
-        (name, "in", "allocatable" if name in free else "not allocatable now")
+        GridRow((name, "in", "allocatable" if name in free else "not allocatable now"))
         for name in selection.members
     ]
-    rows += ((name, "out", reason) for name, reason in sorted(selection.excluded.items()) if why)
-    yield from table_lines(rows, indent=2)
+    if why:
+        rows += (GridRow((name, "out", test)) for name, test in sorted(selection.excluded.items()))
+    source = "as declared" if selection.declared else "as in the cluster"
+    counts = f"{counted(len(selection.members), 'server')}, {len(free)} allocatable"
+    return Grid(_COLUMNS, tuple(rows), f"ServerClass {selection.name}, {source}: {counts}")

@@ -1,8 +1,8 @@
-"""`nodeplan status` as text and Markdown."""
+"""What `nodeplan status` finds, which is also its JSON, and the document that shows it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from nodeplan.model.capacity import Capacity
@@ -12,11 +12,23 @@ from nodeplan.model.values import Struct
 from nodeplan.model.words import counted, listed
 from nodeplan.report import amounts
 from nodeplan.report.plain import printable, printable_lines
-from nodeplan_cli.views import markup
-from nodeplan_cli.views.text import table_lines
+from nodeplan.report.sections import Column, Document, Grid, GridRow, Notice, Section
 
 _MEASURES = (amounts.NODES, amounts.VCPUS, amounts.MEMORY)
-_MACHINE_COLUMNS = ("Pool", "Machine", "Node", "State", "Type", "Version", "Image", "Age")
+_COLUMNS = (
+    Column("Component", "name"),
+    Column("State", "words"),
+    *(Column(each.name, "figure") for each in _MEASURES),
+)
+_MACHINE_COLUMNS = tuple(
+    Column(title, "name")
+    for title in ("Stack", "Pool", "Machine", "Node", "State", "Type", "Version", "Image", "Age")
+)
+_GUARD = {
+    True: "The guard is installed.",
+    False: "The guard is not installed; `nodeplan guard` prints it.",
+    None: "Whether the guard is installed could not be read.",
+}
 
 
 def age(seconds: int) -> str:
@@ -85,11 +97,6 @@ class UnitStatus(Struct, frozen=True, kw_only=True):
         return ", ".join(filter(None, (self.version, self.machine_type, self.image, limits)))
 
     @property
-    def notes(self) -> str:
-        lines = (self.runs, self.lagging, str(self.held or ""), self.message)
-        return "\n".join(filter(None, lines))
-
-    @property
     def lagging(self) -> str:
         if not (outdated := [each for each in self.machines if each.outdated]):
             return ""
@@ -104,10 +111,6 @@ class UnitStatus(Struct, frozen=True, kw_only=True):
     @property
     def title(self) -> str:
         return f"{self.kind} {self.label}"
-
-    @property
-    def word(self) -> str:
-        return "retiring" if self.retiring else self.state
 
 
 class StackStatus(Struct, frozen=True, kw_only=True):
@@ -127,105 +130,76 @@ class StackStatus(Struct, frozen=True, kw_only=True):
         return all(each.ready for each in self.components) and not self.running_apply
 
     @property
-    def remarks(self) -> Iterator[str]:
-        if self.running_apply:
-            yield f"An apply is running: {self.running_apply}"
-        yield {
-            True: "The guard is installed.",
-            False: "The guard is not installed; `nodeplan guard` prints it.",
-            None: "Whether the guard is installed could not be read.",
-        }[self.guard]
-
-    @property
     def summary(self) -> str:
         if not self.components:
             return "nothing is applied"
         ready = sum(each.ready for each in self.components)
         return f"{ready} of {counted(len(self.components), 'component')} ready"
 
-    @property
-    def total(self) -> str:
-        unknown = counted(self.unknown_pools, "unknown pool")
-        less = [unknown] if self.unknown_pools else []
-        less += ["what is retiring"] if any(each.retiring for each in self.components) else []
-        return f"Total, less {' and '.join(less)}" if less else "Total"
+
+def build_status_document(status: StackStatus, *, each_machine: bool = False) -> Document:
+    sections: list[Section] = []
+    if rows := tuple(_list_components(status)):
+        sections.append(Grid(_COLUMNS, rows))
+        sections += [Grid(_MACHINE_COLUMNS, tuple(_list_machines(status)))] if each_machine else []
+    if status.running_apply:
+        sections.append(
+            Notice(printable(f"An apply is running: {status.running_apply}"), "caution")
+        )
+    if sections:
+        sections.append(Notice(_GUARD[status.guard], "plain"))
+    return Document(
+        stack=printable(status.stack),
+        heading="Stack",
+        summary=status.summary,
+        grave=False,
+        sections=tuple(sections),
+    )
 
 
-def _figures(capacity: Capacity | None) -> list[str]:
+def _list_components(status: StackStatus) -> Iterator[GridRow]:
+    """Yields the stack's own, by cluster if they are in several, their total, and the others."""
+    own = status.components
+    clusters = sorted({each.cluster for each in own if each.cluster})
+    if len(clusters) < 2:
+        yield from map(_describe_unit, own)
+    else:
+        for cluster in (*clusters, None):
+            if units := [each for each in own if each.cluster == cluster]:
+                title = cluster.replace("/", " ", 1) if cluster else "Others"
+                ready = f"{sum(each.ready for each in units)} of {len(units)} ready"
+                yield GridRow((f"{title}: {ready}", "", *_spell_figures(None)), "strong")
+                yield from map(_describe_unit, units)
+    if own:
+        less = [counted(status.unknown_pools, "unknown pool")] if status.unknown_pools else []
+        less += ["what is retiring"] if any(each.retiring for each in own) else []
+        title = f"Total, less {' and '.join(less)}" if less else "Total"
+        yield GridRow((title, "", *_spell_figures(status.capacity)), "strong")
+    for unit in status.others:
+        yield _describe_unit(unit, f"owned by {unit.owner or 'no stack'}")
+
+
+def _describe_unit(unit: UnitStatus, owner: str = "") -> GridRow:
+    state = "retiring" if unit.retiring else unit.state
+    notes = (owner, unit.runs, unit.lagging, str(unit.held or ""), unit.message)
+    return GridRow(
+        (unit.title, state, *_spell_figures(unit.capacity)),
+        "plain" if unit.ready else "caution",
+        tuple(line for note in notes for line in printable_lines(note)),
+    )
+
+
+def _spell_figures(capacity: Capacity | None) -> list[str]:
     return [each.spell(each.amount(capacity)) if capacity else "" for each in _MEASURES]
 
 
-def _by_cluster(units: Sequence[UnitStatus]) -> dict[str | None, Sequence[UnitStatus]]:
-    """Groups them by cluster, if they are in several."""
-    if len(names := sorted({each.cluster for each in units if each.cluster})) < 2:
-        return {None: units}
-    groups = {name: [each for each in units if each.cluster == name] for name in (*names, None)}
-    return {name: group for name, group in groups.items() if group}
-
-
-def _rows(status: StackStatus) -> Iterator[tuple[str, str, str, Capacity | None]]:
-    """Yields title, state, notes and capacity. A heading or the total has no state."""
-    clusters = _by_cluster(status.components)
-    for cluster, units in clusters.items():
-        if len(clusters) > 1:
-            title = cluster.replace("/", " ", 1) if cluster else "Others"
-            yield (
-                f"{title}: {sum(each.ready for each in units)} of {len(units)} ready",
-                "",
-                "",
-                None,
-            )
-        yield from ((unit.title, unit.word, unit.notes, unit.capacity) for unit in units)
-    if status.components:
-        yield status.total, "", "", status.capacity
-    for unit in status.others:
-        notes = f"owned by {unit.owner or 'no stack'}\n{unit.notes}"
-        yield unit.title, unit.word, notes.strip(), unit.capacity
-
-
-def _machine_rows(status: StackStatus) -> Iterator[list[str]]:
-    for unit in (*status.components, *status.others):
+def _list_machines(status: StackStatus) -> Iterator[GridRow]:
+    """Yields a row for each machine, which names its stack so that it can be read alone."""
+    units = [(status.stack, unit) for unit in status.components]
+    units += ((unit.owner or "(none)", unit) for unit in status.others)
+    for stack, unit in units:
         for each in unit.machines:
-            many = "unlisted" if each.count is None else f"{each.count} unlisted"
+            many = "(unlisted)" if each.count is None else f"({each.count} unlisted)"
             old = None if each.age_seconds is None else age(each.age_seconds)
             facts = (each.node, each.state, each.machine_type, each.version, each.image, old)
-            yield [unit.label, each.name or f"({many})", *(fact or "?" for fact in facts)]
-
-
-def status_lines(status: StackStatus, *, each_machine: bool = False) -> Iterator[str]:
-    yield printable(f"Stack {status.stack}: {status.summary}")
-    if not (rows := list(_rows(status))):
-        # A first apply has recorded nothing yet.
-        yield from map(printable, status.remarks if status.running_apply else ())
-        return
-    cells = [[title, word, *_figures(capacity)] for title, word, _, capacity in rows]
-    header, *lines = table_lines([["", "", *(each.name for each in _MEASURES)], *cells])
-    yield from ("", header)
-    for line, (_, _, notes, _) in zip(lines, rows, strict=True):
-        yield line
-        yield from (f"    {note}" for note in printable_lines(notes))
-    if each_machine:
-        yield from ("", *table_lines([_MACHINE_COLUMNS, *_machine_rows(status)]))
-    yield ""
-    yield from map(printable, status.remarks)
-
-
-def status_markdown(status: StackStatus, *, each_machine: bool = False) -> str:
-    rows = [
-        [
-            markup.code(title) if word else markup.prose(title),
-            word,
-            markup.prose(notes.replace("\n", "; ")),
-            *_figures(capacity),
-        ]
-        for title, word, notes, capacity in _rows(status)
-    ]
-    header = ["Component", "State", "Message", *(each.name for each in _MEASURES)]
-    parts = [
-        f"### Stack {markup.code(status.stack)}: {status.summary}",
-        markup.table(header, rows, text_columns=3),
-    ]
-    if each_machine:
-        cells = ([*map(markup.code, row)] for row in _machine_rows(status))
-        parts.append(markup.table(_MACHINE_COLUMNS, cells, text_columns=len(_MACHINE_COLUMNS)))
-    return "\n\n".join([*parts, " ".join(map(markup.prose, status.remarks))])
+            yield GridRow((stack, unit.label, each.name or many, *(fact or "?" for fact in facts)))

@@ -1,20 +1,17 @@
-"""Plans and problems for a terminal, or as plain lines for a pipe."""
+"""Documents and problems for a terminal, or as plain lines for a pipe."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 
 from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.plan import Plan
-from nodeplan.report.contents import errors_first, report
-from nodeplan.report.page import GAP, Page
-from nodeplan.report.plain import printable
-from nodeplan.report.sections import Tone
+from nodeplan.report.contents import sort_errors_first
+from nodeplan.report.page import Page
+from nodeplan.report.sections import Document, Section, Tone
 from nodeplan.report.text import write_document, write_sections
 
 _STYLES: Mapping[Tone, Style | None] = {
@@ -28,29 +25,18 @@ _STYLES: Mapping[Tone, Style | None] = {
 }
 
 
-def show_plan(plan: Plan, console: Console, *, drift: bool = False, verbose: bool = False) -> None:
-    with page_on(console) as page:
-        write_document(page, report(plan, drift=drift, verbose=verbose))
-
-
 def show_diagnostics(diagnostics: Iterable[Diagnostic], console: Console) -> None:
-    with page_on(console) as page:
-        write_sections(page, errors_first(diagnostics))
+    show(sort_errors_first(diagnostics), console)
 
 
-def table_lines(rows: Iterable[Sequence[str]], indent: int = 0) -> list[str]:
-    """Aligns the rows, each on one line however wide, so that grep finds all of it."""
-    from tabulate import simple_separated_format, tabulate  # A plan need not wait for it.
-
-    cells = [[*map(printable, row)] for row in rows]
-    text = tabulate(cells, tablefmt=simple_separated_format(" " * GAP), disable_numparse=True)
-    return [" " * indent + line for line in text.splitlines()]
-
-
-@contextmanager
-def page_on(console: Console) -> Iterator[Page]:
-    """Prints ready-made segments, which rich neither parses, measures nor wraps."""
-    yield (page := Page(max(console.width, 40) if console.is_terminal else None))
+def show(parts: Iterable[Document | Section], console: Console) -> None:
+    """Prints them as ready-made segments, which rich neither parses, measures nor wraps."""
+    page = Page(max(console.width, 40) if console.is_terminal else None)
+    for part in parts:
+        if isinstance(part, Document):
+            write_document(page, part)
+        else:
+            write_sections(page, [part])
     segments: list[Segment] = []
     for row in page.rows:
         segments += (Segment(text, _STYLES[tone]) for text, tone in row if text)

@@ -22,7 +22,7 @@ _WRITTEN_BY_TOOLS = (marks.BOOKKEEPING - {marks.EXTRA_FIELDS}) | {
 
 
 def declarable(manifest: Manifest) -> tuple[Manifest, list[Diagnostic]]:
-    """The object without what the server, kubectl, nodeplan and its controllers wrote on it."""
+    """Takes off what the server, kubectl, nodeplan and its controllers wrote on it."""
     metadata = {k: v for k, v in manifest.body["metadata"].items() if k not in _NOT_DECLARED}
     manifest = manifest.set("status", None).set("metadata", metadata)
     problems: list[Diagnostic] = []

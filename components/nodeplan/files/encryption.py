@@ -27,7 +27,7 @@ def is_secret(value: Any) -> bool:
     return "kind" in keys and "spec" not in keys and bool(keys & {"data", "stringData"})
 
 
-def refusal(file: str, line: int) -> Diagnostic:
+def refuse_ciphertext(file: str, line: int) -> Diagnostic:
     return ENCRYPTED(
         "Its ciphertext would be sent in place of the values.",
         f"Decrypt it first: `sops decrypt {shlex.quote(file)} | nodeplan validate -`. For a stack, "

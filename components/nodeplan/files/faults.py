@@ -31,8 +31,10 @@ _CAUSES = (
 )
 
 
-def explained(failure: yaml.YAMLError, text: str, file: str, numbers: Sequence[int]) -> Diagnostic:
-    """The parser's complaint, without its excerpt of the file, which may hold a secret."""
+def explain_failure(
+    failure: yaml.YAMLError, text: str, file: str, numbers: Sequence[int]
+) -> Diagnostic:
+    """Words the parser's complaint, without its excerpt of the file, which may hold a secret."""
     if isinstance(failure, yaml.reader.ReaderError):
         line = numbers[text.encode().count(b"\n", 0, failure.position)]
         detail = f"It holds the control character U+{failure.character:04X}."
@@ -44,7 +46,7 @@ def explained(failure: yaml.YAMLError, text: str, file: str, numbers: Sequence[i
     places = [min(mark.line, len(lines) - 1) for mark in marks]
     # Some builds of libyaml have a limit of their own, which their look-ahead meets first.
     if "nesting depth" in str(failure.problem):
-        return too_deep(file, numbers[places[0]])
+        return refuse_depth(file, numbers[places[0]])
     # A leading // passes for text, so the parser stumbles only further down.
     leading = [0] if text.startswith(("//", "/*")) else []
     for place in (*leading, *places, max(places[0] - 1, 0)):
@@ -57,6 +59,6 @@ def explained(failure: yaml.YAMLError, text: str, file: str, numbers: Sequence[i
     return SYNTAX(detail, fix, file=file, line=numbers[places[0]])
 
 
-def too_deep(file: str, line: int) -> Diagnostic:
+def refuse_depth(file: str, line: int) -> Diagnostic:
     detail = f"Maps and lists are nested more than {MAX_DEPTH} deep."
     return LIMIT(detail, "Flatten the value.", file=file, line=line)

@@ -9,9 +9,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import webencodings
-
-from nodeplan.files.parsing import parse
+from nodeplan.files.parsing import decode, parse
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import leaves
 
@@ -34,12 +32,17 @@ _PATH_LISTS = {
 _REMOTE = re.compile(r"[a-z][\w+.-]*(://|::)|[\w.-]+@[\w.-]+[:/]|github\.com[/:]", re.IGNORECASE)
 
 
-def listed(text: str, file: str) -> list[str] | None:
-    """Its files, if it does nothing but list files beside it. Those keep their line numbers."""
+def _parse_or_raise(text: str, file: str) -> list[object]:
     documents, errors = parse(text, file)
     if errors:
         raise NodeplanError(*errors)
-    value = documents[0].value if len(documents) == 1 else None
+    return [each.value for each in documents]
+
+
+def list_files(text: str, file: str) -> list[str] | None:
+    """Lists its files, if it only names files beside it. Those keep their line numbers."""
+    documents = _parse_or_raise(text, file)
+    value = documents[0] if len(documents) == 1 else None
     if not isinstance(value, dict) or value.keys() - _INERT:
         return None
     names = value.get("resources", [])
@@ -49,8 +52,8 @@ def listed(text: str, file: str) -> list[str] | None:
     return files if all(map(os.path.isfile, files)) else None
 
 
-def built(file: str, root: Path | None = None) -> bytes:
-    """What kustomize makes of it. With `root`, it may read nothing outside that, and no URL."""
+def build(file: str, root: Path | None = None) -> bytes:
+    """Runs kustomize on it. With `root`, it may read nothing outside that, and no URL."""
     folder, restrictor = Path(file).parent, _ANY_FILE
     if root and _check_confined(Path(file), root, set()):
         # A plugin's settings may name any file, and only kustomize knows where they do.
@@ -93,14 +96,12 @@ def _check_confined(file: Path, root: Path, seen: set[Path]) -> bool:
     if (folder := file.parent.resolve()) in seen:
         return False
     seen.add(folder)
-    text = webencodings.decode(file.read_bytes(), webencodings.UTF8)[0]
-    documents, errors = parse(text, str(file))
-    if errors:
-        raise NodeplanError(*errors)
+    with file.open("rb") as stream:
+        documents = _parse_or_raise(decode(stream, str(file)), str(file))
     has_plugins = False
     # kustomize reads its keys in any case.
     keys = {name.lower() for name in _PATH_LISTS}
-    for steps, value in (leaf for each in documents for leaf in leaves(each.value)):
+    for steps, value in leaves(documents):
         names = [step.casefold() for step in steps if isinstance(step, str)]
         if not (names and isinstance(value, str) and names[-1] in keys):
             continue

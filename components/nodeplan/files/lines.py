@@ -17,25 +17,25 @@ class Lines(Mapping[Steps, int]):
     def __init__(self, layout: Layout) -> None:
         self.line, self._parts = layout
 
-    def below(self, *steps: str | int) -> Lines:
+    def descend(self, *steps: str | int) -> Lines:
         line, parts = self.line, self._parts
         for step in steps:
-            if step not in _steps(parts):
+            if step not in _list_steps(parts):
                 raise KeyError(steps)
             line, parts = parts[step]
         return Lines((line, parts))
 
     def __getitem__(self, steps: Steps) -> int:
-        return self.below(*steps).line
+        return self.descend(*steps).line
 
     def __iter__(self) -> Iterator[Steps]:
         yield ()
-        for step in _steps(self._parts):
-            yield from ((step, *rest) for rest in self.below(step))
+        for step in _list_steps(self._parts):
+            yield from ((step, *rest) for rest in self.descend(step))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
 
-def _steps(parts: Any) -> Any:
+def _list_steps(parts: Any) -> Any:
     return parts if isinstance(parts, dict) else range(len(parts) if isinstance(parts, list) else 0)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from nodeplan.declare.checks import DUPLICATE_OBJECT
 from nodeplan.declare.declaration import DEFAULT_NAMESPACE, Declaration, Source
@@ -57,9 +57,9 @@ def load(
     `skip` names what is not to be declared: a family, a `Kind` or a `Kind.group`.
     """
     loader = Loader(namespace, variables, frozenset(skip))
-    for file, text in reading.texts(paths, stdin, loader.problems):
+    for file, text in reading.read_texts(paths, stdin, loader.problems):
         loader.read(text, file)
-    return loader.result(loader.taken())
+    return loader.finish(loader.choose_taken())
 
 
 class Loader:
@@ -79,6 +79,8 @@ class Loader:
         self.seen: set[GroupKind] = set()
         self.manifests: dict[Key, Manifest] = {}
         self.sources: dict[Key, Source] = {}
+        self.unlisted: list[tuple[dict[str, Any], Source]] = []
+        """Others' objects that `manifests` cannot hold: with no name, or an earlier one's."""
         self.digests: dict[str, int] = {}
         """Of each file's text."""
 
@@ -86,7 +88,7 @@ class Loader:
         filled, self.digests[file] = Filled(text), hash(text)
         if self.variables is not None and "$" in text:
             try:
-                filled = fill(text, file, self.variables, _exempt_lines(text, file))
+                filled = fill(text, file, self.variables, _find_exempt_lines(text, file))
             except NodeplanError as failure:
                 self.problems.extend(failure.diagnostics)
                 return
@@ -103,7 +105,7 @@ class Loader:
             self.add(document, file, filled, has_ciphertext=has_ciphertext)
 
     def is_skipped(self, name: GroupKind) -> bool:
-        return bool(self.skip) and not self.skip.isdisjoint(_names_of(name))
+        return bool(self.skip) and not self.skip.isdisjoint(_list_skip_names(name))
 
     def add(
         self, document: parsing.Document, file: str, filled: Filled, *, has_ciphertext: bool
@@ -112,20 +114,20 @@ class Loader:
             if encryption.is_secret(document.value):
                 self.skipped["Secret"] += 1
             else:
-                self.problems.append(encryption.refusal(file, document.lines.line))
+                self.problems.append(encryption.refuse_ciphertext(file, document.lines.line))
             return
         holds_ours = False
-        found = recognition.objects_in(document.value, file, document.lines, self.problems)
+        found = recognition.find_objects(document.value, file, document.lines, self.problems)
         for body, source in found:
             if _is_local_config(body, filled):
                 continue
-            self.seen.add(name := recognition.group_kind(body))
-            manifest, problems = recognition.identified(body, self.namespace)
+            self.seen.add(name := recognition.read_group_kind(body))
+            manifest, problems = recognition.identify(body, self.namespace)
             is_skipped = self.is_skipped(name)
             is_ours = not is_skipped and _is_ours(body, manifest)
-            refusals = filled.gaps_in(body if is_ours else [*name]) if filled.gaps else []
+            refusals = filled.find_gaps(body if is_ours else [*name]) if filled.gaps else []
             if is_ours and has_ciphertext and encryption.holds_ciphertext(body):
-                refusals.append(encryption.refusal(file, source.line))
+                refusals.append(encryption.refuse_ciphertext(file, source.line))
             if is_ours and manifest and name not in registry.all_apis():
                 # Any `...Template` is claimed, but is ours only if a deployment uses it.
                 self.if_declared[manifest.key], refusals = refusals, []
@@ -140,43 +142,45 @@ class Loader:
                 self.problems.extend(map(source.locate, problems))
             elif not is_skipped:
                 self.skipped[body["kind"]] += 1
-                if problem := recognition.near_miss(body):
+                if problem := recognition.find_near_miss(body):
                     self.problems.append(source.locate(problem))
             if manifest and manifest.key not in self.manifests:
                 self.manifests[manifest.key], self.sources[manifest.key] = manifest, source
+            elif not is_ours and (manifest is None or manifest != self.manifests[manifest.key]):
+                self.unlisted.append((body, source))
         if holds_ours:
             self.problems.extend(document.warnings)
 
-    def ours(self) -> Objects:
+    def _select_ours(self) -> Objects:
         return Objects(
             m
             for m in self.manifests.values()
             if not self.is_skipped((m.key.group, m.key.kind)) and _is_ours(m.body, m)
         )
 
-    def taken(self, *, reviewed: bool = False) -> set[Key]:
-        """The objects that their kinds do not leave out of a program, or of a review."""
-        ours = self.ours()
+    def choose_taken(self, *, reviewed: bool = False) -> set[Key]:
+        """Picks the objects that their kinds do not leave out of a program, or of a review."""
+        ours = self._select_ours()
         found = ((m.key, registry.adoption_of(m, ours)) for m in ours)
         return {key for key, each in found if (reviewed and each.reviewed) or not each.left_out}
 
-    def result(self, taken: Collection[Key]) -> Loaded:
-        objects, ours = Objects(self.manifests.values()), self.ours()
+    def finish(self, taken: Collection[Key]) -> Loaded:
+        objects, ours = Objects(self.manifests.values()), self._select_ours()
         for manifest in (m for m in ours if m.key not in taken):
             self.skipped[manifest.key.kind] += 1
-            problem = recognition.near_miss(manifest.body)
+            problem = recognition.find_near_miss(manifest.body)
             if problem and problem.field == "apiVersion":
                 self.report(problem, manifest)
         units, lone = registry.assemble(m for m in ours if m.key in taken)
-        self.problems.extend(self.unknown_skips())
+        self.problems.extend(self._check_skips())
         declared = {manifest.key for unit in units for manifest in unit.objects}
         wanted = {unit.key.kind for unit in units if unit.kind.always_rotates}
         others = (each for each in objects if wanted and each.key not in declared)
-        named = {key for each in others if "." in each.key.group for key in _named_in(each)}
-        declarations = [self.declaration(_keeping_name(unit, named)) for unit in units]
+        named = {key for each in others if "." in each.key.group for key in _find_references(each)}
+        declarations = [self._declare(_keep_name_if_used(unit, named)) for unit in units]
         for manifest in lone:
             self.skipped[manifest.key.kind] += 1
-            detail = f"It belongs to {_primary_of(manifest)}, which is not in these files."
+            detail = f"It belongs to {_find_primary(manifest)}, which is not in these files."
             fix = "Add that object, or correct the reference or the namespace."
             self.report(LONE_COMPANION(detail, fix, at=manifest), manifest)
         if not declarations and not has_errors(self.problems):
@@ -193,9 +197,11 @@ class Loader:
             diagnostics=list(dict.fromkeys(self.problems)),
         )
 
-    def unknown_skips(self) -> Iterator[Diagnostic]:
+    def _check_skips(self) -> Iterator[Diagnostic]:
         """Reports each name in `skip` that fits nothing, as a slip would declare too much."""
-        known = {each for name in (*self.seen, *registry.all_apis()) for each in _names_of(name)}
+        known = {
+            each for name in (*self.seen, *registry.all_apis()) for each in _list_skip_names(name)
+        }
         for name in sorted(self.skip - known):
             kind, _, group = name.partition(".")
             if not (group and registry.api_of(group, kind)):
@@ -206,9 +212,9 @@ class Loader:
     def report(self, problem: Diagnostic, manifest: Manifest) -> None:
         self.problems.append(self.sources[manifest.key].locate(problem))
 
-    def declaration(self, unit: Unit) -> Declaration:
+    def _declare(self, unit: Unit) -> Declaration:
         manifests, sources = [], []
-        for raw in self.one_of_each_kind(unit):
+        for raw in self._keep_one_of_each_kind(unit):
             manifest, problems = declarable(raw)
             self.problems += self.if_declared.get(raw.key, ())
             manifests.append(manifest)
@@ -224,7 +230,7 @@ class Loader:
             templated=any(source.file in self.templates for source in sources),
         )
 
-    def one_of_each_kind(self, unit: Unit) -> Iterator[Manifest]:
+    def _keep_one_of_each_kind(self, unit: Unit) -> Iterator[Manifest]:
         for manifest in unit.objects:
             if (first := unit.find(manifest.key.kind)) is manifest:
                 yield manifest
@@ -235,8 +241,8 @@ class Loader:
 
 
 @cache
-def _names_of(name: GroupKind) -> frozenset[str]:
-    """What `skip` may call an object. A companion goes by its pool's names too."""
+def _list_skip_names(name: GroupKind) -> frozenset[str]:
+    """Lists what `skip` may call an object. A companion goes by its pool's names too."""
     group, kind = name
     names = {kind, f"{kind}.{group}"}
     if found := registry.api_of(group, kind):
@@ -244,7 +250,7 @@ def _names_of(name: GroupKind) -> frozenset[str]:
         names.add(owner.family)
         if not owner.is_primary(kind):
             primaries = (api for api in owner.apis if owner.is_primary(api.kind))
-            names.update(each for api in primaries for each in _names_of(api.group_kind))
+            names.update(each for api in primaries for each in _list_skip_names(api.group_kind))
     return frozenset(names)
 
 
@@ -252,17 +258,19 @@ def _is_local_config(body: dict[str, object], filled: Filled) -> bool:
     """Whether the object is only input to kustomize, which never lets it reach a cluster."""
     mark = peek(body, _LOCAL_CONFIG)
     # A variable with no value says nothing, and an object that is left out gets deleted.
-    return mark not in (None, "false", False) and "${" not in str(mark) and not filled.gaps_in(mark)
+    return (
+        mark not in (None, "false", False) and "${" not in str(mark) and not filled.find_gaps(mark)
+    )
 
 
-def _exempt_lines(text: str, file: str) -> Iterator[range]:
-    """The lines of the objects in which Flux fills nothing in."""
+def _find_exempt_lines(text: str, file: str) -> Iterator[range]:
+    """Finds the lines of the objects in which Flux fills nothing in."""
     if SUBSTITUTE_SWITCH not in text:
         return
     found = [
         (source.line, is_exempt(body))
         for document in parsing.parse(text, file)[0]
-        for body, source in recognition.objects_in(document.value, file, document.lines, [])
+        for body, source in recognition.find_objects(document.value, file, document.lines, [])
     ]
     lines = text.split("\n")
     separators = (number for number, line in enumerate(lines, 1) if line.startswith("---"))
@@ -273,21 +281,21 @@ def _exempt_lines(text: str, file: str) -> Iterator[range]:
 
 def _is_ours(body: dict[str, object], manifest: Manifest | None) -> bool:
     """Whether nodeplan manages it. A companion's kind may serve others, so what it names tells."""
-    group, kind = recognition.group_kind(body)
+    group, kind = recognition.read_group_kind(body)
     if not (found := registry.api_of(group, kind)):
         return False
-    return found[0].is_primary(kind) or manifest is None or _primary_of(manifest) is not None
+    return found[0].is_primary(kind) or manifest is None or _find_primary(manifest) is not None
 
 
-def _named_in(manifest: Manifest) -> Iterator[tuple[str, str | None, str]]:
-    """The kind, namespace and name of each reference in an object's spec."""
+def _find_references(manifest: Manifest) -> Iterator[tuple[str, str | None, str]]:
+    """Yields the kind, namespace and name of each reference in an object's spec."""
     spec = manifest.body.get("spec")
     for steps, kind in leaves(spec):
         if steps[-1:] == ("kind",) and isinstance(name := peek(spec, (*steps[:-1], "name")), str):
             yield str(kind), manifest.key.namespace, name
 
 
-def _keeping_name(unit: Unit, named: Collection[tuple[str, str | None, str]]) -> Unit:
+def _keep_name_if_used(unit: Unit, named: Collection[tuple[str, str | None, str]]) -> Unit:
     """Marks a template that a control plane or the like names: that would not follow a suffix."""
     key = unit.key
     if unit.kind.always_rotates and (key.kind, key.namespace, key.name) in named:
@@ -297,6 +305,6 @@ def _keeping_name(unit: Unit, named: Collection[tuple[str, str | None, str]]) ->
     return unit
 
 
-def _primary_of(manifest: Manifest) -> Key | None:
+def _find_primary(manifest: Manifest) -> Key | None:
     kind = registry.kind_of(manifest.key)
     return kind.primary_of(manifest) if kind else None

@@ -6,14 +6,15 @@ import base64
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
+import webencodings
 import yaml
 
-from nodeplan.files.faults import LIMIT, MAX_DEPTH, SYNTAX, explained, too_deep
+from nodeplan.files.faults import LIMIT, MAX_DEPTH, SYNTAX, explain_failure, refuse_depth
 from nodeplan.files.lines import Layout, Lines
 from nodeplan.files.scalars import key_text, resolve
-from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, warning
 from nodeplan.model.manifest import compact
 from nodeplan.model.values import Struct
 
@@ -22,6 +23,7 @@ KEY_CHANGED = warning("key-not-as-written", "Key is not read as it is written")
 MERGE_OVERRIDES = warning("merge-overrides-key", "A merge replaces the key above it")
 DAMAGED_TEXT = warning("damaged-text", "Text has a character that could not be read")
 
+MAX_BYTES = 32 * 2**20
 MAX_ALIASED_VALUES = 1_000_000
 CHARACTERS_PER_VALUE = 32
 MAX_GROWTH = 100
@@ -45,10 +47,18 @@ class Document(Struct, frozen=True):
     """Surprises that matter only if the document holds something of ours."""
 
 
+def decode(stream: BinaryIO, file: str) -> str:
+    """Reads text as kubectl does: UTF-8, unless a byte order mark says UTF-16."""
+    data = stream.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise NodeplanError(LIMIT(f"It is over {MAX_BYTES >> 20} MiB.", "Split it.", file=file))
+    return webencodings.decode(data, webencodings.UTF8)[0]
+
+
 def parse(
     text: str, file: str, origins: Sequence[int] = ()
 ) -> tuple[list[Document], list[Diagnostic]]:
-    """The documents that are not empty, and the errors. A bad document does not hide the rest.
+    """Parses the documents that are not empty, and gives the errors. A bad one hides no other.
 
     `origins` gives each line's number in the file, where the text is not the file's own.
     """
@@ -64,11 +74,11 @@ def parse(
             lines = [*origins[first:last], *[origins[last]] * (len(chunk.splitlines()) + 2)]
         try:
             bare = chunk.removeprefix("---")
-            parser.read(_json_events(bare) if _is_json(bare) else _yaml_events(chunk), lines)
+            parser.read(_scan_json(bare) if _is_json(bare) else _scan_yaml(chunk), lines)
         except yaml.YAMLError as failure:
             # The lines above the fault may look like a whole document, but they are a fragment.
             del parser.documents[complete:]
-            parser.errors.append(explained(failure, chunk, file, lines))
+            parser.errors.append(explain_failure(failure, chunk, file, lines))
         except _Refusal as refusal:
             parser.errors.append(refusal.diagnostic)
             if refusal.diagnostic.code == LIMIT.name:
@@ -81,7 +91,7 @@ _Events = Iterable[tuple[Any, int]]
 """Parser events, each with its line counted from zero."""
 
 
-def _yaml_events(text: str) -> _Events:
+def _scan_yaml(text: str) -> _Events:
     loader: Any = yaml.CSafeLoader(text)
     return ((event, event.start_mark.line) for event in iter(loader.get_event, None))
 
@@ -98,7 +108,7 @@ def _is_json(text: str) -> bool:
     return end == len(text)
 
 
-def _json_events(text: str) -> _Events:
+def _scan_json(text: str) -> _Events:
     """Parses JSON. A YAML parser would refuse a second object, and JSON's escapes for emoji."""
     line = 0
     for token in (found[0] for found in _JSON_TOKEN.finditer(text)):
@@ -153,7 +163,7 @@ class _Parser:
         for event, offset in events:
             line, sort = lines[offset], type(event)
             if sort is yaml.ScalarEvent:
-                node = self.scalar(event, line)
+                node = self.read_scalar(event, line)
                 values += 1
                 self.characters += len(event.value)
                 if event.anchor:
@@ -162,12 +172,12 @@ class _Parser:
                 stack.append((event, line, children, (values, self.characters, deepest)))
                 children, deepest = [], len(stack)
                 if deepest > MAX_DEPTH:
-                    raise _Refusal(too_deep(self.file, line))
+                    raise _Refusal(refuse_depth(self.file, line))
                 continue
             elif sort is yaml.MappingEndEvent or sort is yaml.SequenceEndEvent:
                 start, line, siblings, before = stack.pop()
                 if type(start) is yaml.MappingStartEvent:
-                    node = self.mapping(children, line, top=not stack)
+                    node = self.read_mapping(children, line, top=not stack)
                 else:
                     node = [item[0] for item in children], (line, [item[1] for item in children])
                 values += 1
@@ -179,7 +189,7 @@ class _Parser:
                 self.limit_expansion(line)
                 children, deepest = siblings, max(deepest, before[2])
             elif sort is yaml.AliasEvent:
-                anchor = self.alias(event.anchor, anchors, len(stack), line)
+                anchor = self.follow_alias(event.anchor, anchors, len(stack), line)
                 node = anchor.node[0], (line, anchor.node[1][1])
                 values, deepest = values + anchor.values, max(deepest, len(stack) + anchor.depth)
             else:
@@ -190,7 +200,7 @@ class _Parser:
                 self.documents.append(Document(node[0], Lines(node[1]), self.warnings))
                 self.warnings = []
 
-    def refusal(self, detail: str, fix: str, line: int) -> _Refusal:
+    def refuse(self, detail: str, fix: str, line: int) -> _Refusal:
         return _Refusal(SYNTAX(detail, fix, file=self.file, line=line))
 
     def limit_expansion(self, line: int) -> None:
@@ -203,22 +213,24 @@ class _Parser:
         fix = "Use fewer aliases or less nesting, or split the file."
         raise _Refusal(LIMIT(detail, fix, file=self.file, line=line))
 
-    def alias(self, name: str, anchors: dict[str, _Anchor], depth: int, line: int) -> _Anchor:
+    def follow_alias(
+        self, name: str, anchors: dict[str, _Anchor], depth: int, line: int
+    ) -> _Anchor:
         if name not in anchors:
             detail = "An alias (*) refers to no value that is complete by this line."
             # Its name is not shown, since it may be a password that starts with a star.
             fix = "Define its anchor (&) earlier in the same document or, if it is text, quote it."
-            raise self.refusal(detail, fix, line)
+            raise self.refuse(detail, fix, line)
         anchor = anchors[name]
         if depth + anchor.depth > MAX_DEPTH:
-            raise _Refusal(too_deep(self.file, line))
+            raise _Refusal(refuse_depth(self.file, line))
         self.aliased += anchor.values + anchor.characters // CHARACTERS_PER_VALUE
         self.characters += anchor.characters
         self.indentation += 2 * anchor.values * anchor.depth
         self.limit_expansion(line)
         return anchor
 
-    def scalar(self, event: yaml.ScalarEvent, line: int) -> _Node:
+    def read_scalar(self, event: yaml.ScalarEvent, line: int) -> _Node:
         text = event.value
         if "\ufffd" in text:
             detail = "It is read as U+FFFD. The file is probably in a Windows or Latin encoding."
@@ -228,23 +240,23 @@ class _Parser:
             return resolve(text), (line, text)
         tag = (event.tag or "").removeprefix(_TAG)
         try:
-            return _tagged(tag, text), (line, None)
+            return _apply_tag(tag, text), (line, None)
         except ValueError:
-            raise self.refusal(f"The value is not a !!{tag}.", "Remove the tag.", line) from None
+            raise self.refuse(f"The value is not a !!{tag}.", "Remove the tag.", line) from None
 
-    def mapping(self, children: list[_Node], start: int, *, top: bool) -> _Node:
+    def read_mapping(self, children: list[_Node], start: int, *, top: bool) -> _Node:
         fields: dict[str, Any] = {}
         layouts: dict[str, Layout] = {}
         written: dict[str, int] = {}
         pairs = iter(children)
         for (key, (line, unquoted)), (value, layout) in zip(pairs, pairs, strict=True):
             if unquoted == "<<":
-                merged = self.merged(value, layout)
-                self.warnings.extend(self.overridden(merged, written, line))
+                merged = self.merge(value, layout)
+                self.warnings.extend(self.warn_of_overrides(merged, written, line))
                 for name, node in merged.items():
                     fields[name], layouts[name] = node
                 continue
-            name = key if type(key) is str else self.key(key, unquoted, line)
+            name = key if type(key) is str else self.read_key(key, unquoted, line)
             if name in written:
                 detail = f"{name} is also set on line {written[name]}."
                 if top and name in ("apiVersion", "kind"):
@@ -255,31 +267,31 @@ class _Parser:
             written[name], fields[name], layouts[name] = line, value, (line, layout[1])
         return compact(fields) if None in fields.values() else fields, (start, layouts)
 
-    def key(self, key: Any, unquoted: str | None, line: int) -> str:
+    def read_key(self, key: Any, unquoted: str | None, line: int) -> str:
         if key is None:
-            raise self.refusal("A key is empty or null.", "Name it, or quote it.", line)
+            raise self.refuse("A key is empty or null.", "Name it, or quote it.", line)
         if isinstance(key, dict | list):
             fix = "If this is a {{ template }}, render the file first; if it is text, quote it."
-            raise self.refusal("A map or list stands where a key belongs.", fix, line)
+            raise self.refuse("A map or list stands where a key belongs.", fix, line)
         name = key_text(key)
         if unquoted not in (None, name):
             detail, fix = f"Unquoted, {unquoted} is read as {name}.", "Put the key in quotes."
             self.warnings.append(KEY_CHANGED(detail, fix, file=self.file, line=line))
         return name
 
-    def merged(self, value: Any, layout: Layout) -> dict[str, _Node]:
+    def merge(self, value: Any, layout: Layout) -> dict[str, _Node]:
         nodes: dict[str, _Node] = {}
         is_list = isinstance(value, list)
         sources = zip(value, layout[1], strict=True) if is_list else [(value, layout)]
         for source, (line, parts) in sources:
             if not isinstance(source, dict):
                 fix = "Merge a map, or a list of maps."
-                raise self.refusal("<< is not followed by a map.", fix, line)
+                raise self.refuse("<< is not followed by a map.", fix, line)
             for name, part in parts.items():
                 nodes.setdefault(name, (source.get(name), part))
         return nodes
 
-    def overridden(
+    def warn_of_overrides(
         self, merged: dict[str, _Node], written: dict[str, int], line: int
     ) -> Iterator[Diagnostic]:
         for name in (name for name in merged if name in written):
@@ -288,7 +300,7 @@ class _Parser:
             yield MERGE_OVERRIDES(detail, fix, file=self.file, line=line)
 
 
-def _tagged(tag: str, text: str) -> Any:
+def _apply_tag(tag: str, text: str) -> Any:
     if tag == "binary":
         return base64.b64decode(text).decode(errors="replace")
     if tag not in _TYPED:

@@ -15,6 +15,7 @@ from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, peek
 from nodeplan.model.mismatches import MISSING_FIELD, WRONG_TYPE, unsubstituted, variable_in
 from nodeplan.model.objects import GroupKind
+from nodeplan.model.values import replace
 from nodeplan.model.words import nearest, suggest
 
 NOT_AN_OBJECT = error("not-a-manifest", "Document is not a Kubernetes object")
@@ -25,12 +26,12 @@ NEEDLESS_NAMESPACE = warning("needless-namespace", "This kind has no namespace")
 _HEAD = ("apiVersion", "kind")
 
 
-def objects_in(
+def find_objects(
     value: Any, file: str, lines: Lines, problems: list[Diagnostic]
 ) -> Iterator[tuple[dict[str, Any], Source]]:
-    """The document's object, or the items of its list. Each has an apiVersion and a kind."""
+    """Yields the document's object, or the items of its list. Each has an apiVersion and a kind."""
     source = Source(file, lines.line, lines)
-    if problem := _not_an_object(value):
+    if problem := _check_object(value):
         problems.append(source.locate(problem))
     elif not value["kind"].endswith("List") or ("items" not in value and "spec" in value):
         yield value, source
@@ -40,13 +41,13 @@ def objects_in(
         for index, item in enumerate(items):
             whole = implied | item if implied["kind"] and isinstance(item, dict) else item
             if whole is not None:
-                yield from objects_in(whole, file, lines.below("items", index), problems)
+                yield from find_objects(whole, file, lines.descend("items", index), problems)
     else:
         problem = WRONG_TYPE("It must be a list.", "Start each object with '- '.", field="items")
         problems.append(source.locate(problem))
 
 
-def _not_an_object(value: Any) -> Diagnostic | None:
+def _check_object(value: Any) -> Diagnostic | None:
     if isinstance(value, list):
         fix = "Separate the objects with ---, or make them the items of a `kind: List`."
         return NOT_AN_OBJECT("It is a bare list.", fix)
@@ -56,27 +57,27 @@ def _not_an_object(value: Any) -> Diagnostic | None:
     for name in _HEAD:
         if name not in value:
             guess = nearest(name, value)
-            fix = f"Is {guess} meant to be {name}?" if guess else "Add it, or leave this file out."
+            fix = suggest(guess and f"{name} for {guess}", "Add it, or leave this file out.")
             return NOT_AN_OBJECT(f"It has no {name}.", fix)
         if not isinstance(value[name], str) or not value[name]:
             return NOT_AN_OBJECT(f"Its {name} is not a name.", "Write it as text.", field=name)
     return None
 
 
-def group_kind(body: dict[str, Any]) -> GroupKind:
+def read_group_kind(body: dict[str, Any]) -> GroupKind:
     return body["apiVersion"].rpartition("/")[0], body["kind"]
 
 
-def identified(body: dict[str, Any], namespace: str) -> tuple[Manifest | None, list[Diagnostic]]:
-    """The object in the namespace where a server would put it; None if it has no usable name."""
+def identify(body: dict[str, Any], namespace: str) -> tuple[Manifest | None, list[Diagnostic]]:
+    """Puts the object in the namespace where a server would; None if it has no usable name."""
     metadata = body.get("metadata", {})
     if not isinstance(metadata, dict):
         fix = "Indent name and namespace below it."
         return None, [WRONG_TYPE("It must be a map.", fix, at=body["kind"], field="metadata")]
-    if problems := list(_name_problems(body["kind"], metadata)):
+    if problems := list(_check_names(body["kind"], metadata)):
         return None, problems
     manifest, given = Manifest(body), metadata.get("namespace")
-    if group_kind(body) not in _cluster_scoped():
+    if read_group_kind(body) not in _list_cluster_scoped():
         return manifest if given else manifest.set("metadata.namespace", namespace), []
     manifest = manifest.set("metadata.namespace", None)
     if given:
@@ -86,7 +87,7 @@ def identified(body: dict[str, Any], namespace: str) -> tuple[Manifest | None, l
     return manifest, problems
 
 
-def _name_problems(kind: str, metadata: dict[str, Any]) -> Iterator[Diagnostic]:
+def _check_names(kind: str, metadata: dict[str, Any]) -> Iterator[Diagnostic]:
     if metadata.get("name", "") == "":
         detail = "The object has no name."
         if "generateName" in metadata:
@@ -99,8 +100,8 @@ def _name_problems(kind: str, metadata: dict[str, Any]) -> Iterator[Diagnostic]:
 
 
 @cache
-def _cluster_scoped() -> frozenset[GroupKind]:
-    """Our kinds that have no namespace, the kinds that those read, and those that hold pools."""
+def _list_cluster_scoped() -> frozenset[GroupKind]:
+    """Lists our kinds that have no namespace, those that they read, and those that hold pools."""
     apis = registry.all_apis()
     scoped = {name: kind for name, (kind, api) in apis.items() if not api.namespaced}
     read = {(each.group, each.kind) for kind in scoped.values() for each in kind.reads}
@@ -108,20 +109,19 @@ def _cluster_scoped() -> frozenset[GroupKind]:
     return frozenset({*scoped, *(read - {*apis}), *containers})
 
 
-def near_miss(body: dict[str, Any]) -> Diagnostic | None:
-    """Why an object of another kind may have been meant as one of ours."""
-    if _near_miss(body["apiVersion"], body["kind"], None) is None:
-        return None
+def find_near_miss(body: dict[str, Any]) -> Diagnostic | None:
+    """Says why an object of another kind may have been meant as one of ours."""
+    problem = _find_near_miss(body["apiVersion"], body["kind"])
     name = peek(body, "metadata.name")
     at = f"{body['kind']}/{name}" if isinstance(name, str) else body["kind"]
-    return _near_miss(body["apiVersion"], body["kind"], at)
+    return problem and replace(problem, object=at)
 
 
 @lru_cache(maxsize=1024)
-def _near_miss(api_version: str, kind: str, at: str | None) -> Diagnostic | None:
+def _find_near_miss(api_version: str, kind: str) -> Diagnostic | None:
     for field, text in zip(_HEAD, (api_version, kind), strict=True):
         if variable := variable_in(text):
-            return unsubstituted(variable, at, field)
+            return unsubstituted(variable, None, field)
     group = api_version.rpartition("/")[0]
     written = group or api_version
     known = {
@@ -135,7 +135,7 @@ def _near_miss(api_version: str, kind: str, at: str | None) -> Diagnostic | None
     for api in alike:
         if group == api.group:
             detail = f"nodeplan knows no {kind} in {group}."
-            return MISSPELT_KIND(detail, suggest(api.kind), at=at, field="kind")
+            return MISSPELT_KIND(detail, suggest(api.kind), field="kind")
     meant = [api for api in alike if not is_real_group and _is_slip(written, api.group)]
     if not (meant := meant or [api for api in alike if api.kind == kind]):
         return None
@@ -144,7 +144,6 @@ def _near_miss(api_version: str, kind: str, at: str | None) -> Diagnostic | None
     return (MISSPELT_KIND if is_slip else OTHER_GROUP)(
         f"nodeplan knows no {kind} in {api_version}.",
         f"If you mean the {meant[0].kind} that it does know, write {versions}.",
-        at=at,
         field="apiVersion",
     )
 

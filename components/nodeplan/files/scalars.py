@@ -5,17 +5,17 @@ import re
 from typing import Any
 
 
-def _words(value: Any, *words: str) -> dict[str, Any]:
+def _spell_in_each_case(value: Any, *words: str) -> dict[str, Any]:
     return {form: value for word in words for form in (word.lower(), word.upper(), word)}
 
 
 _WORDS = {
-    **_words(True, "Y", "Yes", "True", "On"),
-    **_words(False, "N", "No", "False", "Off"),
-    **_words(None, "", "~", "Null"),
-    **_words(math.inf, ".Inf", "+.Inf"),
-    **_words(-math.inf, "-.Inf"),
-    **_words(math.nan, ".NaN"),
+    **_spell_in_each_case(True, "Y", "Yes", "True", "On"),
+    **_spell_in_each_case(False, "N", "No", "False", "Off"),
+    **_spell_in_each_case(None, "", "~", "Null"),
+    **_spell_in_each_case(math.inf, ".Inf", "+.Inf"),
+    **_spell_in_each_case(-math.inf, "-.Inf"),
+    **_spell_in_each_case(math.nan, ".NaN"),
 }
 _INTEGER = re.compile(r"[-+]?(?:0x[\da-f]{1,16}|0o[0-7]{1,22}|0b[01]{1,64}|\d{1,20})", re.I | re.A)
 _OCTAL = re.compile(r"[-+]?0[0-7]{1,22}")
@@ -24,7 +24,7 @@ _NUMBER_START = re.compile(r"[-+\d]|\.\d", re.A)
 
 
 def resolve(text: str) -> Any:
-    """The value of an unquoted scalar."""
+    """Reads an unquoted scalar."""
     if text in _WORDS:
         return _WORDS[text]
     if not _NUMBER_START.match(text):
@@ -41,5 +41,5 @@ def resolve(text: str) -> Any:
 
 
 def key_text(value: str | float) -> str:
-    """A scalar as the key of a JSON object."""
+    """Spells a scalar as the key of a JSON object."""
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from nodeplan.files.faults import LIMIT
-from nodeplan.files.reading import MAX_BYTES
+from nodeplan.files.parsing import MAX_BYTES
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.manifest import leaves
 from nodeplan.model.mismatches import UNSUBSTITUTED
@@ -36,8 +36,8 @@ class Filled(Struct):
     """For each line, the line of the file that it came from. A value may add lines."""
     gaps: list[Diagnostic] = field(default_factory=list)
 
-    def gaps_in(self, value: object) -> list[Diagnostic]:
-        """The gaps in a parsed value. Those in comments, or in others' objects, do not matter."""
+    def find_gaps(self, value: object) -> list[Diagnostic]:
+        """Finds the gaps in a value. Those in comments, or in others' objects, do not matter."""
         parts = (part for steps, leaf in leaves(value) for part in (*steps, leaf))
         numbers = {int(n) for part in parts if isinstance(part, str) for n in _GAP.findall(part)}
         return [self.gaps[number] for number in sorted(numbers) if number < len(self.gaps)]
@@ -76,36 +76,36 @@ class _Filler:
         return range(first, self.line + 1)
 
     def expand(self, start: int, depth: int) -> tuple[str, int]:
-        """The value of the `${` at `start`, and where it ends."""
+        """Gives the value of the `${` at `start`, and where it ends."""
         if depth > MAX_NESTING:
-            raise self.past_limit(f"Variables are nested more than {MAX_NESTING} deep.")
+            raise self.refuse(f"Variables are nested more than {MAX_NESTING} deep.")
         head = _HEAD.match(self.text, start)
         if head is None:
-            return self.gap("A ${ starts no variable.", "Write $${ for text."), start + 2
+            return self.mark_gap("A ${ starts no variable.", "Write $${ for text."), start + 2
         name, operator = head["plain"] or head["length"] or head["name"], head["operator"]
         arguments, end = (
-            self.arguments(head.end(), operator, depth) if operator else ([], head.end())
+            self.read_arguments(head.end(), operator, depth) if operator else ([], head.end())
         )
         value = self.variables.get(name)
         if operator == ":?" and not value:
             # There, the text after it is taken for the value. It was written as a complaint.
-            value = self.missing(name)
+            value = self.mark_missing(name)
         elif operator in _DEFAULTS:
             value = value or arguments[0]
         elif value is None:
-            value = self.missing(name)
+            value = self.mark_missing(name)
         elif gap := _GAP.search("".join(arguments)):
             value = gap[0]
         elif operator:
-            self.spend(_cost(operator, value, arguments))
+            self.spend(_estimate_cost(operator, value, arguments))
             value = _apply(operator, value, arguments)
         elif head["length"]:
             value = str(len(value.encode()))
         self.spend(len(value))
         return value, end
 
-    def arguments(self, start: int, operator: str, depth: int) -> tuple[list[str], int]:
-        """What stands between an operator and the closing brace. A replacement has two parts."""
+    def read_arguments(self, start: int, operator: str, depth: int) -> tuple[list[str], int]:
+        """Reads from an operator to the closing brace. A replacement has two parts."""
         tokens = _REPLACEMENT_TOKEN if operator.startswith("/") else _ARGUMENT_TOKEN
         found: list[list[str]] = [[]]
         while token := tokens.search(self.text, start):
@@ -124,28 +124,28 @@ class _Filler:
             UNSUBSTITUTED("A ${ is never closed.", fix, file=self.file, line=self.line)
         )
 
-    def missing(self, name: str) -> str:
+    def mark_missing(self, name: str) -> str:
         if name not in self.fixes:
             escape = f"Give it or, if it is the machine's or a shell's, write $${{{name}}}."
             self.fixes[name] = did_you_mean(name, self.variables, escape)
-        return self.gap(f"The variable {name} is not among those given.", self.fixes[name])
+        return self.mark_gap(f"The variable {name} is not among those given.", self.fixes[name])
 
-    def gap(self, detail: str, fix: str) -> str:
+    def mark_gap(self, detail: str, fix: str) -> str:
         problem = UNSUBSTITUTED(detail, fix, file=self.file, line=self.line)
         return f"{_MARK}{self.gaps.setdefault(problem, len(self.gaps))}{_MARK}"
 
     def spend(self, characters: int) -> None:
         self.room -= characters
         if self.room < 0:
-            raise self.past_limit(f"Its variables expand it to over {MAX_BYTES >> 20} MiB.")
+            raise self.refuse(f"Its variables expand it to over {MAX_BYTES >> 20} MiB.")
 
-    def past_limit(self, detail: str) -> NodeplanError:
+    def refuse(self, detail: str) -> NodeplanError:
         fix = "Use fewer or shorter variables, or split the file."
         return NodeplanError(LIMIT(detail, fix, file=self.file, line=self.line))
 
 
-def _cost(operator: str, value: str, arguments: list[str]) -> int:
-    """The characters that an operator may make or look at, known before it runs."""
+def _estimate_cost(operator: str, value: str, arguments: list[str]) -> int:
+    """Counts the characters that an operator may make or look at, before it runs."""
     if operator[0] in "#%":
         return len(value) ** 2
     return len(value) + (value.count(arguments[0]) * len(arguments[-1]) if operator == "//" else 0)
@@ -161,7 +161,7 @@ def _apply(operator: str, value: str, arguments: list[str]) -> str:
         case ",,":
             return value.lower()
         case ":":
-            return _substring(value, first)
+            return _cut_substring(value, first)
         case "/" | "//":
             return value.replace(first, second, 1 if operator == "/" else -1)
         case "/#" if second and value.startswith(first):
@@ -169,15 +169,13 @@ def _apply(operator: str, value: str, arguments: list[str]) -> str:
         case "/%" if second and value.endswith(first):
             return value.removesuffix(first) + second
         case "#" | "##":
-            return next(_trimmed(value, first, longest=operator == "##"), value)
+            return _trim(value, first, longest=operator == "##")
         case "%" | "%%":
-            return next(_trimmed(value[::-1], first[::-1], longest=operator == "%%"), value[::-1])[
-                ::-1
-            ]
+            return _trim(value[::-1], first[::-1], longest=operator == "%%")[::-1]
     return value
 
 
-def _substring(value: str, bounds: str) -> str:
+def _cut_substring(value: str, bounds: str) -> str:
     """Cuts out `offset:length`. As in Flux, bounds that are not numbers give the whole value."""
     found = re.fullmatch(r"([-+]?\d{1,18})(?::+(\d{1,18}))?", bounds)
     if found is None:
@@ -185,6 +183,7 @@ def _substring(value: str, bounds: str) -> str:
     return value[int(found[1]) :][: int(found[2]) if found[2] else None]
 
 
-def _trimmed(value: str, pattern: str, *, longest: bool) -> Iterator[str]:
+def _trim(value: str, pattern: str, *, longest: bool) -> str:
+    """Takes off the shortest or longest start that fits the pattern."""
     lengths = range(len(value), 0, -1) if longest else range(1, len(value) + 1)
-    return (value[length:] for length in lengths if fnmatchcase(value[:length], pattern))
+    return next((value[n:] for n in lengths if fnmatchcase(value[:n], pattern)), value)

@@ -16,7 +16,7 @@ class _Dumper(yaml.CSafeDumper):
         return True
 
 
-def _text(dumper: Any, value: str | Unknown) -> Any:
+def _represent_text(dumper: Any, value: str | Unknown) -> Any:
     text, style = str(value), None
     if not text.replace("\n", "").isprintable() or not isinstance(resolve(text), str):
         style = '"'
@@ -25,10 +25,10 @@ def _text(dumper: Any, value: str | Unknown) -> Any:
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
-_Dumper.add_representer(str, _text)
-_Dumper.add_representer(Unknown, _text)
+_Dumper.add_representer(str, _represent_text)
+_Dumper.add_representer(Unknown, _represent_text)
 
 
 def dump(manifests: Iterable[dict[str, Any]]) -> str:
-    """One document for each manifest, with its keys in their own order."""
+    """Writes one document for each manifest, with its keys in their own order."""
     return yaml.dump_all(manifests, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=-1)

@@ -10,7 +10,7 @@ from nodeplan.model.plan import Plan, PoolPlan
 from nodeplan.model.values import replace
 from nodeplan.model.words import counted
 from nodeplan.report import folding, tables
-from nodeplan.report.entries import HELD, RETIRING, Entry, disrupts, entries_of, moves
+from nodeplan.report.entries import HELD, RETIRING, Entry, affects_machines, build_entries, disrupts
 from nodeplan.report.plain import printable
 from nodeplan.report.reader import COMMAND_LINE, REVIEW, Advice, Reader
 from nodeplan.report.sections import (
@@ -34,24 +34,26 @@ def report(
     if not advice.has_flags:
         plan = replace(plan, diagnostics=tuple(replace(d, flag=None) for d in plan.diagnostics))
     reader = Reader(drift, verbose, advice)
-    entries, untold = entries_of(plan, reader)
-    return _document(plan, entries, _sections(plan, entries, untold, reader), drift=drift)
+    entries, untold = build_entries(plan, reader)
+    return _build_document(
+        plan, entries, _build_sections(plan, entries, untold, reader), drift=drift
+    )
 
 
 def recap(plan: Plan) -> Document:
     """Sums up a saved plan: its losses, and what may have come up since it was read."""
-    entries, untold = entries_of(plan, Reader(False, False, COMMAND_LINE))
+    entries, untold = build_entries(plan, Reader(False, False, COMMAND_LINE))
     grave = [replace(e, cause=(), notes=()) for e in entries if e.harmful or e.alerts]
-    changes = [Changes(tuple(folding.folded(grave)))] if grave else []
-    fresh, _ = _fresh_and_old(plan, entries, untold)
-    return _document(plan, entries, (*changes, *errors_first(fresh)), drift=False)
+    changes = [Changes(tuple(folding.fold(grave)))] if grave else []
+    fresh, _ = _split_off_old(plan, entries, untold)
+    return _build_document(plan, entries, (*changes, *sort_errors_first(fresh)), drift=False)
 
 
-def errors_first(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+def sort_errors_first(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     return sorted(diagnostics, key=lambda diagnostic: diagnostic.severity != "error")
 
 
-def whereabouts(diagnostic: Diagnostic) -> list[str]:
+def list_whereabouts(diagnostic: Diagnostic) -> list[str]:
     """Lists its file and line, its object and its field, as far as it has them."""
     provider = (diagnostic.address or "").partition("@")[2]
     thing = f"{diagnostic.object}@{provider}" if provider else diagnostic.object
@@ -59,19 +61,19 @@ def whereabouts(diagnostic: Diagnostic) -> list[str]:
     return [printable(part) for part in parts if part]
 
 
-def _document(
+def _build_document(
     plan: Plan, entries: Sequence[Entry], sections: Iterable[Section], *, drift: bool
 ) -> Document:
     return Document(
         stack=printable(plan.stack),
         heading=(REVIEW if plan.review else COMMAND_LINE).heading,
-        summary=_summary(plan, entries, drift),
+        summary=_summarize(plan, entries, drift),
         grave=plan.failed or any(entry.needs_consent for entry in entries),
         sections=tuple(sections),
     )
 
 
-def _summary(plan: Plan, entries: Sequence[Entry], drift: bool) -> str:
+def _summarize(plan: Plan, entries: Sequence[Entry], drift: bool) -> str:
     errors = counted(sum(each.severity == "error" for each in plan.diagnostics), "error")
     if plan.failed and not (plan.review and entries):
         what = "drift check" if drift else "review" if plan.review else "plan"
@@ -91,34 +93,34 @@ def _summary(plan: Plan, entries: Sequence[Entry], drift: bool) -> str:
     return counts
 
 
-def _sections(
+def _build_sections(
     plan: Plan, entries: Sequence[Entry], untold: Sequence[Diagnostic], reader: Reader
 ) -> Iterator[Section]:
-    verbose, pools = reader.verbose, _named_pools(entries)
+    verbose, pools = reader.verbose, _name_pools(entries)
     if entries:
-        yield Changes(tuple(map(folding.alone, entries) if verbose else folding.folded(entries)))
-    if steps := _steps(pools):
+        yield Changes(tuple(map(folding.build_item, entries) if verbose else folding.fold(entries)))
+    if steps := _list_steps(pools):
         yield steps
     if plan.pools:
-        moved = [(name, pool) for name, pool in pools if moves(pool)]
-        yield tables.capacity_table(moved, plan.capacity, reader)
+        moved = [(name, pool) for name, pool in pools if affects_machines(pool)]
+        yield tables.build_capacity_table(moved, plan.capacity, reader)
     if tables.has_prices(plan.capacity):
-        yield tables.cost_table(pools, plan.capacity, reader)
-    fresh, old = (untold, []) if verbose else _fresh_and_old(plan, entries, untold)
+        yield tables.build_cost_table(pools, plan.capacity, reader)
+    fresh, old = (untold, []) if verbose else _split_off_old(plan, entries, untold)
     if old:
-        yield _old_warnings(old, reader.advice)
-    yield from errors_first(fresh)
-    yield from _notices(plan, reader.advice)
+        yield _group_old_warnings(old, reader.advice)
+    yield from sort_errors_first(fresh)
+    yield from _list_notices(plan, reader.advice)
 
 
-def _named_pools(entries: Sequence[Entry]) -> list[tuple[str, PoolPlan]]:
+def _name_pools(entries: Sequence[Entry]) -> list[tuple[str, PoolPlan]]:
     """Gives each entry's pool, under its shortest clear name."""
     found = [(entry, entry.pool) for entry in entries if entry.pool]
     uses = Counter(entry.label for entry, _ in found)
     return [(e.label if uses[e.label] == 1 else e.title, pool) for e, pool in found]
 
 
-def _steps(pools: tables.Named) -> Steps | None:
+def _list_steps(pools: tables.Named) -> Steps | None:
     steps: dict[int, tuple[str, ...]] = defaultdict(tuple)
     for name, pool in pools:
         if pool.step is not None:
@@ -127,7 +129,7 @@ def _steps(pools: tables.Named) -> Steps | None:
     return Steps(heading, tuple(sorted(steps.items()))) if len(steps) > 1 else None
 
 
-def _fresh_and_old(
+def _split_off_old(
     plan: Plan, entries: Sequence[Entry], diagnostics: Sequence[Diagnostic]
 ) -> tuple[list[Diagnostic], list[Diagnostic]]:
     """Splits off the warnings that are sure to be about something that the plan leaves alone."""
@@ -151,7 +153,7 @@ def _fresh_and_old(
     return [d for d in diagnostics if not is_old(d)], list(filter(is_old, diagnostics))
 
 
-def _old_warnings(warnings: Sequence[Diagnostic], advice: Advice) -> OldWarnings:
+def _group_old_warnings(warnings: Sequence[Diagnostic], advice: Advice) -> OldWarnings:
     labels: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for each in warnings:
         label = printable((each.object or "").partition("/")[2] or each.file or "")
@@ -163,7 +165,7 @@ def _old_warnings(warnings: Sequence[Diagnostic], advice: Advice) -> OldWarnings
     )
 
 
-def _notices(plan: Plan, advice: Advice) -> Iterator[Notice]:
+def _list_notices(plan: Plan, advice: Advice) -> Iterator[Notice]:
     losing = [pool for pool in plan.pools if disrupts(pool) and pool.before.nodes != 0]
     if (unread := sum(pool.workloads is None for pool in losing)) and not plan.failed:
         where = "" if unread == len(losing) else f" in {counted(unread, 'pool')}"

@@ -21,7 +21,7 @@ from nodeplan.model.plan import (
 from nodeplan.model.values import Struct, replace
 from nodeplan.model.words import counted, listed
 from nodeplan.report import fields, pods
-from nodeplan.report.amounts import NODES, memory, number
+from nodeplan.report.amounts import NODES, spell_memory, spell_number
 from nodeplan.report.plain import printable, printable_lines
 from nodeplan.report.reader import Reader
 from nodeplan.report.sections import Block, Line, Tone, alert
@@ -99,12 +99,6 @@ class Entry(Struct, frozen=True, kw_only=True):
         return (*self.cause, *self.alerts, *self.notes)
 
     @property
-    def fields(self) -> tuple[Line, ...]:
-        """The lines of the cause that are about fields, as if no heading were above them."""
-        named = (block for block in self.cause if block[0].name)
-        return tuple(line.moved(-block[0].depth) for block in named for line in block)
-
-    @property
     def needs_consent(self) -> bool:
         return bool(self.pool and self.pool.needs_consent)
 
@@ -122,7 +116,7 @@ class Entry(Struct, frozen=True, kw_only=True):
         return "change" if self.verb.tone == "danger" else self.verb.tone
 
 
-def entries_of(plan: Plan, reader: Reader) -> tuple[list[Entry], list[Diagnostic]]:
+def build_entries(plan: Plan, reader: Reader) -> tuple[list[Entry], list[Diagnostic]]:
     """Gives the entries, and the diagnostics that none of them shows."""
     writer = _EntryWriter(plan, reader)
     parts: dict[str | None, list[ObjectChange]] = {
@@ -132,16 +126,16 @@ def entries_of(plan: Plan, reader: Reader) -> tuple[list[Entry], list[Diagnostic
     for change in plan.changes:
         parts.get(change.pool_address or change.pool, others).append(change)
     entries = [
-        writer.of_pool(pool, changes)
+        writer.write_pool(pool, changes)
         for pool in plan.pools
         for changes in [parts[pool.address or f"{pool.kind}/{pool.label}"]]
-        if changes or moves(pool) or pool.retiring or pool.held
+        if changes or affects_machines(pool) or pool.retiring or pool.held
     ]
-    entries += (writer.of_object(change, old) for change, old in _with_predecessors(others))
+    entries += (writer.write_object(change, old) for change, old in _pair_with_predecessors(others))
     return sorted(entries, key=_rank), [d for d in plan.diagnostics if id(d) not in writer.told]
 
 
-def _with_predecessors(
+def _pair_with_predecessors(
     changes: Sequence[ObjectChange],
 ) -> list[tuple[ObjectChange, ObjectChange | None]]:
     """Pairs each successor with the class that gives way to it: one rotation, and no loss."""
@@ -157,7 +151,7 @@ def _with_predecessors(
     return [(change, old) for change, old in pairs if id(change) not in told]
 
 
-def moves(pool: PoolPlan) -> bool:
+def affects_machines(pool: PoolPlan) -> bool:
     """Whether the plan affects its machines at all."""
     servers = pool.servers and (pool.servers.enter or pool.servers.leave)
     return pool.impact != "none" or pool.needs_consent or bool(servers)
@@ -175,7 +169,7 @@ def _rank(entry: Entry) -> tuple[object, ...]:
     pods_suffer = bool(pool and pool.workloads and pool.workloads.findings)
     out = 0.0
     if pool and hurts:
-        out = math.inf if None in NODES.amounts(pool)[:2] else NODES.dip(pool)
+        out = math.inf if None in NODES.read(pool)[:2] else NODES.measure_dip(pool)
     counting_order = re.sub(r"\d+", lambda digits: digits[0].zfill(9), entry.title)
     mild = not entry.needs_consent, not hurts, not entry.unjudged_loss, pool is None
     verb = _ORDER.index(entry.verb)
@@ -198,7 +192,7 @@ class _EntryWriter:
                 self._warnings[problem.object].append(problem)
         self.told: set[int] = set()
 
-    def of_object(self, change: ObjectChange, old: ObjectChange | None) -> Entry:
+    def write_object(self, change: ObjectChange, old: ObjectChange | None) -> Entry:
         missing = self._reader.drift and change.action == "create"
         verb = MISSING if missing else ROTATED if old else _BY_ACTION[change.action]
         verb = SWAPPED if change.cause == CREATED_FIRST else verb
@@ -206,49 +200,49 @@ class _EntryWriter:
             verb=verb,
             noun="object" if change.api_version else "other resource",
             kind=printable(change.kind),
-            label=self._label(change),
+            label=self._name(change),
             headline=printable(change.reason + (", which then goes" if old else ""))
             or verb.headline,
-            cause=() if missing else tuple(self._fields([change])),
-            alerts=tuple(map(_warning_lines, self._warnings_about(filter(None, (change, old))))),
+            cause=() if missing else tuple(self._describe_fields([change])),
+            alerts=tuple(map(_describe_warning, self._take_warnings(filter(None, (change, old))))),
             unjudged_loss=missing or (verb.tone == "danger" and not change.api_version),
         )
 
-    def of_pool(self, pool: PoolPlan, changes: Sequence[ObjectChange]) -> Entry:
-        verb, headline = _pool_verb(pool, changes), pool.headline
+    def write_pool(self, pool: PoolPlan, changes: Sequence[ObjectChange]) -> Entry:
+        verb, headline = _choose_verb(pool, changes), pool.headline
         if verb is HELD and (withheld := pool.withheld):
             headline = f"has a change withheld: {withheld.headline or 'no machine is affected'}"
             changes = withheld.changes
         hold = [(alert(printable(str(pool.held))),)] if pool.held else []
-        harm = list(pods.harm(pool.workloads, self._reader))
-        evictions = list(pods.evictions(pool.workloads, prominent=bool(harm)))
+        harm = list(pods.describe_harm(pool.workloads, self._reader))
+        evictions = list(pods.describe_evictions(pool.workloads, prominent=bool(harm)))
         staying = [replace(pool, name=old.name) for old in pool.retiring]
         warnings = [
             each
-            for each in self._warnings_about([pool, *changes, *staying])
+            for each in self._take_warnings([pool, *changes, *staying])
             if not (hold and each.code == _HELD) and not (harm and each.code in pods.SUMMARIES)
         ]
         return Entry(
             verb=verb,
             noun="server class" if pool.servers else "pool",
             kind=printable(pool.kind),
-            label=self._label(pool),
+            label=self._name(pool),
             headline=printable(headline) or verb.headline,
-            cause=tuple(self._objects(pool, verb, changes)),
+            cause=tuple(self._describe_objects(pool, verb, changes)),
             alerts=(
                 *hold,
                 *([*evictions, *harm] if harm else ()),
-                *map(_retiring_lines, pool.retiring),
-                *map(_warning_lines, warnings),
+                *map(_describe_retiring, pool.retiring),
+                *map(_describe_warning, warnings),
             ),
             notes=(
                 *(() if harm else evictions),
-                *_pool_lines(pool, self._reader),
+                *_describe_pool(pool, self._reader),
             ),
             pool=pool,
         )
 
-    def _label(self, thing: PoolPlan | ObjectChange) -> str:
+    def _name(self, thing: PoolPlan | ObjectChange) -> str:
         twins, label = self._twins[thing.kind, thing.label], thing.label
         if len(twins) > 1 and thing.address:
             if provider := thing.address.partition("@")[2]:
@@ -257,7 +251,7 @@ class _EntryWriter:
                 label += f" ({thing.address.partition('/')[0].partition('.')[2]})"
         return printable(label)
 
-    def _warnings_about(self, things: Iterable[PoolPlan | ObjectChange]) -> Iterator[Diagnostic]:
+    def _take_warnings(self, things: Iterable[PoolPlan | ObjectChange]) -> Iterator[Diagnostic]:
         for thing in things:
             is_alone = len(self._twins[thing.kind, thing.label]) < 2
             for each in self._warnings.get(f"{thing.kind}/{thing.label}", ()):
@@ -265,7 +259,7 @@ class _EntryWriter:
                     self.told.add(id(each))
                     yield each
 
-    def _objects(
+    def _describe_objects(
         self, pool: PoolPlan, verb: Verb, changes: Sequence[ObjectChange]
     ) -> Iterator[Block]:
         """Describes a pool's objects. Those of one name and action share a heading, if any."""
@@ -283,19 +277,19 @@ class _EntryWriter:
                 yield (Line(heading, own.tone, mark=own.symbol),)
             elif reasons:
                 yield (Line(reasons, "caution"),)
-            yield from self._fields(group, rotated=rotated, depth=0 if implied else 1)
+            yield from self._describe_fields(group, rotated=rotated, depth=0 if implied else 1)
 
-    def _fields(
+    def _describe_fields(
         self, changes: Sequence[ObjectChange], *, rotated: bool = False, depth: int = 0
     ) -> Iterator[Block]:
         every = [field for change in changes for field in change.fields]
         compared = rotated or any(f.before is not None or f.forces_replacement for f in every)
         if changes[0].action == "create" and not compared:
-            return fields.of_new(changes, self._reader, depth)
-        return fields.differences(changes, drift=self._reader.drift, depth=depth)
+            return fields.describe_new(changes, self._reader, depth)
+        return fields.describe_differences(changes, drift=self._reader.drift, depth=depth)
 
 
-def _pool_verb(pool: PoolPlan, changes: Sequence[ObjectChange]) -> Verb:
+def _choose_verb(pool: PoolPlan, changes: Sequence[ObjectChange]) -> Verb:
     actions = {change.action for change in changes if change.kind == pool.kind}
     # A class that gains or loses servers only selects others: no machine comes or goes.
     resized = pool.impact in ("grow", "shrink") and not pool.servers
@@ -307,18 +301,18 @@ def _pool_verb(pool: PoolPlan, changes: Sequence[ObjectChange]) -> Verb:
         return _BY_ACTION[actions.pop()]
     if resized:
         return GROWN
-    return CHANGED if changes or moves(pool) else HELD if pool.held else RETIRING
+    return CHANGED if changes or affects_machines(pool) else HELD if pool.held else RETIRING
 
 
-def _pool_lines(pool: PoolPlan, reader: Reader) -> Iterator[Block]:
+def _describe_pool(pool: PoolPlan, reader: Reader) -> Iterator[Block]:
     most = None if reader.verbose else _MACHINES_NAMED
     if pool.autoscale and not pool.secret_count:
         low, high = (
             n if isinstance(n, int | float) else None
             for n in map(pool.autoscale.get, ("min", "max"))
         )
-        said = f"autoscales from {number(low)} to {number(high)}"
-        bound = f", up to {number(high)}"
+        said = f"autoscales from {spell_number(low)} to {spell_number(high)}"
+        bound = f", up to {spell_number(high)}"
         if (low, high) == (0, None):
             said, bound = "autoscales with no known maximum", ""
         if pool.impact == "roll":
@@ -328,7 +322,11 @@ def _pool_lines(pool: PoolPlan, reader: Reader) -> Iterator[Block]:
             yield (Line(said, "quiet"),)
     if going := pool.replaced:
         size = going.capacity
-        amount = f" ({number(size.vcpus)} vCPUs, {memory(size.memory_gib)})" if size.vcpus else ""
+        amount = (
+            f" ({spell_number(size.vcpus)} vCPUs, {spell_memory(size.memory_gib)})"
+            if size.vcpus
+            else ""
+        )
         yield (Line(printable(f"replaces {listed(going.names, most)}{amount}")),)
     if pool.consent_cause:
         yield (Line(f"{reader.advice.grave_loss} {pool.consent_cause}", "danger", prominent=True),)
@@ -342,7 +340,7 @@ def _pool_lines(pool: PoolPlan, reader: Reader) -> Iterator[Block]:
         yield (Line(f"{members}, {len(servers.allocatable)} allocatable now", "quiet"),)
 
 
-def _retiring_lines(old: Retiring) -> Block:
+def _describe_retiring(old: Retiring) -> Block:
     nodes = "an unknown number of nodes" if old.nodes is None else counted(old.nodes, "node")
     steps = (
         Line(printable(step), depth=1, mark=f"{number}.", prominent=True)
@@ -351,7 +349,7 @@ def _retiring_lines(old: Retiring) -> Block:
     return alert(printable(f"retiring: {old.name} stays, with {nodes}")), *steps
 
 
-def _warning_lines(warning: Diagnostic) -> Block:
+def _describe_warning(warning: Diagnostic) -> Block:
     first, *rest = printable_lines(warning.detail or warning.summary) or [""]
     return (
         alert(first),

@@ -32,7 +32,7 @@ _ENVELOPE = re.compile(r"(?:^|\.)(?:metadata\b|(?:apiVersion|apiGroup|kind)$)")
 _AMBIGUOUS = re.compile(r"true|false|null|-?\d+(?:\.\d+)?|[\s\"({\[].*|.*(?:\s|->.*|\s\s.*|\\.*)|")
 
 
-def value_text(value: Any) -> str:
+def spell_value(value: Any) -> str:
     """Spells a value. Text has quotes only if it could be taken for something else."""
     value = json_value(value)
     if value is None:
@@ -44,24 +44,26 @@ def value_text(value: Any) -> str:
     return printable(json.dumps(value, ensure_ascii=False))
 
 
-def differences(changes: Sequence[ObjectChange], *, drift: bool, depth: int) -> Iterator[Block]:
-    for name, field in _named(changes):
+def describe_differences(
+    changes: Sequence[ObjectChange], *, drift: bool, depth: int
+) -> Iterator[Block]:
+    for name, field in _name_fields(changes):
         old, new = (field.after, field.before) if drift else (field.before, field.after)
-        heading = Line("", note=_note(field, drift), depth=depth, name=name)
+        heading = Line("", note=_annotate(field, drift), depth=depth, name=name)
         if isinstance(old, str) and isinstance(new, str) and "\n" in old.strip() + new.strip():
-            yield heading, *_changed_lines(old, new, depth + 1)
+            yield heading, *_diff_lines(old, new, depth + 1)
             continue
-        was, will = value_text(old), str(UNKNOWN) if field.unknown else value_text(new)
+        was, will = spell_value(old), str(UNKNOWN) if field.unknown else spell_value(new)
         yield (
             replace(heading, text=f"applied {was}, now {will}" if drift else f"{was} -> {will}"),
         )
 
 
-def of_new(changes: Sequence[ObjectChange], reader: Reader, depth: int) -> Iterator[Block]:
+def describe_new(changes: Sequence[ObjectChange], reader: Reader, depth: int) -> Iterator[Block]:
     """Lists a new object's telling fields, then short ones near the top; all of them if verbose."""
     every = [
-        (Line(str(UNKNOWN) if f.unknown else value_text(f.after), depth=depth, name=name), f)
-        for name, f in _named(changes)
+        (Line(str(UNKNOWN) if f.unknown else spell_value(f.after), depth=depth, name=name), f)
+        for name, f in _name_fields(changes)
     ]
     shown = [line for line, _ in every]
     if not reader.verbose:
@@ -85,7 +87,7 @@ def _cut(line: Line, length: int) -> Line:
     return replace(line, text=clipped(line.text, length))
 
 
-def _named(changes: Sequence[ObjectChange]) -> list[tuple[str, FieldChange]]:
+def _name_fields(changes: Sequence[ObjectChange]) -> list[tuple[str, FieldChange]]:
     """Gives each field its shortest clear name. What two objects of a pool repeat shows once."""
     found: list[tuple[str, str, FieldChange]] = []
     said: set[str] = set()
@@ -101,7 +103,7 @@ def _named(changes: Sequence[ObjectChange]) -> list[tuple[str, FieldChange]]:
     return [(printable(short if uses[short] == 1 else full), field) for short, full, field in found]
 
 
-def _note(field: FieldChange, drift: bool) -> str:
+def _annotate(field: FieldChange, drift: bool) -> str:
     notes = ["immutable"] if field.forces_replacement else []
     managers = printable(", ".join(field.managers))
     if drift:
@@ -113,7 +115,7 @@ def _note(field: FieldChange, drift: bool) -> str:
     return "; ".join(notes)
 
 
-def _changed_lines(old: str, new: str, depth: int) -> Iterator[Line]:
+def _diff_lines(old: str, new: str, depth: int) -> Iterator[Line]:
     lines = list(difflib.unified_diff(old.split("\n"), new.split("\n"), n=1))
     tones: dict[str, Tone] = {"+": "good", "-": "danger", " ": "quiet"}
     for line in lines[2:]:  # The first two would name the files.

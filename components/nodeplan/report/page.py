@@ -23,10 +23,10 @@ class Page:
     def fits(self, length: int) -> bool:
         return self._width is None or length <= self._width
 
-    def row(self, *parts: Part) -> None:
+    def add_row(self, *parts: Part) -> None:
         self.rows.append(parts)
 
-    def text(self, text: str, tone: Tone = "plain", indent: int = 0, hang: int = 0) -> None:
+    def add_text(self, text: str, tone: Tone = "plain", indent: int = 0, hang: int = 0) -> None:
         """Writes a paragraph, wrapped between words."""
         lines = [text]
         if self._width and not self.fits(indent + len(text)):
@@ -39,23 +39,23 @@ class Page:
             )
             lines = [printable(line) for line in wrapped]  # A line may now start with `::`.
         for line in lines:
-            self.row((" " * indent, "plain"), (line, tone))
+            self.add_row((" " * indent, "plain"), (line, tone))
 
-    def column_widths(self, rows: Sequence[Sequence[Part]], indent: int) -> list[int]:
+    def measure_columns(self, rows: Sequence[Sequence[Part]], indent: int) -> list[int]:
         """Measures the columns that fit, and at least two."""
         widths = [max(len(text) for text, _ in column) for column in zip(*rows, strict=True)]
         while len(widths) > 2 and not self.fits(indent + sum(widths) + GAP * (len(widths) - 1)):
             widths.pop()
         return widths
 
-    def cells(self, row: Sequence[Part], widths: Sequence[int], indent: int) -> None:
+    def add_cells(self, row: Sequence[Part], widths: Sequence[int], indent: int) -> None:
         """Writes one row of a table, as far as there are widths."""
         cells = list(zip(row, widths, strict=False))
         while len(cells) > 1 and not cells[-1][0][0]:
             cells.pop()
         padded = [(text.ljust(width + GAP), tone) for (text, tone), width in cells[:-1]]
-        self.row((" " * indent, "plain"), *padded, cells[-1][0])
+        self.add_row((" " * indent, "plain"), *padded, cells[-1][0])
 
-    def gap(self) -> None:
+    def add_gap(self) -> None:
         if self.rows:
-            self.row()
+            self.add_row()

@@ -11,12 +11,12 @@ from nodeplan.report.reader import Reader
 from nodeplan.report.sections import Block, Line, alert
 
 SUMMARIES = frozenset({"workloads-at-risk"})
-"""The warnings that only sum up what `harm` says."""
+"""The warnings that only sum up what `describe_harm` says."""
 
 _SHOWN_OF_EACH = 3
 
 
-def evictions(workloads: Workloads | None, *, prominent: bool) -> Iterator[Block]:
+def describe_evictions(workloads: Workloads | None, *, prominent: bool) -> Iterator[Block]:
     if workloads is None:
         return
     pods = f"{'' if workloads.exact else 'up to '}{counted(workloads.evicted, 'pod')}"
@@ -26,14 +26,14 @@ def evictions(workloads: Workloads | None, *, prominent: bool) -> Iterator[Block
     yield (Line(said, prominent=prominent or bool(bare)),)
 
 
-def harm(workloads: Workloads | None, reader: Reader) -> Iterator[Block]:
+def describe_harm(workloads: Workloads | None, reader: Reader) -> Iterator[Block]:
     if workloads is None:
         return
     if workloads.shortfall:
         yield (alert(printable(f"not all pods fit: {workloads.shortfall}")),)
     sorts: list[tuple[tuple[Finding, ...], Callable[[Finding], str], str]] = [
-        (workloads.stranded, _stranded, "workload"),
-        (workloads.blocked, _blocked, "obstacle"),
+        (workloads.stranded, _describe_stranded, "workload"),
+        (workloads.blocked, _describe_blocked, "obstacle"),
         (workloads.bypassed, str, "budget"),
         (workloads.data_lost, str, "workload"),
     ]
@@ -47,10 +47,10 @@ def harm(workloads: Workloads | None, reader: Reader) -> Iterator[Block]:
             yield tuple(lines)
 
 
-def _stranded(finding: Finding) -> str:
+def _describe_stranded(finding: Finding) -> str:
     fit = ("fits" if finding.pods == 1 else "fit") if finding.certain else "may fit"
     return f"{counted(finding.pods, 'pod')} {fit} nowhere: {finding}"
 
 
-def _blocked(finding: Finding) -> str:
+def _describe_blocked(finding: Finding) -> str:
     return f"the drain {'would' if finding.certain else 'may'} block: {finding}"

@@ -1,4 +1,4 @@
-"""What the document of a plan is made of. Its text is printable, and has no layout or markup."""
+"""What a plan's or a status's document is made of. Its text has no layout or markup."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Line(Struct, frozen=True):
     prominent: bool = False
     """No renderer may put it behind a click."""
 
-    def moved(self, depths: int) -> Line:
+    def indent(self, depths: int) -> Line:
         return replace(self, depth=self.depth + depths)
 
 
@@ -43,7 +43,7 @@ def alert(text: str) -> Line:
     return Line(text, "caution", mark=WARNING_MARK, prominent=True)
 
 
-def aligned(lines: Sequence[Line]) -> Iterator[tuple[str, Line]]:
+def align(lines: Sequence[Line]) -> Iterator[tuple[str, Line]]:
     """Pairs each line with what stands before its text, padded so that the values line up."""
     ends = (2 * line.depth + len(line.name) for line in lines if line.name and line.text)
     column = max((end for end in ends if end <= _WIDEST_ALIGNED_NAME), default=0)
@@ -86,7 +86,7 @@ class Item(Struct, frozen=True, kw_only=True):
         """Its own lines, then each lot of members with theirs."""
         lines = list(self.lines)
         for each in self.members:
-            names, own = ", ".join(each.labels), [line.moved(1) for line in each.lines]
+            names, own = ", ".join(each.labels), [line.indent(1) for line in each.lines]
             said = each.headline and f"{each.suffix}: {each.headline}"
             if len(each.labels) > _MOST_NAMED_FIRST and (said or own):
                 lines += [Line(f"{len(each.labels)} of them{said}", "strong"), *own]
@@ -131,6 +131,28 @@ class Table(Struct, frozen=True, kw_only=True):
     """From the pools' rows, where there is no room."""
 
 
+class Column(Struct, frozen=True):
+    title: str
+    holds: Literal["name", "words", "figure"]
+    """A figure is nodeplan's own text. The others may come from a manifest."""
+
+
+class GridRow(Struct, frozen=True):
+    cells: tuple[str, ...]
+    tone: Tone = "plain"
+    notes: tuple[str, ...] = ()
+    """Lines that are too long for a column."""
+
+
+class Grid(Struct, frozen=True):
+    """A plain table. In a pipe each row is one line, so that grep finds all of it."""
+
+    columns: tuple[Column, ...]
+    rows: tuple[GridRow, ...]
+    caption: str = ""
+    """In text, it stands in place of the columns' titles."""
+
+
 class OldWarning(Struct, frozen=True):
     """One kind of warning about things that the plan leaves as they are."""
 
@@ -153,7 +175,7 @@ class Notice(Struct, frozen=True):
     labels: tuple[str, ...] = ()
 
 
-Section = Changes | Steps | Table | OldWarnings | Diagnostic | Notice
+Section = Changes | Steps | Table | Grid | OldWarnings | Diagnostic | Notice
 
 
 class Document(Struct, frozen=True, kw_only=True):

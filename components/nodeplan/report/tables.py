@@ -18,15 +18,17 @@ Named = Sequence[tuple[str, PoolPlan]]
 _FEWEST_FOLDED = 3
 
 
-def capacity_table(moved: Named, totals: Totals, reader: Reader) -> Table:
-    measures = amounts.measures(totals, *(pool for _, pool in moved))
+def build_capacity_table(moved: Named, totals: Totals, reader: Reader) -> Table:
+    measures = amounts.choose_measures(totals, *(pool for _, pool in moved))
 
     def cells(holder: PoolPlan | Totals) -> Iterator[tuple[str, Tone]]:
         is_lost = isinstance(holder, PoolPlan) and holder.needs_consent
-        own = amounts.measures(holder)
+        own = amounts.choose_measures(holder)
         for each in measures:
-            course = each.course(holder, in_full=bool(moved) and each is amounts.NODES)
-            tone: Tone = "plain" if not each.dip(holder) else "danger" if is_lost else "caution"
+            course = each.spell_course(holder, in_full=bool(moved) and each is amounts.NODES)
+            tone: Tone = (
+                "plain" if not each.measure_dip(holder) else "danger" if is_lost else "caution"
+            )
             yield course if each in own else "", tone
 
     rows = (
@@ -36,15 +38,15 @@ def capacity_table(moved: Named, totals: Totals, reader: Reader) -> Table:
     return Table(
         heading="Capacity, before -> lowest -> after" if moved else "",
         columns=tuple(each.name for each in measures),
-        rows=_with_total(rows, tuple(cells(totals)), reader),
-        remarks=tuple(_capacity_remarks(totals, reader.advice.owner)),
+        rows=_add_total(rows, tuple(cells(totals)), reader),
+        remarks=tuple(_remark_on_capacity(totals, reader.advice.owner)),
         may_drop_columns=True,
     )
 
 
-def _capacity_remarks(totals: Totals, owner: str) -> Iterator[str]:
+def _remark_on_capacity(totals: Totals, owner: str) -> Iterator[str]:
     measure = amounts.NODES if totals.unknown_pools else amounts.VCPUS
-    before, lowest, _ = measure.amounts(totals)
+    before, lowest, _ = measure.read(totals)
     if before and lowest is not None and lowest < before:
         known = "known " if totals.unknown_pools else ""
         share = int(100 * lowest // before)
@@ -59,14 +61,14 @@ def _capacity_remarks(totals: Totals, owner: str) -> Iterator[str]:
         yield f"The totals leave out the unknown {' and the '.join(left_out)}."
 
 
-def _with_total(
+def _add_total(
     rows: Iterable[Row], total: tuple[tuple[str, Tone], ...], reader: Reader
 ) -> tuple[Row, ...]:
     last = Row((), total, "strong", reader.advice.whole)
-    return *(rows if reader.verbose else _folded(rows)), last
+    return *(rows if reader.verbose else _fold(rows)), last
 
 
-def _folded(rows: Iterable[Row]) -> Iterator[Row]:
+def _fold(rows: Iterable[Row]) -> Iterator[Row]:
     """Makes one of equal rows, where that is shorter."""
     equal: dict[Row, list[Row]] = defaultdict(list)
     for row in rows:
@@ -82,14 +84,14 @@ def has_prices(totals: Totals) -> bool:
     return bool(totals.monthly_range or totals.unpriced_pools)
 
 
-def cost_table(pools: Named, totals: Totals, reader: Reader) -> Table:
-    changing = [(name, pool) for name, pool in pools if _cost_changes(pool)]
-    has_ranges = bool(_cost_range(totals)) or any(_cost_range(pool) for _, pool in changing)
+def build_cost_table(pools: Named, totals: Totals, reader: Reader) -> Table:
+    changing = [(name, pool) for name, pool in pools if _may_change_cost(pool)]
+    has_ranges = bool(_spell_range(totals)) or any(_spell_range(pool) for _, pool in changing)
     columns = ("cost", "autoscaled") if has_ranges else ("cost",)
 
     def cells(holder: PoolPlan | Totals) -> tuple[tuple[str, Tone], ...]:
-        cost: tuple[str, Tone] = cost_course(holder), "plain"
-        return (cost, (_cost_range(holder), "quiet")) if has_ranges else (cost,)
+        cost: tuple[str, Tone] = spell_cost(holder), "plain"
+        return (cost, (_spell_range(holder), "quiet")) if has_ranges else (cost,)
 
     rows = (Row((name,), cells(pool)) for name, pool in changing)
     unpriced = counted(totals.unpriced_pools, "pool")
@@ -97,33 +99,33 @@ def cost_table(pools: Named, totals: Totals, reader: Reader) -> Table:
     return Table(
         heading="Monthly cost, before -> after",
         columns=columns,
-        rows=_with_total(rows, cells(totals), reader),
+        rows=_add_total(rows, cells(totals), reader),
         remarks=tuple(remarks if totals.unpriced_pools else ()),
     )
 
 
-def cost_course(holder: PoolPlan | Totals) -> str:
+def spell_cost(holder: PoolPlan | Totals) -> str:
     """Spells the cost before and after, or one figure if they are the same."""
     if isinstance(holder, PoolPlan) and holder.secret_count:
         return MASK
     before, after = holder.before.monthly_cost, holder.after.monthly_cost
-    if before is None or after is None or _money(before) == _money(after):
-        return _pair(_money(before), _money(after))
+    if before is None or after is None or _spell_money(before) == _spell_money(after):
+        return _join(_spell_money(before), _spell_money(after))
     sign = "+" if after > before else "-"
-    return f"{_money(before)} -> {_money(after)} ({sign}{_money(abs(after - before))})"
+    return f"{_spell_money(before)} -> {_spell_money(after)} ({sign}{_spell_money(abs(after - before))})"
 
 
-def _cost_range(holder: PoolPlan | Totals) -> str:
+def _spell_range(holder: PoolPlan | Totals) -> str:
     """Spells the cost from the autoscalers' minimum to their maximum, if there are any."""
     if (limits := holder.monthly_range) is None:
         return ""
     ends = (limits.before_min, limits.before_max), (limits.after_min, limits.after_max)
     if all(low == high for low, high in ends):
         return ""
-    return _pair(*(_pair(_money(low), _money(high), "to") for low, high in ends))
+    return _join(*(_join(_spell_money(low), _spell_money(high), "to") for low, high in ends))
 
 
-def _cost_changes(pool: PoolPlan) -> bool:
+def _may_change_cost(pool: PoolPlan) -> bool:
     """Whether its cost changes, or may."""
     if (limits := pool.monthly_range) is None:
         return pool.impact != "none" and not pool.servers
@@ -131,11 +133,12 @@ def _cost_changes(pool: PoolPlan) -> bool:
     return before != (pool.after.monthly_cost, limits.after_min, limits.after_max)
 
 
-def _pair(first: str, second: str, between: str = "->") -> str:
+def _join(first: str, second: str, between: str = "->") -> str:
+    """Gives both, or one if they are the same."""
     return first if first == second else f"{first} {between} {second}"
 
 
-def _money(amount: float | None) -> str:
+def _spell_money(amount: float | None) -> str:
     if amount is None:
         return "unknown"
     return f"{amount:.2f}" if 0 < amount < 10 else f"{amount:,.0f}"

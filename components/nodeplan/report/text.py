@@ -1,4 +1,4 @@
-"""Lays a plan's document out as text."""
+"""Lays a document out as text."""
 
 from __future__ import annotations
 
@@ -7,12 +7,14 @@ from typing import assert_never
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.words import listed
-from nodeplan.report.contents import whereabouts
+from nodeplan.report.contents import list_whereabouts
 from nodeplan.report.page import GAP, Page, Part
 from nodeplan.report.plain import printable, printable_lines
 from nodeplan.report.sections import (
     Changes,
     Document,
+    Grid,
+    GridRow,
     Item,
     Line,
     Notice,
@@ -21,7 +23,7 @@ from nodeplan.report.sections import (
     Steps,
     Table,
     Tone,
-    aligned,
+    align,
 )
 
 _BODY_INDENT = 6
@@ -42,8 +44,8 @@ def write_document(page: Page, document: Document) -> None:
 
 def write_summary(page: Page, document: Document) -> None:
     stack, summary = document.stack, document.summary
-    page.gap()
-    page.text(
+    page.add_gap()
+    page.add_text(
         f"{document.heading} {stack}: {summary}" if stack else summary.capitalize(),
         "danger" if document.grave else "strong",
     )
@@ -51,42 +53,44 @@ def write_summary(page: Page, document: Document) -> None:
 
 def write_sections(page: Page, sections: Iterable[Section]) -> None:
     for section in sections:
-        page.gap()
+        page.add_gap()
         match section:
             case Changes(items):
-                _items(page, items)
+                _write_items(page, items)
             case Steps(heading, steps):
-                page.text(heading, "quiet")
+                page.add_text(heading, "quiet")
                 for step, names in steps:
                     number = f"{step:>{len(str(steps[-1][0]))}}. "
-                    page.text(number + ", ".join(names), indent=2, hang=len(number))
+                    page.add_text(number + ", ".join(names), indent=2, hang=len(number))
             case Table():
-                _table(page, section)
+                _write_table(page, section)
+            case Grid():
+                _write_grid(page, section)
             case OldWarnings(heading, kinds):
-                page.text(heading, "caution", hang=2)
+                page.add_text(heading, "caution", hang=2)
                 for each in kinds:
                     said = f"{each.summary} [{each.code}]: {listed(each.labels, _NAMED)}"
-                    page.text(printable(said), indent=2, hang=2)
+                    page.add_text(printable(said), indent=2, hang=2)
             case Diagnostic():
-                _diagnostic(page, section)
+                _write_diagnostic(page, section)
             case Notice(text, tone, labels):
-                page.text(f"{text}: {', '.join(labels)}" if labels else text, tone)
+                page.add_text(f"{text}: {', '.join(labels)}" if labels else text, tone)
             case _:
                 assert_never(section)
 
 
-def _diagnostic(page: Page, diagnostic: Diagnostic) -> None:
+def _write_diagnostic(page: Page, diagnostic: Diagnostic) -> None:
     heading = f"{diagnostic.severity.capitalize()}: {diagnostic.summary} [{diagnostic.code}]"
-    page.text(printable(heading), "danger" if diagnostic.severity == "error" else "caution")
-    if where := whereabouts(diagnostic):
-        page.text("  ".join(where), "quiet", 2)
+    page.add_text(printable(heading), "danger" if diagnostic.severity == "error" else "caution")
+    if where := list_whereabouts(diagnostic):
+        page.add_text("  ".join(where), "quiet", 2)
     for line in printable_lines(diagnostic.detail):
-        page.text(line, indent=2)
+        page.add_text(line, indent=2)
     for line in printable_lines(diagnostic.fix and f"Fix: {diagnostic.advice}"):
-        page.text(line, indent=2, hang=5)
+        page.add_text(line, indent=2, hang=5)
 
 
-def _items(page: Page, items: Sequence[Item]) -> None:
+def _write_items(page: Page, items: Sequence[Item]) -> None:
     titles = [len(item.title) for item in items if item.headline]
     column = max((length for length in titles if length <= _WIDEST_ALIGNED_TITLE), default=0)
     for item in items:
@@ -96,47 +100,63 @@ def _items(page: Page, items: Sequence[Item]) -> None:
         gaps = (max(column - len(item.title), 0) + GAP, GAP, 2)
         gap = next((gap for gap in gaps if page.fits(length + gap)), None)
         if item.headline and gap:
-            page.row(*start, (" " * gap, "plain"), (item.headline, tone))
+            page.add_row(*start, (" " * gap, "plain"), (item.headline, tone))
         else:
-            page.row(*start)
+            page.add_row(*start)
             if item.headline:
-                page.text(item.headline, tone, _BODY_INDENT)
-        for lead, line in aligned(item.body):
-            _body_line(page, lead, line)
+                page.add_text(item.headline, tone, _BODY_INDENT)
+        for lead, line in align(item.body):
+            _write_line(page, lead, line)
 
 
-def _body_line(page: Page, lead: str, line: Line) -> None:
+def _write_line(page: Page, lead: str, line: Line) -> None:
     indent = _BODY_INDENT + 2 * line.depth
     if line.name and line.text and not page.fits(indent + len(lead + line.text)):
-        page.text(line.name, line.tone, indent)
+        page.add_text(line.name, line.tone, indent)
         lead, indent = "", indent + 2
     text = lead + line.text
     if line.note and page.fits(indent + len(text) + GAP + len(line.note)):
-        page.row((" " * indent + text + " " * GAP, line.tone), (line.note, "caution"))
+        page.add_row((" " * indent + text + " " * GAP, line.tone), (line.note, "caution"))
         return
-    page.text(text, line.tone, indent, hang=len(lead) if line.mark else 0 if line.depth else 2)
+    page.add_text(text, line.tone, indent, hang=len(lead) if line.mark else 0 if line.depth else 2)
     if line.note:
-        page.text(line.note, "caution", indent + 2)
+        page.add_text(line.note, "caution", indent + 2)
 
 
-def _table(page: Page, table: Table) -> None:
+def _write_grid(page: Page, grid: Grid) -> None:
+    from tabulate import simple_separated_format, tabulate  # A plan need not wait for it.
+
+    rows, indent = grid.rows, 2 if grid.caption else 0
+    if grid.caption:
+        page.add_text(printable(grid.caption), "strong")
+    else:
+        rows = (GridRow(tuple(column.title for column in grid.columns), "quiet"), *rows)
+    cells = [[*map(printable, row.cells)] for row in rows]
+    table = tabulate(cells, tablefmt=simple_separated_format(" " * GAP), disable_numparse=True)
+    for row, line in zip(rows, table.splitlines(), strict=True):
+        page.add_text(line, row.tone, indent, hang=2)
+        for note in row.notes:
+            page.add_text(printable(note), indent=indent + 4, hang=2)
+
+
+def _write_table(page: Page, table: Table) -> None:
     if table.heading:
-        page.text(table.heading, "quiet")
+        page.add_text(table.heading, "quiet")
     indent = 2 if table.heading else 0
     grid: list[list[Part]] = []
     for row in table.rows:
         named = zip(table.columns, row.cells, strict=True)
         cells = ((text and f"{column} {text}", tone) for column, (text, tone) in named)
         grid.append([(row.title, row.tone), *cells])
-    widths = page.column_widths(grid, indent)
+    widths = page.measure_columns(grid, indent)
     column = indent + widths[0] + GAP
     for row, parts in zip(table.rows, grid, strict=True):
-        page.cells(parts, widths, indent)
+        page.add_cells(parts, widths, indent)
         left_over = [] if row.labels and table.may_drop_columns else parts[len(widths) :]
         for text, tone in left_over:
             if text:
-                page.text(text, tone, column if page.fits(column + len(text)) else indent + 2)
+                page.add_text(text, tone, column if page.fits(column + len(text)) else indent + 2)
         if len(row.labels) > 1:
-            page.text(listed(row.labels, _NAMED), "quiet", indent + 2)
+            page.add_text(listed(row.labels, _NAMED), "quiet", indent + 2)
     for remark in table.remarks:
-        page.text(remark)
+        page.add_text(remark)

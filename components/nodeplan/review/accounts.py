@@ -24,7 +24,7 @@ from nodeplan.review.sides import Side
 from nodeplan.review.unjudged import NOT_JUDGED
 
 
-def reads_for(*sides: Side) -> Iterator[Read]:
+def list_reads(*sides: Side) -> Iterator[Read]:
     for kind in kinds_with(Accounting):
         if any(side.objects.of(r.group, r.kind) for r in kind.review_reads for side in sides):
             yield from kind.review_reads
@@ -33,13 +33,13 @@ def reads_for(*sides: Side) -> Iterator[Read]:
 def add_accounts(
     old: Side, new: Side, inputs: PlanInputs, draft: DraftPlan
 ) -> tuple[DraftPlan, set[Key]]:
-    """The draft with their pools, changes and problems, and the objects that are accounted for."""
+    """Adds their pools, changes and problems to the draft, and gives the objects accounted for."""
     if draft.scope is None:
         return draft, set()
-    sides, judged, going = _sides(old, new, inputs, draft, draft.scope), set[Key](), []
+    sides, judged, going = _build_sides(old, new, inputs, draft, draft.scope), set[Key](), []
     for kind in kinds_with(Accounting):
         for account in until_unreadable(kind.accounts, sides):
-            pools = list(_pools(account, len(draft.pools), inputs, sides.scope))
+            pools = list(_plan_pools(account, len(draft.pools), inputs, sides.scope))
             draft.pools += pools
             draft.diagnostics += account.problems
             if account.unjudged:
@@ -62,7 +62,7 @@ def add_accounts(
     return add_losses(draft, inputs, going), judged
 
 
-def _sides(old: Side, new: Side, inputs: PlanInputs, draft: DraftPlan, scope: Scope) -> Sides:
+def _build_sides(old: Side, new: Side, inputs: PlanInputs, draft: DraftPlan, scope: Scope) -> Sides:
     sync, live = inputs.sync, inputs.live
     assert sync is not None
     refused = {change.address for change in draft.changes if change.cause == REFUSED}
@@ -74,14 +74,16 @@ def _sides(old: Side, new: Side, inputs: PlanInputs, draft: DraftPlan, scope: Sc
         found = live.get(will.key)
         handling = sync.handling(found or was or will, will, live)
         if not ((found or was) and handling.ignored):
-            differences = _differences(was or found, will, removals=was is not None)
+            differences = _find_differences(was or found, will, removals=was is not None)
             edits[will.key] = Edit(was or found, will, differences, handling.force)
     before = live.changed(old.objects)
     after = before.changed(filter(None, (each.new for each in edits.values())), sync.removed)
     return Sides(edits=edits, before=before, after=after, scope=scope)
 
 
-def _differences(was: Manifest | None, will: Manifest, *, removals: bool) -> Sequence[Difference]:
+def _find_differences(
+    was: Manifest | None, will: Manifest, *, removals: bool
+) -> Sequence[Difference]:
     before, after = fields(was) if was else {}, fields(will)
     changed = (
         at for at in (before | after if removals else after) if before.get(at) != after.get(at)
@@ -89,13 +91,15 @@ def _differences(was: Manifest | None, will: Manifest, *, removals: bool) -> Seq
     return [Difference(will.key, at, before.get(at), after.get(at)) for at in changed]
 
 
-def _pools(account: Account, track: int, inputs: PlanInputs, scope: Scope) -> Iterator[PlannedPool]:
+def _plan_pools(
+    account: Account, track: int, inputs: PlanInputs, scope: Scope
+) -> Iterator[PlannedPool]:
     for phase, changes in enumerate(account.phases):
         for change in changes:
-            yield replace(with_need(_pool(change, inputs, scope)), track=track, phase=phase)
+            yield replace(with_need(_plan_pool(change, inputs, scope)), track=track, phase=phase)
 
 
-def _pool(change: Change, inputs: PlanInputs, scope: Scope) -> PlannedPool:
+def _plan_pool(change: Change, inputs: PlanInputs, scope: Scope) -> PlannedPool:
     if change.after:
         lineage = Lineage(change.after.key, unit=change.after, current=change.before)
         pool = planned_pool(lineage, change, (), inputs, scope)

@@ -50,10 +50,10 @@ class SideReader(Struct):
         problems = self.loader.problems
         if os.path.isdir(path):  # noqa: PTH112
             # A link comes last, so that a file which has one is known by its own name.
-            for file in sorted(self._files_below(path, path), key=os.path.islink):
+            for file in sorted(self._list_files(path, path), key=os.path.islink):
                 self._read_entry(file, path)
         else:
-            for file, text in reading.texts([path], None, problems, self.root):
+            for file, text in reading.read_texts([path], None, problems, self.root):
                 self.loader.read(text, self.shown(file))
         problems[:] = (
             replace(
@@ -65,12 +65,12 @@ class SideReader(Struct):
             for each in problems
         )
 
-    def _files_below(self, folder: str, top: str) -> Iterator[str]:
+    def _list_files(self, folder: str, top: str) -> Iterator[str]:
         """Lists what may be a manifest, hidden or not. A kustomization speaks for its folder."""
         try:
             entries = sorted(os.scandir(folder), key=lambda each: (each.is_dir(), each.name))
         except OSError as failure:
-            self.loader.problems.append(reading.unreadable(folder, failure))
+            self.loader.problems.append(reading.explain_unreadable(folder, failure))
             return
         for entry in (each for each in entries if each.name in kustomizations.NAMES):
             yield entry.path
@@ -81,7 +81,7 @@ class SideReader(Struct):
             if entry.name == ".git" or (entry.name[0] == "." and self._is_untracked(entry.path)):
                 continue
             if entry.is_dir(follow_symlinks=False):
-                yield from self._files_below(entry.path, top)
+                yield from self._list_files(entry.path, top)
             elif entry.is_dir():
                 self._warn(entry.path, "No applier follows a link to a folder")
             elif entry.name.lower().endswith(suffixes):
@@ -91,12 +91,12 @@ class SideReader(Struct):
         return Path(path).resolve() in self.untracked
 
     def _read_entry(self, entry: str, top: str) -> None:
-        reasons, parts = self._reasons(entry, top), Path(os.path.relpath(entry, top)).parts
+        reasons, parts = self._find_reasons(entry, top), Path(os.path.relpath(entry, top)).parts
         is_built = parts[-1] in kustomizations.NAMES
         if self.applier in reasons:
             self._warn(entry, f"{APPLIERS[self.applier].title} {reasons[self.applier]}")
             return
-        for file, text in reading.texts([entry], None, self.loader.problems, self.root):
+        for file, text in reading.read_texts([entry], None, self.loader.problems, self.root):
             # Most hidden files are the settings of some other tool.
             is_settings = "apiVersion" not in text and any(part[0] == "." for part in parts)
             if is_settings or (real := os.path.realpath(file)) in self._seen:
@@ -112,7 +112,7 @@ class SideReader(Struct):
                 self.loader.read(text, self.shown(file))
                 self.doubtful[self.shown(file)] = (_IN_SUBFOLDER if parts[1:] else {}) | reasons
 
-    def _reasons(self, file: str, top: str) -> Reasons:
+    def _find_reasons(self, file: str, top: str) -> Reasons:
         """Says which appliers are sure to pass over a file, going by its name and place."""
         path, reasons = Path(file), {}
         is_built = path.name in kustomizations.NAMES
@@ -134,13 +134,13 @@ class SideReader(Struct):
         parts = path.relative_to(root).parts
         is_ignored = not _NEVER_IN_FLUX.isdisjoint(parts)
         for depth in range(len(parts)):
-            for pattern in self._patterns_in(root.joinpath(*parts[:depth])):
+            for pattern in self._look_up_patterns(root.joinpath(*parts[:depth])):
                 above = ("/".join(parts[depth:end]) + "/" for end in range(depth + 1, len(parts)))
                 if any(map(pattern.match_file, (*above, "/".join(parts[depth:])))):
                     is_ignored = pattern.include
         return is_ignored
 
-    def _patterns_in(self, folder: Path) -> list[Any]:
+    def _look_up_patterns(self, folder: Path) -> list[Any]:
         if folder not in self._patterns:
             file = folder / SOURCE_IGNORE
             self._patterns[folder] = list(self._read_patterns(file)) if file.is_file() else []
@@ -149,7 +149,7 @@ class SideReader(Struct):
     def _read_patterns(self, file: Path) -> Iterator[Any]:
         from pathspec import GitIgnoreSpec  # Few repositories have such a file.
 
-        for _, text in reading.texts([file], None, self.loader.problems, self.root):
+        for _, text in reading.read_texts([file], None, self.loader.problems, self.root):
             self.loader.digests[self.shown(str(file))] = hash(text)
             try:
                 yield from GitIgnoreSpec.from_lines(text.splitlines()).patterns

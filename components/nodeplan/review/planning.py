@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, get_args
 
-from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.declare.redaction import MASK, Redactor, holds_secret
 from nodeplan.declare.secrets import names_credential
 from nodeplan.files.loading import Loader
@@ -13,7 +12,8 @@ from nodeplan.kinds.protocol import Read
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, error, has_errors
-from nodeplan.model.manifest import Key, Manifest, leaves, steps_of
+from nodeplan.model.manifest import Manifest, leaves, steps_of
+from nodeplan.model.objects import Objects
 from nodeplan.model.plan import FieldChange, Impact, ObjectChange, Plan, Review
 from nodeplan.model.values import Struct, field, replace
 from nodeplan.plan.appliers import APPLIERS, Applier, Sync, infer
@@ -25,8 +25,8 @@ from nodeplan.plan.prices import Prices
 from nodeplan.plan.stack import stack_plan
 from nodeplan.plan.workloads import Reader, foresee
 from nodeplan.review import unjudged, wording
-from nodeplan.review.accounts import add_accounts, reads_for
-from nodeplan.review.sides import Pair, Side, sides_of
+from nodeplan.review.accounts import add_accounts, list_reads
+from nodeplan.review.sides import Pair, Side, build_sides
 from nodeplan.review.unjudged import CONTAINERS, NOT_JUDGED
 
 FAIL_ON = error("fail-on", "The change does more to machines than --fail-on lets pass")
@@ -56,11 +56,11 @@ def review(pair: Pair, request: Request) -> Plan:
     """Plans what the applier would do to the machines, if the new side replaced the old."""
     given = (pair.new.variables or {}).items()
     secrets = frozenset(value for name, value in given if value and names_credential(name))
-    plan = _planned(pair, request)
-    return _masked(Redactor(secrets), plan) if secrets else plan
+    plan = _plan_pair(pair, request)
+    return _mask_secrets(Redactor(secrets), plan) if secrets else plan
 
 
-def _masked(secrets: Redactor, plan: Plan) -> Plan:
+def _mask_secrets(secrets: Redactor, plan: Plan) -> Plan:
     """Masks values that may have been filled into any field, and so into any text."""
 
     def hidden(each: FieldChange) -> FieldChange:
@@ -78,10 +78,10 @@ def _masked(secrets: Redactor, plan: Plan) -> Plan:
     )
 
 
-def _planned(pair: Pair, request: Request) -> Plan:
-    old, new, problems = sides_of(pair)
+def _plan_pair(pair: Pair, request: Request) -> Plan:
+    old, new, problems = build_sides(pair)
     if has_errors(problems):
-        found = tuple(map(wording.for_files, problems))
+        found = tuple(map(wording.reword_problem, problems))
         return Plan(stack=pair.name, diagnostics=found, review=Review(applier=Applier.name))
     settings = Settings(
         project="",
@@ -91,7 +91,7 @@ def _planned(pair: Pair, request: Request) -> Plan:
         workload_contexts=request.workload_contexts,
         options=Options(allow_destroy=True, wait=False),
     )
-    inputs = _inputs(old, new, settings, request)
+    inputs = _build_inputs(old, new, settings, request)
     sync = inputs.sync
     assert sync is not None
     going = [OtherDeletion("", k, None) for k in sync.removed if (k.group, k.kind) in CONTAINERS]
@@ -100,38 +100,37 @@ def _planned(pair: Pair, request: Request) -> Plan:
     if draft.scope and any(not key or new.objects.get(key) for key in places):
         at_rest = replace(inputs, sync=replace(sync, written=(), removed=(), runs=False))
         known = plan_cluster(old.built, at_rest).diagnostics
-        draft.diagnostics = list(wording.with_preexisting(draft, known, new.objects))
+        draft.diagnostics = list(wording.mark_preexisting(draft, known, new.objects))
     draft, judged = add_accounts(old, new, inputs, draft)
     if request.read_workloads:
         problems += foresee([draft], settings, request.read_workloads)
-    problems += [*wording.warn_of_timing(draft), *_unread_parents(draft, inputs)]
+    problems += [*wording.warn_of_timing(draft), *_check_parents(draft, sync, inputs.live)]
     problems += unjudged.judge_moves(pair, old, sync, inputs.live, is_named=bool(request.applier))
+    problems += unjudged.judge_unlisted(pair)
     if not sync.is_live:
-        problems += unjudged.effects_beyond_files(old, new, sync)
-    draft.pools = [wording.pool_for_files(pool, is_live=sync.is_live) for pool in draft.pools]
-    for change, problem in unjudged.changes_of_unknown_kinds(old, new, judged):
+        problems += unjudged.judge_effects_beyond_files(old, new, sync)
+    draft.pools = [wording.reword_pool(pool, is_live=sync.is_live) for pool in draft.pools]
+    for change, problem in unjudged.find_unknown_changes(old, new, judged):
         draft.changes.append(change)
         problems.append(problem)
     plan = stack_plan([draft], settings, problems)
-    found = (*plan.diagnostics, *_beyond_limit(plan, request, _is_guess(old, sync, request)))
-    plan = replace(
+    found = (*plan.diagnostics, *_check_limits(plan, request, _is_guess(old, sync, request)))
+    return replace(
         plan,
-        changes=tuple(_placed(change, pair) for change in plan.changes),
-        diagnostics=tuple(map(wording.for_files, found)),
+        changes=tuple(_locate_change(change, pair) for change in plan.changes),
+        diagnostics=tuple(
+            _locate_problem(wording.reword_problem(each), pair.new) for each in found
+        ),
         review=Review(
-            applier=sync.applier.name, assumed=wording.assumed(sync, request.applier, draft)
+            applier=sync.applier.name,
+            assumed=wording.describe_assumptions(sync, request.applier, draft),
         ),
     )
-    return replace(plan, diagnostics=tuple(_located(each, pair.new) for each in plan.diagnostics))
 
 
-def _objects_of(built: Sequence[BuiltComponent]) -> dict[Key, Manifest]:
-    return {manifest.key: manifest for item in built for manifest in item.unit.objects}
-
-
-def _inputs(old: Side, new: Side, settings: Settings, request: Request) -> PlanInputs:
+def _build_inputs(old: Side, new: Side, settings: Settings, request: Request) -> PlanInputs:
     """Gives the old side as the state and, unless the cluster is read, as that too."""
-    applied, declared = _objects_of(old.built), _objects_of(new.built)
+    applied, declared = old.declared, new.declared
     ours = applied | declared
     snapshot = Snapshot(
         uid="", description="the old files", objects=old.objects.changed(applied.values())
@@ -139,7 +138,7 @@ def _inputs(old: Side, new: Side, settings: Settings, request: Request) -> PlanI
     if request.survey:
         chosen = [APPLIERS[request.applier]] if request.applier else APPLIERS.values()
         parents = (each.parent for each in chosen if each.parent)
-        snapshot = request.survey(old, new, [*parents, *reads_for(old, new)])
+        snapshot = request.survey(old, new, [*parents, *list_reads(old, new)])
     live = snapshot.objects
     marked = (m for key in ours for side in (live, new.objects) if (m := side.get(key)))
     applier = APPLIERS[request.applier] if request.applier else infer(marked)
@@ -162,24 +161,24 @@ def _inputs(old: Side, new: Side, settings: Settings, request: Request) -> PlanI
         .kept
     ]
     recorded = {
-        key: Recorded(str(key), applied.get(key) or _bare(manifest), None)
+        key: Recorded(str(key), applied.get(key) or _strip_to_name(manifest), None)
         for key, manifest in ours.items()
     }
     if sync.is_live:
         held = ((live.get(key), entry.manifest) for key, entry in recorded.items())
-        live = live.changed(_as_ours(found, sent, applier) for found, sent in held if found)
+        live = live.changed(_claim_as_ours(found, sent, applier) for found, sent in held if found)
     runs = {m.key: m for m in old.objects} != {m.key: m for m in new.objects}
     sync = replace(sync, written=written, removed=removed, runs=runs)
     return PlanInputs(recorded, replace(snapshot, objects=live), settings, sync=sync)
 
 
-def _bare(manifest: Manifest) -> Manifest:
+def _strip_to_name(manifest: Manifest) -> Manifest:
     key = manifest.key
     return Manifest.new(manifest.api_version, key.kind, key.namespace, key.name)
 
 
-def _as_ours(live: Manifest, sent: Manifest, applier: Applier) -> Manifest:
-    """The live object with the applier's claims in nodeplan's name, by which the planner goes."""
+def _claim_as_ours(live: Manifest, sent: Manifest, applier: Applier) -> Manifest:
+    """Puts the applier's claims on a live object in nodeplan's name, by which the planner goes."""
 
     def claims(value: Any) -> dict[str, Any]:
         return {f"f:{k}": claims(v) for k, v in value.items()} if isinstance(value, dict) else {}
@@ -195,14 +194,13 @@ def _as_ours(live: Manifest, sent: Manifest, applier: Applier) -> Manifest:
     return plain.set("metadata.managedFields", entries)
 
 
-def _unread_parents(draft: DraftPlan, inputs: PlanInputs) -> Iterator[Diagnostic]:
+def _check_parents(draft: DraftPlan, sync: Sync, objects: Objects) -> Iterator[Diagnostic]:
     """Reports each removal whose Kustomization or Application the cluster does not show."""
-    sync = inputs.sync
-    if not (sync and sync.is_live and sync.applier.parent):
+    if not (sync.is_live and sync.applier.parent):
         return
     for change in (each for each in draft.changes if each.action == "delete" and each.pool):
-        live = inputs.live.get(Address.parse(change.address or "").key)
-        if live and not sync.applier.parent_of(live, inputs.live):
+        live = objects.get(Address.parse(change.address or "").key)
+        if live and not sync.applier.parent_of(live, objects):
             detail = f"Its {sync.applier.parent.kind} was not found, so it is taken to prune."
             yield UNCHECKED(detail, "If it does not, pass --no-prune.", at=live)
 
@@ -218,7 +216,7 @@ def _is_guess(old: Side, sync: Sync, request: Request) -> bool:
     return others != {sync.applier.name}
 
 
-def _beyond_limit(plan: Plan, request: Request, is_guess: bool) -> Iterator[Diagnostic]:
+def _check_limits(plan: Plan, request: Request, is_guess: bool) -> Iterator[Diagnostic]:
     if not request.has_limit:
         return
     for kept in (c for c in plan.changes if is_guess and c.action == "forget" and c.pool):
@@ -240,7 +238,7 @@ def _beyond_limit(plan: Plan, request: Request, is_guess: bool) -> Iterator[Diag
         yield FAIL_ON(detail, "Judge it yourself, and have the change merged past this check.")
 
 
-def _placed(change: ObjectChange, pair: Pair) -> ObjectChange:
+def _locate_change(change: ObjectChange, pair: Pair) -> ObjectChange:
     """Adds the line of its first changed field. What has left the files gets its old file."""
     key = Address.parse(change.address or "").key
     if source := pair.new.sources.get(key):
@@ -251,6 +249,6 @@ def _placed(change: ObjectChange, pair: Pair) -> ObjectChange:
     return replace(change, file=source.file) if (source := pair.old.sources.get(key)) else change
 
 
-def _located(problem: Diagnostic, new: Loader) -> Diagnostic:
+def _locate_problem(problem: Diagnostic, new: Loader) -> Diagnostic:
     key = Address.parse(problem.address).key if problem.address and not problem.file else None
     return new.sources[key].locate(problem) if key in new.sources else problem

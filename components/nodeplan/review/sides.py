@@ -13,7 +13,7 @@ from nodeplan.kinds.pools import scaling_of
 from nodeplan.kinds.registry import kind_of
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, has_errors
-from nodeplan.model.manifest import Key, peek
+from nodeplan.model.manifest import Key, Manifest, peek
 from nodeplan.model.objects import Objects
 from nodeplan.model.values import Struct, field, replace
 from nodeplan.model.words import listed
@@ -42,6 +42,11 @@ class Side(Struct, frozen=True):
     objects: Objects
     """All of its objects, as they are written."""
 
+    @property
+    def declared(self) -> dict[Key, Manifest]:
+        """The objects of `built`, as the planner sees them."""
+        return {manifest.key: manifest for item in self.built for manifest in item.unit.objects}
+
 
 def pair_of(name: str, old: SideReader, new: SideReader, *, may_be_new: bool = False) -> Pair:
     pair = Pair(name, old.loader, new.loader, may_be_new)
@@ -66,12 +71,12 @@ def settle(pairs: Sequence[Pair]) -> None:
     for pair, was_empty in zip(pairs, were_empty, strict=True):
         has_moved = not was_empty and not pair.old.manifests
         if was_empty and not pair.may_be_new and not has_errors(pair.old.problems):
-            pair.problems.append(_empty("old", ()))
+            pair.problems.append(_refuse_empty("old", ()))
         if not (pair.new.manifests or has_moved or has_errors(pair.new.problems)):
-            pair.problems.append(_empty("new", [*filter(_is_pool, pair.old.manifests)]))
+            pair.problems.append(_refuse_empty("new", [*filter(is_pool, pair.old.manifests)]))
 
 
-def _empty(side: str, pools: Sequence[Key]) -> Diagnostic:
+def _refuse_empty(side: str, pools: Sequence[Key]) -> Diagnostic:
     at_stake = f" Applied as it is, it would take {listed([*map(str, pools)], 5)}." if pools else ""
     return EMPTY_SIDE(
         f"The {side} side is empty, as when a render has failed.{at_stake}",
@@ -80,7 +85,7 @@ def _empty(side: str, pools: Sequence[Key]) -> Diagnostic:
     )
 
 
-def _is_pool(key: Key) -> bool:
+def is_pool(key: Key) -> bool:
     kind = kind_of(key)
     return kind is not None and kind.holds_machines and kind.is_primary(key.kind)
 
@@ -91,20 +96,20 @@ def _move(key: Key, source: Pair, target: Pair) -> None:
     target.moved_from[key] = source.name
 
 
-def sides_of(pair: Pair) -> tuple[Side, Side, list[Diagnostic]]:
+def build_sides(pair: Pair) -> tuple[Side, Side, list[Diagnostic]]:
     """Gives the old side, the new side, and what went wrong in reading them."""
     # A template is ours on both sides if it is on either, or it would seem to come or go.
-    taken = pair.old.taken(reviewed=True) | pair.new.taken(reviewed=True)
+    taken = pair.old.choose_taken(reviewed=True) | pair.new.choose_taken(reviewed=True)
     sides, problems = [], []
     for loader in (pair.old, pair.new):
-        loaded = loader.result(taken)
-        built = [_as_written(each.build({}), loaded.objects) for each in loaded.declarations]
+        loaded = loader.finish(taken)
+        built = [_restore_written(each.build({}), loaded.objects) for each in loaded.declarations]
         sides.append(Side(built, loaded.objects))
         problems.append([each for each in loaded.diagnostics if each.code != NOTHING_FOUND.name])
-    return sides[0], sides[1], [*pair.problems, *_reading_problems(pair, *problems)]
+    return sides[0], sides[1], [*pair.problems, *_merge_problems(pair, *problems)]
 
 
-def _as_written(item: BuiltComponent, objects: Objects) -> BuiltComponent:
+def _restore_written(item: BuiltComponent, objects: Objects) -> BuiltComponent:
     """Takes away the rotation, the mark and the count that nodeplan would add."""
     unit, count = item.unit, scaling_of(item.unit).field
     if peek(unit.primary.body, ("metadata", "annotations", marks.KEEP_NAME)):
@@ -115,7 +120,7 @@ def _as_written(item: BuiltComponent, objects: Objects) -> BuiltComponent:
     return replace(item, unit=unit, args={})
 
 
-def _reading_problems(
+def _merge_problems(
     pair: Pair, old: Sequence[Diagnostic], new: Sequence[Diagnostic]
 ) -> Iterator[Diagnostic]:
     """Gives the problems of both sides, with those that the change did not bring as warnings.

@@ -14,7 +14,7 @@ from nodeplan.model.plan import UNJUDGED, Action, ObjectChange
 from nodeplan.plan.appliers import APPLIERS, Applier, Sync
 from nodeplan.plan.containers import INSTALLERS, pools_within
 from nodeplan.plan.lineage import referenced
-from nodeplan.review.sides import Pair, Side
+from nodeplan.review.sides import Pair, Side, is_pool
 
 NOT_JUDGED = warning("not-judged", "A changed object may declare machines, and was not judged")
 MOVED = warning("moved", "A pool moves to another path")
@@ -77,12 +77,14 @@ def judge_moves(
 
 def _may_hold_machines(manifest: Manifest) -> bool:
     key = manifest.key
-    if kind := kind_of(key):
-        return (kind.holds_machines and kind.is_primary(key.kind)) or key.kind.endswith("NodeClass")
-    return (key.group, key.kind) in CONTAINERS or bool(_sign_of_machines(manifest, manifest, None))
+    if kind_of(key):
+        return is_pool(key) or key.kind.endswith("NodeClass")
+    return (key.group, key.kind) in CONTAINERS or bool(
+        _find_sign_of_machines(manifest, manifest, None)
+    )
 
 
-def effects_beyond_files(old: Side, new: Side, sync: Sync) -> Iterator[Diagnostic]:
+def judge_effects_beyond_files(old: Side, new: Side, sync: Sync) -> Iterator[Diagnostic]:
     """Reports the changes to objects that we know, of which only the cluster shows the effect."""
     for key in (key for key in sync.removed if key.kind == "Namespace"):
         if not any(pools_within(key, old.objects)):
@@ -101,17 +103,15 @@ def effects_beyond_files(old: Side, new: Side, sync: Sync) -> Iterator[Diagnosti
             yield NOT_JUDGED(detail, "Review it with its pools, or with --context.", at=key)
 
 
-def changes_of_unknown_kinds(
+def find_unknown_changes(
     old: Side, new: Side, accounted: set[Key]
 ) -> Iterator[tuple[ObjectChange, Diagnostic]]:
     """Gives each changed object of a kind that we do not know, if it looks like machines."""
-    judged = accounted | {
-        m.key for side in (old, new) for item in side.built for m in item.unit.objects
-    }
+    judged = {*accounted, *old.declared, *new.declared}
     for manifest in (*new.objects, *(m for m in old.objects if not new.objects.get(m.key))):
         key = manifest.key
         was, will = old.objects.get(key), new.objects.get(key)
-        if key in judged or was == will or not (why := _sign_of_machines(manifest, was, will)):
+        if key in judged or was == will or not (why := _find_sign_of_machines(manifest, was, will)):
             continue
         action: Action = "update" if was and will else "create" if will else "delete"
         yield (
@@ -132,7 +132,23 @@ def changes_of_unknown_kinds(
         )
 
 
-def _sign_of_machines(manifest: Manifest, was: Manifest | None, will: Manifest | None) -> str:
+def judge_unlisted(pair: Pair) -> Iterator[Diagnostic]:
+    """Reports each changed object that looks like machines, and has no name or another's."""
+    for side, other in ((pair.new, pair.old), (pair.old, pair.new)):
+        unchanged = {repr(body) for body, _ in other.unlisted}
+        for body, source in (each for each in side.unlisted if repr(each[0]) not in unchanged):
+            stand_in = Manifest(body | {"metadata": {"name": body["kind"]}})
+            if why := _find_sign_of_machines(stand_in, stand_in, None):
+                yield NOT_JUDGED(
+                    f"{why}, and this one has no name, or that of an earlier object.",
+                    "Give it a name of its own, or judge it yourself.",
+                    at=body["kind"],
+                    file=source.file,
+                    line=source.line if side is pair.new else None,
+                )
+
+
+def _find_sign_of_machines(manifest: Manifest, was: Manifest | None, will: Manifest | None) -> str:
     key = manifest.key
     if "." not in key.group or key.kind == "CustomResourceDefinition":
         return ""

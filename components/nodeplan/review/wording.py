@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from nodeplan.declare.checks import UNKNOWN_VERSION
+from nodeplan.files.encryption import ENCRYPTED
 from nodeplan.kinds.machines import counted
 from nodeplan.kinds.pools import scaling_of
 from nodeplan.model.address import Address
@@ -17,6 +18,7 @@ from nodeplan.model.values import replace
 from nodeplan.model.words import listed
 from nodeplan.plan.appliers import Applier, Sync
 from nodeplan.plan.draft import DraftPlan, PlannedPool
+from nodeplan.plan.policy import CAPACITY_LOSS
 from nodeplan.plan.syncing import COUNT_RESET
 
 DESTROYED_FIRST = warning("destroyed-first", "A pool is destroyed before its successor has nodes")
@@ -30,36 +32,48 @@ _FIXES = {
     "rotate=True": "Add a successor under a new name, and remove this one in a later change.",
     "maxPoolsAtOnce": "Split the change, and merge each part once the one before has rolled out.",
     "node_size": 'Give it the annotation nodeplan/node-size, such as {"vcpus": 8}.',
-    "Make its count known": "Review it with --context.",
-    "an Output": "Correct the field or, if it is a ${VARIABLE}, give its value with --var.",
-    "sops decrypt": "Decrypt it with sops first, and review what that prints.",
+    "Output": "Correct the field or, if it is a ${VARIABLE}, give its value with --var.",
     "Autoscale(": "Write the count, or both of the autoscaler's bounds, as whole numbers.",
 }
-"""By a mark of advice that only a program could follow, what to say in its place."""
-_TERMS = {
+"""By a name that only a program can use, what to say in place of a fix that has it."""
+_SETTINGS = {
     "nodeplan:maxCapacityLoss": "--max-capacity-loss",
     "nodeplan:workloadContexts": "--workload-context",
     "nodeplan:prices": "--prices",
-    " A running one keeps its count.": "",
-    " A pool that already runs keeps its count.": "",
     "from_yaml's `variables` or ": "",
 }
+"""A stack's settings, as a review spells them."""
+_DETAILS = {
+    "aks-default-replicas": "Cluster API fills in 1.",
+    "gardener-no-replicas": "Without replicas a new deployment has no machines.",
+}
+"""By code, the details that would promise to keep a running count, which no applier does."""
 
 
-def for_files(problem: Diagnostic) -> Diagnostic:
-    def translated(text: str) -> str:
-        for ours, theirs in _TERMS.items():
-            text = text.replace(ours, theirs)
-        return re.sub(r"\bmax_(surge|unavailable)\b", lambda name: camel(name[0]), text)
-
-    fix = next((fix for mark, fix in _FIXES.items() if mark in problem.fix), problem.fix)
-    if problem.code == "capacity-loss" and "rotate=True" in problem.fix:
-        fix = "Change less at a time, and add new pools before old ones go."
-    summary, detail = translated(problem.summary), translated(problem.detail)
-    return replace(problem, summary=summary, detail=detail, fix=translated(fix), flag=None)
+def reword_problem(problem: Diagnostic) -> Diagnostic:
+    """Replaces what only a program or a stack has by what files and `nodeplan review` have."""
+    detail = _respell(_DETAILS.get(problem.code, problem.detail))
+    summary, fix = _respell(problem.summary), _respell(_choose_fix(problem))
+    return replace(problem, summary=summary, detail=detail, fix=fix, flag=None)
 
 
-def with_preexisting(
+def _respell(text: str) -> str:
+    for ours, theirs in _SETTINGS.items():
+        text = text.replace(ours, theirs)
+    return re.sub(r"\bmax_(surge|unavailable)\b", lambda name: camel(name[0]), text)
+
+
+def _choose_fix(problem: Diagnostic) -> str:
+    if problem.code == ENCRYPTED.name:
+        return "Decrypt it with sops first, and review what that prints."
+    if problem.code == CAPACITY_LOSS.name and not problem.address:
+        return "Split the change, and add new pools before old ones go."
+    if problem.code == CAPACITY_LOSS.name and "node_size" not in problem.fix:
+        return "Review it with --context."
+    return next((fix for name, fix in _FIXES.items() if name in problem.fix), problem.fix)
+
+
+def mark_preexisting(
     draft: DraftPlan, known: Sequence[Diagnostic], new: Objects
 ) -> Iterator[Diagnostic]:
     """Marks the problems that the old side has too, if only under another name."""
@@ -97,15 +111,17 @@ def warn_of_timing(draft: DraftPlan) -> Iterator[Diagnostic]:
             yield ROLLING(detail, "To keep the two apart, merge once it is done.", at=pool.address)
 
 
-def pool_for_files(pool: PlannedPool, *, is_live: bool) -> PlannedPool:
+def reword_pool(pool: PlannedPool, *, is_live: bool) -> PlannedPool:
     """Gives an autoscaled pool its range, since files do not say how many machines it has."""
-    headline = pool.plan.headline.replace("outside this stack", "unmanaged")
-    pool = replace(pool, plan=replace(pool.plan, headline=headline))
-    old = pool.change.before if pool.change else next(iter(pool.outgoing), None)
+    if not (pool.change or pool.outgoing):
+        return replace(pool, plan=replace(pool.plan, headline="keeps running, unmanaged"))
+    old, headline = pool.change.before if pool.change else pool.outgoing[0], pool.plan.headline
     if is_live or old is None or not scaling_of(old).is_automatic:
         return pool
     limits, noun = scaling_of(old).range, old.kind.noun
-    some = f"{limits['min']} to {limits['max']} {noun}s" if limits else counted(None, noun)
+    some = counted(None, noun)
+    if limits and limits["max"] is not None:
+        some = f"{limits['min']} to {limits['max']} {noun}s"
     if pool.plan.impact not in ("grow", "shrink"):
         headline = re.sub(rf"\b\d+ {noun}s?\b", some, headline, count=1)
     plan = replace(
@@ -118,8 +134,8 @@ def pool_for_files(pool: PlannedPool, *, is_live: bool) -> PlannedPool:
     return replace(pool, plan=plan, outcome=replace(pool.outcome, uncertain=is_loss))
 
 
-def assumed(sync: Sync, named: str | None, draft: DraftPlan) -> str:
-    """What the review took for granted, as a sentence or two."""
+def describe_assumptions(sync: Sync, named: str | None, draft: DraftPlan) -> str:
+    """Says what the review took for granted, as a sentence or two."""
     applier, reads = sync.applier, sync.is_live and sync.applier.parent
     does = "prunes" if sync.prune else "does not prune"
     does += " and forces" if sync.force and applier.can_force else " and does not force"

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nodeplan.model.words import counted
@@ -27,22 +26,27 @@ class Bypass(NamedTuple):
 Covered = Sequence[tuple[Budget, Sequence[Pod]]]
 
 
-def coverage(inventory: Inventory, pod_index: PodIndex) -> Covered:
-    """Each budget with the pods that it selects."""
+def find_covered_pods(inventory: Inventory, pod_index: PodIndex) -> Covered:
+    """Pairs each budget with the pods that it selects."""
     by_profile: dict[int, list[Pod]] = defaultdict(list)
     for pod in inventory.pods.values():
         by_profile[pod_index.profile[pod]].append(pod)
     return [
-        (budget, [pod for n in sorted(pod_index.matching(budget.peers)) for pod in by_profile[n]])
+        (
+            budget,
+            [pod for n in sorted(pod_index.find_matching(budget.peers)) for pod in by_profile[n]],
+        )
         for budget in inventory.budgets.values()
     ]
 
 
-def bypassed(budgets: Covered, bypasses: Mapping[Pod, Bypass]) -> Iterator[tuple[Owner, Verdict]]:
-    """The budgets that lose more pods than they allow, since no drain asks them."""
+def find_bypassed(
+    budgets: Covered, bypasses: Mapping[Pod, Bypass]
+) -> Iterator[tuple[Owner, Verdict]]:
+    """Finds the budgets that lose more pods than they allow, since no drain asks them."""
     for budget, covered in budgets:
         going = [pod for pod in covered if pod in bypasses and pod.ready and pod.started]
-        if going and len(going) > (allowed := _allowed(budget, covered)):
+        if going and len(going) > (allowed := _count_allowed(budget, covered)):
             together = Counter(bypasses[pod].moment for pod in going if bypasses[pod].certain)
             certain = any(count > allowed for count in together.values())
             first = max((bypasses[pod] for pod in going), key=lambda each: each.certain)
@@ -50,10 +54,10 @@ def bypassed(budgets: Covered, bypasses: Mapping[Pod, Bypass]) -> Iterator[tuple
             yield budget.owner, Verdict(going, reason, certain)
 
 
-def blockers(
+def find_blockers(
     budgets: Covered, evicted: Collection[Pod], stranded: Mapping[Pod, bool]
 ) -> Iterator[tuple[Owner, Verdict]]:
-    """The budgets that refuse an eviction.
+    """Finds the budgets that refuse an eviction.
 
     `stranded` says of each pod that may fit nowhere whether that is certain.
     """
@@ -67,7 +71,7 @@ def blockers(
             reason = f"covers the same pods as {other}, and a pod with two cannot be evicted"
             yield budget.owner, Verdict(shared, reason, True)
             continue
-        allowed = _allowed(budget, covered)
+        allowed = _count_allowed(budget, covered)
         ready = [pod for pod in held if pod.ready]
         lost = [stranded[pod] for pod in ready if pod in stranded]
         if allowed <= 0 and (ready or (held and not budget.lets_unready_go)):
@@ -78,17 +82,11 @@ def blockers(
             yield budget.owner, Verdict(ready, reason, sum(lost) > allowed)
 
 
-def _allowed(budget: Budget, covered: Sequence[Pod]) -> int:
+def _count_allowed(budget: Budget, covered: Sequence[Pod]) -> int:
     if budget.allowed is not None:
         return budget.allowed
     expected = [pod for pod in covered if not pod.terminating]
     healthy = sum(pod.ready and pod.started for pod in expected)
     if budget.max_unavailable is not None:
-        return healthy - len(expected) + _share(budget.max_unavailable, expected)
-    return healthy - _share(budget.min_available or 0, expected)
-
-
-def _share(value: int | str, pods: Iterable[Pod]) -> int:
-    if isinstance(value, str) and value.endswith("%"):
-        return math.ceil(int(value[:-1]) * len(list(pods)) / 100)
-    return int(value)
+        return healthy - len(expected) + budget.max_unavailable.count_among(len(expected))
+    return healthy - budget.min_available.count_among(len(expected))

@@ -9,10 +9,16 @@ from nodeplan.kinds.nodes import Drain
 from nodeplan.model.plan import Finding, Workloads
 from nodeplan.model.values import replace
 from nodeplan.model.words import counted, listed
-from nodeplan.workloads.budgets import Bypass, blockers, bypassed, coverage
+from nodeplan.workloads.budgets import Bypass, find_blockers, find_bypassed, find_covered_pods
 from nodeplan.workloads.inventory import Inventory
 from nodeplan.workloads.pods import Owner, Pod
-from nodeplan.workloads.stranding import NodeChange, Stranding, Verdict, fullest, is_evictable
+from nodeplan.workloads.stranding import (
+    NodeChange,
+    Stranding,
+    Verdict,
+    is_evictable,
+    sort_fullest_first,
+)
 
 _USUAL = Drain()
 
@@ -28,30 +34,33 @@ def forecast(
     def evictable(nodes: Iterable[str]) -> list[Pod]:
         return [pod for name in nodes for pod in on_node.get(name, ()) if is_evictable(pod)]
 
-    expelled = {pod: how for each in node_changes for pod, how in _expelled(each, on_node)}
+    expelled = {pod: how for each in node_changes for pod, how in _find_expelled(each, on_node)}
     stranding = Stranding(inventory, node_changes, on_node, expelled)
-    single, joint = stranding.verdicts()
+    single, joint = stranding.judge()
     stranded = [
         (verdict.pods[0].owner, verdict._replace(certain=verdict.certain and complete))
         for verdict in single
     ]
     homeless = {pod: verdict.certain for _, verdict in stranded for pod in verdict.pods}
     drains = {name: each.drains.get(name, _USUAL) for each in node_changes for name in each.emptied}
-    undrained = {pod: how for pod in evictable(drains) if (how := _bypass(pod, drains[pod.node]))}
+    undrained = {
+        pod: how for pod in evictable(drains) if (how := _find_bypass(pod, drains[pod.node]))
+    }
     bypasses = undrained | expelled
     unasked = {pod for pod, how in bypasses.items() if how.certain}
-    budgets = coverage(inventory, stranding.pod_index)
-    blocked = list(blockers(budgets, set(evictable(drains)) - unasked, homeless))
-    blocked += (each for pod in evictable(drains) for each in _pins(pod, drains, inventory))
-    passed = list(bypassed(budgets, bypasses))
-    removed = {node.name for each in node_changes if not each.returns for node in each.drained}
-    endangered = removed | {node.name for each in node_changes for node in each.at_risk}
-    doomed = {claim: homes for claim, homes in inventory.local_claims() if homes <= endangered}
+    budgets = find_covered_pods(inventory, stranding.pod_index)
+    blocked = list(find_blockers(budgets, set(evictable(drains)) - unasked, homeless))
+    blocked += (each for pod in evictable(drains) for each in _find_pins(pod, drains, inventory))
+    passed = list(find_bypassed(budgets, bypasses))
+    endangered = stranding.gone | stranding.at_risk
+    doomed = {claim: homes for claim, homes in inventory.list_local_claims() if homes <= endangered}
 
     results = {}
     for change in node_changes:
         drained = [node.name for node in change.drained]
-        likely = [node.name for node in fullest(change.at_risk, on_node)[: change.removes]]
+        likely = [
+            node.name for node in sort_fullest_first(change.at_risk, on_node)[: change.removes]
+        ]
         tainted = {pod for pod in evictable(n.name for n in change.changed) if pod in expelled}
         ours = tainted | set(evictable(change.emptied))
         moved = tainted | set(evictable(drained))
@@ -59,30 +68,33 @@ def forecast(
         sure = tainted if change.returns else moved
         evicted = moved | set(evictable(likely))
         going = set() if change.returns else set(change.emptied)
-        volumes, volumes_lost = _lost_volumes(doomed, going, removed, on_node)
+        volumes, volumes_lost = _find_lost_volumes(doomed, going, stranding.gone, on_node)
         short = (v.reason for v in joint if complete and not moved.isdisjoint(v.pods))
-        caveats = (drain.may_force for drain in change.drains.values() if drain.may_force)
+        caveat = next((drain.may_force for drain in change.drains.values() if drain.may_force), "")
+        obstacles = _merge_verdicts(blocked, ours, sure - bypasses.keys())
+        if caveat:
+            obstacles = tuple(replace(f, reason=f"{f.reason}, but {caveat}") for f in obstacles)
         results[change.pool] = Workloads(
             evicted=len(evicted),
             owners=len({pod.owner for pod in evicted}),
             undrained=len(evicted & unasked),
             exact=not change.removes and not change.returns,
             shortfall=next(short, None),
-            stranded=_findings(stranded, ours, moved),
-            blocked=_with_caveat(
-                _findings(blocked, ours, sure - bypasses.keys()), next(caveats, "")
+            stranded=_merge_verdicts(stranded, ours, moved),
+            blocked=obstacles,
+            bypassed=_merge_verdicts(passed, ours, sure),
+            data_lost=_sort_findings(
+                [*volumes, *_merge_verdicts(_find_other_losses(ours, sure), ours, sure)]
             ),
-            bypassed=_findings(passed, ours, sure),
-            data_lost=_in_order([*volumes, *_findings(_other_losses(ours, sure), ours, sure)]),
             volumes_lost=volumes_lost,
         )
     return results
 
 
-def _expelled(
+def _find_expelled(
     change: NodeChange, on_node: Mapping[str, Sequence[Pod]]
 ) -> Iterator[tuple[Pod, Bypass]]:
-    """The pods that a new NoExecute taint evicts. A toleration that runs out only delays that."""
+    """Finds the pods that a new NoExecute taint evicts. A timed toleration only delays that."""
     for taint in change.evicting:
         how = Bypass(f"the taint {taint} evicts its pods at once", True, "the taint")
         for pod in (pod for node in change.changed for pod in on_node.get(node.name, ())):
@@ -90,8 +102,8 @@ def _expelled(
                 yield pod, how
 
 
-def _bypass(pod: Pod, drain: Drain) -> Bypass | None:
-    """How the pod goes, if its node's drain does not evict it."""
+def _find_bypass(pod: Pod, drain: Drain) -> Bypass | None:
+    """Says how the pod goes, if its node's drain does not evict it."""
     for key, value in drain.skipped_pods.items():
         if pod.labels.get(key) == value:
             return Bypass(f"a pod with {key}={value} dies with its machine", True, pod.node)
@@ -100,7 +112,7 @@ def _bypass(pod: Pod, drain: Drain) -> Bypass | None:
     return None if drain.happens else Bypass("the nodes go without a drain", True, pod.node)
 
 
-def _pins(
+def _find_pins(
     pod: Pod, drains: Mapping[str, Drain], inventory: Inventory
 ) -> Iterator[tuple[Owner, Verdict]]:
     held_by, why = drains[pod.node].held_by, "has the annotation do-not-disrupt"
@@ -110,17 +122,13 @@ def _pins(
         yield pod.owner, Verdict([pod], why, True)
 
 
-def _with_caveat(blocked: Iterable[Finding], caveat: str) -> tuple[Finding, ...]:
-    return tuple(replace(f, reason=f"{f.reason}, but {caveat}") if caveat else f for f in blocked)
-
-
-def _lost_volumes(
+def _find_lost_volumes(
     doomed: Mapping[Owner, frozenset[str]],
     going: Collection[str],
     removed: Collection[str],
     on_node: Mapping[str, Sequence[Pod]],
 ) -> tuple[list[Finding], int]:
-    """The local volumes on the nodes `going`, by workload, and how many are certain to go.
+    """Finds the local volumes on the nodes `going`, by workload, and counts those sure to go.
 
     `doomed` are the claims with no copy on a node that is sure to stay.
     """
@@ -151,29 +159,28 @@ def _lost_volumes(
     return found, lost
 
 
-def _other_losses(pods: Collection[Pod], sure: Collection[Pod]) -> Iterator[tuple[Owner, Verdict]]:
+def _find_other_losses(
+    pods: Collection[Pod], sure: Collection[Pod]
+) -> Iterator[tuple[Owner, Verdict]]:
     for pod in sorted(pods, key=lambda pod: pod.scratch):
         if pod.owner.kind == "Pod":
-            reason = (
-                f"has no controller, so it {'is' if pod in sure else 'may be'} deleted for good"
-            )
-            yield pod.owner, Verdict([pod], reason, pod in sure)
+            fate = "is deleted for good" if pod in sure else "may be deleted for good"
+            yield pod.owner, Verdict([pod], f"has no controller, so it {fate}", pod in sure)
         elif pod.scratch:
             # Whether such a volume holds anything of worth is known only to its owner.
             yield pod.owner, Verdict([pod], f"may lose data in {pod.scratch}", False)
 
 
-def _findings(
+def _merge_verdicts(
     verdicts: Iterable[tuple[Owner, Verdict]], ours: Collection[Pod], sure: Collection[Pod]
 ) -> tuple[Finding, ...]:
-    """One pool's share of the verdicts, with one finding for a workload's certain ones and one
-    for the rest."""
+    """Merges a pool's share of the verdicts: for each workload, the certain ones and the rest."""
     merged: dict[tuple[Owner, bool], dict[str, set[Pod]]] = defaultdict(lambda: defaultdict(set))
     for owner, verdict in verdicts:
         if pods := [pod for pod in verdict.pods if pod in ours]:
             certain = verdict.certain and any(pod in sure for pod in pods)
             merged[owner, certain][verdict.reason].update(pods)
-    return _in_order(
+    return _sort_findings(
         Finding(
             **owner._asdict(),
             pods=len(set().union(*reasons.values())),
@@ -184,5 +191,5 @@ def _findings(
     )
 
 
-def _in_order(found: Iterable[Finding]) -> tuple[Finding, ...]:
+def _sort_findings(found: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(sorted(found, key=lambda f: (not f.certain, -f.pods, f.namespace, f.name, f.kind)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -19,14 +20,20 @@ from nodeplan.workloads.pods import (
     Owner,
     Pod,
     Wire,
+    find_owner,
     is_pinned,
     is_ready,
-    needs_of,
-    owner_of,
-    pod_of,
+    read_needs,
+    read_pod,
 )
-from nodeplan.workloads.resources import Amounts, amounts
-from nodeplan.workloads.selectors import NODE_NAME, Choice, Peers, label_selector, node_choice
+from nodeplan.workloads.resources import Amounts, read_amounts
+from nodeplan.workloads.selectors import (
+    NODE_NAME,
+    Choice,
+    Peers,
+    read_label_selector,
+    read_node_choice,
+)
 
 INVALID_WORKLOAD = error("invalid-workload", "An object of a workload cluster cannot be read")
 
@@ -87,13 +94,27 @@ class Volume(NamedTuple):
     """Its source is a path on a node. A driver's volume may be local too."""
 
 
+class Share(NamedTuple):
+    """A number of pods, or a percentage of them."""
+
+    amount: int
+    is_percentage: bool
+
+    @classmethod
+    def of(cls, wire: int | str) -> Share:
+        return cls(int(str(wire).removesuffix("%")), str(wire).endswith("%"))
+
+    def count_among(self, pods: int) -> int:
+        return math.ceil(self.amount * pods / 100) if self.is_percentage else self.amount
+
+
 class Budget(NamedTuple):
     owner: Owner
     peers: Peers
     allowed: int | None
     """None if no controller has worked it out."""
-    min_available: int | str | None
-    max_unavailable: int | str | None
+    min_available: Share
+    max_unavailable: Share | None
     lets_unready_go: bool
 
 
@@ -133,40 +154,40 @@ class Inventory:
             case "Pod":
                 finished = (manifest.get("status") or {}).get("phase") in ("Succeeded", "Failed")
                 if spec.get("nodeName") and not finished:
-                    self.pods[namespace, name] = pod_of(manifest, self._shared)
+                    self.pods[namespace, name] = read_pod(manifest, self._shared)
                 elif not finished:
-                    self.unplaced[namespace, name] = owner_of(metadata)
+                    self.unplaced[namespace, name] = find_owner(metadata)
             case "Node":
-                self.nodes[name] = _node(manifest)
+                self.nodes[name] = _read_node(manifest)
             case "Namespace":
                 self.namespaces[name] = metadata.get("labels") or {}
             case "PersistentVolume":
-                self._volumes[name] = _volume(metadata.get("labels") or {}, spec)
+                self._volumes[name] = _read_volume(metadata.get("labels") or {}, spec)
             case "PersistentVolumeClaim":
                 self._claims[namespace, name] = spec.get("volumeName") or ""
             case "DaemonSet":
                 labels = peek(spec, "template.metadata.labels") or {}
-                needs = needs_of(spec["template"]["spec"], namespace, labels)
+                needs = read_needs(spec["template"]["spec"], namespace, labels)
                 self.daemon_sets[owner] = Pod(owner, "", labels, needs, bound_to_node=True)
             case "PodDisruptionBudget":
-                self.budgets[owner] = _budget(owner, manifest)
+                self.budgets[owner] = _read_budget(owner, manifest)
             case _ if "apiVersion" in manifest:
                 pool = Manifest(dict(manifest))
                 if (owner_kind := kind_of(pool.key)) and (maker := as_room_maker(owner_kind)):
                     self.rooms[pool.key] = maker.room(Unit(owner_kind, (pool,)), Objects([pool]))
 
-    def volume(self, pod: Pod, claim: str) -> Volume | None:
+    def find_volume(self, pod: Pod, claim: str) -> Volume | None:
         return self._volumes.get(self._claims.get((pod.owner.namespace, claim), ""))
 
-    def local_claims(self) -> Iterator[tuple[Owner, frozenset[str]]]:
-        """Each claim that is bound to a local volume, with the nodes that hold its data.
+    def list_local_claims(self) -> Iterator[tuple[Owner, frozenset[str]]]:
+        """Yields each claim that is bound to a local volume, with the nodes that hold its data.
 
         There are none for a path that any node may have.
         """
-        holders = _by_label(self.nodes.values()) if self._volumes else {}
+        holders = _index_by_label(self.nodes.values()) if self._volumes else {}
         for (namespace, name), bound in self._claims.items():
             if volume := self._volumes.get(bound):
-                homes = frozenset(_homes(volume, holders))
+                homes = frozenset(_find_homes(volume, holders))
                 if homes or volume.on_disk:
                     yield Owner(namespace, "PersistentVolumeClaim", name), homes
 
@@ -183,7 +204,7 @@ class Inventory:
         ]
 
 
-def _by_label(nodes: Iterable[Node]) -> dict[tuple[str, str], list[Node]]:
+def _index_by_label(nodes: Iterable[Node]) -> dict[tuple[str, str], list[Node]]:
     found: dict[tuple[str, str], list[Node]] = {}
     for node in nodes:
         for pair in node.labels.items():
@@ -191,8 +212,8 @@ def _by_label(nodes: Iterable[Node]) -> dict[tuple[str, str], list[Node]]:
     return found
 
 
-def _homes(volume: Volume, holders: Mapping[tuple[str, str], list[Node]]) -> Iterator[str]:
-    """The nodes that a volume is tied to one by one, under whichever key its driver uses."""
+def _find_homes(volume: Volume, holders: Mapping[tuple[str, str], list[Node]]) -> Iterator[str]:
+    """Finds the nodes that a volume is tied to one by one, under whichever key its driver uses."""
     tests = (test for choice in volume.reach for term in choice for test in term)
     for key, value in ((t.key, v) for t in tests if t.operator == "In" for v in t.values):
         match holders.get((key, value)):
@@ -205,24 +226,24 @@ def _homes(volume: Volume, holders: Mapping[tuple[str, str], list[Node]]) -> Ite
                 yield node.name
 
 
-def _node(manifest: Wire) -> Node:
+def _read_node(manifest: Wire) -> Node:
     metadata, spec = manifest["metadata"], manifest.get("spec") or {}
     taints = taints_of(spec.get("taints")) + ((CORDON,) if spec.get("unschedulable") else ())
     return Node(
         name=metadata["name"],
         labels={**(metadata.get("labels") or {}), NODE_NAME: metadata["name"]},
         taints=taints,
-        allocatable=amounts(peek(manifest, "status.allocatable")),
+        allocatable=read_amounts(peek(manifest, "status.allocatable")),
         provider_id=spec.get("providerID") or "",
         ready=is_ready(manifest),
         pinned=is_pinned(metadata),
-        capacity=amounts(peek(manifest, "status.capacity")),
+        capacity=read_amounts(peek(manifest, "status.capacity")),
     )
 
 
-def _volume(labels: Mapping[str, str], spec: Wire) -> Volume:
+def _read_volume(labels: Mapping[str, str], spec: Wire) -> Volume:
     required = peek(spec, "nodeAffinity.required")
-    reach = [node_choice(required)] if required else []
+    reach = [read_node_choice(required)] if required else []
     # The older way to tie a volume to zones, which does not bind a node without such labels.
     topology = (*OLDER_NAMES, *OLDER_NAMES.values())
     unlabelled = tuple(Requirement(key, "DoesNotExist") for key in topology)
@@ -233,15 +254,15 @@ def _volume(labels: Mapping[str, str], spec: Wire) -> Volume:
     return Volume(tuple(reach), "local" in spec or "hostPath" in spec)
 
 
-def _budget(owner: Owner, manifest: Wire) -> Budget:
+def _read_budget(owner: Owner, manifest: Wire) -> Budget:
     spec, status = manifest.get("spec") or {}, manifest.get("status") or {}
     # The API server starts a budget with a status of zeros, which says nothing.
     observed = any(status.values()) or "generation" not in manifest["metadata"]
     return Budget(
         owner=owner,
-        peers=Peers(label_selector(spec.get("selector")), (owner.namespace,)),
+        peers=Peers(read_label_selector(spec.get("selector")), (owner.namespace,)),
         allowed=status.get("disruptionsAllowed") if observed else None,
-        min_available=spec.get("minAvailable"),
-        max_unavailable=spec.get("maxUnavailable"),
+        min_available=Share.of(spec.get("minAvailable") or 0),
+        max_unavailable=None if (most := spec.get("maxUnavailable")) is None else Share.of(most),
         lets_unready_go=spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow",
     )

@@ -13,10 +13,10 @@ from nodeplan.model.labels import Requirement
 from nodeplan.workloads.inventory import CORDON, Node
 from nodeplan.workloads.pod_index import Group
 from nodeplan.workloads.pods import Needs, Toleration
-from nodeplan.workloads.selectors import Choice, Selector, spelled
+from nodeplan.workloads.selectors import Choice, Selector, spell_choice
 
 
-def members(nodes: int) -> Iterator[int]:
+def list_members(nodes: int) -> Iterator[int]:
     while nodes:
         index = nodes.bit_length() - 1
         yield index
@@ -50,15 +50,15 @@ class NodeIndex:
                 if taint.effect != "PreferNoSchedule":
                     self._tainted[taint] |= bit
 
-    def domain(self, key: str, index: int) -> int:
-        """The nodes that share a node's value of a label; none if it has no such label."""
+    def find_domain(self, key: str, index: int) -> int:
+        """Finds the nodes that share a node's value of a label; none if it has no such label."""
         value = self.nodes[index].labels.get(key)
         return 0 if value is None else self._labelled[key][value]
 
-    def domains(self, key: str, among: int) -> int:
+    def count_domains(self, key: str, among: int) -> int:
         return sum(1 for nodes in self._labelled[key].values() if nodes & among)
 
-    def having(self, key: str) -> int:
+    def find_labelled(self, key: str) -> int:
         return self._pass(Requirement(key, "Exists"))
 
     def _pass(self, test: Requirement) -> int:
@@ -78,69 +78,71 @@ class NodeIndex:
         self._passing[test] = found
         return found
 
-    def _all(self, selector: Selector) -> int:
+    def _pass_all(self, selector: Selector) -> int:
         found = self.everything
         for test in selector:
             found &= self._pass(test)
         return found
 
-    def _any(self, choice: Choice) -> int:
+    def _pass_any(self, choice: Choice) -> int:
         found = 0
         for selector in choice:
-            found |= self._all(selector)
+            found |= self._pass_all(selector)
         return found
 
-    def selected(self, needs: Needs) -> int:
-        found = self._all(needs.selector)
-        return found if needs.node_affinity is None else found & self._any(needs.node_affinity)
+    def find_selected(self, needs: Needs) -> int:
+        found = self._pass_all(needs.selector)
+        return found if needs.node_affinity is None else found & self._pass_any(needs.node_affinity)
 
-    def _untolerated(self, needs: Needs) -> Iterator[tuple[Taint, int]]:
+    def _list_untolerated(self, needs: Needs) -> Iterator[tuple[Taint, int]]:
         for taint, nodes in self._tainted.items():
             if not any(toleration.covers(taint) for toleration in needs.tolerations):
                 yield taint, nodes
 
-    def tolerated(self, needs: Needs) -> int:
+    def find_tolerated(self, needs: Needs) -> int:
         if (found := self._tolerated.get(needs.tolerations)) is None:
             found = self.everything
-            for _, nodes in self._untolerated(needs):
+            for _, nodes in self._list_untolerated(needs):
                 found &= ~nodes
             self._tolerated[needs.tolerations] = found
         return found
 
-    def suitable(self, group: Group) -> int:
-        """The nodes that would take the group's pods if they were empty and large enough."""
+    def find_suitable(self, group: Group) -> int:
+        """Finds the nodes that would take the group's pods if they were empty and large enough."""
         if (found := self._suitable.get(group)) is None:
-            found = self.selected(group.needs) & self.tolerated(group.needs)
+            found = self.find_selected(group.needs) & self.find_tolerated(group.needs)
             for choice in group.reach:
-                found &= self._any(choice)
-            for key in _topology_keys(group.needs):
-                found &= self.having(key)
+                found &= self._pass_any(choice)
+            for key in _list_topology_keys(group.needs):
+                found &= self.find_labelled(key)
             self._suitable[group] = found
         return found
 
-    def objection(self, group: Group, among: int) -> str:
-        """Why none of these nodes is suitable."""
+    def explain_refusal(self, group: Group, among: int) -> str:
+        """Says why none of these nodes is suitable."""
         needs = group.needs
         if not among:
             return "has no node left to run on"
         for test in needs.selector:
             if not among & self._pass(test):
                 return f"selects {test}"
-        if not (among := among & self._all(needs.selector)):
-            return f"selects {spelled((needs.selector,))}"
-        if needs.node_affinity is not None and not (among := among & self.selected(needs)):
-            return f"selects {spelled(needs.node_affinity)}"
+        if not (among := among & self._pass_all(needs.selector)):
+            return f"selects {spell_choice((needs.selector,))}"
+        if needs.node_affinity is not None and not (among := among & self.find_selected(needs)):
+            return f"selects {spell_choice(needs.node_affinity)}"
         # A taint on a new node is the likelier mistake, so it is named before any other.
-        barring = sorted(self._untolerated(needs), key=lambda pair: not pair[1] & among & self.new)
+        barring = sorted(
+            self._list_untolerated(needs), key=lambda pair: not pair[1] & among & self.new
+        )
         for choice in group.reach:
-            if not (among := among & self._any(choice)):
-                return f"has a volume that needs {spelled(choice[:1])}"
-        for key in _topology_keys(needs):
-            if not (among := among & self.having(key)):
+            if not (among := among & self._pass_any(choice)):
+                return f"has a volume that needs {spell_choice(choice[:1])}"
+        for key in _list_topology_keys(needs):
+            if not (among := among & self.find_labelled(key)):
                 return f"needs nodes with the label {key}"
         taint = next(taint for taint, nodes in barring if nodes & among)
         return "fits only cordoned nodes" if taint == CORDON else f"does not tolerate {taint}"
 
 
-def _topology_keys(needs: Needs) -> list[str]:
+def _list_topology_keys(needs: Needs) -> list[str]:
     return [term.key for term in needs.near] + [spread.key for spread in needs.spreads]

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from random import Random
 
 from nodeplan.workloads.neighbours import Neighbours, Resident
-from nodeplan.workloads.node_index import NodeIndex, members
+from nodeplan.workloads.node_index import NodeIndex, list_members
 from nodeplan.workloads.pod_index import Group, PodIndex
 from nodeplan.workloads.pods import ANY_ADDRESS, Port
-from nodeplan.workloads.resources import CPU, MEMORY, in_words
+from nodeplan.workloads.resources import CPU, MEMORY, spell_amount
 
 UNLIMITED = 1 << 62
 """A node's allocatable where nothing limits it."""
@@ -36,7 +36,7 @@ class Occupancy:
             for port in pod.needs.ports:
                 _occupy(self.ports[port[:2]], port, index)
 
-    def free(self, resource: str) -> list[int]:
+    def list_free(self, resource: str) -> list[int]:
         if resource not in self._free:
             self._free[resource] = [
                 node.allocatable.get(resource, node.allocatable.get(OTHER_RESOURCES, 0)) - used
@@ -70,7 +70,7 @@ class Trial:
         self._ports = defaultdict(dict, {key: dict(each) for key, each in occupancy.ports.items()})
         asked = {request for group in groups for request in group.needs.requests}
         resources = {CPU, MEMORY, *(resource for resource, _ in asked)}
-        self._free = {resource: list(occupancy.free(resource)) for resource in resources}
+        self._free = {resource: list(occupancy.list_free(resource)) for resource in resources}
         self._quotas = {id(node.quota): dict(node.quota) for node in node_index.nodes if node.quota}
         self._too_full = dict.fromkeys(asked, 0)
         """For each request, the nodes found to lack it. Room only shrinks, so they stay here."""
@@ -79,48 +79,52 @@ class Trial:
             for node in node_index.nodes
         ]
 
-    def _tests(self, group: Group) -> Iterator[tuple[int, str, str]]:
+    def _apply_rules(self, group: Group) -> Iterator[tuple[int, str, str]]:
         for port in group.needs.ports:
             for address, nodes in self._ports[port[:2]].items():
                 if ANY_ADDRESS in (address, port.address) or address == port.address:
                     yield ~nodes, "", f"{port.number}/{port.protocol}"
-        yield from self._neighbours.tests(group, self._existing)
+        yield from self._neighbours.apply_rules(group, self._existing)
 
-    def _candidates(self, group: Group) -> int:
-        nodes = self._node_index.suitable(group) & self._present
+    def _find_candidates(self, group: Group) -> int:
+        nodes = self._node_index.find_suitable(group) & self._present
         for request in group.needs.requests:
             nodes &= ~self._too_full[request]
-        for allowed, _, _ in self._tests(group):
+        for allowed, _, _ in self._apply_rules(group):
             nodes &= allowed
         return nodes
 
     def _has_room(self, group: Group, index: int) -> bool:
         for request in group.needs.requests:
-            if self._room(request[0], index) < request[1]:
+            if self._measure_room(request[0], index) < request[1]:
                 self._too_full[request] |= 1 << index
                 return False
         return True
 
-    def _room(self, resource: str, index: int) -> int:
+    def _measure_room(self, resource: str, index: int) -> int:
         free = self._free[resource][index]
         quota = self._quotas and self._quotas.get(id(self._node_index.nodes[index].quota))
         return min(free, quota.get(resource, free)) if quota else free
 
-    def feasible(self, group: Group) -> Iterator[int]:
-        """The nodes that pass all of the scheduler's filters now."""
-        return (i for i in members(self._candidates(group)) if self._has_room(group, i))
+    def find_feasible(self, group: Group) -> Iterator[int]:
+        """Finds the nodes that pass all of the scheduler's filters now."""
+        return (i for i in list_members(self._find_candidates(group)) if self._has_room(group, i))
 
-    def copies(self, group: Group, index: int) -> int:
-        """How many of the group's pods the free resources of a node could hold."""
+    def count_copies(self, group: Group, index: int) -> int:
+        """Counts how many of the group's pods the free resources of a node could hold."""
         return min(self._free[name][index] // amount for name, amount in group.needs.requests)
 
     def choose(self, group: Group, chance: Random, width: int) -> int | None:
-        """The emptiest of `width` feasible nodes. An autoscaler adds one only if there is none."""
-        nodes = self._candidates(group)
-        found = self._emptiest(group, nodes & self._existing, chance, width)
-        return self._emptiest(group, nodes & ~self._existing, chance, 1) if found is None else found
+        """Picks the emptiest of `width` feasible nodes. An autoscaler adds one if there is none."""
+        nodes = self._find_candidates(group)
+        found = self._find_emptiest(group, nodes & self._existing, chance, width)
+        return (
+            self._find_emptiest(group, nodes & ~self._existing, chance, 1)
+            if found is None
+            else found
+        )
 
-    def _emptiest(self, group: Group, nodes: int, chance: Random, width: int) -> int | None:
+    def _find_emptiest(self, group: Group, nodes: int, chance: Random, width: int) -> int | None:
         best, most = None, -UNLIMITED * 1.0
         cpu, memory = self._free[CPU], self._free[MEMORY]
         cut = int(chance.random() * nodes.bit_length())
@@ -149,28 +153,25 @@ class Trial:
             _occupy(self._ports[port[:2]], port, index)
         self._neighbours.place(group, index)
 
-    def objection(self, group: Group) -> str:
-        """Why no node is feasible."""
-        nodes = self._node_index.suitable(group) & self._present
+    def explain_refusal(self, group: Group) -> str:
+        """Says why no node is feasible."""
+        nodes = self._node_index.find_suitable(group) & self._present
         if not nodes:
-            return self._node_index.objection(group, self._present)
+            return self._node_index.explain_refusal(group, self._present)
         # Nodes that lack a request must be told apart from those that merely went untested.
         for request in group.needs.requests:
-            untested = members(nodes & ~self._too_full[request])
-            lacking = (i for i in untested if self._room(request[0], i) < request[1])
+            untested = list_members(nodes & ~self._too_full[request])
+            lacking = (i for i in untested if self._measure_room(request[0], i) < request[1])
             self._too_full[request] |= sum(1 << i for i in lacking)
             if not nodes & ~self._too_full[request]:
                 new = (
-                    self._node_index.nodes[index] for index in members(nodes & self._node_index.new)
+                    self._node_index.nodes[i] for i in list_members(nodes & self._node_index.new)
                 )
-                if any(
-                    node.allocatable.keys().isdisjoint((request[0], OTHER_RESOURCES))
-                    for node in new
-                ):
-                    return f"needs {in_words(*request)}, and what new nodes offer is not known"
-                return f"needs {in_words(*request)}, which no node that suits it has free"
+                if any({request[0], OTHER_RESOURCES}.isdisjoint(n.allocatable) for n in new):
+                    return f"needs {spell_amount(*request)}, and what new nodes offer is not known"
+                return f"needs {spell_amount(*request)}, which no node that suits it has free"
             nodes &= ~self._too_full[request]
-        for allowed, rule, key in self._tests(group):
+        for allowed, rule, key in self._apply_rules(group):
             if not (nodes := nodes & allowed):
                 if rule:
                     return f"is kept off every node with room by {rule} on {key}"

@@ -39,7 +39,7 @@ class PodIndex:
                 for pair in pairs:
                     self._with_label[pair].add(number)
 
-    def matching(self, peers: Peers) -> frozenset[int]:
+    def find_matching(self, peers: Peers) -> frozenset[int]:
         if peers not in self._matching:
             self._matching[peers] = frozenset(self._find(peers))
         return self._matching[peers]
@@ -47,7 +47,7 @@ class PodIndex:
     def _find(self, peers: Peers) -> Iterable[int]:
         if peers.selector is None:
             return ()
-        scopes = [self._in_namespace.get(name, set()) for name in self._scope(peers)]
+        scopes = [self._in_namespace.get(name, set()) for name in self._list_namespaces(peers)]
         for test in peers.selector:
             if test.operator == "In":
                 labelled = [self._with_label.get((test.key, v), set()) for v in test.values]
@@ -55,7 +55,7 @@ class PodIndex:
                 break
         return (n for scope in scopes for n in scope if selects(peers.selector, self._labels[n]))
 
-    def _scope(self, peers: Peers) -> Iterable[str]:
+    def _list_namespaces(self, peers: Peers) -> Iterable[str]:
         yield from peers.namespaces
         if peers.namespace_selector is not None:
             for name in self._in_namespace:
@@ -75,13 +75,13 @@ class Group(Struct, eq=False):
     pods: list[Pod] = field(default_factory=list)
 
 
-def grouped(pods: Iterable[Pod], inventory: Inventory, pod_index: PodIndex) -> list[Group]:
+def group_pods(pods: Iterable[Pod], inventory: Inventory, pod_index: PodIndex) -> list[Group]:
     groups: dict[object, Group] = {}
     for pod in pods:
         reach: tuple[Choice, ...] = ()
         unmodelled = pod.needs.unmodelled
         for claim in pod.claims:
-            if volume := inventory.volume(pod, claim):
+            if volume := inventory.find_volume(pod, claim):
                 reach += volume.reach
             else:
                 unmodelled = "has a claim whose volume was not found"

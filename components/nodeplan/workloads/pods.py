@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 from nodeplan.kinds.nodes import Taint
 from nodeplan.model.labels import Requirement
 from nodeplan.model.values import Struct
-from nodeplan.workloads.resources import is_sidecar, requests
+from nodeplan.workloads.resources import is_sidecar, sum_requests
 from nodeplan.workloads.selectors import (
     Choice,
     Peers,
     Selector,
-    equalities,
-    label_selector,
-    node_choice,
+    read_label_selector,
+    read_node_choice,
+    require_labels,
 )
 
 ANY_ADDRESS = "0.0.0.0"
@@ -104,12 +104,12 @@ class Pod(Struct, eq=False):
     ready: bool = True
 
 
-def pod_of(manifest: Wire, shared: dict[Any, Any]) -> Pod:
+def read_pod(manifest: Wire, shared: dict[Any, Any]) -> Pod:
     """Reads a pod. Replicas get one copy of their equal parts from `shared`."""
     metadata, spec, status = manifest["metadata"], manifest["spec"], manifest.get("status") or {}
     labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
-    owner = owner_of(metadata)
-    needs = needs_of(spec, owner.namespace, labels)
+    owner = find_owner(metadata)
+    needs = read_needs(spec, owner.namespace, labels)
     volumes = spec.get("volumes") or ()
     claims = (volume.get("persistentVolumeClaim") for volume in volumes)
     return Pod(
@@ -118,7 +118,7 @@ def pod_of(manifest: Wire, shared: dict[Any, Any]) -> Pod:
         labels=shared.setdefault(frozenset(labels.items()), labels),
         needs=shared.setdefault(needs, needs),
         claims=tuple(claim["claimName"] for claim in claims if claim),
-        scratch=next(_scratch(spec, annotations), "") if volumes else "",
+        scratch=next(_name_scratch_volumes(spec, annotations), "") if volumes else "",
         bound_to_node=owner.kind in ("DaemonSet", "Node")
         or "kubernetes.io/config.mirror" in annotations,
         pinned=is_pinned(metadata),
@@ -139,7 +139,7 @@ def is_ready(manifest: Wire) -> bool:
     return all(each["status"] == "True" for each in conditions if each["type"] == "Ready")
 
 
-def owner_of(metadata: Wire) -> Owner:
+def find_owner(metadata: Wire) -> Owner:
     namespace, labels = metadata.get("namespace") or "default", metadata.get("labels") or {}
     for reference in metadata.get("ownerReferences") or ():
         if reference.get("controller"):
@@ -151,35 +151,35 @@ def owner_of(metadata: Wire) -> Owner:
     return Owner(namespace, "Pod", metadata["name"])
 
 
-def needs_of(spec: Wire, namespace: str, labels: Wire) -> Needs:
+def read_needs(spec: Wire, namespace: str, labels: Wire) -> Needs:
     affinity = spec.get("affinity") or {}
     nodes = (affinity.get("nodeAffinity") or {}).get(_REQUIRED)
     return Needs(
-        requests=tuple(requests(spec).items()),
-        selector=equalities(spec.get("nodeSelector")),
-        node_affinity=None if nodes is None else node_choice(nodes),
-        tolerations=tuple(map(_toleration, spec.get("tolerations") or ())),
-        ports=tuple(_ports(spec)),
-        near=_terms(affinity.get("podAffinity"), namespace, labels),
-        apart=_terms(affinity.get("podAntiAffinity"), namespace, labels),
+        requests=tuple(sum_requests(spec).items()),
+        selector=require_labels(spec.get("nodeSelector")),
+        node_affinity=None if nodes is None else read_node_choice(nodes),
+        tolerations=tuple(map(_read_toleration, spec.get("tolerations") or ())),
+        ports=tuple(_read_ports(spec)),
+        near=_read_terms(affinity.get("podAffinity"), namespace, labels),
+        apart=_read_terms(affinity.get("podAntiAffinity"), namespace, labels),
         spreads=tuple(
-            _spread(each, namespace, labels)
+            _read_spread(each, namespace, labels)
             for each in spec.get("topologySpreadConstraints") or ()
             if each.get("whenUnsatisfiable") != "ScheduleAnyway"
         ),
         priority=int(spec.get("priority") or 0),
         preempts=spec.get("preemptionPolicy") != "Never",
-        unmodelled=_unmodelled(spec),
+        unmodelled=_explain_unmodelled(spec),
     )
 
 
-def _toleration(wire: Wire) -> Toleration:
+def _read_toleration(wire: Wire) -> Toleration:
     value = None if wire.get("operator") == "Exists" else wire.get("value") or ""
     lasts = wire.get("tolerationSeconds") is None
     return Toleration(wire.get("key") or "", value, wire.get("effect") or "", lasts)
 
 
-def _ports(spec: Wire) -> Iterator[Port]:
+def _read_ports(spec: Wire) -> Iterator[Port]:
     sidecars = filter(is_sidecar, spec.get("initContainers") or ())
     field = "containerPort" if spec.get("hostNetwork") else "hostPort"
     for container in (*sidecars, *(spec.get("containers") or ())):
@@ -188,8 +188,8 @@ def _ports(spec: Wire) -> Iterator[Port]:
                 yield Port(number, port.get("protocol") or "TCP", port.get("hostIP") or ANY_ADDRESS)
 
 
-def _selector(wire: Wire, labels: Wire) -> Selector | None:
-    if (selector := label_selector(wire.get("labelSelector"))) is None:
+def _read_selector(wire: Wire, labels: Wire) -> Selector | None:
+    if (selector := read_label_selector(wire.get("labelSelector"))) is None:
         return None
     own = (
         Requirement(key, operator, (labels[key],))
@@ -200,19 +200,21 @@ def _selector(wire: Wire, labels: Wire) -> Selector | None:
     return tuple(dict.fromkeys((*selector, *own)))
 
 
-def _terms(wire: Wire | None, namespace: str, labels: Wire) -> tuple[Term, ...]:
+def _read_terms(wire: Wire | None, namespace: str, labels: Wire) -> tuple[Term, ...]:
     terms = []
     for term in (wire or {}).get(_REQUIRED) or ():
-        by_label = label_selector(term.get("namespaceSelector"))
+        by_label = read_label_selector(term.get("namespaceSelector"))
         named = tuple(term.get("namespaces") or ([namespace] if by_label is None else ()))
-        terms.append(Term(Peers(_selector(term, labels), named, by_label), term["topologyKey"]))
+        terms.append(
+            Term(Peers(_read_selector(term, labels), named, by_label), term["topologyKey"])
+        )
     return tuple(terms)
 
 
-def _spread(wire: Wire, namespace: str, labels: Wire) -> Spread:
+def _read_spread(wire: Wire, namespace: str, labels: Wire) -> Spread:
     return Spread(
         # The scheduler counts no pod for an empty selector.
-        peers=Peers(_selector(wire, labels) or None, (namespace,)),
+        peers=Peers(_read_selector(wire, labels) or None, (namespace,)),
         key=wire["topologyKey"],
         max_skew=int(wire["maxSkew"]),
         min_domains=int(wire.get("minDomains") or 1),
@@ -221,13 +223,13 @@ def _spread(wire: Wire, namespace: str, labels: Wire) -> Spread:
     )
 
 
-def _unmodelled(spec: Wire) -> str:
+def _explain_unmodelled(spec: Wire) -> str:
     if (scheduler := spec.get("schedulerName") or "default-scheduler") != "default-scheduler":
         return f"is placed by the scheduler {scheduler}, which is not modelled"
     return "claims devices, which are not modelled" if spec.get("resourceClaims") else ""
 
 
-def _scratch(spec: Wire, annotations: Wire) -> Iterator[str]:
+def _name_scratch_volumes(spec: Wire, annotations: Wire) -> Iterator[str]:
     """Names its volumes on the node's disk, but for those that the autoscaler may lose."""
     if annotations.get(_SAFE_TO_EVICT) == "true":
         return

@@ -25,27 +25,30 @@ class Peers(NamedTuple):
     namespace_selector: Selector | None = None
 
 
-def equalities(labels: Mapping[str, str] | None) -> Selector:
+def require_labels(labels: Mapping[str, str] | None) -> Selector:
     return tuple(Requirement(key, "In", (str(value),)) for key, value in (labels or {}).items())
 
 
-def _requirements(tests: Iterable[Mapping[str, Any]] | None) -> Selector:
+def _read_requirements(tests: Iterable[Mapping[str, Any]] | None) -> Selector:
     return tuple(
         Requirement(test["key"], test["operator"], tuple(map(str, test.get("values") or ())))
         for test in tests or ()
     )
 
 
-def label_selector(wire: Mapping[str, Any] | None) -> Selector | None:
+def read_label_selector(wire: Mapping[str, Any] | None) -> Selector | None:
     if wire is None:
         return None
-    return equalities(wire.get("matchLabels")) + _requirements(wire.get("matchExpressions"))
+    return require_labels(wire.get("matchLabels")) + _read_requirements(
+        wire.get("matchExpressions")
+    )
 
 
-def node_choice(wire: Mapping[str, Any]) -> Choice:
+def read_node_choice(wire: Mapping[str, Any]) -> Choice:
     """Reads a node selector. An empty term matches no node, so it is left out."""
     terms = (
-        _requirements(term.get("matchExpressions")) + _requirements(term.get("matchFields"))
+        _read_requirements(term.get("matchExpressions"))
+        + _read_requirements(term.get("matchFields"))
         for term in wire.get("nodeSelectorTerms") or ()
     )
     return tuple(filter(None, terms))
@@ -55,5 +58,5 @@ def selects(selector: Selector, labels: Mapping[str, str]) -> bool:
     return all(test.passes(labels.get(test.key)) for test in selector)
 
 
-def spelled(choice: Choice) -> str:
+def spell_choice(choice: Choice) -> str:
     return " or ".join(",".join(map(str, selector)) for selector in choice) or "no node"

@@ -16,13 +16,13 @@ from nodeplan.kinds.room import Room
 from nodeplan.model.manifest import Key
 from nodeplan.model.values import Struct, field, replace
 from nodeplan.workloads.arrivals import Arrivals
-from nodeplan.workloads.certainty import proofs, shortfalls
+from nodeplan.workloads.certainty import find_shortfalls, prove_stranded
 from nodeplan.workloads.headroom import Headroom
 from nodeplan.workloads.inventory import Inventory, Node
 from nodeplan.workloads.neighbours import Resident
-from nodeplan.workloads.node_index import NodeIndex, members
+from nodeplan.workloads.node_index import NodeIndex, list_members
 from nodeplan.workloads.placing import Occupancy, Trial
-from nodeplan.workloads.pod_index import Group, PodIndex, grouped
+from nodeplan.workloads.pod_index import Group, PodIndex, group_pods
 from nodeplan.workloads.pods import Pod
 from nodeplan.workloads.selectors import NODE_NAME
 
@@ -69,8 +69,8 @@ def is_evictable(pod: Pod) -> bool:
     return not pod.bound_to_node and not pod.terminating
 
 
-def daemons(inventory: Inventory) -> list[Pod]:
-    """A pod for each DaemonSet. Where its template is missing, a running pod stands in."""
+def _list_daemons(inventory: Inventory) -> list[Pod]:
+    """Gives a pod for each DaemonSet. Where its template is missing, a running pod stands in."""
     found = dict(inventory.daemon_sets)
     for pod in inventory.pods.values():
         if pod.owner.kind == "DaemonSet" and pod.owner not in found:
@@ -94,156 +94,151 @@ class Stranding:
         """`expelled` are the pods that a taint evicts, whatever becomes of their nodes."""
         self._expelled = expelled
         self._inventory, self._changes, self._on_node = inventory, node_changes, on_node
-        self._daemons = daemons(inventory)
+        self._daemons = _list_daemons(inventory)
         self.pod_index = PodIndex(inventory, (*inventory.pods.values(), *self._daemons))
-        self._drained = {node.name for node_change in node_changes for node in node_change.drained}
-        self._at_risk = {node.name for node_change in node_changes for node in node_change.at_risk}
-        gone = {
-            node.name
-            for node_change in node_changes
-            if not node_change.returns
-            for node in node_change.drained
+        self._drained = {node.name for each in node_changes for node in each.drained}
+        self.at_risk = {node.name for each in node_changes for node in each.at_risk}
+        self.gone = {
+            node.name for each in node_changes if not each.returns for node in each.drained
         }
-        changed = {node.name: node for node_change in node_changes for node in node_change.changed}
-        self._staying = [
-            changed.get(n, node) for n, node in inventory.nodes.items() if n not in gone
-        ]
+        """The drained nodes that do not return."""
+        changed = {node.name: node for each in node_changes for node in each.changed}
+        nodes = inventory.nodes | changed
+        self._staying = [node for name, node in nodes.items() if name not in self.gone]
         rooms = inventory.rooms | {k: r for each in node_changes for k, r in each.rooms.items()}
         cluster = inventory.nodes.values()
-        self._headroom = [Headroom(room, cluster, gone) for room in rooms.values() if room]
-        concerned = self._drained | self._at_risk
+        self._headroom = [Headroom(room, cluster, self.gone) for room in rooms.values() if room]
+        concerned = self._drained | self.at_risk
         self._evicted = [
             pod
             for pod in inventory.pods.values()
             if (pod.node in concerned or pod in expelled) and is_evictable(pod)
         ]
-        self._groups = grouped(self._evicted, inventory, self.pod_index)
+        self._groups = group_pods(self._evicted, inventory, self.pod_index)
 
-    def verdicts(self) -> tuple[list[Verdict], list[Verdict]]:
+    def judge(self) -> tuple[list[Verdict], list[Verdict]]:
         """Judges single workloads, and then sets of pods of which some are certain to strand."""
         groups = self._groups
-        left_over = self._left_over(groups)
+        left_over = self._find_left_over(groups)
         single: list[Verdict] = []
         joint: list[Verdict] = []
         if left_over:
             sure = {
                 replace(group, pods=pods): group
                 for group in groups
-                if (pods := self._moving(group, self._drained))
+                if (pods := self._list_moving(group, self._drained))
             }
-            occupancy = self._at_best(list(left_over))
-            for group, count, reason in proofs(
-                occupancy, [g for g in sure if sure[g] in left_over]
-            ):
+            occupancy = self._occupy_at_best(left_over)
+            suspects = [group for group in sure if sure[group] in left_over]
+            for group, count, reason in prove_stranded(occupancy, suspects):
                 single.append(Verdict(group.pods[:count], reason, True))
                 del left_over[sure.pop(group)]
-            for some, reason in shortfalls(occupancy, list(sure)):
+            for some, reason in find_shortfalls(occupancy, list(sure)):
                 joint.append(Verdict([pod for group in some for pod in group.pods], reason, True))
         single += (Verdict(g.pods, g.unmodelled, False) for g in groups if g.unmodelled)
         single += (verdict for group, verdict in left_over.items() if not group.unmodelled)
         return single, joint
 
-    def _moving(self, group: Group, emptied: Collection[str]) -> list[Pod]:
+    def _list_moving(self, group: Group, emptied: Collection[str]) -> list[Pod]:
         return [pod for pod in group.pods if pod.node in emptied or pod in self._expelled]
 
-    def _node_index(self, *, at_best: bool, first_zone: int = 0) -> NodeIndex:
+    def _index_nodes(self, *, at_best: bool, first_zone: int = 0) -> NodeIndex:
         nodes, pods = list(self._staying), len(self._evicted)
-        asked = _labels_asked(self._groups) if at_best and self._headroom else set()
+        asked = _find_tested_labels(self._groups) if at_best and self._headroom else set()
         for each in self._headroom:
-            nodes += each.at_best(pods, asked) if at_best else each.expected(pods)
+            nodes += each.make_at_best(pods, asked) if at_best else each.make_expected(pods)
         for node_change in self._changes:
             if new := node_change.arrivals:
                 # More new nodes than evicted pods are of no use, once every zone has its share.
                 most = len(self._evicted) * max(len(new.declared.zones or ()), _USUAL_ZONES)
                 given = node_change.pool, most, self._inventory.nodes.values()
-                nodes += new.at_best(*given) if at_best else new.expected(*given, first_zone)
+                nodes += (
+                    new.make_at_best(*given) if at_best else new.make_expected(*given, first_zone)
+                )
         return NodeIndex(nodes)
 
-    def _residents(self, node_index: NodeIndex) -> Iterator[Resident]:
+    def _list_residents(self, node_index: NodeIndex, *, at_best: bool) -> Iterator[Resident]:
+        """Yields the pods that stay, and the DaemonSets' new ones: at best, only the sure ones."""
         for index, node in enumerate(node_index.nodes):
             for pod in self._on_node.get(node.name, ()):
                 stays = pod.bound_to_node or node.name not in self._drained
                 if stays and pod not in self._expelled:
                     yield pod, index
-
-    def _newcomers(self, node_index: NodeIndex, *, at_best: bool) -> Iterator[Resident]:
-        """The DaemonSets' pods on new nodes. At best, only those that are sure to come."""
         for pod in self._daemons:
             needs = pod.needs
             tests = (*needs.selector, *(t for term in needs.node_affinity or () for t in term))
             keys = {test.key for test in tests}
-            for index in members(
-                node_index.new & node_index.selected(needs) & node_index.tolerated(needs)
-            ):
+            takers = (
+                node_index.new & node_index.find_selected(needs) & node_index.find_tolerated(needs)
+            )
+            for index in list_members(takers):
                 if not at_best or keys.isdisjoint(node_index.nodes[index].unsure):
                     yield pod, index
 
-    def _at_best(self, left_over: Sequence[Group]) -> Occupancy:
+    def _occupy_at_best(self, left_over: Collection[Group]) -> Occupancy:
         """Leaves out the pods that may be gone: terminating, on a node at risk, or preempted."""
-        node_index = self._node_index(at_best=True)
-        able = (g.needs for g in left_over if g.needs.preempts and node_index.suitable(g))
+        node_index = self._index_nodes(at_best=True)
+        able = (g.needs for g in left_over if g.needs.preempts and node_index.find_suitable(g))
         floor = max((needs.priority for needs in able), default=None)
         residents = (
             (pod, index)
-            for pod, index in (
-                *self._residents(node_index),
-                *self._newcomers(node_index, at_best=True),
-            )
-            if not pod.terminating and (pod.bound_to_node or pod.node not in self._at_risk)
+            for pod, index in self._list_residents(node_index, at_best=True)
+            if not pod.terminating and (pod.bound_to_node or pod.node not in self.at_risk)
             if floor is None or pod.needs.priority >= floor
         )
         return Occupancy(node_index, self.pod_index, residents)
 
-    def _expected(self, first_zone: int) -> Occupancy:
-        node_index = self._node_index(at_best=False, first_zone=first_zone)
-        residents = (*self._residents(node_index), *self._newcomers(node_index, at_best=False))
+    def _occupy_as_expected(self, first_zone: int) -> Occupancy:
+        node_index = self._index_nodes(at_best=False, first_zone=first_zone)
+        residents = self._list_residents(node_index, at_best=False)
         return Occupancy(node_index, self.pod_index, residents)
 
-    def _left_over(self, groups: Sequence[Group]) -> dict[Group, Verdict]:
-        """For each group, the worst that any trial does to it."""
+    def _find_left_over(self, groups: Sequence[Group]) -> dict[Group, Verdict]:
+        """Finds, for each group, the worst that any trial does to it."""
         worst: dict[Group, Verdict] = {}
         if not groups:
             return worst
-        occupancies = [self._expected(0)]
-        node_index, residents = (
-            occupancies[0].node_index,
-            sum(map(len, occupancies[0].residents.values())),
-        )
+        occupancies = [self._occupy_as_expected(0)]
+        node_index = occupancies[0].node_index
+        residents = sum(map(len, occupancies[0].residents.values()))
         bits = {node.name: 1 << index for index, node in enumerate(node_index.nodes)}
         cost = len(self._evicted) + len(groups) + residents // 10 + len(node_index.nodes)
         trials = min(max(_EFFORT // cost, 1), _MOST_TRIALS)
         # Where a pool's nodes do not divide evenly, any of its zones may get the odd one.
-        occupancies += map(self._expected, range(1, _USUAL_ZONES if trials >= _USUAL_ZONES else 0))
+        if trials >= _USUAL_ZONES:
+            occupancies += map(self._occupy_as_expected, range(1, _USUAL_ZONES))
         for number in range(trials):
-            occupancy, taken = occupancies[number % len(occupancies)], self._taken(number)
+            occupancy, taken = occupancies[number % len(occupancies)], self._choose_taken(number)
             leaving = self._drained | taken
-            moving = {group: self._moving(group, leaving) for group in groups}
+            moving = {group: self._list_moving(group, leaving) for group in groups}
             moving = {group: pods for group, pods in moving.items() if pods}
             present = node_index.everything & ~sum(bits.get(name, 0) for name in taken)
             trial = Trial(occupancy, list(moving), present, scaled_up=number % 2 == 1)
-            for group, count in _run(trial, moving, number, 8 if trials > 2 else 2).items():
+            for group, count in _run_trial(trial, moving, number, 8 if trials > 2 else 2).items():
                 if group not in worst or count > len(worst[group].pods):
-                    worst[group] = Verdict(moving[group][:count], trial.objection(group), False)
+                    worst[group] = Verdict(
+                        moving[group][:count], trial.explain_refusal(group), False
+                    )
         # No trial need have taken the one node that suits a pod.
         for group in groups:
-            suitable = node_index.suitable(group)
+            suitable = node_index.find_suitable(group)
             alone = [pod for pod in group.pods if not suitable & ~bits.get(pod.node, 0)]
-            if alone and group not in worst and alone[0].node in self._at_risk:
+            if alone and group not in worst and alone[0].node in self.at_risk:
                 others = node_index.everything & ~bits[alone[0].node]
-                worst[group] = Verdict(alone, node_index.objection(group, others), False)
+                worst[group] = Verdict(alone, node_index.explain_refusal(group, others), False)
         return worst
 
-    def _taken(self, number: int) -> set[str]:
-        """The nodes that shrinks take in one trial: the fullest, then the next, and so on."""
+    def _choose_taken(self, number: int) -> set[str]:
+        """Picks the nodes that shrinks take in one trial: the fullest, then the next, and so on."""
         taken: set[str] = set()
         for node_change in self._changes:
-            ranked = fullest(node_change.at_risk, self._on_node)
+            ranked = sort_fullest_first(node_change.at_risk, self._on_node)
             start = number * node_change.removes
             taken.update(ranked[(start + n) % len(ranked)].name for n in range(node_change.removes))
         return taken
 
 
-def _labels_asked(groups: Iterable[Group]) -> set[str]:
+def _find_tested_labels(groups: Iterable[Group]) -> set[str]:
     keys = set()
     for group in groups:
         needs = group.needs
@@ -253,14 +248,14 @@ def _labels_asked(groups: Iterable[Group]) -> set[str]:
     return keys
 
 
-def fullest(nodes: Sequence[Node], on_node: Mapping[str, Sequence[Pod]]) -> list[Node]:
+def sort_fullest_first(nodes: Sequence[Node], on_node: Mapping[str, Sequence[Pod]]) -> list[Node]:
     return sorted(nodes, key=lambda node: -sum(map(is_evictable, on_node.get(node.name, ()))))
 
 
-def _run(
+def _run_trial(
     trial: Trial, moving: Mapping[Group, Sequence[Pod]], number: int, width: int
 ) -> Mapping[Group, int]:
-    """How many pods of each group one order leaves over."""
+    """Counts the pods of each group that one order leaves over."""
     chance = Random(number)
     order = list(moving)
     last = order[number // 2 % len(order)] if order else None
