@@ -109,10 +109,11 @@ def spell_cost(holder: PoolPlan | Totals) -> str:
     if isinstance(holder, PoolPlan) and holder.secret_count:
         return MASK
     before, after = holder.before.monthly_cost, holder.after.monthly_cost
-    if before is None or after is None or _spell_money(before) == _spell_money(after):
-        return _join(_spell_money(before), _spell_money(after))
+    was, will = _spell_money(before), _spell_money(after)
+    if before is None or after is None or was == will:
+        return _join(was, will)
     sign = "+" if after > before else "-"
-    return f"{_spell_money(before)} -> {_spell_money(after)} ({sign}{_spell_money(abs(after - before))})"
+    return f"{was} -> {will} ({sign}{_spell_money(abs(after - before))})"
 
 
 def _spell_range(holder: PoolPlan | Totals) -> str:
