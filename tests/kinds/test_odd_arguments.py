@@ -3,7 +3,7 @@
 import pulumi
 import pytest
 
-from nodeplan import gcp
+from nodeplan import gcp, sidero
 from nodeplan.model import marks
 from nodeplan.model.manifest import Manifest
 from nodeplan.testing import UNKNOWN, declare, plan_between
@@ -40,6 +40,15 @@ def test_extra_cannot_break_an_objects_identity(path):
 
 def test_extra_must_say_which_fields_it_sets():
     assert find_errors(extra=UNKNOWN) == [("wrong-type", "extra")]
+
+
+def test_an_api_version_must_be_known_and_may_be_a_secret():
+    def declare_class(version):
+        return declare(lambda: sidero.ServerClass("a", api_version=version()))
+
+    [problem] = declare_class(lambda: UNKNOWN).errors
+    assert (problem.code, problem.field) == ("wrong-type", "api_version")
+    assert not declare_class(lambda: pulumi.Output.secret("metal.sidero.dev/v1alpha2")).errors
 
 
 def test_extra_may_be_a_secret_as_a_whole():

@@ -32,7 +32,7 @@ from nodeplan.model.values import Struct, field, replace
 DEFAULT_NAMESPACE = "default"
 
 # These arguments have no unknown form, so a rejected one is left out.
-_PLAIN = ("namespace", "extra", "node_size", "adopt", "rotate", "timeout", "max_capacity_loss")
+_PLAIN = ("namespace", "node_size", "adopt", "rotate", "timeout", "max_capacity_loss")
 
 
 class Source(Struct, frozen=True):
@@ -101,13 +101,14 @@ class Declaration(Struct, frozen=True, kw_only=True):
         """The arguments with every rejected value made unknown, so that the rest is checked."""
         args = compact(self.args)
         problems = mismatches(self.kind.args, args, at=None, wire=False)
-        if args.get("extra") is UNKNOWN:
-            detail = "It has no value yet, so it is not known which fields it sets."
-            fix = "Pass a plain map, whose values may be Outputs."
-            problems.append(WRONG_TYPE(detail, fix, field="extra"))
+        for name in filter(_decides_fields, args):
+            if args[name] is UNKNOWN:
+                detail = "It has no value yet, so it is not known which fields there are."
+                fix = "Pass it as a plain value, not as an Output."
+                problems.append(WRONG_TYPE(detail, fix, field=name))
         for problem in problems:
             steps = steps_of(problem.field or "")
-            if steps[0] in _PLAIN or str(steps[0]).endswith("api_version"):
+            if steps[0] in _PLAIN or _decides_fields(str(steps[0])):
                 args = assoc(args, steps[:1], None)
             else:
                 args = assoc(args, steps, None if problem.code == UNKNOWN_FIELD.name else UNKNOWN)
@@ -122,8 +123,14 @@ class Declaration(Struct, frozen=True, kw_only=True):
         if not self.secrets:
             return {}
         for steps in self.secrets:
-            args = assoc(args, steps, None if steps == ("extra",) else UNKNOWN)
+            is_needed = len(steps) == 1 and _decides_fields(str(steps[0]))
+            args = assoc(args, steps, None if is_needed else UNKNOWN)
         return _find_differing(unit, _build_unit(self.kind, self.name, args, served)[0].objects)
+
+
+def _decides_fields(argument: str) -> bool:
+    """Whether an argument says which fields the objects have, so that it cannot be unknown."""
+    return argument == "extra" or argument.endswith("api_version")
 
 
 def _find_differing(unit: Unit, decoys: Iterable[Manifest]) -> dict[str, tuple[Steps, ...]]:
