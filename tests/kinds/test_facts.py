@@ -40,7 +40,7 @@ def test_an_open_set_keeps_its_secret_fields():
         open_set = OpenSet(find_api, unreadable)
         readiness = unreadable
 
-    assert Racks().secrets_in(OBJECT) == [("spec", "cluster")]
+    assert Racks().find_secrets(OBJECT) == [("spec", "cluster")]
 
 
 def test_a_generator_keeps_what_it_could_yield():

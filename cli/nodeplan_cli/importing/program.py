@@ -147,7 +147,7 @@ class _ModuleWriter:
         )
 
     def write_expression(self, kind: Kind, shape: Shape, value: Any) -> str:
-        shape = shape.narrowed(value)
+        shape = shape.narrow(value)
         inner = shape.item or _ANYTHING
         if isinstance(value, Key):
             return self.variables[value]

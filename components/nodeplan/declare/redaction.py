@@ -46,7 +46,7 @@ _HERE_DOCUMENT = re.compile(r"(?<!<)<<-?\s*[\"'\\]?(\w+)")
 def secret_fields(kind: Kind, manifest: Manifest) -> list[Steps]:
     """The fields that are secret by nature, and those that were given as secrets."""
     found = [*listed_paths(manifest, marks.SECRET_FIELDS), *find_in_object(manifest.body)]
-    found += kind.secrets_in(manifest)
+    found += kind.find_secrets(manifest)
     # These notes repeat fields, or hold a digest against which a short secret could be tried.
     notes = (("metadata", "annotations", name) for name in _DERIVED_NOTES if found)
     return found + [steps for steps in notes if peek(manifest.body, steps)]

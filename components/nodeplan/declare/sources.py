@@ -6,7 +6,8 @@ import ast
 import linecache
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections import UserDict
+from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
 from types import FrameType
@@ -41,29 +42,21 @@ def _runs_programs(frame: FrameType) -> bool:
 
 @cache
 def shown_path(file: str, directory: Path) -> str:
+    """A file's path from the directory, if it lies in that, and else its whole path."""
     path = Path(directory, file).resolve()
     return str(path.relative_to(directory) if path.is_relative_to(directory) else path)
 
 
-class _ArgumentLines(Mapping[Steps, int]):
+class _ArgumentLines(UserDict[Steps, int]):
     """The line of each argument of a call. The file is parsed only if a diagnostic asks."""
 
     def __init__(self, file: str, line: int) -> None:
         self._file, self._line = file, line
 
     @cached_property
-    def _lines(self) -> dict[Steps, int]:
+    def data(self) -> dict[Steps, int]:  # type: ignore[override]
         call = _index_calls("".join(linecache.getlines(self._file))).get(self._line)
         return dict(_locate_parts(call, ())) if call else {}
-
-    def __getitem__(self, steps: Steps) -> int:
-        return self._lines[steps]
-
-    def __iter__(self) -> Iterator[Steps]:
-        return iter(self._lines)
-
-    def __len__(self) -> int:
-        return len(self._lines)
 
 
 @cache

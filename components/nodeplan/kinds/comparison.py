@@ -82,6 +82,8 @@ def foreign_fields(unit: Unit) -> dict[Key, list[Steps]]:
 
 
 class Comparison(Struct):
+    """The fields that a write would change, and those that only seem to differ."""
+
     differences: list[Difference] = field(default_factory=list)
     lingering: dict[Steps, tuple[str, ...]] = field(default_factory=dict)
     """Fields that left the code but stay on the object, with the managers that keep them."""
@@ -107,6 +109,7 @@ def compare(
     found, sent, result = comparable(kind, live), _LastWrite(kind, live, applied), Comparison()
     old = fields(found)
     for steps, value in new.items():
+        # Most fields are equal. What stays in `old` is what the declaration lacks.
         if old.pop(steps, None) != value and steps not in skipped:
             stored = peek(found.body, steps)
             if not _agrees(value, stored, steps, sent):
@@ -185,7 +188,7 @@ def is_value_when_empty(manifest: Manifest, steps: Steps) -> bool:
     model = registered(manifest.key)[1].model(manifest.version)
     shape = shape_of(model) if model else None
     for step in steps:
-        named = shape.narrowed({}).named(wire=True).get(str(step)) if shape else None
+        named = shape.narrow({}).named(wire=True).get(str(step)) if shape else None
         shape = named.shape if named else None
     return shape is None
 
@@ -250,7 +253,7 @@ def over_live(kind: Kind, declared: Manifest, live: Manifest, applied: Manifest 
     for steps in carried:
         manifest = manifest.set(steps, peek(live.body, steps))
 
-    secrets = [*kind.secrets_in(declared), *listed_paths(declared, marks.SECRET_FIELDS)]
+    secrets = [*kind.find_secrets(declared), *listed_paths(declared, marks.SECRET_FIELDS)]
     declared_as = {}
     # Sent again as declared, these would be rewritten anew, and the webhook would refuse that.
     for each in (*found.rewritten, *_find_immutable(kind, declared, live, found.differences)):

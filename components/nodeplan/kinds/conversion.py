@@ -15,6 +15,8 @@ from nodeplan.model.values import Struct
 
 
 class Moves(Struct, frozen=True):
+    """What a conversion did with the fields that were sent."""
+
     targets: frozenset[Steps] = frozenset()
     """Where the fields that were sent are now, if that is another place."""
     complete: bool = True

@@ -13,7 +13,7 @@ Effect = Literal["harmless", "judged", "unconfirmed", "unknown"]
 
 
 class Fields(Struct, frozen=True, kw_only=True):
-    """Patterns such as `spec.minReadySeconds`, or `Kind:spec.replicas` for one kind of object.
+    """A pool's fields by their effect, as `spec.paused`, or `Kind:spec.replicas` for one kind.
 
     A pattern names a field exactly, so that one which a newer API adds beside or below it stays
     unknown. `*` stands for one step, and a last `**` for the field with all below it, as a map of
@@ -32,6 +32,8 @@ class Fields(Struct, frozen=True, kw_only=True):
     """Those of them that are harmless, or that the kind judges. The rest are unknown."""
 
     def is_unknown_order(self, steps: Steps) -> bool:
+        """Whether the field is a label or annotation that a controller acts on, to unknown ends."""
+
         def is_among(globs: Sequence[str]) -> bool:
             return any(fnmatchcase(str(steps[-1]), glob) for glob in globs)
 

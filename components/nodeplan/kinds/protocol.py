@@ -408,7 +408,7 @@ class Kind(Declaring, Adopting, Changing, Rotating, Applying):
         return or_else(None, api.primary_of, companion) if api and api.primary_of else None
 
     @final
-    def secrets_in(self, manifest: Manifest) -> list[Steps]:
+    def find_secrets(self, manifest: Manifest) -> list[Steps]:
         """Those of its Api's `secret_fields` that an object has."""
         api = self.find_api(manifest.key.group, manifest.key.kind)
         paths = api.secret_fields if api else ()

@@ -7,7 +7,7 @@ from nodeplan.model.values import Struct
 
 
 class Address(Struct, frozen=True):
-    """Written `Kind.group/namespace/name`, with `@provider` under an explicit provider."""
+    """An object and its cluster: `Kind.group/namespace/name`, then any explicit `@provider`."""
 
     key: Key
     provider: str = ""

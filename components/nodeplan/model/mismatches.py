@@ -85,7 +85,7 @@ class _Checker(Struct, frozen=True):
     def check(self, shape: Shape, value: Any, path: Steps) -> Iterator[Diagnostic]:
         if value is UNKNOWN:
             return
-        shape = shape.narrowed(value)
+        shape = shape.narrow(value)
         is_free = shape.type is object and not shape.options
         takes_any_text = is_free or (shape.type is str and not (shape.choices or shape.pattern))
         if not takes_any_text and (variable := variable_in(value)):
@@ -117,7 +117,7 @@ class _Checker(Struct, frozen=True):
         return self.report(WRONG_TYPE, path, f"It must be {wanted}, not {_quote(value)}.", fix)
 
     def check_fields(
-        self, shape: Shape, value: dict[Any, Any], path: Steps
+        self, shape: Shape, value: dict[str, Any], path: Steps
     ) -> Iterator[Diagnostic]:
         known = shape.named(wire=self.wire, version=self.version)
         for name, item in value.items():
@@ -131,10 +131,10 @@ class _Checker(Struct, frozen=True):
                 fix = f"Use {' or '.join(elsewhere.versions)}, or remove the field."
             elif self.wire:
                 fix = "Remove it or, if it is new, list it in the annotation nodeplan/extra-fields."
-                fix = did_you_mean(str(name), known, fix)
+                fix = did_you_mean(name, known, fix)
             else:
                 fix = "Remove it or, if it is newer than nodeplan, pass it in `extra`."
-                fix = did_you_mean(str(name), known, fix)
+                fix = did_you_mean(name, known, fix)
             yield self.report(UNKNOWN_FIELD, (*path, name), detail, fix)
         for name, field in known.items():
             if field.required and value.get(name) is None:

@@ -76,7 +76,8 @@ class Shape(Struct, frozen=True):
             return self.type in (bool, object)
         return isinstance(value, (int, float) if self.type is float else self.type)
 
-    def narrowed(self, value: object) -> Shape:
+    def narrow(self, value: object) -> Shape:
+        """Picks the option of a union that accepts the value. Any other shape stays as it is."""
         return next((option for option in self.options if option.accepts(value)), self)
 
     def named(self, *, wire: bool, version: str | None = None) -> dict[str, Field]:
@@ -89,6 +90,8 @@ class Shape(Struct, frozen=True):
 
 
 class Field(Struct, frozen=True):
+    """One key of a model, by its Python name and its name on the wire."""
+
     name: str
     wire: str
     shape: Shape
@@ -167,7 +170,7 @@ def from_wire(model: Any, value: Any) -> Any:
 
 
 def _respell(shape: Shape, value: Any, *, to_wire: bool) -> Any:
-    shape = shape.narrowed(value)
+    shape = shape.narrow(value)
     if shape.model and isinstance(value, Mapping):
         return {
             item.wire if to_wire else item.name: _respell(item.shape, value[name], to_wire=to_wire)

@@ -4,13 +4,13 @@ import re
 
 
 def version_numbers(version: str | None) -> tuple[int, ...]:
-    """Major, minor and, if it is given, patch. Empty if this is no version."""
+    """Reads major, minor and, if it is given, patch. Empty if this is no version."""
     found = re.match(r"v?(\d{1,9})\.(\d{1,9})(?:\.(\d{1,9}))?", version or "")
     return tuple(int(part) for part in found.groups() if part) if found else ()
 
 
 def is_older(version: str | None, than: str | None) -> bool:
-    """Compares the parts that both give, so 1.33 is neither older nor newer than 1.33.2."""
+    """Whether it is older in the parts that both give: 1.33 is no older than 1.33.2, nor newer."""
     ours, theirs = version_numbers(version), version_numbers(than)
     return ours[: len(theirs)] < theirs[: len(ours)]
 

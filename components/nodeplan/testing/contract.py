@@ -84,15 +84,15 @@ class KindContract:
             assert _collect_actions(plan) & {"replace", "create"}, plan
 
     def test_an_object_is_taken_over_only_on_request_and_never_from_another_stack(self) -> None:
-        def errors(owner: str | None, adopt: bool) -> set[str]:
+        def find_errors(owner: str | None, adopt: bool) -> set[str]:
             found = [m.annotated({marks.OWNER: owner}).body for m in self._unit().objects]
             return _collect_errors(
                 plan_between(None, self._sample(adopt=adopt), live=[*self.live, *found])
             )
 
-        assert "already-exists" in errors(None, adopt=False)
-        assert not (refused := errors(None, adopt=True)), refused
-        assert "owned-by-another-stack" in errors("another/stack", adopt=True)
+        assert "already-exists" in find_errors(None, adopt=False)
+        assert not (refused := find_errors(None, adopt=True)), refused
+        assert "owned-by-another-stack" in find_errors("another/stack", adopt=True)
 
     def test_no_consent_removes_a_protected_object(self) -> None:
         protected = self._sample(opts=pulumi.ResourceOptions(protect=True))

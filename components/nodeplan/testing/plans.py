@@ -108,11 +108,8 @@ def _plan_draft(
     settings: Settings,
 ) -> DraftPlan:
     manifests = list(live)
-    served: dict[tuple[str, str], list[str]] = {}
-    for manifest in manifests:
-        if (manifest.key.group, manifest.key.kind) not in all_apis():
-            served.setdefault((manifest.key.group, manifest.key.kind), [manifest.version])
-    given = {(manifest.key.group, manifest.key.kind) for manifest in manifests}
+    given = {(m.key.group, m.key.kind): [m.version] for m in reversed(manifests)}
+    served = {kind: versions for kind, versions in given.items() if kind not in all_apis()}
     objects = Objects(manifests, served=served, listed={*given, *(all_apis() if recorded else ())})
     objects = with_views(objects, all_kinds())
     snapshot = Snapshot(uid="test", description="the test cluster", objects=objects)
