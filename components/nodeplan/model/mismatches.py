@@ -100,9 +100,8 @@ class _Checker(Struct, frozen=True):
             for step, item in enumerate(value) if isinstance(value, list) else value.items():
                 if item is not None or isinstance(value, list):
                     yield from self.check(shape.item or shape, item, (*path, step))
-        elif shape.type is not Key and (fault := _judge_scalar(shape, value)):
-            code, detail, fix = fault
-            yield self.report(code, path, detail, fix)
+        elif shape.type is not Key:
+            yield from self.check_limits(shape, value, path)
 
     def report_wrong_type(self, shape: Shape, value: Any, path: Steps) -> Diagnostic:
         options = shape.options or (shape,)
@@ -140,29 +139,28 @@ class _Checker(Struct, frozen=True):
             if field.required and value.get(name) is None:
                 yield self.report(MISSING_FIELD, (*path, name), f"{name} is required.", "Set it.")
 
+    def check_limits(self, shape: Shape, value: Any, path: Steps) -> Iterator[Diagnostic]:
+        low, high = (shape.range.low, shape.range.high) if shape.range else (None, None)
+        if shape.choices and value not in shape.choices:
+            rule = f"one of {', '.join(map(str, shape.choices))}"
+            fix = did_you_mean(str(value), map(str, shape.choices), "Choose one of those.")
+        elif shape.pattern and not re.fullmatch(shape.pattern.regex, value, re.ASCII):
+            rule, fix = shape.pattern.meaning, "Correct the value."
+        elif low is not None and value < low:
+            rule, fix = f"at least {low}", "Raise it."
+        elif high is not None and value > high:
+            rule, fix = f"at most {high}", "Lower it."
+        else:
+            yield from self.check_storable(value, path)
+            return
+        yield self.report(INVALID_VALUE, path, f"It must be {rule}, not {_quote(value)}.", fix)
 
-def _judge_scalar(shape: Shape, value: Any) -> tuple[Code, str, str] | None:
-    """The code, the detail and the fix, if the model or a manifest cannot take the value."""
-
-    def demand(rule: str, fix: str) -> tuple[Code, str, str]:
-        return INVALID_VALUE, f"It must be {rule}, not {_quote(value)}.", fix
-
-    low, high = (shape.range.low, shape.range.high) if shape.range else (None, None)
-    if shape.choices and value not in shape.choices:
-        fix = did_you_mean(str(value), map(str, shape.choices), "Choose one of those.")
-        return demand(f"one of {', '.join(map(str, shape.choices))}", fix)
-    if shape.pattern and not re.fullmatch(shape.pattern.regex, value, re.ASCII):
-        return demand(shape.pattern.meaning, "Correct the value.")
-    if low is not None and value < low:
-        return demand(f"at least {low}", "Raise it.")
-    if high is not None and value > high:
-        return demand(f"at most {high}", "Lower it.")
-    if isinstance(value, int) and abs(value) > LARGEST_EXACT_INTEGER:
-        detail = "Pulumi would round this number, as it does every integer above 2^53."
-        return INVALID_VALUE, detail, "Write it as text, if that is valid."
-    if isinstance(value, float) and not math.isfinite(value):
-        return INVALID_VALUE, f"JSON has no {value}.", "Write a number."
-    if value is not None and not isinstance(value, (str, int, float)):
-        detail = f"A manifest cannot hold {_quote(value)}."
-        return WRONG_TYPE, detail, "Write text, a number, a list or a map."
-    return None
+    def check_storable(self, value: Any, path: Steps) -> Iterator[Diagnostic]:
+        if isinstance(value, int) and abs(value) > LARGEST_EXACT_INTEGER:
+            detail = "Pulumi would round this number, as it does every integer above 2^53."
+            yield self.report(INVALID_VALUE, path, detail, "Write it as text, if that is valid.")
+        elif isinstance(value, float) and not math.isfinite(value):
+            yield self.report(INVALID_VALUE, path, f"JSON has no {value}.", "Write a number.")
+        elif value is not None and not isinstance(value, (str, int, float)):
+            detail = f"A manifest cannot hold {_quote(value)}."
+            yield self.report(WRONG_TYPE, path, detail, "Write text, a number, a list or a map.")
