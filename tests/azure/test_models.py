@@ -59,7 +59,7 @@ def test_the_agent_pool_has_the_upstream_fields_and_choices(version):
     assert schema_gaps(agent_pool_models.AgentPool, schema, version) == []
 
     def compare(shape, theirs, name):
-        ours = {c for c in shape.choices if not any(apis.missing_values(version, {name: c}))}
+        ours = {c for c in shape.choices if not any(apis.find_missing_values(version, {name: c}))}
         assert ours == set(theirs.get("enum", ())), name
         if "minimum" in theirs or "maximum" in theirs:
             assert (shape.range.low, shape.range.high) == (

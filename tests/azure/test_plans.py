@@ -5,6 +5,7 @@ import pytest
 from nodeplan import Autoscale
 from nodeplan.azure import AzureASOManagedMachinePool
 from nodeplan.model.capacity import Capacity
+from nodeplan.model.manifest import UNKNOWN
 from nodeplan.model.objects import Objects
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.removal import held_deletion
@@ -285,3 +286,45 @@ def test_a_creation_that_was_cut_short_between_its_two_objects_goes_on_as_one():
     half = inputs({infra.key: infra}, Objects([infra]))
     (planned,) = plan_cluster([declared.build({})], half).pools
     assert (planned.plan.impact, planned.plan.headline) == ("grow", "creates 2 nodes")
+
+
+@pytest.mark.parametrize(
+    "unknown",
+    [
+        {"vnet_subnet_reference": {"arm_id": UNKNOWN}},
+        {"vnet_subnet_reference": UNKNOWN},
+        {"other_resources": UNKNOWN, **BIGGER},
+        {"other_resources": [UNKNOWN], "agent_pool": {"index": 1}},
+    ],
+)
+def test_an_output_that_may_need_a_new_pool_is_planned_as_one(unknown):
+    before = {"vnet_subnet_reference": {"arm_id": SUBNET}}
+    impact, _, lowest, _, needs_consent = figures(update(before, unknown))
+    assert (impact, lowest, needs_consent) == ("recreate", 0, True)
+    assert figures(update(before | {"rotate": True}, unknown))[0] == "rotate"
+
+
+def test_an_output_beside_the_agent_pool_does_not_recreate_it():
+    named = {**IDENTITY, "spec": {"azureName": UNKNOWN}}
+    result = update({"other_resources": [IDENTITY]}, {"other_resources": [named]})
+    assert figures(result) == ("none", 4, 4, 4, False)
+
+
+def test_mending_a_garbled_agent_pool_deletes_nothing_and_needs_consent():
+    garbled = {KIND.name: {"spec.resources[0].kind": "Garbled"}}
+    result = update(live=[agent_pool(pool())], by_hand=garbled)
+    assert [change.action for change in result.changes] == ["update"]
+    assert figures(result) == ("roll", None, None, 4, True)
+
+
+def test_a_taint_that_is_not_text_is_reported():
+    assert "wrong-type" in codes(plan([pool()], [written({"nodeTaints": [3]})]).diagnostics)
+
+
+def test_a_vm_size_of_a_profile_may_be_an_output():
+    def sized(size):
+        scale = {"manual": [{"count": 2, "sizes": [size]}]}
+        return {"type": "VirtualMachines", "virtual_machines_profile": {"scale": scale}}
+
+    result = update(sized("Standard_D4s_v5"), sized(UNKNOWN))
+    assert (result.pools[0].after.vcpus, codes(result.diagnostics)) == (None, ["unchecked"])

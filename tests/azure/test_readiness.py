@@ -68,3 +68,13 @@ def test_every_controller_must_have_caught_up(lagging):
 def test_waiting_for_a_paused_pool_cannot_help():
     assert seen(pool(annotations={PAUSED: ""})).state == "failed"
     assert "Cluster/fleet/weu is paused" in seen(pool(), others=[cluster(paused=True)]).message
+
+
+@pytest.mark.parametrize(("manager", "state"), [("capz-manager", "waiting"), ("helm", "ready")])
+def test_only_a_field_that_the_controller_wrote_is_awaited_to_go(manager, state):
+    declared = unit(pool())
+    owner = {"manager": manager, "fieldsV1": {"f:spec": {"f:tags": {"f:team": {}}}}}
+    found = agent_pool(pool()).set("spec.tags.team", "a").set("metadata.managedFields", [owner])
+    infra = declared.primary.set("status", {"ready": True, "replicas": 4})
+    live = Objects([infra, declared.objects[1], found])
+    assert KIND.readiness(declared, live, rotating=False).state == state

@@ -118,7 +118,7 @@ def _manifest(draw, api, version):
 
 def _agent_pool(draw, version):
     spec = draw.value(shape_of(AgentPool).fields["spec"].shape, version)
-    lacking = {field for field, _, _ in aks.missing_values(version, spec)}
+    lacking = {field for field, _, _ in aks.find_missing_values(version, spec)}
     spec = {name: item for name, item in spec.items() if name not in lacking}
     group, kind = aks.AGENT_POOL
     return Manifest.new(f"{group}/{version}", kind, None, "embedded", spec=spec).body

@@ -237,3 +237,9 @@ def test_each_server_is_told_the_first_test_that_it_fails():
 )
 def test_reasons_use_the_words_of_the_dialect(version, spec, name, why):
     assert reasons(manifest(version, **spec), older_rack(version))[name] == why
+
+
+def test_a_label_with_no_value_is_not_sent_and_so_tests_nothing():
+    assert members(manifest(selector={"matchLabels": {"tier": None}}), RACK) == [*"abcd"]
+    either = {"labelSelectors": [{"tier": None}, {"zone": "west"}]}
+    assert members(manifest(qualifiers=either), RACK) == ["b"]

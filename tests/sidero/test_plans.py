@@ -9,7 +9,7 @@ from nodeplan.model.manifest import UNKNOWN, Manifest
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import Servers
 from nodeplan.sidero.kinds import KINDS
-from nodeplan.sidero.templates import has_source
+from nodeplan.sidero.templates import check_source
 from tests.sidero.racks import FIRST, KIND, LEGACY, binding, manifest, plan, said, server
 
 SIZE = {"compute": {"totalThreadCount": 32}, "memory": {"totalSize": "128 GB"}}
@@ -244,7 +244,7 @@ def test_a_template_needs_its_class(listed, code):
     unit = Declaration(kind=KINDS[1], name="storage", args=args).build({}).unit
     live = Objects(listed=listed)
     scope = Scope(declared=Objects(unit.objects), before=live, after=live)
-    assert [each.code for each in has_source(unit, scope)] == [code]
+    assert [each.code for each in check_source(unit, scope)] == [code]
 
 
 def test_a_new_class_says_which_others_it_shares_servers_with():

@@ -64,7 +64,7 @@ AGENT_POOL_VERSIONS = (
 """The agent pool versions that nodeplan can check, in order of preference."""
 
 
-def schema_version(version: str) -> str | None:
+def find_schema(version: str) -> str | None:
     """The name under which the models know an agent pool version, if they do."""
     return re.sub(r"^v(?:1api)?", "v1api", version) if version in AGENT_POOL_VERSIONS else None
 
@@ -84,14 +84,14 @@ def has_field(version: str, steps: Steps) -> bool:
     return True
 
 
-def missing_values(version: str, spec: Any) -> Iterator[tuple[str, str, Sequence[str]]]:
+def find_missing_values(version: str, spec: Any) -> Iterator[tuple[str, str, Sequence[str]]]:
     """Each field whose value this schema version lacks, with the value and where it exists."""
     for (field, value), having in versions.VALUE_VERSIONS.items():
         if version not in having and peek(spec, field) == value:
             yield field, value, having
 
 
-def agent_pool_version(spec: Any, served: Served) -> str:
+def choose_version(spec: Any, served: Served) -> str:
     """The first preferred version that the cluster serves and that can express the spec."""
     offered = served.get(AGENT_POOL) or AGENT_POOL_VERSIONS
     known = [version for version in AGENT_POOL_VERSIONS if version in offered]
@@ -101,8 +101,8 @@ def agent_pool_version(spec: Any, served: Served) -> str:
 
     def fits(candidate: str) -> bool:
         # A version newer than the models is taken to have what the newest known one has.
-        version = schema_version(candidate) or versions.V2025
+        version = find_schema(candidate) or versions.V2025
         has_fields = all(has_field(version, steps) for steps in fields)
-        return has_fields and not any(missing_values(version, spec))
+        return has_fields and not any(find_missing_values(version, spec))
 
     return next(filter(fits, candidates), candidates[0])

@@ -12,6 +12,7 @@ from nodeplan.model.durations import go_seconds
 from nodeplan.model.manifest import UNKNOWN, Manifest, assoc, compact, peek
 from nodeplan.model.objects import Served
 from nodeplan.model.schema import from_wire, to_wire
+from nodeplan.model.versions import with_v
 
 MACHINE = "spec.template.spec"
 _NO_BOOTSTRAP = {"dataSecretName": ""}
@@ -21,18 +22,21 @@ _V1BETA1_TIMEOUTS = {
     "node_deletion_timeout_seconds": "nodeDeletionTimeout",
 }
 # In this order, so that a map goes once its last field has.
-_SAYS_NOTHING: tuple[tuple[str, Any], ...] = (
-    ("spec.minReadySeconds", 0),
-    (f"{MACHINE}.minReadySeconds", 0),
-    (f"{MACHINE}.nodeDeletionTimeout", "10s"),
-    (f"{MACHINE}.deletion.nodeDeletionTimeoutSeconds", 10),
-    (f"{MACHINE}.deletion", {}),
-    (f"{MACHINE}.readinessGates", []),
-    ("spec.failureDomains", []),
-    ("spec.template.metadata.labels", {}),
-    ("spec.template.metadata.annotations", {}),
-    ("spec.template.metadata", {}),
-)
+_SAYS_NOTHING: Mapping[str, Any] = {
+    "spec.minReadySeconds": 0,
+    f"{MACHINE}.minReadySeconds": 0,
+    f"{MACHINE}.nodeDeletionTimeout": "10s",
+    f"{MACHINE}.deletion.nodeDeletionTimeoutSeconds": 10,
+    f"{MACHINE}.deletion": {},
+    f"{MACHINE}.readinessGates": [],
+    "spec.failureDomains": [],
+    "spec.template.metadata.labels": {},
+    "spec.template.metadata.annotations": {},
+    "spec.template.metadata": {},
+    f'metadata.annotations["{SCALER}"]': AKS_SCALER,
+    "metadata.annotations": {},
+}
+_NAMESPACES = (f"{INFRA_REF}.namespace", f"{MACHINE}.bootstrap.configRef.namespace")
 
 
 def build(infra: Manifest, args: Mapping[str, Any], served: Served) -> Manifest:
@@ -55,12 +59,14 @@ def build(infra: Manifest, args: Mapping[str, Any], served: Served) -> Manifest:
     }
     if api_version.endswith("/v1beta1"):
         spec["minReadySeconds"] = given.get("min_ready_seconds")
-        machine |= {wire: _duration(given.get(arg)) for arg, wire in _V1BETA1_TIMEOUTS.items()}
+        machine |= {
+            wire: _format_duration(given.get(arg)) for arg, wire in _V1BETA1_TIMEOUTS.items()
+        }
     else:
         machine["minReadySeconds"] = given.get("min_ready_seconds")
         machine["deletion"] = to_wire(Deletion, given)
         for path in ("infrastructureRef", "bootstrap.configRef"):
-            machine = assoc(machine, path, _by_group(peek(machine, path)))
+            machine = assoc(machine, path, _refer_by_group(peek(machine, path)))
     spec["template"] = compact(
         {"metadata": given.get("template_metadata"), "spec": compact(machine)}
     )
@@ -70,10 +76,11 @@ def build(infra: Manifest, args: Mapping[str, Any], served: Served) -> Manifest:
     )
     for section in ("labels", "annotations"):
         built = built.set(("metadata", section), given.get(section) or None)
-    return normalized(built)
+    return normalize(built)
 
 
-def _by_group(reference: Any) -> Any:
+def _refer_by_group(reference: Any) -> Any:
+    """A reference as v1beta2 spells it."""
     if not isinstance(reference, Mapping) or "apiVersion" not in reference:
         return reference
     version = reference["apiVersion"]
@@ -93,37 +100,26 @@ def to_args(manifest: Manifest, infra_name: str) -> dict[str, Any]:
         "template_metadata": manifest.get("spec.template.metadata") or None,
         "bootstrap": None if bootstrap == _NO_BOOTSTRAP else from_wire(Bootstrap, bootstrap),
         **from_wire(MachineSettings, machine),
-        **{arg: _seconds(machine.get(wire)) for arg, wire in _V1BETA1_TIMEOUTS.items()},
+        **{arg: _parse_seconds(machine.get(wire)) for arg, wire in _V1BETA1_TIMEOUTS.items()},
         **from_wire(Deletion, machine.get("deletion") or {}),
     }
     return compact(args)
 
 
-def normalized(manifest: Manifest) -> Manifest:
+def normalize(manifest: Manifest) -> Manifest:
     """Values as Cluster API respells them, less those that it fills in by itself."""
-    version = peek(manifest.body, VERSION)
-    if isinstance(version, str) and version[:1].isdigit():
-        manifest = manifest.set(VERSION, f"v{version}")
+    if isinstance(version := peek(manifest.body, VERSION), str):
+        manifest = manifest.set(VERSION, with_v(version))
     for wire in _V1BETA1_TIMEOUTS.values():
         path = f"{MACHINE}.{wire}"
-        if (seconds := _seconds(peek(manifest.body, path))) is not None:
-            manifest = manifest.set(path, _duration(seconds))
-    namespace = manifest.key.namespace
-    defaults: tuple[tuple[str, Any], ...] = (
-        *_SAYS_NOTHING,
-        (f"{INFRA_REF}.namespace", namespace),
-        (f"{MACHINE}.bootstrap.configRef.namespace", namespace),
-        (f'metadata.annotations["{SCALER}"]', AKS_SCALER),
-        ("metadata.annotations", {}),
-    )
-    for path, default in defaults:
-        if peek(manifest.body, path) == default:
-            manifest = manifest.set(path, None)
-    return manifest
+        if (seconds := _parse_seconds(peek(manifest.body, path))) is not None:
+            manifest = manifest.set(path, _format_duration(seconds))
+    own = dict.fromkeys(_NAMESPACES, manifest.key.namespace)
+    return manifest.drop_defaults({**_SAYS_NOTHING, **own})
 
 
-def _duration(seconds: Any) -> Any:
-    """As Go prints it."""
+def _format_duration(seconds: Any) -> Any:
+    """Spells a number of seconds as Go prints it."""
     if not isinstance(seconds, int):
         return seconds
     hours, minutes = divmod(seconds // 60, 60)
@@ -131,7 +127,7 @@ def _duration(seconds: Any) -> Any:
     return f"{larger}{seconds % 60}s"
 
 
-def _seconds(duration: Any) -> int | None:
+def _parse_seconds(duration: Any) -> int | None:
     """A duration in whole seconds, which is all that v1beta2 can say; else None."""
     length = go_seconds(duration)
     return None if length is None or length % 1 else int(length)

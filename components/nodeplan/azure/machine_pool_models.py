@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Required, TypedDict
 
+from nodeplan.model.durations import GO_DURATION
 from nodeplan.model.schema import Input, Only, Pattern, Range, Wire
 
 _V1BETA1, _V1BETA2 = Only("v1beta1"), Only("v1beta2")
@@ -29,9 +30,7 @@ KubernetesVersion = Annotated[
     ),
 ]
 Seconds = Annotated[Input[int], Range(0, 2**31 - 1)]
-_Duration = Annotated[
-    str, Pattern(r"0|(?:(?:\d+\.?\d*|\.\d+)(?:[nuµm]?s|m|h))+", "a duration such as 90s or 1h30m")
-]
+_Duration = Annotated[str, GO_DURATION]
 _Text = Annotated[Input[str], Pattern(r".{1,256}", "1 to 256 characters")]
 
 

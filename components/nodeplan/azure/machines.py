@@ -6,79 +6,84 @@ from collections import Counter
 
 from nodeplan.azure.apis import AGENT_POOL
 from nodeplan.azure.changes import awaits_upgrade
-from nodeplan.azure.view import AksPool, has_failed, paused_by
+from nodeplan.azure.view import AksPool, find_paused, has_failed
 from nodeplan.kinds.machine_types import size_of_type
 from nodeplan.kinds.machines import Machines, MachineSpec
 from nodeplan.model.capacity import MachineType
-from nodeplan.model.manifest import or_unknown
+from nodeplan.model.manifest import dig, or_unknown
 from nodeplan.model.objects import Objects
 from nodeplan.model.values import replace
 
 
-def new_machine(pool: AksPool, objects: Objects) -> MachineSpec:
+def describe_new_node(pool: AksPool, objects: Objects) -> MachineSpec:
     """A node as the pool would make it now. Its size is unknown if the pool has several."""
     profile = or_unknown(lambda: pool.profile)
     if profile is None:
-        return _spec(pool, or_unknown(pool.vm_size, objects), objects)
-    return _spec(pool, next(iter(profile)) if len(profile) == 1 else None, objects)
+        return _describe_node(pool, or_unknown(pool.find_vm_size, objects), objects)
+    return _describe_node(pool, next(iter(profile)) if len(profile) == 1 else None, objects)
 
 
-def _spec(pool: AksPool, vm_size: str | None, objects: Objects) -> MachineSpec:
-    version = or_unknown(lambda: pool.version or pool.running_version(objects))
-    priced = vm_size and or_unknown(lambda: MachineType(vm_size, pool.location(objects), pool.spot))
+def _describe_node(pool: AksPool, vm_size: str | None, objects: Objects) -> MachineSpec:
+    version = or_unknown(lambda: pool.version or pool.read_version(objects))
     return MachineSpec(
         size=size_of_type("azure", vm_size) if vm_size else None,
-        type=priced or None,
+        type=or_unknown(_describe_type, pool, vm_size, objects) if vm_size else None,
         version=version and f"v{version}",  # Azure leaves out the "v" that a declaration has.
-        image=or_unknown(lambda: pool.reported(objects, "nodeImageVersion", str)),
+        image=or_unknown(lambda: pool.read_status(objects, "nodeImageVersion", str)),
     )
 
 
-def groups(pool: AksPool, sizes: Counter[str], objects: Objects) -> list[Machines]:
+def _describe_type(pool: AksPool, vm_size: str, objects: Objects) -> MachineType:
+    region = dig(pool.find_managed_cluster(objects), "spec.location", str)
+    return MachineType(vm_size, region, pool.is_spot)
+
+
+def group_nodes(pool: AksPool, sizes: Counter[str], objects: Objects) -> list[Machines]:
     """A group of nodes for each VM size."""
     return [
-        Machines(spec=_spec(pool, size, objects), count=count, group=size)
+        Machines(spec=_describe_node(pool, size, objects), count=count, group=size)
         for size, count in sizes.items()
     ]
 
 
-def machines(pool: AksPool, live: Objects) -> list[Machines]:
+def list_nodes(pool: AksPool, live: Objects) -> list[Machines]:
     """A live pool's nodes. Halfway through an upgrade, Azure reports the old version for all."""
-    count, sizes = live_count(pool, live), running_sizes(pool, live)
-    found = groups(pool, sizes, live) if sizes else []
-    if not found:
+    count, sizes = count_live_nodes(pool, live), count_running_sizes(pool, live)
+    if sizes:
+        found = group_nodes(pool, sizes, live)
+    else:
         count = pool.count if count is None else count
-        found = [Machines(spec=new_machine(pool, live), count=count, group=pool.azure_name)]
-    agent_pool, running = live.get(pool.agent_pool_key), pool.running_version(live)
+        found = [Machines(spec=describe_new_node(pool, live), count=count, group=pool.azure_name)]
+    agent_pool, running = live.get(pool.agent_pool_key), pool.read_version(live)
     if agent_pool is None or running is None:
         return found
     outdated = awaits_upgrade(pool, live)
-    replacing = outdated and not has_failed(agent_pool) and not paused_by(pool, live)
+    replacing = outdated and not has_failed(agent_pool) and not find_paused(pool, live)
     return [
         replace(
             each,
             spec=replace(each.spec, version=f"v{running}"),
             outdated=outdated,
             replacing=replacing,
-            phase=pool.reported(live, "provisioningState", str),
+            phase=pool.read_status(live, "provisioningState", str),
         )
         for each in found
     ]
 
 
-def running_sizes(pool: AksPool, live: Objects) -> Counter[str] | None:
+def count_running_sizes(pool: AksPool, live: Objects) -> Counter[str] | None:
     """The nodes of each size in a pool of type VirtualMachines; None if that is not known."""
-    reported = pool.reported(live, "virtualMachineNodesStatus", list)
-    sizes = pool.by_size(reported) if reported else pool.profile
-    return sizes if sizes and live_count(pool, live) in (None, sizes.total()) else None
+    reported = pool.read_status(live, "virtualMachineNodesStatus", list)
+    sizes = pool.count_by_size(reported) if reported else pool.profile
+    return sizes if sizes and count_live_nodes(pool, live) in (None, sizes.total()) else None
 
 
-def live_count(pool: AksPool, live: Objects) -> int | None:
+def count_live_nodes(pool: AksPool, live: Objects) -> int | None:
     """The nodes that run, by the freshest report there is."""
     infra = live.get(pool.infra.key) or pool.infra
-    if pool.stopped and pool.reported(live, "powerState.code", str) != "Running":
+    if pool.is_stopped and pool.read_status(live, "powerState.code", str) != "Running":
         return 0
-    for count in (pool.reported(live, "count", int), infra.get("status.replicas", int)):
+    for count in (pool.read_status(live, "count", int), infra.get("status.replicas", int)):
         if count is not None:
             return count
     if nodes := infra.get("spec.providerIDList", list):

@@ -17,7 +17,7 @@ from nodeplan.kinds.nodes import (
     known_pairs,
 )
 from nodeplan.kinds.protocol import Change, Unit
-from nodeplan.model.manifest import Unreadable, compact, is_known
+from nodeplan.model.manifest import compact
 from nodeplan.model.objects import Objects, Scope
 
 _AKS = "kubernetes.azure.com"
@@ -26,38 +26,42 @@ _ARM = re.compile(r"standard_[a-z]+[-\d]+[a-z]*p[a-z]*_", re.ASCII | re.IGNORECA
 _ALLOCATABLE_RESTS_ON = ("vmSize", "maxPods", "osType", "kubeletConfig", "gpuInstanceProfile")
 
 
-def _pool_labels(pool: AksPool) -> dict[str, str]:
+def _make_pool_labels(pool: AksPool) -> dict[str, str]:
     return dict.fromkeys((f"{_AKS}/agentpool", "agentpool"), pool.azure_name)
 
 
+def _read_texts(pool: AksPool, field: str) -> list[str]:
+    items = pool.get(field, list) or ()
+    return [pool.get((field, index), str) or "" for index in range(len(items))]
+
+
 class AksNodes(HasNodes):
+    """The hooks through which the forecast of workloads sees an AKS pool."""
+
     def nodes(self, unit: Unit, live: Objects) -> Nodes:
         pool = AksPool.of(unit)
         ids = pool.infra.get("spec.providerIDList", list) or ()
-        return Nodes(labels=_pool_labels(pool), provider_ids=ids)
+        return Nodes(labels=_make_pool_labels(pool), provider_ids=ids)
 
     def new_node(self, unit: Unit, objects: Objects) -> NewNode:
         pool = AksPool.of(unit)
         size = pool.get("vmSize", str)
         lists = ("nodeTaints", "nodeInitializationTaints", "availabilityZones")
-        taints, join_taints, zones = (pool.get(field, list) or [] for field in lists)
-        if not is_known([taints, join_taints, zones]):
-            raise Unreadable("nodeTaints or availabilityZones")
+        taints, join_taints, zones = (_read_texts(pool, field) for field in lists)
         derived = {
-            "kubernetes.io/os": "windows" if pool.windows else "linux",
+            "kubernetes.io/os": "windows" if pool.is_windows else "linux",
             "kubernetes.io/arch": size and ("arm64" if _ARM.match(size) else "amd64"),
             INSTANCE_TYPE: size,
-            f"{_AKS}/mode": "system" if pool.system else "user",
+            f"{_AKS}/mode": "system" if pool.is_system else "user",
             f"{_AKS}/os-sku": pool.get("osSKU", str),
-            _SPOT.key: _SPOT.value if pool.spot else None,
+            _SPOT.key: _SPOT.value if pool.is_spot else None,
         }
+        declared = known_pairs(pool.get("nodeLabels", dict))
         return NewNode(
-            labels=known_pairs(pool.get("nodeLabels", dict))
-            | compact(derived)
-            | _pool_labels(pool),
-            taints=(*map(Taint.parse, taints), *([_SPOT] if pool.spot else ())),
+            labels=declared | compact(derived) | _make_pool_labels(pool),
+            taints=(*map(Taint.parse, taints), *([_SPOT] if pool.is_spot else ())),
             join_taints=[*map(Taint.parse, join_taints)],
-            zones=sorted(map(str, zones)),
+            zones=sorted(zones),
             zones_follow_region=True,
             machine=size and fingerprint([pool.get(field) for field in _ALLOCATABLE_RESTS_ON]),
             allocatable=compact({"pods": pool.get("maxPods", int)}),
@@ -68,10 +72,10 @@ class AksNodes(HasNodes):
         if not (change.before and change.after) or change.mode == "replace":
             return Drain(happens=None)  # Azure's pages on deleting a pool contradict each other.
         old, new = AksPool.of(change.before), AksPool.of(change.after)
-        if new.stopped or new.has_profile:
+        if new.is_stopped or new.has_profile:
             return Drain(happens=None)
         if changes.upgrades(old, new, scope.before) or changes.reimages(old, new, scope.before):
-            return Drain(happens=not new.spot)
-        if new.count is not None and new.count >= (old.count or 0) and not old.autoscaled:
+            return Drain(happens=not new.is_spot)
+        if new.count is not None and new.count >= (old.count or 0) and not old.is_autoscaled:
             return Drain(happens=None)  # Nodes go for a reason that nodeplan cannot judge.
         return Drain(may_force="Azure does not say that a scale-down waits for it")

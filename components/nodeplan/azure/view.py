@@ -16,7 +16,7 @@ from nodeplan.azure.apis import (
     MANAGED_CLUSTER,
 )
 from nodeplan.kinds import autoscalers
-from nodeplan.kinds.protocol import Unit
+from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Code, Diagnostic
 from nodeplan.model.manifest import (
@@ -34,6 +34,7 @@ from nodeplan.model.objects import GroupKind, Objects
 from nodeplan.model.values import Struct
 
 T = TypeVar("T")
+Found = Iterator[Diagnostic]
 
 PAUSED = "cluster.x-k8s.io/paused"
 SCALER, AKS_SCALER = autoscalers.MANAGED_BY, autoscalers.AKS_SCALER
@@ -48,28 +49,33 @@ VERSION = "spec.template.spec.version"
 INFRA_REF = "spec.template.spec.infrastructureRef"
 
 
-def group_kind(resource: Any) -> GroupKind:
-    """Of an embedded object."""
+def read_group_kind(resource: Any) -> GroupKind:
+    """The group and kind of an embedded object."""
     group = (dig(resource, "apiVersion", str) or "").rpartition("/")[0]
     return group, dig(resource, "kind", str) or ""
 
 
-def resources(holder: Manifest) -> list[Any]:
+def list_resources(holder: Manifest) -> list[Any]:
     return holder.get("spec.resources", list) or []
 
 
-def embedded_keys(infra: Manifest) -> Iterator[Key]:
+def read_embedded_key(resource: Any, infra: Manifest) -> Key:
+    name = dig(resource, "metadata.name", str) or ""
+    return Key(*read_group_kind(resource), infra.key.namespace, name)
+
+
+def list_embedded_keys(infra: Manifest) -> Iterator[Key]:
     """The objects that the controller makes from `spec.resources`, in its order."""
-    for resource in resources(infra):
-        name = dig(resource, "metadata.name", str) or ""
-        yield Key(*group_kind(resource), infra.key.namespace, name)
+    return (read_embedded_key(resource, infra) for resource in list_resources(infra))
 
 
-def embedded_index(holder: Manifest, wanted: GroupKind) -> int | None:
-    return next((i for i, item in enumerate(resources(holder)) if group_kind(item) == wanted), None)
+def index_agent_pools(infra: Manifest) -> Iterator[int]:
+    """Where agent pools stand in `spec.resources`. The controller manages the first."""
+    kinds = map(read_group_kind, list_resources(infra))
+    return (index for index, kind in enumerate(kinds) if kind == AGENT_POOL)
 
 
-def infra_keys(machine_pool: Manifest) -> list[Key]:
+def list_infra_keys(machine_pool: Manifest) -> list[Key]:
     """The infra object that a MachinePool names; none if it is another provider's."""
     name = machine_pool.get(f"{INFRA_REF}.name", str)
     if not name or machine_pool.get(f"{INFRA_REF}.kind") != INFRA.kind:
@@ -77,18 +83,18 @@ def infra_keys(machine_pool: Manifest) -> list[Key]:
     return [Key(*INFRA.group_kind, machine_pool.key.namespace, name)]
 
 
-def aks_cluster(namespace: str | None, agent_pool: Any) -> tuple[Hashable, ...]:
-    """What tells apart the AKS clusters of agent pools, embedded or live."""
+def identify_cluster(namespace: str | None, agent_pool: Any) -> tuple[Hashable, ...]:
+    """A value that tells apart the AKS clusters of agent pools, embedded or live."""
     arm_id = dig(agent_pool, "spec.owner.armId", str)
     name = dig(agent_pool, "spec.owner.name", str)
     return (None, arm_id.lower()) if arm_id else (namespace, name)
 
 
-def azure_name(agent_pool: Any) -> str:
+def read_azure_name(agent_pool: Any) -> str:
     return dig(agent_pool, "spec.azureName", str) or dig(agent_pool, "metadata.name", str) or ""
 
 
-def ready_condition(agent_pool: Manifest) -> Mapping[str, Any]:
+def find_ready_condition(agent_pool: Manifest) -> Mapping[str, Any]:
     """The Ready condition; empty until the operator has seen the current generation."""
     generation = agent_pool.get("metadata.generation", int) or 0
     conditions = agent_pool.get("status.conditions", list) or ()
@@ -97,28 +103,33 @@ def ready_condition(agent_pool: Manifest) -> Mapping[str, Any]:
 
 
 def has_failed(agent_pool: Manifest) -> bool:
-    condition = ready_condition(agent_pool)
+    condition = find_ready_condition(agent_pool)
     return condition.get("status") != "True" and condition.get("severity") == "Error"
 
 
 class AksPool(Struct, frozen=True, dict=True):
-    """Whatever needs the agent pool raises Unreadable if none is embedded."""
+    """An infra object and its MachinePool. With no agent pool in it, reads raise Unreadable."""
 
     infra: Manifest
     machine_pool: Manifest | None = None
 
     @classmethod
     def of(cls, unit: Unit, objects: Objects | None = None) -> AksPool:
-        """Given `objects`, a MachinePool that the unit lacks is looked for there."""
+        """A unit's pool. Given `objects`, a MachinePool that it lacks is looked for there."""
         found = unit.find(MACHINE_POOL.kind)
         if found is None and objects is not None:
-            found = next(iter(machine_pools(unit.key, objects)), None)
+            found = next(iter(find_machine_pools(unit.key, objects)), None)
         return cls(unit.primary, found)
+
+    def find_live(self, live: Objects) -> AksPool | None:
+        """The pool of the same name in the cluster."""
+        infra = live.get(self.infra.key)
+        return AksPool(infra, *find_machine_pools(infra.key, live)[:1]) if infra else None
 
     @cached_property
     def root(self) -> Steps:
         """The path to the embedded agent pool."""
-        index = embedded_index(self.infra, AGENT_POOL)
+        index = next(index_agent_pools(self.infra), None)
         if index is None:
             raise Unreadable("spec.resources")
         return ("spec", "resources", index)
@@ -133,10 +144,16 @@ class AksPool(Struct, frozen=True, dict=True):
 
     @property
     def agent_pool_key(self) -> Key:
-        name = dig(self.embedded, "metadata.name", str) or ""
-        return Key(*AGENT_POOL, self.infra.key.namespace, name)
+        return read_embedded_key(self.embedded, self.infra)
 
-    def path(self, field: FieldPath) -> Steps:
+    @property
+    def others(self) -> list[Any]:
+        """The embedded objects other than the agent pool."""
+        resources, index = list_resources(self.infra), self.root[-1]
+        return [resource for at, resource in enumerate(resources) if at != index]
+
+    def locate(self, field: FieldPath) -> Steps:
+        """The path, in the infra object, of a field of the agent pool's spec."""
         return (*self.root, "spec", *steps_of(field))
 
     @overload
@@ -145,25 +162,25 @@ class AksPool(Struct, frozen=True, dict=True):
     def get(self, field: FieldPath, expected: type[T]) -> T | None: ...
     def get(self, field: FieldPath, expected: type = object) -> Any:
         """A field of the agent pool's spec."""
-        return self.infra.get(self.path(field), expected)
+        return self.infra.get(self.locate(field), expected)
 
-    def problem(self, code: Code, field: FieldPath, detail: str, fix: str) -> Diagnostic:
+    def report(self, code: Code, field: FieldPath, detail: str, fix: str) -> Diagnostic:
         """A diagnostic about a field of the agent pool's spec."""
-        return code(detail, fix, at=self.infra, field=path_text(self.path(field)))
+        return code(detail, fix, at=self.infra, field=path_text(self.locate(field)))
 
-    def annotation_path(self, name: str) -> Steps:
+    def locate_annotation(self, name: str) -> Steps:
         return (*self.root, "metadata", "annotations", name)
 
     def annotation(self, name: str) -> str | None:
-        return self.infra.get(self.annotation_path(name), str)
+        return self.infra.get(self.locate_annotation(name), str)
 
     @property
     def azure_name(self) -> str:
-        return azure_name(self.embedded)
+        return read_azure_name(self.embedded)
 
     @property
     def aks_cluster(self) -> tuple[Hashable, ...]:
-        return aks_cluster(self.infra.key.namespace, self.embedded)
+        return identify_cluster(self.infra.key.namespace, self.embedded)
 
     @property
     def cloud_name(self) -> tuple[Hashable, ...]:
@@ -178,29 +195,29 @@ class AksPool(Struct, frozen=True, dict=True):
         return bool(peek(self.infra.body, ROTATE_ON) == "version")
 
     @property
-    def system(self) -> bool:
+    def is_system(self) -> bool:
         return self.get("mode", str) == "System"
 
     @property
-    def windows(self) -> bool:
+    def is_windows(self) -> bool:
         return self.get("osType", str) == "Windows"
 
     @property
-    def spot(self) -> bool:
+    def is_spot(self) -> bool:
         return self.get("scaleSetPriority", str) == "Spot"
 
     @property
-    def stopped(self) -> bool:
+    def is_stopped(self) -> bool:
         return self.get("powerState.code", str) == "Stopped"
 
     @property
-    def autoscaled(self) -> bool:
+    def is_autoscaled(self) -> bool:
         return bool(self.get("enableAutoScaling", bool))
 
     @property
     def limits(self) -> tuple[int, int] | None:
         """The autoscaler's minimum and maximum."""
-        if not self.autoscaled:
+        if not self.is_autoscaled:
             return None
         low, high = self.get("minCount", int), self.get("maxCount", int)
         if low is None or high is None:
@@ -208,23 +225,28 @@ class AksPool(Struct, frozen=True, dict=True):
         return low, high
 
     @property
-    def outside_scaler(self) -> str | None:
-        """What scales the pool, if that is neither its author nor AKS."""
-        scaler = self.machine_pool.annotation(SCALER) if self.machine_pool else None
-        return None if scaler == AKS_SCALER else scaler
+    def scaler(self) -> str | None:
+        """What the MachinePool says manages its count."""
+        return self.machine_pool.annotation(SCALER) if self.machine_pool else None
 
     @property
-    def scaled_outside(self) -> bool:
+    def outside_scaler(self) -> str | None:
+        """What scales the pool, if that is neither its author nor AKS."""
+        return None if self.scaler == AKS_SCALER else self.scaler
+
+    @property
+    def is_scaled_outside(self) -> bool:
         return self.machine_pool is not None and autoscalers.is_scaled(self.machine_pool)
 
     @property
-    def outside_limits(self) -> tuple[int, int] | None:
-        """The range of the Cluster API autoscaler."""
-        return autoscalers.annotated_range(self.machine_pool) if self.machine_pool else None
+    def any_limits(self) -> tuple[int, int] | None:
+        """The range of the AKS autoscaler, or else of Cluster API's."""
+        companion = self.machine_pool
+        return self.limits or (autoscalers.annotated_range(companion) if companion else None)
 
     @property
-    def fixed(self) -> bool:
-        return not self.autoscaled and not self.scaled_outside
+    def is_fixed(self) -> bool:
+        return not self.is_autoscaled and not self.is_scaled_outside
 
     @property
     def stated_replicas(self) -> int | None:
@@ -235,14 +257,7 @@ class AksPool(Struct, frozen=True, dict=True):
         """What the MachinePool asks for, or else what a new pool starts at."""
         if self.machine_pool is None or self.stated_replicas is not None:
             return self.stated_replicas
-        limits = self.limits or self.outside_limits
-        return limits[0] if limits else 1
-
-    @property
-    def scaled_by_aks(self) -> bool:
-        """Whether the controller still copies Azure's count into `replicas`, or is about to."""
-        scaler = self.machine_pool.annotation(SCALER) if self.machine_pool else None
-        return self.autoscaled or scaler == AKS_SCALER
+        return self.any_limits[0] if self.any_limits else 1
 
     @property
     def has_profile(self) -> bool:
@@ -253,23 +268,24 @@ class AksPool(Struct, frozen=True, dict=True):
     def profile(self) -> Counter[str] | None:
         """The count that it asks for of each VM size; None unless its profile fixes all."""
         scale = self.get("virtualMachinesProfile.scale", dict)
-        if scale is None or scale.get("autoscale"):
+        if scale is None or dig(scale, "autoscale"):
             return None
-        return self.by_size(dig(scale, "manual", list) or ())
+        return self.count_by_size(dig(scale, "manual", list) or ())
 
     @staticmethod
-    def by_size(groups: Iterable[Any]) -> Counter[str]:
+    def count_by_size(groups: Iterable[Any]) -> Counter[str]:
         """Adds up groups of VMs. Where Azure may pick from several sizes, the size is ""."""
         sizes: Counter[str] = Counter()
         for group in groups:
-            choices = dig(group, "sizes", list) or [dig(group, "size", str) or ""]
-            sizes[choices[0] if len(choices) == 1 else ""] += dig(group, "count", int) or 0
+            choices = dig(group, "sizes", list) or [dig(group, "size")]
+            size = dig(choices, (0,), str) if len(choices) == 1 else None
+            sizes[size or ""] += dig(group, "count", int) or 0
         return sizes
 
     @property
     def count(self) -> int | None:
         """How many nodes it asks to run."""
-        if self.stopped:
+        if self.is_stopped:
             return 0
         if self.has_profile:
             return None if self.profile is None else self.profile.total()
@@ -285,62 +301,66 @@ class AksPool(Struct, frozen=True, dict=True):
     def version(self) -> str | None:
         return self.pinned_version or self.get("orchestratorVersion", str)
 
-    def version_problem(self, code: Code, detail: str, fix: str) -> Diagnostic:
+    def report_version(self, code: Code, detail: str, fix: str) -> Diagnostic:
         if self.pinned_version:
             return code(detail, fix, at=self.machine_pool, field=VERSION)
-        return self.problem(code, "orchestratorVersion", detail, fix)
+        return self.report(code, "orchestratorVersion", detail, fix)
 
-    def reported(self, live: Objects, field: str, expected: type[T]) -> T | None:
+    def read_status(self, live: Objects, field: FieldPath, expected: type[T]) -> T | None:
         """A field of the live agent pool's status, which holds what Azure last said."""
         agent_pool = live.get(self.agent_pool_key)
-        return agent_pool.get(f"status.{field}", expected) if agent_pool else None
+        return agent_pool.get(("status", *steps_of(field)), expected) if agent_pool else None
 
-    def running_version(self, live: Objects) -> str | None:
-        return self.reported(live, "currentOrchestratorVersion", str) or self.reported(
-            live, "orchestratorVersion", str
-        )
+    def read_version(self, live: Objects) -> str | None:
+        """The version that Azure says the nodes run."""
+        current = self.read_status(live, "currentOrchestratorVersion", str)
+        return current or self.read_status(live, "orchestratorVersion", str)
 
     @property
     def cluster_key(self) -> Key | None:
         name = self.machine_pool.get("spec.clusterName", str) if self.machine_pool else None
         return Key(*CLUSTER, self.infra.key.namespace, name) if name else None
 
-    def cluster(self, objects: Objects) -> Manifest | None:
+    def find_cluster(self, objects: Objects) -> Manifest | None:
         return objects.get(key) if (key := self.cluster_key) else None
 
-    def vm_size(self, objects: Objects) -> str | None:
-        """What runs, for a live pool; what is asked for, for a declared one."""
-        asked, reported = self.get("vmSize", str), self.reported(objects, "vmSize", str)
+    def find_vm_size(self, objects: Objects) -> str | None:
+        """The size that runs, for a live pool; the one that is asked for, for a declared one."""
+        asked, reported = self.get("vmSize", str), self.read_status(objects, "vmSize", str)
         return (reported or asked) if self.infra.get("status") is not None else (asked or reported)
 
-    def location(self, objects: Objects) -> str | None:
-        plane = self.control_plane(objects)
-        index = embedded_index(plane, MANAGED_CLUSTER) if plane else None
-        if plane is None or index is None:
-            return None
-        return plane.get(("spec", "resources", index, "spec", "location"), str)
-
-    def control_plane(self, objects: Objects) -> Manifest | None:
-        """The one that the Cluster names or, with no Cluster at hand, the one named like it."""
+    def find_control_plane(self, objects: Objects) -> Manifest | None:
+        """The control plane that the Cluster names or, with none at hand, the one named like it."""
         if (key := self.cluster_key) is None:
             return None
         cluster = objects.get(key)
         name = cluster.get("spec.controlPlaneRef.name", str) if cluster else None
         return objects.get(Key(*CONTROL_PLANE, key.namespace, name or key.name))
 
+    def find_managed_cluster(self, objects: Objects) -> Any:
+        """The ManagedCluster that its control plane embeds, if that is at hand."""
+        plane = self.find_control_plane(objects)
+        embedded = list_resources(plane) if plane else ()
+        return next((each for each in embedded if read_group_kind(each) == MANAGED_CLUSTER), None)
 
-def paused_by(pool: AksPool, objects: Objects) -> Manifest | None:
+
+def list_sides(change: Change) -> list[AksPool | None]:
+    """The pool before a change and after it."""
+    return [AksPool.of(unit) if unit else None for unit in (change.before, change.after)]
+
+
+def find_paused(pool: AksPool, objects: Objects) -> Manifest | None:
     """The object that stops the Azure controller from acting on this pool."""
-    cluster = pool.cluster(objects)
+    cluster = pool.find_cluster(objects)
     if cluster and cluster.get("spec.paused", bool):
         return cluster
     return pool.infra if pool.infra.annotation(PAUSED) is not None else None
 
 
-def embedders(embedded: Key, objects: Objects) -> Sequence[Manifest]:
+def find_embedders(embedded: Key, objects: Objects) -> Sequence[Manifest]:
     """The infra objects that have this object in `spec.resources`."""
-    return objects.index(*INFRA.group_kind, embedded_keys).get(embedded, ())
+    return objects.index(*INFRA.group_kind, list_embedded_keys).get(embedded, ())
 
 
-def machine_pools(infra: Key, objects: Objects) -> Sequence[Manifest]:
-    return objects.index(*MACHINE_POOL.group_kind, infra_keys).get(infra, ())
+def find_machine_pools(infra: Key, objects: Objects) -> Sequence[Manifest]:
+    return objects.index(*MACHINE_POOL.group_kind, list_infra_keys).get(infra, ())

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from nodeplan.model.manifest import Key, Manifest, dig
-from nodeplan.model.objects import Objects
+from nodeplan.model.manifest import Key, Manifest, dig, or_else
+from nodeplan.model.objects import Objects, Scope
 
 COMPUTE = "compute.cnrm.cloud.google.com"
 CONTAINER = "container.cnrm.cloud.google.com"
@@ -20,6 +20,10 @@ STATE_INTO_SPEC = "cnrm.cloud.google.com/state-into-spec"
 CONFLICT_POLICY = "cnrm.cloud.google.com/management-conflict-prevention-policy"
 RECONCILE_INTERVAL = "cnrm.cloud.google.com/reconcile-interval-in-seconds"
 RECONCILER = "alpha.cnrm.cloud.google.com/reconciler"
+KNOWN_ORDERS = (
+    *(PROJECT, STATE_INTO_SPEC, DELETION_POLICY),
+    *(CONFLICT_POLICY, RECONCILE_INTERVAL, RECONCILER),
+)
 
 GROUP_AFFINITY = "compute.googleapis.com/node-group-name"
 GROUP_USERS = (
@@ -36,28 +40,30 @@ TEMPLATE_PATH = re.compile(
 
 
 class Identity(NamedTuple):
+    """What tells a resource apart in GCP."""
+
     project: str
     location: str
     name: str
 
 
-def gcp_name(manifest: Manifest) -> str:
+def read_gcp_name(manifest: Manifest) -> str:
     return manifest.get("spec.resourceID", str) or manifest.key.name
 
 
-def default_project(namespace: str | None, objects: Objects) -> str:
+def find_default_project(namespace: str | None, objects: Objects) -> str:
     """The project that admission gives a new object that names none."""
     found = objects.get(Key("", "Namespace", None, namespace or ""))
     return (found and found.annotation(PROJECT)) or namespace or ""
 
 
-def project_of(manifest: Manifest, objects: Objects) -> str:
-    return manifest.annotation(PROJECT) or default_project(manifest.key.namespace, objects)
+def _find_project(manifest: Manifest, objects: Objects) -> str:
+    return manifest.annotation(PROJECT) or find_default_project(manifest.key.namespace, objects)
 
 
-def identity(manifest: Manifest, objects: Objects) -> Identity:
+def identify(manifest: Manifest, objects: Objects) -> Identity:
     location = manifest.get("spec.zone" if manifest.key.kind == GROUP else "spec.region", str)
-    return Identity(project_of(manifest, objects), location or "", gcp_name(manifest))
+    return Identity(_find_project(manifest, objects), location or "", read_gcp_name(manifest))
 
 
 def is_kept(manifest: Manifest) -> bool:
@@ -65,62 +71,70 @@ def is_kept(manifest: Manifest) -> bool:
     return manifest.annotation(DELETION_POLICY) == "abandon"
 
 
-def region_of(zone: str) -> str:
+def is_acquired_again(old: Manifest, new: Manifest, scope: Scope) -> bool:
+    """Whether an old object's resource is known to stay in GCP, under the new one's identity."""
+    return or_else(
+        False, lambda: is_kept(old) and identify(old, scope.before) == identify(new, scope.after)
+    )
+
+
+def derive_region(zone: str) -> str:
     return zone.rpartition("-")[0]
 
 
-def _named(ref: Any, holder: Manifest, kind: str) -> Key | None:
+def _resolve_ref(ref: Any, holder: Manifest, kind: str) -> Key | None:
     name, namespace = dig(ref, "name", str), dig(ref, "namespace", str)
     return Key(COMPUTE, kind, namespace or holder.key.namespace, name) if name else None
 
 
-def template_key(group: Manifest) -> Key | None:
-    return _named(group.get("spec.nodeTemplateRef"), group, TEMPLATE)
+def read_template_key(group: Manifest) -> Key | None:
+    return _resolve_ref(group.get("spec.nodeTemplateRef"), group, TEMPLATE)
 
 
-def external_template(group: Manifest, objects: Objects) -> Identity | None:
+def identify_external(group: Manifest, objects: Objects) -> Identity | None:
     """The template that a group names in GCP; what its path leaves out is the group's own."""
     path = TEMPLATE_PATH.fullmatch(group.get("spec.nodeTemplateRef.external", str) or "")
     if not path:
         return None
     return Identity(
-        path["project"] or project_of(group, objects),
-        path["region"] or region_of(group.get("spec.zone", str) or ""),
+        path["project"] or _find_project(group, objects),
+        path["region"] or derive_region(group.get("spec.zone", str) or ""),
         path["name"],
     )
 
 
-def template_of(group: Manifest, objects: Objects) -> Manifest | None:
-    if key := template_key(group):
+def find_template(group: Manifest, objects: Objects) -> Manifest | None:
+    if key := read_template_key(group):
         return objects.get(key)
-    wanted = external_template(group, objects)
-    named = objects.index(COMPUTE, TEMPLATE, _gcp_names).get(wanted.name, ()) if wanted else ()
-    return next((found for found in named if identity(found, objects) == wanted), None)
+    wanted = identify_external(group, objects)
+    named = objects.index(COMPUTE, TEMPLATE, _list_gcp_names).get(wanted.name, ()) if wanted else ()
+    return next((found for found in named if identify(found, objects) == wanted), None)
 
 
-def _gcp_names(manifest: Manifest) -> list[str]:
-    return [gcp_name(manifest)]
+def _list_gcp_names(manifest: Manifest) -> list[str]:
+    return [read_gcp_name(manifest)]
 
 
-def groups_naming(term: Key | str, objects: Objects) -> list[Manifest]:
+def find_groups(term: Key | str, objects: Objects) -> Sequence[Manifest]:
     """The groups that refer to a template by its object or, given text, by its name in GCP."""
-    return list(objects.index(COMPUTE, GROUP, _template_terms).get(term, ()))
+    return objects.index(COMPUTE, GROUP, _list_templates_named).get(term, ())
 
 
-def _template_terms(group: Manifest) -> Iterator[Hashable]:
+def _list_templates_named(group: Manifest) -> Iterator[Hashable]:
     external = group.get("spec.nodeTemplateRef.external", str) or ""
-    yield template_key(group) or external.rpartition("/")[2]
+    yield read_template_key(group) or external.rpartition("/")[2]
 
 
-def users_naming(term: Key | str, objects: Objects) -> list[Manifest]:
+def find_users(term: Key | str, objects: Objects) -> list[Manifest]:
     """The VMs and node pools that name a group by its object or, given text, its name in GCP."""
-    indexes = (objects.index(group, kind, _group_terms) for group, kind in GROUP_USERS)
+    indexes = (objects.index(group, kind, _list_groups_named) for group, kind in GROUP_USERS)
     return [user for index in indexes for user in index.get(term, ())]
 
 
-def _group_terms(user: Manifest) -> Iterator[Hashable]:
+def _list_groups_named(user: Manifest) -> Iterator[Hashable]:
     ref = user.get("spec.nodeConfig.nodeGroupRef")
-    if named := _named(ref, user, GROUP) or (dig(ref, "external", str) or "").rpartition("/")[2]:
+    external = dig(ref, "external", str) or ""
+    if named := _resolve_ref(ref, user, GROUP) or external.rpartition("/")[2]:
         yield named
     affinities = [
         *(user.get("spec.nodeConfig.soleTenantConfig.nodeAffinity", list) or ()),
@@ -135,7 +149,7 @@ def can_reach(user: Manifest, group: Manifest) -> bool:
     """Whether a user may mean this group: its zone and project do not point at a namesake."""
     zone = group.get("spec.zone", str) or ""
     place = user.get("spec.zone", str) or user.get("spec.location", str)
-    if place and place.rpartition("/")[2] not in (zone, region_of(zone)):
+    if place and place.rpartition("/")[2] not in (zone, derive_region(zone)):
         return False
     shared = group.get("spec.shareSettings.shareType") not in (None, "LOCAL")
     theirs, ours = user.annotation(PROJECT), group.annotation(PROJECT)

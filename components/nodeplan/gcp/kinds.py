@@ -5,35 +5,28 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from nodeplan.gcp import arguments, changes, hosts, readiness, rules, writebacks
+from nodeplan.gcp import arguments, changes, hosts, models, readiness, rules, writebacks
 from nodeplan.gcp.identity import (
     COMPUTE,
-    CONFLICT_POLICY,
     DELETION_POLICY,
     GROUP,
     GROUP_AFFINITY,
     GROUP_USERS,
+    KNOWN_ORDERS,
     PROJECT,
-    RECONCILE_INTERVAL,
     RECONCILER,
     STATE_INTO_SPEC,
     TEMPLATE,
     can_reach,
-    external_template,
-    gcp_name,
-    groups_naming,
-    identity,
+    find_groups,
+    find_template,
+    find_users,
+    identify,
+    identify_external,
+    is_acquired_again,
     is_kept,
-    template_key,
-    template_of,
-    users_naming,
-)
-from nodeplan.gcp.models import (
-    ComputeNodeGroupArgs,
-    ComputeNodeTemplateArgs,
-    GroupObject,
-    TemplateObject,
-    TemplateSpec,
+    read_gcp_name,
+    read_template_key,
 )
 from nodeplan.kinds.facts import Links, Reference, Verdict
 from nodeplan.kinds.fields import Fields
@@ -55,7 +48,6 @@ from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest, or_unknown, peek, within
 from nodeplan.model.objects import Objects, Scope, Served
-from nodeplan.model.schema import from_wire, to_wire
 from nodeplan.model.values import replace
 
 _NAMESPACES = Read("", "Namespace", "which GCP project a namespace stands for")
@@ -64,14 +56,11 @@ _MUTABLE = ("spec.nodeTemplateRef", "spec.nodeTypeFlexibility.localSsd")
 _FIELDS = Fields(
     judged=[f"spec.nodeTemplateRef.{name}" for name in ("name", "namespace", "external")],
     orders=("cnrm.cloud.google.com/*", "*.cnrm.cloud.google.com/*"),
-    known_orders=(
-        *(PROJECT, STATE_INTO_SPEC, DELETION_POLICY),
-        *(CONFLICT_POLICY, RECONCILE_INTERVAL, RECONCILER),
-    ),
+    known_orders=KNOWN_ORDERS,
 )
 
 
-def _api(kind: str, model: Any) -> Api:
+def _make_api(kind: str, model: Any) -> Api:
     return Api(
         group=COMPUTE,
         kind=kind,
@@ -90,25 +79,26 @@ class _ConnectorKind(Kind):
         f"annotate it {DELETION_POLICY}=abandon."
     )
 
-    def _manifest(self, name: str, args: arguments.Either, served: Served, spec: Any) -> Manifest:
-        version = self.apis[0].api_version(served)
-        manifest = Manifest.new(version, self.name, args["namespace"], name, spec=spec)
-        return manifest.annotated(arguments.annotations_for(args))
+    def build(self, name: str, args: Mapping[str, Any], served: Served) -> Sequence[Manifest]:
+        return [arguments.build(self.apis[0], name, args, served)]
 
-    def check_args(self, key: Key, args: arguments.Either, served: Served) -> Iterable[Diagnostic]:
-        return arguments.conflicts(key, args)
+    def to_args(self, unit: Unit) -> dict[str, Any]:
+        return arguments.to_args(unit.primary)
+
+    def check_args(self, key: Key, args: Mapping[str, Any], served: Served) -> Iterable[Diagnostic]:
+        return arguments.find_conflicts(key, args)
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
-        return writebacks.without_writebacks(manifest), ()
+        return writebacks.drop_writebacks(manifest), ()
 
     def cloud_name(self, unit: Unit, objects: Objects) -> tuple[Hashable, ...] | None:
-        return identity(unit.primary, objects)
+        return identify(unit.primary, objects)
 
     def comparable(self, manifest: Manifest) -> Manifest:
-        return writebacks.in_project_order(manifest)
+        return writebacks.sort_projects(manifest)
 
     def carry_over(self, declared: Unit, live: Unit) -> Unit:
-        return declared.with_object(writebacks.over_live(declared.primary, live.primary))
+        return declared.with_object(writebacks.respell_as_live(declared.primary, live.primary))
 
     def forces_replacement(self, difference: Difference, change: Change) -> bool:
         steps = difference.steps
@@ -123,28 +113,21 @@ class _ConnectorKind(Kind):
         return unit
 
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
-        return readiness.readiness_of(live.get(unit.key) or unit.primary, live)
+        return readiness.judge_readiness(live.get(unit.key) or unit.primary, live)
 
     def outputs(self, unit: Unit, live: Objects) -> Mapping[str, Any]:
         found = live.get(unit.key) or unit.primary
-        return {"self_link": found.get("status.selfLink", str), "resource_id": gcp_name(found)}
+        return {"self_link": found.get("status.selfLink", str), "resource_id": read_gcp_name(found)}
 
 
 class NodeTemplateKind(_ConnectorKind):
     name = TEMPLATE
-    args = ComputeNodeTemplateArgs
-    apis = (_api(TEMPLATE, TemplateObject),)
+    args = models.ComputeNodeTemplateArgs
+    apis = (_make_api(TEMPLATE, models.TemplateObject),)
     reads = (_NAMESPACES,)
     timeout_seconds = 10 * 60
     rules = rules.TEMPLATE_RULES
     change_rules = changes.TEMPLATE_RULES
-
-    def build(self, name: str, args: ComputeNodeTemplateArgs, served: Served) -> Sequence[Manifest]:
-        return [self._manifest(name, args, served, to_wire(TemplateSpec, args))]
-
-    def to_args(self, unit: Unit) -> dict[str, Any]:
-        template = unit.primary
-        return {**arguments.common(template), **from_wire(TemplateSpec, template.get("spec") or {})}
 
     def forces_replacement(self, difference: Difference, change: Change) -> bool:
         if not within(difference.steps, "metadata.labels"):
@@ -159,12 +142,11 @@ class NodeTemplateKind(_ConnectorKind):
         return Verdict(if_written="stuck" if is_label else "refused")
 
     def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
-        template, kept = unit.primary, is_kept(unit.primary)
-        groups = [] if _returns(unit, scope) else groups_naming(unit.key, scope.after)
-        if not kept:
-            ours = identity(template, scope.before)
-            outside = groups_naming(ours.name, scope.after)
-            groups += (group for group in outside if external_template(group, scope.after) == ours)
+        groups = [] if _returns(unit, scope) else [*find_groups(unit.key, scope.after)]
+        if not is_kept(unit.primary):
+            ours = identify(unit.primary, scope.before)
+            outside = find_groups(ours.name, scope.after)
+            groups += (group for group in outside if identify_external(group, scope.after) == ours)
         return [group.key for group in groups]
 
 
@@ -172,8 +154,8 @@ class NodeGroupKind(_ConnectorKind, Pool):
     name = GROUP
     noun = "host"
     fields = _FIELDS
-    args = ComputeNodeGroupArgs
-    apis = (_api(GROUP, GroupObject),)
+    args = models.ComputeNodeGroupArgs
+    apis = (_make_api(GROUP, models.GroupObject),)
     reads = (
         _NAMESPACES,
         Read(COMPUTE, TEMPLATE, "a node group's template", everywhere=True, for_readiness=True),
@@ -182,41 +164,35 @@ class NodeGroupKind(_ConnectorKind, Pool):
             for group, kind in GROUP_USERS
         ),
     )
-    timeout_seconds = 30 * 60
     rules = rules.GROUP_RULES
     change_rules = changes.GROUP_RULES
 
-    def build(self, name: str, args: ComputeNodeGroupArgs, served: Served) -> Sequence[Manifest]:
-        return [self._manifest(name, args, served, arguments.group_spec(args))]
-
-    def to_args(self, unit: Unit) -> dict[str, Any]:
-        return {**arguments.common(unit.primary), **arguments.of_group(unit.primary)}
-
     def links(self, unit: Unit) -> Links:
-        return Links(references=lambda: _references(unit.primary))
+        return Links(references=lambda: _list_references(unit.primary))
 
     def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
         group = unit.primary
-        users = [] if _returns(unit, scope) else users_naming(unit.key, scope.after)
+        users = [] if _returns(unit, scope) else find_users(unit.key, scope.after)
         if not is_kept(group):
-            users += (u for u in users_naming(gcp_name(group), scope.after) if can_reach(u, group))
+            by_name = find_users(read_gcp_name(group), scope.after)
+            users += (user for user in by_name if can_reach(user, group))
         return list(dict.fromkeys(user.key for user in users))
 
     def declared_count(self, unit: Unit) -> int | None:
-        return hosts.starting_count(unit.primary)
+        return hosts.count_starting(unit.primary)
 
     def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
         group = live.get(unit.key) or unit.primary
         spec = or_unknown(self.new_machine, unit, live) or UNKNOWN_SPEC
-        count, name = or_unknown(hosts.likely_count, group), or_unknown(gcp_name, group)
+        count, name = or_unknown(hosts.estimate_hosts, group), or_unknown(read_gcp_name, group)
         return [Machines(spec=spec, count=count, group=name, drained=False)]
 
     def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
-        template = template_of(unit.primary, objects)
-        return hosts.host_of(template) if template else UNKNOWN_SPEC
+        template = find_template(unit.primary, objects)
+        return hosts.describe_host(template) if template else UNKNOWN_SPEC
 
     def scaling(self, unit: Unit) -> Scaling:
-        return Scaling(range=hosts.autoscale_range(unit.primary))
+        return Scaling(range=hosts.read_range(unit.primary))
 
     def rollout(self, change: Change, scope: Scope) -> Rollout | None:
         if not changes.switches_template(change, scope):
@@ -224,7 +200,7 @@ class NodeGroupKind(_ConnectorKind, Pool):
         return Rollout(impact="new-only", headline="only hosts added later use the new template")
 
     def retirement_steps(self, unit: Unit) -> Sequence[str]:
-        name = gcp_name(unit.primary)
+        name = read_gcp_name(unit.primary)
         return (
             f"Stop each VM on {name}, set its {GROUP_AFFINITY} affinity to the new group, "
             "and start it.",
@@ -240,13 +216,12 @@ class NodeGroupKind(_ConnectorKind, Pool):
             if before.nodes == 0 or outcome.unjudged:
                 return outcome
             # Nothing resizes a group in place, whatever its count is thought to be.
-            rollout = self.rollout(change, scope)
             same = replace(outcome, lowest=before, after=before, needs_consent=False)
-            if rollout:
+            if rollout := self.rollout(change, scope):
                 return replace(same, impact=rollout.impact, headline=rollout.headline)
             return replace(same, impact="none", headline="")
         if not is_kept(group := change.before.primary):
-            return _uncounted(outcome, change) if hosts.may_hold_more(group) else outcome
+            return _work_out_uncounted(outcome, change) if hosts.may_hold_more(group) else outcome
         outcome = replace(outcome, needs_consent=False, nodes_replaced=0)
         if changes.acquires_again(change, scope):
             lowest = Capacity.least(before, outcome.after)
@@ -258,13 +233,13 @@ class NodeGroupKind(_ConnectorKind, Pool):
         return replace(outcome, lowest=NOTHING, headline=headline)
 
 
-def _references(group: Manifest) -> Iterator[Reference]:
-    if key := template_key(group):
+def _list_references(group: Manifest) -> Iterator[Reference]:
+    if key := read_template_key(group):
         yield Reference(group.key, "spec.nodeTemplateRef.name", key)
 
 
-def _uncounted(outcome: Outcome, change: Change) -> Outcome:
-    """The end of a group, with no promise of how many hosts go."""
+def _work_out_uncounted(outcome: Outcome, change: Change) -> Outcome:
+    """Works out the end of a group, with no promise of how many hosts go."""
     machines, will = [Machines(count=None)], outcome.after.nodes
     facts = PoolChange(
         mode=change.mode, noun="host", machines=machines, will=will, made=outcome.made
@@ -275,10 +250,7 @@ def _uncounted(outcome: Outcome, change: Change) -> Outcome:
 def _returns(unit: Unit, scope: Scope) -> bool:
     """Whether the object is made again under its name, while its resource stays in GCP."""
     declared = scope.declared.get(unit.key)
-    if declared is None or not is_kept(unit.primary):
-        return False
-    will = or_unknown(identity, declared, scope.after)
-    return will is not None and will == or_unknown(identity, unit.primary, scope.before)
+    return declared is not None and is_acquired_again(unit.primary, declared, scope)
 
 
 KINDS = (NodeTemplateKind(), NodeGroupKind())

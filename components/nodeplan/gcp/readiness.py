@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from nodeplan.gcp.identity import GROUP, template_key
+from nodeplan.gcp.identity import GROUP, read_template_key
 from nodeplan.kinds.protocol import READY, Readiness
 from nodeplan.model.manifest import Manifest, dig
 from nodeplan.model.objects import Objects
@@ -24,7 +24,7 @@ _CREATION_REFUSED = re.compile(
 _OUTCOME_UNSEEN = re.compile(r"timeout|retrieving operation", re.I)
 
 
-def _condition(manifest: Manifest) -> Any:
+def _find_condition(manifest: Manifest) -> Any:
     conditions = manifest.get("status.conditions", list) or ()
     return next((item for item in conditions if dig(item, "type") == "Ready"), None)
 
@@ -35,11 +35,11 @@ def _is_current(manifest: Manifest) -> bool:
 
 
 def is_ready(manifest: Manifest) -> bool:
-    return _is_current(manifest) and dig(_condition(manifest), "status") == "True"
+    return _is_current(manifest) and dig(_find_condition(manifest), "status") == "True"
 
 
-def readiness_of(manifest: Manifest, live: Objects) -> Readiness:
-    condition = _condition(manifest)
+def judge_readiness(manifest: Manifest, live: Objects) -> Readiness:
+    condition = _find_condition(manifest)
     if condition is None:
         return Readiness("waiting", "Config Connector has not reported on it")
     if is_ready(manifest):
@@ -48,9 +48,9 @@ def readiness_of(manifest: Manifest, live: Objects) -> Readiness:
     said = ": ".join(filter(None, (reason, message)))
     if reason in _DEPENDENCY:
         # An unchanged message does not refresh observedGeneration, so ask the template itself.
-        key = template_key(manifest) if manifest.key.kind == GROUP else None
+        key = read_template_key(manifest) if manifest.key.kind == GROUP else None
         template = live.get(key) if key else None
-        cause = readiness_of(template, live) if template else READY
+        cause = judge_readiness(template, live) if template else READY
         if cause.state == "failed":
             return Readiness("failed", f"{said}; {key} says {cause.message}")
         return Readiness("waiting", said)
@@ -60,12 +60,12 @@ def readiness_of(manifest: Manifest, live: Objects) -> Readiness:
     return Readiness("failed" if is_final or reason == "Unmanaged" else "waiting", said)
 
 
-def never_existed(group: Manifest) -> bool:
+def has_never_existed(group: Manifest) -> bool:
     """Whether the status proves that the object has no hosts in GCP.
 
     A missing link is no proof: a creation may have timed out, or an acquisition failed.
     """
-    condition = _condition(group)
+    condition = _find_condition(group)
     if group.get("status.selfLink") or group.get("status.creationTimestamp"):
         return False
     reason, message = dig(condition, "reason", str), dig(condition, "message", str) or ""

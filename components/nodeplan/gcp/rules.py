@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from nodeplan.gcp.hosts import MIGRATE, NODE_TYPE, is_autoscaled, starting_count
+from nodeplan.gcp.hosts import MIGRATE, NODE_TYPE, count_starting, is_autoscaled
 from nodeplan.gcp.identity import (
     COMPUTE,
     CONFLICT_POLICY,
@@ -17,10 +17,10 @@ from nodeplan.gcp.identity import (
     STATE_INTO_SPEC,
     TEMPLATE,
     TEMPLATE_PATH,
-    gcp_name,
-    region_of,
-    template_key,
-    template_of,
+    derive_region,
+    find_template,
+    read_gcp_name,
+    read_template_key,
 )
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic, error, warning
@@ -66,9 +66,9 @@ _POLICY = "spec.autoscalingPolicy"
 Found = Iterator[Diagnostic]
 
 
-def name_in_gcp(unit: Unit, scope: Scope) -> Found:
+def check_name(unit: Unit, scope: Scope) -> Found:
     manifest = unit.primary
-    if not _NAME.fullmatch(name := gcp_name(manifest)):
+    if not _NAME.fullmatch(name := read_gcp_name(manifest)):
         yield INVALID_NAME(
             f"GCP takes up to 63 lowercase letters, digits and hyphens, starting with a letter "
             f"and not ending in a hyphen; {name!r} is not that.",
@@ -78,7 +78,7 @@ def name_in_gcp(unit: Unit, scope: Scope) -> Found:
         )
 
 
-def location(unit: Unit, scope: Scope) -> Found:
+def check_location(unit: Unit, scope: Scope) -> Found:
     sort, pattern, example = ("region", _REGION, "us-central1")
     if unit.key.kind == GROUP:
         sort, pattern, example = ("zone", rf"{_REGION}-[a-z0-9]+", "us-central1-a")
@@ -88,7 +88,7 @@ def location(unit: Unit, scope: Scope) -> Found:
         yield ODD_LOCATION(detail, fix, at=unit.primary, field=f"spec.{sort}")
 
 
-def connector_annotations(unit: Unit, scope: Scope) -> Found:
+def check_annotations(unit: Unit, scope: Scope) -> Found:
     for name, value in (unit.primary.get("metadata.annotations", dict) or {}).items():
         if not isinstance(value, str):
             continue
@@ -121,7 +121,7 @@ def _is_interval(text: str) -> bool:
     return re.fullmatch(r"\+?[0-9]{1,10}", text) is not None and int(text) < 2**31
 
 
-def _reference_shape(manifest: Manifest, path: str) -> Found:
+def _check_reference(manifest: Manifest, path: str) -> Found:
     ref = peek(manifest.body, path)
     if not isinstance(ref, dict):
         return
@@ -135,9 +135,9 @@ def _reference_shape(manifest: Manifest, path: str) -> Found:
         yield INVALID_REFERENCE(detail, fix, at=manifest, field=path)
 
 
-def template_reference(unit: Unit, scope: Scope) -> Found:
+def check_template(unit: Unit, scope: Scope) -> Found:
     group = unit.primary
-    yield from _reference_shape(group, _REF)
+    yield from _check_reference(group, _REF)
     if external := group.get(f"{_REF}.external", str):
         path = TEMPLATE_PATH.fullmatch(external)
         if not path or (path["region"] and not path["project"]):
@@ -146,28 +146,27 @@ def template_reference(unit: Unit, scope: Scope) -> Found:
                 detail = "With no project in the path, each reconcile is likely to see a change."
             fix = "Write projects/PROJECT/regions/REGION/nodeTemplates/NAME."
             yield ODD_TEMPLATE_PATH(detail, fix, at=group, field=f"{_REF}.external")
-    elif (key := template_key(group)) and not scope.after.get(key):
-        code = (
-            MISSING_TEMPLATE if (COMPUTE, TEMPLATE) in scope.after.listed else UNDECLARED_TEMPLATE
-        )
+    elif (key := read_template_key(group)) and not scope.after.get(key):
+        is_listed = (COMPUTE, TEMPLATE) in scope.after.listed
+        code = MISSING_TEMPLATE if is_listed else UNDECLARED_TEMPLATE
         detail = f"The group is not created or updated until {key} exists and is ready."
         fix = "Declare it, correct the name, or give the path of a template in GCP."
         yield code(detail, fix, at=group, field=f"{_REF}.name")
 
 
-def zone_in_region(unit: Unit, scope: Scope) -> Found:
+def check_zone(unit: Unit, scope: Scope) -> Found:
     group = unit.primary
-    template = template_of(group, scope.after)
+    template = find_template(group, scope.after)
     path = TEMPLATE_PATH.fullmatch(group.get(f"{_REF}.external", str) or "")
     region = template.get("spec.region", str) if template else path and path["region"]
     zone = group.get("spec.zone", str)
-    if zone and region and region_of(zone) != region:
+    if zone and region and derive_region(zone) != region:
         detail = f"The zone is {zone}, and the template is in {region}."
         fix = f"Use a zone of {region}, or a template in the zone's region."
         yield ZONE_OUTSIDE_REGION(detail, fix, at=group, field="spec.zone")
 
 
-def size(unit: Unit, scope: Scope) -> Found:
+def check_size(unit: Unit, scope: Scope) -> Found:
     group = unit.primary
     fixed, initial = group.get("spec.size"), peek(group.body, "spec.initialSize")
     if fixed is None and initial is None:
@@ -182,7 +181,7 @@ def size(unit: Unit, scope: Scope) -> Found:
         yield SIZE_PINNED(detail, fix, at=group, field="spec.size")
 
 
-def autoscaling(unit: Unit, scope: Scope) -> Found:
+def check_autoscaling(unit: Unit, scope: Scope) -> Found:
     group = unit.primary
     if group.get(_POLICY, dict) is None:
         return
@@ -197,12 +196,12 @@ def autoscaling(unit: Unit, scope: Scope) -> Found:
     elif (fewest := group.get(f"{_POLICY}.minNodes", int) or 0) > most:
         detail = f"The minimum is {fewest}, above the maximum of {most}."
         yield INVALID_AUTOSCALING(detail, "Raise the maximum.", at=group, field=field)
-    elif is_autoscaled(group) and (count := starting_count(group) or 0) > most:
+    elif is_autoscaled(group) and (count := count_starting(group) or 0) > most:
         detail = f"It starts with {count} hosts and may have {most}; GCP may refuse that."
         yield STARTS_ABOVE_MAXIMUM(detail, "Start within the range.", at=group, field=field)
 
 
-def migration_within_group(unit: Unit, scope: Scope) -> Found:
+def check_migration(unit: Unit, scope: Scope) -> Found:
     group = unit.primary
     if group.get("spec.maintenancePolicy") != MIGRATE:
         return
@@ -212,13 +211,13 @@ def migration_within_group(unit: Unit, scope: Scope) -> Found:
     if peek(group.body, f"{_POLICY}.mode") == "ON":
         detail, fix = f"{MIGRATE} does not allow the autoscaling mode ON.", "Use ONLY_SCALE_OUT."
         yield MAINTENANCE_CONFLICT(detail, fix, at=group, field=f"{_POLICY}.mode")
-    if (count := starting_count(group)) is not None and count < 2:
+    if (count := count_starting(group)) is not None and count < 2:
         detail = f"{MIGRATE} keeps a host spare, so it needs at least 2, not {count}."
         field = "spec.initialSize" if group.get("spec.size") is None else "spec.size"
         yield MAINTENANCE_CONFLICT(detail, "Use 2 hosts or more.", at=group, field=field)
 
 
-def start_time(unit: Unit, scope: Scope) -> Found:
+def check_start_time(unit: Unit, scope: Scope) -> Found:
     field = "spec.maintenanceWindow.startTime"
     time = unit.primary.get(field, str)
     if time is None or time in _START_TIMES:
@@ -234,20 +233,20 @@ def start_time(unit: Unit, scope: Scope) -> Found:
         yield INVALID_START_TIME(f"No window opens at {time!r}.", fix, at=unit.primary, field=field)
 
 
-def server_binding(unit: Unit, scope: Scope) -> Found:
+def check_server_binding(unit: Unit, scope: Scope) -> Found:
     group, binding = unit.primary, "RESTART_NODE_ON_MINIMAL_SERVERS"
-    template = template_of(group, scope.after) if group.get(f"{_POLICY}.mode") == "ON" else None
+    template = find_template(group, scope.after) if group.get(f"{_POLICY}.mode") == "ON" else None
     if template and template.get("spec.serverBinding.type") == binding:
         detail = f"{template} has {binding}, so its groups cannot use the mode ON."
         fix = "Set the autoscaling policy's mode to ONLY_SCALE_OUT."
         yield BINDING_CONFLICT(detail, fix, at=group, field=f"{_POLICY}.mode")
 
 
-def sharing(unit: Unit, scope: Scope) -> Found:
+def check_sharing(unit: Unit, scope: Scope) -> Found:
     group, field = unit.primary, "spec.shareSettings.projectMap"
     projects = group.get(field, list) or []
     for index, project in enumerate(projects):
-        yield from _shared_project(group, project, f"{field}[{index}]")
+        yield from _check_shared_project(group, project, f"{field}[{index}]")
     share_type = group.get("spec.shareSettings.shareType", str)
     if share_type == "SPECIFIC_PROJECTS" and not projects:
         detail, fix = "SPECIFIC_PROJECTS needs projects.", "List at least one."
@@ -261,9 +260,9 @@ def sharing(unit: Unit, scope: Scope) -> Found:
     yield INVALID_SHARING(detail, fix, at=group, field=field)
 
 
-def _shared_project(group: Manifest, project: Any, path: str) -> Found:
+def _check_shared_project(group: Manifest, project: Any, path: str) -> Found:
     for side in ("idRef", "projectIdRef"):
-        yield from _reference_shape(group, f"{path}.{side}")
+        yield from _check_reference(group, f"{path}.{side}")
     for way in ("external", "name") if is_known(project) else ():
         key, value = dig(project, ("idRef", way)), dig(project, ("projectIdRef", way))
         if key and value and key != value:
@@ -271,7 +270,7 @@ def _shared_project(group: Manifest, project: Any, path: str) -> Found:
             yield INVALID_SHARING(detail, "Name the same project in both.", at=group, field=path)
 
 
-def one_node_type(unit: Unit, scope: Scope) -> Found:
+def check_type_choice(unit: Unit, scope: Scope) -> Found:
     template, field = unit.primary, "spec.nodeTypeFlexibility"
     fixed, flexible = template.get("spec.nodeType"), template.get(field, dict)
     if bool(fixed) == (flexible is not None):
@@ -286,7 +285,7 @@ def one_node_type(unit: Unit, scope: Scope) -> Found:
         yield IGNORED_SETTING(detail, fix, at=template, field=f"{field}.localSsd")
 
 
-def node_type(unit: Unit, scope: Scope) -> Found:
+def check_node_type(unit: Unit, scope: Scope) -> Found:
     template, field = unit.primary, "spec.nodeType"
     if not (name := template.get(field, str)):
         return
@@ -305,7 +304,7 @@ def node_type(unit: Unit, scope: Scope) -> Found:
         yield code(detail, fix, at=template, field="spec.cpuOvercommitType")
 
 
-def affinity_labels(unit: Unit, scope: Scope) -> Found:
+def check_labels(unit: Unit, scope: Scope) -> Found:
     template = unit.primary
     for key, value in template.labels.items():
         if "/" in str(key) or not isinstance(value, str):
@@ -320,16 +319,16 @@ def affinity_labels(unit: Unit, scope: Scope) -> Found:
             yield ODD_AFFINITY_LABEL(detail, fix, at=template, field=field)
 
 
-_SHARED = (name_in_gcp, location, connector_annotations)
-TEMPLATE_RULES = (*_SHARED, one_node_type, node_type, affinity_labels)
+_SHARED = (check_name, check_location, check_annotations)
+TEMPLATE_RULES = (*_SHARED, check_type_choice, check_node_type, check_labels)
 GROUP_RULES = (
     *_SHARED,
-    template_reference,
-    zone_in_region,
-    size,
-    autoscaling,
-    migration_within_group,
-    start_time,
-    server_binding,
-    sharing,
+    check_template,
+    check_zone,
+    check_size,
+    check_autoscaling,
+    check_migration,
+    check_start_time,
+    check_server_binding,
+    check_sharing,
 )

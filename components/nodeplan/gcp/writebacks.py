@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 from nodeplan.gcp.identity import CONFLICT_POLICY, GROUP, PROJECT, STATE_INTO_SPEC, TEMPLATE
+from nodeplan.kinds.managers import holding
 from nodeplan.model.manifest import Manifest, peek
 
 CONTROLLER = "cnrm-controller-manager"
@@ -29,44 +30,41 @@ _NOTES = (
 )
 
 
-def _annotation(manifest: Manifest, name: str) -> Any:
+def _peek_annotation(manifest: Manifest, name: str) -> Any:
     return peek(manifest.body, ("metadata", "annotations", name))
 
 
-def without_writebacks(manifest: Manifest) -> Manifest:
+def drop_writebacks(manifest: Manifest) -> Manifest:
     """An object that has been in a cluster, as its author wrote it."""
-    if peek(manifest.body, "spec.resourceID") == manifest.key.name:
-        manifest = manifest.set("spec.resourceID", None)
+    manifest = manifest.drop_defaults({"spec.resourceID": manifest.key.name})
     # Admission gives every new object this annotation; without it, the rest is the author's.
-    if _annotation(manifest, CONFLICT_POLICY) != "none":
+    if _peek_annotation(manifest, CONFLICT_POLICY) != "none":
         return manifest
-    mode = _annotation(manifest, STATE_INTO_SPEC)
+    mode = _peek_annotation(manifest, STATE_INTO_SPEC)
     written = [*_NOTES, CONFLICT_POLICY, *[STATE_INTO_SPEC] * (mode == "absent")]
     manifest = manifest.annotated(dict.fromkeys(written))
     if mode == "merge":
-        for path, default in DEFAULTS[manifest.key.kind].items():
-            if peek(manifest.body, path) == default:
-                manifest = manifest.set(path, None)
+        manifest = manifest.drop_defaults(DEFAULTS[manifest.key.kind])
         if peek(manifest.body, "spec.initialSize") is not None:
             manifest = manifest.set("spec.size", None)
     return manifest
 
 
-def over_live(declared: Manifest, live: Manifest) -> Manifest:
+def respell_as_live(declared: Manifest, live: Manifest) -> Manifest:
     """The declared object, spelled as the stored one wherever both mean the same.
 
     An apply removes what it stops sending, and admission refuses that for these fields.
     """
     kept: dict[Any, Any] = {
-        ("metadata", "annotations", name): _annotation(live, name)
+        ("metadata", "annotations", name): _peek_annotation(live, name)
         for name in (PROJECT, STATE_INTO_SPEC)
     }
-    if _annotation(live, CONFLICT_POLICY) == "none":
+    if _peek_annotation(live, CONFLICT_POLICY) == "none":
         kept["metadata", "annotations", CONFLICT_POLICY] = "none"
-    if _annotation(live, STATE_INTO_SPEC) == "merge":
+    if _peek_annotation(live, STATE_INTO_SPEC) == "merge":
         defaults = DEFAULTS[live.key.kind].items()
         kept |= {path: value for path, value in defaults if peek(live.body, path) == value}
-        if _size_is_pinned(live):
+        if _is_size_pinned(live):
             kept["spec.size"] = peek(live.body, "spec.size")
     for path, value in kept.items():
         if peek(declared.body, path) is None:
@@ -74,27 +72,24 @@ def over_live(declared: Manifest, live: Manifest) -> Manifest:
     stored, same_name = peek(live.body, "spec.resourceID"), (None, declared.key.name)
     if stored in same_name and peek(declared.body, "spec.resourceID") in same_name:
         declared = declared.set("spec.resourceID", stored)
-    if _sorted_projects(declared) == _sorted_projects(live):
+    if _list_projects(declared) == _list_projects(live):
         declared = declared.set(_PROJECT_MAP, peek(live.body, _PROJECT_MAP))
     return declared
 
 
-def _size_is_pinned(live: Manifest) -> bool:
+def _is_size_pinned(live: Manifest) -> bool:
     """Whether someone has applied the count. Sending one that only the controller holds pins it."""
-    return any(
-        entry.get("manager") != CONTROLLER
-        and peek(entry, ("fieldsV1", "f:spec", "f:size")) is not None
-        for entry in live.get("metadata.managedFields", list) or ()
-    )
+    held = holding(live, ("spec", "size"))
+    return held.at == ("spec", "size") and (held.ours or bool({*held.others} - {CONTROLLER}))
 
 
-def _sorted_projects(manifest: Manifest) -> Any:
+def _list_projects(manifest: Manifest) -> Any:
     projects = peek(manifest.body, _PROJECT_MAP)
     if not isinstance(projects, list):
         return projects
     return sorted(projects, key=lambda item: json.dumps(item, sort_keys=True, default=str))
 
 
-def in_project_order(manifest: Manifest) -> Manifest:
-    """The order of shared projects means nothing to the controller."""
-    return manifest.set(_PROJECT_MAP, _sorted_projects(manifest))
+def sort_projects(manifest: Manifest) -> Manifest:
+    """Sorts the shared projects, whose order means nothing to the controller."""
+    return manifest.set(_PROJECT_MAP, _list_projects(manifest))

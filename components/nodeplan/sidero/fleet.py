@@ -14,7 +14,7 @@ from nodeplan.model.args import NodeSize
 from nodeplan.model.capacity import Capacity, MachineType
 from nodeplan.model.manifest import Manifest, Steps, assoc, compact, peek
 from nodeplan.model.objects import Objects
-from nodeplan.sidero.dialects import ARGES, SERVER, SIDERO, Dialect, as_compute
+from nodeplan.sidero.dialects import ARGES, CLASS, SERVER, SIDERO, Dialect, convert_cpu
 
 T = TypeVar("T")
 Mask = int
@@ -25,31 +25,33 @@ _BITS = bytes.maketrans(b"01", b"\0\1")
 _GIB = re.compile(r"([0-9]{1,12}) GB")
 
 
-def fleet_of(objects: Objects, dialect: Dialect) -> Fleet | None:
+def index_servers(objects: Objects, dialect: Dialect) -> Fleet | None:
     """An index of the Servers; None if they were not read. Call it through `Objects.derive`."""
     group = ARGES if dialect == "first" else SIDERO
     servers = sorted(objects.of(group, SERVER), key=lambda server: server.key.name)
     if not servers and (group, SERVER) not in objects.listed:
         return None
-    bodies = [_converted(server) if dialect == "current" else server.body for server in servers]
+    bodies = [_convert_server(each) if dialect == "current" else each.body for each in servers]
     return Fleet([server.key.name for server in servers], bodies, dialect)
 
 
-def _converted(server: Manifest) -> Any:
+def _convert_server(server: Manifest) -> Any:
     if server.version == "v1alpha2":
         return server.body
     cpu, system = server.get("spec.cpu", dict), server.get("spec.system", dict)
-    hardware = compact({"system": system, "compute": None if cpu is None else as_compute(cpu)})
+    hardware = compact({"system": system, "compute": None if cpu is None else convert_cpu(cpu)})
     return assoc(server.body, HARDWARE, hardware or None)
 
 
-def _size(threads: int, gib: int) -> NodeSize | None:
-    if not threads:
-        return None
-    return NodeSize(vcpus=threads, memory_gib=gib) if gib else NodeSize(vcpus=threads)
+def _describe_server(product: str | None, threads: int, gib: int) -> MachineSpec:
+    size = NodeSize(vcpus=threads, memory_gib=gib) if gib else NodeSize(vcpus=threads)
+    model = MachineType(product) if product else None
+    return MachineSpec(size=size if threads else None, type=model)
 
 
 class Fleet:
+    """The Servers in order of name, with an index of each field that has been asked for."""
+
     def __init__(self, names: Sequence[str], bodies: list[Any], dialect: Dialect) -> None:
         self.names = names
         self.dialect = dialect
@@ -57,10 +59,10 @@ class Fleet:
         self._columns: dict[Steps, list[Any]] = {(): bodies}
         self._indexes: dict[Steps, dict[Any, Mask]] = {}
 
-    def column(self, steps: Steps) -> list[Any]:
+    def read_column(self, steps: Steps) -> list[Any]:
         """Each server's value of a field, or None."""
         if steps not in self._columns:
-            parents, step = self.column(steps[:-1]), steps[-1]
+            parents, step = self.read_column(steps[:-1]), steps[-1]
             if isinstance(step, int):
                 found = [p[step] if type(p) is list and step < len(p) else None for p in parents]
             else:
@@ -68,42 +70,43 @@ class Fleet:
             self._columns[steps] = found
         return self._columns[steps]
 
-    def equal(self, steps: Steps, value: Any) -> Mask:
+    def find_equal(self, steps: Steps, value: Any) -> Mask:
         """The servers with this scalar in a field; None finds those without the field."""
         if steps not in self._indexes:
             index = self._indexes[steps] = defaultdict(int)
-            for position, found in enumerate(self.column(steps)):
+            for position, found in enumerate(self.read_column(steps)):
                 index[... if isinstance(found, dict | list) else found] |= 1 << position
         return 0 if isinstance(value, dict | list) else self._indexes[steps].get(value, 0)
 
-    def having(self, steps: Steps) -> Mask:
-        return self.everyone & ~self.equal(steps, None)
+    def find_having(self, steps: Steps) -> Mask:
+        return self.everyone & ~self.find_equal(steps, None)
 
-    def named(self, names: Iterable[Any]) -> Mask:
-        return sum(self.equal(("metadata", "name"), name) for name in set(map(str, names)))
+    def find_named(self, names: Iterable[Any]) -> Mask:
+        return sum(self.find_equal(("metadata", "name"), name) for name in set(map(str, names)))
 
     @property
     def in_use(self) -> Mask:
-        return self.equal(("status", "inUse"), True)
+        return self.find_equal(("status", "inUse"), True)
 
     @property
     def allocatable(self) -> Mask:
-        """Free and wiped. The first dialect does not wipe servers."""
-        free = self.everyone & ~self.in_use
-        return free if self.dialect == "first" else free & self.equal(("status", "isClean"), True)
+        """The servers that are free and wiped. The first dialect wipes none."""
+        is_first = self.dialect == "first"
+        clean = self.everyone if is_first else self.find_equal(("status", "isClean"), True)
+        return clean & ~self.in_use
 
     def select(self, mask: Mask, values: Iterable[T]) -> Iterable[T]:
         """Of one value for each server, those of the servers in the mask."""
         return compress(values, f"{mask:b}"[::-1].encode().translate(_BITS))
 
-    def names_in(self, mask: Mask) -> tuple[str, ...]:
+    def list_names(self, mask: Mask) -> tuple[str, ...]:
         return tuple(self.select(mask, self.names))
 
-    def machines(self, mask: Mask) -> dict[str, Capacity]:
+    def measure_each(self, mask: Mask) -> dict[str, Capacity]:
         return dict(self.select(mask, self._machines))
 
-    def capacity(self, mask: Mask) -> Capacity:
-        """A measure that one server lacks is unknown for all."""
+    def measure(self, mask: Mask) -> Capacity:
+        """Adds up some servers. A measure that one lacks is unknown for all."""
         threads, memory = (list(self.select(mask, measure)) for measure in self._measures)
         return Capacity(
             mask.bit_count(),
@@ -115,8 +118,9 @@ class Fleet:
     @cached_property
     def _measures(self) -> tuple[list[int], list[int]]:
         """Threads and GiB of memory; 0 where the server's record does not say."""
-        threads = self.column((*HARDWARE, "compute", "totalThreadCount"))
-        sizes = (_GIB.fullmatch(str(s)) for s in self.column((*HARDWARE, "memory", "totalSize")))
+        threads = self.read_column((*HARDWARE, "compute", "totalThreadCount"))
+        memory = self.read_column((*HARDWARE, "memory", "totalSize"))
+        sizes = (_GIB.fullmatch(str(text)) for text in memory)
         return (
             [count if type(count) is int else 0 for count in threads],
             [int(size[1]) if size else 0 for size in sizes],
@@ -129,29 +133,22 @@ class Fleet:
 
     @cached_property
     def servers(self) -> list[Machines]:
-        free, clean = set(self.names_in(~self.in_use & self.everyone)), self.allocatable
-        phases = dict.fromkeys(free, "not wiped") | dict.fromkeys(self.names_in(clean), "free")
-        products = self.column((*HARDWARE, "system", "productName"))
+        phases = dict.fromkeys(self.list_names(self.in_use), "in use")
+        phases |= dict.fromkeys(self.list_names(self.allocatable), "free")
+        products = self.read_column((*HARDWARE, "system", "productName"))
+        specs = map(_describe_server, products, *self._measures)
         return [
-            Machines(
-                name=name,
-                spec=MachineSpec(
-                    size=_size(threads, gib), type=MachineType(product) if product else None
-                ),
-                phase=phases.get(name, "in use"),
-            )
-            for name, product, threads, gib in zip(
-                self.names, products, *self._measures, strict=True
-            )
+            Machines(name=name, spec=spec, phase=phases.get(name, "not wiped"))
+            for name, spec in zip(self.names, specs, strict=True)
         ]
 
     @cached_property
     def owned(self) -> dict[str, list[str]]:
         """By class, the Servers that it owns, as it did in Sidero's first releases."""
         found = defaultdict(list)
-        owners = self.column(("metadata", "ownerReferences"))
+        owners = self.read_column(("metadata", "ownerReferences"))
         for name, references in zip(self.names, owners, strict=True):
             for reference in references or ():
-                if peek(reference, "kind") == "ServerClass":
+                if peek(reference, "kind") == CLASS:
                     found[peek(reference, "name")].append(name)
         return dict(found)

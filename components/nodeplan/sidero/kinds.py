@@ -21,9 +21,10 @@ from nodeplan.sidero.dialects import (
     CONVERSION_DATA,
     ENTRY_FIELDS,
     INFRASTRUCTURE,
+    MACHINE_TEMPLATE,
     SERVER,
     SIDERO,
-    without_blanks,
+    drop_blanks,
 )
 from nodeplan.sidero.models import ArgesObject, ClassObject, ServerClassArgs
 from nodeplan.sidero.templates import MetalMachineTemplateKind
@@ -40,7 +41,7 @@ _EMPTY_IS_ABSENT = (
 )
 
 
-def _api(group: str, versions: Mapping[str, Any], controller: str) -> Api:
+def _make_api(group: str, versions: Mapping[str, Any], controller: str) -> Api:
     return Api(
         group=group,
         kind=CLASS,
@@ -56,28 +57,28 @@ class ServerClassKind(Selecting):
     family = "sidero"
     args = ServerClassArgs
     apis = (
-        _api(SIDERO, {"v1alpha2": ClassObject, "v1alpha1": ClassObject}, "Sidero Metal"),
-        _api(ARGES, {"v1alpha1": ArgesObject}, "metal-controller-manager"),
+        _make_api(SIDERO, {"v1alpha2": ClassObject, "v1alpha1": ClassObject}, "Sidero Metal"),
+        _make_api(ARGES, {"v1alpha1": ArgesObject}, "metal-controller-manager"),
     )
     reads = (
         Read(SIDERO, SERVER, "which servers a class holds", everywhere=True, for_readiness=True),
         Read(ARGES, SERVER, "which servers a class holds", everywhere=True, for_readiness=True),
         Read(SIDERO, rules.ENVIRONMENT, "that an environment exists", everywhere=True),
         Read(INFRASTRUCTURE, membership.BINDING, "which servers need a class", everywhere=True),
-        Read(INFRASTRUCTURE, changes.MACHINE_TEMPLATE, "what names a class", everywhere=True),
+        Read(INFRASTRUCTURE, MACHINE_TEMPLATE, "what names a class", everywhere=True),
     )
     timeout_seconds = 2 * 60
     rules = rules.RULES
     change_rules = changes.RULES
 
     def build(self, name: str, args: ServerClassArgs, served: Served) -> Sequence[Manifest]:
-        return [arguments.manifest_for(name, args, served)]
+        return [arguments.build(name, args, served)]
 
     def check_args(self, key: Key, args: ServerClassArgs, served: Served) -> Iterable[Diagnostic]:
-        return arguments.refusals(key, args, served)
+        return arguments.find_refusals(key, args, served)
 
     def to_args(self, unit: Unit) -> dict[str, Any]:
-        return arguments.arguments_for(unit.primary)
+        return arguments.to_args(unit.primary)
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         return manifest.annotated({CONVERSION_DATA: None}), ()
@@ -90,31 +91,31 @@ class ServerClassKind(Selecting):
     def comparable(self, manifest: Manifest) -> Manifest:
         for name in ("hardware", *ENTRY_FIELDS):
             path = ("spec", "qualifiers", name)
-            manifest = manifest.set(path, without_blanks(peek(manifest.body, path)))
+            manifest = manifest.set(path, drop_blanks(peek(manifest.body, path)))
         for field in _EMPTY_IS_ABSENT:
             if peek(manifest.body, field) in ([], {}):
                 manifest = manifest.set(field, None)
         return manifest
 
     def carry_over(self, declared: Unit, live: Unit) -> Unit:
-        """An apply that takes the last field from a spec makes it null, which the CRD refuses."""
+        """Keeps a field in the spec: an apply that empties it makes it null, which is refused."""
         if peek(declared.primary.body, "spec") or not peek(live.primary.body, "spec"):
             return declared
         return declared.with_object(declared.primary.set("spec.qualifiers", {}))
 
     def outcome(self, change: Change, scope: Scope) -> Outcome:
-        return membership.outcome_of(change, scope)
+        return membership.work_out(change, scope)
 
     def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
-        fleet = matching.fleet_for(unit.primary, live)
-        members = membership.known_members(unit.primary, fleet) if fleet else None
+        fleet = matching.find_fleet(unit.primary, live)
+        members = matching.match_if_known(unit.primary, fleet)
         if fleet is None or members is None:
             return super().machines(unit, live)
         return list(fleet.select(members, fleet.servers))
 
     def explain(self, unit: Unit, live: Objects) -> Mapping[str, str | None] | None:
-        fleet = matching.fleet_for(unit.primary, live)
-        return matching.explanations(unit.primary, fleet) if fleet else None
+        fleet = matching.find_fleet(unit.primary, live)
+        return matching.explain_servers(unit.primary, fleet) if fleet else None
 
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
         """Compares the class's lists with the ones computed here, as it has no conditions."""
@@ -122,12 +123,12 @@ class ServerClassKind(Selecting):
         available, in_use = self.outputs(unit, live).values()
         if available is None or in_use is None:
             return Readiness("waiting", "Sidero has not listed its servers")
-        fleet = matching.fleet_for(found, live)
-        members = membership.known_members(found, fleet) if fleet else None
+        fleet = matching.find_fleet(found, live)
+        members = matching.match_if_known(found, fleet)
         if fleet is None or members is None:
             return Readiness("ready", "its members are unchecked")
-        stale = set(available).symmetric_difference(fleet.names_in(members & ~fleet.in_use))
-        stale |= set(in_use).symmetric_difference(fleet.names_in(members & fleet.in_use))
+        stale = set(available).symmetric_difference(fleet.list_names(members & ~fleet.in_use))
+        stale |= set(in_use).symmetric_difference(fleet.list_names(members & fleet.in_use))
         if stale:
             names = listed(sorted(stale), 5)
             return Readiness("waiting", f"Sidero's lists are not yet right about {names}")

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
-from nodeplan.model.manifest import Manifest, or_unknown, path_text, peek, within
+from nodeplan.model.manifest import Manifest, path_text, peek, within
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import Servers, UnjudgedField
 from nodeplan.model.values import Struct, replace
-from nodeplan.model.words import counted, listed
+from nodeplan.model.words import counted, join_clauses, listed
 from nodeplan.sidero.dialects import CONVERSION_DATA, INFRASTRUCTURE
 from nodeplan.sidero.fleet import Fleet, Mask
-from nodeplan.sidero.matching import fleet_for, members, reported_members
+from nodeplan.sidero.matching import find_fleet, list_reported_members, match_if_known
 
 BINDING = "ServerBinding"
 _SETTINGS = ("configPatches", "strategicPatches", "environmentRef", "bootFromDiskMethod")
@@ -23,31 +23,28 @@ _TESTS = ("spec.selector", *(f"spec.qualifiers.{name}" for name in _LISTS))
 
 
 class Move(Struct, frozen=True):
+    """A class's members before and after a change."""
+
     fleet: Fleet
     before: Mask
     after: Mask | None
     """None while the class depends on an Output."""
 
 
-def move_of(change: Change, scope: Scope) -> Move | None:
-    """A class's members before and after a change; None if the Servers were not read."""
-    unit = change.after or change.before
+def work_out_move(change: Change, scope: Scope) -> Move | None:
+    """Matches a class before and after a change; None if the Servers were not read."""
     # An apply changes no Server, so the index of `before` serves both sides.
-    fleet = fleet_for(unit.primary, scope.before) if unit else None
+    fleet = find_fleet(change.unit.primary, scope.before)
     if fleet is None:
         return None
-    before = known_members(change.before.primary, fleet) if change.before else 0
+    before = match_if_known(change.before.primary, fleet) if change.before else 0
     if change.mode == "none":
         return Move(fleet, before or 0, before)
-    after = known_members(_as_applied(change.after.primary, change), fleet) if change.after else 0
-    return Move(fleet, before or 0, after)
+    declared = change.after and _keep_others_tests(change.after.primary, change)
+    return Move(fleet, before or 0, match_if_known(declared, fleet) if declared else 0)
 
 
-def known_members(server_class: Manifest, fleet: Fleet) -> Mask | None:
-    return or_unknown(members, server_class, fleet)
-
-
-def _as_applied(declared: Manifest, change: Change) -> Manifest:
+def _keep_others_tests(declared: Manifest, change: Change) -> Manifest:
     """The declared class with the tests that other writers added, which an apply leaves."""
     live = change.before.primary if change.before else None
     if live is None or live.version != declared.version:
@@ -62,54 +59,55 @@ def _as_applied(declared: Manifest, change: Change) -> Manifest:
     return declared.set(("metadata", "annotations", CONVERSION_DATA), None)
 
 
-def _class_names(binding: Manifest) -> list[str | None]:
+def _list_classes_named(binding: Manifest) -> list[str | None]:
     return [binding.get("spec.serverClassRef.name", str)]
 
 
-def bound_through(server_class: Manifest, objects: Objects) -> list[str] | None:
+def find_bound(server_class: Manifest, objects: Objects) -> list[str] | None:
     """The servers that were allocated through a class; None if the bindings were not read."""
     kind = (INFRASTRUCTURE, BINDING)
     if kind not in objects.listed and not objects.of(*kind):
         return None
-    bindings = objects.index(*kind, _class_names).get(server_class.key.name, ())
+    bindings = objects.index(*kind, _list_classes_named).get(server_class.key.name, ())
     return sorted(binding.key.name for binding in bindings)
 
 
-def dependants(server_class: Manifest, objects: Objects) -> list[str]:
+def find_dependants(server_class: Manifest, objects: Objects) -> list[str]:
     """The running servers that deleting a class may harm. Without bindings, all that are in use."""
-    fleet = fleet_for(server_class, objects)
-    found = bound_through(server_class, objects)
+    fleet = find_fleet(server_class, objects)
+    found = find_bound(server_class, objects)
     if found is None:
         found = list(map(str, server_class.get("status.serversInUse", list) or ()))
         if fleet:
-            found += fleet.names_in((known_members(server_class, fleet) or 0) & fleet.in_use)
+            found += fleet.list_names((match_if_known(server_class, fleet) or 0) & fleet.in_use)
     return sorted({*found, *(fleet.owned.get(server_class.key.name, ()) if fleet else ())})
 
 
-def busy_leavers(move: Move, server_class: Manifest, objects: Objects) -> tuple[str, ...]:
+def find_busy_leavers(move: Move, server_class: Manifest, objects: Objects) -> tuple[str, ...]:
+    """The servers that leave a class while they are in use."""
     if move.after is None or not (leaving := move.before & ~move.after):
         return ()
-    bound = move.fleet.named(bound_through(server_class, objects) or ())
-    return move.fleet.names_in(leaving & (move.fleet.in_use | bound))
+    bound = move.fleet.find_named(find_bound(server_class, objects) or ())
+    return move.fleet.list_names(leaving & (move.fleet.in_use | bound))
 
 
-def outcome_of(change: Change, scope: Scope) -> Outcome:
-    outcome = _membership(change, scope)
+def work_out(change: Change, scope: Scope) -> Outcome:
+    outcome = _count_members(change, scope)
     if change.before and not change.after:
-        if running := dependants(change.before.primary, scope.before):
+        if running := find_dependants(change.before.primary, scope.before):
             headline = f"STRANDS {counted(len(running), 'server')} in use ({listed(running, 2)})"
             return replace(outcome, impact="destroy", headline=headline, needs_consent=True)
-    elif change.mode == "update" and (unknown := _unknown_fields(change)):
-        parts = (outcome.headline, f"may change its members or their settings: {unknown[0]}")
-        headline = "; ".join(filter(None, parts))
+    elif change.mode == "update" and (unknown := _find_unknown_fields(change)):
+        may = f"may change its members or their settings: {unknown[0]}"
+        headline = join_clauses(outcome.headline, may)
         return replace(outcome, impact="new-only", headline=headline, uncertain=True)
     elif change.mode == "update" and _touches(change, _SETTINGS):
-        parts = (outcome.headline, "only servers set up later get the new settings")
-        return replace(outcome, impact="new-only", headline="; ".join(filter(None, parts)))
+        headline = join_clauses(outcome.headline, "only servers set up later get the new settings")
+        return replace(outcome, impact="new-only", headline=headline)
     return outcome
 
 
-def _unknown_fields(change: Change) -> list[UnjudgedField]:
+def _find_unknown_fields(change: Change) -> list[UnjudgedField]:
     known = (*_TESTS, *(f"spec.{name}" for name in _SETTINGS))
     return [
         UnjudgedField(path_text(each.steps), "unknown")
@@ -119,54 +117,51 @@ def _unknown_fields(change: Change) -> list[UnjudgedField]:
     ]
 
 
-def _membership(change: Change, scope: Scope) -> Outcome:
-    move = move_of(change, scope)
+def _count_members(change: Change, scope: Scope) -> Outcome:
+    move = work_out_move(change, scope)
     if move is None or move.after is None:
-        return _unmatched(change, move)
+        return _count_unmatched(change, move)
     fleet = move.fleet
-    before, after = fleet.capacity(move.before), fleet.capacity(move.after)
+    before, after = fleet.measure(move.before), fleet.measure(move.after)
     servers = Servers(
-        members=fleet.names_in(move.after),
-        allocatable=fleet.names_in(move.after & fleet.allocatable),
-        enter=fleet.names_in(move.after & ~move.before),
-        leave=fleet.names_in(move.before & ~move.after),
+        members=fleet.list_names(move.after),
+        allocatable=fleet.list_names(move.after & fleet.allocatable),
+        enter=fleet.list_names(move.after & ~move.before),
+        leave=fleet.list_names(move.before & ~move.after),
     )
-    busy = busy_leavers(move, change.before.primary, scope.before) if change.before else ()
+    busy = find_busy_leavers(move, change.before.primary, scope.before) if change.before else ()
     return Outcome(
         impact="none",
         before=before,
         lowest=Capacity.least(before, after),
         after=after,
-        headline=_headline(len(servers.enter), len(servers.leave), busy),
+        headline=_write_headline(len(servers.enter), len(servers.leave), busy),
         needs_consent=False,
         servers=servers,
-        machines_before=fleet.machines(move.before),
-        machines_after=fleet.machines(move.after),
+        machines_before=fleet.measure_each(move.before),
+        machines_after=fleet.measure_each(move.after),
     )
 
 
-def _unmatched(change: Change, move: Move | None) -> Outcome:
+def _count_unmatched(change: Change, move: Move | None) -> Outcome:
     """The outcome from Sidero's own count, where the Servers or the new tests are unknown."""
     if move:
-        before = move.fleet.capacity(move.before)
+        before = move.fleet.measure(move.before)
     else:
-        listed = reported_members(change.before.primary) if change.before else []
+        listed = list_reported_members(change.before.primary) if change.before else []
         before = Capacity.of(None if listed is None else len(listed), None)
     after, headline = before if change.after else NOTHING, ""
     if change.mode == "create" or _touches(change, ("selector", "qualifiers")):
         after, headline = UNKNOWN_CAPACITY, "members are unknown"
-    lowest = Capacity.least(before, after)
-    uncertain = before.nodes != 0 and (
-        bool(headline) or (before.nodes is None and not change.after)
-    )
+    is_uncounted_end = before.nodes is None and not change.after
     return Outcome(
         impact="none",
         before=before,
-        lowest=lowest,
+        lowest=Capacity.least(before, after),
         after=after,
         headline=headline,
         needs_consent=False,
-        uncertain=uncertain,
+        uncertain=before.nodes != 0 and (bool(headline) or is_uncounted_end),
     )
 
 
@@ -174,7 +169,7 @@ def _touches(change: Change, fields: Sequence[str]) -> bool:
     return any(within(d.steps, ("spec", name)) for d in change.differences for name in fields)
 
 
-def _headline(entering: int, leaving: int, busy: Sequence[str]) -> str:
+def _write_headline(entering: int, leaving: int, busy: Sequence[str]) -> str:
     parts = [f"+{counted(entering, 'server')}"] if entering else []
     if leaving:
         parts.append(f"-{leaving if entering else counted(leaving, 'server')}")

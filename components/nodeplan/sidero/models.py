@@ -210,8 +210,8 @@ class ConfigPatch(TypedDict, total=False):
     """Any JSON. Keys, tokens, secrets and passwords in it are never shown."""
 
 
-class EnvironmentRef(TypedDict, total=False):
-    """An Environment: the kernel and initramfs to boot."""
+class ObjectReference(TypedDict, total=False):
+    """An Environment, a class or a Server."""
 
     name: Input[str]
     """Its name, which is all that Sidero reads."""
@@ -220,13 +220,17 @@ class EnvironmentRef(TypedDict, total=False):
     kind: Input[str]
     """Its kind; not read."""
     namespace: Input[str]
-    """Not read, since an Environment has none."""
+    """Not read, since it has none."""
     uid: Input[str]
     """Its UID; not read."""
     resource_version: Input[str]
     """Its resource version; not read."""
     field_path: Input[str]
     """A part of it; not read."""
+
+
+class EnvironmentRef(ObjectReference):
+    """An Environment: the kernel and initramfs to boot."""
 
 
 class ClassSpec(TypedDict, total=False):
@@ -279,23 +283,6 @@ class MetalMachineTemplateArgs(CommonArgs, total=False):
     """One Server by name, in place of a class, for a deployment of one machine."""
     provider_id: Input[str]
     """The identifier of a machine, which Sidero overwrites."""
-
-
-class ObjectReference(TypedDict, total=False):
-    name: str
-    """The name, which is all that Sidero needs."""
-    api_version: str
-    """Not read."""
-    kind: str
-    """Not read."""
-    namespace: str
-    """Not needed, since neither a class nor a Server has one."""
-    uid: str
-    """Not read."""
-    resource_version: str
-    """Not read."""
-    field_path: str
-    """Not read."""
 
 
 class MetalMachineSpec(TypedDict, total=False):

@@ -13,8 +13,8 @@ from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.labels import selector_problems
 from nodeplan.model.manifest import UNKNOWN, Key, Steps, dig, leaves, path_text, peek
 from nodeplan.model.objects import Scope
-from nodeplan.sidero.dialects import ARGES, ENTRY_FIELDS, SIDERO, entries
-from nodeplan.sidero.matching import conditions
+from nodeplan.sidero.dialects import ARGES, ENTRY_FIELDS, LEGACY, SIDERO, list_entries
+from nodeplan.sidero.matching import list_conditions
 
 AND_BECOMES_OR = warning("sidero-and-becomes-or", "AND between the two lists becomes OR on v0.6")
 ANY_LABEL = warning("sidero-any-label", "One of these labels is enough")
@@ -34,20 +34,20 @@ ENVIRONMENT = "Environment"
 Found = Iterator[Diagnostic]
 
 
-def _entries(unit: Unit, *names: str) -> Iterator[tuple[Steps, dict[str, Any]]]:
+def _locate_entries(unit: Unit, *names: str) -> Iterator[tuple[Steps, dict[str, Any]]]:
     for name in names:
-        for index, entry in enumerate(entries(unit.primary.get("spec"), name)):
+        for index, entry in enumerate(list_entries(unit.primary.get("spec"), name)):
             yield ("spec", "qualifiers", name, index), entry
 
 
-def selector(unit: Unit, scope: Scope) -> Found:
+def check_selector(unit: Unit, scope: Scope) -> Found:
     found = unit.primary.get("spec.selector", dict)
     yield from selector_problems(found, at=unit.primary, path=("spec", "selector"))
 
 
-def two_lists(unit: Unit, scope: Scope) -> Found:
+def check_two_lists(unit: Unit, scope: Scope) -> Found:
     both = all(unit.primary.get(("spec", "qualifiers", name), list) for name in ENTRY_FIELDS)
-    if both and unit.primary.api_version == f"{SIDERO}/v1alpha1":
+    if both and unit.primary.api_version == LEGACY:
         yield AND_BECOMES_OR(
             "Up to Sidero v0.5 a member must match both cpu and systemInformation. From v0.6, "
             "either is enough.",
@@ -58,8 +58,8 @@ def two_lists(unit: Unit, scope: Scope) -> Found:
         )
 
 
-def label_selectors(unit: Unit, scope: Scope) -> Found:
-    maps = list(_entries(unit, "labelSelectors"))
+def check_label_selectors(unit: Unit, scope: Scope) -> Found:
+    maps = list(_locate_entries(unit, "labelSelectors"))
     if maps and not any(labels for _, labels in maps):
         detail, field = "Every map in the list is empty.", "spec.qualifiers.labelSelectors"
         yield NO_LABEL(detail, "Remove the list, or name a label.", at=unit.primary, field=field)
@@ -70,17 +70,18 @@ def label_selectors(unit: Unit, scope: Scope) -> Found:
             yield ANY_LABEL(detail, fix, at=unit.primary, field=path_text(at))
 
 
-def whole_entries(unit: Unit, scope: Scope) -> Found:
-    for at, entry in _entries(unit, *ENTRY_FIELDS) if unit.key.group == ARGES else ():
+def check_whole_entries(unit: Unit, scope: Scope) -> Found:
+    for at, entry in _locate_entries(unit, *ENTRY_FIELDS) if unit.key.group == ARGES else ():
         if missing := [name for name in ENTRY_FIELDS[str(at[2])] if not entry.get(name)]:
             detail = f"{ARGES} compares whole entries, and this one lacks {', '.join(missing)}."
             fix = "Copy every field from a Server that should match."
             yield PARTIAL_ENTRY(detail, fix, at=unit.primary, field=path_text(at))
 
 
-def ignored_tests(unit: Unit, scope: Scope) -> Found:
-    for at, entry in _entries(unit, "hardware", *ENTRY_FIELDS) if unit.key.group == SIDERO else ():
-        if not list(conditions(entry, at)):
+def check_ignored_tests(unit: Unit, scope: Scope) -> Found:
+    lists = ("hardware", *ENTRY_FIELDS) if unit.key.group == SIDERO else ()
+    for at, entry in _locate_entries(unit, *lists):
+        if not list(list_conditions(entry, at)):
             detail = "The entry sets nothing, so every server with a hardware record matches it."
             yield IGNORED_TEST(detail, "Fill it in.", at=unit.primary, field=path_text(at))
             continue
@@ -91,8 +92,8 @@ def ignored_tests(unit: Unit, scope: Scope) -> Found:
                 yield IGNORED_TEST(detail, fix, at=unit.primary, field=path_text(steps))
 
 
-def sizes(unit: Unit, scope: Scope) -> Found:
-    for at, entry in _entries(unit, "hardware"):
+def check_sizes(unit: Unit, scope: Scope) -> Found:
+    for at, entry in _locate_entries(unit, "hardware"):
         for steps in (("memory", "totalSize"), ("storage", "totalSize")):
             size = peek(entry, steps)
             if size and isinstance(size, str) and not re.fullmatch(r"(?:0|[1-9][0-9]*) GB", size):
@@ -101,8 +102,8 @@ def sizes(unit: Unit, scope: Scope) -> Found:
                 yield ODD_SIZE(detail, fix, at=unit.primary, field=path_text((*at, *steps)))
 
 
-def positions(unit: Unit, scope: Scope) -> Found:
-    for at, entry in _entries(unit, "hardware"):
+def check_positions(unit: Unit, scope: Scope) -> Found:
+    for at, entry in _locate_entries(unit, "hardware"):
         for steps in (("storage", "devices"), ("network", "interfaces")):
             if any(dig(entry, steps, list) or ()):
                 detail = "The first item must describe the server's first, and not just any."
@@ -110,8 +111,8 @@ def positions(unit: Unit, scope: Scope) -> Found:
                 yield BY_POSITION(detail, fix, at=unit.primary, field=path_text((*at, *steps)))
 
 
-def system_version(unit: Unit, scope: Scope) -> Found:
-    for at, entry in _entries(unit, "hardware", "systemInformation"):
+def check_system_version(unit: Unit, scope: Scope) -> Found:
+    for at, entry in _locate_entries(unit, "hardware", "systemInformation"):
         steps = ("system", "version") if at[2] == "hardware" else ("version",)
         if unit.key.group == SIDERO and peek(entry, steps) not in (None, "", UNKNOWN):
             detail = "No server that v0.6 registered can match this entry."
@@ -123,14 +124,14 @@ def is_any(key: Key) -> bool:
     return key.group == SIDERO and key.name == "any"
 
 
-def class_any(unit: Unit, scope: Scope) -> Found:
+def check_class_any(unit: Unit, scope: Scope) -> Found:
     if is_any(unit.key) and any((unit.primary.get("spec.qualifiers", dict) or {}).values()):
         detail = "Sidero empties them on every reconcile."
         fix = "Give the class another name."
         yield ANY_IS_RESET(detail, fix, at=unit.primary, field="spec.qualifiers")
 
 
-def config_patches(unit: Unit, scope: Scope) -> Found:
+def check_config_patches(unit: Unit, scope: Scope) -> Found:
     for index, patch in enumerate(unit.primary.get("spec.configPatches", list) or ()):
         operation = peek(patch, "op")
         if operation in ("copy", "move"):
@@ -143,7 +144,7 @@ def config_patches(unit: Unit, scope: Scope) -> Found:
         yield INCOMPLETE_PATCH(detail, fix, at=unit.primary, field=f"spec.configPatches[{index}]")
 
 
-def strategic_patches(unit: Unit, scope: Scope) -> Found:
+def check_strategic_patches(unit: Unit, scope: Scope) -> Found:
     for index, document in enumerate(unit.primary.get("spec.strategicPatches", list) or ()):
         try:
             # Events expand no alias, and the message quotes nothing, since it may be a secret.
@@ -155,32 +156,30 @@ def strategic_patches(unit: Unit, scope: Scope) -> Found:
             yield INVALID_PATCH(detail, "Correct the document.", at=unit.primary, field=field)
 
 
-def environment(unit: Unit, scope: Scope) -> Found:
-    field = "spec.environmentRef"
+def check_environment(unit: Unit, scope: Scope) -> Found:
+    field, is_listed = "spec.environmentRef", (SIDERO, ENVIRONMENT) in scope.after.listed
     if unit.primary.get(field, dict) is None:
         return
     if not (name := unit.primary.get(f"{field}.name", str)):
         detail = "Sidero reads only the reference's name, and it has none."
         yield NO_ENVIRONMENT(detail, "Set the name.", at=unit.primary, field=field)
-    elif (SIDERO, ENVIRONMENT) in scope.after.listed and not scope.after.get(
-        Key(SIDERO, ENVIRONMENT, None, name)
-    ):
+    elif is_listed and not scope.after.get(Key(SIDERO, ENVIRONMENT, None, name)):
         detail = f"There is no Environment {name}, so new servers of this class cannot boot."
         fix = "Create it, or correct the name."
         yield NO_ENVIRONMENT(detail, fix, at=unit.primary, field=f"{field}.name")
 
 
 RULES = (
-    selector,
-    two_lists,
-    label_selectors,
-    whole_entries,
-    ignored_tests,
-    sizes,
-    positions,
-    system_version,
-    class_any,
-    config_patches,
-    strategic_patches,
-    environment,
+    check_selector,
+    check_two_lists,
+    check_label_selectors,
+    check_whole_entries,
+    check_ignored_tests,
+    check_sizes,
+    check_positions,
+    check_system_version,
+    check_class_any,
+    check_config_patches,
+    check_strategic_patches,
+    check_environment,
 )

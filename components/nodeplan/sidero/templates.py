@@ -15,9 +15,15 @@ from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Key, Manifest, compact, path_text
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.sidero import matching, models
-from nodeplan.sidero.changes import MACHINE_TEMPLATE
-from nodeplan.sidero.dialects import CLASS, INFRASTRUCTURE, SERVER, SIDERO
-from nodeplan.sidero.fleet import fleet_of
+from nodeplan.sidero.dialects import (
+    CLASS,
+    CURRENT,
+    INFRASTRUCTURE,
+    MACHINE_TEMPLATE,
+    SERVER,
+    SIDERO,
+)
+from nodeplan.sidero.fleet import index_servers
 
 NO_SERVERS = error("sidero-template-source", "A template needs one class or one server")
 CLASS_MISSING = error("sidero-class-missing", "The template's class does not exist")
@@ -28,13 +34,13 @@ SERVER_REF = (*capi.MACHINE_SPEC, "serverRef")
 _PURPOSE = "whether a deployment has servers enough"
 
 
-def class_of(template: Manifest) -> Key | None:
+def read_class_key(template: Manifest) -> Key | None:
     name = template.get((*CLASS_REF, "name"), str)
     return Key(SIDERO, CLASS, None, name) if name else None
 
 
-def has_source(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    key, field = class_of(unit.primary), path_text((*CLASS_REF, "name"))
+def check_source(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    key, field = read_class_key(unit.primary), path_text((*CLASS_REF, "name"))
     if unit.primary.get((*SERVER_REF, "name"), str):
         return
     if key is None:
@@ -60,14 +66,14 @@ class MetalMachineTemplateKind(TemplateKind):
         ),
     )
     reads = (*capi.READS, *(Read(SIDERO, kind, _PURPOSE, True) for kind in (SERVER, CLASS)))
-    rules = (has_source,)
+    rules = (check_source,)
 
     def build(
         self, name: str, args: models.MetalMachineTemplateArgs, served: Served
     ) -> Sequence[Manifest]:
         spec = {
-            "serverClassRef": _reference(CLASS, args.get("server_class")),
-            "serverRef": _reference(SERVER, args.get("server")),
+            "serverClassRef": _build_reference(CLASS, args.get("server_class")),
+            "serverRef": _build_reference(SERVER, args.get("server")),
             "providerID": args.get("provider_id"),
         }
         version, body = self.apis[0].api_version(served), {"template": {"spec": compact(spec)}}
@@ -85,17 +91,16 @@ class MetalMachineTemplateKind(TemplateKind):
             yield NO_SERVERS(detail, "Remove one of them.", at=key, field="server")
 
     def links(self, unit: Unit) -> Links:
-        return Links(references=lambda: _references(unit.primary))
+        return Links(references=lambda: _list_references(unit.primary))
 
     def to_args(self, unit: Unit) -> dict[str, Any]:
-        return compact(
-            {
-                "namespace": unit.key.namespace,
-                "server_class": class_of(unit.primary),
-                "server": unit.primary.get((*SERVER_REF, "name")),
-                "provider_id": unit.primary.get((*capi.MACHINE_SPEC, "providerID")),
-            }
-        )
+        args = {
+            "namespace": unit.key.namespace,
+            "server_class": read_class_key(unit.primary),
+            "server": unit.primary.get((*SERVER_REF, "name")),
+            "provider_id": unit.primary.get((*capi.MACHINE_SPEC, "providerID")),
+        }
+        return compact(args)
 
     def comparable(self, manifest: Manifest) -> Manifest:
         """Cuts each reference down to its name, which is all that Sidero reads."""
@@ -105,16 +110,16 @@ class MetalMachineTemplateKind(TemplateKind):
         return manifest
 
     def carry_over(self, declared: Unit, live: Unit) -> Unit:
-        """The webhook refuses any change to the spec, even to a part that nothing reads."""
+        """Sends the stored spec if it means the same, since the webhook refuses any change."""
         new, old = declared.primary, live.primary
         is_same = self.comparable(new).get("spec") == self.comparable(old).get("spec")
         return declared.with_object(new.set("spec", old.get("spec"))) if is_same else declared
 
     def stock(self, template: Manifest, objects: Objects) -> Stock | None:
         if server := template.get((*SERVER_REF, "name"), str):
-            return objects.derive(_stock, Key(SIDERO, SERVER, None, server))
-        key = class_of(template)
-        return objects.derive(_stock, key) if key else None
+            return objects.derive(_take_stock, Key(SIDERO, SERVER, None, server))
+        key = read_class_key(template)
+        return objects.derive(_take_stock, key) if key else None
 
     def node_size(self, template: Manifest, objects: Objects) -> NodeSize | None:
         """The size of the smallest server, since a machine may land on any."""
@@ -126,25 +131,23 @@ class MetalMachineTemplateKind(TemplateKind):
         return size if least.memory_gib is None else size | {"memory_gib": least.memory_gib}
 
 
-def _references(template: Manifest) -> Iterator[Reference]:
-    if target := class_of(template):
+def _list_references(template: Manifest) -> Iterator[Reference]:
+    if target := read_class_key(template):
         yield Reference(template.key, (*CLASS_REF, "name"), target)
 
 
-def _reference(kind: str, given: Any) -> dict[str, Any] | None:
+def _build_reference(kind: str, given: Any) -> dict[str, Any] | None:
     name = given.name if isinstance(given, Key) else given
-    return (
-        None if given is None else {"apiVersion": f"{SIDERO}/v1alpha2", "kind": kind, "name": name}
-    )
+    return None if given is None else {"apiVersion": CURRENT, "kind": kind, "name": name}
 
 
-def _stock(objects: Objects, source: Key) -> Stock | None:
+def _take_stock(objects: Objects, source: Key) -> Stock | None:
     if source.kind == SERVER:
-        fleet = objects.derive(fleet_of, "current")
-        members = fleet.named([source.name]) if fleet else 0
+        fleet = objects.derive(index_servers, "current")
+        members = fleet.find_named([source.name]) if fleet else 0
     elif server_class := objects.get(source):
-        fleet = matching.fleet_for(server_class, objects)
-        members = matching.members(server_class, fleet) if fleet else 0
+        fleet = matching.find_fleet(server_class, objects)
+        members = matching.match_members(server_class, fleet) if fleet else 0
     else:
         return None
     if fleet is None:
@@ -152,6 +155,6 @@ def _stock(objects: Objects, source: Key) -> Stock | None:
     # One that is still being wiped will be free without anyone's help.
     return Stock(
         source=source,
-        servers={f"sidero://{name}": size for name, size in fleet.machines(members).items()},
-        free=frozenset(f"sidero://{name}" for name in fleet.names_in(members & ~fleet.in_use)),
+        servers={f"sidero://{name}": size for name, size in fleet.measure_each(members).items()},
+        free=frozenset(f"sidero://{name}" for name in fleet.list_names(members & ~fleet.in_use)),
     )

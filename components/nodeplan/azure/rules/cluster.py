@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from nodeplan.azure.apis import AGENT_POOL, CLUSTER, CONTROL_PLANE, MANAGED_CLUSTER, SECRET
-from nodeplan.azure.rules.adapters import Found, of_pool_in_scope
+from nodeplan.azure.apis import AGENT_POOL, CLUSTER, CONTROL_PLANE, SECRET
 from nodeplan.azure.view import (
     CREDENTIAL,
     PAUSED,
     AksPool,
-    aks_cluster,
-    embedded_index,
-    machine_pools,
-    paused_by,
+    Found,
+    find_paused,
+    identify_cluster,
+    list_sides,
 )
 from nodeplan.kinds.cluster_api.control_planes import versions_met
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import error, warning
 from nodeplan.model.manifest import Key, Manifest, dig, path_text
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.model.versions import allowed_skew, is_older, version_numbers
+from nodeplan.model.versions import allowed_skew, is_older, minors_between, version_numbers
 
 MISSING_CLUSTER = warning("aks-missing-cluster", "The Cluster does not exist")
 NOT_AKS = error("aks-wrong-control-plane", "The Cluster is not an AKS cluster of this sort")
@@ -33,9 +30,9 @@ NO_WINDOWS_PROFILE = warning("aks-no-windows-profile", "The cluster may not take
 PAUSED_POOL = error("aks-paused", "A paused pool cannot be changed")
 
 
-def cluster(pool: AksPool, scope: Scope) -> Found:
+def check_cluster(pool: AksPool, scope: Scope) -> Found:
     at, field = pool.machine_pool, "spec.clusterName"
-    if (found := pool.cluster(scope.after)) is None:
+    if (found := pool.find_cluster(scope.after)) is None:
         if pool.cluster_key and CLUSTER in scope.after.listed:
             detail = f"There is no {pool.cluster_key}, and until there is, nothing happens."
             fix = "Correct the name or the namespace, unless this program creates it."
@@ -45,58 +42,45 @@ def cluster(pool: AksPool, scope: Scope) -> Found:
         yield NOT_AKS(detail, f"Name a Cluster with an {CONTROL_PLANE[1]}.", at=at, field=field)
 
 
-def credential(pool: AksPool, scope: Scope) -> Found:
+def check_credential(pool: AksPool, scope: Scope) -> Found:
     name = pool.annotation(CREDENTIAL)
     key = Key(*SECRET, pool.infra.key.namespace, name or "")
     if name and SECRET in scope.after.listed and scope.after.get(key) is None:
         fix = "Create it, or correct the name."
-        field = path_text(pool.annotation_path(CREDENTIAL))
+        field = path_text(pool.locate_annotation(CREDENTIAL))
         yield MISSING_CREDENTIAL(f"There is no {key}.", fix, at=pool.infra, field=field)
 
 
-def _managed_cluster(pool: AksPool, objects: Objects) -> Any:
-    """The ManagedCluster that the pool's control plane embeds, if that is at hand."""
-    plane = pool.control_plane(objects)
-    index = embedded_index(plane, MANAGED_CLUSTER) if plane else None
-    return plane.get(("spec", "resources", index)) if plane and index is not None else None
-
-
-def owner(pool: AksPool, scope: Scope) -> Found:
-    name = dig(_managed_cluster(pool, scope.after), "metadata.name", str)
+def check_owner(pool: AksPool, scope: Scope) -> Found:
+    name = dig(pool.find_managed_cluster(scope.after), "metadata.name", str)
     if name and pool.get("owner.name", str) not in (None, name):
         detail, fix = f"The control plane's ManagedCluster is {name}.", "Name that as the owner."
-        yield pool.problem(OTHER_OWNER, "owner.name", detail, fix)
+        yield pool.report(OTHER_OWNER, "owner.name", detail, fix)
 
 
-def auto_upgrade(pool: AksPool, scope: Scope) -> Found:
-    managed = _managed_cluster(pool, scope.after)
+def check_channel(pool: AksPool, scope: Scope) -> Found:
+    managed = pool.find_managed_cluster(scope.after)
     channel = dig(managed, "spec.autoUpgradeProfile.upgradeChannel", str)
     if channel not in (None, "none", "node-image") and pool.version:
         detail = f"The cluster follows the channel {channel}, and will overtake a pinned version."
-        yield pool.version_problem(AUTO_UPGRADED, detail, "Leave the version out.")
+        yield pool.report_version(AUTO_UPGRADED, detail, "Leave the version out.")
 
 
-def windows(pool: AksPool, scope: Scope) -> Found:
-    managed = _managed_cluster(pool, scope.after)
-    if managed and pool.windows and dig(managed, "spec.windowsProfile") is None:
+def check_windows(pool: AksPool, scope: Scope) -> Found:
+    managed = pool.find_managed_cluster(scope.after)
+    if managed and pool.is_windows and dig(managed, "spec.windowsProfile") is None:
         detail = "Its ManagedCluster declares no windowsProfile."
         fix = "Make sure that the cluster was created with one."
-        yield pool.problem(NO_WINDOWS_PROFILE, "osType", detail, fix)
+        yield pool.report(NO_WINDOWS_PROFILE, "osType", detail, fix)
 
 
-def _asked_before(pool: AksPool, live: Objects) -> bool:
-    infra = live.get(pool.infra.key)
-    companion = next(iter(machine_pools(pool.infra.key, live)), None)
-    return infra is not None and AksPool(infra, companion).version == pool.version
-
-
-def skew(pool: AksPool, scope: Scope) -> Found:
-    if not ((plane := pool.control_plane(scope.after)) and pool.cluster_key):
+def check_skew(pool: AksPool, scope: Scope) -> Found:
+    if not ((plane := pool.find_control_plane(scope.after)) and pool.cluster_key):
         return
     theirs, coming = versions_met(pool.cluster_key, plane, scope)
-    ours, limit = version_numbers(pool.version), version_numbers(coming)
+    limit, old = version_numbers(coming), pool.find_live(scope.before)
     # A pool that already has its version must not block the rest of the stack.
-    if not ours or not limit or _asked_before(pool, scope.before):
+    if not (version_numbers(pool.version) and limit) or (old and old.version == pool.version):
         return
     versions = f"It asks for {pool.version}, and {plane} has {theirs}."
     allowed = allowed_skew(coming)
@@ -104,41 +88,39 @@ def skew(pool: AksPool, scope: Scope) -> Found:
         fix = f"Raise the control plane with it: declare a ClusterVersion at {pool.version}."
         if not is_older(coming, pool.version):
             fix = f"Wait until it has reached {coming}. With a ClusterVersion, the apply waits."
-        yield pool.version_problem(ABOVE_CONTROL_PLANE, versions, fix)
-    elif limit[1] - ours[1] > allowed:
+        yield pool.report_version(ABOVE_CONTROL_PLANE, versions, fix)
+    elif minors_between(pool.version, coming) > allowed:
         fix = f"Use {limit[0]}.{limit[1] - allowed} or later."
-        yield pool.version_problem(VERSION_SKEW, versions, fix)
+        yield pool.report_version(VERSION_SKEW, versions, fix)
     elif is_older(pool.version, theirs) and _awaits_pools(plane, pool, scope.before):
         detail = f"{versions} AKS creates a cluster and its first pools at one version."
-        yield pool.version_problem(VERSION_SKEW, detail, f"Use {theirs}.")
+        yield pool.report_version(VERSION_SKEW, detail, f"Use {theirs}.")
 
 
 def _awaits_pools(plane: Manifest, pool: AksPool, live: Objects) -> bool:
     """Whether the controller has seen the control plane, and Azure has yet to create it."""
     if plane.get("status") is None or plane.get("status.version") or AGENT_POOL not in live.listed:
         return False
-    clusters = (aks_cluster(each.key.namespace, each.body) for each in live.of(*AGENT_POOL))
+    clusters = (identify_cluster(each.key.namespace, each.body) for each in live.of(*AGENT_POOL))
     return pool.aks_cluster not in clusters
 
 
-def _pausing(change: Change, live: Objects) -> Manifest | None:
-    """What would hold this change back."""
-    old, new = (AksPool.of(unit) if unit else None for unit in (change.before, change.after))
+def _find_blocker(change: Change, live: Objects) -> Manifest | None:
+    """The paused object that would hold this change back."""
+    old, new = list_sides(change)
     if old is None or new is None or change.mode != "update":
-        return paused_by(pool, live) if (pool := old or new) else None
+        return find_paused(pool, live) if (pool := old or new) else None
     if all(each.steps[0] == "metadata" for each in change.differences):
         return None
     changed = ((each.key, each.steps) for each in change.differences)
     toggled = (new.infra.key, ("metadata", "annotations", PAUSED)) in changed
-    return paused_by(new if toggled else old, live)
+    return find_paused(new if toggled else old, live)
 
 
-def paused(change: Change, scope: Scope) -> Found:
-    unit = change.after or change.before
-    if unit and change.mode != "none" and (holder := _pausing(change, scope.before)):
+def check_pause(change: Change, scope: Scope) -> Found:
+    if change.mode != "none" and (holder := _find_blocker(change, scope.before)):
         detail = f"{holder} is paused, so changes do not reach Azure and deletions hang."
-        yield PAUSED_POOL(detail, "Unpause it first.", flag="--exclude", at=unit.key)
+        yield PAUSED_POOL(detail, "Unpause it first.", flag="--exclude", at=change.unit.key)
 
 
-RULES = tuple(map(of_pool_in_scope, (cluster, credential, owner, auto_upgrade, windows, skew)))
-CHANGE_RULES = (paused,)
+CHECKS = (check_cluster, check_credential, check_owner, check_channel, check_windows, check_skew)

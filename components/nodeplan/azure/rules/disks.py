@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from nodeplan.azure.rules.adapters import Found, of_pool
 from nodeplan.azure.rules.settings import CONFLICT
-from nodeplan.azure.view import AksPool
+from nodeplan.azure.view import AksPool, Found
 from nodeplan.kinds.machine_types import local_disk_gib
 from nodeplan.model.diagnostics import warning
+from nodeplan.model.objects import Scope
 
 NO_ROOM = warning("aks-ephemeral-no-room", "The VM size may have no room for an Ephemeral disk")
 
@@ -22,14 +22,14 @@ def _is_ephemeral(pool: AksPool) -> bool:
     return bool(pool.get("osDiskType") == "Ephemeral")
 
 
-def deallocation(pool: AksPool) -> Found:
+def check_deallocation(pool: AksPool, scope: Scope) -> Found:
     for field in ("scaleDownMode", "scaleSetEvictionPolicy"):
         if pool.get(field) == "Deallocate" and _is_ephemeral(pool):
             detail = "A VM with an Ephemeral disk cannot be deallocated."
-            yield pool.problem(CONFLICT, field, detail, "Use Delete, or Managed disks.")
+            yield pool.report(CONFLICT, field, detail, "Use Delete, or Managed disks.")
 
 
-def _cache_gib(vm_size: str) -> int | None:
+def _measure_cache(vm_size: str) -> int | None:
     name = vm_size.lower().removeprefix("standard_")
     if found := re.fullmatch(r"ds(\d+)_v2", name):
         return _DS_V2_CACHE_GIB.get(int(found[1]))
@@ -39,20 +39,20 @@ def _cache_gib(vm_size: str) -> int | None:
     return 0 if _WITHOUT_CACHE.search(name) else None
 
 
-def room(pool: AksPool) -> Found:
+def check_room(pool: AksPool, scope: Scope) -> Found:
     vm_size = pool.get("vmSize", str) if _is_ephemeral(pool) else None
     if not vm_size or (local := local_disk_gib(vm_size)) is None:
         return
     if local == 0:
         detail = f"{vm_size} has no local storage, which an Ephemeral disk needs."
         fix = "Use Managed disks, or a size with a d in its name, such as Standard_D4ds_v5."
-        yield pool.problem(NO_ROOM, "osDiskType", detail, fix)
-    elif (cache := _cache_gib(vm_size)) is not None:
+        yield pool.report(NO_ROOM, "osDiskType", detail, fix)
+    elif (cache := _measure_cache(vm_size)) is not None:
         wanted, most = pool.get("osDiskSizeGB", int) or 0, max(local, cache)
         if wanted > most:
             detail = f"The Ephemeral disk is {wanted} GiB, and {vm_size} holds at most {most}."
             fix = "Use a smaller disk, a larger size, or Managed disks."
-            yield pool.problem(NO_ROOM, "osDiskSizeGB", detail, fix)
+            yield pool.report(NO_ROOM, "osDiskSizeGB", detail, fix)
 
 
-RULES = tuple(map(of_pool, (deallocation, room)))
+CHECKS = (check_deallocation, check_room)

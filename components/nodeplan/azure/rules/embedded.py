@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from nodeplan.azure.agent_pool_models import AgentPool, Embedded, EmbeddedMetadata
-from nodeplan.azure.apis import AGENT_POOL, AGENT_POOL_VERSIONS, missing_values, schema_version
+from nodeplan.azure.apis import AGENT_POOL, AGENT_POOL_VERSIONS, find_missing_values, find_schema
 from nodeplan.azure.outcomes import is_handing_over
-from nodeplan.azure.rules.adapters import Found, of_pool, of_pool_in_scope
 from nodeplan.azure.view import (
     DETACH,
     POLICY,
     AksPool,
-    embedded_index,
-    embedded_keys,
-    embedders,
-    group_kind,
-    machine_pools,
-    resources,
+    Found,
+    find_embedders,
+    index_agent_pools,
+    list_embedded_keys,
+    list_resources,
 )
 from nodeplan.declare.checks import DUPLICATE_OBJECT
 from nodeplan.model.diagnostics import error, warning
@@ -41,12 +39,12 @@ _RESOURCES = ("spec", "resources")
 _ONLY_IN_THE_LOG = "The controller stops, and says so only in its log."
 
 
-def _item(index: int, *steps: str) -> str:
+def _locate_item(index: int, *steps: str) -> str:
     return path_text((*_RESOURCES, index, *steps))
 
 
-def entries(pool: AksPool) -> Found:
-    for index, resource in enumerate(resources(pool.infra)):
+def check_entries(pool: AksPool, scope: Scope) -> Found:
+    for index, resource in enumerate(list_resources(pool.infra)):
         if not isinstance(resource, dict):
             continue
         here = (*_RESOURCES, index)
@@ -59,42 +57,39 @@ def entries(pool: AksPool) -> Found:
             yield from label_problems(labels, at=pool.infra, path=(*here, "metadata", "labels"))
 
 
-def namespaces(pool: AksPool) -> Found:
+def check_namespaces(pool: AksPool, scope: Scope) -> Found:
     own = pool.infra.key.namespace
-    for index in range(len(resources(pool.infra))):
-        field = _item(index, "metadata", "namespace")
+    for index in range(len(list_resources(pool.infra))):
+        field = _locate_item(index, "metadata", "namespace")
         if pool.infra.get(field, str) not in (None, own):
             detail = f"The controller creates the object in {own}."
             yield NAMESPACE_IGNORED(detail, "Remove the field.", at=pool.infra, field=field)
 
 
-def agent_pools(pool: AksPool) -> Found:
-    if embedded_index(pool.infra, AGENT_POOL) is None:
+def check_agent_pools(pool: AksPool, scope: Scope) -> Found:
+    indexes = list(index_agent_pools(pool.infra))
+    if not indexes:
         fix = f"Add a {AGENT_POOL[1]} of {AGENT_POOL[0]}."
         yield NO_AGENT_POOL(_ONLY_IN_THE_LOG, fix, at=pool.infra, field="spec.resources")
-    for index in _agent_pool_indexes(pool)[1:]:
+    for index in indexes[1:]:
         yield SEVERAL_AGENT_POOLS(
             "This one is created too, but takes no size or version from the MachinePool. "
             "Plans do not count its nodes.",
             "Give it a pool of its own.",
             at=pool.infra,
-            field=_item(index),
+            field=_locate_item(index),
         )
 
 
-def _agent_pool_indexes(pool: AksPool) -> list[int]:
-    return [i for i, item in enumerate(resources(pool.infra)) if group_kind(item) == AGENT_POOL]
+def check_schemas(pool: AksPool, scope: Scope) -> Found:
+    for index in index_agent_pools(pool.infra):
+        yield from _check_schema(pool, (*_RESOURCES, index))
 
 
-def schema(pool: AksPool) -> Found:
-    for index in _agent_pool_indexes(pool):
-        yield from _schema_problems(pool, (*_RESOURCES, index))
-
-
-def _schema_problems(pool: AksPool, root: Steps) -> Found:
+def _check_schema(pool: AksPool, root: Steps) -> Found:
     resource, at = pool.infra.get(root), pool.infra
     written = resource["apiVersion"].rpartition("/")[2]
-    version = schema_version(written)
+    version = find_schema(written)
     problems = mismatches(AgentPool, resource, at=at, path=root, version=version)
     if version is None:
         yield UNKNOWN_VERSION(
@@ -106,12 +101,12 @@ def _schema_problems(pool: AksPool, root: Steps) -> Found:
         yield from (p for p in problems if p.code not in (UNKNOWN_FIELD.name, INVALID_VALUE.name))
         return
     yield from problems
-    for field, value, having in missing_values(version, resource.get("spec")):
+    for field, value, having in find_missing_values(version, resource.get("spec")):
         detail, fix = f"{written} has no {value}.", f"Use {' or '.join(having)}, or another value."
         yield INVALID_VALUE(detail, fix, at=at, field=path_text((*root, "spec", field)))
 
 
-def served(pool: AksPool, scope: Scope) -> Found:
+def check_served(pool: AksPool, scope: Scope) -> Found:
     versions = [v for v in scope.before.served.get(AGENT_POOL, ()) if not v.endswith("storage")]
     if versions and pool.agent_pool_version not in versions:
         yield UNSERVED_VERSION(
@@ -122,78 +117,77 @@ def served(pool: AksPool, scope: Scope) -> Found:
         )
 
 
-def duplicates(pool: AksPool, scope: Scope) -> Found:
-    keys = list(embedded_keys(pool.infra))
+def check_duplicates(pool: AksPool, scope: Scope) -> Found:
+    keys = list(list_embedded_keys(pool.infra))
     for index, key in enumerate(keys):
-        holders = [each.key for each in embedders(key, scope.declared)]
+        holders = [each.key for each in find_embedders(key, scope.declared)]
         if key.name and (key in keys[:index] or holders[:1] not in ([], [pool.infra.key])):
             yield DUPLICATE_OBJECT(
                 f"{key} is also embedded in {holders[0]}, and goes when either entry does.",
                 "Remove or rename one.",
                 at=pool.infra,
-                field=_item(index, "metadata", "name"),
+                field=_locate_item(index, "metadata", "name"),
             )
 
 
-def owner(pool: AksPool) -> Found:
+def check_owner(pool: AksPool, scope: Scope) -> Found:
     name, arm_id = pool.get("owner.name"), pool.get("owner.armId")
     fix = "Set only name, to that of the ManagedCluster object."
     if name and arm_id:
-        yield pool.problem(INVALID_REFERENCE, "owner", "It has both a name and an ID.", fix)
+        yield pool.report(INVALID_REFERENCE, "owner", "It has both a name and an ID.", fix)
     elif arm_id:
         detail = "The controller looks the ManagedCluster up by name."
-        yield pool.problem(OWNER_BY_ID, "owner.armId", detail, fix)
+        yield pool.report(OWNER_BY_ID, "owner.armId", detail, fix)
     elif not name and pool.get("owner", dict) is not None:
-        yield pool.problem(MISSING_FIELD, "owner.name", "name is required.", fix)
+        yield pool.report(MISSING_FIELD, "owner.name", "name is required.", fix)
 
 
-def references(pool: AksPool) -> Found:
-    for field in dict.fromkeys(_reference_around(steps) for steps, _ in leaves(pool.get(()))):
+def check_references(pool: AksPool, scope: Scope) -> Found:
+    for field in dict.fromkeys(_find_reference(steps) for steps, _ in leaves(pool.get(()))):
         reference = peek(pool.embedded, ("spec", *field)) if field else None
         if isinstance(reference, dict):
             given = {part for part in ("armId", "group", "kind", "name") if reference.get(part)}
             if given not in ({"armId"}, {"group", "kind", "name"}):
                 detail = f"It has {', '.join(sorted(given)) or 'nothing'}."
                 fix = "Give either armId alone, or group, kind and name."
-                yield pool.problem(INVALID_REFERENCE, field, detail, fix)
+                yield pool.report(INVALID_REFERENCE, field, detail, fix)
 
 
-def _reference_around(steps: Steps) -> Steps:
+def _find_reference(steps: Steps) -> Steps:
     for depth, step in enumerate(steps, start=1):
         if str(step).endswith(("Reference", "References")):
             return steps[: depth + str(step).endswith("s")]
     return ()
 
 
-def count(pool: AksPool, scope: Scope) -> Found:
+def check_count(pool: AksPool, scope: Scope) -> Found:
     if (embedded := pool.get("count", int)) is None:
         return
-    infra = scope.before.get(pool.infra.key)
-    live = AksPool(infra, *machine_pools(infra.key, scope.before)[:1]) if infra else None
+    live = pool.find_live(scope.before)
     if live and embedded == pool.replicas and is_handing_over(live, pool):
         return  # nodeplan's own, for one pass.
     fix = "Remove it, and set the MachinePool's replicas."
-    if not pool.fixed:
+    if not pool.is_fixed:
         detail = "Each pass of the controller would undo what the autoscaler did."
-        yield pool.problem(EMBEDDED_COUNT, "count", detail, "Remove it.")
+        yield pool.report(EMBEDDED_COUNT, "count", detail, "Remove it.")
     elif pool.replicas in (None, embedded):
         detail = "The controller stops as soon as the MachinePool asks for another number."
-        yield pool.problem(EMBEDDED_COUNT, "count", detail, fix)
+        yield pool.report(EMBEDDED_COUNT, "count", detail, fix)
     else:
         detail = f"It is {embedded}, and the MachinePool has {pool.replicas}. {_ONLY_IN_THE_LOG}"
-        yield pool.problem(COUNT_CONFLICT, "count", detail, fix)
+        yield pool.report(COUNT_CONFLICT, "count", detail, fix)
 
 
-def version(pool: AksPool) -> Found:
+def check_version(pool: AksPool, scope: Scope) -> Found:
     embedded, pinned = pool.get("orchestratorVersion", str), pool.pinned_version
     if embedded and pinned and embedded != pinned:
         detail = f"It is {embedded}, and must be exactly {pinned}. {_ONLY_IN_THE_LOG}"
         fix = "Remove it; the MachinePool's version is enough."
-        yield pool.problem(VERSION_CONFLICT, "orchestratorVersion", detail, fix)
+        yield pool.report(VERSION_CONFLICT, "orchestratorVersion", detail, fix)
 
 
-def policy(pool: AksPool) -> Found:
-    value, field = pool.annotation(POLICY), path_text(pool.annotation_path(POLICY))
+def check_policy(pool: AksPool, scope: Scope) -> Found:
+    value, field = pool.annotation(POLICY), path_text(pool.locate_annotation(POLICY))
     if value == "skip":
         detail = "Under the policy skip, the operator neither creates, changes nor deletes it."
         fix = f"To keep the pool only on deletion, use {DETACH}."
@@ -204,8 +198,16 @@ def policy(pool: AksPool) -> Found:
         yield UNKNOWN_POLICY(detail, fix, at=pool.infra, field=field)
 
 
-RULES = (
-    *map(of_pool, (entries, namespaces, agent_pools, schema, owner, references)),
-    *map(of_pool, (version, policy)),
-    *map(of_pool_in_scope, (count, served, duplicates)),
+CHECKS = (
+    check_entries,
+    check_namespaces,
+    check_agent_pools,
+    check_schemas,
+    check_owner,
+    check_references,
+    check_version,
+    check_policy,
+    check_count,
+    check_served,
+    check_duplicates,
 )

@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 from nodeplan.azure.apis import INFRA
 from nodeplan.azure.machine_pool import MACHINE
-from nodeplan.azure.rules.adapters import Found, of_pool_in_scope
 from nodeplan.azure.view import (
     INFRA_REF,
     PAUSED,
@@ -14,9 +13,11 @@ from nodeplan.azure.view import (
     SCALER,
     TOPOLOGY_OWNED,
     AksPool,
-    machine_pools,
+    Found,
+    find_machine_pools,
+    list_sides,
 )
-from nodeplan.kinds.protocol import Change, Rule, Unit
+from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import error, warning
 from nodeplan.model.manifest import Manifest, dig, path_text
 from nodeplan.model.mismatches import INVALID_VALUE, MISSING_FIELD
@@ -42,25 +43,19 @@ _IGNORED = {
     f"{MACHINE}.deletion.nodeDrainTimeoutSeconds": _DRAIN,
 }
 
-_Check = Callable[[Manifest, AksPool], Found]
+
+def _adapt(check: Callable[[Manifest, AksPool], Found]) -> Callable[[AksPool, Scope], Found]:
+    """Runs a check on a pool's MachinePool, if it has one."""
+    return lambda pool, scope: check(pool.machine_pool, pool) if pool.machine_pool else iter(())
 
 
-def _of_machine_pool(check: _Check) -> Rule:
-    def rule(unit: Unit, scope: Scope) -> Found:
-        pool = AksPool.of(unit)
-        if pool.machine_pool:
-            yield from check(pool.machine_pool, pool)
-
-    return rule
-
-
-def exists(pool: AksPool, scope: Scope) -> Found:
-    if pool.machine_pool is None and not machine_pools(pool.infra.key, scope.after):
+def check_presence(pool: AksPool, scope: Scope) -> Found:
+    if pool.machine_pool is None and not find_machine_pools(pool.infra.key, scope.after):
         detail = "Until one does, the controller creates nothing."
         yield NO_MACHINE_POOL(detail, "Add one, unless it is defined elsewhere.", at=pool.infra)
 
 
-def one_cluster(manifest: Manifest, pool: AksPool) -> Found:
+def check_cluster(manifest: Manifest, pool: AksPool) -> Found:
     field = f"{MACHINE}.clusterName"
     outer, inner = manifest.get("spec.clusterName", str), manifest.get(field, str)
     if outer and inner and outer != inner:
@@ -68,7 +63,7 @@ def one_cluster(manifest: Manifest, pool: AksPool) -> Found:
         yield CLUSTER_MISMATCH(detail, "Make them equal.", at=manifest, field=field)
 
 
-def bootstrap(manifest: Manifest, pool: AksPool) -> Found:
+def check_bootstrap(manifest: Manifest, pool: AksPool) -> Found:
     field = f"{MACHINE}.bootstrap"
     given = manifest.get(field, dict)
     if given is not None and given.get("dataSecretName") is None and not given.get("configRef"):
@@ -76,7 +71,7 @@ def bootstrap(manifest: Manifest, pool: AksPool) -> Found:
         yield MISSING_FIELD(detail, fix, at=manifest, field=f"{field}.dataSecretName")
 
 
-def references(manifest: Manifest, pool: AksPool) -> Found:
+def check_references(manifest: Manifest, pool: AksPool) -> Found:
     part = "apiVersion" if manifest.version == "v1beta1" else "apiGroup"
     for path in (INFRA_REF, _CONFIG_REF):
         if (reference := manifest.get(path, dict)) is None:
@@ -92,7 +87,7 @@ def references(manifest: Manifest, pool: AksPool) -> Found:
             yield INVALID_VALUE(detail, "Remove it.", at=manifest, field=f"{path}.namespace")
 
 
-def lists(manifest: Manifest, pool: AksPool) -> Found:
+def check_lists(manifest: Manifest, pool: AksPool) -> Found:
     gates = f"{MACHINE}.readinessGates"
     for field, limit in (("spec.failureDomains", 100), (gates, 32)):
         if len(manifest.get(field, list) or ()) > limit:
@@ -105,7 +100,7 @@ def lists(manifest: Manifest, pool: AksPool) -> Found:
             yield INVALID_VALUE(detail, "Remove one.", at=manifest, field=f"{gates}[{index}]")
 
 
-def misplaced(manifest: Manifest, pool: AksPool) -> Found:
+def check_misplaced(manifest: Manifest, pool: AksPool) -> Found:
     if manifest.get(field := f"{MACHINE}.taints") is not None:
         fix = "Set the agent pool's nodeTaints."
         yield MACHINE_TAINTS("Cluster API refuses them.", fix, at=manifest, field=field)
@@ -115,14 +110,14 @@ def misplaced(manifest: Manifest, pool: AksPool) -> Found:
             yield NO_EFFECT(detail, fix, at=manifest, field=field)
 
 
-def replicas(manifest: Manifest, pool: AksPool) -> Found:
-    if pool.fixed and manifest.get(REPLICAS) is None and pool.replicas == 1:
+def check_replicas(manifest: Manifest, pool: AksPool) -> Found:
+    if pool.is_fixed and manifest.get(REPLICAS) is None and pool.replicas == 1:
         detail = "Cluster API fills in 1. A pool that already runs keeps its count."
         yield DEFAULT_REPLICAS(detail, "Set replicas.", at=manifest, field=REPLICAS)
 
 
-def one_scaler(manifest: Manifest, pool: AksPool) -> Found:
-    if pool.autoscaled and pool.outside_scaler is not None:
+def check_scaler(manifest: Manifest, pool: AksPool) -> Found:
+    if pool.is_autoscaled and pool.outside_scaler is not None:
         yield TWO_SCALERS(
             f"AKS autoscaling is on, and this gives the count to {pool.outside_scaler!r}. "
             "The controller fails for as long as both hold.",
@@ -132,17 +127,17 @@ def one_scaler(manifest: Manifest, pool: AksPool) -> Found:
         )
 
 
-def one_live_scaler(change: Change, scope: Scope) -> Found:
-    """The same for an annotation that only the live MachinePool has."""
-    if change.mode != "update" or not (change.before and change.after):
+def check_live_scaler(change: Change, scope: Scope) -> Found:
+    """Reports a second autoscaler that only the live MachinePool names."""
+    old, new = list_sides(change)
+    if change.mode != "update" or not (old and new):
         return
-    old, new = AksPool.of(change.before), AksPool.of(change.after)
     removed = any(each.steps == _SCALER_FIELD for each in change.differences)
     if old.machine_pool and new.outside_scaler is None and not removed:
-        yield from one_scaler(old.machine_pool, AksPool(new.infra, old.machine_pool))
+        yield from check_scaler(old.machine_pool, AksPool(new.infra, old.machine_pool))
 
 
-def marks(manifest: Manifest, pool: AksPool) -> Found:
+def check_marks(manifest: Manifest, pool: AksPool) -> Found:
     if TOPOLOGY_OWNED in manifest.labels:
         detail = "Cluster API will undo changes that are made here."
         field = path_text(("metadata", "labels", TOPOLOGY_OWNED))
@@ -153,8 +148,8 @@ def marks(manifest: Manifest, pool: AksPool) -> Found:
         yield HALF_PAUSED(detail, f"Annotate the {INFRA.kind} too.", at=manifest, field=field)
 
 
-RULES = (
-    of_pool_in_scope(exists),
-    *map(_of_machine_pool, (one_cluster, bootstrap, references, lists, misplaced)),
-    *map(_of_machine_pool, (replicas, one_scaler, marks)),
+CHECKS = (
+    check_presence,
+    *map(_adapt, (check_cluster, check_bootstrap, check_references, check_lists)),
+    *map(_adapt, (check_misplaced, check_replicas, check_scaler, check_marks)),
 )

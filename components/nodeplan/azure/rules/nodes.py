@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from nodeplan.azure.rules.adapters import Found, of_pool
 from nodeplan.azure.rules.settings import SYSTEM_POOL
-from nodeplan.azure.view import AksPool
+from nodeplan.azure.view import AksPool, Found
+from nodeplan.kinds.nodes import Taint
 from nodeplan.model.diagnostics import error, warning
 from nodeplan.model.labels import is_label_key, is_label_value, label_problems
 from nodeplan.model.manifest import Steps
+from nodeplan.model.objects import Scope
 
 INVALID_TAINT = error("aks-invalid-taint", "Taint is not valid")
 DUPLICATE_TAINT = error("aks-duplicate-taint", "Taint is listed twice")
@@ -35,64 +35,58 @@ _DEPRECATED = re.compile(
 )
 
 
-class _Taint(NamedTuple):
-    key: str
-    value: str | None
-    effect: str
-
-
-def _taints(pool: AksPool, field: str) -> Iterator[tuple[Steps, str, _Taint | None]]:
+def _parse_taints(pool: AksPool, field: str) -> Iterator[tuple[Steps, str, Taint | None]]:
     """Each known entry with its path and, if it is valid, its parts."""
     for index, text in enumerate(pool.get(field, list) or ()):
         if isinstance(text, str):
             found = _TAINT.fullmatch(text)
             valid = found and is_label_key(found[1]) and is_label_value(found[2] or "")
-            yield (field, index), text, _Taint(*found.groups()) if found and valid else None
+            yield (field, index), text, Taint.parse(text) if found and valid else None
 
 
-def taints(pool: AksPool) -> Found:
+def check_taints(pool: AksPool, scope: Scope) -> Found:
     for field in ("nodeTaints", "nodeInitializationTaints"):
         effects: dict[str, set[str]] = {}
-        for path, text, taint in _taints(pool, field):
+        for path, text, taint in _parse_taints(pool, field):
             if taint is None:
                 detail = f"{text!r} is not a label's key and value followed by an effect."
                 fix = "Write key=value:NoSchedule, or end in PreferNoSchedule or NoExecute."
-                yield pool.problem(INVALID_TAINT, path, detail, fix)
+                yield pool.report(INVALID_TAINT, path, detail, fix)
                 continue
             seen = effects.setdefault(taint.key, set())
             if taint.effect in seen:
                 detail = f"A Node can have only one {taint.effect} taint with the key {taint.key}."
-                yield pool.problem(DUPLICATE_TAINT, path, detail, "Remove one.")
+                yield pool.report(DUPLICATE_TAINT, path, detail, "Remove one.")
             elif seen:
                 detail = f"The key {taint.key} already has another effect."
-                yield pool.problem(DOUBTFUL_TAINT, path, detail, "Keep the stronger one.")
-            elif taint.value is None:
+                yield pool.report(DOUBTFUL_TAINT, path, detail, "Keep the stronger one.")
+            elif "=" not in text:
                 fix = f"Write {taint.key}=:{taint.effect}."
-                yield pool.problem(DOUBTFUL_TAINT, path, "It has no '='.", fix)
+                yield pool.report(DOUBTFUL_TAINT, path, "It has no '='.", fix)
             seen.add(taint.effect)
 
 
-def system_taints(pool: AksPool) -> Found:
-    for path, _, taint in _taints(pool, "nodeTaints") if pool.system else ():
+def check_system_taints(pool: AksPool, scope: Scope) -> Found:
+    for path, _, taint in _parse_taints(pool, "nodeTaints") if pool.is_system else ():
         if taint and taint.key != "CriticalAddonsOnly" and taint.effect != "PreferNoSchedule":
             detail = "The taint would keep the cluster's own pods away."
             fix = "Use the key CriticalAddonsOnly, or the effect PreferNoSchedule."
-            yield pool.problem(SYSTEM_POOL, path, detail, fix)
+            yield pool.report(SYSTEM_POOL, path, detail, fix)
 
 
-def labels(pool: AksPool) -> Found:
+def check_labels(pool: AksPool, scope: Scope) -> Found:
     given = pool.get("nodeLabels", dict) or {}
-    yield from label_problems(given, at=pool.infra, path=pool.path("nodeLabels"))
+    yield from label_problems(given, at=pool.infra, path=pool.locate("nodeLabels"))
     for key, value in given.items():
         path, fix = ("nodeLabels", key), "Choose another key, such as one under your own domain."
-        if _RESERVED.fullmatch(str(key)) and not ((key, value) == _SPOT_LABEL and pool.spot):
-            yield pool.problem(RESERVED_LABEL, path, f"Only AKS may set {key}.", fix)
+        if _RESERVED.fullmatch(str(key)) and not ((key, value) == _SPOT_LABEL and pool.is_spot):
+            yield pool.report(RESERVED_LABEL, path, f"Only AKS may set {key}.", fix)
         elif _DEPRECATED.fullmatch(str(key)):
-            yield pool.problem(DEPRECATED_LABEL, path, f"{key} is a deprecated built-in.", fix)
+            yield pool.report(DEPRECATED_LABEL, path, f"{key} is a deprecated built-in.", fix)
         elif _RESTRICTED.match(str(key)):
             detail = f"{key} is under kubernetes.io or k8s.io, where AKS allows only the prefixes "
             detail += "node.kubernetes.io and kubelet.kubernetes.io."
-            yield pool.problem(RESERVED_LABEL, path, detail, fix)
+            yield pool.report(RESERVED_LABEL, path, detail, fix)
 
 
-RULES = tuple(map(of_pool, (taints, system_taints, labels)))
+CHECKS = (check_taints, check_system_taints, check_labels)

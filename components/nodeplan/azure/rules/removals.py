@@ -6,17 +6,18 @@ from collections.abc import Hashable, Iterator
 
 from nodeplan.azure import changes
 from nodeplan.azure.apis import INFRA
-from nodeplan.azure.machines import live_count
-from nodeplan.azure.outcomes import is_kept, takeover_as_update
-from nodeplan.azure.rules.adapters import Found
-from nodeplan.azure.takeover import as_it_runs, running_pool, standalone_pools
+from nodeplan.azure.machines import count_live_nodes
+from nodeplan.azure.outcomes import is_kept, recast_takeover
+from nodeplan.azure.takeover import find_running_pool, find_standalone_pools, mirror_running
 from nodeplan.azure.view import (
     DETACH,
     POLICY,
     AksPool,
-    azure_name,
-    embedded_keys,
-    embedders,
+    Found,
+    find_embedders,
+    list_embedded_keys,
+    list_sides,
+    read_azure_name,
 )
 from nodeplan.kinds.nodes import warn_of_evictions
 from nodeplan.kinds.protocol import Change
@@ -35,41 +36,40 @@ TAKES_OVER = warning("aks-may-take-over", "The new pool may take over one that r
 SHARED_RESOURCE = error("aks-shared-resource", "A live pool already embeds this object")
 
 
-def _clusters(infra: Manifest) -> list[Hashable]:
+def _list_clusters(infra: Manifest) -> list[Hashable]:
     return [AksPool(infra).aks_cluster]
 
 
-def _siblings(pool: AksPool, objects: Objects) -> Iterator[AksPool]:
-    for infra in objects.index(*INFRA.group_kind, _clusters).get(pool.aks_cluster, ()):
+def _find_siblings(pool: AksPool, objects: Objects) -> Iterator[AksPool]:
+    for infra in objects.index(*INFRA.group_kind, _list_clusters).get(pool.aks_cluster, ()):
         if infra.key != pool.infra.key and infra.get("metadata.deletionTimestamp") is None:
             yield AksPool(infra)
 
 
-def _keeps_serving(pool: AksPool, live: Objects) -> bool:
-    if (infra := live.get(pool.infra.key)) is None:
-        return False
-    old = AksPool(infra)
-    return old.system and live_count(old, live) != 0 and changes.survives(old, pool, live)
-
-
 def _has_other_system_pool(pool: AksPool, scope: Scope, *, throughout: bool) -> bool:
-    """`throughout` asks for one that runs now and is not itself recreated by this apply."""
+    """Whether there is another; with `throughout`, one that runs now and is not recreated."""
+    live = scope.before
 
     def serves(other: AksPool) -> bool:
-        return other.system and (not throughout or _keeps_serving(other, scope.before))
+        if not (other.is_system and throughout):
+            return other.is_system
+        old = other.find_live(live)
+        if old is None or not old.is_system or count_live_nodes(old, live) == 0:
+            return False
+        return changes.survives(old, other, live)
 
-    if any(or_unknown(serves, other) for other in _siblings(pool, scope.after)):
+    if any(or_unknown(serves, other) for other in _find_siblings(pool, scope.after)):
         return True
-    return any(each.get("spec.mode") == "System" for each in standalone_pools(pool, scope.before))
+    return any(each.get("spec.mode") == "System" for each in find_standalone_pools(pool, live))
 
 
-def last_system_pool(change: Change, scope: Scope) -> Found:
-    if change.before is None or change.mode in ("none", "rotate"):
+def check_system_pool(change: Change, scope: Scope) -> Found:
+    old, new = list_sides(change)
+    if old is None or change.mode in ("none", "rotate"):
         return
-    old = AksPool.of(change.before)
-    stays = AksPool.of(change.after).system if change.mode == "update" and change.after else False
+    stays = change.mode == "update" and new and new.is_system
     detached = change.mode != "update" and is_kept(old, scope.before)
-    if not old.system or stays or detached or live_count(old, scope.before) == 0:
+    if not old.is_system or stays or detached or count_live_nodes(old, scope.before) == 0:
         return
     # Deletions come last, when every new pool is ready.
     if _has_other_system_pool(old, scope, throughout=change.mode != "delete"):
@@ -79,21 +79,20 @@ def last_system_pool(change: Change, scope: Scope) -> Found:
         fix = "Set rotate=True, or apply a second System pool first."
         yield LAST_SYSTEM_POOL(detail, fix, at=old.infra)
     elif change.mode == "update":
-        yield old.problem(LAST_SYSTEM_POOL, "mode", detail, "Apply another System pool first.")
-    elif any(_siblings(old, scope.declared)):
+        yield old.report(LAST_SYSTEM_POOL, "mode", detail, "Apply another System pool first.")
+    elif any(_find_siblings(old, scope.declared)):
         yield LAST_SYSTEM_POOL(detail, "Declare another System pool.", at=old.infra)
     else:
         fix = "Delete the Cluster too, or this deletion will not finish."
         yield GOES_WITH_CLUSTER(detail, fix, at=old.infra)
 
 
-def nodes_go(change: Change, scope: Scope) -> Found:
-    if change.mode not in ("replace", "delete") or change.before is None:
+def check_ending(change: Change, scope: Scope) -> Found:
+    old, new = list_sides(change)
+    if old is None or change.mode not in ("replace", "delete"):
         return
-    old = AksPool.of(change.before)
-    new = AksPool.of(change.after) if change.after else None
     if not is_kept(old, scope.before):
-        if live_count(old, scope.before) != 0:
+        if count_live_nodes(old, scope.before) != 0:
             detail = (
                 "Its pods may be killed with its nodes, or a PodDisruptionBudget may block the "
                 "deletion: Azure's documentation says both."
@@ -109,27 +108,27 @@ def nodes_go(change: Change, scope: Scope) -> Found:
     else:
         detail = f"{old.azure_name} stays in Azure, where this field cannot change."
         fix = "Use rotate=True or another name, or apply without keep_cloud_resource first."
-        for field in changes.immutable_changes(old, new, scope.before):
-            yield new.problem(CANNOT_TAKE_OVER, field, detail, fix)
+        for field in changes.find_immutable_changes(old, new, scope.before):
+            yield new.report(CANNOT_TAKE_OVER, field, detail, fix)
 
 
-def existing_agent_pools(change: Change, scope: Scope) -> Found:
+def check_namesakes(change: Change, scope: Scope) -> Found:
     if change.mode in ("none", "update") or change.after is None:
         return
     new = AksPool.of(change.after)
-    for other in standalone_pools(new, scope.before):
-        if other.key != new.agent_pool_key and azure_name(other.body) == new.azure_name:
+    for other in find_standalone_pools(new, scope.before):
+        if other.key != new.agent_pool_key and read_azure_name(other.body) == new.azure_name:
             detail = f"{other} is also {new.azure_name}, so deleting either deletes the nodes."
             fix = f"Choose another azureName, or name the embedded object {other.key.name}."
-            yield new.problem(NAME_TAKEN, "azureName", detail, fix)
+            yield new.report(NAME_TAKEN, "azureName", detail, fix)
 
 
-def takeover(change: Change, scope: Scope) -> Found:
+def check_takeover(change: Change, scope: Scope) -> Found:
     """Reports a new pool over a running one, unless it is a plain creation that can match it."""
     if change.mode in ("none", "update") or change.after is None:
         return
     new = AksPool.of(change.after)
-    if (running := running_pool(new, scope.before)) is None:
+    if (running := find_running_pool(new, scope.before)) is None:
         return
     code, detail = CANNOT_TAKE_OVER, f"{new.azure_name} runs in Azure"
     if running.is_listed_only:
@@ -137,22 +136,22 @@ def takeover(change: Change, scope: Scope) -> Found:
         code, detail = TAKES_OVER, f"Unless it went in the last hour or so, {detail}"
     if change.mode != "create":
         detail += ", and would get the new pool's size and settings."
-        yield new.problem(code, "azureName", detail, "Delete it first, or choose another name.")
+        yield new.report(code, "azureName", detail, "Delete it first, or choose another name.")
         return
-    if update := takeover_as_update(change, scope):
+    if update := recast_takeover(change, scope):
         yield from warn_of_evictions(*update)
-    old, live = as_it_runs(new, running, scope.before)
-    for field in changes.immutable_changes(old, new, live):
+    old, live = mirror_running(new, running, scope.before)
+    for field in changes.find_immutable_changes(old, new, live):
         fix = "Declare the value that it has, or choose another name."
-        yield new.problem(code, field, f"{detail}, where this field cannot change.", fix)
+        yield new.report(code, field, f"{detail}, where this field cannot change.", fix)
 
 
-def shared_resources(change: Change, scope: Scope) -> Found:
+def check_sharing(change: Change, scope: Scope) -> Found:
     if change.mode == "none" or change.after is None:
         return
     infra = change.after.primary
-    for index, key in enumerate(embedded_keys(infra)):
-        holders = [each.key for each in embedders(key, scope.before)]
+    for index, key in enumerate(list_embedded_keys(infra)):
+        holders = [each.key for each in find_embedders(key, scope.before)]
         if holders and infra.key not in holders:
             yield SHARED_RESOURCE(
                 f"{holders[0]} holds {key}, and deletes it in Azure when it goes.",
@@ -162,4 +161,4 @@ def shared_resources(change: Change, scope: Scope) -> Found:
             )
 
 
-RULES = (last_system_pool, nodes_go, existing_agent_pools, takeover, shared_resources)
+RULES = (check_system_pool, check_ending, check_namesakes, check_takeover, check_sharing)
