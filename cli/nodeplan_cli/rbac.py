@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -55,7 +56,9 @@ def _make_role(name: str, verbs: list[str]) -> dict[str, Any]:
 
 
 def _pluralize(kind: str) -> str:
-    return kind if kind == ANY else kind.lower() + ("es" if kind.endswith("s") else "s")
+    """Guesses a kind's resource by the rules of English, as roles are printed with no cluster."""
+    stem = re.sub(r"(?<=[^aeiou])y$", "ie", kind.lower())
+    return kind if kind == ANY else stem + ("es" if stem.endswith(("s", "x", "ch", "sh")) else "s")
 
 
 def _make_rules(resources: Iterable[tuple[str, str]], verbs: list[str]) -> list[dict[str, Any]]:
