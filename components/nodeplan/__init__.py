@@ -28,10 +28,10 @@ if TYPE_CHECKING:
     from nodeplan.model.args import Autoscale, NodeSize
     from nodeplan.model.labels import LabelRequirement, LabelSelector
     from nodeplan.runtime.from_files import from_yaml
-    from nodeplan.runtime.program import run_stack
+    from nodeplan.runtime.run import run_stack
 else:
     __getattr__ = lazily(
-        __name__, ".model.args", ".model.labels", ".runtime.program", ".runtime.from_files"
+        __name__, ".model.args", ".model.labels", ".runtime.run", ".runtime.from_files"
     )
 
 if "pulumi" in sys.modules:

@@ -155,3 +155,8 @@ def test_a_list_that_always_expires_is_given_up(server):
     server.script += [page("a", cursor="more"), refusal(410)] * 4
     with pytest.raises(Refused, match="it says 410"):
         server.client.list(THINGS, "v1", None)
+
+
+def test_a_kubeconfig_without_contexts_is_not_asked_to_choose_one():
+    with pytest.raises(NodeplanError, match="a file that has a context"):
+        Client(Connection(kubeconfig="{}"))

@@ -1,6 +1,6 @@
 """The preflight reads the state while the engine may be saving it."""
 
-import asyncio
+from unittest import mock
 
 import grpc
 import pytest
@@ -18,14 +18,14 @@ class HalfWritten(grpc.RpcError):
 def read_after(failures, monkeypatch):
     left = [HalfWritten() for _ in range(failures)]
 
-    async def invoke(function, **arguments):
+    def invoke(function, **arguments):
         if left:
             raise left.pop()
         return arguments
 
     monkeypatch.setattr(sdk, "_invoke", invoke)
-    monkeypatch.setattr(asyncio, "sleep", lambda _: sdk.ready_value(None))
-    return asyncio.run(sdk._stack_resources("dev"))
+    monkeypatch.setattr("tenacity.nap.time", mock.Mock())
+    return sdk._read_stack("dev")
 
 
 def test_a_read_that_meets_a_checkpoint_is_tried_again(monkeypatch):

@@ -10,7 +10,7 @@ import pytest
 from packaging.specifiers import SpecifierSet
 from pulumi.runtime import resource, rpc, settings, stack
 
-from nodeplan.runtime import constructed, sdk
+from nodeplan.runtime import other_resources, sdk
 from nodeplan.runtime.collection import collect
 from nodeplan.runtime.run import Run
 from nodeplan.stack.state import ENGINE_UNKNOWN
@@ -89,7 +89,7 @@ def test_resource_child_resources_and_protect_follow_the_options():
 def test_output_data_finds_what_was_made_before_the_import():
     def program():
         made = component("early")
-        assert list(constructed._made_earlier(sdk.root())) == [made]
+        assert list(other_resources._find_made_earlier(sdk.root())) == [made]
 
     run(program)
     run(program)
@@ -97,7 +97,7 @@ def test_output_data_finds_what_was_made_before_the_import():
 
 def test_a_resource_that_nothing_refers_to_is_still_seen():
     def program():
-        seen = constructed.watch()
+        seen = other_resources.watch_constructions()
         pulumi.runtime.sync_await._sync_await(component("gone").urn.future())
         gc.collect()
         assert [each.pulumi_resource_name for each in seen] == ["gone"]

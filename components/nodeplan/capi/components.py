@@ -11,8 +11,7 @@ from nodeplan.capi.cluster_version import ClusterVersionKind
 from nodeplan.capi.kinds import MachineDeploymentKind
 from nodeplan.capi.models import ClusterVersionArgs, MachineDeploymentArgs, TemplateArgs
 from nodeplan.capi.templates import AnyTemplateKind
-from nodeplan.runtime.component import Component
-from nodeplan.runtime.deployments import Deployment
+from nodeplan.runtime.component import Component, Deployment
 
 
 class Template(Component):

@@ -8,8 +8,7 @@ import pulumi
 
 from nodeplan.capi_legacy.kinds import MachineClassKind, MachineDeploymentKind
 from nodeplan.capi_legacy.models import MachineClassArgs, MachineDeploymentArgs
-from nodeplan.runtime.component import Component
-from nodeplan.runtime.deployments import ClassDeployment
+from nodeplan.runtime.component import ClassDeployment, Component
 
 
 class MachineClass(Component):

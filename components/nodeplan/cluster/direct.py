@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from typing import Any
 
 from nodeplan.cluster import guard
 from nodeplan.cluster.client import Refused
@@ -25,10 +26,14 @@ def _find_path(cluster: Cluster, manifest: Manifest) -> str:
     return f"{_find_collection(cluster, manifest)}/{manifest.key.name}"
 
 
+def _send(cluster: Cluster, method: str, path: str, form: str, body: object, **query: str) -> Any:
+    content, headers = json.dumps(body), {"Content-Type": f"application/{form}"}
+    return cluster.client.request(method, path, content=content, headers=headers, params=query)
+
+
 def _send_patch(cluster: Cluster, to: Manifest, form: str, body: object, **query: str) -> None:
-    path, headers = _find_path(cluster, to), {"Content-Type": f"application/{form}"}
-    params = {"fieldManager": marks.FIELD_MANAGER} | query
-    cluster.client.request("PATCH", path, content=json.dumps(body), headers=headers, params=params)
+    query.setdefault("fieldManager", marks.FIELD_MANAGER)
+    _send(cluster, "PATCH", _find_path(cluster, to), form, body, **query)
 
 
 def note(cluster: Cluster, live: Manifest, notes: Mapping[str, str | None]) -> None:
@@ -63,9 +68,8 @@ def release(cluster: Cluster, live: Manifest) -> None:
 def try_create(cluster: Cluster, manifest: Manifest) -> None:
     """Raises if the object could not be created once its namesake has gone, as far as shows now."""
     path = _find_collection(cluster, manifest)
-    query = {"dryRun": "All", "fieldValidation": "Strict"}
     try:
-        cluster.client.request("POST", path, json=manifest.body, params=query)
+        _send(cluster, "POST", path, "json", manifest.body, dryRun="All", fieldValidation="Strict")
     except Refused as refusal:
         # The name is looked at last, after authorisation, validation and admission. A quota is
         # also late, and counts the namesake.
@@ -79,7 +83,7 @@ def may_patch(cluster: Cluster, manifest: Manifest) -> bool:
     plural = cluster.resources[key.group, key.kind].plural
     asked = {"verb": "patch", "group": key.group, "resource": plural, "name": key.name}
     body = {"spec": {"resourceAttributes": asked | {"namespace": key.namespace}}}
-    return bool(cluster.client.request("POST", path, json=body)["status"]["allowed"])
+    return bool(_send(cluster, "POST", path, "json", body)["status"]["allowed"])
 
 
 def refuse_recreation(manifest: Manifest, cause: object) -> Diagnostic:

@@ -12,6 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from nodeplan.model.diagnostics import NodeplanError, error
 
 SEVERAL_ENGINES = error("several-inline-runs", "Inline programs run side by side")
@@ -25,7 +27,11 @@ class Engine(NamedTuple):
 
 
 def find_engine() -> Engine:
-    inline = _list_inline_engines() if _may_have_children() else []
+    inline = []
+    for child in find_inline_processes():
+        with suppress(psutil.Error):
+            ours = {k: v for k, v in child.environ().items() if not _ENGINES_OWN.match(k)}
+            inline.append(Engine(Path(child.cwd()), ours))
     if any(each.variables != inline[0].variables for each in inline):
         detail = "Their workspaces have different variables, so the cluster of each is unknown."
         raise NodeplanError(SEVERAL_ENGINES(detail, "Run each in a process of its own."))
@@ -42,13 +48,10 @@ def _may_have_children() -> bool:
     return True
 
 
-def _list_inline_engines() -> list[Engine]:
-    import psutil
-
+def find_inline_processes() -> list[psutil.Process]:
+    """Finds the engines that the Automation API has started for this process's programs."""
     found = []
-    for child in psutil.Process().children():
-        with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
-            if "auto.inline" in child.cmdline():
-                ours = {k: v for k, v in child.environ().items() if not _ENGINES_OWN.match(k)}
-                found.append(Engine(Path(child.cwd()), ours))
+    for child in psutil.Process().children() if _may_have_children() else ():
+        with suppress(psutil.Error):
+            found += [child] if "auto.inline" in child.cmdline() else []
     return found

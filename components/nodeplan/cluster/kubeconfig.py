@@ -21,6 +21,7 @@ MISSING_CONTEXT = error("missing-context", "No such Kubernetes context")
 
 _SECTIONS = {"clusters": "cluster", "contexts": "context", "users": "user"}
 _FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_CHECK_IT = "Check it with `kubectl config view`."
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
@@ -57,21 +58,22 @@ class Connection(Confidential, frozen=True, kw_only=True):
     @classmethod
     def of(cls, provider: str, settings: dict[str, Any]) -> Connection:
         kubeconfig = settings.get("kubeconfig")
+        text = json.dumps(kubeconfig) if isinstance(kubeconfig, dict) else kubeconfig
         return cls(
             provider=provider,
-            kubeconfig=json.dumps(kubeconfig)
-            if isinstance(kubeconfig, dict)
-            else kubeconfig or None,
+            kubeconfig=text or None,
             context=settings.get("context") or None,
             cluster=settings.get("cluster") or None,
             identifier=settings.get("clusterIdentifier") or None,
             renders_to=settings.get("renderYamlToDirectory") or None,
             settings=settings,
-            last_seen=_bytes_of(kubeconfig) if provider and isinstance(kubeconfig, str) else None,
+            last_seen=_read_bytes(kubeconfig) if provider and isinstance(kubeconfig, str) else None,
         )
 
 
 class Access(Confidential, frozen=True):
+    """The cluster and the user of a kubeconfig's context."""
+
     context: str
     cluster: dict[str, Any]
     user: dict[str, Any]
@@ -97,7 +99,7 @@ def service_account() -> Access:
 
 
 def access(connection: Connection) -> Access | None:
-    """The cluster and user that the settings name; None in a pod with no kubeconfig."""
+    """Finds the cluster and user that the settings name; None in a pod with no kubeconfig."""
     merged: dict[str, dict[str, Any]] = {section: {} for section in _SECTIONS}
     user_files: dict[str, Path] = {}
     current, where = None, "the provider's kubeconfig"
@@ -124,18 +126,16 @@ def access(connection: Connection) -> Access | None:
             current = current or named
     name = connection.context or current
     if name not in merged["contexts"]:
-        fix = f"Set kubernetes:context to one of: {', '.join(merged['contexts'])}."
-        raise NodeplanError(
-            MISSING_CONTEXT(
-                f"{where} has no context {name}." if name else f"{where} has no current context.",
-                did_you_mean(name or "", merged["contexts"], fix),
-            )
-        )
+        detail = f"{where} has no context {name}." if name else f"{where} has no current context."
+        fix = "Point KUBECONFIG or kubernetes:kubeconfig at a file that has a context."
+        if known := merged["contexts"]:
+            fix = f"Set kubernetes:context to one of: {', '.join(known)}."
+        raise NodeplanError(MISSING_CONTEXT(detail, did_you_mean(name or "", known, fix)))
     context = merged["contexts"][name]
     cluster = merged["clusters"].get(connection.cluster or str(context.get("cluster")))
     if not cluster or not cluster.get("server"):
         detail = f"The context {name} in {where} names no cluster with a server."
-        raise NodeplanError(BAD_KUBECONFIG(detail, "Check it with `kubectl config view`."))
+        raise NodeplanError(BAD_KUBECONFIG(detail, _CHECK_IT))
     user = str(context.get("user"))
     return Access(str(name), cluster, merged["users"].get(user) or {}, user, user_files.get(user))
 
@@ -147,7 +147,7 @@ def refuse_relative_paths(connection: Connection) -> None:
     """
     if not connection.kubeconfig or _is_contents(connection.kubeconfig):
         return
-    if not (content := _bytes_of(str(Path(connection.kubeconfig).expanduser()))):
+    if not (content := _read_bytes(str(Path(connection.kubeconfig).expanduser()))):
         return
     ours = access(connection)
     theirs = access(replace(connection, kubeconfig=content.decode(errors="replace") + "\n"))
@@ -160,7 +160,7 @@ def refuse_relative_paths(connection: Connection) -> None:
         raise NodeplanError(BAD_KUBECONFIG(detail, fix))
 
 
-def _bytes_of(path: str) -> bytes | None:
+def _read_bytes(path: str) -> bytes | None:
     with suppress(OSError, ValueError):
         return Path(path).read_bytes()
     return None
@@ -188,6 +188,4 @@ def _merge(
     except (OSError, yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError) as problem:
         # The parser's own message would quote the file, credentials included.
         detail = f"{where} is not a readable kubeconfig ({type(problem).__name__})."
-        raise NodeplanError(
-            BAD_KUBECONFIG(detail, "Check it with `kubectl config view`.")
-        ) from None
+        raise NodeplanError(BAD_KUBECONFIG(detail, _CHECK_IT)) from None

@@ -104,9 +104,8 @@ class Cluster:
         kinds = list(dict.fromkeys(kind for kind, _ in own))
         apis = [api for kind, api in (*all_apis().values(), *own) if not kind.is_view]
         reads = [*(read for kind in kinds for read in kind.reads), *also_read]
-        objects, refused = self._read(
-            self._choose_listings(apis, reads, used, namespaces, True), used
-        )
+        listings = self._choose_listings(apis, reads, used, namespaces, True)
+        objects, refused = self._read(listings, used)
         near = (m for m in objects if m.key.namespace in (None, *namespaces))
         reads += _list_further_reads(kinds, [*near, *declared])
         objects = with_views(self._read_more(objects, refused, reads, namespaces), kinds)
@@ -141,9 +140,8 @@ class Cluster:
         kinds = {kind for kind, _ in own}
         reads = [read for kind in kinds for read in kind.reads if read.for_readiness]
         apis = [api for kind, api in own if not kind.is_view]
-        objects, refused = self._read(
-            self._choose_listings(apis, reads, manifests, namespaces, False), manifests
-        )
+        listings = self._choose_listings(apis, reads, manifests, namespaces, False)
+        objects, refused = self._read(listings, manifests)
         named = (read for read in _list_further_reads(kinds, objects) if read.for_readiness)
         objects = self._read_more(objects, refused, named, namespaces)
         if denials := [refusal for refusal in refused.values() if refusal]:
@@ -183,9 +181,8 @@ class Cluster:
         namespaces: tuple[str | None, ...],
     ) -> Objects:
         """Reads those of the kinds that have not been tried, and adds to `refused`."""
-        left = [
-            read for read in reads if (read.group, read.kind) not in {*objects.listed, *refused}
-        ]
+        tried = {*objects.listed, *refused}
+        left = [read for read in reads if (read.group, read.kind) not in tried]
         if not (listings := self._choose_listings((), left, (), namespaces, True)):
             return objects
         more, denied = self._read(listings, ())
@@ -259,11 +256,8 @@ class Cluster:
         for manifest in {(m.api_version, m.key.kind): m for m in reversed(list(declared))}.values():
             api = registered(manifest.key)[1]
             served = self.served.get(api.group_kind, ())
-            if (
-                manifest.version in served
-                or is_view(manifest.key)
-                or not api.model(manifest.version)
-            ):
+            version = manifest.version
+            if version in served or is_view(manifest.key) or not api.model(version):
                 continue
             detail = f"{self.client.description} has no {api.kind} in {manifest.api_version}."
             if served:

@@ -8,8 +8,7 @@ import pulumi
 
 from nodeplan.gardener.kinds import MachineClassKind, MachineDeploymentKind
 from nodeplan.gardener.models import MachineClassArgs, MachineDeploymentArgs
-from nodeplan.runtime.component import Component
-from nodeplan.runtime.deployments import ClassDeployment
+from nodeplan.runtime.component import ClassDeployment, Component
 
 
 class MachineClass(Component):

@@ -1,4 +1,4 @@
-"""The base of every component."""
+"""The bases of every component."""
 
 from __future__ import annotations
 
@@ -16,14 +16,13 @@ from nodeplan.model.address import Address
 from nodeplan.model.manifest import UNKNOWN, Key
 from nodeplan.model.mismatches import WRONG_TYPE
 from nodeplan.model.values import replace
-from nodeplan.runtime import kubeconfig_lists, options, sdk
+from nodeplan.runtime import options, other_resources, sdk
 from nodeplan.runtime.run import Run
-from nodeplan.runtime.tracking import TrackedComponent
-from nodeplan.runtime.values import Arguments
+from nodeplan.runtime.tracking import Arguments, TrackedComponent
 from nodeplan.stack.state import logical_name
 
 # On import, since a provider is constructed before the first component that uses it.
-kubeconfig_lists.leave_to_the_plugin()
+other_resources.leave_kubeconfig_lists_to_the_plugin()
 
 
 class Component(pulumi.ComponentResource):
@@ -34,9 +33,8 @@ class Component(pulumi.ComponentResource):
     def __init__(
         self, name: str, args: Mapping[str, Any], opts: pulumi.ResourceOptions | None
     ) -> None:
-        self._declare(
-            Declaration(kind=self.kind, name=name, args=args, sources=(call_site(),)), opts
-        )
+        declaration = Declaration(kind=self.kind, name=name, args=args, sources=(call_site(),))
+        self._declare(declaration, opts)
 
     @classmethod
     def _from(cls, declaration: Declaration, opts: pulumi.ResourceOptions | None) -> Self:
@@ -48,16 +46,18 @@ class Component(pulumi.ComponentResource):
         registry.require(self.kind)
         self._run = run = Run.current()
         opts = copy.copy(opts) if opts else pulumi.ResourceOptions()
-        provider = _kubernetes_provider(opts)
+        provider = _find_provider(opts)
         provider_name = provider.pulumi_resource_name if provider else ""
         declaration = self._with_plain_identity(declaration)
-        self._key = self._identity(declaration)
+        self._key = self._identify(declaration)
         arguments = Arguments.of(declaration.args, run.secrets.texts)
         run.refuse_exposed(
             replace(declaration, args=arguments.value, secrets=tuple(arguments.secrets))
         )
 
-        run.diagnostics += map(declaration.sources[0].locate, options.unsupported(opts, self._key))
+        run.diagnostics += map(
+            declaration.sources[0].locate, options.check_options(opts, self._key)
+        )
         token = f"nodeplan:{self.kind.family}:{self._key.kind}"
         name = logical_name(self._key, provider_name)
         run.names[token, name] += 1
@@ -87,7 +87,7 @@ class Component(pulumi.ComponentResource):
         )
         run.components.append(self._tracked)
         if not run.collects:
-            sdk.stand_in_for_children(self, self._last_urn)
+            sdk.stand_in_for_children(self, self._await_last_urn)
 
     def _with_plain_identity(self, declaration: Declaration) -> Declaration:
         namespace = declaration.args.get("namespace")
@@ -101,7 +101,7 @@ class Component(pulumi.ComponentResource):
         args = {name: value for name, value in declaration.args.items() if name != "namespace"}
         return replace(declaration, name=f"unnamed-{len(self._run.components)}", args=args)
 
-    def _identity(self, declaration: Declaration) -> Key:
+    def _identify(self, declaration: Declaration) -> Key:
         if declaration.manifests:
             return declaration.manifests[0].key
         api = self.kind.primary_api(declaration.args)
@@ -111,7 +111,7 @@ class Component(pulumi.ComponentResource):
     def _reference(self) -> Key:
         return self._key
 
-    async def _last_urn(self) -> str | None:
+    async def _await_last_urn(self) -> str | None:
         children = (await self._tracked.result).children
         return await children[-1].urn.future() if children else None
 
@@ -137,8 +137,34 @@ class Component(pulumi.ComponentResource):
         return self._output("ready")
 
 
-def _kubernetes_provider(opts: pulumi.ResourceOptions) -> pulumi.ProviderResource | None:
+def _find_provider(opts: pulumi.ResourceOptions) -> pulumi.ProviderResource | None:
     listed = opts.providers.values() if isinstance(opts.providers, Mapping) else opts.providers
     inherited = opts.parent.get_provider("kubernetes:core/v1:Namespace") if opts.parent else None
     candidates = (opts.provider, *(listed or ()), inherited)
     return next((each for each in candidates if each and each.package == "kubernetes"), None)
+
+
+class Deployment(Component):
+    """The outputs that the MachineDeployments of several families share."""
+
+    @property
+    def nodes(self) -> pulumi.Output[int | None]:
+        """How many machines it has."""
+        return self._output("nodes")
+
+    @property
+    def updated_replicas(self) -> pulumi.Output[int | None]:
+        """How many of them come from the current template."""
+        return self._output("updated_replicas")
+
+    @property
+    def available_replicas(self) -> pulumi.Output[int | None]:
+        """How many of them are in service."""
+        return self._output("available_replicas")
+
+
+class ClassDeployment(Deployment):
+    @property
+    def machine_class(self) -> pulumi.Output[str | None]:
+        """The name of its class, with the suffix that rotation gave it."""
+        return self._output("machine_class")

@@ -34,26 +34,26 @@ class _Reads(Struct):
 _READS: WeakKeyDictionary[pulumi.Resource, _Reads] = WeakKeyDictionary()
 
 
-def _reads() -> _Reads:
+def _find_reads() -> _Reads:
     root = pulumi.runtime.get_root_resource()
     return _Reads() if root is None else _READS.setdefault(root, _Reads())
 
 
-def _watched(getter: Callable[..., Any]) -> Callable[..., Any]:
-    """A method of `pulumi.Config` that also notes the key."""
+def _watch(getter: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes a method of `pulumi.Config` note the key too."""
 
     @functools.wraps(getter)
     def get(config: pulumi.Config, key: str, *more: Any, **named: Any) -> Any:
-        _reads().asked.add(config.full_key(key))
+        _find_reads().asked.add(config.full_key(key))
         if re.fullmatch(_PLAIN_GETTER, getter.__name__):
-            _reads().plainly.add(config.full_key(key))
+            _find_reads().plainly.add(config.full_key(key))
         return getter(config, key, *more, **named)
 
     return get
 
 
-def _source_so_far() -> Iterator[str]:
-    """The text of the program's modules that may have run before nodeplan was imported."""
+def _read_source_so_far() -> Iterator[str]:
+    """Reads those of the program's modules that may have run before nodeplan was imported."""
     for module in list(sys.modules.values()):
         file = str(vars(module).get("__file__")) if isinstance(module, ModuleType) else ""
         if "site-packages" not in file and (
@@ -64,12 +64,12 @@ def _source_so_far() -> Iterator[str]:
 
 def was_read_plainly(key: str) -> bool:
     """Whether the program has read the key with a getter that gives no secret Output."""
-    return key in _reads().plainly or key.partition(":")[2] in _EARLY_PLAINLY
+    return key in _find_reads().plainly or key.partition(":")[2] in _EARLY_PLAINLY
 
 
-def unread(keys: Iterable[str]) -> Iterator[Diagnostic]:
-    """An error for each key that was meant as a setting of ours, and a warning for the rest."""
-    name, asked, keys = pulumi.get_project(), _reads().asked, set(keys)
+def report_unread(keys: Iterable[str]) -> Iterator[Diagnostic]:
+    """Reports the keys that nothing reads: as errors, if they were meant as settings of ours."""
+    name, asked, keys = pulumi.get_project(), _find_reads().asked, set(keys)
     project = ProjectFiles.of_program(name)
     # A default in Pulumi.yaml is there for all stacks, which need not all read it.
     shared: Any = (project.settings.get("config") or {}) if project else {}
@@ -92,8 +92,8 @@ def unread(keys: Iterable[str]) -> Iterator[Diagnostic]:
         yield place(code(f"{key} has no effect.", fix, field=key), project, pulumi.get_stack())
 
 
-_SOURCE = "\n".join(_source_so_far()) if pulumi.runtime.get_root_resource() else ""
+_SOURCE = "\n".join(_read_source_so_far()) if pulumi.runtime.get_root_resource() else ""
 _EARLY = frozenset(re.findall(_QUOTED, _SOURCE))
 _EARLY_PLAINLY = frozenset(re.findall(rf"\.{_PLAIN_GETTER}\(\s*{_QUOTED}", _SOURCE))
 for _name in filter(re.compile("get|require").match, dir(pulumi.Config)):
-    setattr(pulumi.Config, _name, _watched(getattr(pulumi.Config, _name)))
+    setattr(pulumi.Config, _name, _watch(getattr(pulumi.Config, _name)))

@@ -18,8 +18,7 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.values import replace
 from nodeplan.plan.writes import WriteSet
 from nodeplan.runtime import messages, sdk
-from nodeplan.runtime.fresh_reads import FreshReads
-from nodeplan.runtime.jobs import Job, deletion_jobs
+from nodeplan.runtime.jobs import FreshReads, Job, list_deletion_jobs
 from nodeplan.stack.handoff import Handoff
 from nodeplan.stack.planning import StackPlan
 from nodeplan.stack.state import HOOK_NAME
@@ -32,7 +31,7 @@ WITHOUT_HOOKS = (
 )
 
 
-def unplanned(detail: str, at: str) -> Diagnostic:
+def refuse_unplanned(detail: str, at: str) -> Diagnostic:
     fix = (
         "Leave out --replace, and give each provider a constant clusterIdentifier. To delete it, "
         "remove its component and apply, or run `nodeplan destroy`."
@@ -63,7 +62,7 @@ class DeletionHook:
         try:
             if deleting.urn not in self._cleared:
                 at = f"{deleting.type.rpartition(':')[2]}/{deleting.name}"
-                raise NodeplanError(unplanned("It is not deleted.", at))
+                raise NodeplanError(refuse_unplanned("It is not deleted.", at))
             if check := self._cleared[deleting.urn]:
                 await check()
         except NodeplanError as refusal:
@@ -71,16 +70,16 @@ class DeletionHook:
 
 
 async def gate_deletion(job: Job, reads: FreshReads, left: Collection[Address] = ()) -> None:
-    """The gate directly before a deletion, as earlier ones may have taken an hour."""
-    check = await reads.fresh(job.review, job.cluster_plan)
+    """Judges a deletion directly before it, as earlier ones may have taken an hour."""
+    check = await reads.read_for(job)
     verdict = await asyncio.to_thread(check.verdict, job.write_set, frozenset(left), deletes=True)
     if verdict.reasons:
         raise NodeplanError(*(replace(each, severity="error") for each in verdict.reasons))
     await asyncio.to_thread(check.release, job.write_set)
 
 
-def gate_destruction(review: StackPlan, handoff: Handoff) -> None:
-    """The whole program of `nodeplan destroy`. It declares nothing, and answers the hook."""
+def gate_destruction(stack_plan: StackPlan, handoff: Handoff) -> None:
+    """Answers the hook for `nodeplan destroy`, whose whole program this is."""
     hook, reads = DeletionHook(handoff), FreshReads()
-    for job in deletion_jobs(review):
+    for job in list_deletion_jobs(stack_plan):
         hook.clear(job.write_set, partial(gate_deletion, job, reads))

@@ -34,14 +34,14 @@ def from_yaml(
     skip: Collection[str] = (),
     opts: pulumi.ResourceOptions | None = None,
 ) -> list[Component]:
-    """The components for a file or folder of manifests.
+    """Declares the components for a file or folder of manifests.
 
     `namespace` is for objects that name none. `adopt`, `rotate` and `opts` apply to each.
     `variables` are the values of each `${NAME}` in the files, filled in as by clusterctl.
     `skip` leaves objects undeclared, by family ("capi"), by `Kind` or by `Kind.group`.
     """
     run = Run.current()
-    texts = None if variables is None else dict(_texts(variables, run))
+    texts = None if variables is None else dict(_spell_variables(variables, run))
     names = [skip] if isinstance(skip, str) else [str(name) for name in skip]
     loaded = files.load([path], namespace=namespace, variables=texts, skip=names)
     run.diagnostics += (
@@ -51,12 +51,12 @@ def from_yaml(
     others = {
         name: _scramble(text)
         for name, text in (texts or {}).items()
-        if holds_secret(text, run.secrets.texts) or run.secrets.key_in(text)
+        if holds_secret(text, run.secrets.texts) or run.secrets.find_key_in(text)
     }
     decoys = {}
     if texts and others:
         again = files.load([path], namespace=namespace, variables=texts | others, skip=names)
-        decoys = {_place_of(each): each.manifests for each in again.declarations}
+        decoys = {_locate(each): each.manifests for each in again.declarations}
     if loaded.skipped:
         kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(loaded.skipped.items()))
         fix = "Apply those by other means. To silence this, name them in `skip`."
@@ -67,22 +67,22 @@ def from_yaml(
         kind = declaration.kind
         args = {"adopt": adopt, "rotate": rotate and "rotate" in shape_of(kind.args).fields}
         component: type[Component] = component_of(kind)
-        decoy = decoys.get(_place_of(declaration), ()) if others else None
+        decoy = decoys.get(_locate(declaration), ()) if others else None
         components.append(component._from(replace(declaration, args=args, decoys=decoy), opts))
     return components
 
 
 def _scramble(text: str) -> str:
-    """Another text that YAML reads in the same shape: its signs and escapes stay."""
+    """Makes another text that YAML reads in the same shape: its signs and escapes stay."""
     other = re.sub(r"(\\.)|[^\W_]", lambda c: c[1] or ("2" if c[0] == "1" else "1"), text)
     return other if other != text else f"{text}1"
 
 
-def _place_of(declaration: Declaration) -> tuple[object, ...]:
+def _locate(declaration: Declaration) -> tuple[object, ...]:
     return tuple((source.file, source.line) for source in declaration.sources)
 
 
-def _texts(variables: Mapping[str, object], run: Run) -> Iterator[tuple[str, str]]:
+def _spell_variables(variables: Mapping[str, object], run: Run) -> Iterator[tuple[str, str]]:
     for name, value in variables.items():
         if isinstance(value, str | int):
             yield name, key_text(value)

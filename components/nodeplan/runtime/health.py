@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from nodeplan.cluster.client import UNREACHABLE
 from nodeplan.cluster.workloads import WorkloadClusters
 from nodeplan.kinds.protocol import Readiness
 from nodeplan.model.diagnostics import NodeplanError, error
@@ -15,9 +14,8 @@ from nodeplan.model.values import Struct, field
 from nodeplan.model.words import listed
 from nodeplan.plan.health import count_pods, pod_counts_of, pod_faults, pool_faults
 from nodeplan.plan.workloads import context_of
-from nodeplan.runtime.fresh_reads import FreshReads
-from nodeplan.runtime.jobs import Job
-from nodeplan.runtime.waiting import pause
+from nodeplan.runtime.jobs import FreshReads, Job
+from nodeplan.runtime.waiting import describe_outage, pause
 from nodeplan.stack.handoff import Waiting
 
 if TYPE_CHECKING:
@@ -40,7 +38,7 @@ class Health(Struct):
         started, since, said = time.monotonic(), None, ""
         while earlier or soaks:
             began = time.monotonic()
-            faults = await self._faults(job, earlier)
+            faults = await self._find_faults(job, earlier)
             since = None if faults else since or time.monotonic()
             if since and (not soak or began - since >= soak):
                 return
@@ -59,23 +57,19 @@ class Health(Struct):
     def _say(self, job: Job, message: str) -> None:
         self.report(Waiting(str(job.write_set.key), False, message, doing="queued"))
 
-    async def _faults(self, job: Job, earlier: Sequence[Job]) -> list[Readiness]:
-        cluster_plans = {id(each.cluster_plan): each.cluster_plan for each in earlier}
+    async def _find_faults(self, job: Job, earlier: Sequence[Job]) -> list[Readiness]:
+        plans = {id(each.cluster_plan): each.cluster_plan for each in earlier}
         try:
-            reads = {
-                at: await self.fresh_reads.fresh(job.review, p) for at, p in cluster_plans.items()
-            }
+            reads = {at: await self.fresh_reads.read(job.stack_plan, p) for at, p in plans.items()}
         except NodeplanError as failure:
-            if failure.diagnostics[0].code != UNREACHABLE.name:
-                raise
-            return [Readiness("waiting", f"no answer from {failure.diagnostics[0].detail}")]
+            return [describe_outage(failure)]
         contexts = {
             each.pool: context_of(each.draft.pool(each.pool), each.inputs.settings)
             for each in (*earlier, job)
         }
         before = job.inputs.settings.options.pod_counts
-        before = before or pod_counts_of(job.review.drafts)
-        clusters, faults = WorkloadClusters(job.review.kubeconfig), list[Readiness]()
+        before = before or pod_counts_of(job.stack_plan.drafts)
+        clusters, faults = WorkloadClusters(job.stack_plan.kubeconfig), list[Readiness]()
         inventories: dict[str | None, Inventory] = {}
         for context in dict.fromkeys(filter(None, contexts.values())):
             try:

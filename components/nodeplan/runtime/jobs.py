@@ -1,32 +1,39 @@
-"""A plan's write sets as the jobs of a run, and which of them may start in a round."""
+"""A plan's write sets as the jobs of a run, and the reads of the cluster that they share."""
 
 from __future__ import annotations
 
+import asyncio
+from collections import defaultdict
 from collections.abc import Mapping
 
-from nodeplan.declare.declaration import Declaration
+import pulumi
+
+from nodeplan.kinds.protocol import Kind, Unit
 from nodeplan.kinds.registry import registered
 from nodeplan.model.address import Address
-from nodeplan.model.manifest import Key
-from nodeplan.model.values import Struct
+from nodeplan.model.manifest import Key, Manifest
+from nodeplan.model.values import Struct, field
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs
-from nodeplan.plan.order import is_followed
 from nodeplan.plan.selection import reachable
-from nodeplan.plan.writes import WriteSet
+from nodeplan.plan.writes import Write, WriteSet
 from nodeplan.runtime.tracking import TrackedComponent
+from nodeplan.stack.gate_check import GateCheck
 from nodeplan.stack.planning import ClusterPlan, StackPlan
 
 
-class Job(Struct, frozen=True):
+class Job(Struct, eq=False):
     """A write set, with the plan that it comes from."""
 
-    review: StackPlan
+    stack_plan: StackPlan
     cluster_plan: ClusterPlan
     write_set: WriteSet
     component: TrackedComponent | None = None
     is_late: bool = True
     """It starts after the first round, when the cluster may have moved on."""
+    depends_on: list[pulumi.Resource] = field(default_factory=list)
+    children: list[pulumi.Resource] = field(default_factory=list)
+    """One for each write that has been registered so far."""
 
     @property
     def inputs(self) -> PlanInputs:
@@ -45,54 +52,84 @@ class Job(Struct, frozen=True):
         return self.inputs.address(self.write_set.base)
 
     @property
-    def is_followed(self) -> bool:
-        return is_followed(self.pool, self.review.plan.pools, self.review.drafts)
+    def kind(self) -> Kind:
+        return registered(self.write_set.key)[0]
+
+    @property
+    def as_written(self) -> Unit:
+        return Unit(self.kind, tuple(write.manifest for write in self.write_set.writes))
 
     @property
     def timeout(self) -> float:
-        """Its own time-out. --timeout replaces it, but in Pulumi's wait for a deletion."""
-        item = self.write_set.item
-        return item.timeout_seconds if item else registered(self.write_set.key)[0].timeout_seconds
+        """Its own time-out, which Pulumi's wait for a deletion always has."""
+        return (self.write_set.item or self.kind).timeout_seconds
 
     @property
     def patience(self) -> float:
+        """The time-out of our own waits."""
         return self.inputs.settings.options.timeout or self.timeout
 
 
-def deletion_jobs(review: StackPlan) -> list[Job]:
-    return [
-        Job(review, cluster_plan, write_set)
-        for cluster_plan in review.cluster_plans
-        for write_set in cluster_plan.draft.deletions
-    ]
+def list_deletion_jobs(stack_plan: StackPlan) -> list[Job]:
+    plans = stack_plan.cluster_plans
+    return [Job(stack_plan, plan, each) for plan in plans for each in plan.draft.deletions]
 
 
-def due_jobs(
-    review: StackPlan,
-    planned: Mapping[TrackedComponent, Declaration],
+def list_due_jobs(
+    stack_plan: StackPlan,
+    owners: Mapping[int, TrackedComponent],
     settled: set[TrackedComponent],
     *,
     is_late: bool,
 ) -> list[Job]:
-    """The jobs that rest only on settled components, whose arguments have their values."""
-    owners = {id(declaration): component for component, declaration in planned.items()}
-    edges = {component: component.upstream for component in planned}
+    """Lists the jobs that rest only on settled components, whose arguments have their values.
 
-    def job(cluster_plan: ClusterPlan, write_set: WriteSet) -> Job:
+    `owners` has every component, by the `id` of the declaration that was planned.
+    """
+    edges = {component: component.upstream for component in owners.values()}
+
+    def make_job(plan: ClusterPlan, write_set: WriteSet) -> Job:
         component = owners.get(id(write_set.item.declaration)) if write_set.item else None
-        return Job(review, cluster_plan, write_set, component, is_late)
+        return Job(stack_plan, plan, write_set, component, is_late)
 
-    def is_due(each: Job) -> bool:
-        needed = filter(None, map(each.draft.write_set, each.write_set.needs))
+    def is_due(job: Job) -> bool:
+        needed = filter(None, map(job.draft.write_set, job.write_set.needs))
         return (
-            each.component is not None
-            and settled.issuperset([each.component, *reachable([each.component], edges)])
-            and all(is_due(job(each.cluster_plan, write_set)) for write_set in needed)
+            job.component is not None
+            and settled.issuperset([job.component, *reachable([job.component], edges)])
+            and all(is_due(make_job(job.cluster_plan, write_set)) for write_set in needed)
         )
 
-    jobs = [
-        job(cluster_plan, write_set)
-        for cluster_plan in review.cluster_plans
-        for write_set in cluster_plan.draft.write_sets
-    ]
-    return jobs if len(settled) == len(planned) else list(filter(is_due, jobs))
+    plans = stack_plan.cluster_plans
+    jobs = [make_job(plan, each) for plan in plans for each in plan.draft.write_sets]
+    return jobs if len(settled) == len(owners) else list(filter(is_due, jobs))
+
+
+class FreshReads:
+    """Reads of the clusters, each shared by the jobs that reach the gate together."""
+
+    def __init__(self) -> None:
+        self._written: dict[str, dict[Key, Manifest]] = defaultdict(dict)
+        self._next: dict[int, asyncio.Task[GateCheck]] = {}
+        self._reading = asyncio.Lock()
+
+    def note_write(self, job: Job, write: Write) -> None:
+        if not write.frozen:
+            self._written[job.inputs.snapshot.uid][write.manifest.key] = write.manifest
+
+    async def read(self, stack_plan: StackPlan, plan: ClusterPlan) -> GateCheck:
+        """Gives the gate, on a read of the cluster that begins after this call."""
+
+        async def read_soon() -> GateCheck:
+            await asyncio.sleep(0.01)
+            async with self._reading:
+                del self._next[id(plan)]
+                written = dict(self._written[plan.inputs.snapshot.uid])
+                return await asyncio.to_thread(GateCheck, stack_plan, plan, written)
+
+        if id(plan) not in self._next:
+            self._next[id(plan)] = asyncio.ensure_future(read_soon())
+        return await self._next[id(plan)]
+
+    async def read_for(self, job: Job) -> GateCheck:
+        return await self.read(job.stack_plan, job.cluster_plan)

@@ -30,14 +30,14 @@ _ADVICE = {"ignore_changes": "Remove it. To leave a count to an autoscaler, use 
 _DECISIVE = ("ignore_changes", "replace_on_changes", "retain_on_delete", "deleted_with", "import_")
 
 
-def unsupported(opts: pulumi.ResourceOptions, key: Key) -> Iterator[Diagnostic]:
-    """An error for each option of a component that is not known to be planned or harmless."""
-    for name in sorted(_given(opts).keys() - _OF_A_COMPONENT):
+def check_options(opts: pulumi.ResourceOptions, key: Key) -> Iterator[Diagnostic]:
+    """Refuses each option of a component that is not known to be planned or harmless."""
+    for name in sorted(_list_given(opts).keys() - _OF_A_COMPONENT):
         detail = f"{name} has no part in the plan, so it would be dropped or be applied unseen."
         yield UNSUPPORTED_OPTION(detail, _ADVICE.get(name, "Remove it."), at=key)
 
 
-def _given(opts: pulumi.ResourceOptions) -> dict[str, Any]:
+def _list_given(opts: pulumi.ResourceOptions) -> dict[str, Any]:
     given = ((name, value) for name, value in vars(opts).items() if not name.startswith("_"))
     return {name: copy.copy(v) if isinstance(v, list) else v for name, v in given if _is_set(v)}
 
@@ -51,12 +51,13 @@ class TransformationCheck:
 
     def __init__(self) -> None:
         self._planned: dict[tuple[str, str], tuple[Manifest, Any, dict[str, Any]]] = {}
-        self._is_last_in_engine = False
+        self._follows = self._is_last_in_engine = False
         self.refusal: NodeplanError | None = None
         """The engine hands back only the text of a transform's failure."""
 
     def follow(self, components: list[pulumi.ComponentResource]) -> None:
         """Puts the check behind the transformations that run in this process."""
+        self._follows = True
         for parent in (sdk.root(), *components):
             sdk.transform_last(parent, self._check_in_program)
 
@@ -67,52 +68,50 @@ class TransformationCheck:
         if not self._is_last_in_engine and sdk.has_transforms():
             self._is_last_in_engine = True
             sdk.transform_last_in_engine(self._check_in_engine)
-        self._planned[token, name] = manifest, _copied(props), _given(opts)
+        self._planned[token, name] = manifest, self._follows and _copy(props), _list_given(opts)
 
     def _check_in_program(self, made: pulumi.ResourceTransformationArgs) -> None:
         if planned := self._planned.get((made.type_, made.name)):
             manifest, props, options = planned
-            now = _given(made.opts)
-            changed = _differing(props, made.props)
+            now = _list_given(made.opts)
+            changed = _compare(props, made.props)
             changed += (n for n in {*options, *now} - _HARMLESS if options.get(n) != now.get(n))
             self._refuse(manifest, changed)
 
     async def _check_in_engine(self, made: pulumi.ResourceTransformArgs) -> None:
         if planned := self._planned.get((made.type_, made.name)):
             manifest, _, options = planned
-            now = _given(made.opts)
+            now = _list_given(made.opts)
             changed = [name for name in _DECISIVE if options.get(name) != now.get(name)]
-            if await _urn(options.get("provider")) != await _urn(now.get("provider")):
+            if await _await_urn(options.get("provider")) != await _await_urn(now.get("provider")):
                 changed.append("provider")
             sent = await pulumi.Output.from_input(made.props).future(with_unknowns=True)
             if is_known(manifest.body):  # If not, this is a preview, and the update checks it.
-                changed += _differing(manifest.body, sent)
+                changed += _compare(manifest.body, sent)
             self._refuse(manifest, changed)
 
     def _refuse(self, manifest: Manifest, changed: list[str]) -> None:
         if changed:
-            self.refusal = NodeplanError(
-                TRANSFORMED(
-                    f"It changes {min(changed)}, which no plan shows, so this is not applied.",
-                    "Give the value as an argument of the component, and have the transformation "
-                    f"pass over the type kubernetes:{manifest.api_version}:{manifest.key.kind}.",
-                    at=manifest,
-                )
+            detail = f"It changes {min(changed)}, which no plan shows, so this is not applied."
+            fix = (
+                "Give the value as an argument of the component, and have the transformation "
+                f"pass over the type kubernetes:{manifest.api_version}:{manifest.key.kind}."
             )
+            self.refusal = NodeplanError(TRANSFORMED(detail, fix, at=manifest))
             raise self.refusal
 
 
-async def _urn(provider: pulumi.ProviderResource | None) -> str | None:
+async def _await_urn(provider: pulumi.ProviderResource | None) -> str | None:
     return await provider.urn.future() if provider else None
 
 
-def _copied(value: Any) -> Any:
-    """The maps and lists of resource inputs, around the very same Outputs."""
+def _copy(value: Any) -> Any:
+    """Copies the maps and lists of resource inputs, around the very same Outputs."""
     if isinstance(value, Mapping):
-        return {name: _copied(item) for name, item in value.items()}
-    return [_copied(item) for item in value] if isinstance(value, list) else value
+        return {name: _copy(item) for name, item in value.items()}
+    return [_copy(item) for item in value] if isinstance(value, list) else value
 
 
-def _differing(planned: Any, sent: Any) -> list[str]:
+def _compare(planned: Any, sent: Any) -> list[str]:
     was, now = dict(leaves(planned)), dict(leaves(sent))
     return [path_text(at) for at in was | now if was.get(at) != now.get(at)]

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Container, Iterable
+import gc
+import os
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
+import psutil
 import pulumi
 
 from nodeplan.cluster.kubeconfig import Connection
+from nodeplan.cluster.survey import AlsoCreated
 from nodeplan.model.manifest import is_known, peek
 from nodeplan.model.values import replace
 from nodeplan.plan.containers import OtherDeletion
 from nodeplan.runtime import sdk
-from nodeplan.runtime.constructed import Constructed, sources
-from nodeplan.runtime.values import Arguments
+from nodeplan.runtime.tracking import Arguments
 from nodeplan.stack.state import PROVIDER_TYPE, State
 
 _NAMESPACE = "kubernetes:core/v1:Namespace"
@@ -27,8 +31,15 @@ _INSTALLERS = (
 )
 _SETTINGS = ("kubeconfig", "context", "cluster", "clusterIdentifier")
 
+Constructed = dict[pulumi.Resource, Any]
+"""Each resource, with its properties and `depends_on` where those were seen."""
+
+_PROGRAMS: WeakKeyDictionary[pulumi.Resource, Constructed] = WeakKeyDictionary()
+
 
 class OtherResources:
+    """The resources that a program has constructed, and what a plan needs to know of them."""
+
     def __init__(self, everything: Constructed) -> None:
         self.everything = everything
         self.providers = {
@@ -62,28 +73,28 @@ class OtherResources:
             instance = await provider.id.future()
             self._connections[name] = replace(Connection.of(name, settings), instance=instance)
 
-    def connections(self) -> list[Connection]:
+    def list_connections(self) -> list[Connection]:
         return [
             self._connections.get(name) or Connection(provider=name, known=False)
             for name in self.providers
         ]
 
-    def namespace_names(self) -> list[Any]:
-        """Text, or UNKNOWN for a namespace whose name is not known yet."""
-        return [peek(metadata.value, "name") for metadata in self.namespaces]
-
-    def secret_names(self) -> frozenset[tuple[str | None, str]]:
-        found = ((peek(m.value, "namespace"), peek(m.value, "name")) for m in self.secrets)
-        return frozenset(
+    @property
+    def also_created(self) -> AlsoCreated:
+        names = [peek(metadata.value, "name") for metadata in self.namespaces]
+        known = [name for name in names if isinstance(name, str)]
+        labels = ((peek(m.value, "namespace"), peek(m.value, "name")) for m in self.secrets)
+        secrets = frozenset(
             (namespace if isinstance(namespace, str) else None, name)
-            for namespace, name in found
+            for namespace, name in labels
             if isinstance(name, str)
         )
+        return AlsoCreated(frozenset(known), self.installs or known != names, secrets)
 
-    async def upstream(
+    async def find_upstream(
         self, start: Iterable[pulumi.Resource], ours: Container[object], *, through_others: bool
     ) -> set[pulumi.Resource]:
-        """Those of our components that these resources are, hold or wait for."""
+        """Finds those of our components that these resources are, hold or wait for."""
         seen: set[pulumi.Resource] = set()
         pending = list(start)
         while pending:
@@ -92,11 +103,11 @@ class OtherResources:
             seen.add(each)
             if each not in ours:
                 pending += sdk.descendants(each)
-                pending += await sources(self.everything.get(each)) if through_others else ()
+                pending += await find_sources(self.everything.get(each)) if through_others else ()
         return {each for each in seen if each in ours}
 
-    async def deleted(self, state: State) -> list[OtherDeletion]:
-        """The Kubernetes objects that the engine will delete. Ask once it has come to rest."""
+    async def find_deleted(self, state: State) -> list[OtherDeletion]:
+        """Finds the Kubernetes objects that the engine will delete, once it has come to rest."""
         kept = {
             (each.pulumi_resource_type.rpartition(":")[2], await each.id.future())
             for each in self.everything
@@ -121,3 +132,62 @@ class OtherResources:
         while count != len(self.everything):
             count = len(self.everything)
             await asyncio.gather(*(each.urn.future() for each in list(self.everything)))
+
+
+def watch_constructions() -> Constructed:
+    """Notes each resource that the program constructs. The notes that it gives go on filling."""
+    root = pulumi.runtime.get_root_resource()
+    if root is None:
+        return {}
+    if root not in _PROGRAMS:
+        seen = _PROGRAMS[root] = dict.fromkeys(_find_made_earlier(root))
+
+        def notice(made: pulumi.ResourceTransformationArgs) -> None:
+            seen[made.resource] = [made.props, made.opts.depends_on]
+
+        pulumi.runtime.register_stack_transformation(notice)
+    return _PROGRAMS[root]
+
+
+def _find_made_earlier(root: pulumi.Resource) -> Iterator[pulumi.Resource]:
+    """Finds the resources made before nodeplan was imported, which the SDK does not list."""
+    found = (each for each in gc.get_objects() if issubclass(type(each), pulumi.Resource))
+    loop = sdk.loop_of(root)
+    return (each for each in found if each is not root and sdk.loop_of(each) is loop)
+
+
+async def find_sources(value: Any) -> set[pulumi.Resource]:
+    """Finds the resources that a property waits for."""
+    if isinstance(value, pulumi.Resource):
+        return {value}
+    if isinstance(value, pulumi.Output):
+        return await value.resources()
+    if type(value).__name__.endswith("Args"):  # As all of a provider's input classes do.
+        value = getattr(value, "__dict__", None)
+    parts = value.values() if isinstance(value, Mapping) else value
+    if isinstance(value, Mapping | list | tuple | set):
+        return {source for part in parts for source in await find_sources(part)}
+    return set()
+
+
+def leave_kubeconfig_lists_to_the_plugin() -> None:
+    """Lets each explicit provider from now on work when KUBECONFIG lists several files.
+
+    Pulumi's SDK copies the variable into the provider's `kubeconfig`, which the plugin takes for
+    the name of one file. With that left unset, the plugin merges the files as kubectl does.
+    """
+    if pulumi.runtime.get_root_resource() is None:
+        return
+    # The plugin shares the environment that the program began with, and not its edits.
+    listed = psutil.Process().environ().get("KUBECONFIG", "")
+    if os.pathsep not in listed or "\n" in listed or listed.startswith("{"):
+        return
+
+    def unset(
+        made: pulumi.ResourceTransformationArgs,
+    ) -> pulumi.ResourceTransformationResult | None:
+        if made.type_ != PROVIDER_TYPE or made.props.get("kubeconfig") != listed:
+            return None
+        return pulumi.ResourceTransformationResult({**made.props, "kubeconfig": None}, made.opts)
+
+    pulumi.runtime.register_stack_transformation(unset)

@@ -36,26 +36,26 @@ class PlainSecrets:
         """What is masked in arguments. How it was read plays no part, since that is seen only
         from nodeplan's import on, and each run of a program must mask the same."""
 
-    def key_in(self, value: object) -> str | None:
-        """A plainly read key whose secret may be in this text or number."""
+    def find_key_in(self, value: object) -> str | None:
+        """Finds a plainly read key whose secret may be in this text or number."""
         read = filter(config_reads.was_read_plainly, self._by_key)
         return next((key for key in read if may_hold_secret(value, self._by_key[key])), None)
 
     def refuse_exposed(self, declaration: Declaration) -> None:
         """Raises if a declaration has such a secret where it would not be masked."""
         for value, place, fix in _list_unmasked(declaration) if self._any_read() else ():
-            if key := self.key_in(value):
+            if key := self.find_key_in(value):
                 detail = f"{key} is read with a plain getter, and its text is in {place}."
                 problem = SECRET_EXPOSED(detail, f"{fix} If it is no secret, set it unencrypted.")
                 raise NodeplanError(declaration.sources[0].locate(problem))
 
     def mark(self, exported: Any) -> Any:
-        """A stack output, made secret if it repeats such a secret."""
+        """Makes a stack output secret if it repeats such a secret."""
 
         def marked(known: Any) -> Any:
             parts = (part for steps, leaf in leaves(known) for part in (*steps, str(leaf)))
             texts = (part for part in parts if isinstance(part, str))
-            return pulumi.Output.secret(known) if any(map(self.key_in, texts)) else known
+            return pulumi.Output.secret(known) if any(map(self.find_key_in, texts)) else known
 
         return pulumi.Output.from_input(exported).apply(marked) if self._any_read() else exported
 
@@ -64,7 +64,7 @@ class PlainSecrets:
 
 
 def _list_unmasked(declaration: Declaration) -> Iterator[tuple[object, str, str]]:
-    """Each text or number that a plan may show, with its place and the way to keep a secret out."""
+    """Lists each text or number that a plan may show, its place, and how to keep a secret out."""
     keys = [manifest.key for manifest in declaration.manifests]
     names = (each for key in keys for each in (key.name, key.namespace))
     for name in (declaration.name, declaration.args.get("namespace"), *names):

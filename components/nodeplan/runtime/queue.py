@@ -57,11 +57,11 @@ class Queue:
         if pool in self._places:
             self._turns[self._places[pool]].work.append(work)
 
-    def ends_in_a_deletion(self, pool: Address) -> None:
+    def note_deletion(self, pool: Address) -> None:
         if pool in self._places:
             self._turns[self._places[pool]].deletes = True
 
-    async def obstacle(self, job: Job, *, deletes: bool = False) -> Diagnostic | None:
+    async def wait_for_turn(self, job: Job, *, deletes: bool = False) -> Diagnostic | None:
         """Returns when it is the job's turn, or with why that will not be in this pass.
 
         Raises if what came before does not become healthy.
@@ -74,8 +74,9 @@ class Queue:
                 return NOT_STARTED(detail, "Apply again when that is done.", at=job.pool)
         if not self._awaited or job.pool in self._left:
             return None
-        earlier = [] if place is None else list(self._earlier(job, place))
+        earlier: list[Job] = []
         if place is not None:
+            earlier += self._list_earlier(job, place)
             # The first step of a later pass follows the last of the pass before.
             soaks = place > 0 or job.inputs.settings.options.pod_counts is not None
             turn = self._turns[place]
@@ -83,43 +84,36 @@ class Queue:
                 self._health.confirm(job, earlier, soaks=soaks)
             )
             await turn.check
-        if successor := _successor(job, deletes=deletes):
+        if successor := _find_successor(job, deletes=deletes):
             await self._health.confirm(job, [*earlier, successor], soaks=True)
         return None
 
-    def _earlier(self, job: Job, place: int) -> Iterator[Job]:
-        """The pools of earlier steps, and the unchanged ones of this or an earlier cluster.
+    def _list_earlier(self, job: Job, place: int) -> Iterator[Job]:
+        """Lists the pools of earlier steps, and the unchanged ones of this or an earlier cluster.
 
         Those may be what an earlier pass has done, or an apply that was stopped.
         """
-        pools = {pool.address: pool for draft in job.review.drafts for pool in draft.pools}
+        pools = {pool.address: pool for draft in job.stack_plan.drafts for pool in draft.pools}
         position = cluster_positions(pools.values())
         reached = position[pools[job.pool].cluster]
-        for cluster_plan in job.review.cluster_plans:
-            for write_set in (
-                write_set
-                for write_set in cluster_plan.draft.write_sets
-                if write_set.unit and not write_set.retires
-            ):
-                each = Job(job.review, cluster_plan, write_set)
+        for plan in job.stack_plan.cluster_plans:
+            for write_set in (it for it in plan.draft.write_sets if it.unit and not it.retires):
+                each = Job(job.stack_plan, plan, write_set)
                 if each.pool not in pools or each.pool in self._left:
                     continue
                 if each.pool in self._places:
-                    is_earlier = self._places[each.pool] < place
-                else:
-                    is_earlier = (
-                        not write_set.sends and position[pools[each.pool].cluster] <= reached
-                    )
-                if is_earlier:
+                    if self._places[each.pool] < place:
+                        yield each
+                elif not write_set.sends and position[pools[each.pool].cluster] <= reached:
                     yield each
 
 
-def _successor(job: Job, *, deletes: bool) -> Job | None:
-    """That of the pool which takes over, if this job takes a rotated pool's machines away."""
+def _find_successor(job: Job, *, deletes: bool) -> Job | None:
+    """Finds the job of the pool that takes over, if this one empties a rotated pool."""
     write_set, live = job.write_set, job.inputs.live
     taking = job.draft.successor(write_set.base)
     if not (taking and taking.unit and (deletes or (write_set.retires and write_set.unit))):
         return None
     old = Unit(taking.unit.kind, tuple(filter(None, map(live.get, write_set.keys))))
     has_machines = old.kind.holds_machines and old.objects and machine_count(old, live) != 0
-    return Job(job.review, job.cluster_plan, taking) if has_machines else None
+    return Job(job.stack_plan, job.cluster_plan, taking) if has_machines else None

@@ -7,9 +7,11 @@ versions and aliases depend on the cluster. A refusal therefore writes nothing.
 from __future__ import annotations
 
 import asyncio
+import runpy
 from collections import Counter
 from collections.abc import Callable
 from contextvars import ContextVar
+from pathlib import Path
 from weakref import WeakKeyDictionary
 
 import pulumi
@@ -17,9 +19,9 @@ import pulumi
 from nodeplan.declare.declaration import Declaration
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.plan.inputs import Options
-from nodeplan.runtime import constructed, messages, mocked, sdk
+from nodeplan.runtime import messages, sdk
 from nodeplan.runtime.options import TransformationCheck
-from nodeplan.runtime.other_resources import OtherResources
+from nodeplan.runtime.other_resources import Constructed, OtherResources, watch_constructions
 from nodeplan.runtime.plain_secrets import PlainSecrets
 from nodeplan.runtime.settling import Settling
 from nodeplan.runtime.tracking import TrackedComponent
@@ -39,7 +41,7 @@ def begin_on_import() -> None:
     """Starts the run of the Pulumi program that is importing nodeplan, if there is one."""
     if pulumi.runtime.get_root_resource() is None:
         return
-    constructed.watch()  # A resource that nothing refers to could be collected.
+    watch_constructions()  # A resource that nothing refers to could be collected.
     if not sdk.is_mocked() and not sdk.program_has_ended():
         Run.current()
 
@@ -63,9 +65,9 @@ class Run:
         self._ended: asyncio.Future[bool] = asyncio.Future()
         self._began = self._finished = False
         self._check = TransformationCheck()
-        self._seen: constructed.Constructed = {}
+        self._seen: Constructed = {}
         if not sdk.is_mocked():
-            self._seen = constructed.watch()
+            self._seen = watch_constructions()
             sdk.fail_unless(lambda: self._finished)
         if sdk.program_has_ended():
             self._ended.set_result(False)
@@ -77,15 +79,12 @@ class Run:
 
     @classmethod
     def current(cls) -> Run:
-        """The running program's, begun if need be. Raises once it can take no more components."""
+        """Gives the program's run, begun if need be. Raises once it takes no more components."""
         run, is_test = _RUNS.get(sdk.root()), sdk.is_mocked() and COLLECTOR.get() is None
         if sdk.program_has_ended() and not is_test:
-            raise pulumi.RunError(
-                DECLARED_LATE(
-                    "A preview would not see it, and would plan to delete its machines.",
-                    "Create it at the top level, and pass the Output as an argument.",
-                )
-            )
+            detail = "A preview would not see it, and would plan to delete its machines."
+            fix = "Create it at the top level, and pass the Output as an argument."
+            raise pulumi.RunError(DECLARED_LATE(detail, fix))
         if run is None or run._began:
             run = _RUNS[sdk.root()] = cls()
         return run
@@ -153,11 +152,23 @@ class Run:
             update = Update(program, state, self._handoff, self._check)
             if self._has_transformations():
                 self._check.follow([component.resource for component in self.components])
-            await update.carry_out(awaits_components=self.awaits_components)
+            await program.wait(awaits_components=self.awaits_components)
+            await update.carry_out()
         elif self._collector:
             await asyncio.gather(*program.all_tasks)
             await asyncio.gather(*(each.resource.urn.future() for each in self.components))
             self.is_transformed = self._has_transformations()
-            self._collector(program.evaluation())
+            self._collector(program.evaluate())
         else:
-            await mocked.register(program.tasks)
+            from nodeplan.runtime.registrar import register_under_mocks
+
+            await register_under_mocks(program.tasks)
+
+
+def run_stack(folder: str | Path = "stacks") -> None:
+    """Runs `<folder>/<stack>.py`, with the preflight on guard even if that declares nothing."""
+    Run.current()
+    program = Path(folder, f"{pulumi.get_stack()}.py")
+    if not program.is_file():
+        raise pulumi.RunError(f"The stack {pulumi.get_stack()} has no program: create {program}.")
+    runpy.run_path(str(program), run_name="__main__")

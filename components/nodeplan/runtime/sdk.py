@@ -23,15 +23,16 @@ from pulumi.resource import DependencyProviderResource, DependencyResource
 from pulumi.runtime import _callbacks, config, mocks, resource, settings, stack
 from pulumi.runtime.proto import resource_pb2, source_pb2
 
+from nodeplan.cluster.retrying import retry
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import UNKNOWN
+from nodeplan.stack.configuration import NO_ORGANIZATION
 from nodeplan.stack.state import ENGINE_UNKNOWN, HELM_RELEASE, State, plain
 
 T = TypeVar("T")
 
 STATE_UNREADABLE = error("state-unreadable", "The preflight cannot read the stack's state")
 UNSUPPORTED_SDK = error("unsupported-sdk", "This version of Pulumi's SDK is not supported")
-
 
 _NAMED_ONLY = (DependencyResource, DependencyProviderResource)
 
@@ -126,13 +127,12 @@ def is_mocked() -> bool:
 
 def has_hooks() -> bool:
     """Whether the engine can ask the program before it deletes."""
-    monitor: Any = settings.get_monitor()
     question = resource_pb2.SupportsFeatureRequest(id="resourceHooks")
-    return bool(monitor.SupportsFeature(question).hasSupport)
+    return bool(_ask_engine("SupportsFeature", question).hasSupport)
 
 
 def transformations_of(parent: pulumi.Resource) -> list[pulumi.ResourceTransformation]:
-    """The transformations that a new child would pass through in this process."""
+    """Lists the transformations that a new child would pass through in this process."""
     return parent._transformations or []
 
 
@@ -140,20 +140,20 @@ def transform_last(parent: pulumi.Resource, last: pulumi.ResourceTransformation)
     parent._transformations = [*transformations_of(parent), last]
 
 
-def _with_transforms() -> list[_callbacks._CallbackServicer]:
-    """The SDK's servers that hold transforms. It starts one in each task that first needs one."""
+def _find_transforming_servers() -> list[_callbacks._CallbackServicer]:
+    """Finds the SDK's servers with transforms. It starts one in each task that first needs one."""
     servers = _callbacks._CallbackServicer._servicers
     return [s for s in servers if s._transforms and s._monitor is settings.get_monitor()]
 
 
 def has_transforms() -> bool:
     """Whether the program has given the engine any transform to call."""
-    return bool(_with_transforms())
+    return bool(_find_transforming_servers())
 
 
 def transform_last_in_engine(last: pulumi.ResourceTransform) -> None:
     """Adds a transform at once: the SDK's function would wait for resources that wait for ours."""
-    _with_transforms()[0].register_stack_transform(last)
+    _find_transforming_servers()[0].register_stack_transform(last)
 
 
 def program_has_ended() -> bool:
@@ -187,7 +187,7 @@ def on_program_end(callback: Callable[[bool], None], export: Callable[[Any], Any
 
 
 def all_config() -> dict[str, str]:
-    """Every key of the stack's config, with its value."""
+    """Reads every key of the stack's config, with its value."""
     return {**pulumi.runtime.get_config_env(), **config.CONFIG.get()}
 
 
@@ -203,7 +203,7 @@ def drop_overheads() -> None:
 
 
 def descendants(parent: pulumi.Resource) -> Iterator[pulumi.Resource]:
-    """A resource's children, and theirs."""
+    """Lists a resource's children, and theirs."""
     for child in parent._childResources:
         if not isinstance(child, _StandIn):
             yield child
@@ -216,7 +216,7 @@ async def is_being_created(source: pulumi.Resource) -> bool:
 
 
 def loop_of(made: pulumi.Resource) -> asyncio.AbstractEventLoop | None:
-    """The event loop that a resource was constructed in. Each program has one of its own."""
+    """Finds the event loop that a resource was constructed in. Each program has its own."""
     urn = vars(made).get("urn")
     return urn._data.get_loop() if urn is not None and not isinstance(made, _NAMED_ONLY) else None
 
@@ -242,16 +242,26 @@ def stand_in_for_children(
     component._childResources.add(_StandIn(last_urn))
 
 
-async def _invoke(function: str, **arguments: str) -> Any:
-    """Calls one of the engine's functions.
+def _ask_engine(method: str, request: object) -> Any:
+    """Calls the engine. One that is ending, over a failure of its own, gives no traceback."""
+    try:
+        return getattr(settings.get_monitor(), method)(request)
+    except grpc.RpcError as failure:
+        if failure.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+            raise pulumi.RunError("Resource monitor has terminated, shutting down") from None
+        raise
 
-    Pulumi's own `invoke` would drop `__inputs` from the answer.
-    """
+
+def _invoke(function: str, **arguments: str) -> Any:
+    """Calls one of the engine's functions. Pulumi's own `invoke` would drop `__inputs`."""
     request = resource_pb2.ResourceInvokeRequest(
         tok=f"pulumi:pulumi:{function}", args=json_format.ParseDict(arguments, struct_pb2.Struct())
     )
-    monitor: Any = settings.get_monitor()
-    return getattr(await asyncio.to_thread(monitor.Invoke, request), "return").fields
+    return getattr(_ask_engine("Invoke", request), "return").fields
+
+
+async def _fetch_resource(urn: str) -> Any:
+    return await asyncio.to_thread(_invoke, "getResource", urn=urn)
 
 
 async def has_run_before() -> bool:
@@ -260,22 +270,21 @@ async def has_run_before() -> bool:
     Asking leaves the engine's built-in provider in the state, and a preview knows the ID of a
     provider only if it is there. An update always knows it, and has saved the state by now.
     """
-    urn = (
-        f"urn:pulumi:{pulumi.get_stack()}::{pulumi.get_project()}::pulumi:providers:pulumi::default"
-    )
-    return (await _invoke("getResource", urn=urn))["id"].string_value not in ("", ENGINE_UNKNOWN)
+    where = f"{pulumi.get_stack()}::{pulumi.get_project()}"
+    urn = f"urn:pulumi:{where}::pulumi:providers:pulumi::default"
+    return (await _fetch_resource(urn))["id"].string_value not in ("", ENGINE_UNKNOWN)
 
 
 async def id_in_this_run(urn: str) -> str | None:
-    """The ID of a resource that this run has registered, by whatever means; else None."""
+    """Finds the ID of a resource that this run has registered, by whatever means; else None."""
     with suppress(grpc.RpcError):
-        found = await _invoke("getResource", urn=urn)
+        found = await _fetch_resource(urn)
         return str(found["id"].string_value) if "id" in found else None
     return None
 
 
 async def provider_settings(provider: pulumi.ProviderResource) -> dict[str, Any]:
-    """A provider's settings, with UNKNOWN for what has no value yet.
+    """Reads a provider's settings, with UNKNOWN for what has no value yet.
 
     A preview's Outputs say that of unset ones too.
     """
@@ -284,21 +293,19 @@ async def provider_settings(provider: pulumi.ProviderResource) -> dict[str, Any]
     if is_mocked():
         monitor: Any = settings.get_monitor()
         return dict(plain(monitor.resources[urn].state))
-    state = json_format.MessageToDict((await _invoke("getResource", urn=urn))["state"])
+    state = json_format.MessageToDict((await _fetch_resource(urn))["state"])
     return {key: UNKNOWN if it == ENGINE_UNKNOWN else it for key, it in plain(state).items()}
 
 
 def qualify_stack() -> str:
-    """The name by which the backend knows this stack."""
-    organization, name = pulumi.get_organization(), pulumi.get_stack()
-    return (
-        name if organization == "organization" else f"{organization}/{pulumi.get_project()}/{name}"
-    )
+    """Gives the name by which the backend knows this stack."""
+    parts = pulumi.get_organization(), pulumi.get_project(), pulumi.get_stack()
+    return parts[-1] if parts[0] == NO_ORGANIZATION else "/".join(parts)
 
 
 async def own_state() -> State:
-    """The stack's Kubernetes resources, as the engine last saved them."""
-    found = (await _stack_resources(qualify_stack()))["outputs"].struct_value.fields
+    """Reads the stack's Kubernetes resources, as the engine last saved them."""
+    found = (await asyncio.to_thread(_read_stack, qualify_stack()))["outputs"].struct_value.fields
     resources = []
     for urn, entry in found.items():
         token, outputs = (entry.struct_value.fields[each] for each in ("type", "outputs"))
@@ -308,25 +315,26 @@ async def own_state() -> State:
     return State.of(resources)
 
 
-async def _stack_resources(name: str) -> Any:
+def _read_stack(name: str) -> Any:
     """Reads a stack's resources, with retries: a file backend fails during a checkpoint."""
-    import tenacity  # A plan in the CLI's process has no use for it.
 
-    retrying = tenacity.AsyncRetrying(
-        retry=tenacity.retry_if_exception_type(grpc.RpcError),
-        wait=tenacity.wait_exponential(0.05),
-        stop=tenacity.stop_after_attempt(7),
-        reraise=True,
-    )
-    try:
-        return await retrying(_invoke, "readStackResourceOutputs", stackName=name)
-    except grpc.RpcError as failure:
+    def read() -> Any:
+        try:
+            return _invoke("readStackResourceOutputs", stackName=name)
+        except grpc.RpcError as failure:
+            return failure
+
+    def choose_pause(answer: object, tries: int) -> float | None:
+        return 0.05 * 2 ** (tries - 1) if isinstance(answer, grpc.RpcError) and tries < 7 else None
+
+    if isinstance(answer := retry(read(), read, choose_pause), grpc.RpcError):
         fix = "Check the backend, and run the command again."
-        raise NodeplanError(STATE_UNREADABLE(failure.details(), fix)) from None
+        raise NodeplanError(STATE_UNREADABLE(answer.details(), fix))
+    return answer
 
 
 def _convert_outputs(token: str, outputs: struct_pb2.Value) -> Any:
-    """What `State` reads of a resource's outputs. All of each live copy would triple the cost."""
+    """Converts what `State` reads of the outputs. All of each live copy would triple the cost."""
     fields = outputs.struct_value.fields
     if "__inputs" not in fields or token == HELM_RELEASE:
         return json_format.MessageToDict(outputs)
@@ -340,7 +348,7 @@ def _convert_outputs(token: str, outputs: struct_pb2.Value) -> Any:
 def output(
     value: Awaitable[T], dependencies: set[pulumi.Resource] | None = None
 ) -> pulumi.Output[T]:
-    """An Output that is unknown if the value turns out to be UNKNOWN."""
+    """Makes an Output that is unknown if the value turns out to be UNKNOWN."""
     future = asyncio.ensure_future(value)
 
     async def known_value() -> Any:

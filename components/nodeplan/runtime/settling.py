@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import pulumi
 
-from nodeplan.cluster.survey import AlsoCreated
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.plan.inputs import Options
 from nodeplan.runtime import config_reads, sdk
@@ -16,6 +15,8 @@ from nodeplan.runtime.plain_secrets import PlainSecrets
 from nodeplan.runtime.tracking import TrackedComponent
 from nodeplan.stack.configuration import default_connection, settings_of
 from nodeplan.stack.planning import Evaluation
+
+_GRACE_SECONDS = 1.0
 
 
 class Settling:
@@ -33,7 +34,7 @@ class Settling:
         self.ours: dict[pulumi.Resource, TrackedComponent] = {c.resource: c for c in components}
         config, names = sdk.all_config(), (pulumi.get_project(), pulumi.get_stack())
         self.settings, problems = settings_of(*names, config, options, pulumi.get_organization())
-        self._diagnostics = [*diagnostics, *problems, *config_reads.unread(config)]
+        self._diagnostics = [*diagnostics, *problems, *config_reads.report_unread(config)]
         self._providers = {
             name: asyncio.ensure_future(others.resolve_provider(name)) for name in others.providers
         }
@@ -41,21 +42,25 @@ class Settling:
         created = (asyncio.ensure_future(e.resolve()) for e in others.namespaces + others.secrets)
         self.all_tasks = [*self.tasks.values(), *self._providers.values(), *created]
 
-    def settled(self) -> set[TrackedComponent]:
-        """The components that have settled by now. Raises if one has failed to."""
+    async def wait(self, *, awaits_components: bool) -> None:
+        """Waits for all that can settle now. With `awaits_components`, some await our writes."""
+        await asyncio.gather(*(t for each, t in self.tasks.items() if not each.awaits_components))
+        if late := [task for task in self.all_tasks if not task.done()]:
+            await asyncio.wait(late, timeout=_GRACE_SECONDS if awaits_components else None)
+        # If the engine has refused a provider, the run is over, whether or not it is one of ours.
+        for name in (name for name, task in self._providers.items() if task.done()):
+            await self.others.providers[name].urn.future()
+
+    def find_settled(self) -> set[TrackedComponent]:
+        """Finds the components that have settled by now. Raises if one has failed to."""
         return {each for each, task in self.tasks.items() if task.done() and not task.result()}
 
-    def evaluation(self) -> Evaluation:
-        """The program as far as it is known by now."""
-        names = self.others.namespace_names()
+    def evaluate(self) -> Evaluation:
+        """Gives the program as far as it is known by now."""
         return Evaluation(
             declarations=[component.declaration for component in self.tasks],
-            connections=[default_connection(sdk.all_config()), *self.others.connections()],
-            also_created=AlsoCreated(
-                frozenset(name for name in names if isinstance(name, str)),
-                self.others.installs or not all(isinstance(name, str) for name in names),
-                self.others.secret_names(),
-            ),
+            connections=[default_connection(sdk.all_config()), *self.others.list_connections()],
+            also_created=self.others.also_created,
             diagnostics=self._diagnostics,
         )
 
@@ -66,11 +71,12 @@ class Settling:
         # Following other resources means waiting for their inputs, so only where order matters.
         far = bool(self.settings.max_pools_at_once or self.settings.options.excludes)
         far = far or component.template.kind.is_view
-        found = await self.others.upstream(component.dependencies, self.ours, through_others=far)
+        start = component.dependencies
+        found = await self.others.find_upstream(start, self.ours, through_others=far)
         component.follow(frozenset(self.ours[each] for each in found) - {component})
         if component.provider:
             await asyncio.shield(self._providers[component.template.provider])
-        for dependency in component.dependencies if self.others.installs else ():
+        for dependency in start if self.others.installs else ():
             # What it depends on may be what installs its CRD.
             for each in (dependency, *sdk.descendants(dependency)):
                 await each.urn.future()

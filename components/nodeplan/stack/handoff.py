@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +91,7 @@ class Handoff:
         (self.folder / "request").write_bytes(pickle.dumps(request))
         (self.folder / "messages").touch()
 
-    @property
+    @cached_property
     def request(self) -> Request:
         request: Request = pickle.loads((self.folder / "request").read_bytes())
         return request
@@ -101,7 +102,7 @@ class Handoff:
             file.write(len(data).to_bytes(8) + data)
 
     def news(self) -> Iterator[Any]:
-        """The messages that have been written in full since the last call."""
+        """Reads the messages that have been written in full since the last call."""
         with (self.folder / "messages").open("rb") as file:
             file.seek(self._offset)
             while len(head := file.read(8)) == 8:
