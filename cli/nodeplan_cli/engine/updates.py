@@ -50,6 +50,8 @@ _RATE_LIMITS = {"PULUMI_K8S_CLIENT_QPS": "200", "PULUMI_K8S_CLIENT_BURST": "400"
 _AFTERTHOUGHT = re.compile(
     r"(error: )?((update|preview) (failed|canceled)|an unhandled error.*"
     r"|Resource monitor has terminated.*)"
+    # The SDK gives a traceback if the engine has ended before a hook could be registered.
+    r"|(?s:.*)rpcs\.pop\(\)\s+\S+RpcError.*\s+status = StatusCode\.UNAVAILABLE(?s:.*)"
 )
 
 

@@ -11,7 +11,7 @@ _TITLE = re.compile(r"<title[^>]*>([^<]{1,200})<", re.IGNORECASE)
 
 
 def body_of(response: httpx2.Response) -> dict[str, Any] | None:
-    """The Kubernetes object in a response, which for a failure is a Status; else None."""
+    """Reads the Kubernetes object in a response, which for a failure is a Status; else None."""
     try:
         body = response.json()
     except ValueError:
@@ -21,7 +21,7 @@ def body_of(response: httpx2.Response) -> dict[str, Any] | None:
 
 
 def describe_foreign(response: httpx2.Response) -> str:
-    """What came in place of an answer."""
+    """Says what came in place of an answer."""
     status = f"HTTP {response.status_code} {response.reason_phrase}".strip()
     text = response.text[:4096].strip()
     if response.has_redirect_location:
@@ -37,7 +37,7 @@ def describe_foreign(response: httpx2.Response) -> str:
 
 
 def describe_break(failure: Exception) -> str:
-    """Why no answer came."""
+    """Says why no answer came."""
     if isinstance(failure, httpx2.LocalProtocolError):
         return "a token or a name to impersonate holds a line break"  # Its own words quote it.
     said = str(failure) or type(failure).__name__

@@ -97,23 +97,23 @@ def _fetch(found: Access) -> Credential:
         try:
             token, expires = oidc.id_token(found)
         except oidc.NotRenewed as failure:
-            raise _failed(found, f"Its OIDC token could not be renewed: {failure}.") from None
+            raise _refuse(found, f"Its OIDC token could not be renewed: {failure}.") from None
         return Credential(f"Bearer {token}", certificate, expires)
     if user.get("exec") and not certificate:
-        return _from_plugin(found, user["exec"])
+        return _run_plugin(found, user["exec"])
     return Credential("", certificate)
 
 
-def _from_plugin(found: Access, plugin: Mapping[str, Any]) -> Credential:
+def _run_plugin(found: Access, plugin: Mapping[str, Any]) -> Credential:
     command, api = plugin.get("command"), plugin.get("apiVersion")
     if not command or api not in _PLUGIN_APIS:
         raise ValueError(f"exec needs a command, and the apiVersion {' or '.join(_PLUGIN_APIS)}")
     interactive = plugin.get("interactiveMode") != "Never" and os.isatty(0)
     if plugin.get("interactiveMode") == "Always" and not interactive:
-        raise _failed(found, f"{command} needs a terminal, as its interactiveMode is Always.")
+        raise _refuse(found, f"{command} needs a terminal, as its interactiveMode is Always.")
     spec: dict[str, Any] = {"interactive": interactive}
     if plugin.get("provideClusterInfo"):
-        spec["cluster"] = _cluster_info(found.cluster)
+        spec["cluster"] = _describe_cluster(found.cluster)
     variables = {each["name"]: str(each.get("value") or "") for each in plugin.get("env") or ()}
     info = json.dumps({"apiVersion": api, "kind": "ExecCredential", "spec": spec})
     try:
@@ -126,17 +126,17 @@ def _from_plugin(found: Access, plugin: Mapping[str, Any]) -> Credential:
         )
     except OSError as failure:
         detail = f"The credential plugin {command} cannot be run: {failure.strerror}."
-        raise _failed(found, detail, plugin.get("installHint") or "Install it.") from None
+        raise _refuse(found, detail, plugin.get("installHint") or "Install it.") from None
     if done.returncode:
-        raise _failed(found, f"The credential plugin {command} ended with {done.returncode}.")
+        raise _refuse(found, f"The credential plugin {command} ended with {done.returncode}.")
     try:
-        return _answer(json.loads(done.stdout), api)
+        return _parse_answer(json.loads(done.stdout), api)
     except (ValueError, KeyError, TypeError, AttributeError):
         detail = f"The credential plugin {command} gave no token or certificate in {api}."
-        raise _failed(found, detail) from None
+        raise _refuse(found, detail) from None
 
 
-def _cluster_info(cluster: Mapping[str, Any]) -> dict[str, Any]:
+def _describe_cluster(cluster: Mapping[str, Any]) -> dict[str, Any]:
     extensions = {each["name"]: each.get("extension") for each in cluster.get("extensions") or ()}
     authorities = base64.b64encode(material(cluster, "certificate-authority")).decode()
     told = {name: cluster.get(name) or None for name in _TOLD}
@@ -144,7 +144,7 @@ def _cluster_info(cluster: Mapping[str, Any]) -> dict[str, Any]:
     return compact(told) | {"config": extensions.get("client.authentication.k8s.io/exec")}
 
 
-def _answer(answer: Any, api: str) -> Credential:
+def _parse_answer(answer: Any, api: str) -> Credential:
     status = answer["status"]
     token, chain = status.get("token"), status.get("clientCertificateData")
     if peek(answer, "apiVersion") != api or not (token or chain):
@@ -157,6 +157,6 @@ def _answer(answer: Any, api: str) -> Credential:
     )
 
 
-def _failed(found: Access, detail: str, fix: str = "") -> NodeplanError:
+def _refuse(found: Access, detail: str, fix: str = "") -> NodeplanError:
     fix = fix or "Log in again; `kubectl auth whoami` tries the same thing."
     return NodeplanError(UNAUTHORIZED(f"{found.description}: {detail}", fix))

@@ -23,15 +23,15 @@ _NAMESPACE_CONTROLLER = "system:serviceaccount:kube-system:namespace-controller"
 
 
 def manifests() -> list[dict[str, Any]]:
-    """The policies, each with its binding."""
-    return [*_for_pools(), *_for_definitions(), *_for_namespaces()]
+    """Makes the policies, each with its binding."""
+    return [*_guard_pools(), *_guard_definitions(), *_guard_namespaces()]
 
 
-def _for_pools() -> list[dict[str, Any]]:
+def _guard_pools() -> list[dict[str, Any]]:
     apis = [api for kind, api in all_apis().values() if kind.holds_machines]
-    return _policy(
+    return _make_policy(
         NAME,
-        [_deleting(api.group, api.plural) for api in apis],
+        [_match_deletion(api.group, api.plural) for api in apis],
         concerns=f"has({_NOTES}) && '{marks.OWNER}' in {_NOTES}",
         passes=f"{_IS_RELEASED} || has(oldObject.metadata.deletionTimestamp)"
         f" || '{_MOVED}' in {_NOTES}",
@@ -41,20 +41,20 @@ def _for_pools() -> list[dict[str, Any]]:
     )
 
 
-def _for_definitions() -> list[dict[str, Any]]:
-    """The policy that keeps CRDs, whose objects the server deletes without asking admission."""
-    return _policy(
+def _guard_definitions() -> list[dict[str, Any]]:
+    """Keeps CRDs, whose objects the server deletes without asking admission."""
+    return _make_policy(
         f"{NAME}-definitions",
-        [_deleting("apiextensions.k8s.io", "customresourcedefinitions")],
-        concerns=f"oldObject.spec.group in {_machine_groups()}",
+        [_match_deletion("apiextensions.k8s.io", "customresourcedefinitions")],
+        concerns=f"oldObject.spec.group in {_list_machine_groups()}",
         passes=_IS_RELEASED,
         message="'Deleting it deletes every object of its kind, and may take the machines of a "
         f"nodeplan stack with them. If no stack needs it, {_HOW_TO_RELEASE}",
     )
 
 
-def _for_namespaces() -> list[dict[str, Any]]:
-    """The policy that keeps a guarded pool's Machines while its namespace is being emptied.
+def _guard_namespaces() -> list[dict[str, Any]]:
+    """Keeps a guarded pool's Machines while its namespace is being emptied.
 
     What a controller owns is left to its owner instead, which deletes it by name once it may go.
     """
@@ -63,33 +63,33 @@ def _for_namespaces() -> list[dict[str, Any]]:
     )
     is_owned = (
         "oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false)"
-        f" && o.apiVersion.split('/')[0] in {_machine_groups()})"
+        f" && o.apiVersion.split('/')[0] in {_list_machine_groups()})"
     )
-    return _policy(
+    return _make_policy(
         f"{NAME}-namespaces",
-        [_deleting("*", "*") | {"scope": "Namespaced"}],
+        [_match_deletion("*", "*") | {"scope": "Namespaced"}],
         concerns=f"({is_sweep}) && {is_owned}",
         passes="!has(namespaceObject.metadata.deletionTimestamp)",
         message="'It goes with its owner, which may be a guarded pool of a nodeplan stack.'",
     )
 
 
-def _machine_groups() -> list[str]:
-    """The API groups of pools, and of what they are made from."""
+def _list_machine_groups() -> list[str]:
+    """Lists the API groups of pools, and of what they are made from."""
     groups = {api.group for kind in all_kinds() for api in kind.apis}
     groups |= {read.group for kind in all_kinds() for read in kind.reads}
     return sorted(group for group in groups if "." in group)
 
 
-def _deleting(group: str, plural: str) -> dict[str, Any]:
+def _match_deletion(group: str, plural: str) -> dict[str, Any]:
     rule = {"apiGroups": [group], "apiVersions": ["*"], "resources": [plural]}
     return rule | {"operations": ["DELETE"]}
 
 
-def _policy(
+def _make_policy(
     name: str, rules: list[dict[str, Any]], *, concerns: str, passes: str, message: str
 ) -> list[dict[str, Any]]:
-    """A policy and its binding. `concerns`, `passes` and `message` are CEL."""
+    """Makes a policy and its binding. `concerns`, `passes` and `message` are CEL."""
     policy = {
         "failurePolicy": "Fail",
         "matchConstraints": {"resourceRules": rules},

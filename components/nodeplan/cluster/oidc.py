@@ -27,22 +27,22 @@ class NotRenewed(Exception):
 
 
 def id_token(found: Access) -> tuple[str, float]:
-    """The token, and when to ask again."""
+    """Gives the token, renewed if need be, and when to ask again."""
     config: dict[str, Any] = found.user["auth-provider"].get("config") or {}
-    if _expiry(config) <= time.time() and found.user_file:
+    if _read_expiry(config) <= time.time() and found.user_file:
         # kubectl or Pulumi's provider may have spent the refresh token since it was read.
-        config |= _config_in(yaml.safe_load(found.user_file.read_bytes()), found.user_name)
-    if _expiry(config) <= time.time():
+        config |= _find_config(yaml.safe_load(found.user_file.read_bytes()), found.user_name)
+    if _read_expiry(config) <= time.time():
         with ExitStack() as stack:
             if found.user_file:
                 _lock(found.user_file, stack)
-            config |= (renewed := _renewed(config))
+            config |= (renewed := _renew(config))
             if found.user_file:
                 _save(found.user_file.resolve(), found.user_name, renewed)
-    return config["id-token"], _expiry(config)
+    return config["id-token"], _read_expiry(config)
 
 
-def _expiry(config: Mapping[str, Any]) -> float:
+def _read_expiry(config: Mapping[str, Any]) -> float:
     try:
         claims = json.loads(base64.urlsafe_b64decode(config["id-token"].split(".")[1] + "=="))
         return float(claims["exp"]) - _MARGIN_SECONDS
@@ -50,17 +50,16 @@ def _expiry(config: Mapping[str, Any]) -> float:
         return 0
 
 
-def _config_in(document: Any, user: str) -> dict[str, Any]:
+def _find_config(document: Any, user: str) -> dict[str, Any]:
     entry = next(each for each in document["users"] if str(each["name"]) == user)
     config: dict[str, Any] = entry["user"]["auth-provider"]["config"]
     return config
 
 
-def _renewed(config: Mapping[str, Any]) -> dict[str, str]:
-    if missing := [
-        k for k in ("refresh-token", "idp-issuer-url", "client-id") if not config.get(k)
-    ]:
-        raise NotRenewed(f"the kubeconfig has no {missing[0]}")
+def _renew(config: Mapping[str, Any]) -> dict[str, str]:
+    for name in ("refresh-token", "idp-issuer-url", "client-id"):
+        if not config.get(name):
+            raise NotRenewed(f"the kubeconfig has no {name}")
     context = transport.tls(transport.material(config, "idp-certificate-authority"))
 
     def ask(method: str, url: str, **options: Any) -> httpx2.Response:
@@ -100,7 +99,7 @@ def _lock(file: Path, stack: ExitStack) -> None:
 
 def _save(file: Path, user: str, tokens: Mapping[str, str]) -> None:
     document = yaml.safe_load(file.read_bytes())
-    _config_in(document, user).update(tokens)
+    _find_config(document, user).update(tokens)
     with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as successor:
         yaml.safe_dump(document, successor, sort_keys=False)
     shutil.copymode(file, successor.name)

@@ -22,7 +22,7 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def material(settings: Mapping[str, Any], name: str) -> bytes:
-    """What a kubeconfig gives either inline, as `NAME-data`, or in the file `NAME`."""
+    """Reads what a kubeconfig gives either inline, as `NAME-data`, or in the file `NAME`."""
     if settings.get(name) and settings.get(f"{name}-data"):
         raise ValueError(f"{name} and {name}-data are both set")
     if settings.get(name):
@@ -31,7 +31,7 @@ def material(settings: Mapping[str, Any], name: str) -> bytes:
 
 
 def tls(authorities: bytes, certificate: bytes = b"", *, insecure: bool = False) -> ssl.SSLContext:
-    """The TLS settings for a server. `certificate` is a client's chain followed by its key."""
+    """Makes the TLS settings for a server. `certificate` is a client's chain, then its key."""
     if authorities and insecure:
         raise ValueError("insecure-skip-tls-verify is set beside a certificate authority")
     if authorities:
@@ -50,7 +50,7 @@ def tls(authorities: bytes, certificate: bytes = b"", *, insecure: bool = False)
 
 
 def proxy_for(server: httpx2.URL, configured: str | None = None) -> httpx2.URL | None:
-    named = configured or _variable(f"{server.scheme}_proxy")
+    named = configured or _read_variable(f"{server.scheme}_proxy")
     if not named or (not configured and _is_direct(server)):
         return None
     proxy = httpx2.URL(named if "://" in named else f"http://{named}")
@@ -60,12 +60,10 @@ def proxy_for(server: httpx2.URL, configured: str | None = None) -> httpx2.URL |
 
 
 def session(context: ssl.SSLContext, proxy: httpx2.URL | None, **options: Any) -> httpx2.Client:
-    through = proxy and httpx2.Proxy(
-        proxy, ssl_context=context if proxy.scheme == "https" else None
-    )
+    proxy_tls = context if proxy and proxy.scheme == "https" else None
     return httpx2.Client(
         verify=context,
-        proxy=through,
+        proxy=proxy and httpx2.Proxy(proxy, ssl_context=proxy_tls),
         trust_env=False,
         timeout=httpx2.Timeout(60, connect=10),
         # Long enough to keep the connections between two rounds of a wait.
@@ -74,14 +72,14 @@ def session(context: ssl.SSLContext, proxy: httpx2.URL | None, **options: Any) -
     )
 
 
-def _variable(name: str) -> str:
+def _read_variable(name: str) -> str:
     variables = find_engine().variables
     return variables.get(name.upper()) or variables.get(name) or ""
 
 
 def _is_direct(server: httpx2.URL) -> bool:
     host, port = server.host.lower(), server.port or _DEFAULT_PORTS.get(server.scheme)
-    entries = ["127.0.0.0/8", "::1", *_variable("no_proxy").lower().split(",")]
+    entries = ["127.0.0.0/8", "::1", *_read_variable("no_proxy").lower().split(",")]
     return host == "localhost" or any(_covers(entry.strip(), host, port) for entry in entries)
 
 

@@ -27,19 +27,19 @@ class Config(Struct, frozen=True):
 
     @property
     def redactor(self) -> Redactor:
-        return Redactor(_secret_parts((self.values[key] for key in self.secret_keys), self.public))
+        return Redactor(_split_secrets((self.values[key] for key in self.secret_keys), self.public))
 
 
 def secret_texts(
     secrets: Mapping[str, str], project: ProjectFiles | None, stack: str
 ) -> dict[str, frozenset[str]]:
-    """By key, the texts by which secret config is known once a plain getter has read it."""
+    """Lists, by key, the texts that give secret config away once a plain getter has read it."""
     public = read_config(project, stack).public if project and secrets else frozenset()
-    return {key: _secret_parts([value], public) for key, value in secrets.items()}
+    return {key: _split_secrets([value], public) for key, value in secrets.items()}
 
 
-def _secret_parts(values: Iterable[str], public: frozenset[str]) -> frozenset[str]:
-    """Each value, and the texts within it. Pulumi marks a whole map for one secret in it."""
+def _split_secrets(values: Iterable[str], public: frozenset[str]) -> frozenset[str]:
+    """Lists each value, and the texts within it. Pulumi marks a whole map for one secret in it."""
     found = set()
     for value in values:
         found.add(value)
@@ -53,40 +53,33 @@ def stack_document(project: ProjectFiles, stack: str) -> dict[str, Any]:
 
 
 def read_documents(project: ProjectFiles, stack: str) -> list[Document]:
-    """The project's file and the stack's, whose config overrides it."""
+    """Reads the project's file and the stack's, whose config overrides it."""
     files = project.file, project.config_file(stack)
     return [Document.read(file) if file.is_file() else Document(file, {}) for file in files]
 
 
 def qualify_key(key: object, project: str) -> str:
-    """A key as the program sees it: with a namespace, and without the old `:config:` infix."""
+    """Spells a key as the program sees it: with a namespace, and without the old `:config:` infix."""
     return str(key).replace(":config:", ":", 1) if ":" in str(key) else f"{project}:{key}"
 
 
 def read_config(project: ProjectFiles, stack: str) -> Config:
-    shared, own = documents = read_documents(project, stack)
+    shared, own = read_documents(project, stack)
     defaults = {
         key: value.get("value", value.get("default")) if isinstance(value, dict) else value
         for key, value in (shared.data.get("config") or {}).items()
     }
-    given = {
-        qualify_key(key, project.name): value
-        for source in (
-            {key: value for key, value in defaults.items() if value is not None},
-            own.data.get("config") or {},
-        )
-        for key, value in source.items()
-    }
+    pairs = [(key, value) for key, value in defaults.items() if value is not None]
+    pairs += (own.data.get("config") or {}).items()
+    given = {qualify_key(key, project.name): value for key, value in pairs}
     secret = tuple(key for key, value in given.items() if _holds_secret(value))
-    entries = (each for document in documents for each in document.entries)
-    is_certain = all(
-        each.is_certain for each in entries if each.path[0] == "config" and each.path[1:]
-    )
+    entries = (each for each in (*shared.entries, *own.entries) if each.path[0] == "config")
+    is_certain = all(each.is_certain for each in entries if each.path[1:])
     return Config(
-        {key: config_text(_sealed(value)) for key, value in given.items()},
+        {key: config_text(_seal(value)) for key, value in given.items()},
         secret,
         complete=is_certain and not secret and not own.data.get("environment"),
-        public=frozenset(leaf for _, leaf in leaves(_sealed(given)) if isinstance(leaf, str)),
+        public=frozenset(leaf for _, leaf in leaves(_seal(given)) if isinstance(leaf, str)),
     )
 
 
@@ -94,16 +87,16 @@ def _holds_secret(value: Any) -> bool:
     return any(steps[-1:] == ("secure",) for steps, _ in leaves(value))
 
 
-def _sealed(value: Any) -> Any:
+def _seal(value: Any) -> Any:
     if isinstance(value, dict) and [*value] == ["secure"]:
         return UNDECRYPTED
     if isinstance(value, dict):
-        return {config_text(key): _sealed(item) for key, item in value.items()}
-    return [_sealed(item) for item in value] if isinstance(value, list) else value
+        return {config_text(key): _seal(item) for key, item in value.items()}
+    return [_seal(item) for item in value] if isinstance(value, list) else value
 
 
 def config_text(value: Any) -> str:
-    """A value as the engine hands it to a program."""
+    """Spells a value as the engine hands it to a program."""
     if value is None or isinstance(value, str):
         return value or ""
     text = json.dumps(value, separators=(",", ":"), sort_keys=True, ensure_ascii=False, default=str)

@@ -65,7 +65,8 @@ def check_keys(config: Mapping[str, str], project: str) -> Iterator[Diagnostic]:
         space = key.partition(":")[0]
         if space not in ("nodeplan", "kubernetes"):
             continue
-        if key in KEYS or key in _PROVIDER_KEYS or (space == "kubernetes" and _is_providers(key)):
+        is_usual = key in KEYS or key in _PROVIDER_KEYS
+        if is_usual or (space == "kubernetes" and key in _list_provider_keys()):
             if not value.strip():
                 fix = "Give it a value, or remove it."
                 yield INVALID_CONFIG(f"{key} is empty.", fix, field=key)
@@ -77,18 +78,15 @@ def check_keys(config: Mapping[str, str], project: str) -> Iterator[Diagnostic]:
 
 
 def guess_key(key: str, project: str) -> str | None:
-    """The key of ours, or the choice of a cluster, that a key which nothing reads was meant as."""
+    """Guesses the key of ours, or the choice of a cluster, that an unread key was meant as."""
     space, _, name = key.partition(":")
     if space == project and (split := re.fullmatch(_JOINED_KEY, name)):
         space, name = split[1].lower(), split[2]
         if not name:
             return f"{space}:NAME, each key on a line of its own"
         return _guess_name(name, [*KEYS, *_CLUSTER_KEYS], cutoff=0.8)
-    meant = (
-        "kubernetes"
-        if space.lower() in _FOR_KUBERNETES
-        else _close(space, "nodeplan", "kubernetes")
-    )
+    is_alias = space.lower() in _FOR_KUBERNETES
+    meant = "kubernetes" if is_alias else _find_close(space, "nodeplan", "kubernetes")
     if meant and space not in (meant, project):
         return f"{meant}:{name}"
     # Other providers have a project id, prices and contexts of their own.
@@ -98,22 +96,18 @@ def guess_key(key: str, project: str) -> str | None:
     return _guess_name(name, candidates, cutoff=0.85)
 
 
-def _close(word: str, *choices: str, cutoff: float = 0.8) -> str | None:
+def _find_close(word: str, *choices: str, cutoff: float = 0.8) -> str | None:
     return nearest(word.replace("-", ""), choices, cutoff)
 
 
 def _guess_name(key: str, known: list[str], cutoff: float = 0.6) -> str | None:
-    """The nearest known key. Namespaces are left out, as they make any two look alike."""
+    """Finds the nearest known key. Namespaces are left out, as they make any two look alike."""
     names = {each.partition(":")[2]: each for each in known}
-    return names.get(_close(key.rpartition(":")[2], *names, cutoff=cutoff) or "")
-
-
-def _is_providers(key: str) -> bool:
-    return key in _list_provider_keys()
+    return names.get(_find_close(key.rpartition(":")[2], *names, cutoff=cutoff) or "")
 
 
 def _list_provider_keys() -> list[str]:
-    """The provider's config keys, from the installed SDK so that newer ones are known too."""
+    """Lists the provider's keys, from the installed SDK so that newer ones are known too."""
     from pulumi_kubernetes import ProviderArgs
 
     names = inspect.signature(ProviderArgs).parameters
@@ -186,11 +180,11 @@ def _check_layout(
 
 
 def _fix_section(name: str, project: str, *, is_stack: bool) -> str | None:
-    """What to do about an unknown section. Pulumi.yaml gains new ones with each release."""
+    """Says what to do about an unknown section. Pulumi.yaml gains new ones with each release."""
     known = _STACK_SECTIONS if is_stack else _PROJECT_SECTIONS
     if name in known:
         return None
-    if guess := nearest(name, known) if is_stack and ":" not in name else _close(name, *known):
+    if guess := nearest(name, known) if is_stack and ":" not in name else _find_close(name, *known):
         return suggest(guess)
     is_setting = is_stack or ":" in name or guess_key(qualify_key(name, project), project)
     return "Indent it under `config:`, or remove it." if is_setting else None

@@ -23,7 +23,7 @@ def settings_of(
     options: Options,
     organization: str = NO_ORGANIZATION,
 ) -> tuple[Settings, list[Diagnostic]]:
-    """The settings, and all that is wrong with the config, which is as a program sees it."""
+    """Reads the settings from config as a program sees it, and says all that is wrong with it."""
     fields: dict[str, Any] = {}
     problems = list(check_keys(config, project))
     for name, key in KEYS.items():

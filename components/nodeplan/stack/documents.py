@@ -75,9 +75,8 @@ class Document(Struct, frozen=True):
             # The parser's full message quotes the file, which may hold a kubeconfig.
             detail = f"It is not valid YAML: {getattr(problem, 'problem', None) or problem}."
             line = mark.line + 1 if mark else None
-            raise NodeplanError(
-                INVALID_PROJECT(detail, "Correct it.", file=str(file), line=line)
-            ) from None
+            invalid = INVALID_PROJECT(detail, "Correct it.", file=str(file), line=line)
+            raise NodeplanError(invalid) from None
         if not isinstance(data, dict) or not isinstance(data.get("config") or {}, dict):
             line = next((each.line for each in entries if each.path == ("config",)), 1)
             detail, fix = "It and its `config` must each be a map.", "Write `key: value` lines."

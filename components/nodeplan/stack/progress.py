@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
 from nodeplan.kinds.registry import kind_of
 from nodeplan.kinds.views import is_view, operations
@@ -20,13 +21,12 @@ UNFINISHED = warning("apply-unfinished", "The apply did not finish")
 DONE, UNDER_WAY, FAILED, NOT_STARTED = STATES = "Done", "Still under way", "Failed", "Not started"
 
 
-def report_progress(review: StackPlan) -> list[Diagnostic]:
+def report_progress(stack_plan: StackPlan) -> list[Diagnostic]:
     """Says how far each pool has got, from the cluster: a run that was cut short knows less."""
     pools: dict[str, list[str]] = defaultdict(list)
     try:
-        for cluster_plan in review.cluster_plans:
-            for address, state in pool_states(cluster_plan):
-                pools[state].append(str(address.key))
+        for address, state in chain.from_iterable(map(pool_states, stack_plan.cluster_plans)):
+            pools[state].append(str(address.key))
     except NodeplanError:
         detail = "How far it got cannot be told, as the cluster cannot be read."
         return [UNFINISHED(detail, "Run `nodeplan status`.")]
@@ -44,49 +44,46 @@ def report_progress(review: StackPlan) -> list[Diagnostic]:
     return [UNFINISHED(detail, fix)]
 
 
-def pool_states(cluster_plan: ClusterPlan) -> Iterator[tuple[Address, str]]:
-    draft, cluster = cluster_plan.draft, cluster_plan.target.cluster
+def pool_states(plan: ClusterPlan) -> Iterator[tuple[Address, str]]:
+    """Reads how far each pool has got that the plan changes, itself or through another object."""
+    draft, cluster, address_of = plan.draft, plan.target.cluster, plan.inputs.address
     changed = {change.pool_address for change in draft.changes}
-    write_sets = [write_set for write_set in draft.write_sets if write_set.sends and write_set.unit]
-    work = [
-        (write_set, deletes)
-        for each, deletes in ((write_sets, False), (draft.deletions, True))
-        for write_set in each
-        if str(cluster_plan.inputs.address(write_set.base)) in changed
-    ]
+    sending = [each for each in draft.write_sets if each.sends and each.unit]
+    writing = [each for each in sending if str(address_of(each.base)) in changed]
+    deleting = [each for each in draft.deletions if str(address_of(each.base)) in changed]
     reached = [
-        (p.address, w)
-        for p in draft.pools
-        for w in write_sets
-        if w.key in (*p.reached_by, p.replaced_first_by)
+        (pool.address, each)
+        for pool in draft.pools
+        for each in sending
+        if each.key in (*pool.reached_by, pool.replaced_first_by)
     ]
-    if not (work or reached) or cluster is None:
+    read = (*writing, *deleting, *(each for _, each in reached))
+    if not read or cluster is None:
         return
-    read = (*(each for each, _ in work), *(each for _, each in reached))
     live = cluster.for_readiness([write.manifest for each in read for write in each.writes])
     seen: dict[Address, set[str]] = defaultdict(set)
-    for address, write_set in reached:
-        seen[address].add(NOT_STARTED if _of_write(write_set, live) == NOT_STARTED else UNDER_WAY)
-    for write_set, deletes in work:
-        drained = write_set.retires and live.get(write_set.key) is None
-        state = _of_deletion(write_set, live) if deletes or drained else _of_write(write_set, live)
-        seen[cluster_plan.inputs.address(write_set.base)].add(state)
+    for address, each in reached:
+        seen[address].add(NOT_STARTED if _judge_write(each, live) == NOT_STARTED else UNDER_WAY)
+    for each in writing:
+        judge = _judge_deletion if each.retires and live.get(each.key) is None else _judge_write
+        seen[address_of(each.base)].add(judge(each, live))
+    for each in deleting:
+        seen[address_of(each.base)].add(_judge_deletion(each, live))
     for address, states in seen.items():
         yield address, FAILED if FAILED in states else UNDER_WAY if len(states) > 1 else min(states)
 
 
-def _of_deletion(write_set: WriteSet, live: Objects) -> str:
+def _judge_deletion(write_set: WriteSet, live: Objects) -> str:
     found = [each for write in write_set.writes if (each := live.get(write.manifest.key))]
     if len(found) == len(write_set.writes) and not any(map(is_terminating, found)):
         return NOT_STARTED
     kind = kind_of(write_set.key)
-    made = (
-        key for write in write_set.writes if kind for key in kind.deletion.derived(write.manifest)
-    )
+    manifests = (write.manifest for write in write_set.writes)
+    made = (key for each in manifests if kind for key in kind.deletion.derived(each))
     return UNDER_WAY if found or any(map(live.get, made)) else DONE
 
 
-def _of_write(write_set: WriteSet, live: Objects) -> str:
+def _judge_write(write_set: WriteSet, live: Objects) -> str:
     written = []
     for write in (write for write in write_set.writes if not write.frozen):
         found = live.get(write.manifest.key)

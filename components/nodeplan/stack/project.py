@@ -28,7 +28,7 @@ class ProjectFiles(Struct, frozen=True):
 
     @classmethod
     def containing(cls, folder: Path = Path()) -> Self | None:
-        """The project that a folder lies in."""
+        """Finds the project that a folder lies in."""
         if (file := _find_project_file(folder)) is None:
             return None
         settings = read_document(file)
@@ -41,7 +41,7 @@ class ProjectFiles(Struct, frozen=True):
 
     @classmethod
     def of_program(cls, name: str) -> Self | None:
-        """The running program's project. An inline program may have none, or lie in another."""
+        """Finds the running program's project. An inline one may have none, or lie in another."""
         file = _find_project_file(Path())
         settings = read_document(file) if file else {}
         return cls(file, settings) if file and str(settings.get("name")) == name else None
@@ -81,13 +81,9 @@ class ProjectFiles(Struct, frozen=True):
         return sorted({stack for folder in folders for stack, _ in _list_stack_files(folder)})
 
     def find_stray_files(self, stack: str) -> list[Path]:
-        """The files that look like a stack's config, and that Pulumi does not read."""
+        """Finds the files that look like a stack's config, and that Pulumi does not read."""
         proper = self.config_file(stack)
-        others = (
-            each
-            for each in self.root.iterdir()
-            if not each.name.startswith(".") and not _is_project(each)
-        )
+        others = (each for each in self.root.glob("[!.]*") if not _is_project(each))
         found = {
             file.resolve()
             for folder in (proper.parent, self.root, *others)
@@ -97,7 +93,7 @@ class ProjectFiles(Struct, frozen=True):
         return sorted({*found, *self._find_misnamed_files(stack)})
 
     def _find_misnamed_files(self, stack: str) -> Iterator[Path]:
-        """Those whose name is nearly right, if they set a key of ours or of the provider's."""
+        """Finds those whose name is nearly right, if they set a key of ours or the provider's."""
         proper, name = self.config_file(stack), re.escape(stack)
         pattern = rf"(?i)(pulumi|(pulumi[._ -])?{name})(\.(ya?ml|json)){{0,2}}(\.txt)?"
         read = [file for file in (proper, self.file) if file.exists()]

@@ -67,7 +67,7 @@ _SWITCHES = (
 
 
 def check_settings(provider: Connection, variables: Mapping[str, str]) -> Iterator[Diagnostic]:
-    """An error for each setting of the provider, or variable of its plugin, that is not safe."""
+    """Refuses each setting of the provider, or variable of its plugin, that is not safe."""
     settings = {k: v for k, v in provider.settings.items() if v not in (None, "")}
     ambient = {k.removeprefix(_PREFIX): v for k, v in variables.items() if k.startswith(_PREFIX)}
     whose = f"the {provider.provider or 'default'} provider"

@@ -25,12 +25,10 @@ def replacements(
     connections: Iterable[Connection],
     state: State,
 ) -> list[Diagnostic]:
-    """An error for each cause for which the engine would replace recorded objects."""
+    """Reports each cause for which the engine would replace recorded objects."""
     present = {each.provider: each for each in connections}
-    default = present.get("")
-    keeps_default = not (
-        default and _default_is_replaced(state.connections.get("", default), default)
-    )
+    new, old = present.get(""), state.connections.get("")
+    keeps_default = not (old and new and _replaces_default(old, new))
     found: defaultdict[tuple[str, str], list[Recorded]] = defaultdict(list)
     for write_set in write_sets:
         for entry in filter(None, (write.recorded for write in write_set.writes)):
@@ -40,7 +38,7 @@ def replacements(
                 continue
             else:
                 name = provider_of(entry) if provider_of(entry) in present else cluster_provider
-            if name in present and (reason := _reason(entry, present[name], state, keeps_default)):
+            if name in present and (reason := _explain(entry, present[name], state, keeps_default)):
                 found[reason].append(entry)
     return [
         PROVIDER_REPLACED(
@@ -56,10 +54,10 @@ def _count(entries: list[Recorded]) -> str:
     return "the object" if len(entries) == 1 else f"each of {len(entries)} objects"
 
 
-def _reason(
+def _explain(
     entry: Recorded, new: Connection, state: State, keeps_default: bool
 ) -> tuple[str, str] | None:
-    """The cause and the fix. Engine 3.125 replaces on any move to or from an explicit provider."""
+    """Gives the cause and the fix. Engine 3.125 replaces on any move to or from an explicit one."""
     if not new.known:
         return None
     if not entry.cluster:
@@ -87,7 +85,7 @@ def _reason(
     )
 
 
-def _default_is_replaced(old: Connection, new: Connection) -> bool:
+def _replaces_default(old: Connection, new: Connection) -> bool:
     """Whether the new settings make the engine replace the default provider.
 
     Mirrors the plugin's DiffConfig, as a default provider has no ID until it is first used.

@@ -21,7 +21,7 @@ class Registered(Struct, frozen=True):
 
     @classmethod
     def of(cls, resource: Mapping[str, Any]) -> Registered:
-        """From an entry of the state, or its like."""
+        """Reads an entry of the state, or its like."""
         if resource["type"] == PROVIDER_TYPE:
             given = resource.get("inputs") or {}
             values = {name: each for name, each in given.items() if name not in _ENGINES_OWN}

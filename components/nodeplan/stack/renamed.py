@@ -17,7 +17,7 @@ STACKS_UNREADABLE = error("stacks-unreadable", "The project's other stacks canno
 
 
 def find_renamed(settings: Settings, pulumi: Callable[..., str]) -> dict[str, str]:
-    """By `place_of`, the other stack that holds each object under this stack's name.
+    """Finds, by `place_of`, the other stack that holds each object under this stack's name.
 
     `pulumi` runs a command of the engine, and gives what it prints.
     """
@@ -29,13 +29,12 @@ def find_renamed(settings: Settings, pulumi: Callable[..., str]) -> dict[str, st
             if name.rpartition("/")[2] != settings.stack
         }
     except NodeplanError as failure:
-        raise NodeplanError(
-            STACKS_UNREADABLE(
-                "Some live objects have this stack's mark and are not in its state. They may be "
-                f"a renamed stack's, which cannot be told: {failure.diagnostics[0].detail}",
-                "Make `pulumi stack ls` work, and `pulumi stack export` for each stack.",
-            )
-        ) from None
+        detail = (
+            "Some live objects have this stack's mark and are not in its state. They may be "
+            f"a renamed stack's, which cannot be told: {failure.diagnostics[0].detail}"
+        )
+        fix = "Make `pulumi stack ls` work, and `pulumi stack export` for each stack."
+        raise NodeplanError(STACKS_UNREADABLE(detail, fix)) from None
     return {
         place_of(Manifest(resource["inputs"])): name
         for name, export in exports.items()

@@ -47,7 +47,7 @@ def has_hook(resource: Mapping[str, Any]) -> bool:
 
 
 def count_unread_secrets(resources: Iterable[Mapping[str, Any]]) -> int:
-    """How many secrets of an export are the content of live objects, which no plan reads."""
+    """Counts the secrets of an export that are content of live objects, which no plan reads."""
     return sum(
         isinstance(value, dict) and "ciphertext" in value
         for each in resources
@@ -85,30 +85,30 @@ class State(Struct):
                 state.providers.add(provider)
                 if provider or name == _DEFAULT_PROVIDER:
                     state.connections[provider] = Connection.of(provider, plain(outputs))
-            entry = _recorded(urn, token, outputs)
+            entry = _read_recorded(urn, token, outputs)
             if entry:
                 state.objects.append(entry)
             is_ours = entry is not None and entry.cluster is not None
             if resource.get("custom") and not is_ours and not token.startswith("pulumi:providers:"):
                 state.others.append(urn)
-            if not is_ours and (other := _other_object(urn, token, outputs)):
+            if not is_ours and (other := _read_other_object(urn, token, outputs)):
                 state.other_objects[urn] = other
         return state
 
 
-def _other_object(urn: str, token: str, outputs: Mapping[str, Any]) -> OtherDeletion | None:
+def _read_other_object(urn: str, token: str, outputs: Mapping[str, Any]) -> OtherDeletion | None:
     if token == HELM_RELEASE and outputs.get("name"):
-        return _helm_release(urn, outputs)
+        return _read_helm_release(urn, outputs)
     inputs = plain(outputs.get("__inputs"))
     # Deleting a patch leaves its object.
     if token.endswith("Patch") or not isinstance(peek(inputs, "metadata.name"), str):
         return None
     is_cleared = peek(inputs, ("metadata", "annotations", marks.HOLDS_NO_POOLS)) == "true"
-    return OtherDeletion(urn, Manifest(inputs).key, _uid(outputs), holds_no_pools=is_cleared)
+    return OtherDeletion(urn, Manifest(inputs).key, _read_uid(outputs), holds_no_pools=is_cleared)
 
 
-def _helm_release(urn: str, outputs: Mapping[str, Any]) -> OtherDeletion:
-    """A release with its objects, which are listed as `[namespace/]name` by `Kind.group/...`."""
+def _read_helm_release(urn: str, outputs: Mapping[str, Any]) -> OtherDeletion:
+    """Reads a release with its objects, listed as `[namespace/]name` by `Kind.group/...`."""
     namespace, name = plain(outputs.get("namespace")), plain(outputs["name"])
     contents = []
     for api, labels in plain(outputs.get("resourceNames") or {}).items():
@@ -121,7 +121,7 @@ def _helm_release(urn: str, outputs: Mapping[str, Any]) -> OtherDeletion:
     return OtherDeletion(urn, Key("helm.sh", "Release", namespace, name), None, tuple(contents))
 
 
-def _recorded(urn: str, token: str, outputs: Mapping[str, Any]) -> Recorded | None:
+def _read_recorded(urn: str, token: str, outputs: Mapping[str, Any]) -> Recorded | None:
     package, _, rest = token.partition(":")
     if package != "kubernetes":
         return None
@@ -129,13 +129,12 @@ def _recorded(urn: str, token: str, outputs: Mapping[str, Any]) -> Recorded | No
     if not api_of(group, kind):
         parent = ["", *urn.split("::", 3)[2].split("$")][-2]
         if parent.startswith("nodeplan:") and parent.endswith(f":{kind}"):
-            raise NodeplanError(
-                FAMILY_MISSING(
-                    f"The stack holds a {kind}.{group}, which no installed family knows. Pulumi "
-                    "would delete it with none of nodeplan's checks.",
-                    f"Install the package that has the family {parent.split(':')[1]} again.",
-                )
+            detail = (
+                f"The stack holds a {kind}.{group}, which no installed family knows. Pulumi "
+                "would delete it with none of nodeplan's checks."
             )
+            fix = f"Install the package that has the family {parent.split(':')[1]} again."
+            raise NodeplanError(FAMILY_MISSING(detail, fix))
         return None
     inputs = plain(outputs.get("__inputs"))
     if not isinstance(peek(inputs, "metadata.name"), str):
@@ -146,7 +145,8 @@ def _recorded(urn: str, token: str, outputs: Mapping[str, Any]) -> Recorded | No
         key = manifest.key
         bare = Manifest.new(manifest.api_version, key.kind, key.namespace, key.name)
         manifest = as_it_is(registered(key)[0], manifest, bare)
-    return Recorded(urn, manifest, _uid(outputs), _exposes_secrets(manifest, outputs["__inputs"]))
+    is_exposed = _exposes_secrets(manifest, outputs["__inputs"])
+    return Recorded(urn, manifest, _read_uid(outputs), is_exposed)
 
 
 def _exposes_secrets(manifest: Manifest, stored: Any) -> bool:
@@ -156,13 +156,13 @@ def _exposes_secrets(manifest: Manifest, stored: Any) -> bool:
     return any(isinstance(leaf, str) and leaf != MASK for leaf in found)
 
 
-def _uid(outputs: Mapping[str, Any]) -> str | None:
+def _read_uid(outputs: Mapping[str, Any]) -> str | None:
     uid: str | None = peek(plain(outputs.get("metadata")), "uid")
     return uid
 
 
 def plain(value: Any) -> Any:
-    """A state value with its secrets opened, and its whole numbers whole again.
+    """Opens the secrets of a state value, and makes its whole numbers whole again.
 
     Keys are sorted as in an export. The engine gives them in any order, which would vary digests.
     """
@@ -176,7 +176,7 @@ def plain(value: Any) -> Any:
 
 
 def concealed(value: Any) -> Any:
-    """A state value with its secrets masked."""
+    """Masks the secrets of a state value."""
     if isinstance(value, dict):
         is_secret = value.get(_SIGNATURE) == _SECRET
         return MASK if is_secret else {name: concealed(item) for name, item in value.items()}
