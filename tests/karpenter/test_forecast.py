@@ -128,3 +128,6 @@ def test_a_budget_a_pod_or_a_node_keeps_the_rollout_from_ending():
     timed = [claim(name, spec={"terminationGracePeriod": "1h"}) for name in "xy"]
     (finding,) = forecast(EDITED, job, running=timed).blocked
     assert finding.reason.endswith("but terminationGracePeriod ends the drain after 1h")
+    timed[1]["spec"]["terminationGracePeriod"] = "30m"
+    (finding,) = forecast(EDITED, job, running=timed).blocked
+    assert finding.reason.endswith("ends the drain after 30m")

@@ -324,3 +324,40 @@ class TestAClass:
         assert codes(edit(CLASS, path, "m5.xlarge", *TEMPLATES)) == {"not-judged"}
         plan = edit(CLASS, path, "m5.xlarge", *TEMPLATES, live=[CLASS, cluster(), *TEMPLATES])
         assert verbs(plan) == {"prod-a": "rolls 4", "prod-b": "rolls 2"}
+
+
+class TestWhatMustNotBeMissed:
+    @pytest.mark.parametrize("owner", ["entry", "class"])
+    def test_the_end_of_on_delete_may_roll_what_it_held(self, owner):
+        strategy, held = "rollout.strategy", {"type": "OnDelete"}
+        if owner == "entry":
+            old = [changed(cluster(), f"{WORKERS}[0].{strategy}", held), CLASS]
+        else:
+            old = [
+                changed(CLASS, f"spec.workers.machineDeployments[0].{strategy}", held),
+                cluster(),
+            ]
+        new = [cluster(), CLASS]
+        assert verbs(reviewed([*old, *TEMPLATES], [*new, *TEMPLATES]))["prod-a"] == "may roll 4"
+        assert not verbs(reviewed([*new, *TEMPLATES], [*old, *TEMPLATES]))
+
+    def test_a_cluster_that_cannot_be_read_hides_no_other(self):
+        broken = changed(cluster("a"), f"{WORKERS}[0].replicas", "four")
+        old, new = [cluster("a"), cluster()], [broken, changed(cluster(), f"{WORKERS}[1]", None)]
+        plan = reviewed([*old, CLASS, *TEMPLATES], [*new, CLASS, *TEMPLATES])
+        assert verbs(plan) == {"prod-b": "DESTROYS 2"} and "not-judged" in codes(plan)
+
+    def test_a_control_plane_that_cannot_be_read_hides_no_other(self):
+        other = changed(KUBEADM, "metadata.name", "a")
+        new = [changed(other, "spec.replicas", "three"), changed(KUBEADM, "spec.version", NEW)]
+        plan = reviewed([other, KUBEADM], new)
+        assert verbs(plan) == {"prod": "rolls 3"} and "not-judged" in codes(plan)
+
+    @pytest.mark.parametrize(
+        ("path", "variable"), [("instanceType", "sizes[first]"), ("instanceType/-", "size")]
+    )
+    def test_a_faulty_patch_is_not_judged(self, path, variable):
+        faulty = patch("AWSMachineTemplate", path, {"variable": variable})
+        found = changed(CLASS, "spec.patches[2]", faulty)
+        plan = edit(cluster(), f"{WORKERS}[0].replicas", 5, found, *TEMPLATES)
+        assert "not-judged" in codes(plan)

@@ -18,10 +18,11 @@ from nodeplan.kinds.deployments.layout import (
     TEMPLATE_LABELS,
 )
 from nodeplan.kinds.deployments.models import LARGEST_COUNT
+from nodeplan.kinds.deployments.selectors import add_selected_labels, drop_selected_labels
 from nodeplan.kinds.protocol import ANY
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.durations import canonical_duration, go_seconds
-from nodeplan.model.manifest import UNKNOWN, Key, Manifest, Steps, assoc, compact, peek, steps_of
+from nodeplan.model.manifest import UNKNOWN, Key, Manifest, Steps, compact, peek, steps_of
 from nodeplan.model.objects import Served
 from nodeplan.model.schema import camel, from_wire, to_wire
 
@@ -30,6 +31,7 @@ WRONG_TEMPLATE = error("capi-wrong-template", "This deployment cannot use that t
 ROLES = {"infrastructure": capi.INFRASTRUCTURE_REF, "bootstrap": capi.BOOTSTRAP_REF}
 TIMEOUTS = ("node_drain_timeout", "node_volume_detach_timeout", "node_deletion_timeout")
 
+_BOOTSTRAP = capi.BOOTSTRAP_REF[:-1]
 _MACHINE = "template.spec"
 _SAME = {
     "cluster": "clusterName",
@@ -73,14 +75,23 @@ _PLACES = {
 }
 
 
-def places(manifest: Manifest) -> dict[str, Steps]:
-    """Where each argument lies in this manifest's version."""
-    found = _PLACES.get(manifest.version, _PLACES[NEW])
-    return {name: steps_of(f"spec.{path}") for name, path in found.items()}
+def _list_places(manifest: Manifest) -> Iterator[tuple[str, Steps]]:
+    """Gives each argument that has a field in this manifest's version, with that field."""
+    return ((name, place(manifest, name)) for name in _PLACES.get(manifest.version, _PLACES[NEW]))
 
 
 def place(manifest: Manifest, argument: str) -> Steps:
+    """Finds where an argument lies in this manifest's version."""
     return steps_of(f"spec.{_PLACES.get(manifest.version, _PLACES[NEW])[argument]}")
+
+
+def list_paths(*arguments: str) -> list[str]:
+    """Lists where these arguments lie in either version."""
+    return [f"spec.{places[name]}" for places in _PLACES.values() for name in arguments]
+
+
+def _spell_on_wire(argument: str) -> str:
+    return "providerID" if argument == "provider_id" else camel(argument)
 
 
 def manifest_for(name: str, args: Mapping[str, Any], api_version: str, served: Served) -> Manifest:
@@ -88,21 +99,19 @@ def manifest_for(name: str, args: Mapping[str, Any], api_version: str, served: S
     given = to_wire(models.MachineDeploymentArgs, args)
     if "maxSurge" in given or "maxUnavailable" in given:
         given.setdefault("strategy", "RollingUpdate")
-    for argument, path in places(manifest).items():
-        value = given.get("providerID" if argument == "provider_id" else camel(argument))
+    for argument, path in _list_places(manifest):
+        value = given.get(_spell_on_wire(argument))
         if argument in TIMEOUTS and manifest.version != OLD and isinstance(value, str):
             # Rounded up, since zero means no limit.
             value = min(math.ceil(go_seconds(value) or 0), LARGEST_COUNT)
         # v1beta2 refuses an empty list or block.
         manifest = manifest.set(path, None if value in ([], {}) else value)
     manifest = manifest.set((*MACHINE_SPEC, "clusterName"), args["cluster"])
-    manifest = manifest.set(
-        capi.BOOTSTRAP_REF[:-1], peek(manifest.body, capi.BOOTSTRAP_REF[:-1]) or {}
-    )
+    manifest = manifest.set(_BOOTSTRAP, peek(manifest.body, _BOOTSTRAP) or {})
     for role, path in ROLES.items():
         if role in args:
             manifest = manifest.set(path, _reference(role, args, manifest.version, served))
-    return defaulted(_selected(_sized(manifest, args["size"])))
+    return defaulted(add_selected_labels(_sized(manifest, args["size"])))
 
 
 def _reference(role: str, args: Mapping[str, Any], version: str, served: Served) -> Any:
@@ -129,18 +138,10 @@ def _served_version(template: Key, served: Served) -> str:
 def _sized(manifest: Manifest, size: Any) -> Manifest:
     if not isinstance(size, Mapping):
         return manifest.set(REPLICAS, size)
-    for path, bound in zip(
-        capi.read(manifest).layout.range_fields, (size["min"], size["max"]), strict=True
-    ):
+    fields = capi.read(manifest).layout.range_fields
+    for path, bound in zip(fields, (size["min"], size["max"]), strict=True):
         manifest = manifest.set(path, bound if bound is UNKNOWN else str(bound))
     return manifest.set(REPLICAS, size["min"])
-
-
-def _selected(manifest: Manifest) -> Manifest:
-    needed = peek(manifest.body, "spec.selector.matchLabels") or {}
-    given = peek(manifest.body, TEMPLATE_LABELS) or {}
-    is_unknown = UNKNOWN in (needed, given)
-    return manifest.set(TEMPLATE_LABELS, UNKNOWN if is_unknown else (needed | given) or None)
 
 
 def defaulted(manifest: Manifest) -> Manifest:
@@ -153,10 +154,7 @@ def defaulted(manifest: Manifest) -> Manifest:
     if isinstance(selector, dict | None):
         manifest = manifest.set(SELECTOR, {k: v for k, v in (selector or {}).items() if v})
         manifest = _with_labels(manifest, ("spec", "selector", "matchLabels"), added)
-    manifest = _with_labels(manifest, TEMPLATE_LABELS, added)
-    version = peek(manifest.body, path := place(manifest, "version"))
-    is_bare = isinstance(version, str) and version[:1].isdigit()
-    return manifest.set(path, f"v{version}") if is_bare else manifest
+    return capi.prefix_version(_with_labels(manifest, TEMPLATE_LABELS, added), capi.VERSION)
 
 
 def _with_labels(manifest: Manifest, path: Steps, added: Mapping[str, Any]) -> Manifest:
@@ -166,16 +164,14 @@ def _with_labels(manifest: Manifest, path: Steps, added: Mapping[str, Any]) -> M
 
 def arguments_for(manifest: Manifest) -> dict[str, Any]:
     manifest, found = _undefaulted(manifest), {}
-    for argument, path in places(manifest).items():
+    for argument, path in _list_places(manifest):
         value = manifest.get(path)
         if argument in TIMEOUTS and value is not None:
             value = canonical_duration(value if manifest.version == OLD else f"{value}s")
-        found["providerID" if argument == "provider_id" else camel(argument)] = value
+        found[_spell_on_wire(argument)] = value
     chosen = from_wire(models.MachineDeploymentArgs, found)
-    if chosen.get("strategy") == "RollingUpdate" and chosen.keys() & {
-        "max_surge",
-        "max_unavailable",
-    }:
+    is_paced = "max_surge" in chosen or "max_unavailable" in chosen
+    if is_paced and chosen.get("strategy") == "RollingUpdate":
         del chosen["strategy"]
     return compact(
         {
@@ -190,17 +186,14 @@ def arguments_for(manifest: Manifest) -> dict[str, Any]:
 
 
 def _undefaulted(manifest: Manifest) -> Manifest:
-    needed = manifest.get("spec.selector.matchLabels", dict) or {}
-    given = manifest.get(TEMPLATE_LABELS, dict) or {}
-    own = {name: value for name, value in given.items() if needed.get(name) != value}
-    metadata = assoc(manifest.get(TEMPLATE_LABELS[:-1], dict), ("labels",), own or None)
-    manifest = manifest.set(TEMPLATE_LABELS[:-1], metadata or None)
+    manifest, metadata = drop_selected_labels(manifest), TEMPLATE_LABELS[:-1]
+    manifest = manifest.set(metadata, manifest.get(metadata, dict) or None)
     bare = manifest.set(SELECTOR, None)
     return bare if defaulted(bare).get(SELECTOR) == manifest.get(SELECTOR) else manifest
 
 
 def spelt_out(manifest: Manifest, template: Key) -> models.TemplateRef:
-    """v1beta2 keeps no version in a reference, so any will do there."""
+    """Writes a reference out as an argument. v1beta2 keeps no version, so any will do there."""
     path = next(path for path in capi.REFS if capi.named_at(manifest, path) == template)
     full = manifest.get((*path, "apiVersion"), str) or f"{template.group}/{OLD}"
     return models.TemplateRef(api_version=full, kind=template.kind, name=template.name)

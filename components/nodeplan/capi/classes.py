@@ -16,8 +16,7 @@ from nodeplan.capi import kubeadm
 from nodeplan.capi.control_planes import KUBEADM, first_of
 from nodeplan.capi.topologies import LISTS
 from nodeplan.kinds.cluster_api import objects as capi
-from nodeplan.kinds.deployments.layout import DEPLOYMENT
-from nodeplan.model.manifest import Key, Manifest, Steps, assoc, dig, leaves, peek
+from nodeplan.model.manifest import Key, Manifest, Steps, Unreadable, assoc, dig, leaves, peek
 from nodeplan.model.objects import Objects
 from nodeplan.model.values import Struct, field
 
@@ -44,9 +43,8 @@ def class_key(cluster: Manifest) -> Key:
 def _roles(cluster_class: Manifest) -> Iterator[tuple[str, Any]]:
     yield CONTROL_PLANE, cluster_class.get("spec.controlPlane")
     for kind, name in LISTS.items():
-        yield from (
-            (kind, each) for each in cluster_class.get(("spec", "workers", name), list) or ()
-        )
+        for role in cluster_class.get(("spec", "workers", name), list) or ():
+            yield kind, role
 
 
 def _templates(cluster_class: Manifest, role: Any) -> Iterator[Key]:
@@ -56,7 +54,7 @@ def _templates(cluster_class: Manifest, role: Any) -> Iterator[Key]:
 
 
 def templates_of(cluster_class: Manifest) -> set[Key]:
-    """Those from which machines are made."""
+    """Lists the templates from which machines are made."""
     return {key for _, role in _roles(cluster_class) for key in _templates(cluster_class, role)}
 
 
@@ -85,11 +83,8 @@ class Recipe(Struct):
         is_comparable = self.unseen == old.unseen and None not in (self.role, old.role)
         if changed - self.uncertain - old.uncertain and is_comparable:
             return "rolls"
-        return (
-            "may roll"
-            if changed or (self.opaque, self.unseen) != (old.opaque, old.unseen)
-            else None
-        )
+        is_same = not changed and (self.opaque, self.unseen) == (old.opaque, old.unseen)
+        return None if is_same else "may roll"
 
     def _rolling(self) -> dict[Steps, Any]:
         found = leaves(self.specs) if self.specs else ()
@@ -102,7 +97,7 @@ def _is_harmless(at: Steps) -> bool:
 
 
 def recipe_of(cluster: Manifest, kind: str, entry: Any, objects: Objects) -> Recipe:
-    """`kind` is CONTROL_PLANE or that of a worker, and `entry` its part of the topology."""
+    """Works out the recipe of the control plane or a worker, from its `entry` in the topology."""
     given = (cluster.get("spec.topology.variables", list), dig(entry, "variables.overrides", list))
     values = {
         dig(each, "name", str): dig(each, "value") for listed in given for each in listed or ()
@@ -118,7 +113,7 @@ def recipe_of(cluster: Manifest, kind: str, entry: Any, objects: Objects) -> Rec
         return Recipe(specs=zones, opaque=[class_key(cluster), name, values])
     schemas = found.get("spec.variables", list) or ()
     schema = {"properties": {dig(s, "name"): dig(s, "schema.openAPIV3Schema") for s in schemas}}
-    builtin = {f"{kind[0].lower()}{kind[1:]}": {"replicas": dig(entry, "replicas")}}
+    builtin = {_lower_first(kind): {"replicas": dig(entry, "replicas")}}
     values = _defaulted(values, schema) | {"builtin": builtin}
     recipe = Recipe(role, zones)
     for key in _templates(found, role):
@@ -131,6 +126,10 @@ def recipe_of(cluster: Manifest, kind: str, entry: Any, objects: Objects) -> Rec
     return recipe
 
 
+def _lower_first(kind: str) -> str:
+    return kind[0].lower() + kind[1:]
+
+
 def _defaulted(value: Any, schema: Any) -> Any:
     value = dig(schema, "default") if value is None else value
     if not isinstance(value, dict):
@@ -140,12 +139,11 @@ def _defaulted(value: Any, schema: Any) -> Any:
 
 
 def _selects(selector: Any, template: str, kind: str, name: str | None) -> bool:
-    matched = dig(selector, "matchResources")
-    if dig(selector, "kind") != template or kind == CONTROL_PLANE:
-        return dig(selector, "kind") == template and bool(dig(matched, "controlPlane"))
-    names = dig(
-        matched, f"machine{'Deployment' if kind == DEPLOYMENT else 'Pool'}Class.names", list
-    )
+    if dig(selector, "kind") != template:
+        return False
+    if kind == CONTROL_PLANE:
+        return bool(dig(selector, "matchResources.controlPlane"))
+    names = dig(selector, f"matchResources.{_lower_first(kind)}Class.names", list)
     return any(fnmatchcase(name or "", str(each)) for each in names or ())
 
 
@@ -185,7 +183,7 @@ def _steps(operation: Any) -> Sequence[str]:
 
 
 def _is_plain(operation: Any) -> bool:
-    """Not one that replaces the template's spec as a whole, or inserts amid a list."""
+    """Whether a patch neither replaces the template's spec as a whole, nor inserts amid a list."""
     steps = _steps(operation)
     return len(steps) > 3 and not (dig(operation, "op") == "add" and steps[-1].isdecimal())
 
@@ -196,9 +194,12 @@ def _applied(spec: Any, operation: Any, values: Mapping[Any, Any]) -> Any:
         return spec  # Metadata changes in place.
     path: Steps = tuple(int(each) if each.isdecimal() else each for each in steps[3:])
     if path[-1] == "-":
-        path = (*path[:-1], len(peek(spec, path[:-1]) or ()))
-    value = peek(values, name) if name else dig(operation, "value")
+        path = (*path[:-1], len(dig(spec, path[:-1], list) or ()))
+    if not name:
+        return assoc(spec, path, dig(operation, "value"))
+    try:
+        value = peek(values, name)
+    except ValueError:
+        raise Unreadable("valueFrom.variable") from None
     # A built-in value is not known, but is the same on both sides.
-    return assoc(
-        spec, path, name if value is None and name and name.startswith("builtin.") else value
-    )
+    return assoc(spec, path, name if value is None and name.startswith("builtin.") else value)

@@ -11,7 +11,6 @@ from nodeplan.capi.control_planes import AKS, CONTROL_PLANE, MANAGED_CLUSTER, VE
 from nodeplan.kinds import registry
 from nodeplan.kinds.accounts import Account, Accounting, Sides
 from nodeplan.kinds.cluster_api import objects as capi
-from nodeplan.kinds.cluster_api.control_planes import CLUSTER_VERSION, GROUP, version_key
 from nodeplan.kinds.deployers import DEPLOYERS
 from nodeplan.kinds.deployments.layout import DEPLOYMENT, MACHINE, SET
 from nodeplan.kinds.facts import Adoption, Links
@@ -22,21 +21,20 @@ from nodeplan.kinds.protocol import ANY, READY, Api, Change, Read, Readiness, Un
 from nodeplan.kinds.views import Followers, ViewKind
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error
-from nodeplan.model.manifest import Key, Manifest, or_unknown, peek
+from nodeplan.model.manifest import Key, Manifest, or_unknown
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.values import replace
-from nodeplan.model.versions import has_reached, version_numbers, with_v
+from nodeplan.model.versions import has_reached, version_numbers
 from nodeplan.model.words import did_you_mean
 
 NO_CONTROL_PLANE = error("no-control-plane", "There is no control plane to give the version to")
 
-_CLUSTER = (capi.GROUP, "Cluster")
 _PURPOSE = "a cluster's upgrade"
 
 
 def _cluster(key: Key, live: Objects) -> Manifest | None:
-    return live.get(Key(*_CLUSTER, key.namespace, key.name))
+    return live.get(Key(*capi.CLUSTER, key.namespace, key.name))
 
 
 def _plane(key: Key, live: Objects) -> Unit | None:
@@ -46,11 +44,11 @@ def _plane(key: Key, live: Objects) -> Unit | None:
 
 def can_upgrade(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     live, unit = scope.before, change.after
-    if unit is None or not (live.served or _CLUSTER in live.listed):
+    if unit is None or not (live.served or capi.CLUSTER in live.listed):
         return  # No cluster was read.
     cluster, plane = _cluster(unit.key, live), _plane(unit.key, live)
     if cluster is None:
-        names = (each.key.name for each in live.of(*_CLUSTER))
+        names = (each.key.name for each in live.of(*capi.CLUSTER))
         fix = did_you_mean(unit.key.name, names, "Create it first: a ClusterVersion never does.")
         yield NO_CONTROL_PLANE(f"No Cluster {unit.key.label} could be read.", fix, at=unit.key)
     elif plane is None or change.before is None:
@@ -62,31 +60,34 @@ def can_upgrade(change: Change, scope: Scope) -> Iterator[Diagnostic]:
         old = change.before.primary.get(VERSION, str)
         upgrade = upgrades.Upgrade(unit.key, old, new, plane.primary, cluster, live)
         yield from upgrades.refusals(upgrade)
-        if paused := upgrades.pause_of(cluster, plane.primary, live):
-            yield upgrade.problem(upgrades.NOT_TAKEN, f"{paused}.", "Unpause it first.")
-        if upgrade.running is None:
-            detail = (
-                f"{plane.key} reports no status.version, so nothing would show an upgrade's end."
-            )
-            yield upgrade.problem(upgrades.UNDER_WAY, detail, f"Apply {old} until it has come up.")
-        is_hosted = control_planes.is_hosted(plane.primary, live)
-        if len(version_numbers(new)) < 3 and (upgrade.topology or not is_hosted):
-            yield upgrade.problem(
-                INVALID_VALUE, "It must have a patch.", f"Write {new}.0 or later."
-            )
-        if not upgrade.topology and plane.key.kind == control_planes.KUBEADM:
-            made = control_planes.as_deployment(plane.primary.set(VERSION, new))
-            yield from versions.other_versions(made, live, unit.key, upgrade.field)
+        yield from _check_plane(upgrade, plane.primary)
+
+
+def _check_plane(upgrade: upgrades.Upgrade, plane: Manifest) -> Iterator[Diagnostic]:
+    """Checks that an apply could write the version, and then tell when the upgrade is over."""
+    new, live = upgrade.new, upgrade.live
+    if paused := upgrades.pause_of(upgrade.cluster, plane, live):
+        yield upgrade.problem(upgrades.NOT_TAKEN, f"{paused}.", "Unpause it first.")
+    if upgrade.running is None:
+        detail = f"{plane} reports no status.version, so nothing would show an upgrade's end."
+        fix = f"Apply {upgrade.old} until it has come up."
+        yield upgrade.problem(upgrades.UNDER_WAY, detail, fix)
+    needs_patch = upgrade.topology or not control_planes.is_hosted(plane, live)
+    if needs_patch and len(version_numbers(new)) < 3:
+        yield upgrade.problem(INVALID_VALUE, "It must have a patch.", f"Write {new}.0 or later.")
+    if not upgrade.topology and plane.key.kind == control_planes.KUBEADM:
+        made = control_planes.as_deployment(plane.set(VERSION, new))
+        yield from versions.other_versions(made, live, upgrade.at, upgrade.field)
 
 
 class ClusterVersionKind(HasNodes, Accounting, ViewKind):
-    name = CLUSTER_VERSION
+    name = capi.CLUSTER_VERSION[1]
     family = "capi"
     args = models.ClusterVersionArgs
     apis = (
         Api(
-            group=GROUP,
-            kind=CLUSTER_VERSION,
+            group=capi.CLUSTER_VERSION[0],
+            kind=name,
             plural="clusterversions",
             versions={"v1": models.ClusterVersionBody},
             controller="Cluster API",
@@ -130,7 +131,7 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
                     yield from (replace(read, for_readiness=is_awaited) for read in needed)
 
     def views(self, objects: Objects) -> Iterator[Manifest]:
-        for cluster in objects.of(*_CLUSTER):
+        for cluster in objects.of(*capi.CLUSTER):
             plane = or_unknown(capi.control_plane_of, cluster, objects)
             if any(each and each.get("metadata.deletionTimestamp") for each in (cluster, plane)):
                 continue
@@ -143,9 +144,8 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
         return [self.comparable(super().build(name, args, served)[0])]
 
     def comparable(self, manifest: Manifest) -> Manifest:
-        version = peek(manifest.body, VERSION)
         bare = manifest.set("metadata.labels", None).set("metadata.annotations", None)
-        return bare.set(VERSION, with_v(version)) if isinstance(version, str) else bare
+        return capi.prefix_version(bare, VERSION)
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         return self.comparable(manifest), ()
@@ -154,7 +154,7 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
         return Adoption(left_out=lambda: self._why_left_out(unit.primary, objects))
 
     def _why_left_out(self, manifest: Manifest, objects: Objects) -> str | None:
-        """An import takes a cluster's version where it takes all of that cluster's pools."""
+        """Says why an import skips it: it takes a version only with all of the cluster's pools."""
         if (cluster := _cluster(manifest.key, objects)) is None or not manifest.get("status"):
             return None
         if not re.fullmatch(models.PLANE_VERSION.regex, str(manifest.get(VERSION))):
@@ -168,7 +168,7 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
 
     def awaited_by(self, unit: Unit) -> Key | None:
         name = None if unit.kind == self else unit.links.cluster
-        return version_key(Key(*_CLUSTER, unit.key.namespace, name)) if name else None
+        return Key(*capi.CLUSTER_VERSION, unit.key.namespace, name) if name else None
 
     def followers(self, change: Change, scope: Scope) -> Iterable[Followers]:
         if not (change.after and change.mode == "update"):
@@ -197,7 +197,7 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
         return replace(made, version=or_unknown(unit.primary.get, VERSION))
 
     def outcome(self, change: Change, scope: Scope) -> Outcome:
-        """That of the control plane, to which a topology hands the version on."""
+        """Gives the control plane's outcome. A topology hands the version on to that."""
         unit = change.unit
         before = _plane(unit.key, scope.before) or Unit(CONTROL_PLANE, (unit.primary,))
         after, differences = before, [replace(each, key=before.key) for each in change.differences]

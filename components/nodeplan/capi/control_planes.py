@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from datetime import datetime
 from typing import Any
 
 from nodeplan.capi import templates
 from nodeplan.capi.models import NEW
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments import machines as listing
-from nodeplan.kinds.deployments.deployment import differs
 from nodeplan.kinds.deployments.layout import DEPLOYMENT, MACHINE
+from nodeplan.kinds.deployments.updates import differs
 from nodeplan.kinds.facts import Links
 from nodeplan.kinds.fields import Fields
-from nodeplan.kinds.machines import Machines, MachineSpec, Pace, Rollout, Scaling, progress
+from nodeplan.kinds.machines import Machines, MachineSpec, Pace, Rollout, Scaling
 from nodeplan.kinds.nodes import HasNodes, NewNode, Nodes, fingerprint
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import READY, Change, Readiness, Unit
-from nodeplan.model.capacity import UNKNOWN_CAPACITY
+from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY
 from nodeplan.model.manifest import Key, Manifest, dig, peek
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import replace
@@ -36,7 +37,7 @@ _TROUBLE = ("EtcdClusterHealthy", "ControlPlaneComponentsHealthy", "MachinesRead
 
 
 def first_of(manifest: Manifest, *paths: str) -> Any:
-    """A field that has moved between API versions."""
+    """Reads a field that has moved between API versions."""
     return next((found for path in paths if (found := manifest.get(path)) is not None), None)
 
 
@@ -62,6 +63,13 @@ def pace_of(plane: Manifest) -> Pace | None:
     return Pace(int(surge), 1 - int(surge)) if str(surge) in ("0", "1") else None
 
 
+def force_rollout(was: Any, will: Any, now: datetime) -> Rollout | None:
+    """Gives the rollout that a new `rolloutAfter` causes, at once or from that time."""
+    if was == will or (after := listing.time_of(will)) is None:
+        return None
+    return Rollout(starts=after if after.timestamp() > now.timestamp() else None)
+
+
 def as_deployment(plane: Manifest) -> Manifest:
     """A deployment that would make the same machines, for the code that reads templates."""
     made = Manifest.new(f"{capi.GROUP}/{NEW}", DEPLOYMENT, plane.key.namespace, plane.key.name)
@@ -76,7 +84,7 @@ def managed_cluster(plane: Manifest) -> Any:
 
 
 def refusal_by_azure(plane: Manifest, live: Objects) -> str | None:
-    """Only the operator's object says why. It must be about the version that is asked for now."""
+    """Finds Azure's refusal of the version that is asked for now, in the operator's object."""
     name = dig(managed_cluster(plane), "metadata.name", str) or plane.key.name
     found = live.get(Key(*MANAGED_CLUSTER, plane.key.namespace, name))
     wanted = (plane.get(VERSION, str) or "").removeprefix("v")
@@ -135,8 +143,9 @@ class ControlPlaneKind(HasNodes, Pool):
         unit = change.unit
         if not is_hosted(unit.primary, scope.before):
             return super().outcome(change, scope)
-        nothing = super().outcome(Change(mode="delete", before=None, after=None), scope)
-        nothing = replace(nothing, impact="none", headline="", needs_consent=False)
+        nothing = Outcome(
+            impact="none", before=NOTHING, lowest=NOTHING, after=NOTHING, needs_consent=False
+        )
         if change.mode == "delete":
             return replace(
                 nothing, impact="destroy", headline="DESTROYS the cluster", needs_consent=True
@@ -178,23 +187,22 @@ class ControlPlaneKind(HasNodes, Pool):
             is_ready = plane.key.kind != AKS or plane.get("status.ready")
             return READY if is_ready else _waiting(plane, "the control plane is not ready")
         # Not every provider reports every count.
-        counts = [
+        total, updated, available = (
             first_of(plane, *(f"status.{name}" for name in names))
             for names in (("replicas",), _UP_TO_DATE, _AVAILABLE)
-        ]
+        )
         count = self.declared_count(unit)
-        if count is None or {*counts} <= {count, None}:
+        if count is None or {total, updated, available} <= {count, None}:
             return READY
-        total, available = counts[0] or 0, counts[2] or 0
-        outdated = 0 if counts[1] is None else max(total - counts[1], 0)
-        groups = listing.from_counts(total, available, outdated, Machines())
-        return _waiting(plane, f"the control plane has {progress(groups, count, self.noun)}")
+        progress = listing.describe_progress(total or 0, updated, available or 0, count)
+        return _waiting(plane, f"the control plane has {progress}")
 
 
 def _waiting(plane: Manifest, seen: str) -> Readiness:
-    conditions = first_of(plane, "status.v1beta2.conditions", "status.conditions") or ()
-    bad = (c for c in conditions if dig(c, "type") in _TROUBLE and dig(c, "status") != "True")
-    said = (" ".join(str(dig(each, "message") or "").split()).removeprefix("* ") for each in bad)
+    conditions = capi.list_conditions(plane)
+    said = (
+        message for name, status, message in conditions if name in _TROUBLE and status != "True"
+    )
     return Readiness("waiting", "; ".join(filter(None, (seen, *said))))
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from nodeplan.capi import arguments, models, nodes, servers, templates, versions
+from nodeplan.capi import arguments, models, nodes, templates
 from nodeplan.capi import rules as checks
-from nodeplan.capi.arguments import TIMEOUTS, place
+from nodeplan.capi.arguments import TIMEOUTS, list_paths, place
 from nodeplan.capi.cluster_version import ClusterVersionKind
 from nodeplan.capi.models import NEW, OLD
 from nodeplan.kinds import autoscalers, registry
@@ -33,14 +33,10 @@ from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.durations import canonical_duration
 from nodeplan.model.manifest import FieldPath, Key, Manifest, or_unknown, peek
 from nodeplan.model.objects import Objects, Scope, Served
-from nodeplan.model.schema import camel
 from nodeplan.model.values import replace
 
 _BLANKABLE: tuple[FieldPath, ...] = (
-    *(
-        ("spec", name)
-        for name in ("strategy", "rollout", "remediation", "deletion", "machineNaming")
-    ),
+    *("spec.strategy", "spec.rollout", "spec.remediation", "spec.deletion", "spec.machineNaming"),
     *((*MACHINE_SPEC, name) for name in ("deletion", "taints", "readinessGates")),
     "spec.template.metadata",
 )
@@ -50,28 +46,18 @@ _FIELDS = Fields(
     known_orders=KNOWN_CLUSTER_API_ORDERS,
     harmless=(
         *HARMLESS,
-        *("spec.deletion.order", "spec.strategy.rollingUpdate.deletePolicy"),
-        *("spec.remediation.maxInFlight", "spec.strategy.remediation.maxInFlight"),
-        *("spec.machineNaming.template", "spec.machineNamingStrategy.template"),
+        *list_paths("deletion_order", "remediation_max_in_flight", "machine_naming_template"),
+        *list_paths("min_ready_seconds", "provider_id", *TIMEOUTS),
         *("spec.template.metadata.labels.**", "spec.template.metadata.annotations.**"),
-        *(f"{_MACHINE}.minReadySeconds", f"{_MACHINE}.providerID"),
-        *(f"{_MACHINE}.{camel(name)}" for name in TIMEOUTS),
-        *(f"{_MACHINE}.deletion.{camel(name)}Seconds" for name in TIMEOUTS),
         *(f"{_MACHINE}.readinessGates.{name}" for name in ("conditionType", "polarity")),
         *(f"{_MACHINE}.taints.{name}" for name in ("key", "value", "effect", "propagation")),
     ),
     judged=(
         *JUDGED,
-        *(
-            "spec.clusterName",
-            "spec.rolloutAfter",
-            "spec.rollout.after",
-            "spec.rollout.strategy.type",
-        ),
-        *(f"spec.rollout.strategy.rollingUpdate.{name}" for name in ("maxSurge", "maxUnavailable")),
-        *(f"{_MACHINE}.{name}" for name in ("clusterName", "version", "failureDomain")),
+        *list_paths("rollout_after", "strategy", "max_surge", "max_unavailable"),
+        *list_paths("cluster", "version", "failure_domain", "bootstrap_secret"),
+        f"{_MACHINE}.clusterName",
         *(f"{_MACHINE}.infrastructureRef.**", f"{_MACHINE}.bootstrap.configRef.**"),
-        f"{_MACHINE}.bootstrap.dataSecretName",
     ),
 )
 
@@ -103,13 +89,8 @@ class MachineDeploymentKind(DeploymentKind):
         harm_in_foreground="its machines go undrained",
         advice="Cluster API lets a deployment go once its Machines have been drained.",
     )
-    rules = (*checks.RULES, versions.new_pool_can_join)
-    change_rules = (
-        *checks.CHANGE_RULES,
-        versions.live_pool_can_join,
-        servers.enough_servers,
-        servers.no_rivals,
-    )
+    rules = checks.RULES
+    change_rules = checks.CHANGE_RULES
 
     def further_reads(self, objects: Objects) -> Iterator[Read]:
         yield from capi.control_plane_reads(objects)
@@ -186,26 +167,15 @@ class MachineDeploymentKind(DeploymentKind):
     def drain(self, change: Change, scope: Scope) -> Drain:
         return replace(super().drain(change, scope), skipped_pods={f"{capi.GROUP}/drain": "skip"})
 
-    def suspension(self, deployment: Manifest, objects: Objects) -> str | None:
-        cluster = objects.get(capi.cluster_key(deployment))
-        if cluster and cluster.get("spec.paused"):
-            return f"{cluster} is paused"
-        if deployment.annotation(capi.PAUSE) is not None:
-            return f"it has the annotation {capi.PAUSE}"
-        return None
-
     def explain_wait(self, deployment: Deployment, live: Objects, seen: str) -> Readiness:
         """Says why it waits, from its MachineSets too: only they show a failed preflight check."""
         said = [seen]
         for each in (deployment.manifest, *owned(deployment.key, SET, live)):
-            newer = each.get("status.v1beta2.conditions", list)
-            for condition in newer or each.get("status.conditions", list) or ():
-                message = " ".join(str(condition.get("message") or "").split())
-                state = condition.get("type"), condition.get("status")
-                is_blocked = state == ("ScalingUp", "True") and "blocked" in message
-                is_unready = each is deployment.manifest and state == ("MachinesReady", "False")
-                if message and (is_blocked or is_unready):
-                    said.append(message.removeprefix("* "))
+            for name, status, message in capi.list_conditions(each):
+                is_blocked = (name, status) == ("ScalingUp", "True") and "blocked" in message
+                is_unready = (name, status) == ("MachinesReady", "False")
+                if message and (is_blocked or (is_unready and each is deployment.manifest)):
+                    said.append(message)
         return Readiness("waiting", "; ".join(dict.fromkeys(said)))
 
 

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from nodeplan.capi.control_planes import SURGE, VERSION, ControlPlaneKind, first_of
+from nodeplan.capi.control_planes import SURGE, VERSION, ControlPlaneKind, first_of, force_rollout
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments.layout import REPLICAS
-from nodeplan.kinds.deployments.machines import time_of
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machines import Rollout
 from nodeplan.kinds.outcomes import Outcome
@@ -24,7 +23,10 @@ FIXED_FIELD = error("control-plane-immutable", "This field of a control plane ca
 _BOOT = "spec.kubeadmConfigSpec"
 _CLUSTER = f"{_BOOT}.clusterConfiguration"
 _FORCED = ("spec.rollout.after", "spec.rolloutAfter")
-_FIXED = ("controlPlaneEndpoint", "certificatesDir", "caCertificateValidityPeriodDays")
+_FIXED = [
+    f"{_CLUSTER}.{name}"
+    for name in ("controlPlaneEndpoint", "certificatesDir", "caCertificateValidityPeriodDays")
+]
 _TIMEOUTS = ("nodeDrainTimeout", "nodeVolumeDetachTimeout", "nodeDeletionTimeout")
 IN_PLACE = ("metadata", "deletion", "readinessGates", "taints", *_TIMEOUTS)
 """What reaches running Machines, of a control plane or of a deployment."""
@@ -32,11 +34,8 @@ FIELDS = Fields(
     harmless=(
         *(f"spec.machineTemplate.{at}{name}.**" for at in ("", "spec.") for name in IN_PLACE),
         *(f"spec.{name}.**" for name in ("rollout.strategy", "rolloutStrategy")),
-        *(
-            f"spec.{name}{end}.**"
-            for name in ("remediation", "machineNaming")
-            for end in ("", "Strategy")
-        ),
+        *("spec.remediation.**", "spec.remediationStrategy.**"),
+        *("spec.machineNaming.**", "spec.machineNamingStrategy.**"),
         *(f"{_CLUSTER}.dns.**", f"{_BOOT}.joinConfiguration.discovery.**"),
         f"{_BOOT}.*.timeouts.controlPlaneComponentHealthCheckSeconds",
     ),
@@ -66,21 +65,18 @@ def refusals(
     elif count < 3 and str(first_of(new, *SURGE)) == "0":
         detail = "With a maxSurge of 0, the webhook asks for at least 3."
         yield INVALID_COUNT(detail, "Use 3, or a maxSurge of 1.", at=new, field="spec.replicas")
-    fixed = [
-        path_text(d.steps)
-        for d in differences
-        for name in _FIXED
-        if within(d.steps, f"{_CLUSTER}.{name}")
-    ]
-    if old and has_stacked_etcd(old) != has_stacked_etcd(new):
+    if old is None:
+        return
+    fixed = [path_text(d.steps) for d in differences if any(within(d.steps, at) for at in _FIXED)]
+    if has_stacked_etcd(old) != has_stacked_etcd(new):
         fixed.append(f"{_CLUSTER}.etcd")
-    for field in fixed[:1] if old else ():
+    for field in fixed[:1]:
         detail = "The webhook refuses the change, and no machine is replaced."
         yield FIXED_FIELD(detail, "Leave it as it is, or make a new cluster.", at=new, field=field)
 
 
 def _reboots(difference: Difference) -> bool:
-    """Empty and absent mean the same, but for taints."""
+    """Whether an edit changes how machines boot. Empty and absent are alike, but for taints."""
     steps, values = difference.steps, (difference.before, difference.after)
     is_blank = all(each in (None, [], {}) for each in values) and steps[-1] != "taints"
     return within(steps, _BOOT) and FIELDS.effect_of("", steps) == "judged" and not is_blank
@@ -94,18 +90,15 @@ class KubeadmKind(ControlPlaneKind):
             return None
         old, new = change.before.primary, change.after.primary
         was, will = (capi.essential(first_of(m, *capi.CONTROL_PLANE_TEMPLATES)) for m in (old, new))
-        if was != will or with_v(old.get(VERSION, str) or "") != with_v(
-            new.get(VERSION, str) or ""
-        ):
+        versions = {with_v(each.get(VERSION, str) or "") for each in (old, new)}
+        if was != will or len(versions) > 1:
             return Rollout()
         boot = [each.steps for each in change.differences if _reboots(each)]
         if any(steps[2:3] != ("initConfiguration",) for steps in boot):
             # Between API versions, the same settings are spelt otherwise.
             return Rollout(verb="rolls" if old.version == new.version else "may roll")
-        if (after := time_of(first_of(new, *_FORCED))) and first_of(old, *_FORCED) != first_of(
-            new, *_FORCED
-        ):
-            return Rollout(starts=after if after.timestamp() > scope.now.timestamp() else None)
+        if forced := force_rollout(first_of(old, *_FORCED), first_of(new, *_FORCED), scope.now):
+            return forced
         return Rollout(verb="may replace", nodes_replaced=1) if boot else None
 
     def outcome(self, change: Change, scope: Scope) -> Outcome:

@@ -9,13 +9,13 @@ from nodeplan.capi import control_planes, topology_reviews, upgrades, versions
 from nodeplan.capi.control_planes import AKS, CONTROL_PLANE, KUBEADM, VERSION
 from nodeplan.capi.kubeadm import KUBEADM_PLANE, has_stacked_etcd, refusals
 from nodeplan.capi.topologies import pools_of
-from nodeplan.capi.topology_reviews import DELETED
+from nodeplan.capi.topology_reviews import DELETED, dropped_count
 from nodeplan.kinds.accounts import Account, Edit, Sides
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments.layout import REPLICAS
 from nodeplan.kinds.protocol import Change, Mode, Unit
 from nodeplan.model.diagnostics import Diagnostic, warning
-from nodeplan.model.manifest import Key, Manifest, Steps, dig, leaves, within
+from nodeplan.model.manifest import Key, Manifest, Steps, dig, leaves, or_unknown, within
 from nodeplan.model.objects import Objects
 from nodeplan.model.values import replace
 from nodeplan.model.versions import is_older, with_v
@@ -25,24 +25,34 @@ ENTRY_DELETED = warning("aks-resource-deleted", "An Azure resource leaves the co
 NOT_SEQUENCED = warning("upgrade-not-sequenced", "Pools do not wait for their control plane")
 
 _POLICY = ("metadata", "annotations", "serviceoperator.azure.com/reconcile-policy")
+_KEEPING = ("skip", "detach-on-delete")
 _CLUSTER_HOLDERS = ("ManagedCluster", "ResourceGroup")
 
 
 def accounts(sides: Sides) -> Iterator[Account]:
-    clusters = [*sides.before.of(capi.GROUP, "Cluster"), *sides.after.of(capi.GROUP, "Cluster")]
-    owners = {capi.named_at(each, "spec.controlPlaneRef"): each.key for each in clusters}
+    clusters = [*sides.before.of(*capi.CLUSTER), *sides.after.of(*capi.CLUSTER)]
+    owners = {
+        or_unknown(capi.named_at, each, "spec.controlPlaneRef"): each.key for each in clusters
+    }
     edits = dict(sides.edits)
     for key, cluster in owners.items():
         edit = edits.get(cluster)
         if key and edit and not (edit.new or (edit.old and edit.old.get("spec.topology"))):
             edits[key] = Edit(sides.before.get(key), None)  # It goes with its Cluster.
     for key, edit in edits.items():
-        manifest = edit.new or edit.old
-        if manifest and key.kind in (KUBEADM, AKS) and key.group.endswith(capi.GROUP):
-            name = manifest.labels.get(capi.CLUSTER_LABEL, key.name)
-            cluster = owners.get(key) or Key(capi.GROUP, "Cluster", key.namespace, name)
-            yield (_kubeadm if key.kind == KUBEADM else _aks)(key, edit, cluster, sides)
+        # One that cannot be read stays unjudged, and must not hide the others.
+        if account := or_unknown(_account_for_plane, key, edit, owners.get(key), sides):
+            yield account
     yield from topology_reviews.accounts(sides)
+
+
+def _account_for_plane(key: Key, edit: Edit, cluster: Key | None, sides: Sides) -> Account | None:
+    manifest = edit.new or edit.old
+    if not (manifest and key.kind in (KUBEADM, AKS) and key.group.endswith(capi.GROUP)):
+        return None
+    name = manifest.labels.get(capi.CLUSTER_LABEL, key.name)
+    cluster = cluster or Key(*capi.CLUSTER, key.namespace, name)
+    return (_kubeadm if key.kind == KUBEADM else _aks)(key, edit, cluster, sides)
 
 
 def _as_it_runs(edit: Edit, key: Key, live: Objects) -> tuple[Manifest | None, Manifest | None]:
@@ -62,13 +72,10 @@ def _version_problems(
     was, will = (_version(each) for each in (old, new))
     if not will or was == will:
         return
-    found = sides.before.get(cluster) or Manifest.new(
-        f"{capi.GROUP}/v1beta2", "Cluster", cluster.namespace, cluster.name
-    )
-    plane = new.set(VERSION, was)
-    yield from upgrades.refusals(
-        upgrades.Upgrade(new.key, was, will, plane, found, sides.scope.before)
-    )
+    stand_in = Manifest.new(f"{capi.GROUP}/v1beta2", "Cluster", cluster.namespace, cluster.name)
+    found, plane = sides.before.get(cluster) or stand_in, new.set(VERSION, was)
+    upgrade = upgrades.Upgrade(new.key, was, will, plane, found, sides.scope.before)
+    yield from upgrades.refusals(upgrade)
     ahead = (p for p, _ in pools_of(found, sides.after) if is_older(was, p.get(capi.VERSION, str)))
     if names := [pool.key.name for pool in ahead]:
         detail = f"{listed(names)} would ask for a version that the control plane does not run yet."
@@ -82,10 +89,10 @@ def _version(plane: Manifest) -> str | None:
     return version and with_v(version)
 
 
-def _mode(edit: Edit, *, recreated: bool, refused: bool = False) -> Mode:
+def _mode(edit: Edit, *, refused: bool) -> Mode:
     if not (edit.old and edit.new):
         return "delete" if edit.old else "create"
-    return "replace" if recreated else "none" if refused else "update"
+    return "replace" if edit.recreates(refused=refused) else "none" if refused else "update"
 
 
 def _kubeadm(key: Key, edit: Edit, cluster: Key, sides: Sides) -> Account:
@@ -95,28 +102,19 @@ def _kubeadm(key: Key, edit: Edit, cluster: Key, sides: Sides) -> Account:
     if old and new:
         problems += _version_problems(old, new, cluster, sides)
         refused = refused or any(each.code == upgrades.SKIPS_MINOR.name for each in problems)
-        problems += topology_reviews.dropped_count(
-            old.get(REPLICAS), new.get(REPLICAS), key, REPLICAS
-        )
+        problems += dropped_count(old.get(REPLICAS), new.get(REPLICAS), key, REPLICAS)
         if _version(old) != _version(new):
             made = control_planes.as_deployment(new)
             problems += versions.other_versions(made, sides.after, key, "spec.version")
-    mode = _mode(edit, recreated=edit.recreates(refused=refused), refused=refused)
+    mode = _mode(edit, refused=refused)
     if old and mode in ("delete", "replace"):
         data = ", and etcd with them" if has_stacked_etcd(old) else ""
         detail = f"Once the cluster has no workers, its machines go together, undrained{data}."
-        problems.append(
-            DELETED(detail, "Keep it in the files, unforced, unless that is meant.", at=key)
-        )
-    before, after = (
-        Unit(KUBEADM_PLANE, (m,)) if m else None for m in (old, old if mode == "none" else new)
-    )
-    change = Change(
-        mode=mode,
-        before=before,
-        after=after,
-        differences=() if mode == "none" else edit.differences,
-    )
+        fix = "Keep it in the files, unforced, unless that is meant."
+        problems.append(DELETED(detail, fix, at=key))
+    new, differences = (old, ()) if mode == "none" else (new, edit.differences)
+    before, after = (Unit(KUBEADM_PLANE, (each,)) if each else None for each in (old, new))
+    change = Change(mode=mode, before=before, after=after, differences=differences)
     return Account(key=key, phases=[[change]], problems=problems)
 
 
@@ -124,18 +122,15 @@ def _entries(plane: Manifest | None) -> dict[tuple[Any, ...], Any]:
     """An AKS control plane's Azure objects, by what identifies each."""
     found = {}
     for each in (plane.get("spec.resources", list) if plane else None) or ():
-        name = dig(each, "metadata.name")
-        found[dig(each, "kind"), name, dig(each, "spec.azureName") or name] = each
+        name = dig(each, "metadata.name", str)
+        found[dig(each, "kind", str), name, dig(each, "spec.azureName", str) or name] = each
     return found
 
 
 def _aks(key: Key, edit: Edit, cluster: Key, sides: Sides) -> Account:
     old, new = _as_it_runs(edit, key, sides.scope.before)
     was, will = _entries(old), _entries(None if edit.recreates(refused=False) else new)
-    is_kept = ("skip", "detach-on-delete")
-    gone = [
-        name for name, each in was.items() if name not in will and dig(each, _POLICY) not in is_kept
-    ]
+    gone = [name for name in was if name not in will and dig(was[name], _POLICY) not in _KEEPING]
     problems, is_destroyed = [], any(kind in _CLUSTER_HOLDERS for kind, *_ in gone)
     if gone:
         names = listed(f"{kind} {name}" for kind, name, _ in gone)
@@ -159,7 +154,7 @@ def _aks(key: Key, edit: Edit, cluster: Key, sides: Sides) -> Account:
 
 
 def _unjudged(was: dict[tuple[Any, ...], Any], will: dict[tuple[Any, ...], Any]) -> Iterator[Steps]:
-    """Azure does not say which fields of a cluster make it reimage nodes."""
+    """Lists changed fields of the entries. Azure does not say which make it reimage nodes."""
     for index, (name, entry) in enumerate(will.items()):
         before, after = (dict(leaves(dig(each, "spec"))) for each in (was.get(name, entry), entry))
         for at in (at for at in before | after if before.get(at) != after.get(at)):

@@ -5,16 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from nodeplan.capi import servers, versions
 from nodeplan.capi.arguments import ROLES, WRONG_TEMPLATE, place
 from nodeplan.capi.models import NEW
 from nodeplan.capi.templates import CAPACITY_HINT, CLEANING, not_generated
 from nodeplan.capi.versions import CHECKS, SKIP_CHECKS, skipped_checks
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments import rules as shared
-from nodeplan.kinds.deployments.deployment import differs
 from nodeplan.kinds.deployments.layout import MACHINE_SPEC, SELECTOR
+from nodeplan.kinds.deployments.updates import Update, differs
 from nodeplan.kinds.pools import machine_count
-from nodeplan.kinds.protocol import Change, ChangeRule, Rule, Unit
+from nodeplan.kinds.protocol import ChangeRule, Rule, Unit
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Steps, dig, path_text
 from nodeplan.model.objects import Scope
@@ -28,8 +29,6 @@ SCALE_FROM_ZERO = warning("capi-scale-from-zero", "Pool may be unable to grow fr
 IDENTITY_CHANGED = error("capi-identity-changed", "A deployment's cluster and selector are fixed")
 DISKS_CLEANED = error("capi-disks-cleaned", "The rollout would clean the disks that it is to keep")
 
-Found = Iterator[Diagnostic]
-
 _REPORT_CAPACITY = ("AWSMachineTemplate", "HCloudMachineTemplate")
 _RESERVED_TAINT = re.compile(
     r"node\.cluster\.x-k8s\.io/(uninitialized|outdated-revision)"
@@ -42,13 +41,13 @@ def _refused(unit: Unit, path: Steps, detail: str, fix: str) -> Diagnostic:
     return REFUSED(detail, fix, at=unit.key, field=path_text(path))
 
 
-def name_fits_a_label(unit: Unit, scope: Scope) -> Found:
+def name_fits_a_label(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     if len(unit.key.name) > 63:
         detail = "The name becomes a label's value, which has at most 63 characters."
         yield _refused(unit, ("metadata", "name"), detail, "Shorten it.")
 
 
-def one_cluster(unit: Unit, scope: Scope) -> Found:
+def one_cluster(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     inner = (*MACHINE_SPEC, "clusterName")
     outer, other = unit.primary.get("spec.clusterName", str), unit.primary.get(inner, str)
     if outer and other and outer != other:
@@ -56,14 +55,14 @@ def one_cluster(unit: Unit, scope: Scope) -> Found:
         yield _refused(unit, inner, detail, "Name the same Cluster in both.")
 
 
-def has_boot_data(unit: Unit, scope: Scope) -> Found:
+def has_boot_data(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     block = unit.primary.get(path := capi.BOOTSTRAP_REF[:-1], dict)
     if block is not None and not block.get("configRef") and block.get("dataSecretName") is None:
         fix = "Set bootstrap, or bootstrap_secret (configRef or dataSecretName in YAML)."
         yield _refused(unit, path, "Nothing says how the machines boot.", fix)
 
 
-def valid_pace(unit: Unit, scope: Scope) -> Found:
+def valid_pace(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     manifest = unit.primary
     for argument in ("max_surge", "max_unavailable", "remediation_max_in_flight"):
         field = path_text(place(manifest, argument))
@@ -80,14 +79,14 @@ def valid_pace(unit: Unit, scope: Scope) -> Found:
         yield _refused(unit, strategy, "A strategy needs a type.", "Write RollingUpdate.")
 
 
-def random_names(unit: Unit, scope: Scope) -> Found:
+def random_names(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     text = unit.primary.get(path := place(unit.primary, "machine_naming_template"), str)
     if text and "{{ .random }}" not in text:
         detail = "The names of the Machines would not differ."
         yield _refused(unit, path, detail, "Put {{ .random }} in it, with those spaces.")
 
 
-def allowed_taints(unit: Unit, scope: Scope) -> Found:
+def allowed_taints(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     path = place(unit.primary, "taints")
     for index, taint in enumerate(unit.primary.get(path, list) or ()):
         key = dig(taint, "key", str) or ""
@@ -96,7 +95,7 @@ def allowed_taints(unit: Unit, scope: Scope) -> Found:
             yield _refused(unit, (*path, index, "key"), detail, "Use a key of your own.")
 
 
-def no_repeats(unit: Unit, scope: Scope) -> Found:
+def no_repeats(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     for argument, names in (("taints", ("key", "effect")), ("readiness_gates", ("conditionType",))):
         items = unit.primary.get(path := place(unit.primary, argument), list) or ()
         seen = [tuple(dig(item, name, str) for name in names) for item in items]
@@ -105,15 +104,15 @@ def no_repeats(unit: Unit, scope: Scope) -> Found:
             yield _refused(unit, (*path, index), detail, "Remove one of them.")
 
 
-def known_preflight_checks(unit: Unit, scope: Scope) -> Found:
+def known_preflight_checks(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     if unknown := sorted(skipped_checks(unit.primary) - {*CHECKS}):
         detail = f"There is no preflight check {unknown[0]}."
         path = ("metadata", "annotations", SKIP_CHECKS)
         yield _refused(unit, path, detail, f"Choose among {', '.join(CHECKS)}.")
 
 
-def plain_selector(unit: Unit, scope: Scope) -> Found:
-    """The webhook admits any selector, but the controller must turn it into plain labels."""
+def plain_selector(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    """Refuses a selector that the webhook admits, and the controller cannot turn into labels."""
     path = ("spec", "selector", "matchExpressions")
     for index, test in enumerate(unit.primary.get(path, list) or ()):
         if dig(test, "operator", str) != "In" or len(dig(test, "values", list) or ()) > 1:
@@ -126,11 +125,9 @@ def plain_selector(unit: Unit, scope: Scope) -> Found:
             )
 
 
-def grows_from_zero(unit: Unit, scope: Scope) -> Found:
-    limits, key = (
-        capi.read(unit.primary).range,
-        capi.named_at(unit.primary, capi.INFRASTRUCTURE_REF),
-    )
+def grows_from_zero(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    limits = capi.read(unit.primary).range
+    key = capi.named_at(unit.primary, capi.INFRASTRUCTURE_REF)
     if not (limits and limits["min"] == 0 and key) or key.kind in _REPORT_CAPACITY:
         return
     hints = [f"{CAPACITY_HINT}/{name}" for name in ("cpu", "memory")]
@@ -144,7 +141,7 @@ def grows_from_zero(unit: Unit, scope: Scope) -> Found:
         )
 
 
-def usable_templates(unit: Unit, scope: Scope) -> Found:
+def usable_templates(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     for (role, path), other in zip(ROLES.items(), reversed(ROLES), strict=True):
         if (key := capi.named_at(unit.primary, path)) is None:
             continue
@@ -163,7 +160,7 @@ def usable_templates(unit: Unit, scope: Scope) -> Found:
             )
 
 
-def cluster_exists(unit: Unit, scope: Scope) -> Found:
+def cluster_exists(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     key = capi.cluster_key(unit.primary)
     if (key.group, key.kind) in scope.after.listed and not scope.after.get(key):
         detail = f"The controller does nothing for it until there is a {key}."
@@ -171,33 +168,35 @@ def cluster_exists(unit: Unit, scope: Scope) -> Found:
         yield CLUSTER_MISSING(detail, fix, at=unit.key, field="spec.clusterName")
 
 
-def keeps_identity(change: Change, scope: Scope) -> Found:
-    if not (change.before and change.after) or change.mode == "replace":
+@shared.on_update
+def keeps_identity(update: Update) -> Iterator[Diagnostic]:
+    if update.change.mode == "replace":
         return
-    old, new = change.before.primary, change.after.primary
+    old, new = update.before.primary, update.after.primary
     other = "or declare a deployment of another name and then remove this one."
     if (cluster := old.get("spec.clusterName")) != new.get("spec.clusterName"):
         detail = f"Its machines are in {cluster}, and the webhook refuses another Cluster."
         yield IDENTITY_CHANGED(detail, f"Keep it, {other}", at=new, field="spec.clusterName")
-    elif differs(change, SELECTOR):
+    elif differs(update.change, SELECTOR):
         detail = "The controller finds its machines by it, and may lose or duplicate them."
         yield IDENTITY_CHANGED(detail, f"Keep the live selector, {other}", at=new, field=SELECTOR)
 
 
-def keeps_disks(change: Change, scope: Scope) -> Found:
-    """Metal3 gives a template's cleaning mode only to the machines that were made from it."""
-    if not (change.before and change.after and differs(change, capi.INFRASTRUCTURE_REF)):
+@shared.on_update
+def keeps_disks(update: Update) -> Iterator[Diagnostic]:
+    """Refuses to switch cleaning off in a roll: Metal3 gives the mode only to later machines."""
+    if not differs(update.change, capi.INFRASTRUCTURE_REF):
         return
-    old = capi.template_of(change.before.primary, capi.INFRASTRUCTURE_REF, scope.before)
-    new = capi.template_of(change.after.primary, capi.INFRASTRUCTURE_REF, scope.after)
+    old = capi.template_of(update.before.primary, capi.INFRASTRUCTURE_REF, update.scope.before)
+    new = capi.template_of(update.after.primary, capi.INFRASTRUCTURE_REF, update.scope.after)
     if not (old and new and old.key != new.key and new.get(CLEANING) == "disabled"):
         return
-    if old.get(CLEANING) != "disabled" and machine_count(change.before, scope.before) != 0:
+    if old.get(CLEANING) != "disabled" and machine_count(update.before, update.scope.before) != 0:
         yield DISKS_CLEANED(
             f"The new template switches cleaning off, but the running machines keep the mode of "
             f"{old.key.name}. Each host's disks would be cleaned as its machine is replaced.",
             "First apply automatedCleaningMode: disabled alone, which replaces no machine.",
-            at=change.after.key,
+            at=update.new.key,
         )
 
 
@@ -215,10 +214,15 @@ RULES: tuple[Rule, ...] = (
     usable_templates,
     cluster_exists,
     grows_from_zero,
+    versions.new_pool_can_join,
 )
 CHANGE_RULES: tuple[ChangeRule, ...] = (
     keeps_identity,
     not_generated,
     *shared.CHANGE_RULES,
     keeps_disks,
+    versions.live_pool_can_join,
+    servers.check_new_pool,
+    servers.check_live_pool,
+    servers.no_rivals,
 )

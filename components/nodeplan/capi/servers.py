@@ -10,7 +10,9 @@ from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.cluster_api.template import Stock
 from nodeplan.kinds.deployments.layout import DEPLOYMENT, REPLICAS, Deployment
 from nodeplan.kinds.deployments.machines import machine_objects
-from nodeplan.kinds.deployments.rules import kind_of
+from nodeplan.kinds.deployments.rules import on_update
+from nodeplan.kinds.deployments.updates import Update
+from nodeplan.kinds.machines import Pace
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, path_text
@@ -22,8 +24,6 @@ TOO_FEW = error("capi-too-few-servers", "There are not enough servers for this s
 NO_SPARE = error("capi-no-spare-server", "The rollout needs a free server, and there is none")
 CEILING = warning("capi-range-exceeds-servers", "The autoscaler may ask for too many servers")
 COMPETING = warning("capi-competing", "Deployments compete for the same servers")
-
-Found = Iterator[Diagnostic]
 
 
 class _Claim(Struct, frozen=True):
@@ -71,21 +71,29 @@ def _servers(count: int) -> str:
     return f"{count or 'no'} server{'' if count == 1 else 's'}"
 
 
-def enough_servers(change: Change, scope: Scope) -> Found:
-    if change.after is None or change.mode == "none":
+def check_new_pool(change: Change, scope: Scope) -> Iterator[Diagnostic]:
+    if change.before is None and (claim := _claim(change.unit.primary, scope, rolls=False)):
+        yield from _check_supply(claim, grows=True, pace=None)
+
+
+@on_update
+def check_live_pool(update: Update) -> Iterator[Diagnostic]:
+    new, scope = update.after.primary, update.scope
+    if update.change.mode == "none" or stock_of(new, scope.after) is None:
         return
-    new = change.after.primary
-    if stock_of(new, scope.after) is None:
-        return
-    turnover = kind_of(change.after).turnover(change, scope)
-    rolls = bool(turnover and turnover.replaced and turnover.made)
-    pace = turnover.new.pace(turnover.will) if turnover else None
-    claim, size = _claim(new, scope, rolls), capi.read(new).replicas
-    assert claim is not None
+    if claim := _claim(new, scope, rolls=bool(update.replaced and update.made)):
+        grows = claim.deployment.replicas > update.old.replicas
+        yield from _check_supply(
+            claim, grows, update.new.pace(update.will) if claim.rolls else None
+        )
+
+
+def _check_supply(claim: _Claim, grows: bool, pace: Pace | None) -> Iterator[Diagnostic]:
+    """Checks that the servers suffice for the size, a rollout at `pace`, and the range."""
+    new, size = claim.deployment.manifest, claim.deployment.replicas
     source, free = claim.stock.source, len(claim.stock.free)
-    grows = change.before is None or size > capi.read(change.before.primary).replicas
     has = f"{source} has {_servers(len(claim.stock.servers))}, of which {free} free"
-    if size > claim.most and (rolls or grows):
+    if size > claim.most and (claim.rolls or grows):
         yield TOO_FEW(
             f"{has}. The pool can reach {claim.most} of its {size} machines; "
             "the rest would wait for ever, and report no failure.",
@@ -93,7 +101,7 @@ def enough_servers(change: Change, scope: Scope) -> Found:
             at=new,
             field=REPLICAS,
         )
-    elif rolls and claim.held and size == claim.most and pace and not pace.unavailable:
+    elif claim.held and size == claim.most and pace and not pace.unavailable:
         yield NO_SPARE(
             f"{has}. No old machine goes until a new one is ready, so the rollout would stall.",
             "Set max_surge=0 and max_unavailable=1 to reuse the servers one at a time, "
@@ -112,7 +120,7 @@ def _all_claims(after: Objects, before: Objects, declared: Objects) -> list[_Cla
     return [*filter(None, (_claim(each, scope) for each in after.of(capi.GROUP, DEPLOYMENT)))]
 
 
-def no_rivals(change: Change, scope: Scope) -> Found:
+def no_rivals(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     if change.after is None or change.mode == "none":
         return
     ours = _claim(change.after.primary, scope)

@@ -27,7 +27,11 @@ TOPOLOGY_OWNED = error("capi-topology-owned", "A ClusterClass topology owns this
 CAPACITY_HINT = "capacity.cluster-autoscaler.kubernetes.io"
 CLEANING = (*MACHINE_SPEC, "automatedCleaningMode")
 
-_HINTS = {"cpu": "cpu", "memory": "memory", "gpu": "gpu-count"}
+_HINTS = {
+    "cpu": f"{CAPACITY_HINT}/cpu",
+    "memory": f"{CAPACITY_HINT}/memory",
+    "gpu": f"{CAPACITY_HINT}/gpu-count",
+}
 _MACHINES = "AWS Azure Docker GCP HCloud HetznerBareMetal Kubevirt Metal3 OpenStack Proxmox VSphere"
 _CONFIGS = "EKS Kubeadm RKE2 Talos"
 _IN_PLACE = {"Metal3MachineTemplate": (CLEANING, ("spec", "nodeReuse"))}
@@ -110,20 +114,16 @@ class AnyTemplateKind(TemplateKind):
 
 
 def _api_version(args: Mapping[str, Any]) -> str:
-    """A stand-in where the argument is faulty, so that the rest can be checked."""
+    """Reads the argument, or gives a stand-in for a faulty one so that the rest can be checked."""
     given = str(args.get("api_version"))
     return given if re.fullmatch(models.API_VERSION.regex, given) else f"{capi.INFRASTRUCTURE}/v1"
 
 
 def _whole_spec(spec: Any) -> Any:
     # vSphere's machine settings have a `template` too, which is text.
-    if (
-        not isinstance(spec, Mapping)
-        or [*spec] == ["template"]
-        or isinstance(spec.get("template"), Mapping)
-    ):
+    if not isinstance(spec, Mapping) or isinstance(spec.get("template"), Mapping):
         return spec
-    return {"template": {"spec": spec}}
+    return spec if [*spec] == ["template"] else {"template": {"spec": spec}}
 
 
 def new_machine(deployment: Manifest, objects: Objects) -> MachineSpec:
@@ -153,9 +153,7 @@ def _node_size(deployment: Manifest, objects: Objects) -> NodeSize | None:
         if size := reported or kind.node_size(template, objects):
             return size
     # These come last, since they stay the same when the template changes.
-    return size_of(
-        {name: deployment.annotation(f"{CAPACITY_HINT}/{_HINTS[name]}") for name in _HINTS}
-    )
+    return size_of({name: deployment.annotation(key) for name, key in _HINTS.items()})
 
 
 def stock_of(deployment: Manifest, objects: Objects) -> Stock | None:
@@ -164,7 +162,7 @@ def stock_of(deployment: Manifest, objects: Objects) -> Stock | None:
 
 
 def with_reported_sizes(after: Objects, before: Objects) -> Objects:
-    """A template that stays keeps what its provider reports. Call it through `derive`."""
+    """Gives each template that stays what its provider reports. Call it through `derive`."""
     return after.changed(
         declared.set("status", live.get("status"))
         for live in before

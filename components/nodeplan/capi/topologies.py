@@ -7,15 +7,15 @@ from typing import Any
 
 from nodeplan.kinds import registry
 from nodeplan.kinds.cluster_api import objects as capi
-from nodeplan.kinds.deployments.deployment import differs
 from nodeplan.kinds.deployments.layout import DEPLOYMENT, REPLICAS
-from nodeplan.kinds.deployments.machines import from_counts
+from nodeplan.kinds.deployments.machines import describe_progress
+from nodeplan.kinds.deployments.updates import differs
 from nodeplan.kinds.fields import Fields
-from nodeplan.kinds.machines import Machines, MachineSpec, Rollout, Scaling, progress
+from nodeplan.kinds.machines import MachineSpec, Rollout, Scaling
 from nodeplan.kinds.pools import Pool, machines_of
 from nodeplan.kinds.protocol import READY, Change, Difference, Readiness, Unit
 from nodeplan.kinds.views import Followers
-from nodeplan.model.manifest import Manifest, dig, or_unknown, path_text
+from nodeplan.model.manifest import Manifest, Steps, dig, or_unknown, path_text
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import Struct, replace
 from nodeplan.model.versions import has_reached, version_numbers
@@ -54,9 +54,7 @@ class MachinePoolKind(Pool):
         if is_seen and (ready or 0) == wanted and updated in (wanted, None):
             return READY
         total = pool.get("status.replicas", int) or ready or 0
-        outdated = 0 if updated is None else max(total - updated, 0)
-        groups = from_counts(total, ready or 0, outdated, Machines())
-        return Readiness("waiting", progress(groups, wanted or 0, self.noun))
+        return Readiness("waiting", describe_progress(total, updated, ready or 0, wanted or 0))
 
 
 def pools_of(cluster: Manifest, live: Objects) -> Iterator[tuple[Manifest, Unit]]:
@@ -78,7 +76,7 @@ def _cluster_key(pool: Manifest) -> list[Hashable]:
 
 
 def oldest_version(pool: Manifest, unit: Unit, live: Objects) -> str | None:
-    """Of what a pool asks for, and of what its machines run."""
+    """Finds the oldest of the version that a pool asks for, and those that its machines run."""
     versions = [each.spec.version for each in machines_of(unit, live) if each.count != 0]
     known = filter(version_numbers, [pool.get(capi.VERSION, str), *versions])
     return min(known, key=version_numbers, default=None)
@@ -91,6 +89,7 @@ class Worker(Struct, frozen=True):
     entry: Any
     is_deferred: bool
     """An annotation keeps it at its version."""
+    path: Steps
 
     @property
     def name(self) -> str:
@@ -99,11 +98,11 @@ class Worker(Struct, frozen=True):
 
 def workers_of(cluster: Manifest) -> Iterator[Worker]:
     for kind, name in LISTS.items():
-        is_held = False
-        for entry in cluster.get(("spec", "topology", "workers", name), list) or ():
+        path, is_held = ("spec", "topology", "workers", name), False
+        for index, entry in enumerate(cluster.get(path, list) or ()):
             notes = dig(entry, "metadata.annotations", dict) or {}
             is_held = is_held or _HOLD in notes
-            yield Worker(kind, entry, is_held or _DEFER in notes)
+            yield Worker(kind, entry, is_held or _DEFER in notes, (*path, index))
 
 
 def generated(cluster: Manifest, live: Objects) -> Iterator[tuple[Worker, Manifest, Unit]]:

@@ -8,29 +8,19 @@ from typing import Any
 from nodeplan.capi import classes, kubeadm, topologies, upgrades
 from nodeplan.capi.classes import CONTROL_PLANE, Recipe, class_key
 from nodeplan.capi.control_planes import CONTROL_PLANE as PLANE_KIND
-from nodeplan.capi.control_planes import KUBEADM, pace_of
+from nodeplan.capi.control_planes import KUBEADM, force_rollout, pace_of
 from nodeplan.capi.models import NEW
 from nodeplan.kinds import autoscalers
 from nodeplan.kinds.accounts import Account, Edit, Sides, Stated
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments.layout import DEPLOYMENT
-from nodeplan.kinds.deployments.machines import time_of
 from nodeplan.kinds.deployments.provider_spec import machine_in, named_size
 from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Pace, Rollout, count_of
 from nodeplan.kinds.outcomes import PoolChange, work_out
 from nodeplan.kinds.pools import machines_of
 from nodeplan.kinds.protocol import Change, Mode, Unit
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import (
-    FieldPath,
-    Key,
-    Manifest,
-    Steps,
-    dig,
-    path_text,
-    steps_of,
-    within,
-)
+from nodeplan.model.manifest import Key, Manifest, Steps, dig, or_unknown, path_text, within
 from nodeplan.model.objects import Objects
 from nodeplan.model.values import Struct, replace
 from nodeplan.model.versions import has_reached, minors_between
@@ -43,23 +33,14 @@ TOPOLOGY_FIXED = error("topology-immutable", "A Cluster cannot gain or lose a to
 
 _JUDGED = ("name", "class", "replicas", "variables", "failureDomain", "failureDomains", "rollout")
 _HARMLESS = (*kubeadm.IN_PLACE, "minReadySeconds", "healthCheck", "machineHealthCheck", "strategy")
-_OF_TOPOLOGY = (
-    "class",
-    "classRef",
-    "classNamespace",
-    "version",
-    "variables",
-    "controlPlane",
-    "workers",
-)
+_OF_CLASS = ("class", "classRef", "classNamespace")
+_OF_TOPOLOGY = (*_OF_CLASS, "version", "variables", "controlPlane", "workers")
 
 
-def dropped_count(was: Any, will: Any, at: Key, field: FieldPath) -> Iterator[Diagnostic]:
+def dropped_count(was: Any, will: Any, at: Key, field: str) -> Iterator[Diagnostic]:
     if will is None and was not in (None, 1):
         detail = f"Without it the count does not stay at {was}: it becomes 1."
-        yield COUNT_DROPPED(
-            detail, "Keep it in the files.", at=at, field=path_text(steps_of(field))
-        )
+        yield COUNT_DROPPED(detail, "Keep it in the files.", at=at, field=field)
 
 
 def accounts(sides: Sides) -> Iterator[Account]:
@@ -67,20 +48,22 @@ def accounts(sides: Sides) -> Iterator[Account]:
     for each in sides.after.of(capi.GROUP, "ClusterClass"):
         if not {each.key, *classes.templates_of(each)}.isdisjoint(sides.edits):
             reached[each.key] = []
-    clusters = (*sides.before.of(capi.GROUP, "Cluster"), *sides.after.of(capi.GROUP, "Cluster"))
+    clusters = (*sides.before.of(*capi.CLUSTER), *sides.after.of(*capi.CLUSTER))
     for key in dict.fromkeys(each.key for each in clusters if each.get("spec.topology")):
         old, new = sides.before.get(key), sides.after.get(key)
         through = reached.get(class_key(new)) if old and new and old.get("spec.topology") else None
         if old and new and through is not None and class_key(old) == class_key(new):
             through.append(key.label)
         if key in sides.edits or through is not None:
-            yield _cluster(key, sides.edits.get(key) or Edit(old, new), sides)
+            # One that cannot be read must not hide the others.
+            account = or_unknown(_cluster, key, sides.edits.get(key) or Edit(old, new), sides)
+            yield account or Account(key=key, unjudged=[("spec", "topology")])
     for key, names in reached.items():
         if sides.before.get(key) is None:
             yield Account(key=key)
         elif names:
             detail = f"It reaches {counted(len(names), 'Cluster')} at once: {listed(names, 10)}."
-            if (capi.GROUP, "Cluster") not in sides.scope.before.listed:
+            if capi.CLUSTER not in sides.scope.before.listed:
                 detail += " Others may use it that are not in these files."
             fix = "To take them one by one, add a new class and move each Cluster to it."
             yield Account(key=key, problems=[CLASS_REACH(detail, fix, at=key)])
@@ -107,6 +90,14 @@ class _Part(Struct, frozen=True):
         for each in (dig(self.recipe.role, "template"), *reversed(sources)):
             made = made.annotated(dig(each, "metadata.annotations", dict) or {})
         return made.set("spec.rollout.strategy", next(filter(None, found), None))
+
+    @property
+    def version(self) -> str | None:
+        return self.cluster.get(topologies.VERSION, str)
+
+    @property
+    def waits_for_deletion(self) -> bool:
+        return capi.read(self.deployment).strategy == "OnDelete"
 
     @property
     def is_autoscaled(self) -> bool:
@@ -144,10 +135,8 @@ def _parts(cluster: Manifest | None, objects: Objects) -> dict[Key, _Part]:
         return {}
     at: Steps = ("spec", "topology", "controlPlane")
     found = {cluster.key: (CONTROL_PLANE, cluster.get(at), False, at)}
-    for worker in topologies.workers_of(cluster):
-        at = ("spec", "topology", "workers", topologies.LISTS[worker.kind])
-        at += (cluster.get(at).index(worker.entry),)
-        found[_key_of(cluster.key, worker)] = worker.kind, worker.entry, worker.is_deferred, at
+    for each in topologies.workers_of(cluster):
+        found[_key_of(cluster.key, each)] = each.kind, each.entry, each.is_deferred, each.path
     return {
         key: _Part(cluster, *each, classes.recipe_of(cluster, each[0], each[1], objects))
         for key, each in found.items()
@@ -191,8 +180,8 @@ def _cluster(key: Key, edit: Edit, sides: Sides) -> Account:
     for name, part in will.items():
         before = was.get(name)
         if before and not (part.is_autoscaled or part.is_hosted):
-            counts = (dig(each.entry, "replicas") for each in (before, part))
-            problems += dropped_count(next(counts), next(counts), key, (*part.path, "replicas"))
+            had, has = (dig(each.entry, "replicas") for each in (before, part))
+            problems += dropped_count(had, has, key, path_text((*part.path, "replicas")))
         if before and part.is_hosted and part.recipe.verb_from(before.recipe):
             unjudged.append(part.path)
     phases: list[list[Change]] = [list(changes.values())]
@@ -207,9 +196,8 @@ def _cluster(key: Key, edit: Edit, sides: Sides) -> Account:
 
 
 def _is_judged(steps: Steps) -> bool:
-    return steps[0] == "metadata" or any(
-        within(steps, ("spec", "topology", n)) for n in _OF_TOPOLOGY
-    )
+    is_in_topology = any(within(steps, ("spec", "topology", name)) for name in _OF_TOPOLOGY)
+    return is_in_topology or steps[0] == "metadata"
 
 
 def _refusals(old: Manifest, new: Manifest, sides: Sides) -> Iterator[Diagnostic]:
@@ -235,27 +223,28 @@ def _refusals(old: Manifest, new: Manifest, sides: Sides) -> Iterator[Diagnostic
 
 
 def _rollout(old: _Part, new: _Part, machines: Sequence[Machines], sides: Sides) -> Rollout | None:
-    version = new.cluster.get(topologies.VERSION, str)
-    is_raised = old.cluster.get(topologies.VERSION) != version
-    if new.is_deferred and is_raised:
-        return None  # It gets none of its edits until its turn.
-    if is_raised:
-        return Rollout()
+    if old.version != new.version:
+        # A deferred pool gets none of its edits until its turn.
+        return None if new.is_deferred else Rollout()
     verb = new.recipe.verb_from(old.recipe)
-    is_current = all(has_reached(each.spec.version, version) for each in machines)
     names = {*(old.entry or {}), *(new.entry or {})} - {*_JUDGED, *_HARMLESS}
     is_unknown = any(dig(old.entry, (name,)) != dig(new.entry, (name,)) for name in names)
-    if is_unknown or (old.is_deferred and not new.is_deferred and not is_current):
+    if is_unknown or _is_released(old, new, machines):
         verb = verb or "may roll"
-    forced = [dig(each.entry, "rollout.after") for each in (old, new)]
-    if verb != "rolls" and forced[0] != forced[1] and (after := time_of(forced[1])):
-        is_later = after.timestamp() > sides.scope.now.timestamp()
-        return (
-            Rollout(verb=verb or "rolls")
-            if verb and is_later
-            else Rollout(starts=after if is_later else None)
-        )
+    was, will = (dig(each.entry, "rollout.after") for each in (old, new))
+    forced = force_rollout(was, will, sides.scope.now)
+    if forced and not (verb and forced.starts):
+        return forced
     return Rollout(verb=verb) if verb else None
+
+
+def _is_released(old: _Part, new: _Part, machines: Sequence[Machines]) -> bool:
+    """Whether the end of a deferral, or of OnDelete, may let an earlier edit reach machines."""
+    is_current = all(has_reached(each.spec.version, new.version) for each in machines)
+    if old.is_deferred and not new.is_deferred and not is_current:
+        return True
+    is_unheld = old.waits_for_deletion and not new.waits_for_deletion
+    return is_unheld and any(each.outdated is not False for each in machines)
 
 
 def _change(
@@ -275,18 +264,13 @@ def _change(
         keeps_count = old and (new.is_autoscaled or (old.count == new.count and running))
         will = count_of(facts.held) if keeps_count else new.count
         rollout = _rollout(old, new, machines, sides) if old else None
-        if rollout and capi.read(new.deployment).strategy == "OnDelete":
+        if rollout and new.waits_for_deletion:
             rollout = Rollout(impact="new-only")
         is_same = old and running and not new.recipe.verb_from(old.recipe)
-        made = machines[0].spec if is_same else new.made
+        made = next((each.spec for each in machines if is_same and not each.outdated), new.made)
         facts = replace(facts, will=will, made=made, rollout=rollout, pace=new.pace(will))
     outcome = work_out(facts)
-    if (
-        new
-        and new.is_hosted
-        and old
-        and old.cluster.get(topologies.VERSION) != new.cluster.get(topologies.VERSION)
-    ):
+    if old and new and new.is_hosted and old.version != new.version:
         outcome = replace(outcome, impact="roll", headline="is upgraded by its provider")
     if key == cluster and outcome.headline:
         outcome = replace(outcome, headline=f"its control plane {outcome.headline}")

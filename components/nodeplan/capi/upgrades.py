@@ -28,8 +28,6 @@ LEAVES_BEHIND = error("upgrade-leaves-pools-behind", "Pools would be too far beh
 NOT_TAKEN = error("control-plane-held-back", "The control plane would not take the version")
 DEFERRED = warning("upgrade-deferred", "Some of a topology's pools stay at their version")
 
-Found = Iterator[Diagnostic]
-
 
 class Upgrade(Struct, frozen=True):
     """A new version for a control plane, and the objects as they are before it."""
@@ -39,7 +37,7 @@ class Upgrade(Struct, frozen=True):
     """What is asked for now."""
     new: str
     plane: Manifest | None
-    cluster: Manifest | None
+    cluster: Manifest
     live: Objects
     field: str = path_text(VERSION)
 
@@ -49,7 +47,7 @@ class Upgrade(Struct, frozen=True):
 
     @property
     def topology(self) -> Manifest | None:
-        return self.cluster if self.cluster and self.cluster.get("spec.topology") else None
+        return self.cluster if self.cluster.get("spec.topology") else None
 
     @property
     def latest(self) -> str | None:
@@ -59,20 +57,19 @@ class Upgrade(Struct, frozen=True):
         return code(detail, fix, at=self.at, field=self.field)
 
 
-def refusals(upgrade: Upgrade) -> Found:
-    """The first fault of the version itself, then what else stands in its way."""
+def refusals(upgrade: Upgrade) -> Iterator[Diagnostic]:
+    """Reports the first fault of the version itself, then what else stands in its way."""
     if not _is_withdrawal(upgrade):
         faults = (*_downgrade(upgrade), *_under_way(upgrade), *_skipped_minor(upgrade))
         yield from faults[:1] or _left_behind(upgrade)
     yield from _held_back(upgrade)
-    workers = topologies.workers_of(upgrade.topology) if upgrade.topology else ()
-    if deferred := [worker.name for worker in workers if worker.is_deferred]:
+    if deferred := [w.name for w in topologies.workers_of(upgrade.cluster) if w.is_deferred]:
         detail = f"An annotation holds back {listed(deferred)}, and with it the next upgrade."
         yield upgrade.problem(DEFERRED, detail, "Removing it starts the roll, outside any apply.")
 
 
 def _is_withdrawal(upgrade: Upgrade) -> bool:
-    """Going back to what still runs is no downgrade while nothing has run the newer version."""
+    """Whether it goes back to what still runs, while nothing has run the newer version."""
     plane, live = upgrade.plane, upgrade.live
     if plane is None or upgrade.topology or upgrade.running != upgrade.new:
         return False
@@ -82,20 +79,18 @@ def _is_withdrawal(upgrade: Upgrade) -> bool:
     return control_planes.refusal_by_azure(plane, live) is not None
 
 
-def _downgrade(upgrade: Upgrade) -> Found:
+def _downgrade(upgrade: Upgrade) -> Iterator[Diagnostic]:
     if is_older(upgrade.new, upgrade.latest) or is_earlier_build(upgrade.new, upgrade.latest):
         detail = f"It has {upgrade.latest}, and Kubernetes supports no way back to {upgrade.new}."
         fix = f"Use {upgrade.latest} or later. An older version needs a new cluster."
         yield upgrade.problem(DOWNGRADE, detail, fix)
 
 
-def _under_way(upgrade: Upgrade) -> Found:
+def _under_way(upgrade: Upgrade) -> Iterator[Diagnostic]:
     old, behind = upgrade.old, []
-    if upgrade.plane and upgrade.running and not has_reached(upgrade.running, old):
+    if upgrade.running and not has_reached(upgrade.running, old):
         behind.append(f"the control plane is at {upgrade.running}")
-    for worker, pool, unit in (
-        topologies.generated(upgrade.topology, upgrade.live) if upgrade.topology else ()
-    ):
+    for worker, pool, unit in topologies.generated(upgrade.cluster, upgrade.live):
         if is_older(oldest := topologies.oldest_version(pool, unit, upgrade.live), old):
             behind.append(f"{worker.name} is at {oldest}")
     if behind:
@@ -113,19 +108,19 @@ def _route(upgrade: Upgrade) -> str:
     return f"apply {steps}, then {upgrade.new}, each with the cluster's pools"
 
 
-def _skipped_minor(upgrade: Upgrade) -> Found:
+def _skipped_minor(upgrade: Upgrade) -> Iterator[Diagnostic]:
     if minors_between(upgrade.latest, upgrade.new) > 1:
         detail = f"It has {upgrade.latest}, and an upgrade goes one minor version at a time."
         route = _route(upgrade)
         yield upgrade.problem(SKIPS_MINOR, detail, f"{route[0].upper()}{route[1:]}.")
 
 
-def _left_behind(upgrade: Upgrade) -> Found:
-    """Pools follow their control plane, so what counts is the version that they have now."""
+def _left_behind(upgrade: Upgrade) -> Iterator[Diagnostic]:
+    """Finds pools that would be too far behind. They follow later, so today's version counts."""
     most, live = allowed_skew(upgrade.new), upgrade.live
     behind = [
         f"{unit.key.name} ({oldest})"
-        for pool, unit in (topologies.pools_of(upgrade.cluster, live) if upgrade.cluster else ())
+        for pool, unit in topologies.pools_of(upgrade.cluster, live)
         if minors_between(oldest := topologies.oldest_version(pool, unit, live), upgrade.new) > most
     ]
     if behind:
@@ -136,7 +131,7 @@ def _left_behind(upgrade: Upgrade) -> Found:
         yield upgrade.problem(LEAVES_BEHIND, detail, fix)
 
 
-def _held_back(upgrade: Upgrade) -> Found:
+def _held_back(upgrade: Upgrade) -> Iterator[Diagnostic]:
     if upgrade.plane is None:
         return
     managed = control_planes.managed_cluster(upgrade.plane)
@@ -151,7 +146,7 @@ def _held_back(upgrade: Upgrade) -> Found:
 
 
 def pause_of(cluster: Manifest, plane: Manifest | None, live: Objects) -> str | None:
-    """A generated pool that is paused holds up its topology's upgrade halfway."""
+    """Says what is paused. A generated pool counts: it holds up its topology's upgrade halfway."""
     pools = (pool for each, pool, _ in topologies.generated(cluster, live) if not each.is_deferred)
     for each in filter(None, (cluster, plane, *pools)):
         if each.get("spec.paused") or each.annotation(capi.PAUSE) is not None:

@@ -6,19 +6,18 @@ import re
 from collections.abc import Iterator
 
 from nodeplan.kinds.cluster_api import objects as capi
-from nodeplan.kinds.cluster_api.control_planes import versions_met
 from nodeplan.kinds.deployments.provider_spec import machine_in
-from nodeplan.kinds.deployments.rules import kind_of
-from nodeplan.kinds.protocol import Change, Unit
+from nodeplan.kinds.deployments.rules import on_update
+from nodeplan.kinds.deployments.updates import Update
+from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Code, Diagnostic, error, warning
 from nodeplan.model.manifest import Key, Manifest, leaves, path_text
 from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.versions import minors_between, version_numbers
 
 VERSION_SKEW = error("capi-version-skew", "The version does not suit the control plane")
 VERSION_BEHIND = warning("capi-version-behind", "The pool cannot make machines at its version")
 VERSION_UNREACHED = warning("capi-version-unreached", "The machines would run another version")
-
-Found = Iterator[Diagnostic]
 
 SKIP_CHECKS = f"machineset.{capi.GROUP}/skip-preflight-checks"
 CHECKS = (
@@ -40,34 +39,31 @@ def skipped_checks(manifest: Manifest | None) -> set[str]:
     return {name.strip() for name in text.split(",")} if text else set()
 
 
-def new_pool_can_join(unit: Unit, scope: Scope) -> Found:
+def new_pool_can_join(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     if scope.before.get(unit.key) is None:
         yield from _skew_problems(unit.primary, scope, VERSION_SKEW)
         yield from other_versions(unit.primary, scope.after, unit.key)
 
 
-def live_pool_can_join(change: Change, scope: Scope) -> Found:
-    """A rollout deletes machines even where none can be made, so it needs as much as growth."""
-    if not (change.before and change.after):
-        return
-    kind = kind_of(change.after)
-    old, new = kind.read(change.before.primary), kind.read_after(change)
-    turnover = kind.turnover(change, scope)
-    rolls = turnover is not None and (turnover.is_started or turnover.replaced > 0)
+@on_update
+def live_pool_can_join(update: Update) -> Iterator[Diagnostic]:
+    """Holds a rollout to as much as growth, since it deletes machines where none can be made."""
+    old, new, scope = update.old, update.new, update.scope
+    rolls = update.is_started or update.replaced > 0
     code = VERSION_SKEW if rolls or new.replicas > old.replicas else VERSION_BEHIND
     yield from _skew_problems(new.manifest, scope, code)
     if rolls:
         yield from other_versions(new.manifest, scope.after, new.key)
 
 
-def _skew_problems(deployment: Manifest, scope: Scope, code: Code) -> Found:
-    """The webhook accepts these. The MachineSet's preflight checks then make no machine."""
+def _skew_problems(deployment: Manifest, scope: Scope, code: Code) -> Iterator[Diagnostic]:
+    """Finds a version that the webhook accepts, and the MachineSet's preflight checks refuse."""
     objects = scope.after
     cluster = objects.get(capi.cluster_key(deployment))
     plane = capi.control_plane_of(cluster, objects)
     if not (cluster and plane and (ours := deployment.get(capi.VERSION, str))):
         return
-    running, wanted = versions_met(cluster.key, plane, scope)
+    running, wanted = capi.predict_versions(cluster.key, plane, scope)
     is_raised = running != (plane.get("status.version", str) or running)
     # No machine is made during an upgrade, so the version that it goes to must suit as well.
     for theirs, verb in (
@@ -75,11 +71,10 @@ def _skew_problems(deployment: Manifest, scope: Scope, code: Code) -> Found:
         (wanted, "is being upgraded to"),
     ):
         if theirs and (skew := _skew(ours, theirs, deployment, cluster, objects)):
-            is_settled = wanted is None or _minor(running or "") == _minor(wanted)
             yield code(
                 f"{plane} {verb} {theirs}, and {skew}. Cluster API makes no machine at {ours}.",
                 f"Use {theirs}, or raise the control plane with a ClusterVersion."
-                if is_settled
+                if minors_between(running, wanted) == 0
                 else f"Wait until the control plane's upgrade is over, and then use {wanted}.",
                 at=deployment,
                 field=_FIELD,
@@ -87,20 +82,13 @@ def _skew_problems(deployment: Manifest, scope: Scope, code: Code) -> Found:
             return
 
 
-def _minor(version: str) -> int | None:
-    found = re.match(r"v?\d+\.(\d{1,9})", version)
-    return int(found[1]) if found else None
-
-
 def _skew(ours: str, theirs: str, deployment: Manifest, cluster: Manifest, objects: Objects) -> str:
-    node, plane = _minor(ours), _minor(theirs)
-    if node is None or plane is None:
+    if not (version_numbers(ours) and version_numbers(theirs)):
         return ""
-    behind = plane - node
+    behind = minors_between(ours, theirs)
     bootstrap = capi.named_at(deployment, capi.BOOTSTRAP_REF)
-    skipped = skipped_checks(deployment) or skipped_checks(
-        objects.get(bootstrap) if bootstrap else None
-    )
+    boot = objects.get(bootstrap) if bootstrap else None
+    skipped = skipped_checks(deployment) or skipped_checks(boot)
     is_kubeadm = bootstrap and bootstrap.kind == "KubeadmConfigTemplate"
     is_same = ours.removeprefix("v") == theirs.removeprefix("v")
     failures = (
@@ -116,7 +104,9 @@ def _skew(ours: str, theirs: str, deployment: Manifest, cluster: Manifest, objec
     return next((why for name, fails, why in failures if fails and not {name, "All"} & skipped), "")
 
 
-def other_versions(deployment: Manifest, objects: Objects, at: Key, field: str = _FIELD) -> Found:
+def other_versions(
+    deployment: Manifest, objects: Objects, at: Key, field: str = _FIELD
+) -> Iterator[Diagnostic]:
     version = deployment.get(capi.VERSION, str)
     if not (version and (ours := _KUBERNETES.search(version))):
         return

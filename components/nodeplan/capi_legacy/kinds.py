@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 from nodeplan.capi_legacy import models, resources
 from nodeplan.capi_legacy.layout import (
@@ -20,7 +20,7 @@ from nodeplan.capi_legacy.layout import (
 )
 from nodeplan.capi_legacy.rules import RULES, argument_problems, is_for_aws
 from nodeplan.kinds.deployments import rules as shared
-from nodeplan.kinds.deployments.class_deployment import CHANGE_RULES, ClassDeploymentKind, with_size
+from nodeplan.kinds.deployments.class_deployment import ClassDeploymentKind, list_change_rules
 from nodeplan.kinds.deployments.classes import CLASS, ClassKind, edit_reaches_others
 from nodeplan.kinds.deployments.deployment import HARMLESS, JUDGED
 from nodeplan.kinds.deployments.layout import (
@@ -33,7 +33,7 @@ from nodeplan.kinds.deployments.layout import (
 )
 from nodeplan.kinds.deployments.models import DeploymentArgs, ObjectMeta
 from nodeplan.kinds.deployments.provider_spec import machine_in
-from nodeplan.kinds.deployments.selectors import with_selector, without_selector
+from nodeplan.kinds.deployments.selectors import without_selector
 from nodeplan.kinds.facts import Links
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machines import MachineSpec
@@ -46,7 +46,6 @@ from nodeplan.model.schema import from_wire, to_wire
 from nodeplan.model.values import replace
 
 _CONTROLLER = "Cluster API v0.1 with a provider"
-_SELECTOR_LABEL = "nodeplan/deployment"
 _TEMPLATE_METADATA = (*TEMPLATE, "metadata")
 _SAFE_STRATEGY = {"type": "RollingUpdate", "rollingUpdate": SAFE_PACE}
 _WRITTEN_BACK = {
@@ -60,7 +59,6 @@ _WRITTEN_BACK = {
 class MachineClassKind(ClassKind):
     family = "capi_legacy"
     reference = REFERENCE
-    machine_fields = ("providerSpec",)
     args = models.MachineClassArgs
     apis = (
         Api(
@@ -115,40 +113,31 @@ class MachineDeploymentKind(ClassDeploymentKind):
         Read(GROUP, "Cluster", "that a deployment's Cluster exists", names_only=True),
     )
     rules = (*shared.RULES, *RULES)
-    change_rules = CHANGE_RULES
+    change_rules = list_change_rules(REFERENCE)
     class_kind = MachineClassKind()
+    selector_label = "nodeplan/deployment"
 
     def build(
         self, name: str, args: models.MachineDeploymentArgs, served: Served
     ) -> Sequence[Manifest]:
-        spec = {"replicas": UNKNOWN, "selector": None, **to_wire(models.SpecFields, args)}
+        spec = to_wire(models.SpecFields, args)
         # The controller completes a partial strategy with the same safe values.
         spec["strategy"] = spec.get("strategy", _SAFE_STRATEGY) or None
-        spec["template"] = {
-            "metadata": to_wire(ObjectMeta, args.get("template_metadata", {})),
-            "spec": {"providerSpec": _provider_spec(args), **to_wire(models.MachineFields, args)},
-        }
-        version = self.apis[0].api_version(served)
-        manifest = Manifest.new(version, DEPLOYMENT, args["namespace"], name, spec=spec)
-        manifest = with_selector(manifest, _SELECTOR_LABEL)
+        machine = {"providerSpec": _provider_spec(args), **to_wire(models.MachineFields, args)}
+        manifest = self.assemble(name, args, served, spec, machine)
         manifest = manifest.set(NODE_METADATA, to_wire(ObjectMeta, args.get("node_metadata")))
-        if "cluster" in args:
-            manifest = manifest.set(CLUSTER_LABEL, args["cluster"])
-        return [with_size(manifest, args["size"])]
+        return [manifest.set(CLUSTER_LABEL, args["cluster"]) if "cluster" in args else manifest]
 
     def check_args(self, key: Key, args: DeploymentArgs, served: Served) -> Iterator[Diagnostic]:
         yield from super().check_args(key, args, served)
-        yield from argument_problems(key, cast(models.MachineDeploymentArgs, args))
+        yield from argument_problems(key, args)
 
     def to_args(self, unit: Unit) -> dict[str, Any]:
-        manifest = without_selector(unit.primary, _SELECTOR_LABEL)
+        manifest = without_selector(unit.primary, self.selector_label)
         cluster, strategy = manifest.get(CLUSTER_LABEL), manifest.get(LAYOUT.strategy, dict) or {}
         manifest = manifest.set(LAYOUT.strategy, None if strategy == _SAFE_STRATEGY else strategy)
         manifest = without_blanks(manifest.set(CLUSTER_LABEL, None), BLANKABLE)
-        machine_class, reference = (
-            REFERENCE.key_in(manifest),
-            manifest.get(CLASS_REF, dict) or {},
-        )
+        machine_class, reference = REFERENCE.key_in(manifest), manifest.get(CLASS_REF, dict) or {}
         elsewhere = machine_class and reference.get("namespace") != unit.key.namespace
         return compact(
             {
@@ -167,7 +156,7 @@ class MachineDeploymentKind(ClassDeploymentKind):
         )
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
-        if peek(manifest.body, ("metadata", "annotations", LAYOUT.revision)):
+        if self.read(manifest).revision:
             for path, default in _WRITTEN_BACK.items():
                 if peek(manifest.body, path) == default:
                     manifest = manifest.set(path, None)

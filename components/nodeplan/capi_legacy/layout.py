@@ -24,9 +24,8 @@ BLANKABLE = ((*TEMPLATE, "metadata"), NODE_METADATA)
 
 
 def _respelt(manifest: Manifest) -> Manifest:
-    manifest = with_plain_taints(manifest, TAINTS).set(
-        KUBELET, peek(manifest.body, KUBELET) or None
-    )
+    manifest = with_plain_taints(manifest, TAINTS)
+    manifest = manifest.set(KUBELET, peek(manifest.body, KUBELET) or None)
     return without_blanks(manifest, (*BLANKABLE, SELECTOR, TAINTS, KUBELET[:-1]))
 
 
@@ -35,6 +34,7 @@ REFERENCE = ClassReference(
     path=("spec", "providerSpec", "valueFrom", "machineClass"),
     crosses_namespaces=True,
     own_copy=("spec", "providerSpec", "value"),
+    machine_fields=("providerSpec",),
 )
 LAYOUT = Layout(
     revision="machinedeployment.clusters.k8s.io/revision", respell=_respelt, drains=None

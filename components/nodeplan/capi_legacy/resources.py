@@ -40,7 +40,7 @@ def stated(manifest: Manifest, name: str) -> dict[str, Any] | None:
 
 
 def moved_to_annotations(manifest: Manifest) -> tuple[Manifest, list[Diagnostic]]:
-    """Early proposals had these as fields, and the CRD stores any field without complaint."""
+    """Moves resources out of the fields that early proposals had, and that the CRD stores."""
     notes = []
     for name, annotation in ANNOTATIONS.items():
         if isinstance(resources := manifest.body.get(name), dict):

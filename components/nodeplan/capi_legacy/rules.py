@@ -1,6 +1,8 @@
 """Checks of a cluster.k8s.io MachineDeployment."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 from nodeplan.capi_legacy.layout import (
     CLASS_REF,
@@ -12,11 +14,10 @@ from nodeplan.capi_legacy.layout import (
     REFERENCE,
     TAINTS,
 )
-from nodeplan.capi_legacy.models import MachineDeploymentArgs
 from nodeplan.kinds.deployments.class_deployment import class_exists
 from nodeplan.kinds.deployments.layout import SAFE_PACE
-from nodeplan.kinds.deployments.rules import is_quoted_number, pace_problems, taint_problems
-from nodeplan.kinds.deployments.selectors import metadata_problems
+from nodeplan.kinds.deployments.rules import check_taints, is_quoted_number, pace_problems
+from nodeplan.kinds.deployments.selectors import check_metadata
 from nodeplan.kinds.protocol import Rule, Unit
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Key, is_known, path_text, peek
@@ -34,7 +35,7 @@ CLUSTER_MISSING = warning("capi-cluster-missing", "Cluster does not exist")
 _PACE = "spec.strategy.rollingUpdate"
 
 
-def argument_problems(key: Key, args: MachineDeploymentArgs) -> Iterator[Diagnostic]:
+def argument_problems(key: Key, args: Mapping[str, Any]) -> Iterator[Diagnostic]:
     machine_class = args.get("machine_class")
     if machine_class is None and "provider_spec" not in args:
         detail = "Nothing says what its machines are."
@@ -66,7 +67,7 @@ def one_source(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         detail = "The template has neither value nor valueFrom.machineClass."
         yield NO_SETTINGS(detail, "Name a class, or write the settings.", at=unit.key, field=field)
     elif inline is None:
-        yield from class_exists(unit, scope)
+        yield from class_exists(REFERENCE, unit, scope)
 
 
 def is_for_aws(unit: Unit, objects: Objects) -> bool:
@@ -119,19 +120,11 @@ def strategy_pace(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             )
 
 
-def node_metadata(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    yield from metadata_problems(unit.primary, NODE_METADATA)
-
-
-def taints(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    yield from taint_problems(unit.primary, TAINTS)
-
-
 RULES: Sequence[Rule] = (
     one_source,
     class_reference,
     cluster_link,
     strategy_pace,
-    node_metadata,
-    taints,
+    partial(check_metadata, NODE_METADATA),
+    partial(check_taints, TAINTS),
 )

@@ -172,7 +172,7 @@ def dangerous_edit(change: Change, scope: Scope) -> Iterator[Diagnostic]:
 
 
 def _has_vms(key: Key, objects: Objects) -> bool:
-    """A class that has never made a VM can still be mended in place."""
+    """Whether a class has made a VM. One that has not can still be mended in place."""
     if machines := REFERENCE.naming(key, MACHINE, objects):
         return any(each.get("spec.providerID") for each in machines)
     return any(each.get("spec.replicas") for each in REFERENCE.naming(key, DEPLOYMENT, objects))

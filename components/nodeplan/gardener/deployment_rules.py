@@ -1,21 +1,22 @@
 """Checks of a Gardener MachineDeployment. Its controller only logs what it finds wrong."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
-from nodeplan.gardener.layout import CLASS_REF, NODE_TEMPLATE, REFERENCE, TAINTS
+from nodeplan.gardener.layout import CLASS_REF, LAYOUT, NODE_TEMPLATE, REFERENCE, TAINTS
 from nodeplan.kinds.autoscalers import is_scaled
 from nodeplan.kinds.deployments.class_deployment import class_exists
 from nodeplan.kinds.deployments.classes import CLASS
-from nodeplan.kinds.deployments.layout import PACE_BLOCKS, REPLICAS, SAFE_PACE
+from nodeplan.kinds.deployments.layout import PACE_BLOCKS, REPLICAS, SAFE_PACE, Deployment
 from nodeplan.kinds.deployments.rules import (
+    check_taints,
     is_quoted_number,
-    kind_of,
+    on_update,
     pace_problems,
-    read,
-    taint_problems,
 )
-from nodeplan.kinds.deployments.selectors import metadata_problems
-from nodeplan.kinds.protocol import Change, Rule, Unit
+from nodeplan.kinds.deployments.selectors import check_metadata
+from nodeplan.kinds.deployments.updates import Update
+from nodeplan.kinds.protocol import Rule, Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, path_text, peek
@@ -94,11 +95,7 @@ def class_reference(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             field=path_text((*CLASS_REF, "kind")),
         )
     else:
-        yield from class_exists(unit, scope)
-
-
-def node_metadata(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    yield from metadata_problems(unit.primary, (*NODE_TEMPLATE, "metadata"))
+        yield from class_exists(REFERENCE, unit, scope)
 
 
 def node_spec(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
@@ -107,7 +104,6 @@ def node_spec(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     if len(set(ranges)) < len(ranges):
         detail = "The API server takes each range once."
         yield POD_CIDRS(detail, "Remove the repeat.", at=unit.key, field=path_text(path))
-    yield from taint_problems(unit.primary, TAINTS)
 
 
 def no_rollback(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
@@ -122,7 +118,8 @@ def no_rollback(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
 
 
 def grows_from_zero(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    limits, machine_class = read(unit).range, REFERENCE.class_of(unit.primary, scope.after)
+    limits = Deployment(LAYOUT, unit.primary).range
+    machine_class = REFERENCE.class_of(unit.primary, scope.after)
     if limits and limits["min"] == 0 and machine_class and not machine_class.get("nodeTemplate"):
         yield SCALE_FROM_ZERO(
             f"With no node to look at, the autoscaler goes by the class's nodeTemplate, and "
@@ -133,7 +130,7 @@ def grows_from_zero(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
 
 
 def tidying_notes(manifest: Manifest) -> list[Diagnostic]:
-    """What a file says that does not mean what it seems to."""
+    """Finds what a file says that does not mean what it seems to."""
     notes = []
     if peek(manifest.body, path := (*CLASS_REF, "namespace")) is not None:
         detail = "There is no such field: the class is looked up in the deployment's namespace."
@@ -145,13 +142,12 @@ def tidying_notes(manifest: Manifest) -> list[Diagnostic]:
     return notes
 
 
-def in_place_update(change: Change, scope: Scope) -> Iterator[Diagnostic]:
-    old, new = change.before, change.after
-    if not (old and new and (turnover := kind_of(new).turnover(change, scope))):
+@on_update
+def in_place_update(update: Update) -> Iterator[Diagnostic]:
+    new = update.new
+    if not (update.replaced and new.strategy == "InPlaceUpdate"):
         return
-    if turnover.new.strategy != "InPlaceUpdate" or not turnover.replaced:
-        return
-    if turnover.new.is_manual:
+    if new.is_manual:
         yield MANUAL_UPDATE(
             "The controller updates only the nodes that someone selects, so the lowest capacity "
             "is unknown and the apply waits until all are done.",
@@ -160,11 +156,7 @@ def in_place_update(change: Change, scope: Scope) -> Iterator[Diagnostic]:
             at=new.key,
             field=STRATEGY,
         )
-    types = (
-        kind_of(old).new_machine(old, scope.before).type,
-        kind_of(new).new_machine(new, scope.after).type,
-    )
-    was, will = (each.name if each else None for each in types)
+    was, will = (each.type and each.type.name for each in update.specs)
     if was and will and was != will:
         yield IN_PLACE_RESIZE(
             f"The machine type goes from {was} to {will}, but the machines are not made again. "
@@ -179,8 +171,9 @@ RULES: Sequence[Rule] = (
     strategy_complete,
     strategy_pace,
     class_reference,
-    node_metadata,
+    partial(check_metadata, (*NODE_TEMPLATE, "metadata")),
     node_spec,
+    partial(check_taints, TAINTS),
     no_rollback,
     grows_from_zero,
 )

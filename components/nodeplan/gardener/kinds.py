@@ -17,9 +17,8 @@ from nodeplan.gardener.layout import (
     TAINTS,
 )
 from nodeplan.gardener.readiness import diagnosed
-from nodeplan.kinds.deployments import class_deployment
 from nodeplan.kinds.deployments import rules as shared
-from nodeplan.kinds.deployments.class_deployment import ClassDeploymentKind, with_size
+from nodeplan.kinds.deployments.class_deployment import ClassDeploymentKind, list_change_rules
 from nodeplan.kinds.deployments.classes import CLASS, ClassKind, edit_reaches_others
 from nodeplan.kinds.deployments.deployment import HARMLESS, JUDGED
 from nodeplan.kinds.deployments.layout import (
@@ -37,7 +36,7 @@ from nodeplan.kinds.deployments.layout import (
 )
 from nodeplan.kinds.deployments.models import ObjectMeta
 from nodeplan.kinds.deployments.quantities import canonical
-from nodeplan.kinds.deployments.selectors import with_selector, without_selector
+from nodeplan.kinds.deployments.selectors import without_selector
 from nodeplan.kinds.facts import Links
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.nodes import INSTANCE_TYPE, NewNode, fingerprint, known_pairs, taints_of
@@ -57,8 +56,6 @@ from nodeplan.model.objects import Objects, Served
 from nodeplan.model.schema import from_wire, to_wire
 
 _CONTROLLER = "Gardener's machine-controller-manager"
-# The controller groups a deployment's machines by this label when it paces their replacement.
-_SELECTOR_LABEL = "name"
 _WRITTEN_ANNOTATIONS = (
     "node.machine.sapcloud.io/trigger-deletion-by-mcm",
     "machine.sapcloud.io/last-deployment-replica-change-by-scaler-time",
@@ -69,7 +66,6 @@ _WRITTEN_ANNOTATIONS = (
 class MachineClassKind(ClassKind):
     family = "gardener"
     reference = REFERENCE
-    machine_fields = ("provider", "providerSpec", *SECRET_REFS)
     args = models.MachineClassArgs
     apis = (
         Api(
@@ -147,8 +143,10 @@ class MachineDeploymentKind(ClassDeploymentKind):
         Read(GROUP, MACHINE, "which machines a deployment has"),
     )
     rules = (*shared.RULES, *deployment_rules.RULES)
-    change_rules = (*class_deployment.CHANGE_RULES, deployment_rules.in_place_update)
+    change_rules = (*list_change_rules(REFERENCE), deployment_rules.in_place_update)
     class_kind = MachineClassKind()
+    # The controller groups a deployment's machines by this label when it paces their replacement.
+    selector_label = "name"
     zero_values: ClassVar[Mapping[str, Any]] = {
         PAUSED: False,
         "spec.minReadySeconds": 0,
@@ -164,21 +162,15 @@ class MachineDeploymentKind(ClassDeploymentKind):
             "kind": args.get("machine_class_kind", CLASS),
             "name": machine_class.name if isinstance(machine_class, Key) else machine_class,
         }
-        spec = {"replicas": UNKNOWN, "selector": None, **to_wire(models.SpecFields, args)}
+        spec = to_wire(models.SpecFields, args)
         spec["strategy"] = _completed(spec.get("strategy", {}))
-        spec["template"] = {
-            "metadata": to_wire(ObjectMeta, args.get("template_metadata", {})),
-            "spec": {"class": compact(reference), **to_wire(models.MachineFields, args)},
-        }
-        version = self.apis[0].api_version(served)
-        manifest = Manifest.new(version, DEPLOYMENT, args["namespace"], name, spec=spec)
-        return [with_size(with_selector(manifest, _SELECTOR_LABEL), args["size"])]
+        machine = {"class": compact(reference), **to_wire(models.MachineFields, args)}
+        return [self.assemble(name, args, served, spec, machine)]
 
     def to_args(self, unit: Unit) -> dict[str, Any]:
-        manifest = without_selector(unit.primary, _SELECTOR_LABEL)
-        manifest = manifest.set(
-            LAYOUT.strategy, _abridged(manifest.get(LAYOUT.strategy, dict) or {})
-        )
+        manifest = without_selector(unit.primary, self.selector_label)
+        strategy = _abridged(manifest.get(LAYOUT.strategy, dict) or {})
+        manifest = manifest.set(LAYOUT.strategy, strategy)
         kind = manifest.get((*CLASS_REF, "kind"))
         metadata = from_wire(ObjectMeta, manifest.get((*TEMPLATE, "metadata")))
         return compact(
@@ -224,18 +216,13 @@ class MachineDeploymentKind(ClassDeploymentKind):
         )
 
     def explain_wait(self, deployment: Deployment, live: Objects, seen: str) -> Readiness:
-        return (
-            diagnosed(deployment, live, seen)
-            if deployment.is_observed
-            else Readiness("waiting", seen)
-        )
+        return diagnosed(deployment, live, seen)
 
 
 def _without_written_marks(manifest: Manifest) -> Manifest:
     labels = {name: value for name, value in manifest.labels.items() if name != "freeze"}
-    return manifest.annotated(dict.fromkeys(_WRITTEN_ANNOTATIONS)).set(
-        "metadata.labels", labels or None
-    )
+    manifest = manifest.annotated(dict.fromkeys(_WRITTEN_ANNOTATIONS))
+    return manifest.set("metadata.labels", labels or None)
 
 
 def _defaults(strategy_type: str) -> dict[str, Any]:
@@ -249,7 +236,7 @@ def _implied_type(strategy: Mapping[str, Any]) -> str:
 
 
 def _completed(strategy: Any) -> Any:
-    """The controller defaults nothing, and ignores a deployment whose strategy has a gap."""
+    """Fills a strategy's gaps. The controller defaults nothing, and ignores one with a gap."""
     if strategy is UNKNOWN:
         return strategy
     strategy = {"type": _implied_type(strategy), **strategy}
@@ -260,7 +247,7 @@ def _completed(strategy: Any) -> Any:
 
 
 def _abridged(strategy: dict[str, Any]) -> dict[str, Any] | None:
-    """What `_completed` needs to give this strategy back, with any chosen pace kept whole."""
+    """Drops what `_complete_strategy` would give back, but keeps any chosen pace whole."""
     name = PACE_BLOCKS.get(dig(strategy, "type", str) or "")
     if name and strategy.get(name) == _defaults(strategy["type"]):
         strategy = assoc(strategy, name, None)

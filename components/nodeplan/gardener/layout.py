@@ -39,7 +39,12 @@ def _respelt(manifest: Manifest) -> Manifest:
     return without_blanks(manifest, (*BLANKABLE, SELECTOR))
 
 
-REFERENCE = ClassReference(group=GROUP, path=("spec", "class"), crosses_namespaces=False)
+REFERENCE = ClassReference(
+    group=GROUP,
+    path=("spec", "class"),
+    crosses_namespaces=False,
+    machine_fields=("provider", "providerSpec", *SECRET_REFS),
+)
 LAYOUT = Layout(
     revision="deployment.kubernetes.io/revision",
     rolling=(TEMPLATE, ("spec", "rollbackTo")),

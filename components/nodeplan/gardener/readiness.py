@@ -14,13 +14,13 @@ from nodeplan.model.words import listed
 
 
 def diagnosed(deployment: Deployment, live: Objects, counted: str) -> Readiness:
-    """Judges a deployment whose status is current, and whose counts fall short."""
+    """Adds the controller's words to the counts that fall short, if its status is current."""
+    if not deployment.is_observed:
+        return Readiness("waiting", counted)
     manifest = deployment.manifest
     # An edit of the class may be the cure as well.
-    written = (
-        last_written(each) for each in (manifest, REFERENCE.class_of(manifest, live)) if each
-    )
-    since = max(filter(None, written), default=None)
+    edited = filter(None, (manifest, REFERENCE.class_of(manifest, live)))
+    since = max(filter(None, map(last_written, edited)), default=None)
     troubles = [
         *_failed_machines(manifest, live, since),
         *_conditions(manifest, since),
@@ -40,9 +40,8 @@ def _failed_machines(deployment: Manifest, live: Objects, since: str | None) -> 
     for machine in deployment.get("status.failedMachines", list) or ():
         operation = machine.get("lastOperation") or {}
         words = f"{machine.get('name')}: {operation.get('description') or 'no reason given'}"
-        if _predates(operation.get("lastUpdateTime"), since) or _is_outgoing(
-            machine.get("ownerRef"), deployment, live
-        ):
+        is_earlier = _predates(operation.get("lastUpdateTime"), since)
+        if is_earlier or _is_outgoing(machine.get("ownerRef"), deployment, live):
             yield Readiness("waiting", f"from before this change, machine {words}")
         else:
             # A drain that a disruption budget blocks shows as a failed deletion, and is retried.
@@ -68,9 +67,8 @@ def _conditions(deployment: Manifest, since: str | None) -> Iterator[Readiness]:
         elif (name, status) in (("ReplicaFailure", "True"), ("Progressing", "False")):
             is_final = name == "ReplicaFailure" or reason == "ProgressDeadlineExceeded"
             updated = condition.get("lastUpdateTime") or condition.get("lastTransitionTime")
-            yield Readiness(
-                "failed" if is_final and not _predates(updated, since) else "waiting", words
-            )
+            has_failed = is_final and not _predates(updated, since)
+            yield Readiness("failed" if has_failed else "waiting", words)
 
 
 def _holds(deployment: Deployment) -> Iterator[Readiness]:

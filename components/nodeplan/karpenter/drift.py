@@ -28,7 +28,7 @@ from nodeplan.model.manifest import (
 )
 from nodeplan.model.objects import Objects
 from nodeplan.model.schema import shape_of
-from nodeplan.model.values import Struct
+from nodeplan.model.values import Struct, replace
 
 _AMIS, _SUBNETS = "amiSelectorTerms", "subnetSelectorTerms"
 _GROUPS, _RESERVATIONS = "securityGroupSelectorTerms", "capacityReservationSelectorTerms"
@@ -74,6 +74,8 @@ _SYSTEM_KEY = re.compile(r"(kubernetes\.io|k8s\.io|k8s\.aws|azure\.com|karpenter
 
 
 class Cause(Struct, frozen=True):
+    """An edited field that drifts nodes."""
+
     field: str
     certain: bool = True
     """False where only the cloud or the apply can tell."""
@@ -186,7 +188,9 @@ def _is_reverted(claim: Manifest, old: Manifest, new: Manifest) -> bool:
     return all(map(_SYSTEM_KEY.search, others))
 
 
-def is_drifted(claim: Manifest, pool: Manifest, live: Objects, edited: Manifest | None) -> bool:
+def is_drifted(
+    claim: Manifest, pool: Manifest, live: Objects, edited: Manifest | None = None
+) -> bool:
     """Whether a claim is outdated by now and, given the pool as `edited`, would stay so.
 
     The condition lags behind an edit, so what it follows from is tested too.
@@ -211,22 +215,19 @@ def is_drifted(claim: Manifest, pool: Manifest, live: Objects, edited: Manifest 
 
 
 def of_class(old: Manifest, new: Manifest) -> Iterator[Cause]:
-    def cause(field: str, certain: bool, **more: Any) -> Cause:
-        return Cause(f"{field} of {old.key.kind} {old.key.name}", certain, of_class=True, **more)
+    def blame(field: str, certain: bool) -> Cause:
+        return Cause(f"{field} of {old.key.kind} {old.key.name}", certain, of_class=True)
 
-    yield from (cause(field, certain) for field, certain in _rehashed(old, new))
+    yield from (blame(field, certain) for field, certain in _rehashed(old, new))
     for name in sorted({*(old.get("spec", dict) or ()), *(new.get("spec", dict) or ())}):
         was, will = (_unordered(peek(each.body, ("spec", name))) for each in (old, new))
         if was == will or (name in _SELECTORS and not (was or will)):
             continue
+        possible = blame(f"spec.{name}", certain=False)
         if name not in _KNOWN[old.key.kind] or (name in _SELECTORS and not is_known(will)):
-            yield cause(f"spec.{name}", False)
+            yield possible
         elif name in _SELECTORS:
-            for certain, more in _SELECTORS[name](was or [], will or [], old):
-                yield cause(f"spec.{name}", certain, **more)
-
-
-_Verdicts = Iterator[tuple[bool, dict[str, Any]]]
+            yield from _SELECTORS[name](possible, was or [], will or [], old)
 
 
 def _ids(terms: Any) -> set[str] | None:
@@ -235,38 +236,41 @@ def _ids(terms: Any) -> set[str] | None:
     return ids if ids and all(ids) else None
 
 
-def _images(was: Any, will: Any, live: Manifest) -> _Verdicts:
+def _images(possible: Cause, was: Any, will: Any, live: Manifest) -> Iterator[Cause]:
     before, after = _ids(was) or _ids(live.get("status.amis")), _ids(will)
     if after is None:
-        yield False, {}
+        yield possible
     elif not (before and before == after):
         some = "" if before and before.isdisjoint(after) else "with another image"
-        yield True, {"hits": lambda claim: claim.get("status.imageID") not in after, "some": some}
+        yield replace(
+            possible, certain=True, hits=lambda c: c.get("status.imageID") not in after, some=some
+        )
         if len(after) > 1 and not (before and after <= before):
-            yield False, {}  # An added image wins if it is the newer.
+            yield possible  # An added image wins if it is the newer.
 
 
-def _subnets(was: Any, will: Any, live: Manifest) -> _Verdicts:
+def _subnets(possible: Cause, was: Any, will: Any, live: Manifest) -> Iterator[Cause]:
     before, after = _ids(was) or _ids(live.get("status.subnets")), _ids(will)
     if any(term not in will for term in was) and not (before and after and before <= after):
         # A claim does not record its subnet.
-        yield bool(before and after and before.isdisjoint(after)), {}
+        yield replace(possible, certain=bool(before and after and before.isdisjoint(after)))
 
 
-def _groups(was: Any, will: Any, live: Manifest) -> _Verdicts:
+def _groups(possible: Cause, was: Any, will: Any, live: Manifest) -> Iterator[Cause]:
     before, after = _ids(was) or _ids(live.get("status.securityGroups")), _ids(will)
     if not (before and before == after):
-        yield bool(before and after), {}
+        yield replace(possible, certain=bool(before and after))
 
 
-def _reservations(was: Any, will: Any, live: Manifest) -> _Verdicts:
+def _reservations(possible: Cause, was: Any, will: Any, live: Manifest) -> Iterator[Cause]:
     kept, label = _ids(will) if will else set(), f"{EC2[0]}/capacity-reservation-id"
     if any(term not in will for term in was):
 
         def hits(claim: Manifest) -> bool:
             return label in claim.labels and claim.labels[label] not in (kept or ())
 
-        yield kept is not None, {"hits": hits, "some": "in a reservation that it drops"}
+        some = "in a reservation that it drops"
+        yield replace(possible, certain=kept is not None, hits=hits, some=some)
 
 
 _SELECTORS = {_AMIS: _images, _SUBNETS: _subnets, _GROUPS: _groups, _RESERVATIONS: _reservations}

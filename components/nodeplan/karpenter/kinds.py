@@ -32,6 +32,7 @@ from nodeplan.kinds.room import MakesRoom, Room
 from nodeplan.model import marks
 from nodeplan.model.args import NodeSize
 from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.durations import go_seconds
 from nodeplan.model.manifest import (
     Key,
     Manifest,
@@ -64,7 +65,9 @@ _CHOSEN = (
     *("topology.", "failure-domain.beta.kubernetes.io/", "beta.kubernetes.io/", "karpenter."),
     *("node.kubernetes.io/", objects.ARCH, objects.OS, "kubernetes.azure.com/"),
 )
+_AKS_VERSIONS = dict.fromkeys(("v1beta1", "v1alpha2"), AksObject)
 _BLANK = "(empty)"
+_ANY_TIME = datetime(2030, 1, 1, tzinfo=UTC)
 
 
 def _api(name: GroupKind, plural: str, versions: Mapping[str, Any], controller: str) -> Api:
@@ -104,7 +107,7 @@ class _KarpenterKind(Kind):
         return manifest
 
     def carry_over(self, declared: Unit, live: Unit) -> Unit:
-        """Empty and absent mean the same, so the write keeps whichever the nodes were made from."""
+        """Keeps whichever of empty and absent the nodes were made from, as both mean the same."""
         sent, found = declared.primary, live.primary
         for steps in (*_blanks(sent), *_blanks(found)):
             if not (peek(sent.body, steps) or peek(found.body, steps)):
@@ -119,17 +122,15 @@ class _ClassKind(_KarpenterKind):
     reads = (Read(*CLAIM, "which nodes use a class"),)
 
     def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
-        """A deleted class launches nothing, and a finalizer holds it while it has nodes."""
-        users = [pool.key for pool in scope.after.of(*POOL) if class_key(pool) == unit.key]
-        for pool in scope.before.of(*POOL) if not users else ():
-            claims = objects.claims_of(pool.key, scope.before)
+        """Lists its pools, or else its nodes, for which a finalizer would hold it unusable."""
+        if pools := [pool.key for pool in scope.after.of(*POOL) if class_key(pool) == unit.key]:
+            return pools
+        holders: list[Manifest] = []
+        for pool in scope.before.of(*POOL):
             if scope.after.get(pool.key):
-                users += (
-                    m.key
-                    for m in ([pool] if claims is None else claims)
-                    if class_key(m) == unit.key
-                )
-        return users
+                claims = objects.claims_of(pool.key, scope.before)
+                holders += [pool] if claims is None else claims
+        return [each.key for each in holders if class_key(each) == unit.key]
 
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
         return objects.readiness_of(live.get(unit.key) or unit.primary)
@@ -146,14 +147,7 @@ class AksClassKind(_ClassKind):
     name = AKS[1]
     args = AKSNodeClassArgs
     rules = (rules.check_repeats,)
-    apis = (
-        _api(
-            AKS,
-            "aksnodeclasses",
-            dict.fromkeys(("v1beta1", "v1alpha2"), AksObject),
-            "Karpenter's provider for Azure",
-        ),
-    )
+    apis = (_api(AKS, "aksnodeclasses", _AKS_VERSIONS, "Karpenter's provider for Azure"),)
 
 
 class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
@@ -250,13 +244,12 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
         pool = unit.primary
         if (claims := objects.claims_of(unit.key, live)) is None:
             return super().machines(unit, live)
-        drifted = {c.key for c in claims if drift.is_drifted(c, pool, live, None)}
+        drifted = [drift.is_drifted(claim, pool, live) for claim in claims]
         # Whether a budget ever lets a node go does not depend on the time.
-        is_free = drifted and budgets.course(pool, None, datetime(2030, 1, 1, tzinfo=UTC))[-1].nodes
+        is_free = any(drifted) and budgets.course(pool, None, _ANY_TIME)[-1].nodes > 0
         return [
-            objects.machine_of(claim, outdated=is_old, replacing=is_old and bool(is_free))
-            for claim in claims
-            for is_old in [claim.key in drifted]
+            objects.machine_of(claim, outdated=is_old, replacing=is_old and is_free)
+            for claim, is_old in zip(claims, drifted, strict=True)
         ]
 
     def outcome(self, change: Change, scope: Scope) -> Outcome:
@@ -286,11 +279,11 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
         if wanted is None or claims is None:
             return READY
         up = sum(map(objects.is_up, claims))
-        is_rolling = any(drift.is_drifted(claim, pool, live, None) for claim in claims)
+        is_rolling = any(drift.is_drifted(claim, pool, live) for claim in claims)
         if up == len(claims) == wanted or (is_rolling and up >= wanted > 0):
             return READY
         gate = "" if claims else "; a static pool needs the feature gate StaticCapacity"
-        machines = self.machines(replace(unit, objects=(pool,)), live)
+        machines = self.machines(unit.with_object(pool), live)
         return Readiness("waiting", progress(machines, wanted, self.noun) + gate)
 
     def unfinished(self, unit: Unit, live: Objects) -> Unfinished:
@@ -298,7 +291,7 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
 
     def _left_to_replace(self, unit: Unit, live: Objects) -> str | None:
         pool = live.get(unit.key) or unit.primary
-        machines = self.machines(replace(unit, objects=(pool,)), live)
+        machines = self.machines(unit.with_object(pool), live)
         if any(each.outdated and not each.replacing for each in machines):
             return None  # A budget of 0 holds them, so nothing is under way.
         old = {each.name for each in machines if each.outdated}
@@ -315,16 +308,13 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
         assert change.before
         # A claim keeps the grace period that it was made with.
         claims = objects.claims_of(change.before.key, scope.before) or ()
-        periods = {claim.get("spec.terminationGracePeriod", str) for claim in claims}
-        period = min(
-            filter(None, periods or [change.before.primary.get(objects.GRACE)]), default=""
-        )
-        drain = Drain(
+        periods = [claim.get("spec.terminationGracePeriod", str) for claim in claims]
+        periods = periods or [change.before.primary.get(objects.GRACE, str)]
+        period = min(filter(None, periods), key=lambda each: go_seconds(each) or 0, default="")
+        return Drain(
             may_force=period and f"terminationGracePeriod ends the drain after {period}",
-            held_by=["Pod"],
+            held_by=["Pod", "Node"] if change.mode in ("none", "update") else ["Pod"],
         )
-        is_drift = change.mode in ("none", "update")
-        return replace(drain, held_by=["Pod", "Node"]) if is_drift else drain
 
     def room(self, unit: Unit, live: Objects) -> Room:
         pool, found = unit.primary, live.get(unit.key)
@@ -347,7 +337,7 @@ def _class_ref(key: Key) -> dict[str, str]:
 
 
 def _machine_types(pool: Manifest) -> list[MachineSpec]:
-    """Those that a pool's requirements list, if they do."""
+    """Lists the machines that a pool's requirements name, if they do."""
     group, sorts = class_key(pool).group, objects.listed_values(pool, objects.CAPACITY_TYPE)
     sort = sorts[0] if len(sorts) == 1 else None
     names = objects.listed_values(pool, INSTANCE_TYPE)

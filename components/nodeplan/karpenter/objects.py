@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from itertools import takewhile
 from typing import Any
 
+from nodeplan.kinds.deployments.machines import time_of
 from nodeplan.kinds.deployments.quantities import amount, size_of
 from nodeplan.kinds.machine_types import Cloud, size_of_type
 from nodeplan.kinds.machines import Machines, MachineSpec
@@ -104,7 +104,7 @@ def left_under_limits(pool: Manifest, live: Manifest | None) -> dict[str, Any]:
 
 
 def claims_of(pool: Key, live: Objects) -> Sequence[Manifest] | None:
-    """None where they were not read."""
+    """Lists a pool's NodeClaims; None where they were not read."""
     return live.index(*CLAIM, _pool_names).get(pool.name, ()) if CLAIM in live.listed else None
 
 
@@ -131,7 +131,7 @@ def is_up(claim: Manifest) -> bool:
 
 def machine_of(claim: Manifest, *, outdated: bool, replacing: bool) -> Machines:
     labels, group = claim.labels, claim.get("spec.nodeClassRef.group", str) or ""
-    name, created = labels.get(INSTANCE_TYPE), claim.get("metadata.creationTimestamp", str)
+    name = labels.get(INSTANCE_TYPE)
     made = spec_of_type(group, name or "", labels.get(REGION), labels.get(CAPACITY_TYPE))
     reported = size_of(claim.get("status.capacity", dict))
     stages = ("DisruptionReason", "Initialized", "Registered", "Launched")
@@ -147,14 +147,14 @@ def machine_of(claim: Manifest, *, outdated: bool, replacing: bool) -> Machines:
         in_service=phase == "Initialized",
         outdated=outdated,
         replacing=replacing,
-        created=datetime.fromisoformat(created) if created else None,
+        created=time_of(claim.get("metadata.creationTimestamp")),
         phase=phase,
         node=claim.get("status.nodeName", str),
     )
 
 
 def readiness_of(manifest: Manifest) -> Readiness:
-    """Of a pool or a class. Karpenter's first releases put no generation in a condition."""
+    """Judges a pool or a class. Karpenter's first releases put no generation in a condition."""
     generation = manifest.get("metadata.generation")
     conditions = manifest.get("status.conditions", list) or ()
     current = [c for c in conditions if dig(c, "observedGeneration") in (None, generation)]

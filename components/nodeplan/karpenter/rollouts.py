@@ -52,7 +52,7 @@ class Roll(Struct, frozen=True, dict=True):
 
     @cached_property
     def causes(self) -> list[Cause]:
-        """Those that reach a node, or would if the pool had any."""
+        """The edits that drift a node, or would if the pool had any."""
         found = [*drift.of_pool(self.old, self.new)]
         found += (Cause(f"the unknown field {path}", certain=False) for path in self.unjudged)
         match self._classes:
@@ -107,16 +107,19 @@ class Roll(Struct, frozen=True, dict=True):
 
     @cached_property
     def going(self) -> list[Manifest]:
+        return self._list_drifted(self.causes)
+
+    def _list_drifted(self, causes: Sequence[Cause]) -> list[Manifest]:
+        """Lists the claims that have drifted already, or that one of these causes reaches."""
         drifted = {claim.key for claim in self.built_up}
-        claims = self.claims or ()
-        return [c for c in claims if c.key in drifted or any(e.hits(c) for e in self.causes)]
+        return [c for c in self.claims or () if c.key in drifted or any(e.hits(c) for e in causes)]
 
     @property
     def begins(self) -> bool:
         return bool(self.causes or self.releases)
 
     def rollout(self, *, sized: bool) -> Rollout | None:
-        """`sized` says that the pool's count and its machines' size are both declared."""
+        """Gives what is set going. `sized` says that the count and the size are both declared."""
         if not self.begins:
             old, new = (each and each.get("spec.ipPrefixCount") for each in self._classes)
             return Rollout(impact="new-only") if old != new else None
@@ -159,8 +162,7 @@ class Roll(Struct, frozen=True, dict=True):
             some = ranked[0].some if ranked else "that have drifted"
             nodes = f"the nodes {some}" if some else "all its nodes"
             return f"{verb}s {nodes}" if certain else f"may {verb} {nodes}"
-        drifted = {claim.key for claim in self.built_up}
-        sure = sum(c.key in drifted or any(e.hits(c) for e in certain) for c in self.going)
+        sure = len(self._list_drifted(certain))
         count, total = sure or len(self.going), len(self.claims)
         nodes = f"{count} of {counted(total, 'node')}" if count < total else counted(count, "node")
         more = f" and may {verb} {len(self.going) - sure} more" if sure < len(self.going) else ""

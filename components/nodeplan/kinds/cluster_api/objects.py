@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from datetime import UTC
 from typing import Any
 
 from nodeplan.kinds import autoscalers
 from nodeplan.kinds.deployments import layout
 from nodeplan.kinds.deployments.layout import SET, Deployment, Layout
-from nodeplan.kinds.deployments.machines import time_of
+from nodeplan.kinds.deployments.machines import format_time, time_of
 from nodeplan.kinds.protocol import ANY, Read
 from nodeplan.model.manifest import Key, Manifest, Steps, compact, dig, peek
-from nodeplan.model.objects import Objects
+from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import replace
+from nodeplan.model.versions import is_older, with_v
 
 GROUP = "cluster.x-k8s.io"
 INFRASTRUCTURE = f"infrastructure.{GROUP}"
 BOOTSTRAP = f"bootstrap.{GROUP}"
+
+CLUSTER = (GROUP, "Cluster")
+CLUSTER_VERSION = ("nodeplan", "ClusterVersion")
 
 CLUSTER_LABEL = f"{GROUP}/cluster-name"
 DEPLOYMENT_LABEL = f"{GROUP}/deployment-name"
@@ -34,7 +37,7 @@ REFS = (INFRASTRUCTURE_REF, BOOTSTRAP_REF)
 _CONTROL_PLANES = "control planes' versions and templates"
 READS = (
     Read(GROUP, SET, "which templates the running machines come from", for_readiness=True),
-    Read(GROUP, "Cluster", "whether a deployment's Cluster is paused", for_readiness=True),
+    Read(*CLUSTER, "whether a deployment's Cluster is paused", for_readiness=True),
     Read(f"controlplane.{GROUP}", ANY, _CONTROL_PLANES),
 )
 CONTROL_PLANE_TEMPLATES = (
@@ -53,15 +56,26 @@ def essential(reference: Any) -> Any:
     return compact({"apiGroup": group, **{name: reference.get(name) for name in ("kind", "name")}})
 
 
+def prefix_version(manifest: Manifest, path: Steps) -> Manifest:
+    """Puts a v before a bare version, as the webhooks do."""
+    version = peek(manifest.body, path)
+    return manifest.set(path, with_v(version)) if isinstance(version, str) else manifest
+
+
+def _explain_suspension(deployment: Manifest, objects: Objects) -> str | None:
+    cluster = objects.get(cluster_key(deployment))
+    if cluster and cluster.get("spec.paused"):
+        return f"{cluster} is paused"
+    return None if deployment.annotation(PAUSE) is None else f"it has the annotation {PAUSE}"
+
+
 def _respelt(manifest: Manifest) -> Manifest:
     for path in REFS:
         manifest = manifest.set(path, essential(peek(manifest.body, path)))
-    version = peek(manifest.body, VERSION)
-    if isinstance(version, str) and version[:1].isdigit():
-        manifest = manifest.set(VERSION, f"v{version}")
+    manifest = prefix_version(manifest, VERSION)
     for each in ("spec.rolloutAfter", "spec.rollout.after"):
         if (time := time_of(peek(manifest.body, each))) and 1 < time.year < 9999:
-            manifest = manifest.set(each, time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
+            manifest = manifest.set(each, format_time(time))
     return manifest
 
 
@@ -74,6 +88,7 @@ _V1BETA1 = Layout(
     defaults_to_minimum=True,
     skip_drain=("metadata", "annotations", f"machine.{GROUP}/exclude-node-draining"),
     drain_timeout=(*MACHINE_SPEC, "nodeDrainTimeout"),
+    explain_suspension=_explain_suspension,
 )
 LAYOUTS = {
     "v1beta2": replace(
@@ -104,7 +119,7 @@ def named_at(manifest: Manifest, path: Steps | str) -> Key | None:
 
 
 def templates_of(manifest: Manifest) -> list[Key]:
-    """Those of a deployment or a MachineSet."""
+    """Lists the templates that a deployment or a MachineSet names."""
     return [key for path in REFS if (key := named_at(manifest, path))]
 
 
@@ -121,7 +136,7 @@ def settings_of(deployment: Manifest, path: Steps, objects: Objects) -> Any:
 
 def cluster_key(deployment: Manifest) -> Key:
     name = deployment.get("spec.clusterName", str) or ""
-    return Key(GROUP, "Cluster", deployment.key.namespace, name)
+    return Key(*CLUSTER, deployment.key.namespace, name)
 
 
 def control_plane_of(cluster: Manifest | None, objects: Objects) -> Manifest | None:
@@ -130,16 +145,37 @@ def control_plane_of(cluster: Manifest | None, objects: Objects) -> Manifest | N
 
 
 def control_plane_reads(objects: Objects) -> Iterator[Read]:
-    for cluster in objects.of(GROUP, "Cluster"):
+    for cluster in objects.of(*CLUSTER):
         if key := named_at(cluster, "spec.controlPlaneRef"):
             yield Read(key.group, key.kind, _CONTROL_PLANES)
 
 
 def control_planes_using(template: Key, objects: Objects) -> Iterator[Key]:
-    for cluster in objects.of(GROUP, "Cluster"):
+    for cluster in objects.of(*CLUSTER):
         plane = control_plane_of(cluster, objects)
         if plane and any(named_at(plane, path) == template for path in CONTROL_PLANE_TEMPLATES):
             yield plane.key
+
+
+def predict_versions(cluster: Key, plane: Manifest, scope: Scope) -> tuple[str | None, str | None]:
+    """Gives the version that a control plane runs when a pool is written, and the one it goes to.
+
+    A pool waits for a ClusterVersion of its own stack. Nothing else is awaited, so the status
+    counts. An upgrade channel may have taken that past the spec.
+    """
+    running, wanted = (plane.get(f"{part}.version", str) for part in ("status", "spec"))
+    if declared := scope.declared.get(Key(*CLUSTER_VERSION, cluster.namespace, cluster.name)):
+        wanted = declared.get("spec.version", str)
+    latest = running if wanted is None or is_older(wanted, running) else wanted
+    return latest if declared else running or wanted, latest
+
+
+def list_conditions(manifest: Manifest) -> Iterator[tuple[Any, Any, str]]:
+    """Gives the type, status and one-line message of each condition, in v1beta2's form if any."""
+    newer = manifest.get("status.v1beta2.conditions", list)
+    for each in newer or manifest.get("status.conditions", list) or ():
+        message = " ".join(str(dig(each, "message") or "").split()).removeprefix("* ")
+        yield dig(each, "type"), dig(each, "status"), message
 
 
 def topology_owner(live: Manifest) -> str | None:

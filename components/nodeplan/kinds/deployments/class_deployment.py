@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, cast
+from functools import partial
+from typing import Any, ClassVar
 
 from nodeplan.kinds import autoscalers
 from nodeplan.kinds.deployments import rules, selectors
-from nodeplan.kinds.deployments.classes import CLASS, ClassKind
-from nodeplan.kinds.deployments.deployment import DeploymentKind, differs
+from nodeplan.kinds.deployments.classes import CLASS, ClassKind, ClassReference
+from nodeplan.kinds.deployments.deployment import DeploymentKind
 from nodeplan.kinds.deployments.layout import PAUSED, REPLICAS, SELECTOR, SET, TEMPLATE, owned
-from nodeplan.kinds.deployments.models import DeploymentArgs
+from nodeplan.kinds.deployments.models import DeploymentArgs, ObjectMeta
+from nodeplan.kinds.deployments.updates import Update, differs
 from nodeplan.kinds.facts import Reference
 from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Rollout
 from nodeplan.kinds.pools import machine_count
@@ -31,6 +33,7 @@ from nodeplan.model.manifest import (
     peek,
 )
 from nodeplan.model.objects import Objects, Scope, Served
+from nodeplan.model.schema import to_wire
 from nodeplan.model.values import replace
 
 WRONG_CLASS = error("deployment-wrong-class", "This deployment cannot use that class")
@@ -42,9 +45,26 @@ MIXED_POOL = warning("deployment-mixed-pool", "Edited class replaces no machine"
 
 class ClassDeploymentKind(DeploymentKind):
     class_kind: ClassVar[ClassKind]
+    selector_label: ClassVar[str]
+    """The label by which a deployment selects its machines, unless it is given a selector."""
     restart_field = (*TEMPLATE, "metadata", "annotations", marks.ROLLOUT_AFTER)
     zero_values: ClassVar[Mapping[str, Any]] = {PAUSED: False}
     """Values that vanish when the controller writes the object back."""
+
+    def assemble(
+        self, name: str, args: DeploymentArgs, served: Served, spec: Any, machine: Any
+    ) -> Manifest:
+        """Builds a deployment from its family's own fields, of its spec and of each Machine's."""
+        metadata = to_wire(ObjectMeta, args.get("template_metadata", {}))
+        template = {"metadata": metadata, "spec": machine}
+        spec = {"replicas": UNKNOWN, "selector": None, **spec, "template": template}
+        version = self.apis[0].api_version(served)
+        manifest = Manifest.new(version, self.name, args["namespace"], name, spec=spec)
+        manifest, size = selectors.with_selector(manifest, self.selector_label), args["size"]
+        if not isinstance(size, Mapping):
+            return manifest.set(REPLICAS, size)
+        text = f"{size['min']}-{size['max']}" if is_known(size) else UNKNOWN
+        return manifest.set(REPLICAS, size["min"]).set(autoscalers.RANGE_FIELD, text)
 
     def check_args(self, key: Key, args: DeploymentArgs, served: Served) -> Iterator[Diagnostic]:
         given = args.get("machine_class")
@@ -61,25 +81,24 @@ class ClassDeploymentKind(DeploymentKind):
         yield WRONG_CLASS(detail, fix, at=key, field="machine_class")
 
     def size_argument(self, manifest: Manifest) -> Autoscale | int:
-        """The inverse of `with_size`. Without known bounds, a range says where a pool starts."""
+        """Reads `size` back. Without known bounds, a range says where a pool starts."""
         deployment, is_scaled = self.read(manifest), autoscalers.is_scaled(manifest)
         count = deployment.replicas
         return deployment.range or (Autoscale(min=count, max=count) if is_scaled else count)
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
-        # The controller leaves a count of zero out when it writes the object back.
-        revision = self.read(manifest).layout.revision
-        is_stored = peek(manifest.body, ("metadata", "annotations", revision))
-        manifest = or_unknown(manifest.annotated, {revision: None}) or manifest
+        found = self.read(manifest)
+        manifest = or_unknown(manifest.annotated, {found.layout.revision: None}) or manifest
         if not isinstance(manifest.body.get("spec"), dict):
             return manifest, ()
-        # A count is always sent, since the server would drop one that is left out.
-        if not is_stored:
+        # The controller leaves a count of zero out when it writes the object back.
+        if not found.revision:
             manifest = or_unknown(self._with_first_count, manifest) or manifest
+        # A count is always sent, since the server would drop one that is left out.
         return self._with_replicas(manifest), ()
 
     def _with_first_count(self, manifest: Manifest) -> Manifest:
-        """A file with no count starts at its range's minimum, or else leaves it to another."""
+        """Starts a file with no count at its range's minimum, or else leaves it to another."""
         if manifest.get(REPLICAS) is not None:
             return manifest
         if limits := self.read(manifest).range:
@@ -124,14 +143,9 @@ class ClassDeploymentKind(DeploymentKind):
             found.append(each)
         return found
 
-    def edited_class(self, unit: Unit, scope: Scope) -> Key | None:
-        """The unit's class, if the apply edits it in place."""
-        key = or_unknown(self.class_kind.reference.key_in, unit.primary)
-        return key if key and self.class_kind.is_edited(key, scope) else None
-
     def rollout(self, change: Change, scope: Scope) -> Rollout | None:
         rollout = super().rollout(change, scope)
-        if rollout is None and change.after and self.edited_class(change.after, scope):
+        if rollout is None and self.class_kind.reference.find_edited(change.unit.primary, scope):
             return Rollout(impact="new-only", headline="only new machines get the edited class")
         return rollout
 
@@ -139,14 +153,6 @@ class ClassDeploymentKind(DeploymentKind):
         deployment = live.get(unit.key) or unit.primary
         name = deployment.get(self.class_kind.reference.name_path, str)
         return {"machine_class": name, **super().outputs(unit, live)}
-
-
-def with_size(manifest: Manifest, size: Any) -> Manifest:
-    """The `size` argument as `spec.replicas`, and as the annotation of an autoscaler's range."""
-    if not isinstance(size, Mapping):
-        return manifest.set(REPLICAS, size)
-    text = f"{size['min']}-{size['max']}" if is_known(size) else UNKNOWN
-    return manifest.set(REPLICAS, size["min"]).set(autoscalers.RANGE_FIELD, text)
 
 
 def with_plain_taints(manifest: Manifest, path: Steps) -> Manifest:
@@ -157,50 +163,43 @@ def with_plain_taints(manifest: Manifest, path: Steps) -> Manifest:
     return manifest.set(path, [assoc(t, "value", peek(t, "value") or None) for t in taints])
 
 
-def _kind(unit: Unit) -> ClassDeploymentKind:
-    return cast(ClassDeploymentKind, unit.kind)
-
-
-def class_exists(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    reference = _kind(unit).class_kind.reference
+def class_exists(reference: ClassReference, unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     if target := reference.key_in(unit.primary):
         field = path_text(reference.name_path)
         yield from rules.must_exist(target, unit, field, scope, CLASS_MISSING, CLASS_UNDECLARED)
 
 
-def keeps_its_machines(change: Change, scope: Scope) -> Iterator[Diagnostic]:
-    if not (change.before and change.after and differs(change, SELECTOR)):
+@rules.on_update
+def _check_stranded(update: Update) -> Iterator[Diagnostic]:
+    if not differs(update.change, SELECTOR):
         return
-    labels = selectors.template_labels(change.before.primary)
-    count = machine_count(change.before, scope.before)
-    failed = failed_requirement(change.after.primary.get(SELECTOR), labels)
+    labels = selectors.template_labels(update.old.manifest)
+    count = machine_count(update.before, update.scope.before)
+    failed = failed_requirement(update.after.primary.get(SELECTOR), labels)
     if failed and count != 0:
         yield STRANDED(
             f"The running machines fail the test {failed}. The deployment would let go of "
-            f"{_kind(change.after).counted(count)} without deleting any, and start a second set.",
+            f"{update.kind.counted(count)} without deleting any, and start a second set.",
             "Keep the live selector. To change it, add the new labels to the template, apply, "
             "and change the selector once that rollout is over.",
-            at=change.after.key,
+            at=update.new.key,
             field=SELECTOR,
         )
 
 
-def mixed_pool(change: Change, scope: Scope) -> Iterator[Diagnostic]:
-    if not (change.before and change.after):
+def _check_mixed_pool(reference: ClassReference, update: Update) -> Iterator[Diagnostic]:
+    edited = reference.find_edited(update.after.primary, update.scope)
+    if edited is None or update.is_started:
         return
-    kind = _kind(change.after)
-    edited = kind.edited_class(change.after, scope)
-    if (
-        edited
-        and not kind.is_started(change)
-        and (count := machine_count(change.before, scope.before)) != 0
-    ):
+    if (count := machine_count(update.before, update.scope.before)) != 0:
         yield MIXED_POOL(
-            f"{edited} changes in place, which leaves {kind.counted(count)} with the old "
+            f"{edited} changes in place, which leaves {update.kind.counted(count)} with the old "
             "settings. Later machines get the new ones, so the pool becomes mixed.",
             "Give the class rotate=True, or a new name, to replace the machines.",
-            at=change.after.key,
+            at=update.new.key,
         )
 
 
-CHANGE_RULES: Sequence[ChangeRule] = (*rules.CHANGE_RULES, keeps_its_machines, mixed_pool)
+def list_change_rules(reference: ClassReference) -> Sequence[ChangeRule]:
+    mixed_pool = rules.on_update(partial(_check_mixed_pool, reference))
+    return *rules.CHANGE_RULES, _check_stranded, mixed_pool

@@ -41,7 +41,7 @@ _MOST_EDITS = 10
 
 
 class ClassReference(Struct, frozen=True, kw_only=True):
-    """How one API group's objects name their class."""
+    """How one API group's objects name their class, and what they take from it."""
 
     group: str
     path: Steps
@@ -50,6 +50,8 @@ class ClassReference(Struct, frozen=True, kw_only=True):
     """Whether it has a namespace of its own."""
     own_copy: Steps | None = None
     """Where a Machine that no longer needs its class keeps the settings."""
+    machine_fields: tuple[str, ...]
+    """The fields of a class that go into the machines made from it."""
 
     @property
     def reads(self) -> tuple[Read, ...]:
@@ -74,6 +76,12 @@ class ClassReference(Struct, frozen=True, kw_only=True):
     def class_of(self, manifest: Manifest, objects: Objects) -> Manifest | None:
         key = self.key_in(manifest)
         return objects.get(key) if key else None
+
+    def find_edited(self, deployment: Manifest, scope: Scope) -> Key | None:
+        """Finds a deployment's class, if the apply changes in place what machines that makes."""
+        key = or_unknown(self.key_in, deployment)
+        edits = scope.edited.get(key, ()) if key else ()
+        return key if any(steps[0] in self.machine_fields for steps in edits) else None
 
     def naming(self, target: Key, kind: str, objects: Objects) -> Sequence[Manifest]:
         """The objects of one kind that name a class."""
@@ -129,8 +137,6 @@ class ClassKind(Kind):
     timeout_seconds = 10 * 60
     longest_name = 253
     reference: ClassVar[ClassReference]
-    machine_fields: ClassVar[Sequence[str]]
-    """The fields that go into the machines made from it."""
 
     @abstractmethod
     def capacity(self, machine_class: Manifest) -> Mapping[str, Any] | None:
@@ -146,7 +152,7 @@ class ClassKind(Kind):
         return replace(spec, size=size_of(self.capacity(machine_class)) or spec.size)
 
     def judge(self, difference: Difference, change: Change) -> Verdict:
-        return Verdict(rotates=difference.steps[0] in self.machine_fields)
+        return Verdict(rotates=difference.steps[0] in self.reference.machine_fields)
 
     def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
         return self.reference.users(unit.key, scope)
@@ -154,22 +160,15 @@ class ClassKind(Kind):
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
         return READY
 
-    def is_edited(self, key: Key, scope: Scope) -> bool:
-        """Whether an apply changes, under the same name, what machines a class makes."""
-        return scope.declared.derive(_is_edited, scope.before, self, key)
-
-    def edits(self, declared: Manifest, live: Manifest) -> Sequence[Difference]:
-        # With no record of other writers, every live field counts as ours.
-        applied = None if live.get("metadata.managedFields") else live
-        return compare(self, declared, live, applied).differences
-
     def carry_over(self, declared: Unit, live: Unit) -> Unit:
-        old, edits = live.primary, self.edits(declared.primary, live.primary)
-        history = _history(old)
+        old, history = live.primary, _history(live.primary)
+        # With no record of other writers, every live field counts as ours.
+        applied = None if old.get("metadata.managedFields") else old
+        edits = compare(self, declared.primary, old, applied).differences
         if edits:
             # The time of an edit is known only afterwards, so the next write fills it in.
             history = [compact({"until": last_written(old)} | entry) for entry in history]
-        if changed := [each.steps for each in edits if each.steps[0] in self.machine_fields]:
+        if changed := [d.steps for d in edits if d.steps[0] in self.reference.machine_fields]:
             # Someone else's edit hides what came before it, and a secret must not be repeated.
             is_drift = any(holding(old, steps).others for steps in changed)
             is_hidden = is_drift or old.annotation(marks.SECRET_FIELDS)
@@ -203,7 +202,7 @@ class ClassKind(Kind):
         return any(self.earlier_spec(unit.primary, created) for created in times)
 
     def _digest(self, machine_class: Manifest) -> str:
-        settings = [machine_class.body.get(name) for name in self.machine_fields]
+        settings = [machine_class.body.get(name) for name in self.reference.machine_fields]
         return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]
 
 
@@ -220,12 +219,6 @@ def last_written(live: Manifest) -> str | None:
     entries = live.get("metadata.managedFields", list) or ()
     times = (each.get("time") for each in entries if each.get("manager") == marks.FIELD_MANAGER)
     return max(filter(None, times), default=None)
-
-
-def _is_edited(declared: Objects, live: Objects, kind: ClassKind, key: Key) -> bool:
-    before, after = live.get(key), declared.get(key)
-    edits = kind.edits(after, before) if before and after else ()
-    return any(each.steps[0] in kind.machine_fields for each in edits)
 
 
 def edit_reaches_others(change: Change, scope: Scope) -> Iterator[Diagnostic]:

@@ -11,6 +11,7 @@ from nodeplan.kinds import autoscalers
 from nodeplan.kinds.machines import Pace
 from nodeplan.model import marks
 from nodeplan.model.args import Autoscale
+from nodeplan.model.durations import go_seconds
 from nodeplan.model.manifest import (
     FieldPath,
     Key,
@@ -68,6 +69,8 @@ class Layout(Struct, frozen=True, kw_only=True):
     """The values that count. If none is listed, any does."""
     drain_timeout: Steps | None = None
     default_drain_timeout: str | None = None
+    explain_suspension: Callable[[Manifest, Objects], str | None] = lambda manifest, objects: None
+    """Says why the controller does not look at a deployment at all. `spec.paused` is less."""
 
     def rolls_on(self, steps: Steps) -> bool:
         """Whether a change to this field makes a new MachineSet."""
@@ -117,6 +120,17 @@ class Deployment(Struct, frozen=True, dict=True):
         limits = self.layout.defaults_to_minimum and autoscalers.annotated_range(self.manifest)
         return limits[0] if limits else self.layout.default_replicas
 
+    def default_count(self, had: int) -> int:
+        """Gives the count that it gets when an update takes `replicas` away."""
+        if self.layout.defaults_to_minimum:
+            return autoscalers.defaulted_count(self.manifest, had)
+        return self.layout.default_replicas
+
+    @property
+    def revision(self) -> Any:
+        """The number that its controller has given it; None if none has written it."""
+        return peek(self.manifest.body, ("metadata", "annotations", self.layout.revision))
+
     @property
     def bounds(self) -> tuple[int, int] | None:
         """An autoscaler's bounds: from nodeplan's annotation, or else from the autoscaler's."""
@@ -135,6 +149,17 @@ class Deployment(Struct, frozen=True, dict=True):
     @property
     def is_paused(self) -> bool:
         return bool(self.manifest.get(PAUSED))
+
+    def explain_suspension(self, objects: Objects) -> str | None:
+        return self.layout.explain_suspension(self.manifest, objects)
+
+    @property
+    def drain_limit(self) -> str | None:
+        """How long a drain may take. A time-out of zero is the same as none."""
+        path = self.layout.drain_timeout
+        limit = self.manifest.get(path) if path else None
+        text = f"{limit}s" if isinstance(limit, int) else limit
+        return text if go_seconds(text) else self.layout.default_drain_timeout
 
     @property
     def strategy(self) -> str:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from nodeplan.kinds.deployments.layout import (
@@ -12,13 +12,14 @@ from nodeplan.kinds.deployments.layout import (
     SELECTOR,
     SET,
     TEMPLATE,
+    Counts,
     Deployment,
     Layout,
     owned,
     owner_of,
     size_of_set,
 )
-from nodeplan.kinds.machines import Machines, MachineSpec
+from nodeplan.kinds.machines import Machines, MachineSpec, progress
 from nodeplan.kinds.nodes import Nodes
 from nodeplan.model.labels import failed_requirement
 from nodeplan.model.manifest import Manifest, dig
@@ -32,14 +33,14 @@ DELETING = "Deleting"
 def list_machines(
     deployment: Deployment, live: Objects, spec_of: Callable[[Manifest], MachineSpec]
 ) -> list[Machines]:
-    """Each Machine; else a group for each MachineSet; else what the deployment's status says.
+    """Lists each Machine; else a group for each MachineSet; else what the deployment's status says.
 
     `spec_of` gives what a deployment would make with its template.
     """
     layout, manifest = deployment.layout, deployment.manifest
     sets = owned(deployment.key, SET, live)
     if not any(each.get("status") or owned(each.key, MACHINE, live) for each in sets):
-        return list(_summed_up(deployment, spec_of(manifest)))
+        return _summed_up(deployment, spec_of(manifest))
     fitting, after = deployment.fitting_sets(live), deployment.rollout_after or ""
     # Until the controller has acted on a forced rollout, no MachineSet is from after its time.
     current = largest(made_since(fitting, after) or fitting)
@@ -69,24 +70,29 @@ def made_since(sets: Sequence[Manifest], time: str) -> list[Manifest]:
 
 
 def largest(sets: Sequence[Manifest]) -> Manifest | None:
-    """Of several MachineSets that fit, the one that the controller keeps."""
+    """Finds the MachineSet that the controller keeps, of several that fit."""
     return max(sets, key=size_of_set, default=None)
 
 
-def _summed_up(deployment: Deployment, spec: MachineSpec) -> Iterator[Machines]:
+def _summed_up(deployment: Deployment, spec: MachineSpec) -> list[Machines]:
     drained = _is_drained(deployment.layout, deployment.manifest.get(TEMPLATE))
     current = Machines(spec=spec, group=deployment.key.name, outdated=False, drained=drained)
     if (counts := deployment.counts) is None:
-        yield replace(current, count=deployment.replicas)
-        return
-    groups = from_counts(counts.total, counts.available, counts.outdated, current)
-    yield from (replace(each, replacing=False) if deployment.is_manual else each for each in groups)
+        return [replace(current, count=deployment.replicas)]
+    return _group_counts(counts, current, replacing=not deployment.is_manual)
 
 
-def from_counts(total: int, available: int, outdated: int, current: Machines) -> list[Machines]:
-    """The groups that a status sums up. The outdated machines are taken to be available first."""
-    old, serving = Machines(outdated=True, replacing=True), min(available, outdated)
-    return _split(old, outdated, serving) + _split(current, total - outdated, available - serving)
+def describe_progress(total: int, updated: int | None, available: int, wanted: int) -> str:
+    """Says how far a pool has come, from a status that may not count its current machines."""
+    counts = Counts(total, total if updated is None else updated, available)
+    return progress(_group_counts(counts, Machines(), replacing=True), wanted, "machine")
+
+
+def _group_counts(counts: Counts, current: Machines, *, replacing: bool) -> list[Machines]:
+    """Makes the groups that a status sums up. Outdated machines are taken to be available first."""
+    serving = min(counts.available, counts.outdated)
+    old = _split(Machines(outdated=True, replacing=replacing), counts.outdated, serving)
+    return old + _split(current, counts.total - counts.outdated, counts.available - serving)
 
 
 def _split(like: Machines, total: int, available: int) -> list[Machines]:
@@ -123,12 +129,17 @@ def time_of(timestamp: Any) -> datetime | None:
     return None
 
 
+def format_time(time: datetime) -> str:
+    """Writes a time as the API server does, so that it compares as text with other times."""
+    return time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 def node_of(machine: Manifest, layout: Layout) -> str | None:
     return next(filter(None, (machine.get(path, str) for path in layout.node_name)), None)
 
 
 def machine_objects(deployment: Manifest, live: Objects) -> list[Manifest]:
-    """A deployment's Machines. Selectors can overlap, so they decide only where owners cannot."""
+    """Lists a deployment's Machines. Selectors can overlap, so owners decide where they can."""
     key, selector = deployment.key, deployment.get(SELECTOR, dict)
     found = [m for each in owned(key, SET, live) for m in owned(each.key, MACHINE, live)]
     strays = (m for m in live.derive(_strays, key.group) if m.key.namespace == key.namespace)

@@ -1,6 +1,7 @@
 """The checks that hold for the MachineDeployment of every API."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import cast
 
 from nodeplan.kinds import autoscalers
@@ -9,6 +10,7 @@ from nodeplan.kinds.deployments.deployment import DeploymentKind
 from nodeplan.kinds.deployments.layout import PAUSED, SAFE_PACE, SHARE, TEMPLATE, Deployment
 from nodeplan.kinds.deployments.models import LARGEST_COUNT
 from nodeplan.kinds.deployments.provider_spec import architecture_of
+from nodeplan.kinds.deployments.updates import Update, apply_change
 from nodeplan.kinds.nodes import warn_of_evictions
 from nodeplan.kinds.protocol import Change, ChangeRule, Rule, Unit
 from nodeplan.model.diagnostics import Code, Diagnostic, error, warning
@@ -29,20 +31,25 @@ FULL_OUTAGE = warning("deployment-full-outage", "Rollout may stop every machine 
 NOT_DRAINED = warning("deployment-not-drained", "Machines go without being drained")
 ARCHITECTURE = warning("deployment-architecture", "The image is for another CPU architecture")
 
-Found = Iterator[Diagnostic]
 
-
-def kind_of(unit: Unit) -> DeploymentKind:
+def _cast_kind(unit: Unit) -> DeploymentKind:
+    """Gives the kind of a unit that a deployment's rule was called with."""
     return cast(DeploymentKind, unit.kind)
 
 
-def read(unit: Unit) -> Deployment:
-    return kind_of(unit).read(unit.primary)
+def on_update(check: Callable[[Update], Iterator[Diagnostic]]) -> ChangeRule:
+    """Makes a change rule of a check that needs both a live and a declared deployment."""
+
+    def rule(change: Change, scope: Scope) -> Iterator[Diagnostic]:
+        if update := _cast_kind(change.unit).read_update(change, scope):
+            yield from check(update)
+
+    return rule
 
 
 def must_exist(
     target: Key, unit: Unit, field: str, scope: Scope, missing: Code, undeclared: Code
-) -> Found:
+) -> Iterator[Diagnostic]:
     """Checks a class or template that a deployment names."""
     if scope.after.get(target):
         return
@@ -54,8 +61,8 @@ def must_exist(
         yield undeclared(detail, "Declare it too, or check the name.", at=unit.key, field=field)
 
 
-def pace_problems(manifest: Manifest, path: str) -> Found:
-    """What is wrong with a `rollingUpdate` block. The controllers differ over quoted numbers."""
+def pace_problems(manifest: Manifest, path: str) -> Iterator[Diagnostic]:
+    """Checks a `rollingUpdate` block. The controllers differ over quoted numbers."""
     block = manifest.get(path, dict) or {}
     for name in SAFE_PACE:
         yield from limit_problems(manifest, f"{path}.{name}", may_be_quoted=True)
@@ -68,7 +75,7 @@ def pace_problems(manifest: Manifest, path: str) -> Found:
         )
 
 
-def limit_problems(manifest: Manifest, field: str, *, may_be_quoted: bool) -> Found:
+def limit_problems(manifest: Manifest, field: str, *, may_be_quoted: bool) -> Iterator[Diagnostic]:
     limit = manifest.get(field)
     if isinstance(limit, str):
         is_valid = SHARE.fullmatch(limit) and (may_be_quoted or not is_quoted_number(limit))
@@ -84,8 +91,8 @@ def is_quoted_number(limit: object) -> bool:
     return isinstance(limit, str) and bool(SHARE.fullmatch(limit)) and not limit.endswith("%")
 
 
-def taint_problems(manifest: Manifest, path: Steps) -> Found:
-    seen = set()
+def check_taints(path: Steps, unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    manifest, seen = unit.primary, set()
     for index, taint in enumerate(manifest.get(path, list) or ()):
         key, effect = dig(taint, "key", str), dig(taint, "effect", str)
         yield from label_problems({key: ""}, at=manifest, path=(*path, index))
@@ -97,12 +104,8 @@ def taint_problems(manifest: Manifest, path: Steps) -> Found:
         seen.add((key, effect))
 
 
-def template_metadata(unit: Unit, scope: Scope) -> Found:
-    yield from selectors.metadata_problems(unit.primary, (*TEMPLATE, "metadata"))
-
-
-def valid_range(unit: Unit, scope: Scope) -> Found:
-    deployment = read(unit)
+def valid_range(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    deployment = _cast_kind(unit).read(unit.primary)
     limits, fields = deployment.bounds, deployment.layout.range_fields
     texts, field = [unit.primary.get(path, str) for path in fields], path_text(fields[0])
     if limits is None and {*texts} <= {None, autoscalers.EXTERNAL}:
@@ -126,10 +129,12 @@ def valid_range(unit: Unit, scope: Scope) -> Found:
     yield INVALID_RANGE(detail, fix, at=unit.key, field=field)
 
 
-def within_range(change: Change, scope: Scope) -> Found:
-    if not (change.before and change.after and (limits := read(change.after).bounds)):
+@on_update
+def within_range(update: Update) -> Iterator[Diagnostic]:
+    new, layout = update.after.primary, update.new.layout
+    if (limits := Deployment(layout, new).bounds) is None:
         return
-    new, count = change.after.primary, read(change.before).replicas
+    count = update.old.replicas
     theirs = autoscalers.annotated_range(new)
     # Any other scaler that annotates the object has bounds that are not known here.
     if theirs is None and autoscalers.claims(new):
@@ -144,51 +149,48 @@ def within_range(change: Change, scope: Scope) -> Found:
             if theirs
             else "Give the autoscaler the same bounds in its own settings.",
             at=new,
-            field=path_text(read(change.after).layout.range_fields[0]),
+            field=path_text(layout.range_fields[0]),
         )
 
 
-def not_paused(change: Change, scope: Scope) -> Found:
+def not_paused(change: Change, scope: Scope) -> Iterator[Diagnostic]:
+    kind, is_new = _cast_kind(change.unit), change.before is None
+    new = kind.read(apply_change(change))
+    why, fix = new.explain_suspension(scope.after), "End the pause with this change or before it."
     if change.after is None:
-        old = change.before
-        if old and (why := kind_of(old).suspension(old.primary, scope.after)):
+        if why:
             detail = f"The controller would not release it, because {why}."
-            yield PAUSED_CHANGE(detail, "End the pause first.", at=old.key)
-        return
-    kind, is_new = kind_of(change.after), change.before is None
-    new = kind.read_after(change)
-    fix = "End the pause with this change or before it."
-    why = kind.suspension(new.manifest, scope.after)
-    if why and (is_new or any(each.steps[0] == "spec" for each in change.differences)):
-        yield PAUSED_CHANGE(
-            f"The controller does not look at it, because {why}.", fix, flag="--exclude", at=new.key
-        )
+            yield PAUSED_CHANGE(detail, "End the pause first.", at=new.key)
+    elif why and (is_new or any(each.steps[0] == "spec" for each in change.differences)):
+        detail = f"The controller does not look at it, because {why}."
+        yield PAUSED_CHANGE(detail, fix, flag="--exclude", at=new.key)
     elif new.is_paused and is_new and new.replicas:
         detail = "The controller makes no machines for it, so it cannot become ready."
         yield CREATED_PAUSED(detail, "Create it unpaused.", at=new.key, field=PAUSED)
-    elif new.is_paused and kind.is_started(change):
+    elif new.is_paused and (update := kind.read_update(change, scope)) and update.is_started:
         detail = "A paused deployment makes no new MachineSet, so the change cannot roll out."
         yield PAUSED_CHANGE(detail, fix, at=new.key, field=PAUSED)
 
 
-def full_outage(change: Change, scope: Scope) -> Found:
-    if not (change.after and (turnover := kind_of(change.after).turnover(change, scope))):
+@on_update
+def full_outage(update: Update) -> Iterator[Diagnostic]:
+    if not update.rolls:
         return
-    outcome = kind_of(change.after).outcome(change, scope)
+    outcome = update.kind.outcome(update.change, update.scope)
     if outcome.impact == "roll" and outcome.lowest.nodes == 0 and outcome.before.nodes:
         yield FULL_OUTAGE(
             "The strategy lets all of the pool's machines be unavailable together.",
             "Set max_unavailable below the pool's size, and allow a surge.",
-            at=change.after.key,
-            field=path_text((*turnover.new.pace_path, "maxUnavailable")),
+            at=update.new.key,
+            field=path_text((*update.new.pace_path, "maxUnavailable")),
         )
 
 
-def is_drained(change: Change, scope: Scope) -> Found:
+def is_drained(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     if change.before is None or change.mode == "none":
         return
-    kind, mark = kind_of(change.before), read(change.before).layout.skip_drain
-    drain = kind.drain(change, scope)
+    kind = _cast_kind(change.before)
+    drain, mark = kind.drain(change, scope), kind.read(change.before.primary).layout.skip_drain
     if drain.happens and not drain.skipped_nodes.names:
         return
     if kind.outcome(change, scope).impact in ("none", "grow", "new-only"):
@@ -198,23 +200,18 @@ def is_drained(change: Change, scope: Scope) -> Found:
         why = "Their provider is not known to drain a Node"
     elif mark:
         whose = f"Those of {listed(drain.skipped_nodes.names)}" if drain.happens else "They"
-        why, fix = (
-            f"{whose} have {mark[-1]}",
-            f"To have them drained, take {mark[-1]} off the running Machines first.",
-        )
+        why = f"{whose} have {mark[-1]}"
+        fix = f"To have them drained, take {mark[-1]} off the running Machines first."
     die = "may die" if drain.happens is None else "die"
     detail = f"Machines go in this change. {why}, so their pods {die} past any disruption budget."
     yield NOT_DRAINED(detail, fix, at=change.before.key)
 
 
-def image_fits_architecture(change: Change, scope: Scope) -> Found:
-    if not (change.before and change.after and kind_of(change.after).rollout(change, scope)):
+@on_update
+def image_fits_architecture(update: Update) -> Iterator[Diagnostic]:
+    if not update.kind.rollout(update.change, update.scope):
         return
-    kind = kind_of(change.after)
-    old, new = (
-        kind.new_machine(change.before, scope.before),
-        kind.new_machine(change.after, scope.after),
-    )
+    old, new = update.specs
     if not (old.type and new.type and new.image and new.image == old.image):
         return
     was, will = architecture_of(old.type.name), architecture_of(new.type.name)
@@ -223,7 +220,7 @@ def image_fits_architecture(change: Change, scope: Scope) -> Found:
             f"{old.type.name} is {was} and {new.type.name} is {will}, but the image stays the "
             "same. One image rarely boots on both.",
             f"Name an image for {will}, and check that the pods' own images have it too.",
-            at=change.after.key,
+            at=update.new.key,
         )
 
 
@@ -232,7 +229,7 @@ RULES: Sequence[Rule] = (
     selectors.selector_syntax,
     selectors.selects_own_machines,
     selectors.selects_no_others,
-    template_metadata,
+    partial(selectors.check_metadata, (*TEMPLATE, "metadata")),
 )
 CHANGE_RULES: Sequence[ChangeRule] = (
     not_paused,

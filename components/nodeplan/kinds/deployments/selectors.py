@@ -18,7 +18,6 @@ from nodeplan.model.manifest import (
     Manifest,
     Steps,
     Unreadable,
-    assoc,
     compact,
     is_known,
     or_unknown,
@@ -39,24 +38,34 @@ def own_label(name: str) -> str:
 
 
 def with_selector(manifest: Manifest, label: str) -> Manifest:
-    """The deployment with a selector, if it had none, and the labels that its selector needs."""
-    given = peek(manifest.body, TEMPLATE_LABELS) or {}
+    """Gives a deployment a selector, if it has none, and the labels that its selector needs."""
     if peek(manifest.body, SELECTOR) is None:
-        value = peek(given, (label,)) or own_label(manifest.key.name)
+        value = peek(manifest.body, (*TEMPLATE_LABELS, label)) or own_label(manifest.key.name)
         manifest = manifest.set(SELECTOR, {"matchLabels": {label: value}})
+    return add_selected_labels(manifest)
+
+
+def add_selected_labels(manifest: Manifest) -> Manifest:
+    """Gives the template the labels that the selector asks for."""
+    given = peek(manifest.body, TEMPLATE_LABELS) or {}
     needed = peek(manifest.body, "spec.selector.matchLabels") or {}
     labels = UNKNOWN if UNKNOWN in (given, needed) else compact(needed) | compact(given)
     return manifest.set(TEMPLATE_LABELS, labels or None)
 
 
 def without_selector(manifest: Manifest, label: str) -> Manifest:
-    """The deployment without what `with_selector` would add."""
+    """Takes away what `add_selector` would add."""
+    manifest = drop_selected_labels(manifest)
+    is_default = manifest.get(SELECTOR) == {"matchLabels": {label: own_label(manifest.key.name)}}
+    return manifest.set(SELECTOR, None) if is_default else manifest
+
+
+def drop_selected_labels(manifest: Manifest) -> Manifest:
+    """Takes away what `add_selected_labels` would add."""
     for key, value in (manifest.get("spec.selector.matchLabels", dict) or {}).items():
         if manifest.get((*TEMPLATE_LABELS, key)) == value:
             manifest = manifest.set((*TEMPLATE_LABELS, key), None)
-    if manifest.get(SELECTOR) == {"matchLabels": {label: own_label(manifest.key.name)}}:
-        manifest = manifest.set(SELECTOR, None)
-    return Manifest(assoc(manifest.body, TEMPLATE_LABELS, manifest.get(TEMPLATE_LABELS) or None))
+    return manifest.set(TEMPLATE_LABELS, manifest.get(TEMPLATE_LABELS) or None)
 
 
 def template_labels(manifest: Manifest) -> Mapping[str, Any]:
@@ -115,8 +124,9 @@ def selects_no_others(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             return
 
 
-def metadata_problems(manifest: Manifest, path: Steps) -> Iterator[Diagnostic]:
-    """Faults in a template's labels and annotations, which the API server does not look at."""
+def check_metadata(path: Steps, unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    """Checks a template's labels and annotations, which the API server does not look at."""
+    manifest = unit.primary
     labels = manifest.get((*path, "labels"), dict) or {}
     yield from label_problems(labels, at=manifest, path=(*path, "labels"))
     names = dict.fromkeys(manifest.get((*path, "annotations"), dict) or {}, "")
