@@ -4,7 +4,7 @@ import pytest
 
 from nodeplan import Autoscale
 from nodeplan.capi import MachineDeployment, Template
-from nodeplan.kinds.deployments.provider_spec import architecture_of
+from nodeplan.kinds.deployments.provider_spec import infer_architecture
 from nodeplan.kinds.pools import machines_of
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.objects import Objects, Scope
@@ -163,7 +163,7 @@ def test_a_version_that_cannot_reach_the_machines_is_named(kind, spec, picture, 
     ],
 )
 def test_a_types_name_gives_its_architecture(name, architecture):
-    assert architecture_of(name) == architecture
+    assert infer_architecture(name) == architecture
 
 
 @pytest.mark.parametrize(("ami", "warns"), [("ami-1", True), ("ami-2", False)])

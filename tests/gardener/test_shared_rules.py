@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodeplan.files import declarable
-from nodeplan.kinds.deployments.layout import pace_of
-from nodeplan.kinds.deployments.quantities import amount, canonical, size_of
+from nodeplan.kinds.deployments.layout import resolve_pace
+from nodeplan.kinds.deployments.quantities import amount, parse_size, respell_quantity
 from nodeplan.kinds.machines import Pace
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
@@ -166,7 +166,9 @@ def test_memory_without_a_unit_is_questioned(family):
     ],
 )
 def test_surge_rounds_up_and_unavailability_down(surge, unavailable, replicas, expected):
-    assert pace_of({"maxSurge": surge, "maxUnavailable": unavailable}, replicas) == Pace(*expected)
+    assert resolve_pace({"maxSurge": surge, "maxUnavailable": unavailable}, replicas) == Pace(
+        *expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -174,17 +176,17 @@ def test_surge_rounds_up_and_unavailability_down(surge, unavailable, replicas, e
     [("8192Mi", "8Gi"), (2, "2"), ("0.5", "500m"), ("1e3", "1000"), ("1E", "1000000T"), (0, "0")],
 )
 def test_equal_quantities_have_one_spelling(text, expected):
-    assert canonical(text) == expected
+    assert respell_quantity(text) == expected
 
 
 @settings(max_examples=60)
 @given(st.decimals(0, 10**6, places=3), st.sampled_from(["", "m", "k", "Ki", "Gi", "G", "e2"]))
 def test_respelling_keeps_the_amount(number, unit):
-    assert amount(canonical(f"{number}{unit}")) == amount(f"{number}{unit}") is not None
+    assert amount(respell_quantity(f"{number}{unit}")) == amount(f"{number}{unit}") is not None
 
 
 def test_a_size_counts_each_gpu_once_and_leaves_out_what_is_not_stated():
     capacity = {"cpu": "7500m", "memory": "1536Mi", "gpu": 2, "nvidia.com/gpu": "2"}
-    assert size_of(capacity) == {"vcpus": 7.5, "memory_gib": 1.5, "gpus": 2}
-    assert size_of({"cpu": 4}) == {"vcpus": 4}
-    assert size_of({"memory": "8Gi"}) is None
+    assert parse_size(capacity) == {"vcpus": 7.5, "memory_gib": 1.5, "gpus": 2}
+    assert parse_size({"cpu": 4}) == {"vcpus": 4}
+    assert parse_size({"memory": "8Gi"}) is None

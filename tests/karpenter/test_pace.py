@@ -103,7 +103,7 @@ def test_a_window_that_closes_is_followed():
 def test_a_schedule_is_cron_in_utc(schedule, duration, expected):
     budget = {"nodes": "0", "schedule": schedule, "duration": duration}
     pool = Manifest(head("NodePool", "a") | {"spec": {"disruption": {"budgets": [budget]}}})
-    course = budgets.course(pool, 10, MONDAY_NOON)
+    course = budgets.forecast_limits(pool, 10, MONDAY_NOON)
     hours = [(c.nodes, c.since and (c.since - MONDAY_NOON) / timedelta(hours=1)) for c in course]
     assert hours == expected
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodeplan.kinds.deployments.provider_spec import named_size
+from nodeplan.kinds.deployments.provider_spec import read_size
 from nodeplan.kinds.machine_types import size_of_type
 
 
@@ -60,4 +60,4 @@ def test_a_type_gives_its_size(cloud, name, expected):
     ],
 )
 def test_a_provider_spec_names_a_type_of_its_own_cloud(spec, provider, expected):
-    assert figures(named_size(spec, provider)) == expected
+    assert figures(read_size(spec, provider)) == expected

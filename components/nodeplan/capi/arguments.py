@@ -77,10 +77,10 @@ _PLACES = {
 
 def _list_places(manifest: Manifest) -> Iterator[tuple[str, Steps]]:
     """Gives each argument that has a field in this manifest's version, with that field."""
-    return ((name, place(manifest, name)) for name in _PLACES.get(manifest.version, _PLACES[NEW]))
+    return ((name, locate(manifest, name)) for name in _PLACES.get(manifest.version, _PLACES[NEW]))
 
 
-def place(manifest: Manifest, argument: str) -> Steps:
+def locate(manifest: Manifest, argument: str) -> Steps:
     """Finds where an argument lies in this manifest's version."""
     return steps_of(f"spec.{_PLACES.get(manifest.version, _PLACES[NEW])[argument]}")
 
@@ -94,7 +94,9 @@ def _spell_on_wire(argument: str) -> str:
     return "providerID" if argument == "provider_id" else camel(argument)
 
 
-def manifest_for(name: str, args: Mapping[str, Any], api_version: str, served: Served) -> Manifest:
+def build_manifest(
+    name: str, args: Mapping[str, Any], api_version: str, served: Served
+) -> Manifest:
     manifest = Manifest.new(api_version, DEPLOYMENT, args["namespace"], name, spec={})
     given = to_wire(models.MachineDeploymentArgs, args)
     if "maxSurge" in given or "maxUnavailable" in given:
@@ -110,14 +112,14 @@ def manifest_for(name: str, args: Mapping[str, Any], api_version: str, served: S
     manifest = manifest.set(_BOOTSTRAP, peek(manifest.body, _BOOTSTRAP) or {})
     for role, path in ROLES.items():
         if role in args:
-            manifest = manifest.set(path, _reference(role, args, manifest.version, served))
-    return defaulted(add_selected_labels(_sized(manifest, args["size"])))
+            manifest = manifest.set(path, _build_reference(role, args, manifest.version, served))
+    return add_defaults(add_selected_labels(_set_size(manifest, args["size"])))
 
 
-def _reference(role: str, args: Mapping[str, Any], version: str, served: Served) -> Any:
+def _build_reference(role: str, args: Mapping[str, Any], version: str, served: Served) -> Any:
     given = args[role]
     if isinstance(given, Key):
-        known = args.get(f"{role}_api_version") or _served_version(given, served)
+        known = args.get(f"{role}_api_version") or _choose_version(given, served)
         full = f"{given.group}/{known.rpartition('/')[2]}"
         given = {"api_version": full, "kind": given.kind, "name": given.name}
     if given is UNKNOWN:
@@ -128,14 +130,14 @@ def _reference(role: str, args: Mapping[str, Any], version: str, served: Served)
     return {"apiGroup": full if full is UNKNOWN else full.rpartition("/")[0], **named}
 
 
-def _served_version(template: Key, served: Served) -> str:
+def _choose_version(template: Key, served: Served) -> str:
     found = registry.api_of(template.group, template.kind)
     if found and ANY not in found[1].versions:
         return found[1].api_version(served)
     return next(iter(served.get((template.group, template.kind), ())), OLD)
 
 
-def _sized(manifest: Manifest, size: Any) -> Manifest:
+def _set_size(manifest: Manifest, size: Any) -> Manifest:
     if not isinstance(size, Mapping):
         return manifest.set(REPLICAS, size)
     fields = capi.read(manifest).layout.range_fields
@@ -144,26 +146,26 @@ def _sized(manifest: Manifest, size: Any) -> Manifest:
     return manifest.set(REPLICAS, size["min"])
 
 
-def defaulted(manifest: Manifest) -> Manifest:
+def add_defaults(manifest: Manifest) -> Manifest:
     """Adds the labels, selector and version that the webhook gives every write."""
     selector, cluster = peek(manifest.body, SELECTOR), peek(manifest.body, "spec.clusterName")
     added = compact({capi.CLUSTER_LABEL: cluster})
-    manifest = _with_labels(manifest, ("metadata", "labels"), added)
+    manifest = _add_labels(manifest, ("metadata", "labels"), added)
     if selector is None or (isinstance(selector, dict) and not any(selector.values())):
         added[capi.DEPLOYMENT_LABEL] = manifest.key.name
     if isinstance(selector, dict | None):
         manifest = manifest.set(SELECTOR, {k: v for k, v in (selector or {}).items() if v})
-        manifest = _with_labels(manifest, ("spec", "selector", "matchLabels"), added)
-    return capi.prefix_version(_with_labels(manifest, TEMPLATE_LABELS, added), capi.VERSION)
+        manifest = _add_labels(manifest, ("spec", "selector", "matchLabels"), added)
+    return capi.prefix_version(_add_labels(manifest, TEMPLATE_LABELS, added), capi.VERSION)
 
 
-def _with_labels(manifest: Manifest, path: Steps, added: Mapping[str, Any]) -> Manifest:
+def _add_labels(manifest: Manifest, path: Steps, added: Mapping[str, Any]) -> Manifest:
     labels = peek(manifest.body, path) or {}
     return manifest.set(path, {**labels, **added} or None) if isinstance(labels, dict) else manifest
 
 
-def arguments_for(manifest: Manifest) -> dict[str, Any]:
-    manifest, found = _undefaulted(manifest), {}
+def read_arguments(manifest: Manifest) -> dict[str, Any]:
+    manifest, found = _drop_defaults(manifest), {}
     for argument, path in _list_places(manifest):
         value = manifest.get(path)
         if argument in TIMEOUTS and value is not None:
@@ -179,27 +181,27 @@ def arguments_for(manifest: Manifest) -> dict[str, Any]:
             "cluster": chosen.get("cluster"),
             "version": chosen.get("version"),
             "size": capi.read(manifest).range or capi.read(manifest).replicas,
-            **{role: capi.named_at(manifest, path) for role, path in ROLES.items()},
+            **{role: capi.read_reference(manifest, path) for role, path in ROLES.items()},
             **chosen,
         }
     )
 
 
-def _undefaulted(manifest: Manifest) -> Manifest:
+def _drop_defaults(manifest: Manifest) -> Manifest:
     manifest, metadata = drop_selected_labels(manifest), TEMPLATE_LABELS[:-1]
     manifest = manifest.set(metadata, manifest.get(metadata, dict) or None)
     bare = manifest.set(SELECTOR, None)
-    return bare if defaulted(bare).get(SELECTOR) == manifest.get(SELECTOR) else manifest
+    return bare if add_defaults(bare).get(SELECTOR) == manifest.get(SELECTOR) else manifest
 
 
-def spelt_out(manifest: Manifest, template: Key) -> models.TemplateRef:
+def spell_out(manifest: Manifest, template: Key) -> models.TemplateRef:
     """Writes a reference out as an argument. v1beta2 keeps no version, so any will do there."""
-    path = next(path for path in capi.REFS if capi.named_at(manifest, path) == template)
+    path = next(path for path in capi.REFS if capi.read_reference(manifest, path) == template)
     full = manifest.get((*path, "apiVersion"), str) or f"{template.group}/{OLD}"
     return models.TemplateRef(api_version=full, kind=template.kind, name=template.name)
 
 
-def refusals(key: Key, args: Mapping[str, Any]) -> Iterator[Diagnostic]:
+def check_namespaces(key: Key, args: Mapping[str, Any]) -> Iterator[Diagnostic]:
     for role in ROLES:
         if isinstance(given := args.get(role), Key) and given.namespace != key.namespace:
             yield WRONG_TEMPLATE(

@@ -33,51 +33,51 @@ NO_CONTROL_PLANE = error("no-control-plane", "There is no control plane to give 
 _PURPOSE = "a cluster's upgrade"
 
 
-def _cluster(key: Key, live: Objects) -> Manifest | None:
+def _find_cluster(key: Key, live: Objects) -> Manifest | None:
     return live.get(Key(*capi.CLUSTER, key.namespace, key.name))
 
 
-def _plane(key: Key, live: Objects) -> Unit | None:
-    found = capi.control_plane_of(_cluster(key, live), live)
+def _find_plane(key: Key, live: Objects) -> Unit | None:
+    found = capi.find_control_plane(_find_cluster(key, live), live)
     return Unit(CONTROL_PLANE, (found,)) if found else None
 
 
-def can_upgrade(change: Change, scope: Scope) -> Iterator[Diagnostic]:
+def check_upgrade(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     live, unit = scope.before, change.after
     if unit is None or not (live.served or capi.CLUSTER in live.listed):
         return  # No cluster was read.
-    cluster, plane = _cluster(unit.key, live), _plane(unit.key, live)
+    cluster, plane = _find_cluster(unit.key, live), _find_plane(unit.key, live)
     if cluster is None:
         names = (each.key.name for each in live.of(*capi.CLUSTER))
         fix = did_you_mean(unit.key.name, names, "Create it first: a ClusterVersion never does.")
         yield NO_CONTROL_PLANE(f"No Cluster {unit.key.label} could be read.", fix, at=unit.key)
     elif plane is None or change.before is None:
-        named = capi.named_at(cluster, "spec.controlPlaneRef") or "control plane"
+        named = capi.read_reference(cluster, "spec.controlPlaneRef") or "control plane"
         detail = f"{cluster} has no {named} that could be read, or is being deleted."
         fix = "Wait until there is one, and let the identity list its kind."
         yield NO_CONTROL_PLANE(detail, fix, at=unit.key)
     elif change.mode == "update" and (new := unit.primary.get(VERSION, str)):
         old = change.before.primary.get(VERSION, str)
         upgrade = upgrades.Upgrade(unit.key, old, new, plane.primary, cluster, live)
-        yield from upgrades.refusals(upgrade)
+        yield from upgrades.check_version(upgrade)
         yield from _check_plane(upgrade, plane.primary)
 
 
 def _check_plane(upgrade: upgrades.Upgrade, plane: Manifest) -> Iterator[Diagnostic]:
     """Checks that an apply could write the version, and then tell when the upgrade is over."""
     new, live = upgrade.new, upgrade.live
-    if paused := upgrades.pause_of(upgrade.cluster, plane, live):
-        yield upgrade.problem(upgrades.NOT_TAKEN, f"{paused}.", "Unpause it first.")
+    if paused := upgrades.explain_pause(upgrade.cluster, plane, live):
+        yield upgrade.report(upgrades.NOT_TAKEN, f"{paused}.", "Unpause it first.")
     if upgrade.running is None:
         detail = f"{plane} reports no status.version, so nothing would show an upgrade's end."
         fix = f"Apply {upgrade.old} until it has come up."
-        yield upgrade.problem(upgrades.UNDER_WAY, detail, fix)
+        yield upgrade.report(upgrades.UNDER_WAY, detail, fix)
     needs_patch = upgrade.topology or not control_planes.is_hosted(plane, live)
     if needs_patch and len(version_numbers(new)) < 3:
-        yield upgrade.problem(INVALID_VALUE, "It must have a patch.", f"Write {new}.0 or later.")
+        yield upgrade.report(INVALID_VALUE, "It must have a patch.", f"Write {new}.0 or later.")
     if not upgrade.topology and plane.key.kind == control_planes.KUBEADM:
-        made = control_planes.as_deployment(plane.set(VERSION, new))
-        yield from versions.other_versions(made, live, upgrade.at, upgrade.field)
+        made = control_planes.mimic_deployment(plane.set(VERSION, new))
+        yield from versions.check_kubelet_version(made, live, upgrade.at, upgrade.field)
 
 
 class ClusterVersionKind(HasNodes, Accounting, ViewKind):
@@ -113,26 +113,26 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
             (capi.INFRASTRUCTURE, AKS),
         )
     )
-    change_rules = (can_upgrade,)
+    change_rules = (check_upgrade,)
     timeout_seconds = 3 * 60 * 60
 
     def further_reads(self, objects: Objects) -> Iterator[Read]:
-        for read in capi.control_plane_reads(objects):
+        for read in capi.list_control_plane_reads(objects):
             yield replace(read, for_readiness=True)
             if read.kind == AKS:
                 yield Read(*MANAGED_CLUSTER, "what Azure says of an upgrade", for_readiness=True)
         for kind in topologies.LISTS:
             for pool in objects.of(capi.GROUP, kind):
-                key = or_unknown(capi.named_at, pool, capi.INFRASTRUCTURE_REF)
+                key = or_unknown(capi.read_reference, pool, capi.INFRASTRUCTURE_REF)
                 if key and (owner := registry.kind_of(key)):
-                    is_awaited = kind != DEPLOYMENT and bool(capi.topology_owner(pool))
+                    is_awaited = kind != DEPLOYMENT and bool(capi.describe_generator(pool))
                     yield Read(key.group, key.kind, _PURPOSE, for_readiness=is_awaited)
                     needed = (read for read in owner.reads if read.for_readiness)
                     yield from (replace(read, for_readiness=is_awaited) for read in needed)
 
     def views(self, objects: Objects) -> Iterator[Manifest]:
         for cluster in objects.of(*capi.CLUSTER):
-            plane = or_unknown(capi.control_plane_of, cluster, objects)
+            plane = or_unknown(capi.find_control_plane, cluster, objects)
             if any(each and each.get("metadata.deletionTimestamp") for each in (cluster, plane)):
                 continue
             if cluster.get("spec.topology"):
@@ -151,17 +151,17 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
         return self.comparable(manifest), ()
 
     def adoption(self, unit: Unit, objects: Objects) -> Adoption:
-        return Adoption(left_out=lambda: self._why_left_out(unit.primary, objects))
+        return Adoption(left_out=lambda: self._explain_left_out(unit.primary, objects))
 
-    def _why_left_out(self, manifest: Manifest, objects: Objects) -> str | None:
+    def _explain_left_out(self, manifest: Manifest, objects: Objects) -> str | None:
         """Says why an import skips it: it takes a version only with all of the cluster's pools."""
-        if (cluster := _cluster(manifest.key, objects)) is None or not manifest.get("status"):
+        if (cluster := _find_cluster(manifest.key, objects)) is None or not manifest.get("status"):
             return None
         if not re.fullmatch(models.PLANE_VERSION.regex, str(manifest.get(VERSION))):
             return "it asks for no version"
         if any(tool.deploys(manifest) for tool in DEPLOYERS):
             return "another tool deploys it"
-        pools = [pool for pool, _ in topologies.pools_of(cluster, objects)]
+        pools = [pool for pool, _ in topologies.list_pools(cluster, objects)]
         if not pools or any(pool.annotation(marks.OWNER) for pool in pools):
             return "its pools are not imported"
         return None
@@ -174,32 +174,32 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
         if not (change.after and change.mode == "update"):
             return ()
         cluster, version = (
-            _cluster(change.after.key, scope.before),
+            _find_cluster(change.after.key, scope.before),
             change.after.primary.get(VERSION),
         )
-        return topologies.upgrades(cluster, version, scope.before) if cluster else ()
+        return topologies.plan_upgrades(cluster, version, scope.before) if cluster else ()
 
     def accounts(self, sides: Sides) -> Iterable[Account]:
         from nodeplan.capi import reviews  # No plan of a stack need wait for it.
 
-        return reviews.accounts(sides)
+        return reviews.list_accounts(sides)
 
     def declared_count(self, unit: Unit) -> int | None:
         return None
 
     def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
-        plane = _plane(unit.key, live)
+        plane = _find_plane(unit.key, live)
         return CONTROL_PLANE.machines(plane, live) if plane else ()
 
     def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
-        plane = _plane(unit.key, objects)
+        plane = _find_plane(unit.key, objects)
         made = CONTROL_PLANE.new_machine(plane, objects) if plane else UNKNOWN_SPEC
         return replace(made, version=or_unknown(unit.primary.get, VERSION))
 
     def outcome(self, change: Change, scope: Scope) -> Outcome:
         """Gives the control plane's outcome. A topology hands the version on to that."""
         unit = change.unit
-        before = _plane(unit.key, scope.before) or Unit(CONTROL_PLANE, (unit.primary,))
+        before = _find_plane(unit.key, scope.before) or Unit(CONTROL_PLANE, (unit.primary,))
         after, differences = before, [replace(each, key=before.key) for each in change.differences]
         if differences:
             after = before.with_object(before.primary.set(VERSION, differences[0].after))
@@ -211,15 +211,15 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
         return Links(cluster=unit.key.name, goes_first=True)
 
     def nodes(self, unit: Unit, live: Objects) -> Nodes:
-        plane = _plane(unit.key, live)
+        plane = _find_plane(unit.key, live)
         return CONTROL_PLANE.nodes(plane, live) if plane else Nodes()
 
     def new_node(self, unit: Unit, objects: Objects) -> NewNode:
-        plane = _plane(unit.key, objects)
+        plane = _find_plane(unit.key, objects)
         return CONTROL_PLANE.new_node(plane, objects) if plane else NewNode()
 
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
-        cluster, plane = _cluster(unit.key, live), _plane(unit.key, live)
+        cluster, plane = _find_cluster(unit.key, live), _find_plane(unit.key, live)
         if cluster is None or plane is None:
             return Readiness("failed", "the Cluster has no control plane")
         wanted, view = unit.primary.get(VERSION, str), live.get(unit.key) or unit.primary
@@ -231,11 +231,11 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
         if has_reached(plane.primary.get(VERSION, str), wanted):
             seen = CONTROL_PLANE.readiness(plane, live, rotating=False)
         else:
-            seen = Readiness("waiting", f"the topology has not begun{topologies.said(cluster)}")
-        seen = topologies.readiness(cluster, live) if seen is READY else seen
-        if seen.state == "waiting" and (paused := upgrades.pause_of(cluster, plane.primary, live)):
-            return Readiness("failed", f"{seen.message}; {paused}")
-        return seen
+            said = topologies.quote_controller(cluster)
+            seen = Readiness("waiting", f"the topology has not begun{said}")
+        seen = topologies.judge_readiness(cluster, live) if seen is READY else seen
+        paused = seen.state == "waiting" and upgrades.explain_pause(cluster, plane.primary, live)
+        return Readiness("failed", f"{seen.message}; {paused}") if paused else seen
 
     def outputs(self, unit: Unit, live: Objects) -> Mapping[str, Any]:
         return {"version": unit.primary.get(VERSION)}

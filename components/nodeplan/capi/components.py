@@ -50,7 +50,7 @@ class MachineDeployment(Deployment):
         opts: pulumi.ResourceOptions | None = None,
         **args: Unpack[MachineDeploymentArgs],
     ) -> None:
-        versions = {f"{role}_api_version": _api_version(args.get(role)) for role in ROLES}
+        versions = {f"{role}_api_version": _read_api_version(args.get(role)) for role in ROLES}
         super().__init__(name, {**versions, **args}, opts)
 
 
@@ -77,7 +77,7 @@ class ClusterVersion(Component):
         return self._output("version")
 
 
-def _api_version(template: object) -> object:
+def _read_api_version(template: object) -> object:
     if not isinstance(template, Component):
         return None
     declared = template._tracked.template

@@ -36,29 +36,34 @@ _AVAILABLE = ("availableReplicas", "v1beta2.availableReplicas", "readyReplicas")
 _TROUBLE = ("EtcdClusterHealthy", "ControlPlaneComponentsHealthy", "MachinesReady")
 
 
-def first_of(manifest: Manifest, *paths: str) -> Any:
+def read_first(manifest: Manifest, *paths: str) -> Any:
     """Reads a field that has moved between API versions."""
     return next((found for path in paths if (found := manifest.get(path)) is not None), None)
 
 
+def read_template(plane: Manifest) -> Any:
+    """Reads the reference to its machine template, as far as the controller compares it."""
+    return capi.reduce_reference(read_first(plane, *capi.CONTROL_PLANE_TEMPLATES))
+
+
 def is_hosted(plane: Manifest, live: Objects) -> bool:
     """Whether its provider runs it, so that Cluster API has no Machines for it."""
-    has_template = first_of(plane, *capi.CONTROL_PLANE_TEMPLATES) is not None
-    return not (has_template or plane.key.kind == KUBEADM or machine_objects(plane, live))
+    is_self_run = read_template(plane) is not None or plane.key.kind == KUBEADM
+    return not (is_self_run or list_machine_objects(plane, live))
 
 
-def machine_objects(plane: Manifest, live: Objects) -> Sequence[Manifest]:
+def list_machine_objects(plane: Manifest, live: Objects) -> Sequence[Manifest]:
     term = plane.key.kind, plane.key.namespace, plane.key.name
-    return live.index(capi.GROUP, MACHINE, _owners).get(term, ())
+    return live.index(capi.GROUP, MACHINE, _list_owners).get(term, ())
 
 
-def _owners(machine: Manifest) -> list[Hashable]:
+def _list_owners(machine: Manifest) -> list[Hashable]:
     owners = machine.get("metadata.ownerReferences", list) or ()
     return [(dig(each, "kind"), machine.key.namespace, dig(each, "name")) for each in owners]
 
 
-def pace_of(plane: Manifest) -> Pace | None:
-    surge = first_of(plane, *SURGE)
+def read_pace(plane: Manifest) -> Pace | None:
+    surge = read_first(plane, *SURGE)
     surge = 1 if surge is None and plane.key.kind == KUBEADM else surge
     return Pace(int(surge), 1 - int(surge)) if str(surge) in ("0", "1") else None
 
@@ -70,22 +75,22 @@ def force_rollout(was: Any, will: Any, now: datetime) -> Rollout | None:
     return Rollout(starts=after if after.timestamp() > now.timestamp() else None)
 
 
-def as_deployment(plane: Manifest) -> Manifest:
+def mimic_deployment(plane: Manifest) -> Manifest:
     """A deployment that would make the same machines, for the code that reads templates."""
     made = Manifest.new(f"{capi.GROUP}/{NEW}", DEPLOYMENT, plane.key.namespace, plane.key.name)
-    made = made.set(capi.INFRASTRUCTURE_REF, first_of(plane, *capi.CONTROL_PLANE_TEMPLATES))
+    made = made.set(capi.INFRASTRUCTURE_REF, read_template(plane))
     return made.set(capi.VERSION, peek(plane.body, VERSION))
 
 
-def managed_cluster(plane: Manifest) -> Any:
+def find_managed_cluster(plane: Manifest) -> Any:
     """The ManagedCluster that an AKS control plane embeds."""
     entries = plane.get("spec.resources", list) if plane.key.kind == AKS else None
     return next((each for each in entries or () if dig(each, "kind") == MANAGED_CLUSTER[1]), None)
 
 
-def refusal_by_azure(plane: Manifest, live: Objects) -> str | None:
+def find_azure_refusal(plane: Manifest, live: Objects) -> str | None:
     """Finds Azure's refusal of the version that is asked for now, in the operator's object."""
-    name = dig(managed_cluster(plane), "metadata.name", str) or plane.key.name
+    name = dig(find_managed_cluster(plane), "metadata.name", str) or plane.key.name
     found = live.get(Key(*MANAGED_CLUSTER, plane.key.namespace, name))
     wanted = (plane.get(VERSION, str) or "").removeprefix("v")
     if found is None or plane.key.kind != AKS or found.get("spec.kubernetesVersion") != wanted:
@@ -114,17 +119,17 @@ class ControlPlaneKind(HasNodes, Pool):
         return Scaling(field=(unit.key, "spec.replicas"))
 
     def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
-        return templates.new_machine(as_deployment(unit.primary), objects)
+        return templates.describe_machine(mimic_deployment(unit.primary), objects)
 
     def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
         if is_hosted(unit.primary, live):
             return ()
         made, found = self.new_machine(unit, live), []
-        for machine in machine_objects(unit.primary, live):
+        for machine in list_machine_objects(unit.primary, live):
             version = machine.get(VERSION, str)
             is_old = not has_reached(version, made.version)
             like = Machines(spec=replace(made, version=version), outdated=is_old, replacing=is_old)
-            found.append(listing.described(machine, like, capi.LAYOUTS[NEW]))
+            found.append(listing.describe_machine(machine, like, capi.LAYOUTS[NEW]))
         running = unit.primary.get("status.version", str) or made.version
         group = Machines(spec=replace(made, version=running), count=self.declared_count(unit))
         return found or [replace(group, replacing=is_older(running, made.version))]
@@ -137,7 +142,7 @@ class ControlPlaneKind(HasNodes, Pool):
         return Rollout(spared=[m.name for m in running if m.name and m.spec.version == wanted])
 
     def pace(self, change: Change, scope: Scope, count: int) -> Pace | None:
-        return pace_of(change.after.primary) if change.after else None
+        return read_pace(change.after.primary) if change.after else None
 
     def outcome(self, change: Change, scope: Scope) -> Outcome:
         unit = change.unit
@@ -153,7 +158,7 @@ class ControlPlaneKind(HasNodes, Pool):
         if change.mode != "update" or not differs(change, VERSION):
             return nothing
         raised = replace(nothing, impact="roll", headline="its provider upgrades the control plane")
-        if dig(managed_cluster(unit.primary), "spec.nodeProvisioningProfile.mode") != "Auto":
+        if dig(find_managed_cluster(unit.primary), "spec.nodeProvisioningProfile.mode") != "Auto":
             return raised
         # Those nodes drift at any new version. Their pools and budgets are in the other cluster.
         return replace(
@@ -166,39 +171,39 @@ class ControlPlaneKind(HasNodes, Pool):
         )
 
     def nodes(self, unit: Unit, live: Objects) -> Nodes:
-        return listing.nodes_of(machine_objects(unit.primary, live), capi.LAYOUTS[NEW])
+        return listing.list_nodes(list_machine_objects(unit.primary, live), capi.LAYOUTS[NEW])
 
     def new_node(self, unit: Unit, objects: Objects) -> NewNode:
-        template = first_of(unit.primary, *capi.CONTROL_PLANE_TEMPLATES)
-        return NewNode(machine=fingerprint(capi.essential(template)))
+        return NewNode(machine=fingerprint(read_template(unit.primary)))
 
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
         """Ready when the status has the version. `Available` stays true through a rollout."""
         plane = unit.primary
         running, wanted = plane.get("status.version", str), plane.get(VERSION, str)
         if not has_reached(running, wanted):
-            if refusal := refusal_by_azure(plane, live):
-                return Readiness("failed", f"the control plane is at {running}; {refusal}")
-            return _waiting(plane, f"the control plane is at {running}, on its way to {wanted}")
+            state = f"the control plane is at {running}"
+            if refusal := find_azure_refusal(plane, live):
+                return Readiness("failed", f"{state}; {refusal}")
+            return _explain_wait(plane, f"{state}, on its way to {wanted}")
         seen = plane.get("status.observedGeneration", int)
         if seen is not None and seen < (plane.get("metadata.generation", int) or 0):
             return Readiness("waiting", "the controller has not seen this change yet")
         if is_hosted(plane, live):
             is_ready = plane.key.kind != AKS or plane.get("status.ready")
-            return READY if is_ready else _waiting(plane, "the control plane is not ready")
+            return READY if is_ready else _explain_wait(plane, "the control plane is not ready")
         # Not every provider reports every count.
         total, updated, available = (
-            first_of(plane, *(f"status.{name}" for name in names))
+            read_first(plane, *(f"status.{name}" for name in names))
             for names in (("replicas",), _UP_TO_DATE, _AVAILABLE)
         )
         count = self.declared_count(unit)
         if count is None or {total, updated, available} <= {count, None}:
             return READY
         progress = listing.describe_progress(total or 0, updated, available or 0, count)
-        return _waiting(plane, f"the control plane has {progress}")
+        return _explain_wait(plane, f"the control plane has {progress}")
 
 
-def _waiting(plane: Manifest, seen: str) -> Readiness:
+def _explain_wait(plane: Manifest, seen: str) -> Readiness:
     conditions = capi.list_conditions(plane)
     said = (
         message for name, status, message in conditions if name in _TROUBLE and status != "True"

@@ -7,7 +7,7 @@ from typing import Any
 
 from nodeplan.capi import arguments, models, nodes, templates
 from nodeplan.capi import rules as checks
-from nodeplan.capi.arguments import TIMEOUTS, list_paths, place
+from nodeplan.capi.arguments import TIMEOUTS, list_paths, locate
 from nodeplan.capi.cluster_version import ClusterVersionKind
 from nodeplan.capi.models import NEW, OLD
 from nodeplan.kinds import autoscalers, registry
@@ -20,8 +20,8 @@ from nodeplan.kinds.deployments.layout import (
     REPLICAS,
     SET,
     Deployment,
-    owned,
-    without_blanks,
+    drop_blanks,
+    list_owned,
 )
 from nodeplan.kinds.facts import Adoption, Links, Reference
 from nodeplan.kinds.fields import CLUSTER_API_ORDERS, KNOWN_CLUSTER_API_ORDERS, Fields
@@ -93,8 +93,8 @@ class MachineDeploymentKind(DeploymentKind):
     change_rules = checks.CHANGE_RULES
 
     def further_reads(self, objects: Objects) -> Iterator[Read]:
-        yield from capi.control_plane_reads(objects)
-        for key in objects.index(capi.GROUP, DEPLOYMENT, capi.templates_of):
+        yield from capi.list_control_plane_reads(objects)
+        for key in objects.index(capi.GROUP, DEPLOYMENT, capi.list_templates):
             assert isinstance(key, Key)
             yield Read(key.group, key.kind, "a deployment's templates")
             if kind := registry.kind_of(key):
@@ -104,43 +104,43 @@ class MachineDeploymentKind(DeploymentKind):
         self, name: str, args: models.MachineDeploymentArgs, served: Served
     ) -> Sequence[Manifest]:
         version = self.apis[0].api_version(served, args.get("api_version"))
-        return [arguments.manifest_for(name, args, version, served)]
+        return [arguments.build_manifest(name, args, version, served)]
 
     def check_args(
         self, key: Key, args: models.MachineDeploymentArgs, served: Served
     ) -> Iterable[Diagnostic]:
-        return arguments.refusals(key, args)
+        return arguments.check_namespaces(key, args)
 
     def links(self, unit: Unit) -> Links:
         return Links(
-            references=lambda: _references(unit.primary),
+            references=lambda: _list_references(unit.primary),
             cluster=lambda: unit.primary.get("spec.clusterName", str),
         )
 
     def to_args(self, unit: Unit) -> dict[str, Any]:
-        return arguments.arguments_for(unit.primary)
+        return arguments.read_arguments(unit.primary)
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         written = (self.read(manifest).layout.revision, capi.CONVERSION_DATA)
         manifest = manifest.annotated(dict.fromkeys(written))
         if isinstance(peek(manifest.body, "spec.template"), dict):
-            manifest = arguments.defaulted(without_blanks(manifest, _BLANKABLE))
+            manifest = arguments.add_defaults(drop_blanks(manifest, _BLANKABLE))
         return manifest, ()
 
     def adoption(self, unit: Unit, objects: Objects) -> Adoption:
         deployment = unit.primary
         return Adoption(
-            refusal=lambda: capi.topology_owner(deployment),
+            refusal=lambda: capi.describe_generator(deployment),
             spellings=lambda: {
-                each.target: arguments.spelt_out(deployment, each.target)
-                for each in _references(deployment)
+                each.target: arguments.spell_out(deployment, each.target)
+                for each in _list_references(deployment)
             },
         )
 
     def comparable(self, manifest: Manifest) -> Manifest:
-        manifest = arguments.defaulted(autoscalers.without_repeats(manifest))
+        manifest = arguments.add_defaults(autoscalers.without_repeats(manifest))
         for argument in TIMEOUTS:
-            path = place(manifest, argument)
+            path = locate(manifest, argument)
             manifest = manifest.set(path, canonical_duration(peek(manifest.body, path)))
         return self.read(manifest).layout.respell(manifest)
 
@@ -150,19 +150,19 @@ class MachineDeploymentKind(DeploymentKind):
             new = new.set(REPLICAS, old.get(REPLICAS))
         for path in capi.REFS if new.version == old.version else ():
             # The controller keeps the version in a v1beta1 reference up to date.
-            if capi.essential(peek(new.body, path)) == capi.essential(old.get(path)):
+            if capi.reduce_reference(peek(new.body, path)) == capi.reduce_reference(old.get(path)):
                 new = new.set(path, old.get(path))
         return declared.with_object(new)
 
     def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
-        return templates.new_machine(unit.primary, objects)
+        return templates.describe_machine(unit.primary, objects)
 
     def outcome(self, change: Change, scope: Scope) -> Outcome:
-        after = scope.after.derive(templates.with_reported_sizes, scope.before)
+        after = scope.after.derive(templates.keep_reported_sizes, scope.before)
         return super().outcome(change, replace(scope, after=after))
 
     def new_node(self, unit: Unit, objects: Objects) -> NewNode:
-        return nodes.new_node(unit.primary, objects)
+        return nodes.describe_node(unit.primary, objects)
 
     def drain(self, change: Change, scope: Scope) -> Drain:
         return replace(super().drain(change, scope), skipped_pods={f"{capi.GROUP}/drain": "skip"})
@@ -170,7 +170,7 @@ class MachineDeploymentKind(DeploymentKind):
     def explain_wait(self, deployment: Deployment, live: Objects, seen: str) -> Readiness:
         """Says why it waits, from its MachineSets too: only they show a failed preflight check."""
         said = [seen]
-        for each in (deployment.manifest, *owned(deployment.key, SET, live)):
+        for each in (deployment.manifest, *list_owned(deployment.key, SET, live)):
             for name, status, message in capi.list_conditions(each):
                 is_blocked = (name, status) == ("ScalingUp", "True") and "blocked" in message
                 is_unready = (name, status) == ("MachinesReady", "False")
@@ -179,10 +179,10 @@ class MachineDeploymentKind(DeploymentKind):
         return Readiness("waiting", "; ".join(dict.fromkeys(said)))
 
 
-def _references(deployment: Manifest) -> Iterator[Reference]:
+def _list_references(deployment: Manifest) -> Iterator[Reference]:
     for path in capi.REFS:
         # One that is not known yet must not keep the other from following its rotation.
-        if target := or_unknown(capi.named_at, deployment, path):
+        if target := or_unknown(capi.read_reference, deployment, path):
             yield Reference(deployment.key, (*path, "name"), target)
 
 

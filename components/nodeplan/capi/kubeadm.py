@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from nodeplan.capi.control_planes import SURGE, VERSION, ControlPlaneKind, first_of, force_rollout
+from nodeplan.capi.control_planes import (
+    SURGE,
+    VERSION,
+    ControlPlaneKind,
+    force_rollout,
+    read_first,
+    read_template,
+)
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments.layout import REPLICAS
 from nodeplan.kinds.fields import Fields
@@ -52,7 +59,7 @@ def has_stacked_etcd(plane: Manifest) -> bool:
     return not plane.get(f"{_CLUSTER}.etcd.external")
 
 
-def refusals(
+def check_admission(
     old: Manifest | None, new: Manifest, differences: Sequence[Difference]
 ) -> Iterator[Diagnostic]:
     count = new.get(REPLICAS, int)
@@ -62,7 +69,7 @@ def refusals(
             f"The webhook refuses {count}: it must be above 0, and odd unless etcd is external."
         )
         yield INVALID_COUNT(detail, f"Use {max(count + 1, 1)}.", at=new, field="spec.replicas")
-    elif count < 3 and str(first_of(new, *SURGE)) == "0":
+    elif count < 3 and str(read_first(new, *SURGE)) == "0":
         detail = "With a maxSurge of 0, the webhook asks for at least 3."
         yield INVALID_COUNT(detail, "Use 3, or a maxSurge of 1.", at=new, field="spec.replicas")
     if old is None:
@@ -75,7 +82,7 @@ def refusals(
         yield FIXED_FIELD(detail, "Leave it as it is, or make a new cluster.", at=new, field=field)
 
 
-def _reboots(difference: Difference) -> bool:
+def _changes_boot(difference: Difference) -> bool:
     """Whether an edit changes how machines boot. Empty and absent are alike, but for taints."""
     steps, values = difference.steps, (difference.before, difference.after)
     is_blank = all(each in (None, [], {}) for each in values) and steps[-1] != "taints"
@@ -89,15 +96,14 @@ class KubeadmKind(ControlPlaneKind):
         if not (change.before and change.after):
             return None
         old, new = change.before.primary, change.after.primary
-        was, will = (capi.essential(first_of(m, *capi.CONTROL_PLANE_TEMPLATES)) for m in (old, new))
         versions = {with_v(each.get(VERSION, str) or "") for each in (old, new)}
-        if was != will or len(versions) > 1:
+        if read_template(old) != read_template(new) or len(versions) > 1:
             return Rollout()
-        boot = [each.steps for each in change.differences if _reboots(each)]
+        boot = [each.steps for each in change.differences if _changes_boot(each)]
         if any(steps[2:3] != ("initConfiguration",) for steps in boot):
             # Between API versions, the same settings are spelt otherwise.
             return Rollout(verb="rolls" if old.version == new.version else "may roll")
-        if forced := force_rollout(first_of(old, *_FORCED), first_of(new, *_FORCED), scope.now):
+        if forced := force_rollout(read_first(old, *_FORCED), read_first(new, *_FORCED), scope.now):
             return forced
         return Rollout(verb="may replace", nodes_replaced=1) if boot else None
 

@@ -25,11 +25,12 @@ _KUBELET_ARGUMENTS = (
 )
 
 
-def new_node(deployment: Manifest, objects: Objects) -> NewNode:
-    machine, boot = (capi.settings_of(deployment, path, objects) for path in capi.REFS)
+def describe_node(deployment: Manifest, objects: Objects) -> NewNode:
+    machine, boot = (capi.read_settings(deployment, path, objects) for path in capi.REFS)
     labels = deployment.get(TEMPLATE_LABELS, dict) or {}
     copied = known_pairs({key: labels[key] for key in labels if _COPIED.fullmatch(key)})
-    pairs = (each.partition("=") for each in _listed(boot, "nodeLabels", "node-labels", "labels"))
+    flagged = _list_items(boot, "nodeLabels", "node-labels", "labels")
+    pairs = (each.partition("=") for each in flagged)
     taints = deployment.get((*MACHINE_SPEC, "taints"), list) or ()
     once = [each for each in taints if dig(each, "propagation") == "OnInitialization"]
     return NewNode(
@@ -37,7 +38,7 @@ def new_node(deployment: Manifest, objects: Objects) -> NewNode:
         taints=taints_of(each for each in taints if each not in once),
         join_taints=(
             *taints_of(dig(boot, f"{_REGISTRATION}.taints", list)),
-            *map(Taint.parse, _listed(boot, "nodeTaints", "register-with-taints", "taints")),
+            *map(Taint.parse, _list_items(boot, "nodeTaints", "register-with-taints", "taints")),
             *taints_of(once),
         ),
         machine=machine and fingerprint([machine, boot]),
@@ -45,13 +46,13 @@ def new_node(deployment: Manifest, objects: Objects) -> NewNode:
     )
 
 
-def _listed(boot: Any, agent_field: str, *flags: str) -> Iterator[str]:
+def _list_items(boot: Any, agent_field: str, *flags: str) -> Iterator[str]:
     """The items of RKE2's or k3s's own list, and of the kubelet flags with these names."""
     texts = [*(dig(boot, ("agentConfig", agent_field), list) or ())]
     texts += (
         value
         for path in _KUBELET_ARGUMENTS
-        for name, value in _flags(dig(boot, path))
+        for name, value in _parse_flags(dig(boot, path))
         if name in flags
     )
     if not is_known(texts):
@@ -59,7 +60,7 @@ def _listed(boot: Any, agent_field: str, *flags: str) -> Iterator[str]:
     return (item for text in texts for item in str(text).strip("\"'").split(",") if item.strip())
 
 
-def _flags(arguments: Any) -> Iterator[tuple[Any, Any]]:
+def _parse_flags(arguments: Any) -> Iterator[tuple[Any, Any]]:
     """Arguments come as a map, as a list of names and values, or as a list of `name=value`."""
     if isinstance(arguments, dict):
         yield from arguments.items()

@@ -7,9 +7,9 @@ from typing import Any
 
 from nodeplan.capi import control_planes, topology_reviews, upgrades, versions
 from nodeplan.capi.control_planes import AKS, CONTROL_PLANE, KUBEADM, VERSION
-from nodeplan.capi.kubeadm import KUBEADM_PLANE, has_stacked_etcd, refusals
-from nodeplan.capi.topologies import pools_of
-from nodeplan.capi.topology_reviews import DELETED, dropped_count
+from nodeplan.capi.kubeadm import KUBEADM_PLANE, check_admission, has_stacked_etcd
+from nodeplan.capi.topologies import list_pools
+from nodeplan.capi.topology_reviews import DELETED, check_dropped_count
 from nodeplan.kinds.accounts import Account, Edit, Sides
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments.layout import REPLICAS
@@ -27,12 +27,13 @@ NOT_SEQUENCED = warning("upgrade-not-sequenced", "Pools do not wait for their co
 _POLICY = ("metadata", "annotations", "serviceoperator.azure.com/reconcile-policy")
 _KEEPING = ("skip", "detach-on-delete")
 _CLUSTER_HOLDERS = ("ManagedCluster", "ResourceGroup")
+_Entries = dict[tuple[Any, ...], Any]
 
 
-def accounts(sides: Sides) -> Iterator[Account]:
+def list_accounts(sides: Sides) -> Iterator[Account]:
     clusters = [*sides.before.of(*capi.CLUSTER), *sides.after.of(*capi.CLUSTER)]
     owners = {
-        or_unknown(capi.named_at, each, "spec.controlPlaneRef"): each.key for each in clusters
+        or_unknown(capi.read_reference, each, "spec.controlPlaneRef"): each.key for each in clusters
     }
     edits = dict(sides.edits)
     for key, cluster in owners.items():
@@ -43,7 +44,7 @@ def accounts(sides: Sides) -> Iterator[Account]:
         # One that cannot be read stays unjudged, and must not hide the others.
         if account := or_unknown(_account_for_plane, key, edit, owners.get(key), sides):
             yield account
-    yield from topology_reviews.accounts(sides)
+    yield from topology_reviews.list_accounts(sides)
 
 
 def _account_for_plane(key: Key, edit: Edit, cluster: Key | None, sides: Sides) -> Account | None:
@@ -52,10 +53,11 @@ def _account_for_plane(key: Key, edit: Edit, cluster: Key | None, sides: Sides) 
         return None
     name = manifest.labels.get(capi.CLUSTER_LABEL, key.name)
     cluster = cluster or Key(*capi.CLUSTER, key.namespace, name)
-    return (_kubeadm if key.kind == KUBEADM else _aks)(key, edit, cluster, sides)
+    account_for = _account_for_kubeadm if key.kind == KUBEADM else _account_for_aks
+    return account_for(key, edit, cluster, sides)
 
 
-def _as_it_runs(edit: Edit, key: Key, live: Objects) -> tuple[Manifest | None, Manifest | None]:
+def _add_live_state(edit: Edit, key: Key, live: Objects) -> tuple[Manifest | None, Manifest | None]:
     """Both sides with the live status, and with the live count if the files never had one."""
     found, sides = live.get(key), []
     is_counted = any(each and each.get(REPLICAS) is not None for each in (edit.old, edit.new))
@@ -66,47 +68,47 @@ def _as_it_runs(edit: Edit, key: Key, live: Objects) -> tuple[Manifest | None, M
     return sides[0], sides[1]
 
 
-def _version_problems(
+def _check_version(
     old: Manifest, new: Manifest, cluster: Key, sides: Sides
 ) -> Iterator[Diagnostic]:
-    was, will = (_version(each) for each in (old, new))
+    was, will = (_read_version(each) for each in (old, new))
     if not will or was == will:
         return
     stand_in = Manifest.new(f"{capi.GROUP}/v1beta2", "Cluster", cluster.namespace, cluster.name)
     found, plane = sides.before.get(cluster) or stand_in, new.set(VERSION, was)
     upgrade = upgrades.Upgrade(new.key, was, will, plane, found, sides.scope.before)
-    yield from upgrades.refusals(upgrade)
-    ahead = (p for p, _ in pools_of(found, sides.after) if is_older(was, p.get(capi.VERSION, str)))
-    if names := [pool.key.name for pool in ahead]:
+    yield from upgrades.check_version(upgrade)
+    pools = (pool for pool, _ in list_pools(found, sides.after))
+    if names := [pool.key.name for pool in pools if is_older(was, pool.get(capi.VERSION, str))]:
         detail = f"{listed(names)} would ask for a version that the control plane does not run yet."
         fix = "Merge the control plane's version first, and the pools' once it has that."
         yield NOT_SEQUENCED(detail, fix, at=new.key, field="spec.version")
 
 
-def _version(plane: Manifest) -> str | None:
-    embedded = dig(control_planes.managed_cluster(plane), "spec.kubernetesVersion", str)
+def _read_version(plane: Manifest) -> str | None:
+    embedded = dig(control_planes.find_managed_cluster(plane), "spec.kubernetesVersion", str)
     version = plane.get(VERSION, str) or embedded
     return version and with_v(version)
 
 
-def _mode(edit: Edit, *, refused: bool) -> Mode:
+def _choose_mode(edit: Edit, *, refused: bool) -> Mode:
     if not (edit.old and edit.new):
         return "delete" if edit.old else "create"
     return "replace" if edit.recreates(refused=refused) else "none" if refused else "update"
 
 
-def _kubeadm(key: Key, edit: Edit, cluster: Key, sides: Sides) -> Account:
-    old, new = _as_it_runs(edit, key, sides.scope.before)
-    problems = list(refusals(old, new, edit.differences)) if new else []
+def _account_for_kubeadm(key: Key, edit: Edit, cluster: Key, sides: Sides) -> Account:
+    old, new = _add_live_state(edit, key, sides.scope.before)
+    problems = list(check_admission(old, new, edit.differences)) if new else []
     refused = bool(problems)
     if old and new:
-        problems += _version_problems(old, new, cluster, sides)
+        problems += _check_version(old, new, cluster, sides)
         refused = refused or any(each.code == upgrades.SKIPS_MINOR.name for each in problems)
-        problems += dropped_count(old.get(REPLICAS), new.get(REPLICAS), key, REPLICAS)
-        if _version(old) != _version(new):
-            made = control_planes.as_deployment(new)
-            problems += versions.other_versions(made, sides.after, key, "spec.version")
-    mode = _mode(edit, refused=refused)
+        problems += check_dropped_count(old.get(REPLICAS), new.get(REPLICAS), key, REPLICAS)
+        if _read_version(old) != _read_version(new):
+            made = control_planes.mimic_deployment(new)
+            problems += versions.check_kubelet_version(made, sides.after, key, "spec.version")
+    mode = _choose_mode(edit, refused=refused)
     if old and mode in ("delete", "replace"):
         data = ", and etcd with them" if has_stacked_etcd(old) else ""
         detail = f"Once the cluster has no workers, its machines go together, undrained{data}."
@@ -118,18 +120,18 @@ def _kubeadm(key: Key, edit: Edit, cluster: Key, sides: Sides) -> Account:
     return Account(key=key, phases=[[change]], problems=problems)
 
 
-def _entries(plane: Manifest | None) -> dict[tuple[Any, ...], Any]:
+def _index_entries(plane: Manifest | None) -> _Entries:
     """An AKS control plane's Azure objects, by what identifies each."""
-    found = {}
+    found: _Entries = {}
     for each in (plane.get("spec.resources", list) if plane else None) or ():
         name = dig(each, "metadata.name", str)
         found[dig(each, "kind", str), name, dig(each, "spec.azureName", str) or name] = each
     return found
 
 
-def _aks(key: Key, edit: Edit, cluster: Key, sides: Sides) -> Account:
-    old, new = _as_it_runs(edit, key, sides.scope.before)
-    was, will = _entries(old), _entries(None if edit.recreates(refused=False) else new)
+def _account_for_aks(key: Key, edit: Edit, cluster: Key, sides: Sides) -> Account:
+    old, new = _add_live_state(edit, key, sides.scope.before)
+    was, will = _index_entries(old), _index_entries(None if edit.recreates(refused=False) else new)
     gone = [name for name in was if name not in will and dig(was[name], _POLICY) not in _KEEPING]
     problems, is_destroyed = [], any(kind in _CLUSTER_HOLDERS for kind, *_ in gone)
     if gone:
@@ -145,15 +147,15 @@ def _aks(key: Key, edit: Edit, cluster: Key, sides: Sides) -> Account:
         return Account(key=key, phases=[[change]], problems=problems, takes=cluster)
     if not (old and new):
         return Account(key=key, problems=problems)
-    problems += _version_problems(old, new, cluster, sides)
+    problems += _check_version(old, new, cluster, sides)
     raised = [replace(each, steps=VERSION) for each in edit.differences[:1]]
-    differences = raised if _version(old) != _version(new) else []
+    differences = raised if _read_version(old) != _read_version(new) else []
     change = Change(mode="update", before=before, after=after, differences=differences)
-    unjudged = [*_unjudged(was, will), *_other_fields(edit)]
+    unjudged = [*_list_entry_edits(was, will), *_list_other_edits(edit)]
     return Account(key=key, phases=[[change]], problems=problems, unjudged=unjudged)
 
 
-def _unjudged(was: dict[tuple[Any, ...], Any], will: dict[tuple[Any, ...], Any]) -> Iterator[Steps]:
+def _list_entry_edits(was: _Entries, will: _Entries) -> Iterator[Steps]:
     """Lists changed fields of the entries. Azure does not say which make it reimage nodes."""
     for index, (name, entry) in enumerate(will.items()):
         before, after = (dict(leaves(dig(each, "spec"))) for each in (was.get(name, entry), entry))
@@ -162,6 +164,6 @@ def _unjudged(was: dict[tuple[Any, ...], Any], will: dict[tuple[Any, ...], Any])
                 yield "spec", "resources", index, "spec", *at
 
 
-def _other_fields(edit: Edit) -> Sequence[Steps]:
+def _list_other_edits(edit: Edit) -> Sequence[Steps]:
     known = ("metadata", VERSION, "spec.resources")
     return [d.steps for d in edit.differences if not any(within(d.steps, at) for at in known)]

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 
 from nodeplan.capi import servers, versions
-from nodeplan.capi.arguments import ROLES, WRONG_TEMPLATE, place
+from nodeplan.capi.arguments import ROLES, WRONG_TEMPLATE, locate
 from nodeplan.capi.models import NEW
-from nodeplan.capi.templates import CAPACITY_HINT, CLEANING, not_generated
-from nodeplan.capi.versions import CHECKS, SKIP_CHECKS, skipped_checks
+from nodeplan.capi.templates import CAPACITY_HINT, CLEANING, check_not_generated
+from nodeplan.capi.versions import CHECKS, SKIP_CHECKS, list_skipped_checks
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments import rules as shared
 from nodeplan.kinds.deployments.layout import MACHINE_SPEC, SELECTOR
@@ -37,81 +37,81 @@ _RESERVED_TAINT = re.compile(
 )
 
 
-def _refused(unit: Unit, path: Steps, detail: str, fix: str) -> Diagnostic:
+def _refuse(unit: Unit, path: Steps, detail: str, fix: str) -> Diagnostic:
     return REFUSED(detail, fix, at=unit.key, field=path_text(path))
 
 
-def name_fits_a_label(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_name(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     if len(unit.key.name) > 63:
         detail = "The name becomes a label's value, which has at most 63 characters."
-        yield _refused(unit, ("metadata", "name"), detail, "Shorten it.")
+        yield _refuse(unit, ("metadata", "name"), detail, "Shorten it.")
 
 
-def one_cluster(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_cluster_names(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     inner = (*MACHINE_SPEC, "clusterName")
     outer, other = unit.primary.get("spec.clusterName", str), unit.primary.get(inner, str)
     if outer and other and outer != other:
         detail = f"The deployment is in {outer}, and its machines in {other}."
-        yield _refused(unit, inner, detail, "Name the same Cluster in both.")
+        yield _refuse(unit, inner, detail, "Name the same Cluster in both.")
 
 
-def has_boot_data(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_boot_data(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     block = unit.primary.get(path := capi.BOOTSTRAP_REF[:-1], dict)
     if block is not None and not block.get("configRef") and block.get("dataSecretName") is None:
         fix = "Set bootstrap, or bootstrap_secret (configRef or dataSecretName in YAML)."
-        yield _refused(unit, path, "Nothing says how the machines boot.", fix)
+        yield _refuse(unit, path, "Nothing says how the machines boot.", fix)
 
 
-def valid_pace(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_pace(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     manifest = unit.primary
     for argument in ("max_surge", "max_unavailable", "remediation_max_in_flight"):
-        field = path_text(place(manifest, argument))
-        yield from shared.limit_problems(manifest, field, may_be_quoted=False)
-    surge, strategy = place(manifest, "max_surge"), place(manifest, "strategy")
-    unavailable = manifest.get(place(manifest, "max_unavailable"))
+        field = path_text(locate(manifest, argument))
+        yield from shared.check_limit(manifest, field, may_be_quoted=False)
+    surge, strategy = locate(manifest, "max_surge"), locate(manifest, "strategy")
+    unavailable = manifest.get(locate(manifest, "max_unavailable"))
     if unavailable is None and capi.read(manifest).strategy != "OnDelete":
         unavailable = 0
     if manifest.get(surge) == 0 and unavailable == 0:
         detail = "With no surge and no unavailability, no machine could be replaced."
-        yield _refused(unit, surge, detail, "Set max_unavailable=1, or allow a surge.")
+        yield _refuse(unit, surge, detail, "Set max_unavailable=1, or allow a surge.")
     block = manifest.get(strategy[:-1])
     if manifest.version == NEW and block is not None and manifest.get(strategy) is None:
-        yield _refused(unit, strategy, "A strategy needs a type.", "Write RollingUpdate.")
+        yield _refuse(unit, strategy, "A strategy needs a type.", "Write RollingUpdate.")
 
 
-def random_names(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    text = unit.primary.get(path := place(unit.primary, "machine_naming_template"), str)
+def check_naming(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    text = unit.primary.get(path := locate(unit.primary, "machine_naming_template"), str)
     if text and "{{ .random }}" not in text:
         detail = "The names of the Machines would not differ."
-        yield _refused(unit, path, detail, "Put {{ .random }} in it, with those spaces.")
+        yield _refuse(unit, path, detail, "Put {{ .random }} in it, with those spaces.")
 
 
-def allowed_taints(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    path = place(unit.primary, "taints")
+def check_taints(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    path = locate(unit.primary, "taints")
     for index, taint in enumerate(unit.primary.get(path, list) or ()):
         key = dig(taint, "key", str) or ""
         if _RESERVED_TAINT.fullmatch(key):
             detail = f"{key} is reserved for Kubernetes, Cluster API or control planes."
-            yield _refused(unit, (*path, index, "key"), detail, "Use a key of your own.")
+            yield _refuse(unit, (*path, index, "key"), detail, "Use a key of your own.")
 
 
-def no_repeats(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_repeats(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     for argument, names in (("taints", ("key", "effect")), ("readiness_gates", ("conditionType",))):
-        items = unit.primary.get(path := place(unit.primary, argument), list) or ()
+        items = unit.primary.get(path := locate(unit.primary, argument), list) or ()
         seen = [tuple(dig(item, name, str) for name in names) for item in items]
         for index in (index for index, each in enumerate(seen) if each in seen[:index]):
             detail = f"An earlier entry has the same {' and '.join(names)}."
-            yield _refused(unit, (*path, index), detail, "Remove one of them.")
+            yield _refuse(unit, (*path, index), detail, "Remove one of them.")
 
 
-def known_preflight_checks(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    if unknown := sorted(skipped_checks(unit.primary) - {*CHECKS}):
+def check_skipped_preflights(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    if unknown := sorted(list_skipped_checks(unit.primary) - {*CHECKS}):
         detail = f"There is no preflight check {unknown[0]}."
         path = ("metadata", "annotations", SKIP_CHECKS)
-        yield _refused(unit, path, detail, f"Choose among {', '.join(CHECKS)}.")
+        yield _refuse(unit, path, detail, f"Choose among {', '.join(CHECKS)}.")
 
 
-def plain_selector(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_selector(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     """Refuses a selector that the webhook admits, and the controller cannot turn into labels."""
     path = ("spec", "selector", "matchExpressions")
     for index, test in enumerate(unit.primary.get(path, list) or ()):
@@ -125,9 +125,9 @@ def plain_selector(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             )
 
 
-def grows_from_zero(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_growth_from_zero(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     limits = capi.read(unit.primary).range
-    key = capi.named_at(unit.primary, capi.INFRASTRUCTURE_REF)
+    key = capi.read_reference(unit.primary, capi.INFRASTRUCTURE_REF)
     if not (limits and limits["min"] == 0 and key) or key.kind in _REPORT_CAPACITY:
         return
     hints = [f"{CAPACITY_HINT}/{name}" for name in ("cpu", "memory")]
@@ -141,9 +141,9 @@ def grows_from_zero(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         )
 
 
-def usable_templates(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_templates(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     for (role, path), other in zip(ROLES.items(), reversed(ROLES), strict=True):
-        if (key := capi.named_at(unit.primary, path)) is None:
+        if (key := capi.read_reference(unit.primary, path)) is None:
             continue
         field = path_text((*path, "name"))
         namespace = unit.primary.get((*path, "namespace"), str)
@@ -155,13 +155,13 @@ def usable_templates(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             fix = "Leave the namespace out of the reference, or put both in one."
             yield WRONG_TEMPLATE(detail, fix, at=unit.key, field=path_text((*path, "namespace")))
         else:
-            yield from shared.must_exist(
+            yield from shared.check_exists(
                 key, unit, field, scope, TEMPLATE_MISSING, TEMPLATE_UNDECLARED
             )
 
 
-def cluster_exists(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    key = capi.cluster_key(unit.primary)
+def check_cluster_exists(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    key = capi.read_cluster_key(unit.primary)
     if (key.group, key.kind) in scope.after.listed and not scope.after.get(key):
         detail = f"The controller does nothing for it until there is a {key}."
         fix = "Correct the name or the namespace, or create the Cluster."
@@ -169,7 +169,7 @@ def cluster_exists(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
 
 
 @shared.on_update
-def keeps_identity(update: Update) -> Iterator[Diagnostic]:
+def check_identity(update: Update) -> Iterator[Diagnostic]:
     if update.change.mode == "replace":
         return
     old, new = update.before.primary, update.after.primary
@@ -183,12 +183,12 @@ def keeps_identity(update: Update) -> Iterator[Diagnostic]:
 
 
 @shared.on_update
-def keeps_disks(update: Update) -> Iterator[Diagnostic]:
+def check_disk_cleaning(update: Update) -> Iterator[Diagnostic]:
     """Refuses to switch cleaning off in a roll: Metal3 gives the mode only to later machines."""
     if not differs(update.change, capi.INFRASTRUCTURE_REF):
         return
-    old = capi.template_of(update.before.primary, capi.INFRASTRUCTURE_REF, update.scope.before)
-    new = capi.template_of(update.after.primary, capi.INFRASTRUCTURE_REF, update.scope.after)
+    old = capi.find_template(update.before.primary, capi.INFRASTRUCTURE_REF, update.scope.before)
+    new = capi.find_template(update.after.primary, capi.INFRASTRUCTURE_REF, update.scope.after)
     if not (old and new and old.key != new.key and new.get(CLEANING) == "disabled"):
         return
     if old.get(CLEANING) != "disabled" and machine_count(update.before, update.scope.before) != 0:
@@ -201,28 +201,28 @@ def keeps_disks(update: Update) -> Iterator[Diagnostic]:
 
 
 RULES: tuple[Rule, ...] = (
-    name_fits_a_label,
-    one_cluster,
-    has_boot_data,
-    valid_pace,
-    random_names,
-    allowed_taints,
-    no_repeats,
-    known_preflight_checks,
+    check_name,
+    check_cluster_names,
+    check_boot_data,
+    check_pace,
+    check_naming,
+    check_taints,
+    check_repeats,
+    check_skipped_preflights,
     *shared.RULES,
-    plain_selector,
-    usable_templates,
-    cluster_exists,
-    grows_from_zero,
-    versions.new_pool_can_join,
+    check_selector,
+    check_templates,
+    check_cluster_exists,
+    check_growth_from_zero,
+    versions.check_new_pool,
 )
 CHANGE_RULES: tuple[ChangeRule, ...] = (
-    keeps_identity,
-    not_generated,
+    check_identity,
+    check_not_generated,
     *shared.CHANGE_RULES,
-    keeps_disks,
-    versions.live_pool_can_join,
+    check_disk_cleaning,
+    versions.check_live_pool,
     servers.check_new_pool,
     servers.check_live_pool,
-    servers.no_rivals,
+    servers.check_rivals,
 )

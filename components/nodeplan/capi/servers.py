@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from nodeplan.capi.arguments import place
-from nodeplan.capi.templates import stock_of
+from nodeplan.capi.arguments import locate
+from nodeplan.capi.templates import find_stock
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.cluster_api.template import Stock
 from nodeplan.kinds.deployments.layout import DEPLOYMENT, REPLICAS, Deployment
-from nodeplan.kinds.deployments.machines import machine_objects
+from nodeplan.kinds.deployments.machines import list_machine_objects
 from nodeplan.kinds.deployments.rules import on_update
 from nodeplan.kinds.deployments.updates import Update
 from nodeplan.kinds.machines import Pace
@@ -26,7 +26,7 @@ CEILING = warning("capi-range-exceeds-servers", "The autoscaler may ask for too 
 COMPETING = warning("capi-competing", "Deployments compete for the same servers")
 
 
-class _Claim(Struct, frozen=True):
+class _Demand(Struct, frozen=True):
     """What one deployment holds and needs of its template's servers."""
 
     deployment: Deployment
@@ -48,87 +48,86 @@ class _Claim(Struct, frozen=True):
         return max(self.deployment.replicas - (self.most - len(self.stock.free)), 0)
 
 
-def _claim(manifest: Manifest, scope: Scope, rolls: bool | None = None) -> _Claim | None:
-    if (stock := stock_of(manifest, scope.after)) is None:
+def _measure(manifest: Manifest, scope: Scope, rolls: bool | None = None) -> _Demand | None:
+    if (stock := find_stock(manifest, scope.after)) is None:
         return None
     new = capi.read(manifest)
     if (live := scope.before.get(manifest.key)) is None:
-        return _Claim(new, stock, 0, 0, False)
+        return _Demand(new, stock, 0, 0, False)
     old = capi.read(live)
     if rolls is None:
         rolls = old.recipe != new.recipe and not new.is_manual
-    if machines := machine_objects(live, scope.before):
+    if machines := list_machine_objects(live, scope.before):
         taken = [*filter(None, (each.get("spec.providerID", str) for each in machines))]
-        return _Claim(new, stock, len(taken), len(stock.servers.keys() & taken), rolls)
+        return _Demand(new, stock, len(taken), len(stock.servers.keys() & taken), rolls)
     # With no Machines to say which servers they are, they may be any busy ones of both stocks.
     running = min(old.counts.total, old.replicas) if old.counts else old.replicas
-    before = stock_of(live, scope.before) or stock
+    before = find_stock(live, scope.before) or stock
     busy = (before.servers.keys() & stock.servers.keys()) - stock.free
-    return _Claim(new, stock, running, min(running, len(busy)), rolls)
+    return _Demand(new, stock, running, min(running, len(busy)), rolls)
 
 
-def _servers(count: int) -> str:
+def _spell_count(count: int) -> str:
     return f"{count or 'no'} server{'' if count == 1 else 's'}"
 
 
 def check_new_pool(change: Change, scope: Scope) -> Iterator[Diagnostic]:
-    if change.before is None and (claim := _claim(change.unit.primary, scope, rolls=False)):
-        yield from _check_supply(claim, grows=True, pace=None)
+    if change.before is None and (demand := _measure(change.unit.primary, scope)):
+        yield from _check_supply(demand, grows=True, pace=None)
 
 
 @on_update
 def check_live_pool(update: Update) -> Iterator[Diagnostic]:
     new, scope = update.after.primary, update.scope
-    if update.change.mode == "none" or stock_of(new, scope.after) is None:
+    if update.change.mode == "none" or find_stock(new, scope.after) is None:
         return
-    if claim := _claim(new, scope, rolls=bool(update.replaced and update.made)):
-        grows = claim.deployment.replicas > update.old.replicas
-        yield from _check_supply(
-            claim, grows, update.new.pace(update.will) if claim.rolls else None
-        )
+    if demand := _measure(new, scope, rolls=bool(update.replaced and update.made)):
+        grows = demand.deployment.replicas > update.old.replicas
+        pace = update.new.compute_pace(update.will) if demand.rolls else None
+        yield from _check_supply(demand, grows, pace)
 
 
-def _check_supply(claim: _Claim, grows: bool, pace: Pace | None) -> Iterator[Diagnostic]:
+def _check_supply(demand: _Demand, grows: bool, pace: Pace | None) -> Iterator[Diagnostic]:
     """Checks that the servers suffice for the size, a rollout at `pace`, and the range."""
-    new, size = claim.deployment.manifest, claim.deployment.replicas
-    source, free = claim.stock.source, len(claim.stock.free)
-    has = f"{source} has {_servers(len(claim.stock.servers))}, of which {free} free"
-    if size > claim.most and (claim.rolls or grows):
+    new, size = demand.deployment.manifest, demand.deployment.replicas
+    source, free = demand.stock.source, len(demand.stock.free)
+    has = f"{source} has {_spell_count(len(demand.stock.servers))}, of which {free} free"
+    if size > demand.most and (demand.rolls or grows):
         yield TOO_FEW(
-            f"{has}. The pool can reach {claim.most} of its {size} machines; "
+            f"{has}. The pool can reach {demand.most} of its {size} machines; "
             "the rest would wait for ever, and report no failure.",
-            f"Set size={claim.most}, or add {_servers(size - claim.most)}.",
+            f"Set size={demand.most}, or add {_spell_count(size - demand.most)}.",
             at=new,
             field=REPLICAS,
         )
-    elif claim.held and size == claim.most and pace and not pace.unavailable:
+    elif demand.held and size == demand.most and pace and not pace.unavailable:
         yield NO_SPARE(
             f"{has}. No old machine goes until a new one is ready, so the rollout would stall.",
             "Set max_surge=0 and max_unavailable=1 to reuse the servers one at a time, "
             "or add a server.",
             at=new,
-            field=path_text(place(new, "max_surge")),
+            field=path_text(locate(new, "max_surge")),
         )
-    limits = claim.deployment.bounds
-    if limits and size <= claim.most < limits[1]:
-        detail = f"{has}, so the pool can reach {claim.most} machines and not {limits[1]}."
-        yield CEILING(detail, f"Set max={claim.most}, or add servers.", at=new)
+    limits = demand.deployment.bounds
+    if limits and size <= demand.most < limits[1]:
+        detail = f"{has}, so the pool can reach {demand.most} machines and not {limits[1]}."
+        yield CEILING(detail, f"Set max={demand.most}, or add servers.", at=new)
 
 
-def _all_claims(after: Objects, before: Objects, declared: Objects) -> list[_Claim]:
+def _list_demands(after: Objects, before: Objects, declared: Objects) -> list[_Demand]:
     scope = Scope(declared=declared, before=before, after=after)
-    return [*filter(None, (_claim(each, scope) for each in after.of(capi.GROUP, DEPLOYMENT)))]
+    return [*filter(None, (_measure(each, scope) for each in after.of(capi.GROUP, DEPLOYMENT)))]
 
 
-def no_rivals(change: Change, scope: Scope) -> Iterator[Diagnostic]:
+def check_rivals(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     if change.after is None or change.mode == "none":
         return
-    ours = _claim(change.after.primary, scope)
+    ours = _measure(change.after.primary, scope)
     if ours is None or not (ours.needs or ours.rolls) or ours.needs > len(ours.stock.free):
         return
     rivals = [
         each
-        for each in scope.after.derive(_all_claims, scope.before, scope.declared)
+        for each in scope.after.derive(_list_demands, scope.before, scope.declared)
         if each.deployment.key != change.after.key
         and each.stock.servers.keys() & ours.stock.servers
     ]
@@ -139,19 +138,19 @@ def no_rivals(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     needs = ours.needs + sum(each.needs for each in sharing)
     if ours.needs and needs > free:
         yield TOO_FEW(
-            f"With {_names(sharing)} it needs {_servers(needs)}, and they have {free} free.",
+            f"With {_name(sharing)} it needs {_spell_count(needs)}, and they have {free} free.",
             f"Lower their sizes by {needs - free} in all, or add servers.",
             at=change.after.key,
             field=REPLICAS,
         )
     else:
         yield COMPETING(
-            f"Servers of {ours.stock.source} also suit {_names(rivals)}. The first machine to ask "
+            f"Servers of {ours.stock.source} also suit {_name(rivals)}. The first machine to ask "
             "gets a free one, even one that this pool's rollout has just released.",
             "Give each deployment a class of its own, told apart by a label.",
             at=change.after.key,
         )
 
 
-def _names(claims: list[_Claim]) -> str:
-    return listed(sorted(each.deployment.key.label for each in claims))
+def _name(demands: list[_Demand]) -> str:
+    return listed(sorted(each.deployment.key.label for each in demands))

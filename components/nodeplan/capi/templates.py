@@ -11,8 +11,8 @@ from nodeplan.kinds import registry
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.cluster_api.template import Stock, TemplateKind
 from nodeplan.kinds.deployments.layout import MACHINE_SPEC
-from nodeplan.kinds.deployments.provider_spec import machine_in, named_size
-from nodeplan.kinds.deployments.quantities import size_of
+from nodeplan.kinds.deployments.provider_spec import read_machine, read_size
+from nodeplan.kinds.deployments.quantities import parse_size
 from nodeplan.kinds.machines import MachineSpec
 from nodeplan.kinds.protocol import ANY, Api, Change, Difference, OpenSet, Unit
 from nodeplan.model.args import NodeSize
@@ -38,7 +38,7 @@ _IN_PLACE = {"Metal3MachineTemplate": (CLEANING, ("spec", "nodeReuse"))}
 """Fields that the provider reads from the template for the machines that already run."""
 
 
-def _api_for(group: str, kind: str) -> Api:
+def _build_api(group: str, kind: str) -> Api:
     return Api(
         group=group,
         kind=kind,
@@ -48,18 +48,18 @@ def _api_for(group: str, kind: str) -> Api:
     )
 
 
-def _template_api(group: str, kind: str) -> Api | None:
+def _find_api(group: str, kind: str) -> Api | None:
     is_template = "." in group and re.fullmatch(models.TEMPLATE_KIND.regex, kind)
-    return _api_for(group, kind) if is_template else None
+    return _build_api(group, kind) if is_template else None
 
 
-def _declared_api(args: Mapping[str, Any]) -> Api:
-    group, kind = _api_version(args).rpartition("/")[0], str(args.get("kind"))
-    return _template_api(group, kind) or _api_for(group, "UnknownTemplate")
+def _read_api(args: Mapping[str, Any]) -> Api:
+    group, kind = _read_api_version(args).rpartition("/")[0], str(args.get("kind"))
+    return _find_api(group, kind) or _build_api(group, "UnknownTemplate")
 
 
-def not_generated(change: Change, scope: Scope) -> Iterator[Diagnostic]:
-    if change.before and change.after and (why := capi.topology_owner(change.before.primary)):
+def check_not_generated(change: Change, scope: Scope) -> Iterator[Diagnostic]:
+    if change.before and change.after and (why := capi.describe_generator(change.before.primary)):
         detail = f"Its controller would undo any change here, since {why}."
         fix = "Change it there, and do not declare it."
         yield TOPOLOGY_OWNED(detail, fix, at=change.before.key)
@@ -71,15 +71,15 @@ class AnyTemplateKind(TemplateKind):
     args = models.TemplateArgs
     # Those that `nodeplan rbac` grants. Any other works as well.
     apis = (
-        *(_api_for(capi.INFRASTRUCTURE, f"{each}MachineTemplate") for each in _MACHINES.split()),
-        *(_api_for(capi.BOOTSTRAP, f"{each}ConfigTemplate") for each in _CONFIGS.split()),
+        *(_build_api(capi.INFRASTRUCTURE, f"{each}MachineTemplate") for each in _MACHINES.split()),
+        *(_build_api(capi.BOOTSTRAP, f"{each}ConfigTemplate") for each in _CONFIGS.split()),
     )
-    open_set = OpenSet(_template_api, _declared_api)
-    change_rules = (not_generated,)
+    open_set = OpenSet(_find_api, _read_api)
+    change_rules = (check_not_generated,)
 
     def build(self, name: str, args: models.TemplateArgs, served: Served) -> Sequence[Manifest]:
-        kind, spec = _declared_api(args).kind, _whole_spec(args["spec"])
-        return [Manifest.new(_api_version(args), kind, args["namespace"], name, spec=spec)]
+        kind, spec = _read_api(args).kind, _wrap_spec(args["spec"])
+        return [Manifest.new(_read_api_version(args), kind, args["namespace"], name, spec=spec)]
 
     def check_args(
         self, key: Key, args: models.TemplateArgs, served: Served
@@ -95,7 +95,7 @@ class AnyTemplateKind(TemplateKind):
             "namespace": unit.key.namespace,
             "kind": unit.key.kind,
             "api_version": unit.primary.api_version,
-            "spec": inner if isinstance(inner, dict) and _whole_spec(inner) == spec else spec,
+            "spec": inner if isinstance(inner, dict) and _wrap_spec(inner) == spec else spec,
         }
 
     def forces_replacement(self, difference: Difference, change: Change) -> bool:
@@ -107,64 +107,66 @@ class AnyTemplateKind(TemplateKind):
 
     def node_size(self, template: Manifest, objects: Objects) -> NodeSize | None:
         if template.key.kind != "VSphereMachineTemplate":
-            return named_size(template.get(MACHINE_SPEC), template.key.kind)
+            return read_size(template.get(MACHINE_SPEC), template.key.kind)
         # Without them, the machine is as large as the image that it is cloned from.
         cpus, memory = (template.get((*MACHINE_SPEC, n), int) for n in ("numCPUs", "memoryMiB"))
         return NodeSize(vcpus=cpus, memory_gib=memory / 1024) if cpus and memory else None
 
 
-def _api_version(args: Mapping[str, Any]) -> str:
+def _read_api_version(args: Mapping[str, Any]) -> str:
     """Reads the argument, or gives a stand-in for a faulty one so that the rest can be checked."""
     given = str(args.get("api_version"))
     return given if re.fullmatch(models.API_VERSION.regex, given) else f"{capi.INFRASTRUCTURE}/v1"
 
 
-def _whole_spec(spec: Any) -> Any:
+def _wrap_spec(spec: Any) -> Any:
     # vSphere's machine settings have a `template` too, which is text.
     if not isinstance(spec, Mapping) or isinstance(spec.get("template"), Mapping):
         return spec
     return spec if [*spec] == ["template"] else {"template": {"spec": spec}}
 
 
-def new_machine(deployment: Manifest, objects: Objects) -> MachineSpec:
-    settings = or_unknown(capi.settings_of, deployment, capi.INFRASTRUCTURE_REF, objects)
-    stock = or_unknown(stock_of, deployment, objects)
+def describe_machine(deployment: Manifest, objects: Objects) -> MachineSpec:
+    settings = or_unknown(capi.read_settings, deployment, capi.INFRASTRUCTURE_REF, objects)
+    stock = or_unknown(find_stock, deployment, objects)
     return replace(
-        machine_in(settings),
-        size=or_unknown(_node_size, deployment, objects),
+        read_machine(settings),
+        size=or_unknown(_find_node_size, deployment, objects),
         version=or_unknown(deployment.get, capi.VERSION),
         drawn_from=stock.source if stock else None,
     )
 
 
-def _infrastructure(deployment: Manifest, objects: Objects) -> tuple[TemplateKind, Manifest] | None:
-    template = capi.template_of(deployment, capi.INFRASTRUCTURE_REF, objects)
-    return (kind, template) if template and (kind := _template_kind(template.key)) else None
+def _find_infrastructure(
+    deployment: Manifest, objects: Objects
+) -> tuple[TemplateKind, Manifest] | None:
+    template = capi.find_template(deployment, capi.INFRASTRUCTURE_REF, objects)
+    return (kind, template) if template and (kind := _find_template_kind(template.key)) else None
 
 
-def _template_kind(key: Key) -> TemplateKind | None:
+def _find_template_kind(key: Key) -> TemplateKind | None:
     return kind if isinstance(kind := registry.kind_of(key), TemplateKind) else None
 
 
-def _node_size(deployment: Manifest, objects: Objects) -> NodeSize | None:
-    if found := _infrastructure(deployment, objects):
+def _find_node_size(deployment: Manifest, objects: Objects) -> NodeSize | None:
+    if found := _find_infrastructure(deployment, objects):
         kind, template = found
-        reported = size_of(template.get("status.capacity", dict))
+        reported = parse_size(template.get("status.capacity", dict))
         if size := reported or kind.node_size(template, objects):
             return size
     # These come last, since they stay the same when the template changes.
-    return size_of({name: deployment.annotation(key) for name, key in _HINTS.items()})
+    return parse_size({name: deployment.annotation(key) for name, key in _HINTS.items()})
 
 
-def stock_of(deployment: Manifest, objects: Objects) -> Stock | None:
-    found = _infrastructure(deployment, objects)
+def find_stock(deployment: Manifest, objects: Objects) -> Stock | None:
+    found = _find_infrastructure(deployment, objects)
     return found[0].stock(found[1], objects) if found else None
 
 
-def with_reported_sizes(after: Objects, before: Objects) -> Objects:
+def keep_reported_sizes(after: Objects, before: Objects) -> Objects:
     """Gives each template that stays what its provider reports. Call it through `derive`."""
     return after.changed(
         declared.set("status", live.get("status"))
         for live in before
-        if _template_kind(live.key) and (declared := after.get(live.key))
+        if _find_template_kind(live.key) and (declared := after.get(live.key))
     )

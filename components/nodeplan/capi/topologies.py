@@ -57,10 +57,10 @@ class MachinePoolKind(Pool):
         return Readiness("waiting", describe_progress(total, updated, ready or 0, wanted or 0))
 
 
-def pools_of(cluster: Manifest, live: Objects) -> Iterator[tuple[Manifest, Unit]]:
+def list_pools(cluster: Manifest, live: Objects) -> Iterator[tuple[Manifest, Unit]]:
     """Each MachineDeployment and MachinePool of a Cluster, whoever made it, with its unit."""
     for kind in LISTS:
-        for pool in live.index(capi.GROUP, kind, _cluster_key).get(cluster.key, ()):
+        for pool in live.index(capi.GROUP, kind, _list_clusters).get(cluster.key, ()):
             owner = registry.kind_of(pool.key)
             key = owner.primary_of(pool) if owner and kind == MACHINE_POOL else None
             if owner and kind == DEPLOYMENT:
@@ -71,11 +71,11 @@ def pools_of(cluster: Manifest, live: Objects) -> Iterator[tuple[Manifest, Unit]
                 yield pool, Unit(MachinePoolKind(), (pool,))
 
 
-def _cluster_key(pool: Manifest) -> list[Hashable]:
-    return [capi.cluster_key(pool)]
+def _list_clusters(pool: Manifest) -> list[Hashable]:
+    return [capi.read_cluster_key(pool)]
 
 
-def oldest_version(pool: Manifest, unit: Unit, live: Objects) -> str | None:
+def find_oldest_version(pool: Manifest, unit: Unit, live: Objects) -> str | None:
     """Finds the oldest of the version that a pool asks for, and those that its machines run."""
     versions = [each.spec.version for each in machines_of(unit, live) if each.count != 0]
     known = filter(version_numbers, [pool.get(capi.VERSION, str), *versions])
@@ -96,7 +96,7 @@ class Worker(Struct, frozen=True):
         return dig(self.entry, "name", str) or ""
 
 
-def workers_of(cluster: Manifest) -> Iterator[Worker]:
+def list_workers(cluster: Manifest) -> Iterator[Worker]:
     for kind, name in LISTS.items():
         path, is_held = ("spec", "topology", "workers", name), False
         for index, entry in enumerate(cluster.get(path, list) or ()):
@@ -105,26 +105,26 @@ def workers_of(cluster: Manifest) -> Iterator[Worker]:
             yield Worker(kind, entry, is_held or _DEFER in notes, (*path, index))
 
 
-def generated(cluster: Manifest, live: Objects) -> Iterator[tuple[Worker, Manifest, Unit]]:
+def list_generated(cluster: Manifest, live: Objects) -> Iterator[tuple[Worker, Manifest, Unit]]:
     """The live pools of a topology, in the order of its lists."""
     made = {
         (pool.key.kind, pool.labels.get(_NAME_LABELS[pool.key.kind])): (pool, unit)
-        for pool, unit in pools_of(cluster, live)
+        for pool, unit in list_pools(cluster, live)
     }
-    for worker in workers_of(cluster):
+    for worker in list_workers(cluster):
         if found := made.get((worker.kind, worker.name)):
             yield worker, *found
 
 
-def concurrency(cluster: Manifest) -> int:
+def read_concurrency(cluster: Manifest) -> int:
     """How many MachineDeployments upgrade at once, and how many MachinePools beside them."""
     text = cluster.annotation(f"{PREFIX}/upgrade-concurrency") or ""
     return max(int(text), 1) if text.isdecimal() else 1
 
 
-def upgrades(cluster: Manifest, version: Any, live: Objects) -> Sequence[Followers]:
+def plan_upgrades(cluster: Manifest, version: Any, live: Objects) -> Sequence[Followers]:
     changes: dict[str, list[Change]] = {}
-    for worker, pool, unit in generated(cluster, live):
+    for worker, pool, unit in list_generated(cluster, live):
         if not worker.is_deferred:
             raised = Difference(pool.key, capi.VERSION, pool.get(capi.VERSION), version)
             after = unit.with_object(pool.set(capi.VERSION, version))
@@ -132,23 +132,23 @@ def upgrades(cluster: Manifest, version: Any, live: Objects) -> Sequence[Followe
                 mode="update", before=unit, after=after, differences=[raised], live=live
             )
             changes.setdefault(worker.kind, []).append(change)
-    return [Followers(each, concurrency(cluster)) for each in changes.values()]
+    return [Followers(each, read_concurrency(cluster)) for each in changes.values()]
 
 
-def readiness(cluster: Manifest, live: Objects) -> Readiness:
+def judge_readiness(cluster: Manifest, live: Objects) -> Readiness:
     """Whether the generated pools have all taken the topology's version, but for deferred ones."""
     version = cluster.get(VERSION, str)
-    for worker, pool, unit in generated(cluster, live):
+    for worker, pool, unit in list_generated(cluster, live):
         if worker.is_deferred:
             continue
         if not has_reached(pool.get(capi.VERSION, str), version):
-            return Readiness("waiting", f"{worker.name} awaits its turn{said(cluster)}")
+            return Readiness("waiting", f"{worker.name} awaits its turn{quote_controller(cluster)}")
         if (seen := unit.kind.readiness(unit, live, rotating=False)).state != "ready":
             return replace(seen, message=f"{worker.name}: {seen.message}")
     return READY
 
 
-def said(cluster: Manifest) -> str:
+def quote_controller(cluster: Manifest) -> str:
     """What the topology's controller says that it is waiting for, to end a sentence with."""
     conditions = cluster.get("status.conditions", list) or ()
     found = (dig(c, "message", str) for c in conditions if dig(c, "type") == "TopologyReconciled")

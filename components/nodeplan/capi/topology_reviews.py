@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nodeplan.capi import classes, kubeadm, topologies, upgrades
-from nodeplan.capi.classes import CONTROL_PLANE, Recipe, class_key
+from nodeplan.capi.classes import CONTROL_PLANE, Recipe, name_class
 from nodeplan.capi.control_planes import CONTROL_PLANE as PLANE_KIND
-from nodeplan.capi.control_planes import KUBEADM, force_rollout, pace_of
+from nodeplan.capi.control_planes import KUBEADM, force_rollout, read_pace
 from nodeplan.capi.models import NEW
 from nodeplan.kinds import autoscalers
 from nodeplan.kinds.accounts import Account, Edit, Sides, Stated
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments.layout import DEPLOYMENT
-from nodeplan.kinds.deployments.provider_spec import machine_in, named_size
+from nodeplan.kinds.deployments.provider_spec import read_machine, read_size
 from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Pace, Rollout, count_of
 from nodeplan.kinds.outcomes import PoolChange, work_out
 from nodeplan.kinds.pools import machines_of
@@ -37,26 +37,28 @@ _OF_CLASS = ("class", "classRef", "classNamespace")
 _OF_TOPOLOGY = (*_OF_CLASS, "version", "variables", "controlPlane", "workers")
 
 
-def dropped_count(was: Any, will: Any, at: Key, field: str) -> Iterator[Diagnostic]:
+def check_dropped_count(was: Any, will: Any, at: Key, field: str) -> Iterator[Diagnostic]:
     if will is None and was not in (None, 1):
         detail = f"Without it the count does not stay at {was}: it becomes 1."
         yield COUNT_DROPPED(detail, "Keep it in the files.", at=at, field=field)
 
 
-def accounts(sides: Sides) -> Iterator[Account]:
+def list_accounts(sides: Sides) -> Iterator[Account]:
     reached: dict[Key, list[str]] = {}
     for each in sides.after.of(capi.GROUP, "ClusterClass"):
-        if not {each.key, *classes.templates_of(each)}.isdisjoint(sides.edits):
+        if not {each.key, *classes.list_templates(each)}.isdisjoint(sides.edits):
             reached[each.key] = []
     clusters = (*sides.before.of(*capi.CLUSTER), *sides.after.of(*capi.CLUSTER))
     for key in dict.fromkeys(each.key for each in clusters if each.get("spec.topology")):
         old, new = sides.before.get(key), sides.after.get(key)
-        through = reached.get(class_key(new)) if old and new and old.get("spec.topology") else None
-        if old and new and through is not None and class_key(old) == class_key(new):
+        stays = old and new and old.get("spec.topology")
+        through = reached.get(name_class(new)) if new and stays else None
+        if old and new and through is not None and name_class(old) == name_class(new):
             through.append(key.label)
         if key in sides.edits or through is not None:
+            edit = sides.edits.get(key) or Edit(old, new)
             # One that cannot be read must not hide the others.
-            account = or_unknown(_cluster, key, sides.edits.get(key) or Edit(old, new), sides)
+            account = or_unknown(_account_for_cluster, key, edit, sides)
             yield account or Account(key=key, unjudged=[("spec", "topology")])
     for key, names in reached.items():
         if sides.before.get(key) is None:
@@ -71,7 +73,7 @@ def accounts(sides: Sides) -> Iterator[Account]:
             yield Account(key=key, unjudged=[("spec",)])
 
 
-class _Part(Struct, frozen=True):
+class _Member(Struct, frozen=True):
     """The control plane or one worker, on one side."""
 
     cluster: Manifest
@@ -120,60 +122,59 @@ class _Part(Struct, frozen=True):
         kind = next((each for each in self.recipe.specs if each.endswith("MachineTemplate")), None)
         if kind is None or kind in self.recipe.uncertain:
             return UNKNOWN_SPEC
-        return replace(machine_in(spec := self.recipe.specs[kind]), size=named_size(spec, kind))
+        return replace(read_machine(spec := self.recipe.specs[kind]), size=read_size(spec, kind))
 
-    def pace(self, count: int | None) -> Pace | None:
+    def compute_pace(self, count: int | None) -> Pace | None:
         if self.kind == DEPLOYMENT and count is not None:
-            return capi.read(self.deployment).pace(count)
+            return capi.read(self.deployment).compute_pace(count)
         # With no class at hand, the commonest control plane is not assumed.
         spec = self.recipe.specs.get(f"{KUBEADM}Template")
-        return pace_of(Manifest.new("v1", KUBEADM, None, "", spec=spec)) if spec else None
+        return read_pace(Manifest.new("v1", KUBEADM, None, "", spec=spec)) if spec else None
 
 
-def _parts(cluster: Manifest | None, objects: Objects) -> dict[Key, _Part]:
+def _list_members(cluster: Manifest | None, objects: Objects) -> dict[Key, _Member]:
     if cluster is None:
         return {}
     at: Steps = ("spec", "topology", "controlPlane")
     found = {cluster.key: (CONTROL_PLANE, cluster.get(at), False, at)}
-    for each in topologies.workers_of(cluster):
-        found[_key_of(cluster.key, each)] = each.kind, each.entry, each.is_deferred, each.path
+    for each in topologies.list_workers(cluster):
+        found[_name_worker(cluster.key, each)] = each.kind, each.entry, each.is_deferred, each.path
     return {
-        key: _Part(cluster, *each, classes.recipe_of(cluster, each[0], each[1], objects))
+        key: _Member(cluster, *each, classes.build_recipe(cluster, each[0], each[1], objects))
         for key, each in found.items()
     }
 
 
-def _key_of(cluster: Key, worker: topologies.Worker) -> Key:
+def _name_worker(cluster: Key, worker: topologies.Worker) -> Key:
     return Key(topologies.PREFIX, worker.kind, cluster.namespace, f"{cluster.name}-{worker.name}")
 
 
-def _running(cluster: Manifest | None, live: Objects) -> dict[Key, Sequence[Machines]]:
+def _list_running(cluster: Manifest, live: Objects) -> dict[Key, Sequence[Machines]]:
     """The machines of the generated pools, where the cluster was read."""
-    if cluster is None:
-        return {}
-    made = topologies.generated(cluster, live)
-    units = {_key_of(cluster.key, worker): unit for worker, _, unit in made}
-    if plane := capi.control_plane_of(live.get(cluster.key), live):
+    made = topologies.list_generated(cluster, live)
+    units = {_name_worker(cluster.key, worker): unit for worker, _, unit in made}
+    if plane := capi.find_control_plane(live.get(cluster.key), live):
         units[cluster.key] = Unit(PLANE_KIND, (plane,))
     return {key: machines_of(unit, live) for key, unit in units.items()}
 
 
-def _cluster(key: Key, edit: Edit, sides: Sides) -> Account:
+def _account_for_cluster(key: Key, edit: Edit, sides: Sides) -> Account:
     old, new, live = edit.old, edit.new, sides.scope.before
-    problems = list(_refusals(old, new, sides)) if old and new else []
+    problems = list(_check_version(old, new, sides)) if old and new else []
     is_refused = any(each.severity == "error" for each in problems)
     if edit.recreates(refused=is_refused):
         new = None
     elif is_refused:
         return Account(key=key, problems=problems)
-    was, will, running = _parts(old, sides.before), _parts(new, sides.after), _running(old, live)
+    was, will = _list_members(old, sides.before), _list_members(new, sides.after)
+    running = _list_running(old, live) if old else {}
     if old and not new:
         detail = "Its workers and then its control plane are deleted, and no Node is drained."
         problems.append(DELETED(detail, "Keep it in the files, unless that is meant.", at=key))
         # The live workers are shown as going with their Cluster.
         was = {name: part for name, part in was.items() if name == key or name not in running}
     changes = {
-        name: _change(name, key, was.get(name), will.get(name), running.get(name), sides)
+        name: _plan_member(name, key, was.get(name), will.get(name), running.get(name), sides)
         for name in was | will
     }
     unjudged = [each.steps for each in edit.differences if old and not _is_judged(each.steps)]
@@ -181,16 +182,17 @@ def _cluster(key: Key, edit: Edit, sides: Sides) -> Account:
         before = was.get(name)
         if before and not (part.is_autoscaled or part.is_hosted):
             had, has = (dig(each.entry, "replicas") for each in (before, part))
-            problems += dropped_count(had, has, key, path_text((*part.path, "replicas")))
-        if before and part.is_hosted and part.recipe.verb_from(before.recipe):
+            problems += check_dropped_count(had, has, key, path_text((*part.path, "replicas")))
+        if before and part.is_hosted and part.recipe.choose_verb(before.recipe):
             unjudged.append(part.path)
     phases: list[list[Change]] = [list(changes.values())]
     if old and new and old.get(topologies.VERSION) != new.get(topologies.VERSION):
         # Only an upgrade is sequenced. MachinePools go beside the deployments, in any order.
-        is_serial = topologies.concurrency(new) == 1 and all(n.kind != "MachinePool" for n in will)
-        rest = [[changes[name]] for name in will if name != key]
+        has_machine_pools = any(name.kind == topologies.MACHINE_POOL for name in will)
+        is_serial = topologies.read_concurrency(new) == 1 and not has_machine_pools
         first = [changes[name] for name in changes if name == key or name not in will]
-        phases = [first, *(rest if is_serial else [[each for (each,) in rest]])]
+        rest = [changes[name] for name in will if name != key]
+        phases = [first, *([each] for each in rest)] if is_serial else [first, rest]
     takes = key if old and not new else None
     return Account(key=key, phases=phases, problems=problems, unjudged=unjudged, takes=takes)
 
@@ -200,19 +202,19 @@ def _is_judged(steps: Steps) -> bool:
     return is_in_topology or steps[0] == "metadata"
 
 
-def _refusals(old: Manifest, new: Manifest, sides: Sides) -> Iterator[Diagnostic]:
+def _check_version(old: Manifest, new: Manifest, sides: Sides) -> Iterator[Diagnostic]:
     was, will = (each.get(topologies.VERSION, str) for each in (old, new))
     if not (was and will):
         detail = "The webhook refuses the change, and no machine is replaced."
         yield TOPOLOGY_FIXED(detail, "Make a new cluster instead.", at=new, field="spec.topology")
     elif was != will:
-        live, found = sides.scope.before, sides.after.get(class_key(new))
-        plane = capi.control_plane_of(live.get(old.key), live)
+        live, found = sides.scope.before, sides.after.get(name_class(new))
+        plane = capi.find_control_plane(live.get(old.key), live)
         upgrade = upgrades.Upgrade(
             new.key, was, will, plane, new, live, path_text(topologies.VERSION)
         )
         is_chained = found and (found.get("spec.kubernetesVersions") or found.get("spec.upgrade"))
-        for each in upgrades.refusals(upgrade):
+        for each in upgrades.check_version(upgrade):
             if each.code != upgrades.SKIPS_MINOR.name or (found and not is_chained):
                 yield each
             else:
@@ -222,11 +224,13 @@ def _refusals(old: Manifest, new: Manifest, sides: Sides) -> Iterator[Diagnostic
                 yield replace(each, severity="warning", detail=f"{each.detail} {then}")
 
 
-def _rollout(old: _Part, new: _Part, machines: Sequence[Machines], sides: Sides) -> Rollout | None:
+def _find_rollout(
+    old: _Member, new: _Member, machines: Sequence[Machines], sides: Sides
+) -> Rollout | None:
     if old.version != new.version:
         # A deferred pool gets none of its edits until its turn.
         return None if new.is_deferred else Rollout()
-    verb = new.recipe.verb_from(old.recipe)
+    verb = new.recipe.choose_verb(old.recipe)
     names = {*(old.entry or {}), *(new.entry or {})} - {*_JUDGED, *_HARMLESS}
     is_unknown = any(dig(old.entry, (name,)) != dig(new.entry, (name,)) for name in names)
     if is_unknown or _is_released(old, new, machines):
@@ -238,7 +242,7 @@ def _rollout(old: _Part, new: _Part, machines: Sequence[Machines], sides: Sides)
     return Rollout(verb=verb) if verb else None
 
 
-def _is_released(old: _Part, new: _Part, machines: Sequence[Machines]) -> bool:
+def _is_released(old: _Member, new: _Member, machines: Sequence[Machines]) -> bool:
     """Whether the end of a deferral, or of OnDelete, may let an earlier edit reach machines."""
     is_current = all(has_reached(each.spec.version, new.version) for each in machines)
     if old.is_deferred and not new.is_deferred and not is_current:
@@ -247,11 +251,11 @@ def _is_released(old: _Part, new: _Part, machines: Sequence[Machines]) -> bool:
     return is_unheld and any(each.outdated is not False for each in machines)
 
 
-def _change(
+def _plan_member(
     key: Key,
     cluster: Key,
-    old: _Part | None,
-    new: _Part | None,
+    old: _Member | None,
+    new: _Member | None,
     running: Sequence[Machines] | None,
     sides: Sides,
 ) -> Change:
@@ -263,12 +267,12 @@ def _change(
     if new:
         keeps_count = old and (new.is_autoscaled or (old.count == new.count and running))
         will = count_of(facts.held) if keeps_count else new.count
-        rollout = _rollout(old, new, machines, sides) if old else None
+        rollout = _find_rollout(old, new, machines, sides) if old else None
         if rollout and new.waits_for_deletion:
             rollout = Rollout(impact="new-only")
-        is_same = old and running and not new.recipe.verb_from(old.recipe)
+        is_same = old and running and not new.recipe.choose_verb(old.recipe)
         made = next((each.spec for each in machines if is_same and not each.outdated), new.made)
-        facts = replace(facts, will=will, made=made, rollout=rollout, pace=new.pace(will))
+        facts = replace(facts, will=will, made=made, rollout=rollout, pace=new.compute_pace(will))
     outcome = work_out(facts)
     if old and new and new.is_hosted and old.version != new.version:
         outcome = replace(outcome, impact="roll", headline="is upgraded by its provider")

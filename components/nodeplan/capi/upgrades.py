@@ -53,19 +53,20 @@ class Upgrade(Struct, frozen=True):
     def latest(self) -> str | None:
         return max((self.old, self.running), key=version_numbers)
 
-    def problem(self, code: Code, detail: str, fix: str) -> Diagnostic:
+    def report(self, code: Code, detail: str, fix: str) -> Diagnostic:
         return code(detail, fix, at=self.at, field=self.field)
 
 
-def refusals(upgrade: Upgrade) -> Iterator[Diagnostic]:
+def check_version(upgrade: Upgrade) -> Iterator[Diagnostic]:
     """Reports the first fault of the version itself, then what else stands in its way."""
     if not _is_withdrawal(upgrade):
-        faults = (*_downgrade(upgrade), *_under_way(upgrade), *_skipped_minor(upgrade))
-        yield from faults[:1] or _left_behind(upgrade)
-    yield from _held_back(upgrade)
-    if deferred := [w.name for w in topologies.workers_of(upgrade.cluster) if w.is_deferred]:
+        checks = _check_downgrade, _check_under_way, _check_skipped_minor
+        faults = [fault for check in checks for fault in check(upgrade)]
+        yield from faults[:1] or _check_left_behind(upgrade)
+    yield from _check_held_back(upgrade)
+    if deferred := [w.name for w in topologies.list_workers(upgrade.cluster) if w.is_deferred]:
         detail = f"An annotation holds back {listed(deferred)}, and with it the next upgrade."
-        yield upgrade.problem(DEFERRED, detail, "Removing it starts the roll, outside any apply.")
+        yield upgrade.report(DEFERRED, detail, "Removing it starts the roll, outside any apply.")
 
 
 def _is_withdrawal(upgrade: Upgrade) -> bool:
@@ -73,32 +74,33 @@ def _is_withdrawal(upgrade: Upgrade) -> bool:
     plane, live = upgrade.plane, upgrade.live
     if plane is None or upgrade.topology or upgrade.running != upgrade.new:
         return False
-    if machines := control_planes.machine_objects(plane, live):
+    if machines := control_planes.list_machine_objects(plane, live):
         newer = (each for each in machines if is_older(upgrade.new, each.get(VERSION, str)))
         return not any(each.get("spec.providerID") or each.get("status.nodeRef") for each in newer)
-    return control_planes.refusal_by_azure(plane, live) is not None
+    return control_planes.find_azure_refusal(plane, live) is not None
 
 
-def _downgrade(upgrade: Upgrade) -> Iterator[Diagnostic]:
+def _check_downgrade(upgrade: Upgrade) -> Iterator[Diagnostic]:
     if is_older(upgrade.new, upgrade.latest) or is_earlier_build(upgrade.new, upgrade.latest):
         detail = f"It has {upgrade.latest}, and Kubernetes supports no way back to {upgrade.new}."
         fix = f"Use {upgrade.latest} or later. An older version needs a new cluster."
-        yield upgrade.problem(DOWNGRADE, detail, fix)
+        yield upgrade.report(DOWNGRADE, detail, fix)
 
 
-def _under_way(upgrade: Upgrade) -> Iterator[Diagnostic]:
+def _check_under_way(upgrade: Upgrade) -> Iterator[Diagnostic]:
     old, behind = upgrade.old, []
     if upgrade.running and not has_reached(upgrade.running, old):
         behind.append(f"the control plane is at {upgrade.running}")
-    for worker, pool, unit in topologies.generated(upgrade.cluster, upgrade.live):
-        if is_older(oldest := topologies.oldest_version(pool, unit, upgrade.live), old):
+    for worker, pool, unit in topologies.list_generated(upgrade.cluster, upgrade.live):
+        if is_older(oldest := topologies.find_oldest_version(pool, unit, upgrade.live), old):
             behind.append(f"{worker.name} is at {oldest}")
     if behind:
         detail = f"It is on its way to {old}, and {listed(behind)}."
-        yield upgrade.problem(UNDER_WAY, detail, f"Apply {old} to the end. Then {_route(upgrade)}.")
+        fix = f"Apply {old} to the end. Then {_describe_route(upgrade)}."
+        yield upgrade.report(UNDER_WAY, detail, fix)
 
 
-def _route(upgrade: Upgrade) -> str:
+def _describe_route(upgrade: Upgrade) -> str:
     """The applies that lead to the new version."""
     first, last = version_numbers(upgrade.latest), version_numbers(upgrade.new)
     minors = range(first[1] + 1, last[1]) if first[:1] == last[:1] else ()
@@ -108,46 +110,46 @@ def _route(upgrade: Upgrade) -> str:
     return f"apply {steps}, then {upgrade.new}, each with the cluster's pools"
 
 
-def _skipped_minor(upgrade: Upgrade) -> Iterator[Diagnostic]:
+def _check_skipped_minor(upgrade: Upgrade) -> Iterator[Diagnostic]:
     if minors_between(upgrade.latest, upgrade.new) > 1:
         detail = f"It has {upgrade.latest}, and an upgrade goes one minor version at a time."
-        route = _route(upgrade)
-        yield upgrade.problem(SKIPS_MINOR, detail, f"{route[0].upper()}{route[1:]}.")
+        route = _describe_route(upgrade)
+        yield upgrade.report(SKIPS_MINOR, detail, f"{route[0].upper()}{route[1:]}.")
 
 
-def _left_behind(upgrade: Upgrade) -> Iterator[Diagnostic]:
+def _check_left_behind(upgrade: Upgrade) -> Iterator[Diagnostic]:
     """Finds pools that would be too far behind. They follow later, so today's version counts."""
-    most, live = allowed_skew(upgrade.new), upgrade.live
-    behind = [
-        f"{unit.key.name} ({oldest})"
-        for pool, unit in topologies.pools_of(upgrade.cluster, live)
-        if minors_between(oldest := topologies.oldest_version(pool, unit, live), upgrade.new) > most
-    ]
+    most, behind = allowed_skew(upgrade.new), []
+    for pool, unit in topologies.list_pools(upgrade.cluster, upgrade.live):
+        oldest = topologies.find_oldest_version(pool, unit, upgrade.live)
+        if minors_between(oldest, upgrade.new) > most:
+            behind.append(f"{unit.key.name} ({oldest})")
     if behind:
         detail = (
             f"No node may be over {most} minor versions behind {upgrade.new}: {listed(behind)}."
         )
         fix = f"First take those to {upgrade.latest}, in an apply of its own. Then raise this."
-        yield upgrade.problem(LEAVES_BEHIND, detail, fix)
+        yield upgrade.report(LEAVES_BEHIND, detail, fix)
 
 
-def _held_back(upgrade: Upgrade) -> Iterator[Diagnostic]:
+def _check_held_back(upgrade: Upgrade) -> Iterator[Diagnostic]:
     if upgrade.plane is None:
         return
-    managed = control_planes.managed_cluster(upgrade.plane)
+    managed = control_planes.find_managed_cluster(upgrade.plane)
     pinned = dig(managed, "spec.kubernetesVersion", str)
     if pinned not in (None, upgrade.new.removeprefix("v")):
         detail = f"Its ManagedCluster pins {pinned}, and the controller stops where the two differ."
-        yield upgrade.problem(NOT_TAKEN, detail, "Remove kubernetesVersion there first.")
+        yield upgrade.report(NOT_TAKEN, detail, "Remove kubernetesVersion there first.")
     channel = dig(managed, "spec.autoUpgradeProfile.upgradeChannel", str)
     if channel not in (None, "none", "node-image") and is_older(upgrade.running, upgrade.new):
         detail = f"Under the channel {channel}, Azure refuses to upgrade a control plane alone."
-        yield upgrade.problem(NOT_TAKEN, detail, "Leave it to the channel, or switch that off.")
+        yield upgrade.report(NOT_TAKEN, detail, "Leave it to the channel, or switch that off.")
 
 
-def pause_of(cluster: Manifest, plane: Manifest | None, live: Objects) -> str | None:
+def explain_pause(cluster: Manifest, plane: Manifest | None, live: Objects) -> str | None:
     """Says what is paused. A generated pool counts: it holds up its topology's upgrade halfway."""
-    pools = (pool for each, pool, _ in topologies.generated(cluster, live) if not each.is_deferred)
+    generated = topologies.list_generated(cluster, live)
+    pools = (pool for worker, pool, _ in generated if not worker.is_deferred)
     for each in filter(None, (cluster, plane, *pools)):
         if each.get("spec.paused") or each.annotation(capi.PAUSE) is not None:
             return f"{each} is paused"

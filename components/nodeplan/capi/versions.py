@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from nodeplan.kinds.cluster_api import objects as capi
-from nodeplan.kinds.deployments.provider_spec import machine_in
+from nodeplan.kinds.deployments.provider_spec import read_machine
 from nodeplan.kinds.deployments.rules import on_update
 from nodeplan.kinds.deployments.updates import Update
 from nodeplan.kinds.protocol import Unit
@@ -34,33 +34,33 @@ _PINNING_FIELDS = ("version", "kubernetesVersion", "kubeletVersion")
 _KUBELET_FROM_IMAGE = ("KubeadmConfigTemplate", "EKSConfigTemplate", "NodeadmConfigTemplate")
 
 
-def skipped_checks(manifest: Manifest | None) -> set[str]:
+def list_skipped_checks(manifest: Manifest | None) -> set[str]:
     text = manifest.annotation(SKIP_CHECKS) if manifest else None
     return {name.strip() for name in text.split(",")} if text else set()
 
 
-def new_pool_can_join(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_new_pool(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     if scope.before.get(unit.key) is None:
-        yield from _skew_problems(unit.primary, scope, VERSION_SKEW)
-        yield from other_versions(unit.primary, scope.after, unit.key)
+        yield from _check_skew(unit.primary, scope, VERSION_SKEW)
+        yield from check_kubelet_version(unit.primary, scope.after, unit.key)
 
 
 @on_update
-def live_pool_can_join(update: Update) -> Iterator[Diagnostic]:
+def check_live_pool(update: Update) -> Iterator[Diagnostic]:
     """Holds a rollout to as much as growth, since it deletes machines where none can be made."""
     old, new, scope = update.old, update.new, update.scope
     rolls = update.is_started or update.replaced > 0
     code = VERSION_SKEW if rolls or new.replicas > old.replicas else VERSION_BEHIND
-    yield from _skew_problems(new.manifest, scope, code)
+    yield from _check_skew(new.manifest, scope, code)
     if rolls:
-        yield from other_versions(new.manifest, scope.after, new.key)
+        yield from check_kubelet_version(new.manifest, scope.after, new.key)
 
 
-def _skew_problems(deployment: Manifest, scope: Scope, code: Code) -> Iterator[Diagnostic]:
+def _check_skew(deployment: Manifest, scope: Scope, code: Code) -> Iterator[Diagnostic]:
     """Finds a version that the webhook accepts, and the MachineSet's preflight checks refuse."""
     objects = scope.after
-    cluster = objects.get(capi.cluster_key(deployment))
-    plane = capi.control_plane_of(cluster, objects)
+    cluster = objects.get(capi.read_cluster_key(deployment))
+    plane = capi.find_control_plane(cluster, objects)
     if not (cluster and plane and (ours := deployment.get(capi.VERSION, str))):
         return
     running, wanted = capi.predict_versions(cluster.key, plane, scope)
@@ -70,7 +70,7 @@ def _skew_problems(deployment: Manifest, scope: Scope, code: Code) -> Iterator[D
         (running, "will be at" if is_raised else "is at"),
         (wanted, "is being upgraded to"),
     ):
-        if theirs and (skew := _skew(ours, theirs, deployment, cluster, objects)):
+        if theirs and (skew := _explain_skew(ours, theirs, deployment, cluster, objects)):
             yield code(
                 f"{plane} {verb} {theirs}, and {skew}. Cluster API makes no machine at {ours}.",
                 f"Use {theirs}, or raise the control plane with a ClusterVersion."
@@ -82,13 +82,15 @@ def _skew_problems(deployment: Manifest, scope: Scope, code: Code) -> Iterator[D
             return
 
 
-def _skew(ours: str, theirs: str, deployment: Manifest, cluster: Manifest, objects: Objects) -> str:
+def _explain_skew(
+    ours: str, theirs: str, deployment: Manifest, cluster: Manifest, objects: Objects
+) -> str:
     if not (version_numbers(ours) and version_numbers(theirs)):
         return ""
     behind = minors_between(ours, theirs)
-    bootstrap = capi.named_at(deployment, capi.BOOTSTRAP_REF)
+    bootstrap = capi.read_reference(deployment, capi.BOOTSTRAP_REF)
     boot = objects.get(bootstrap) if bootstrap else None
-    skipped = skipped_checks(deployment) or skipped_checks(boot)
+    skipped = list_skipped_checks(deployment) or list_skipped_checks(boot)
     is_kubeadm = bootstrap and bootstrap.kind == "KubeadmConfigTemplate"
     is_same = ours.removeprefix("v") == theirs.removeprefix("v")
     failures = (
@@ -104,13 +106,13 @@ def _skew(ours: str, theirs: str, deployment: Manifest, cluster: Manifest, objec
     return next((why for name, fails, why in failures if fails and not {name, "All"} & skipped), "")
 
 
-def other_versions(
+def check_kubelet_version(
     deployment: Manifest, objects: Objects, at: Key, field: str = _FIELD
 ) -> Iterator[Diagnostic]:
     version = deployment.get(capi.VERSION, str)
     if not (version and (ours := _KUBERNETES.search(version))):
         return
-    for text, source in _kubelet_sources(deployment, objects):
+    for text, source in _list_kubelet_sources(deployment, objects):
         named = [found.groups() for found in _KUBERNETES.finditer(text)]
         if named and not {ours.groups(), (ours[1], None)} & {*named}:
             other = ".".join(filter(None, ("1", *named[-1])))
@@ -123,10 +125,10 @@ def other_versions(
             )
 
 
-def _kubelet_sources(deployment: Manifest, objects: Objects) -> Iterator[tuple[str, str]]:
+def _list_kubelet_sources(deployment: Manifest, objects: Objects) -> Iterator[tuple[str, str]]:
     """Each text that may decide the kubelet's version, with the words that say where it is."""
-    boot = capi.named_at(deployment, capi.BOOTSTRAP_REF)
-    for steps, value in leaves(capi.settings_of(deployment, capi.BOOTSTRAP_REF, objects)):
+    boot = capi.read_reference(deployment, capi.BOOTSTRAP_REF)
+    for steps, value in leaves(capi.read_settings(deployment, capi.BOOTSTRAP_REF, objects)):
         if isinstance(value, str) and steps and steps[-1] in _PINNING_FIELDS:
             # kubeadm reads its cluster configuration only on a control plane.
             if steps[0] != "clusterConfiguration":
@@ -134,6 +136,6 @@ def _kubelet_sources(deployment: Manifest, objects: Objects) -> Iterator[tuple[s
         elif isinstance(value, str) and (image := re.search(r"/kubelet:(\S+)", value)):
             yield image[1], f"the kubelet's container in {boot} pins"
     if boot is None or boot.kind in _KUBELET_FROM_IMAGE:
-        settings = capi.settings_of(deployment, capi.INFRASTRUCTURE_REF, objects)
-        if name := machine_in(settings).image:
+        settings = capi.read_settings(deployment, capi.INFRASTRUCTURE_REF, objects)
+        if name := read_machine(settings).image:
             yield name.rpartition("/")[2], "the kubelet comes from the image, which is named for"

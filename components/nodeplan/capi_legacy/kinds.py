@@ -18,10 +18,11 @@ from nodeplan.capi_legacy.layout import (
     REFERENCE,
     TAINTS,
 )
-from nodeplan.capi_legacy.rules import RULES, argument_problems, is_for_aws
+from nodeplan.capi_legacy.resources import ANNOTATIONS, read_resources
+from nodeplan.capi_legacy.rules import RULES, check_arguments, is_for_aws
 from nodeplan.kinds.deployments import rules as shared
 from nodeplan.kinds.deployments.class_deployment import ClassDeploymentKind, list_change_rules
-from nodeplan.kinds.deployments.classes import CLASS, ClassKind, edit_reaches_others
+from nodeplan.kinds.deployments.classes import CLASS, ClassKind, build_api, check_shared_edit
 from nodeplan.kinds.deployments.deployment import HARMLESS, JUDGED
 from nodeplan.kinds.deployments.layout import (
     DEPLOYMENT,
@@ -29,16 +30,16 @@ from nodeplan.kinds.deployments.layout import (
     SAFE_PACE,
     TEMPLATE,
     Layout,
-    without_blanks,
+    drop_blanks,
 )
 from nodeplan.kinds.deployments.models import DeploymentArgs, ObjectMeta
-from nodeplan.kinds.deployments.provider_spec import machine_in
-from nodeplan.kinds.deployments.selectors import without_selector
+from nodeplan.kinds.deployments.provider_spec import read_machine
+from nodeplan.kinds.deployments.selectors import drop_selector
 from nodeplan.kinds.facts import Links
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machines import MachineSpec
 from nodeplan.kinds.nodes import Drain, NewNode, fingerprint, known_pairs, taints_of
-from nodeplan.kinds.protocol import Api, Change, Read, Unit
+from nodeplan.kinds.protocol import Change, Read, Unit
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import UNKNOWN, Key, Manifest, compact, or_unknown, peek
 from nodeplan.model.objects import Objects, Scope, Served
@@ -60,36 +61,28 @@ class MachineClassKind(ClassKind):
     family = "capi_legacy"
     reference = REFERENCE
     args = models.MachineClassArgs
-    apis = (
-        Api(
-            group=GROUP,
-            kind=CLASS,
-            plural="machineclasses",
-            versions={"v1alpha1": models.MachineClassBody},
-            controller=_CONTROLLER,
-        ),
-    )
+    apis = (build_api(GROUP, CLASS, models.MachineClassBody, _CONTROLLER),)
     reads = REFERENCE.reads
-    rules = (resources.resources_valid, resources.within_capacity)
-    change_rules = (edit_reaches_others,)
+    rules = (resources.check_resources, resources.check_allocatable)
+    change_rules = (check_shared_edit,)
 
     def build(self, name: str, args: models.MachineClassArgs, served: Served) -> Sequence[Manifest]:
         version, body = self.apis[0].api_version(served), to_wire(models.MachineClassBody, args)
         manifest = Manifest.new(version, CLASS, args["namespace"], name, **body)
-        for argument in resources.ANNOTATIONS:
-            manifest = resources.stating(manifest, argument, args.get(argument))
+        for argument in ANNOTATIONS:
+            manifest = resources.write_resources(manifest, argument, args.get(argument))
         return [manifest]
 
     def to_args(self, unit: Unit) -> dict[str, Any]:
-        stated = {name: resources.stated(unit.primary, name) for name in resources.ANNOTATIONS}
+        stated = {name: read_resources(unit.primary, name) for name in ANNOTATIONS}
         body = from_wire(models.MachineClassBody, unit.primary.body)
         return compact({"namespace": unit.key.namespace, **body, **stated})
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
-        return resources.moved_to_annotations(manifest)
+        return resources.move_to_annotations(manifest)
 
-    def capacity(self, machine_class: Manifest) -> Mapping[str, Any] | None:
-        return resources.stated(machine_class, "capacity")
+    def read_capacity(self, machine_class: Manifest) -> Mapping[str, Any] | None:
+        return read_resources(machine_class, "capacity")
 
 
 class MachineDeploymentKind(ClassDeploymentKind):
@@ -97,15 +90,7 @@ class MachineDeploymentKind(ClassDeploymentKind):
 
     family = "capi_legacy"
     args = models.MachineDeploymentArgs
-    apis = (
-        Api(
-            group=GROUP,
-            kind=DEPLOYMENT,
-            plural="machinedeployments",
-            versions={"v1alpha1": models.MachineDeploymentBody},
-            controller=_CONTROLLER,
-        ),
-    )
+    apis = (build_api(GROUP, DEPLOYMENT, models.MachineDeploymentBody, _CONTROLLER),)
     layouts: ClassVar[Mapping[str, Layout]] = {"v1alpha1": LAYOUT}
     fields = Fields(harmless=HARMLESS, judged=(*JUDGED, "spec.template.**"))
     reads = (
@@ -123,21 +108,21 @@ class MachineDeploymentKind(ClassDeploymentKind):
         spec = to_wire(models.SpecFields, args)
         # The controller completes a partial strategy with the same safe values.
         spec["strategy"] = spec.get("strategy", _SAFE_STRATEGY) or None
-        machine = {"providerSpec": _provider_spec(args), **to_wire(models.MachineFields, args)}
+        machine = {"providerSpec": _build_source(args), **to_wire(models.MachineFields, args)}
         manifest = self.assemble(name, args, served, spec, machine)
         manifest = manifest.set(NODE_METADATA, to_wire(ObjectMeta, args.get("node_metadata")))
         return [manifest.set(CLUSTER_LABEL, args["cluster"]) if "cluster" in args else manifest]
 
     def check_args(self, key: Key, args: DeploymentArgs, served: Served) -> Iterator[Diagnostic]:
         yield from super().check_args(key, args, served)
-        yield from argument_problems(key, args)
+        yield from check_arguments(key, args)
 
     def to_args(self, unit: Unit) -> dict[str, Any]:
-        manifest = without_selector(unit.primary, self.selector_label)
+        manifest = drop_selector(unit.primary, self.selector_label)
         cluster, strategy = manifest.get(CLUSTER_LABEL), manifest.get(LAYOUT.strategy, dict) or {}
         manifest = manifest.set(LAYOUT.strategy, None if strategy == _SAFE_STRATEGY else strategy)
-        manifest = without_blanks(manifest.set(CLUSTER_LABEL, None), BLANKABLE)
-        machine_class, reference = REFERENCE.key_in(manifest), manifest.get(CLASS_REF, dict) or {}
+        manifest = drop_blanks(manifest.set(CLUSTER_LABEL, None), BLANKABLE)
+        machine_class, reference = REFERENCE.read_key(manifest), manifest.get(CLASS_REF, dict) or {}
         elsewhere = machine_class and reference.get("namespace") != unit.key.namespace
         return compact(
             {
@@ -147,7 +132,7 @@ class MachineDeploymentKind(ClassDeploymentKind):
                 "machine_class_namespace": reference.get("namespace", "") if elsewhere else None,
                 "machine_class_provider": reference.get("provider") if machine_class else None,
                 "provider_spec": manifest.get(INLINE),
-                "size": self.size_argument(manifest),
+                "size": self.read_size(manifest),
                 **from_wire(models.SpecFields, manifest.get("spec", dict) or {}),
                 "template_metadata": from_wire(ObjectMeta, manifest.get(_TEMPLATE_METADATA)),
                 "node_metadata": from_wire(ObjectMeta, manifest.get(NODE_METADATA)),
@@ -160,11 +145,11 @@ class MachineDeploymentKind(ClassDeploymentKind):
             for path, default in _WRITTEN_BACK.items():
                 if peek(manifest.body, path) == default:
                     manifest = manifest.set(path, None)
-        return super().tidy(without_blanks(manifest, BLANKABLE))
+        return super().tidy(drop_blanks(manifest, BLANKABLE))
 
     def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
         inline = peek(unit.primary.body, INLINE)
-        spec = machine_in(inline) if inline else super().new_machine(unit, objects)
+        spec = read_machine(inline) if inline else super().new_machine(unit, objects)
         return replace(spec, version=or_unknown(unit.primary.get, KUBELET) or None)
 
     def drain(self, change: Change, scope: Scope) -> Drain:
@@ -174,16 +159,16 @@ class MachineDeploymentKind(ClassDeploymentKind):
 
     def links(self, unit: Unit) -> Links:
         return Links(
-            references=lambda: self.class_references(unit),
+            references=lambda: REFERENCE.list_references(unit.primary),
             cluster=lambda: unit.primary.get(CLUSTER_LABEL, str),
         )
 
     def new_node(self, unit: Unit, objects: Objects) -> NewNode:
         deployment, inline = unit.primary, unit.primary.get(INLINE)
-        machine_class = None if inline else REFERENCE.class_of(deployment, objects)
+        machine_class = None if inline else REFERENCE.find_class(deployment, objects)
         spec = machine_class.get("providerSpec") if machine_class else inline
         capacity, allocatable = (
-            (machine_class and resources.stated(machine_class, name)) or {}
+            (machine_class and read_resources(machine_class, name)) or {}
             for name in ("capacity", "allocatable")
         )
         return NewNode(
@@ -195,7 +180,7 @@ class MachineDeploymentKind(ClassDeploymentKind):
         )
 
 
-def _provider_spec(args: models.MachineDeploymentArgs) -> Any:
+def _build_source(args: models.MachineDeploymentArgs) -> Any:
     machine_class, namespace = args.get("machine_class"), args["namespace"]
     if isinstance(machine_class, Key):
         namespace, machine_class = machine_class.namespace, machine_class.name

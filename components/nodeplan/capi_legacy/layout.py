@@ -1,6 +1,6 @@
 """Where things are in the objects of Cluster API v1alpha1."""
 
-from nodeplan.kinds.deployments.class_deployment import with_plain_taints
+from nodeplan.kinds.deployments.class_deployment import drop_empty_taint_values
 from nodeplan.kinds.deployments.classes import ClassReference
 from nodeplan.kinds.deployments.layout import (
     MACHINE_SPEC,
@@ -8,7 +8,7 @@ from nodeplan.kinds.deployments.layout import (
     TEMPLATE,
     TEMPLATE_LABELS,
     Layout,
-    without_blanks,
+    drop_blanks,
 )
 from nodeplan.model.manifest import Manifest, peek
 
@@ -23,10 +23,10 @@ CLUSTER_LABEL = (*TEMPLATE_LABELS, "cluster.k8s.io/cluster-name")
 BLANKABLE = ((*TEMPLATE, "metadata"), NODE_METADATA)
 
 
-def _respelt(manifest: Manifest) -> Manifest:
-    manifest = with_plain_taints(manifest, TAINTS)
+def _respell(manifest: Manifest) -> Manifest:
+    manifest = drop_empty_taint_values(manifest, TAINTS)
     manifest = manifest.set(KUBELET, peek(manifest.body, KUBELET) or None)
-    return without_blanks(manifest, (*BLANKABLE, SELECTOR, TAINTS, KUBELET[:-1]))
+    return drop_blanks(manifest, (*BLANKABLE, SELECTOR, TAINTS, KUBELET[:-1]))
 
 
 REFERENCE = ClassReference(
@@ -37,5 +37,5 @@ REFERENCE = ClassReference(
     machine_fields=("providerSpec",),
 )
 LAYOUT = Layout(
-    revision="machinedeployment.clusters.k8s.io/revision", respell=_respelt, drains=None
+    revision="machinedeployment.clusters.k8s.io/revision", respell=_respell, drains=None
 )

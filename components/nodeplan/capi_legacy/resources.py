@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from nodeplan.kinds.deployments.models import Resources
-from nodeplan.kinds.deployments.quantities import amount, memory_problems
+from nodeplan.kinds.deployments.quantities import amount, check_memory
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import UNKNOWN, Manifest, Steps, compact, is_known, path_text
@@ -19,44 +19,44 @@ NOT_A_FIELD = warning("capi-capacity-field", "A class has no such field")
 ANNOTATIONS = {"capacity": "nodeplan/capacity", "allocatable": "nodeplan/allocatable"}
 
 
-def _path(name: str) -> Steps:
+def _locate(name: str) -> Steps:
     return "metadata", "annotations", ANNOTATIONS[name]
 
 
-def stating(manifest: Manifest, name: str, resources: Any) -> Manifest:
+def write_resources(manifest: Manifest, name: str, resources: Any) -> Manifest:
     if resources is None:
         return manifest
     text = json.dumps(compact(resources), sort_keys=True) if is_known(resources) else UNKNOWN
-    return manifest.set(_path(name), text)
+    return manifest.set(_locate(name), text)
 
 
-def stated(manifest: Manifest, name: str) -> dict[str, Any] | None:
+def read_resources(manifest: Manifest, name: str) -> dict[str, Any] | None:
     """The resources in a class's annotation; None if that is absent or malformed."""
     try:
-        resources = json.loads(manifest.get(_path(name), str) or "null")
+        resources = json.loads(manifest.get(_locate(name), str) or "null")
     except (ValueError, RecursionError):
         return None
     return None if mismatches(Resources, resources, at=None) else compact(resources)
 
 
-def moved_to_annotations(manifest: Manifest) -> tuple[Manifest, list[Diagnostic]]:
+def move_to_annotations(manifest: Manifest) -> tuple[Manifest, list[Diagnostic]]:
     """Moves resources out of the fields that early proposals had, and that the CRD stores."""
     notes = []
     for name, annotation in ANNOTATIONS.items():
         if isinstance(resources := manifest.body.get(name), dict):
-            manifest = stating(manifest.set(name, None), name, resources)
+            manifest = write_resources(manifest.set(name, None), name, resources)
             detail = f"No controller reads {name}. nodeplan keeps it in {annotation} instead."
             fix = "Move it to that annotation, as JSON."
             notes.append(NOT_A_FIELD(detail, fix, at=manifest, field=name))
     return manifest, notes
 
 
-def resources_valid(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_resources(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     for name in ANNOTATIONS:
-        resources, field = stated(unit.primary, name), path_text(_path(name))
+        resources, field = read_resources(unit.primary, name), path_text(_locate(name))
         if resources is not None:
-            yield from memory_problems(resources, unit.primary, field)
-        elif unit.primary.get(_path(name)) is not None:
+            yield from check_memory(resources, unit.primary, field)
+        elif unit.primary.get(_locate(name)) is not None:
             yield INVALID_RESOURCES(
                 "It must be JSON that maps each resource to a whole number or a quantity.",
                 'Write, for example, {"cpu": 8, "memory": "32Gi"}.',
@@ -65,14 +65,14 @@ def resources_valid(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             )
 
 
-def within_capacity(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    capacity = stated(unit.primary, "capacity") or {}
-    for resource, quantity in (stated(unit.primary, "allocatable") or {}).items():
+def check_allocatable(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    capacity = read_resources(unit.primary, "capacity") or {}
+    for resource, quantity in (read_resources(unit.primary, "allocatable") or {}).items():
         limit = amount(capacity.get(resource))
         if limit is not None and (amount(quantity) or 0) > limit:
             yield ABOVE_CAPACITY(
                 f"Allocatable {resource} is {quantity}, but the capacity is {capacity[resource]}.",
                 "Lower the first or raise the second.",
                 at=unit.key,
-                field=path_text(_path("allocatable")),
+                field=path_text(_locate("allocatable")),
             )

@@ -14,9 +14,9 @@ from nodeplan.capi_legacy.layout import (
     REFERENCE,
     TAINTS,
 )
-from nodeplan.kinds.deployments.class_deployment import class_exists
+from nodeplan.kinds.deployments.class_deployment import check_class_exists
 from nodeplan.kinds.deployments.layout import SAFE_PACE
-from nodeplan.kinds.deployments.rules import check_taints, is_quoted_number, pace_problems
+from nodeplan.kinds.deployments.rules import check_pace_block, check_taints, is_quoted_number
 from nodeplan.kinds.deployments.selectors import check_metadata
 from nodeplan.kinds.protocol import Rule, Unit
 from nodeplan.model.diagnostics import Diagnostic, error, warning
@@ -35,7 +35,7 @@ CLUSTER_MISSING = warning("capi-cluster-missing", "Cluster does not exist")
 _PACE = "spec.strategy.rollingUpdate"
 
 
-def argument_problems(key: Key, args: Mapping[str, Any]) -> Iterator[Diagnostic]:
+def check_arguments(key: Key, args: Mapping[str, Any]) -> Iterator[Diagnostic]:
     machine_class = args.get("machine_class")
     if machine_class is None and "provider_spec" not in args:
         detail = "Nothing says what its machines are."
@@ -57,7 +57,7 @@ def argument_problems(key: Key, args: Mapping[str, Any]) -> Iterator[Diagnostic]
             yield CONFLICT(detail, f"Remove {name}, or make them agree.", at=key, field=name)
 
 
-def one_source(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_source(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     inline, reference = unit.primary.get(INLINE), unit.primary.get(CLASS_REF)
     field = path_text(PROVIDER_SPEC)
     if inline is not None and reference is not None:
@@ -67,17 +67,17 @@ def one_source(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         detail = "The template has neither value nor valueFrom.machineClass."
         yield NO_SETTINGS(detail, "Name a class, or write the settings.", at=unit.key, field=field)
     elif inline is None:
-        yield from class_exists(REFERENCE, unit, scope)
+        yield from check_class_exists(REFERENCE, unit, scope)
 
 
 def is_for_aws(unit: Unit, objects: Objects) -> bool:
-    machine_class = REFERENCE.class_of(unit.primary, objects)
+    machine_class = REFERENCE.find_class(unit.primary, objects)
     settings = unit.primary.get(INLINE) or (machine_class and machine_class.get("providerSpec"))
     provider = unit.primary.get((*CLASS_REF, "provider"))
     return provider == "aws" or str(peek(settings, "kind")).startswith("AWSMachineProvider")
 
 
-def class_reference(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_class_reference(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     reference = unit.primary.get(CLASS_REF, dict)
     if reference is None:
         return
@@ -94,7 +94,7 @@ def class_reference(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         yield CLASS_REFERENCE(detail, "Write aws.", at=unit.key, field=path_text(path))
 
 
-def cluster_link(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_cluster(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     name, field = unit.primary.get(CLUSTER_LABEL, str), path_text(CLUSTER_LABEL)
     if not name:
         if is_for_aws(unit, scope.after):
@@ -108,8 +108,8 @@ def cluster_link(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         yield CLUSTER_MISSING(detail, "Create it, or correct the name.", at=unit.key, field=field)
 
 
-def strategy_pace(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    yield from pace_problems(unit.primary, _PACE)
+def check_strategy(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    yield from check_pace_block(unit.primary, _PACE)
     for limit in SAFE_PACE:
         if is_quoted_number(value := peek(unit.primary.body, field := f"{_PACE}.{limit}")):
             yield QUOTED_NUMBER(
@@ -121,10 +121,10 @@ def strategy_pace(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
 
 
 RULES: Sequence[Rule] = (
-    one_source,
-    class_reference,
-    cluster_link,
-    strategy_pace,
+    check_source,
+    check_class_reference,
+    check_cluster,
+    check_strategy,
     partial(check_metadata, NODE_METADATA),
     partial(check_taints, TAINTS),
 )

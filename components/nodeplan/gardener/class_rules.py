@@ -7,8 +7,8 @@ from typing import Any
 from nodeplan.gardener.layout import GROUP, REFERENCE, SECRET_REFS
 from nodeplan.kinds.deployments.classes import CLASS
 from nodeplan.kinds.deployments.layout import DEPLOYMENT, MACHINE
-from nodeplan.kinds.deployments.provider_spec import REGIONS, machine_in
-from nodeplan.kinds.deployments.quantities import memory_problems
+from nodeplan.kinds.deployments.provider_spec import REGIONS, read_machine
+from nodeplan.kinds.deployments.quantities import check_memory
 from nodeplan.kinds.protocol import Change, ChangeRule, Rule, Unit
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Key, Manifest, Unreadable, is_known, peek, within
@@ -33,7 +33,7 @@ _TAGS = ("providerSpec.tags", "providerSpec.spec.tags")
 _LOCATORS = ("provider", *(f"providerSpec.{name}" for name in (*REGIONS, "zone", "resourceGroup")))
 
 
-def provider_name(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_provider(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     provider = unit.primary.get("provider", str)
     if not provider:
         detail = "The usual drivers refuse a class that does not carry their name."
@@ -44,7 +44,7 @@ def provider_name(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         yield PROVIDER_SPELLING(detail, f"Write {exact}.", at=unit.key, field="provider")
 
 
-def node_template_complete(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_node_template(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     effect = "The controller would then create, check and delete no machine of this class."
     for name in ("instanceType", "region", "zone"):
         if peek(unit.primary.body, field := f"nodeTemplate.{name}") == "":
@@ -59,17 +59,17 @@ def node_template_complete(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             at=unit.key,
             field=field,
         )
-    yield from memory_problems(capacity, unit.primary, f"{field}.memory")
+    yield from check_memory(capacity, unit.primary, f"{field}.memory")
 
 
-def _region(machine_class: Manifest) -> str | None:
+def _read_region(machine_class: Manifest) -> str | None:
     values = (peek(machine_class.body.get("providerSpec"), path) for path in REGIONS)
     return next((value for value in values if isinstance(value, str)), None)
 
 
-def node_template_agrees(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    made = machine_in(unit.primary.body.get("providerSpec")).type
-    for name, real in (("instanceType", made and made.name), ("region", _region(unit.primary))):
+def check_node_template_agrees(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    made, region = read_machine(unit.primary.body.get("providerSpec")), _read_region(unit.primary)
+    for name, real in (("instanceType", made.type and made.type.name), ("region", region)):
         stated = unit.primary.get(field := f"nodeTemplate.{name}", str)
         if stated and real and stated.lower() != real.lower():
             yield TEMPLATE_MISMATCH(
@@ -81,7 +81,7 @@ def node_template_agrees(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             )
 
 
-def aws_settings(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_aws_settings(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     spec = unit.primary.get("providerSpec", dict)
     if unit.primary.get("provider") != "AWS" or spec is None:
         return
@@ -101,7 +101,7 @@ def aws_settings(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         )
 
 
-def secret_references(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_secret_references(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     manifest = unit.primary
     if manifest.get("provider") in _DRIVERS.values() and manifest.get("secretRef") is None:
         detail = "The driver takes a machine's user data from the Secret that secretRef names."
@@ -119,7 +119,7 @@ def secret_references(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
                 )
 
 
-def secrets_exist(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_secrets_exist(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     if ("", "Secret") not in scope.after.listed:
         return
     for field in SECRET_REFS:
@@ -135,7 +135,7 @@ def secrets_exist(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             )
 
 
-def _ownership_tags(machine_class: Manifest) -> frozenset[str]:
+def _read_tags(machine_class: Manifest) -> frozenset[str]:
     """The cluster and role tags, by which a driver finds its VMs."""
     found: set[str] = set()
     for path in _TAGS:
@@ -147,7 +147,7 @@ def _ownership_tags(machine_class: Manifest) -> frozenset[str]:
     return frozenset(found)
 
 
-def dangerous_edit(change: Change, scope: Scope) -> Iterator[Diagnostic]:
+def check_edit(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     if change.mode != "update" or not (change.before and change.after):
         return
     if not _has_vms(change.before.key, scope.before):
@@ -157,7 +157,7 @@ def dangerous_edit(change: Change, scope: Scope) -> Iterator[Diagnostic]:
         [path for path in paths if any(within(changed, path) for changed in steps)]
         for paths in (_LOCATORS, SECRET_REFS, _TAGS)
     )
-    if tagged and _ownership_tags(change.before.primary) != _ownership_tags(change.after.primary):
+    if tagged and _read_tags(change.before.primary) != _read_tags(change.after.primary):
         located += tagged
     why = "Running machines are deleted with the class as it is by then."
     fix = "Give the class rotate=True, so that the old one stays until its machines are gone."
@@ -173,25 +173,26 @@ def dangerous_edit(change: Change, scope: Scope) -> Iterator[Diagnostic]:
 
 def _has_vms(key: Key, objects: Objects) -> bool:
     """Whether a class has made a VM. One that has not can still be mended in place."""
-    if machines := REFERENCE.naming(key, MACHINE, objects):
+    if machines := REFERENCE.list_naming(key, MACHINE, objects):
         return any(each.get("spec.providerID") for each in machines)
-    return any(each.get("spec.replicas") for each in REFERENCE.naming(key, DEPLOYMENT, objects))
+    deployments = REFERENCE.list_naming(key, DEPLOYMENT, objects)
+    return any(each.get("spec.replicas") for each in deployments)
 
 
-def _tag_terms(machine_class: Manifest) -> Iterable[Hashable]:
-    return [_ownership_tags(machine_class)]
+def _list_tag_sets(machine_class: Manifest) -> Iterable[Hashable]:
+    return [_read_tags(machine_class)]
 
 
-def orphan_sweep(change: Change, scope: Scope) -> Iterator[Diagnostic]:
+def check_orphan_sweep(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     """Reports VMs that the controller would delete: with a class's tags, and no Machine there."""
-    if change.after is None or change.mode == "none" or not _ownership_tags(change.after.primary):
+    if change.after is None or change.mode == "none" or not _read_tags(change.after.primary):
         return
     ours, key = change.after.primary, change.after.key
-    tags = _ownership_tags(ours)
+    tags = _read_tags(ours)
     sweep = f"regularly deletes each VM tagged {' and '.join(sorted(tags))} that has no Machine"
-    for other in scope.after.index(GROUP, CLASS, _tag_terms).get(tags, ()):
-        is_apart = len({_region(ours), _region(other)} - {None}) > 1
-        is_used = any(REFERENCE.naming(k, DEPLOYMENT, scope.after) for k in (key, other.key))
+    for other in scope.after.index(GROUP, CLASS, _list_tag_sets).get(tags, ()):
+        is_apart = len({_read_region(ours), _read_region(other)} - {None}) > 1
+        is_used = any(REFERENCE.list_naming(k, DEPLOYMENT, scope.after) for k in (key, other.key))
         if other.key.namespace != key.namespace and is_used and not is_apart:
             yield FOREIGN_TAGS(
                 f"{other} has the same tags. The controller of each namespace {sweep} in its own.",
@@ -200,7 +201,7 @@ def orphan_sweep(change: Change, scope: Scope) -> Iterator[Diagnostic]:
                 field="providerSpec",
             )
             return
-    known = scope.before.index(GROUP, CLASS, _tag_terms).get(tags, ())
+    known = scope.before.index(GROUP, CLASS, _list_tag_sets).get(tags, ())
     if not any(each.key.namespace == key.namespace for each in known):
         yield ORPHAN_SWEEP(
             f"Even while the class is unused, the controller {sweep} in {key.namespace}.",
@@ -211,11 +212,11 @@ def orphan_sweep(change: Change, scope: Scope) -> Iterator[Diagnostic]:
 
 
 RULES: Sequence[Rule] = (
-    provider_name,
-    node_template_complete,
-    node_template_agrees,
-    aws_settings,
-    secret_references,
-    secrets_exist,
+    check_provider,
+    check_node_template,
+    check_node_template_agrees,
+    check_aws_settings,
+    check_secret_references,
+    check_secrets_exist,
 )
-CHANGE_RULES: Sequence[ChangeRule] = (dangerous_edit, orphan_sweep)
+CHANGE_RULES: Sequence[ChangeRule] = (check_edit, check_orphan_sweep)

@@ -5,14 +5,14 @@ from functools import partial
 
 from nodeplan.gardener.layout import CLASS_REF, LAYOUT, NODE_TEMPLATE, REFERENCE, TAINTS
 from nodeplan.kinds.autoscalers import is_scaled
-from nodeplan.kinds.deployments.class_deployment import class_exists
+from nodeplan.kinds.deployments.class_deployment import check_class_exists
 from nodeplan.kinds.deployments.classes import CLASS
 from nodeplan.kinds.deployments.layout import PACE_BLOCKS, REPLICAS, SAFE_PACE, Deployment
 from nodeplan.kinds.deployments.rules import (
+    check_pace_block,
     check_taints,
     is_quoted_number,
     on_update,
-    pace_problems,
 )
 from nodeplan.kinds.deployments.selectors import check_metadata
 from nodeplan.kinds.deployments.updates import Update
@@ -39,7 +39,7 @@ STRATEGY = "spec.strategy"
 _IGNORED = "The controller would ignore the deployment, with no status and no event."
 
 
-def strategy_complete(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_strategy(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     chosen = unit.primary.get("spec.strategy.type", str)
     if chosen is None:
         yield INCOMPLETE_STRATEGY(
@@ -57,7 +57,7 @@ def strategy_complete(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             yield INCOMPLETE_STRATEGY(detail, f"Set {missing}.", at=unit.key, field=field)
 
 
-def strategy_pace(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_pace(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     chosen = unit.primary.get("spec.strategy.type", str)
     for owner, name in PACE_BLOCKS.items():
         block = unit.primary.get(field := f"{STRATEGY}.{name}", dict)
@@ -66,7 +66,7 @@ def strategy_pace(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             fix = f"Remove it, or set the type to {owner}."
             yield UNUSED_PACE(detail, fix, at=unit.key, field=field)
         elif block:
-            yield from pace_problems(unit.primary, field)
+            yield from check_pace_block(unit.primary, field)
             for limit in SAFE_PACE:
                 if is_quoted_number(value := block.get(limit)):
                     yield QUOTED_NUMBER(
@@ -77,7 +77,7 @@ def strategy_pace(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
                     )
 
 
-def class_reference(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_class_reference(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     reference = unit.primary.get(CLASS_REF, dict) or {}
     if missing := [name for name in ("kind", "name") if not reference.get(name)]:
         yield NO_CLASS(
@@ -95,10 +95,10 @@ def class_reference(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             field=path_text((*CLASS_REF, "kind")),
         )
     else:
-        yield from class_exists(REFERENCE, unit, scope)
+        yield from check_class_exists(REFERENCE, unit, scope)
 
 
-def node_spec(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_pod_ranges(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     path = (*NODE_TEMPLATE, "spec", "podCIDRs")
     ranges = [cidr for cidr in unit.primary.get(path, list) or () if isinstance(cidr, str)]
     if len(set(ranges)) < len(ranges):
@@ -106,7 +106,7 @@ def node_spec(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         yield POD_CIDRS(detail, "Remove the repeat.", at=unit.key, field=path_text(path))
 
 
-def no_rollback(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_rollback(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     if unit.primary.get("spec.rollbackTo") is not None:
         yield ROLLBACK(
             "The controller restores an earlier template and clears the field. Every apply "
@@ -117,9 +117,9 @@ def no_rollback(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         )
 
 
-def grows_from_zero(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_growth_from_zero(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     limits = Deployment(LAYOUT, unit.primary).range
-    machine_class = REFERENCE.class_of(unit.primary, scope.after)
+    machine_class = REFERENCE.find_class(unit.primary, scope.after)
     if limits and limits["min"] == 0 and machine_class and not machine_class.get("nodeTemplate"):
         yield SCALE_FROM_ZERO(
             f"With no node to look at, the autoscaler goes by the class's nodeTemplate, and "
@@ -129,7 +129,7 @@ def grows_from_zero(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         )
 
 
-def tidying_notes(manifest: Manifest) -> list[Diagnostic]:
+def check_file(manifest: Manifest) -> list[Diagnostic]:
     """Finds what a file says that does not mean what it seems to."""
     notes = []
     if peek(manifest.body, path := (*CLASS_REF, "namespace")) is not None:
@@ -143,7 +143,7 @@ def tidying_notes(manifest: Manifest) -> list[Diagnostic]:
 
 
 @on_update
-def in_place_update(update: Update) -> Iterator[Diagnostic]:
+def check_in_place_update(update: Update) -> Iterator[Diagnostic]:
     new = update.new
     if not (update.replaced and new.strategy == "InPlaceUpdate"):
         return
@@ -168,12 +168,12 @@ def in_place_update(update: Update) -> Iterator[Diagnostic]:
 
 
 RULES: Sequence[Rule] = (
-    strategy_complete,
-    strategy_pace,
-    class_reference,
+    check_strategy,
+    check_pace,
+    check_class_reference,
     partial(check_metadata, (*NODE_TEMPLATE, "metadata")),
-    node_spec,
+    check_pod_ranges,
     partial(check_taints, TAINTS),
-    no_rollback,
-    grows_from_zero,
+    check_rollback,
+    check_growth_from_zero,
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 from nodeplan.gardener import class_rules, deployment_rules, models
@@ -16,10 +17,10 @@ from nodeplan.gardener.layout import (
     SECRET_REFS,
     TAINTS,
 )
-from nodeplan.gardener.readiness import diagnosed
+from nodeplan.gardener.readiness import diagnose
 from nodeplan.kinds.deployments import rules as shared
 from nodeplan.kinds.deployments.class_deployment import ClassDeploymentKind, list_change_rules
-from nodeplan.kinds.deployments.classes import CLASS, ClassKind, edit_reaches_others
+from nodeplan.kinds.deployments.classes import CLASS, ClassKind, build_api, check_shared_edit
 from nodeplan.kinds.deployments.deployment import HARMLESS, JUDGED
 from nodeplan.kinds.deployments.layout import (
     DEPLOYMENT,
@@ -32,15 +33,15 @@ from nodeplan.kinds.deployments.layout import (
     TEMPLATE,
     Deployment,
     Layout,
-    without_blanks,
+    drop_blanks,
 )
 from nodeplan.kinds.deployments.models import ObjectMeta
-from nodeplan.kinds.deployments.quantities import canonical
-from nodeplan.kinds.deployments.selectors import without_selector
+from nodeplan.kinds.deployments.quantities import respell_quantity
+from nodeplan.kinds.deployments.selectors import drop_selector
 from nodeplan.kinds.facts import Links
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.nodes import INSTANCE_TYPE, NewNode, fingerprint, known_pairs, taints_of
-from nodeplan.kinds.protocol import Api, Deletion, Read, Readiness, Unit
+from nodeplan.kinds.protocol import Deletion, Read, Readiness, Unit
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import (
     UNKNOWN,
@@ -67,19 +68,11 @@ class MachineClassKind(ClassKind):
     family = "gardener"
     reference = REFERENCE
     args = models.MachineClassArgs
-    apis = (
-        Api(
-            group=GROUP,
-            kind=CLASS,
-            plural="machineclasses",
-            versions={"v1alpha1": models.MachineClassBody},
-            controller=_CONTROLLER,
-        ),
-    )
+    apis = (build_api(GROUP, CLASS, models.MachineClassBody, _CONTROLLER),)
     reads = (*REFERENCE.reads, Read("", "Secret", "that a class's Secrets exist", names_only=True))
     deletion = Deletion(advice="The controller lets a class go once no Machine names it.")
     rules = class_rules.RULES
-    change_rules = (edit_reaches_others, *class_rules.CHANGE_RULES)
+    change_rules = (check_shared_edit, *class_rules.CHANGE_RULES)
 
     def build(self, name: str, args: models.MachineClassArgs, served: Served) -> Sequence[Manifest]:
         body = to_wire(models.MachineClassBody, args)
@@ -101,11 +94,11 @@ class MachineClassKind(ClassKind):
     def comparable(self, manifest: Manifest) -> Manifest:
         for path in ("nodeTemplate.capacity", "nodeTemplate.virtualCapacity"):
             if isinstance(resources := peek(manifest.body, path), dict):
-                amounts = {name: canonical(quantity) for name, quantity in resources.items()}
+                amounts = {name: respell_quantity(quantity) for name, quantity in resources.items()}
                 manifest = manifest.set(path, amounts or None)
         return manifest
 
-    def capacity(self, machine_class: Manifest) -> Mapping[str, Any] | None:
+    def read_capacity(self, machine_class: Manifest) -> Mapping[str, Any] | None:
         return machine_class.get("nodeTemplate.capacity", dict)
 
 
@@ -115,15 +108,7 @@ class MachineDeploymentKind(ClassDeploymentKind):
     # If the garbage collector drops `foregroundDeletion` just as the controller drops its own
     # finalizer, the controller tries for ever to put the first one back.
     deletion = Deletion(in_background=True)
-    apis = (
-        Api(
-            group=GROUP,
-            kind=DEPLOYMENT,
-            plural="machinedeployments",
-            versions={"v1alpha1": models.MachineDeploymentBody},
-            controller=_CONTROLLER,
-        ),
-    )
+    apis = (build_api(GROUP, DEPLOYMENT, models.MachineDeploymentBody, _CONTROLLER),)
     layouts: ClassVar[Mapping[str, Layout]] = {"v1alpha1": LAYOUT}
     fields = Fields(
         orders=("*.sapcloud.io/*",),
@@ -143,7 +128,7 @@ class MachineDeploymentKind(ClassDeploymentKind):
         Read(GROUP, MACHINE, "which machines a deployment has"),
     )
     rules = (*shared.RULES, *deployment_rules.RULES)
-    change_rules = (*list_change_rules(REFERENCE), deployment_rules.in_place_update)
+    change_rules = (*list_change_rules(REFERENCE), deployment_rules.check_in_place_update)
     class_kind = MachineClassKind()
     # The controller groups a deployment's machines by this label when it paces their replacement.
     selector_label = "name"
@@ -163,23 +148,23 @@ class MachineDeploymentKind(ClassDeploymentKind):
             "name": machine_class.name if isinstance(machine_class, Key) else machine_class,
         }
         spec = to_wire(models.SpecFields, args)
-        spec["strategy"] = _completed(spec.get("strategy", {}))
+        spec["strategy"] = _complete_strategy(spec.get("strategy", {}))
         machine = {"class": compact(reference), **to_wire(models.MachineFields, args)}
         return [self.assemble(name, args, served, spec, machine)]
 
     def to_args(self, unit: Unit) -> dict[str, Any]:
-        manifest = without_selector(unit.primary, self.selector_label)
-        strategy = _abridged(manifest.get(LAYOUT.strategy, dict) or {})
+        manifest = drop_selector(unit.primary, self.selector_label)
+        strategy = _abridge_strategy(manifest.get(LAYOUT.strategy, dict) or {})
         manifest = manifest.set(LAYOUT.strategy, strategy)
         kind = manifest.get((*CLASS_REF, "kind"))
         metadata = from_wire(ObjectMeta, manifest.get((*TEMPLATE, "metadata")))
         return compact(
             {
                 "namespace": unit.key.namespace,
-                "machine_class": REFERENCE.key_in(manifest) or "",
+                "machine_class": REFERENCE.read_key(manifest) or "",
                 "machine_class_kind": None if kind == CLASS else kind,
                 "machine_class_api_group": manifest.get((*CLASS_REF, "apiGroup")),
-                "size": self.size_argument(manifest),
+                "size": self.read_size(manifest),
                 **from_wire(models.SpecFields, manifest.get("spec", dict) or {}),
                 "template_metadata": metadata or None,
                 **from_wire(models.MachineFields, manifest.get(MACHINE_SPEC, dict) or {}),
@@ -187,16 +172,17 @@ class MachineDeploymentKind(ClassDeploymentKind):
         )
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
-        found = deployment_rules.tidying_notes(manifest)
-        manifest = without_blanks(manifest, BLANKABLE).set((*CLASS_REF, "namespace"), None)
-        return super().tidy(or_unknown(_without_written_marks, manifest) or manifest)[0], found
+        found = deployment_rules.check_file(manifest)
+        manifest = drop_blanks(manifest, BLANKABLE).set((*CLASS_REF, "namespace"), None)
+        return super().tidy(or_unknown(_drop_written_marks, manifest) or manifest)[0], found
 
     def links(self, unit: Unit) -> Links:
         # A controller serves one namespace and one cluster, so the namespace names it.
-        return Links(references=lambda: self.class_references(unit), cluster=unit.key.namespace)
+        references = partial(REFERENCE.list_references, unit.primary)
+        return Links(references=references, cluster=unit.key.namespace)
 
     def new_node(self, unit: Unit, objects: Objects) -> NewNode:
-        deployment, machine_class = unit.primary, REFERENCE.class_of(unit.primary, objects)
+        deployment, machine_class = unit.primary, REFERENCE.find_class(unit.primary, objects)
         body = machine_class.body if machine_class else {}
         template = dig(body, "nodeTemplate", dict) or {}
         derived = {
@@ -216,42 +202,42 @@ class MachineDeploymentKind(ClassDeploymentKind):
         )
 
     def explain_wait(self, deployment: Deployment, live: Objects, seen: str) -> Readiness:
-        return diagnosed(deployment, live, seen)
+        return diagnose(deployment, live, seen)
 
 
-def _without_written_marks(manifest: Manifest) -> Manifest:
+def _drop_written_marks(manifest: Manifest) -> Manifest:
     labels = {name: value for name, value in manifest.labels.items() if name != "freeze"}
     manifest = manifest.annotated(dict.fromkeys(_WRITTEN_ANNOTATIONS))
     return manifest.set("metadata.labels", labels or None)
 
 
-def _defaults(strategy_type: str) -> dict[str, Any]:
+def _build_default_pace(strategy_type: str) -> dict[str, Any]:
     in_place = {"orchestrationType": "Auto"} if strategy_type == "InPlaceUpdate" else {}
     return {**SAFE_PACE, **in_place}
 
 
-def _implied_type(strategy: Mapping[str, Any]) -> str:
+def _infer_type(strategy: Mapping[str, Any]) -> str:
     in_place = "inPlaceUpdate" in strategy and "rollingUpdate" not in strategy
     return "InPlaceUpdate" if in_place else "RollingUpdate"
 
 
-def _completed(strategy: Any) -> Any:
+def _complete_strategy(strategy: Any) -> Any:
     """Fills a strategy's gaps. The controller defaults nothing, and ignores one with a gap."""
     if strategy is UNKNOWN:
         return strategy
-    strategy = {"type": _implied_type(strategy), **strategy}
+    strategy = {"type": _infer_type(strategy), **strategy}
     name = PACE_BLOCKS.get(strategy["type"])
     if name and (block := strategy.get(name, {})) is not UNKNOWN:
-        strategy[name] = _defaults(strategy["type"]) | block
+        strategy[name] = _build_default_pace(strategy["type"]) | block
     return strategy
 
 
-def _abridged(strategy: dict[str, Any]) -> dict[str, Any] | None:
+def _abridge_strategy(strategy: dict[str, Any]) -> dict[str, Any] | None:
     """Drops what `_complete_strategy` would give back, but keeps any chosen pace whole."""
     name = PACE_BLOCKS.get(dig(strategy, "type", str) or "")
-    if name and strategy.get(name) == _defaults(strategy["type"]):
+    if name and strategy.get(name) == _build_default_pace(strategy["type"]):
         strategy = assoc(strategy, name, None)
-    if strategy.get("type") == _implied_type(strategy):
+    if strategy.get("type") == _infer_type(strategy):
         strategy = assoc(strategy, "type", None)
     return strategy or None
 

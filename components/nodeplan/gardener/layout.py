@@ -1,7 +1,7 @@
 """Where things are in Gardener's objects."""
 
 from nodeplan.gardener.models import MachineFields
-from nodeplan.kinds.deployments.class_deployment import with_plain_taints
+from nodeplan.kinds.deployments.class_deployment import drop_empty_taint_values
 from nodeplan.kinds.deployments.classes import ClassReference
 from nodeplan.kinds.deployments.layout import (
     HASH_LABEL,
@@ -9,7 +9,7 @@ from nodeplan.kinds.deployments.layout import (
     SELECTOR,
     TEMPLATE,
     Layout,
-    without_blanks,
+    drop_blanks,
 )
 from nodeplan.model.durations import canonical_duration
 from nodeplan.model.manifest import Manifest, peek
@@ -30,13 +30,13 @@ _DROPPED_WHEN_FALSY = (
 )
 
 
-def _respelt(manifest: Manifest) -> Manifest:
-    manifest = with_plain_taints(manifest, TAINTS)
+def _respell(manifest: Manifest) -> Manifest:
+    manifest = drop_empty_taint_values(manifest, TAINTS)
     for path in ((*MACHINE_SPEC, name) for name in _SETTINGS if name.endswith("Timeout")):
         manifest = manifest.set(path, canonical_duration(peek(manifest.body, path)))
     for path in _DROPPED_WHEN_FALSY:
         manifest = manifest.set(path, peek(manifest.body, path) or None)
-    return without_blanks(manifest, (*BLANKABLE, SELECTOR))
+    return drop_blanks(manifest, (*BLANKABLE, SELECTOR))
 
 
 REFERENCE = ClassReference(
@@ -49,7 +49,7 @@ LAYOUT = Layout(
     revision="deployment.kubernetes.io/revision",
     rolling=(TEMPLATE, ("spec", "rollbackTo")),
     in_place=(HASH_LABEL, (*CLASS_REF, "kind"), *((*MACHINE_SPEC, name) for name in _SETTINGS)),
-    respell=_respelt,
+    respell=_respell,
     default_replicas=0,
     # Older controllers keep the name in the status.
     node_name=("metadata.labels.node", "status.node"),

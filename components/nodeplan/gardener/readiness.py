@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from nodeplan.gardener.layout import GROUP, LAYOUT, REFERENCE
-from nodeplan.kinds.deployments.classes import last_written
+from nodeplan.kinds.deployments.classes import find_last_write
 from nodeplan.kinds.deployments.layout import SET, Deployment
 from nodeplan.kinds.deployments.machines import time_of
 from nodeplan.kinds.protocol import Readiness
@@ -13,18 +13,18 @@ from nodeplan.model.objects import Objects
 from nodeplan.model.words import listed
 
 
-def diagnosed(deployment: Deployment, live: Objects, counted: str) -> Readiness:
+def diagnose(deployment: Deployment, live: Objects, counted: str) -> Readiness:
     """Adds the controller's words to the counts that fall short, if its status is current."""
     if not deployment.is_observed:
         return Readiness("waiting", counted)
     manifest = deployment.manifest
     # An edit of the class may be the cure as well.
-    edited = filter(None, (manifest, REFERENCE.class_of(manifest, live)))
-    since = max(filter(None, map(last_written, edited)), default=None)
+    edited = filter(None, (manifest, REFERENCE.find_class(manifest, live)))
+    since = max(filter(None, map(find_last_write, edited)), default=None)
     troubles = [
-        *_failed_machines(manifest, live, since),
-        *_conditions(manifest, since),
-        *_holds(deployment),
+        *_judge_failed_machines(manifest, live, since),
+        *_judge_conditions(manifest, since),
+        *_list_holds(deployment),
     ]
     final = [trouble for trouble in troubles if trouble.state == "failed"]
     said = listed((trouble.message for trouble in final or troubles), separator="; ")
@@ -36,7 +36,9 @@ def _predates(timestamp: Any, since: str | None) -> bool:
     return bool(time and limit and time < limit)
 
 
-def _failed_machines(deployment: Manifest, live: Objects, since: str | None) -> Iterator[Readiness]:
+def _judge_failed_machines(
+    deployment: Manifest, live: Objects, since: str | None
+) -> Iterator[Readiness]:
     for machine in deployment.get("status.failedMachines", list) or ():
         operation = machine.get("lastOperation") or {}
         words = f"{machine.get('name')}: {operation.get('description') or 'no reason given'}"
@@ -55,10 +57,10 @@ def _is_outgoing(set_name: str | None, deployment: Manifest, live: Objects) -> b
     if machine_set is None:
         return False
     revisions = {m.annotation(LAYOUT.revision) for m in (machine_set, deployment)} - {None}
-    return len(revisions) > 1 or REFERENCE.key_in(machine_set) != REFERENCE.key_in(deployment)
+    return len(revisions) > 1 or REFERENCE.read_key(machine_set) != REFERENCE.read_key(deployment)
 
 
-def _conditions(deployment: Manifest, since: str | None) -> Iterator[Readiness]:
+def _judge_conditions(deployment: Manifest, since: str | None) -> Iterator[Readiness]:
     for condition in deployment.get("status.conditions", list) or ():
         name, status, reason = (condition.get(part) for part in ("type", "status", "reason"))
         words = ": ".join(filter(None, (reason or name, condition.get("message"))))
@@ -71,7 +73,7 @@ def _conditions(deployment: Manifest, since: str | None) -> Iterator[Readiness]:
             yield Readiness("failed" if has_failed else "waiting", words)
 
 
-def _holds(deployment: Deployment) -> Iterator[Readiness]:
+def _list_holds(deployment: Deployment) -> Iterator[Readiness]:
     if preserved := deployment.manifest.get("status.preservedFailedReplicas", int):
         yield Readiness("waiting", f"{preserved} failed and preserved for inspection")
     if deployment.is_manual:

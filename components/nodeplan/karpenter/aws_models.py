@@ -26,7 +26,7 @@ _VOLUME = Pattern(
 )
 
 
-def _id(prefix: str) -> Pattern:
+def _match_id(prefix: str) -> Pattern:
     return Pattern(f"{prefix}-[0-9a-z]+", f"an id that starts with {prefix}-")
 
 
@@ -35,7 +35,7 @@ class AmiTerm(TypedDict, total=False):
 
     alias: Annotated[Text, _ALIAS]
     """An EKS image. `@latest` replaces every node at each release."""
-    id: Annotated[Text, _id("ami")]
+    id: Annotated[Text, _match_id("ami")]
     """One image."""
     name: Text
     """Its name, with `*` for any text."""
@@ -50,7 +50,7 @@ class AmiTerm(TypedDict, total=False):
 class SubnetTerm(TypedDict, total=False):
     """Selects subnets."""
 
-    id: Annotated[Text, _id("subnet")]
+    id: Annotated[Text, _match_id("subnet")]
     """One subnet."""
     tags: Texts
     """Tags that they must have."""
@@ -59,7 +59,7 @@ class SubnetTerm(TypedDict, total=False):
 class SecurityGroupTerm(TypedDict, total=False):
     """Selects security groups. Every node has them all."""
 
-    id: Annotated[Text, _id("sg")]
+    id: Annotated[Text, _match_id("sg")]
     """One group."""
     name: Text
     """Its name."""
@@ -70,7 +70,7 @@ class SecurityGroupTerm(TypedDict, total=False):
 class ReservationTerm(TypedDict, total=False):
     """Selects capacity reservations."""
 
-    id: Annotated[Text, _id("cr")]
+    id: Annotated[Text, _match_id("cr")]
     """One reservation."""
     instance_match_criteria: Input[Literal["open", "targeted"]]
     """Which instances they accept."""
@@ -83,7 +83,7 @@ class ReservationTerm(TypedDict, total=False):
 class PlacementGroup(TypedDict, total=False):
     """Names a placement group in one of two ways."""
 
-    id: Annotated[Text, _id("pg")]
+    id: Annotated[Text, _match_id("pg")]
     """Its id."""
     name: Text
     """Its name."""

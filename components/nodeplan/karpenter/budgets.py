@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from nodeplan.karpenter.objects import BUDGETS, left_under_limits
+from nodeplan.karpenter.objects import BUDGETS, measure_room
 from nodeplan.model.durations import go_seconds
 from nodeplan.model.manifest import Manifest, Unreadable, dig, is_known
 
@@ -35,13 +35,13 @@ class Limit(NamedTuple):
 
     @property
     def percent(self) -> float | None:
-        return 100 if self.nodes == math.inf else _percent(self.text)
+        return 100 if self.nodes == math.inf else _parse_percent(self.text)
 
 
 _NO_LIMIT = Limit(math.inf, "")
 
 
-def last_hit(schedule: str, at: datetime) -> datetime:
+def find_last_hit(schedule: str, at: datetime) -> datetime:
     """When a schedule last fired. Raises ValueError if Karpenter cannot follow it."""
     from cronsim import CronSim, CronSimError  # Few plans meet a schedule.
 
@@ -56,7 +56,7 @@ def last_hit(schedule: str, at: datetime) -> datetime:
         raise ValueError(schedule) from None
 
 
-def course(pool: Manifest, count: int | None, now: datetime) -> list[Limit]:
+def forecast_limits(pool: Manifest, count: int | None, now: datetime) -> list[Limit]:
     """The limit that applies now, then each wider one that follows as a budget's window closes."""
     budgets = pool.get(BUDGETS, list)
     if not is_known(budgets):
@@ -65,7 +65,7 @@ def course(pool: Manifest, count: int | None, now: datetime) -> list[Limit]:
     at = now
     for window in range(_MOST_WINDOWS + 1):
         # Windows that are too many to follow are taken to end.
-        applying = _applying(pool, count, at, scheduled=window < _MOST_WINDOWS)
+        applying = _list_applying(pool, count, at, scheduled=window < _MOST_WINDOWS)
         limit, until = min(applying, key=lambda each: (each[0].nodes, each[1] is not None))
         if not found or limit.nodes > found[-1].nodes:
             found.append(limit._replace(since=at if found else None))
@@ -75,12 +75,12 @@ def course(pool: Manifest, count: int | None, now: datetime) -> list[Limit]:
     return found
 
 
-def _applying(
+def _list_applying(
     pool: Manifest, count: int | None, at: datetime, *, scheduled: bool
 ) -> Iterator[tuple[Limit, datetime | None]]:
     """Each limit on drift at one moment, with when it stops applying."""
     yield _NO_LIMIT, None
-    replicas, most = pool.get("spec.replicas", int), left_under_limits(pool, None).get("nodes")
+    replicas, most = pool.get("spec.replicas", int), measure_room(pool, None).get("nodes")
     if replicas is not None and most is not None:
         # A static pool launches each replacement first.
         yield Limit(spare := max(int(most) - replicas, 0), f"{spare}, by limits.nodes"), None
@@ -90,25 +90,25 @@ def _applying(
         if (schedule := dig(budget, "schedule", str)) is not None:
             length = timedelta(seconds=float(go_seconds(dig(budget, "duration")) or 0))
             try:
-                until = last_hit(schedule, at) + length
+                until = find_last_hit(schedule, at) + length
             except ValueError:
                 yield Limit(0, "0, by a schedule that cannot be read"), None
                 continue
             if until <= at or not scheduled:
                 continue
         if reasons is None or "Drifted" in reasons:
-            yield _limit(dig(budget, "nodes", str) or DEFAULT, count), until
+            yield _parse_limit(dig(budget, "nodes", str) or DEFAULT, count), until
 
 
-def _limit(text: str, count: int | None) -> Limit:
+def _parse_limit(text: str, count: int | None) -> Limit:
     if not re.fullmatch(r"\d{1,9}%?", text, re.ASCII):
         raise Unreadable(BUDGETS)
-    if (percent := _percent(text)) is None:
+    if (percent := _parse_percent(text)) is None:
         return Limit(int(text), text)
     if percent >= 100:
         return _NO_LIMIT
     return Limit(math.ceil(percent * count / 100) if count else percent / 100, text)
 
 
-def _percent(text: str) -> int | None:
+def _parse_percent(text: str) -> int | None:
     return int(text[:-1]) if text.endswith("%") else None

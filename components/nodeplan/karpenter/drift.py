@@ -10,8 +10,8 @@ from typing import Any
 from nodeplan.karpenter import objects
 from nodeplan.karpenter.aws_models import Ec2Spec
 from nodeplan.karpenter.azure_models import AksSpec
-from nodeplan.karpenter.objects import AKS, ARCH, CAPACITY_TYPE, EC2, OS, POOL, fits, hash_name
-from nodeplan.kinds.deployments.quantities import canonical
+from nodeplan.karpenter.objects import AKS, ARCH, CAPACITY_TYPE, EC2, OS, POOL, fits, name_hash
+from nodeplan.kinds.deployments.quantities import respell_quantity
 from nodeplan.kinds.nodes import INSTANCE_TYPE, ZONE
 from nodeplan.model.durations import canonical_duration
 from nodeplan.model.labels import Requirement
@@ -85,7 +85,7 @@ class Cause(Struct, frozen=True):
     of_class: bool = False
 
 
-def meaning(manifest: Manifest, at: Steps) -> Any:
+def read_as_hashed(manifest: Manifest, at: Steps) -> Any:
     """A field as Karpenter's hash sees it: with defaults, in one spelling, and in no order."""
     name, value = str(at[-1]), peek(manifest.body, at)
     if name == "amiFamily":
@@ -100,50 +100,50 @@ def meaning(manifest: Manifest, at: Steps) -> Any:
         if not _DURATIONS.isdisjoint((name, *steps)):
             value = assoc(value, steps, canonical_duration(leaf))
         elif steps[-1:] == ("volumeSize",):
-            value = assoc(value, steps, canonical(leaf))
+            value = assoc(value, steps, respell_quantity(leaf))
         elif (steps[-1:], leaf) in ((("rootVolume",), False), (("value",), "")):
             value = assoc(value, steps, None)
-    return _unordered(value)
+    return _sort(value)
 
 
-def _unordered(value: Any) -> Any:
+def _sort(value: Any) -> Any:
     if isinstance(value, list):
-        return sorted(map(_unordered, value), key=lambda v: json.dumps(v, default=str))
+        return sorted(map(_sort, value), key=lambda v: json.dumps(v, default=str))
     if isinstance(value, dict):
-        return {name: _unordered(value[name]) for name in sorted(value) if value[name] is not None}
+        return {name: _sort(value[name]) for name in sorted(value) if value[name] is not None}
     return value
 
 
-def _rehashed(old: Manifest, new: Manifest) -> Iterator[tuple[str, bool]]:
+def _list_rehashed(old: Manifest, new: Manifest) -> Iterator[tuple[str, bool]]:
     """Each hashed field that differs, and whether that is certain."""
     for at in HASHED[old.key.kind]:
-        if (value := meaning(new, at)) != meaning(old, at):
+        if (value := read_as_hashed(new, at)) != read_as_hashed(old, at):
             yield path_text(at), is_known(value)
 
 
-def of_pool(old: Manifest, new: Manifest) -> Iterator[Cause]:
-    for field, certain in _rehashed(old, new):
+def compare_pools(old: Manifest, new: Manifest) -> Iterator[Cause]:
+    for field, certain in _list_rehashed(old, new):
         yield Cause(field, certain, lambda claim: not _is_reverted(claim, old, new))
-    was, will = objects.requirements_of(old), or_unknown(objects.requirements_of, new)
+    was, will = objects.read_requirements(old), or_unknown(objects.read_requirements, new)
     if will is None:
         yield Cause(objects.REQUIREMENTS, certain=False)
     for key, tests in (will or {}).items():
         fixed = peek(old.body, ("spec", "template", "metadata", "labels", key))
-        values = [fixed] if isinstance(fixed, str) else _samples(key, [*tests, *was.get(key, ())])
+        values = [fixed] if isinstance(fixed, str) else _sample(key, [*tests, *was.get(key, ())])
         staying = [fits(value, tests) for value in values if fits(value, was.get(key, ()))]
         if not all(staying):
             yield Cause(
                 f"the requirement {' and '.join(map(str, tests))}",
-                hits=_fails(key, tests),
+                hits=_build_misfit_test(key, tests),
                 some="that no longer fit" if any(staying) else "",
             )
 
 
-def _fails(key: str, tests: Sequence[Requirement]) -> Callable[[Manifest], bool]:
+def _build_misfit_test(key: str, tests: Sequence[Requirement]) -> Callable[[Manifest], bool]:
     return lambda claim: not fits(claim.labels.get(key), tests)
 
 
-def _samples(key: str, tests: Sequence[Requirement]) -> set[str | None]:
+def _sample(key: str, tests: Sequence[Requirement]) -> set[str | None]:
     """One value of a label for each way in which these tests can come out."""
     named = {value for test in tests for value in test.values}
     numbers = [int(value) for value in named if re.fullmatch(r"\d{1,18}", value, re.ASCII)]
@@ -152,12 +152,12 @@ def _samples(key: str, tests: Sequence[Requirement]) -> set[str | None]:
 
 
 def _has_other_hash(claim: Manifest, source: Manifest) -> bool:
-    name = hash_name(source.key)
+    name = name_hash(source.key)
     ours, theirs = ([m.annotation(name + end) for end in ("-version", "")] for m in (claim, source))
     return None not in (*ours, *theirs) and ours[0] == theirs[0] and ours[1] != theirs[1]
 
 
-def _as_template(claim: Manifest) -> Manifest:
+def _derive_template(claim: Manifest) -> Manifest:
     metadata = {name: claim.get(("metadata", name), dict) or {} for name in _OF_NODE}
     template = {"metadata": metadata, "spec": claim.get("spec", dict)}
     return Manifest.new(f"{POOL[0]}/v1", POOL[1], None, "", spec={"template": template})
@@ -165,9 +165,9 @@ def _as_template(claim: Manifest) -> Manifest:
 
 def lacks_template(claim: Manifest, pool: Manifest) -> bool:
     """Whether a claim's own fields show that the pool's template did not make it."""
-    made = _as_template(claim)
+    made = _derive_template(claim)
     for at in HASHED[POOL[1]]:
-        has, wanted = meaning(made, at), meaning(pool, at) or None
+        has, wanted = read_as_hashed(made, at), read_as_hashed(pool, at) or None
         if at[-1] in _OF_NODE and isinstance(wanted or {}, dict):
             has = {key: has.get(key) for key in wanted or ()}
         # A managed Karpenter may give claims a grace period of its own.
@@ -183,7 +183,7 @@ def _is_reverted(claim: Manifest, old: Manifest, new: Manifest) -> bool:
     labels, notes = (new.get(("spec", "template", "metadata", n), dict) or {} for n in _OF_NODE)
     # A claim's requirements repeat its template's labels, and not those that the cloud added.
     asked = {dig(test, "key", str) or "" for test in claim.get("spec.requirements", list) or ()}
-    others = (asked or claim.labels.keys()) - labels.keys() - objects.requirements_of(new).keys()
+    others = (asked or claim.labels.keys()) - labels.keys() - objects.read_requirements(new).keys()
     others |= (claim.get("metadata.annotations", dict) or {}).keys() - notes.keys()
     return all(map(_SYSTEM_KEY.search, others))
 
@@ -195,32 +195,32 @@ def is_drifted(
 
     The condition lags behind an edit, so what it follows from is tested too.
     """
-    if not objects.holds(claim, "Launched"):
+    if not objects.has_condition(claim, "Launched"):
         return False
     edited = edited or pool
-    is_rehashed = any(_rehashed(pool, edited))
+    is_rehashed = any(_list_rehashed(pool, edited))
     if _has_other_hash(claim, pool) and not (is_rehashed and _is_reverted(claim, pool, edited)):
         return True
-    tests = or_unknown(objects.requirements_of, edited) or {}
+    tests = or_unknown(objects.read_requirements, edited) or {}
     if not all(fits(claim.labels.get(key), each) for key, each in tests.items()):
         return True
-    if (source := live.get(objects.class_key(pool))) and _has_other_hash(claim, source):
+    if (source := live.get(objects.name_class(pool))) and _has_other_hash(claim, source):
         return True
-    images, image = _ids(source and source.get("status.amis")), claim.get("status.imageID")
+    images, image = _read_ids(source and source.get("status.amis")), claim.get("status.imageID")
     if images and image and image not in images:
         return True
-    reason = objects.condition(claim, "Drifted").get("reason")
+    reason = objects.find_condition(claim, "Drifted").get("reason")
     is_judged = edited is not pool and reason in ("NodePoolDrifted", "RequirementsDrifted")
-    return objects.holds(claim, "Drifted") and not is_judged
+    return objects.has_condition(claim, "Drifted") and not is_judged
 
 
-def of_class(old: Manifest, new: Manifest) -> Iterator[Cause]:
+def compare_classes(old: Manifest, new: Manifest) -> Iterator[Cause]:
     def blame(field: str, certain: bool) -> Cause:
         return Cause(f"{field} of {old.key.kind} {old.key.name}", certain, of_class=True)
 
-    yield from (blame(field, certain) for field, certain in _rehashed(old, new))
+    yield from (blame(field, certain) for field, certain in _list_rehashed(old, new))
     for name in sorted({*(old.get("spec", dict) or ()), *(new.get("spec", dict) or ())}):
-        was, will = (_unordered(peek(each.body, ("spec", name))) for each in (old, new))
+        was, will = (_sort(peek(each.body, ("spec", name))) for each in (old, new))
         if was == will or (name in _SELECTORS and not (was or will)):
             continue
         possible = blame(f"spec.{name}", certain=False)
@@ -230,14 +230,14 @@ def of_class(old: Manifest, new: Manifest) -> Iterator[Cause]:
             yield from _SELECTORS[name](possible, was or [], will or [], old)
 
 
-def _ids(terms: Any) -> set[str] | None:
+def _read_ids(terms: Any) -> set[str] | None:
     """What these terms select, or a status lists. None if only AWS can say."""
     ids = {dig(term, "id", str) or "" for term in terms or ()}
     return ids if ids and all(ids) else None
 
 
-def _images(possible: Cause, was: Any, will: Any, live: Manifest) -> Iterator[Cause]:
-    before, after = _ids(was) or _ids(live.get("status.amis")), _ids(will)
+def _compare_images(possible: Cause, was: Any, will: Any, live: Manifest) -> Iterator[Cause]:
+    before, after = _read_ids(was) or _read_ids(live.get("status.amis")), _read_ids(will)
     if after is None:
         yield possible
     elif not (before and before == after):
@@ -249,21 +249,21 @@ def _images(possible: Cause, was: Any, will: Any, live: Manifest) -> Iterator[Ca
             yield possible  # An added image wins if it is the newer.
 
 
-def _subnets(possible: Cause, was: Any, will: Any, live: Manifest) -> Iterator[Cause]:
-    before, after = _ids(was) or _ids(live.get("status.subnets")), _ids(will)
+def _compare_subnets(possible: Cause, was: Any, will: Any, live: Manifest) -> Iterator[Cause]:
+    before, after = _read_ids(was) or _read_ids(live.get("status.subnets")), _read_ids(will)
     if any(term not in will for term in was) and not (before and after and before <= after):
         # A claim does not record its subnet.
         yield replace(possible, certain=bool(before and after and before.isdisjoint(after)))
 
 
-def _groups(possible: Cause, was: Any, will: Any, live: Manifest) -> Iterator[Cause]:
-    before, after = _ids(was) or _ids(live.get("status.securityGroups")), _ids(will)
+def _compare_groups(possible: Cause, was: Any, will: Any, live: Manifest) -> Iterator[Cause]:
+    before, after = _read_ids(was) or _read_ids(live.get("status.securityGroups")), _read_ids(will)
     if not (before and before == after):
         yield replace(possible, certain=bool(before and after))
 
 
-def _reservations(possible: Cause, was: Any, will: Any, live: Manifest) -> Iterator[Cause]:
-    kept, label = _ids(will) if will else set(), f"{EC2[0]}/capacity-reservation-id"
+def _compare_reservations(possible: Cause, was: Any, will: Any, live: Manifest) -> Iterator[Cause]:
+    kept, label = _read_ids(will) if will else set(), f"{EC2[0]}/capacity-reservation-id"
     if any(term not in will for term in was):
 
         def hits(claim: Manifest) -> bool:
@@ -273,4 +273,9 @@ def _reservations(possible: Cause, was: Any, will: Any, live: Manifest) -> Itera
         yield replace(possible, certain=kept is not None, hits=hits, some=some)
 
 
-_SELECTORS = {_AMIS: _images, _SUBNETS: _subnets, _GROUPS: _groups, _RESERVATIONS: _reservations}
+_SELECTORS = {
+    _AMIS: _compare_images,
+    _SUBNETS: _compare_subnets,
+    _GROUPS: _compare_groups,
+    _RESERVATIONS: _compare_reservations,
+}

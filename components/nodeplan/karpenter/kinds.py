@@ -10,8 +10,8 @@ from nodeplan.karpenter import budgets, drift, objects, rules
 from nodeplan.karpenter.aws_models import EC2NodeClassArgs, Ec2Object
 from nodeplan.karpenter.azure_models import AKSNodeClassArgs, AksObject
 from nodeplan.karpenter.models import NodePoolArgs, PoolObject, PoolSpec
-from nodeplan.karpenter.objects import AKS, BUDGETS, CLAIM, CLASS_REF, EC2, POOL, class_key
-from nodeplan.karpenter.rollouts import Roll
+from nodeplan.karpenter.objects import AKS, BUDGETS, CLAIM, CLASS_REF, EC2, POOL, name_class
+from nodeplan.karpenter.rollouts import PoolUpdate
 from nodeplan.kinds.facts import Adoption, Links, Reference, Unfinished
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Rollout, Scaling, progress
@@ -70,7 +70,7 @@ _BLANK = "(empty)"
 _ANY_TIME = datetime(2030, 1, 1, tzinfo=UTC)
 
 
-def _api(name: GroupKind, plural: str, versions: Mapping[str, Any], controller: str) -> Api:
+def _build_api(name: GroupKind, plural: str, versions: Mapping[str, Any], controller: str) -> Api:
     group, kind = name
     return Api(
         group=group,
@@ -82,11 +82,11 @@ def _api(name: GroupKind, plural: str, versions: Mapping[str, Any], controller: 
     )
 
 
-def _below(path: str, *names: str) -> list[str]:
+def _list_paths(path: str, *names: str) -> list[str]:
     return [f"spec.{path}.{name}" for name in names]
 
 
-def _blanks(manifest: Manifest) -> Iterator[Steps]:
+def _list_blanks(manifest: Manifest) -> Iterator[Steps]:
     """The empty maps and lists that Karpenter's hash tells from absent ones."""
     for at in drift.HASHED[manifest.key.kind]:
         for steps, value in leaves(peek(manifest.body, at), at):
@@ -98,18 +98,18 @@ class _KarpenterKind(Kind):
     family = "karpenter"
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
-        name = objects.hash_name(manifest.key)
+        name = objects.name_hash(manifest.key)
         return manifest.annotated(dict.fromkeys((name, f"{name}-version"))), ()
 
     def comparable(self, manifest: Manifest) -> Manifest:
-        for steps in list(_blanks(manifest)):
+        for steps in list(_list_blanks(manifest)):
             manifest = manifest.set(steps, _BLANK)
         return manifest
 
     def carry_over(self, declared: Unit, live: Unit) -> Unit:
         """Keeps whichever of empty and absent the nodes were made from, as both mean the same."""
         sent, found = declared.primary, live.primary
-        for steps in (*_blanks(sent), *_blanks(found)):
+        for steps in (*_list_blanks(sent), *_list_blanks(found)):
             if not (peek(sent.body, steps) or peek(found.body, steps)):
                 is_whole = len(steps) == 2 or steps[1] == "template"
                 if is_whole or None not in (peek(m.body, steps[:-1]) for m in (sent, found)):
@@ -123,23 +123,23 @@ class _ClassKind(_KarpenterKind):
 
     def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
         """Lists its pools, or else its nodes, for which a finalizer would hold it unusable."""
-        if pools := [pool.key for pool in scope.after.of(*POOL) if class_key(pool) == unit.key]:
+        if pools := [pool.key for pool in scope.after.of(*POOL) if name_class(pool) == unit.key]:
             return pools
         holders: list[Manifest] = []
         for pool in scope.before.of(*POOL):
             if scope.after.get(pool.key):
-                claims = objects.claims_of(pool.key, scope.before)
+                claims = objects.list_claims(pool.key, scope.before)
                 holders += [pool] if claims is None else claims
-        return [each.key for each in holders if class_key(each) == unit.key]
+        return [each.key for each in holders if name_class(each) == unit.key]
 
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
-        return objects.readiness_of(live.get(unit.key) or unit.primary)
+        return objects.judge_readiness(live.get(unit.key) or unit.primary)
 
 
 class Ec2ClassKind(_ClassKind):
     name = EC2[1]
     args = EC2NodeClassArgs
-    apis = (_api(EC2, "ec2nodeclasses", {"v1": Ec2Object}, "Karpenter's provider for AWS"),)
+    apis = (_build_api(EC2, "ec2nodeclasses", {"v1": Ec2Object}, "Karpenter's provider for AWS"),)
     rules = (rules.check_ec2_class,)
 
 
@@ -147,14 +147,14 @@ class AksClassKind(_ClassKind):
     name = AKS[1]
     args = AKSNodeClassArgs
     rules = (rules.check_repeats,)
-    apis = (_api(AKS, "aksnodeclasses", _AKS_VERSIONS, "Karpenter's provider for Azure"),)
+    apis = (_build_api(AKS, "aksnodeclasses", _AKS_VERSIONS, "Karpenter's provider for Azure"),)
 
 
 class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
     name = POOL[1]
     noun = "node"
     args = NodePoolArgs
-    apis = (_api(POOL, "nodepools", {"v1": PoolObject}, "Karpenter"),)
+    apis = (_build_api(POOL, "nodepools", {"v1": PoolObject}, "Karpenter"),)
     reads = (
         Read(*CLAIM, "which nodes a pool has", for_readiness=True),
         *(Read(*each, "a pool's node class", for_readiness=True) for each in (EC2, AKS)),
@@ -172,15 +172,15 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
         orders=("karpenter.sh/nodepool-hash*",),  # Drift is a claim whose hash is another.
         harmless=(
             *("spec.weight", "spec.limits.**", "spec.disruption", "spec.template.metadata"),
-            *_below("disruption", "consolidateAfter", "consolidationPolicy"),
+            *_list_paths("disruption", "consolidateAfter", "consolidationPolicy"),
         ),
         judged=(
             *("spec.replicas", BUDGETS, f"{CLASS_REF}.name"),
-            *_below("disruption.budgets", "nodes", "reasons", "schedule", "duration"),
-            *_below("template.metadata", "labels.**", "annotations.**"),
-            *_below("template.spec", "expireAfter", "terminationGracePeriod", "requirements"),
-            *_below("template.spec", "taints.**", "startupTaints.**"),
-            *_below("template.spec.requirements", "key", "operator", "values", "minValues"),
+            *_list_paths("disruption.budgets", "nodes", "reasons", "schedule", "duration"),
+            *_list_paths("template.metadata", "labels.**", "annotations.**"),
+            *_list_paths("template.spec", "expireAfter", "terminationGracePeriod", "requirements"),
+            *_list_paths("template.spec", "taints.**", "startupTaints.**"),
+            *_list_paths("template.spec.requirements", "key", "operator", "values", "minValues"),
         ),
     )
 
@@ -189,7 +189,7 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
         for argument, place in _PLACES.items():
             value = args.get(argument)
             if isinstance(value, Key):
-                value = _class_ref(value)
+                value = _build_class_ref(value)
             spec = assoc(spec, place, value)
         if "disruption" in spec:
             spec["disruption"].setdefault("consolidate_after", "0s")
@@ -205,14 +205,16 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
     def to_args(self, unit: Unit) -> dict[str, Any]:
         spec = from_wire(PoolSpec, unit.primary.get("spec", dict) or {})
         args = {argument: peek(spec, place) for argument, place in _PLACES.items()}
-        return compact(args | {"node_class": class_key(unit.primary)})
+        return compact(args | {"node_class": name_class(unit.primary)})
 
     def adoption(self, unit: Unit, objects: Objects) -> Adoption:
-        return Adoption(spellings=lambda: {(key := class_key(unit.primary)): _class_ref(key)})
+        return Adoption(
+            spellings=lambda: {(key := name_class(unit.primary)): _build_class_ref(key)}
+        )
 
     def links(self, unit: Unit) -> Links:
         path = f"{CLASS_REF}.name"
-        return Links(references=lambda: [Reference(unit.key, path, class_key(unit.primary))])
+        return Links(references=lambda: [Reference(unit.key, path, name_class(unit.primary))])
 
     def comparable(self, manifest: Manifest) -> Manifest:
         listed = manifest.get(BUDGETS, list)
@@ -232,23 +234,23 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
     def scaling(self, unit: Unit) -> Scaling:
         if peek(unit.primary.body, "spec.replicas") is not None:
             return Scaling(field=(unit.key, "spec.replicas"))
-        limit = objects.left_under_limits(unit.primary, None).get("nodes")
+        limit = objects.measure_room(unit.primary, None).get("nodes")
         most: Any = limit if limit is None else int(limit)
         return Scaling(range={"min": 0, "max": most})
 
     def new_machine(self, unit: Unit, live: Objects) -> MachineSpec:
-        made = _machine_types(unit.primary)
+        made = _list_machine_types(unit.primary)
         return made[0] if len(made) == 1 else UNKNOWN_SPEC
 
     def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
         pool = unit.primary
-        if (claims := objects.claims_of(unit.key, live)) is None:
+        if (claims := objects.list_claims(unit.key, live)) is None:
             return super().machines(unit, live)
         drifted = [drift.is_drifted(claim, pool, live) for claim in claims]
         # Whether a budget ever lets a node go does not depend on the time.
-        is_free = any(drifted) and budgets.course(pool, None, _ANY_TIME)[-1].nodes > 0
+        is_free = any(drifted) and budgets.forecast_limits(pool, None, _ANY_TIME)[-1].nodes > 0
         return [
-            objects.machine_of(claim, outdated=is_old, replacing=is_old and is_free)
+            objects.describe_claim(claim, outdated=is_old, replacing=is_old and is_free)
             for claim, is_old in zip(claims, drifted, strict=True)
         ]
 
@@ -256,7 +258,7 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
         outcome = super().outcome(change, scope)
         if change.before and change.mode == "update" and outcome.impact in ("none", "grow"):
             # An edit that drifts nothing may still clear the drift that there is, or hold it.
-            held = or_unknown(Roll(change.before.primary, scope).count_held)
+            held = or_unknown(PoolUpdate(change.before.primary, scope).count_held)
             return replace(outcome, nodes_outdated=held)
         return outcome
 
@@ -268,14 +270,14 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
         ]
         is_static = self.declared_count(change.after) is not None
         sized = is_static and new_machine_of(change.after, scope.after).size is not None
-        return Roll(change.before.primary, scope, unjudged).rollout(sized=sized)
+        return PoolUpdate(change.before.primary, scope, unjudged).plan_rollout(sized=sized)
 
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
         pool = live.get(unit.key) or unit.primary
-        for each in filter(None, (live.get(class_key(pool)), pool)):
-            if (seen := objects.readiness_of(each)) is not READY:
+        for each in filter(None, (live.get(name_class(pool)), pool)):
+            if (seen := objects.judge_readiness(each)) is not READY:
                 return seen
-        wanted, claims = pool.get("spec.replicas", int), objects.claims_of(unit.key, live)
+        wanted, claims = pool.get("spec.replicas", int), objects.list_claims(unit.key, live)
         if wanted is None or claims is None:
             return READY
         up = sum(map(objects.is_up, claims))
@@ -287,16 +289,16 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
         return Readiness("waiting", progress(machines, wanted, self.noun) + gate)
 
     def unfinished(self, unit: Unit, live: Objects) -> Unfinished:
-        return Unfinished(rollout=lambda: self._left_to_replace(unit, live))
+        return Unfinished(rollout=lambda: self._describe_remaining(unit, live))
 
-    def _left_to_replace(self, unit: Unit, live: Objects) -> str | None:
+    def _describe_remaining(self, unit: Unit, live: Objects) -> str | None:
         pool = live.get(unit.key) or unit.primary
         machines = self.machines(unit.with_object(pool), live)
         if any(each.outdated and not each.replacing for each in machines):
             return None  # A budget of 0 holds them, so nothing is under way.
         old = {each.name for each in machines if each.outdated}
         # The pool's hash may not have caught up with its edit yet.
-        claims = objects.claims_of(unit.key, live) or ()
+        claims = objects.list_claims(unit.key, live) or ()
         old |= {claim.key.name for claim in claims if drift.lacks_template(claim, pool)}
         said = f"a later step waits for Karpenter to replace {listed(sorted(map(str, old)))}"
         return said if old else None
@@ -307,7 +309,7 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
     def drain(self, change: Change, scope: Scope) -> Drain:
         assert change.before
         # A claim keeps the grace period that it was made with.
-        claims = objects.claims_of(change.before.key, scope.before) or ()
+        claims = objects.list_claims(change.before.key, scope.before) or ()
         periods = [claim.get("spec.terminationGracePeriod", str) for claim in claims]
         periods = periods or [change.before.primary.get(objects.GRACE, str)]
         period = min(filter(None, periods), key=lambda each: go_seconds(each) or 0, default="")
@@ -318,7 +320,7 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
 
     def room(self, unit: Unit, live: Objects) -> Room:
         pool, found = unit.primary, live.get(unit.key)
-        replicas, tests = pool.get("spec.replicas", int), objects.requirements_of(pool)
+        replicas, tests = pool.get("spec.replicas", int), objects.read_requirements(pool)
         bounded = pool if replicas is None else pool.set("spec.limits", {"nodes": replicas})
         return Room(
             own=(objects.POOL_LABEL, unit.key.name),
@@ -326,31 +328,31 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
             requirements=[test for each in tests.values() for test in each],
             chosen=_CHOSEN,
             taints=taints_of(pool.get("spec.template.spec.taints", list)),
-            largest=_largest(pool),
-            left=objects.left_under_limits(bounded, found),
-            is_ready=not found or objects.condition(found, "Ready").get("status") != "False",
+            largest=_find_largest(pool),
+            left=objects.measure_room(bounded, found),
+            is_ready=not found or objects.find_condition(found, "Ready").get("status") != "False",
         )
 
 
-def _class_ref(key: Key) -> dict[str, str]:
+def _build_class_ref(key: Key) -> dict[str, str]:
     return {"group": key.group, "kind": key.kind, "name": key.name}
 
 
-def _machine_types(pool: Manifest) -> list[MachineSpec]:
+def _list_machine_types(pool: Manifest) -> list[MachineSpec]:
     """Lists the machines that a pool's requirements name, if they do."""
-    group, sorts = class_key(pool).group, objects.listed_values(pool, objects.CAPACITY_TYPE)
+    group, sorts = name_class(pool).group, objects.list_allowed(pool, objects.CAPACITY_TYPE)
     sort = sorts[0] if len(sorts) == 1 else None
-    names = objects.listed_values(pool, INSTANCE_TYPE)
-    return [objects.spec_of_type(group, name, None, sort) for name in names]
+    names = objects.list_allowed(pool, INSTANCE_TYPE)
+    return [objects.describe_type(group, name, None, sort) for name in names]
 
 
-def _largest(pool: Manifest) -> NodeSize | None:
-    sizes = [each.size for each in _machine_types(pool)]
+def _find_largest(pool: Manifest) -> NodeSize | None:
+    sizes = [each.size for each in _list_machine_types(pool)]
     if sizes and all(sizes):
         known: list[Any] = sizes
         most = {k: max(s[k] for s in known) for k in known[0] if all(k in s for s in known)}
         return cast(NodeSize, most)
-    tests = objects.requirements_of(pool)
+    tests = objects.read_requirements(pool)
     cpus = [*tests.get(f"{EC2[0]}/instance-cpu", ()), *tests.get(f"{AKS[0]}/sku-cpu", ())]
     allowed = [count for count in range(1, 1025) if objects.fits(str(count), cpus)]
     return NodeSize(vcpus=allowed[-1]) if allowed and allowed[-1] < 1024 else None

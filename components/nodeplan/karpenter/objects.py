@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 from nodeplan.kinds.deployments.machines import time_of
-from nodeplan.kinds.deployments.quantities import amount, size_of
+from nodeplan.kinds.deployments.quantities import amount, parse_size
 from nodeplan.kinds.machine_types import Cloud, size_of_type
 from nodeplan.kinds.machines import Machines, MachineSpec
 from nodeplan.kinds.nodes import INSTANCE_TYPE, REGION, ZONE
@@ -39,7 +39,7 @@ _OLDER_NAMES = {
 }
 
 
-def class_key(holder: Manifest) -> Key:
+def name_class(holder: Manifest) -> Key:
     """The class that a pool or a claim names."""
     path = CLASS_REF if holder.key.kind == POOL[1] else "spec.nodeClassRef"
     group, kind, name = (holder.get(f"{path}.{part}", str) for part in ("group", "kind", "name"))
@@ -48,12 +48,12 @@ def class_key(holder: Manifest) -> Key:
     return Key(group, kind, None, name)
 
 
-def hash_name(key: Key) -> str:
+def name_hash(key: Key) -> str:
     """The annotation by which Karpenter tells what a claim was made from."""
     return f"{key.group}/{key.kind.lower()}-hash"
 
 
-def as_edited(live: Manifest, scope: Scope) -> Manifest:
+def apply_edits(live: Manifest, scope: Scope) -> Manifest:
     """A live object once the plan's write has reached it, with the fields that others set."""
     declared = scope.after.get(live.key) or live
     for steps in scope.edited.get(live.key, ()):
@@ -64,7 +64,7 @@ def as_edited(live: Manifest, scope: Scope) -> Manifest:
     return live
 
 
-def requirements_of(pool: Manifest) -> dict[str, list[Requirement]]:
+def read_requirements(pool: Manifest) -> dict[str, list[Requirement]]:
     """The tests of each label."""
     found = defaultdict(list)
     for test in pool.get(REQUIREMENTS, list) or ():
@@ -80,20 +80,20 @@ def fits(value: str | None, tests: Sequence[Requirement]) -> bool:
     return all(test.passes(value) for test in tests)
 
 
-def listed_values(pool: Manifest, key: str) -> list[str]:
+def list_allowed(pool: Manifest, key: str) -> list[str]:
     """The values that a pool allows for a label, if it lists them."""
-    tests = requirements_of(pool).get(key, ())
+    tests = read_requirements(pool).get(key, ())
     values = (value for test in tests if test.operator == "In" for value in test.values)
     return [value for value in dict.fromkeys(values) if fits(value, tests)]
 
 
-def spec_of_type(group: str, name: str, region: str | None, sort: str | None) -> MachineSpec:
+def describe_type(group: str, name: str, region: str | None, sort: str | None) -> MachineSpec:
     """A machine of this instance type, in the cloud whose classes are in `group`."""
     size = size_of_type(_CLOUDS[group], name) if group in _CLOUDS else None
     return MachineSpec(size=size, type=MachineType(name, region, sort == "spot"))
 
 
-def left_under_limits(pool: Manifest, live: Manifest | None) -> dict[str, Any]:
+def measure_room(pool: Manifest, live: Manifest | None) -> dict[str, Any]:
     """Each of a pool's limits, less what the live pool has of it."""
     used = (live and live.get("status.resources", dict)) or {}
     used = {"nodes": live and live.get("status.nodes")} | used
@@ -103,22 +103,22 @@ def left_under_limits(pool: Manifest, live: Manifest | None) -> dict[str, Any]:
     return {name: (most or 0) - (amount(used.get(name)) or 0) for name, most in limits.items()}
 
 
-def claims_of(pool: Key, live: Objects) -> Sequence[Manifest] | None:
+def list_claims(pool: Key, live: Objects) -> Sequence[Manifest] | None:
     """Lists a pool's NodeClaims; None where they were not read."""
-    return live.index(*CLAIM, _pool_names).get(pool.name, ()) if CLAIM in live.listed else None
+    return live.index(*CLAIM, _list_pool_names).get(pool.name, ()) if CLAIM in live.listed else None
 
 
-def _pool_names(claim: Manifest) -> Iterator[str | None]:
+def _list_pool_names(claim: Manifest) -> Iterator[str | None]:
     yield claim.labels.get(POOL_LABEL)
 
 
-def condition(manifest: Manifest, name: str) -> dict[str, Any]:
+def find_condition(manifest: Manifest, name: str) -> dict[str, Any]:
     conditions = manifest.get("status.conditions", list) or ()
     return next((each for each in conditions if dig(each, "type") == name), {})
 
 
-def holds(manifest: Manifest, name: str) -> bool:
-    return condition(manifest, name).get("status") == "True"
+def has_condition(manifest: Manifest, name: str) -> bool:
+    return find_condition(manifest, name).get("status") == "True"
 
 
 def is_deleting(manifest: Manifest) -> bool:
@@ -126,16 +126,16 @@ def is_deleting(manifest: Manifest) -> bool:
 
 
 def is_up(claim: Manifest) -> bool:
-    return holds(claim, "Initialized") and not is_deleting(claim)
+    return has_condition(claim, "Initialized") and not is_deleting(claim)
 
 
-def machine_of(claim: Manifest, *, outdated: bool, replacing: bool) -> Machines:
+def describe_claim(claim: Manifest, *, outdated: bool, replacing: bool) -> Machines:
     labels, group = claim.labels, claim.get("spec.nodeClassRef.group", str) or ""
     name = labels.get(INSTANCE_TYPE)
-    made = spec_of_type(group, name or "", labels.get(REGION), labels.get(CAPACITY_TYPE))
-    reported = size_of(claim.get("status.capacity", dict))
+    made = describe_type(group, name or "", labels.get(REGION), labels.get(CAPACITY_TYPE))
+    reported = parse_size(claim.get("status.capacity", dict))
     stages = ("DisruptionReason", "Initialized", "Registered", "Launched")
-    phase = next((stage for stage in stages if holds(claim, stage)), "Pending")
+    phase = next((stage for stage in stages if has_condition(claim, stage)), "Pending")
     phase = "Terminating" if is_deleting(claim) else phase.replace(stages[0], "Disrupted")
     return Machines(
         spec=MachineSpec(
@@ -153,12 +153,12 @@ def machine_of(claim: Manifest, *, outdated: bool, replacing: bool) -> Machines:
     )
 
 
-def readiness_of(manifest: Manifest) -> Readiness:
+def judge_readiness(manifest: Manifest) -> Readiness:
     """Judges a pool or a class. Karpenter's first releases put no generation in a condition."""
     generation = manifest.get("metadata.generation")
     conditions = manifest.get("status.conditions", list) or ()
     current = [c for c in conditions if dig(c, "observedGeneration") in (None, generation)]
-    if not (ready := condition(manifest, "Ready")) or ready not in current:
+    if not (ready := find_condition(manifest, "Ready")) or ready not in current:
         return Readiness("waiting", f"Karpenter has not reported on this change to {manifest}")
     if ready.get("status") == "True":
         return READY
@@ -166,6 +166,6 @@ def readiness_of(manifest: Manifest) -> Readiness:
     said = "; ".join(f"{c.get('type')}: {c.get('message')}" for c in failing or [ready])
     # A class is validated against the cloud, which may change its mind.
     is_final = (
-        manifest.key.kind == POOL[1] and condition(manifest, "ValidationSucceeded") in failing
+        manifest.key.kind == POOL[1] and find_condition(manifest, "ValidationSucceeded") in failing
     )
     return Readiness("failed" if is_final else "waiting", f"{manifest} is not ready: {said}")

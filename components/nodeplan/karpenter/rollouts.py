@@ -9,7 +9,7 @@ from functools import cached_property
 from nodeplan.karpenter import budgets, drift, objects
 from nodeplan.karpenter.budgets import Limit
 from nodeplan.karpenter.drift import Cause
-from nodeplan.karpenter.objects import as_edited, class_key
+from nodeplan.karpenter.objects import apply_edits, name_class
 from nodeplan.kinds.machines import Rollout
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import Scope
@@ -17,7 +17,7 @@ from nodeplan.model.values import Struct
 from nodeplan.model.words import counted, listed
 
 
-class Roll(Struct, frozen=True, dict=True):
+class PoolUpdate(Struct, frozen=True, dict=True):
     """One live pool under a plan."""
 
     old: Manifest
@@ -27,11 +27,11 @@ class Roll(Struct, frozen=True, dict=True):
 
     @cached_property
     def new(self) -> Manifest:
-        return as_edited(self.old, self.scope)
+        return apply_edits(self.old, self.scope)
 
     @cached_property
     def claims(self) -> Sequence[Manifest] | None:
-        return objects.claims_of(self.old.key, self.scope.before)
+        return objects.list_claims(self.old.key, self.scope.before)
 
     @cached_property
     def count(self) -> int | None:
@@ -44,20 +44,20 @@ class Roll(Struct, frozen=True, dict=True):
     @cached_property
     def _classes(self) -> tuple[Manifest | None, Manifest | None]:
         """The class of the running nodes, before and after."""
-        key = class_key(self.old)
+        key = name_class(self.old)
         live, declared = self.scope.before.get(key), self.scope.after.get(key)
         if key.kind not in drift.HASHED:
             return None, None
-        return live, as_edited(live, self.scope) if live else declared
+        return live, apply_edits(live, self.scope) if live else declared
 
     @cached_property
     def causes(self) -> list[Cause]:
         """The edits that drift a node, or would if the pool had any."""
-        found = [*drift.of_pool(self.old, self.new)]
+        found = [*drift.compare_pools(self.old, self.new)]
         found += (Cause(f"the unknown field {path}", certain=False) for path in self.unjudged)
         match self._classes:
             case Manifest() as old, Manifest() as new if new is not old:
-                found += drift.of_class(old, new)
+                found += drift.compare_classes(old, new)
             case None, Manifest() as new:
                 found.append(Cause(f"the new {new.key.kind} {new.key.name}", certain=False))
         return [each for each in found if not self.claims or any(map(each.hits, self.claims))]
@@ -70,7 +70,8 @@ class Roll(Struct, frozen=True, dict=True):
 
     @cached_property
     def _courses(self) -> list[list[Limit]]:
-        return [budgets.course(each, self.count, self.scope.now) for each in (self.old, self.new)]
+        sides = self.old, self.new
+        return [budgets.forecast_limits(each, self.count, self.scope.now) for each in sides]
 
     @property
     def is_overtaken(self) -> bool:
@@ -97,7 +98,7 @@ class Roll(Struct, frozen=True, dict=True):
 
     def _makes_room(self) -> bool:
         """Whether a limit that had no room for a replacement is raised."""
-        was, will = (objects.left_under_limits(each, self.old) for each in (self.old, self.new))
+        was, will = (objects.measure_room(each, self.old) for each in (self.old, self.new))
         is_dynamic = self.new.get("spec.replicas") is None
         return is_dynamic and any(n <= 0 < will.get(name, 1) for name, n in was.items())
 
@@ -118,27 +119,28 @@ class Roll(Struct, frozen=True, dict=True):
     def begins(self) -> bool:
         return bool(self.causes or self.releases)
 
-    def rollout(self, *, sized: bool) -> Rollout | None:
+    def plan_rollout(self, *, sized: bool) -> Rollout | None:
         """Gives what is set going. `sized` says that the count and the size are both declared."""
         if not self.begins:
             old, new = (each and each.get("spec.ipPrefixCount") for each in self._classes)
             return Rollout(impact="new-only") if old != new else None
         course, going = self.course, {claim.key.name for claim in self.going}
         spared = {claim.key.name for claim in self.claims or ()} - going
-        why, widest = listed(dict.fromkeys(self._reasons()), 2, "; "), course[-1]
+        why, widest = listed(dict.fromkeys(self._list_reasons()), 2, "; "), course[-1]
         if not widest.nodes:
-            headline = f"{self._nodes('drift')}, which a budget of {widest.text} holds: {why}"
+            drifts = self._describe_nodes("drift")
+            headline = f"{drifts}, which a budget of {widest.text} holds: {why}"
             return Rollout(impact="new-only", spared=spared, headline=headline)
         first = next(limit for limit in course if limit.nodes)
-        pace = self._pace(first)
+        pace = self._describe_pace(first)
         if widest is not first:
-            pace += f", and from {widest.since:%Y-%m-%d %H:%M %Z} {self._pace(widest)}"
+            pace += f", and from {widest.since:%Y-%m-%d %H:%M %Z} {self._describe_pace(widest)}"
         later = (
             f"replaces none yet; from {first.since:%Y-%m-%d %H:%M %Z} it " if first.since else ""
         )
         return Rollout(
             spared=spared,
-            headline=f"{later}{self._nodes('roll')}, {pace}: {why}",
+            headline=f"{later}{self._describe_nodes('roll')}, {pace}: {why}",
             # A rollout can outlast a budget's window, so its widest limit counts.
             lowest_nodes=None if self.count is None else int(max(self.count - widest.nodes, 0)),
             most_percent_out=widest.percent,
@@ -148,14 +150,14 @@ class Roll(Struct, frozen=True, dict=True):
             needs_consent=widest.nodes == math.inf,
         )
 
-    def _reasons(self) -> Iterator[str]:
+    def _list_reasons(self) -> Iterator[str]:
         yield from (cause.field for cause in sorted(self.causes, key=lambda c: not c.certain))
         if self.releases:
             is_limit = self.new.get(objects.BUDGETS) == self.old.get(objects.BUDGETS)
             what = "a higher limit" if is_limit else "a wider budget"
             yield f"{what} releases the drift that has built up"
 
-    def _nodes(self, verb: str) -> str:
+    def _describe_nodes(self, verb: str) -> str:
         certain = [cause for cause in self.causes if cause.certain]
         if self.claims is None:
             ranked = sorted(self.causes, key=lambda cause: (not cause.certain, bool(cause.some)))
@@ -168,7 +170,7 @@ class Roll(Struct, frozen=True, dict=True):
         more = f" and may {verb} {len(self.going) - sure} more" if sure < len(self.going) else ""
         return f"{verb}s {nodes}{more}" if sure else f"may {verb} {nodes}"
 
-    def _pace(self, limit: Limit) -> str:
+    def _describe_pace(self, limit: Limit) -> str:
         if limit.nodes == math.inf:
             return "ALL AT ONCE"
         at_once = min(limit.nodes, len(self.going) or math.inf) if self.count else limit.text

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 
 from nodeplan.karpenter import budgets, objects
-from nodeplan.karpenter.objects import AKS, BUDGETS, CLASS_REF, EC2, POOL, REQUIREMENTS, class_key
-from nodeplan.karpenter.rollouts import Roll
+from nodeplan.karpenter.objects import AKS, BUDGETS, CLASS_REF, EC2, POOL, REQUIREMENTS, name_class
+from nodeplan.karpenter.rollouts import PoolUpdate
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, error, warning
 from nodeplan.model.durations import go_seconds
@@ -67,12 +67,12 @@ def check_budgets(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             yield MISSING_FIELD(detail, "Give both, or neither.", at=pool, field=field)
             return
         try:
-            budgets.last_hit("@daily" if schedule is None else schedule, scope.now)
+            budgets.find_last_hit("@daily" if schedule is None else schedule, scope.now)
         except ValueError:
             detail = "Karpenter cannot follow this schedule, and would then disrupt no node at all."
             fix = "Write five fields of cron in UTC, such as 0 9 * * mon-fri."
             yield INVALID_VALUE(detail, fix, at=pool, field=f"{field}.schedule")
-    widest = budgets.course(pool, None, scope.now)[-1]
+    widest = budgets.forecast_limits(pool, None, scope.now)[-1]
     if widest.nodes == math.inf:
         is_always = not any(dig(each, "schedule") for each in pool.get(BUDGETS, list) or ())
         when = "" if is_always else "Outside its budgets' windows, "
@@ -121,15 +121,14 @@ def check_repeats(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
 def check_class_exists(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     if change.after is None or change.mode == "none":
         return
-    key, after = class_key(change.after.primary), scope.after
+    key, after = name_class(change.after.primary), scope.after
     name, found = (key.group, key.kind), after.get(key)
-    if change.mode == "update" and change.before and class_key(change.before.primary) == key:
+    if change.mode == "update" and change.before and name_class(change.before.primary) == key:
         return
     live = scope.before.get(key)
     is_unserved = name in (EC2, AKS) and POOL in after.served and name not in after.served
-    if (live and objects.is_deleting(live)) or (
-        not found and (name in after.listed or is_unserved)
-    ):
+    is_absent = not found and (name in after.listed or is_unserved)
+    if is_absent or (live and objects.is_deleting(live)):
         yield MISSING_CLASS(
             f"There is no {key.kind} {key.name}, or it is being deleted. The pool would launch "
             "nothing, and any nodes that it has would drift.",
@@ -145,8 +144,8 @@ def check_class_exists(change: Change, scope: Scope) -> Iterator[Diagnostic]:
 def check_rollout(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     if change.before is None or change.mode not in ("none", "update"):
         return
-    roll, key = Roll(change.before.primary, scope), change.before.key
-    left = objects.left_under_limits(roll.new, roll.old)
+    roll, key = PoolUpdate(change.before.primary, scope), change.before.key
+    left = objects.measure_room(roll.new, roll.old)
     is_static = roll.new.get("spec.replicas") is not None
     full = listed(name for name, room in left.items() if room <= 0 and not is_static)
     if not roll.begins or roll.claims == ():
@@ -175,14 +174,15 @@ def check_consolidation(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     if change.before is None or change.mode != "update":
         return
     old = change.before.primary
-    (policy, wait), (new_policy, new_wait) = map(_zeal, (old, objects.as_edited(old, scope)))
+    policy, wait = _rank_consolidation(old)
+    new_policy, new_wait = _rank_consolidation(objects.apply_edits(old, scope))
     is_looser = new_wait < wait or (new_policy > policy and new_wait < math.inf)
     if is_looser and old.get("spec.replicas") is None:
         detail = "No node drifts, but some may be drained and removed at once, within the budgets."
         yield CONSOLIDATES(detail, "Set a budget for Underutilized to slow that.", at=old)
 
 
-def _zeal(pool: Manifest) -> tuple[int, float]:
+def _rank_consolidation(pool: Manifest) -> tuple[int, float]:
     """How many nodes consolidation considers, as a rank, and how long it waits."""
     policy = pool.get("spec.disruption.consolidationPolicy", str)
     wait = go_seconds(pool.get("spec.disruption.consolidateAfter", str) or "0s")
@@ -192,7 +192,7 @@ def _zeal(pool: Manifest) -> tuple[int, float]:
 
 def check_deletion(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     old = change.before if change.mode in ("delete", "replace") else None
-    if old and objects.claims_of(old.key, scope.before) != ():
+    if old and objects.list_claims(old.key, scope.before) != ():
         yield DRAINS_AT_ONCE(
             "Its budgets do not apply, and no replacement is awaited.",
             "To move the pods gradually, keep the pool, give it a taint that no pod tolerates, "

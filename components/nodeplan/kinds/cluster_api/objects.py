@@ -48,7 +48,7 @@ CONTROL_PLANE_TEMPLATES = (
 )
 
 
-def essential(reference: Any) -> Any:
+def reduce_reference(reference: Any) -> Any:
     """A reference as v1beta2 has it, which is all that the controller compares."""
     if not (isinstance(reference, dict) and isinstance(reference.get("apiVersion"), str)):
         return reference
@@ -63,15 +63,15 @@ def prefix_version(manifest: Manifest, path: Steps) -> Manifest:
 
 
 def _explain_suspension(deployment: Manifest, objects: Objects) -> str | None:
-    cluster = objects.get(cluster_key(deployment))
+    cluster = objects.get(read_cluster_key(deployment))
     if cluster and cluster.get("spec.paused"):
         return f"{cluster} is paused"
     return None if deployment.annotation(PAUSE) is None else f"it has the annotation {PAUSE}"
 
 
-def _respelt(manifest: Manifest) -> Manifest:
+def _respell(manifest: Manifest) -> Manifest:
     for path in REFS:
-        manifest = manifest.set(path, essential(peek(manifest.body, path)))
+        manifest = manifest.set(path, reduce_reference(peek(manifest.body, path)))
     manifest = prefix_version(manifest, VERSION)
     for each in ("spec.rolloutAfter", "spec.rollout.after"):
         if (time := time_of(peek(manifest.body, each))) and 1 < time.year < 9999:
@@ -82,7 +82,7 @@ def _respelt(manifest: Manifest) -> Manifest:
 _V1BETA1 = Layout(
     revision="machinedeployment.clusters.x-k8s.io/revision",
     rolling=(*REFS, BOOTSTRAP_SECRET, VERSION, (*MACHINE_SPEC, "failureDomain")),
-    respell=_respelt,
+    respell=_respell,
     rollout_after=("spec", "rolloutAfter"),
     range_fields=[("metadata", "annotations", name) for name in autoscalers.BOUNDS[0]],
     defaults_to_minimum=True,
@@ -107,7 +107,7 @@ def read(deployment: Manifest) -> Deployment:
     return Deployment(LAYOUTS.get(deployment.version, LAYOUTS["v1beta2"]), deployment)
 
 
-def named_at(manifest: Manifest, path: Steps | str) -> Key | None:
+def read_reference(manifest: Manifest, path: Steps | str) -> Key | None:
     """The object that a reference names. Raises Unreadable if that is not known yet."""
     reference = manifest.get(path, dict)
     kind, name = dig(reference, "kind", str), dig(reference, "name", str)
@@ -118,42 +118,42 @@ def named_at(manifest: Manifest, path: Steps | str) -> Key | None:
     return Key(group, kind, manifest.key.namespace, name)
 
 
-def templates_of(manifest: Manifest) -> list[Key]:
+def list_templates(manifest: Manifest) -> list[Key]:
     """Lists the templates that a deployment or a MachineSet names."""
-    return [key for path in REFS if (key := named_at(manifest, path))]
+    return [key for path in REFS if (key := read_reference(manifest, path))]
 
 
-def template_of(deployment: Manifest, path: Steps, objects: Objects) -> Manifest | None:
-    key = named_at(deployment, path)
+def find_template(deployment: Manifest, path: Steps, objects: Objects) -> Manifest | None:
+    key = read_reference(deployment, path)
     return objects.get(key) if key else None
 
 
-def settings_of(deployment: Manifest, path: Steps, objects: Objects) -> Any:
+def read_settings(deployment: Manifest, path: Steps, objects: Objects) -> Any:
     """What the template that is named at this path says of each machine."""
-    template = template_of(deployment, path, objects)
+    template = find_template(deployment, path, objects)
     return template.get(MACHINE_SPEC) if template else None
 
 
-def cluster_key(deployment: Manifest) -> Key:
+def read_cluster_key(deployment: Manifest) -> Key:
     name = deployment.get("spec.clusterName", str) or ""
     return Key(*CLUSTER, deployment.key.namespace, name)
 
 
-def control_plane_of(cluster: Manifest | None, objects: Objects) -> Manifest | None:
-    key = named_at(cluster, "spec.controlPlaneRef") if cluster else None
+def find_control_plane(cluster: Manifest | None, objects: Objects) -> Manifest | None:
+    key = read_reference(cluster, "spec.controlPlaneRef") if cluster else None
     return objects.get(key) if key else None
 
 
-def control_plane_reads(objects: Objects) -> Iterator[Read]:
+def list_control_plane_reads(objects: Objects) -> Iterator[Read]:
     for cluster in objects.of(*CLUSTER):
-        if key := named_at(cluster, "spec.controlPlaneRef"):
+        if key := read_reference(cluster, "spec.controlPlaneRef"):
             yield Read(key.group, key.kind, _CONTROL_PLANES)
 
 
-def control_planes_using(template: Key, objects: Objects) -> Iterator[Key]:
+def list_control_planes_using(template: Key, objects: Objects) -> Iterator[Key]:
     for cluster in objects.of(*CLUSTER):
-        plane = control_plane_of(cluster, objects)
-        if plane and any(named_at(plane, path) == template for path in CONTROL_PLANE_TEMPLATES):
+        plane = find_control_plane(cluster, objects)
+        if plane and template in (read_reference(plane, at) for at in CONTROL_PLANE_TEMPLATES):
             yield plane.key
 
 
@@ -178,7 +178,7 @@ def list_conditions(manifest: Manifest) -> Iterator[tuple[Any, Any, str]]:
         yield dig(each, "type"), dig(each, "status"), message
 
 
-def topology_owner(live: Manifest) -> str | None:
+def describe_generator(live: Manifest) -> str | None:
     """Where to change an object that a ClusterClass generates."""
     labels = live.labels
     if f"topology.{GROUP}/owned" not in labels:

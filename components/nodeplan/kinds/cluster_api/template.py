@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from nodeplan.kinds.cluster_api import objects as capi
-from nodeplan.kinds.deployments.layout import DEPLOYMENT, SET, owned, owner_of, size_of_set
+from nodeplan.kinds.deployments.layout import DEPLOYMENT, SET, count_members, find_owner, list_owned
 from nodeplan.kinds.facts import Adoption, Verdict, Written
 from nodeplan.kinds.protocol import READY, Change, Difference, Kind, Read, Readiness, Unit
 from nodeplan.model.args import NodeSize
@@ -48,13 +48,13 @@ class TemplateKind(Kind):
         return None
 
     def further_reads(self, objects: Objects) -> Iterable[Read]:
-        return capi.control_plane_reads(objects)
+        return capi.list_control_plane_reads(objects)
 
     def adoption(self, unit: Unit, objects: Objects) -> Adoption:
         return Adoption(
-            left_out=lambda: _unused(unit.key, objects),
+            left_out=lambda: _explain_unused(unit.key, objects),
             reviewed=unit.key.group.endswith(capi.GROUP),
-            refusal=lambda: capi.topology_owner(unit.primary),
+            refusal=lambda: capi.describe_generator(unit.primary),
         )
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
@@ -70,31 +70,31 @@ class TemplateKind(Kind):
         return Verdict(if_written=_UNUSUAL.get(kind, usual))
 
     def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
-        return list(dict.fromkeys(_users(unit.key, scope)))
+        return list(dict.fromkeys(_list_users(unit.key, scope)))
 
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
         return READY
 
 
-def _unused(template: Key, objects: Objects) -> str | None:
+def _explain_unused(template: Key, objects: Objects) -> str | None:
     # The rest are a control plane's or a ClusterClass's, which would not follow a rotation.
-    return None if _naming(template, DEPLOYMENT, objects) else "no MachineDeployment uses it"
+    return None if _list_naming(template, DEPLOYMENT, objects) else "no MachineDeployment uses it"
 
 
-def _naming(template: Key, kind: str, objects: Objects) -> Sequence[Manifest]:
-    return objects.index(capi.GROUP, kind, capi.templates_of).get(template, ())
+def _list_naming(template: Key, kind: str, objects: Objects) -> Sequence[Manifest]:
+    return objects.index(capi.GROUP, kind, capi.list_templates).get(template, ())
 
 
-def _users(template: Key, scope: Scope) -> Iterator[Key]:
-    yield from (deployment.key for deployment in _naming(template, DEPLOYMENT, scope.after))
-    yield from capi.control_planes_using(template, scope.after)
-    for machine_set in _naming(template, SET, scope.after):
-        owner = owner_of(machine_set, DEPLOYMENT)
-        if owner is None or (size_of_set(machine_set) and not _is_emptied(owner, scope)):
+def _list_users(template: Key, scope: Scope) -> Iterator[Key]:
+    yield from (deployment.key for deployment in _list_naming(template, DEPLOYMENT, scope.after))
+    yield from capi.list_control_planes_using(template, scope.after)
+    for machine_set in _list_naming(template, SET, scope.after):
+        owner = find_owner(machine_set, DEPLOYMENT)
+        if owner is None or (count_members(machine_set) and not _is_emptied(owner, scope)):
             yield machine_set.key
     # Where the MachineSets were not read, a deployment stands for its own.
-    for deployment in _naming(template, DEPLOYMENT, scope.before):
-        unseen = not owned(deployment.key, SET, scope.before) and size_of_set(deployment)
+    for deployment in _list_naming(template, DEPLOYMENT, scope.before):
+        unseen = not list_owned(deployment.key, SET, scope.before) and count_members(deployment)
         if unseen and not _is_emptied(deployment.key, scope):
             yield deployment.key
 

@@ -10,10 +10,9 @@ from nodeplan.kinds import autoscalers
 from nodeplan.kinds.deployments import rules, selectors
 from nodeplan.kinds.deployments.classes import CLASS, ClassKind, ClassReference
 from nodeplan.kinds.deployments.deployment import DeploymentKind
-from nodeplan.kinds.deployments.layout import PAUSED, REPLICAS, SELECTOR, SET, TEMPLATE, owned
+from nodeplan.kinds.deployments.layout import PAUSED, REPLICAS, SELECTOR, SET, TEMPLATE, list_owned
 from nodeplan.kinds.deployments.models import DeploymentArgs, ObjectMeta
 from nodeplan.kinds.deployments.updates import Update, differs
-from nodeplan.kinds.facts import Reference
 from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Rollout
 from nodeplan.kinds.pools import machine_count
 from nodeplan.kinds.protocol import Change, ChangeRule, Unit
@@ -60,7 +59,7 @@ class ClassDeploymentKind(DeploymentKind):
         spec = {"replicas": UNKNOWN, "selector": None, **spec, "template": template}
         version = self.apis[0].api_version(served)
         manifest = Manifest.new(version, self.name, args["namespace"], name, spec=spec)
-        manifest, size = selectors.with_selector(manifest, self.selector_label), args["size"]
+        manifest, size = selectors.add_selector(manifest, self.selector_label), args["size"]
         if not isinstance(size, Mapping):
             return manifest.set(REPLICAS, size)
         text = f"{size['min']}-{size['max']}" if is_known(size) else UNKNOWN
@@ -80,7 +79,7 @@ class ClassDeploymentKind(DeploymentKind):
             return
         yield WRONG_CLASS(detail, fix, at=key, field="machine_class")
 
-    def size_argument(self, manifest: Manifest) -> Autoscale | int:
+    def read_size(self, manifest: Manifest) -> Autoscale | int:
         """Reads `size` back. Without known bounds, a range says where a pool starts."""
         deployment, is_scaled = self.read(manifest), autoscalers.is_scaled(manifest)
         count = deployment.replicas
@@ -93,11 +92,11 @@ class ClassDeploymentKind(DeploymentKind):
             return manifest, ()
         # The controller leaves a count of zero out when it writes the object back.
         if not found.revision:
-            manifest = or_unknown(self._with_first_count, manifest) or manifest
+            manifest = or_unknown(self._set_first_count, manifest) or manifest
         # A count is always sent, since the server would drop one that is left out.
-        return self._with_replicas(manifest), ()
+        return self._fill_replicas(manifest), ()
 
-    def _with_first_count(self, manifest: Manifest) -> Manifest:
+    def _set_first_count(self, manifest: Manifest) -> Manifest:
         """Starts a file with no count at its range's minimum, or else leaves it to another."""
         if manifest.get(REPLICAS) is not None:
             return manifest
@@ -108,7 +107,7 @@ class ClassDeploymentKind(DeploymentKind):
         return manifest.set(autoscalers.RANGE_FIELD, autoscalers.EXTERNAL)
 
     def comparable(self, manifest: Manifest) -> Manifest:
-        manifest = self._with_replicas(manifest)
+        manifest = self._fill_replicas(manifest)
         # Only a stored object gets them back: a declaration without one leaves it to other writers.
         if "status" in manifest.body or "generation" in manifest.body["metadata"]:
             for path, zero in self.zero_values.items():
@@ -116,28 +115,24 @@ class ClassDeploymentKind(DeploymentKind):
                     manifest = manifest.set(path, zero)
         return self.read(manifest).layout.respell(manifest)
 
-    def _with_replicas(self, manifest: Manifest) -> Manifest:
+    def _fill_replicas(self, manifest: Manifest) -> Manifest:
         if peek(manifest.body, REPLICAS) is not None:
             return manifest
         return manifest.set(REPLICAS, self.read(manifest).layout.default_replicas)
 
-    def class_references(self, unit: Unit) -> Iterator[Reference]:
-        reference = self.class_kind.reference
-        if target := reference.key_in(unit.primary):
-            yield Reference(unit.key, reference.name_path, target)
-
     def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
-        found = or_unknown(self.class_kind.reference.class_of, unit.primary, objects)
+        found = or_unknown(self.class_kind.reference.find_class, unit.primary, objects)
         return (found and or_unknown(self.class_kind.new_machine, found)) or UNKNOWN_SPEC
 
     def list_machines(self, deployment: Manifest, live: Objects) -> list[Machines]:
         """Its machines; one from before an edit of its class is outdated, whatever is reported."""
-        makers = {each.key.name: each for each in (deployment, *owned(deployment.key, SET, live))}
+        sets = list_owned(deployment.key, SET, live)
+        makers = {each.key.name: each for each in (deployment, *sets)}
         found = []
         for each in super().list_machines(deployment, live):
             maker = makers.get(each.group or "")
-            machine_class = maker and self.class_kind.reference.class_of(maker, live)
-            spec = machine_class and self.class_kind.earlier_spec(machine_class, each.created)
+            machine_class = maker and self.class_kind.reference.find_class(maker, live)
+            spec = machine_class and self.class_kind.find_earlier_spec(machine_class, each.created)
             if spec:
                 each = replace(each, spec=replace(spec, version=each.spec.version), outdated=True)
             found.append(each)
@@ -155,7 +150,7 @@ class ClassDeploymentKind(DeploymentKind):
         return {"machine_class": name, **super().outputs(unit, live)}
 
 
-def with_plain_taints(manifest: Manifest, path: Steps) -> Manifest:
+def drop_empty_taint_values(manifest: Manifest, path: Steps) -> Manifest:
     """Drops the empty values of taints, as a controller's write does."""
     taints = peek(manifest.body, path)
     if not isinstance(taints, list):
@@ -163,17 +158,17 @@ def with_plain_taints(manifest: Manifest, path: Steps) -> Manifest:
     return manifest.set(path, [assoc(t, "value", peek(t, "value") or None) for t in taints])
 
 
-def class_exists(reference: ClassReference, unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    if target := reference.key_in(unit.primary):
+def check_class_exists(reference: ClassReference, unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+    if target := reference.read_key(unit.primary):
         field = path_text(reference.name_path)
-        yield from rules.must_exist(target, unit, field, scope, CLASS_MISSING, CLASS_UNDECLARED)
+        yield from rules.check_exists(target, unit, field, scope, CLASS_MISSING, CLASS_UNDECLARED)
 
 
 @rules.on_update
 def _check_stranded(update: Update) -> Iterator[Diagnostic]:
     if not differs(update.change, SELECTOR):
         return
-    labels = selectors.template_labels(update.old.manifest)
+    labels = selectors.read_template_labels(update.old.manifest)
     count = machine_count(update.before, update.scope.before)
     failed = failed_requirement(update.after.primary.get(SELECTOR), labels)
     if failed and count != 0:

@@ -16,16 +16,16 @@ from nodeplan.kinds.deployments.layout import (
     MACHINE,
     SET,
     TEMPLATE,
-    owner_of,
-    size_of_set,
+    count_members,
+    find_owner,
 )
 from nodeplan.kinds.deployments.machines import time_of
-from nodeplan.kinds.deployments.provider_spec import machine_in
-from nodeplan.kinds.deployments.quantities import size_of
-from nodeplan.kinds.facts import Unfinished, Verdict
+from nodeplan.kinds.deployments.provider_spec import read_machine
+from nodeplan.kinds.deployments.quantities import parse_size
+from nodeplan.kinds.facts import Reference, Unfinished, Verdict
 from nodeplan.kinds.machines import UNKNOWN_SPEC, MachineSpec
 from nodeplan.kinds.managers import holding
-from nodeplan.kinds.protocol import READY, Change, Difference, Kind, Read, Readiness, Unit
+from nodeplan.kinds.protocol import READY, Api, Change, Difference, Kind, Read, Readiness, Unit
 from nodeplan.model import marks
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic, warning
@@ -38,6 +38,13 @@ SHARED_EDIT = warning("machine-class-shared-edit", "Edited class has users decla
 
 CLASS = "MachineClass"
 _MOST_EDITS = 10
+
+
+def build_api(group: str, kind: str, model: Any, controller: str) -> Api:
+    """Describes a class or a deployment. Both groups that have classes are at v1alpha1."""
+    plural = "machineclasses" if kind == CLASS else "machinedeployments"
+    versions = {"v1alpha1": model}
+    return Api(group=group, kind=kind, plural=plural, versions=versions, controller=controller)
 
 
 class ClassReference(Struct, frozen=True, kw_only=True):
@@ -66,34 +73,38 @@ class ClassReference(Struct, frozen=True, kw_only=True):
         """Where a deployment has its class's name."""
         return (*TEMPLATE, *self.path, "name")
 
-    def key_in(self, manifest: Manifest) -> Key | None:
+    def read_key(self, manifest: Manifest) -> Key | None:
         """The class that a deployment, a MachineSet or a Machine names."""
         path = self.path if manifest.key.kind == MACHINE else (*TEMPLATE, *self.path)
         name = manifest.get((*path, "name"), str)
         namespace = manifest.get((*path, "namespace"), str) if self.crosses_namespaces else None
         return Key(self.group, CLASS, namespace or manifest.key.namespace, name) if name else None
 
-    def class_of(self, manifest: Manifest, objects: Objects) -> Manifest | None:
-        key = self.key_in(manifest)
+    def list_references(self, deployment: Manifest) -> Iterator[Reference]:
+        if target := self.read_key(deployment):
+            yield Reference(deployment.key, self.name_path, target)
+
+    def find_class(self, manifest: Manifest, objects: Objects) -> Manifest | None:
+        key = self.read_key(manifest)
         return objects.get(key) if key else None
 
     def find_edited(self, deployment: Manifest, scope: Scope) -> Key | None:
         """Finds a deployment's class, if the apply changes in place what machines that makes."""
-        key = or_unknown(self.key_in, deployment)
+        key = or_unknown(self.read_key, deployment)
         edits = scope.edited.get(key, ()) if key else ()
         return key if any(steps[0] in self.machine_fields for steps in edits) else None
 
-    def naming(self, target: Key, kind: str, objects: Objects) -> Sequence[Manifest]:
+    def list_naming(self, target: Key, kind: str, objects: Objects) -> Sequence[Manifest]:
         """The objects of one kind that name a class."""
-        return objects.derive(_by_class, self, kind).get(target, ())
+        return objects.derive(_index_by_class, self, kind).get(target, ())
 
-    def users(self, target: Key, scope: Scope) -> list[Key]:
+    def list_users(self, target: Key, scope: Scope) -> list[Key]:
         """What still needs a class after an apply: each deployment, and what belongs to none."""
-        found = [deployment.key for deployment in self.naming(target, DEPLOYMENT, scope.after)]
+        found = [deployment.key for deployment in self.list_naming(target, DEPLOYMENT, scope.after)]
         for kind in (SET, MACHINE):
-            for manifest in self.naming(target, kind, scope.after):
+            for manifest in self.list_naming(target, kind, scope.after):
                 needs = or_else(True, self._needs_class, manifest)
-                if needs and (user := self._user(manifest, scope)):
+                if needs and (user := self._find_user(manifest, scope)):
                     found.append(user)
         return list(dict.fromkeys(found))
 
@@ -101,29 +112,29 @@ class ClassReference(Struct, frozen=True, kw_only=True):
         if manifest.key.kind == MACHINE:
             return not (self.own_copy and manifest.get(self.own_copy))
         # An emptied MachineSet is only its deployment's history.
-        return bool(size_of_set(manifest)) or owner_of(manifest, DEPLOYMENT) is None
+        return bool(count_members(manifest)) or find_owner(manifest, DEPLOYMENT) is None
 
-    def _user(self, manifest: Manifest, scope: Scope) -> Key | None:
+    def _find_user(self, manifest: Manifest, scope: Scope) -> Key | None:
         """The outermost owner that is known; None if this apply takes the object off its class."""
-        parent = owner_of(manifest, SET)
+        parent = find_owner(manifest, SET)
         outermost = (parent and scope.after.get(parent)) or manifest
-        owner = owner_of(outermost, DEPLOYMENT)
+        owner = find_owner(outermost, DEPLOYMENT)
         before = scope.before.get(owner) if owner else None
         if before is None:
             return outermost.key
         if scope.after.get(before.key) is None:
             return None
         declared = scope.declared.get(before.key)
-        moves = declared and or_unknown(lambda: self.key_in(declared) != self.key_in(before))
+        moves = declared and or_unknown(lambda: self.read_key(declared) != self.read_key(before))
         return None if moves else before.key
 
 
-def _by_class(
+def _index_by_class(
     objects: Objects, reference: ClassReference, kind: str
 ) -> Mapping[Key | None, list[Manifest]]:
     found: dict[Key | None, list[Manifest]] = defaultdict(list)
     for manifest in objects.of(reference.group, kind):
-        found[or_unknown(reference.key_in, manifest)].append(manifest)
+        found[or_unknown(reference.read_key, manifest)].append(manifest)
     return found
 
 
@@ -139,51 +150,51 @@ class ClassKind(Kind):
     reference: ClassVar[ClassReference]
 
     @abstractmethod
-    def capacity(self, machine_class: Manifest) -> Mapping[str, Any] | None:
+    def read_capacity(self, machine_class: Manifest) -> Mapping[str, Any] | None:
         """The resources that it states for one machine."""
 
     def new_machine(self, machine_class: Manifest) -> MachineSpec:
         beside = ("provider", "nodeTemplate.instanceType", "nodeTemplate.region")
-        spec = machine_in(*(machine_class.get(path) for path in ("providerSpec", *beside)))
+        spec = read_machine(*(machine_class.get(path) for path in ("providerSpec", *beside)))
         # A capacity that is stated for another machine type says nothing about this one.
         described = machine_class.get("nodeTemplate.instanceType", str)
         if spec.size and spec.type and described and described.lower() != spec.type.name.lower():
             return spec
-        return replace(spec, size=size_of(self.capacity(machine_class)) or spec.size)
+        return replace(spec, size=parse_size(self.read_capacity(machine_class)) or spec.size)
 
     def judge(self, difference: Difference, change: Change) -> Verdict:
         return Verdict(rotates=difference.steps[0] in self.reference.machine_fields)
 
     def in_use(self, unit: Unit, scope: Scope) -> Sequence[Key]:
-        return self.reference.users(unit.key, scope)
+        return self.reference.list_users(unit.key, scope)
 
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
         return READY
 
     def carry_over(self, declared: Unit, live: Unit) -> Unit:
-        old, history = live.primary, _history(live.primary)
+        old, history = live.primary, _read_history(live.primary)
         # With no record of other writers, every live field counts as ours.
         applied = None if old.get("metadata.managedFields") else old
         edits = compare(self, declared.primary, old, applied).differences
         if edits:
             # The time of an edit is known only afterwards, so the next write fills it in.
-            history = [compact({"until": last_written(old)} | entry) for entry in history]
+            history = [compact({"until": find_last_write(old)} | entry) for entry in history]
         if changed := [d.steps for d in edits if d.steps[0] in self.reference.machine_fields]:
             # Someone else's edit hides what came before it, and a secret must not be repeated.
             is_drift = any(holding(old, steps).others for steps in changed)
             is_hidden = is_drift or old.annotation(marks.SECRET_FIELDS)
             spec = UNKNOWN_SPEC if is_hidden else self.new_machine(old)
-            history.append({"settings": self._digest(old), **compact(to_builtins(spec))})
+            history.append({"settings": self._hash_settings(old), **compact(to_builtins(spec))})
         text = json.dumps(history[-_MOST_EDITS:], sort_keys=True) if history else None
         path = ("metadata", "annotations", marks.EARLIER_SETTINGS)
         return declared.with_object(declared.primary.set(path, text))
 
-    def earlier_spec(self, machine_class: Manifest, created: Any) -> MachineSpec | None:
+    def find_earlier_spec(self, machine_class: Manifest, created: Any) -> MachineSpec | None:
         """What a machine from this time was made as, if the class has said otherwise since."""
-        for entry in _history(machine_class):
-            until = time_of(entry.get("until") or last_written(machine_class))
+        for entry in _read_history(machine_class):
+            until = time_of(entry.get("until") or find_last_write(machine_class))
             if created is None or until is None or created < until:
-                if entry.get("settings") == self._digest(machine_class):
+                if entry.get("settings") == self._hash_settings(machine_class):
                     return None
                 with suppress(TypeError):
                     billed = MachineType(**entry["type"]) if "type" in entry else None
@@ -197,16 +208,17 @@ class ClassKind(Kind):
         return Unfinished(needs_successor=lambda: self._has_older_machines(unit, live))
 
     def _has_older_machines(self, unit: Unit, live: Objects) -> bool:
-        machines = self.reference.naming(unit.key, MACHINE, live) if _history(unit.primary) else ()
+        is_edited = bool(_read_history(unit.primary))
+        machines = self.reference.list_naming(unit.key, MACHINE, live) if is_edited else ()
         times = (time_of(each.get("metadata.creationTimestamp")) for each in machines)
-        return any(self.earlier_spec(unit.primary, created) for created in times)
+        return any(self.find_earlier_spec(unit.primary, created) for created in times)
 
-    def _digest(self, machine_class: Manifest) -> str:
+    def _hash_settings(self, machine_class: Manifest) -> str:
         settings = [machine_class.body.get(name) for name in self.reference.machine_fields]
         return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]
 
 
-def _history(machine_class: Manifest) -> list[dict[str, Any]]:
+def _read_history(machine_class: Manifest) -> list[dict[str, Any]]:
     """A live class's earlier settings, the oldest first."""
     with suppress(ValueError, TypeError):
         entries = json.loads(machine_class.annotation(marks.EARLIER_SETTINGS) or "[]")
@@ -214,14 +226,14 @@ def _history(machine_class: Manifest) -> list[dict[str, Any]]:
     return []
 
 
-def last_written(live: Manifest) -> str | None:
+def find_last_write(live: Manifest) -> str | None:
     """When nodeplan last changed an object."""
     entries = live.get("metadata.managedFields", list) or ()
     times = (each.get("time") for each in entries if each.get("manager") == marks.FIELD_MANAGER)
     return max(filter(None, times), default=None)
 
 
-def edit_reaches_others(change: Change, scope: Scope) -> Iterator[Diagnostic]:
+def check_shared_edit(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     if change.mode != "update" or change.after is None:
         return
     kind, key = change.after.kind, change.after.key

@@ -15,8 +15,8 @@ from nodeplan.kinds.deployments.layout import (
     TEMPLATE,
     Deployment,
     Layout,
-    owned,
-    size_of_set,
+    count_members,
+    list_owned,
 )
 from nodeplan.kinds.deployments.updates import Update, apply_change
 from nodeplan.kinds.machines import (
@@ -80,7 +80,7 @@ class DeploymentKind(HasNodes, Pool):
             field=(unit.key, REPLICAS),
             range=or_unknown(lambda: deployment.range),
             external=autoscalers.is_scaled(unit.primary),
-            if_dropped=deployment.default_count,
+            if_dropped=deployment.choose_default_count,
         )
 
     def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
@@ -98,11 +98,11 @@ class DeploymentKind(HasNodes, Pool):
         return update.rollout if update else None
 
     def pace(self, change: Change, scope: Scope, count: int) -> Pace | None:
-        return self.read(apply_change(change)).pace(count)
+        return self.read(apply_change(change)).compute_pace(count)
 
     def nodes(self, unit: Unit, live: Objects) -> Nodes:
-        machines = listing.machine_objects(unit.primary, live)
-        return listing.nodes_of(machines, self.read(unit.primary).layout)
+        machines = listing.list_machine_objects(unit.primary, live)
+        return listing.list_nodes(machines, self.read(unit.primary).layout)
 
     def drain(self, change: Change, scope: Scope) -> Drain:
         assert change.before is not None
@@ -110,15 +110,14 @@ class DeploymentKind(HasNodes, Pool):
         new, layout = self.read(apply_change(change)), old.layout
         # A mark that changes in place races with the deletions, so both its values count.
         is_copied = layout.skip_drain and not layout.rolls_on((*TEMPLATE, *layout.skip_drain))
-        templates = [
-            peek(each.manifest.body, TEMPLATE) for each in (old, new if is_copied else old)
-        ]
-        machines = listing.machine_objects(old.manifest, scope.before)
-        opted_out = [each for each in machines if layout.skips_drain(each.body)]
+        sides = (old, new) if is_copied else (old,)
+        drained = [layout.is_drained(peek(each.manifest.body, TEMPLATE)) for each in sides]
+        machines = listing.list_machine_objects(old.manifest, scope.before)
+        opted_out = [each for each in machines if layout.is_drained(each.body) is False]
         limit = new.drain_limit or old.drain_limit
         return Drain(
-            happens=False if any(map(layout.skips_drain, templates)) else layout.drains,
-            skipped_nodes=listing.nodes_of(opted_out, layout),
+            happens=False if False in drained else layout.drains,
+            skipped_nodes=listing.list_nodes(opted_out, layout),
             may_force=f"the drain gives up after {limit}" if limit else "",
         )
 
@@ -133,9 +132,9 @@ class DeploymentKind(HasNodes, Pool):
             seen = "the controller has not seen this change yet"
         else:
             # The deployment's own counts lag when a rollout starts, and when a machine is new.
-            sets, fitting = owned(unit.key, SET, live), deployment.fitting_sets(live)
-            left = sum(map(size_of_set, sets)) - sum(map(size_of_set, fitting)) or counts.outdated
-            left = 0 if deployment.strategy == "OnDelete" else left
+            sets, fitting = list_owned(unit.key, SET, live), deployment.list_fitting_sets(live)
+            unfit = sum(map(count_members, sets)) - sum(map(count_members, fitting))
+            left = 0 if deployment.strategy == "OnDelete" else unfit or counts.outdated
             if (counts.total, counts.available, left) == (wanted, wanted, 0):
                 return READY
             seen = progress(machines_of(unit, live), wanted, self.noun)

@@ -77,7 +77,7 @@ class Layout(Struct, frozen=True, kw_only=True):
         touches = any(within(steps, path) or within(path, steps) for path in self.rolling)
         return touches and not any(within(steps, path) for path in self.in_place)
 
-    def recipe(self, holder: Manifest) -> Mapping[Steps, Any]:
+    def read_recipe(self, holder: Manifest) -> Mapping[Steps, Any]:
         """The fields in which a MachineSet must equal its deployment, or be rolled away."""
         body = self.respell(holder).body
         found = (leaf for path in self.rolling for leaf in leaves(peek(body, path), path))
@@ -85,10 +85,11 @@ class Layout(Struct, frozen=True, kw_only=True):
             steps: value for steps, value in found if value is not None and self.rolls_on(steps)
         }
 
-    def skips_drain(self, machine: Any) -> bool:
-        """Whether a Machine, or a template of one, opts out of being drained."""
+    def is_drained(self, machine: Any) -> bool | None:
+        """Whether a Machine, or a template of one, is drained. False if it opts out."""
         value = peek(machine, self.skip_drain) if self.skip_drain else None
-        return value in self.skip_drain_values if self.skip_drain_values else value is not None
+        skips = value in self.skip_drain_values if self.skip_drain_values else value is not None
+        return False if skips else self.drains
 
 
 class Counts(NamedTuple):
@@ -120,7 +121,7 @@ class Deployment(Struct, frozen=True, dict=True):
         limits = self.layout.defaults_to_minimum and autoscalers.annotated_range(self.manifest)
         return limits[0] if limits else self.layout.default_replicas
 
-    def default_count(self, had: int) -> int:
+    def choose_default_count(self, had: int) -> int:
         """Gives the count that it gets when an update takes `replicas` away."""
         if self.layout.defaults_to_minimum:
             return autoscalers.defaulted_count(self.manifest, had)
@@ -175,11 +176,11 @@ class Deployment(Struct, frozen=True, dict=True):
         orchestration = self.manifest.get((*self.pace_path, "orchestrationType"))
         return self.strategy == "OnDelete" or orchestration == "Manual"
 
-    def pace(self, count: int) -> Pace | None:
+    def compute_pace(self, count: int) -> Pace | None:
         """How it would roll `count` machines; None where a person sets the pace."""
         if self.strategy == "Recreate":
             return Pace(0, count)
-        return None if self.is_manual else pace_of(self.manifest.get(self.pace_path), count)
+        return None if self.is_manual else resolve_pace(self.manifest.get(self.pace_path), count)
 
     @property
     def rollout_after(self) -> str | None:
@@ -189,7 +190,7 @@ class Deployment(Struct, frozen=True, dict=True):
 
     @cached_property
     def recipe(self) -> Mapping[Steps, Any]:
-        return self.layout.recipe(self.manifest)
+        return self.layout.read_recipe(self.manifest)
 
     @property
     def counts(self) -> Counts | None:
@@ -209,12 +210,19 @@ class Deployment(Struct, frozen=True, dict=True):
         generation = self.manifest.get("metadata.generation", int) or 0
         return observed is not None and observed >= generation
 
-    def fitting_sets(self, live: Objects) -> list[Manifest]:
+    def list_fitting_sets(self, live: Objects) -> list[Manifest]:
         """Its MachineSets that have its template."""
-        return [s for s in owned(self.key, SET, live) if self.layout.recipe(s) == self.recipe]
+        sets = list_owned(self.key, SET, live)
+        return [each for each in sets if self.layout.read_recipe(each) == self.recipe]
+
+    def find_kept_set(self, live: Objects, since: str = "") -> Manifest | None:
+        """Finds the MachineSet that the controller keeps, of those that fit and are so new."""
+        sets = self.list_fitting_sets(live)
+        newer = (s for s in sets if (s.get("metadata.creationTimestamp", str) or "") >= since)
+        return max(newer, key=count_members, default=None)
 
 
-def pace_of(block: Any, replicas: int) -> Pace:
+def resolve_pace(block: Any, replicas: int) -> Pace:
     """Resolves a `rollingUpdate` block as the controllers do."""
 
     def machines(name: str, *, round_up: bool) -> int:
@@ -230,37 +238,37 @@ def pace_of(block: Any, replicas: int) -> Pace:
     return Pace(surge, min(unavailable if surge or unavailable else 1, replicas))
 
 
-def owner_of(manifest: Manifest, kind: str) -> Key | None:
+def find_owner(manifest: Manifest, kind: str) -> Key | None:
     owners: list[Any] = manifest.get("metadata.ownerReferences", list) or []
     name = next((owner.get("name") for owner in owners if owner.get("kind") == kind), None)
     return Key(manifest.key.group, kind, manifest.key.namespace, name) if name else None
 
 
-def owned(owner: Key, kind: str, objects: Objects) -> Sequence[Manifest]:
+def list_owned(owner: Key, kind: str, objects: Objects) -> Sequence[Manifest]:
     """A deployment's MachineSets, or a MachineSet's Machines."""
-    return objects.index(owner.group, kind, _owners).get(owner, ())
+    return objects.index(owner.group, kind, _list_owners).get(owner, ())
 
 
-def _owners(manifest: Manifest) -> list[Hashable]:
-    return [owner_of(manifest, SET if manifest.key.kind == MACHINE else DEPLOYMENT)]
+def _list_owners(manifest: Manifest) -> list[Hashable]:
+    return [find_owner(manifest, SET if manifest.key.kind == MACHINE else DEPLOYMENT)]
 
 
-def size_of_set(machine_set: Manifest) -> int:
+def count_members(machine_set: Manifest) -> int:
     """The machines that it has, or is about to make."""
     return max(machine_set.get(f"{part}.replicas", int) or 0 for part in ("spec", "status"))
 
 
-def without_blanks(manifest: Manifest, paths: Iterable[FieldPath]) -> Manifest:
+def drop_blanks(manifest: Manifest, paths: Iterable[FieldPath]) -> Manifest:
     """Drops the nulls and empty blocks that come and go when a controller writes these fields."""
     for path in paths:
-        manifest = manifest.set(path, _pruned(peek(manifest.body, path)))
+        manifest = manifest.set(path, _prune(peek(manifest.body, path)))
     return manifest
 
 
-def _pruned(value: Any) -> Any:
+def _prune(value: Any) -> Any:
     if isinstance(value, dict):
-        pruned = {name: _pruned(item) for name, item in value.items()}
+        pruned = {name: _prune(item) for name, item in value.items()}
         return {name: item for name, item in pruned.items() if item is not None} or None
     if isinstance(value, list):
-        return [_pruned(item) or item for item in value] or None
+        return [_prune(item) or item for item in value] or None
     return value

@@ -15,9 +15,8 @@ from nodeplan.kinds.deployments.layout import (
     Counts,
     Deployment,
     Layout,
-    owned,
-    owner_of,
-    size_of_set,
+    find_owner,
+    list_owned,
 )
 from nodeplan.kinds.machines import Machines, MachineSpec, progress
 from nodeplan.kinds.nodes import Nodes
@@ -38,12 +37,12 @@ def list_machines(
     `spec_of` gives what a deployment would make with its template.
     """
     layout, manifest = deployment.layout, deployment.manifest
-    sets = owned(deployment.key, SET, live)
-    if not any(each.get("status") or owned(each.key, MACHINE, live) for each in sets):
-        return _summed_up(deployment, spec_of(manifest))
-    fitting, after = deployment.fitting_sets(live), deployment.rollout_after or ""
+    sets = list_owned(deployment.key, SET, live)
+    if not any(each.get("status") or list_owned(each.key, MACHINE, live) for each in sets):
+        return _group_status(deployment, spec_of(manifest))
     # Until the controller has acted on a forced rollout, no MachineSet is from after its time.
-    current = largest(made_since(fitting, after) or fitting)
+    current = deployment.find_kept_set(live, deployment.rollout_after or "")
+    current = current or deployment.find_kept_set(live)
     found: list[Machines] = []
     for each in sets:
         template = each.get(TEMPLATE)
@@ -52,11 +51,11 @@ def list_machines(
             group=each.key.name,
             outdated=each is not current,
             replacing=each is not current and not deployment.is_manual,
-            drained=_is_drained(layout, template),
+            drained=layout.is_drained(template),
             created=time_of(each.get("metadata.creationTimestamp")),
         )
-        if members := owned(each.key, MACHINE, live):
-            found += (described(machine, like, layout) for machine in members)
+        if members := list_owned(each.key, MACHINE, live):
+            found += (describe_machine(machine, like, layout) for machine in members)
         else:
             total, available = (
                 each.get(f"status.{n}", int) or 0 for n in ("replicas", "availableReplicas")
@@ -65,17 +64,8 @@ def list_machines(
     return found
 
 
-def made_since(sets: Sequence[Manifest], time: str) -> list[Manifest]:
-    return [each for each in sets if (each.get("metadata.creationTimestamp", str) or "") >= time]
-
-
-def largest(sets: Sequence[Manifest]) -> Manifest | None:
-    """Finds the MachineSet that the controller keeps, of several that fit."""
-    return max(sets, key=size_of_set, default=None)
-
-
-def _summed_up(deployment: Deployment, spec: MachineSpec) -> list[Machines]:
-    drained = _is_drained(deployment.layout, deployment.manifest.get(TEMPLATE))
+def _group_status(deployment: Deployment, spec: MachineSpec) -> list[Machines]:
+    drained = deployment.layout.is_drained(deployment.manifest.get(TEMPLATE))
     current = Machines(spec=spec, group=deployment.key.name, outdated=False, drained=drained)
     if (counts := deployment.counts) is None:
         return [replace(current, count=deployment.replicas)]
@@ -100,8 +90,8 @@ def _split(like: Machines, total: int, available: int) -> list[Machines]:
     return [replace(like, count=count, in_service=serves) for serves, count in shares if count > 0]
 
 
-def described(machine: Manifest, like: Machines, layout: Layout) -> Machines:
-    node = node_of(machine, layout)
+def describe_machine(machine: Manifest, like: Machines, layout: Layout) -> Machines:
+    node = read_node_name(machine, layout)
     phase = machine.get("status.currentStatus.phase", str) or machine.get("status.phase", str)
     is_deleting = bool(machine.get("metadata.deletionTimestamp"))
     conditions = machine.get("status.conditions", list) or ()
@@ -112,15 +102,11 @@ def described(machine: Manifest, like: Machines, layout: Layout) -> Machines:
         name=machine.key.name,
         in_service=phase in _SERVING and not is_unready,
         replacing=like.replacing or is_deleting,
-        drained=like.drained and _is_drained(layout, machine.body),
+        drained=like.drained and layout.is_drained(machine.body),
         created=time_of(machine.get("metadata.creationTimestamp")),
         phase=phase,
         node=node,
     )
-
-
-def _is_drained(layout: Layout, machine: Any) -> bool | None:
-    return False if layout.skips_drain(machine) else layout.drains
 
 
 def time_of(timestamp: Any) -> datetime | None:
@@ -134,30 +120,30 @@ def format_time(time: datetime) -> str:
     return time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def node_of(machine: Manifest, layout: Layout) -> str | None:
+def read_node_name(machine: Manifest, layout: Layout) -> str | None:
     return next(filter(None, (machine.get(path, str) for path in layout.node_name)), None)
 
 
-def machine_objects(deployment: Manifest, live: Objects) -> list[Manifest]:
+def list_machine_objects(deployment: Manifest, live: Objects) -> list[Manifest]:
     """Lists a deployment's Machines. Selectors can overlap, so owners decide where they can."""
     key, selector = deployment.key, deployment.get(SELECTOR, dict)
-    found = [m for each in owned(key, SET, live) for m in owned(each.key, MACHINE, live)]
-    strays = (m for m in live.derive(_strays, key.group) if m.key.namespace == key.namespace)
+    found = [m for each in list_owned(key, SET, live) for m in list_owned(each.key, MACHINE, live)]
+    strays = (m for m in live.derive(_list_strays, key.group) if m.key.namespace == key.namespace)
     return found + [each for each in strays if not failed_requirement(selector, each.labels)]
 
 
-def _strays(live: Objects, group: str) -> list[Manifest]:
+def _list_strays(live: Objects, group: str) -> list[Manifest]:
     """The Machines that have no owner, or whose MachineSet was not read."""
 
     def is_stray(machine: Manifest) -> bool:
-        parent = owner_of(machine, SET)
+        parent = find_owner(machine, SET)
         return live.get(parent) is None if parent else not machine.get("metadata.ownerReferences")
 
     return list(filter(is_stray, live.of(group, MACHINE)))
 
 
-def nodes_of(machines: Sequence[Manifest], layout: Layout) -> Nodes:
+def list_nodes(machines: Sequence[Manifest], layout: Layout) -> Nodes:
     return Nodes(
-        names=[name for each in machines if (name := node_of(each, layout))],
+        names=[name for each in machines if (name := read_node_name(each, layout))],
         provider_ids=[found for each in machines if (found := each.get("spec.providerID", str))],
     )

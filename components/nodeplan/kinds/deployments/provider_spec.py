@@ -34,19 +34,19 @@ _ARCHITECTURES = (
 )
 
 
-def machine_in(
+def read_machine(
     spec: Any, provider: Any = None, name: Any = None, region: Any = None
 ) -> MachineSpec:
     """The machine that a provider's settings describe, with what the class says beside them."""
     settings = peek(spec, "cloudProviderSpec") or spec
     return MachineSpec(
-        size=or_unknown(named_size, spec, provider, name),
-        type=or_unknown(_billed_as, settings, name, region),
+        size=or_unknown(read_size, spec, provider, name),
+        type=or_unknown(_read_type, settings, name, region),
         image=next((it for path in _IMAGES if isinstance(it := peek(settings, path), str)), None),
     )
 
 
-def named_size(spec: Any, provider: Any = None, machine_type: Any = None) -> NodeSize | None:
+def read_size(spec: Any, provider: Any = None, machine_type: Any = None) -> NodeSize | None:
     """The size of the type that the settings name, in a cloud whose types are known."""
     hints = (provider, *(dig(spec, name) for name in ("cloudProvider", "kind", "apiVersion")))
     text = " ".join(hint.lower() for hint in hints if isinstance(hint, str))
@@ -54,7 +54,7 @@ def named_size(spec: Any, provider: Any = None, machine_type: Any = None) -> Nod
     if cloud is None:
         return None
     settings = dig(spec, "cloudProviderSpec") or spec
-    name = _first(settings, _TYPES, machine_type)
+    name = _read_first(settings, _TYPES, machine_type)
     size = size_of_type(cloud, name) if isinstance(name, str) else None
     if size and (attached := next(filter(None, (dig(settings, n) for n in _ACCELERATORS)), None)):
         groups = attached if isinstance(attached, list) else [attached]
@@ -64,18 +64,18 @@ def named_size(spec: Any, provider: Any = None, machine_type: Any = None) -> Nod
     return size
 
 
-def _billed_as(settings: Any, name: Any, region: Any) -> MachineType | None:
-    name, region = _first(settings, _TYPES, name), _first(settings, REGIONS, region)
+def _read_type(settings: Any, name: Any, region: Any) -> MachineType | None:
+    name, region = _read_first(settings, _TYPES, name), _read_first(settings, REGIONS, region)
     spot = (
-        _first(settings, _SPOT_IF_TRUE) is True
-        or _first(settings, _SPOT_IF_PRESENT) is not None
-        or str(_first(settings, _SPOT_BY_NAME)).lower() == "spot"
+        _read_first(settings, _SPOT_IF_TRUE) is True
+        or _read_first(settings, _SPOT_IF_PRESENT) is not None
+        or str(_read_first(settings, _SPOT_BY_NAME)).lower() == "spot"
     )
     region = region if isinstance(region, str) else None
     return MachineType(name, region, spot) if isinstance(name, str) else None
 
 
-def _first(settings: Any, paths: tuple[str, ...], otherwise: Any = None) -> Any:
+def _read_first(settings: Any, paths: tuple[str, ...], otherwise: Any = None) -> Any:
     values = (*(dig(settings, path) for path in paths), otherwise)
     found = next((value for value in values if value is not None), None)
     if not is_known(found):
@@ -83,7 +83,7 @@ def _first(settings: Any, paths: tuple[str, ...], otherwise: Any = None) -> Any:
     return found
 
 
-def architecture_of(machine_type: str) -> str | None:
+def infer_architecture(machine_type: str) -> str | None:
     """`arm64` or `amd64`, from the type's name; None for a name of no known form."""
     name = machine_type.lower()
     for form, arm in _ARCHITECTURES:

@@ -19,11 +19,11 @@ _PREFERRED = ("Ti", "Gi", "Mi", "T", "G", "M", "", "m", "u", "n")
 
 def amount(quantity: object) -> Fraction | None:
     """The number that a quantity stands for, to 15 digits; None for anything else."""
-    return _parsed(str(quantity))
+    return _parse(str(quantity))
 
 
 @lru_cache(maxsize=4096)
-def _parsed(text: str) -> Fraction | None:
+def _parse(text: str) -> Fraction | None:
     # The parser also takes what Kubernetes refuses, such as "8 GB".
     if not re.fullmatch(QUANTITY.regex, text, re.ASCII):
         return None
@@ -34,7 +34,7 @@ def _parsed(text: str) -> Fraction | None:
     return Fraction(value if value.is_integer() else repr(value))
 
 
-def canonical(quantity: object) -> object:
+def respell_quantity(quantity: object) -> object:
     """One spelling for each amount, so that 8192Mi equals 8Gi and 2 equals "2"."""
     value = amount(quantity)
     if not value:
@@ -43,25 +43,25 @@ def canonical(quantity: object) -> object:
     return next((f"{count}{unit}" for count, unit in counts if count.denominator == 1), quantity)
 
 
-def size_of(capacity: Mapping[str, Any] | None) -> NodeSize | None:
+def parse_size(capacity: Mapping[str, Any] | None) -> NodeSize | None:
     amounts = {name: amount(quantity) for name, quantity in (capacity or {}).items()}
     known = {name: value for name, value in amounts.items() if value is not None}
     if "cpu" not in known:
         return None
-    size = NodeSize(vcpus=_plain(known["cpu"]))
+    size = NodeSize(vcpus=_simplify(known["cpu"]))
     if "memory" in known:
-        size["memory_gib"] = _plain(known["memory"] / _GIB)
+        size["memory_gib"] = _simplify(known["memory"] / _GIB)
     # `gpu` and a vendor's `nvidia.com/gpu` count the same cards.
     if gpus := [value for name, value in known.items() if name.rpartition("/")[2] == "gpu"]:
-        size["gpus"] = _plain(max(gpus))
+        size["gpus"] = _simplify(max(gpus))
     return size
 
 
-def _plain(value: Fraction) -> float:
+def _simplify(value: Fraction) -> float:
     return int(value) if value.denominator == 1 else float(value)
 
 
-def memory_problems(capacity: Mapping[str, Any], at: Manifest, field: str) -> Iterator[Diagnostic]:
+def check_memory(capacity: Mapping[str, Any], at: Manifest, field: str) -> Iterator[Diagnostic]:
     if 0 < (amount(capacity.get("memory")) or 0) < _MIB:
         yield MEMORY_UNIT(
             f"Memory is {capacity['memory']}. A bare number is bytes, and m is thousandths.",

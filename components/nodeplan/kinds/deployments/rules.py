@@ -9,7 +9,7 @@ from nodeplan.kinds.deployments import selectors
 from nodeplan.kinds.deployments.deployment import DeploymentKind
 from nodeplan.kinds.deployments.layout import PAUSED, SAFE_PACE, SHARE, TEMPLATE, Deployment
 from nodeplan.kinds.deployments.models import LARGEST_COUNT
-from nodeplan.kinds.deployments.provider_spec import architecture_of
+from nodeplan.kinds.deployments.provider_spec import infer_architecture
 from nodeplan.kinds.deployments.updates import Update, apply_change
 from nodeplan.kinds.nodes import warn_of_evictions
 from nodeplan.kinds.protocol import Change, ChangeRule, Rule, Unit
@@ -47,7 +47,7 @@ def on_update(check: Callable[[Update], Iterator[Diagnostic]]) -> ChangeRule:
     return rule
 
 
-def must_exist(
+def check_exists(
     target: Key, unit: Unit, field: str, scope: Scope, missing: Code, undeclared: Code
 ) -> Iterator[Diagnostic]:
     """Checks a class or template that a deployment names."""
@@ -61,11 +61,11 @@ def must_exist(
         yield undeclared(detail, "Declare it too, or check the name.", at=unit.key, field=field)
 
 
-def pace_problems(manifest: Manifest, path: str) -> Iterator[Diagnostic]:
+def check_pace_block(manifest: Manifest, path: str) -> Iterator[Diagnostic]:
     """Checks a `rollingUpdate` block. The controllers differ over quoted numbers."""
     block = manifest.get(path, dict) or {}
     for name in SAFE_PACE:
-        yield from limit_problems(manifest, f"{path}.{name}", may_be_quoted=True)
+        yield from check_limit(manifest, f"{path}.{name}", may_be_quoted=True)
     if all(block.get(name) in (0, "0%") for name in SAFE_PACE):
         yield NO_PACE(
             "No rollout could proceed like that, so the controller takes one machine away anyway.",
@@ -75,7 +75,7 @@ def pace_problems(manifest: Manifest, path: str) -> Iterator[Diagnostic]:
         )
 
 
-def limit_problems(manifest: Manifest, field: str, *, may_be_quoted: bool) -> Iterator[Diagnostic]:
+def check_limit(manifest: Manifest, field: str, *, may_be_quoted: bool) -> Iterator[Diagnostic]:
     limit = manifest.get(field)
     if isinstance(limit, str):
         is_valid = SHARE.fullmatch(limit) and (may_be_quoted or not is_quoted_number(limit))
@@ -104,7 +104,7 @@ def check_taints(path: Steps, unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         seen.add((key, effect))
 
 
-def valid_range(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_range(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     deployment = _cast_kind(unit).read(unit.primary)
     limits, fields = deployment.bounds, deployment.layout.range_fields
     texts, field = [unit.primary.get(path, str) for path in fields], path_text(fields[0])
@@ -130,7 +130,7 @@ def valid_range(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
 
 
 @on_update
-def within_range(update: Update) -> Iterator[Diagnostic]:
+def check_count_in_range(update: Update) -> Iterator[Diagnostic]:
     new, layout = update.after.primary, update.new.layout
     if (limits := Deployment(layout, new).bounds) is None:
         return
@@ -153,7 +153,7 @@ def within_range(update: Update) -> Iterator[Diagnostic]:
         )
 
 
-def not_paused(change: Change, scope: Scope) -> Iterator[Diagnostic]:
+def check_pause(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     kind, is_new = _cast_kind(change.unit), change.before is None
     new = kind.read(apply_change(change))
     why, fix = new.explain_suspension(scope.after), "End the pause with this change or before it."
@@ -173,7 +173,7 @@ def not_paused(change: Change, scope: Scope) -> Iterator[Diagnostic]:
 
 
 @on_update
-def full_outage(update: Update) -> Iterator[Diagnostic]:
+def check_full_outage(update: Update) -> Iterator[Diagnostic]:
     if not update.rolls:
         return
     outcome = update.kind.outcome(update.change, update.scope)
@@ -186,7 +186,7 @@ def full_outage(update: Update) -> Iterator[Diagnostic]:
         )
 
 
-def is_drained(change: Change, scope: Scope) -> Iterator[Diagnostic]:
+def check_drain(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     if change.before is None or change.mode == "none":
         return
     kind = _cast_kind(change.before)
@@ -208,13 +208,13 @@ def is_drained(change: Change, scope: Scope) -> Iterator[Diagnostic]:
 
 
 @on_update
-def image_fits_architecture(update: Update) -> Iterator[Diagnostic]:
+def check_architecture(update: Update) -> Iterator[Diagnostic]:
     if not update.kind.rollout(update.change, update.scope):
         return
     old, new = update.specs
     if not (old.type and new.type and new.image and new.image == old.image):
         return
-    was, will = architecture_of(old.type.name), architecture_of(new.type.name)
+    was, will = infer_architecture(old.type.name), infer_architecture(new.type.name)
     if was and will and was != will:
         yield ARCHITECTURE(
             f"{old.type.name} is {was} and {new.type.name} is {will}, but the image stays the "
@@ -225,17 +225,17 @@ def image_fits_architecture(update: Update) -> Iterator[Diagnostic]:
 
 
 RULES: Sequence[Rule] = (
-    valid_range,
-    selectors.selector_syntax,
-    selectors.selects_own_machines,
-    selectors.selects_no_others,
+    check_range,
+    selectors.check_syntax,
+    selectors.check_own_machines,
+    selectors.check_overlap,
     partial(selectors.check_metadata, (*TEMPLATE, "metadata")),
 )
 CHANGE_RULES: Sequence[ChangeRule] = (
-    not_paused,
-    full_outage,
-    within_range,
-    is_drained,
-    image_fits_architecture,
+    check_pause,
+    check_full_outage,
+    check_count_in_range,
+    check_drain,
+    check_architecture,
     warn_of_evictions,
 )

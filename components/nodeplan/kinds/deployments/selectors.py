@@ -30,17 +30,17 @@ SELECTOR_MISMATCH = error("deployment-selector-mismatch", "Selector does not mat
 SELECTOR_OVERLAP = warning("deployment-selector-overlap", "Selector matches another deployment")
 
 
-def own_label(name: str) -> str:
+def derive_label(name: str) -> str:
     """A label value that stands for a name, which may be longer than a value can be."""
     if is_label_value(name):
         return name
     return suffixed(name, hashlib.sha256(name.encode()).hexdigest()[:8])
 
 
-def with_selector(manifest: Manifest, label: str) -> Manifest:
+def add_selector(manifest: Manifest, label: str) -> Manifest:
     """Gives a deployment a selector, if it has none, and the labels that its selector needs."""
     if peek(manifest.body, SELECTOR) is None:
-        value = peek(manifest.body, (*TEMPLATE_LABELS, label)) or own_label(manifest.key.name)
+        value = peek(manifest.body, (*TEMPLATE_LABELS, label)) or derive_label(manifest.key.name)
         manifest = manifest.set(SELECTOR, {"matchLabels": {label: value}})
     return add_selected_labels(manifest)
 
@@ -53,10 +53,10 @@ def add_selected_labels(manifest: Manifest) -> Manifest:
     return manifest.set(TEMPLATE_LABELS, labels or None)
 
 
-def without_selector(manifest: Manifest, label: str) -> Manifest:
+def drop_selector(manifest: Manifest, label: str) -> Manifest:
     """Takes away what `add_selector` would add."""
     manifest = drop_selected_labels(manifest)
-    is_default = manifest.get(SELECTOR) == {"matchLabels": {label: own_label(manifest.key.name)}}
+    is_default = manifest.get(SELECTOR) == {"matchLabels": {label: derive_label(manifest.key.name)}}
     return manifest.set(SELECTOR, None) if is_default else manifest
 
 
@@ -68,19 +68,19 @@ def drop_selected_labels(manifest: Manifest) -> Manifest:
     return manifest.set(TEMPLATE_LABELS, manifest.get(TEMPLATE_LABELS) or None)
 
 
-def template_labels(manifest: Manifest) -> Mapping[str, Any]:
+def read_template_labels(manifest: Manifest) -> Mapping[str, Any]:
     labels = manifest.get(TEMPLATE_LABELS, dict) or {}
     if not is_known(labels) or not all(isinstance(v, str | None) for v in labels.values()):
         raise Unreadable(TEMPLATE_LABELS)
     return compact(labels)
 
 
-def selector_syntax(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_syntax(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     selector = unit.primary.get(SELECTOR, dict)
     yield from selector_problems(selector, at=unit.key, path=("spec", "selector"))
 
 
-def selects_own_machines(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_own_machines(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     selector = unit.primary.get(SELECTOR, dict) or {}
     if not any(selector.values()):
         yield EMPTY_SELECTOR(
@@ -89,7 +89,7 @@ def selects_own_machines(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             at=unit.key,
             field=SELECTOR,
         )
-    elif failed := failed_requirement(selector, template_labels(unit.primary)):
+    elif failed := failed_requirement(selector, read_template_labels(unit.primary)):
         yield SELECTOR_MISMATCH(
             f"The template's labels fail the test {failed}, so the deployment would not find "
             "its own machines.",
@@ -99,18 +99,18 @@ def selects_own_machines(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         )
 
 
-def _label_terms(deployment: Manifest) -> Iterable[Hashable]:
-    return ((deployment.key.namespace, *pair) for pair in template_labels(deployment).items())
+def _list_label_terms(deployment: Manifest) -> Iterable[Hashable]:
+    return ((deployment.key.namespace, *pair) for pair in read_template_labels(deployment).items())
 
 
 def _selects(selector: Any, deployment: Manifest) -> bool:
-    return not failed_requirement(selector, template_labels(deployment))
+    return not failed_requirement(selector, read_template_labels(deployment))
 
 
-def selects_no_others(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_overlap(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     key, selector = unit.key, unit.primary.get(SELECTOR, dict)
     pairs = unit.primary.get("spec.selector.matchLabels", dict) or {}
-    by_label = scope.after.index(key.group, key.kind, _label_terms)
+    by_label = scope.after.index(key.group, key.kind, _list_label_terms)
     groups = (by_label.get((key.namespace, k, v), ()) for k, v in pairs.items() if type(v) is str)
     for other in min(groups, key=len, default=()):
         if other.key != key and or_unknown(_selects, selector, other):

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from nodeplan.kinds.deployments import machines as listing
-from nodeplan.kinds.deployments.layout import PAUSED, SET, Deployment, owned
+from nodeplan.kinds.deployments.layout import PAUSED, SET, Deployment, list_owned
 from nodeplan.kinds.machines import Machines, MachineSpec, Rollout, count_of, without_surge
 from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import Change, Unit
@@ -104,7 +104,7 @@ class Update(Struct, frozen=True, dict=True):
     def _may_take_more_away(self) -> bool:
         """Whether a rollout under the new strategy could leave fewer machines in service."""
         sides = self.old, self.new
-        before, after = (or_unknown(each.pace, self.was) for each in sides)
+        before, after = (or_unknown(each.compute_pace, self.was) for each in sides)
         if before and after:
             return after.unavailable > before.unavailable
         was, will = (each.manifest.get(each.layout.strategy) for each in sides)
@@ -114,9 +114,9 @@ class Update(Struct, frozen=True, dict=True):
     def spared(self) -> Sequence[Machines]:
         """The machines that fit the declaration already: after a revert, an older MachineSet's."""
         key, live, starts = self.old.key, self.scope.before, self.starts
-        if owned(key, SET, live):
+        if list_owned(key, SET, live):
             since = "" if self._is_forced_later and not starts else self.new.rollout_after or ""
-            kept = listing.largest(listing.made_since(self.new.fitting_sets(live), since))
+            kept = self.new.find_kept_set(live, since)
             group = kept.key.name if kept else None
         else:
             group = None if self.is_started or starts else key.name
@@ -157,7 +157,7 @@ class Update(Struct, frozen=True, dict=True):
 
     def _update_in_place(self, rollout: Rollout) -> Rollout:
         outdated, counted = self.replaced, self.kind.counted
-        if (pace := self.new.pace(self.will)) is None:
+        if (pace := self.new.compute_pace(self.will)) is None:
             headline = f"updates {counted(outdated)} in place"
             return replace(rollout, headline=headline, nodes_replaced=0, updated_in_place=outdated)
         # Each surge machine takes an old one's place, which goes whether or not the new one is up.
