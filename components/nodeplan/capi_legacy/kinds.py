@@ -142,9 +142,7 @@ class MachineDeploymentKind(ClassDeploymentKind):
 
     def tidy(self, manifest: Manifest) -> tuple[Manifest, Sequence[Diagnostic]]:
         if self.read(manifest).revision:
-            for path, default in _WRITTEN_BACK.items():
-                if peek(manifest.body, path) == default:
-                    manifest = manifest.set(path, None)
+            manifest = manifest.drop_defaults(_WRITTEN_BACK)
         return super().tidy(drop_blanks(manifest, BLANKABLE))
 
     def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:

@@ -17,7 +17,7 @@ from nodeplan.capi_legacy.layout import (
 from nodeplan.kinds.deployments.class_deployment import check_class_exists
 from nodeplan.kinds.deployments.layout import SAFE_PACE
 from nodeplan.kinds.deployments.rules import check_pace_block, check_taints, is_quoted_number
-from nodeplan.kinds.deployments.selectors import check_metadata
+from nodeplan.kinds.deployments.selectors import check_template_metadata
 from nodeplan.kinds.protocol import Rule, Unit
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Key, is_known, path_text, peek
@@ -125,6 +125,6 @@ RULES: Sequence[Rule] = (
     check_class_reference,
     check_cluster,
     check_strategy,
-    partial(check_metadata, NODE_METADATA),
+    partial(check_template_metadata, NODE_METADATA),
     partial(check_taints, TAINTS),
 )

@@ -14,7 +14,7 @@ from nodeplan.kinds.deployments.rules import (
     is_quoted_number,
     on_update,
 )
-from nodeplan.kinds.deployments.selectors import check_metadata
+from nodeplan.kinds.deployments.selectors import check_template_metadata
 from nodeplan.kinds.deployments.updates import Update
 from nodeplan.kinds.protocol import Rule, Unit
 from nodeplan.model import marks
@@ -171,7 +171,7 @@ RULES: Sequence[Rule] = (
     check_strategy,
     check_pace,
     check_class_reference,
-    partial(check_metadata, (*NODE_TEMPLATE, "metadata")),
+    partial(check_template_metadata, (*NODE_TEMPLATE, "metadata")),
     check_pod_ranges,
     partial(check_taints, TAINTS),
     check_rollback,

@@ -229,7 +229,7 @@ RULES: Sequence[Rule] = (
     selectors.check_syntax,
     selectors.check_own_machines,
     selectors.check_overlap,
-    partial(selectors.check_metadata, (*TEMPLATE, "metadata")),
+    partial(selectors.check_template_metadata, (*TEMPLATE, "metadata")),
 )
 CHANGE_RULES: Sequence[ChangeRule] = (
     check_pause,

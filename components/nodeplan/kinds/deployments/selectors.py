@@ -8,9 +8,9 @@ from nodeplan.kinds.deployments.layout import SELECTOR, TEMPLATE_LABELS
 from nodeplan.kinds.protocol import Unit, suffixed
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.labels import (
+    check_metadata,
     failed_requirement,
     is_label_value,
-    label_problems,
     selector_problems,
 )
 from nodeplan.model.manifest import (
@@ -124,10 +124,6 @@ def check_overlap(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             return
 
 
-def check_metadata(path: Steps, unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_template_metadata(path: Steps, unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     """Checks a template's labels and annotations, which the API server does not look at."""
-    manifest = unit.primary
-    labels = manifest.get((*path, "labels"), dict) or {}
-    yield from label_problems(labels, at=manifest, path=(*path, "labels"))
-    names = dict.fromkeys(manifest.get((*path, "annotations"), dict) or {}, "")
-    yield from label_problems(names, at=manifest, path=(*path, "annotations"))
+    return check_metadata(unit.primary, path)
