@@ -12,7 +12,7 @@ from nodeplan.azure.view import (
     identify_cluster,
     list_sides,
 )
-from nodeplan.kinds.cluster_api.control_planes import versions_met
+from nodeplan.kinds.cluster_api.objects import predict_versions
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import error, warning
 from nodeplan.model.manifest import Key, Manifest, dig, path_text
@@ -77,7 +77,7 @@ def check_windows(pool: AksPool, scope: Scope) -> Found:
 def check_skew(pool: AksPool, scope: Scope) -> Found:
     if not ((plane := pool.find_control_plane(scope.after)) and pool.cluster_key):
         return
-    theirs, coming = versions_met(pool.cluster_key, plane, scope)
+    theirs, coming = predict_versions(pool.cluster_key, plane, scope)
     limit, old = version_numbers(coming), pool.find_live(scope.before)
     # A pool that already has its version must not block the rest of the stack.
     if not (version_numbers(pool.version) and limit) or (old and old.version == pool.version):
