@@ -111,10 +111,11 @@ def _list_cluster_scoped() -> frozenset[GroupKind]:
 
 def find_near_miss(body: dict[str, Any]) -> Diagnostic | None:
     """Says why an object of another kind may have been meant as one of ours."""
-    problem = _find_near_miss(body["apiVersion"], body["kind"])
+    if (problem := _find_near_miss(body["apiVersion"], body["kind"])) is None:
+        return None
     name = peek(body, "metadata.name")
     at = f"{body['kind']}/{name}" if isinstance(name, str) else body["kind"]
-    return problem and replace(problem, object=at)
+    return replace(problem, object=at)
 
 
 @lru_cache(maxsize=1024)
