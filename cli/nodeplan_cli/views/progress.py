@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from types import TracebackType
 from typing import Self
 
 from rich.console import Console
@@ -46,7 +45,7 @@ class ApplyProgress:
             self._live.start()
         return self
 
-    def __exit__(self, kind: object, failure: object, traceback: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self._live.stop()
 
     @property

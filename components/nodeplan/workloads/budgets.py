@@ -9,8 +9,8 @@ from typing import NamedTuple
 from nodeplan.model.words import counted
 from nodeplan.workloads.inventory import Budget, Inventory
 from nodeplan.workloads.pod_index import PodIndex
-from nodeplan.workloads.pods import Owner, Pod
-from nodeplan.workloads.stranding import Verdict
+from nodeplan.workloads.pods import Pod
+from nodeplan.workloads.stranding import Harm
 
 
 class Bypass(NamedTuple):
@@ -31,18 +31,11 @@ def find_covered_pods(inventory: Inventory, pod_index: PodIndex) -> Covered:
     by_profile: dict[int, list[Pod]] = defaultdict(list)
     for pod in inventory.pods.values():
         by_profile[pod_index.profile[pod]].append(pod)
-    return [
-        (
-            budget,
-            [pod for n in sorted(pod_index.find_matching(budget.peers)) for pod in by_profile[n]],
-        )
-        for budget in inventory.budgets.values()
-    ]
+    profiles = ((b, sorted(pod_index.find_matching(b.peers))) for b in inventory.budgets.values())
+    return [(budget, [pod for n in some for pod in by_profile[n]]) for budget, some in profiles]
 
 
-def find_bypassed(
-    budgets: Covered, bypasses: Mapping[Pod, Bypass]
-) -> Iterator[tuple[Owner, Verdict]]:
+def find_bypassed(budgets: Covered, bypasses: Mapping[Pod, Bypass]) -> Iterator[Harm]:
     """Finds the budgets that lose more pods than they allow, since no drain asks them."""
     for budget, covered in budgets:
         going = [pod for pod in covered if pod in bypasses and pod.ready and pod.started]
@@ -51,12 +44,12 @@ def find_bypassed(
             certain = any(count > allowed for count in together.values())
             first = max((bypasses[pod] for pod in going), key=lambda each: each.certain)
             reason = f"{'is not' if first.certain else 'may not be'} asked: {first.cause}"
-            yield budget.owner, Verdict(going, reason, certain)
+            yield Harm(going, reason, certain, budget.owner)
 
 
 def find_blockers(
     budgets: Covered, evicted: Collection[Pod], stranded: Mapping[Pod, bool]
-) -> Iterator[tuple[Owner, Verdict]]:
+) -> Iterator[Harm]:
     """Finds the budgets that refuse an eviction.
 
     `stranded` says of each pod that may fit nowhere whether that is certain.
@@ -69,17 +62,17 @@ def find_blockers(
         if shared:
             other = first[shared[0]].owner.name
             reason = f"covers the same pods as {other}, and a pod with two cannot be evicted"
-            yield budget.owner, Verdict(shared, reason, True)
+            yield Harm(shared, reason, True, budget.owner)
             continue
         allowed = _count_allowed(budget, covered)
         ready = [pod for pod in held if pod.ready]
         lost = [stranded[pod] for pod in ready if pod in stranded]
         if allowed <= 0 and (ready or (held and not budget.lets_unready_go)):
             # An unready pod may go while the rest meet the budget.
-            yield budget.owner, Verdict(ready or held, "allows 0 disruptions", bool(ready))
+            yield Harm(ready or held, "allows 0 disruptions", bool(ready), budget.owner)
         elif 0 < allowed < len(ready) and len(lost) >= allowed:
             reason = f"allows {counted(allowed, 'disruption')}, which pods that fit nowhere use up"
-            yield budget.owner, Verdict(ready, reason, sum(lost) > allowed)
+            yield Harm(ready, reason, sum(lost) > allowed, budget.owner)
 
 
 def _count_allowed(budget: Budget, covered: Sequence[Pod]) -> int:

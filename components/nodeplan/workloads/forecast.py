@@ -12,13 +12,7 @@ from nodeplan.model.words import counted, listed
 from nodeplan.workloads.budgets import Bypass, find_blockers, find_bypassed, find_covered_pods
 from nodeplan.workloads.inventory import Inventory
 from nodeplan.workloads.pods import Owner, Pod
-from nodeplan.workloads.stranding import (
-    NodeChange,
-    Stranding,
-    Verdict,
-    is_evictable,
-    sort_fullest_first,
-)
+from nodeplan.workloads.stranding import Harm, NodeChange, Stranding, is_evictable, rank_by_pods
 
 _USUAL = Drain()
 
@@ -37,20 +31,16 @@ def forecast(
     expelled = {pod: how for each in node_changes for pod, how in _find_expelled(each, on_node)}
     stranding = Stranding(inventory, node_changes, on_node, expelled)
     single, joint = stranding.judge()
-    stranded = [
-        (verdict.pods[0].owner, verdict._replace(certain=verdict.certain and complete))
-        for verdict in single
-    ]
-    homeless = {pod: verdict.certain for _, verdict in stranded for pod in verdict.pods}
+    stranded = [each._replace(certain=each.certain and complete) for each in single]
+    homeless = {pod: each.certain for each in stranded for pod in each.pods}
     drains = {name: each.drains.get(name, _USUAL) for each in node_changes for name in each.emptied}
-    undrained = {
-        pod: how for pod in evictable(drains) if (how := _find_bypass(pod, drains[pod.node]))
-    }
+    leaving = evictable(drains)
+    undrained = {pod: how for pod in leaving if (how := _find_bypass(pod, drains[pod.node]))}
     bypasses = undrained | expelled
     unasked = {pod for pod, how in bypasses.items() if how.certain}
     budgets = find_covered_pods(inventory, stranding.pod_index)
-    blocked = list(find_blockers(budgets, set(evictable(drains)) - unasked, homeless))
-    blocked += (each for pod in evictable(drains) for each in _find_pins(pod, drains, inventory))
+    blocked = list(find_blockers(budgets, set(leaving) - unasked, homeless))
+    blocked += (each for pod in leaving for each in _find_pins(pod, drains, inventory))
     passed = list(find_bypassed(budgets, bypasses))
     endangered = stranding.gone | stranding.at_risk
     doomed = {claim: homes for claim, homes in inventory.list_local_claims() if homes <= endangered}
@@ -58,9 +48,7 @@ def forecast(
     results = {}
     for change in node_changes:
         drained = [node.name for node in change.drained]
-        likely = [
-            node.name for node in sort_fullest_first(change.at_risk, on_node)[: change.removes]
-        ]
+        likely = [node.name for node in rank_by_pods(change.at_risk, on_node)[: change.removes]]
         tainted = {pod for pod in evictable(n.name for n in change.changed) if pod in expelled}
         ours = tainted | set(evictable(change.emptied))
         moved = tainted | set(evictable(drained))
@@ -69,9 +57,10 @@ def forecast(
         evicted = moved | set(evictable(likely))
         going = set() if change.returns else set(change.emptied)
         volumes, volumes_lost = _find_lost_volumes(doomed, going, stranding.gone, on_node)
+        other_data = _merge_harms(_find_other_losses(ours, sure), ours, sure)
         short = (v.reason for v in joint if complete and not moved.isdisjoint(v.pods))
         caveat = next((drain.may_force for drain in change.drains.values() if drain.may_force), "")
-        obstacles = _merge_verdicts(blocked, ours, sure - bypasses.keys())
+        obstacles = _merge_harms(blocked, ours, sure - bypasses.keys())
         if caveat:
             obstacles = tuple(replace(f, reason=f"{f.reason}, but {caveat}") for f in obstacles)
         results[change.pool] = Workloads(
@@ -80,12 +69,10 @@ def forecast(
             undrained=len(evicted & unasked),
             exact=not change.removes and not change.returns,
             shortfall=next(short, None),
-            stranded=_merge_verdicts(stranded, ours, moved),
+            stranded=_merge_harms(stranded, ours, moved),
             blocked=obstacles,
-            bypassed=_merge_verdicts(passed, ours, sure),
-            data_lost=_sort_findings(
-                [*volumes, *_merge_verdicts(_find_other_losses(ours, sure), ours, sure)]
-            ),
+            bypassed=_merge_harms(passed, ours, sure),
+            data_lost=_sort_findings([*volumes, *other_data]),
             volumes_lost=volumes_lost,
         )
     return results
@@ -112,14 +99,12 @@ def _find_bypass(pod: Pod, drain: Drain) -> Bypass | None:
     return None if drain.happens else Bypass("the nodes go without a drain", True, pod.node)
 
 
-def _find_pins(
-    pod: Pod, drains: Mapping[str, Drain], inventory: Inventory
-) -> Iterator[tuple[Owner, Verdict]]:
+def _find_pins(pod: Pod, drains: Mapping[str, Drain], inventory: Inventory) -> Iterator[Harm]:
     held_by, why = drains[pod.node].held_by, "has the annotation do-not-disrupt"
     if "Node" in held_by and inventory.nodes[pod.node].pinned:
-        yield pod.owner, Verdict([pod], f"runs on {pod.node}, which {why}", True)
+        yield Harm([pod], f"runs on {pod.node}, which {why}", True)
     elif "Pod" in held_by and pod.pinned:
-        yield pod.owner, Verdict([pod], why, True)
+        yield Harm([pod], why, True)
 
 
 def _find_lost_volumes(
@@ -159,27 +144,25 @@ def _find_lost_volumes(
     return found, lost
 
 
-def _find_other_losses(
-    pods: Collection[Pod], sure: Collection[Pod]
-) -> Iterator[tuple[Owner, Verdict]]:
+def _find_other_losses(pods: Collection[Pod], sure: Collection[Pod]) -> Iterator[Harm]:
     for pod in sorted(pods, key=lambda pod: pod.scratch):
         if pod.owner.kind == "Pod":
             fate = "is deleted for good" if pod in sure else "may be deleted for good"
-            yield pod.owner, Verdict([pod], f"has no controller, so it {fate}", pod in sure)
+            yield Harm([pod], f"has no controller, so it {fate}", pod in sure)
         elif pod.scratch:
             # Whether such a volume holds anything of worth is known only to its owner.
-            yield pod.owner, Verdict([pod], f"may lose data in {pod.scratch}", False)
+            yield Harm([pod], f"may lose data in {pod.scratch}", False)
 
 
-def _merge_verdicts(
-    verdicts: Iterable[tuple[Owner, Verdict]], ours: Collection[Pod], sure: Collection[Pod]
+def _merge_harms(
+    harms: Iterable[Harm], ours: Collection[Pod], sure: Collection[Pod]
 ) -> tuple[Finding, ...]:
-    """Merges a pool's share of the verdicts: for each workload, the certain ones and the rest."""
+    """Merges a pool's share of the harms: for each workload, the certain ones and the rest."""
     merged: dict[tuple[Owner, bool], dict[str, set[Pod]]] = defaultdict(lambda: defaultdict(set))
-    for owner, verdict in verdicts:
-        if pods := [pod for pod in verdict.pods if pod in ours]:
-            certain = verdict.certain and any(pod in sure for pod in pods)
-            merged[owner, certain][verdict.reason].update(pods)
+    for harm in harms:
+        if pods := [pod for pod in harm.pods if pod in ours]:
+            certain = harm.certain and any(pod in sure for pod in pods)
+            merged[harm.budget or pods[0].owner, certain][harm.reason].update(pods)
     return _sort_findings(
         Finding(
             **owner._asdict(),

@@ -23,7 +23,7 @@ from nodeplan.workloads.neighbours import Resident
 from nodeplan.workloads.node_index import NodeIndex, list_members
 from nodeplan.workloads.placing import Occupancy, Trial
 from nodeplan.workloads.pod_index import Group, PodIndex, group_pods
-from nodeplan.workloads.pods import Pod
+from nodeplan.workloads.pods import Owner, Pod
 from nodeplan.workloads.selectors import NODE_NAME
 
 _MOST_TRIALS = 48
@@ -59,10 +59,14 @@ class NodeChange(Struct, frozen=True, kw_only=True):
         return [node.name for node in (*self.drained, *self.at_risk)]
 
 
-class Verdict(NamedTuple):
+class Harm(NamedTuple):
+    """What befalls some pods, or stands in the way of their eviction."""
+
     pods: Sequence[Pod]
     reason: str
     certain: bool
+    budget: Owner | None = None
+    """The budget that it is about, if it is not about the pods' workload."""
 
 
 def is_evictable(pod: Pod) -> bool:
@@ -116,12 +120,12 @@ class Stranding:
         ]
         self._groups = group_pods(self._evicted, inventory, self.pod_index)
 
-    def judge(self) -> tuple[list[Verdict], list[Verdict]]:
+    def judge(self) -> tuple[list[Harm], list[Harm]]:
         """Judges single workloads, and then sets of pods of which some are certain to strand."""
         groups = self._groups
         left_over = self._find_left_over(groups)
-        single: list[Verdict] = []
-        joint: list[Verdict] = []
+        single: list[Harm] = []
+        joint: list[Harm] = []
         if left_over:
             sure = {
                 replace(group, pods=pods): group
@@ -131,12 +135,12 @@ class Stranding:
             occupancy = self._occupy_at_best(left_over)
             suspects = [group for group in sure if sure[group] in left_over]
             for group, count, reason in prove_stranded(occupancy, suspects):
-                single.append(Verdict(group.pods[:count], reason, True))
+                single.append(Harm(group.pods[:count], reason, True))
                 del left_over[sure.pop(group)]
             for some, reason in find_shortfalls(occupancy, list(sure)):
-                joint.append(Verdict([pod for group in some for pod in group.pods], reason, True))
-        single += (Verdict(g.pods, g.unmodelled, False) for g in groups if g.unmodelled)
-        single += (verdict for group, verdict in left_over.items() if not group.unmodelled)
+                joint.append(Harm([pod for group in some for pod in group.pods], reason, True))
+        single += (Harm(g.pods, g.unmodelled, False) for g in groups if g.unmodelled)
+        single += (harm for group, harm in left_over.items() if not group.unmodelled)
         return single, joint
 
     def _list_moving(self, group: Group, emptied: Collection[str]) -> list[Pod]:
@@ -193,9 +197,9 @@ class Stranding:
         residents = self._list_residents(node_index, at_best=False)
         return Occupancy(node_index, self.pod_index, residents)
 
-    def _find_left_over(self, groups: Sequence[Group]) -> dict[Group, Verdict]:
+    def _find_left_over(self, groups: Sequence[Group]) -> dict[Group, Harm]:
         """Finds, for each group, the worst that any trial does to it."""
-        worst: dict[Group, Verdict] = {}
+        worst: dict[Group, Harm] = {}
         if not groups:
             return worst
         occupancies = [self._occupy_as_expected(0)]
@@ -216,23 +220,21 @@ class Stranding:
             trial = Trial(occupancy, list(moving), present, scaled_up=number % 2 == 1)
             for group, count in _run_trial(trial, moving, number, 8 if trials > 2 else 2).items():
                 if group not in worst or count > len(worst[group].pods):
-                    worst[group] = Verdict(
-                        moving[group][:count], trial.explain_refusal(group), False
-                    )
+                    worst[group] = Harm(moving[group][:count], trial.explain_refusal(group), False)
         # No trial need have taken the one node that suits a pod.
         for group in groups:
             suitable = node_index.find_suitable(group)
             alone = [pod for pod in group.pods if not suitable & ~bits.get(pod.node, 0)]
             if alone and group not in worst and alone[0].node in self.at_risk:
                 others = node_index.everything & ~bits[alone[0].node]
-                worst[group] = Verdict(alone, node_index.explain_refusal(group, others), False)
+                worst[group] = Harm(alone, node_index.explain_refusal(group, others), False)
         return worst
 
     def _choose_taken(self, number: int) -> set[str]:
         """Picks the nodes that shrinks take in one trial: the fullest, then the next, and so on."""
         taken: set[str] = set()
         for node_change in self._changes:
-            ranked = sort_fullest_first(node_change.at_risk, self._on_node)
+            ranked = rank_by_pods(node_change.at_risk, self._on_node)
             start = number * node_change.removes
             taken.update(ranked[(start + n) % len(ranked)].name for n in range(node_change.removes))
         return taken
@@ -248,7 +250,8 @@ def _find_tested_labels(groups: Iterable[Group]) -> set[str]:
     return keys
 
 
-def sort_fullest_first(nodes: Sequence[Node], on_node: Mapping[str, Sequence[Pod]]) -> list[Node]:
+def rank_by_pods(nodes: Sequence[Node], on_node: Mapping[str, Sequence[Pod]]) -> list[Node]:
+    """Puts the nodes with the most evictable pods first."""
     return sorted(nodes, key=lambda node: -sum(map(is_evictable, on_node.get(node.name, ()))))
 
 
