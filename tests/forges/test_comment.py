@@ -100,7 +100,7 @@ def test_a_file_without_a_plan_is_shown_as_a_failed_plan(github, content, cause)
     if content is not None:
         Path("qa.json").write_text(content)
     github.comment("qa.json", REVIEW)
-    assert "| `qa` | **plan failed with 1 error** |" in github.body
+    assert "| `qa` |  | **plan failed with 1 error** |" in github.body
     assert cause in github.body
     assert "DESTROYS 2 hosts" in github.body
 
