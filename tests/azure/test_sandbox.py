@@ -28,7 +28,7 @@ class Stack:
 
     def plan(self, **args):
         built = pool(namespace=self.namespace, **args).build(self.cluster.served)
-        snapshot = self.cluster.snapshot(built.unit.objects, [], AlsoCreated())
+        snapshot = self.cluster.take_snapshot(built.unit.objects, [], AlsoCreated())
         return plan_cluster([built], inputs(self.recorded, snapshot.objects, self.namespace))
 
     def look(self, unit):

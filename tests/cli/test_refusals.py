@@ -139,7 +139,7 @@ def test_objects_are_not_kept_through_a_provider_that_has_left_the_program():
     job.write_set.key, job.write_set.writes[0].recorded = "Pool/fleet/a", None
     job.cluster_plan.target.provider = "management"
     with pytest.raises(NodeplanError, match=r"(?s)provider-gone.*needs the provider management"):
-        Registrar({}, None, None, None).provider(job)
+        Registrar({}, None, None, None).find_provider(job)
 
 
 @pytest.mark.parametrize(
@@ -151,8 +151,8 @@ def test_objects_are_not_kept_through_a_provider_that_has_left_the_program():
 )
 def test_servers_are_not_listed_for_a_wrong_name_or_by_a_guess(monkeypatch, servers, name, said):
     objects = Objects(servers or (), listed=[("metal.sidero.dev", "Server")] if servers else ())
-    cluster = mock.Mock(served={}, everything=lambda *arguments: [])
-    cluster.snapshot.return_value = Snapshot(uid="test", description="test", objects=objects)
+    cluster = mock.Mock(served={}, list_everything=lambda *arguments: [])
+    cluster.take_snapshot.return_value = Snapshot(uid="test", description="test", objects=objects)
     monkeypatch.setattr(selection, "Cluster", lambda connection: cluster)
     declared = [declaration(match_labels={"role": "storage"})]
     with pytest.raises(NodeplanError, match=f"(?s){said}"):

@@ -108,9 +108,9 @@ def test_a_list_that_is_refused_is_never_taken_for_an_empty_one(server):
     cluster, name = Cluster(server.connection), ("machine.sapcloud.io", "MachineClass")
     cluster.resources = {name: Resource(*name, "machineclasses", True, ("v1alpha1",))}
     with pytest.raises(NodeplanError, match="cluster-list-failed"):
-        cluster.everything(["fleet"])
+        cluster.list_everything(["fleet"])
     with pytest.raises(NodeplanError, match="cluster-forbidden"):
-        cluster.everything(["fleet"])
+        cluster.list_everything(["fleet"])
     with pytest.raises(NodeplanError, match="workloads-unreadable"):
         WorkloadClusters(server.connection.kubeconfig).read("it")
 

@@ -262,4 +262,4 @@ def test_no_proxy_is_read_as_go_reads_it(monkeypatch, no_proxy, direct, proxied)
     monkeypatch.setenv("HTTPS_PROXY", "proxy.test:3128")
     monkeypatch.setenv("NO_PROXY", no_proxy)
     hosts = [*direct, *proxied]
-    assert [h for h in hosts if transport.proxy_for(httpx2.URL(f"https://{h}"))] == proxied
+    assert [h for h in hosts if transport.find_proxy(httpx2.URL(f"https://{h}"))] == proxied

@@ -32,7 +32,7 @@ def test_running_objects_give_the_code_that_their_manifests_give(sandbox, namesp
     cluster = Cluster(Connection(kubeconfig=str(sandbox.kubeconfig)))
 
     def settled():
-        live = cluster.everything([namespace])
+        live = cluster.list_everything([namespace])
         units = [unit for unit in registry.assemble(live)[0] if unit.key.namespace]
         reconciled = all("status" in u.primary.body or "Class" in u.key.kind for u in units)
         has_nodes = any(manifest.get("spec.providerIDList") for manifest in live)

@@ -54,8 +54,8 @@ def test_stack_finish_and_outputs_registered_mark_the_end_of_the_top_level():
     seen = []
 
     def program():
-        sdk.on_program_end(lambda raised: seen.append((raised, sdk.program_has_ended())), str)
-        seen.append(sdk.program_has_ended())
+        sdk.call_at_program_end(lambda raised: seen.append((raised, sdk.has_program_ended())), str)
+        seen.append(sdk.has_program_ended())
 
     run(program)
     assert seen == [False, (False, True)]
@@ -69,7 +69,7 @@ def test_settings_outputs_awaits_an_output_that_nothing_uses_before_wait_for_shu
         seen.append("output")
 
     def program():
-        sdk.output(late())
+        sdk.make_output(late())
         settings.get_monitor().SignalAndWaitForShutdown = lambda _: seen.append("shutdown")
 
     run(program)
@@ -80,7 +80,7 @@ def test_resource_child_resources_and_protect_follow_the_options():
     def program():
         parent = component("parent", protect=True)
         child = component("child", parent=parent)
-        assert list(sdk.descendants(parent)) == [child]
+        assert list(sdk.list_descendants(parent)) == [child]
         assert sdk.is_protected(child) and not sdk.is_protected(component("other"))
 
     run(program)
@@ -89,7 +89,7 @@ def test_resource_child_resources_and_protect_follow_the_options():
 def test_output_data_finds_what_was_made_before_the_import():
     def program():
         made = component("early")
-        assert list(other_resources._find_made_earlier(sdk.root())) == [made]
+        assert list(other_resources._find_made_earlier(sdk.find_root())) == [made]
 
     run(program)
     run(program)
@@ -109,7 +109,7 @@ def test_config_and_get_config_env_show_all_config(monkeypatch):
     monkeypatch.setenv("PULUMI_CONFIG", '{"p:a": "1"}')
 
     def program():
-        assert sdk.is_mocked() and sdk.all_config() == {"p:a": "1", "p:b": "2"}
+        assert sdk.is_mocked() and sdk.read_all_config() == {"p:a": "1", "p:b": "2"}
 
     run(program, {"p:b": "2"})
 
@@ -140,7 +140,7 @@ def test_an_export_that_raises_ends_the_run(value):
 def test_a_pool_that_is_declared_inside_an_apply_ends_the_run():
     def program():
         Run.current()
-        late = sdk.output(asyncio.sleep(0.01))
+        late = sdk.make_output(asyncio.sleep(0.01))
         pulumi.export("late", late.apply(lambda _: pools(a=1)()))
 
     with pytest.raises(Exception, match="declared-late"):

@@ -82,8 +82,8 @@ def import_(
             connection = default_connection(config)
             owner = settings_of(entered.project.name, entered.name, config, Options())[0].owner
         cluster = Cluster(connection)
-        objects = cluster.everything(namespaces)
-        console.complain(cluster.unlisted())
+        objects = cluster.list_everything(namespaces)
+        console.complain(cluster.report_unlisted())
     write = partial(generate, objects, namespaces=namespaces, owner=owner)
     imported = write()
     if imported.secrets and (stack or Project.containing()):

@@ -199,7 +199,7 @@ class _Run:
             elif (said := record.get("diagnosticEvent")) and said["severity"] == "error":
                 self._errors.append((said.get("urn"), said["message"]))
         self._prompts.show()
-        for news in self.handoff.news():
+        for news in self.handoff.read_news():
             if isinstance(news, Waiting | Note | Replanned):
                 self._listener.hear(news)
             elif isinstance(news, Failed):

@@ -33,7 +33,7 @@ def gating(planned: PreparedPlan) -> Iterator[Callable[[Handoff], None] | None]:
     for cluster_plan in cluster_plans:
         check = GateCheck(planned.review, cluster_plan, {})
         due += ((check, write_set) for write_set in cluster_plan.draft.deletions)
-    verdicts = (check.verdict(write_set, deletes=True) for check, write_set in due)
+    verdicts = (check.judge(write_set, deletes=True) for check, write_set in due)
     if reasons := [why for verdict in verdicts for why in verdict.reasons]:
         raise NodeplanError(*(replace(each, severity="error") for each in reasons))
     hooked = {each["urn"] for each in planned.stored.resources if has_hook(each)}

@@ -29,8 +29,8 @@ class Survey(Struct, frozen=True):
 def survey(stored: StoredStack) -> Survey:
     planner, (settings, found) = StackPlanner(stored.state), stored.read_settings(Options())
     parts = [
-        (target.cluster, planner.inputs(target, (), AlsoCreated(), settings))
-        for target in planner.targets(evaluate_nothing(stored.config))
+        (target.cluster, planner.read_inputs(target, (), AlsoCreated(), settings))
+        for target in planner.find_targets(evaluate_nothing(stored.config))
         if target.cluster
     ]
     # These commands are about the cluster, so one that cannot be read is no small matter.

@@ -68,7 +68,7 @@ def evaluate_offline(stack: Stack, config: Config, progress: Progress) -> Evalua
     run = run_program(stack, config, progress)
     if not run.failure:
         if not run.evaluation.declarations and stack.name not in stack.project.stacks:
-            raise stack.project.unknown_stack(stack.name)  # It is a module that stacks share.
+            raise stack.project.refuse_stack(stack.name)  # It is a module that stacks share.
         return run.evaluation
     problems = explain_failure(run.failure, stack, config)
     if not run.needs_engine and not any(UNDECRYPTED in each.detail for each in problems):

@@ -83,6 +83,6 @@ def survey_of(context: str) -> Survey:
             namespaces=frozenset(each.key.name for each in new.objects.of("", "Namespace")),
             installs=bool(new.objects.of("apiextensions.k8s.io", "CustomResourceDefinition")),
         )
-        return cluster.snapshot(declared, applied, created, reads)
+        return cluster.take_snapshot(declared, applied, created, reads)
 
     return survey

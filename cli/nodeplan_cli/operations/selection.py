@@ -57,9 +57,9 @@ def _explain_in_cluster(evaluation: Evaluation, connection: Connection) -> list[
     ours = (each for each in evaluation.declarations if each.provider == connection.provider)
     built = [each.build(cluster.served) for each in ours if _is_selecting(each.kind)]
     declared = {item.unit.key: item.unit for item in built}
-    classes = cluster.everything((), [kind for kind in all_kinds() if _is_selecting(kind)])
+    classes = cluster.list_everything((), [kind for kind in all_kinds() if _is_selecting(kind)])
     existing = {unit.key: unit for unit in assemble(classes)[0]}
-    snapshot = cluster.snapshot(
+    snapshot = cluster.take_snapshot(
         [unit.primary for unit in declared.values()],
         [unit.primary for unit in existing.values()],
         AlsoCreated(),

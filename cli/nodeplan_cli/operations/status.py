@@ -44,7 +44,7 @@ def read_status(
     for cluster, inputs in surveyed.parts if everyones else ():
         rows, unread = _list_others(cluster, inputs, each_machine)
         others += rows
-        notes += [*unread, *cluster.unlisted()]
+        notes += [*unread, *cluster.report_unlisted()]
     guards = {guard.is_installed(cluster) for cluster, _ in surveyed.parts}
     return StackStatus(
         stack=stored.stack.name,
@@ -91,7 +91,7 @@ def _list_others(
     if not (pools := list_pools(inputs.live)):
         return [], []
     # The stack's own survey read only what its own kinds need, in its own namespaces.
-    snapshot = cluster.snapshot((), [m for unit in pools for m in unit.objects], AlsoCreated())
+    snapshot = cluster.take_snapshot((), [m for unit in pools for m in unit.objects], AlsoCreated())
     live, theirs = snapshot.objects, replace(inputs, snapshot=snapshot)
     rows = []
     for unit in list_pools(live):

@@ -47,7 +47,7 @@ class Stack(Struct, frozen=True):
     def __post_init__(self) -> None:
         parsed = StackName.parse(self.reference)
         if parsed is None:
-            raise self.project.unknown_stack(self.reference)
+            raise self.project.refuse_stack(self.reference)
         if parsed.project not in (None, self.project.name):
             detail = f"{self.project.file} is the project {self.project.name}."
             ours = f"{parsed.organization}/{self.project.name}/{parsed.name}"
@@ -66,7 +66,7 @@ class Stack(Struct, frozen=True):
     def require_defined(self) -> None:
         """Refuses a stack of which the project has neither a config file nor a program."""
         if not self.project.defines(self.name):
-            raise self.project.unknown_stack(self.name)
+            raise self.project.refuse_stack(self.name)
 
     def is_called(self, reference: str) -> bool:
         other, ours = Stack(self.project, reference), self.organization or NO_ORGANIZATION

@@ -10,7 +10,7 @@ import httpx2
 _TITLE = re.compile(r"<title[^>]*>([^<]{1,200})<", re.IGNORECASE)
 
 
-def body_of(response: httpx2.Response) -> dict[str, Any] | None:
+def read_body(response: httpx2.Response) -> dict[str, Any] | None:
     """Reads the Kubernetes object in a response, which for a failure is a Status; else None."""
     try:
         body = response.json()

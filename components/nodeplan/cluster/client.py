@@ -13,8 +13,13 @@ import httpx2
 from socksio import SOCKSError
 
 from nodeplan.cluster import answers, transport
-from nodeplan.cluster.credentials import UNAUTHORIZED, Credential, impersonation, login
-from nodeplan.cluster.kubeconfig import BAD_KUBECONFIG, Connection, access, service_account
+from nodeplan.cluster.credentials import (
+    UNAUTHORIZED,
+    Credential,
+    find_login,
+    make_impersonation_headers,
+)
+from nodeplan.cluster.kubeconfig import BAD_KUBECONFIG, Connection, access, read_service_account
 from nodeplan.cluster.retrying import retry
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import Manifest
@@ -80,16 +85,19 @@ class Resource(Struct, frozen=True):
 
 class Client:
     def __init__(self, connection: Connection) -> None:
-        self._found = found = access(connection) or service_account()
+        self._found = found = access(connection) or read_service_account()
         self.description = found.description
         with self._blaming_the_kubeconfig():
-            self._proxy = transport.proxy_for(found.server, found.cluster.get("proxy-url"))
-            self._headers = [("Accept", b"application/json"), *impersonation(found.user)]
+            self._proxy = transport.find_proxy(found.server, found.cluster.get("proxy-url"))
+            self._headers = [
+                ("Accept", b"application/json"),
+                *make_impersonation_headers(found.user),
+            ]
         if found.cluster.get("disable-compression"):
             self._headers.append(("Accept-Encoding", b"identity"))
         name = found.cluster.get("tls-server-name")
         self._extensions = {"sni_hostname": name} if name else {}
-        self._login, self._lock = login(found), threading.Lock()
+        self._login, self._lock = find_login(found), threading.Lock()
         self._sessions: dict[bytes, httpx2.Client] = {}
         self._answered = False
 
@@ -112,7 +120,7 @@ class Client:
             response = self._send_with_login(method, path, options)
         except (httpx2.RequestError, SOCKSError) as problem:
             return _Fault(answers.describe_break(problem))
-        status, body = response.status_code, answers.body_of(response)
+        status, body = response.status_code, answers.read_body(response)
         self._answered |= body is not None and status != 404
         if body and response.is_success:
             return body
@@ -161,12 +169,12 @@ class Client:
         with self._lock, self._blaming_the_kubeconfig():
             if certificate not in self._sessions:
                 cluster = self._found.cluster
-                context = transport.tls(
-                    transport.material(cluster, "certificate-authority"),
+                context = transport.make_tls_context(
+                    transport.read_material(cluster, "certificate-authority"),
                     certificate,
                     insecure=bool(cluster.get("insecure-skip-tls-verify")),
                 )
-                self._sessions[certificate] = transport.session(
+                self._sessions[certificate] = transport.open_session(
                     context, self._proxy, base_url=self._found.server, headers=self._headers
                 )
             return self._sessions[certificate]

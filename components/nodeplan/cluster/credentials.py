@@ -18,7 +18,7 @@ from urllib.parse import quote
 from nodeplan.cluster import oidc
 from nodeplan.cluster.engine import find_engine
 from nodeplan.cluster.kubeconfig import Access
-from nodeplan.cluster.transport import material
+from nodeplan.cluster.transport import read_material
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import compact, peek
 from nodeplan.model.values import Confidential
@@ -59,11 +59,11 @@ class Login:
 _LOGINS: dict[str, Login] = {}
 
 
-def login(found: Access) -> Login:
+def find_login(found: Access) -> Login:
     return _LOGINS.setdefault(repr((found.cluster, found.user)), Login(found))
 
 
-def impersonation(user: Mapping[str, Any]) -> list[tuple[str, bytes]]:
+def make_impersonation_headers(user: Mapping[str, Any]) -> list[tuple[str, bytes]]:
     named = [("User", user.get("as")), ("Uid", user.get("as-uid"))]
     named += (("Group", group) for group in user.get("as-groups") or ())
     for key, values in (user.get("as-user-extra") or {}).items():
@@ -78,8 +78,8 @@ def _fetch(found: Access) -> Credential:
     user = found.user
     if found.server.scheme != "https":
         return Credential()  # kubectl sends no credentials in the clear.
-    chain = material(user, "client-certificate")
-    certificate = chain and b"\n".join((chain, material(user, "client-key")))
+    chain = read_material(user, "client-certificate")
+    certificate = chain and b"\n".join((chain, read_material(user, "client-key")))
     has_token = user.get("token") or user.get("tokenFile")
     if (has_token and user.get("username")) or (user.get("exec") and user.get("auth-provider")):
         raise ValueError("its user has two ways to log in that exclude each other")
@@ -95,7 +95,7 @@ def _fetch(found: Access) -> Credential:
         if (name := provider.get("name")) != "oidc":
             raise ValueError(f"kubectl has no auth-provider {name}; use a credential plugin")
         try:
-            token, expires = oidc.id_token(found)
+            token, expires = oidc.fetch_id_token(found)
         except oidc.NotRenewed as failure:
             raise _refuse(found, f"Its OIDC token could not be renewed: {failure}.") from None
         return Credential(f"Bearer {token}", certificate, expires)
@@ -138,7 +138,7 @@ def _run_plugin(found: Access, plugin: Mapping[str, Any]) -> Credential:
 
 def _describe_cluster(cluster: Mapping[str, Any]) -> dict[str, Any]:
     extensions = {each["name"]: each.get("extension") for each in cluster.get("extensions") or ()}
-    authorities = base64.b64encode(material(cluster, "certificate-authority")).decode()
+    authorities = base64.b64encode(read_material(cluster, "certificate-authority")).decode()
     told = {name: cluster.get(name) or None for name in _TOLD}
     told |= {"server": cluster["server"], "certificate-authority-data": authorities or None}
     return compact(told) | {"config": extensions.get("client.authentication.k8s.io/exec")}

@@ -91,7 +91,7 @@ class Access(Confidential, frozen=True):
         return f"context {self.context} ({self.cluster['server']})"
 
 
-def service_account() -> Access:
+def read_service_account() -> Access:
     host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}", "443") for part in ("HOST", "PORT"))
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     cluster = {"server": server, "certificate-authority": str(_ACCOUNT / "ca.crt")}

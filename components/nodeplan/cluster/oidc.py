@@ -26,7 +26,7 @@ class NotRenewed(Exception):
     """The token has expired, and this is why there is no new one."""
 
 
-def id_token(found: Access) -> tuple[str, float]:
+def fetch_id_token(found: Access) -> tuple[str, float]:
     """Gives the token, renewed if need be, and when to ask again."""
     config: dict[str, Any] = found.user["auth-provider"].get("config") or {}
     if _read_expiry(config) <= time.time() and found.user_file:
@@ -60,10 +60,12 @@ def _renew(config: Mapping[str, Any]) -> dict[str, str]:
     for name in ("refresh-token", "idp-issuer-url", "client-id"):
         if not config.get(name):
             raise NotRenewed(f"the kubeconfig has no {name}")
-    context = transport.tls(transport.material(config, "idp-certificate-authority"))
+    context = transport.make_tls_context(
+        transport.read_material(config, "idp-certificate-authority")
+    )
 
     def ask(method: str, url: str, **options: Any) -> httpx2.Response:
-        with transport.session(context, transport.proxy_for(httpx2.URL(url))) as http:
+        with transport.open_session(context, transport.find_proxy(httpx2.URL(url))) as http:
             return http.request(method, url, follow_redirects=method == "GET", **options)
 
     issuer = config["idp-issuer-url"].removesuffix("/")

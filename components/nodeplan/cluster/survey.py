@@ -89,7 +89,7 @@ class Cluster:
     def served(self) -> Served:
         return {name: resource.versions for name, resource in self.resources.items()}
 
-    def snapshot(
+    def take_snapshot(
         self,
         declared: Sequence[Manifest],
         recorded: Sequence[Manifest],
@@ -148,12 +148,12 @@ class Cluster:
             raise NodeplanError(*(FORBIDDEN(str(refusal), _GRANT) for refusal in denials))
         return with_views(objects, kinds)
 
-    def everything(
+    def list_everything(
         self, namespaces: Collection[str], kinds: Collection[Kind] | None = None
     ) -> Objects:
         """Lists the objects of these kinds or of all ours, in these namespaces or in all.
 
-        It fails only if none of the kinds may be listed; `unlisted` names those that are missing.
+        It fails only if none of the kinds may be listed; `report_unlisted` names the missing.
         """
         kinds = all_kinds() if kinds is None else kinds
         apis = [api for kind, api in all_apis().values() if kind in kinds]
@@ -167,7 +167,7 @@ class Cluster:
         named += _list_further_reads((kind for kind in kinds if kind.is_view), objects)
         return with_views(self._read_more(objects, refused, named, where), kinds)
 
-    def unlisted(self) -> list[Diagnostic]:
+    def report_unlisted(self) -> list[Diagnostic]:
         """Names the kinds of ours that the identity was not allowed to list in full."""
         names = sorted(f"{kind}.{group}" for group, kind in self._refused if api_of(group, kind))
         detail = f"The identity may not list {', '.join(names)}, so those may be missing here."

@@ -21,7 +21,7 @@ _PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-def material(settings: Mapping[str, Any], name: str) -> bytes:
+def read_material(settings: Mapping[str, Any], name: str) -> bytes:
     """Reads what a kubeconfig gives either inline, as `NAME-data`, or in the file `NAME`."""
     if settings.get(name) and settings.get(f"{name}-data"):
         raise ValueError(f"{name} and {name}-data are both set")
@@ -30,7 +30,9 @@ def material(settings: Mapping[str, Any], name: str) -> bytes:
     return base64.b64decode(settings.get(f"{name}-data") or "")
 
 
-def tls(authorities: bytes, certificate: bytes = b"", *, insecure: bool = False) -> ssl.SSLContext:
+def make_tls_context(
+    authorities: bytes, certificate: bytes = b"", *, insecure: bool = False
+) -> ssl.SSLContext:
     """Makes the TLS settings for a server. `certificate` is a client's chain, then its key."""
     if authorities and insecure:
         raise ValueError("insecure-skip-tls-verify is set beside a certificate authority")
@@ -49,7 +51,7 @@ def tls(authorities: bytes, certificate: bytes = b"", *, insecure: bool = False)
     return context
 
 
-def proxy_for(server: httpx2.URL, configured: str | None = None) -> httpx2.URL | None:
+def find_proxy(server: httpx2.URL, configured: str | None = None) -> httpx2.URL | None:
     named = configured or _read_variable(f"{server.scheme}_proxy")
     if not named or (not configured and _is_direct(server)):
         return None
@@ -59,7 +61,9 @@ def proxy_for(server: httpx2.URL, configured: str | None = None) -> httpx2.URL |
     return proxy
 
 
-def session(context: ssl.SSLContext, proxy: httpx2.URL | None, **options: Any) -> httpx2.Client:
+def open_session(
+    context: ssl.SSLContext, proxy: httpx2.URL | None, **options: Any
+) -> httpx2.Client:
     proxy_tls = context if proxy and proxy.scheme == "https" else None
     return httpx2.Client(
         verify=context,

@@ -19,7 +19,7 @@ from nodeplan.model.values import replace
 from nodeplan.runtime import options, other_resources, sdk
 from nodeplan.runtime.run import Run
 from nodeplan.runtime.tracking import Arguments, TrackedComponent
-from nodeplan.stack.state import logical_name
+from nodeplan.stack.state import name_resource
 
 # On import, since a provider is constructed before the first component that uses it.
 other_resources.leave_kubeconfig_lists_to_the_plugin()
@@ -59,7 +59,7 @@ class Component(pulumi.ComponentResource):
             declaration.sources[0].locate, options.check_options(opts, self._key)
         )
         token = f"nodeplan:{self.kind.family}:{self._key.kind}"
-        name = logical_name(self._key, provider_name)
+        name = name_resource(self._key, provider_name)
         run.names[token, name] += 1
         # A second one gets another URN, so that our error about it comes before Pulumi's.
         name += f"#{run.names[token, name]}" if run.names[token, name] > 1 else ""
@@ -124,7 +124,7 @@ class Component(pulumi.ComponentResource):
             outputs = (await self._tracked.result).outputs
             return outputs.get(name, UNKNOWN if pulumi.runtime.is_dry_run() else None)
 
-        return sdk.output(value(), {self})
+        return sdk.make_output(value(), {self})
 
     @property
     def name(self) -> pulumi.Output[str]:

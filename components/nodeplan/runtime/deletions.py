@@ -72,7 +72,7 @@ class DeletionHook:
 async def gate_deletion(job: Job, reads: FreshReads, left: Collection[Address] = ()) -> None:
     """Judges a deletion directly before it, as earlier ones may have taken an hour."""
     check = await reads.read_for(job)
-    verdict = await asyncio.to_thread(check.verdict, job.write_set, frozenset(left), deletes=True)
+    verdict = await asyncio.to_thread(check.judge, job.write_set, frozenset(left), deletes=True)
     if verdict.reasons:
         raise NodeplanError(*(replace(each, severity="error") for each in verdict.reasons))
     await asyncio.to_thread(check.release, job.write_set)

@@ -88,7 +88,7 @@ class Execution:
         self._has_begun, complete = True, len(settled) == len(owners)
         _conclude_jobless(stack_plan, {at: it for at, it in owners.items() if it in settled})
         for job in due:
-            self._registrar.provider(job)  # If one has gone, nothing starts.
+            self._registrar.find_provider(job)  # If one has gone, nothing starts.
         self._queue.extend(stack_plan.plan.pools, None if complete else {job.pool for job in due})
         for job in list_deletion_jobs(stack_plan) if complete else ():
             self._queue.note_deletion(job.pool)
@@ -116,7 +116,7 @@ class Execution:
             jobs = [job for job in every if job.cluster_plan is plan]
             # Pools first, since what they use can go only if they do.
             for holders in (True, False):
-                judge = partial(check.verdict, put_off=frozenset(self.left), deletes=True)
+                judge = partial(check.judge, put_off=frozenset(self.left), deletes=True)
                 for job in (job for job in jobs if job.kind.holds_machines == holders):
                     if why := obstacles[job] or next(iter(judge(job.write_set).reasons), None):
                         self.left.setdefault(job.pool, why)
@@ -187,7 +187,7 @@ class Execution:
         if not await self._has_its_turn(job, earlier):
             return None
         for each in foreign:
-            await asyncio.gather(*(r.urn.future() for r in (each, *sdk.descendants(each))))
+            await asyncio.gather(*(r.urn.future() for r in (each, *sdk.list_descendants(each))))
         if is_view(job.write_set.key):
             return await self._patch(job)
         # The preflight is a fresh plan too, for a write set that has waited for nothing since.
@@ -247,7 +247,7 @@ class Execution:
     async def _pass_gate(self, job: Job, check: GateCheck | None = None) -> WriteSet | None:
         """Gives the write set as a fresh plan has it, if that stays within the reviewed one."""
         check = check or await self._reads.read_for(job)
-        verdict = await asyncio.to_thread(check.verdict, job.write_set, frozenset(self.left))
+        verdict = await asyncio.to_thread(check.judge, job.write_set, frozenset(self.left))
         if verdict.pool:
             self._tell_replanned(verdict.pool)
         if verdict.reasons:

@@ -38,7 +38,7 @@ def check_options(opts: pulumi.ResourceOptions, key: Key) -> Iterator[Diagnostic
 
 
 def _list_given(opts: pulumi.ResourceOptions) -> dict[str, Any]:
-    given = ((name, value) for name, value in vars(opts).items() if not name.startswith("_"))
+    given = ((name, v) for name, v in vars(opts).items() if v is not None and name[0] != "_")
     return {name: copy.copy(v) if isinstance(v, list) else v for name, v in given if _is_set(v)}
 
 
@@ -58,7 +58,7 @@ class TransformationCheck:
     def follow(self, components: list[pulumi.ComponentResource]) -> None:
         """Puts the check behind the transformations that run in this process."""
         self._follows = True
-        for parent in (sdk.root(), *components):
+        for parent in (sdk.find_root(), *components):
             sdk.transform_last(parent, self._check_in_program)
 
     def expect(

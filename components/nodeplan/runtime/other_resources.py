@@ -68,7 +68,7 @@ class OtherResources:
 
     async def resolve_provider(self, name: str) -> None:
         provider = self.providers[name]
-        settings = await sdk.provider_settings(provider)
+        settings = await sdk.read_provider_settings(provider)
         if is_known([settings.get(key) for key in _SETTINGS]):
             instance = await provider.id.future()
             self._connections[name] = replace(Connection.of(name, settings), instance=instance)
@@ -102,7 +102,7 @@ class OtherResources:
                 continue
             seen.add(each)
             if each not in ours:
-                pending += sdk.descendants(each)
+                pending += sdk.list_descendants(each)
                 pending += await find_sources(self.everything.get(each)) if through_others else ()
         return {each for each in seen if each in ours}
 
@@ -116,10 +116,10 @@ class OtherResources:
         # A new resource has no ID in a preview. In an update it may have that of the old one, but
         # only an alias takes the old URN out of the state.
         previews = pulumi.runtime.is_dry_run()
-        still = state if previews else await sdk.own_state()
+        still = state if previews else await sdk.read_own_state()
 
         async def goes(other: OtherDeletion) -> bool:
-            if (registered := await sdk.id_in_this_run(other.urn)) is not None:
+            if (registered := await sdk.find_id_in_this_run(other.urn)) is not None:
                 return registered != other.key.label
             has_heir = (other.key.kind, other.key.label) in kept
             return not (has_heir and (previews or other.urn not in still.other_objects))
@@ -152,8 +152,8 @@ def watch_constructions() -> Constructed:
 def _find_made_earlier(root: pulumi.Resource) -> Iterator[pulumi.Resource]:
     """Finds the resources made before nodeplan was imported, which the SDK does not list."""
     found = (each for each in gc.get_objects() if issubclass(type(each), pulumi.Resource))
-    loop = sdk.loop_of(root)
-    return (each for each in found if each is not root and sdk.loop_of(each) is loop)
+    loop = sdk.find_loop(root)
+    return (each for each in found if each is not root and sdk.find_loop(each) is loop)
 
 
 async def find_sources(value: Any) -> set[pulumi.Resource]:

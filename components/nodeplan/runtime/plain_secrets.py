@@ -16,7 +16,7 @@ from nodeplan.declare.redaction import may_hold_secret
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import leaves, within
 from nodeplan.runtime import config_reads, sdk
-from nodeplan.stack.config_files import secret_texts
+from nodeplan.stack.config_files import list_secret_texts
 from nodeplan.stack.project import ProjectFiles
 
 SECRET_EXPOSED = error("secret-exposed", "Secret config would be shown")
@@ -28,9 +28,9 @@ class PlainSecrets:
     """The running program's secret config, as the texts that give it away."""
 
     def __init__(self) -> None:
-        config = sdk.all_config()
+        config = sdk.read_all_config()
         secret = {key: config[key] for key in filter(pulumi.runtime.is_config_secret, config)}
-        self._by_key = secret_texts(secret, ProjectFiles.containing(), pulumi.get_stack())
+        self._by_key = list_secret_texts(secret, ProjectFiles.containing(), pulumi.get_stack())
         every = frozenset().union(*self._by_key.values())
         self.texts = [text for text in every if len(text) >= _SHORTEST_MASKED]
         """What is masked in arguments. How it was read plays no part, since that is seen only

@@ -26,7 +26,7 @@ from nodeplan.runtime.deletions import DeletionHook, refuse_unplanned
 from nodeplan.runtime.jobs import FreshReads, Job
 from nodeplan.runtime.options import TransformationCheck
 from nodeplan.runtime.tracking import Result, TrackedComponent
-from nodeplan.stack.state import logical_name, provider_of
+from nodeplan.stack.state import name_provider, name_resource
 
 PROVIDER_GONE = error("provider-gone", "The provider of these objects left the program")
 
@@ -39,11 +39,11 @@ class Registrar(Struct, frozen=True, dict=True):
     check: TransformationCheck
     fresh_reads: FreshReads
 
-    def provider(self, job: Job) -> pulumi.ProviderResource | None:
+    def find_provider(self, job: Job) -> pulumi.ProviderResource | None:
         if job.component:
             return job.component.provider
         recorded, usual = job.write_set.writes[0].recorded, job.cluster_plan.target.provider
-        name = provider_of(recorded) if recorded and recorded.cluster else usual
+        name = name_provider(recorded) if recorded and recorded.cluster else usual
         name = name if name in self.providers or not name else usual
         if name and name not in self.providers:
             detail = f"It must be kept or released, which needs the provider {name}."
@@ -53,7 +53,7 @@ class Registrar(Struct, frozen=True, dict=True):
 
     async def register(self, job: Job, writes: Sequence[Write]) -> None:
         """Registers writes with the engine one after the other, as the job's next children."""
-        component, provider = job.component, self.provider(job)
+        component, provider = job.component, self.find_provider(job)
         instance = await provider.id.future() if provider else None
         signature = job.inputs.settings.options.signatures.get(str(job.pool))
         if component:
@@ -122,10 +122,10 @@ def _register(
     if primary is not None:
         # A name that depends on the primary makes Pulumi delete the companion before it
         # replaces the primary, which is the order that their controllers need.
-        inputs["metadata"]["name"] = sdk.output(sdk.ready_value(key.name), {primary})
+        inputs["metadata"]["name"] = sdk.make_output(sdk.make_awaitable(key.name), {primary})
     stored = write.recorded if write.frozen else None
     retained = write.disowned or (stored.retained if stored else _is_marked(write, marks.RETAIN))
-    name = logical_name(key, provider.pulumi_resource_name if provider else "")
+    name = name_resource(key, provider.pulumi_resource_name if provider else "")
     name += DISOWNED_SUFFIX if write.disowned else ""
     token, ignored = f"kubernetes:{manifest.api_version}:{key.kind}", map(path_text, write.ignored)
     aliases = [write.recorded.urn] if write.recorded else None
@@ -159,7 +159,7 @@ def _register(
 def _to_inputs(value: Any, secrets: Collection[Steps], at: Steps = ()) -> Any:
     """Turns a manifest into resource inputs, with its unknown and secret fields marked."""
     if value is UNKNOWN:
-        return sdk.output(sdk.ready_value(UNKNOWN))
+        return sdk.make_output(sdk.make_awaitable(UNKNOWN))
     if isinstance(value, dict) and value:
         return {name: _to_inputs(item, secrets, (*at, name)) for name, item in value.items()}
     if isinstance(value, list) and value:

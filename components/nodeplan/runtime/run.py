@@ -42,7 +42,7 @@ def begin_on_import() -> None:
     if pulumi.runtime.get_root_resource() is None:
         return
     watch_constructions()  # A resource that nothing refers to could be collected.
-    if not sdk.is_mocked() and not sdk.program_has_ended():
+    if not sdk.is_mocked() and not sdk.has_program_ended():
         Run.current()
 
 
@@ -69,29 +69,29 @@ class Run:
         if not sdk.is_mocked():
             self._seen = watch_constructions()
             sdk.fail_unless(lambda: self._finished)
-        if sdk.program_has_ended():
+        if sdk.has_program_ended():
             self._ended.set_result(False)
         else:
-            sdk.on_program_end(self._ended.set_result, self.secrets.mark)
+            sdk.call_at_program_end(self._ended.set_result, self.secrets.mark)
         pulumi.runtime.register_stack_transformation(self._notice)
         # As an Output, so that Pulumi waits for it and reports its failure.
-        sdk.output(self._drive())
+        sdk.make_output(self._drive())
 
     @classmethod
     def current(cls) -> Run:
         """Gives the program's run, begun if need be. Raises once it takes no more components."""
-        run, is_test = _RUNS.get(sdk.root()), sdk.is_mocked() and COLLECTOR.get() is None
-        if sdk.program_has_ended() and not is_test:
+        run, is_test = _RUNS.get(sdk.find_root()), sdk.is_mocked() and COLLECTOR.get() is None
+        if sdk.has_program_ended() and not is_test:
             detail = "A preview would not see it, and would plan to delete its machines."
             fix = "Create it at the top level, and pass the Output as an argument."
             raise pulumi.RunError(DECLARED_LATE(detail, fix))
         if run is None or run._began:
-            run = _RUNS[sdk.root()] = cls()
+            run = _RUNS[sdk.find_root()] = cls()
         return run
 
     @classmethod
     def has_begun(cls) -> bool:
-        return sdk.root() in _RUNS
+        return sdk.find_root() in _RUNS
 
     @property
     def collects(self) -> bool:
@@ -108,8 +108,8 @@ class Run:
 
     def _has_transformations(self) -> bool:
         """Whether the program may change our objects on their way to the engine."""
-        parents = (sdk.root(), *(component.resource for component in self.components))
-        found = (each for parent in parents for each in sdk.transformations_of(parent))
+        parents = (sdk.find_root(), *(component.resource for component in self.components))
+        found = (each for parent in parents for each in sdk.list_transformations(parent))
         modules = (getattr(each, "__module__", None) or "" for each in found)
         return sdk.has_transforms() or not all(name.startswith("nodeplan.") for name in modules)
 
@@ -148,7 +148,7 @@ class Run:
 
             has_state = await sdk.has_run_before()
             has_state = request.has_state if request else has_state
-            state = await sdk.own_state() if has_state else State()
+            state = await sdk.read_own_state() if has_state else State()
             update = Update(program, state, self._handoff, self._check)
             if self._has_transformations():
                 self._check.follow([component.resource for component in self.components])

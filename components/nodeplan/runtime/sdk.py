@@ -27,7 +27,7 @@ from nodeplan.cluster.retrying import retry
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import UNKNOWN
 from nodeplan.stack.configuration import NO_ORGANIZATION
-from nodeplan.stack.state import ENGINE_UNKNOWN, HELM_RELEASE, State, plain
+from nodeplan.stack.state import ENGINE_UNKNOWN, HELM_RELEASE, State, reveal
 
 T = TypeVar("T")
 
@@ -111,7 +111,7 @@ def fail_unless(is_done: Callable[[], bool]) -> None:
     atexit.register(exit_if_not_done)
 
 
-def root() -> pulumi.Resource:
+def find_root() -> pulumi.Resource:
     found = pulumi.runtime.get_root_resource()
     if found is None:
         raise pulumi.RunError(
@@ -131,13 +131,13 @@ def has_hooks() -> bool:
     return bool(_ask_engine("SupportsFeature", question).hasSupport)
 
 
-def transformations_of(parent: pulumi.Resource) -> list[pulumi.ResourceTransformation]:
+def list_transformations(parent: pulumi.Resource) -> list[pulumi.ResourceTransformation]:
     """Lists the transformations that a new child would pass through in this process."""
     return parent._transformations or []
 
 
 def transform_last(parent: pulumi.Resource, last: pulumi.ResourceTransformation) -> None:
-    parent._transformations = [*transformations_of(parent), last]
+    parent._transformations = [*list_transformations(parent), last]
 
 
 def _find_transforming_servers() -> list[_callbacks._CallbackServicer]:
@@ -156,17 +156,17 @@ def transform_last_in_engine(last: pulumi.ResourceTransform) -> None:
     _find_transforming_servers()[0].register_stack_transform(last)
 
 
-def program_has_ended() -> bool:
-    return bool(root()._outputs_registered)  # type: ignore[attr-defined]
+def has_program_ended() -> bool:
+    return bool(find_root()._outputs_registered)  # type: ignore[attr-defined]
 
 
-def on_program_end(callback: Callable[[bool], None], export: Callable[[Any], Any]) -> None:
+def call_at_program_end(callback: Callable[[bool], None], export: Callable[[Any], Any]) -> None:
     """Calls back, with whether the program raised, once its top level has run.
 
     The event loop alone cannot tell, as a blocking invoke spins it halfway through the program.
     Each of the stack's outputs first passes through `export`.
     """
-    program: Any = root()
+    program: Any = find_root()
     finish = program._finish
 
     def finish_and_tell() -> None:
@@ -186,7 +186,7 @@ def on_program_end(callback: Callable[[bool], None], export: Callable[[Any], Any
     program._finish = finish_and_tell
 
 
-def all_config() -> dict[str, str]:
+def read_all_config() -> dict[str, str]:
     """Reads every key of the stack's config, with its value."""
     return {**pulumi.runtime.get_config_env(), **config.CONFIG.get()}
 
@@ -202,12 +202,12 @@ def drop_overheads() -> None:
     atexit.register(gc.freeze)
 
 
-def descendants(parent: pulumi.Resource) -> Iterator[pulumi.Resource]:
+def list_descendants(parent: pulumi.Resource) -> Iterator[pulumi.Resource]:
     """Lists a resource's children, and theirs."""
     for child in parent._childResources:
         if not isinstance(child, _StandIn):
             yield child
-            yield from descendants(child)
+            yield from list_descendants(child)
 
 
 async def is_being_created(source: pulumi.Resource) -> bool:
@@ -215,7 +215,7 @@ async def is_being_created(source: pulumi.Resource) -> bool:
     return isinstance(source, pulumi.CustomResource) and not await source.id.is_known()
 
 
-def loop_of(made: pulumi.Resource) -> asyncio.AbstractEventLoop | None:
+def find_loop(made: pulumi.Resource) -> asyncio.AbstractEventLoop | None:
     """Finds the event loop that a resource was constructed in. Each program has its own."""
     urn = vars(made).get("urn")
     return urn._data.get_loop() if urn is not None and not isinstance(made, _NAMED_ONLY) else None
@@ -275,7 +275,7 @@ async def has_run_before() -> bool:
     return (await _fetch_resource(urn))["id"].string_value not in ("", ENGINE_UNKNOWN)
 
 
-async def id_in_this_run(urn: str) -> str | None:
+async def find_id_in_this_run(urn: str) -> str | None:
     """Finds the ID of a resource that this run has registered, by whatever means; else None."""
     with suppress(grpc.RpcError):
         found = await _fetch_resource(urn)
@@ -283,7 +283,7 @@ async def id_in_this_run(urn: str) -> str | None:
     return None
 
 
-async def provider_settings(provider: pulumi.ProviderResource) -> dict[str, Any]:
+async def read_provider_settings(provider: pulumi.ProviderResource) -> dict[str, Any]:
     """Reads a provider's settings, with UNKNOWN for what has no value yet.
 
     A preview's Outputs say that of unset ones too.
@@ -292,9 +292,9 @@ async def provider_settings(provider: pulumi.ProviderResource) -> dict[str, Any]
     assert urn is not None
     if is_mocked():
         monitor: Any = settings.get_monitor()
-        return dict(plain(monitor.resources[urn].state))
+        return dict(reveal(monitor.resources[urn].state))
     state = json_format.MessageToDict((await _fetch_resource(urn))["state"])
-    return {key: UNKNOWN if it == ENGINE_UNKNOWN else it for key, it in plain(state).items()}
+    return {key: UNKNOWN if it == ENGINE_UNKNOWN else it for key, it in reveal(state).items()}
 
 
 def qualify_stack() -> str:
@@ -303,7 +303,7 @@ def qualify_stack() -> str:
     return parts[-1] if parts[0] == NO_ORGANIZATION else "/".join(parts)
 
 
-async def own_state() -> State:
+async def read_own_state() -> State:
     """Reads the stack's Kubernetes resources, as the engine last saved them."""
     found = (await asyncio.to_thread(_read_stack, qualify_stack()))["outputs"].struct_value.fields
     resources = []
@@ -345,7 +345,7 @@ def _convert_outputs(token: str, outputs: struct_pb2.Value) -> Any:
     return {"__inputs": json_format.MessageToDict(fields["__inputs"]), "metadata": {"uid": uid}}
 
 
-def output(
+def make_output(
     value: Awaitable[T], dependencies: set[pulumi.Resource] | None = None
 ) -> pulumi.Output[T]:
     """Makes an Output that is unknown if the value turns out to be UNKNOWN."""
@@ -362,5 +362,5 @@ def output(
     return pulumi.Output(dependencies or set(), *parts)
 
 
-async def ready_value(value: T) -> T:
+async def make_awaitable(value: T) -> T:
     return value

@@ -32,7 +32,7 @@ class Settling:
     ) -> None:
         self.others, self._secrets = others, secrets
         self.ours: dict[pulumi.Resource, TrackedComponent] = {c.resource: c for c in components}
-        config, names = sdk.all_config(), (pulumi.get_project(), pulumi.get_stack())
+        config, names = sdk.read_all_config(), (pulumi.get_project(), pulumi.get_stack())
         self.settings, problems = settings_of(*names, config, options, pulumi.get_organization())
         self._diagnostics = [*diagnostics, *problems, *config_reads.report_unread(config)]
         self._providers = {
@@ -59,7 +59,10 @@ class Settling:
         """Gives the program as far as it is known by now."""
         return Evaluation(
             declarations=[component.declaration for component in self.tasks],
-            connections=[default_connection(sdk.all_config()), *self.others.list_connections()],
+            connections=[
+                default_connection(sdk.read_all_config()),
+                *self.others.list_connections(),
+            ],
             also_created=self.others.also_created,
             diagnostics=self._diagnostics,
         )
@@ -78,5 +81,5 @@ class Settling:
             await asyncio.shield(self._providers[component.template.provider])
         for dependency in start if self.others.installs else ():
             # What it depends on may be what installs its CRD.
-            for each in (dependency, *sdk.descendants(dependency)):
+            for each in (dependency, *sdk.list_descendants(dependency)):
                 await each.urn.future()

@@ -30,7 +30,7 @@ class Config(Struct, frozen=True):
         return Redactor(_split_secrets((self.values[key] for key in self.secret_keys), self.public))
 
 
-def secret_texts(
+def list_secret_texts(
     secrets: Mapping[str, str], project: ProjectFiles | None, stack: str
 ) -> dict[str, frozenset[str]]:
     """Lists, by key, the texts that give secret config away once a plain getter has read it."""
@@ -59,7 +59,7 @@ def read_documents(project: ProjectFiles, stack: str) -> list[Document]:
 
 
 def qualify_key(key: object, project: str) -> str:
-    """Spells a key as the program sees it: with a namespace, and without the old `:config:` infix."""
+    """Spells a key as the program sees it: with a namespace, and less the old `:config:` infix."""
     return str(key).replace(":config:", ":", 1) if ":" in str(key) else f"{project}:{key}"
 
 

@@ -34,7 +34,7 @@ class GateCheck:
         then = cluster_plan.inputs
         declared = [manifest for item in cluster_plan.built for manifest in item.unit.objects]
         applied = [entry.manifest for entry in then.recorded.values() if entry.cluster]
-        snapshot = self._cluster.snapshot(declared, applied, stack_plan.also_created)
+        snapshot = self._cluster.take_snapshot(declared, applied, stack_plan.also_created)
         _refuse([*snapshot.diagnostics, *cluster_plan.routes.check()])
         recorded = dict(then.recorded)
         for key, manifest in written.items():
@@ -52,7 +52,7 @@ class GateCheck:
             turns={pool.address: pool.step for pool in stack_plan.plan.pools},
         )
 
-    def verdict(
+    def judge(
         self,
         write_set: WriteSet,
         put_off: frozenset[Address] = frozenset(),

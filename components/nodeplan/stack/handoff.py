@@ -101,7 +101,7 @@ class Handoff:
         with (self.folder / "messages").open("ab") as file:
             file.write(len(data).to_bytes(8) + data)
 
-    def news(self) -> Iterator[Any]:
+    def read_news(self) -> Iterator[Any]:
         """Reads the messages that have been written in full since the last call."""
         with (self.folder / "messages").open("rb") as file:
             file.seek(self._offset)

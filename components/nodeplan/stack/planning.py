@@ -38,7 +38,7 @@ from nodeplan.stack import providers
 from nodeplan.stack.provider_settings import check_settings
 from nodeplan.stack.renamed import find_renamed
 from nodeplan.stack.routes import Clusters, Routes
-from nodeplan.stack.state import State, provider_of
+from nodeplan.stack.state import State, name_provider
 
 NOT_ASKED = UNCHECKED(
     "The identity may not write, so admission was not asked for a dry run.",
@@ -141,7 +141,7 @@ class StackPlanner:
 
     def _plan_clusters(self, evaluation: Evaluation, settings: Settings) -> list[ClusterPlan]:
         """Plans each cluster, and again where that shows that more must be known."""
-        targets, read_before = self.targets(evaluation), set(self._snapshots)
+        targets, read_before = self.find_targets(evaluation), set(self._snapshots)
         self.renamed = settings.options.renamed if self.renamed is None else self.renamed
 
         def plan_all(excluded: frozenset[Address] = settings.excluded) -> list[ClusterPlan]:
@@ -179,11 +179,11 @@ class StackPlanner:
             write_sets, provider = each.draft.write_sets, each.target.provider
             yield from providers.replacements(write_sets, provider, connections, state)
 
-    def targets(self, evaluation: Evaluation) -> list[ClusterTarget]:
+    def find_targets(self, evaluation: Evaluation) -> list[ClusterTarget]:
         """Sorts what is declared and recorded by the cluster that its provider reaches."""
         connections = self._state.connections | {c.provider: c for c in evaluation.connections}
         in_state = {
-            provider_of(entry): entry.cluster for entry in self._state.objects if entry.cluster
+            name_provider(entry): entry.cluster for entry in self._state.objects if entry.cluster
         }
         by_uid: dict[str, ClusterTarget] = {}
         by_provider: dict[str, ClusterTarget] = {}
@@ -214,11 +214,11 @@ class StackPlanner:
             by_provider[declaration.provider].declarations.append(declaration)
         for entry in self._state.objects:
             # An object that the program made by other means is known by its UID alone.
-            for target in [by_provider[provider_of(entry)]] if entry.cluster else by_uid.values():
+            for target in [by_provider[name_provider(entry)]] if entry.cluster else by_uid.values():
                 target.recorded.append(entry)
         return list(by_uid.values())
 
-    def inputs(
+    def read_inputs(
         self,
         target: ClusterTarget,
         built: Sequence[BuiltComponent],
@@ -232,7 +232,7 @@ class StackPlanner:
             if target.cluster.uid not in self._snapshots:
                 declared = [manifest for item in built for manifest in item.unit.objects]
                 applied = [entry.manifest for entry in ours]
-                self._snapshots[target.cluster.uid] = target.cluster.snapshot(
+                self._snapshots[target.cluster.uid] = target.cluster.take_snapshot(
                     declared, applied, also_created
                 )
             snapshot = self._snapshots[target.cluster.uid]
@@ -243,7 +243,7 @@ class StackPlanner:
             and live.get("metadata.uid") == entry.uid
         }
         names = {
-            key: provider_of(entry)
+            key: name_provider(entry)
             for entry in ours
             for key in (entry.manifest.key, pool_key(entry.manifest))
         }
@@ -255,7 +255,7 @@ class StackPlanner:
     ) -> ClusterPlan:
         served = target.cluster.served if target.cluster else _list_versions_sent(target.recorded)
         built = [declaration.build(served) for declaration in target.declarations]
-        inputs = self.inputs(target, built, evaluation.also_created, settings)
+        inputs = self.read_inputs(target, built, evaluation.also_created, settings)
         going = [each for each in evaluation.also_deleted if _is_there(each, target, inputs)]
         draft = add_losses(plan_cluster(built, inputs), inputs, going)
         owners = {manifest.key: item for item in built for manifest in item.unit.objects}

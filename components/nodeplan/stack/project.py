@@ -107,7 +107,7 @@ class ProjectFiles(Struct, frozen=True):
     def defines(self, stack: str) -> bool:
         return stack in self.stacks or (self.root / "stacks" / f"{stack}.py").is_file()
 
-    def unknown_stack(self, stack: str) -> NodeplanError:
+    def refuse_stack(self, stack: str) -> NodeplanError:
         detail = f"{self.name} has no stack {stack}; it has: {', '.join(self.stacks) or 'none'}."
         fix = did_you_mean(stack, self.stacks, f"Add it: `nodeplan init --stack {stack}`.")
         return NodeplanError(UNKNOWN_STACK(detail, fix))

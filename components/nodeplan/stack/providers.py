@@ -12,7 +12,7 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.values import replace
 from nodeplan.plan.inputs import Recorded
 from nodeplan.plan.writes import WriteSet
-from nodeplan.stack.state import State, provider_of
+from nodeplan.stack.state import State, name_provider
 
 PROVIDER_REPLACED = error("provider-replaced", "Pulumi would replace objects for their provider")
 
@@ -37,7 +37,7 @@ def replacements(
             elif entry.retained:
                 continue
             else:
-                name = provider_of(entry) if provider_of(entry) in present else cluster_provider
+                name = name_provider(entry) if name_provider(entry) in present else cluster_provider
             if name in present and (reason := _explain(entry, present[name], state, keeps_default)):
                 found[reason].append(entry)
     return [
@@ -66,7 +66,7 @@ def _explain(
             return None
         cause = "It was made without nodeplan, perhaps by another provider. If so,"
         return cause, f"Run `pulumi state delete` on {entry.urn}, and adopt it then."
-    old = provider_of(entry)
+    old = name_provider(entry)
     if new.provider:
         # An alias keeps a provider's ID, and a replacement does not.
         same = bool(new.instance) and new.instance == entry.manifest.annotation(marks.PROVIDER)

@@ -16,7 +16,7 @@ from nodeplan.model.values import Struct, field
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import Recorded
 from nodeplan.plan.ownership import WRONG_CLUSTER
-from nodeplan.stack.state import State, provider_of
+from nodeplan.stack.state import State, name_provider
 
 
 class Clusters:
@@ -75,7 +75,7 @@ class Routes(Struct):
         for write_set in list(draft.deletions):
             entry = write_set.writes[0].recorded
             assert entry is not None
-            name = provider_of(entry)
+            name = name_provider(entry)
             now, recorded = present.get(name), state.connections.get(name)
             self.add([now])
             if recorded is None or (now and _is_updated(entry, now, default_in_use)):

@@ -32,7 +32,7 @@ _DEFAULT_PROVIDER = f"default_{PLUGIN_VERSION.replace('.', '_')}"
 _SIGNATURE, _SECRET = "4dabf18193072939515e22adb298388d", "1b47061264138c4ac30d75fd1eb44270"
 
 
-def logical_name(key: Key, provider: str) -> str:
+def name_resource(key: Key, provider: str) -> str:
     return f"{key.label}@{provider}" if provider else key.label
 
 
@@ -57,7 +57,7 @@ def count_unread_secrets(resources: Iterable[Mapping[str, Any]]) -> int:
     )
 
 
-def provider_of(entry: Recorded) -> str:
+def name_provider(entry: Recorded) -> str:
     return entry.urn.split("::", 3)[3].removesuffix(DISOWNED_SUFFIX).partition("@")[2]
 
 
@@ -84,7 +84,7 @@ class State(Struct):
                 provider = "" if is_default_provider(urn) else name
                 state.providers.add(provider)
                 if provider or name == _DEFAULT_PROVIDER:
-                    state.connections[provider] = Connection.of(provider, plain(outputs))
+                    state.connections[provider] = Connection.of(provider, reveal(outputs))
             entry = _read_recorded(urn, token, outputs)
             if entry:
                 state.objects.append(entry)
@@ -99,7 +99,7 @@ class State(Struct):
 def _read_other_object(urn: str, token: str, outputs: Mapping[str, Any]) -> OtherDeletion | None:
     if token == HELM_RELEASE and outputs.get("name"):
         return _read_helm_release(urn, outputs)
-    inputs = plain(outputs.get("__inputs"))
+    inputs = reveal(outputs.get("__inputs"))
     # Deleting a patch leaves its object.
     if token.endswith("Patch") or not isinstance(peek(inputs, "metadata.name"), str):
         return None
@@ -109,9 +109,9 @@ def _read_other_object(urn: str, token: str, outputs: Mapping[str, Any]) -> Othe
 
 def _read_helm_release(urn: str, outputs: Mapping[str, Any]) -> OtherDeletion:
     """Reads a release with its objects, listed as `[namespace/]name` by `Kind.group/...`."""
-    namespace, name = plain(outputs.get("namespace")), plain(outputs["name"])
+    namespace, name = reveal(outputs.get("namespace")), reveal(outputs["name"])
     contents = []
-    for api, labels in plain(outputs.get("resourceNames") or {}).items():
+    for api, labels in reveal(outputs.get("resourceNames") or {}).items():
         kind, _, group = api.partition("/")[0].partition(".")
         known = api_of(group, kind)
         # With no namespace, an object of any other kind counts in all of them.
@@ -136,7 +136,7 @@ def _read_recorded(urn: str, token: str, outputs: Mapping[str, Any]) -> Recorded
             fix = f"Install the package that has the family {parent.split(':')[1]} again."
             raise NodeplanError(FAMILY_MISSING(detail, fix))
         return None
-    inputs = plain(outputs.get("__inputs"))
+    inputs = reveal(outputs.get("__inputs"))
     if not isinstance(peek(inputs, "metadata.name"), str):
         return None
     manifest = Manifest(inputs)
@@ -157,21 +157,23 @@ def _exposes_secrets(manifest: Manifest, stored: Any) -> bool:
 
 
 def _read_uid(outputs: Mapping[str, Any]) -> str | None:
-    uid: str | None = peek(plain(outputs.get("metadata")), "uid")
+    uid: str | None = peek(reveal(outputs.get("metadata")), "uid")
     return uid
 
 
-def plain(value: Any) -> Any:
+def reveal(value: Any) -> Any:
     """Opens the secrets of a state value, and makes its whole numbers whole again.
 
     Keys are sorted as in an export. The engine gives them in any order, which would vary digests.
     """
     if isinstance(value, dict):
         if value.get(_SIGNATURE) == _SECRET:
-            return plain(json.loads(value["plaintext"]) if "plaintext" in value else value["value"])
-        return {name: plain(value[name]) for name in sorted(value)}
+            return reveal(
+                json.loads(value["plaintext"]) if "plaintext" in value else value["value"]
+            )
+        return {name: reveal(value[name]) for name in sorted(value)}
     if isinstance(value, list):
-        return [plain(item) for item in value]
+        return [reveal(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -180,4 +182,4 @@ def concealed(value: Any) -> Any:
     if isinstance(value, dict):
         is_secret = value.get(_SIGNATURE) == _SECRET
         return MASK if is_secret else {name: concealed(item) for name, item in value.items()}
-    return [concealed(item) for item in value] if isinstance(value, list) else plain(value)
+    return [concealed(item) for item in value] if isinstance(value, list) else reveal(value)

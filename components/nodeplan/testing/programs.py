@@ -45,7 +45,7 @@ def evaluate(
             project = ProjectFiles.find(Path(program.root))
             name, stack, given = project.name, program.name, {**given, **program.config}
             if not project.defines(stack):
-                raise project.unknown_stack(stack)
+                raise project.refuse_stack(stack)
             stored, main = read_config(project, stack), project.main
             cleanup.enter_context(_isolate_imports(main.parent))
             program = lambda: runpy.run_path(str(main), run_name="__main__")  # noqa: E731
