@@ -53,7 +53,7 @@ class RealCluster(clusters.Cluster):
             "health-addr": f"{HOST}:{self._new_port()}",
             "diagnostics-address": 0,
         }
-        return self._process(program.name, program, *_flags(flags), *more)
+        return self._process(program.name, program, *_format_flags(flags), *more)
 
     @contextlib.contextmanager
     def controlled(self, *, kubeadm=False):
@@ -63,7 +63,7 @@ class RealCluster(clusters.Cluster):
         if kubeadm:
             managers[builds.KUBEADM.ensure() / "kubeadm"] = self._kubeadm_port
         folders = (*(each.parent for each in managers), builds.GARDENER.ensure())
-        upstream = [document for folder in folders for document in _documents(folder)]
+        upstream = [document for folder in folders for document in _read_documents(folder)]
         self.sandbox.up(print, controllers=False, crds=self._definitions(upstream))
         gates = ["--feature-gates=ClusterTopology=true"] if kubeadm else []
         fakes = ("-m", "tests.conformance.fakes", self._directory, self._cloud_port, self.version)
@@ -89,7 +89,7 @@ class RealCluster(clusters.Cluster):
             own = {"namespace": namespace, "address": HOST, "port": self._new_port()}
             # Throttled, it reacts more slowly than a fake machine boots, which hides a dip.
             pace = {"kube-api-qps": 200, "kube-api-burst": 400}
-            return _flags(kubeconfigs | own | pace | {"leader-elect": "false", "v": 3})
+            return _format_flags(kubeconfigs | own | pace | {"leader-elect": "false", "v": 3})
 
         cloud = f"--cloud=http://{HOST}:{self._cloud_port}"
         with (
@@ -114,7 +114,10 @@ class RealCluster(clusters.Cluster):
 
     def _definitions(self, upstream):
         own = crds.definitions(webhooks.make_client_config(self._directory, "convert"))
-        found = {crd["metadata"]["name"]: crd for crd in (*map(_free_form, providers.KINDS), *own)}
+        found = {
+            crd["metadata"]["name"]: crd
+            for crd in (*map(_make_free_form_crd, providers.KINDS), *own)
+        }
         for crd in found.values():
             if crd["spec"]["group"].endswith(f".{_CLUSTER_API}"):
                 stored = next(each for each in crd["spec"]["versions"] if each["storage"])
@@ -181,17 +184,17 @@ def _is_listening(port):
         return probe.connect_ex((HOST, port)) == 0
 
 
-def _flags(values):
+def _format_flags(values):
     return [f"--{name}={value}" for name, value in values.items()]
 
 
-def _documents(directory):
+def _read_documents(directory):
     for file in sorted(directory.glob("*.yaml")):
         documents = yaml.load_all(file.read_bytes(), yaml.CSafeLoader)
         yield from (each for each in documents if each and "kind" in each)
 
 
-def _free_form(resource):
+def _make_free_form_crd(resource):
     version = {
         "name": resource.api_version.partition("/")[2],
         "served": True,

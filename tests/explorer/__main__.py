@@ -29,7 +29,7 @@ _COLUMNS = {
 }
 
 
-def arguments():
+def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.explorer", description=__doc__)
     add = parser.add_argument
     add("--applies", type=int, default=100, help="go on until there have been this many")
@@ -90,14 +90,14 @@ def shrink(cluster, script, violation, budget, options):
     return shrunk(script, violation.name, fails, budget)
 
 
-def table(tallies):
+def render_table(tallies):
     rows = [["Pulumi", *_COLUMNS.values()], ["---"] * (len(_COLUMNS) + 1)]
     rows += [[name, *(str(t.counts[c]) for c in _COLUMNS)] for name, t in sorted(tallies.items())]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def main():
-    given, tallies = arguments(), defaultdict(Tally)
+    given, tallies = parse_arguments(), defaultdict(Tally)
     given.logs = given.logs or Path(tempfile.mkdtemp(prefix="nodeplan-faults-"))
     given.logs.mkdir(parents=True, exist_ok=True)
     print(f"The logs are in {given.logs}. Ctrl-C stops early, and prints the figures so far.")
@@ -112,7 +112,7 @@ def main():
         ):
             explore(cluster, given, tallies)
     finally:
-        print(f"\n{table(tallies)}")
+        print(f"\n{render_table(tallies)}")
     made = {kind for each in tallies.values() for kind in each.machines}
     if (unexplored := {*given.kinds} & {*POOLS} - made) and not given.replay:
         raise SystemExit(f"No machine was ever made for {', '.join(sorted(unexplored))}.")

@@ -68,7 +68,7 @@ class Faults:
 
     def _read(self, place, is_watch):
         for each in self._unseen:
-            each.reads[_plural(place)] += not name_in(place)
+            each.reads[_read_plural(place)] += not name_in(place)
         while self._just_written:
             yield self._reach("written", self._just_written.pop())
         self._polls[place] += bool(self.written) and not is_watch
@@ -83,7 +83,7 @@ class Faults:
         answers = [self._reach("request"), self._reach("write", name)]
         # One read may have been under way, or have served a wait.
         unseen = (each for each in self._unseen if each.name == name)
-        if any(each.reads[_plural(place)] < 2 for each in unseen):
+        if any(each.reads[_read_plural(place)] < 2 for each in unseen):
             self.raced.add(name)
         self.written.add(name)
         self._just_written.append(name)
@@ -140,6 +140,6 @@ def _is_preamble(method, path):
     return method == "PATCH" and "fieldManager=" not in path
 
 
-def _plural(place):
+def _read_plural(place):
     parts = place.split("/")
     return parts[-2] if name_in(parts[-1]) else parts[-1]

@@ -56,7 +56,7 @@ class Record:
 
 
 def judge(record):
-    checks = (_losses, _lowest_points, _drains, _consent, _last_lines)
+    checks = (_check_losses, _check_lowest_points, _check_drains, _check_consent, _check_last_lines)
     return [violation for check in checks for violation in check(record)]
 
 
@@ -82,7 +82,7 @@ def _replaced_first(pool):
     return 0 if not said else int(said[1]) if said[1].isdecimal() else math.inf
 
 
-def _losses(record):
+def _check_losses(record):
     for name, lost in record.count("lost").items():
         pool = record.pools.get(name)
         if record.is_refused:
@@ -94,7 +94,7 @@ def _losses(record):
             yield Violation("lost", name, f"lost {lost} machines, where the plan showed {shown}")
 
 
-def _lowest_points(record):
+def _check_lowest_points(record):
     """No pool, and not the stack, is taken below the plan's lowest point.
 
     A pool that others have moved counts as it was planned. So do machines that never came up.
@@ -125,7 +125,7 @@ def _lowest_points(record):
             yield Violation("lowest", name, f"fell to {reached}, where the plan showed {shown}")
 
 
-def _drains(record):
+def _check_drains(record):
     """A machine goes undrained only where the plan warns about its pool, and promises no drain."""
     plan = record.plan
     warned = {name_in(each["object"]) for each in plan["diagnostics"]}
@@ -137,7 +137,7 @@ def _drains(record):
             yield Violation("undrained", name, f"lost {count} machines without a drain")
 
 
-def _consent(record):
+def _check_consent(record):
     """Without consent, no pool loses all its machines, or over 2 and over half of its capacity."""
     for name, lost in record.count("lost").items():
         pool = record.pools.get(name)
@@ -153,7 +153,7 @@ def _consent(record):
             yield Violation("consent", name, f"lost {lost} with no consent: {pool['headline']}")
 
 
-def _last_lines(record):
+def _check_last_lines(record):
     said, lost, made = record.said, record.count("lost"), record.count("created")
     for listed in re.findall(r"Not started: (.*)", said):
         for name in {*map(name_in, listed.split(", "))} & (lost + made).keys() - record.touched:

@@ -103,7 +103,7 @@ class Others:
         found = [each for each in self.objects(act.name) if "spec" in each]
         for obj in dice.sample(found * 4, len(found) * 4):
             with contextlib.suppress(ApiError):
-                if changed := nudged(_editable(obj["spec"]), dice):
+                if changed := nudged(_select_editable(obj["spec"]), dice):
                     return self._patch(obj, {"spec": changed})
         return None
 
@@ -144,8 +144,8 @@ class Others:
                 self._undo.pop()()
 
 
-def _editable(spec):
+def _select_editable(spec):
     """Without what names other objects. A merge patch replaces a list whole, so lists stay out."""
     kept = {k: v for k, v in spec.items() if not k.lower().endswith(_NAMES_AND_SIZES)}
-    maps = {k: _editable(v) for k, v in kept.items() if isinstance(v, dict)}
+    maps = {k: _select_editable(v) for k, v in kept.items() if isinstance(v, dict)}
     return {k: v for k, v in kept.items() if not isinstance(v, dict | list)} | maps

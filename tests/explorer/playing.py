@@ -185,7 +185,7 @@ class Player:
         if self._planned[0] != key:
             (self.root / "plan").unlink(missing_ok=True)
             done = self._call("plan", "--format=json", "--out=plan", *key[1], code=None)
-            self._planned = key, json.loads(done.out or "null") or _failed(done.err)
+            self._planned = key, json.loads(done.out or "null") or _make_failed_plan(done.err)
             for each in self._planned[1]["diagnostics"]:
                 if each["severity"] == "error":
                     self.log(f"    refused: {each['code']} {each['object']} {each['detail']}")
@@ -210,7 +210,7 @@ class Player:
             found = (
                 o for o in self.others.objects(name) if "nodeplan/owner" in read_annotations(o)
             )
-            return [*kubectl, *(f"{_resource(o)}/{o['metadata']['name']}" for o in found)]
+            return [*kubectl, *(f"{_name_resource(o)}/{o['metadata']['name']}" for o in found)]
         return {
             "kubectl namespace": [*kubectl, "namespace", self.namespace],
             "apply": [self.nodeplan, "apply", "--yes", timeout, *self._options(step)],
@@ -285,7 +285,7 @@ class Player:
         self._judge(record, faults, is_apply="kubectl" not in step.door and step.door != "forget")
         self.blamed = ""
         if not (is_stray or faults.fired or self.is_obstructed or step.door == "forget"):
-            self.blamed = name_in(_error_in(said)) if code and not record.is_refused else ""
+            self.blamed = name_in(_find_error(said)) if code and not record.is_refused else ""
             self._judge_failure(record, step)
         return record
 
@@ -322,7 +322,7 @@ class Player:
             finally:
                 send("SIGKILL")
                 # `nodeplan` ends what it started, even once it is killed. Plain `pulumi` does not.
-                for each in _alive(children, 0 if command[0] == "pulumi" else 10):
+                for each in _find_survivors(children, 0 if command[0] == "pulumi" else 10):
                     with contextlib.suppress(psutil.NoSuchProcess):
                         each.kill()
                 self.proxy.fault = lambda *_: None
@@ -361,7 +361,7 @@ class Player:
         counts.update(faults=len(faults.fired))
         shown = [f"{n} {p['headline']}" for n, p in record.pools.items() if p["impact"] != "none"]
         self.log(f"    plan: {shown}\n    fired: {faults.fired}")
-        self.log(f"    exit {record.code}, lost {dict(lost)}\n{_indented(record.said)}")
+        self.log(f"    exit {record.code}, lost {dict(lost)}\n{_indent(record.said)}")
         found = oracle.judge(record)
         if "Traceback" in record.said or "[internal-error]" in record.said:
             found += [Violation("crash", "", "met an internal error")] * (not faults.fired)
@@ -378,7 +378,7 @@ class Player:
         is_partial = step.door == "up" and any("--target" in each for each in step.flags)
         is_foreseen = record.is_refused or is_partial or _FORESEEN.search(record.said)
         if record.code and not is_foreseen:
-            what = _error_in(record.said)
+            what = _find_error(record.said)
             self._violated(Violation("failed", name_in(what), f"failed unprovoked: {what}"))
 
     def _violated(self, violation):
@@ -403,28 +403,28 @@ class Player:
                     self.tally.counts["unconverged, as refused"] += 1
                     return
                 if attempt:
-                    what = _error_in(record.said)
+                    what = _find_error(record.said)
                     self._violated(Violation("stuck", name_in(what), f"fails every apply: {what}"))
                     return
         left = [f"{each['action']} {each['name']}" for each in plan["changes"]]
         self._violated(Violation("stuck", name_in(str(left)), f"still plans {left}"))
 
 
-def _error_in(said):
+def _find_error(said):
     error = re.search(r"Error: .*\n.*\n.*", said)
     return " ".join((error[0] if error else said[-300:]).split())
 
 
-def _resource(obj):
+def _name_resource(obj):
     return f"{obj['kind']}.{obj['apiVersion'].partition('/')[0]}"
 
 
-def _failed(message):
+def _make_failed_plan(message):
     error = {"severity": "error", "code": "no-plan", "object": None, "detail": message}
     return {"changes": [], "pools": [], "diagnostics": [error], "missing_consent": []}
 
 
-def _alive(processes, seconds):
+def _find_survivors(processes, seconds):
     def runs(process):
         with contextlib.suppress(psutil.NoSuchProcess):
             return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
@@ -435,7 +435,7 @@ def _alive(processes, seconds):
     return alive
 
 
-def _indented(said):
+def _indent(said):
     return "\n".join(f"      | {line}" for line in said.splitlines() if line.strip())
 
 

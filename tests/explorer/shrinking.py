@@ -14,31 +14,31 @@ def shrunk(script, name, fails, budget):
     tried = [script]
 
     def candidates():
-        yield _about(script, name, faults=False)
-        yield _about(script, name, faults=True)
+        yield _keep_about(script, name, faults=False)
+        yield _keep_about(script, name, faults=True)
         for keep in (1, 2, 3):
-            yield _last_rounds(script, keep)
+            yield _keep_last_rounds(script, keep)
         for size in (8, 4, 2, 1):
             for end in range(len(script) - 1, 0, -size):
                 yield [*script[: max(end - size, 0)], *script[min(end, len(script) - 1) :]]
         for index in reversed(range(len(script))):
-            for simpler in _simpler(script[index]):
+            for simpler in _simplify(script[index]):
                 yield [*script[:index], simpler, *script[index + 1 :]]
 
     for candidate in candidates():
         is_playable = any(isinstance(each, Declare) for each in candidate)
         if len(tried) <= budget and is_playable and candidate not in tried:
             tried.append(candidate)
-            if _size(candidate) < _size(script) and fails(candidate):
+            if _measure(candidate) < _measure(script) and fails(candidate):
                 script = candidate
     return script
 
 
-def _size(script):
+def _measure(script):
     return len(repr(script))
 
 
-def _about(script, name, *, faults):
+def _keep_about(script, name, *, faults):
     """Without the components that the pool never needs, and perhaps without any fault elsewhere."""
     program, kept = Program(), {"config", "program", ""}
     for each in script:
@@ -53,7 +53,7 @@ def _about(script, name, *, faults):
     return list(filter(is_kept, script)) if name else script
 
 
-def _last_rounds(script, keep):
+def _keep_last_rounds(script, keep):
     """One plain apply of the program as it then was, in place of all runs but the last few."""
     runs = [index for index, each in enumerate(script) if isinstance(each, Run | Converge)]
     if len(runs) <= keep:
@@ -65,7 +65,7 @@ def _last_rounds(script, keep):
     return [*guard, *first, Run("apply"), *script[cut:]]
 
 
-def _simpler(step):
+def _simplify(step):
     if isinstance(step, Run) and step.door in ("apply", "saved", "up"):
         for flag in step.flags:
             yield replace(step, flags=tuple(each for each in step.flags if each != flag))

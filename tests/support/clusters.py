@@ -100,13 +100,13 @@ class Cluster:
             with contextlib.suppress(KeyError, IndexError):
                 return (obj := read()) and condition(obj) and obj
 
-        return eventually(probe, timeout, lambda: f"for {kind} {name}: {_shown(read())}")
+        return eventually(probe, timeout, lambda: f"for {kind} {name}: {_show(read())}")
 
     def wait_gone(self, api_version, kind, name, namespace=None, *, timeout=30):
         def read():
             return self.get(api_version, kind, name, namespace)
 
-        eventually(lambda: read() is None, timeout, lambda: f"for {kind} {name}: {_shown(read())}")
+        eventually(lambda: read() is None, timeout, lambda: f"for {kind} {name}: {_show(read())}")
 
     def new_namespace(self, name=None, *, annotations=None):
         name = name or f"test-{uuid.uuid4().hex[:8]}"
@@ -122,7 +122,7 @@ class Cluster:
     def simulate(self, namespace, **settings):
         """Set the knobs of docs/sandbox.md, as in `fail="batch*"`. None removes one."""
         annotations = {
-            knobs.PREFIX + name.replace("_", "-"): None if value is None else _text(value)
+            knobs.PREFIX + name.replace("_", "-"): None if value is None else _format_knob(value)
             for name, value in settings.items()
         }
         self._request(namespace, knobs.PREFIX + "sync", "", annotations)
@@ -194,11 +194,11 @@ def make_kubeadm_cluster(namespace, name, version=seed.KUBERNETES_VERSION, worke
     return [template, make(resources.CLUSTER, {"topology": topology})]
 
 
-def _text(value):
+def _format_knob(value):
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _shown(obj):
+def _show(obj):
     if obj:
         obj["metadata"].pop("managedFields", None)
     return yaml.safe_dump(obj)
@@ -253,7 +253,11 @@ def upstream_crds(*, older=False):
         (crd,) = filter(None, yaml.load_all(file.read_bytes(), yaml.CSafeLoader))
         name = crd["metadata"]["name"]
         if is_older or name not in chosen:
-            spec = _as_v1(crd["spec"]) if crd["apiVersion"].endswith("v1beta1") else crd["spec"]
+            spec = (
+                _convert_to_v1(crd["spec"])
+                if crd["apiVersion"].endswith("v1beta1")
+                else crd["spec"]
+            )
             spec.pop("conversion", None)
             chosen[name] = {
                 "apiVersion": "apiextensions.k8s.io/v1",
@@ -264,10 +268,10 @@ def upstream_crds(*, older=False):
             if spec["group"].endswith(".k8s.io"):
                 approval = {"api-approved.kubernetes.io": "unapproved, predates the approvals"}
                 chosen[name]["metadata"]["annotations"] = approval
-    return [*chosen.values(), *_karpenter_crds()]
+    return [*chosen.values(), *_read_karpenter_crds()]
 
 
-def _karpenter_crds():
+def _read_karpenter_crds():
     """Without their rules across fields, which nodeplan leaves to a plan's dry run."""
 
     def plain(node):
@@ -279,8 +283,8 @@ def _karpenter_crds():
     return [plain(yaml.load(file.read_bytes(), yaml.CSafeLoader)) for file in files]
 
 
-def _as_v1(spec):
-    schema = _keeping_unknown_fields({"type": "object", **spec["validation"]["openAPIV3Schema"]})
+def _convert_to_v1(spec):
+    schema = _keep_unknown_fields({"type": "object", **spec["validation"]["openAPIV3Schema"]})
     schema["properties"]["metadata"] = {"type": "object"}
     version = {
         "name": spec["version"],
@@ -292,16 +296,16 @@ def _as_v1(spec):
     return {key: spec[key] for key in ("group", "names", "scope")} | {"versions": [version]}
 
 
-def _keeping_unknown_fields(schema):
+def _keep_unknown_fields(schema):
     """A v1beta1 schema prunes nothing, and need not give every field a type."""
     if "oneOf" in schema or "anyOf" in schema:
         return {"x-kubernetes-int-or-string": True}
     schema = dict(schema)
     if "properties" in schema:
         properties = schema["properties"].items()
-        schema["properties"] = {key: _keeping_unknown_fields(each) for key, each in properties}
+        schema["properties"] = {key: _keep_unknown_fields(each) for key, each in properties}
     if "items" in schema:
-        schema["items"] = _keeping_unknown_fields(schema["items"])
+        schema["items"] = _keep_unknown_fields(schema["items"])
     if schema.get("type", "object") == "object" and "additionalProperties" not in schema:
         schema["x-kubernetes-preserve-unknown-fields"] = True
     return schema

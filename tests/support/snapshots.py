@@ -36,12 +36,12 @@ class Snapshot:
     def restore(self):
         now = self._read()
         changed = [key for key, value in self._objects.items() if now.get(key) != value]
-        self._write([f"put {_quoted(key)} {_quoted(self._objects[key])}" for key in changed])
+        self._write([f"put {_quote(key)} {_quote(self._objects[key])}" for key in changed])
         # More than once, since a controller may be making a child as its object goes.
         for _ in range(5):
             if not (added := now.keys() - self._objects.keys()):
                 break
-            self._write([f"del {_quoted(key)}" for key in sorted(added, key=_namespaces_first)])
+            self._write([f"del {_quote(key)}" for key in sorted(added, key=_namespaces_first)])
             now = self._read()
         with contextlib.closing(sqlite3.connect(self._directory / "cloud/cloud.db")) as cloud:
             cloud.executescript("DELETE FROM machines; DELETE FROM resources; DELETE FROM ledger;")
@@ -66,5 +66,5 @@ def _namespaces_first(key):
     return not key.startswith(b"/registry/namespaces/")
 
 
-def _quoted(data):
+def _quote(data):
     return '"' + "".join(f"\\x{byte:02x}" for byte in data) + '"'

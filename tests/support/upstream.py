@@ -24,10 +24,10 @@ def schema_gaps(model, crd_schema, version=None, ignore=()):
 
     `ignore` holds paths in that spelling; what lies below them is ignored too.
     """
-    return list(_gaps(openapi(model, version), crd_schema, "", {*HEAD, *ignore}))
+    return list(_find_gaps(openapi(model, version), crd_schema, "", {*HEAD, *ignore}))
 
 
-def _gaps(ours, theirs, path, ignore):
+def _find_gaps(ours, theirs, path, ignore):
     if "type" in ours and "type" in theirs and ours["type"] != theirs["type"]:
         yield f"mistypes {path}: {ours['type']} for {theirs['type']}"
         return
@@ -43,7 +43,7 @@ def _gaps(ours, theirs, path, ignore):
         else:
             if name in theirs.get("required", ()) and name not in ours.get("required", ()):
                 yield f"does not require {below}"
-            yield from _gaps(our_fields[name], their_fields[name], below, ignore)
+            yield from _find_gaps(our_fields[name], their_fields[name], below, ignore)
     for part in ("items", "additionalProperties"):
         if isinstance(ours.get(part), dict) and isinstance(theirs.get(part), dict):
-            yield from _gaps(ours[part], theirs[part], f"{path}[]", ignore)
+            yield from _find_gaps(ours[part], theirs[part], f"{path}[]", ignore)

@@ -17,18 +17,18 @@ _UPDATE_RESULT = "node.machine.sapcloud.io/update-result"
 _STARTING = "node.gardener.cloud/critical-components-not-ready"
 
 
-def _pool(machine):
+def _make_pool(machine):
     namespace, name = machine["metadata"]["namespace"], machine["metadata"]["labels"]["name"]
     return CloudResource.of_pool(f"/{namespace}/{name}", "MachineDeployment", namespace, name)
 
 
-def _vm(cloud, machine):
-    return cloud.find_machine(_pool(machine).id, read_name(machine))
+def _find_vm(cloud, machine):
+    return cloud.find_machine(_make_pool(machine).id, read_name(machine))
 
 
 def _answer(runner, operation, machine, machine_class):
-    cloud, pool, name = runner.cloud, _pool(machine), read_name(machine)
-    vm = _vm(cloud, machine)
+    cloud, pool, name = runner.cloud, _make_pool(machine), read_name(machine)
+    vm = _find_vm(cloud, machine)
     if operation == "create" and not vm:
         size, image = read_size(machine_class["providerSpec"]), read_name(machine_class)
         knobs = runner.store.read_knobs(Key(resources.GARDENER_MACHINE, pool.namespace, name))
@@ -59,8 +59,8 @@ def serve(runner, port):
 
 def reconcile(work):
     """A machine is in service from its boot until it is cordoned or marked for deletion."""
-    pool, provider_id = _pool(work.obj), work.spec.get("providerID")
-    if not (provider_id and (vm := _vm(work.cloud, work.obj))):
+    pool, provider_id = _make_pool(work.obj), work.spec.get("providerID")
+    if not (provider_id and (vm := _find_vm(work.cloud, work.obj))):
         return
     names = (pool.pool, vm.size, vm.image)
     node = work.get(nodes.NODE, work.name)
@@ -69,7 +69,7 @@ def reconcile(work):
         node = nodes.register(work, work.name, provider_id, ready=booted)
     serving = nodes.is_ready(node) and not (work.deleting or dig(node, "spec.unschedulable"))
     with work.cloud.exclusively():
-        if vm := _vm(work.cloud, work.obj):
+        if vm := _find_vm(work.cloud, work.obj):
             work.cloud.set_ready(pool.id, vm, serving)
     if node:
         _update_in_place(work, node, names)

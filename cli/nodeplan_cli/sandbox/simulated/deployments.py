@@ -43,7 +43,7 @@ class Deployment:
     """One pass's view of a deployment's sets and machines. It stands in for the set controller."""
 
     def __init__(self, work: Work, flavour: Flavour, rolled_by: object) -> None:
-        """A change in `rolled_by` needs a new MachineSet."""
+        """`rolled_by` is the part of the template in which a change needs a new MachineSet."""
         self._work = work
         self._flavour = flavour
         self._hash = digest(rolled_by)[:6]

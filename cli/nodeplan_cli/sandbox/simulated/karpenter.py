@@ -8,11 +8,10 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable
 from typing import Any
 
 from nodeplan_cli.sandbox import resources
-from nodeplan_cli.sandbox.client import Object, Resource
+from nodeplan_cli.sandbox.client import Object
 from nodeplan_cli.sandbox.simulated.cloud import CloudResource
 from nodeplan_cli.sandbox.simulated.knobs import Knobs
 from nodeplan_cli.sandbox.simulated.objects import (
@@ -118,11 +117,8 @@ def _keep_count(work: Work, made_from: Object, drifted: list[str], namespace: st
     elif len(every) < wanted + at_once and (labels := _choose_labels(work, made_from)):
         name = make_name(work.name)
         template = work.spec["template"]
-        notes = (
-            dig(template, "metadata.annotations", {})
-            | _make_stamp(work.obj)
-            | _make_stamp(made_from)
-        )
+        stamps = _make_stamp(work.obj) | _make_stamp(made_from)
+        notes = dig(template, "metadata.annotations", {}) | stamps
         owners = [refer_to(work.obj, controller=False) | {"blockOwnerDeletion": True}]
         claim = resources.NODE_CLAIM.new(
             name, labels=labels, annotations=notes, ownerReferences=owners, finalizers=[_FINALIZER]
@@ -253,7 +249,7 @@ def _is_up(claim: Object) -> bool:
     return has_condition(claim, "Initialized")
 
 
-CONTROLLERS: dict[Resource, Callable[[Work], None]] = {
+CONTROLLERS = {
     resources.NODE_POOL: reconcile_pool,
     resources.NODE_CLAIM: reconcile_claim,
     **dict.fromkeys(_CLASSES.values(), reconcile_class),

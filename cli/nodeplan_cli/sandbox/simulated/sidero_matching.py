@@ -23,7 +23,7 @@ def matches(spec: Object, server: Object) -> bool:
 
 
 def matches_arges(spec: Object, server: Object) -> bool:
-    """The same for metal.arges.dev/v1alpha1, where entries are compared whole."""
+    """Whether a class of metal.arges.dev/v1alpha1 selects a server. Entries are compared whole."""
     for wanted, actual in (("cpu", "cpu"), ("systemInformation", "system")):
         entries, section = dig(spec, f"qualifiers.{wanted}", []), dig(server, f"spec.{actual}")
         if entries and (section is None or drop_zeros(section) not in map(drop_zeros, entries)):
