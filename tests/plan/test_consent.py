@@ -17,6 +17,7 @@ from tests.capi.workers import workers
 from tests.plan.worlds import World, classes
 
 ALLOW = "nodeplan:allowDestroy"
+KEPT = {"rotate": True, "keep_cloud_resource": True}
 
 
 def aks(size, **more):
@@ -263,3 +264,57 @@ def test_consent_covers_another_owners_pool_that_goes_with_a_namespace(allow_des
     going = OtherDeletion("urn", Key("", "Namespace", None, "fleet"), None)
     plan = stack_plan([add_losses(draft, inputs, [going])], inputs.settings)
     assert plan.pools[0].needs_consent and bool(plan.missing_consent) != allow_destroy
+
+
+class TestAnApplyDeletesTheOldUnitsThatItsPlanDid:
+    def replanned(self, fleet, program, meanwhile=lambda: None, **options):
+        """The reviewed plan, and the one that its apply makes."""
+        built, inputs, draft = fleet.draft(program, Options(allow_destroy=True, **options))
+        meanwhile()
+        again = fleet.replan(built, bounded(inputs.settings, [draft]))
+        assert not again.failed and not again.missing_consent
+        return stack_plan([draft], inputs.settings), again
+
+    def retire(self, fleet):
+        fleet.live = {k: m.annotated({marks.RETIRING: "true"}) for k, m in fleet.live.items()}
+
+    def deletions(self, plan):
+        return {each.cause.code for each in plan.changes if each.action == "delete"}
+
+    def test_a_kept_pool_that_is_retiring(self):
+        fleet = Fleet(aks(3, **KEPT))
+        self.retire(fleet)
+        shown, again = self.replanned(fleet, aks(3, vm_size="Standard_D16s_v5", **KEPT))
+        assert self.deletions(shown) == {"replaced"} and again.changes == shown.changes
+
+    def test_a_kept_group(self):
+        shown, again = self.replanned(Fleet(hosts(2, **KEPT)), hosts(3, **KEPT))
+        assert self.deletions(shown) == {"replaced"} and again.changes == shown.changes
+
+    def test_an_empty_pool_under_no_wait(self):
+        larger = aks(0, rotate=True, vm_size="Standard_D16s_v5")
+        shown, again = self.replanned(Fleet(aks(0, rotate=True)), larger, wait=False)
+        assert self.deletions(shown) == {"replaced"} and again.changes == shown.changes
+
+    def test_a_drain_that_loses_machines_is_not_cut_short(self):
+        fleet, fewer = Fleet(aks(9, rotate=True)), aks(2, rotate=True, vm_size="Standard_D2s_v5")
+        shown, again = self.replanned(fleet, fewer, lambda: self.retire(fleet))
+        assert self.deletions(shown) == self.deletions(again) == {"drained"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "why"),
+    [
+        (workers("m5.large"), workers("unheard.of"), "may-lose-capacity"),
+        (aks(9, rotate=True), aks(9, rotate=True, vm_size="Exotic_1"), "may-lose-capacity"),
+        (workers("m5.large"), workers("unheard.of", size=1), "loses-capacity"),
+        (workers("m5.large"), workers("unheard.of", node_size={"vcpus": 2}), None),
+        (workers("m5.large", size=2), workers("unheard.of", size=2), None),
+        (workers("unheard.of"), workers("unheard.too"), None),
+        (workers("unheard.of"), workers("m5.large"), None),
+    ],
+)
+def test_known_vcpus_that_become_unknown_may_be_lost(before, after, why):
+    plan = plan_between(before, after)
+    assert cause(plan) == why
+    assert all(("node_size" in e.fix) == (why == "may-lose-capacity") for e in refusals(plan))

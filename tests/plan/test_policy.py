@@ -104,3 +104,20 @@ def test_an_override_turns_the_refusal_of_a_loss_into_a_warning():
     assert errors(world.plan(pools(a=8))) == ["capacity-loss"]
     made = world.plan(pools(a=8), Options(override_policy=True))
     assert not made.failed and "capacity-loss-overridden" in {e.code for e in made.diagnostics}
+
+
+@pytest.mark.parametrize("own", [{}, {"max_capacity_loss": 25}])
+@pytest.mark.parametrize(
+    ("size", "refused"),
+    [
+        (None, True),
+        ({"vcpus": 4, "gpus": 1}, True),
+        ({"vcpus": 4, "memory_gib": 28}, True),
+        ({"vcpus": 4, "memory_gib": 28, "gpus": 1}, False),
+    ],
+)
+def test_no_known_measure_passes_the_limit_by_becoming_unknown(own, size, refused):
+    was = own | {"rotate": True, "vm_size": "Standard_NC4as_T4_v3"}
+    will = was | {"vm_size": UNHEARD_OF} | ({"node_size": size} if size else {})
+    made = plan(pools(a=(4, was)), pools(a=(4, will)), None if own else 25)
+    assert errors(made) == ["capacity-loss"] * refused

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from nodeplan.model.diagnostics import Diagnostic, error
-from nodeplan.model.plan import PoolPlan, worst
+from nodeplan.model.plan import DRAINED, ObjectChange, PoolPlan, worst
 from nodeplan.model.values import replace
 from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.inputs import Allowance, Settings
@@ -16,8 +17,33 @@ BEYOND_PLAN = error("beyond-plan", "The apply would do more than the plan showed
 _MEASURES = {"nodes": "machines", "vcpus": "vCPUs", "gpus": "GPUs"}
 
 
-def allowance_of(shown: PoolPlan, lost: int | None) -> Allowance:
-    """What someone who has read this entry of a plan has agreed to."""
+def find_allowances(
+    pools: Iterable[PoolPlan],
+    changes: Iterable[ObjectChange],
+    lost: Mapping[str, int | None] | None,
+) -> dict[str, Allowance]:
+    """What someone who has read a plan has agreed to, by address.
+
+    `lost` is from `losses`. Format 1.0 has neither that nor addresses.
+    """
+    deleted = defaultdict(set)
+    for change in changes:
+        if change.action == "delete" and not (change.cause and change.cause.code == DRAINED.code):
+            deleted[change.pool_address or change.pool, change.kind].add(change.name)
+    found = {}
+    for pool in pools:
+        name = pool.address or f"{pool.kind}/{pool.label}"
+        allowance = _allow(pool, _estimate_loss(pool) if lost is None else lost.get(name, 0))
+        found[name] = replace(allowance, deletes=frozenset(deleted[name, pool.kind]))
+    return found
+
+
+def _estimate_loss(shown: PoolPlan) -> int | None:
+    was, will = shown.before.nodes, 0 if shown.needs_consent else shown.after.nodes
+    return None if was is None or will is None else max(was - will, 0)
+
+
+def _allow(shown: PoolPlan, lost: int | None) -> Allowance:
     if shown.secret_count:
         # A saved plan must hold no secret, so only the impact can be held against it.
         return Allowance(impact=shown.impact, lost=lost and None, replaced=None)
@@ -37,22 +63,20 @@ def allowance_of(shown: PoolPlan, lost: int | None) -> Allowance:
 
 def bounded(settings: Settings, drafts: Sequence[DraftPlan]) -> Settings:
     """The settings under which a new plan may do what these drafts showed, and no more."""
-    accepted = {}
+    accepted, lost = {}, losses(drafts)
     for draft in drafts:
+        shown = find_allowances((pool.plan for pool in draft.pools), draft.changes, lost)
         for pool in draft.pools:
             write_set = draft.successor(pool.address.key)
-            writes = (
-                [write.manifest for write in write_set.writes if not write.frozen]
-                if write_set
-                else []
+            sent = (
+                (each.manifest for each in write_set.writes if not each.frozen) if write_set else ()
             )
             accepted[pool.plan.address] = replace(
-                allowance_of(pool.plan, pool.lost),
-                revisions={manifest.key: revision_of(manifest) for manifest in writes},
+                shown[pool.plan.address],
+                revisions={manifest.key: revision_of(manifest) for manifest in sent},
+                has_consent=pool.plan.needs_consent,
             )
-    shown = (pool.plan for draft in drafts for pool in draft.pools)
-    consent = tuple(pool.address for pool in shown if pool.needs_consent)
-    options = replace(settings.options, allow_destroy=False, consent=consent, accepted=accepted)
+    options = replace(settings.options, allow_destroy=False, accepted=accepted)
     return replace(settings, options=options)
 
 
@@ -64,13 +88,11 @@ def losses(drafts: Iterable[DraftPlan]) -> dict[str, int | None]:
 
 def excesses(drafts: Iterable[DraftPlan], settings: Settings) -> Iterator[Diagnostic]:
     """An error for each pool on which these drafts would act beyond the reviewed plan."""
-    if (accepted := settings.options.accepted) is None:
-        return
     for draft in drafts:
-        for pool in (each for each in draft.pools if _is_acted_on(each, draft)):
-            # Format 1.0 has no addresses.
-            names = pool.plan.address, str(pool.address.key)
-            allowed = next((accepted[name] for name in names if name in accepted), Allowance())
+        for pool in draft.pools:
+            allowed = settings.options.find_allowance(pool.address)
+            if allowed is None or not _is_acted_on(pool, draft):
+                continue
             if _is_spent(allowed, pool, draft):
                 allowed = Allowance(impact="new-only")
                 since = "The planned change was made, and someone has edited the pool since."

@@ -80,13 +80,15 @@ def _capacity_cause(pool: PlannedPool) -> Cause | None:
     cause = None
     # An end that the controller chooses is no loss, if every machine that goes is replaced.
     is_chosen = pool.lost == 0 and plan.after.nodes is None
+    picks_types = outcome.made.type is None and plan.lowest.vcpus is not None
     for moment in (plan.lowest,) if is_chosen else (plan.lowest, plan.after):
-        shares = [_percent_lost(before.vcpus or None, moment.vcpus)]
-        if shares == [None]:
-            shares = [_percent_lost(before.nodes, moment.nodes)]
-        if before.gpus:
-            shares.append(_percent_lost(before.gpus, moment.gpus))
-        for share, known_cause in zip(shares, (LOSES_CAPACITY, LOSES_GPUS), strict=False):
+        vcpus = _percent_lost(before.vcpus or None, moment.vcpus)
+        nodes = _percent_lost(before.nodes, moment.nodes)
+        shares = [(nodes if vcpus is None else vcpus, LOSES_CAPACITY)]
+        # Nodes stand in for vCPUs that never were known, and not for those that cease to be.
+        shares += [(vcpus, LOSES_CAPACITY)] if before.vcpus and not picks_types else []
+        shares += [(_percent_lost(before.gpus, moment.gpus), LOSES_GPUS)] if before.gpus else []
+        for share, known_cause in shares:
             if share is None:
                 cause = MAY_LOSE_CAPACITY
             elif share > limit:
@@ -147,6 +149,7 @@ class Consents:
     def __init__(self, lineage: Lineage, inputs: PlanInputs) -> None:
         self._lineage, self._inputs = lineage, inputs
         self._names, self._options = lineage.names(inputs), inputs.settings.options
+        self._allowance = self._options.find_allowance(inputs.address(lineage.base))
         self._entries = [each for each in inputs.settings.allowed if _is_for(each, self._names)]
         self._owned = [m for unit in lineage.members for m in unit.objects if inputs.owns(m)]
         self._uses = {entry: use for m in self._owned for entry, use in _uses_on(m).items()}
@@ -154,21 +157,24 @@ class Consents:
     def judged(self, pool: PlannedPool) -> PlannedPool:
         """The pool, with whether its loss needs consent and whether that is covered."""
         is_begun = any(use.holds(_use_of(pool)) for use in self._begun())
-        consented = self.was_reviewed() or self._are_open() or is_begun
+        was_reviewed = self._allowance is not None and self._allowance.has_consent
+        consented = was_reviewed or self._are_open() or is_begun
         return replace(with_need(pool), consented=consented, unspent_suffix=self.unspent_suffix())
 
     def cover_deletion(self, old: Unit) -> bool:
-        """Whether a unit that a rotation has replaced may go without being drained."""
-        accepted, count = self._options.accepted or {}, machine_count(old, self._inputs.live)
-        # Consent to a smaller successor is none to cutting the drain short.
-        shown_lost = any(accepted[name].lost != 0 for name in self._names if name in accepted)
-        if self._are_open() or (self.was_reviewed() and shown_lost):
-            return True
-        return any(_is_within(count, use.lost) for use in self._begun())
+        """Whether a pool that a rotation has replaced may go, neither drained nor awaited.
 
-    def was_reviewed(self) -> bool:
-        """Whether the reviewed plan, to which this one is held, had consent for the pool."""
-        return not self._names.isdisjoint(self._options.consent)
+        A class or template never may: a rollout that nobody awaits still needs it.
+        """
+        if not old.kind.holds_machines:
+            return False
+        count = machine_count(old, self._inputs.live)
+        if allowed := self._allowance:
+            if old.key.name not in allowed.deletes:
+                return False
+            if allowed.has_consent or count == 0:
+                return True
+        return self._are_open() or any(_is_within(count, use.lost) for use in self._begun())
 
     def _are_open(self) -> bool:
         """Whether any one loss would be covered."""
@@ -246,13 +252,19 @@ def refusals(plan: Plan) -> list[Diagnostic]:
     return [
         NEEDS_CONSENT(
             f"This change {_loss(pool)}. Nothing was applied.",
-            f"Add {pool.consent_entry} to the stack config nodeplan:allowDestroy.",
+            _advise(pool),
             flag="--allow-destroy",
             at=Address.parse(pool.address),
         )
         for pool in plan.pools
         if pool.consent_entry
     ]
+
+
+def _advise(pool: PoolPlan) -> str:
+    entry = f"{pool.consent_entry} to the stack config nodeplan:allowDestroy."
+    lacks_size = pool.consent_cause == MAY_LOSE_CAPACITY and pool.after.nodes is not None
+    return f"State its new node_size, or add {entry}" if lacks_size else f"Add {entry}"
 
 
 def _loss(pool: PoolPlan) -> str:

@@ -10,7 +10,7 @@ from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.manifest import Key, peek
+from nodeplan.model.manifest import Key
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import ObjectChange, PoolPlan
 from nodeplan.model.values import Struct, field
@@ -40,8 +40,6 @@ class PlannedPool(Struct, frozen=True, kw_only=True):
     """Its machines are servers that a class of the same stack counts already."""
     reached_by: tuple[Key, ...] = ()
     """The classes whose edit disrupts it. That write takes no turn, so it starts at once."""
-    replaced_first_by: Key | None = None
-    """The class whose edit may replace its machines before its own change does."""
     loss_limit: float | None = None
     rank: tuple[int, int] | None = (0, 0)
     """0 if it leads its cluster, then its place in the program. None if it is not declared."""
@@ -58,12 +56,6 @@ class PlannedPool(Struct, frozen=True, kw_only=True):
     def replaced(self) -> int | None:
         """The machines that give way to new ones during the apply; None if that is unknown."""
         return self.outcome.nodes_replaced
-
-    @property
-    def most(self) -> int | None:
-        """Its autoscaler's maximum; None if it has none, or that is unknown."""
-        most = peek(self.outcome.autoscale, "max")
-        return most if isinstance(most, int) else None
 
     @property
     def rolling(self) -> bool:

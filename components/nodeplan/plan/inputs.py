@@ -72,6 +72,10 @@ class Allowance(Struct, frozen=True, kw_only=True):
     """An autoscaled pool's count in the plan. Once it has moved, so has the lowest point."""
     revisions: Mapping[Key, int] = field(default_factory=dict)
     """Those of the planned writes. When they have landed, the allowance is spent."""
+    deletes: frozenset[str] = frozenset()
+    """The names of its units that are deleted as they are, with no drain first."""
+    has_consent: bool = False
+    """Its loss needed consent, and was accepted."""
 
 
 class PodCounts(Struct, frozen=True):
@@ -85,8 +89,6 @@ class Options(Struct, frozen=True, kw_only=True):
     """What the command line adds to a run. Plain `pulumi` runs with the defaults."""
 
     allow_destroy: bool = False
-    consent: tuple[str, ...] = ()
-    """The addresses of the pools whose loss was shown and accepted."""
     accepted: Mapping[str, Allowance] | None = None
     """By address, what the reviewed plan allows each pool. None if this plan is for review."""
     pod_counts: Mapping[str, PodCounts] | None = None
@@ -105,6 +107,13 @@ class Options(Struct, frozen=True, kw_only=True):
     renamed: Mapping[str, str] | None = None
     """By `place_of`, the other stacks that hold objects under this one's name, as after
     `pulumi stack rename`. None if their states have not been read."""
+
+    def find_allowance(self, pool: Address) -> Allowance | None:
+        """What the reviewed plan allows a pool; None if this plan is for review."""
+        if self.accepted is None:
+            return None
+        # Format 1.0 has no addresses.
+        return self.accepted.get(str(pool)) or self.accepted.get(str(pool.key), Allowance())
 
 
 class Settings(Struct, frozen=True, kw_only=True):

@@ -32,7 +32,7 @@ def ordered(clusters: Clusters, waits_for: Graph, at_once: int | None) -> list[l
     earlier = {
         address: {each for each in reachable(start, waits_for) if each in queued} - {address}
         for address, pool in queued.items()
-        for start in [[] if pool.reached_by else [address]]
+        for start in [[] if _is_reached(pool) else [address]]
     }
     if at_once:
         places = _in_steps(queued, earlier, max(at_once - len(_unattended(every)), 1))
@@ -60,11 +60,16 @@ def _starts(pool: PlannedPool) -> bool:
     return pool.disrupts and not pool.outcome.deferred
 
 
+def _is_reached(pool: PlannedPool) -> bool:
+    """Whether an edit to its class starts it at once. A deletion comes last in a run even so."""
+    is_deleted = pool.change is None or (pool.change.mode == "rotate" and not pool.plan.retiring)
+    return bool(pool.reached_by) and _starts(pool) and not is_deleted
+
+
 def _is_busy(pool: PlannedPool) -> bool:
     """Whether it occupies a step already: it is rolling, or has not come back from a rollout."""
     is_growing = pool.plan.autoscale and any(each.in_service for each in pool.machines)
-    is_reached = bool(pool.reached_by) and _starts(pool)
-    return is_reached or pool.rolling or bool(pool.out_of_service and not is_growing)
+    return _is_reached(pool) or pool.rolling or bool(pool.out_of_service and not is_growing)
 
 
 def _unattended(pools: Iterable[PlannedPool]) -> list[str]:
@@ -76,7 +81,7 @@ def crowding(pools: Sequence[PlannedPool], at_once: int | None) -> Iterator[Diag
     """Refuses to start a pool while rolling ones that nothing waits for fill every step."""
     left, busy = _unattended(pools), [pool.plan.label for pool in pools if _is_busy(pool)]
     for pool in pools if at_once and len(busy) > at_once else ():
-        if pool.reached_by and _starts(pool):
+        if _is_reached(pool):
             yield NO_FREE_STEP(
                 f"nodeplan:maxPoolsAtOnce is {at_once}, but the edit to {pool.reached_by[0]} "
                 f"cannot wait for a turn, so these would roll together: {listed(busy)}.",

@@ -111,12 +111,21 @@ def _worst_loss(before: Capacity, lowest: Capacity) -> tuple[float, str]:
     return max(losses, key=lambda loss: loss[0], default=(0, "nodes"))
 
 
+def _becomes_unknown(pool: PlannedPool) -> bool:
+    """Whether it has a known amount of some measure, and an unknown one at its lowest point."""
+    before, lowest = pool.plan.before, pool.plan.lowest
+    return any(getattr(before, each) and getattr(lowest, each) is None for each in _MEASURES)
+
+
 def _pool_breach(pool: PlannedPool, limit: float) -> str | None:
     plan = pool.plan
     if (share := pool.outcome.most_percent_out) is not None:
         return f"The pool loses up to {share:g}% of its nodes" if share > limit else None
-    resized = plan.before.vcpus is not None and plan.lowest.vcpus is None
-    if pool.outcome.uncertain or resized or None in (plan.before.nodes, plan.lowest.nodes):
+    if (
+        pool.outcome.uncertain
+        or _becomes_unknown(pool)
+        or None in (plan.before.nodes, plan.lowest.nodes)
+    ):
         harmless = not (pool.disrupts or pool.outcome.uncertain)
         return None if harmless or limit >= 100 else "How much of the pool is lost is unknown"
     loss, measure = _worst_loss(pool.outcome.needed or plan.before, plan.lowest)
@@ -143,8 +152,7 @@ def breaches(clusters: Clusters, waits_for: Graph, settings: Settings) -> Iterat
     fix = "Change less at a time or use rotate=True."
     limit = settings.max_capacity_loss
     for pool in (pool for pools in clusters for pool in pools):
-        plan = pool.plan
-        unsized = pool.outcome.uncertain or None in (plan.before.vcpus, plan.lowest.vcpus)
+        unsized = pool.outcome.uncertain or pool.plan.before.vcpus is None or _becomes_unknown(pool)
         if pool.loss_limit is not None:
             if breach := _pool_breach(pool, pool.loss_limit):
                 detail = f"{breach}; its max_capacity_loss is {pool.loss_limit:g}%."
@@ -152,7 +160,9 @@ def breaches(clusters: Clusters, waits_for: Graph, settings: Settings) -> Iterat
         elif limit is not None and unsized and (breach := _pool_breach(pool, limit)):
             # Its share of the stack is unknown, so it must keep to the limit by itself.
             detail = f"{breach}, and its size is unknown; the limit for all is {limit:g}%."
-            mend = "Make its count known" if pool.outcome.uncertain else "State its node_size"
+            mend = (
+                "Make its count known" if pool.outcome.uncertain else "State its node_size in full"
+            )
             yield code(detail, f"{mend}.", flag="--override-policy", at=pool.address)
     if limit is None:
         return

@@ -48,8 +48,7 @@ def plan_reached(selected: Set[Key], inputs: PlanInputs, scope: Scope, draft: Dr
                 detail = f"It is {hold}. {edit}"
                 fix = "Make that edit once the hold is lifted."
                 draft.diagnostics.append(REACHES_HELD(detail, fix, at=address))
-        # A deletion comes last in a run, so it cannot have the first step.
-        marked = replace(pool, reached_by=tuple(classes)) if scope.after.get(unit.key) else pool
+        marked = replace(pool, reached_by=tuple(classes))
         by_address = {each.address: each for each in (*draft.pools, marked)}
         draft.pools = list(by_address.values())
 
@@ -65,4 +64,4 @@ def _replaced_first(pool: PlannedPool, unit: Unit, edited: Key, count: int | Non
     """Says that machines may go twice, as the class is written first and rolls them at once."""
     first = f"before that, the edit to {edited.name} may replace {unit.kind.counted(count)}"
     plan = replace(pool.plan, headline=f"{pool.plan.headline}; {first}")
-    return replace(pool, plan=plan, replaced_first_by=edited)
+    return replace(pool, plan=plan)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from nodeplan.kinds.comparison import as_it_is
-from nodeplan.kinds.pools import holder_of, machine_count, scaling_of
-from nodeplan.kinds.protocol import Change, Unit
+from nodeplan.kinds.pools import machine_count, scaling_of
+from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, or_unknown
@@ -33,7 +33,7 @@ Fate = Literal["leave", "forget", "stay", "empty", "delete", "destroy"]
 
 
 def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fate:
-    settings, kind = inputs.settings, old.kind
+    settings = inputs.settings
     is_surely_ours = settings.project_id and settings.options.renamed is not None
     if old.key not in inputs.recorded and not is_surely_ours and lineage.item is None:
         return "leave"
@@ -44,16 +44,12 @@ def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fa
         unawaited = replace(scope, declared=Objects())
         is_needed = not settings.options.wait and users(old, unawaited) and not users(old, scope)
         return "stay" if is_needed else "destroy"
-    consents = Consents(lineage, inputs)
-    consent = consents.cover_deletion(old) or (
-        consents.was_reviewed() and _is_only_abandoned(old, inputs, scope)
-    )
     if is_terminating(old.primary):
         return "delete"
     if users(old, scope):
         return "stay"
-    # A template holds no machines to consent to, and a rollout that nobody awaits still needs it.
-    if not settings.options.wait and not (kind.holds_machines and consent):
+    consent = Consents(lineage, inputs).cover_deletion(old)
+    if not settings.options.wait and not consent:
         return "stay"
     if machine_count(old, inputs.live) == 0:
         # An autoscaler may have added machines that no report shows yet, so it is stopped first.
@@ -64,15 +60,6 @@ def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fa
     if drains and _emptied(old, inputs):
         return "empty"
     return "destroy" if consent else "stay"
-
-
-def _is_only_abandoned(old: Unit, inputs: PlanInputs, scope: Scope) -> bool:
-    """Whether deleting it cuts no drain short, and leaves its machines running in the cloud."""
-    if not old.kind.holds_machines or (inputs.settings.options.wait and _emptied(old, inputs)):
-        return False
-    deletion = Change(mode="delete", before=old, after=None)
-    ending = or_unknown(holder_of(old).outcome, deletion, scope)
-    return ending is not None and ending.needs_consent is False
 
 
 def _retained(old: Unit, inputs: PlanInputs) -> bool:

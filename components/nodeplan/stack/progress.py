@@ -55,7 +55,7 @@ def pool_states(plan: ClusterPlan) -> Iterator[tuple[Address, str]]:
         (pool.address, each)
         for pool in draft.pools
         for each in sending
-        if each.key in (*pool.reached_by, pool.replaced_first_by)
+        if each.key in pool.reached_by
     ]
     read = (*writing, *deleting, *(each for _, each in reached))
     if not read or cluster is None:
