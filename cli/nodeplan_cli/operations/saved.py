@@ -8,12 +8,11 @@ from typing import Any
 
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
-from nodeplan.model.plan import Plan
 from nodeplan.model.values import Struct
-from nodeplan.plan.allowances import allowance_of, losses
+from nodeplan.plan.allowances import find_allowances, losses
 from nodeplan.plan.document import NOT_A_PLAN, from_json, json_value, to_json
 from nodeplan.plan.fingerprint import STALE_PLAN, SUBJECTS, Fingerprint, staleness
-from nodeplan.plan.inputs import Allowance, Options
+from nodeplan.plan.inputs import Options
 from nodeplan.report.plain import json_text
 from nodeplan_cli.engine.events import shorten_urn
 from nodeplan_cli.operations.planning import PreparedPlan
@@ -55,7 +54,7 @@ def load(file: Path) -> SavedPlan:
             targets=tuple(map(str, given["targets"])),
             excludes=tuple(map(str, given["excludes"])),
             refreshes=True,
-            accepted=_read_allowances(plan, saved),
+            accepted=find_allowances(plan.pools, plan.changes, _read_losses(saved)),
         )
         digests = {
             subject: {name: str(digest) for name, digest in saved["fingerprint"][subject].items()}
@@ -67,17 +66,10 @@ def load(file: Path) -> SavedPlan:
         raise NodeplanError(NOT_A_PLAN(f"{file} is not a saved plan.", fix)) from None
 
 
-def _read_allowances(plan: Plan, saved: Any) -> dict[str, Allowance]:
-    found = {}
-    for pool in plan.pools:
-        if "losses" in saved:
-            lost = saved["losses"].get(pool.address, 0)
-        else:  # Format 1.0, where only the figures tell.
-            was, will = pool.before.nodes, 0 if pool.needs_consent else pool.after.nodes
-            lost = None if was is None or will is None else max(was - will, 0)
-        name = pool.address or f"{pool.kind}/{pool.label}"
-        found[name] = allowance_of(pool, None if lost is None else int(lost))
-    return found
+def _read_losses(saved: Any) -> dict[str, int | None] | None:
+    if "losses" not in saved:
+        return None
+    return {name: None if lost is None else int(lost) for name, lost in saved["losses"].items()}
 
 
 def _rename_as_old(fingerprint: Fingerprint) -> Fingerprint:

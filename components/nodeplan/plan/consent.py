@@ -17,7 +17,7 @@ from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Manifest, is_known
+from nodeplan.model.manifest import Manifest
 from nodeplan.model.plan import (
     EXCEEDS_LIMIT,
     LOSES_CAPACITY,
@@ -31,7 +31,7 @@ from nodeplan.model.plan import (
 from nodeplan.model.values import Struct, asdict, replace
 from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.inputs import PlanInputs, Settings
-from nodeplan.plan.lineage import Lineage, is_retiring
+from nodeplan.plan.lineage import Lineage, has_unknowns, is_retiring
 
 NEEDS_CONSENT = error("needs-consent", "Losing machines needs consent")
 SPENT_CONSENT = warning("spent-consent", "A consent in the stack's config is spent")
@@ -64,8 +64,7 @@ def _capacity_cause(pool: PlannedPool) -> Cause | None:
     plan, outcome = pool.plan, pool.outcome
     # A server that leaves a class runs on, and the apply judges what depends on an Output.
     is_open = outcome.uncertain or any(each.why == "unreadable" for each in plan.unjudged)
-    declared = pool.change.after.objects if pool.change and pool.change.after else ()
-    awaits_values = is_open and not is_known([each.body for each in declared])
+    awaits_values = is_open and pool.change and has_unknowns(pool.change.after)
     if outcome.machines_before is not None or awaits_values:
         return None
     before = outcome.needed or plan.before
@@ -154,14 +153,16 @@ class Consents:
         self._owned = [m for unit in lineage.members for m in unit.objects if inputs.owns(m)]
         self._uses = {entry: use for m in self._owned for entry, use in _uses_on(m).items()}
 
-    def judged(self, pool: PlannedPool) -> PlannedPool:
+    def judge(self, pool: PlannedPool) -> PlannedPool:
         """The pool, with whether its loss needs consent and whether that is covered."""
-        is_begun = any(use.holds(_use_of(pool)) for use in self._begun())
+        is_begun = any(use.holds(_use_of(pool)) for use in self._find_begun())
         was_reviewed = self._allowance is not None and self._allowance.has_consent
         consented = was_reviewed or self._are_open() or is_begun
-        return replace(with_need(pool), consented=consented, unspent_suffix=self.unspent_suffix())
+        return replace(
+            with_need(pool), consented=consented, unspent_suffix=self.find_unspent_suffix()
+        )
 
-    def cover_deletion(self, old: Unit) -> bool:
+    def allows_deleting(self, old: Unit) -> bool:
         """Whether a pool that a rotation has replaced may go, neither drained nor awaited.
 
         A class or template never may: a rollout that nobody awaits still needs it.
@@ -174,14 +175,14 @@ class Consents:
                 return False
             if allowed.has_consent or count == 0:
                 return True
-        return self._are_open() or any(_is_within(count, use.lost) for use in self._begun())
+        return self._are_open() or any(_is_within(count, use.lost) for use in self._find_begun())
 
     def _are_open(self) -> bool:
         """Whether any one loss would be covered."""
         is_unspent = any(entry not in self._uses for entry in self._entries)
         return self._options.allow_destroy or self._options.destroy or is_unspent
 
-    def _begun(self) -> list[_Use]:
+    def _find_begun(self) -> list[_Use]:
         spent = (entry for entry in self._entries if entry in self._uses)
         return [self._uses[entry] for entry in spent if self._is_unfinished(entry)]
 
@@ -192,12 +193,12 @@ class Consents:
             return current is not None and outgoing <= set(self._uses[entry].retires)
         return current is not None and not all(entry in _uses_on(m) for m in current.objects)
 
-    def unspent_suffix(self) -> str:
+    def find_unspent_suffix(self) -> str:
         """What makes the pool's name an entry that has not been used yet."""
         suffixes = itertools.chain([""], (f"#{number}" for number in itertools.count(2)))
         return next(s for s in suffixes if not any(name + s in self._uses for name in self._names))
 
-    def note(self, pool: PlannedPool) -> str | None:
+    def note_spent(self, pool: PlannedPool) -> str | None:
         """The annotation that the declared unit is written with. It forgets a removed entry."""
         # Whether a local volume goes is known only later, from the forecast.
         may_need = pool.disrupts and self._inputs.settings.workload_contexts

@@ -11,11 +11,10 @@ from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import Key, Manifest, peek
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import Struct, replace
-from nodeplan.plan.consent import Consents
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, base_key
-from nodeplan.plan.machines import planned_pool
+from nodeplan.plan.machines import judge_pool
 from nodeplan.plan.ownership import units_by_key
 from nodeplan.plan.removal import protection
 
@@ -108,8 +107,7 @@ def add_losses(
         if planned and planned.plan.impact == "destroy":
             continue
         lineage = Lineage(address.key, outgoing=units)
-        pool = planned_pool(lineage, None, [(u, "destroy") for u in units], inputs, scope)
-        pool = Consents(lineage, inputs).judged(pool)
+        pool = judge_pool(lineage, None, [(u, "destroy") for u in units], inputs, scope)
         headline = f"{pool.plan.headline}, with {going.key}"
         pools[address] = replace(pool, plan=replace(pool.plan, headline=headline))
         problems += protection((each for unit in units for each in unit.objects), inputs)

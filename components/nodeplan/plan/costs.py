@@ -7,13 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from nodeplan.kinds.machines import Machines, MachineSpec, count_of, first, without_surge
-from nodeplan.kinds.pools import (
-    as_pool,
-    declared_count,
-    machines_of,
-    new_machine_of,
-    scaling_of,
-)
+from nodeplan.kinds.pools import as_pool, declared_count, machines_of, new_machine_of, scaling_of
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic, error, warning
@@ -42,7 +36,7 @@ class _Bill(Struct, frozen=True):
     before: Mapping[str, Tally]
     after: Mapping[str, Tally]
 
-    def figures(self, prices: Prices, count: str) -> tuple[float | None, float | None]:
+    def price(self, prices: Prices, count: str) -> tuple[float | None, float | None]:
         return _cost(self.before[count], prices), _cost(self.after[count], prices)
 
     @property
@@ -52,7 +46,7 @@ class _Bill(Struct, frozen=True):
 
     @property
     def may_rise(self) -> bool:
-        """Judged without prices."""
+        """Whether its cost may rise, judged without prices."""
         if self.before == self.after and not self.pool.disrupts:
             return False
         only_shrinks = self.pool.plan.impact == "shrink"
@@ -70,22 +64,15 @@ def priced(
     """Each cluster's pools with their costs, and what the prices and the limit have to say."""
     if (prices := settings.prices) is None:
         return [draft.pools for draft in drafts], []
-    bills = {
-        id(pool): bill
-        for draft in drafts
-        for pool in draft.pools
-        if draft.scope and (bill := _bill(pool, draft.scope))
-    }
-    clusters = [
-        [
-            _with_costs(bills[id(pool)], prices) if id(pool) in bills else pool
-            for pool in draft.pools
-        ]
-        for draft in drafts
-    ]
-    found = [each for bill in bills.values() for each in _missing_prices(bill, prices)]
+    clusters, bills = [list(draft.pools) for draft in drafts], []
+    for draft, pools in zip(drafts, clusters, strict=True):
+        for index, pool in enumerate(pools):
+            if draft.scope and (bill := _bill(pool, draft.scope)):
+                bills.append(bill)
+                pools[index] = _with_costs(bill, prices)
+    found = [each for bill in bills for each in _missing_prices(bill, prices)]
     if settings.max_monthly_increase and not settings.options.destroy and not settings.provisional:
-        found += _breaches(list(bills.values()), prices, settings)
+        found += _breaches(bills, prices, settings)
     return clusters, found
 
 
@@ -137,7 +124,7 @@ def _running(unit: Unit, live: Objects) -> dict[str, list[Machines]]:
 def _at_each_count(
     machines: Sequence[Machines], now: int | None, made: MachineSpec, limits: Any
 ) -> dict[str, list[Machines]]:
-    """The machines that run keep their type, and any more are made as the pool now asks."""
+    """Its machines now and at its limits. Those that run keep their type; more are `made`."""
     supply = [*machines, Machines(spec=made, count=None)]
     counts = {"now": now, **(limits or {"min": now, "max": now})}
     return {name: first(supply, n) if isinstance(n, int) else supply for name, n in counts.items()}
@@ -166,13 +153,13 @@ def _cost(tally: Tally, prices: Prices) -> float | None:
 
 def _with_costs(bill: _Bill, prices: Prices) -> PlannedPool:
     plan = bill.pool.plan
-    before, after = bill.figures(prices, "now")
+    before, after = bill.price(prices, "now")
     fewest = plan.lowest.nodes
     alone = (None if fewest is None else {each: fewest} for each in bill.types)
     lows = [before, after, *(_cost(tally, prices) for tally in alone)]
     lowest = 0 if fewest == 0 else None if None in lows else min(low or 0 for low in lows)
     (before_min, after_min), (before_max, after_max) = (
-        bill.figures(prices, count) for count in ("min", "max")
+        bill.price(prices, count) for count in ("min", "max")
     )
     ends = (before_min, before_max, after_min, after_max)
     is_known = None not in (before, after, *ends)
@@ -190,14 +177,14 @@ def _missing_prices(bill: _Bill, prices: Prices) -> Iterator[Diagnostic]:
 
 
 def _breaches(bills: Sequence[_Bill], prices: Prices, settings: Settings) -> Iterator[Diagnostic]:
-    """A higher maximum adds cost too, although the autoscaler has yet to spend it."""
+    """Holds a change to the limit, also at the maximum that an autoscaler has yet to spend."""
     limit = settings.max_monthly_increase
     assert limit is not None
     code = COST_OVERRIDDEN if settings.options.override_policy else COST_INCREASE
     rule = f"nodeplan:maxMonthlyIncrease is {limit}"
     known = []
     for bill in bills:
-        (was, will), (was_most, will_most) = (bill.figures(prices, n) for n in ("now", "max"))
+        (was, will), (was_most, will_most) = (bill.price(prices, n) for n in ("now", "max"))
         if will is not None and will_most is not None and None not in (was, was_most):
             known.append(((was or 0, will), (was_most or 0, will_most)))
         elif bill.may_rise:

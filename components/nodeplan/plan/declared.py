@@ -18,12 +18,7 @@ from nodeplan.kinds.pools import (
 from nodeplan.kinds.protocol import Change, Difference, Mode, Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import (
-    Manifest,
-    or_unknown,
-    path_text,
-    peek,
-)
+from nodeplan.model.manifest import Manifest, is_known, or_unknown, path_text, peek
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import DELETED_OUTSIDE, MISSING_FROM_STATE, REPLACES, Action
 from nodeplan.model.values import replace
@@ -37,6 +32,7 @@ from nodeplan.plan.lineage import (
     differences,
     is_retiring,
     named,
+    read_suffix,
     referenced,
 )
 from nodeplan.plan.removal import deletion_problems
@@ -53,7 +49,19 @@ _RETAIN_MARK = ("metadata", "annotations", marks.RETAIN)
 
 def change_of(lineage: Lineage, item: BuiltComponent, unit: Unit, inputs: PlanInputs) -> Change:
     """What becomes of a declaration; `unit` already has its final names and references."""
-    unit, live = _marked(unit, item), lineage.current
+    change = _compare_with_live(lineage, item, _marked(unit, item), inputs)
+    if change.mode in ("create", "update"):
+        # An autoscaled pool that takes over machines starts at their count, within its range.
+        running = change.unit.adoption(inputs.live).running
+        if running and running.count and is_known(scaling_of(change.unit).range):
+            return replace(change, after=_seeded(change.unit, running.count, clamp=True))
+    return change
+
+
+def _compare_with_live(
+    lineage: Lineage, item: BuiltComponent, unit: Unit, inputs: PlanInputs
+) -> Change:
+    live = lineage.current
     if live and any(map(is_terminating, live.objects)):
         live = None
     if live is None:
@@ -83,13 +91,13 @@ def change_of(lineage: Lineage, item: BuiltComponent, unit: Unit, inputs: PlanIn
 
 
 def taking_over(change: Change, leaving: Sequence[Unit], inputs: PlanInputs) -> Change | None:
-    """A successor that exists is pinned at the count that it must take over, until that is done.
+    """Pins a successor that exists at the count that it must take over, until that is done.
 
     Left to its autoscaler, an idle pool would not grow, and one that was being emptied would
     come back at zero.
     """
-    unit, live = change.after, change.before
-    if not (unit and live and change.mode in ("none", "update")):
+    unit, live = change.unit, change.before
+    if not (live and change.mode in ("none", "update")):
         return None
     has = machine_count(live, inputs.live) or 0
     needed = max((must_take(unit, old, inputs.live) for old in leaving), default=0)
@@ -118,8 +126,7 @@ def _marked(unit: Unit, item: BuiltComponent) -> Unit:
 
 def _renamed_like(unit: Unit, item: BuiltComponent, old: Unit) -> Unit:
     """The declaration under the old names, so that a new name is not shown as a difference."""
-    suffix = "" if old.key == item.unit.key else old.primary.annotation(marks.ROTATION) or ""
-    twin = _marked(named(item.unit, suffix), item)
+    twin = _marked(named(item.unit, read_suffix(old, item)), item)
     for reference in unit.links.references:
         if source := twin.find(reference.source.kind):
             twin = twin.with_object(source.set(reference.name_path, reference.target.name))
@@ -133,7 +140,7 @@ def _foreign_count(unit: Unit, inputs: PlanInputs) -> int | None:
 
 
 def _started(unit: Unit) -> Unit:
-    """A new autoscaled pool starts within its range, whatever count a manifest has or lacks."""
+    """Starts a new autoscaled pool within its range, whatever count a manifest has or lacks."""
     return _seeded(unit, declared_count(unit), clamp=True) if scaling_of(unit).range else unit
 
 
@@ -158,8 +165,8 @@ def plan_declared(
 
     `spent` is the note of the consents that the pool has used.
     """
-    item, unit, live = lineage.item, change.after, lineage.current
-    assert item is not None and unit is not None
+    item, unit, live = lineage.item, change.unit, lineage.current
+    assert item is not None
     anew = change.mode not in ("none", "update")
     bookkeeping = {marks.POOL: lineage.base.name, marks.ROTATION: lineage.suffix or None}
     write_set = WriteSet(
@@ -171,23 +178,24 @@ def plan_declared(
         rotating=bool(lineage.outgoing),
         needs=(*referenced(unit), *lineage.awaits),
     )
-    problems = list(_problems(item, change, live, inputs, scope))
-    if (
-        change.mode == "replace"
-        and live
-        and not all(can_be_deleted(m, inputs) for m in live.objects)
-    ):
+    problems = list(_problems(lineage, change, inputs, scope))
+    live_objects = live.objects if live and change.mode == "replace" else ()
+    if not all(can_be_deleted(each, inputs) for each in live_objects):
         # Pulumi replaces only what is in its state, so the objects go back in there first.
-        held = tuple(as_it_is(unit.kind, m, inputs.applied(m.key)) for m in live.objects)
+        held = tuple(as_it_is(unit.kind, m, inputs.applied(m.key)) for m in live_objects)
         back = writes(replace(unit, objects=held), inputs, {})
         write_set = WriteSet(writes=back, base=lineage.base, item=item)
         draft.unfinished.append(unit.key)
     for write in write_set.writes:
-        if write.replaces and write.recorded and write.recorded.protected:
-            problems += _protected_missing(write.manifest, write.recorded.urn, inputs, draft)
+        entry, is_gone = write.recorded, inputs.live.get(write.manifest.key) is None
+        if write.replaces and entry and entry.protected and is_gone:
+            draft.to_refresh.append(entry.urn)
+            if not inputs.settings.options.refreshes:
+                problems.append(_refuse_missing(write.manifest))
     if change.mode == "update" and any(_empties_a_map(each, unit) for each in change.differences):
         draft.unfinished.append(unit.key)
     problems += other_writers.problems(lineage.unit or unit, inputs)
+    problems += ownership.takeover_problems(change, lineage.adopts, inputs)
     draft.write_sets.append(write_set)
     for manifest in unit.objects:
         _describe(lineage, manifest, change, inputs, draft)
@@ -195,7 +203,7 @@ def plan_declared(
 
 
 def _empties_a_map(difference: Difference, unit: Unit) -> bool:
-    """The server then leaves null, where the map has no schema, and a second write mends that."""
+    """Whether it empties a map with no schema, for which the server leaves null until a rewrite."""
     manifest, steps = unit.find(difference.key.kind), difference.steps
     around = (steps[:depth] for depth in range(1, len(steps)))
     return manifest is not None and any(
@@ -203,26 +211,15 @@ def _empties_a_map(difference: Difference, unit: Unit) -> bool:
     )
 
 
-def _protected_missing(
-    manifest: Manifest, urn: str, inputs: PlanInputs, draft: DraftPlan
-) -> list[Diagnostic]:
-    if inputs.live.get(manifest.key):
-        return []
-    draft.to_refresh.append(urn)
-    if inputs.settings.options.refreshes:
-        return []
+def _refuse_missing(manifest: Manifest) -> Diagnostic:
     detail = "It was deleted outside nodeplan, and Pulumi will not replace a protected resource."
-    return [
-        PROTECTED_MISSING(detail, "Run `pulumi up --refresh`, or `nodeplan apply`.", at=manifest)
-    ]
+    return PROTECTED_MISSING(detail, "Run `pulumi up --refresh`, or `nodeplan apply`.", at=manifest)
 
 
 def _problems(
-    item: BuiltComponent, change: Change, live: Unit | None, inputs: PlanInputs, scope: Scope
+    lineage: Lineage, change: Change, inputs: PlanInputs, scope: Scope
 ) -> Iterator[Diagnostic]:
-    unit = change.after
-    assert unit is not None
-    adopt = bool(item.args.get("adopt"))
+    unit, live, adopt = change.unit, lineage.current, lineage.adopts
     yield from ownership.claim_problems(unit, adopt, inputs)
     if live and adopt:
         yield from ownership.adoption_problems(live, inputs)
@@ -232,15 +229,15 @@ def _problems(
         yield from _replacement_problems(change, live, adopt, inputs, scope)
     if change.mode in ("none", "update"):
         yield from _lingering(unit, inputs)
-    yield from unhealthy(item, change, inputs)
+    yield from unhealthy(lineage, change, inputs)
 
 
-def unhealthy(item: BuiltComponent, change: Change, inputs: PlanInputs) -> Iterator[Diagnostic]:
-    unit, live = change.after, change.before
-    if change.mode == "none" and unit and live and live.primary.get("status"):
+def unhealthy(lineage: Lineage, change: Change, inputs: PlanInputs) -> Iterator[Diagnostic]:
+    unit, live = change.unit, change.before
+    if change.mode == "none" and live and live.primary.get("status"):
         seen = or_unknown(lambda: unit.kind.readiness(unit, inputs.live, rotating=False))
         if seen and seen.state != "ready":
-            address = inputs.address(item.unit.key)
+            address = inputs.address(lineage.base)
             fix = "An apply waits for it. Mend it first."
             yield UNHEALTHY(seen.message, fix, flag=f"--exclude {address}", at=unit.key)
 
@@ -275,8 +272,7 @@ def _lingering(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
 def _describe(
     lineage: Lineage, manifest: Manifest, change: Change, inputs: PlanInputs, draft: DraftPlan
 ) -> None:
-    assert change.after is not None
-    kind, live = change.after.kind, inputs.live.get(manifest.key)
+    kind, live = change.unit.kind, inputs.live.get(manifest.key)
     old = change.before.find(manifest.key.kind) if change.before else None
     found = change.differences if old else compare(kind, manifest, None).differences
     if live and not inputs.owns(live):

@@ -53,10 +53,8 @@ def field_changes(
     views = (each for m in (declared, live, applied) if m for each in (m, comparable(kind, m)))
     secrets = {steps for manifest in views for steps in secret_fields(kind, manifest)}
     # An autoscaler's moves are no edit, even where the program now takes the count back.
-    before = change.before if change else None
-    scaled = (
-        {steps for paths in foreign_fields(before).values() for steps in paths} if before else ()
-    )
+    foreign = foreign_fields(change.before) if change and change.before else {}
+    scaled = {steps for paths in foreign.values() for steps in paths}
     found = []
     for difference in own:
         steps, known = difference.steps, is_known(difference.after)
@@ -86,8 +84,7 @@ def field_changes(
 
 def undoes_an_edit(change: Change, shown: Iterable[ObjectChange]) -> bool:
     """Whether it is drift, and not the program, that takes machines away."""
-    unit, fields = change.after, [field for each in shown for field in each.fields]
-    found = scaling_of(unit).field if unit else None
+    fields, found = [f for each in shown for f in each.fields], scaling_of(change.unit).field
     count = path_text(steps_of(found[1])) if found else None
     decisive = [each for each in fields if each.path == count or each.forces_replacement]
     return any(each.drifted for each in decisive) or bool(fields and all(f.drifted for f in fields))

@@ -10,12 +10,15 @@ from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.manifest import Key
+from nodeplan.model.manifest import Key, peek
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import ObjectChange, PoolPlan
 from nodeplan.model.values import Struct, field
 from nodeplan.plan.inputs import PodCounts
 from nodeplan.plan.writes import WriteSet
+
+HARMLESS = ("none", "grow", "new-only")
+"""The impacts that neither lose nor replace a machine."""
 
 
 class PlannedPool(Struct, frozen=True, kw_only=True):
@@ -58,6 +61,12 @@ class PlannedPool(Struct, frozen=True, kw_only=True):
         return self.outcome.nodes_replaced
 
     @property
+    def most(self) -> int | None:
+        """Its autoscaler's maximum; None if it has none, or that is unknown."""
+        most = peek(self.outcome.autoscale, "max")
+        return most if isinstance(most, int) else None
+
+    @property
     def rolling(self) -> bool:
         """Whether its controller is replacing machines now, whoever started that."""
         return is_rolling(self.machines)
@@ -70,7 +79,7 @@ class PlannedPool(Struct, frozen=True, kw_only=True):
     @property
     def disrupts(self) -> bool:
         """Whether it loses or replaces machines."""
-        return self.plan.impact not in ("none", "grow", "new-only")
+        return self.plan.impact not in HARMLESS
 
 
 class DraftPlan(Struct, dict=True):

@@ -9,15 +9,7 @@ from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, warning
-from nodeplan.model.manifest import (
-    Key,
-    Manifest,
-    leaves,
-    or_unknown,
-    path_text,
-    peek,
-    steps_of,
-)
+from nodeplan.model.manifest import Key, Manifest, leaves, or_unknown, path_text, peek, steps_of
 from nodeplan.model.plan import FieldChange, ObjectChange
 from nodeplan.model.values import replace
 from nodeplan.plan.inputs import PlanInputs
@@ -77,6 +69,5 @@ def _argument(unit: Unit, live: Manifest, path: str) -> tuple[str | None, Any]:
     for at, _ in (*leaves(now), *leaves(was)) if was and now else ():
         if (new := peek(now, at)) != peek(was, at):
             return path_text(at), new.name if isinstance(new, Key) else new
-    return path_text(
-        ("extra", path if declared is unit.primary else f"{live.key.kind}:{path}")
-    ), value
+    extra = path if declared is unit.primary else f"{live.key.kind}:{path}"
+    return path_text(("extra", extra)), value

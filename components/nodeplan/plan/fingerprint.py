@@ -5,18 +5,20 @@ from __future__ import annotations
 import hmac
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from nodeplan.declare.declaration import BuiltComponent, Declaration
 from nodeplan.kinds.comparison import compare, foreign_fields
+from nodeplan.kinds.protocol import Change
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error
-from nodeplan.model.manifest import UNKNOWN, assoc, is_known
+from nodeplan.model.manifest import UNKNOWN, Manifest, assoc, is_known
 from nodeplan.model.values import replace
 from nodeplan.model.words import listed
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs
+from nodeplan.plan.lineage import has_unknowns
 
 STALE_PLAN = error("stale-plan", "The plan no longer holds, so it is not applied")
 
@@ -37,7 +39,7 @@ SUBJECTS = {
 def fingerprint(
     provider: str, built: Sequence[BuiltComponent], inputs: PlanInputs, draft: DraftPlan
 ) -> Fingerprint:
-    """Status and autoscaled counts are left out, so they never make a plan stale."""
+    """Digests one cluster's share. Status and autoscaled counts never make a plan stale."""
 
     def digest(*values: Any) -> str:
         # Keyed with what a saved plan does not hold, so that secrets cannot be guessed from it.
@@ -58,30 +60,29 @@ def fingerprint(
     for key, entry in inputs.recorded.items():
         found["state"][str(Address(key, provider))] = digest(entry.uid, entry.manifest.body)
     for change in draft.units:
-        unit = change.before
-        skipped = foreign_fields(unit) if unit else {}
-        for live in unit.objects if unit else ():
-            assert unit is not None
-            # Against what was last applied, if it was: that holds while Outputs are unknown too.
-            basis = inputs.applied(live.key)
-            moved = (
-                compare(unit.kind, basis, live, basis, skipped.get(live.key, ())) if basis else None
-            )
-            seen = [
-                (d.steps, d.before)
-                for d in (*(moved.differences if moved else ()), *change.differences)
-                if d.key.kind == live.key.kind and d.steps not in skipped.get(live.key, ())
-            ]
-            settled = change.after is None or is_known([m.body for m in change.after.objects])
-            prefix = "" if settled else UNKNOWN_PREFIX
-            value = prefix + digest(live.get("metadata.uid"), seen)
-            found["live"][str(Address(live.key, provider))] = value
+        prefix = UNKNOWN_PREFIX if has_unknowns(change.after) else ""
+        for live, seen in _find_live_values(change, inputs):
+            value = digest(live.get("metadata.uid"), seen)
+            found["live"][str(Address(live.key, provider))] = prefix + value
     found["actions"] = {
         str(Address(Address.parse(change.address).key, provider)): change.action
         for change in draft.changes
         if change.address
     }
     return found
+
+
+def _find_live_values(change: Change, inputs: PlanInputs) -> Iterator[tuple[Manifest, object]]:
+    """Each live object, with its values where they are not as last applied or as declared."""
+    if (unit := change.before) is None:
+        return
+    foreign = foreign_fields(unit)
+    for live in unit.objects:
+        # Against what was last applied, if it was: that holds while Outputs are unknown too.
+        basis, skipped = inputs.applied(live.key), foreign.get(live.key, ())
+        moved = compare(unit.kind, basis, live, basis, skipped).differences if basis else ()
+        own = (each for each in (*moved, *change.differences) if each.key.kind == live.key.kind)
+        yield live, [(each.steps, each.before) for each in own if each.steps not in skipped]
 
 
 def _less_tentative(declaration: Declaration) -> Declaration:

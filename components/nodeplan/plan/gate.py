@@ -75,27 +75,25 @@ class Gate(Struct):
         put_off: frozenset[Address] = frozenset(),
     ) -> Verdict:
         """Says what to send, or why not. `deletes` is for one of the draft's `deletions`."""
-        if strangers := list(self._strangers(write_set)):
+        if strangers := list(self._check_identities(write_set)):
             return Verdict(strangers)
         found, pool = self.found(write_set), self.then.address(write_set.base)
         if deletes and not found:
             return Verdict()
-        serving = (
-            (self.now.live.get(m.key) for m in write_set.before.objects) if write_set.before else ()
-        )
-        if hold := hold_on([*found, *filter(None, serving)]):
+        serving = write_set.before.objects if write_set.before else ()
+        if hold := hold_on([*found, *filter(None, (self.now.live.get(m.key) for m in serving))]):
             return Verdict([held(hold, pool, deleted=False)])
-        ends = deletes or self._replaced(write_set) or (write_set.retires and write_set.unit)
+        ends = deletes or self._list_replaced(write_set) or (write_set.retires and write_set.unit)
         if ends and (marked := list(protection(self.unwritten(write_set), self.now))):
             return Verdict(marked)
-        draft, plan = self._replanned(put_off)
-        if problems := self._problems(write_set, draft, plan):
+        draft, plan = self._replan(put_off)
+        if problems := self._find_problems(write_set, draft, plan):
             return Verdict(problems)
         reason = (
-            self._changed(write_set, draft, deletes)
-            or self._successor_lacks(write_set, deletes)
-            or self._awaits(write_set)
-            or self._crowded(pool, draft)
+            self._check_unchanged(write_set, draft, deletes)
+            or self._check_successor(write_set, deletes)
+            or self._check_control_plane(write_set)
+            or self._check_room(pool, draft)
         )
         if reason:
             return Verdict([PUT_OFF(reason, "Apply again.", at=pool)])
@@ -104,15 +102,13 @@ class Gate(Struct):
 
     def found(self, write_set: WriteSet) -> list[Manifest]:
         """The live objects of a write set."""
-        return [
-            live for write in write_set.writes if (live := self.now.live.get(write.manifest.key))
-        ]
+        return list(filter(None, map(self.now.live.get, write_set.keys)))
 
     def unwritten(self, write_set: WriteSet) -> list[Manifest]:
         """Those of them that this run has not written yet."""
         return [live for live in self.found(write_set) if live.key not in self.written]
 
-    def _replanned(self, put_off: frozenset[Address]) -> tuple[DraftPlan, Plan]:
+    def _replan(self, put_off: frozenset[Address]) -> tuple[DraftPlan, Plan]:
         if put_off not in self._plans:
             settings = bounded(self.now.settings, [self.planned, *self.elsewhere])
             settings = replace(settings, excluded=settings.excluded | put_off)
@@ -123,7 +119,7 @@ class Gate(Struct):
             self._plans[put_off] = draft, stack_plan(drafts, settings, found)
         return self._plans[put_off]
 
-    def _strangers(self, write_set: WriteSet) -> Iterator[Diagnostic]:
+    def _check_identities(self, write_set: WriteSet) -> Iterator[Diagnostic]:
         for live in self.unwritten(write_set):
             was, owner = self.then.live.get(live.key), live.annotation(marks.OWNER)
             if was is None or was.get("metadata.uid") != live.get("metadata.uid"):
@@ -135,7 +131,7 @@ class Gate(Struct):
             detail = f"{since} after the plan was made, and belongs to {owner or 'no stack'}."
             yield NOT_AS_PLANNED(f"{detail} It is not touched.", "Plan again.", at=live)
 
-    def _problems(self, write_set: WriteSet, draft: DraftPlan, plan: Plan) -> list[Diagnostic]:
+    def _find_problems(self, write_set: WriteSet, draft: DraftPlan, plan: Plan) -> list[Diagnostic]:
         """The new plan's errors about the write set's pool, or about the pools that use it."""
         errors = [each for each in plan.diagnostics if each.severity == "error"]
         if not (problems := [*errors, *refusals(plan)]):
@@ -156,33 +152,27 @@ class Gate(Struct):
             if (Address.parse(each.address).key in keys if each.address else disrupts)
         ]
 
-    def _changed(self, write_set: WriteSet, draft: DraftPlan, deletes: bool) -> str | None:
+    def _check_unchanged(self, write_set: WriteSet, draft: DraftPlan, deletes: bool) -> str | None:
         """Why it takes a new pass: the engine was told of another sort of writes than these."""
         fresh = draft.write_set(write_set.key)
         if deletes:
             same = fresh is None and any(each.key == write_set.key for each in draft.deletions)
         elif fresh is None:
-            same = (
-                write_set.retires or write_set.unit is None
-            )  # It has become one for the next pass.
+            # It has become one for the next pass.
+            same = write_set.retires or write_set.unit is None
         else:
-            same = self._sort(fresh) == self._sort(write_set)
+            same = self._classify(fresh) == self._classify(write_set)
         return None if same else f"{write_set.key.name} is no longer as it was planned, and stays."
 
-    def _sort(self, write_set: WriteSet) -> object:
-        return (
-            write_set.keys,
-            write_set.needs,
-            write_set.retires,
-            write_set.unit is None,
-            self._replaced(write_set),
-        )
+    def _classify(self, write_set: WriteSet) -> object:
+        is_awaited, replaced = write_set.unit is not None, self._list_replaced(write_set)
+        return write_set.keys, write_set.needs, write_set.retires, is_awaited, replaced
 
-    def _replaced(self, write_set: WriteSet) -> list[Key]:
+    def _list_replaced(self, write_set: WriteSet) -> list[Key]:
         keys = (write.manifest.key for write in write_set.writes if write.replaces)
         return [key for key in keys if key not in self.written]
 
-    def _successor_lacks(self, write_set: WriteSet, deletes: bool) -> str | None:
+    def _check_successor(self, write_set: WriteSet, deletes: bool) -> str | None:
         kind, live = kind_of(write_set.key), self.now.live
         taking = self.planned.successor(write_set.base)
         if not (taking and taking.unit and taking.item and kind and kind.holds_machines):
@@ -201,7 +191,7 @@ class Gate(Struct):
             return f"{write_set.key.name} has more {noun}s than {name}, which must grow first."
         return None
 
-    def _awaits(self, write_set: WriteSet) -> str | None:
+    def _check_control_plane(self, write_set: WriteSet) -> str | None:
         """Why it must wait for the control plane, by whose declared version the plan judged it."""
         for view in filter(None, map(self.planned.successor, filter(is_view, write_set.needs))):
             assert view.unit is not None
@@ -209,7 +199,7 @@ class Gate(Struct):
                 return f"It waits for {view.key}: {Redactor.of(view.item).text(seen.message)}."
         return None
 
-    def _crowded(self, address: Address, draft: DraftPlan) -> str | None:
+    def _check_room(self, address: Address, draft: DraftPlan) -> str | None:
         """Why the pool's step is full. A rolling pool takes a place, whoever started it."""
         pool, turn = draft.pool(address), self.turns.get(str(address))
         limit = self.now.settings.max_pools_at_once

@@ -41,9 +41,8 @@ def pool_faults(
 ) -> Iterator[Readiness]:
     """What is wrong with a write set's pool, as it is now. A held one is another's concern."""
     assert write_set.unit is not None
-    unit = replace(
-        write_set.unit, objects=tuple(live.get(m.key) or m for m in write_set.unit.objects)
-    )
+    objects = tuple(live.get(each.key) or each for each in write_set.unit.objects)
+    unit = replace(write_set.unit, objects=objects)
     if hold_on(unit.objects):
         return
     seen = readiness(unit, live, rotating=write_set.rotating)

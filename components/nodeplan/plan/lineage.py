@@ -16,15 +16,7 @@ from nodeplan.kinds.registry import assemble
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error
-from nodeplan.model.manifest import (
-    Key,
-    Manifest,
-    Steps,
-    is_known,
-    or_unknown,
-    path_text,
-    peek,
-)
+from nodeplan.model.manifest import Key, Manifest, Steps, is_known, or_unknown, path_text, peek
 from nodeplan.model.values import Struct, field, replace
 from nodeplan.plan import renewal
 from nodeplan.plan.inputs import PlanInputs, is_terminating
@@ -35,7 +27,7 @@ _Given = Mapping[str, tuple[Steps, ...]]
 """The fields that were given as secrets, by object kind."""
 
 
-class Lineage(Struct):
+class Lineage(Struct, eq=False):
     """A pool through its rotations."""
 
     base: Key
@@ -57,6 +49,10 @@ class Lineage(Struct):
         return [self.current, *self.outgoing] if self.current else self.outgoing
 
     @property
+    def adopts(self) -> bool:
+        return bool(self.item and self.item.args.get("adopt"))
+
+    @property
     def kind(self) -> Kind:
         return self.item.unit.kind if self.item else self.members[0].kind
 
@@ -75,6 +71,10 @@ class Lineage(Struct):
 
 def is_retiring(unit: Unit) -> bool:
     return unit.primary.annotation(marks.RETIRING) is not None
+
+
+def has_unknowns(declared: Unit | None) -> bool:
+    return declared is not None and not is_known([each.body for each in declared.objects])
 
 
 def base_key(unit: Unit) -> Key:
@@ -119,7 +119,7 @@ def _resolved(item: BuiltComponent, members: list[Unit], inputs: PlanInputs) -> 
     else:
         current = next((unit for unit in candidates if _can_stay(item, unit, inputs)), fallback)
     if current:
-        lineage.suffix = _suffix_of(current, item)
+        lineage.suffix = read_suffix(current, item)
     elif rotates and (members or not _keeps_name(item.unit)):
         lineage.suffix = _new_suffix(item, members, inputs)
     if rotates and not inputs.settings.provisional:
@@ -137,18 +137,18 @@ def _keeps_name(unit: Unit) -> bool:
 
 
 def _new_suffix(item: BuiltComponent, members: list[Unit], inputs: PlanInputs) -> str:
-    taken = {_suffix_of(unit, item) for unit in members}
-    if _secrets_of(item.unit, item.secret_fields):
+    taken = {read_suffix(unit, item) for unit in members}
+    if _find_secrets(item.unit, item.secret_fields):
         # The hash cannot tell two secrets apart, so the state says which a deleted object had.
         gone = (e.manifest for key, e in inputs.recorded.items() if inputs.live.get(key) is None)
         for unit in assemble(m for m in gone if pool_key(m) == item.unit.key)[0]:
             if _can_stay(item, unit, inputs):
-                return _suffix_of(unit, item)
-            taken.add(_suffix_of(unit, item))
+                return read_suffix(unit, item)
+            taken.add(read_suffix(unit, item))
     return next(s for s in rotation_suffixes(item.unit, item.secret_fields) if s not in taken)
 
 
-def _suffix_of(live: Unit, item: BuiltComponent) -> str:
+def read_suffix(live: Unit, item: BuiltComponent) -> str:
     return "" if live.key == item.unit.key else live.primary.annotation(marks.ROTATION) or ""
 
 
@@ -161,7 +161,7 @@ def _can_stay(item: BuiltComponent, live: Unit, inputs: PlanInputs) -> bool:
         live.unfinished(inputs.live).needs_successor or renewal.is_due(item.unit, live, inputs.live)
     ):
         return False
-    unit = carry_over(named(item.unit, _suffix_of(live, item)), live)
+    unit = carry_over(named(item.unit, read_suffix(live, item)), live)
     found = differences(unit, live, inputs)
     change = Change(mode="update", before=live, after=unit, differences=found, live=inputs.live)
     return not any(map(change.rotates_on, found))
@@ -202,7 +202,7 @@ def _rotated_fields(unit: Unit) -> list[Difference]:
     return [each for each in every if change.rotates_on(each)]
 
 
-def _secrets_of(unit: Unit, given: _Given) -> set[tuple[str, Steps]]:
+def _find_secrets(unit: Unit, given: _Given) -> set[tuple[str, Steps]]:
     return {
         (manifest.key.kind, steps)
         for manifest in unit.objects
@@ -215,7 +215,7 @@ def rotation_suffixes(unit: Unit, given: _Given | None = None) -> Iterator[str]:
 
     They count as a plan shows them: a short secret could be found by trying each against the name.
     """
-    secrets, basis = _secrets_of(unit, given or {}), {}
+    secrets, basis = _find_secrets(unit, given or {}), {}
     for each in _rotated_fields(unit):
         kind, at = each.key.kind, each.steps
         basis[f"{kind}:{path_text(at)}"] = masked(

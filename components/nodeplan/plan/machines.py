@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextvars import Context
 
 from nodeplan.declare.redaction import Redactor, secret_fields
@@ -20,16 +20,18 @@ from nodeplan.kinds.pools import (
 )
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
-from nodeplan.model.manifest import UNKNOWN, is_known, or_unknown
+from nodeplan.model.manifest import UNKNOWN, or_unknown
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import Impact, PoolPlan, Replaced, Retiring, worst
 from nodeplan.model.values import replace
-from nodeplan.model.words import listed
-from nodeplan.plan.draft import PlannedPool
+from nodeplan.model.words import join_clauses, listed
+from nodeplan.plan.consent import Consents
+from nodeplan.plan.draft import HARMLESS, PlannedPool
 from nodeplan.plan.inputs import PlanInputs
-from nodeplan.plan.lineage import Lineage, is_retiring
-from nodeplan.plan.removal import Fate
+from nodeplan.plan.lineage import Lineage, has_unknowns, is_retiring
+from nodeplan.plan.removal import ENDING, Fate
 
+_Fates = Sequence[tuple[Unit, Fate]]
 _UNJUDGED: dict[str, Impact] = {"replace": "recreate", "rotate": "rotate", "delete": "destroy"}
 
 
@@ -58,29 +60,33 @@ def outcome_of(change: Change, scope: Scope) -> Outcome:
     )
 
 
-def planned_pool(
-    lineage: Lineage,
-    change: Change | None,
-    fates: Sequence[tuple[Unit, Fate]],
-    inputs: PlanInputs,
-    scope: Scope,
+def judge_pool(
+    lineage: Lineage, change: Change | None, fates: _Fates, inputs: PlanInputs, scope: Scope
 ) -> PlannedPool:
-    """`change` is that of the declared unit; `fates` are those of the other live ones."""
+    """Plans a pool, with whether its loss needs consent and whether it has that."""
+    return Consents(lineage, inputs).judge(planned_pool(lineage, change, fates, inputs, scope))
+
+
+def planned_pool(
+    lineage: Lineage, change: Change | None, fates: _Fates, inputs: PlanInputs, scope: Scope
+) -> PlannedPool:
+    """Plans a pool from the `change` of its declared unit, and the `fates` of its other ones."""
     if change is None:
         endings = [_ending(old, fate, scope) for old, fate in fates]
         outcome, losses = _together(endings), [_lost(each) for each in endings]
     else:
         if _awaits_values(change, inputs):
-            change, scope = replace(change, mode="none", after=change.before), _at_rest(scope)
+            change, scope = replace(change, mode="none", after=change.before), undo_edits(scope)
         outcome = outcome_of(change, scope)
         losses = [0 if change.mode == "rotate" else _lost(outcome)]
         for old, fate in fates:
             outcome = _with_outgoing(outcome, change, old, fate, inputs, scope)
             losses.append(_not_taken_over(old, fate, lineage, inputs, scope))
-    ended = (old for old, fate in fates if fate in ("empty", "delete", "destroy"))
-    data = [*(outcome.data_lost if change else ()), *_data_of(ended, scope)]
+    data = [*outcome.data_lost] if change else []
+    for old in (old for old, fate in fates if fate in ENDING):
+        data += _ending(old, "destroy", scope).data_lost
     if data:
-        headline = "; ".join(filter(None, (outcome.headline, f"DESTROYS {listed(data)}")))
+        headline = join_clauses(outcome.headline, f"DESTROYS {listed(data)}")
         outcome = replace(outcome, headline=headline, needs_consent=True)
     retiring = [
         Retiring(
@@ -139,11 +145,6 @@ def _replaced(outcome: Outcome) -> Replaced | None:
     return Replaced(names=names, capacity=capacity_of(outcome.going)) if names else None
 
 
-def _data_of(ended: Iterable[Unit], scope: Scope) -> Iterator[str]:
-    for old in ended:
-        yield from outcome_of(Change(mode="delete", before=old, after=None), scope).data_lost
-
-
 def _is_borrowed(specs: Sequence[MachineSpec], inputs: PlanInputs, scope: Scope) -> bool:
     """Whether its machines are servers of a class that the stack holds."""
     return any(
@@ -154,10 +155,9 @@ def _is_borrowed(specs: Sequence[MachineSpec], inputs: PlanInputs, scope: Scope)
 
 
 def _awaits_values(change: Change, inputs: PlanInputs) -> bool:
-    """A later round of this run judges it, when its Outputs have come."""
-    bodies = [manifest.body for manifest in change.after.objects] if change.after else []
+    """Whether it is left to a later round of this run, when its Outputs have come."""
     in_place = change.mode in ("none", "update")
-    return inputs.settings.provisional and in_place and not is_known(bodies)
+    return inputs.settings.provisional and in_place and has_unknowns(change.after)
 
 
 def _lost(outcome: Outcome) -> int | None:
@@ -168,7 +168,7 @@ def _lost(outcome: Outcome) -> int | None:
         return outcome.nodes_removed
     if outcome.needs_consent:
         return was
-    if outcome.impact in ("none", "grow", "new-only"):
+    if outcome.impact in HARMLESS:
         return 0
     return None if was is None or will is None else max(was - will, 0)
 
@@ -213,11 +213,11 @@ def _ending(old: Unit, fate: Fate, scope: Scope) -> Outcome:
     if fate == "destroy":
         return outcome_of(Change(mode="delete", before=old, after=None), scope)
     # Forgotten machines run on, so they are no loss, whoever counts them next.
-    kept = outcome_of(Change(mode="none", before=old, after=old), _at_rest(scope))
+    kept = outcome_of(Change(mode="none", before=old, after=old), undo_edits(scope))
     return replace(kept, headline="keeps running, outside this stack")
 
 
-def _at_rest(scope: Scope) -> Scope:
+def undo_edits(scope: Scope) -> Scope:
     return replace(scope, after=scope.before, edited={})
 
 
@@ -246,7 +246,7 @@ def _with_outgoing(
     outcome: Outcome, change: Change, old: Unit, fate: Fate, inputs: PlanInputs, scope: Scope
 ) -> Outcome:
     nodes = machine_count(old, inputs.live)
-    ending = outcome_of(Change(mode="delete", before=old, after=None), scope)
+    ending = _ending(old, "destroy", scope)
     runs_on = fate in ("stay", "forget")
     if old is change.before and runs_on:
         outcome = replace(outcome, nodes_replaced=0)
@@ -269,7 +269,7 @@ def _with_outgoing(
                 Capacity.total([outcome.lowest, ending.before]), before, outcome.after
             ),
             nodes_replaced=replaced,
-            headline="; ".join(filter(None, (outcome.headline, doing))),
+            headline=join_clauses(outcome.headline, doing),
         )
     if fate == "empty" and nodes != 0 and (left := _cluster_left(old, change.after)):
         headline = f"{outcome.headline}; REMOVES them all from the cluster {left}"

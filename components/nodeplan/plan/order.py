@@ -30,10 +30,10 @@ def ordered(clusters: Clusters, waits_for: Graph, at_once: int | None) -> list[l
     queue.sort(key=lambda p: (not _is_busy(p), not p.rank, position[p.cluster], p.rank or ()))
     queued = {pool.address: pool for pool in queue}
     earlier = {
-        address: {each for each in reachable(start, waits_for) if each in queued} - {address}
+        address: set() if _is_reached(pool) else queued.keys() & reachable([address], waits_for)
         for address, pool in queued.items()
-        for start in [[] if _is_reached(pool) else [address]]
     }
+    earlier = {address: others - {address} for address, others in earlier.items()}
     if at_once:
         places = _in_steps(queued, earlier, max(at_once - len(_unattended(every)), 1))
     else:

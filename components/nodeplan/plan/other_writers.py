@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 
 from nodeplan.kinds import autoscalers
 from nodeplan.kinds.deployers import DEPLOYERS
@@ -54,10 +55,7 @@ def _with_live_count(unit: Unit, inputs: PlanInputs) -> Unit:
 
 def problems(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
     """Reports other tools that write a declared unit, which has its final names."""
-    for manifest in unit.objects:
-        if (live := inputs.live.get(manifest.key)) and (found := _deployed(live)):
-            yield found
-            break
+    yield from islice(_deployed(unit, inputs), 1)
     yield from until_unreadable(_taken_count, unit, inputs)
 
 
@@ -73,13 +71,13 @@ def _taken_count(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
         )
 
 
-def _deployed(live: Manifest) -> Diagnostic | None:
-    for tool in DEPLOYERS:
-        if tracking := tool.tracking(live):
-            return ALSO_DEPLOYED(
+def _deployed(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
+    for live in filter(None, (inputs.live.get(each.key) for each in unit.objects)):
+        for tool in (each for each in DEPLOYERS if each.tracking(live)):
+            tracking = " and ".join(tool.tracking(live))
+            yield ALSO_DEPLOYED(
                 f"{tool.name} deploys it from the {tool.source_of(live)}. Each undoes the other's "
                 "changes, and that tool may delete the object once it is gone from its source.",
-                f"{tool.handover}, and take {' and '.join(tracking)} off the live object.",
+                f"{tool.handover}, and take {tracking} off the live object.",
                 at=live,
             )
-    return None

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from typing import cast
 
-from nodeplan.kinds.pools import scaling_of, with_count
 from nodeplan.kinds.protocol import Change, Kind, Unit
 from nodeplan.kinds.registry import assemble, kind_of
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Manifest, is_known, or_unknown
+from nodeplan.model.manifest import Manifest, or_unknown
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.model.values import replace
 from nodeplan.model.words import listed
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.writes import is_unrecorded
@@ -99,22 +96,10 @@ def _foreign(live: Manifest, adopt: bool) -> Iterator[Diagnostic]:
         yield ALREADY_EXISTS(detail, fix, at=live)
 
 
-def started_from_running(change: Change, live: Objects) -> Change:
-    """An autoscaled pool that takes over machines starts at their count, within its range."""
-    unit = change.after
-    if unit is None or change.mode not in ("create", "update"):
-        return change
-    running, limits = unit.adoption(live).running, scaling_of(unit).range
-    if not (running and running.count and limits and is_known(limits)):
-        return change
-    count = sorted((cast(int, limits["min"]), running.count, cast(int, limits["max"])))[1]
-    return replace(change, after=with_count(unit, count))
-
-
 def takeover_problems(change: Change, adopt: bool, inputs: PlanInputs) -> Iterator[Diagnostic]:
-    """A new object that takes over running machines adopts them, like one that exists."""
-    unit = change.after
-    if unit is None or change.mode != "create" or adopt or unit.key in inputs.recorded:
+    """Refuses a new object that would take over running machines, unless it adopts them."""
+    unit = change.unit
+    if change.mode != "create" or adopt or unit.key in inputs.recorded:
         return
     if running := unit.adoption(inputs.live).running:
         yield ALREADY_EXISTS(
@@ -133,7 +118,7 @@ def adoption_problems(live: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
 
 
 def _pairing_problems(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
-    """Deleting or repointing a companion takes the machines with it, whatever the primary says."""
+    """Refuses to delete or repoint a companion, which would take the machines with it."""
     fix = "Keep the names that the live objects have, or give all of the pool's objects new ones."
     declared = {manifest.key for manifest in unit.objects}
     live_unit = inputs.live.derive(units_by_key).get(unit.key)
@@ -148,7 +133,7 @@ def _pairing_problems(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
 
 
 def units_by_key(live: Objects) -> dict[Hashable, Unit]:
-    """Call it through `derive`."""
+    """Assembles the objects into units. Call it through `derive`."""
     return {unit.key: unit for unit in assemble(live)[0]}
 
 

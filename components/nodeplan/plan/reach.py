@@ -4,48 +4,45 @@ from __future__ import annotations
 
 from collections.abc import Set
 
-from nodeplan.kinds.protocol import Change, Unit
+from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import error
 from nodeplan.model.manifest import Key
 from nodeplan.model.objects import Scope
 from nodeplan.model.values import replace
-from nodeplan.plan.consent import Consents
-from nodeplan.plan.draft import DraftPlan, PlannedPool
+from nodeplan.plan.draft import HARMLESS, DraftPlan, PlannedPool
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, base_key, referenced
-from nodeplan.plan.machines import outcome_of, planned_pool
+from nodeplan.plan.machines import judge_pool, outcome_of, undo_edits
 from nodeplan.plan.ownership import units_by_key
 from nodeplan.plan.selection import hold_on
 
 REACHES_HELD = error("reaches-held", "An edit to another object would disrupt a held pool")
 
-_HARMLESS = ("none", "grow", "new-only")
-
 
 def plan_reached(selected: Set[Key], inputs: PlanInputs, scope: Scope, draft: DraftPlan) -> None:
-    """Marks them, and adds those that are left out or someone else's, under the same limits."""
+    """Marks such pools, and adds those that are left out or another's, under the same limits."""
     for unit in inputs.live.derive(units_by_key).values() if scope.edited else ():
         classes = {key: scope.edited[key] for key in referenced(unit) if key in scope.edited}
         if not (classes and unit.kind.holds_machines):
             continue
         change, base = Change(mode="none", before=unit, after=unit), base_key(unit)
-        at_rest = outcome_of(change, replace(scope, after=scope.before, edited={})).impact
+        at_rest = outcome_of(change, undo_edits(scope)).impact
         alone = outcome_of(change, replace(scope, edited=classes))
-        if alone.impact in (at_rest, *_HARMLESS):
+        if alone.impact in (at_rest, *HARMLESS):
             continue
-        address = inputs.address(base)
+        address, edited = inputs.address(base), next(iter(classes))
         pool = next((p for p in draft.pools if p.address == address and base in selected), None)
         if pool and _disrupts_by_itself(pool, classes.keys(), scope):
-            pool = _replaced_first(pool, unit, next(iter(classes)), alone.nodes_replaced)
+            # Machines may go twice, as the class is written first and rolls them at once.
+            first = f"may replace {unit.kind.counted(alone.nodes_replaced)}"
+            headline = f"{pool.plan.headline}; before that, the edit to {edited.name} {first}"
+            pool = replace(pool, plan=replace(pool.plan, headline=headline))
         if pool is None:
             lineage, hold = Lineage(base, current=unit), hold_on(unit.objects)
-            pool = Consents(lineage, inputs).judged(
-                planned_pool(lineage, change, (), inputs, scope)
-            )
+            pool = judge_pool(lineage, change, (), inputs, scope)
             pool = replace(pool, plan=replace(pool.plan, held=hold), left_out=True)
             if hold:
-                edit = f"The edit to {next(iter(classes))} would make it {alone.impact}."
-                detail = f"It is {hold}. {edit}"
+                detail = f"It is {hold}. The edit to {edited} would make it {alone.impact}."
                 fix = "Make that edit once the hold is lifted."
                 draft.diagnostics.append(REACHES_HELD(detail, fix, at=address))
         marked = replace(pool, reached_by=tuple(classes))
@@ -57,11 +54,4 @@ def _disrupts_by_itself(pool: PlannedPool, classes: Set[Key], scope: Scope) -> b
     if pool.change is None:
         return pool.disrupts
     others = {key: fields for key, fields in scope.edited.items() if key not in classes}
-    return outcome_of(pool.change, replace(scope, edited=others)).impact not in _HARMLESS
-
-
-def _replaced_first(pool: PlannedPool, unit: Unit, edited: Key, count: int | None) -> PlannedPool:
-    """Says that machines may go twice, as the class is written first and rolls them at once."""
-    first = f"before that, the edit to {edited.name} may replace {unit.kind.counted(count)}"
-    plan = replace(pool.plan, headline=f"{pool.plan.headline}; {first}")
-    return replace(pool, plan=plan)
+    return outcome_of(pool.change, replace(scope, edited=others)).impact not in HARMLESS

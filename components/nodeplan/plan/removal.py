@@ -30,14 +30,15 @@ DELETION_HELD = warning("deletion-held", "A finalizer holds a deletion")
 
 Fate = Literal["leave", "forget", "stay", "empty", "delete", "destroy"]
 """`empty` drains and then deletes; `delete` loses no machine in service, and `destroy` does."""
+ENDING = ("empty", "delete", "destroy")
 
 
 def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fate:
-    settings = inputs.settings
+    settings, recorded = inputs.settings, inputs.recorded.get(old.key)
     is_surely_ours = settings.project_id and settings.options.renamed is not None
-    if old.key not in inputs.recorded and not is_surely_ours and lineage.item is None:
+    if recorded is None and not is_surely_ours and lineage.item is None:
         return "leave"
-    if old.primary.annotation(marks.RETAIN) == "true" or _retained(old, inputs):
+    if old.primary.annotation(marks.RETAIN) == "true" or (recorded and recorded.retained):
         return "forget"
     if lineage.item is None:
         # Under --no-wait, no declared rollout is known to take the machines off a template.
@@ -48,7 +49,7 @@ def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fa
         return "delete"
     if users(old, scope):
         return "stay"
-    consent = Consents(lineage, inputs).cover_deletion(old)
+    consent = Consents(lineage, inputs).allows_deleting(old)
     if not settings.options.wait and not consent:
         return "stay"
     if machine_count(old, inputs.live) == 0:
@@ -60,11 +61,6 @@ def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fa
     if drains and _emptied(old, inputs):
         return "empty"
     return "destroy" if consent else "stay"
-
-
-def _retained(old: Unit, inputs: PlanInputs) -> bool:
-    recorded = inputs.recorded.get(old.key)
-    return recorded is not None and recorded.retained
 
 
 def users(old: Unit, scope: Scope) -> list[str]:
@@ -97,13 +93,15 @@ def plan_removal(
             )
 
     def send(unit: Unit, bookkeeping: dict[str, str | None], *, awaited: bool = False) -> None:
-        sent = writes(unit, inputs, bookkeeping)
-        rotated = lineage.item is not None
-        needs = tuple(referenced(old))
         write_set = WriteSet(
-            writes=sent, base=lineage.base, item=lineage.item, retires=rotated, needs=needs
+            writes=writes(unit, inputs, bookkeeping),
+            base=lineage.base,
+            unit=unit if awaited else None,
+            item=lineage.item,
+            retires=lineage.item is not None,
+            needs=tuple(referenced(old)),
         )
-        draft.write_sets.append(replace(write_set, unit=unit) if awaited else write_set)
+        draft.write_sets.append(write_set)
 
     successor = lineage.unit.key.name if lineage.unit else None
     if fate == "leave":
@@ -139,19 +137,15 @@ def plan_removal(
 
 
 def _staying(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Diagnostic:
-    entry = lineage.base.label + Consents(lineage, inputs).unspent_suffix()
     if needed_by := users(old, scope):
-        detail, fix = (
-            f"It is still used by {listed(needed_by, 5)}.",
-            "Repoint those, and apply again.",
-        )
-    elif not inputs.settings.options.wait:
+        detail = f"It is still used by {listed(needed_by, 5)}."
+        return RETIRING(detail, "Repoint those, and apply again.", at=old.key)
+    if not inputs.settings.options.wait:
         detail = "Under --no-wait nothing shows that its successor is ready."
-        fix = "Apply again without --no-wait."
-    else:
-        fix = f"Move its workloads. Then apply with {entry} in nodeplan:allowDestroy."
-        return RETIRING("It cannot be drained from here.", fix, flag="--allow-destroy", at=old.key)
-    return RETIRING(detail, fix, at=old.key)
+        return RETIRING(detail, "Apply again without --no-wait.", at=old.key)
+    entry = lineage.base.label + Consents(lineage, inputs).find_unspent_suffix()
+    fix = f"Move its workloads. Then apply with {entry} in nodeplan:allowDestroy."
+    return RETIRING("It cannot be drained from here.", fix, flag="--allow-destroy", at=old.key)
 
 
 def protection(objects: Iterable[Manifest], inputs: PlanInputs) -> Iterator[Diagnostic]:

@@ -23,7 +23,7 @@ HELD_BACK = warning("held-back", "Left as it is, since it depends on what is exc
 
 
 def hold_on(objects: Iterable[Manifest]) -> Hold | None:
-    """Any text in the annotation is a hold, so one that was typed by hand counts too."""
+    """Reads a hold. Any text in the annotation is one, so a hold typed by hand counts too."""
     text = next((t for m in objects if (t := m.annotation(marks.HELD)) is not None), None)
     if text is None:
         return None
@@ -60,16 +60,15 @@ def waits_for(lineage: Lineage, inputs: PlanInputs) -> set[Address]:
 
 
 def selected(everything: Sequence[Lineage], inputs: PlanInputs, draft: DraftPlan) -> set[Key]:
-    """A target brings what it refers to, and an exclusion takes what depends on it."""
+    """Picks what to apply. A target brings what it names; an exclusion takes its dependents."""
     options, chosen = inputs.settings.options, set()
     given = {*options.targets, *options.excludes}
     for lineage in everything:
         address = inputs.address(lineage.base)
         names = {name: meant for name in given if (meant := meanings(name, lineage, inputs))}
         for name, meant in names.items():
-            draft.selected_by.setdefault(name, set()).update(
-                meant if lineage.kind.holds_machines else ()
-            )
+            pools = meant if lineage.kind.holds_machines else ()
+            draft.selected_by.setdefault(name, set()).update(pools)
         if names.keys() & options.excludes:
             draft.excluded.add(address)
         elif not options.targets:

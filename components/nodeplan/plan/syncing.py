@@ -5,7 +5,7 @@ These stand in for the functions of `declared` and `removal`, which also prepare
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from nodeplan.kinds.comparison import compare
@@ -15,7 +15,7 @@ from nodeplan.kinds.protocol import Change, Difference, Unit
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, error, warning
 from nodeplan.model.manifest import Key, or_unknown, path_text, peek, steps_of
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.model.plan import FORCED, NOT_PRUNED, REFUSED, REPLACES, Action, Cause
+from nodeplan.model.plan import FORCED, NOT_PRUNED, REFUSED, REPLACES, Action
 from nodeplan.model.values import replace
 from nodeplan.model.words import listed
 from nodeplan.plan import ownership
@@ -51,22 +51,22 @@ def _handling(live: Unit, unit: Unit | None, inputs: PlanInputs) -> Handling:
     return _sync(inputs).handling(live.primary, unit.primary if unit else None, inputs.live)
 
 
-def changes_of(lineages: Mapping[int, Lineage], inputs: PlanInputs) -> dict[int, Change]:
+def changes_of(lineages: Iterable[Lineage], inputs: PlanInputs) -> dict[Lineage, Change]:
     """What each declared unit's machines undergo. A write that takes no effect is no change."""
-    judged = {key: _judged(each, inputs) for key, each in lineages.items()}
+    judged = {each: _judged(each, inputs) for each in lineages}
     edited = {
-        change.after.key
+        change.unit.key
         for change, verdict in judged.values()
-        if verdict in ("accepted", "forced") and change.after and _fixed(change)
+        if verdict in ("accepted", "forced") and _fixed(change)
     }
     changes = {}
-    for key, (change, verdict) in judged.items():
+    for lineage, (change, verdict) in judged.items():
         if verdict in ("ignored", "refused", "stuck"):
             change = replace(change, mode="none", after=change.before, differences=())
         elif verdict == "forced":
             change = replace(change, mode="replace")
-        assert change.after is not None
-        changes[key] = replace(change, edited=[k for k in referenced(change.after) if k in edited])
+        classes = [key for key in referenced(change.unit) if key in edited]
+        changes[lineage] = replace(change, edited=classes)
     return changes
 
 
@@ -105,11 +105,7 @@ def _judged(lineage: Lineage, inputs: PlanInputs) -> tuple[Change, _Verdict]:
 
 
 def _fixed(change: Change) -> list[Difference]:
-    return [
-        each
-        for each in change.differences
-        if _changes_cluster(each) or (change.after and change.forces_replacement(each))
-    ]
+    return [d for d in change.differences if _changes_cluster(d) or change.forces_replacement(d)]
 
 
 def _changes_cluster(difference: Difference) -> bool:
@@ -179,12 +175,13 @@ def plan_written(
 ) -> list[Diagnostic]:
     """Adds the declared unit's changes to the draft, and returns its problems."""
     change, verdict = _judged(lineage, inputs)
-    unit, live = change.after, change.before
-    assert unit is not None and lineage.unit is not None
+    unit, live = change.unit, change.before
+    assert lineage.unit is not None
     causes = {"refused": REFUSED, "forced": FORCED}
     for manifest in unit.objects if verdict != "ignored" else ():
         old, cause = inputs.live.get(manifest.key) if live else None, causes.get(verdict)
-        found, action = change.differences, _action(verdict, exists=old is not None)
+        found = change.differences
+        action: Action = "create" if old is None else "replace" if verdict == "forced" else "update"
         if old is None:
             former = scope.declared.derive(_predecessors, scope.before).get(manifest.key)
             old = inputs.live.get(former) if former else None
@@ -209,10 +206,6 @@ def plan_written(
     return problems
 
 
-def _action(verdict: _Verdict, *, exists: bool) -> Action:
-    return "create" if not exists else "replace" if verdict == "forced" else "update"
-
-
 def _predecessors(declared: Objects, live: Objects) -> dict[Key, Key]:
     """For each object that a unit now names, the one that it named in that place before."""
     found = {}
@@ -230,8 +223,8 @@ def _predecessors(declared: Objects, live: Objects) -> dict[Key, Key]:
 def _verdict_problems(
     change: Change, verdict: _Verdict, inputs: PlanInputs
 ) -> Iterator[Diagnostic]:
-    unit, live, title = change.after, change.before, _sync(inputs).applier.title
-    assert unit is not None and live is not None
+    unit, live, title = change.unit, change.before, _sync(inputs).applier.title
+    assert live is not None
     first = next(iter(_fixed(change)), None)
     at, field = (first.key, path_text(first.steps)) if first else (unit.key, None)
     fix = _SUCCESSOR if unit.kind.holds_machines else _NEW_NAME
@@ -288,12 +281,10 @@ def plan_removal(
     old: Unit, fate: Fate, lineage: Lineage, inputs: PlanInputs, scope: Scope, draft: DraftPlan
 ) -> Iterator[Diagnostic]:
     """Adds the changes of a unit that has left the files to the draft, and yields its problems."""
-    shown: tuple[Action, Cause | None] = (
-        ("forget", NOT_PRUNED) if fate == "forget" else ("delete", None)
-    )
-    for manifest in filter(inputs.owns, old.objects) if fate != "leave" else ():
-        change = object_change(inputs, old.kind, lineage.base, manifest, shown[0], (), shown[1])
-        draft.changes.append(change)
+    action: Action = "forget" if fate == "forget" else "delete"
+    cause = NOT_PRUNED if fate == "forget" else None
+    for each in filter(inputs.owns, old.objects) if fate != "leave" else ():
+        draft.changes.append(object_change(inputs, old.kind, lineage.base, each, action, (), cause))
     if fate == "forget" and old.kind.holds_machines:
         detail = f"It runs on and nothing manages it, since {_handling(old, None, inputs).kept}."
         yield UNPRUNED(detail, "Delete it by hand once its workloads have moved.", at=old.key)

@@ -9,17 +9,16 @@ from nodeplan.kinds.protocol import Change
 from nodeplan.kinds.views import as_view
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error
-from nodeplan.model.manifest import Key, or_unknown, until_unreadable
+from nodeplan.model.manifest import or_unknown, until_unreadable
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import Action
 from nodeplan.model.values import replace
-from nodeplan.plan.consent import Consents
 from nodeplan.plan.declared import unhealthy
 from nodeplan.plan.describe import field_changes, object_change
 from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage
-from nodeplan.plan.machines import planned_pool
+from nodeplan.plan.machines import judge_pool
 from nodeplan.plan.other_writers import ALSO_DEPLOYED
 from nodeplan.plan.reach import REACHES_HELD
 from nodeplan.plan.selection import hold_on, reachable
@@ -51,8 +50,7 @@ def plan_view(
     lineage: Lineage, change: Change, inputs: PlanInputs, draft: DraftPlan
 ) -> Iterator[Diagnostic]:
     """Adds the change and its write set to the draft, and yields its problems."""
-    item, unit, kind = lineage.item, change.after, lineage.kind
-    assert item and unit
+    item, unit, kind = lineage.item, change.unit, lineage.kind
     live, recorded = inputs.live.get(unit.key), inputs.recorded.get(unit.key)
     record = kind.comparable(unit.primary).annotated(
         {
@@ -73,7 +71,7 @@ def plan_view(
     if fields or not recorded:
         action: Action = "update" if fields else "adopt"
         draft.changes.append(object_change(inputs, kind, unit.key, record, action, fields))
-    yield from unhealthy(item, change, inputs)
+    yield from unhealthy(lineage, change, inputs)
     if live and (tool := next((tool for tool in DEPLOYERS if tool.tracking(live)), None)):
         yield ALSO_DEPLOYED(
             f"{tool.name} deploys its {live.get('status.storedIn.kind')} from the "
@@ -98,8 +96,8 @@ def plan_followers(
         for each in group.changes:
             assert each.before is not None
             lineage = Lineage(key := each.before.key, current=each.before)
-            beside = replace(inputs, providers=_like(key, leader.address.key, inputs))
-            pool = Consents(lineage, beside).judged(planned_pool(lineage, each, (), beside, scope))
+            beside = replace(inputs, providers={**inputs.providers, key: leader.address.provider})
+            pool = judge_pool(lineage, each, (), beside, scope)
             draft.pools.append(replace(pool, led_by=leader.address.key, rank=leader.rank))
             if hold := hold_on(each.before.objects):
                 detail = f"It is {hold}. Its controller would change it after {leader.address.key}."
@@ -114,8 +112,3 @@ def plan_followers(
             "Raise the limit, or lower the Cluster's upgrade-concurrency, or defer some pools.",
             at=leader.address.key,
         )
-
-
-def _like(key: Key, leader: Key, inputs: PlanInputs) -> dict[Key, str]:
-    """The providers, with a follower under its leader's."""
-    return {**inputs.providers, key: inputs.address(leader).provider}

@@ -44,7 +44,7 @@ Reader = Callable[[str], "Inventory"]
 """Gives the workload cluster of a context, or raises NodeplanError."""
 
 
-class _Member(Struct):
+class _PoolSlot(Struct):
     """A pool, by its place in a draft."""
 
     draft: DraftPlan
@@ -56,9 +56,8 @@ class _Member(Struct):
 
     @property
     def unit(self) -> Unit | None:
-        change = self.pool.change
-        units = (*((change.after,) if change else ()), *self.pool.outgoing)
-        return next(filter(None, units), None)
+        declared = self.pool.change.after if self.pool.change else None
+        return declared or next(iter(self.pool.outgoing), None)
 
     @property
     def loses(self) -> bool:
@@ -69,13 +68,11 @@ class _Member(Struct):
         tainted = pool.change and scope and or_unknown(evicting_taints, pool.change, scope)
         return bool(tainted) and pool.plan.before.nodes != 0
 
-    def endings(self) -> list[Change]:
+    def list_endings(self) -> list[Change]:
         """What becomes of each outgoing unit first: it is emptied, or else deleted."""
         found = []
         for old in self.pool.outgoing if self.pool.disrupts else ():
-            write_set = next(
-                (write_set for write_set in self.draft.write_sets if write_set.key == old.key), None
-            )
+            write_set = self.draft.write_set(old.key)
             emptied = write_set.unit if write_set and write_set.retires else None
             found.append(Change(mode="update" if emptied else "delete", before=old, after=emptied))
         return found
@@ -89,10 +86,8 @@ def _spellings(pool: PlannedPool) -> list[str]:
 
 def context_of(pool: PlannedPool | None, settings: Settings) -> str | None:
     """The context in which a pool's Nodes are read."""
-    contexts = settings.workload_contexts
-    return (
-        next((contexts[key] for key in _spellings(pool) if key in contexts), None) if pool else None
-    )
+    contexts, keys = settings.workload_contexts, _spellings(pool) if pool else ()
+    return next((contexts[key] for key in keys if key in contexts), None)
 
 
 def foresee(drafts: Sequence[DraftPlan], settings: Settings, read: Reader) -> list[Diagnostic]:
@@ -101,8 +96,8 @@ def foresee(drafts: Sequence[DraftPlan], settings: Settings, read: Reader) -> li
         detail = "nodeplan:workloadPolicy is enforce, but no workload cluster is named."
         fix = "Set nodeplan:workloadContexts."
         return [UNCHECKED(detail, fix)] if settings.enforces_workloads else []
-    members = [_Member(draft, index) for draft in drafts for index in range(len(draft.pools))]
-    clusters: dict[str, list[_Member]] = defaultdict(list)
+    members = [_PoolSlot(draft, index) for draft in drafts for index in range(len(draft.pools))]
+    clusters: dict[str, list[_PoolSlot]] = defaultdict(list)
     for member in members:
         if member.unit and as_pool(member.unit) and (context := context_of(member.pool, settings)):
             clusters[context].append(member)
@@ -120,8 +115,8 @@ def foresee(drafts: Sequence[DraftPlan], settings: Settings, read: Reader) -> li
 
 
 def _results(
-    context: str, members: Sequence[_Member], read: Reader
-) -> Iterator[tuple[_Member, Workloads | Diagnostic]]:
+    context: str, members: Sequence[_PoolSlot], read: Reader
+) -> Iterator[tuple[_PoolSlot, Workloads | Diagnostic]]:
     """For each pool that loses machines, its forecast or why there is none."""
     # Most plans read no workloads, and need not wait for these.
     from nodeplan.workloads.forecast import forecast
@@ -148,7 +143,7 @@ def _results(
     for member in members:
         pool, scope = member.pool, member.draft.scope
         assert scope is not None
-        outgoing = member.endings() if member.loses else ()
+        outgoing = member.list_endings() if member.loses else ()
         try:
             name = str(pool.address)
             if found := or_unknown(node_change_of, name, pool.change, outgoing, scope, inventory):
@@ -167,19 +162,21 @@ def _results(
             yield member, result
 
 
-def _unchecked(member: _Member, why: str, fix: str) -> Diagnostic:
+def _unchecked(member: _PoolSlot, why: str, fix: str) -> Diagnostic:
     detail = f"What happens to its pods is not known. {why}"
     return UNCHECKED(detail, fix, at=member.pool.address)
 
 
-def _blocked_drain(member: _Member, result: Workloads, settings: Settings) -> Iterator[Diagnostic]:
+def _blocked_drain(
+    member: _PoolSlot, result: Workloads, settings: Settings
+) -> Iterator[Diagnostic]:
     """Refuses to empty a pool whose drain cannot succeed, as emptying needs no consent.
 
     A controller that is known to wait for the budget does no harm, and is left to it.
     """
     blocked = next((finding for finding in result.blocked if finding.certain), None)
     scope = member.draft.scope
-    for ending in member.endings() if blocked else ():
+    for ending in member.list_endings() if blocked else ():
         old = ending.before
         kind = as_nodes(old)
         assert old and scope and kind
@@ -215,7 +212,7 @@ def _judged(
         yield AT_RISK(detail, fix, at=pool.address)
 
 
-def _unused(members: Sequence[_Member], settings: Settings) -> Iterator[Diagnostic]:
+def _unused(members: Sequence[_PoolSlot], settings: Settings) -> Iterator[Diagnostic]:
     """Reports each context's key that fits no pool, as a slip would switch the check off."""
     known = {key for member in members for key in _spellings(member.pool)}
     for key in settings.workload_contexts:

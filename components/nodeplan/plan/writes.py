@@ -131,8 +131,8 @@ def left_as_it_is(recorded: Recorded, inputs: PlanInputs, *, has_failed: bool = 
     is_current = len(plain) == len(outer) and not is_removed
     never_landed = revision_of(applied) > revision_of(live) > 0
     if never_landed or (has_failed and not is_current):
-        revision = max(revision_of(applied), revision_of(live)) + 1
-        manifest = annotated(as_it_is(kind, live, applied), {marks.REVISION: str(revision)})
+        revision = {marks.REVISION: _count_on((applied, live), marks.REVISION)}
+        manifest = annotated(as_it_is(kind, live, applied), revision)
         return Write(manifest=manifest, recorded=recorded, live=live)
     return replace(frozen(recorded), ignored=plain, is_current=is_current, live=live)
 
@@ -215,13 +215,10 @@ def _write(
     recorded, live = inputs.recorded.get(manifest.key), inputs.live.get(manifest.key)
     applied = recorded.manifest if recorded else None
     known = [each for each in (applied, live) if each]
-    revision = {
-        marks.REVISION: str(max((_counter(m, marks.REVISION) for m in known), default=0) + 1)
-    }
-    revision |= kind.deletion.stamps
+    revision = {marks.REVISION: _count_on(known, marks.REVISION), **kind.deletion.stamps}
     if live is None or anew:
-        turn = max((_counter(m, marks.INCARNATION) for m in known), default=0) + 1
-        manifest = annotated(manifest, revision | {marks.INCARNATION: str(turn)})
+        turn = {marks.INCARNATION: _count_on(known, marks.INCARNATION)}
+        manifest = annotated(manifest, revision | turn)
         return Write(manifest=manifest, recorded=recorded, replaces=recorded is not None)
     last = sent.find(manifest.key.kind) if sent else applied
     settled = all(each and _holds(kind, manifest, each, applied, foreign) for each in (last, live))
@@ -249,6 +246,11 @@ def _holds(
         peek(wanted.body, ("metadata", "annotations", name)) == found.annotation(name)
         for name in marks.BOOKKEEPING.difference(_SET_ON_WRITE)
     )
+
+
+def _count_on(known: Iterable[Manifest], name: str) -> str:
+    """The next value of a counter."""
+    return str(max((_counter(each, name) for each in known), default=0) + 1)
 
 
 def _counter(manifest: Manifest, name: str) -> int:
