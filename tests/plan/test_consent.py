@@ -6,9 +6,10 @@ import pytest
 from nodeplan import Autoscale, azure, capi_legacy, gardener, gcp
 from nodeplan.model import marks
 from nodeplan.model.manifest import Key
-from nodeplan.plan.allowances import bounded
+from nodeplan.plan.allowances import bounded, find_allowances
 from nodeplan.plan.consent import refusals
 from nodeplan.plan.containers import OtherDeletion, add_losses
+from nodeplan.plan.document import from_json, to_json
 from nodeplan.plan.drift import drift
 from nodeplan.plan.inputs import Options, Recorded
 from nodeplan.plan.stack import stack_plan
@@ -286,6 +287,24 @@ class TestAnApplyDeletesTheOldUnitsThatItsPlanDid:
         self.retire(fleet)
         shown, again = self.replanned(fleet, aks(3, vm_size="Standard_D16s_v5", **KEPT))
         assert self.deletions(shown) == {"replaced"} and again.changes == shown.changes
+
+    @pytest.mark.parametrize("version", ["1.0", "1.1", "1.2"])
+    @pytest.mark.parametrize("is_retiring", [False, True])
+    def test_a_saved_plan_of_any_format_says_which(self, version, is_retiring):
+        fleet, larger = Fleet(aks(3, **KEPT)), aks(3, vm_size="Standard_D16s_v5", **KEPT)
+        if is_retiring:
+            self.retire(fleet)
+        shown = fleet.plan(larger, Options(allow_destroy=True))
+        document = to_json(shown) | {"format_version": version}
+        later = {"1.0": ("cause", "address", "pool_address"), "1.1": ("cause",), "1.2": ()}
+        for entry in (*document["changes"], *document["pools"]):
+            for name in later[version]:
+                entry.pop(name, None)
+        saved = from_json(document)
+        accepted = find_allowances(saved.pools, saved.changes, None if version == "1.0" else {})
+        assert [bool(each.deletes) for each in accepted.values()] == [is_retiring]
+        again = fleet.plan(larger, Options(allow_destroy=True, accepted=accepted))
+        assert not again.failed and again.changes == shown.changes
 
     def test_a_kept_group(self):
         shown, again = self.replanned(Fleet(hosts(2, **KEPT)), hosts(3, **KEPT))

@@ -76,7 +76,7 @@ def test_a_time_to_come_is_left_to_a_later_apply(family, monkeypatch):
     assert plan.pools[0].impact == "none"
     assert "rollout-not-due" in {each.code for each in plan.diagnostics}
     apply(world, program(family, FUTURE))
-    monkeypatch.setattr(renewal, "_passed", renewal._time)
+    monkeypatch.setattr(renewal, "_read_passed_time", renewal._read_time)
     assert impact(born(world, BORN), family, FUTURE) != "none"
 
 

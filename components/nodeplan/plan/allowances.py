@@ -33,7 +33,9 @@ def find_allowances(
     found = {}
     for pool in pools:
         name = pool.address or f"{pool.kind}/{pool.label}"
-        allowance = _allow(pool, _estimate_loss(pool) if lost is None else lost.get(name, 0))
+        allowance = _build_allowance(
+            pool, _estimate_loss(pool) if lost is None else lost.get(name, 0)
+        )
         found[name] = replace(allowance, deletes=frozenset(deleted[name, pool.kind]))
     return found
 
@@ -43,7 +45,7 @@ def _estimate_loss(shown: PoolPlan) -> int | None:
     return None if was is None or will is None else max(was - will, 0)
 
 
-def _allow(shown: PoolPlan, lost: int | None) -> Allowance:
+def _build_allowance(shown: PoolPlan, lost: int | None) -> Allowance:
     if shown.secret_count:
         # A saved plan must hold no secret, so only the impact can be held against it.
         return Allowance(impact=shown.impact, lost=lost and None, replaced=None)
@@ -86,7 +88,7 @@ def losses(drafts: Iterable[DraftPlan]) -> dict[str, int | None]:
     return {p.plan.address: None if p.plan.secret_count else p.lost for p in pools}
 
 
-def excesses(drafts: Iterable[DraftPlan], settings: Settings) -> Iterator[Diagnostic]:
+def check_allowances(drafts: Iterable[DraftPlan], settings: Settings) -> Iterator[Diagnostic]:
     """An error for each pool on which these drafts would act beyond the reviewed plan."""
     for draft in drafts:
         for pool in draft.pools:
@@ -98,7 +100,7 @@ def excesses(drafts: Iterable[DraftPlan], settings: Settings) -> Iterator[Diagno
                 since = "The planned change was made, and someone has edited the pool since."
             else:
                 since = "The cluster has changed since the plan was made."
-            if excess := _excess(pool, allowed):
+            if excess := _describe_excess(pool, allowed):
                 detail = f"{since} {excess} This is not applied."
                 yield BEYOND_PLAN(detail, "Plan again, and review that.", at=pool.address)
 
@@ -127,7 +129,7 @@ def _is_spent(allowed: Allowance, pool: PlannedPool, draft: DraftPlan) -> bool:
     return all(live and revision_of(live) >= planned > 0 for live, planned in found)
 
 
-def _excess(pool: PlannedPool, allowed: Allowance) -> str | None:
+def _describe_excess(pool: PlannedPool, allowed: Allowance) -> str | None:
     plan = pool.plan
 
     def figure(number: float | None) -> str:

@@ -57,7 +57,7 @@ class Applier:
         return None
 
 
-def _hooks(manifest: Manifest | None, tool: str) -> set[str]:
+def _read_hooks(manifest: Manifest | None, tool: str) -> set[str]:
     """When an object is run as a hook, which by default deletes its namesake first."""
     text = tags(manifest).get(f"{tool}/hook") if manifest else None
     return set(map(str.strip, str(text).split(","))) if text else set()
@@ -116,7 +116,7 @@ class ArgoCd(Applier):
         gentle = {f"PrunePropagationPolicy={each}" for each in ("background", "orphan")}
         forced = "always" if "Replace=true" in chosen else "if-refused"
         forced = forced if "Force=true" in chosen else "never"
-        is_hook = _hooks(new, _ARGO) - {"Skip"} or _hooks(new, "helm.sh")
+        is_hook = _read_hooks(new, _ARGO) - {"Skip"} or _read_hooks(new, "helm.sh")
         return Handling(
             kept=kept,
             force="always" if is_hook else forced,  # type: ignore[arg-type]
@@ -150,10 +150,10 @@ class Helm(Applier):
     def handling(self, old: Manifest, new: Manifest | None, parent: Manifest | None) -> Handling:
         is_kept = peek(old.body, ("metadata", "annotations", "helm.sh/resource-policy")) == "keep"
         why = "it is marked helm.sh/resource-policy: keep, which Helm obeys and Argo CD does not"
-        hooks = _hooks(new, "helm.sh")
+        hooks = _read_hooks(new, "helm.sh")
         # What becomes a hook leaves the release, and an upgrade's hooks are made anew each time.
         is_remade = hooks & {"pre-upgrade", "post-upgrade"} or (
-            hooks and not _hooks(old, "helm.sh")
+            hooks and not _read_hooks(old, "helm.sh")
         )
         return Handling(kept=why if is_kept else "", force="always" if is_remade else "never")
 

@@ -46,7 +46,7 @@ def with_need(pool: PlannedPool) -> PlannedPool:
     """The pool, needing consent also if it loses most of its capacity or a local volume."""
     plan = pool.plan
     loses_volumes = plan.workloads and plan.workloads.volumes_lost
-    cause = LOSES_VOLUMES if loses_volumes else _capacity_cause(pool)
+    cause = LOSES_VOLUMES if loses_volumes else _find_capacity_cause(pool)
     if plan.needs_consent or cause is None or not _begins_loss(pool):
         return pool
     return replace(pool, plan=replace(plan, needs_consent=True, consent_cause=cause))
@@ -60,7 +60,7 @@ def _begins_loss(pool: PlannedPool) -> bool:
     return pool.disrupts and not is_under_way
 
 
-def _capacity_cause(pool: PlannedPool) -> Cause | None:
+def _find_capacity_cause(pool: PlannedPool) -> Cause | None:
     plan, outcome = pool.plan, pool.outcome
     # A server that leaves a class runs on, and the apply judges what depends on an Output.
     is_open = outcome.uncertain or any(each.why == "unreadable" for each in plan.unjudged)
@@ -81,12 +81,12 @@ def _capacity_cause(pool: PlannedPool) -> Cause | None:
     is_chosen = pool.lost == 0 and plan.after.nodes is None
     picks_types = outcome.made.type is None and plan.lowest.vcpus is not None
     for moment in (plan.lowest,) if is_chosen else (plan.lowest, plan.after):
-        vcpus = _percent_lost(before.vcpus or None, moment.vcpus)
-        nodes = _percent_lost(before.nodes, moment.nodes)
+        vcpus = _measure_loss(before.vcpus or None, moment.vcpus)
+        nodes = _measure_loss(before.nodes, moment.nodes)
         shares = [(nodes if vcpus is None else vcpus, LOSES_CAPACITY)]
         # Nodes stand in for vCPUs that never were known, and not for those that cease to be.
         shares += [(vcpus, LOSES_CAPACITY)] if before.vcpus and not picks_types else []
-        shares += [(_percent_lost(before.gpus, moment.gpus), LOSES_GPUS)] if before.gpus else []
+        shares += [(_measure_loss(before.gpus, moment.gpus), LOSES_GPUS)] if before.gpus else []
         for share, known_cause in shares:
             if share is None:
                 cause = MAY_LOSE_CAPACITY
@@ -95,13 +95,13 @@ def _capacity_cause(pool: PlannedPool) -> Cause | None:
     return cause
 
 
-def _percent_lost(was: float | None, left: float | None) -> float | None:
+def _measure_loss(was: float | None, left: float | None) -> float | None:
     if was is None or left is None:
         return None
     return 100 * (was - left) / was if was else 0
 
 
-class _Use(Struct, frozen=True):
+class _CoveredLoss(Struct, frozen=True):
     """The loss that an entry was spent on. None stands for a number that is unknown or secret."""
 
     lost: int | None = 0
@@ -110,7 +110,7 @@ class _Use(Struct, frozen=True):
     retires: Sequence[str] = ()
     """The units that it drains or deletes, at the end of a run or in a later one."""
 
-    def holds(self, other: _Use) -> bool:
+    def holds(self, other: _CoveredLoss) -> bool:
         no_more = _is_within(other.lost, self.lost) and _is_within(other.replaced, self.replaced)
         return no_more and (other.left or 0) >= (self.left or 0)
 
@@ -119,21 +119,21 @@ def _is_within(count: int | None, most: int | None) -> bool:
     return most is None or (count is not None and count <= most)
 
 
-def _use_of(pool: PlannedPool) -> _Use:
-    retires = sorted(map(_identity, pool.outgoing))
+def _record_loss(pool: PlannedPool) -> _CoveredLoss:
+    retires = sorted(map(_identify, pool.outgoing))
     if pool.plan.secret_count:
-        return _Use(pool.lost and None, None, retires=retires)
-    return _Use(pool.lost, pool.replaced, pool.plan.after.nodes, retires)
+        return _CoveredLoss(pool.lost and None, None, retires=retires)
+    return _CoveredLoss(pool.lost, pool.replaced, pool.plan.after.nodes, retires)
 
 
-def _identity(unit: Unit) -> str:
+def _identify(unit: Unit) -> str:
     return unit.primary.get("metadata.uid", str) or unit.key.name
 
 
-def _uses_on(manifest: Manifest) -> dict[str, _Use]:
+def _read_uses(manifest: Manifest) -> dict[str, _CoveredLoss]:
     with suppress(ValueError, TypeError, AttributeError):
         noted = json.loads(manifest.annotation(marks.CONSENTS) or "{}")
-        return {entry: _Use(**use) for entry, use in noted.items()}
+        return {entry: _CoveredLoss(**use) for entry, use in noted.items()}
     return {}
 
 
@@ -151,11 +151,11 @@ class Consents:
         self._allowance = self._options.find_allowance(inputs.address(lineage.base))
         self._entries = [each for each in inputs.settings.allowed if _is_for(each, self._names)]
         self._owned = [m for unit in lineage.members for m in unit.objects if inputs.owns(m)]
-        self._uses = {entry: use for m in self._owned for entry, use in _uses_on(m).items()}
+        self._uses = {entry: use for m in self._owned for entry, use in _read_uses(m).items()}
 
     def judge(self, pool: PlannedPool) -> PlannedPool:
         """The pool, with whether its loss needs consent and whether that is covered."""
-        is_begun = any(use.holds(_use_of(pool)) for use in self._find_begun())
+        is_begun = any(use.holds(_record_loss(pool)) for use in self._find_begun())
         was_reviewed = self._allowance is not None and self._allowance.has_consent
         consented = was_reviewed or self._are_open() or is_begun
         return replace(
@@ -182,16 +182,16 @@ class Consents:
         is_unspent = any(entry not in self._uses for entry in self._entries)
         return self._options.allow_destroy or self._options.destroy or is_unspent
 
-    def _find_begun(self) -> list[_Use]:
+    def _find_begun(self) -> list[_CoveredLoss]:
         spent = (entry for entry in self._entries if entry in self._uses)
         return [self._uses[entry] for entry in spent if self._is_unfinished(entry)]
 
     def _is_unfinished(self, entry: str) -> bool:
         """Whether only some of the loss's writes have landed, or its old units are still there."""
-        current, outgoing = self._lineage.current, set(map(_identity, self._lineage.outgoing))
+        current, outgoing = self._lineage.current, set(map(_identify, self._lineage.outgoing))
         if outgoing:
             return current is not None and outgoing <= set(self._uses[entry].retires)
-        return current is not None and not all(entry in _uses_on(m) for m in current.objects)
+        return current is not None and not all(entry in _read_uses(m) for m in current.objects)
 
     def find_unspent_suffix(self) -> str:
         """What makes the pool's name an entry that has not been used yet."""
@@ -205,12 +205,12 @@ class Consents:
         # An entry that is older than the pool may have destroyed its namesake.
         spends = pool.plan.needs_consent or may_need or not self._owned
         spends = spends and not pool.outcome.interim  # The loss comes with the next pass.
-        uses = dict.fromkeys(self._entries if spends else (), _use_of(pool)) | self._uses
+        uses = dict.fromkeys(self._entries if spends else (), _record_loss(pool)) | self._uses
         noted = {entry: asdict(use) for entry, use in uses.items() if entry in self._entries}
         return json.dumps(noted, sort_keys=True) if noted else None
 
 
-def with_entries(clusters: Sequence[Sequence[PlannedPool]]) -> list[list[PlannedPool]]:
+def add_consent_entries(clusters: Sequence[Sequence[PlannedPool]]) -> list[list[PlannedPool]]:
     """Each cluster's pools, where one that lacks consent says what to add to the config."""
     labels = Counter(p.plan.label for pools in clusters for p in pools if p.plan.needs_consent)
 
@@ -223,7 +223,7 @@ def with_entries(clusters: Sequence[Sequence[PlannedPool]]) -> list[list[Planned
     return [[with_entry(pool) for pool in pools] for pools in clusters]
 
 
-def entry_problems(
+def check_consent_entries(
     pools: Sequence[PlannedPool], settings: Settings, *, unused_too: bool
 ) -> Iterator[Diagnostic]:
     """Reports the entries of nodeplan:allowDestroy that are ambiguous, spent or of no use."""
@@ -252,7 +252,7 @@ def refusals(plan: Plan) -> list[Diagnostic]:
     """The errors with which an apply answers a plan that lacks consent."""
     return [
         NEEDS_CONSENT(
-            f"This change {_loss(pool)}. Nothing was applied.",
+            f"This change {_describe_loss(pool)}. Nothing was applied.",
             _advise(pool),
             flag="--allow-destroy",
             at=Address.parse(pool.address),
@@ -268,5 +268,5 @@ def _advise(pool: PoolPlan) -> str:
     return f"State its new node_size, or add {entry}" if lacks_size else f"Add {entry}"
 
 
-def _loss(pool: PoolPlan) -> str:
+def _describe_loss(pool: PoolPlan) -> str:
     return f"{pool.headline}, and {pool.consent_cause}" if pool.consent_cause else pool.headline

@@ -15,7 +15,7 @@ from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, base_key
 from nodeplan.plan.machines import judge_pool
-from nodeplan.plan.ownership import units_by_key
+from nodeplan.plan.ownership import index_units
 from nodeplan.plan.removal import protection
 
 TAKES_POOL = error("takes-a-pool", "Deleting another resource would destroy a pool")
@@ -45,7 +45,7 @@ class OtherDeletion(Struct, frozen=True):
 
     def pools(self, live: Objects) -> Iterator[Unit]:
         """The live pools, of any owner, that are known to go with it."""
-        for unit in _pools(live):
+        for unit in _list_pools(live):
             is_content = any(each.key in self.contents for each in unit.objects)
             if is_content or any(_is_within(unit, key) for key in (self.key, *self.contents)):
                 yield unit
@@ -56,16 +56,16 @@ class OtherDeletion(Struct, frozen=True):
         return [key for key in keys if (key.group, key.kind) in INSTALLERS]
 
     def may_take_pools(self, live: Objects) -> bool:
-        return any(_pools(live) if self.unseen() else self.pools(live))
+        return any(_list_pools(live) if self.unseen() else self.pools(live))
 
 
 def pools_within(going: Key, live: Objects) -> Iterator[Unit]:
     """The live pools, of any owner, that Kubernetes or a controller deletes with this object."""
-    return (unit for unit in _pools(live) if _is_within(unit, going))
+    return (unit for unit in _list_pools(live) if _is_within(unit, going))
 
 
-def _pools(live: Objects) -> Iterator[Unit]:
-    return (unit for unit in live.derive(units_by_key).values() if unit.kind.holds_machines)
+def _list_pools(live: Objects) -> Iterator[Unit]:
+    return (unit for unit in live.derive(index_units).values() if unit.kind.holds_machines)
 
 
 def _is_within(unit: Unit, going: Key) -> bool:
@@ -76,10 +76,10 @@ def _is_within(unit: Unit, going: Key) -> bool:
         groups = {each.key.group for each in unit.objects} | {r.group for r in unit.kind.reads}
         return going.name.partition(".")[2] in groups
     is_near = going.namespace in (None, unit.key.namespace)
-    return is_near and any((going.kind, going.name) in _owners(each) for each in unit.objects)
+    return is_near and any((going.kind, going.name) in _list_owners(each) for each in unit.objects)
 
 
-def _owners(live: Manifest) -> Iterator[tuple[object, object]]:
+def _list_owners(live: Manifest) -> Iterator[tuple[object, object]]:
     for owner in peek(live.body, "metadata.ownerReferences") or ():
         yield owner.get("kind"), owner.get("name")
     # Cluster API deletes what names the Cluster, before it has become the owner too.
@@ -100,7 +100,7 @@ def add_losses(
             taken.setdefault(address, (going, {}))[1][unit.key] = unit
     pools, problems = {pool.address: pool for pool in draft.pools}, list(draft.diagnostics)
     if not inputs.settings.options.destroy and not inputs.sync:
-        problems += (_unseen(each) for each in deletions if each.unseen())
+        problems += (_refuse_unseen(each) for each in deletions if each.unseen())
     scope = Scope(declared=Objects(), before=inputs.live, after=Objects())
     for address, (going, found) in taken.items():
         planned, units = pools.get(address), list(found.values())
@@ -125,7 +125,7 @@ def add_losses(
     return replace(draft, pools=list(pools.values()), diagnostics=problems)
 
 
-def _unseen(going: OtherDeletion) -> Diagnostic:
+def _refuse_unseen(going: OtherDeletion) -> Diagnostic:
     if going.contents:
         way = f"upgrade the release without {going.unseen()[0]}"
     else:

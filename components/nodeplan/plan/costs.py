@@ -37,7 +37,7 @@ class _Bill(Struct, frozen=True):
     after: Mapping[str, Tally]
 
     def price(self, prices: Prices, count: str) -> tuple[float | None, float | None]:
-        return _cost(self.before[count], prices), _cost(self.after[count], prices)
+        return _price_tally(self.before[count], prices), _price_tally(self.after[count], prices)
 
     @property
     def types(self) -> list[MachineType | None]:
@@ -58,7 +58,7 @@ class _Bill(Struct, frozen=True):
         return False
 
 
-def priced(
+def price_pools(
     drafts: Sequence[DraftPlan], settings: Settings
 ) -> tuple[list[list[PlannedPool]], list[Diagnostic]]:
     """Each cluster's pools with their costs, and what the prices and the limit have to say."""
@@ -67,16 +67,16 @@ def priced(
     clusters, bills = [list(draft.pools) for draft in drafts], []
     for draft, pools in zip(drafts, clusters, strict=True):
         for index, pool in enumerate(pools):
-            if draft.scope and (bill := _bill(pool, draft.scope)):
+            if draft.scope and (bill := _build_bill(pool, draft.scope)):
                 bills.append(bill)
-                pools[index] = _with_costs(bill, prices)
-    found = [each for bill in bills for each in _missing_prices(bill, prices)]
+                pools[index] = _price_pool(bill, prices)
+    found = [each for bill in bills for each in _check_prices(bill, prices)]
     if settings.max_monthly_increase and not settings.options.destroy and not settings.provisional:
-        found += _breaches(bills, prices, settings)
+        found += _check_increase(bills, prices, settings)
     return clusters, found
 
 
-def with_total(totals: Totals, pools: Sequence[PoolPlan], settings: Settings) -> Totals:
+def add_total_cost(totals: Totals, pools: Sequence[PoolPlan], settings: Settings) -> Totals:
     """Sums over the pools whose cost is known both before and after."""
     if settings.prices is None:
         return totals
@@ -88,10 +88,10 @@ def with_total(totals: Totals, pools: Sequence[PoolPlan], settings: Settings) ->
     sums = (sum(getattr(p, m).monthly_cost or 0 for p, _ in known) for m in moments)
     ends = ("before_min", "before_max", "after_min", "after_max")
     limits = {end: round(sum(getattr(each, end) for _, each in known), 2) for end in ends}
-    return _costing(totals, list(sums), CostRange(**limits))
+    return _set_costs(totals, list(sums), CostRange(**limits))
 
 
-def _costing(holder: Priced, costs: Sequence[float | None], limits: CostRange | None) -> Priced:
+def _set_costs(holder: Priced, costs: Sequence[float | None], limits: CostRange | None) -> Priced:
     before, lowest, after = (
         replace(capacity, monthly_cost=None if cost is None else round(cost, 2))
         for capacity, cost in zip((holder.before, holder.lowest, holder.after), costs, strict=True)
@@ -99,29 +99,31 @@ def _costing(holder: Priced, costs: Sequence[float | None], limits: CostRange | 
     return replace(holder, before=before, lowest=lowest, after=after, monthly_range=limits)
 
 
-def _bill(pool: PlannedPool, scope: Scope) -> _Bill | None:
+def _build_bill(pool: PlannedPool, scope: Scope) -> _Bill | None:
     """What a pool costs; None if it has no machine type to pay for, as a class of servers."""
     old, new = (pool.change.before, pool.change.after) if pool.change else (None, None)
     live = {unit.key.name: unit for unit in (old, *pool.outgoing) if unit}
     if not any(as_pool(unit) for unit in (new, *live.values()) if unit):
         return None
-    running = {name: _running(unit, scope.before) for name, unit in live.items()}
+    running = {name: _list_running(unit, scope.before) for name, unit in live.items()}
     after = [running[each.name] for each in pool.plan.retiring if each.name in running]
     if new:
         outcome = pool.outcome
         # `after` leaves out what a rollout has out of service, which is billed all the same.
         count = count_of(outcome.staying) if outcome.after == outcome.before else None
         count = count or outcome.after.nodes
-        after.append(_at_each_count(outcome.staying, count, outcome.made, outcome.autoscale))
-    return _Bill(pool, _tallies(running.values()), _tallies(after))
+        after.append(_list_at_each_count(outcome.staying, count, outcome.made, outcome.autoscale))
+    return _Bill(pool, _tally_types(running.values()), _tally_types(after))
 
 
-def _running(unit: Unit, live: Objects) -> dict[str, list[Machines]]:
+def _list_running(unit: Unit, live: Objects) -> dict[str, list[Machines]]:
     held = without_surge(machines_of(unit, live), declared_count(unit))
-    return _at_each_count(held, count_of(held), new_machine_of(unit, live), scaling_of(unit).range)
+    return _list_at_each_count(
+        held, count_of(held), new_machine_of(unit, live), scaling_of(unit).range
+    )
 
 
-def _at_each_count(
+def _list_at_each_count(
     machines: Sequence[Machines], now: int | None, made: MachineSpec, limits: Any
 ) -> dict[str, list[Machines]]:
     """Its machines now and at its limits. Those that run keep their type; more are `made`."""
@@ -130,7 +132,7 @@ def _at_each_count(
     return {name: first(supply, n) if isinstance(n, int) else supply for name, n in counts.items()}
 
 
-def _tallies(units: Collection[Mapping[str, Sequence[Machines]]]) -> dict[str, Tally]:
+def _tally_types(units: Collection[Mapping[str, Sequence[Machines]]]) -> dict[str, Tally]:
     def tally(machines: Sequence[Machines]) -> Tally:
         counts: Counter[MachineType | None] = Counter()
         for each in machines:
@@ -140,7 +142,7 @@ def _tallies(units: Collection[Mapping[str, Sequence[Machines]]]) -> dict[str, T
     return {n: tally([each for unit in units for each in unit[n]]) for n in ("now", "min", "max")}
 
 
-def _cost(tally: Tally, prices: Prices) -> float | None:
+def _price_tally(tally: Tally, prices: Prices) -> float | None:
     if tally is None:
         return None
     total = 0.0
@@ -151,12 +153,12 @@ def _cost(tally: Tally, prices: Prices) -> float | None:
     return total
 
 
-def _with_costs(bill: _Bill, prices: Prices) -> PlannedPool:
+def _price_pool(bill: _Bill, prices: Prices) -> PlannedPool:
     plan = bill.pool.plan
     before, after = bill.price(prices, "now")
     fewest = plan.lowest.nodes
     alone = (None if fewest is None else {each: fewest} for each in bill.types)
-    lows = [before, after, *(_cost(tally, prices) for tally in alone)]
+    lows = [before, after, *(_price_tally(tally, prices) for tally in alone)]
     lowest = 0 if fewest == 0 else None if None in lows else min(low or 0 for low in lows)
     (before_min, after_min), (before_max, after_max) = (
         bill.price(prices, count) for count in ("min", "max")
@@ -164,10 +166,10 @@ def _with_costs(bill: _Bill, prices: Prices) -> PlannedPool:
     ends = (before_min, before_max, after_min, after_max)
     is_known = None not in (before, after, *ends)
     limits = CostRange(*(round(end or 0, 2) for end in ends)) if is_known else None
-    return replace(bill.pool, plan=_costing(plan, (before, lowest, after), limits))
+    return replace(bill.pool, plan=_set_costs(plan, (before, lowest, after), limits))
 
 
-def _missing_prices(bill: _Bill, prices: Prices) -> Iterator[Diagnostic]:
+def _check_prices(bill: _Bill, prices: Prices) -> Iterator[Diagnostic]:
     for machine in bill.types:
         if machine and prices.monthly(machine) is None:
             where = f" in {machine.region}" if machine.region else ""
@@ -176,7 +178,9 @@ def _missing_prices(bill: _Bill, prices: Prices) -> Iterator[Diagnostic]:
             yield NO_PRICE(detail, fix, at=bill.pool.address)
 
 
-def _breaches(bills: Sequence[_Bill], prices: Prices, settings: Settings) -> Iterator[Diagnostic]:
+def _check_increase(
+    bills: Sequence[_Bill], prices: Prices, settings: Settings
+) -> Iterator[Diagnostic]:
     """Holds a change to the limit, also at the maximum that an autoscaler has yet to spend."""
     limit = settings.max_monthly_increase
     assert limit is not None

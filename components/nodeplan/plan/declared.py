@@ -29,14 +29,14 @@ from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.lineage import (
     Lineage,
     carry_over,
-    differences,
+    find_differences,
     is_retiring,
     named,
     read_suffix,
     referenced,
 )
-from nodeplan.plan.removal import deletion_problems
-from nodeplan.plan.writes import WriteSet, annotated, can_be_deleted, writes
+from nodeplan.plan.removal import check_deletion
+from nodeplan.plan.writes import WriteSet, annotated, can_be_deleted, plan_writes
 
 ADOPTION_REPLACES = error("adoption-replaces", "Adopting the object would replace it")
 RETAINED_REPLACED = error("retained-replaced", "A retained object cannot be replaced")
@@ -47,14 +47,14 @@ UNHEALTHY = warning("unhealthy", "Unchanged, but not ready")
 _RETAIN_MARK = ("metadata", "annotations", marks.RETAIN)
 
 
-def change_of(lineage: Lineage, item: BuiltComponent, unit: Unit, inputs: PlanInputs) -> Change:
+def find_change(lineage: Lineage, item: BuiltComponent, unit: Unit, inputs: PlanInputs) -> Change:
     """What becomes of a declaration; `unit` already has its final names and references."""
-    change = _compare_with_live(lineage, item, _marked(unit, item), inputs)
+    change = _compare_with_live(lineage, item, _mark_options(unit, item), inputs)
     if change.mode in ("create", "update"):
         # An autoscaled pool that takes over machines starts at their count, within its range.
         running = change.unit.adoption(inputs.live).running
         if running and running.count and is_known(scaling_of(change.unit).range):
-            return replace(change, after=_seeded(change.unit, running.count, clamp=True))
+            return replace(change, after=_seed_count(change.unit, running.count, clamp=True))
     return change
 
 
@@ -68,29 +68,29 @@ def _compare_with_live(
         serving = [old for old in lineage.outgoing if not is_retiring(old)] or lineage.outgoing
         old = next((each for each in serving if not is_terminating(each.primary)), None)
         if old is None:
-            return Change(mode="create", before=None, after=_started(unit))
-        twin = carry_over(_renamed_like(unit, item, old), old)
+            return Change(mode="create", before=None, after=_start_in_range(unit))
+        twin = carry_over(_rename_like(unit, item, old), old)
         return Change(
             mode="rotate",
             before=old,
-            after=_seeded(_started(unit), machine_count(old, inputs.live), clamp=True),
+            after=_seed_count(_start_in_range(unit), machine_count(old, inputs.live), clamp=True),
             differences=[
                 replace(each, key=(unit.find(each.key.kind) or unit.primary).key)
-                for each in differences(twin, old, inputs)
+                for each in find_differences(twin, old, inputs)
             ],
             live=inputs.live,
         )
-    kept = other_writers.left_to_autoscaler(carry_over(unit, live), inputs)
-    found = differences(kept, live, inputs)
+    kept = other_writers.leave_to_autoscaler(carry_over(unit, live), inputs)
+    found = find_differences(kept, live, inputs)
     whole = all(live.find(manifest.key.kind) for manifest in unit.objects)
     mode: Mode = "update" if found or not whole else "none"
     change = Change(mode=mode, before=live, after=kept, differences=found, live=inputs.live)
     if any(map(change.forces_replacement, found)):
-        return replace(change, mode="replace", after=_started(unit))
-    return replace(change, after=_seeded(kept, _foreign_count(kept, inputs), clamp=False))
+        return replace(change, mode="replace", after=_start_in_range(unit))
+    return replace(change, after=_seed_count(kept, _read_live_count(kept, inputs), clamp=False))
 
 
-def taking_over(change: Change, leaving: Sequence[Unit], inputs: PlanInputs) -> Change | None:
+def pin_successor(change: Change, leaving: Sequence[Unit], inputs: PlanInputs) -> Change | None:
     """Pins a successor that exists at the count that it must take over, until that is done.
 
     Left to its autoscaler, an idle pool would not grow, and one that was being emptied would
@@ -107,11 +107,11 @@ def taking_over(change: Change, leaving: Sequence[Unit], inputs: PlanInputs) -> 
     pinned = pools.pinned(unit, max(needed, min(has, most_nodes(unit) or 0)))
     if pinned is None:
         return None
-    found = differences(pinned, live, inputs)
+    found = find_differences(pinned, live, inputs)
     return replace(change, mode="update", after=pinned, differences=found)
 
 
-def _marked(unit: Unit, item: BuiltComponent) -> Unit:
+def _mark_options(unit: Unit, item: BuiltComponent) -> Unit:
     options = {
         marks.PROTECT: "true" if item.declaration.protect else None,
         marks.RETAIN: "true" if item.declaration.retain else None,
@@ -124,27 +124,27 @@ def _marked(unit: Unit, item: BuiltComponent) -> Unit:
     return replace(unit, objects=tuple(marked))
 
 
-def _renamed_like(unit: Unit, item: BuiltComponent, old: Unit) -> Unit:
+def _rename_like(unit: Unit, item: BuiltComponent, old: Unit) -> Unit:
     """The declaration under the old names, so that a new name is not shown as a difference."""
-    twin = _marked(named(item.unit, read_suffix(old, item)), item)
+    twin = _mark_options(named(item.unit, read_suffix(old, item)), item)
     for reference in unit.links.references:
         if source := twin.find(reference.source.kind):
             twin = twin.with_object(source.set(reference.name_path, reference.target.name))
     return twin
 
 
-def _foreign_count(unit: Unit, inputs: PlanInputs) -> int | None:
+def _read_live_count(unit: Unit, inputs: PlanInputs) -> int | None:
     found = scaling_of(unit).field
     live = inputs.live.get(found[0]) if found else None
     return or_unknown(lambda: live.get(found[1], int) or 0) if live and found else None
 
 
-def _started(unit: Unit) -> Unit:
+def _start_in_range(unit: Unit) -> Unit:
     """Starts a new autoscaled pool within its range, whatever count a manifest has or lacks."""
-    return _seeded(unit, declared_count(unit), clamp=True) if scaling_of(unit).range else unit
+    return _seed_count(unit, declared_count(unit), clamp=True) if scaling_of(unit).range else unit
 
 
-def _seeded(unit: Unit, count: int | None, *, clamp: bool) -> Unit:
+def _seed_count(unit: Unit, count: int | None, *, clamp: bool) -> Unit:
     if count is None or not (limits := scaling_of(unit).range):
         return unit
     low, high = limits["min"], limits["max"]
@@ -170,7 +170,7 @@ def plan_declared(
     anew = change.mode not in ("none", "update")
     bookkeeping = {marks.POOL: lineage.base.name, marks.ROTATION: lineage.suffix or None}
     write_set = WriteSet(
-        writes=writes(unit, inputs, bookkeeping | {marks.CONSENTS: spent}, anew=anew),
+        writes=plan_writes(unit, inputs, bookkeeping | {marks.CONSENTS: spent}, anew=anew),
         base=lineage.base,
         unit=unit,
         before=change.before,
@@ -178,12 +178,12 @@ def plan_declared(
         rotating=bool(lineage.outgoing),
         needs=(*referenced(unit), *lineage.awaits),
     )
-    problems = list(_problems(lineage, change, inputs, scope))
+    problems = list(_check_declared(lineage, change, inputs, scope))
     live_objects = live.objects if live and change.mode == "replace" else ()
     if not all(can_be_deleted(each, inputs) for each in live_objects):
         # Pulumi replaces only what is in its state, so the objects go back in there first.
         held = tuple(as_it_is(unit.kind, m, inputs.applied(m.key)) for m in live_objects)
-        back = writes(replace(unit, objects=held), inputs, {})
+        back = plan_writes(replace(unit, objects=held), inputs, {})
         write_set = WriteSet(writes=back, base=lineage.base, item=item)
         draft.unfinished.append(unit.key)
     for write in write_set.writes:
@@ -194,8 +194,8 @@ def plan_declared(
                 problems.append(_refuse_missing(write.manifest))
     if change.mode == "update" and any(_empties_a_map(each, unit) for each in change.differences):
         draft.unfinished.append(unit.key)
-    problems += other_writers.problems(lineage.unit or unit, inputs)
-    problems += ownership.takeover_problems(change, lineage.adopts, inputs)
+    problems += other_writers.check_other_writers(lineage.unit or unit, inputs)
+    problems += ownership.check_takeover(change, lineage.adopts, inputs)
     draft.write_sets.append(write_set)
     for manifest in unit.objects:
         _describe(lineage, manifest, change, inputs, draft)
@@ -216,23 +216,23 @@ def _refuse_missing(manifest: Manifest) -> Diagnostic:
     return PROTECTED_MISSING(detail, "Run `pulumi up --refresh`, or `nodeplan apply`.", at=manifest)
 
 
-def _problems(
+def _check_declared(
     lineage: Lineage, change: Change, inputs: PlanInputs, scope: Scope
 ) -> Iterator[Diagnostic]:
     unit, live, adopt = change.unit, lineage.current, lineage.adopts
-    yield from ownership.claim_problems(unit, adopt, inputs)
+    yield from ownership.check_claim(unit, adopt, inputs)
     if live and adopt:
-        yield from ownership.adoption_problems(live, inputs)
+        yield from ownership.check_adoption(live, inputs)
     if change.mode in ("create", "rotate", "replace"):
-        yield from ownership.cloud_name_problems(unit, scope)
+        yield from ownership.check_cloud_name(unit, scope)
     if change.mode == "replace" and live:
-        yield from _replacement_problems(change, live, adopt, inputs, scope)
+        yield from _check_replacement(change, live, adopt, inputs, scope)
     if change.mode in ("none", "update"):
-        yield from _lingering(unit, inputs)
-    yield from unhealthy(lineage, change, inputs)
+        yield from _check_lingering(unit, inputs)
+    yield from check_health(lineage, change, inputs)
 
 
-def unhealthy(lineage: Lineage, change: Change, inputs: PlanInputs) -> Iterator[Diagnostic]:
+def check_health(lineage: Lineage, change: Change, inputs: PlanInputs) -> Iterator[Diagnostic]:
     unit, live = change.unit, change.before
     if change.mode == "none" and live and live.primary.get("status"):
         seen = or_unknown(lambda: unit.kind.readiness(unit, inputs.live, rotating=False))
@@ -242,13 +242,13 @@ def unhealthy(lineage: Lineage, change: Change, inputs: PlanInputs) -> Iterator[
             yield UNHEALTHY(seen.message, fix, flag=f"--exclude {address}", at=unit.key)
 
 
-def _replacement_problems(
+def _check_replacement(
     change: Change, live: Unit, adopt: bool, inputs: PlanInputs, scope: Scope
 ) -> Iterator[Diagnostic]:
     forcing = filter(change.forces_replacement, change.differences)
     field = path_text(next(forcing).steps)
     if inputs.owns(live.primary):
-        yield from deletion_problems(live, inputs, scope)
+        yield from check_deletion(live, inputs, scope)
     elif adopt:
         detail = "The live object has another value, and the field cannot change in place."
         fix = "Adopt it as it is (`nodeplan import` writes that), and change it afterwards."
@@ -259,7 +259,7 @@ def _replacement_problems(
         yield RETAINED_REPLACED(detail, fix, at=live.key, field=field)
 
 
-def _lingering(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
+def _check_lingering(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
     skipped = foreign_fields(unit)
     for manifest in unit.objects:
         live, applied = inputs.live.get(manifest.key), inputs.applied(manifest.key)

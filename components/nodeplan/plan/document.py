@@ -72,11 +72,11 @@ def from_json(document: object) -> Plan:
         fix = "Give the output of `nodeplan plan --format json`."
         raise NodeplanError(NOT_A_PLAN(f"{failure}.", fix)) from None
     if version in ("1.0", "1.1"):
-        return replace(plan, changes=tuple(map(_with_cause, plan.changes)))
+        return replace(plan, changes=tuple(map(_add_cause, plan.changes)))
     return plan
 
 
-def _with_cause(change: ObjectChange) -> ObjectChange:
+def _add_cause(change: ObjectChange) -> ObjectChange:
     """Migrates a change of a format that stored its cause only in words."""
     for words, code in _WORDS_BEFORE_CAUSES.items():
         if found := re.fullmatch(words, change.reason):

@@ -9,7 +9,7 @@ from nodeplan.model.values import replace
 from nodeplan.plan.describe import field_changes, object_change
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.lineage import base_key
-from nodeplan.plan.other_writers import left_to_autoscaler
+from nodeplan.plan.other_writers import leave_to_autoscaler
 from nodeplan.plan.writes import declared_part, is_unrecorded
 
 
@@ -19,7 +19,7 @@ def drift(inputs: PlanInputs) -> list[ObjectChange]:
     applied = (declared_part(entry) for entry in inputs.recorded.values() if entry.is_current)
     for unit in assemble(applied)[0]:
         # Someone may have given the count to an autoscaler since, by an annotation.
-        skipped, base = foreign_fields(left_to_autoscaler(unit, inputs)), base_key(unit)
+        skipped, base = foreign_fields(leave_to_autoscaler(unit, inputs)), base_key(unit)
         for manifest in unit.objects:
             live = inputs.live.get(manifest.key)
             if live is None or is_terminating(live):

@@ -31,10 +31,12 @@ def edits(
         key = Address.parse(change.address or "").key
         live, applied = inputs.live.get(key), inputs.applied(key)
         if live and applied:
-            yield from (_edit(f, live, declared.get(pool_key(applied))) for f in change.fields)
+            yield from (
+                _describe_edit(f, live, declared.get(pool_key(applied))) for f in change.fields
+            )
 
 
-def _edit(field: FieldChange, live: Manifest, item: BuiltComponent | None) -> Diagnostic:
+def _describe_edit(field: FieldChange, live: Manifest, item: BuiltComponent | None) -> Diagnostic:
     entries = live.get("metadata.managedFields", list) or ()
     times = [e["time"] for e in entries if e.get("manager") in field.managers and e.get("time")]
     when = f"last wrote to it at {max(times)}" if times else "wrote it, and left no time"
@@ -48,7 +50,7 @@ def _edit(field: FieldChange, live: Manifest, item: BuiltComponent | None) -> Di
         source = sources[[each.key.kind for each in objects].index(live.key.kind)]
         located = source.locate(problem)
         return replace(located, fix=f"To keep it, set {field.path} to match at {located.place}.")
-    argument, value = _argument(item.unit, live, field.path)
+    argument, value = _find_argument(item.unit, live, field.path)
     wanted = f"set {argument} to {value!r}" if value is not None else f"remove {argument}"
     wanted = f"change {argument} to match" if field.sensitive else wanted
     located = sources[0].locate(replace(problem, field=argument))
@@ -57,7 +59,7 @@ def _edit(field: FieldChange, live: Manifest, item: BuiltComponent | None) -> Di
     return replace(located, field=field.path, fix=fix)
 
 
-def _argument(unit: Unit, live: Manifest, path: str) -> tuple[str | None, Any]:
+def _find_argument(unit: Unit, live: Manifest, path: str) -> tuple[str | None, Any]:
     """The argument that differs when the declaration takes the live value of this field."""
     declared, steps = unit.find(live.key.kind), steps_of(path)
     assert declared is not None

@@ -50,7 +50,7 @@ def fingerprint(
     found: Fingerprint = {subject: {} for subject in SUBJECTS}
     found["cluster"][f"the cluster{where}"] = digest(inputs.settings.owner)
     for item in built:
-        declaration = _less_tentative(item.declaration)
+        declaration = _blank_tentative(item.declaration)
         certain = declaration.build(inputs.live.served) if declaration.tentative else item
         bodies = [manifest.body for manifest in certain.unit.objects]
         options = [certain.args.get(name) for name in ("adopt", "rotate", "max_capacity_loss")]
@@ -85,7 +85,7 @@ def _find_live_values(change: Change, inputs: PlanInputs) -> Iterator[tuple[Mani
         yield live, [(each.steps, each.before) for each in own if each.steps not in skipped]
 
 
-def _less_tentative(declaration: Declaration) -> Declaration:
+def _blank_tentative(declaration: Declaration) -> Declaration:
     for steps in declaration.tentative:
         declaration = replace(declaration, args=assoc(declaration.args, steps, UNKNOWN))
     return declaration

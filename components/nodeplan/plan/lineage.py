@@ -90,9 +90,9 @@ def lineages(built: Sequence[BuiltComponent], inputs: PlanInputs) -> list[Lineag
     """One for each declaration, then one for each pool of this stack that is not declared."""
     declared = {item.unit.key for item in built}
     members: dict[Key, list[Unit]] = defaultdict(list)
-    for unit in sorted(assemble(inputs.live)[0], key=_seniority):
+    for unit in sorted(assemble(inputs.live)[0], key=_rank_by_seniority):
         members[unit.key if unit.key in declared else base_key(unit)].append(unit)
-    found = [_resolved(item, members.get(item.unit.key, []), inputs) for item in built]
+    found = [_resolve_lineage(item, members.get(item.unit.key, []), inputs) for item in built]
     for base, units in members.items():
         ours = [unit for unit in units if inputs.owns(unit.primary)]
         if base not in declared and ours:
@@ -100,14 +100,14 @@ def lineages(built: Sequence[BuiltComponent], inputs: PlanInputs) -> list[Lineag
     return found
 
 
-def _seniority(unit: Unit) -> tuple[bool, bool, bool, str]:
+def _rank_by_seniority(unit: Unit) -> tuple[bool, bool, bool, str]:
     created = unit.primary.get("metadata.creationTimestamp", str) or ""
     # A class that was edited in place equals its successor, and must not win its machines back.
     was_edited = unit.primary.annotation(marks.EARLIER_SETTINGS) is not None
     return is_terminating(unit.primary), is_retiring(unit), was_edited, created
 
 
-def _resolved(item: BuiltComponent, members: list[Unit], inputs: PlanInputs) -> Lineage:
+def _resolve_lineage(item: BuiltComponent, members: list[Unit], inputs: PlanInputs) -> Lineage:
     lineage = Lineage(item.unit.key, item)
     ours = [unit for unit in members if inputs.owns(unit.primary)]
     # Someone else's pool is matched only when we have none, for the ownership check to refuse.
@@ -121,11 +121,11 @@ def _resolved(item: BuiltComponent, members: list[Unit], inputs: PlanInputs) -> 
     if current:
         lineage.suffix = read_suffix(current, item)
     elif rotates and (members or not _keeps_name(item.unit)):
-        lineage.suffix = _new_suffix(item, members, inputs)
+        lineage.suffix = _choose_suffix(item, members, inputs)
     if rotates and not inputs.settings.provisional:
-        lineage.problems += unknown_rotated_fields(item)
-    lineage.problems += renewal.problems(item.unit, current, inputs.live, rotates=rotates)
-    lineage.unit = renewal.marked(named(item.unit, lineage.suffix), current, inputs.live)
+        lineage.problems += _check_rotated_fields(item)
+    lineage.problems += renewal.check_renewal(item.unit, current, inputs.live, rotates=rotates)
+    lineage.unit = renewal.mark_renewal(named(item.unit, lineage.suffix), current, inputs.live)
     lineage.current = current
     lineage.outgoing = [unit for unit in ours if unit is not current]
     return lineage
@@ -136,7 +136,7 @@ def _keeps_name(unit: Unit) -> bool:
     return or_unknown(unit.primary.annotation, marks.KEEP_NAME) == "true"
 
 
-def _new_suffix(item: BuiltComponent, members: list[Unit], inputs: PlanInputs) -> str:
+def _choose_suffix(item: BuiltComponent, members: list[Unit], inputs: PlanInputs) -> str:
     taken = {read_suffix(unit, item) for unit in members}
     if _find_secrets(item.unit, item.secret_fields):
         # The hash cannot tell two secrets apart, so the state says which a deleted object had.
@@ -145,7 +145,7 @@ def _new_suffix(item: BuiltComponent, members: list[Unit], inputs: PlanInputs) -
             if _can_stay(item, unit, inputs):
                 return read_suffix(unit, item)
             taken.add(read_suffix(unit, item))
-    return next(s for s in rotation_suffixes(item.unit, item.secret_fields) if s not in taken)
+    return next(s for s in generate_suffixes(item.unit, item.secret_fields) if s not in taken)
 
 
 def read_suffix(live: Unit, item: BuiltComponent) -> str:
@@ -162,7 +162,7 @@ def _can_stay(item: BuiltComponent, live: Unit, inputs: PlanInputs) -> bool:
     ):
         return False
     unit = carry_over(named(item.unit, read_suffix(live, item)), live)
-    found = differences(unit, live, inputs)
+    found = find_differences(unit, live, inputs)
     change = Change(mode="update", before=live, after=unit, differences=found, live=inputs.live)
     return not any(map(change.rotates_on, found))
 
@@ -171,23 +171,23 @@ def carry_over(declared: Unit, live: Unit) -> Unit:
     return or_unknown(declared.kind.carry_over, declared, live) or declared
 
 
-def differences(unit: Unit, live: Unit, inputs: PlanInputs) -> list[Difference]:
+def find_differences(unit: Unit, live: Unit, inputs: PlanInputs) -> list[Difference]:
     """Between a declared unit and the objects that a live one has."""
     skipped, found = foreign_fields(unit), []
     for manifest in unit.objects:
         if existing := live.find(manifest.key.kind):
-            applied = _last_sent(unit, existing, inputs.applied(existing.key))
+            applied = _infer_last_sent(unit, existing, inputs.applied(existing.key))
             ignored = skipped.get(manifest.key, ())
             found += compare(unit.kind, manifest, existing, applied, ignored).differences
     return [each for each in found if not inputs.settings.provisional or is_known(each.after)]
 
 
-def _last_sent(unit: Unit, live: Manifest, applied: Manifest | None) -> Manifest | None:
+def _infer_last_sent(unit: Unit, live: Manifest, applied: Manifest | None) -> Manifest | None:
     """Where the state has missed a template's last write, its name may show what that was."""
     revision, suffix = live.annotation(marks.REVISION), live.annotation(marks.ROTATION)
     if not unit.kind.always_rotates or (applied and applied.annotation(marks.REVISION) == revision):
         return applied
-    if suffix != next(rotation_suffixes(unit)):
+    if suffix != next(generate_suffixes(unit)):
         return applied
     sent = unit.primary.annotated({marks.REVISION: revision})
     # A name says nothing of a secret's value.
@@ -196,7 +196,7 @@ def _last_sent(unit: Unit, live: Manifest, applied: Manifest | None) -> Manifest
     return sent
 
 
-def _rotated_fields(unit: Unit) -> list[Difference]:
+def _list_rotated_fields(unit: Unit) -> list[Difference]:
     every = [d for m in unit.objects for d in compare(unit.kind, m, None).differences]
     change = Change(mode="create", before=None, after=unit, differences=every)
     return [each for each in every if change.rotates_on(each)]
@@ -210,13 +210,13 @@ def _find_secrets(unit: Unit, given: _Given) -> set[tuple[str, Steps]]:
     }
 
 
-def rotation_suffixes(unit: Unit, given: _Given | None = None) -> Iterator[str]:
+def generate_suffixes(unit: Unit, given: _Given | None = None) -> Iterator[str]:
     """The hash of the fields that need new machines, then stand-ins for when that is taken.
 
     They count as a plan shows them: a short secret could be found by trying each against the name.
     """
     secrets, basis = _find_secrets(unit, given or {}), {}
-    for each in _rotated_fields(unit):
+    for each in _list_rotated_fields(unit):
         kind, at = each.key.kind, each.steps
         basis[f"{kind}:{path_text(at)}"] = masked(
             each.after, at, (s for k, s in secrets if k == kind)
@@ -226,7 +226,7 @@ def rotation_suffixes(unit: Unit, given: _Given | None = None) -> Iterator[str]:
         yield hashlib.sha256(f"{attempt}:{text}".encode()).hexdigest()[:5]
 
 
-def unknown_rotated_fields(item: BuiltComponent) -> list[Diagnostic]:
+def _check_rotated_fields(item: BuiltComponent) -> list[Diagnostic]:
     unit, fix = item.unit, "Give a plain value, or apply the resource that it comes from first."
     if not is_known(item.args.get("rotate")):
         detail = "It has no value yet, and decides the name and whether machines are destroyed."
@@ -238,7 +238,7 @@ def unknown_rotated_fields(item: BuiltComponent) -> list[Diagnostic]:
             at=difference.key,
             field=path_text(difference.steps),
         )
-        for difference in _rotated_fields(unit)
+        for difference in _list_rotated_fields(unit)
         if not is_known(difference.after)
     ]
 
@@ -247,7 +247,7 @@ def referenced(unit: Unit) -> list[Key]:
     return [reference.target for reference in unit.links.references]
 
 
-def repointed(unit: Unit, names: dict[Key, str]) -> Unit:
+def repoint(unit: Unit, names: dict[Key, str]) -> Unit:
     """The unit with each reference to a declared name following that name's rotation."""
     for reference in unit.links.references:
         if reference.target in names:
@@ -262,7 +262,7 @@ def first_names(built: Iterable[BuiltComponent]) -> list[Unit]:
     for item in built:
         unit, suffix = item.unit, ""
         if item.args.get("rotate") and not _keeps_name(unit):
-            suffix = next(rotation_suffixes(unit, item.secret_fields))
+            suffix = next(generate_suffixes(unit, item.secret_fields))
         pairs.append((unit.key, named(unit, suffix)))
     names = {base: unit.key.name for base, unit in pairs}
-    return [repointed(unit, names) for _, unit in pairs]
+    return [repoint(unit, names) for _, unit in pairs]

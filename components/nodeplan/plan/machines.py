@@ -72,19 +72,19 @@ def planned_pool(
 ) -> PlannedPool:
     """Plans a pool from the `change` of its declared unit, and the `fates` of its other ones."""
     if change is None:
-        endings = [_ending(old, fate, scope) for old, fate in fates]
-        outcome, losses = _together(endings), [_lost(each) for each in endings]
+        endings = [_predict_ending(old, fate, scope) for old, fate in fates]
+        outcome, losses = _combine(endings), [_count_lost(each) for each in endings]
     else:
         if _awaits_values(change, inputs):
             change, scope = replace(change, mode="none", after=change.before), undo_edits(scope)
         outcome = outcome_of(change, scope)
-        losses = [0 if change.mode == "rotate" else _lost(outcome)]
+        losses = [0 if change.mode == "rotate" else _count_lost(outcome)]
         for old, fate in fates:
-            outcome = _with_outgoing(outcome, change, old, fate, inputs, scope)
-            losses.append(_not_taken_over(old, fate, lineage, inputs, scope))
+            outcome = _add_outgoing(outcome, change, old, fate, inputs, scope)
+            losses.append(_count_not_taken_over(old, fate, lineage, inputs, scope))
     data = [*outcome.data_lost] if change else []
     for old in (old for old, fate in fates if fate in ENDING):
-        data += _ending(old, "destroy", scope).data_lost
+        data += _predict_ending(old, "destroy", scope).data_lost
     if data:
         headline = join_clauses(outcome.headline, f"DESTROYS {listed(data)}")
         outcome = replace(outcome, headline=headline, needs_consent=True)
@@ -108,7 +108,7 @@ def planned_pool(
         impact=outcome.impact,
         nodes_replaced=outcome.nodes_replaced,
         outlasts_apply=outcome.outlasts_apply,
-        replaced=None if is_secret else _replaced(outcome),
+        replaced=None if is_secret else _list_replaced(outcome),
         nodes_outdated=None if is_secret and outcome.nodes_outdated else outcome.nodes_outdated,
         before=outcome.before,
         lowest=outcome.lowest,
@@ -135,12 +135,12 @@ def planned_pool(
         machines=machines,
         borrowed=_is_borrowed([outcome.made, *(each.spec for each in machines)], inputs, scope),
         loss_limit=None if limit is UNKNOWN else limit,
-        rank=_rank(lineage),
+        rank=_rank_pool(lineage),
         cluster=cluster,
     )
 
 
-def _replaced(outcome: Outcome) -> Replaced | None:
+def _list_replaced(outcome: Outcome) -> Replaced | None:
     names = tuple(sorted(each.name or "" for each in outcome.going))
     return Replaced(names=names, capacity=capacity_of(outcome.going)) if names else None
 
@@ -160,7 +160,7 @@ def _awaits_values(change: Change, inputs: PlanInputs) -> bool:
     return inputs.settings.provisional and in_place and has_unknowns(change.after)
 
 
-def _lost(outcome: Outcome) -> int | None:
+def _count_lost(outcome: Outcome) -> int | None:
     was, will = outcome.before.nodes, outcome.after.nodes
     if outcome.uncertain and outcome.impact != "recreate":
         return None
@@ -173,18 +173,18 @@ def _lost(outcome: Outcome) -> int | None:
     return None if was is None or will is None else max(was - will, 0)
 
 
-def _not_taken_over(
+def _count_not_taken_over(
     old: Unit, fate: Fate, lineage: Lineage, inputs: PlanInputs, scope: Scope
 ) -> int | None:
     if fate == "destroy":
-        return _lost(_ending(old, fate, scope))
+        return _count_lost(_predict_ending(old, fate, scope))
     if fate != "empty" or lineage.unit is None:
         return 0
     nodes, most = machine_count(old, inputs.live), most_nodes(lineage.unit)
     return None if nodes is None or most is None else max(nodes - most, 0)
 
 
-def _rank(lineage: Lineage) -> tuple[int, int] | None:
+def _rank_pool(lineage: Lineage) -> tuple[int, int] | None:
     if lineage.item is None:
         return None
     return int(not lineage.item.unit.links.goes_first), lineage.item.declaration.position
@@ -200,16 +200,16 @@ def _counts_in_secret(lineage: Lineage) -> bool:
             for steps in (*given, *secret_fields(unit.kind, manifest)):
                 blind = blind.with_object(manifest := manifest.set(steps, UNKNOWN))
         # In a context of its own, so that the hidden fields are not reported as unchecked.
-        if blind is not unit and Context().run(_size, blind) != _size(unit):
+        if blind is not unit and Context().run(_read_size, blind) != _read_size(unit):
             return True
     return False
 
 
-def _size(unit: Unit) -> object:
+def _read_size(unit: Unit) -> object:
     return declared_count(unit), scaling_of(unit).range
 
 
-def _ending(old: Unit, fate: Fate, scope: Scope) -> Outcome:
+def _predict_ending(old: Unit, fate: Fate, scope: Scope) -> Outcome:
     if fate == "destroy":
         return outcome_of(Change(mode="delete", before=old, after=None), scope)
     # Forgotten machines run on, so they are no loss, whoever counts them next.
@@ -221,7 +221,7 @@ def undo_edits(scope: Scope) -> Scope:
     return replace(scope, after=scope.before, edited={})
 
 
-def _together(outcomes: Sequence[Outcome]) -> Outcome:
+def _combine(outcomes: Sequence[Outcome]) -> Outcome:
     return replace(
         outcomes[0],
         impact=worst(*(each.impact for each in outcomes)),
@@ -234,7 +234,7 @@ def _together(outcomes: Sequence[Outcome]) -> Outcome:
     )
 
 
-def _cluster_left(old: Unit, successor: Unit | None) -> str | None:
+def _find_cluster_left(old: Unit, successor: Unit | None) -> str | None:
     """The cluster that a rotation takes a pool out of, where the successor serves another."""
     if not (successor and as_nodes(old)):
         return None
@@ -242,11 +242,11 @@ def _cluster_left(old: Unit, successor: Unit | None) -> str | None:
     return was if will and was != will else None
 
 
-def _with_outgoing(
+def _add_outgoing(
     outcome: Outcome, change: Change, old: Unit, fate: Fate, inputs: PlanInputs, scope: Scope
 ) -> Outcome:
     nodes = machine_count(old, inputs.live)
-    ending = _ending(old, "destroy", scope)
+    ending = _predict_ending(old, "destroy", scope)
     runs_on = fate in ("stay", "forget")
     if old is change.before and runs_on:
         outcome = replace(outcome, nodes_replaced=0)
@@ -271,7 +271,7 @@ def _with_outgoing(
             nodes_replaced=replaced,
             headline=join_clauses(outcome.headline, doing),
         )
-    if fate == "empty" and nodes != 0 and (left := _cluster_left(old, change.after)):
+    if fate == "empty" and nodes != 0 and (left := _find_cluster_left(old, change.after)):
         headline = f"{outcome.headline}; REMOVES them all from the cluster {left}"
         return replace(outcome, headline=headline, needs_consent=True)
     if fate != "destroy":

@@ -21,7 +21,9 @@ Clusters = Sequence[Sequence[PlannedPool]]
 Graph = Mapping[Address, Set[Address]]
 
 
-def ordered(clusters: Clusters, waits_for: Graph, at_once: int | None) -> list[list[PlannedPool]]:
+def order_pools(
+    clusters: Clusters, waits_for: Graph, at_once: int | None
+) -> list[list[PlannedPool]]:
     """The pools, each with its track and phase and, under a limit, its step."""
     every = [pool for pools in clusters for pool in pools]
     queue = [p for p in every if _starts(p) or (at_once and _is_busy(p) and not p.left_out)]
@@ -35,9 +37,9 @@ def ordered(clusters: Clusters, waits_for: Graph, at_once: int | None) -> list[l
     }
     earlier = {address: others - {address} for address, others in earlier.items()}
     if at_once:
-        places = _in_steps(queued, earlier, max(at_once - len(_unattended(every)), 1))
+        places = _place_in_steps(queued, earlier, max(at_once - len(_list_unattended(every)), 1))
     else:
-        places = dict(_in_chains(earlier))
+        places = dict(_place_in_chains(earlier))
 
     def placed(pool: PlannedPool) -> PlannedPool:
         if pool.address not in places:
@@ -72,14 +74,14 @@ def _is_busy(pool: PlannedPool) -> bool:
     return _is_reached(pool) or pool.rolling or bool(pool.out_of_service and not is_growing)
 
 
-def _unattended(pools: Iterable[PlannedPool]) -> list[str]:
+def _list_unattended(pools: Iterable[PlannedPool]) -> list[str]:
     """The busy pools that nothing waits for, each of which takes a place in every step."""
     return [pool.plan.label for pool in pools if pool.left_out and _is_busy(pool)]
 
 
-def crowding(pools: Sequence[PlannedPool], at_once: int | None) -> Iterator[Diagnostic]:
+def check_crowding(pools: Sequence[PlannedPool], at_once: int | None) -> Iterator[Diagnostic]:
     """Refuses to start a pool while rolling ones that nothing waits for fill every step."""
-    left, busy = _unattended(pools), [pool.plan.label for pool in pools if _is_busy(pool)]
+    left, busy = _list_unattended(pools), [pool.plan.label for pool in pools if _is_busy(pool)]
     for pool in pools if at_once and len(busy) > at_once else ():
         if _is_reached(pool):
             yield NO_FREE_STEP(
@@ -109,7 +111,7 @@ def is_followed(address: Address, pools: Sequence[PoolPlan], drafts: Sequence[Dr
     return address in reachable(starting, waits_for)
 
 
-def _in_steps(
+def _place_in_steps(
     queued: Mapping[Address, PlannedPool], earlier: Graph, at_once: int
 ) -> dict[Address, tuple[int, int]]:
     places: dict[Address, tuple[int, int]] = {}
@@ -118,19 +120,19 @@ def _in_steps(
         step += 1
         free = [queued[each] for each in waiting if earlier[each] <= places.keys()]
         free = free or [queued[waiting[0]]]
-        places |= {pool.address: (0, step) for pool in _together(free)[:at_once]}
+        places |= {pool.address: (0, step) for pool in _pick_for_step(free)[:at_once]}
         waiting = [address for address in waiting if address not in places]
     return places
 
 
-def _together(free: Sequence[PlannedPool]) -> list[PlannedPool]:
+def _pick_for_step(free: Sequence[PlannedPool]) -> list[PlannedPool]:
     """Those that may share a step: of one cluster only, and none beside another's busy pool."""
     busy = list(filter(_is_busy, free))
     begun = {pool.cluster for pool in busy or free[:1]}
     return [*busy, *takewhile(lambda pool: {pool.cluster} == begun, free[len(busy) :])]
 
 
-def _in_chains(earlier: Graph) -> Iterator[tuple[Address, tuple[int, int]]]:
+def _place_in_chains(earlier: Graph) -> Iterator[tuple[Address, tuple[int, int]]]:
     """Gives each pool its track and phase.
 
     With no limit, a phase ends only where all that follows waits for all that went before.
@@ -152,7 +154,7 @@ def _in_chains(earlier: Graph) -> Iterator[tuple[Address, tuple[int, int]]]:
         seen |= done
 
 
-def most_at_once(clusters: Clusters) -> int:
+def count_most_at_once(clusters: Clusters) -> int:
     pools = [pool for pools in clusters for pool in pools if pool.disrupts]
     widest: Counter[int | None] = Counter()
     for (track, _), count in Counter((p.track, p.phase) for p in pools).items():

@@ -24,7 +24,9 @@ ALSO_DEPLOYED = warning("also-deployed", "Flux or Argo CD manages this object to
 COUNT_TAKEN = warning("count-taken", "An autoscaler has taken over the count")
 
 
-def _counter(unit: Unit, inputs: PlanInputs) -> tuple[Manifest, Manifest, FieldPath] | None:
+def _find_count_holder(
+    unit: Unit, inputs: PlanInputs
+) -> tuple[Manifest, Manifest, FieldPath] | None:
     """The declared and the live object that hold a pool's count, and its field."""
     if found := scaling_of(unit).field:
         declared, live = unit.find(found[0].kind), inputs.live.get(found[0])
@@ -32,36 +34,36 @@ def _counter(unit: Unit, inputs: PlanInputs) -> tuple[Manifest, Manifest, FieldP
     return None
 
 
-def _undeclared_claims(declared: Manifest, live: Manifest, inputs: PlanInputs) -> list[str]:
+def _find_undeclared_claims(declared: Manifest, live: Manifest, inputs: PlanInputs) -> list[str]:
     if autoscalers.is_scaled(declared):
         return []
     return autoscalers.lasting_claims(live, inputs.applied(live.key))
 
 
-def left_to_autoscaler(unit: Unit, inputs: PlanInputs) -> Unit:
+def leave_to_autoscaler(unit: Unit, inputs: PlanInputs) -> Unit:
     """The unit with the live count, if it or the live object gives that to an autoscaler."""
-    return or_unknown(_with_live_count, unit, inputs) or unit
+    return or_unknown(_take_live_count, unit, inputs) or unit
 
 
-def _with_live_count(unit: Unit, inputs: PlanInputs) -> Unit:
-    if found := _counter(unit, inputs):
+def _take_live_count(unit: Unit, inputs: PlanInputs) -> Unit:
+    if found := _find_count_holder(unit, inputs):
         declared, live, field = found
-        if _undeclared_claims(declared, live, inputs):
+        if _find_undeclared_claims(declared, live, inputs):
             declared = declared.set(autoscalers.RANGE_FIELD, autoscalers.EXTERNAL)
         if autoscalers.is_scaled(declared):
             return unit.with_object(declared.set(field, live.get(field, int) or 0))
     return unit
 
 
-def problems(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
+def check_other_writers(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
     """Reports other tools that write a declared unit, which has its final names."""
-    yield from islice(_deployed(unit, inputs), 1)
-    yield from until_unreadable(_taken_count, unit, inputs)
+    yield from islice(_check_deployers(unit, inputs), 1)
+    yield from until_unreadable(_check_count_taken, unit, inputs)
 
 
-def _taken_count(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
-    counter = _counter(unit, inputs)
-    if counter and (claims := _undeclared_claims(*counter[:2], inputs)):
+def _check_count_taken(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
+    counter = _find_count_holder(unit, inputs)
+    if counter and (claims := _find_undeclared_claims(*counter[:2], inputs)):
         yield COUNT_TAKEN(
             f"The live object is annotated with {' and '.join(claims)}, so the declared "
             "count is not applied.",
@@ -71,7 +73,7 @@ def _taken_count(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
         )
 
 
-def _deployed(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
+def _check_deployers(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
     for live in filter(None, (inputs.live.get(each.key) for each in unit.objects)):
         for tool in (each for each in DEPLOYERS if each.tracking(live)):
             tracking = " and ".join(tool.tracking(live))

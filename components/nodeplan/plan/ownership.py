@@ -60,7 +60,7 @@ def missing_from_state(inputs: PlanInputs) -> Iterator[Diagnostic]:
         yield STATE_INCOMPLETE(detail, "`nodeplan history` says which. The next apply saves it.")
 
 
-def claim_problems(unit: Unit, adopt: bool, inputs: PlanInputs) -> Iterator[Diagnostic]:
+def check_claim(unit: Unit, adopt: bool, inputs: PlanInputs) -> Iterator[Diagnostic]:
     for manifest in unit.objects:
         live = inputs.live.get(manifest.key)
         if live is None:
@@ -69,15 +69,15 @@ def claim_problems(unit: Unit, adopt: bool, inputs: PlanInputs) -> Iterator[Diag
             detail = f"It is in the state of {stack}, which had this stack's name before."
             yield OWNED_ELSEWHERE(detail, "Declare it there, or give it another name.", at=live)
         elif not inputs.owns(live):
-            yield from _foreign(live, adopt)
+            yield from _refuse_foreign(live, adopt)
         if is_terminating(live) and manifest.key not in inputs.recorded:
             held = ", ".join(live.get("metadata.finalizers", list) or ())
             detail = f"It cannot be declared until it has gone. Its finalizers are: {held}."
             yield STILL_TERMINATING(detail, "Let its controller finish, and run again.", at=live)
-    yield from _pairing_problems(unit, inputs)
+    yield from _check_pairing(unit, inputs)
 
 
-def _foreign(live: Manifest, adopt: bool) -> Iterator[Diagnostic]:
+def _refuse_foreign(live: Manifest, adopt: bool) -> Iterator[Diagnostic]:
     if owner := live.annotation(marks.OWNER):
         if organization := live.annotation(marks.ORGANIZATION):
             owner += f", in the organization {organization}"
@@ -96,7 +96,7 @@ def _foreign(live: Manifest, adopt: bool) -> Iterator[Diagnostic]:
         yield ALREADY_EXISTS(detail, fix, at=live)
 
 
-def takeover_problems(change: Change, adopt: bool, inputs: PlanInputs) -> Iterator[Diagnostic]:
+def check_takeover(change: Change, adopt: bool, inputs: PlanInputs) -> Iterator[Diagnostic]:
     """Refuses a new object that would take over running machines, unless it adopts them."""
     unit = change.unit
     if change.mode != "create" or adopt or unit.key in inputs.recorded:
@@ -111,17 +111,17 @@ def takeover_problems(change: Change, adopt: bool, inputs: PlanInputs) -> Iterat
         )
 
 
-def adoption_problems(live: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
+def check_adoption(live: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
     if not inputs.owns(live.primary) and (reason := live.adoption(inputs.live).refusal):
         fix = "Change it where it is defined, and remove the declaration."
         yield NOT_ADOPTABLE(f"It is managed elsewhere: {reason}.", fix, at=live.key)
 
 
-def _pairing_problems(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
+def _check_pairing(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
     """Refuses to delete or repoint a companion, which would take the machines with it."""
     fix = "Keep the names that the live objects have, or give all of the pool's objects new ones."
     declared = {manifest.key for manifest in unit.objects}
-    live_unit = inputs.live.derive(units_by_key).get(unit.key)
+    live_unit = inputs.live.derive(index_units).get(unit.key)
     for old in live_unit.objects[1:] if live_unit else ():
         if old.key not in declared and (inputs.owns(old) or unit.find(old.key.kind)):
             detail = f"The live {old} belongs to it, and deleting that destroys the pool."
@@ -132,23 +132,23 @@ def _pairing_problems(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
             yield PAIR_BROKEN("The live object belongs to another pool.", fix, at=manifest)
 
 
-def units_by_key(live: Objects) -> dict[Hashable, Unit]:
+def index_units(live: Objects) -> dict[Hashable, Unit]:
     """Assembles the objects into units. Call it through `derive`."""
     return {unit.key: unit for unit in assemble(live)[0]}
 
 
-def _cloud_names(live: Objects, kind: Kind) -> dict[Hashable, list[Unit]]:
+def _index_cloud_names(live: Objects, kind: Kind) -> dict[Hashable, list[Unit]]:
     found: dict[Hashable, list[Unit]] = defaultdict(list)
-    for unit in live.derive(units_by_key).values():
+    for unit in live.derive(index_units).values():
         if unit.kind == kind:
             found[or_unknown(kind.cloud_name, unit, live)].append(unit)
     return dict(found)
 
 
-def cloud_name_problems(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
+def check_cloud_name(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     """Refuses a new unit whose name in the cloud a live one holds."""
     if name := or_unknown(unit.kind.cloud_name, unit, scope.after):
-        for holder in scope.before.derive(_cloud_names, unit.kind).get(name, ()):
+        for holder in scope.before.derive(_index_cloud_names, unit.kind).get(name, ()):
             if holder.key != unit.key:
                 yield CLOUD_NAME_TAKEN(
                     f"{holder.key} is called {name[-1]} in the cloud. The new object would take "

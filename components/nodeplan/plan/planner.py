@@ -20,7 +20,7 @@ from nodeplan.plan.consent import Consents
 from nodeplan.plan.describe import object_change, undoes_an_edit
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs
-from nodeplan.plan.lineage import Lineage, base_key, lineages, pool_key, repointed
+from nodeplan.plan.lineage import Lineage, base_key, lineages, pool_key, repoint
 from nodeplan.plan.machines import planned_pool
 from nodeplan.plan.reach import plan_reached
 from nodeplan.plan.removal import ENDING, Fate
@@ -49,16 +49,18 @@ class _Planner:
         self.inputs, self.draft = inputs, DraftPlan(diagnostics=list(inputs.snapshot.diagnostics))
         self.lineages = lineages([] if inputs.settings.options.destroy else built, inputs)
         for each in self.lineages:
-            self.draft.waits_for[inputs.address(each.base)] = selection.waits_for(each, inputs)
+            self.draft.waits_for[inputs.address(each.base)] = selection.list_dependencies(
+                each, inputs
+            )
         views.link(self.lineages, inputs, self.draft)
-        self.selected = selection.selected(self.lineages, inputs, self.draft)
+        self.selected = selection.select_lineages(self.lineages, inputs, self.draft)
         self.changes = self.find_changes()
         self.fates, self.scope = self._settle_fates()
         self.draft.scope = self.scope
 
     # What depends on who applies. Here that is nodeplan.
 
-    decide_fate = staticmethod(removal.fate_of)
+    decide_fate = staticmethod(removal.decide_fate)
     plan_removal = staticmethod(removal.plan_removal)
 
     def find_changes(self) -> dict[Lineage, Change]:
@@ -68,7 +70,7 @@ class _Planner:
                 holder = each.unit if each.base in self.selected else each.members[0]
                 names[each.base] = holder.key.name
         return {
-            each: declared.change_of(each, each.item, repointed(each.unit, names), self.inputs)
+            each: declared.find_change(each, each.item, repoint(each.unit, names), self.inputs)
             for each in self.lineages
             if each.item and each.unit and each.base in self.selected
         }
@@ -123,7 +125,7 @@ class _Planner:
             scope = self._build_scope(old for old, _ in outgoing if fates[old.key] in ENDING)
         for each in filter(self.changes.get, chosen):
             leaving = [old for old in each.outgoing if fates[old.key] in ("empty", "destroy")]
-            if pinned := declared.taking_over(self.changes[each], leaving, self.inputs):
+            if pinned := declared.pin_successor(self.changes[each], leaving, self.inputs):
                 self.changes[each] = pinned
                 self.draft.unfinished.append(each.base)  # It then goes back to its autoscaler.
         return fates, scope
@@ -220,11 +222,11 @@ class _Planner:
 class _SyncPlanner(_Planner):
     """Another tool applies the files, as they are written."""
 
-    decide_fate = staticmethod(syncing.fate_of)
+    decide_fate = staticmethod(syncing.decide_fate)
     plan_removal = staticmethod(syncing.plan_removal)
 
     def find_changes(self) -> dict[Lineage, Change]:
-        return syncing.changes_of([each for each in self.lineages if each.item], self.inputs)
+        return syncing.find_changes([each for each in self.lineages if each.item], self.inputs)
 
     def add_other_kinds(self, after: Objects) -> Objects:
         assert self.inputs.sync

@@ -13,7 +13,7 @@ from nodeplan.model.plan import Totals
 from nodeplan.model.values import astuple, replace
 from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.inputs import Settings
-from nodeplan.plan.order import Clusters, Graph, most_at_once, ordered
+from nodeplan.plan.order import Clusters, Graph, count_most_at_once, order_pools
 
 CAPACITY_LOSS = error("capacity-loss", "The change takes away too much capacity")
 LOSS_OVERRIDDEN = warning("capacity-loss-overridden", "A capacity limit is overridden")
@@ -32,7 +32,7 @@ class _Share(NamedTuple):
     phase: int = 0
 
 
-def _shares(clusters: Iterable[Sequence[PlannedPool]]) -> list[_Share]:
+def _list_shares(clusters: Iterable[Sequence[PlannedPool]]) -> list[_Share]:
     """One for each counted pool, and for each named machine once."""
     shares = []
     for pools in clusters:
@@ -55,7 +55,7 @@ def _shares(clusters: Iterable[Sequence[PlannedPool]]) -> list[_Share]:
     return shares
 
 
-def _sums(shares: Sequence[_Share]) -> list[Capacity]:
+def _sum_shares(shares: Sequence[_Share]) -> list[Capacity]:
     """The totals. A share counts towards a measure only if it knows it at all three moments."""
     columns: list[list[Any]] = []
     for measure in _MEASURES:
@@ -65,11 +65,11 @@ def _sums(shares: Sequence[_Share]) -> list[Capacity]:
             columns.append([None if any(r[i] != 0 for r, _ in rows) else 0 for i in range(3)])
         else:
             before, after = (sum(row[index] for row, _ in known) for index in (0, 2))
-            columns.append([before, max(_lowest(known), 0), after])
+            columns.append([before, max(_find_lowest(known), 0), after])
     return [Capacity(*moment) for moment in zip(*columns, strict=True)]
 
 
-def _lowest(rows: Iterable[tuple[list[float], _Share]]) -> float:
+def _find_lowest(rows: Iterable[tuple[list[float], _Share]]) -> float:
     """Sums each track's worst phase, with the earlier ones done and the later ones not begun."""
     tracks: dict[int | None, dict[int, list[float]]] = defaultdict(dict)
     for row, share in rows:
@@ -91,7 +91,7 @@ def totals(clusters: Sequence[Sequence[PlannedPool]]) -> Totals:
         moments = ((plan.before, plan.lowest, plan.after) for plan in plans)
         return sum(any(getattr(each, measure) is None for each in three) for three in moments)
 
-    before, lowest, after = _sums(_shares(clusters))
+    before, lowest, after = _sum_shares(_list_shares(clusters))
     return Totals(
         before=before,
         lowest=lowest,
@@ -101,7 +101,7 @@ def totals(clusters: Sequence[Sequence[PlannedPool]]) -> Totals:
     )
 
 
-def _worst_loss(before: Capacity, lowest: Capacity) -> tuple[float, str]:
+def _find_worst_loss(before: Capacity, lowest: Capacity) -> tuple[float, str]:
     losses = [
         (round(100 * (was - low) / was, 6), name)
         for measure, name in _MEASURES.items()
@@ -117,7 +117,7 @@ def _becomes_unknown(pool: PlannedPool) -> bool:
     return any(getattr(before, each) and getattr(lowest, each) is None for each in _MEASURES)
 
 
-def _pool_breach(pool: PlannedPool, limit: float) -> str | None:
+def _describe_breach(pool: PlannedPool, limit: float) -> str | None:
     plan = pool.plan
     if (share := pool.outcome.most_percent_out) is not None:
         return f"The pool loses up to {share:g}% of its nodes" if share > limit else None
@@ -128,36 +128,38 @@ def _pool_breach(pool: PlannedPool, limit: float) -> str | None:
     ):
         harmless = not (pool.disrupts or pool.outcome.uncertain)
         return None if harmless or limit >= 100 else "How much of the pool is lost is unknown"
-    loss, measure = _worst_loss(pool.outcome.needed or plan.before, plan.lowest)
+    loss, measure = _find_worst_loss(pool.outcome.needed or plan.before, plan.lowest)
     return f"The pool loses {loss:.3g}% of its {measure}" if loss > limit else None
 
 
-def _stack_loss(clusters: Clusters) -> tuple[float, str]:
+def _measure_stack_loss(clusters: Clusters) -> tuple[float, str]:
     clusters = [
         [replace(p, plan=replace(p.plan, before=p.outcome.needed or p.plan.before)) for p in pools]
         for pools in clusters
     ]
     governed = [[pool for pool in pools if pool.loss_limit is None] for pools in clusters]
     exempt = [[pool for pool in pools if pool.loss_limit is not None] for pools in clusters]
-    shares = [_Share(share.before, share.before, share.before) for share in _shares(exempt)]
-    for share in _shares(governed):
+    shares = [_Share(share.before, share.before, share.before) for share in _list_shares(exempt)]
+    for share in _list_shares(governed):
         pairs = zip(astuple(share.after), astuple(share.lowest), strict=True)
         after = Capacity(*(low if will is None else will for will, low in pairs))
         shares.append(share._replace(after=after))
-    return _worst_loss(*_sums(shares)[:2])
+    return _find_worst_loss(*_sum_shares(shares)[:2])
 
 
-def breaches(clusters: Clusters, waits_for: Graph, settings: Settings) -> Iterator[Diagnostic]:
+def check_loss_limits(
+    clusters: Clusters, waits_for: Graph, settings: Settings
+) -> Iterator[Diagnostic]:
     code = LOSS_OVERRIDDEN if settings.options.override_policy else CAPACITY_LOSS
     fix = "Change less at a time or use rotate=True."
     limit = settings.max_capacity_loss
     for pool in (pool for pools in clusters for pool in pools):
         unsized = pool.outcome.uncertain or pool.plan.before.vcpus is None or _becomes_unknown(pool)
         if pool.loss_limit is not None:
-            if breach := _pool_breach(pool, pool.loss_limit):
+            if breach := _describe_breach(pool, pool.loss_limit):
                 detail = f"{breach}; its max_capacity_loss is {pool.loss_limit:g}%."
                 yield code(detail, fix, flag="--override-policy", at=pool.address)
-        elif limit is not None and unsized and (breach := _pool_breach(pool, limit)):
+        elif limit is not None and unsized and (breach := _describe_breach(pool, limit)):
             # Its share of the stack is unknown, so it must keep to the limit by itself.
             detail = f"{breach}, and its size is unknown; the limit for all is {limit:g}%."
             mend = (
@@ -166,10 +168,10 @@ def breaches(clusters: Clusters, waits_for: Graph, settings: Settings) -> Iterat
             yield code(detail, f"{mend}.", flag="--override-policy", at=pool.address)
     if limit is None:
         return
-    loss, measure = _stack_loss(clusters)
+    loss, measure = _measure_stack_loss(clusters)
     if loss > limit:
-        for at_once in range(min(most_at_once(clusters) - 1, _LARGEST_STEP_TRIED), 0, -1):
-            if _stack_loss(ordered(clusters, waits_for, at_once))[0] <= limit:
+        for at_once in range(min(count_most_at_once(clusters) - 1, _LARGEST_STEP_TRIED), 0, -1):
+            if _measure_stack_loss(order_pools(clusters, waits_for, at_once))[0] <= limit:
                 fix = f"Set nodeplan:maxPoolsAtOnce to {at_once}, which keeps within the limit."
                 break
         yield code(

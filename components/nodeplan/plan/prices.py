@@ -44,8 +44,8 @@ class Prices(Struct, frozen=True):
     def monthly(self, machine: MachineType) -> float | None:
         """A machine's price for a month. A spot one with no price of its own counts in full."""
         for spot in (True, False) if machine.spot else (False,):
-            regions = self.hourly.get((_folded(machine.name), spot), {})
-            price = regions.get(_folded(machine.region or ""), regions.get(""))
+            regions = self.hourly.get((_fold_name(machine.name), spot), {})
+            price = regions.get(_fold_name(machine.region or ""), regions.get(""))
             if price is None and not machine.region and len(set(regions.values())) == 1:
                 (price,) = set(regions.values())
             if price is not None:
@@ -80,7 +80,7 @@ def parse(content: bytes, file: str) -> Prices:
 
 
 def _read_prices(rows: Sequence[Row], delimiter: str) -> _Table:
-    readings = (_readings(cell.text) for row in rows for cell, _ in _price_cells(row))
+    readings = (_list_readings(cell.text) for row in rows for cell, _ in _list_price_cells(row))
     marks = {mark for each in readings if len(each) == 1 for mark in each}
     marks = marks or ({"."} if delimiter == "," else set())
     hourly: _Table = {}
@@ -89,9 +89,9 @@ def _read_prices(rows: Sequence[Row], delimiter: str) -> _Table:
     problems: list[Diagnostic] = []
     for row in rows:
         try:
-            name, region = row.text("type"), _folded(row.text("region"))
+            name, region = row.text("type"), _fold_name(row.text("region"))
             for cell, is_spot, price in _read_row(row, delimiter, marks):
-                key = _folded(name), is_spot
+                key = _fold_name(name), is_spot
                 other = first.setdefault((key, region), cell)
                 if hourly.setdefault(key, {}).setdefault(region, price) != price:
                     why = f" for {name}, but {other.text} on line {other.line}"
@@ -111,17 +111,17 @@ def _read_prices(rows: Sequence[Row], delimiter: str) -> _Table:
 def _close_fallbacks(rows: Sequence[Row], hourly: _Table) -> Iterator[Diagnostic]:
     """Keeps the price for any region from standing in for a row that was meant to overrule it."""
     for row in rows:
-        regions = hourly.get((_folded(row.text("type")), row.is_spot), {})
-        if "" in regions and (region := _folded(row.text("region"))):
+        regions = hourly.get((_fold_name(row.text("type")), row.is_spot), {})
+        if "" in regions and (region := _fold_name(row.text("region"))):
             if _NO_REGION_CODE.search(region):
                 why = ", which is no region's code, so the row with no region would count instead"
                 fix = "Write the code alone, such as us-east-1."
                 yield from row.cells["region"].refuse(why, fix).diagnostics
-            elif not any(_price_cells(row)):
+            elif not any(_list_price_cells(row)):
                 regions.setdefault(region, None)
 
 
-def _price_cells(row: Row) -> Iterator[tuple[Cell, bool]]:
+def _list_price_cells(row: Row) -> Iterator[tuple[Cell, bool]]:
     """A row's prices, each with whether it is a spot price."""
     for meaning in ("hourly", "price", "spot"):
         if row.text(meaning).lower() not in _NO_PRICE:
@@ -138,7 +138,7 @@ def _read_row(row: Row, delimiter: str, marks: set[str]) -> list[tuple[Cell, boo
         raise NodeplanError(INVALID_PRICES(detail, "Close every quote.", line=row.line))
     found = [
         (cell, is_spot, _read_amount(cell, delimiter, marks) / _read_hours(row))
-        for cell, is_spot in _price_cells(row)
+        for cell, is_spot in _list_price_cells(row)
     ]
     if found and not row.text("type"):
         raise row.cells["type"].refuse(": the row has a price, but no type", "Give its type.")
@@ -150,12 +150,12 @@ def _read_row(row: Row, delimiter: str, marks: set[str]) -> list[tuple[Cell, boo
 
 def _read_amount(cell: Cell, delimiter: str, marks: set[str]) -> float:
     """`marks` are the decimal marks of the file. They never make thousands of `1,536`."""
-    values = _readings(cell.text)
+    values = _list_readings(cell.text)
     if not values:
         raise cell.refuse(", which is not a price", "Write a number such as 0.192.")
     joined = f"{cell.text},{cell.next_text}"
     may_be_cut = delimiter == "," and "." not in cell.text and cell.next_text[:1].isdigit()
-    if may_be_cut and _readings(joined):
+    if may_be_cut and _list_readings(joined):
         fix = f"Write a decimal point in every price, as in {min(values.values()):.2f}."
         raise cell.refuse(f", or {joined} cut in two at its comma", fix)
     if len(set(values.values())) > 1 and marks != {"." if "." in cell.text else ","}:
@@ -195,12 +195,12 @@ def _is_sign_of(sign: str, code: str) -> bool:
     return sign == code or bool(sign in _SIGNS and re.fullmatch(_SIGNS[sign], code))
 
 
-def _folded(name: str) -> str:
+def _fold_name(name: str) -> str:
     """A name to compare by: Azure's portal writes "West Europe", and GCP a type as a path."""
     return "".join(name.lower().rpartition("/")[2].split())
 
 
-def _readings(text: str) -> dict[str, float]:
+def _list_readings(text: str) -> dict[str, float]:
     """Its value under each decimal mark with which it is a number."""
     if len(text) > 40 or (found := _AMOUNT.fullmatch(text)) is None:
         return {}

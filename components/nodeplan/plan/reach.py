@@ -13,7 +13,7 @@ from nodeplan.plan.draft import HARMLESS, DraftPlan, PlannedPool
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, base_key, referenced
 from nodeplan.plan.machines import judge_pool, outcome_of, undo_edits
-from nodeplan.plan.ownership import units_by_key
+from nodeplan.plan.ownership import index_units
 from nodeplan.plan.selection import hold_on
 
 REACHES_HELD = error("reaches-held", "An edit to another object would disrupt a held pool")
@@ -21,7 +21,7 @@ REACHES_HELD = error("reaches-held", "An edit to another object would disrupt a 
 
 def plan_reached(selected: Set[Key], inputs: PlanInputs, scope: Scope, draft: DraftPlan) -> None:
     """Marks such pools, and adds those that are left out or another's, under the same limits."""
-    for unit in inputs.live.derive(units_by_key).values() if scope.edited else ():
+    for unit in inputs.live.derive(index_units).values() if scope.edited else ():
         classes = {key: scope.edited[key] for key in referenced(unit) if key in scope.edited}
         if not (classes and unit.kind.holds_machines):
             continue

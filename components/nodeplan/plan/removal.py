@@ -20,7 +20,7 @@ from nodeplan.plan.describe import object_change
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.lineage import Lineage, is_retiring, referenced
-from nodeplan.plan.writes import WriteSet, can_be_deleted, frozen, writes
+from nodeplan.plan.writes import WriteSet, can_be_deleted, frozen, plan_writes
 
 PROTECTED = error("protected", "A protected object would be deleted")
 IN_USE = error("in-use", "Object is still in use")
@@ -33,7 +33,7 @@ Fate = Literal["leave", "forget", "stay", "empty", "delete", "destroy"]
 ENDING = ("empty", "delete", "destroy")
 
 
-def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fate:
+def decide_fate(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fate:
     settings, recorded = inputs.settings, inputs.recorded.get(old.key)
     is_surely_ours = settings.project_id and settings.options.renamed is not None
     if recorded is None and not is_surely_ours and lineage.item is None:
@@ -43,11 +43,13 @@ def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fa
     if lineage.item is None:
         # Under --no-wait, no declared rollout is known to take the machines off a template.
         unawaited = replace(scope, declared=Objects())
-        is_needed = not settings.options.wait and users(old, unawaited) and not users(old, scope)
+        is_needed = (
+            not settings.options.wait and find_users(old, unawaited) and not find_users(old, scope)
+        )
         return "stay" if is_needed else "destroy"
     if is_terminating(old.primary):
         return "delete"
-    if users(old, scope):
+    if find_users(old, scope):
         return "stay"
     consent = Consents(lineage, inputs).allows_deleting(old)
     if not settings.options.wait and not consent:
@@ -55,30 +57,30 @@ def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fa
     if machine_count(old, inputs.live) == 0:
         # An autoscaler may have added machines that no report shows yet, so it is stopped first.
         may_grow = settings.options.wait and scaling_of(old).is_automatic and not is_retiring(old)
-        return "empty" if may_grow and _emptied(old, inputs) else "delete"
+        return "empty" if may_grow and _empty(old, inputs) else "delete"
     # Consent skips the draining only once that has been tried, or when nothing is awaited.
     drains = settings.options.wait and not (consent and is_retiring(old))
-    if drains and _emptied(old, inputs):
+    if drains and _empty(old, inputs):
         return "empty"
     return "destroy" if consent else "stay"
 
 
-def users(old: Unit, scope: Scope) -> list[str]:
+def find_users(old: Unit, scope: Scope) -> list[str]:
     """What still needs the unit. If that cannot be told, something may."""
     found = or_unknown(old.kind.in_use, old, scope)
     return ["an object that cannot be read yet"] if found is None else [*map(str, found)]
 
 
-def _unchanged(old: Unit, inputs: PlanInputs) -> Unit:
+def _keep_unchanged(old: Unit, inputs: PlanInputs) -> Unit:
     ours = (manifest for manifest in old.objects if inputs.owns(manifest))
     held = (as_it_is(old.kind, manifest, inputs.applied(manifest.key)) for manifest in ours)
     return replace(old, objects=tuple(held))
 
 
-def _emptied(old: Unit, inputs: PlanInputs) -> Unit | None:
+def _empty(old: Unit, inputs: PlanInputs) -> Unit | None:
     if not old.kind.holds_machines:
         return None
-    return or_unknown(lambda: old.kind.emptied(_unchanged(old, inputs)))
+    return or_unknown(lambda: old.kind.emptied(_keep_unchanged(old, inputs)))
 
 
 def plan_removal(
@@ -94,7 +96,7 @@ def plan_removal(
 
     def send(unit: Unit, bookkeeping: dict[str, str | None], *, awaited: bool = False) -> None:
         write_set = WriteSet(
-            writes=writes(unit, inputs, bookkeeping),
+            writes=plan_writes(unit, inputs, bookkeeping),
             base=lineage.base,
             unit=unit if awaited else None,
             item=lineage.item,
@@ -114,30 +116,30 @@ def plan_removal(
         yield from protection(old.objects, inputs)
         show("forget", RETAINED)
         if not old.kind.is_view:  # Only the state knows of a view.
-            send(_unchanged(old, inputs), {marks.OWNER: None})
+            send(_keep_unchanged(old, inputs), {marks.OWNER: None})
             draft.unfinished.append(old.key)
     elif fate == "stay":
         waits = inputs.settings.options.wait
-        send(_unchanged(old, inputs), {marks.RETIRING: "true"} if waits else {})
-        yield _staying(old, lineage, inputs, scope)
+        send(_keep_unchanged(old, inputs), {marks.RETIRING: "true"} if waits else {})
+        yield _explain_stay(old, lineage, inputs, scope)
     elif fate == "empty":
         yield from protection(old.objects, inputs)
         show("delete", replace(DRAINED, other=successor))
-        emptied = _emptied(old, inputs)
+        emptied = _empty(old, inputs)
         assert emptied is not None
         send(emptied, {marks.RETIRING: "true"}, awaited=True)
         draft.unfinished.append(old.key)
     else:
-        yield from deletion_problems(old, inputs, scope)
+        yield from check_deletion(old, inputs, scope)
         show("delete", replace(REPLACED, other=successor) if successor else None)
         if not all(can_be_deleted(m, inputs) for m in old.objects if inputs.owns(m)):
             # A first pass puts the objects in the state as a deletion needs them.
-            send(_unchanged(old, inputs), {})
+            send(_keep_unchanged(old, inputs), {})
             draft.unfinished.append(old.key)
 
 
-def _staying(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Diagnostic:
-    if needed_by := users(old, scope):
+def _explain_stay(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Diagnostic:
+    if needed_by := find_users(old, scope):
         detail = f"It is still used by {listed(needed_by, 5)}."
         return RETIRING(detail, "Repoint those, and apply again.", at=old.key)
     if not inputs.settings.options.wait:
@@ -158,9 +160,9 @@ def protection(objects: Iterable[Manifest], inputs: PlanInputs) -> Iterator[Diag
             return
 
 
-def deletion_problems(old: Unit, inputs: PlanInputs, scope: Scope) -> Iterator[Diagnostic]:
+def check_deletion(old: Unit, inputs: PlanInputs, scope: Scope) -> Iterator[Diagnostic]:
     yield from protection(old.objects, inputs)
-    if needed_by := users(old, scope):
+    if needed_by := find_users(old, scope):
         yield IN_USE(
             f"It would be deleted, but is still used by {listed(needed_by, 5)}.",
             "Repoint or remove those first. To change it, use rotate=True or a new name.",

@@ -25,27 +25,27 @@ NOT_YET = warning("rollout-not-due", "The time in rollout_after has not come")
 _DECLARED: Steps = ("metadata", "annotations", marks.ROLLOUT_AFTER)
 
 
-def _time(unit: Unit, field: Steps = _DECLARED) -> datetime | None:
+def _read_time(unit: Unit, field: Steps = _DECLARED) -> datetime | None:
     time = time_of(peek(unit.primary.body, field))
     return time if time and time.tzinfo else None
 
 
-def _passed(unit: Unit) -> datetime | None:
-    return time if (time := _time(unit)) and time <= datetime.now(UTC) else None
+def _read_passed_time(unit: Unit) -> datetime | None:
+    return time if (time := _read_time(unit)) and time <= datetime.now(UTC) else None
 
 
 def is_due(unit: Unit, live: Unit, objects: Objects) -> bool:
     """Whether a live unit's machines have yet to be replaced for the declared time."""
-    time, field = _passed(unit), unit.kind.restart_field
-    if time is None or ((done := _time(live, field or _DECLARED)) and done >= time):
+    time, field = _read_passed_time(unit), unit.kind.restart_field
+    if time is None or ((done := _read_time(live, field or _DECLARED)) and done >= time):
         return False
-    born = _time(live, ("metadata", "creationTimestamp"))
+    born = _read_time(live, ("metadata", "creationTimestamp"))
     machines = (each for each in machines_of(live, objects) if each.count != 0)
     ages = [each.created or born for each in machines] if field else [born]
     return any(each is None or each < time for each in ages)
 
 
-def marked(unit: Unit, live: Unit | None, objects: Objects) -> Unit:
+def mark_renewal(unit: Unit, live: Unit | None, objects: Objects) -> Unit:
     """The declared unit with the time that its machines are made for. `live` keeps its name."""
     declared, field = peek(unit.primary.body, _DECLARED), unit.kind.restart_field
     due = live is not None and is_due(unit, live, objects)
@@ -53,12 +53,12 @@ def marked(unit: Unit, live: Unit | None, objects: Objects) -> Unit:
     if field and (due or kept):
         # Taking the mark off the template would roll the pool again.
         return unit.with_object(unit.primary.set(field, declared if due else kept))
-    if not field and _time(unit) and (due or not _passed(unit)):
+    if not field and _read_time(unit) and (due or not _read_passed_time(unit)):
         return unit.with_object(unit.primary.set(_DECLARED, kept))
     return unit
 
 
-def problems(
+def check_renewal(
     unit: Unit, live: Unit | None, objects: Objects, *, rotates: bool
 ) -> Iterator[Diagnostic]:
     if not isinstance(text := peek(unit.primary.body, _DECLARED), str):
@@ -67,12 +67,12 @@ def problems(
     if not kind.takes_rollout_mark:
         fix = "Remove it. A Cluster API deployment has a field of its own for this."
         yield CANNOT_ROLL(f"This kind does not take {marks.ROLLOUT_AFTER}.", fix, at=at)
-    elif _time(unit) is None:
+    elif _read_time(unit) is None:
         fix, field = f"Give {TIME.meaning}.", path_text(_DECLARED)
         yield INVALID_VALUE(f"{text!r} is not a time with a zone.", fix, at=at, field=field)
     elif not (rotates or kind.restart_field):
-        if not _passed(unit) or (live and is_due(unit, live, objects)):
+        if not _read_passed_time(unit) or (live and is_due(unit, live, objects)):
             detail = "For rollout_after this pool must rotate, as its controller cannot roll it."
             yield CANNOT_ROLL(detail, "Add rotate=True.", at=at)
-    elif not _passed(unit):
+    elif not _read_passed_time(unit):
         yield NOT_YET(f"No machine is replaced before {text}.", "Apply again after that.", at=at)

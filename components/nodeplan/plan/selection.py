@@ -53,13 +53,15 @@ def reachable(start: Iterable[T], edges: Mapping[T, Set[T]]) -> Iterator[T]:
         yield from fresh
 
 
-def waits_for(lineage: Lineage, inputs: PlanInputs) -> set[Address]:
+def list_dependencies(lineage: Lineage, inputs: PlanInputs) -> set[Address]:
     references = referenced(lineage.unit) if lineage.unit else ()
     stated = lineage.item.declaration.depends_on if lineage.item else ()
     return {*map(inputs.address, references), *stated}
 
 
-def selected(everything: Sequence[Lineage], inputs: PlanInputs, draft: DraftPlan) -> set[Key]:
+def select_lineages(
+    everything: Sequence[Lineage], inputs: PlanInputs, draft: DraftPlan
+) -> set[Key]:
     """Picks what to apply. A target brings what it names; an exclusion takes its dependents."""
     options, chosen = inputs.settings.options, set()
     given = {*options.targets, *options.excludes}

@@ -13,12 +13,12 @@ from nodeplan.model.plan import Plan
 from nodeplan.model.values import replace
 from nodeplan.model.words import did_you_mean
 from nodeplan.plan import costs
-from nodeplan.plan.allowances import excesses
-from nodeplan.plan.consent import ambiguous, entry_problems, with_entries
+from nodeplan.plan.allowances import check_allowances
+from nodeplan.plan.consent import add_consent_entries, ambiguous, check_consent_entries
 from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.inputs import Settings
-from nodeplan.plan.order import crowding, most_at_once, ordered
-from nodeplan.plan.policy import breaches, totals
+from nodeplan.plan.order import check_crowding, count_most_at_once, order_pools
+from nodeplan.plan.policy import check_loss_limits, totals
 
 UNKNOWN_POOL = error("unknown-pool", "No such pool in the stack")
 SEVERAL_AT_ONCE = warning("several-at-once", "Several pools are disrupted at the same time")
@@ -32,23 +32,23 @@ def stack_plan(
     waits_for = {name: each for draft in drafts for name, each in draft.waits_for.items()}
     # With neither steps nor waits, a dependency orders the writes and not the machines.
     followed = waits_for if at_once or options.wait else {}
-    with_costs, about_costs = costs.priced(drafts, settings)
-    clusters = with_entries(ordered(with_costs, followed, at_once))
+    with_costs, about_costs = costs.price_pools(drafts, settings)
+    clusters = add_consent_entries(order_pools(with_costs, followed, at_once))
     pools = [pool for cluster in clusters for pool in cluster]
     found = [*diagnostics, *(each for draft in drafts for each in draft.diagnostics)]
     found += about_costs
     partial = bool(options.targets or options.excludes)
     complete = not settings.provisional and not has_errors(found)
     if not options.destroy:
-        found += breaches(clusters, waits_for, settings)
-        found += entry_problems(pools, settings, unused_too=complete and not partial)
-        if not at_once and (together := most_at_once(clusters)) > 1:
+        found += check_loss_limits(clusters, waits_for, settings)
+        found += check_consent_entries(pools, settings, unused_too=complete and not partial)
+        if not at_once and (together := count_most_at_once(clusters)) > 1:
             detail = f"{together} pools lose or replace machines side by side."
             fix = "To take them in steps, set the stack config nodeplan:maxPoolsAtOnce."
             found.append(SEVERAL_AT_ONCE(detail, fix))
-    found += _selector_problems(drafts, pools, settings, unknown_too=complete)
-    found += excesses(drafts, settings)
-    found += crowding(pools, at_once)
+    found += _check_selectors(drafts, pools, settings, unknown_too=complete)
+    found += check_allowances(drafts, settings)
+    found += check_crowding(pools, at_once)
     shown = [[concealed(pool) for pool in cluster] for cluster in clusters]
     plans = tuple(pool.plan for cluster in shown for pool in cluster)
     return Plan(
@@ -56,7 +56,7 @@ def stack_plan(
         stack=settings.stack,
         changes=tuple(change for draft in drafts for change in draft.changes),
         pools=plans,
-        capacity=costs.with_total(totals(shown), plans, settings),
+        capacity=costs.add_total_cost(totals(shown), plans, settings),
         diagnostics=tuple(dict.fromkeys(found)),
         missing_consent=tuple(
             pool.plan.consent_entry.removesuffix(pool.unspent_suffix)
@@ -67,7 +67,7 @@ def stack_plan(
     )
 
 
-def _selector_problems(
+def _check_selectors(
     drafts: Sequence[DraftPlan],
     pools: Sequence[PlannedPool],
     settings: Settings,
@@ -87,7 +87,7 @@ def _selector_problems(
             yield UNKNOWN_POOL(f"--target or --exclude names {name}.", fix)
 
 
-def _without_numbers(text: str) -> str:
+def _mask_numbers(text: str) -> str:
     return re.sub(r"(?<![\w.-])\d+(?![\w-])", MASK, text)
 
 
@@ -104,8 +104,8 @@ def concealed(pool: PlannedPool) -> PlannedPool:
         nodes_replaced=None if pool.disrupts else 0,
         autoscale=None,
         monthly_range=None,
-        headline=_without_numbers(pool.plan.headline),
-        withheld=withheld and replace(withheld, headline=_without_numbers(withheld.headline)),
+        headline=_mask_numbers(pool.plan.headline),
+        withheld=withheld and replace(withheld, headline=_mask_numbers(withheld.headline)),
         retiring=tuple(replace(each, nodes=None) for each in pool.plan.retiring),
     )
     return replace(pool, plan=plan)

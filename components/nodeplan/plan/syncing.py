@@ -23,8 +23,8 @@ from nodeplan.plan.appliers import Handling, Sync
 from nodeplan.plan.describe import field_changes, object_change
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs, is_terminating
-from nodeplan.plan.lineage import Lineage, differences, referenced
-from nodeplan.plan.removal import IN_USE, Fate, users
+from nodeplan.plan.lineage import Lineage, find_differences, referenced
+from nodeplan.plan.removal import IN_USE, Fate, find_users
 
 SYNC_REFUSED = error("sync-refused", "The cluster refuses a change to an immutable field")
 SYNC_STUCK = error("sync-stuck", "The controller cannot make this change")
@@ -42,22 +42,22 @@ _SUCCESSOR = "Add a successor under a new name, and remove this one once that is
 _NEW_NAME = "To replace the machines, give it a new name, and name that where it is used."
 
 
-def _sync(inputs: PlanInputs) -> Sync:
+def _require_sync(inputs: PlanInputs) -> Sync:
     assert inputs.sync is not None
     return inputs.sync
 
 
-def _handling(live: Unit, unit: Unit | None, inputs: PlanInputs) -> Handling:
-    return _sync(inputs).handling(live.primary, unit.primary if unit else None, inputs.live)
+def _find_handling(live: Unit, unit: Unit | None, inputs: PlanInputs) -> Handling:
+    return _require_sync(inputs).handling(live.primary, unit.primary if unit else None, inputs.live)
 
 
-def changes_of(lineages: Iterable[Lineage], inputs: PlanInputs) -> dict[Lineage, Change]:
+def find_changes(lineages: Iterable[Lineage], inputs: PlanInputs) -> dict[Lineage, Change]:
     """What each declared unit's machines undergo. A write that takes no effect is no change."""
-    judged = {each: _judged(each, inputs) for each in lineages}
+    judged = {each: _judge_write(each, inputs) for each in lineages}
     edited = {
         change.unit.key
         for change, verdict in judged.values()
-        if verdict in ("accepted", "forced") and _fixed(change)
+        if verdict in ("accepted", "forced") and _list_immutable(change)
     }
     changes = {}
     for lineage, (change, verdict) in judged.items():
@@ -70,16 +70,16 @@ def changes_of(lineages: Iterable[Lineage], inputs: PlanInputs) -> dict[Lineage,
     return changes
 
 
-def _judged(lineage: Lineage, inputs: PlanInputs) -> tuple[Change, _Verdict]:
+def _judge_write(lineage: Lineage, inputs: PlanInputs) -> tuple[Change, _Verdict]:
     """The write as it is sent, and what comes of it."""
     unit, live = lineage.unit, lineage.current
     assert unit is not None
     if live is None or is_terminating(live.primary):
         return Change(mode="create", before=None, after=unit), "applied"
-    unit, sets_count = _with_final_count(unit, live, inputs)
-    found = [] if unit == live else differences(unit, live, inputs)
+    unit, sets_count = _set_final_count(unit, live, inputs)
+    found = [] if unit == live else find_differences(unit, live, inputs)
     if sets_count:
-        found += (each for each in _count_difference(unit, live) if each not in found)
+        found += (each for each in _compare_counts(unit, live) if each not in found)
     keys = [{manifest.key for manifest in each.objects} for each in (unit, live)]
     change = Change(
         mode="update" if found or keys[0] - keys[1] else "none",
@@ -89,12 +89,12 @@ def _judged(lineage: Lineage, inputs: PlanInputs) -> tuple[Change, _Verdict]:
         live=inputs.live,
         sets_count=sets_count,
     )
-    handling, fixed = _handling(live, unit, inputs), _fixed(change)
-    if _pruned_companions(live, unit, inputs):
+    handling, fixed = _find_handling(live, unit, inputs), _list_immutable(change)
+    if _list_pruned_companions(live, unit, inputs):
         return replace(change, mode="replace"), "applied"
     if found and handling.ignored:
         return change, "ignored"
-    if (found or _sync(inputs).runs) and handling.force == "always":
+    if (found or _require_sync(inputs).runs) and handling.force == "always":
         return change, "forced"
     if fixed and all(_is_converted(each, unit, live) for each in fixed):
         return change, "unconverted"
@@ -104,7 +104,7 @@ def _judged(lineage: Lineage, inputs: PlanInputs) -> tuple[Change, _Verdict]:
     return change, "stuck" if "stuck" in answers else "accepted" if answers else "applied"
 
 
-def _fixed(change: Change) -> list[Difference]:
+def _list_immutable(change: Change) -> list[Difference]:
     return [d for d in change.differences if _changes_cluster(d) or change.forces_replacement(d)]
 
 
@@ -120,17 +120,17 @@ def _is_converted(difference: Difference, unit: Unit, live: Unit) -> bool:
     return bool(new and old and new.version != old.version and is_moved)
 
 
-def _pruned_companions(live: Unit, unit: Unit, inputs: PlanInputs) -> list[Key]:
+def _list_pruned_companions(live: Unit, unit: Unit, inputs: PlanInputs) -> list[Key]:
     declared = {manifest.key for manifest in unit.objects}
     return [
         old.key
         for old in live.objects
         if old.key not in declared and inputs.owns(old)
-        if not _sync(inputs).handling(old, None, inputs.live).kept
+        if not _require_sync(inputs).handling(old, None, inputs.live).kept
     ]
 
 
-def _stated_count(unit: Unit) -> object:
+def _read_stated_count(unit: Unit) -> object:
     """The count in the unit's own manifests."""
     if not (field := scaling_of(unit).field):
         return None
@@ -142,30 +142,32 @@ def _is_count_dropped(unit: Unit, inputs: PlanInputs) -> bool:
     """Whether the count leaves the files, and with that the live object."""
     field = scaling_of(unit).field
     applied, live = (inputs.applied(field[0]), inputs.live.get(field[0])) if field else (None, None)
-    if not (field and applied and live) or _stated_count(unit) is not None:
+    if not (field and applied and live) or _read_stated_count(unit) is not None:
         return False
-    is_shared = _sync(inputs).applier.server_side and holding(live, steps_of(field[1])).lasting
+    is_shared = (
+        _require_sync(inputs).applier.server_side and holding(live, steps_of(field[1])).lasting
+    )
     return peek(applied.body, field[1]) is not None and not is_shared
 
 
-def _with_final_count(unit: Unit, live: Unit, inputs: PlanInputs) -> tuple[Unit, bool]:
+def _set_final_count(unit: Unit, live: Unit, inputs: PlanInputs) -> tuple[Unit, bool]:
     """The unit with the count that the write leaves, and whether the write is what sets it."""
     scaling, had = scaling_of(unit), declared_count(live)
     if scaling.field is None or scaling.mirrored:
         return unit, False
-    if _stated_count(unit) is not None:
+    if _read_stated_count(unit) is not None:
         return unit, True
     if had is None:
         return unit, False
     if _is_count_dropped(unit, inputs):
         count = or_unknown(scaling.if_dropped, had) if scaling.if_dropped else None
         return (unit, False) if count is None else (with_count(unit, count), True)
-    return (unit if _stated_count(live) is None else with_count(unit, had)), False
+    return (unit if _read_stated_count(live) is None else with_count(unit, had)), False
 
 
-def _count_difference(unit: Unit, live: Unit) -> Iterator[Difference]:
+def _compare_counts(unit: Unit, live: Unit) -> Iterator[Difference]:
     """A comparison passes over an autoscaler's field, which an applier does not."""
-    field, was, will = scaling_of(unit).field, _stated_count(live), _stated_count(unit)
+    field, was, will = scaling_of(unit).field, _read_stated_count(live), _read_stated_count(unit)
     if field and was != will and scaling_of(unit).is_automatic:
         yield Difference(field[0], steps_of(field[1]), was, will)
 
@@ -174,7 +176,7 @@ def plan_written(
     lineage: Lineage, inputs: PlanInputs, scope: Scope, draft: DraftPlan
 ) -> list[Diagnostic]:
     """Adds the declared unit's changes to the draft, and returns its problems."""
-    change, verdict = _judged(lineage, inputs)
+    change, verdict = _judge_write(lineage, inputs)
     unit, live = change.unit, change.before
     assert lineage.unit is not None
     causes = {"refused": REFUSED, "forced": FORCED}
@@ -183,7 +185,7 @@ def plan_written(
         found = change.differences
         action: Action = "create" if old is None else "replace" if verdict == "forced" else "update"
         if old is None:
-            former = scope.declared.derive(_predecessors, scope.before).get(manifest.key)
+            former = scope.declared.derive(_index_predecessors, scope.before).get(manifest.key)
             old = inputs.live.get(former) if former else None
             cause = replace(REPLACES, other=old.key.name) if old else None
             found = compare(unit.kind, manifest, old, old and inputs.applied(old.key)).differences
@@ -194,23 +196,23 @@ def plan_written(
             shown = object_change(inputs, unit.kind, lineage.base, manifest, action, fields, cause)
             draft.changes.append(shown)
     if live is None:
-        return list(ownership.cloud_name_problems(unit, scope))
-    for key in _pruned_companions(live, unit, inputs):
+        return list(ownership.check_cloud_name(unit, scope))
+    for key in _list_pruned_companions(live, unit, inputs):
         gone = live.find(key.kind) or live.primary
         draft.changes.append(object_change(inputs, unit.kind, lineage.base, gone, "delete"))
-    problems = [*_verdict_problems(change, verdict, inputs)]
+    problems = [*_explain_verdict(change, verdict, inputs)]
     if verdict == "forced":
-        problems += _foreground_problems(live, inputs)
+        problems += _check_foreground(live, inputs)
     if verdict != "ignored":
-        problems += _count_problems(lineage.unit, change, inputs)
+        problems += _check_count(lineage.unit, change, inputs)
     return problems
 
 
-def _predecessors(declared: Objects, live: Objects) -> dict[Key, Key]:
+def _index_predecessors(declared: Objects, live: Objects) -> dict[Key, Key]:
     """For each object that a unit now names, the one that it named in that place before."""
     found = {}
-    for unit in declared.derive(ownership.units_by_key).values():
-        old = live.derive(ownership.units_by_key).get(unit.key)
+    for unit in declared.derive(ownership.index_units).values():
+        old = live.derive(ownership.index_units).get(unit.key)
         before = old.links.references if old else ()
         named = {each.name_path: each.target for each in before}
         for each in unit.links.references:
@@ -220,19 +222,17 @@ def _predecessors(declared: Objects, live: Objects) -> dict[Key, Key]:
     return found
 
 
-def _verdict_problems(
-    change: Change, verdict: _Verdict, inputs: PlanInputs
-) -> Iterator[Diagnostic]:
-    unit, live, title = change.unit, change.before, _sync(inputs).applier.title
+def _explain_verdict(change: Change, verdict: _Verdict, inputs: PlanInputs) -> Iterator[Diagnostic]:
+    unit, live, title = change.unit, change.before, _require_sync(inputs).applier.title
     assert live is not None
-    first = next(iter(_fixed(change)), None)
+    first = next(iter(_list_immutable(change)), None)
     at, field = (first.key, path_text(first.steps)) if first else (unit.key, None)
     fix = _SUCCESSOR if unit.kind.holds_machines else _NEW_NAME
     if verdict == "ignored":
-        detail = f"The change is not applied, since {_handling(live, unit, inputs).ignored}."
+        detail = f"The change is not applied, since {_find_handling(live, unit, inputs).ignored}."
         yield SYNC_IGNORED(detail, "To apply it, take that mark off, in the cluster too.", at=at)
     elif verdict == "refused":
-        detail = f"This edit replaces no machine. {_sync(inputs).applier.after_refusal}"
+        detail = f"This edit replaces no machine. {_require_sync(inputs).applier.after_refusal}"
         yield SYNC_REFUSED(detail, fix, at=at, field=field)
     elif verdict == "stuck":
         detail = "The write is accepted, but the controller then fails, and no machine changes."
@@ -253,27 +253,27 @@ def _verdict_problems(
         yield UNCHECKED(detail, "Review it with --context.", at=at, field=field)
 
 
-def _count_problems(declared: Unit, change: Change, inputs: PlanInputs) -> Iterator[Diagnostic]:
-    scaling, title = scaling_of(declared), _sync(inputs).applier.title
+def _check_count(declared: Unit, change: Change, inputs: PlanInputs) -> Iterator[Diagnostic]:
+    scaling, title = scaling_of(declared), _require_sync(inputs).applier.title
     if not (change.sets_count and change.before and change.after and scaling.field):
         return
     at, field = scaling.field[0], path_text(steps_of(scaling.field[1]))
     was, will = declared_count(change.before), declared_count(change.after)
-    if _stated_count(declared) is None and was != will:
+    if _read_stated_count(declared) is None and was != will:
         detail = f"Without {field} the count does not stay at {was}: it becomes {will}."
         fix = "Keep it in the files. To hand it to an autoscaler, let that write it first."
         yield COUNT_DROPPED(detail, fix, at=at, field=field)
-    elif _stated_count(declared) is not None and scaling.is_automatic:
+    elif _read_stated_count(declared) is not None and scaling.is_automatic:
         detail = f"An autoscaler sets the count, and {title} puts it back to {will} at each sync."
         yield COUNT_RESET(detail, f"Leave {field} out of the files.", at=at, field=field)
 
 
-def fate_of(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fate:
+def decide_fate(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Fate:
     """Pruning any one of a pool's objects takes its machines."""
     if is_terminating(old.primary):
         return "leave"
     ours = filter(inputs.owns, old.objects)
-    is_kept = all(_sync(inputs).handling(each, None, inputs.live).kept for each in ours)
+    is_kept = all(_require_sync(inputs).handling(each, None, inputs.live).kept for each in ours)
     return "forget" if is_kept else "destroy"
 
 
@@ -286,17 +286,22 @@ def plan_removal(
     for each in filter(inputs.owns, old.objects) if fate != "leave" else ():
         draft.changes.append(object_change(inputs, old.kind, lineage.base, each, action, (), cause))
     if fate == "forget" and old.kind.holds_machines:
-        detail = f"It runs on and nothing manages it, since {_handling(old, None, inputs).kept}."
+        detail = (
+            f"It runs on and nothing manages it, since {_find_handling(old, None, inputs).kept}."
+        )
         yield UNPRUNED(detail, "Delete it by hand once its workloads have moved.", at=old.key)
     elif fate == "destroy":
-        yield from _foreground_problems(old, inputs)
-        yield from _use_problems(old, inputs, scope)
+        yield from _check_foreground(old, inputs)
+        yield from _check_use(old, inputs, scope)
 
 
-def _foreground_problems(old: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
-    harm, foreground = old.kind.deletion.harm_in_foreground, _handling(old, None, inputs).foreground
+def _check_foreground(old: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
+    harm, foreground = (
+        old.kind.deletion.harm_in_foreground,
+        _find_handling(old, None, inputs).foreground,
+    )
     if harm and foreground:
-        detail = f"{_sync(inputs).applier.title} deletes it in the foreground, so {harm}."
+        detail = f"{_require_sync(inputs).applier.title} deletes it in the foreground, so {harm}."
         fix = "First give the Application the sync option PrunePropagationPolicy=background."
         yield PRUNED_IN_FOREGROUND(detail, fix, at=old.key)
     elif harm and foreground is None:
@@ -304,28 +309,28 @@ def _foreground_problems(old: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
         yield PRUNED_IN_FOREGROUND(detail, "Name the applier with --applier.", at=old.key)
 
 
-def _use_problems(old: Unit, inputs: PlanInputs, scope: Scope) -> Iterator[Diagnostic]:
-    before, after = (objects.derive(_by_target) for objects in (scope.before, scope.after))
+def _check_use(old: Unit, inputs: PlanInputs, scope: Scope) -> Iterator[Diagnostic]:
+    before, after = (objects.derive(_index_by_target) for objects in (scope.before, scope.after))
     staying = (unit for unit in before.get(old.key, ()) if scope.after.get(unit.key))
     moved = {
         str(u.key) for u in staying if machine_count(u, inputs.live) != 0 or scaling_of(u).range
     }
     moved -= {str(unit.key) for unit in after.get(old.key, ())}
-    if needed_by := [each for each in users(old, scope) if each not in moved]:
+    if needed_by := [each for each in find_users(old, scope) if each not in moved]:
         detail = f"It would be pruned, but is still used by {listed(needed_by, 5)}."
         yield IN_USE(detail, "Keep it in the files until nothing uses it.", at=old.key)
     elif moved and old.kind.always_rotates:
         yield PRUNED_IN_USE(
             f"{old.key.name} is pruned at once. Until the rollout of {listed(sorted(moved), 5)} "
             "ends, an old machine that fails cannot be made again.",
-            f"Remove it in a later change, or first give it {_sync(inputs).applier.keeping}.",
+            f"Remove it in a later change, or first give it {_require_sync(inputs).applier.keeping}.",
             at=old.key,
         )
 
 
-def _by_target(objects: Objects) -> dict[Key, list[Unit]]:
+def _index_by_target(objects: Objects) -> dict[Key, list[Unit]]:
     found: dict[Key, list[Unit]] = {}
-    for unit in objects.derive(ownership.units_by_key).values():
+    for unit in objects.derive(ownership.index_units).values():
         for target in referenced(unit):
             found.setdefault(target, []).append(unit)
     return found

@@ -13,7 +13,7 @@ from nodeplan.model.manifest import or_unknown, until_unreadable
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import Action
 from nodeplan.model.values import replace
-from nodeplan.plan.declared import unhealthy
+from nodeplan.plan.declared import check_health
 from nodeplan.plan.describe import field_changes, object_change
 from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.inputs import PlanInputs
@@ -71,7 +71,7 @@ def plan_view(
     if fields or not recorded:
         action: Action = "update" if fields else "adopt"
         draft.changes.append(object_change(inputs, kind, unit.key, record, action, fields))
-    yield from unhealthy(lineage, change, inputs)
+    yield from check_health(lineage, change, inputs)
     if live and (tool := next((tool for tool in DEPLOYERS if tool.tracking(live)), None)):
         yield ALSO_DEPLOYED(
             f"{tool.name} deploys its {live.get('status.storedIn.kind')} from the "

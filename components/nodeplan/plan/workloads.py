@@ -78,7 +78,7 @@ class _PoolSlot(Struct):
         return found
 
 
-def _spellings(pool: PlannedPool) -> list[str]:
+def _list_context_keys(pool: PlannedPool) -> list[str]:
     """What the config may call its workload cluster, the most exact first."""
     named = [pool.cluster.key.label] if pool.cluster else []
     return [*named, pool.plan.namespace or "", ANY_POOL]
@@ -86,7 +86,7 @@ def _spellings(pool: PlannedPool) -> list[str]:
 
 def context_of(pool: PlannedPool | None, settings: Settings) -> str | None:
     """The context in which a pool's Nodes are read."""
-    contexts, keys = settings.workload_contexts, _spellings(pool) if pool else ()
+    contexts, keys = settings.workload_contexts, _list_context_keys(pool) if pool else ()
     return next((contexts[key] for key in keys if key in contexts), None)
 
 
@@ -103,18 +103,18 @@ def foresee(drafts: Sequence[DraftPlan], settings: Settings, read: Reader) -> li
             clusters[context].append(member)
     found: list[Diagnostic] = []
     for context, some in clusters.items():
-        for member, result in _results(context, some, read):
+        for member, result in _forecast_cluster(context, some, read):
             if isinstance(result, Workloads):
                 plan = replace(member.pool.plan, workloads=result)
                 member.draft.pools[member.index] = with_need(replace(member.pool, plan=plan))
-                found += _blocked_drain(member, result, settings)
-            found += _judged(member.pool, result, settings)
+                found += _check_drain(member, result, settings)
+            found += _apply_policy(member.pool, result, settings)
     if not settings.provisional and not any(has_errors(draft.diagnostics) for draft in drafts):
-        found += _unused(members, settings)
+        found += _check_unused_contexts(members, settings)
     return found
 
 
-def _results(
+def _forecast_cluster(
     context: str, members: Sequence[_PoolSlot], read: Reader
 ) -> Iterator[tuple[_PoolSlot, Workloads | Diagnostic]]:
     """For each pool that loses machines, its forecast or why there is none."""
@@ -125,7 +125,10 @@ def _results(
     for member in members:
         if member.loses and not as_nodes(member.unit):
             why = f"nodeplan cannot tell which Nodes a {member.pool.plan.kind} holds."
-            yield member, _unchecked(member, why, "See to what runs on its machines yourself.")
+            yield (
+                member,
+                _report_unchecked(member, why, "See to what runs on its machines yourself."),
+            )
     members = [member for member in members if as_nodes(member.unit)]
     losing = [member for member in members if member.loses]
     if not losing:
@@ -135,7 +138,7 @@ def _results(
     except NodeplanError as failure:
         cause = failure.diagnostics[0]
         why = f"{cause.summary}: {cause.detail}"
-        yield from ((member, _unchecked(member, why, cause.fix)) for member in losing)
+        yield from ((member, _report_unchecked(member, why, cause.fix)) for member in losing)
         return
 
     losing[0].draft.pod_counts[context] = count_pods(inventory)
@@ -155,21 +158,19 @@ def _results(
             why = f"The context {context} has no Node of {missing.unit.key.name}."
             fix = "Check that nodeplan:workloadContexts names the cluster that this pool serves."
         if member.loses:
-            yield member, _unchecked(member, why, fix)
+            yield member, _report_unchecked(member, why, fix)
     results = forecast(inventory, node_changes, complete=len(node_changes) == len(members))
     for member in losing:
         if result := results.get(str(member.pool.address)):
             yield member, result
 
 
-def _unchecked(member: _PoolSlot, why: str, fix: str) -> Diagnostic:
+def _report_unchecked(member: _PoolSlot, why: str, fix: str) -> Diagnostic:
     detail = f"What happens to its pods is not known. {why}"
     return UNCHECKED(detail, fix, at=member.pool.address)
 
 
-def _blocked_drain(
-    member: _PoolSlot, result: Workloads, settings: Settings
-) -> Iterator[Diagnostic]:
+def _check_drain(member: _PoolSlot, result: Workloads, settings: Settings) -> Iterator[Diagnostic]:
     """Refuses to empty a pool whose drain cannot succeed, as emptying needs no consent.
 
     A controller that is known to wait for the budget does no harm, and is left to it.
@@ -188,7 +189,7 @@ def _blocked_drain(
             yield code(detail, fix, at=member.pool.address, flag=_OVERRIDE)
 
 
-def _judged(
+def _apply_policy(
     pool: PlannedPool, result: Workloads | Diagnostic, settings: Settings
 ) -> Iterator[Diagnostic]:
     options = settings.options
@@ -212,9 +213,11 @@ def _judged(
         yield AT_RISK(detail, fix, at=pool.address)
 
 
-def _unused(members: Sequence[_PoolSlot], settings: Settings) -> Iterator[Diagnostic]:
+def _check_unused_contexts(
+    members: Sequence[_PoolSlot], settings: Settings
+) -> Iterator[Diagnostic]:
     """Reports each context's key that fits no pool, as a slip would switch the check off."""
-    known = {key for member in members for key in _spellings(member.pool)}
+    known = {key for member in members for key in _list_context_keys(member.pool)}
     for key in settings.workload_contexts:
         if members and key not in known:
             fix = did_you_mean(key, known, "Use namespace/cluster, or namespace.")

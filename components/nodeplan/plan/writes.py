@@ -144,7 +144,7 @@ def can_be_deleted(live: Manifest, inputs: PlanInputs) -> bool:
 
 
 def revision_of(manifest: Manifest) -> int:
-    return _counter(manifest, marks.REVISION)
+    return _read_counter(manifest, marks.REVISION)
 
 
 def is_unrecorded(live: Manifest, inputs: PlanInputs) -> bool:
@@ -158,7 +158,7 @@ def is_unrecorded(live: Manifest, inputs: PlanInputs) -> bool:
     return revision_of(live) > revision_of(applied) > 0
 
 
-def writes(
+def plan_writes(
     unit: Unit,
     inputs: PlanInputs,
     bookkeeping: Mapping[str, str | None],
@@ -176,15 +176,17 @@ def writes(
         marks.ORGANIZATION: inputs.settings.organization,
         **bookkeeping,
     }
-    sent = _as_sent_today(unit, inputs)
+    sent = _refresh_applied(unit, inputs)
     found = (
-        _write(unit.kind, annotated(m, stamp), sent, inputs, tuple(foreign.get(m.key, ())), anew)
+        _plan_write(
+            unit.kind, annotated(m, stamp), sent, inputs, tuple(foreign.get(m.key, ())), anew
+        )
         for m in unit.objects
     )
     return tuple(replace(each, live=inputs.live.get(each.manifest.key)) for each in found)
 
 
-def _as_sent_today(unit: Unit, inputs: PlanInputs) -> Unit | None:
+def _refresh_applied(unit: Unit, inputs: PlanInputs) -> Unit | None:
     """What was last applied, with what has to be carried over since: no reason to write again."""
     applied, live = (
         tuple(filter(None, (find(manifest.key) for manifest in unit.objects)))
@@ -204,7 +206,7 @@ def annotated(manifest: Manifest, annotations: Mapping[str, str | None]) -> Mani
     return manifest.set("metadata.annotations", merged) if merged or notes else manifest
 
 
-def _write(
+def _plan_write(
     kind: Kind,
     manifest: Manifest,
     sent: Unit | None,
@@ -250,9 +252,9 @@ def _holds(
 
 def _count_on(known: Iterable[Manifest], name: str) -> str:
     """The next value of a counter."""
-    return str(max((_counter(each, name) for each in known), default=0) + 1)
+    return str(max((_read_counter(each, name) for each in known), default=0) + 1)
 
 
-def _counter(manifest: Manifest, name: str) -> int:
+def _read_counter(manifest: Manifest, name: str) -> int:
     text = peek(manifest.body, ("metadata", "annotations", name))
     return int(text) if isinstance(text, str) and text.isdecimal() else 0
