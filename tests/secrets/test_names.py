@@ -47,7 +47,7 @@ def name_in(manifests):
 
 def test_a_name_whose_hash_held_the_secret_is_kept_even_by_a_deleted_template(monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr(lineage, "_secrets_of", lambda *_: set())
+        earlier.setattr(lineage, "_find_secrets", lambda *_: set())
         old = sent(by_place("1234"))
     rest = [each for each in old if each.key.kind != KIND]
     assert name_in(old) != name_in(sent(by_place("1234")))

@@ -207,7 +207,7 @@ def test_a_count_that_is_set_on_an_unknown_number_of_machines_may_remove_some(wa
 
 def test_an_autoscaled_pool_at_zero_still_rolls():
     pool = planned(world_of([], type="c2", most=10), type="c4", most=10)
-    assert (pool.plan.impact, pool.replaced, pool.most) == ("roll", 0, 10)
+    assert (pool.plan.impact, pool.replaced, pool.plan.autoscale["max"]) == ("roll", 0, 10)
 
 
 def test_machines_are_billed_as_what_they_are_until_they_are_replaced(tmp_path):

@@ -36,7 +36,7 @@ from nodeplan.plan.lineage import (
     referenced,
 )
 from nodeplan.plan.removal import check_deletion
-from nodeplan.plan.writes import WriteSet, annotated, can_be_deleted, plan_writes
+from nodeplan.plan.writes import WriteSet, can_be_deleted, plan_writes
 
 ADOPTION_REPLACES = error("adoption-replaces", "Adopting the object would replace it")
 RETAINED_REPLACED = error("retained-replaced", "A retained object cannot be replaced")
@@ -117,7 +117,7 @@ def _mark_options(unit: Unit, item: BuiltComponent) -> Unit:
         marks.RETAIN: "true" if item.declaration.retain else None,
     }
     marked = (
-        annotated(m, {**options, marks.SECRET_FIELDS: marks.path_list(secret)})
+        m.annotated({**options, marks.SECRET_FIELDS: marks.path_list(secret)})
         for m in unit.objects
         for secret in [item.secret_fields.get(m.key.kind, ())]
     )

@@ -10,7 +10,7 @@ from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.manifest import Key, peek
+from nodeplan.model.manifest import Key
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import ObjectChange, PoolPlan
 from nodeplan.model.values import Struct, field
@@ -59,12 +59,6 @@ class PlannedPool(Struct, frozen=True, kw_only=True):
     def replaced(self) -> int | None:
         """The machines that give way to new ones during the apply; None if that is unknown."""
         return self.outcome.nodes_replaced
-
-    @property
-    def most(self) -> int | None:
-        """Its autoscaler's maximum; None if it has none, or that is unknown."""
-        most = peek(self.outcome.autoscale, "max")
-        return most if isinstance(most, int) else None
 
     @property
     def rolling(self) -> bool:

@@ -320,10 +320,11 @@ def _check_use(old: Unit, inputs: PlanInputs, scope: Scope) -> Iterator[Diagnost
         detail = f"It would be pruned, but is still used by {listed(needed_by, 5)}."
         yield IN_USE(detail, "Keep it in the files until nothing uses it.", at=old.key)
     elif moved and old.kind.always_rotates:
+        keeping = _require_sync(inputs).applier.keeping
         yield PRUNED_IN_USE(
             f"{old.key.name} is pruned at once. Until the rollout of {listed(sorted(moved), 5)} "
             "ends, an old machine that fails cannot be made again.",
-            f"Remove it in a later change, or first give it {_require_sync(inputs).applier.keeping}.",
+            f"Remove it in a later change, or first give it {keeping}.",
             at=old.key,
         )
 

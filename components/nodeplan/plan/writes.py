@@ -16,7 +16,7 @@ from nodeplan.kinds.protocol import Kind, Unit
 from nodeplan.kinds.registry import registered
 from nodeplan.kinds.views import is_view
 from nodeplan.model import marks
-from nodeplan.model.manifest import UNKNOWN, Key, Manifest, Steps, compact, peek
+from nodeplan.model.manifest import Key, Manifest, Steps, peek
 from nodeplan.model.marks import listed_paths
 from nodeplan.model.values import Struct, replace
 from nodeplan.plan.inputs import PlanInputs, Recorded
@@ -66,7 +66,7 @@ class Write(Struct, frozen=True, kw_only=True):
         """Notes an explicit provider's ID, which a later run cannot read from the state itself."""
         if self.frozen or not provider_id:
             return self
-        return replace(self, manifest=annotated(self.manifest, {marks.PROVIDER: provider_id}))
+        return replace(self, manifest=self.manifest.annotated({marks.PROVIDER: provider_id}))
 
 
 class WriteSet(Struct, frozen=True, kw_only=True):
@@ -132,7 +132,7 @@ def left_as_it_is(recorded: Recorded, inputs: PlanInputs, *, has_failed: bool = 
     never_landed = revision_of(applied) > revision_of(live) > 0
     if never_landed or (has_failed and not is_current):
         revision = {marks.REVISION: _count_on((applied, live), marks.REVISION)}
-        manifest = annotated(as_it_is(kind, live, applied), revision)
+        manifest = as_it_is(kind, live, applied).annotated(revision)
         return Write(manifest=manifest, recorded=recorded, live=live)
     return replace(frozen(recorded), ignored=plain, is_current=is_current, live=live)
 
@@ -179,7 +179,7 @@ def plan_writes(
     sent = _refresh_applied(unit, inputs)
     found = (
         _plan_write(
-            unit.kind, annotated(m, stamp), sent, inputs, tuple(foreign.get(m.key, ())), anew
+            unit.kind, m.annotated(stamp), sent, inputs, tuple(foreign.get(m.key, ())), anew
         )
         for m in unit.objects
     )
@@ -197,15 +197,6 @@ def _refresh_applied(unit: Unit, inputs: PlanInputs) -> Unit | None:
     return carry_over(replace(unit, objects=applied), replace(unit, objects=live))
 
 
-def annotated(manifest: Manifest, annotations: Mapping[str, str | None]) -> Manifest:
-    """As `Manifest.annotated`, but annotations that are unknown as a whole stay so."""
-    notes = peek(manifest.body, "metadata.annotations")
-    if notes is UNKNOWN:
-        return manifest
-    merged = compact({**(notes if isinstance(notes, dict) else {}), **annotations})
-    return manifest.set("metadata.annotations", merged) if merged or notes else manifest
-
-
 def _plan_write(
     kind: Kind,
     manifest: Manifest,
@@ -220,7 +211,7 @@ def _plan_write(
     revision = {marks.REVISION: _count_on(known, marks.REVISION), **kind.deletion.stamps}
     if live is None or anew:
         turn = {marks.INCARNATION: _count_on(known, marks.INCARNATION)}
-        manifest = annotated(manifest, revision | turn)
+        manifest = manifest.annotated(revision | turn)
         return Write(manifest=manifest, recorded=recorded, replaces=recorded is not None)
     last = sent.find(manifest.key.kind) if sent else applied
     settled = all(each and _holds(kind, manifest, each, applied, foreign) for each in (last, live))
@@ -234,7 +225,7 @@ def _plan_write(
     kept = {marks.INCARNATION: known[0].annotation(marks.INCARNATION)}
     # ignore_changes resends the state's value, so it cannot help where the state has none.
     ignored = tuple(s for s in foreign if applied and peek(applied.body, s) is not None)
-    return Write(manifest=annotated(manifest, revision | kept), recorded=recorded, ignored=ignored)
+    return Write(manifest=manifest.annotated(revision | kept), recorded=recorded, ignored=ignored)
 
 
 def _holds(
@@ -258,3 +249,6 @@ def _count_on(known: Iterable[Manifest], name: str) -> str:
 def _read_counter(manifest: Manifest, name: str) -> int:
     text = peek(manifest.body, ("metadata", "annotations", name))
     return int(text) if isinstance(text, str) and text.isdecimal() else 0
+
+
+annotated = Manifest.annotated
