@@ -32,7 +32,7 @@ class Stack:
         return plan_cluster([built], inputs(self.recorded, snapshot.objects, self.namespace))
 
     def look(self, unit):
-        return self.cluster.for_readiness(unit.objects)
+        return self.cluster.reread(unit.objects)
 
     def readiness(self, write_set):
         return KIND.readiness(

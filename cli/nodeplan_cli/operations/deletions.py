@@ -71,7 +71,7 @@ def confirm(planned: PreparedPlan, left: Sequence[Diagnostic] = ()) -> None:
         ]
         if not going or cluster_plan.target.cluster is None:
             continue
-        now = cluster_plan.target.cluster.for_readiness(going)
+        now = cluster_plan.target.cluster.reread(going)
         for was in going:
             found = now.get(was.key)
             if found and found.get("metadata.uid") == was.get("metadata.uid"):

@@ -105,9 +105,7 @@ def _read_running(
         pools = (pool for pool in cluster_plan.draft.pools if pool.plan.address in addresses)
         units = {p.plan.address: p.change.after for p in pools if p.change and p.change.after}
         if units:
-            live = cluster_plan.cluster.for_readiness(
-                [m for unit in units.values() for m in unit.objects]
-            )
+            live = cluster_plan.cluster.reread([m for unit in units.values() for m in unit.objects])
             yield from ((address, _spell_software(unit, live)) for address, unit in units.items())
 
 

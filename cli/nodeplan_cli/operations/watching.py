@@ -96,7 +96,7 @@ class Watcher(Listener):
                 m for change in each.draft.units if change.before for m in change.before.objects
             ]
             with suppress(NodeplanError):
-                live = each.target.cluster.for_readiness(going) if each.target.cluster else ()
+                live = each.target.cluster.reread(going) if each.target.cluster else ()
                 found += [
                     Redactor.of(None, unit).diagnostic(held_deletion(unit, manifest.key.kind))
                     for unit in assemble(live)[0]

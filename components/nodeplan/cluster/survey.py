@@ -133,7 +133,7 @@ class Cluster:
             diagnostics=tuple(problems),
         )
 
-    def for_readiness(self, manifests: Sequence[Manifest]) -> Objects:
+    def reread(self, manifests: Sequence[Manifest]) -> Objects:
         """Reads these objects afresh, and what shows whether they are ready."""
         namespaces = tuple(sorted({m.key.namespace for m in manifests if m.key.namespace}))
         own = [registered(manifest.key) for manifest in manifests]

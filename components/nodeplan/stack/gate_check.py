@@ -121,7 +121,7 @@ def revoke_releases(
     live = cluster_plan.inputs.live
     if write_sets is not None:
         manifests = [write.manifest for each in write_sets for write in each.writes]
-        live = cluster_plan.cluster.for_readiness(manifests)
+        live = cluster_plan.cluster.reread(manifests)
     if not any(peek(each.body, _RELEASED) for each in live):
         return
     for unit in assemble(live)[0]:

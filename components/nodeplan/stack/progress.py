@@ -60,7 +60,7 @@ def pool_states(plan: ClusterPlan) -> Iterator[tuple[Address, str]]:
     read = (*writing, *deleting, *(each for _, each in reached))
     if not read or cluster is None:
         return
-    live = cluster.for_readiness([write.manifest for each in read for write in each.writes])
+    live = cluster.reread([write.manifest for each in read for write in each.writes])
     seen: dict[Address, set[str]] = defaultdict(set)
     for address, each in reached:
         seen[address].add(NOT_STARTED if _judge_write(each, live) == NOT_STARTED else UNDER_WAY)
