@@ -10,7 +10,7 @@ from nodeplan.azure import agent_pool_models, apis
 from nodeplan.azure.view import AksPool
 from nodeplan.model.manifest import UNKNOWN
 from nodeplan.model.schema import shape_of
-from nodeplan.plan.offline import rendered
+from nodeplan.plan.lineage import rendered
 from tests.azure.pools import (
     AUTO,
     IDENTITY,

@@ -15,7 +15,7 @@ from nodeplan.declare.redaction import masked, secret_fields
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, has_errors
 from nodeplan.model.words import counted
-from nodeplan.plan.offline import rendered
+from nodeplan.plan.lineage import rendered
 from nodeplan.report.plain import printable
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.views.text import show_diagnostics

@@ -12,8 +12,7 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError, has_errors
 from nodeplan.model.plan import Plan
 from nodeplan.model.values import Struct, replace
 from nodeplan.plan import ownership
-from nodeplan.plan.drift import drift
-from nodeplan.plan.edits import edits
+from nodeplan.plan.drift import drift, edits
 from nodeplan.plan.inputs import Options, PlanInputs
 from nodeplan.stack.planning import StackPlanner
 from nodeplan.stack.state import concealed

@@ -8,7 +8,8 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from nodeplan.declare.declaration import BuiltComponent
+from nodeplan.declare.checks import check_offline
+from nodeplan.declare.declaration import BuiltComponent, Declaration
 from nodeplan.declare.redaction import masked, secret_fields
 from nodeplan.kinds.comparison import compare, foreign_fields
 from nodeplan.kinds.protocol import Change, Difference, Kind, Unit
@@ -266,3 +267,17 @@ def first_names(built: Iterable[BuiltComponent]) -> list[Unit]:
         pairs.append((unit.key, named(unit, suffix)))
     names = {base: unit.key.name for base, unit in pairs}
     return [repoint(unit, names) for _, unit in pairs]
+
+
+def rendered(
+    declarations: list[Declaration],
+) -> tuple[list[tuple[BuiltComponent, Unit]], list[Diagnostic]]:
+    """Each declaration as an empty cluster would get it, and every problem."""
+    units: list[tuple[BuiltComponent, Unit]] = []
+    problems: list[Diagnostic] = []
+    for provider in dict.fromkeys(each.provider for each in declarations):
+        built, found = check_offline(each for each in declarations if each.provider == provider)
+        named = first_names(built)
+        units += zip(built, named, strict=True)
+        problems += found
+    return units, problems

@@ -161,7 +161,7 @@ def check_loss_limits(
                 yield code(detail, fix, flag="--override-policy", at=pool.address)
         elif limit is not None and unsized and (breach := _describe_breach(pool, limit)):
             # Its share of the stack is unknown, so it must keep to the limit by itself.
-            detail = f"{breach}, and its size is unknown; the limit for all is {limit:g}%."
+            detail = f"{breach}, and its size is unknown; nodeplan:maxCapacityLoss is {limit:g}%."
             mend = (
                 "Make its count known" if pool.outcome.uncertain else "State its node_size in full"
             )

@@ -27,8 +27,7 @@ from nodeplan.plan.containers import OtherDeletion, add_losses
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.fingerprint import Fingerprint, fingerprint, merged, unsure
 from nodeplan.plan.inputs import PlanInputs, Recorded, Settings, Snapshot
-from nodeplan.plan.lineage import pool_key
-from nodeplan.plan.offline import rendered
+from nodeplan.plan.lineage import pool_key, rendered
 from nodeplan.plan.ownership import unrecorded
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.stack import stack_plan

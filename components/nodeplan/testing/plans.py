@@ -14,7 +14,7 @@ from nodeplan.model.plan import Plan
 from nodeplan.model.values import Struct, replace
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import Options, PlanInputs, Recorded, Settings, Snapshot
-from nodeplan.plan.offline import rendered
+from nodeplan.plan.lineage import rendered
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.stack import stack_plan
 from nodeplan.plan.workloads import ANY_POOL, foresee
