@@ -20,7 +20,7 @@ from nodeplan.model.manifest import UNKNOWN, Steps, path_text, within
 from nodeplan.model.values import Struct, replace
 from nodeplan.plan.inputs import DISOWNED_SUFFIX, Recorded
 from nodeplan.plan.lineage import first_names
-from nodeplan.plan.writes import Write, annotated, left_as_it_is
+from nodeplan.plan.writes import Write, left_as_it_is
 from nodeplan.runtime import engine, sdk
 from nodeplan.runtime.deletions import DeletionHook, refuse_unplanned
 from nodeplan.runtime.jobs import FreshReads, Job
@@ -62,7 +62,7 @@ class Registrar(Struct, frozen=True, dict=True):
             if write.frozen and write.recorded and not write.disowned:
                 write = await self._keep(job, write.recorded)
             if signature and not write.frozen:
-                signed = annotated(write.manifest, {marks.LAST_APPLY: signature})
+                signed = write.manifest.annotated({marks.LAST_APPLY: signature})
                 write = replace(write, manifest=signed)
             child = _register(
                 write.through(instance),

@@ -108,7 +108,7 @@ class _Poller:
         manifests = [manifest for wait in waits for manifest in wait.unit.objects]
         live = None
         try:
-            live = await asyncio.to_thread(self._cluster.for_readiness, manifests)
+            live = await asyncio.to_thread(self._cluster.reread, manifests)
         except NodeplanError as failure:
             outage = describe_outage(failure)
         problems = []
