@@ -10,7 +10,16 @@ from nodeplan.kinds.facts import Adoption, Links, Reference, Unfinished, Verdict
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machine_types import size_of_type
 from nodeplan.kinds.machines import Machines, MachineSpec, Pace, Rollout, Scaling
-from nodeplan.kinds.nodes import Drain, HasNodes, NewNode, Nodes, Taint, warn_of_evictions
+from nodeplan.kinds.nodes import (
+    Drain,
+    HasNodes,
+    MakesRoom,
+    NewNode,
+    Nodes,
+    Room,
+    Taint,
+    warn_of_evictions,
+)
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import Holder, Pool, Selecting
 from nodeplan.kinds.protocol import (
@@ -26,7 +35,6 @@ from nodeplan.kinds.protocol import (
     Unit,
     suffixed,
 )
-from nodeplan.kinds.room import MakesRoom, Room
 from nodeplan.model.args import CommonArgs, Count, PoolArgs, RotatingArgs
 from nodeplan.model.capacity import Capacity, MachineType
 from nodeplan.model.manifest import (

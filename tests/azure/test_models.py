@@ -66,7 +66,7 @@ def test_the_agent_pool_has_the_upstream_fields_and_choices(version):
                 theirs.get("minimum"),
                 theirs.get("maximum"),
             )
-        for wire, field in shape.named(wire=True, version=version).items():
+        for wire, field in shape.index_fields(wire=True, version=version).items():
             compare(field.shape, theirs["properties"][wire], wire)
         if "items" in theirs:
             compare(shape.item, theirs["items"], name)

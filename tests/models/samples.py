@@ -60,7 +60,7 @@ class Draw:
         if shape.model:
             return {
                 name: self.value(field.shape, version)
-                for name, field in shape.named(wire=self.wire, version=version).items()
+                for name, field in shape.index_fields(wire=self.wire, version=version).items()
                 if field.required or self.random.random() < self.density
             }
         if shape.item:

@@ -158,7 +158,7 @@ def test_the_plan_of_another_resource_hides_it():
     change = ObjectChange(
         api_version=None, kind="ConfigMap", namespace=None, name="a", action="update", fields=fields
     )
-    shown = Redactor(frozenset({"hunter22"})).change(change)
+    shown = Redactor(frozenset({"hunter22"})).redact_change(change)
     assert "hunter22" not in repr(shown) and shown.fields[0].before == "none"
 
 

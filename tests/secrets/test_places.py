@@ -83,7 +83,7 @@ def test_a_command_that_was_given_as_a_secret_shows_no_program():
 
 def test_prose_loses_one_line_of_a_script_and_gos_spelling():
     redactor = Redactor(frozenset({"set -e\n  login hunter2\n", "a > b"}))
-    assert redactor.text("login hunter2 failed: a \\u003e b") == "[secret] failed: [secret]"
+    assert redactor.redact("login hunter2 failed: a \\u003e b") == "[secret] failed: [secret]"
 
 
 def test_another_resources_password_and_script_are_masked():

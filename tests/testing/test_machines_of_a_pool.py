@@ -282,7 +282,7 @@ def test_a_field_that_is_not_known_to_be_harmless_may_replace_machines(edit, unj
 def test_a_pattern_covers_what_it_names_and_no_more(kind, path, effect):
     harmless = ("spec.pace.surge", "spec.taints.*", "spec.template.labels.**", "B:spec.replicas")
     fields = Fields(harmless=harmless, judged=("spec.template.**",))
-    assert fields.effect_of(kind, steps_of(path)) == effect
+    assert fields.find_effect(kind, steps_of(path)) == effect
 
 
 @pytest.mark.parametrize("seed", range(4))

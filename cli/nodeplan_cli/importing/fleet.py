@@ -101,14 +101,14 @@ class _Fleet:
         unit = Unit(raw.kind, tuple(manifest for manifest, _ in cleaned))
         written = Declaration(kind=unit.kind, name=unit.key.name, args={}, manifests=unit.objects)
         redactor = Redactor.of(None, raw)
-        errors = [redactor.diagnostic(problem) for problem in _find_errors(written)]
+        errors = [redactor.redact_diagnostic(problem) for problem in _find_errors(written)]
         try:
             if fatal := [e for e in errors if e.code in (WRONG_TYPE.name, UNKNOWN_VERSION.name)]:
                 raise Inexpressible(*fatal)
             declaration = or_unknown(translate, unit, self.served, self.add)
         except Inexpressible as failure:
             for cause in failure.diagnostics:
-                yield _restate(NOT_EXPRESSIBLE, redactor.diagnostic(cause))
+                yield _restate(NOT_EXPRESSIBLE, redactor.redact_diagnostic(cause))
             return
         if declaration is None:
             causes = " ".join(f"{problem.field}: {problem.detail}" for problem in errors)
@@ -122,7 +122,7 @@ class _Fleet:
         self.components[raw.key] = replace(declaration, args={**args, **adopt})
         yield from filter(None, [ownership.check_other_tools(raw)])
         if self.served:  # For files, loading has said these already, with their lines.
-            yield from (redactor.diagnostic(note) for _, notes in cleaned for note in notes)
+            yield from (redactor.redact_diagnostic(note) for _, notes in cleaned for note in notes)
         for problem in errors:
             yield _restate(
                 UNCHECKED_FIELD if problem.code == UNKNOWN_FIELD.name else FAULTY, problem

@@ -64,7 +64,7 @@ def check_other_tools(unit: Unit) -> Diagnostic | None:
 def drop_tracking_marks(manifest: Manifest) -> Manifest:
     """Drops the labels and annotations by which those tools know their own."""
     for tool in [tool for tool in DEPLOYERS if tool.deploys(manifest)]:
-        for name in (*tool.marks_on(manifest), *tool.shared_marks):
+        for name in (*tool.find_marks(manifest), *tool.shared_marks):
             manifest = manifest.set(("metadata", "labels", name), None)
             manifest = manifest.set(("metadata", "annotations", name), None)
     return manifest

@@ -151,7 +151,7 @@ def _run(
         )
 
     def announce(problem: Diagnostic, pause: float) -> None:
-        failed = planned.stored.config.redactor.diagnostic(problem)
+        failed = planned.stored.config.redactor.redact_diagnostic(problem)
         reporter.note(f"Trying again in {pause:g} s, as {failed.object} failed: {failed.detail}")
 
     outcome = attempt()
@@ -172,7 +172,7 @@ def _run(
     if not outcome.succeeded:
         problems = watcher.explain(outcome.problems)
         problems += [] if outcome.lock_holders else report_progress(planned.review)
-        raise NodeplanError(*map(planned.stored.config.redactor.diagnostic, problems))
+        raise NodeplanError(*map(planned.stored.config.redactor.redact_diagnostic, problems))
     return outcome
 
 

@@ -61,8 +61,8 @@ def make_speller(unit: Unit, made: MachineSpec, objects: Objects) -> Speller:
     def spell(text: object, when_new: object) -> str | None:
         if not isinstance(text, str):
             return None
-        is_hidden = text and isinstance(when_new, str) and redactor.text(when_new) != when_new
-        return MASK if is_hidden else redactor.text(text)
+        is_hidden = text and isinstance(when_new, str) and redactor.redact(when_new) != when_new
+        return MASK if is_hidden else redactor.redact(text)
 
     return lambda spec: MachineStatus(
         count=None,

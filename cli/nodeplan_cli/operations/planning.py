@@ -46,7 +46,7 @@ class PreparedPlan(Struct, frozen=True):
 
     @property
     def plan(self) -> Plan:
-        changes = map(self.stored.config.redactor.change, list_changes(self.others or ()))
+        changes = map(self.stored.config.redactor.redact_change, list_changes(self.others or ()))
         return replace(self.review.plan, changes=(*self.review.plan.changes, *changes))
 
     @property
@@ -128,7 +128,7 @@ def plan_with_engine(stored: StoredStack, options: Options) -> PreparedPlan:
         outcome = run_engine(stored.backend, "preview", request, targets=targets)
     if outcome.interrupted:
         raise KeyboardInterrupt
-    problems = [stored.config.redactor.diagnostic(each) for each in outcome.problems]
+    problems = [stored.config.redactor.redact_diagnostic(each) for each in outcome.problems]
     if not stored.exists:
         # The preview ran in a backend of its own, where a StackReference finds nothing.
         fix = f"If that stack exists, first run `pulumi stack init {stored.stack.reference}`."

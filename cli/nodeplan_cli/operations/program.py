@@ -48,7 +48,7 @@ def run_program(stack: Stack, config: Config, progress: Progress) -> Collected:
             config=config.values,
             secret_keys=config.secret_keys,
         )
-    for line in config.redactor.text(printed.getvalue()).splitlines():
+    for line in config.redactor.redact(printed.getvalue()).splitlines():
         progress(line)
     return collected
 
@@ -59,7 +59,7 @@ def explain_failure(failure: BaseException, stack: Stack, config: Config) -> tup
         return failure.diagnostics
     found = explain_traceback("".join(traceback.format_exception(failure)), stack.project.root)
     assert found is not None
-    return (config.redactor.diagnostic(found),)
+    return (config.redactor.redact_diagnostic(found),)
 
 
 def evaluate_offline(stack: Stack, config: Config, progress: Progress) -> Evaluation:

@@ -125,5 +125,5 @@ def _add(stored: StoredStack, entry: Entry, note: Progress) -> None:
     request, message = Request(Options(), None), str(entry)
     outcome = run_engine(stored.backend, "refresh", request, targets=[_NOTHING], message=message)
     if not outcome.succeeded:
-        why = stored.config.redactor.diagnostic(outcome.problems[0]).detail
+        why = stored.config.redactor.redact_diagnostic(outcome.problems[0]).detail
         note(f"The history lacks how the run ended: {why}")

@@ -119,7 +119,7 @@ def _make_row(unit: Unit, inputs: PlanInputs, each_machine: bool) -> Row:
         state=seen.state,
         ready=seen.state == "ready",
         retiring=is_retiring(unit),
-        message=Redactor.of(None, unit).text(seen.message),
+        message=Redactor.of(None, unit).redact(seen.message),
         held=hold_on(twin.objects),
         capacity=NOTHING if kind.holds_machines else None,
     )

@@ -98,7 +98,9 @@ class Watcher(Listener):
             with suppress(NodeplanError):
                 live = each.target.cluster.reread(going) if each.target.cluster else ()
                 found += [
-                    Redactor.of(None, unit).diagnostic(held_deletion(unit, manifest.key.kind))
+                    Redactor.of(None, unit).redact_diagnostic(
+                        held_deletion(unit, manifest.key.kind)
+                    )
                     for unit in assemble(live)[0]
                     for manifest in unit.objects
                     if is_terminating(manifest) and each.inputs.owns(manifest)

@@ -75,7 +75,7 @@ def has_field(version: str, steps: Steps) -> bool:
     for step in steps:
         if shape.item:
             shape = shape.item
-        elif field := shape.named(wire=True).get(str(step)):
+        elif field := shape.index_fields(wire=True).get(str(step)):
             if field.versions and version not in field.versions:
                 return False
             shape = field.shape

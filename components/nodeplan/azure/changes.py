@@ -274,7 +274,7 @@ def judge_effect(difference: Difference, change: Change) -> Effect:
     """What is known of a changed field. One of the agent pool is looked up by its own path."""
     steps = difference.steps
     if steps[:2] != ("spec", "resources") or not (change.before and change.after):
-        return FIELDS.effect_of(difference.key.kind, steps)
+        return FIELDS.find_effect(difference.key.kind, steps)
     old, new = AksPool(change.before.primary), AksPool(change.after.primary)
     if _edits_other_aks_objects(old, new):
         return "unconfirmed"
@@ -284,7 +284,7 @@ def judge_effect(difference: Difference, change: Change) -> Effect:
     changed = find_changed_fields(old, new, change.live)
     if not any(steps[4 : 4 + len(field)] == field[: len(steps) - 4] for field in changed):
         return "harmless"
-    return FIELDS.effect_of(AGENT_POOL[1], steps[3:])
+    return FIELDS.find_effect(AGENT_POOL[1], steps[3:])
 
 
 def _edits_other_aks_objects(old: AksPool, new: AksPool) -> bool:

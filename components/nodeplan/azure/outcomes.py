@@ -14,7 +14,7 @@ from nodeplan.azure.view import (
     list_embedded_keys,
     read_embedded_key,
 )
-from nodeplan.kinds.machines import MachineSpec, capacity_of, counted
+from nodeplan.kinds.machines import MachineSpec, capacity_of
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import new_machine_of, pinned
 from nodeplan.kinds.protocol import Change, Difference, Mode, Unit
@@ -23,7 +23,7 @@ from nodeplan.model.manifest import Key, dig, or_else, or_unknown, peek
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import worst
 from nodeplan.model.values import replace
-from nodeplan.model.words import join_clauses, listed
+from nodeplan.model.words import counted, join_clauses, listed
 
 Arithmetic = Callable[[Change, Scope], Outcome]
 

@@ -94,7 +94,7 @@ class Recipe(Struct):
 
 def _is_harmless(at: Steps) -> bool:
     is_kubeadm = at[:1] == (f"{KUBEADM}Template",)
-    return is_kubeadm and kubeadm.FIELDS.effect_of("", ("spec", *at[1:])) == "harmless"
+    return is_kubeadm and kubeadm.FIELDS.find_effect("", ("spec", *at[1:])) == "harmless"
 
 
 def build_recipe(cluster: Manifest, kind: str, entry: Any, objects: Objects) -> Recipe:

@@ -136,9 +136,9 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
             if any(each and each.get("metadata.deletionTimestamp") for each in (cluster, plane)):
                 continue
             if cluster.get("spec.topology"):
-                yield self.view_of(cluster.key.name, cluster, topologies.VERSION)
+                yield self.make_view(cluster.key.name, cluster, topologies.VERSION)
             elif plane:
-                yield self.view_of(cluster.key.name, plane, VERSION)
+                yield self.make_view(cluster.key.name, plane, VERSION)
 
     def build(self, name: str, args: Any, served: Served) -> Sequence[Manifest]:
         return [self.comparable(super().build(name, args, served)[0])]

@@ -86,7 +86,7 @@ def _changes_boot(difference: Difference) -> bool:
     """Whether an edit changes how machines boot. Empty and absent are alike, but for taints."""
     steps, values = difference.steps, (difference.before, difference.after)
     is_blank = all(each in (None, [], {}) for each in values) and steps[-1] != "taints"
-    return within(steps, _BOOT) and FIELDS.effect_of("", steps) == "judged" and not is_blank
+    return within(steps, _BOOT) and FIELDS.find_effect("", steps) == "judged" and not is_blank
 
 
 class KubeadmKind(ControlPlaneKind):

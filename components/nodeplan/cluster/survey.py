@@ -203,7 +203,7 @@ class Cluster:
         self._discover([*(g for g, _ in written), *(r.group for r in reads if r.kind != ANY)])
         for name, api in written.items():
             if resource := self.resources.get(name):
-                versions = api.among(resource.versions)
+                versions = api.pick_known(resource.versions)
                 # In the versions that the objects are declared in, or else the preferred one.
                 for version in [v for v in versions if (*name, v) in pinned] or versions[:1]:
                     found.append(_Listing(resource, version, namespaces, everywhere))

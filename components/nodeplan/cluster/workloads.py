@@ -61,7 +61,7 @@ def _read_inventory(client: Client) -> Inventory:
         served = client.discover(api.group for api in room_makers())
         for api in (api for api in room_makers() if api.group_kind in served):
             resource = served[api.group_kind]
-            yield from ((resource, version) for version in api.among(resource.versions)[:1])
+            yield from ((resource, version) for version in api.pick_known(resource.versions)[:1])
 
     try:
         return restart_on_expiry(read)

@@ -115,7 +115,7 @@ def placed(item: BuiltComponent, diagnostics: Iterable[Diagnostic]) -> Iterator[
     """Diagnostics about a unit, given its file and line and rid of its secrets."""
     sources = item.declaration.sources
     for diagnostic in diagnostics:
-        diagnostic = Redactor.of(item).diagnostic(diagnostic)
+        diagnostic = Redactor.of(item).redact_diagnostic(diagnostic)
         if diagnostic.address and item.declaration.provider:
             address = Address(Address.parse(diagnostic.address).key, item.declaration.provider)
             diagnostic = replace(diagnostic, address=str(address))

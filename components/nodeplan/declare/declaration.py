@@ -44,13 +44,13 @@ class Source(Struct, frozen=True):
     caller: tuple[str, int] | None = None
     """The stack's own file and line, if this is in a helper."""
 
-    def line_of(self, steps: Steps) -> int:
+    def find_line(self, steps: Steps) -> int:
         """The line of the field, or of the nearest block around it that is written."""
         known = (steps[:length] for length in range(len(steps), 0, -1))
         return next((self.lines[prefix] for prefix in known if prefix in self.lines), self.line)
 
     def locate(self, diagnostic: Diagnostic) -> Diagnostic:
-        line = self.line_of(steps_of(diagnostic.field) if diagnostic.field else ())
+        line = self.find_line(steps_of(diagnostic.field) if diagnostic.field else ())
         file, at = self.caller or (None, None)
         return replace(diagnostic, file=self.file, line=line, caller_file=file, caller_line=at)
 

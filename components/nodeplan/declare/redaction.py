@@ -155,7 +155,7 @@ class Redactor(Struct, frozen=True):
         scalars = (leaf for _, leaf in leaves(found) if type(leaf) in (str, int, float))
         return cls(frozenset(str(leaf) for leaf in scalars if leaf != ""))
 
-    def text(self, text: str) -> str:
+    def redact(self, text: str) -> str:
         # A controller may quote one line of a script.
         lines = (line.strip() for value in self.values for line in value.splitlines())
         parts = {line for line in lines if len(line) >= _SHORTEST_PART}
@@ -166,24 +166,24 @@ class Redactor(Struct, frozen=True):
                 text = re.sub(edge.format(re.escape(spelling)), MASK, text)
         return text
 
-    def change(self, change: ObjectChange) -> ObjectChange:
+    def redact_change(self, change: ObjectChange) -> ObjectChange:
         """The change of a resource that is not nodeplan's, less the fields that repeat a secret."""
 
         def hide(value: Any) -> Any:
-            is_quoted = isinstance(value, str) and self.text(value) != value
+            is_quoted = isinstance(value, str) and self.redact(value) != value
             return MASK if is_quoted or holds_secret(value, self.values) else value
 
-        def redact(field: FieldChange) -> FieldChange:
+        def hide_field(field: FieldChange) -> FieldChange:
             before, after = hide(field.before), hide(field.after)
             sensitive = field.sensitive or MASK in (before, after)
-            path = self.text(field.path)
+            path = self.redact(field.path)
             return replace(field, path=path, before=before, after=after, sensitive=sensitive)
 
-        return replace(change, fields=tuple(map(redact, change.fields)))
+        return replace(change, fields=tuple(map(hide_field, change.fields)))
 
-    def diagnostic(self, diagnostic: Diagnostic) -> Diagnostic:
+    def redact_diagnostic(self, diagnostic: Diagnostic) -> Diagnostic:
         return replace(
-            diagnostic, detail=self.text(diagnostic.detail), fix=self.text(diagnostic.fix)
+            diagnostic, detail=self.redact(diagnostic.detail), fix=self.redact(diagnostic.fix)
         )
 
 

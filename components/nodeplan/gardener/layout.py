@@ -22,7 +22,9 @@ NODE_TEMPLATE = (*MACHINE_SPEC, "nodeTemplate")
 TAINTS = (*NODE_TEMPLATE, "spec", "taints")
 BLANKABLE = ((*TEMPLATE, "metadata"), NODE_TEMPLATE)
 
-_SETTINGS = [name for name in shape_of(MachineFields).named(wire=True) if name != "providerID"]
+_SETTINGS = [
+    name for name in shape_of(MachineFields).index_fields(wire=True) if name != "providerID"
+]
 _DROPPED_WHEN_FALSY = (
     (*CLASS_REF, "apiGroup"),
     (*MACHINE_SPEC, "providerID"),

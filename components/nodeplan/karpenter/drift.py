@@ -35,7 +35,8 @@ _GROUPS, _RESERVATIONS = "securityGroupSelectorTerms", "capacityReservationSelec
 _OF_CLAIM = ("taints", "startupTaints", "expireAfter", "terminationGracePeriod", "nodeClassRef")
 _OF_NODE = ("labels", "annotations")
 _KNOWN = {
-    kind[1]: shape_of(model).named(wire=True) for kind, model in ((EC2, Ec2Spec), (AKS, AksSpec))
+    kind[1]: shape_of(model).index_fields(wire=True)
+    for kind, model in ((EC2, Ec2Spec), (AKS, AksSpec))
 }
 _UNHASHED = {EC2[1]: (_AMIS, _SUBNETS, _GROUPS, _RESERVATIONS, "ipPrefixCount"), AKS[1]: ("tags",)}
 HASHED: dict[str, list[Steps]] = {

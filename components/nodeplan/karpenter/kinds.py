@@ -15,7 +15,15 @@ from nodeplan.karpenter.rollouts import PoolUpdate
 from nodeplan.kinds.facts import Adoption, Links, Reference, Unfinished
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Rollout, Scaling, progress
-from nodeplan.kinds.nodes import INSTANCE_TYPE, Drain, Nodes, known_pairs, taints_of
+from nodeplan.kinds.nodes import (
+    INSTANCE_TYPE,
+    Drain,
+    MakesRoom,
+    Nodes,
+    Room,
+    known_pairs,
+    taints_of,
+)
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import Pool, new_machine_of
 from nodeplan.kinds.protocol import (
@@ -28,7 +36,6 @@ from nodeplan.kinds.protocol import (
     Readiness,
     Unit,
 )
-from nodeplan.kinds.room import MakesRoom, Room
 from nodeplan.model import marks
 from nodeplan.model.args import NodeSize
 from nodeplan.model.diagnostics import Diagnostic
@@ -266,7 +273,7 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
         assert change.before and change.after
         changed = (d.steps for d in change.differences if d.steps[0] != "metadata")
         unjudged = [
-            path_text(at) for at in changed if self.fields.effect_of(self.name, at) == "unknown"
+            path_text(at) for at in changed if self.fields.find_effect(self.name, at) == "unknown"
         ]
         is_static = self.declared_count(change.after) is not None
         sized = is_static and new_machine_of(change.after, scope.after).size is not None

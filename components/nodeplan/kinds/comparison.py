@@ -188,7 +188,7 @@ def is_value_when_empty(manifest: Manifest, steps: Steps) -> bool:
     model = registered(manifest.key)[1].model(manifest.version)
     shape = shape_of(model) if model else None
     for step in steps:
-        named = shape.narrow({}).named(wire=True).get(str(step)) if shape else None
+        named = shape.narrow({}).index_fields(wire=True).get(str(step)) if shape else None
         shape = named.shape if named else None
     return shape is None
 

@@ -34,7 +34,7 @@ class Deployer(Struct, frozen=True, kw_only=True):
     """Annotations that, with this value, make it leave an object alone."""
     reconciles: bool = True
 
-    def marks_on(self, manifest: Manifest) -> list[str]:
+    def find_marks(self, manifest: Manifest) -> list[str]:
         found = tags(manifest)
         valued = (name for name, value in self.values.items() if found.get(name) == value)
         return [*(name for name in self.marks if name in found), *valued]
@@ -42,21 +42,22 @@ class Deployer(Struct, frozen=True, kw_only=True):
     def deploys(self, manifest: Manifest) -> bool:
         entries = peek(manifest.body, "metadata.managedFields")
         managers = [peek(each, "manager") for each in entries] if isinstance(entries, list) else []
-        return bool(self.marks_on(manifest)) or any(name in self.managers for name in managers)
+        return bool(self.find_marks(manifest)) or any(name in self.managers for name in managers)
 
-    def tracking(self, manifest: Manifest) -> list[str]:
+    def find_tracking_marks(self, manifest: Manifest) -> list[str]:
         """The marks by which it still acts on the object. Its field manager outlives those."""
         found = tags(manifest)
         is_off = any(found.get(name) == value for name, value in self.switches.items())
         if is_off or not self.reconciles:
             return []
         shared = [name for name in self.shared_marks if name in found]
-        return self.marks_on(manifest) or (shared if shared and self.deploys(manifest) else [])
+        return self.find_marks(manifest) or (shared if shared and self.deploys(manifest) else [])
 
-    def source_of(self, manifest: Manifest) -> str:
+    def name_source(self, manifest: Manifest) -> str:
         """Names the source of an object that it tracks, as in "Kustomization fleet"."""
         # Argo CD's tracking ID starts with the Application's name.
-        return f"{self.unit} {str(tags(manifest)[self.tracking(manifest)[0]]).partition(':')[0]}"
+        name = tags(manifest)[self.find_tracking_marks(manifest)[0]]
+        return f"{self.unit} {str(name).partition(':')[0]}"
 
     @property
     def handover(self) -> str:

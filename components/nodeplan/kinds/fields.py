@@ -40,7 +40,7 @@ class Fields(Struct, frozen=True, kw_only=True):
         is_metadata = steps[-3:-1] in (("metadata", "labels"), ("metadata", "annotations"))
         return is_metadata and is_among(self.orders) and not is_among(self.known_orders)
 
-    def effect_of(self, kind: str, steps: Steps) -> Effect:
+    def find_effect(self, kind: str, steps: Steps) -> Effect:
         names = tuple(step for step in steps if isinstance(step, str))
         listed: dict[Effect, Sequence[str]] = {
             "unconfirmed": self.unconfirmed,

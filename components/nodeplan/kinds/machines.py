@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
-from nodeplan.model import words
 from nodeplan.model.args import Autoscale, NodeSize
 from nodeplan.model.capacity import UNKNOWN_CAPACITY, Capacity, MachineType
 from nodeplan.model.manifest import FieldPath, Key
@@ -113,10 +112,6 @@ class Rollout(Struct, frozen=True, kw_only=True):
     """The share that is out of service at once, for a pool whose count is unknown."""
     needs_consent: bool = False
     """Nothing limits it, so it needs consent however few machines there are."""
-
-
-def counted(count: int | None, noun: str) -> str:
-    return f"an unknown number of {noun}s" if count is None else words.counted(count, noun)
 
 
 def count_of(machines: Iterable[Machines]) -> int | None:

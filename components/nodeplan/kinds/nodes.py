@@ -7,7 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from nodeplan.kinds.protocol import Change, Unit
+from nodeplan.kinds.protocol import Change, Kind, Unit
+from nodeplan.model.args import NodeSize
 from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.manifest import Unreadable, compact, dig, is_known
 from nodeplan.model.objects import Objects, Scope
@@ -101,6 +102,42 @@ class HasNodes(ABC):
         A unit that a rotation empties comes as an update to its emptied self.
         """
         return Drain()
+
+
+class Room(Struct, frozen=True, kw_only=True):
+    """The Nodes that a pool may still make, for whichever pods need them."""
+
+    own: tuple[str, str]
+    """The label that marks a Node as the pool's."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    requirements: Sequence[tuple[str, str, tuple[str, ...]]] = ()
+    """The key, operator and values of each test that a new Node's labels pass."""
+    chosen: tuple[str, ...] = ()
+    """The labels, or their prefixes, that it sets as a pod asks, within those tests."""
+    taints: Sequence[Taint] = ()
+    largest: NodeSize | None = None
+    """The largest machine, where the tests bound it."""
+    left: Mapping[str, Any] = field(default_factory=dict)
+    """Its limits less what it has, as numbers. `nodes` counts machines."""
+    is_ready: bool = True
+
+
+class MakesRoom(HasNodes):
+    """Mixed into a pool that lives in the cluster which it serves, and makes Nodes to suit pods.
+
+    The forecast reads these from each workload cluster, whoever owns them.
+    """
+
+    @abstractmethod
+    def room(self, unit: Unit, live: Objects) -> Room:
+        """What a declared or live unit may add to what `live` says that it has."""
+
+    def new_node(self, unit: Unit, objects: Objects) -> NewNode:
+        return NewNode()
+
+
+def as_room_maker(kind: Kind) -> MakesRoom | None:
+    return kind if isinstance(kind, MakesRoom) else None
 
 
 def as_nodes(unit: Unit | None) -> HasNodes | None:

@@ -12,7 +12,6 @@ from nodeplan.kinds.machines import (
     Rollout,
     capacity_of,
     count_of,
-    counted,
     first,
     is_rolling,
     sum_smallest,
@@ -23,7 +22,7 @@ from nodeplan.model.args import Autoscale
 from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.plan import Impact, Servers, UnjudgedField, worst
 from nodeplan.model.values import Struct, replace
-from nodeplan.model.words import join_clauses, listed
+from nodeplan.model.words import counted, join_clauses, listed
 
 
 class Outcome(Struct, frozen=True, kw_only=True):

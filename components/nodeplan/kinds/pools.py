@@ -165,7 +165,9 @@ class Pool(Holder):
             is_count = count and (each.key, each.steps) == (count[0], steps_of(count[1]))
             if is_count or each.steps[0] in _NOT_SPEC:
                 continue
-            effect = change.verdict(each).effect or self.fields.effect_of(each.key.kind, each.steps)
+            effect = change.verdict(each).effect or self.fields.find_effect(
+                each.key.kind, each.steps
+            )
             if effect == "unknown" and each.after is UNKNOWN:
                 yield UnjudgedField(path_text(each.steps), "unreadable")
             elif effect in ("unknown", "unconfirmed"):

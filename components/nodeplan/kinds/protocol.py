@@ -15,7 +15,6 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, TypeAlias, final
 
 from nodeplan.kinds.facts import Adoption, Links, Unfinished, Verdict
-from nodeplan.kinds.machines import counted
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import (
     FieldPath,
@@ -31,6 +30,7 @@ from nodeplan.model.manifest import (
 from nodeplan.model.objects import GroupKind, Objects, Scope, Served
 from nodeplan.model.schema import from_wire, shape_of, to_wire
 from nodeplan.model.values import Struct, field, replace
+from nodeplan.model.words import counted
 
 ANY = "*"
 
@@ -64,7 +64,7 @@ class Api(Struct, frozen=True, kw_only=True):
         """The model of a version; None for one that nodeplan does not know."""
         return self.versions.get(version, self.versions.get(ANY))
 
-    def among(self, versions: Sequence[str]) -> list[str]:
+    def pick_known(self, versions: Sequence[str]) -> list[str]:
         """Those of the versions that nodeplan knows, the best first."""
         return [*versions] if ANY in self.versions else [v for v in self.versions if v in versions]
 

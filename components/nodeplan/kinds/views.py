@@ -38,9 +38,9 @@ class ViewKind(Pool):
 
     @abstractmethod
     def views(self, objects: Objects) -> Iterable[Manifest]:
-        """Derives a view from each object that has the field. Make them with `view_of`."""
+        """Derives a view from each object that has the field. Make them with `make_view`."""
 
-    def view_of(self, name: str, stored: Manifest, path: Steps) -> Manifest:
+    def make_view(self, name: str, stored: Manifest, path: Steps) -> Manifest:
         """A view, with the stored object's identity and marks, and the managers of its field."""
         api, owned = self.apis[0], tuple(f"f:{step}" for step in self.field)
         managers = holding(stored, path).others

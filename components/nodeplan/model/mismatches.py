@@ -118,14 +118,14 @@ class _Checker(Struct, frozen=True):
     def check_fields(
         self, shape: Shape, value: dict[str, Any], path: Steps
     ) -> Iterator[Diagnostic]:
-        known = shape.named(wire=self.wire, version=self.version)
+        known = shape.index_fields(wire=self.wire, version=self.version)
         for name, item in value.items():
             if name in known:
                 if item is not None:
                     yield from self.check(known[name].shape, item, (*path, name))
                 continue
             detail = f"There is no field {name} here."
-            if elsewhere := shape.named(wire=self.wire).get(name):
+            if elsewhere := shape.index_fields(wire=self.wire).get(name):
                 detail = f"{self.version} has no field {name}."
                 fix = f"Use {' or '.join(elsewhere.versions)}, or remove the field."
             elif self.wire:

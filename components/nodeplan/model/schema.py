@@ -80,7 +80,7 @@ class Shape(Struct, frozen=True):
         """Picks the option of a union that accepts the value. Any other shape stays as it is."""
         return next((option for option in self.options if option.accepts(value)), self)
 
-    def named(self, *, wire: bool, version: str | None = None) -> dict[str, Field]:
+    def index_fields(self, *, wire: bool, version: str | None = None) -> dict[str, Field]:
         """The fields that this version has, by their wire or Python names."""
         return {
             item.wire if wire else item.name: item
@@ -174,7 +174,7 @@ def _respell(shape: Shape, value: Any, *, to_wire: bool) -> Any:
     if shape.model and isinstance(value, Mapping):
         return {
             item.wire if to_wire else item.name: _respell(item.shape, value[name], to_wire=to_wire)
-            for name, item in shape.named(wire=not to_wire).items()
+            for name, item in shape.index_fields(wire=not to_wire).items()
             if value.get(name) is not None
         }
     if shape.item and isinstance(value, Mapping):
@@ -194,7 +194,7 @@ def openapi(model: Any, version: str | None = None) -> dict[str, Any]:
 
 def _build_schema(shape: Shape, version: str | None) -> dict[str, Any]:
     if shape.model:
-        fields = shape.named(wire=True, version=version)
+        fields = shape.index_fields(wire=True, version=version)
         properties = {name: _build_schema(item.shape, version) for name, item in fields.items()}
         required = [name for name, item in fields.items() if item.required]
         schema = {"type": "object", "properties": properties}

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 
-def counted(count: int, noun: str) -> str:
-    """Gives "1 pool" or "2 pools"."""
+def counted(count: int | None, noun: str) -> str:
+    """Gives "1 pool", "2 pools" or "an unknown number of pools"."""
     ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
-    return f"{count} {noun}{ending}"
+    return f"{'an unknown number of' if count is None else count} {noun}{ending}"
 
 
 def listed(names: Iterable[object], most: int | None = 3, separator: str = ", ") -> str:

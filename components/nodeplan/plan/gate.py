@@ -183,7 +183,7 @@ class Gate(Struct):
             return None
         name, seen = taking.key.name, readiness(taking.unit, live, rotating=True)
         if seen.state != "ready":
-            message = Redactor.of(taking.item, old).text(seen.message)
+            message = Redactor.of(taking.item, old).redact(seen.message)
             return f"{write_set.key.name} stays, as its successor {name} is not ready: {message}"
         has = machine_count(Unit(kind, tuple(self.found(taking))), live) or 0
         if has < must_take(taking.item.unit, old, live):
@@ -196,7 +196,7 @@ class Gate(Struct):
         for view in filter(None, map(self.planned.successor, filter(is_view, write_set.needs))):
             assert view.unit is not None
             if (seen := readiness(view.unit, self.now.live)).state != "ready":
-                return f"It waits for {view.key}: {Redactor.of(view.item).text(seen.message)}."
+                return f"It waits for {view.key}: {Redactor.of(view.item).redact(seen.message)}."
         return None
 
     def _check_room(self, address: Address, draft: DraftPlan) -> str | None:

@@ -47,7 +47,7 @@ def pool_faults(
         return
     seen = readiness(unit, live, rotating=write_set.rotating)
     if seen.state != "ready":
-        message = Redactor.of(write_set.item, unit).text(seen.message)
+        message = Redactor.of(write_set.item, unit).redact(seen.message)
         yield replace(seen, message=f"{unit.key} is not ready: {message}")
     elif inventory and (kind := as_nodes(unit)):
         wanted = or_unknown(kind.nodes, unit, live)

@@ -104,7 +104,9 @@ def planned_pool(
         kind=lineage.base.kind,
         namespace=lineage.base.namespace,
         name=lineage.base.name,
-        cluster=Redactor.of(lineage.item, *lineage.members).text(str(cluster)) if cluster else None,
+        cluster=Redactor.of(lineage.item, *lineage.members).redact(str(cluster))
+        if cluster
+        else None,
         impact=outcome.impact,
         nodes_replaced=outcome.nodes_replaced,
         outlasts_apply=outcome.outlasts_apply,

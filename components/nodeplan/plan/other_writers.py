@@ -75,11 +75,12 @@ def _check_count_taken(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
 
 def _check_deployers(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
     for live in filter(None, (inputs.live.get(each.key) for each in unit.objects)):
-        for tool in (each for each in DEPLOYERS if each.tracking(live)):
-            tracking = " and ".join(tool.tracking(live))
+        for tool in (each for each in DEPLOYERS if each.find_tracking_marks(live)):
+            tracking = " and ".join(tool.find_tracking_marks(live))
             yield ALSO_DEPLOYED(
-                f"{tool.name} deploys it from the {tool.source_of(live)}. Each undoes the other's "
-                "changes, and that tool may delete the object once it is gone from its source.",
+                f"{tool.name} deploys it from the {tool.name_source(live)}. Each undoes the "
+                "other's changes, and that tool may delete the object once it is gone from its "
+                "source.",
                 f"{tool.handover}, and take {tracking} off the live object.",
                 at=live,
             )

@@ -165,7 +165,7 @@ class _Planner:
             if headline := pool.plan.headline:
                 shown = draft.changes[first:]
                 undoes = bool(pool.disrupts and change and undoes_an_edit(change, shown))
-                headline = Redactor.of(lineage.item, *lineage.members).text(headline)
+                headline = Redactor.of(lineage.item, *lineage.members).redact(headline)
                 headline += ", undoing a hand edit" if undoes else ""
                 pool = replace(pool, plan=replace(pool.plan, headline=headline, undoes_edit=undoes))
             is_lost = pool.outcome.data_lost or pool.outcome.impact == "recreate"
@@ -175,7 +175,9 @@ class _Planner:
                 draft.unfinished.append(lineage.base)
             draft.pools.append(pool)
             problems += views.plan_followers(pool, inputs, scope, draft)
-        self._report(lineage, [Redactor.of(None, *lineage.members).diagnostic(p) for p in problems])
+        self._report(
+            lineage, [Redactor.of(None, *lineage.members).redact_diagnostic(p) for p in problems]
+        )
 
     def _leave_out(self, lineage: Lineage) -> None:
         inputs = self.inputs

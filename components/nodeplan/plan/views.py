@@ -72,10 +72,13 @@ def plan_view(
         action: Action = "update" if fields else "adopt"
         draft.changes.append(object_change(inputs, kind, unit.key, record, action, fields))
     yield from check_health(lineage, change, inputs)
-    if live and (tool := next((tool for tool in DEPLOYERS if tool.tracking(live)), None)):
+    if live and (
+        tool := next((tool for tool in DEPLOYERS if tool.find_tracking_marks(live)), None)
+    ):
         yield ALSO_DEPLOYED(
             f"{tool.name} deploys its {live.get('status.storedIn.kind')} from the "
-            f"{tool.source_of(live)}, and would set the version back in the middle of an upgrade.",
+            f"{tool.name_source(live)}, and would set the version back in the middle of an "
+            "upgrade.",
             "Raise the version in that source instead, or make that tool ignore the field.",
             at=unit.key,
         )

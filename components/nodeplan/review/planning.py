@@ -73,8 +73,8 @@ def _mask_secrets(secrets: Redactor, plan: Plan) -> Plan:
     return replace(
         plan,
         changes=tuple(replace(c, fields=tuple(map(hidden, c.fields))) for c in plan.changes),
-        pools=tuple(replace(pool, headline=secrets.text(pool.headline)) for pool in plan.pools),
-        diagnostics=tuple(map(secrets.diagnostic, plan.diagnostics)),
+        pools=tuple(replace(pool, headline=secrets.redact(pool.headline)) for pool in plan.pools),
+        diagnostics=tuple(map(secrets.redact_diagnostic, plan.diagnostics)),
     )
 
 
@@ -243,8 +243,8 @@ def _locate_change(change: ObjectChange, pair: Pair) -> ObjectChange:
     key = Address.parse(change.address or "").key
     if source := pair.new.sources.get(key):
         fields = change.fields if change.action != "create" or change.cause else ()
-        lines = (source.line_of(steps_of(each.path)) for each in fields if each.after is not None)
-        first = source.line_of(steps_of(fields[0].path)) if fields else source.line
+        lines = (source.find_line(steps_of(each.path)) for each in fields if each.after is not None)
+        first = source.find_line(steps_of(fields[0].path)) if fields else source.line
         return replace(change, file=source.file, line=min(lines, default=first))
     return replace(change, file=source.file) if (source := pair.old.sources.get(key)) else change
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 
 from nodeplan.declare.checks import UNKNOWN_VERSION
 from nodeplan.files.encryption import ENCRYPTED
-from nodeplan.kinds.machines import counted
 from nodeplan.kinds.pools import scaling_of
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, warning
@@ -15,7 +14,7 @@ from nodeplan.model.mismatches import UNSUBSTITUTED
 from nodeplan.model.objects import Objects
 from nodeplan.model.schema import camel
 from nodeplan.model.values import replace
-from nodeplan.model.words import listed
+from nodeplan.model.words import counted, listed
 from nodeplan.plan.appliers import Applier, Sync
 from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.policy import CAPACITY_LOSS

@@ -114,7 +114,7 @@ class _Poller:
         problems = []
         for wait in waits:
             seen = wait.probe(live) if live is not None else outage
-            message = Redactor.of(None, wait.unit).text(seen.message) if seen.message else ""
+            message = Redactor.of(None, wait.unit).redact(seen.message) if seen.message else ""
             if (not wait.quiet) if seen.state == "ready" else message != wait.last_seen:
                 self._report(Waiting(str(wait.unit.key), seen.state == "ready", message))
             wait.last_seen = message

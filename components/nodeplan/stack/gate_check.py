@@ -65,7 +65,7 @@ class GateCheck:
         _refuse(verdict.reasons)
         if verdict.write_set and self._find_replaced(verdict.write_set):
             problems = self._check_recreation(verdict.write_set)
-            _refuse(map(Redactor.of(write_set.item).diagnostic, problems))
+            _refuse(map(Redactor.of(write_set.item).redact_diagnostic, problems))
         return verdict
 
     def release(self, write_set: WriteSet) -> None:
@@ -89,7 +89,7 @@ class GateCheck:
                 if signature := self.now.settings.options.signatures.get(pool):
                     direct.note(self._cluster, live, {marks.LAST_APPLY: signature})
         except Refused as refusal:
-            detail = Redactor.of(write_set.item).text(f"It could not be set: {refusal}")
+            detail = Redactor.of(write_set.item).redact(f"It could not be set: {refusal}")
             fix = "Plan again. The role nodeplan-apply must allow the patch."
             raise NodeplanError(REJECTED(detail, fix, at=write_set.key)) from None
 

@@ -164,7 +164,7 @@ class HolderContract(KindContract):
         return [
             path_text(steps)
             for steps in _list_fields(schema)
-            if pool.fields.effect_of(kind, steps) == "unknown"
+            if pool.fields.find_effect(kind, steps) == "unknown"
             and not (count and (count[0].kind, steps_of(count[1])) == (kind, steps))
             and not pool.forces_replacement(Difference(key, steps, "old", "new"), change)
         ]

@@ -6,8 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
-from nodeplan.kinds.nodes import ZONE
-from nodeplan.kinds.room import Room
+from nodeplan.kinds.nodes import ZONE, Room
 from nodeplan.model.labels import Requirement
 from nodeplan.model.values import Struct
 from nodeplan.workloads.arrivals import (

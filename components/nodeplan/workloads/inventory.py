@@ -7,10 +7,18 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from nodeplan.kinds.nodes import HOSTNAME, REGION, ZONE, Nodes, Taint, taints_of
+from nodeplan.kinds.nodes import (
+    HOSTNAME,
+    REGION,
+    ZONE,
+    Nodes,
+    Room,
+    Taint,
+    as_room_maker,
+    taints_of,
+)
 from nodeplan.kinds.protocol import Api, Unit
 from nodeplan.kinds.registry import all_kinds, kind_of
-from nodeplan.kinds.room import Room, as_room_maker
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.labels import Requirement
 from nodeplan.model.manifest import Key, Manifest, Unreadable, peek

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from nodeplan.kinds.nodes import Drain, HasNodes, as_nodes, evicting_taints
+from nodeplan.kinds.nodes import Drain, HasNodes, as_nodes, as_room_maker, evicting_taints
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import holder_of, machine_count, new_machine_of
 from nodeplan.kinds.protocol import Change, Unit
-from nodeplan.kinds.room import as_room_maker
 from nodeplan.model.manifest import Unreadable, dig
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import replace

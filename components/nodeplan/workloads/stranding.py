@@ -11,8 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from random import Random
 from typing import NamedTuple
 
-from nodeplan.kinds.nodes import Drain, Taint
-from nodeplan.kinds.room import Room
+from nodeplan.kinds.nodes import Drain, Room, Taint
 from nodeplan.model.manifest import Key
 from nodeplan.model.values import Struct, field, replace
 from nodeplan.workloads.arrivals import Arrivals
