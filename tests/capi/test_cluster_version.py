@@ -9,7 +9,7 @@ from nodeplan.kinds import registry, views
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import Objects
 from nodeplan.model.versions import has_reached
-from nodeplan.plan.readiness import readiness
+from nodeplan.plan.health import readiness
 from nodeplan.testing import declare
 from nodeplan_cli.importing.fleet import generate
 from tests.capi.workers import AWS, cluster, made, plan, said, status, thing, workers

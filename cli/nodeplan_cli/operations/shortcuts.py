@@ -13,8 +13,8 @@ from nodeplan.kinds.views import is_view
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.manifest import peek
+from nodeplan.plan.health import readiness
 from nodeplan.plan.inputs import Options
-from nodeplan.plan.readiness import readiness
 from nodeplan.stack.configuration import default_connection
 from nodeplan.stack.planning import StackPlan
 from nodeplan.stack.registrations import Registered

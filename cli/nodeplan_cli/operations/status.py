@@ -17,11 +17,11 @@ from nodeplan.model.values import replace
 from nodeplan.model.words import listed
 from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.drift import drift
+from nodeplan.plan.health import readiness
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, base_key, is_retiring
 from nodeplan.plan.machines import planned_pool
 from nodeplan.plan.policy import totals
-from nodeplan.plan.readiness import readiness
 from nodeplan.plan.selection import hold_on
 from nodeplan.plan.stack import concealed
 from nodeplan.plan.writes import declared_part, is_unrecorded

@@ -24,10 +24,10 @@ from nodeplan.model.values import Struct, field, replace
 from nodeplan.plan.allowances import bounded
 from nodeplan.plan.consent import refusals
 from nodeplan.plan.draft import DraftPlan
+from nodeplan.plan.health import readiness
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.order import NO_FREE_STEP
 from nodeplan.plan.planner import plan_cluster
-from nodeplan.plan.readiness import readiness
 from nodeplan.plan.removal import IN_USE, protection
 from nodeplan.plan.selection import held, hold_on
 from nodeplan.plan.stack import stack_plan

@@ -1,4 +1,4 @@
-"""Whether what came before a step is still healthy: its pools, their Nodes, and the pods."""
+"""Whether a unit is ready, and whether the pools, Nodes and pods of earlier steps are healthy."""
 
 from __future__ import annotations
 
@@ -8,19 +8,29 @@ from typing import TYPE_CHECKING
 
 from nodeplan.declare.redaction import Redactor
 from nodeplan.kinds.nodes import as_nodes
-from nodeplan.kinds.protocol import Readiness
-from nodeplan.model.manifest import or_unknown
+from nodeplan.kinds.protocol import Readiness, Unit
+from nodeplan.model.manifest import note_unreadable, or_unknown
 from nodeplan.model.objects import Objects
 from nodeplan.model.values import replace
 from nodeplan.model.words import counted, listed
 from nodeplan.plan.draft import DraftPlan
-from nodeplan.plan.inputs import PodCounts
-from nodeplan.plan.readiness import readiness
+from nodeplan.plan.inputs import PodCounts, is_terminating
 from nodeplan.plan.selection import hold_on
 from nodeplan.plan.writes import WriteSet
 
 if TYPE_CHECKING:
     from nodeplan.workloads.inventory import Inventory
+
+
+def readiness(unit: Unit, live: Objects, *, rotating: bool = False) -> Readiness:
+    """Whether its controllers have caught up, for the wait, the gate and `status` alike."""
+    for manifest in unit.objects:
+        found = live.get(manifest.key)
+        if found is None or is_terminating(found):
+            return Readiness("failed", f"{manifest} was deleted outside nodeplan")
+    with note_unreadable() as unread:
+        return unit.kind.readiness(unit, live, rotating=rotating)
+    return Readiness("waiting", f"the field {unread[-1]} cannot be read")
 
 
 def pod_counts_of(drafts: Iterable[DraftPlan]) -> dict[str, PodCounts]:

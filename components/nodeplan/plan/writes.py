@@ -249,6 +249,3 @@ def _count_on(known: Iterable[Manifest], name: str) -> str:
 def _read_counter(manifest: Manifest, name: str) -> int:
     text = peek(manifest.body, ("metadata", "annotations", name))
     return int(text) if isinstance(text, str) and text.isdecimal() else 0
-
-
-annotated = Manifest.annotated

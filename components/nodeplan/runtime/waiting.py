@@ -20,8 +20,8 @@ from nodeplan.model.manifest import or_unknown
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Hold
 from nodeplan.model.values import Struct, field
+from nodeplan.plan.health import readiness
 from nodeplan.plan.order import is_followed
-from nodeplan.plan.readiness import readiness
 from nodeplan.plan.selection import held, hold_on
 from nodeplan.plan.writes import Write, WriteSet
 from nodeplan.runtime.jobs import Job

@@ -11,8 +11,8 @@ from nodeplan.kinds.views import is_view, operations
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, warning
 from nodeplan.model.objects import Objects
+from nodeplan.plan.health import readiness
 from nodeplan.plan.inputs import is_terminating
-from nodeplan.plan.readiness import readiness
 from nodeplan.plan.writes import WriteSet, revision_of
 from nodeplan.stack.planning import ClusterPlan, StackPlan
 
