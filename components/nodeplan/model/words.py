@@ -1,5 +1,6 @@
 """The phrases that every message shares: a count, a list and a suggestion."""
 
+import difflib
 from collections.abc import Iterable
 
 
@@ -30,8 +31,6 @@ def join_clauses(*clauses: str) -> str:
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The choice that `word` is most likely a slip for. A `cutoff` of 1 asks for a perfect fit."""
-    import difflib  # Only a mistake should pay for this import.
-
     folded = {choice.lower().replace("_", ""): choice for choice in choices}
     matches = difflib.get_close_matches(word.lower().replace("_", ""), folded, 1, cutoff)
     return folded[matches[0]] if matches else None
