@@ -11,7 +11,7 @@ from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import Objects
 from nodeplan.plan.inputs import PlanInputs, Settings, Snapshot
 from nodeplan.plan.planner import plan_cluster
-from nodeplan.plan.stack import stack_plan
+from nodeplan.plan.stack import join_drafts
 from nodeplan.sidero.kinds import ServerClassKind
 
 CLASSES = 200
@@ -81,7 +81,7 @@ def measure() -> float:
     started = time.perf_counter()
     snapshot = Snapshot(uid="benchmark", description="no cluster", objects=Objects(servers))
     built = [declaration.build({}) for declaration in classes]
-    plan = stack_plan([plan_cluster(built, PlanInputs({}, snapshot, settings))], settings)
+    plan = join_drafts([plan_cluster(built, PlanInputs({}, snapshot, settings))], settings)
     seconds = time.perf_counter() - started
 
     if plan.failed or sum(bool(p.servers and p.servers.members) for p in plan.pools) != CLASSES:

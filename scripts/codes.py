@@ -168,7 +168,7 @@ class _Module:
                 texts = of(*values)
             case ast.Name() as name:
                 texts = of(*self._assigned(name) or self._passed(name))
-            case ast.Call(ast.Name("did_you_mean"), [_, _, otherwise]):
+            case ast.Call(ast.Name("suggest_nearest"), [_, _, otherwise]):
                 texts = [f"Did you mean {BLANK}?", *of(otherwise)]
             case _:
                 texts = [BLANK]

@@ -17,10 +17,10 @@ import pulumi
 
 from nodeplan.kinds import registry
 from nodeplan.kinds.protocol import Kind
-from nodeplan.model.manifest import UNKNOWN, Key, Steps, leaves, path_text
-from nodeplan.model.schema import Field, Shape, shape_of
+from nodeplan.model.manifest import UNKNOWN, Key, Steps, format_path, leaves
+from nodeplan.model.schema import Field, Shape, read_shape
 from nodeplan.stack.config_keys import KEYS
-from nodeplan_cli.importing.program import exporter
+from nodeplan_cli.importing.program import find_exporter
 from scripts import codes, plan_format, samples
 from scripts.writing import field_docs, prose, summary, table
 
@@ -68,23 +68,24 @@ def _fields() -> Iterator[str]:
         "the value goes in the versions that are used offline; `Kind:` marks a companion object."
     )
     families = {
-        name: [k for k in registry.all_kinds() if k.family == name] for name in registry.families()
+        name: [k for k in registry.list_kinds() if k.family == name]
+        for name in registry.list_families()
     }
     yield "\n".join(
-        f"- `{registry.package_of(members[0])}`: "
+        f"- `{registry.find_package(members[0])}`: "
         + ", ".join(f"[{kind.name}](#{_anchor(family, kind.name)})" for kind in members)
         for family, members in families.items()
     )
     for family, members in families.items():
-        yield f"## {registry.package_of(members[0])}"
+        yield f"## {registry.find_package(members[0])}"
         nested: dict[Any, tuple[Kind, Steps]] = {}
         for kind in members:
             yield from _component(kind)
-            for model, at in list(models_in(shape_of(kind.args)))[1:]:
+            for model, at in list(models_in(read_shape(kind.args)))[1:]:
                 nested.setdefault(model, (kind, at))
         for model in sorted(nested, key=lambda model: model.__name__):
             yield f"### {family}.{model.__name__}"
-            is_shared = exporter(nested[model][0], model) == "nodeplan"
+            is_shared = find_exporter(nested[model][0], model) == "nodeplan"
             yield summary(model) + " Import it from `nodeplan`." * is_shared
             yield _field_table(model, *nested[model])
 
@@ -94,7 +95,7 @@ def _anchor(family: str, name: str) -> str:
 
 
 def _component(kind: Kind) -> Iterator[str]:
-    component = registry.component_of(kind)
+    component = registry.import_component(kind)
     yield f"### {kind.family}.{kind.name}"
     yield summary(component)
     objects = ((api.kind, f"`{api.group}`", ", ".join(api.versions)) for api in kind.apis)
@@ -136,14 +137,14 @@ def _destinations(kind: Kind, steps: Steps) -> list[str]:
         return []
     if steps[0] in ("labels", "annotations"):
         return [f"metadata.{steps[0]}"]
-    always = _unknown_fields(kind, _sample(shape_of(kind.args)))
-    found = _unknown_fields(kind, _sample(shape_of(kind.args), steps, UNKNOWN))
+    always = _unknown_fields(kind, _sample(read_shape(kind.args)))
+    found = _unknown_fields(kind, _sample(read_shape(kind.args), steps, UNKNOWN))
     return [path for path in found if path not in always]
 
 
 def _unknown_fields(kind: Kind, args: dict[str, Any]) -> list[str]:
     return [
-        f"{manifest.key.kind}:" * bool(index) + path_text(path)
+        f"{manifest.key.kind}:" * bool(index) + format_path(path)
         for index, manifest in enumerate(kind.build("a", {"namespace": "a", **args}, {}))
         for path, value in leaves(manifest.body)
         if value is UNKNOWN
@@ -152,7 +153,7 @@ def _unknown_fields(kind: Kind, args: dict[str, Any]) -> list[str]:
 
 def _field_table(model: Any, kind: Kind, at: Steps) -> str:
     docs = field_docs(model)
-    fields = sorted(shape_of(model).fields.values(), key=lambda field: not field.required)
+    fields = sorted(read_shape(model).fields.values(), key=lambda field: not field.required)
     parents = _destinations(kind, at) if at else []
     prefix = f"{parents[0]}." if len(parents) == 1 else ""
 

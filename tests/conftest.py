@@ -99,13 +99,13 @@ def namespace(sandbox):
 def every_plan_fits_the_schema():
     from nodeplan.plan.document import to_json
     from nodeplan.testing import plans
-    from tests.support.plans import checked
+    from tests.support.plans import check_schema
 
-    def stack_plan(*arguments, unchecked=plans.stack_plan):
+    def stack_plan(*arguments, unchecked=plans.join_drafts):
         plan = unchecked(*arguments)
-        checked(to_json(plan))
+        check_schema(to_json(plan))
         return plan
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plans, "stack_plan", stack_plan)
+        patch.setattr(plans, "join_drafts", stack_plan)
         yield

@@ -10,22 +10,24 @@ import yaml
 
 from nodeplan.plan.inputs import Options
 from nodeplan.stack.config_files import read_config
-from nodeplan.stack.configuration import settings_of
+from nodeplan.stack.configuration import read_stack_settings
 from nodeplan.testing import declare
 from nodeplan_cli.main import cli
 from nodeplan_cli.project.layout import Project
-from tests.support.docs import CHECKOUT, PAGES, blocks
+from tests.support.docs import CHECKOUT, PAGES, find_blocks
 
 
 def each_block(language):
-    found = [(page, text) for page in PAGES for kind, text in blocks(page) if kind == language]
+    found = [(page, text) for page in PAGES for kind, text in find_blocks(page) if kind == language]
     return [pytest.param(text, id=f"{page.stem}-{n}") for n, (page, text) in enumerate(found)]
 
 
 @pytest.mark.parametrize("code", each_block("python"))
 def test_a_program_runs_and_is_sound(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    sample = next(text for kind, text in blocks(CHECKOUT / "docs/kinds/gcp.md") if kind == "yaml")
+    sample = next(
+        text for kind, text in find_blocks(CHECKOUT / "docs/kinds/gcp.md") if kind == "yaml"
+    )
     Path("pools.yaml").write_text(sample)
     names = {}
     declared = declare(lambda: exec(code, names))
@@ -37,7 +39,7 @@ def test_a_program_runs_and_is_sound(code, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", sorted(CHECKOUT.glob("docs/kinds/*.md")), ids=lambda p: p.stem)
 def test_a_familys_program_gives_the_yaml_beside_it(page):
-    first = dict(reversed(blocks(page)))
+    first = dict(reversed(find_blocks(page)))
     declared = declare(lambda: exec(first["python"], {}))
     assert declared.manifests == list(yaml.safe_load_all(first["yaml"]))
 
@@ -48,7 +50,7 @@ def test_a_familys_program_gives_the_yaml_beside_it(page):
 def test_a_config_is_valid(text, tmp_path):
     (tmp_path / "Pulumi.dev.yaml").write_text(text)
     config = read_config(Project(tmp_path / "Pulumi.yaml", {"name": "fleet"}), "dev")
-    assert config.values and settings_of("fleet", "dev", config.values, Options())[1] == []
+    assert config.values and read_stack_settings("fleet", "dev", config.values, Options())[1] == []
 
 
 def test_every_command_line_parses():

@@ -25,7 +25,7 @@ def test_a_module_exports_what_the_page_says(name):
 
 
 def test_every_family_and_the_schema_are_there():
-    assert {registry.package_of(kind) for kind in registry.all_kinds()} <= PUBLIC.keys()
+    assert {registry.find_package(kind) for kind in registry.list_kinds()} <= PUBLIC.keys()
     assert (resources.files("nodeplan.plan") / "plan.schema.json").is_file()
 
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from nodeplan.kinds import registry
-from nodeplan.model.schema import shape_of
+from nodeplan.model.schema import read_shape
 from nodeplan_cli.main import cli
 from scripts import codes, reference
 from tests.support.shared import REPOSITORY
@@ -30,18 +30,20 @@ def test_the_pages_are_what_the_code_gives(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "kind", registry.all_kinds(), ids=lambda kind: f"{kind.family}.{kind.name}"
+    "kind", registry.list_kinds(), ids=lambda kind: f"{kind.family}.{kind.name}"
 )
 def test_every_field_is_documented_and_every_model_can_be_imported(kind):
-    models = [model for model, _ in reference.models_in(shape_of(kind.args))]
+    models = [model for model, _ in reference.models_in(read_shape(kind.args))]
     undocumented = [
         f"{model.__name__}.{name}"
         for model in models
-        for name in shape_of(model).fields
+        for name in read_shape(model).fields
         if not reference.field_docs(model).get(name)
     ]
     assert undocumented == []
-    assert [model.__name__ for model in models[1:] if not reference.exporter(kind, model)] == []
+    assert [
+        model.__name__ for model in models[1:] if not reference.find_exporter(kind, model)
+    ] == []
 
 
 def test_every_link_among_the_fields_has_one_heading():

@@ -9,28 +9,28 @@ from typing import Any
 
 from nodeplan.kinds.accounts import Accounting
 from nodeplan.kinds.protocol import ANY
-from nodeplan.kinds.registry import all_apis, all_kinds, kinds_with
+from nodeplan.kinds.registry import index_apis, list_kinds, list_kinds_with
 from nodeplan.kinds.views import ViewKind
 from nodeplan.plan.appliers import APPLIERS
-from nodeplan.workloads.inventory import SOURCES, room_makers
+from nodeplan.workloads.inventory import SOURCES, list_room_makers
 
 _READ = ["get", "list", "watch"]
 _WRITE = ["create", "delete", "patch", "update"]
 
 
-def plan_role() -> dict[str, Any]:
+def make_plan_role() -> dict[str, Any]:
     return _make_role("nodeplan-plan", _READ)
 
 
-def apply_role() -> dict[str, Any]:
+def make_apply_role() -> dict[str, Any]:
     role = _make_role("nodeplan-apply", _READ + _WRITE)
-    patched = (each for kind in kinds_with(ViewKind) for each in kind.patched)
+    patched = (each for kind in list_kinds_with(ViewKind) for each in kind.patched)
     return role | {"rules": [*role["rules"], *_make_rules(patched, ["patch"])]}
 
 
-def workloads_role() -> dict[str, Any]:
+def make_workloads_role() -> dict[str, Any]:
     listed = [(source.group, source.plural) for source in SOURCES]
-    listed += ((api.group, api.plural) for api in room_makers())
+    listed += ((api.group, api.plural) for api in list_room_makers())
     return _make_cluster_role("nodeplan-workloads", _make_rules(listed, ["list"]))
 
 
@@ -40,10 +40,10 @@ def _make_cluster_role(name: str, rules: list[dict[str, Any]]) -> dict[str, Any]
 
 
 def _make_role(name: str, verbs: list[str]) -> dict[str, Any]:
-    written = all_apis()
+    written = index_apis()
     # Listing Secrets would give their contents too, so that check is left unchecked.
-    reads = [read for kind in all_kinds() for read in kind.reads if read.kind != "Secret"]
-    reads += (r for kind in kinds_with(Accounting) for r in kind.review_reads)
+    reads = [read for kind in list_kinds() for read in kind.reads if read.kind != "Secret"]
+    reads += (r for kind in list_kinds_with(Accounting) for r in kind.review_reads)
     read_only = [(r.group, _pluralize(r.kind)) for r in reads if (r.group, r.kind) not in written]
     parents = (applier.parent for applier in APPLIERS.values() if applier.parent)
     read_only += ((parent.group, _pluralize(parent.kind)) for parent in parents)

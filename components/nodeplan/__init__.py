@@ -8,7 +8,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from nodeplan.kinds.exports import collection_paused, lazily
+from nodeplan.kinds.exports import lazily, pause_collection
 
 __version__ = "0.3.0"
 PLUGIN_VERSION = "4.25.0"
@@ -36,5 +36,5 @@ else:
 
 if "pulumi" in sys.modules:
     # So that the preflight runs even in a program whose last component has been removed.
-    with collection_paused():
+    with pause_collection():
         import_module("nodeplan.runtime.run").begin_on_import()

@@ -8,7 +8,7 @@ from nodeplan.model.objects import Objects
 from nodeplan.model.values import replace
 from nodeplan.plan.inputs import Options, PlanInputs, Recorded, Settings, Snapshot
 from nodeplan.plan.planner import plan_cluster
-from nodeplan.plan.stack import stack_plan
+from nodeplan.plan.stack import join_drafts
 
 (KIND,) = KINDS
 SPEC = "spec.resources[0].spec"
@@ -129,7 +129,7 @@ def draft(before, after, live=(), *, by_hand=None, listed=(), **options):
 
 def plan(*declarations, **surroundings):
     result, settings = draft(*declarations, **surroundings)
-    return stack_plan([result], settings)
+    return join_drafts([result], settings)
 
 
 def update(before=None, after=None, live=(), **surroundings):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodeplan.kinds.pools import machines_of
+from nodeplan.kinds.pools import list_machines
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import Objects
@@ -84,7 +84,7 @@ def test_lifting_a_pause_starts_the_upgrade_that_it_held_back():
 @pytest.mark.parametrize(("asked", "outdated"), [("v1.33.2", False), ("v1.34.0", True)])
 def test_nodes_have_the_version_and_image_that_azure_reports(asked, outdated):
     live = Objects([agent_pool(pool(), count=7, nodeImageVersion="AKSUbuntu-202512.01.0")])
-    (nodes,) = machines_of(unit(pool(version=asked)), live)
+    (nodes,) = list_machines(unit(pool(version=asked)), live)
     assert (nodes.count, nodes.spec.version, nodes.outdated) == (7, "v1.33.2", outdated)
     assert (nodes.spec.image, nodes.spec.type.name) == ("AKSUbuntu-202512.01.0", "Standard_D8s_v5")
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from nodeplan.azure import agent_pool_models, apis
 from nodeplan.azure.view import AksPool
 from nodeplan.model.manifest import UNKNOWN
-from nodeplan.model.schema import shape_of
-from nodeplan.plan.lineage import rendered
+from nodeplan.model.schema import read_shape
+from nodeplan.plan.lineage import render_offline
 from tests.azure.pools import (
     AUTO,
     IDENTITY,
@@ -22,7 +22,7 @@ from tests.azure.pools import (
     unit,
 )
 from tests.support.shared import shared
-from tests.support.upstream import crd_versions, schema_gaps
+from tests.support.upstream import find_schema_gaps, read_crd_versions
 
 AGENT_POOL_CRD = "managedclustersagentpools.aso-v2.16.1"
 AGENT_POOL_VERSIONS = [v for v in apis.AGENT_POOL_VERSIONS if v.startswith("v1api")]
@@ -30,7 +30,7 @@ PLAIN = {"namespace", "extra", "node_size", *(n for n in KIND.args.__annotations
 
 
 def upstream(name):
-    return crd_versions(shared(f"upstream/crds/azure/{name}.yaml"))
+    return read_crd_versions(shared(f"upstream/crds/azure/{name}.yaml"))
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def upstream(name):
 def test_the_models_have_the_upstream_fields(api, crd):
     for version, schema in upstream(crd).items():
         # For v1beta2 a rule requires the group, since v1beta1 has no such field.
-        gaps = schema_gaps(api.versions[version], schema, version)
+        gaps = find_schema_gaps(api.versions[version], schema, version)
         assert [gap for gap in gaps if not re.match(r"does not require .*\.apiGroup", gap)] == []
 
 
@@ -56,7 +56,7 @@ def test_every_upstream_agent_pool_version_is_known():
 @pytest.mark.parametrize("version", AGENT_POOL_VERSIONS)
 def test_the_agent_pool_has_the_upstream_fields_and_choices(version):
     schema = upstream(AGENT_POOL_CRD)[version]
-    assert schema_gaps(agent_pool_models.AgentPool, schema, version) == []
+    assert find_schema_gaps(agent_pool_models.AgentPool, schema, version) == []
 
     def compare(shape, theirs, name):
         ours = {c for c in shape.choices if not any(apis.find_missing_values(version, {name: c}))}
@@ -71,7 +71,7 @@ def test_the_agent_pool_has_the_upstream_fields_and_choices(version):
         if "items" in theirs:
             compare(shape.item, theirs["items"], name)
 
-    compare(shape_of(agent_pool_models.AgentPoolSpec), schema["properties"]["spec"], "spec")
+    compare(read_shape(agent_pool_models.AgentPoolSpec), schema["properties"]["spec"], "spec")
 
 
 @pytest.mark.parametrize(
@@ -146,16 +146,16 @@ def test_names_that_running_pools_depend_on_never_change():
         pool("general-purpose-1"),
         pool("general-purpose-2"),
     ]
-    names = [AksPool.of(each).azure_name for _, each in rendered(declarations)[0]]
+    names = [AksPool.of(each).azure_name for _, each in render_offline(declarations)[0]]
     assert names == ["batch113ce", "generalp3658", "generalp60fe"]
 
 
 def test_an_unknown_argument_raises_no_alarm():
-    for name in shape_of(KIND.args).fields.keys() - PLAIN:
+    for name in read_shape(KIND.args).fields.keys() - PLAIN:
         assert {each.code for each in problems(pool(**{name: UNKNOWN}))} <= {"unchecked"}, name
 
 
 def test_an_argument_of_the_wrong_type_is_reported_once():
-    for name in shape_of(KIND.args).fields:
+    for name in read_shape(KIND.args).fields:
         found = problems(pool(**{name: object()}))
         assert [(each.code, each.field) for each in found] == [("wrong-type", name)]

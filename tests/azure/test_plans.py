@@ -8,7 +8,7 @@ from nodeplan.model.capacity import Capacity
 from nodeplan.model.manifest import UNKNOWN
 from nodeplan.model.objects import Objects
 from nodeplan.plan.planner import plan_cluster
-from nodeplan.plan.removal import held_deletion
+from nodeplan.plan.removal import explain_held_deletion
 from nodeplan.testing import plan_between
 from tests.azure.pools import (
     AUTO,
@@ -269,7 +269,7 @@ def test_dropping_a_second_agent_pool_needs_consent():
 
 
 def test_a_deletion_that_hangs_names_a_disruption_budget_as_a_possible_cause():
-    held = held_deletion(unit(pool()), "MachinePool")
+    held = explain_held_deletion(unit(pool()), "MachinePool")
     assert "A PodDisruptionBudget may be what blocks it" in held.fix
 
 

@@ -9,7 +9,7 @@ from nodeplan.kinds import registry, views
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import Objects
 from nodeplan.model.versions import has_reached
-from nodeplan.plan.health import readiness
+from nodeplan.plan.health import judge_readiness
 from nodeplan.testing import declare
 from nodeplan_cli.importing.fleet import generate
 from tests.capi.workers import AWS, cluster, made, plan, said, status, thing, workers
@@ -79,9 +79,9 @@ def steps(result):
 
 
 def seen(wanted, objects):
-    live = views.with_views(Objects(objects), registry.all_kinds())
+    live = views.add_views(Objects(objects), registry.list_kinds())
     declared = Manifest(declare(version(wanted)).find("ClusterVersion"))
-    return readiness(registry.assemble([declared])[0][0], live)
+    return judge_readiness(registry.assemble([declared])[0][0], live)
 
 
 class TestThePlan:
@@ -258,7 +258,7 @@ class TestReadiness:
 
 @pytest.mark.parametrize(("pools", "is_taken"), [([deployment("x")], True), ([], False)])
 def test_an_import_takes_the_version_with_the_pools(pools, is_taken):
-    code = generate(views.with_views(Objects([*kubeadm(), *pools]), [KIND])).code
+    code = generate(views.add_views(Objects([*kubeadm(), *pools]), [KIND])).code
     assert (f'ClusterVersion("weu", version="{OLD}")' in code) == is_taken
 
 

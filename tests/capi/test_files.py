@@ -81,12 +81,12 @@ def test_the_roles_cover_them():
         rules = (rule for rule in role["rules"] if rule["apiGroups"][0].endswith("x-k8s.io"))
         return {(name, "delete" in rule["verbs"]) for rule in rules for name in rule["resources"]}
 
-    added = granted(rbac.apply_role())
+    added = granted(rbac.make_apply_role())
     assert {("machinedeployments", True), ("awsmachinetemplates", True)} < added
     assert {("machinesets", False), ("*", False)} < added and ("*", True) not in added
 
 
 def test_the_guard_covers_the_deployments():
-    rules = guard.manifests()[0]["spec"]["matchConstraints"]["resourceRules"]
+    rules = guard.make_manifests()[0]["spec"]["matchConstraints"]["resourceRules"]
     covered = {(*rule["apiGroups"], *rule["resources"]) for rule in rules}
     assert ("cluster.x-k8s.io", "machinedeployments") in covered

@@ -5,7 +5,7 @@ import pytest
 from nodeplan import Autoscale
 from nodeplan.capi import MachineDeployment, Template
 from nodeplan.kinds.deployments.provider_spec import infer_architecture
-from nodeplan.kinds.pools import machines_of
+from nodeplan.kinds.pools import list_machines
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.objects import Objects, Scope
 from tests.capi.workers import (
@@ -73,7 +73,7 @@ def test_under_on_delete_no_machine_has_the_new_image():
     old, new = image("ami-1"), image("ami-2")
     objects = [made(new), made(old, AWS["kind"]), made(new, AWS["kind"]), machine_set(old, 2)]
     objects += [machine_set(new, 0, "work-2"), machine("a"), machine("b", deletionTimestamp="now")]
-    found = machines_of(Unit(KIND, (objects[0],)), Objects(objects))
+    found = list_machines(Unit(KIND, (objects[0],)), Objects(objects))
     assert [(m.name, m.spec.image, m.outdated, m.in_service, m.replacing) for m in found] == [
         ("a", "ami-1", True, True, False),
         ("b", "ami-1", True, False, True),

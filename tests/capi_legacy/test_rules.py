@@ -7,7 +7,7 @@ from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import Objects, Scope
 from tests.gardener.fleets import CAPI, built, codes, pace, rebuilt
 from tests.support.shared import shared
-from tests.support.upstream import crd_versions, schema_gaps
+from tests.support.upstream import find_schema_gaps, read_crd_versions
 
 SPEC = "spec.template.spec"
 REFERENCE = f"{SPEC}.providerSpec.valueFrom.machineClass"
@@ -25,7 +25,7 @@ def test_the_models_have_the_upstream_fields(plural, model):
     embedded = ("metadata", "taints[]", "configSource", "providerSpec.valueFrom.machineClass")
     undescribed = ("spec.selector", "spec.template.metadata", *(f"{SPEC}.{n}" for n in embedded))
     allowed = tuple(f"invents {path}." for path in undescribed)
-    gaps = schema_gaps(model, crd_versions(crd)["v1alpha1"])
+    gaps = find_schema_gaps(model, read_crd_versions(crd)["v1alpha1"])
     assert [gap for gap in gaps if not gap.startswith(allowed)] == []
 
 

@@ -9,7 +9,7 @@ from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.plan.inputs import Options
 from nodeplan.stack.config_files import read_config
 from nodeplan.stack.config_keys import KEYS
-from nodeplan.stack.configuration import settings_of
+from nodeplan.stack.configuration import read_stack_settings
 from nodeplan.stack.project import ProjectFiles
 from nodeplan.testing import Stack, declare
 from nodeplan_cli.engine.backend import Backend
@@ -125,7 +125,7 @@ def test_a_limit_in_another_section_of_the_projects_file_is_refused(project):
 
 def test_a_file_that_the_engine_was_told_to_read_is_not_refused(project):
     Path("Pulumi.dev.yaml").write_text(f"config:\n  {LIMIT}: 25\n")
-    assert settings_of("fleet", "dev", {LIMIT: "25"}, Options())[1] == []
+    assert read_stack_settings("fleet", "dev", {LIMIT: "25"}, Options())[1] == []
 
 
 def test_a_command_that_runs_no_program_does_not_reach_another_cluster(project):
@@ -144,9 +144,9 @@ def test_what_a_program_or_another_provider_reads_is_no_slip(project):
 
 def test_each_keys_example_sets_its_setting(project):
     Path("prices.csv").write_text("type,hourly\na,1\n")
-    unset, _ = settings_of("fleet", "dev", {}, Options())
+    unset, _ = read_stack_settings("fleet", "dev", {}, Options())
     examples = {name: key.example for name, key in KEYS.items()}
-    settings, problems = settings_of("fleet", "dev", examples, Options())
+    settings, problems = read_stack_settings("fleet", "dev", examples, Options())
     assert problems == []
     assert all(getattr(settings, k.field) != getattr(unset, k.field) for k in KEYS.values())
 

@@ -39,7 +39,7 @@ def test_kubeconfig_is_set_only_for_stacks_that_use_the_sandbox(
     found = layout.Project.find()
     assert make_cluster_variables(found, found.stacks) == {}
 
-    sandbox = layout.sandbox_of(found)
+    sandbox = layout.open_sandbox(found)
     sandbox.directory.mkdir()
     (sandbox.directory / "sandbox.json").touch()
     paths = [str(sandbox.kubeconfig) if each == "sandbox" else each for each in expected or ()]

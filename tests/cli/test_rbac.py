@@ -19,6 +19,6 @@ from nodeplan_cli import rbac
 )
 def test_a_role_may_list_what_an_outside_kind_reads(monkeypatch, kind, resource):
     outside = SimpleNamespace(reads=[Read("example.com", kind, "its racks")])
-    monkeypatch.setattr(rbac, "all_kinds", lambda: [outside])
+    monkeypatch.setattr(rbac, "list_kinds", lambda: [outside])
     rule = {"apiGroups": ["example.com"], "resources": [resource], "verbs": ["list"]}
-    assert rule in rbac.plan_role()["rules"]
+    assert rule in rbac.make_plan_role()["rules"]

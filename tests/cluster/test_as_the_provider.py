@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from nodeplan.cluster.kubeconfig import Connection, access
+from nodeplan.cluster.kubeconfig import Connection, find_access
 from nodeplan.cluster.survey import Cluster
 from nodeplan.model.diagnostics import NodeplanError
 
@@ -47,15 +47,15 @@ def inline_engine(file):
 
 def test_inline_runs_for_different_clusters_are_never_mixed_up(tmp_path):
     with inline_engine(kubeconfig(tmp_path / "a", "a")):
-        assert access(Connection()).context == "a"
+        assert find_access(Connection()).context == "a"
         with (
             inline_engine(kubeconfig(tmp_path / "b", "b")),
             pytest.raises(NodeplanError, match="several-inline-runs"),
         ):
-            access(Connection())
+            find_access(Connection())
 
 
 def test_a_context_whose_cluster_has_no_server_is_refused():
     config = {"contexts": [{"name": "a", "context": {"cluster": "gone"}}]}
     with pytest.raises(NodeplanError, match=r"(?s)bad-kubeconfig.*names no cluster with a server"):
-        access(Connection(kubeconfig=json.dumps(config), context="a"))
+        find_access(Connection(kubeconfig=json.dumps(config), context="a"))

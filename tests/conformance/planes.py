@@ -113,7 +113,7 @@ class RealCluster(clusters.Cluster):
         self.apply(cluster)
 
     def _definitions(self, upstream):
-        own = crds.definitions(webhooks.make_client_config(self._directory, "convert"))
+        own = crds.make_definitions(webhooks.make_client_config(self._directory, "convert"))
         found = {
             crd["metadata"]["name"]: crd
             for crd in (*map(_make_free_form_crd, providers.KINDS), *own)

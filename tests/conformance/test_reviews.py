@@ -303,7 +303,7 @@ class _Repository:
             applier="argocd" if commit.undrained else self.applier,
             prune="--no-prune" not in commit.flags,
             force="--force" in commit.flags,
-            survey=reviewing.survey_of(context) if is_live else None,
+            survey=reviewing.make_survey(context) if is_live else None,
         )
         (pair,) = reviewing.read_pair(str(self._old), str(self._new), Loader, request.applier)
         return review(pair, request)

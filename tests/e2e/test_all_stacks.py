@@ -3,7 +3,7 @@
 import pytest
 
 from tests.e2e.fleets import GROUP, Code, deployment, group, machine_class, template
-from tests.support.plans import checked
+from tests.support.plans import check_schema
 from tests.support.projects import Project
 
 
@@ -16,7 +16,7 @@ def test_one_stacks_failure_does_not_hide_the_others(tmp_path, sandbox, namespac
     project.write("raise KeyError('oops')", stack="prod")
 
     planned = project.nodeplan("plan", "--all-stacks", "--format=json", code=1)
-    dev, prod = map(checked, planned.json["stacks"])
+    dev, prod = map(check_schema, planned.json["stacks"])
     assert (dev["stack"], dev["pools"][0]["impact"]) == ("dev", "recreate")
     assert "oops" in prod["diagnostics"][0]["detail"] and "prod: " in planned.err
     (project.root / "plans.json").write_text(planned.out)

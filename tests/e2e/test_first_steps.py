@@ -9,7 +9,7 @@ import click
 import pytest
 
 from tests.support import clusters
-from tests.support.docs import CHECKOUT, blocks
+from tests.support.docs import CHECKOUT, find_blocks
 from tests.support.projects import Project, clean_environment, run
 
 WITH_NODEPLAN = {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
@@ -30,7 +30,7 @@ def tracked(root):
 
 
 def test_the_readmes_plan_is_that_of_its_program(tmp_path, sandbox):
-    first = dict(reversed(blocks(CHECKOUT / "README.md")))
+    first = dict(reversed(find_blocks(CHECKOUT / "README.md")))
     project = Project(tmp_path / "fleet", sandbox, stacks=["prod"])
     program = project.root / "stacks/prod.py"
     program.write_text(first["python"].replace("D8s", "D4s").replace("size=3", "size=2"))

@@ -71,7 +71,7 @@ def test_nothing_is_deleted_that_cannot_be_created_again_or_is_marked_protected(
     assert "could not be created again" in project.up(code="failure").text
 
     project.write(template(), group(size=3))
-    rules = rbac.apply_role()["rules"]
+    rules = rbac.make_apply_role()["rules"]
     rules = [rule | {"verbs": [v for v in rule["verbs"] if v != "create"]} for rule in rules]
     limited = {"KUBECONFIG": str(project.cluster.restricted_kubeconfig(tmp_path / "kube", rules))}
     assert "cannot create" in project.nodeplan("apply", "--yes", env=limited, code=1).text

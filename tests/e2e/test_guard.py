@@ -23,7 +23,7 @@ def test_a_crd_of_machines_is_deleted_only_once_it_is_released(sandbox):
         sandbox.patch(*DEFINITION, name, {"metadata": {"annotations": {"nodeplan/released": uid}}})
 
     name = "machines.cluster.x-k8s.io"
-    policy = [each for each in guard.manifests() if "definitions" in each["metadata"]["name"]]
+    policy = [each for each in guard.make_manifests() if "definitions" in each["metadata"]["name"]]
     try:
         for each in policy:
             sandbox.apply(each)

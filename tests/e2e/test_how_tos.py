@@ -15,7 +15,7 @@ from nodeplan_cli.sandbox import seed, startup
 from nodeplan_cli.toolchain import servers
 from tests.e2e.test_first_steps import WITH_NODEPLAN
 from tests.support import clusters
-from tests.support.docs import CHECKOUT, blocks
+from tests.support.docs import CHECKOUT, find_blocks
 from tests.support.projects import clean_environment, run
 
 PROGRESS = re.compile(r"^ *\d+:\d\d  .*\n", re.MULTILINE)
@@ -45,7 +45,7 @@ def test_a_page_does_what_it_says(project, page):
         for each in seed.make_cluster(*place):
             project.cluster.apply(each, manager=startup.MANAGER)
     said, printed = "", []
-    for kind, written in blocks(path):
+    for kind, written in find_blocks(path):
         text = re.sub(r"\bfleet\b", project.namespace, written.replace("staging", staging))
         if kind == "python":
             (project.root / "stacks/dev.py").write_text(text)
@@ -66,7 +66,7 @@ def test_a_page_does_what_it_says(project, page):
 @pytest.mark.thorough
 def test_the_tutorial_from_top_to_bottom(tmp_path):
     path, script = CHECKOUT / "docs/tutorial.md", "exec 2>&1\n"
-    for kind, text in blocks(path):
+    for kind, text in find_blocks(path):
         script += {
             "sh": f"echo @commands\n{text}",
             "python": f"cat > stacks/dev.py <<'END'\n{text}END\n",
@@ -80,7 +80,7 @@ def test_the_tutorial_from_top_to_bottom(tmp_path):
 
 def hold_to_output(path, printed):
     """`printed` has what the commands above each text block of the page gave."""
-    shown = [text for kind, text in blocks(path) if kind == "text"]
+    shown = [text for kind, text in find_blocks(path) if kind == "text"]
     if os.environ.get("NODEPLAN_TEST_REWRITE"):
         fresh = iter(printed)
         block = re.compile(r"^```text\n.*?^```", re.MULTILINE | re.DOTALL)

@@ -3,7 +3,7 @@
 from tests.e2e import fleets
 from tests.e2e.fleets import Code, aks, deployment, group, lost, machine_class, ready, template
 from tests.support.clusters import eventually
-from tests.support.plans import checked
+from tests.support.plans import check_schema
 from tests.support.projects import actions
 
 RANGE = Code("Autoscale(min=2, max=9)")
@@ -51,7 +51,7 @@ def test_drift_is_shown_apart_from_the_code_and_repaired(project):
     cluster.patch(*fleets.DEPLOYMENT, "web", {"spec": {"replicas": 4}}, namespace, manager="oncall")
     cluster.delete(*fleets.GROUP, "hosts", namespace)
     project.write(machine_class(), deployment(), template(), group(), template("spare"))
-    drift = checked(project.nodeplan("drift", "--format=json", code=2).json)
+    drift = check_schema(project.nodeplan("drift", "--format=json", code=2).json)
     assert actions(drift) == {"MachineDeployment/web": "update", "ComputeNodeGroup/hosts": "create"}
     (field,) = (field for change in drift["changes"] for field in change["fields"])
     assert (field["path"], field["before"], field["managers"]) == ("spec.replicas", 4, ["oncall"])

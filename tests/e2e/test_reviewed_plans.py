@@ -7,7 +7,7 @@ import pty
 from tests.e2e import fleets
 from tests.e2e.fleets import Code, deployment, generations, machine_class, ready
 from tests.support.clusters import eventually
-from tests.support.plans import checked
+from tests.support.plans import check_schema
 
 RANGE = Code("Autoscale(min=1, max=5)")
 
@@ -22,7 +22,7 @@ def test_a_saved_plan_is_refused_once_anything_under_it_has_changed(project, els
     project.apply()
     project.write(*fleet(3))
     project.nodeplan("plan", "--out=plan.json")
-    checked(json.loads((project.root / "plan.json").read_text()))
+    check_schema(json.loads((project.root / "plan.json").read_text()))
 
     def refusal(**options):
         before = generations(project)

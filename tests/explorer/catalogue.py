@@ -6,12 +6,12 @@ from collections import Counter
 from nodeplan.kinds import registry
 from nodeplan.kinds.pools import Holder, Pool
 from nodeplan.model.manifest import Key
-from nodeplan.model.schema import shape_of
+from nodeplan.model.schema import read_shape
 from nodeplan.model.values import replace
 from tests.models.samples import Draw, kind_name
 from tests.testing import test_contract
 
-KINDS = {kind_name(kind): kind for kind in registry.all_kinds()}
+KINDS = {kind_name(kind): kind for kind in registry.list_kinds()}
 HOLDERS = [name for name, kind in KINDS.items() if isinstance(kind, Holder)]
 POOLS = [name for name, kind in KINDS.items() if isinstance(kind, Pool)]
 
@@ -41,11 +41,13 @@ def contract_of(name):
 
 
 def fields_of(name):
-    return {n: each for n, each in shape_of(KINDS[name].args).fields.items() if n not in _NOT_DRAWN}
+    return {
+        n: each for n, each in read_shape(KINDS[name].args).fields.items() if n not in _NOT_DRAWN
+    }
 
 
 def has_namespace(kind):
-    return "namespace" in shape_of(kind.args).fields
+    return "namespace" in read_shape(kind.args).fields
 
 
 def takes_component(shape):

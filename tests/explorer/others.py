@@ -59,7 +59,7 @@ class Others:
         """The live objects of a component or of all, in any kind that nodeplan writes."""
         plane, found = resources.KUBEADM_PLANE, []
         found += self.cluster.list(plane.api_version, plane.kind, self.namespace)
-        for _, api in registry.all_apis().values():
+        for _, api in registry.index_apis().values():
             for version in api.versions:
                 with contextlib.suppress(ApiError, KeyError):
                     place = self.namespace if api.namespaced else None

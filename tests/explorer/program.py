@@ -112,7 +112,7 @@ class Program:
         kinds = [KINDS[self.components[name].kind] for name in names]
         # An import stays behind when its last use goes.
         if kinds or self.parts.get("entry") != "nothing":
-            packages = {registry.package_of(each) for each in kinds or [KINDS[min(KINDS)]]}
+            packages = {registry.find_package(each) for each in kinds or [KINDS[min(KINDS)]]}
             lines += [f"import {package}" for package in sorted(packages)]
         lines += [self._call(self.components[name], timeout) for name in names]
         return "\n".join(lines) + "\n"
@@ -133,7 +133,7 @@ class Program:
         if options:
             args["opts"] = Code(f"Options({_listed(options)})")
         own = f"{name!r}, namespace=NS" if has_namespace(kind) else f"'{name}-' + NS"
-        return f"{name} = {registry.package_of(kind)}.{kind.name}({own}, {_listed(args)})"
+        return f"{name} = {registry.find_package(kind)}.{kind.name}({own}, {_listed(args)})"
 
 
 def _with(values, key, value):

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.plan import Plan
 from nodeplan.plan.document import to_json
-from nodeplan.report.plain import json_text
+from nodeplan.report.plain import dump_json
 from nodeplan_cli.commands.comment import comment
 from nodeplan_cli.forges import api
 from tests.forges import servers
@@ -46,7 +46,7 @@ class Job:
 
     def _saved(self, plan):
         name = f"{plan.stack if plan.stack.isalnum() else 'plan'}.json"
-        Path(name).write_text(json_text(to_json(plan)))
+        Path(name).write_text(dump_json(to_json(plan)))
         return name
 
 

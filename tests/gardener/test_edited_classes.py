@@ -4,7 +4,7 @@ from importlib import import_module
 
 import pytest
 
-from nodeplan.kinds.pools import machines_of
+from nodeplan.kinds.pools import list_machines
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.objects import Objects
@@ -44,7 +44,7 @@ def fleet(family, *times):
 def images(family, machine_class, *times):
     web = built(family.deployment(size=len(times)))
     live = Objects([web, machine_class, *fleet(family, *times)])
-    return [(m.spec.image, m.outdated) for m in machines_of(Unit(family.kinds[1], (web,)), live)]
+    return [(m.spec.image, m.outdated) for m in list_machines(Unit(family.kinds[1], (web,)), live)]
 
 
 @both

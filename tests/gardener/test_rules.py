@@ -7,7 +7,7 @@ from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import Objects, Scope
 from tests.gardener.fleets import GARDENER, built, codes, pace, rebuilt, without_labels
 from tests.support.shared import shared
-from tests.support.upstream import crd_versions, schema_gaps
+from tests.support.upstream import find_schema_gaps, read_crd_versions
 
 AWS = {
     "ami": "ami-1",
@@ -29,7 +29,7 @@ CLASS = "spec.template.spec.class"
 def test_the_models_have_the_upstream_fields(plural, model):
     crd = shared(f"upstream/crds/machine-class/machine.sapcloud.io_machine{plural}.yaml")
     free_form = ("spec.template.metadata", "spec.template.spec.nodeTemplate.metadata")
-    assert schema_gaps(model, crd_versions(crd)["v1alpha1"], ignore=free_form) == []
+    assert find_schema_gaps(model, read_crd_versions(crd)["v1alpha1"], ignore=free_form) == []
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from nodeplan.files import declarable
 from nodeplan.kinds.deployments.layout import resolve_pace
-from nodeplan.kinds.deployments.quantities import amount, parse_size, respell_quantity
+from nodeplan.kinds.deployments.quantities import parse_quantity, parse_size, respell_quantity
 from nodeplan.kinds.machines import Pace
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
@@ -182,7 +182,11 @@ def test_equal_quantities_have_one_spelling(text, expected):
 @settings(max_examples=60)
 @given(st.decimals(0, 10**6, places=3), st.sampled_from(["", "m", "k", "Ki", "Gi", "G", "e2"]))
 def test_respelling_keeps_the_amount(number, unit):
-    assert amount(respell_quantity(f"{number}{unit}")) == amount(f"{number}{unit}") is not None
+    assert (
+        parse_quantity(respell_quantity(f"{number}{unit}"))
+        == parse_quantity(f"{number}{unit}")
+        is not None
+    )
 
 
 def test_a_size_counts_each_gpu_once_and_leaves_out_what_is_not_stated():

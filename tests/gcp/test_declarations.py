@@ -19,7 +19,7 @@ from tests.gcp.hosts import (
     template,
 )
 from tests.support.shared import shared
-from tests.support.upstream import crd_versions, schema_gaps
+from tests.support.upstream import find_schema_gaps, read_crd_versions
 
 PATH = "projects/p/regions/us-central1/nodeTemplates/n2"
 RANGE = Autoscale(min=2, max=5)
@@ -34,10 +34,10 @@ def rebuilt(kind, manifest):
 
 @pytest.mark.parametrize("api", [*GROUP.apis, *TEMPLATE.apis], ids=lambda api: api.kind)
 def test_the_models_have_the_upstream_fields(api):
-    upstream = crd_versions(shared(f"upstream/crds/gcp/{api.plural}.{api.group}.yaml"))
+    upstream = read_crd_versions(shared(f"upstream/crds/gcp/{api.plural}.{api.group}.yaml"))
     assert list(api.versions) == list(upstream)
     for version, model in api.versions.items():
-        assert schema_gaps(model, upstream[version], version) == []
+        assert find_schema_gaps(model, upstream[version], version) == []
 
 
 @pytest.mark.parametrize(

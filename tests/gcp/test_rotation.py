@@ -3,7 +3,7 @@ import re
 import pytest
 
 from nodeplan.model.values import replace
-from nodeplan.plan.lineage import first_names
+from nodeplan.plan.lineage import assign_first_names
 from tests.azure.pools import plan as plan_with_options
 from tests.gcp.hosts import actions, figures, group, plan, said, template, update, user
 
@@ -11,7 +11,7 @@ ROTATE = {"rotate": True}
 
 
 def rotated(declaration):
-    return first_names([replace(declaration.build({}), args={"rotate": True})])[0].primary
+    return assign_first_names([replace(declaration.build({}), args={"rotate": True})])[0].primary
 
 
 def name(declaration):

@@ -5,7 +5,7 @@ import sys
 
 from nodeplan.files import declarable
 from nodeplan.kinds import registry
-from nodeplan.kinds.comparison import comparable, foreign_fields
+from nodeplan.kinds.comparison import find_foreign_fields, make_comparable
 from nodeplan.model import marks
 from nodeplan.model.manifest import leaves
 from nodeplan.runtime.collection import collect
@@ -35,10 +35,10 @@ def meaning(manifests):
     found = {}
     for unit in registry.assemble(declarable(manifest)[0] for manifest in manifests)[0]:
         for manifest in unit.objects:
-            for steps in foreign_fields(unit).get(manifest.key, ()):
+            for steps in find_foreign_fields(unit).get(manifest.key, ()):
                 manifest = manifest.set(steps, None)
             manifest = declarable(manifest.annotated({marks.EXTRA_FIELDS: None}))[0]
-            body = comparable(unit.kind, manifest).body
+            body = make_comparable(unit.kind, manifest).body
             found |= {(str(manifest), steps): value for steps, value in leaves(body)}
     return found
 

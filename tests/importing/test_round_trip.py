@@ -31,7 +31,7 @@ WITHOUT_ARGUMENT = (
 )
 
 
-@pytest.mark.parametrize("kind", registry.all_kinds(), ids=samples.kind_name)
+@pytest.mark.parametrize("kind", registry.list_kinds(), ids=samples.kind_name)
 def test_what_a_component_built_is_built_again_from_its_arguments(kind):
     for manifests in samples.built(kind):
         served = roundtrip.served_by(manifests)

@@ -11,7 +11,7 @@ from nodeplan.testing import declare
 from nodeplan_cli import rbac
 from tests.karpenter.pools import REFERENCE, claims, conditions, head, needs, program, stamp
 from tests.support.shared import shared
-from tests.support.upstream import crd_versions, schema_gaps
+from tests.support.upstream import find_schema_gaps, read_crd_versions
 from tests.testing import test_contract
 
 
@@ -52,11 +52,11 @@ def test_a_declaration_is_checked(args, code):
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
 def test_the_models_have_every_field_of_the_crds(kind):
     (api,) = kind.apis
-    schemas = crd_versions(shared(f"upstream/karpenter/{api.group}_{api.plural}.yaml"))
+    schemas = read_crd_versions(shared(f"upstream/karpenter/{api.group}_{api.plural}.yaml"))
     assert schemas.keys() == api.versions.keys()
     for version, schema in schemas.items():
         # The server gives a budget its `nodes`.
-        gaps = set(schema_gaps(api.versions[version], schema, version))
+        gaps = set(find_schema_gaps(api.versions[version], schema, version))
         assert gaps <= {"does not require spec.disruption.budgets[].nodes"}
         if kind.holds_machines:
             assert test_contract.TestNodePool().unclassified(kind.name, schema) == []
@@ -109,18 +109,18 @@ def test_a_later_step_waits_for_the_rollout_even_before_the_claims_are_marked():
 
 
 def test_the_guard_and_the_roles_know_the_kinds():
-    guarded = guard.manifests()[0]["spec"]["matchConstraints"]["resourceRules"]
+    guarded = guard.make_manifests()[0]["spec"]["matchConstraints"]["resourceRules"]
     assert (["karpenter.sh"], ["nodepools"]) in [(r["apiGroups"], r["resources"]) for r in guarded]
 
     def verbs(role):
         rules = (rule for rule in role["rules"] if rule["apiGroups"][0].startswith("karpenter."))
         return {name: rule["verbs"] for rule in rules for name in rule["resources"]}
 
-    applying = verbs(rbac.apply_role())
+    applying = verbs(rbac.make_apply_role())
     assert applying.pop("nodeclaims") == ["list"]
     assert {name for name in applying if "patch" in applying[name]} == {
         "nodepools",
         "ec2nodeclasses",
         "aksnodeclasses",
     }
-    assert verbs(rbac.workloads_role()) == {"nodepools": ["list"]}
+    assert verbs(rbac.make_workloads_role()) == {"nodepools": ["list"]}

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from nodeplan.kinds.facts import Adoption, Links, Unfinished, Verdict
-from nodeplan.kinds.machines import Machines, progress
+from nodeplan.kinds.machines import Machines, describe_availability
 from nodeplan.kinds.protocol import READY, Api, Change, Difference, Kind, OpenSet, Unit
 from nodeplan.model.manifest import UNKNOWN, Manifest, note_unreadable
 from nodeplan.model.objects import Objects
@@ -95,4 +95,4 @@ def test_only_one_module_catches_unreadable():
     ],
 )
 def test_progress_follows_from_the_machines(machines, said):
-    assert progress(machines, 3, "host") == said
+    assert describe_availability(machines, 3, "host") == said

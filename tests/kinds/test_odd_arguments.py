@@ -66,12 +66,12 @@ def test_a_size_in_an_annotation_is_an_amount(vcpus):
 @pytest.mark.parametrize("text", ["spec.a, spec.b,", "spec.a,\nspec.b\n", '["spec.a", "spec.b"]'])
 def test_a_list_of_paths_is_read_as_people_type_it(text):
     manifest = Manifest.new("a/v1", "A", None, "a").annotated({marks.EXTRA_FIELDS: text})
-    assert marks.listed_paths(manifest, marks.EXTRA_FIELDS) == [("spec", "a"), ("spec", "b")]
+    assert marks.read_paths(manifest, marks.EXTRA_FIELDS) == [("spec", "a"), ("spec", "b")]
 
 
 def test_a_list_of_other_things_names_no_field_of_the_spec():
     manifest = Manifest.new("a/v1", "A", None, "a").annotated({marks.EXTRA_FIELDS: "[1]"})
-    assert marks.listed_paths(manifest, marks.EXTRA_FIELDS) == [("1",)]
+    assert marks.read_paths(manifest, marks.EXTRA_FIELDS) == [("1",)]
 
 
 @pytest.mark.parametrize("notes", [UNKNOWN, "text"])

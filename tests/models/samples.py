@@ -21,8 +21,8 @@ from nodeplan.kinds import registry
 from nodeplan.kinds.protocol import Api
 from nodeplan.model.args import CommonArgs, PoolArgs, RotatingArgs
 from nodeplan.model.manifest import Key, Manifest
-from nodeplan.model.mismatches import variable_in
-from nodeplan.model.schema import shape_of
+from nodeplan.model.mismatches import find_variable
+from nodeplan.model.schema import read_shape
 
 NAMESPACE = "default"
 INT32 = 2**31 - 1
@@ -107,17 +107,17 @@ def _matches(regex):
     bare = re.compile(re.sub(r"\(\?=[^()]*\)", "", regex), re.ASCII)
     alphabet = st.characters(min_codepoint=32, max_codepoint=126) | st.sampled_from(regex)
     drawn = examples(st.from_regex(bare, fullmatch=True, alphabet=alphabet), EXAMPLES)
-    return [text for text in drawn if re.fullmatch(regex, text, re.A) and not variable_in(text)]
+    return [text for text in drawn if re.fullmatch(regex, text, re.A) and not find_variable(text)]
 
 
 def _manifest(draw, api, version):
-    fields = draw.value(shape_of(api.versions[version]), version)
+    fields = draw.value(read_shape(api.versions[version]), version)
     namespace = NAMESPACE if api.namespaced else None
     return Manifest.new(f"{api.group}/{version}", api.kind, namespace, "sample", **fields)
 
 
 def _agent_pool(draw, version):
-    spec = draw.value(shape_of(AgentPool).fields["spec"].shape, version)
+    spec = draw.value(read_shape(AgentPool).fields["spec"].shape, version)
     lacking = {field for field, _, _ in aks.find_missing_values(version, spec)}
     spec = {name: item for name, item in spec.items() if name not in lacking}
     group, kind = aks.AGENT_POOL
@@ -161,7 +161,7 @@ class Variant:
 VARIANTS = [
     *(
         Variant(api, version)
-        for kind, api in registry.all_apis().values()
+        for kind, api in registry.index_apis().values()
         if api.kind == kind.name and not kind.always_rotates and api is not aks.INFRA
         for version in api.versions
     ),
@@ -177,7 +177,7 @@ VARIANTS = [
 
 
 TYPED_KINDS = [
-    kind for kind in registry.all_kinds() if kind.name != "Template" and not kind.is_view
+    kind for kind in registry.list_kinds() if kind.name != "Template" and not kind.is_view
 ]
 """A Template's spec is free-form, so only its provider's CRD can judge it."""
 
@@ -190,10 +190,10 @@ def kind_name(kind):
 def built(kind):
     """For each example, the manifests that a component makes of arguments that it accepts."""
     shared = (CommonArgs, PoolArgs, RotatingArgs)
-    common = {"namespace", *(name for model in shared for name in shape_of(model).fields)}
+    common = {"namespace", *(name for model in shared for name in read_shape(model).fields)}
     units = []
     for draw in draws(kind_name(kind), wire=False):
-        args = {n: v for n, v in draw.value(shape_of(kind.args)).items() if n not in common}
+        args = {n: v for n, v in draw.value(read_shape(kind.args)).items() if n not in common}
         if "agent_pool_api_version" in args:  # Its pattern admits versions that do not exist yet.
             args["agent_pool_api_version"] = draw.random.choice(AGENT_POOL_VERSIONS)
         result = Declaration(kind=kind, name="sample", args=args).build({})

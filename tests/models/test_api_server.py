@@ -9,7 +9,7 @@ from nodeplan.declare.checks import check_offline
 from nodeplan.declare.declaration import Declaration
 from nodeplan.files import declarable
 from nodeplan.kinds import registry
-from nodeplan.model.manifest import Manifest, steps_of, within
+from nodeplan.model.manifest import Manifest, parse_path, within
 from tests.models import samples
 from tests.support.clusters import ApiError
 
@@ -32,7 +32,7 @@ def unforeseen(bare):
             bare.dry_run(manifest.body)
         except ApiError as refused:
             found = REFUSED_FIELD.findall(refused.message)
-            fields = {(*at, *steps_of("".join(groups))) for groups in found}
+            fields = {(*at, *parse_path("".join(groups))) for groups in found}
             missed = [
                 field
                 for field in fields
@@ -43,10 +43,10 @@ def unforeseen(bare):
 
     def refusals(unit):
         manifests = tuple(declarable(manifest)[0] for manifest in unit)
-        kind = registry.kind_of(unit[0].key)
+        kind = registry.find_kind(unit[0].key)
         problems = check_offline([Declaration(kind=kind, name="", args={}, manifests=manifests)])[1]
         errors = [
-            (p.object, steps_of(p.field)) for p in problems if p.severity == "error" and p.field
+            (p.object, parse_path(p.field)) for p in problems if p.severity == "error" and p.field
         ]
         for manifest in manifests:
             foreseen = [steps for at, steps in errors if at == str(manifest) and steps != ("spec",)]

@@ -42,7 +42,7 @@ def fields(manifest):
 @each_variant
 def test_python_spelling_holds_every_field(variant):
     for manifest in (manifest for unit in variant.written for manifest in unit):
-        model = registry.registered(manifest.key)[1].versions[manifest.version]
+        model = registry.require_api(manifest.key)[1].versions[manifest.version]
         body = {name: value for name, value in manifest.body.items() if name not in HEAD}
         assert to_wire(model, from_wire(model, body)) == body
         if manifest.key.kind == aks.INFRA.kind:

@@ -7,7 +7,7 @@ import pytest
 from nodeplan import capi_legacy, gardener, gcp
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import NodeplanError
-from nodeplan.plan.fingerprint import fingerprint, once_known, staleness
+from nodeplan.plan.fingerprint import check_staleness, drop_unknown, take_fingerprint
 from nodeplan.plan.inputs import Options
 from nodeplan.testing import UNKNOWN, plan_between
 from nodeplan_cli.operations import saved
@@ -68,15 +68,15 @@ def test_an_address_picks_one_twin():
 
 def digests(world, program):
     built, inputs, draft = world.draft(program)
-    return fingerprint("", built, inputs, draft)
+    return take_fingerprint("", built, inputs, draft)
 
 
 def test_an_edit_of_either_twin_makes_a_plan_stale():
     world = World(twins())
     reviewed = digests(world, twins(5, 5))
-    assert not staleness(reviewed, digests(world, twins(5, 5)))
+    assert not check_staleness(reviewed, digests(world, twins(5, 5)))
     for address, edited in ((GARDENER, twins(1, 5)), (LEGACY, twins(5, 1))):
-        assert address in staleness(reviewed, digests(world, edited))[0].detail
+        assert address in check_staleness(reviewed, digests(world, edited))[0].detail
 
 
 def test_a_setting_that_only_the_apply_knows_does_not_make_its_plan_stale():
@@ -86,8 +86,8 @@ def test_a_setting_that_only_the_apply_knows_does_not_make_its_plan_stale():
 
     world = World(limited(10))
     reviewed, known, edited = (digests(world, limited(each)) for each in (UNKNOWN, 20, 30))
-    assert not staleness(*once_known(reviewed, known))
-    assert staleness(*once_known(known, edited))
+    assert not check_staleness(*drop_unknown(reviewed, known))
+    assert check_staleness(*drop_unknown(known, edited))
 
 
 def test_a_saved_plan_of_the_first_format_cannot_tell_twins_apart():

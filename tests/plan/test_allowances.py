@@ -8,12 +8,12 @@ import pytest
 from nodeplan import Autoscale, capi, from_yaml
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.values import replace
-from nodeplan.plan.allowances import bounded
+from nodeplan.plan.allowances import hold_to_drafts
 from nodeplan.plan.containers import OtherDeletion, add_losses
 from nodeplan.plan.gate import Gate
 from nodeplan.plan.inputs import Options
-from nodeplan.plan.stack import stack_plan
-from nodeplan.plan.writes import left_as_it_is
+from nodeplan.plan.stack import join_drafts
+from nodeplan.plan.writes import leave_as_it_is
 from nodeplan.stack.state import HELM_RELEASE, State
 from nodeplan.testing import declare
 from tests.plan.test_policy import pools
@@ -45,7 +45,7 @@ def later(world, program, meanwhile):
     """The errors of a plan that is made after the world has moved on from a reviewed one."""
     built, inputs, draft = world.draft(program)
     meanwhile(draft)
-    plan = world.replan(built, bounded(inputs.settings, [draft]))
+    plan = world.replan(built, hold_to_drafts(inputs.settings, [draft]))
     return [each.detail for each in plan.diagnostics if each.severity == "error"]
 
 
@@ -123,9 +123,9 @@ def test_keeping_an_entry_sends_nothing_that_the_cluster_does_not_have():
     ((key, entry),) = world.recorded.items()
     scale(world, 9)
     inputs = world.draft(workers())[1]
-    assert left_as_it_is(entry, inputs).ignored == (("spec", "replicas"),)
+    assert leave_as_it_is(entry, inputs).ignored == (("spec", "replicas"),)
     failed = entry.manifest.set(VERSION, "v1.34.0").annotated({"nodeplan/revision": "2"})
-    write = left_as_it_is(replace(entry, manifest=failed), inputs)
+    write = leave_as_it_is(replace(entry, manifest=failed), inputs)
     assert not write.frozen and write.manifest.get("spec") == world.live[key].get("spec")
 
 
@@ -138,7 +138,7 @@ def test_a_failed_entry_sends_the_live_values_where_the_plugin_cannot_keep_them(
     (entry,) = world.recorded.values()
     world.edit(KIND, "web", label, value)
     inputs = world.draft(program)[1]
-    kept, sent = (left_as_it_is(entry, inputs, has_failed=each) for each in (False, True))
+    kept, sent = (leave_as_it_is(entry, inputs, has_failed=each) for each in (False, True))
     assert kept.frozen and not kept.is_current
     assert not sent.frozen and sent.manifest.get(label) == value
 
@@ -159,7 +159,7 @@ def test_a_failed_entry_sends_the_live_values_where_the_plugin_cannot_keep_them(
 def test_what_takes_a_pool_with_it_is_its_loss(going, takes):
     _, inputs, draft = World(pools(a=3)).draft(pools(a=3))
     draft = add_losses(draft, inputs, [OtherDeletion("urn", going, None)])
-    plan = stack_plan([draft], inputs.settings)
+    plan = join_drafts([draft], inputs.settings)
     assert (plan.capacity.after.nodes, plan.failed) == ((0, True) if takes else (3, False))
 
 
@@ -204,7 +204,7 @@ def test_another_stacks_pool_in_a_deleted_namespace_needs_consent():
         world.edit(kind, "a", ("metadata", "annotations", "nodeplan/owner"), "other/prod")
     _, inputs, draft = world.draft(lambda: None, Options())
     going = OtherDeletion("urn", Key("", "Namespace", None, "fleet"), None)
-    plan = stack_plan([add_losses(draft, inputs, [going])], inputs.settings)
+    plan = join_drafts([add_losses(draft, inputs, [going])], inputs.settings)
     assert plan.missing_consent == ("fleet/a",) and not plan.failed
 
 

@@ -6,13 +6,13 @@ import pytest
 from nodeplan import Autoscale, azure, capi_legacy, gardener, gcp
 from nodeplan.model import marks
 from nodeplan.model.manifest import Key
-from nodeplan.plan.allowances import bounded, find_allowances
-from nodeplan.plan.consent import refusals
+from nodeplan.plan.allowances import find_allowances, hold_to_drafts
+from nodeplan.plan.consent import refuse_unconsented
 from nodeplan.plan.containers import OtherDeletion, add_losses
 from nodeplan.plan.document import from_json, to_json
-from nodeplan.plan.drift import drift
+from nodeplan.plan.drift import list_drifted
 from nodeplan.plan.inputs import Options, Recorded
-from nodeplan.plan.stack import stack_plan
+from nodeplan.plan.stack import join_drafts
 from nodeplan.testing import UNKNOWN, plan_between
 from tests.capi.workers import workers
 from tests.plan.worlds import World, classes
@@ -122,7 +122,7 @@ def test_a_count_that_is_not_known_yet_is_judged_by_the_apply():
 
 
 def test_the_refusal_says_why_and_what_to_write():
-    (refusal,) = refusals(plan_between(aks(100), aks(1)))
+    (refusal,) = refuse_unconsented(plan_between(aks(100), aks(1)))
     assert "removes 99 nodes, and leaves the pool without most of its capacity" in refusal.detail
     assert refusal.advice.startswith("Add fleet/work to") and refusal.flag == "--allow-destroy"
 
@@ -219,7 +219,7 @@ def test_consent_to_a_smaller_successor_does_not_cut_the_drain_short():
     built, inputs, draft = fleet.draft(smaller, Options(allow_destroy=True))
     for key, manifest in fleet.live.items():
         fleet.live[key] = manifest.annotated({marks.RETIRING: "true"})
-    plan = fleet.replan(built, bounded(inputs.settings, [draft]))
+    plan = fleet.replan(built, hold_to_drafts(inputs.settings, [draft]))
     assert not plan.failed and not plan.missing_consent
     assert {each.cause.code for each in plan.changes if each.action == "delete"} == {"drained"}
 
@@ -242,7 +242,7 @@ class TestWhoseEditItIs:
         managed = ("metadata", "annotations", "cluster.x-k8s.io/replicas-managed-by")
         world.edit("MachineDeployment", "work", managed, "external")
         world.edit("MachineDeployment", "work", "spec.replicas", 6)
-        assert drift(world.draft(deployment(4))[1]) == []
+        assert list_drifted(world.draft(deployment(4))[1]) == []
 
 
 def test_a_held_pool_says_which_change_is_withheld():
@@ -263,7 +263,7 @@ def test_consent_covers_another_owners_pool_that_goes_with_a_namespace(allow_des
     world.live = {key: m.annotated({marks.OWNER: None}) for key, m in world.live.items()}
     _, inputs, draft = world.draft(lambda: None, Options(allow_destroy=allow_destroy))
     going = OtherDeletion("urn", Key("", "Namespace", None, "fleet"), None)
-    plan = stack_plan([add_losses(draft, inputs, [going])], inputs.settings)
+    plan = join_drafts([add_losses(draft, inputs, [going])], inputs.settings)
     assert plan.pools[0].needs_consent and bool(plan.missing_consent) != allow_destroy
 
 
@@ -272,9 +272,9 @@ class TestAnApplyDeletesTheOldUnitsThatItsPlanDid:
         """The reviewed plan, and the one that its apply makes."""
         built, inputs, draft = fleet.draft(program, Options(allow_destroy=True, **options))
         meanwhile()
-        again = fleet.replan(built, bounded(inputs.settings, [draft]))
+        again = fleet.replan(built, hold_to_drafts(inputs.settings, [draft]))
         assert not again.failed and not again.missing_consent
-        return stack_plan([draft], inputs.settings), again
+        return join_drafts([draft], inputs.settings), again
 
     def retire(self, fleet):
         fleet.live = {k: m.annotated({marks.RETIRING: "true"}) for k, m in fleet.live.items()}
@@ -336,4 +336,6 @@ class TestAnApplyDeletesTheOldUnitsThatItsPlanDid:
 def test_known_vcpus_that_become_unknown_may_be_lost(before, after, why):
     plan = plan_between(before, after)
     assert cause(plan) == why
-    assert all(("node_size" in e.fix) == (why == "may-lose-capacity") for e in refusals(plan))
+    assert all(
+        ("node_size" in e.fix) == (why == "may-lose-capacity") for e in refuse_unconsented(plan)
+    )

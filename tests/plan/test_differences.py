@@ -9,9 +9,9 @@ import pytest
 
 from nodeplan import gardener
 from nodeplan.capi import MachineDeployment, Template
-from nodeplan.kinds.comparison import fields
+from nodeplan.kinds.comparison import flatten_fields
 from nodeplan.model import marks
-from nodeplan.model.manifest import Manifest, compact, path_text
+from nodeplan.model.manifest import Manifest, compact, format_path
 from nodeplan.plan.inputs import Recorded
 from tests.capi.workers import AWS, KUBEADM, actions
 from tests.plan.worlds import World
@@ -51,7 +51,7 @@ class Served(World):
 
 
 def values(manifest):
-    return {path_text(at): value for at, value in fields(manifest).items() if value != []}
+    return {format_path(at): value for at, value in flatten_fields(manifest).items() if value != []}
 
 
 def differing(before, after):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodeplan.plan.health import count_pods, pod_faults, pool_faults
+from nodeplan.plan.health import count_pods, find_pod_faults, find_pool_faults
 from nodeplan.testing import plan_between
 from nodeplan.workloads.inventory import Inventory
 from tests.plan.test_order import stick, workers
@@ -30,7 +30,7 @@ def counts(running=0, unplaced=0, starting=0):
     ],
 )
 def test_only_a_pod_that_ran_before_counts_as_left_pending(before, now, stranded):
-    said = [each.message for each in pod_faults(counts(*before), counts(*now))]
+    said = [each.message for each in find_pod_faults(counts(*before), counts(*now))]
     expected = f"Deployment apps/shop has {stranded} pending that ran before"
     assert said == ([expected] if stranded else [])
 
@@ -42,7 +42,8 @@ def test_a_pool_is_judged_as_it_is_now_unless_it_is_held():
 
     def states():
         return [
-            each.state for each in pool_faults(write_set, world.inputs(inputs.settings).live, None)
+            each.state
+            for each in find_pool_faults(write_set, world.inputs(inputs.settings).live, None)
         ]
 
     world.edit("MachineDeployment", "c", "spec.replicas", 5)

@@ -8,7 +8,7 @@ from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.model import marks
 from nodeplan.model.manifest import UNKNOWN, Manifest
 from nodeplan.plan.inputs import Recorded
-from nodeplan.plan.writes import WriteSet, frozen
+from nodeplan.plan.writes import WriteSet, freeze
 from nodeplan.stack import providers
 from nodeplan.stack.provider_settings import check_settings
 from nodeplan.stack.state import State
@@ -48,9 +48,9 @@ def test_an_edit_is_refused_if_it_would_recreate_objects(old, new, refused):
     metadata = {"name": "n2", "namespace": "a", "annotations": {marks.CLUSTER: "uid"}}
     body = {"apiVersion": "example.com/v1", "kind": "Thing", "metadata": metadata}
     entry = Recorded("urn:pulumi:dev::p::t::a/n2", Manifest(body), "1")
-    write_set = WriteSet(writes=(frozen(entry),), base=entry.manifest.key)
+    write_set = WriteSet(writes=(freeze(entry),), base=entry.manifest.key)
     state = State(connections={"": Connection.of("", old)})
-    found = providers.replacements([write_set], "", [Connection.of("", new)], state)
+    found = providers.check_replacements([write_set], "", [Connection.of("", new)], state)
     assert [each.code for each in found] == ["provider-replaced"] * refused
 
 

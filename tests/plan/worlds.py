@@ -1,12 +1,12 @@
 """A cluster to which a program has been applied, for tests that need more than `plan_between`."""
 
 from nodeplan import capi_legacy, gardener, gcp
-from nodeplan.kinds.registry import all_apis
+from nodeplan.kinds.registry import index_apis
 from nodeplan.model.objects import Objects
 from nodeplan.plan.gate import Gate
 from nodeplan.plan.inputs import Options, PlanInputs, Recorded, Snapshot
 from nodeplan.plan.planner import plan_cluster
-from nodeplan.plan.stack import stack_plan
+from nodeplan.plan.stack import join_drafts
 from nodeplan.testing.programs import evaluate
 
 
@@ -25,7 +25,7 @@ class World:
         self.live[key] = self.live[key].set(path, value)
 
     def inputs(self, settings):
-        objects = Objects(self.live.values(), listed=all_apis() if self.recorded else ())
+        objects = Objects(self.live.values(), listed=index_apis() if self.recorded else ())
         snapshot = Snapshot(uid="test", description="the test cluster", objects=objects)
         return PlanInputs(dict(self.recorded), snapshot, settings)
 
@@ -37,12 +37,12 @@ class World:
 
     def plan(self, program, options=None):
         _, inputs, draft = self.draft(program, options)
-        return stack_plan([draft], inputs.settings)
+        return join_drafts([draft], inputs.settings)
 
     def at_the_gate(self, program, meanwhile):
         """Plans with consent, lets the world move, and gives what the gate says of each step."""
         built, then, draft = self.draft(program, Options(allow_destroy=True))
-        plan = stack_plan([draft], then.settings)
+        plan = join_drafts([draft], then.settings)
         assert not plan.failed
         meanwhile()
         turns = {pool.address: pool.step for pool in plan.pools}
@@ -61,7 +61,7 @@ class World:
         return [each.code for each in said]
 
     def replan(self, built, settings):
-        return stack_plan([plan_cluster(built, self.inputs(settings))], settings)
+        return join_drafts([plan_cluster(built, self.inputs(settings))], settings)
 
 
 def classes():

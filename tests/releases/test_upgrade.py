@@ -16,7 +16,7 @@ from nodeplan.testing import declare
 from nodeplan_cli.operations import saved
 from tests.releases.restoring import edit, restored
 from tests.support.clusters import eventually
-from tests.support.plans import checked
+from tests.support.plans import check_schema
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/program.py"))
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
@@ -29,7 +29,7 @@ def test_names_hashes_and_defaults_are_the_same(release):
 
 @pytest.mark.parametrize("file", ["plan.json", "edit-plan.json"])
 def test_its_saved_plans_open_whole(release, file):
-    document = checked(json.loads((release / file).read_text()))
+    document = check_schema(json.loads((release / file).read_text()))
     assert len(from_json(document).changes) == len(document["changes"]) > 0
     assert len(saved.load(release / file).options.accepted) == len(document["pools"]) > 0
 

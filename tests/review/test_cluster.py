@@ -112,7 +112,7 @@ def test_an_object_without_the_appliers_marks_is_not_pruned():
 
 
 def test_a_real_cluster_is_read_with_the_plan_role(sandbox, tmp_path):
-    from nodeplan_cli.rbac import plan_role
+    from nodeplan_cli.rbac import make_plan_role
 
     namespace = sandbox.new_namespace()
     sandbox.add_cluster(namespace, "prod")
@@ -133,7 +133,7 @@ def test_a_real_cluster_is_read_with_the_plan_role(sandbox, tmp_path):
     )
     (tmp_path / "pool.yaml").write_text(yaml.safe_dump_all(placed(capi(replicas=2))))
     kubeconfig = tmp_path / "kubeconfig"
-    sandbox.restricted_kubeconfig(kubeconfig, plan_role()["rules"])
+    sandbox.restricted_kubeconfig(kubeconfig, make_plan_role()["rules"])
     context = yaml.safe_load(kubeconfig.read_text())["current-context"]
     options = (f"--context={context}", f"--workload-context={context}", "--format=json")
     env = clean_environment() | {"KUBECONFIG": str(kubeconfig)}

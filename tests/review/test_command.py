@@ -15,8 +15,8 @@ from nodeplan.model.diagnostics import NodeplanError
 from nodeplan_cli import toolchain
 from nodeplan_cli.commands.review import review
 from tests.review.fleet import AUTOSCALED, KEEPSAKE, boot, capi, changed, deployment, made, template
-from tests.support.docs import CHECKOUT, blocks
-from tests.support.plans import checked
+from tests.support.docs import CHECKOUT, find_blocks
+from tests.support.plans import check_schema
 
 
 @pytest.fixture(autouse=True)
@@ -51,7 +51,7 @@ def run(*words, code=0, **given):
 
 def plans(*words, code=0):
     document = json.loads(run(*words, "--format=json", code=code))
-    return [*map(checked, document.get("stacks", [document]))]
+    return [*map(check_schema, document.get("stacks", [document]))]
 
 
 def between(old, new, *words, code=0):
@@ -69,7 +69,7 @@ def fresh(plan):
 
 
 def test_the_readme_shows_what_its_review_prints():
-    shown = next(text for kind, text in blocks(CHECKOUT / "README.md") if kind == "console")
+    shown = next(text for kind, text in find_blocks(CHECKOUT / "README.md") if kind == "console")
     old = CHECKOUT / "examples/gitops/workers.yaml"
     new = old.read_text().replace("  replicas: 12\n", "")
     said = run(str(old), "-", "--applier=flux", input=new)

@@ -4,7 +4,7 @@ import sys
 from nodeplan.kinds import registry
 from nodeplan.kinds.protocol import ANY
 from nodeplan_cli.sandbox import crds, resources
-from tests.support.clusters import upstream_crds
+from tests.support.clusters import read_upstream_crds
 
 
 def schemas(definitions):
@@ -33,7 +33,7 @@ def stricter(ours, real, path):
 
 
 def test_no_schema_is_stricter_than_the_real_one():
-    ours, real = schemas(crds.definitions(None)), schemas(upstream_crds())
+    ours, real = schemas(crds.make_definitions(None)), schemas(read_upstream_crds())
     shared = sorted(ours.keys() & real.keys())
     assert len(shared) >= 20
     faults = [(*key, fault) for key in shared for fault in stricter(ours[key], real[key], "")]
@@ -42,7 +42,7 @@ def test_no_schema_is_stricter_than_the_real_one():
 
 def test_every_kind_that_the_library_uses_is_served():
     served = {(each.group, each.kind): versions for each, versions in resources.SERVED.items()}
-    for kind in registry.all_kinds():
+    for kind in registry.list_kinds():
         for api in (api for api in kind.apis if ANY not in api.versions and not kind.is_view):
             assert set(served[api.group_kind]) == set(api.versions)
         for read in kind.reads:

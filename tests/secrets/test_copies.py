@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 from nodeplan import from_yaml
-from nodeplan.declare.redaction import MASK, Redactor, secret_fields
+from nodeplan.declare.redaction import MASK, Redactor, find_secret_fields
 from nodeplan.gardener import MachineClass
-from nodeplan.kinds.registry import registered
+from nodeplan.kinds.registry import require_api
 from nodeplan.model import marks
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.plan import FieldChange, ObjectChange
@@ -76,7 +76,7 @@ def test_what_a_file_makes_of_a_secret_variable_is_secret(tmp_path, written, val
 def test_a_note_that_is_made_from_an_objects_fields_is_as_secret_as_they_are(note):
     for settings, is_secret in (({"password": "1234"}, True), ({"zone": "a"}, False)):
         manifest = machine_class({note: "[]"}, **settings)
-        found = secret_fields(registered(manifest.key)[0], manifest)
+        found = find_secret_fields(require_api(manifest.key)[0], manifest)
         assert (("metadata", "annotations", note) in found) == is_secret
 
 

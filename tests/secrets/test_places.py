@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from nodeplan.declare.redaction import Redactor, masked, masked_change
+from nodeplan.declare.redaction import Redactor, mask_change, mask_value
 from nodeplan.declare.secrets import find, find_in_object
-from nodeplan.model.manifest import leaves, path_text
+from nodeplan.model.manifest import format_path, leaves
 from nodeplan_cli.engine.events import ResourceEvent
 from tests.secrets.canaries import BOOT, CANARY, PROVIDER, TALOS, encoded
 
@@ -14,7 +14,7 @@ REFERENCE = {"secretKeyRef": {"namespace": "a", "name": "login", "key": "token"}
 
 
 def shown(value):
-    return masked(value, (), list(find(value)))
+    return mask_value(value, (), list(find(value)))
 
 
 @pytest.mark.parametrize("settings", [BOOT, PROVIDER, TALOS], ids=["boot", "provider", "talos"])
@@ -47,7 +47,7 @@ def test_no_canary_is_shown(settings):
     ],
 )
 def test_values_are_secret_and_references_and_options_are_not(settings, expected):
-    assert [path_text(steps) for steps in find(settings)] == expected
+    assert [format_path(steps) for steps in find(settings)] == expected
 
 
 def test_the_copies_of_an_object_in_its_annotations_are_secret():
@@ -69,7 +69,7 @@ def test_each_commands_program_and_each_files_path_are_left():
 
 def test_the_command_that_changed_is_marked():
     before, after = ["curl a", "curl b", "reboot"], ["curl a", "curl c", "sudo ls /", "reboot"]
-    assert masked_change(before, after, ("runcmd",), [("runcmd",)])[1] == [
+    assert mask_change(before, after, ("runcmd",), [("runcmd",)])[1] == [
         "curl [secret]",
         "curl [secret] (changed)",
         "sudo ls [secret]",
@@ -78,7 +78,7 @@ def test_the_command_that_changed_is_marked():
 
 
 def test_a_command_that_was_given_as_a_secret_shows_no_program():
-    assert masked(["hunter2"], ("runcmd",), [("runcmd",), ("runcmd", 0)]) == ["[secret]"]
+    assert mask_value(["hunter2"], ("runcmd",), [("runcmd",), ("runcmd", 0)]) == ["[secret]"]
 
 
 def test_prose_loses_one_line_of_a_script_and_gos_spelling():

@@ -25,7 +25,7 @@ from tests.sidero.racks import (
     verdict,
 )
 from tests.support.shared import shared
-from tests.support.upstream import crd_versions, schema_gaps
+from tests.support.upstream import find_schema_gaps, read_crd_versions
 
 REST = dict.fromkeys(("product_name", "version", "serial_number", "sku_number", "family"), "x")
 SYSTEMS = [{"manufacturer": maker, **REST} for maker in ("Dell", "HPE")]
@@ -200,8 +200,8 @@ def test_the_version_is_the_pinned_one_or_the_newest_served(pin, served, version
 )
 def test_the_models_have_the_upstream_fields(crd):
     api = next(api for api in KIND.apis if crd.endswith(api.group))
-    upstream = crd_versions(shared(f"upstream/crds/sidero/{crd}_serverclasses.yaml"))
-    gaps = {v: schema_gaps(api.versions[v], schema, v) for v, schema in upstream.items()}
+    upstream = read_crd_versions(shared(f"upstream/crds/sidero/{crd}_serverclasses.yaml"))
+    gaps = {v: find_schema_gaps(api.versions[v], schema, v) for v, schema in upstream.items()}
     assert gaps == {version: [] for version in upstream}
 
 

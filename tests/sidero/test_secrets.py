@@ -1,6 +1,6 @@
 import pytest
 
-from nodeplan.declare.redaction import masked
+from nodeplan.declare.redaction import mask_value
 from nodeplan.declare.secrets import find
 from tests.sidero.racks import plan
 
@@ -13,7 +13,7 @@ def patch(path, value):
 
 
 def shown(**spec):
-    return masked(spec, (), list(find(spec)))
+    return mask_value(spec, (), list(find(spec)))
 
 
 @pytest.mark.parametrize(

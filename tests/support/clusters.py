@@ -18,7 +18,7 @@ from nodeplan_cli.sandbox.simulated import knobs
 from nodeplan_cli.sandbox.simulated.cloud import Cloud
 from tests.support.shared import shared
 
-__all__ = ["ApiError", "Cluster", "bare", "eventually", "running", "upstream_crds"]
+__all__ = ["ApiError", "Cluster", "bare", "eventually", "read_upstream_crds", "running"]
 
 MANAGER = "test"
 
@@ -240,10 +240,10 @@ def running(directory, **options):
 
 def bare(directory, *, older=False):
     """A started control plane with the upstream CRDs and no controllers."""
-    return running(directory, controllers=False, crds=upstream_crds(older=older))
+    return running(directory, controllers=False, crds=read_upstream_crds(older=older))
 
 
-def upstream_crds(*, older=False):
+def read_upstream_crds(*, older=False):
     """The upstream CRDs as today's API server takes them, one release of each."""
     chosen = {}
     for file in sorted(shared("upstream/crds").glob("*/*.yaml")):

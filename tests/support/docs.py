@@ -7,6 +7,6 @@ from tests.support.shared import REPOSITORY as CHECKOUT
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
 
 
-def blocks(page):
+def find_blocks(page):
     """Each fenced block, as its language and its text."""
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)

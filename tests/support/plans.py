@@ -8,7 +8,7 @@ SCHEMA = schema()
 _VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 
 
-def checked(plan_json):
+def check_schema(plan_json):
     """The same document, once it has passed the schema."""
     _VALIDATOR.validate(plan_json)
     return plan_json

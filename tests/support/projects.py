@@ -15,7 +15,7 @@ import yaml
 
 from nodeplan_cli.engine.process import QUICK_PYTHON
 from nodeplan_cli.project.scaffold import scaffold
-from tests.support.plans import checked
+from tests.support.plans import check_schema
 
 NODEPLAN = str(Path(sys.executable).with_name("nodeplan"))
 
@@ -127,7 +127,9 @@ class Project:
 
     def plan(self, *arguments, code=0, env=None):
         """The plan's JSON, held to the published schema."""
-        return checked(self.nodeplan("plan", "--format=json", *arguments, code=code, env=env).json)
+        return check_schema(
+            self.nodeplan("plan", "--format=json", *arguments, code=code, env=env).json
+        )
 
     def apply(self, *arguments, code=0):
         return self.nodeplan("apply", "--yes", *arguments, code=code)

@@ -4,13 +4,13 @@ from functools import cache
 
 import yaml
 
-from nodeplan.model.schema import openapi
+from nodeplan.model.schema import to_openapi
 
 HEAD = ("apiVersion", "kind", "metadata", "status")
 
 
 @cache
-def crd_versions(path):
+def read_crd_versions(path):
     """Each version's schema, from a CRD of either apiextensions format."""
     documents = yaml.load_all(path.read_text(), yaml.CSafeLoader)
     spec = next(filter(None, documents))["spec"]
@@ -19,12 +19,12 @@ def crd_versions(path):
     return {v["name"]: (v.get("schema") or common)["openAPIV3Schema"] for v in versions}
 
 
-def schema_gaps(model, crd_schema, version=None, ignore=()):
+def find_schema_gaps(model, crd_schema, version=None, ignore=()):
     """The fields that the model lacks, invents or mistypes, such as `lacks spec.items[].name`.
 
     `ignore` holds paths in that spelling; what lies below them is ignored too.
     """
-    return list(_find_gaps(openapi(model, version), crd_schema, "", {*HEAD, *ignore}))
+    return list(_find_gaps(to_openapi(model, version), crd_schema, "", {*HEAD, *ignore}))
 
 
 def _find_gaps(ours, theirs, path, ignore):

@@ -10,7 +10,7 @@ from nodeplan.testing import HolderContract, KindContract
 from tests.karpenter.pools import EC2
 from tests.sidero import racks
 from tests.support.shared import shared
-from tests.support.upstream import crd_versions
+from tests.support.upstream import read_crd_versions
 
 CLOUD = {"apiVersion": "awsprovider/v1alpha1", "kind": "AWSMachineProviderSpec"}
 
@@ -149,7 +149,7 @@ def test_every_field_of_the_upstream_crds_is_classified(suite, kind, files):
     left = {
         (file.name, version): suite().unclassified(kind, schema)
         for file in shared("upstream/crds").glob(files)
-        for version, schema in crd_versions(file).items()
+        for version, schema in read_crd_versions(file).items()
         if version not in ("v1alpha3", "v1alpha4") and not version.endswith("storage")
     }
     assert left and not {where: fields for where, fields in left.items() if fields}
@@ -158,5 +158,5 @@ def test_every_field_of_the_upstream_crds_is_classified(suite, kind, files):
 def test_no_kind_is_left_out():
     suites = [each for name, each in globals().items() if name.startswith("Test")]
     assert {suite.component.kind for suite in suites} == {
-        kind for kind in registry.all_kinds() if not kind.is_view
+        kind for kind in registry.list_kinds() if not kind.is_view
     }

@@ -10,11 +10,11 @@ import pytest
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machines import Machines, MachineSpec, Pace, Rollout
 from nodeplan.kinds.outcomes import PoolChange, work_out
-from nodeplan.model.manifest import steps_of
+from nodeplan.model.manifest import parse_path
 from nodeplan.model.plan import UnjudgedField
 from nodeplan.model.values import replace
 from nodeplan.testing import HolderContract
-from nodeplan_cli.operations.status import own_rows
+from nodeplan_cli.operations.status import list_own_rows
 from nodeplan_cli.views.markdown import render
 from nodeplan_cli.views.status import StackStatus, build_status_document
 from tests.plan.worlds import World
@@ -282,7 +282,7 @@ def test_a_field_that_is_not_known_to_be_harmless_may_replace_machines(edit, unj
 def test_a_pattern_covers_what_it_names_and_no_more(kind, path, effect):
     harmless = ("spec.pace.surge", "spec.taints.*", "spec.template.labels.**", "B:spec.replicas")
     fields = Fields(harmless=harmless, judged=("spec.template.**",))
-    assert fields.find_effect(kind, steps_of(path)) == effect
+    assert fields.find_effect(kind, parse_path(path)) == effect
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -333,7 +333,7 @@ def test_the_contract_finds_a_list_of_fields_that_is_too_short_or_too_wide(field
 
 
 def status_of(world, *, each_machine=False):
-    rows = own_rows(world.draft(lambda: None)[1], each_machine)
+    rows = list_own_rows(world.draft(lambda: None)[1], each_machine)
     components = tuple(row for row, _ in rows)
     capacity = components[0].capacity
     return StackStatus(

@@ -142,7 +142,7 @@ def test_the_contract_finds_a_fault(install, fault, caught_by):
 def test_a_faulty_family_stops_everything(install, points, patch, code, said):
     install(points, racks=RACKS + patch)
     with pytest.raises(NodeplanError, match=said) as raised:
-        registry.all_kinds()
+        registry.list_kinds()
     assert {each.code for each in raised.value.diagnostics} == {code}
 
 
@@ -154,9 +154,9 @@ class ShelfKind(RackKind):
 KINDS += (ShelfKind(),)
 """
     install("racks = racks:KINDS", racks=RACKS + patch)
-    assert registry.api_of("example.com", "Shelf")[0].name == "Shelf"
+    assert registry.find_api("example.com", "Shelf")[0].name == "Shelf"
     with pytest.raises(NodeplanError, match=r"Crate\.example\.com is claimed by"):
-        registry.api_of("example.com", "Crate")
+        registry.find_api("example.com", "Crate")
 
 
 def test_a_kind_names_its_secret_fields(install):
@@ -197,8 +197,8 @@ def test_a_state_that_holds_an_uninstalled_kind_is_refused():
 
 def test_roles_sandbox_and_import_follow_the_registry(install):
     rack = racks(install).component
-    assert ["racks"] in [rule["resources"] for rule in rbac.apply_role()["rules"]]
-    assert "racks.example.com" in [crd["metadata"]["name"] for crd in crds.definitions(None)]
+    assert ["racks"] in [rule["resources"] for rule in rbac.make_apply_role()["rules"]]
+    assert "racks.example.com" in [crd["metadata"]["name"] for crd in crds.make_definitions(None)]
     live = Manifest(declare(lambda: rack("a", site="x")).find("Rack"))
     assert 'from racks import Rack\n\nRack("a", site="x"' in generate(Objects([live])).code
 

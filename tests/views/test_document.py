@@ -11,20 +11,20 @@ from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.manifest import UNKNOWN, assoc, leaves, peek
 from nodeplan.model.plan import CAUSES, FORMAT_VERSION, Cause
 from nodeplan.plan.document import from_json, to_json
-from nodeplan.report.plain import json_text
-from tests.support.plans import SCHEMA, checked
+from nodeplan.report.plain import dump_json
+from tests.support.plans import SCHEMA, check_schema
 from tests.views.samples import MIXED, PLANS, REVIEW, change, field, plan
 
 
 @pytest.mark.parametrize("name", PLANS)
 def test_a_plan_survives_json(name):
-    assert from_json(checked(json.loads(json_text(to_json(PLANS[name]))))) == PLANS[name]
+    assert from_json(check_schema(json.loads(dump_json(to_json(PLANS[name]))))) == PLANS[name]
 
 
 @pytest.mark.parametrize("path", sorted(Path(__file__).parents[1].glob("releases/*/plan.json")))
 def test_every_key_of_a_released_format_is_still_read_and_printed(path):
     stored = json.loads(path.read_text("utf-8"))
-    printed = checked(to_json(from_json(checked(stored))))
+    printed = check_schema(to_json(from_json(check_schema(stored))))
     for steps, value in leaves(stored):
         if steps[0] not in ("saved", "format_version"):
             assert peek(printed, steps) == value
@@ -44,16 +44,16 @@ def test_the_schema_names_every_key_that_is_printed():
 
 def test_the_schema_refuses_a_wrong_plan():
     with pytest.raises(jsonschema.ValidationError):
-        checked(assoc(to_json(REVIEW), "pools[0].impact", "explode"))
+        check_schema(assoc(to_json(REVIEW), "pools[0].impact", "explode"))
 
 
 def test_whole_numbers_print_without_a_fraction():
-    assert ".0" not in json_text(to_json(REVIEW)).replace(FORMAT_VERSION, "")
+    assert ".0" not in dump_json(to_json(REVIEW)).replace(FORMAT_VERSION, "")
 
 
 def test_values_that_json_lacks_become_text():
     odd = plan(changes=[change("update", "K", "n", field("a", math.inf, {"b": [UNKNOWN, 0.5]}))])
-    printed = json.loads(json_text(to_json(odd)))["changes"][0]["fields"][0]
+    printed = json.loads(dump_json(to_json(odd)))["changes"][0]["fields"][0]
     assert (printed["before"], printed["after"]) == ("inf", {"b": ["(known after apply)", 0.5]})
 
 
@@ -71,7 +71,7 @@ def test_a_later_minor_version_may_add_keys_anywhere():
     document = {**to_json(MIXED), "format_version": "1.7", "cost": 3}
     for path in ("changes[3].fields[0]", "changes[0]", "pools[0]", "capacity.after"):
         peek(document, path)["cost"] = 3
-    assert from_json(checked(document)) == MIXED
+    assert from_json(check_schema(document)) == MIXED
 
 
 def test_a_newer_major_version_is_refused_by_name():
@@ -112,4 +112,4 @@ def test_a_damaged_plan_is_read_or_refused_but_never_crashes(steps, depth, value
     except NodeplanError as refusal:
         assert refusal.diagnostics[0].code == "not-a-plan"
     else:
-        assert from_json(checked(to_json(read))) == read
+        assert from_json(check_schema(to_json(read))) == read

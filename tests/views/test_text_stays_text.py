@@ -5,8 +5,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from nodeplan.plan.document import to_json
-from nodeplan.report.plain import json_text, printable
-from nodeplan_cli.views.markup import code
+from nodeplan.report.plain import dump_json, printable
+from nodeplan_cli.views.markup import quote_code
 from tests.views.readers import Page, render_plan, shown, workflow_commands
 from tests.views.samples import saying
 
@@ -39,7 +39,7 @@ def test_printable_shows_what_would_act(text, expected):
 @example("long " * 14 + "::error::x")
 def test_no_format_holds_a_control_character_or_a_workflow_command(text):
     plan = saying(text)
-    outputs = shown(plan), shown(plan, terminal=True), render_plan(plan), json_text(to_json(plan))
+    outputs = shown(plan), shown(plan, terminal=True), render_plan(plan), dump_json(to_json(plan))
     for output in outputs:
         assert output.replace("\n", "").isprintable()
         assert workflow_commands(output) == []
@@ -47,7 +47,7 @@ def test_no_format_holds_a_control_character_or_a_workflow_command(text):
 
 @given(texts)
 def test_json_keeps_the_exact_text(text):
-    assert json.loads(json_text({text: text})) == {text: text}
+    assert json.loads(dump_json({text: text})) == {text: text}
 
 
 def test_rich_markup_and_emoji_codes_are_shown_as_typed():
@@ -66,5 +66,5 @@ def test_text_cannot_change_the_structure_of_markdown_or_link_to_anything(text):
 
 @given(texts)
 def test_code_renders_as_its_text_in_and_out_of_tables(text):
-    assert Page(f"a {code(text)}").code == printable(text)
-    assert Page(f"| h |\n| - |\n| {code(text)} |").code == printable(text)
+    assert Page(f"a {quote_code(text)}").code == printable(text)
+    assert Page(f"| h |\n| - |\n| {quote_code(text)} |").code == printable(text)

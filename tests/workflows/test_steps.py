@@ -64,7 +64,7 @@ def comment(ci):
 def test_a_change_is_reviewed_applied_and_watched(ci, sandbox, namespace, tmp_path):
     reader, writer = (
         sandbox.restricted_kubeconfig(tmp_path / "kubeconfig", role["rules"]).read_text()
-        for role in (rbac.plan_role(), rbac.apply_role())
+        for role in (rbac.make_plan_role(), rbac.make_apply_role())
     )
     (tmp_path / "state").mkdir()
     ci.settings = {

@@ -10,7 +10,7 @@ from nodeplan.cluster.workloads import WorkloadClusters
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.plan.inputs import Options, Settings
 from nodeplan.plan.workloads import foresee
-from nodeplan.stack.configuration import settings_of
+from nodeplan.stack.configuration import read_stack_settings
 from nodeplan.testing import plan_between, plans
 from nodeplan.workloads.inventory import Inventory
 from tests.plan.test_policy import pools
@@ -127,7 +127,7 @@ def test_workloads_that_fit_singly_and_not_together_are_refused():
     ],
 )
 def test_a_wrong_setting_is_refused_by_name(config):
-    (problem,) = settings_of("fleet", "dev", config, Options())[1]
+    (problem,) = read_stack_settings("fleet", "dev", config, Options())[1]
     assert problem.code == "invalid-config" and next(iter(config)) in problem.detail
 
 

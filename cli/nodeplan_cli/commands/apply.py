@@ -11,8 +11,8 @@ from rich.console import Console
 
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.values import replace
-from nodeplan.plan.consent import refusals
-from nodeplan.plan.fingerprint import staleness
+from nodeplan.plan.consent import refuse_unconsented
+from nodeplan.plan.fingerprint import check_staleness
 from nodeplan.plan.inputs import Options
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.operations import planning, saved
@@ -134,7 +134,7 @@ def _carry_out(
         raise SystemExit(1)
     console.show_lines([""])
     if plan.missing_consent:
-        raise NodeplanError(*refusals(plan))
+        raise NodeplanError(*refuse_unconsented(plan))
     for each in planned.review.cluster_plans:
         console.progress(f"In {each.inputs.snapshot.description}")
     if not approved:
@@ -142,7 +142,7 @@ def _carry_out(
         if plan.changes or chosen.rebind:
             verb = "Destroy" if chosen.destroy else "Rebind" if chosen.rebind else "Apply"
             console.confirm(f"{verb} the stack {plan.stack}?", _NOT_APPLIED)
-            if stale := staleness(planned.fingerprint, _plan_again(planned).fingerprint):
+            if stale := check_staleness(planned.fingerprint, _plan_again(planned).fingerprint):
                 raise NodeplanError(*stale)
     with ApplyProgress(Console(stderr=True), plan) as progress:
         left: Sequence[Diagnostic] = ()

@@ -12,9 +12,9 @@ from rich.console import Console
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.plan import FORMAT_VERSION, Plan
 from nodeplan.model.values import replace
-from nodeplan.plan.document import json_value, to_json
+from nodeplan.plan.document import to_json, to_json_value
 from nodeplan.report.contents import recap, report
-from nodeplan.report.plain import json_text, printable
+from nodeplan.report.plain import dump_json, printable
 from nodeplan.report.sections import Document, Grid
 from nodeplan_cli.views import text
 
@@ -64,7 +64,7 @@ def diagnose(failure: Exception) -> tuple[Diagnostic, ...]:
 
 
 def show_json(**fields: object) -> None:
-    click.echo(json_text({"format_version": FORMAT_VERSION, **json_value(fields)}))
+    click.echo(dump_json({"format_version": FORMAT_VERSION, **to_json_value(fields)}))
 
 
 def show(part: Document | Grid, form: str = "text") -> None:
@@ -80,7 +80,7 @@ def show_plan(
     plan: Plan, form: str = "text", *, drift: bool = False, verbose: bool = False
 ) -> None:
     if form == "json":
-        click.echo(json_text(to_json(plan)))
+        click.echo(dump_json(to_json(plan)))
     else:
         show(report(plan, drift=drift, verbose=verbose), form)
     if form != "text":

@@ -12,14 +12,14 @@ import click
 from nodeplan import files
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.cluster.survey import Cluster
-from nodeplan.declare.checks import placed
+from nodeplan.declare.checks import locate_and_redact
 from nodeplan.declare.declaration import DEFAULT_NAMESPACE
-from nodeplan.declare.variables import unfilled
+from nodeplan.declare.variables import check_variables
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, has_errors, warning
 from nodeplan.model.objects import Objects
-from nodeplan.model.words import counted
+from nodeplan.model.words import format_count
 from nodeplan.plan.inputs import Options
-from nodeplan.stack.configuration import default_connection, settings_of
+from nodeplan.stack.configuration import read_default_connection, read_stack_settings
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.importing import Imported, generate
 from nodeplan_cli.importing.secrets import ImportedSecret
@@ -79,8 +79,10 @@ def import_(
         if stack or Project.containing():
             entered = Stack.enter(stack)
             config = open_config(entered, console.progress).values
-            connection = default_connection(config)
-            owner = settings_of(entered.project.name, entered.name, config, Options())[0].owner
+            connection = read_default_connection(config)
+            owner = read_stack_settings(entered.project.name, entered.name, config, Options())[
+                0
+            ].owner
         cluster = Cluster(connection)
         objects = cluster.list_everything(namespaces)
         console.complain(cluster.report_unlisted())
@@ -95,7 +97,9 @@ def import_(
     else:
         click.echo(imported.code.encode(), nl=False)
     console.complain(imported.diagnostics)
-    console.progress(f"Wrote {counted(imported.count, 'component')}{f' to {out}' if out else ''}.")
+    console.progress(
+        f"Wrote {format_count(imported.count, 'component')}{f' to {out}' if out else ''}."
+    )
 
 
 def _store_secrets(stack: Stack, imported: Imported, write: Callable[..., Imported]) -> Imported:
@@ -107,7 +111,7 @@ def _store_secrets(stack: Stack, imported: Imported, write: Callable[..., Import
         imported = write(config=config)
     if new := {each.key: each.text for each in imported.secrets if each.key not in config}:
         file = stack.project.config_file(stack.name).relative_to(stack.project.root)
-        console.progress(f"Encrypting {counted(len(new), 'secret')} into {file}.")
+        console.progress(f"Encrypting {format_count(len(new), 'secret')} into {file}.")
         stored.store_secrets(new)
     return imported
 
@@ -126,7 +130,7 @@ def _check_variables(loaded: files.Loaded) -> Iterator[Diagnostic]:
     """Reports variables with no value. An object with a UID is an export, so its text is live."""
     live = Objects(manifest for manifest in loaded.objects if manifest.get("metadata.uid"))
     for item in (each.build({}) for each in loaded.declarations if each.templated):
-        yield from placed(item, unfilled(item, live))
+        yield from locate_and_redact(item, check_variables(item, live))
 
 
 def _holds_code(file: Path) -> bool:

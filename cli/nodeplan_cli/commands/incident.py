@@ -10,7 +10,7 @@ import click
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.values import asdict
-from nodeplan.plan.removal import protection
+from nodeplan.plan.removal import check_protection
 from nodeplan.report.plain import printable
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.commands.several import Stacks
@@ -65,7 +65,7 @@ def forget(name: str, stack: str | None, yes: bool) -> None:
     stored = StoredStack.enter(stack, console.progress)
     pool = pools.find_one(stored, name)
     objects = pools.list_to_forget(pool)
-    if marked := list(protection(objects, pool.inputs)):
+    if marked := list(check_protection(objects, pool.inputs)):
         raise NodeplanError(*marked)
     console.show_lines(printable(f"forget {each}") for each in objects)
     if not yes:

@@ -13,9 +13,9 @@ from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.plan import Plan
 from nodeplan.model.values import asdict
-from nodeplan.model.words import did_you_mean
-from nodeplan.report.plain import json_text, printable
-from nodeplan.stack.configuration import default_connection
+from nodeplan.model.words import suggest_nearest
+from nodeplan.report.plain import dump_json, printable
+from nodeplan.stack.configuration import read_default_connection
 from nodeplan.stack.planning import Evaluation
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.commands.several import Stacks
@@ -117,10 +117,10 @@ def output(name: str | None, stack: str | None, form: str) -> None:
     outputs = observing.read_outputs(StoredStack.enter(stack, console.progress))
     if name is not None and name not in outputs:
         detail = f"The stack has no output {name}; it has: {', '.join(outputs) or 'none'}."
-        fix = did_you_mean(name, outputs, "Export it with pulumi.export, and apply.")
+        fix = suggest_nearest(name, outputs, "Export it with pulumi.export, and apply.")
         raise NodeplanError(UNKNOWN_OUTPUT(detail, fix))
     if form == "json":
-        click.echo(json_text(outputs if name is None else outputs[name]))
+        click.echo(dump_json(outputs if name is None else outputs[name]))
     elif name is None:
         console.show_lines(printable(f"{key} = {_spell(value)}") for key, value in outputs.items())
     else:
@@ -146,7 +146,7 @@ def servers(name: str | None, why: bool, stack: str | None, form: str) -> None:
         entered = Stack.enter(stack)
         config = open_config(entered, console.progress)
         evaluation = evaluate_offline(entered, config, console.progress)
-        default = default_connection(config.values)
+        default = read_default_connection(config.values)
     found = explain_classes(evaluation, default, name)
     console.complain([each for each in evaluation.diagnostics if each.code == NEEDS_ENGINE.name])
     if form == "json":

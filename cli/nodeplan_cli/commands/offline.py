@@ -11,11 +11,11 @@ from rich.console import Console
 from nodeplan import files
 from nodeplan.declare.checks import check_offline
 from nodeplan.declare.declaration import BuiltComponent
-from nodeplan.declare.redaction import masked, secret_fields
+from nodeplan.declare.redaction import find_secret_fields, mask_value
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, has_errors
-from nodeplan.model.words import counted
-from nodeplan.plan.lineage import rendered
+from nodeplan.model.words import format_count
+from nodeplan.plan.lineage import render_offline
 from nodeplan.report.plain import printable
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.views.text import show_diagnostics
@@ -63,9 +63,9 @@ def validate(
 
 def _sum_up(objects: int, skipped: dict[str, int], found: Sequence[Diagnostic]) -> str:
     errors = sum(each.severity == "error" for each in found)
-    counts = f"{counted(errors, 'error')}, {counted(len(found) - errors, 'warning')}"
+    counts = f"{format_count(errors, 'error')}, {format_count(len(found) - errors, 'warning')}"
     others = ", ".join(f"{count} {kind}" for kind, count in sorted(skipped.items()))
-    verdict = f"Checked {counted(objects, 'object')}: {counts if found else 'no problems'}."
+    verdict = f"Checked {format_count(objects, 'object')}: {counts if found else 'no problems'}."
     return printable(f"{verdict} Skipped {others}." if others else verdict)
 
 
@@ -81,7 +81,9 @@ def render(stack: str | None) -> int:
     if has_errors(found):
         return 1
     bodies = (
-        masked(m.body, (), [*secret_fields(unit.kind, m), *item.secret_fields.get(m.key.kind, ())])
+        mask_value(
+            m.body, (), [*find_secret_fields(unit.kind, m), *item.secret_fields.get(m.key.kind, ())]
+        )
         for item, unit in pairs
         if not unit.kind.is_view
         for m in unit.objects
@@ -98,5 +100,5 @@ def _render_stack(name: str | None) -> tuple[list[tuple[BuiltComponent, Unit]], 
 
     stack = Stack.enter(name)
     evaluation = evaluate_offline(stack, read_config(stack.project, stack.name), console.progress)
-    pairs, found = rendered(list(evaluation.declarations))
+    pairs, found = render_offline(list(evaluation.declarations))
     return pairs, [*evaluation.diagnostics, *found]

@@ -14,7 +14,7 @@ import click
 
 from nodeplan.model.args import DURATION
 from nodeplan.model.diagnostics import NodeplanError
-from nodeplan.model.durations import seconds
+from nodeplan.model.durations import parse_seconds
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -28,9 +28,9 @@ def _complete_stack(ctx: click.Context, param: click.Parameter, start: str) -> l
 
 
 def _parse_duration(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
-    if text is not None and not (re.fullmatch(DURATION.regex, text) and seconds(text)):
+    if text is not None and not (re.fullmatch(DURATION.regex, text) and parse_seconds(text)):
         raise click.BadParameter(f"{text!r} is not {DURATION.meaning}.")
-    return float(seconds(text)) if text else None
+    return float(parse_seconds(text)) if text else None
 
 
 def _parse_variables(

@@ -118,7 +118,7 @@ def review(
             fail_on=fail_on,
             max_capacity_loss=max_capacity_loss,
             prices=prices.parse(price_list.read_bytes(), str(price_list)) if price_list else None,
-            survey=reviewing.survey_of(context) if context else None,
+            survey=reviewing.make_survey(context) if context else None,
             workload_contexts=dict(map(_parse_workload_context, workload_contexts)),
             read_workloads=_make_workload_reader() if workload_contexts else None,
         )

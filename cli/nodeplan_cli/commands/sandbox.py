@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from nodeplan_cli.commands import console
-from nodeplan_cli.project.layout import Project, make_local_folder, sandbox_of
+from nodeplan_cli.project.layout import Project, make_local_folder, open_sandbox
 from nodeplan_cli.sandbox import CONTEXT
 
 
@@ -21,7 +21,7 @@ def sandbox() -> None:
 @sandbox.command()
 def up() -> None:
     """Start the sandbox, with the data that it had."""
-    box = sandbox_of(Project.containing())
+    box = open_sandbox(Project.containing())
     make_local_folder(box.directory.parents[1])
     box.up(console.progress)
     console.show_lines(
@@ -39,7 +39,7 @@ def up() -> None:
 @click.option("--wipe", is_flag=True, help="Also remove its data.")
 def down(wipe: bool) -> None:
     """Stop the sandbox. Its data stays."""
-    box = sandbox_of(Project.containing())
+    box = open_sandbox(Project.containing())
     existed = box.exists
     box.down(wipe)
     if not existed:
@@ -56,7 +56,7 @@ def down(wipe: bool) -> None:
 @sandbox.command()
 def status() -> int:
     """Show the sandbox's processes. Exits with 1 unless all of them run."""
-    box = sandbox_of(Project.containing())
+    box = open_sandbox(Project.containing())
     found = box.status()
     if found.stopped:
         click.echo("The sandbox is down; `nodeplan sandbox up` starts it.")

@@ -68,9 +68,9 @@ def rbac(role: str | None) -> None:
     nodeplan-workloads only reads, and belongs in the clusters of nodeplan:workloadContexts.
     """
     made = {
-        "plan": roles.plan_role(),
-        "apply": roles.apply_role(),
-        "workloads": roles.workloads_role(),
+        "plan": roles.make_plan_role(),
+        "apply": roles.make_apply_role(),
+        "workloads": roles.make_workloads_role(),
     }
     click.echo(files.dump([made[role]] if role else made.values()), nl=False)
 
@@ -82,6 +82,6 @@ def guard() -> None:
     An administrator applies it once, on Kubernetes 1.30 or later: nodeplan guard | kubectl apply
     -f -. The cluster then lets a stack's pools be deleted only by an apply that has consent.
     """
-    from nodeplan.cluster.guard import manifests
+    from nodeplan.cluster.guard import make_manifests
 
-    click.echo(files.dump(manifests()), nl=False)
+    click.echo(files.dump(make_manifests()), nl=False)

@@ -15,7 +15,7 @@ from typing import Any
 import yaml
 
 from nodeplan.model.diagnostics import NodeplanError
-from nodeplan.stack.config_files import Config, stack_document
+from nodeplan.stack.config_files import Config, read_stack_document
 from nodeplan.stack.configuration import NO_ORGANIZATION
 from nodeplan.stack.state import count_unread_secrets, has_hook
 from nodeplan_cli.engine import environments, locks
@@ -73,11 +73,11 @@ class Backend:
     def enter_environment(self) -> None:
         """Takes on what the stack's Pulumi ESC environments give to its program."""
         if self._inherited is None:
-            named = stack_document(self.stack.project, self.stack.name).get("environment")
+            named = read_stack_document(self.stack.project, self.stack.name).get("environment")
             self._inherited = environments.enter(named, self.read)
 
     def create(self, *flags: str) -> None:
-        provider = stack_document(self.stack.project, self.stack.name).get("secretsprovider")
+        provider = read_stack_document(self.stack.project, self.stack.name).get("secretsprovider")
         chosen = [f"--secrets-provider={provider}"] if provider else []
         result = self._run("stack", "init", "--no-select", *chosen, *flags)
         if "already exists" not in result.stderr:
@@ -91,7 +91,7 @@ class Backend:
             return
         self.enter_environment()
         stack, variables = self.stack, self.pulumi.variables
-        document = stack_document(stack.project, stack.name)
+        document = read_stack_document(stack.project, stack.name)
         inherited = environments.merge_config(self._inherited or [], document, stack)
         with tempfile.TemporaryDirectory() as folder:
             self.stack = Stack(stack.project, stack.name)
@@ -179,7 +179,7 @@ def _copy_project(stack: Stack, folder: Path) -> Path:
     settings = {"name": stack.project.name, "runtime": "python"}
     (folder / "Pulumi.yaml").write_text(json.dumps(settings))
     file, copy = stack.project.config_file(stack.name), folder / f"Pulumi.{stack.name}.yaml"
-    if stack_document(stack.project, stack.name).get("environment"):
+    if read_stack_document(stack.project, stack.name).get("environment"):
         # Nodes keep each value as it was written, for the engine to read.
         root: Any = yaml.compose(file.read_bytes(), yaml.CBaseLoader)
         root.value = [pair for pair in root.value if pair[0].value != "environment"]

@@ -16,7 +16,7 @@ from typing import Any
 
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import leaves, peek
-from nodeplan.stack.config_files import config_text, qualify_key
+from nodeplan.stack.config_files import qualify_key, spell_config_value
 from nodeplan_cli.project.stack import Stack
 
 INLINE_ENVIRONMENT = error("inline-environment", "The stack's environment cannot be opened")
@@ -51,9 +51,11 @@ def enter(environment: Any, pulumi: Callable[..., str]) -> list[tuple[str, Any, 
         folder = tempfile.mkdtemp(prefix="nodeplan-")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         for number, (name, content) in enumerate(files.items()):
-            (file := Path(folder, str(number))).write_text(config_text(content), encoding="utf-8")
+            (file := Path(folder, str(number))).write_text(
+                spell_config_value(content), encoding="utf-8"
+            )
             variables[name] = str(file)
-    os.environ.update({name: config_text(value) for name, value in variables.items()})
+    os.environ.update({name: spell_config_value(value) for name, value in variables.items()})
     return config
 
 
@@ -75,7 +77,9 @@ def merge_config(
         detail = "Only Pulumi Cloud can merge its maps or inline values, and the stack is new."
         fix = f"First run `pulumi stack init {stack.reference}`."
         raise NodeplanError(INLINE_ENVIRONMENT(detail, fix))
-    return {key: (config_text(value), is_secret) for key, (value, is_secret) in merged.items()}
+    return {
+        key: (spell_config_value(value), is_secret) for key, (value, is_secret) in merged.items()
+    }
 
 
 def _unwrap(detailed: dict[str, Any]) -> Any:

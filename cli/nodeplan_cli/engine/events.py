@@ -8,14 +8,14 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from nodeplan.declare.redaction import MASK, masked_change
+from nodeplan.declare.redaction import MASK, mask_change
 from nodeplan.declare.secrets import find
 from nodeplan.model import marks
-from nodeplan.model.manifest import leaves, path_text, peek
+from nodeplan.model.manifest import format_path, leaves, peek
 from nodeplan.model.plan import CREATED_FIRST, Action, FieldChange, ObjectChange
 from nodeplan.model.values import Struct, field, replace
 from nodeplan.report.plain import printable
-from nodeplan.stack.state import ENGINE_UNKNOWN, concealed
+from nodeplan.stack.state import ENGINE_UNKNOWN, conceal
 
 _ACTIONS: Mapping[str, Action] = {
     "create": "create",
@@ -82,10 +82,10 @@ class ResourceEvent(Struct, frozen=True):
     def _fields(self, token: str) -> Iterator[FieldChange]:
         if self.before is None or self.after is None:
             return
-        before, after = (dict(leaves(concealed(each))) for each in (self.before, self.after))
+        before, after = (dict(leaves(conceal(each))) for each in (self.before, self.after))
         hidden, secrets = dict(self.differing), {*find(self.before), *find(self.after)}
         for steps in before | after:
-            old, new, path = before.get(steps), after.get(steps), path_text(steps)
+            old, new, path = before.get(steps), after.get(steps), format_path(steps)
             if old == new or not steps or str(steps[0]).startswith("__"):
                 continue
             forces = hidden.pop(path, False)
@@ -94,7 +94,7 @@ class ResourceEvent(Struct, frozen=True):
             is_unknown = new == ENGINE_UNKNOWN
             if token.endswith(":Secret") and steps[0] != "metadata":
                 secrets.add(steps)
-            old, new = masked_change(old, new, steps, secrets)
+            old, new = mask_change(old, new, steps, secrets)
             yield FieldChange(
                 path=path,
                 before=old,
@@ -104,7 +104,7 @@ class ResourceEvent(Struct, frozen=True):
                 unknown=is_unknown,
             )
         # The engine masks a secret on both sides, so only the provider can tell that it differs.
-        masked = {path_text(steps) for steps, value in (before | after).items() if value == MASK}
+        masked = {format_path(steps) for steps, value in (before | after).items() if value == MASK}
         for path, forces in hidden.items():
             if any(re.match(rf"{re.escape(secret)}($|[.\[])", path) for secret in masked):
                 yield FieldChange(

@@ -16,10 +16,10 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.plan import Plan
 from nodeplan.model.values import Struct
 from nodeplan.report.entries import disrupts
-from nodeplan.report.plain import printable_lines
+from nodeplan.report.plain import split_printable
 from nodeplan_cli.forges.api import Api, Clock, MaybePosted
 from nodeplan_cli.views.comment import render_comment
-from nodeplan_cli.views.markup import code
+from nodeplan_cli.views.markup import quote_code
 
 BAD_SETTING = error("forge-setting", "A setting for the comment is missing or wrong")
 NOT_WRITTEN = error("report-not-written", "A report for the forge could not be written")
@@ -54,7 +54,7 @@ class Finding(Struct, frozen=True):
         said = self.diagnostic
         where = " ".join(filter(None, (said.object, said.field)))
         parts = where, said.detail or said.summary, said.fix and f"Fix: {said.advice}"
-        return [line for part in parts for line in printable_lines(part)]
+        return [line for part in parts for line in split_printable(part)]
 
 
 class Forge(ABC):
@@ -90,7 +90,7 @@ class Forge(ABC):
 
     def render(self, plans: Sequence[Plan], limit: int) -> str:
         commit, url = self._find_commit(), quote(self._find_run_url(), safe=":/%")
-        parts = commit and f"Commit {code(commit[:12])}", url and f"[CI run]({url})"
+        parts = commit and f"Commit {quote_code(commit[:12])}", url and f"[CI run]({url})"
         return render_comment(plans, limit=limit, footer=" · ".join(filter(None, parts)))
 
     def post(

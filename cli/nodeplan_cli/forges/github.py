@@ -13,7 +13,7 @@ from typing import Any
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.manifest import peek
 from nodeplan.model.plan import Plan
-from nodeplan.report.plain import clipped, printable
+from nodeplan.report.plain import clip, printable
 from nodeplan_cli.forges.api import Api, Forbidden
 from nodeplan_cli.forges.forge import BAD_SETTING, Comment, Finding, Forge, Thread, write_report
 
@@ -107,5 +107,5 @@ def _write_annotation(finding: Finding) -> str:
         for name, value in properties.items()
         if value
     )
-    message = clipped("\n".join(finding.lines), _ANNOTATION_LIMIT).translate(_IN_MESSAGE)
+    message = clip("\n".join(finding.lines), _ANNOTATION_LIMIT).translate(_IN_MESSAGE)
     return f"::{finding.diagnostic.severity} {listed}::{message}"

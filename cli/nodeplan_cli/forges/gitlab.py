@@ -10,7 +10,7 @@ from urllib.parse import quote
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.manifest import peek
 from nodeplan.model.plan import Plan
-from nodeplan.report.plain import json_text, printable
+from nodeplan.report.plain import dump_json, printable
 from nodeplan_cli.forges.api import Api
 from nodeplan_cli.forges.forge import BAD_SETTING, Comment, Finding, Forge, Thread, write_report
 
@@ -27,7 +27,7 @@ class GitLab(Forge):
 
     def annotate(self, plans: Sequence[Plan], echo: Callable[[str], None]) -> None:
         issues = [_make_issue(finding) for finding in self._list_findings(plans) if finding.path]
-        write_report(Path(CODE_QUALITY_FILE), json_text(issues) + "\n", "w")
+        write_report(Path(CODE_QUALITY_FILE), dump_json(issues) + "\n", "w")
 
     def _find_thread(self, number: int | None) -> Thread:
         root, token = self._read_address("CI_API_V4_URL"), self._read("GITLAB_TOKEN")

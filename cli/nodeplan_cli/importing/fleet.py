@@ -58,16 +58,16 @@ def generate(
 
 
 def _is_joinable(manifest: Manifest, objects: Objects) -> bool:
-    kind = registry.kind_of(manifest.key)
-    if kind is None or registry.adoption_of(manifest, objects).left_out:
+    kind = registry.find_kind(manifest.key)
+    if kind is None or registry.judge_adoption(manifest, objects).left_out:
         return False
     return bool(kind.is_primary(manifest.key.kind) or kind.primary_of(manifest))
 
 
 def _rank_for_reading(key: Key) -> tuple[str, int, bool, str]:
     """Orders by namespace and family, with each class or template just before its first user."""
-    kind = registry.registered(key)[0]
-    family = registry.families().index(kind.family)
+    kind = registry.require_api(key)[0]
+    family = registry.list_families().index(kind.family)
     return key.namespace or "~", family, not (kind and kind.holds_machines), key.name
 
 

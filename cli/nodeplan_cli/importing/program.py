@@ -19,14 +19,14 @@ from nodeplan.declare.declaration import DEFAULT_NAMESPACE, Declaration
 from nodeplan.kinds import registry
 from nodeplan.kinds.protocol import Kind
 from nodeplan.model.manifest import Key, leaves
-from nodeplan.model.schema import Shape, shape_of
+from nodeplan.model.schema import Shape, read_shape
 from nodeplan.model.values import Struct, replace
 
 _DOCSTRING = '"""Machine capacity that existed before this stack took it over."""'
 _ROOT = "nodeplan"
 _RESERVED = frozenset(
-    {*dir(builtins), *keyword.kwlist, *keyword.softkwlist, *registry.families()}
-    | {registry.package_of(kind).partition(".")[0] for kind in registry.all_kinds()}
+    {*dir(builtins), *keyword.kwlist, *keyword.softkwlist, *registry.list_families()}
+    | {registry.find_package(kind).partition(".")[0] for kind in registry.list_kinds()}
     | {_ROOT, "pulumi", "config", "l"}
 )
 _LAST = ("labels", "annotations", "node_size", "extra", "rotate", "rotate_on_version", "adopt")
@@ -133,8 +133,8 @@ class _ModuleWriter:
         if args.get("namespace") == DEFAULT_NAMESPACE:
             del args["namespace"]
         ordered = {name: args[name] for name in sorted(args, key=_rank_argument)}
-        named = self.write_keywords(item.kind, shape_of(item.kind.args), ordered)
-        component = self.refer_to(registry.package_of(item.kind), item.kind.name)
+        named = self.write_keywords(item.kind, read_shape(item.kind.args), ordered)
+        component = self.refer_to(registry.find_package(item.kind), item.kind.name)
         assignment = f"{self.variables[key]} = " if key in self.variables else ""
         call = f"{assignment}{component}({item.name!r}, {named}"
         # A trailing comma gets each argument a line of its own.
@@ -158,7 +158,7 @@ class _ModuleWriter:
         if not isinstance(value, dict):
             is_literal = not isinstance(value, float) or math.isfinite(value)
             return repr(value) if is_literal else f"float('{value}')"
-        if shape.model and (module := exporter(kind, shape.model)):
+        if shape.model and (module := find_exporter(kind, shape.model)):
             model = self.refer_to(module, shape.model.__name__)
             return f"{model}({self.write_keywords(kind, shape, value)})"
         shapes = {name: shape.fields[name].shape if shape.model else inner for name in value}
@@ -166,9 +166,9 @@ class _ModuleWriter:
         return f"{{{', '.join(items)}}}"
 
 
-def exporter(kind: Kind, model: Any) -> str | None:
+def find_exporter(kind: Kind, model: Any) -> str | None:
     """Finds the package from which users import a model."""
-    for module in (_ROOT, registry.package_of(kind)):
+    for module in (_ROOT, registry.find_package(kind)):
         if getattr(import_module(module), model.__name__, None) is model:
             return module
     return None

@@ -10,16 +10,16 @@ from nodeplan.kinds.protocol import Unit, suffixed
 from nodeplan.model import marks
 from nodeplan.model.manifest import Key, Manifest, assoc, leaves, or_unknown, peek
 from nodeplan.model.objects import Served
-from nodeplan.model.schema import shape_of
+from nodeplan.model.schema import read_shape
 from nodeplan.model.values import replace
-from nodeplan.plan.lineage import base_key, is_retiring, named
+from nodeplan.plan.lineage import apply_suffix, find_base_key, is_retiring
 
 
 def choose_heirs(units: Sequence[Unit]) -> set[Key]:
     """Chooses the one unit of each pool that gets its name. The rest keep those they have."""
     members: dict[Key, list[Unit]] = defaultdict(list)
     for unit in units:
-        if base := or_unknown(base_key, unit):
+        if base := or_unknown(find_base_key, unit):
             members[base].append(unit)
     taken = {unit.key for unit in units}
     groups = (group for base, group in members.items() if base not in taken)
@@ -39,12 +39,14 @@ def read_suffix(unit: Unit) -> str:
 
 def undo_rotation(unit: Unit) -> Unit | None:
     """Finds the unit that its kind renames to this one, if the annotations fit the names."""
-    suffix, base = read_suffix(unit), base_key(unit).name
+    suffix, base = read_suffix(unit), find_base_key(unit).name
     # Renaming once more shows which fields hold a name.
     again = unit.kind.renamed(unit, "x" * 5).objects
     pairs = zip(unit.objects, again, strict=True)
     plain = replace(unit, objects=tuple(_strip_suffix(*pair, base, suffix) for pair in pairs))
-    return plain if suffix and plain.key.name == base and named(plain, suffix) == unit else None
+    return (
+        plain if suffix and plain.key.name == base and apply_suffix(plain, suffix) == unit else None
+    )
 
 
 def _strip_suffix(manifest: Manifest, renamed: Manifest, base: str, suffix: str) -> Manifest:
@@ -61,9 +63,9 @@ def add_rotation(declaration: Declaration, suffix: str, served: Served) -> Decla
     """Adds `rotate=True`, and drops the cut names whose defaults are cut to the same."""
 
     def final(trial: Declaration) -> Unit:
-        return named(trial.build(served).unit, suffix)
+        return apply_suffix(trial.build(served).unit, suffix)
 
-    wanted, fields = final(declaration), shape_of(declaration.kind.args).fields
+    wanted, fields = final(declaration), read_shape(declaration.kind.args).fields
     for name, value in declaration.args.items():
         if isinstance(value, str) and name.endswith("name"):
             fewer = replace(declaration, args=assoc(declaration.args, (name,), None))

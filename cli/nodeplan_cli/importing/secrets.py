@@ -7,10 +7,10 @@ from itertools import count
 from typing import Any
 
 from nodeplan.declare.declaration import Declaration
-from nodeplan.declare.redaction import secret_fields
-from nodeplan.files.scalars import key_text
+from nodeplan.declare.redaction import find_secret_fields
+from nodeplan.files.scalars import spell_key
 from nodeplan.kinds.protocol import Unit
-from nodeplan.model.manifest import UNKNOWN, Key, Steps, leaves, path_text, peek
+from nodeplan.model.manifest import UNKNOWN, Key, Steps, format_path, leaves, peek
 from nodeplan.model.objects import Served
 from nodeplan.model.values import Confidential, replace
 from nodeplan_cli.importing.program import Identifiers, SecretLookup
@@ -43,13 +43,13 @@ class Lookups:
         reached = dict(_find_secret_arguments(declaration, raw, served))
         for steps, (holder, path) in _join_whole_lists(args, reached).items():
             value = peek(args, steps)
-            text = "\n".join(value) if isinstance(value, list) else key_text(value)
+            text = "\n".join(value) if isinstance(value, list) else spell_key(value)
             word = next(step for step in reversed(path) if isinstance(step, str))
             wishes = f"{raw.key.name} {word}", f"secret {raw.key.name} {word}"
             keys = (self.names.take(*wishes) for _ in count())
             key = next(key for key in keys if self.config.get(key, text) == text)
             args = _put(args, steps, SecretLookup(key, type(value)))
-            self.found.append(ImportedSecret(key, text, holder, path_text(path)))
+            self.found.append(ImportedSecret(key, text, holder, format_path(path)))
         return args
 
 
@@ -81,7 +81,7 @@ def _find_secret_arguments(
             for steps, value in leaves(peek(manifest.body, place), place)
         }
 
-    places = {manifest.key: secret_fields(raw.kind, manifest) for manifest in raw.objects}
+    places = {manifest.key: find_secret_fields(raw.kind, manifest) for manifest in raw.objects}
     if not any(places.values()):
         return
     args = dict(declaration.args)

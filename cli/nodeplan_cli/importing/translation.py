@@ -8,8 +8,8 @@ from typing import Any
 from nodeplan.declare.checks import check_offline
 from nodeplan.declare.declaration import Declaration
 from nodeplan.files import declarable
-from nodeplan.kinds.comparison import comparable, foreign_fields
-from nodeplan.kinds.pools import stated_size
+from nodeplan.kinds.comparison import find_foreign_fields, make_comparable
+from nodeplan.kinds.pools import read_stated_size
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
@@ -19,17 +19,17 @@ from nodeplan.model.manifest import (
     Steps,
     assoc,
     compact,
+    format_path,
     leaves,
     or_else,
     or_unknown,
-    path_text,
+    parse_path,
     peek,
-    steps_of,
     within,
 )
-from nodeplan.model.mismatches import INVALID_VALUE, MISSING_FIELD, mismatches
+from nodeplan.model.mismatches import INVALID_VALUE, MISSING_FIELD, find_mismatches
 from nodeplan.model.objects import Objects, Served
-from nodeplan.model.schema import shape_of
+from nodeplan.model.schema import read_shape
 from nodeplan.model.values import Struct
 
 Args = dict[str, Any]
@@ -58,7 +58,7 @@ def translate(unit: Unit, served: Served, has_component: Callable[[Key], bool]) 
 
 
 def _list_pins(unit: Unit) -> list[str]:
-    return [name for name in shape_of(unit.kind.args).fields if name.endswith("api_version")]
+    return [name for name in read_shape(unit.kind.args).fields if name.endswith("api_version")]
 
 
 class _Translator(Struct, frozen=True):
@@ -77,9 +77,9 @@ class _Translator(Struct, frozen=True):
         """Drops the values that the arguments' types refuse; `extra` then carries those."""
         model = self.unit.kind.args
         causes: list[Diagnostic] = []
-        while problems := mismatches(model, args, at=self.unit.key, wire=False):
+        while problems := find_mismatches(model, args, at=self.unit.key, wire=False):
             problem = problems[0]
-            steps = steps_of(problem.field or "")
+            steps = parse_path(problem.field or "")
             if problem.code == MISSING_FIELD.name:
                 steps = steps[:-1]
             if not steps:
@@ -164,7 +164,9 @@ class _Translator(Struct, frozen=True):
         return args
 
     def add_node_size(self, args: Args) -> Args:
-        if "node_size" in shape_of(self.unit.kind.args).fields and (size := stated_size(self.unit)):
+        if "node_size" in read_shape(self.unit.kind.args).fields and (
+            size := read_stated_size(self.unit)
+        ):
             sized = args | {"node_size": size}
             stated = self.unit.primary.annotation(marks.NODE_SIZE)
             if self.build(sized).primary.annotation(marks.NODE_SIZE) == stated:
@@ -181,7 +183,7 @@ class _Translator(Struct, frozen=True):
 
     def add_extra(self, args: Args) -> Args:
         extra = {
-            ("" if key == self.unit.key else f"{key.kind}:") + path_text(steps): value
+            ("" if key == self.unit.key else f"{key.kind}:") + format_path(steps): value
             for key, steps, value in self.list_differences(args)
         }
         return args | {"extra": {**args.get("extra", {}), **extra}} if extra else args
@@ -189,7 +191,7 @@ class _Translator(Struct, frozen=True):
     def list_differences(self, args: Args) -> Iterator[tuple[Key, Steps, Any]]:
         """Lists what the arguments fail to give, leaving out what means the same either way."""
         built = {manifest.key: manifest for manifest in self.build(args).objects}
-        foreign = foreign_fields(self.unit)
+        foreign = find_foreign_fields(self.unit)
         for manifest in self.unit.objects:
             ours = built[manifest.key]
             skipped = [_EXTRA_FIELDS, *foreign.get(manifest.key, ())]
@@ -207,12 +209,12 @@ class _Translator(Struct, frozen=True):
 
     def flatten(self, manifest: Manifest) -> dict[Steps, tuple[bool, Any]]:
         """Gives each leaf that a plan compares, marked if it is a boolean, since True == 1."""
-        body = comparable(self.unit.kind, manifest).body
+        body = make_comparable(self.unit.kind, manifest).body
         return {steps: (type(leaf) is bool, leaf) for steps, leaf in leaves(body)}
 
 
 def _is_in(cause: Diagnostic, missing: Diagnostic) -> bool:
-    return within(steps_of(cause.field or ""), missing.field or "")
+    return within(parse_path(cause.field or ""), missing.field or "")
 
 
 def _find_departures(wanted: Any, built: Any, at: Steps = ()) -> Iterator[tuple[Steps, Any]]:

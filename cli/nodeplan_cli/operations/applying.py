@@ -8,9 +8,9 @@ from functools import partial
 
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.values import replace
-from nodeplan.plan.allowances import bounded
+from nodeplan.plan.allowances import hold_to_drafts
 from nodeplan.plan.fingerprint import Fingerprint
-from nodeplan.plan.health import pod_counts_of
+from nodeplan.plan.health import collect_pod_counts
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.selection import HELD
 from nodeplan.runtime.waiting import INTERRUPTED
@@ -95,7 +95,7 @@ def _run_program(planned: PreparedPlan, reporter: ApplyProgress) -> Sequence[Dia
         if not outcome.unfinished:
             return left
         reviewed = _keep_lasting(reviewed)
-        options = replace(options, pod_counts=pod_counts_of(planned.review.drafts))
+        options = replace(options, pod_counts=collect_pod_counts(planned.review.drafts))
     detail = f"{', '.join(outcome.unfinished)} still needs work after {passes} passes."
     raise NodeplanError(NOT_SETTLING(detail, "Look for another writer with `nodeplan drift`."))
 
@@ -108,7 +108,7 @@ def _keep_lasting(reviewed: Fingerprint) -> Fingerprint:
 def _bound_options(planned: PreparedPlan) -> Options:
     """Holds --allow-destroy to the losses that the plan showed."""
     settings = planned.stored.read_settings(planned.options)[0]
-    return bounded(settings, planned.review.drafts).options
+    return hold_to_drafts(settings, planned.review.drafts).options
 
 
 def _drop_missing(planned: PreparedPlan, reporter: ApplyProgress) -> bool:

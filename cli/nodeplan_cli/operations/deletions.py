@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from nodeplan.kinds.registry import kind_of
+from nodeplan.kinds.registry import find_kind
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import Manifest
@@ -79,7 +79,7 @@ def confirm(planned: PreparedPlan, left: Sequence[Diagnostic] = ()) -> None:
                     f"The plan deletes it, but {cluster_plan.inputs.snapshot.description} has it."
                 )
                 problems.append(NOT_DELETED(detail, "Plan again to see why.", at=was))
-            elif kind := kind_of(was.key):
+            elif kind := find_kind(was.key):
                 running = filter(None, map(now.get, kind.deletion.derived(was)))
                 problems += map(_report_left_running, running)
     if problems:

@@ -10,7 +10,7 @@ from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError
 from nodeplan.model.values import Struct, replace
-from nodeplan.plan.consent import ambiguous
+from nodeplan.plan.consent import report_ambiguous
 from nodeplan_cli.operations.journal import Entry, PoolEvent, merge_pool_events
 from nodeplan_cli.operations.observing import survey
 from nodeplan_cli.operations.stored import StoredStack
@@ -107,7 +107,7 @@ def _narrow_to(pool: str, found: Sequence[Apply]) -> list[Apply]:
     addresses = {Address.parse(event.address) for each in found for event in each.pools or ()}
     meant = [each for each in addresses if pool in (str(each), *each.short_forms)]
     if len(meant) > 1:
-        raise NodeplanError(ambiguous(pool, "the command", meant))
+        raise NodeplanError(report_ambiguous(pool, "the command", meant))
     narrowed = (
         replace(each, pools=tuple(e for e in each.pools if e.address in map(str, meant)))
         if each.pools is not None

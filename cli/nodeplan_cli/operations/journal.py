@@ -17,7 +17,7 @@ from datetime import UTC, datetime
 from itertools import accumulate
 
 from nodeplan.model.values import Struct, field, replace
-from nodeplan.model.words import listed
+from nodeplan.model.words import format_list
 
 SOFTWARE = ("version", "machine_type", "image")
 """What is noted of a pool's machines."""
@@ -70,7 +70,7 @@ class Entry(Struct, frozen=True, kw_only=True):
         heading = f"{self.command} by {self.by}, run {self.run}, at {self.at}"
         lines = [heading + (f", {self.ending}" if self.ending else ""), *map(str, self.pools)]
         sizes = accumulate(len(line.encode()) + 1 for line in lines)
-        return listed(lines, sum(size <= _LONGEST for size in sizes), "\n")
+        return format_list(lines, sum(size <= _LONGEST for size in sizes), "\n")
 
     @classmethod
     def parse(cls, text: str) -> Entry | None:

@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from nodeplan.declare.redaction import MASK, Redactor
-from nodeplan.kinds.machines import Machines, MachineSpec, count_of
-from nodeplan.kinds.pools import machines_of, new_machine_of
+from nodeplan.kinds.machines import Machines, MachineSpec, count_machines
+from nodeplan.kinds.pools import find_new_machine, list_machines
 from nodeplan.kinds.protocol import Unit
 from nodeplan.kinds.registry import assemble
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import replace
-from nodeplan.plan.lineage import referenced
-from nodeplan_cli.views.status import MachineStatus, UnitStatus, age
+from nodeplan.plan.lineage import list_referenced
+from nodeplan_cli.views.status import MachineStatus, UnitStatus, spell_age
 
 Speller = Callable[[MachineSpec], MachineStatus]
 """Gives a status with a machine's type, version and image, and nothing else."""
@@ -24,11 +24,11 @@ def add_machines(
     row: UnitStatus, unit: Unit, scope: Scope, *, each_machine: bool, secret_count: bool
 ) -> UnitStatus:
     """Adds a live pool's machines to its row, one by one or in groups of like ones."""
-    machines = [each for each in machines_of(unit, scope.before) if each.count != 0]
-    made = new_machine_of(unit, scope.before)
+    machines = [each for each in list_machines(unit, scope.before) if each.count != 0]
+    made = find_new_machine(unit, scope.before)
     shown = make_speller(unit, made, scope.before)
     groups = _group(machines, shown)
-    outdated = count_of(each for each in machines if each.outdated)
+    outdated = count_machines(each for each in machines if each.outdated)
     if outdated == 0 and any(each.outdated is None for each in machines):
         outdated = None
     if secret_count:
@@ -55,7 +55,7 @@ def add_machines(
 
 def make_speller(unit: Unit, made: MachineSpec, objects: Objects) -> Speller:
     """Spells a machine's software. What is a secret for a new one is hidden for older ones too."""
-    used = (each for key in referenced(unit) if (each := objects.get(key)))
+    used = (each for key in list_referenced(unit) if (each := objects.get(key)))
     redactor = Redactor.of(None, unit, *assemble(used)[0])
 
     def spell(text: object, when_new: object) -> str | None:
@@ -94,7 +94,7 @@ def _group(machines: Sequence[Machines], shown: Speller) -> list[MachineStatus]:
     alike: dict[MachineStatus, list[Machines]] = defaultdict(list)
     for each in machines:
         alike[replace(shown(each.spec), outdated=each.outdated)].append(each)
-    groups = (replace(status, count=count_of(members)) for status, members in alike.items())
+    groups = (replace(status, count=count_machines(members)) for status, members in alike.items())
     return sorted(groups, key=lambda group: -(group.count or 0))
 
 
@@ -104,7 +104,7 @@ def _name_straggler(machines: Sequence[Machines], now: datetime) -> str:
     oldest = min(stuck, key=lambda each: each.created or now, default=None)
     if oldest is None:
         return ""
-    old = f", and {age(_measure_age(oldest.created, now))} old" if oldest.created else ""
+    old = f", and {spell_age(_measure_age(oldest.created, now))} old" if oldest.created else ""
     return f"Machine {oldest.name} is {oldest.phase or 'out of service'}{old}"
 
 

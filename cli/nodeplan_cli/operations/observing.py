@@ -12,10 +12,10 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError, has_errors
 from nodeplan.model.plan import Plan
 from nodeplan.model.values import Struct, replace
 from nodeplan.plan import ownership
-from nodeplan.plan.drift import drift, edits
+from nodeplan.plan.drift import describe_edits, list_drifted
 from nodeplan.plan.inputs import Options, PlanInputs
 from nodeplan.stack.planning import StackPlanner
-from nodeplan.stack.state import concealed
+from nodeplan.stack.state import conceal
 from nodeplan_cli.operations.program import evaluate_nothing, evaluate_offline
 from nodeplan_cli.operations.stored import StoredStack
 
@@ -36,8 +36,8 @@ def survey(stored: StoredStack) -> Survey:
     found += (replace(note, severity="error") for note in planner.notes)
     for _, inputs in parts:
         found += inputs.snapshot.diagnostics
-        found += filter(None, [ownership.wrong_cluster(inputs)])
-        found += ownership.missing_from_state(inputs)
+        found += filter(None, [ownership.check_cluster(inputs)])
+        found += ownership.check_state(inputs)
     if has_errors(found):
         raise NodeplanError(*found)
     return Survey(parts, tuple(found))
@@ -45,13 +45,13 @@ def survey(stored: StoredStack) -> Survey:
 
 def find_drift(stored: StoredStack) -> Plan:
     surveyed = survey(stored)
-    drifted = [(inputs, drift(inputs)) for _, inputs in surveyed.parts]
+    drifted = [(inputs, list_drifted(inputs)) for _, inputs in surveyed.parts]
     declared = _collect_declarations(stored) if any(changes for _, changes in drifted) else ()
     notes: list[Diagnostic] = []
     for inputs, changes in drifted:
         providers = set(inputs.providers.values())
         built = [each.build(inputs.live.served) for each in declared if each.provider in providers]
-        notes += edits(changes, built, inputs)
+        notes += describe_edits(changes, built, inputs)
     return Plan(
         project=stored.stack.project.name,
         stack=stored.stack.name,
@@ -69,4 +69,4 @@ def _collect_declarations(stored: StoredStack) -> Sequence[Declaration]:
 
 def read_outputs(stored: StoredStack) -> dict[str, Any]:
     roots = (each for each in stored.resources if each["type"] == "pulumi:pulumi:Stack")
-    return dict(concealed(next(roots, {}).get("outputs") or {}))
+    return dict(conceal(next(roots, {}).get("outputs") or {}))

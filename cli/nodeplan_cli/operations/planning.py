@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from importlib import import_module
 
-from nodeplan.kinds.registry import all_apis
+from nodeplan.kinds.registry import index_apis
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import is_known
 from nodeplan.model.plan import DELETED_OUTSIDE, Plan
@@ -19,7 +19,7 @@ from nodeplan.plan.fingerprint import Fingerprint
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.removal import PROTECTED
 from nodeplan.plan.selection import HELD_BACK
-from nodeplan.stack.planning import Evaluation, StackPlan, StackPlanner, with_admission
+from nodeplan.stack.planning import Evaluation, StackPlan, StackPlanner, check_admission
 from nodeplan.stack.registrations import Registered, Registrations
 from nodeplan.stack.state import HOOK_NAME, PROVIDER_TYPE
 from nodeplan_cli.engine.events import ResourceEvent, list_changes, shorten_urn
@@ -80,7 +80,7 @@ def list_engine_targets(
     if not options.targets and not unaffected:
         return ()
     held = (entry.manifest.key for entry in stored.state.objects if entry.cluster)
-    kinds = dict.fromkeys((*all_apis(), *((key.group, key.kind) for key in held)))
+    kinds = dict.fromkeys((*index_apis(), *((key.group, key.kind) for key in held)))
     objects = (f"**kubernetes:{group}/*:{kind}::**" for group, kind in kinds)
     return "**nodeplan:**", "**pulumi:providers:**", *objects, *unaffected
 
@@ -204,7 +204,7 @@ def _plan_evaluation(
     also_deleted = tuple(objects[urn] for urn in sorted(going - retained) if urn in objects)
     evaluation = replace(evaluation, also_deleted=also_deleted)
     planner = StackPlanner(stored.state, stored.backend.read)
-    review = with_admission(planner.plan(evaluation, stored.read_settings(options)[0]))
+    review = check_admission(planner.plan(evaluation, stored.read_settings(options)[0]))
     options = replace(options, renamed=planner.renamed)
     return PreparedPlan(stored, options, review, others, also_deleted=also_deleted)
 

@@ -15,11 +15,11 @@ from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.plan import Hold
 from nodeplan.model.values import Struct, asdict
-from nodeplan.model.words import did_you_mean
-from nodeplan.plan.consent import ambiguous
+from nodeplan.model.words import suggest_nearest
+from nodeplan.plan.consent import report_ambiguous
 from nodeplan.plan.inputs import PlanInputs
-from nodeplan.plan.lineage import Lineage, lineages, referenced
-from nodeplan.plan.selection import held, hold_of, meanings, spellings
+from nodeplan.plan.lineage import Lineage, find_lineages, list_referenced
+from nodeplan.plan.selection import find_lineage_hold, list_spellings, report_hold, resolve_name
 from nodeplan.plan.stack import UNKNOWN_POOL
 from nodeplan_cli.engine.locks import report_lock
 from nodeplan_cli.operations.journal import find_operator, format_time
@@ -38,7 +38,7 @@ class LivePool(Struct, frozen=True):
 
     @property
     def hold(self) -> Hold | None:
-        return hold_of(self.lineage, self.inputs)
+        return find_lineage_hold(self.lineage, self.inputs)
 
     @property
     def objects(self) -> list[Manifest]:
@@ -62,21 +62,21 @@ def find(stored: StoredStack, name: str) -> list[LivePool]:
     pools = [
         LivePool(cluster, inputs, lineage)
         for cluster, inputs in survey(stored).parts
-        for lineage in lineages((), inputs)
+        for lineage in find_lineages((), inputs)
         if lineage.kind.holds_machines
     ]
-    readings = [meanings(name, pool.lineage, pool.inputs) for pool in pools]
+    readings = [resolve_name(name, pool.lineage, pool.inputs) for pool in pools]
     if len(meant := set[Address]().union(*readings)) > 1:
-        raise NodeplanError(ambiguous(name, "the command", meant))
+        raise NodeplanError(report_ambiguous(name, "the command", meant))
     if not meant:
         known = (each for p in pools for each in (p.address, p.lineage.cluster(p.inputs)) if each)
-        fix = did_you_mean(name, (a.key.label for a in known), "`nodeplan status` lists them.")
+        fix = suggest_nearest(name, (a.key.label for a in known), "`nodeplan status` lists them.")
         raise NodeplanError(UNKNOWN_POOL(f"The stack has no live pool or cluster {name}.", fix))
     return [pool for pool, reading in zip(pools, readings, strict=True) if reading]
 
 
 def find_one(stored: StoredStack, name: str) -> LivePool:
-    named = [p for p in find(stored, name) if name in spellings(p.lineage, p.inputs)]
+    named = [p for p in find(stored, name) if name in list_spellings(p.lineage, p.inputs)]
     if not named:
         raise NodeplanError(UNKNOWN_POOL(f"{name} is a cluster.", "Name one of its pools."))
     return named[0]
@@ -96,13 +96,13 @@ def lift(pool: LivePool) -> None:
 def list_to_forget(pool: LivePool) -> list[Manifest]:
     inputs = pool.inputs
     if found := pool.hold:
-        raise NodeplanError(held(found, pool.address, deleted=False))
+        raise NodeplanError(report_hold(found, pool.address, deleted=False))
     own = {unit.key for unit in pool.lineage.members}
-    used = {key for unit in pool.lineage.members for key in referenced(unit)}
+    used = {key for unit in pool.lineage.members for key in list_referenced(unit)}
     others = (unit for unit in assemble(inputs.live)[0] if unit.key not in own)
-    shared = {key for unit in others for key in referenced(unit)}
+    shared = {key for unit in others for key in list_referenced(unit)}
     going = pool.objects
-    for lineage in lineages((), inputs):
+    for lineage in find_lineages((), inputs):
         keys = {unit.key for unit in lineage.members}
         if keys & used and not keys & shared:
             going += _list_owned(lineage, inputs)

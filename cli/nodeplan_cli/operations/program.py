@@ -14,7 +14,7 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError, warning
 from nodeplan.model.manifest import UNDECRYPTED
 from nodeplan.model.values import replace
 from nodeplan.stack.config_files import Config
-from nodeplan.stack.configuration import default_connection
+from nodeplan.stack.configuration import read_default_connection
 from nodeplan.stack.planning import Evaluation
 from nodeplan_cli.engine.failures import PROGRAM_FAILED, explain_traceback
 from nodeplan_cli.project.stack import Stack
@@ -80,4 +80,4 @@ def evaluate_offline(stack: Stack, config: Config, progress: Progress) -> Evalua
 
 def evaluate_nothing(config: Config) -> Evaluation:
     """Stands in for the program where only the state and the cluster matter."""
-    return Evaluation(connections=[default_connection(config.values)])
+    return Evaluation(connections=[read_default_connection(config.values)])

@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from nodeplan.kinds.machines import MachineSpec
-from nodeplan.kinds.pools import new_machine_of
+from nodeplan.kinds.pools import find_new_machine
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.objects import Objects
@@ -16,7 +16,7 @@ from nodeplan.model.values import replace
 from nodeplan.plan.inputs import Options
 from nodeplan.plan.selection import HELD
 from nodeplan.stack.handoff import Request
-from nodeplan.stack.progress import pool_states
+from nodeplan.stack.progress import read_pool_states
 from nodeplan_cli.engine.locks import LockOwner
 from nodeplan_cli.engine.updates import run_engine
 from nodeplan_cli.operations.history import find_unlisted
@@ -62,7 +62,7 @@ def _spell_software(
     """Spells what these machines run or, with none, what the unit would make."""
     if unit is None:
         return {}
-    made = new_machine_of(unit, objects)
+    made = find_new_machine(unit, objects)
     shown = list(map(make_speller(unit, made, objects), specs or [made]))
     found = {name: {getattr(each, name) for each in shown} - {None, ""} for name in SOFTWARE}
     return {name: ", ".join(sorted(texts)) for name, texts in found.items() if texts}
@@ -81,7 +81,7 @@ def close(planned: PreparedPlan, ending: str, left: Sequence[Diagnostic], note: 
     runs: dict[str, dict[str, str]] = {}
     with suppress(NodeplanError):  # Then the pools stay as planned, with no result.
         for cluster_plan in planned.review.cluster_plans if ending != "succeeded" else ():
-            states = {str(pool): state.lower() for pool, state in pool_states(cluster_plan)}
+            states = {str(pool): state.lower() for pool, state in read_pool_states(cluster_plan)}
             results = states | results
         usual = "done" if ending == "succeeded" and planned.options.wait else None
         done = {address for address in reimaged if results.get(address, usual) == "done"}

@@ -14,7 +14,7 @@ from nodeplan.plan.inputs import Snapshot
 from nodeplan.review import Pair, settle
 from nodeplan.review.folders import SideReader
 from nodeplan.review.planning import Survey
-from nodeplan.review.sides import Side, pair_of
+from nodeplan.review.sides import Side, pair_sides
 from nodeplan_cli.operations import revisions
 
 NewLoader = Callable[[], Loader]
@@ -27,7 +27,7 @@ def read_pair(old: str, new: str, new_loader: NewLoader, applier: str | None) ->
     )
     before.read(old)
     after.read(new)
-    pairs = [pair_of(old if new == "-" else new, before, after)]
+    pairs = [pair_sides(old if new == "-" else new, before, after)]
     settle(pairs)
     return pairs
 
@@ -63,12 +63,12 @@ def read_since(
                 old.read(str(former))
             if Path(path).exists() or not former.exists():
                 new.read(path)
-            pairs.append(pair_of(path, old, new, may_be_new=True))
+            pairs.append(pair_sides(path, old, new, may_be_new=True))
     settle(pairs)
     return pairs
 
 
-def survey_of(context: str) -> Survey:
+def make_survey(context: str) -> Survey:
     # Most reviews read no cluster, and need not wait for these.
     from nodeplan.cluster.kubeconfig import Connection
     from nodeplan.cluster.survey import AlsoCreated, Cluster

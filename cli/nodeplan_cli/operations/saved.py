@@ -9,11 +9,11 @@ from typing import Any
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.values import Struct
-from nodeplan.plan.allowances import find_allowances, losses
-from nodeplan.plan.document import NOT_A_PLAN, from_json, json_value, to_json
-from nodeplan.plan.fingerprint import STALE_PLAN, SUBJECTS, Fingerprint, staleness
+from nodeplan.plan.allowances import count_losses, find_allowances
+from nodeplan.plan.document import NOT_A_PLAN, from_json, to_json, to_json_value
+from nodeplan.plan.fingerprint import STALE_PLAN, SUBJECTS, Fingerprint, check_staleness
 from nodeplan.plan.inputs import Options
-from nodeplan.report.plain import json_text
+from nodeplan.report.plain import dump_json
 from nodeplan_cli.engine.events import shorten_urn
 from nodeplan_cli.operations.planning import PreparedPlan
 
@@ -29,17 +29,19 @@ class SavedPlan(Struct, frozen=True):
     """Format 1.0 kept its digests under names that twins share."""
 
     def staleness(self, now: Fingerprint) -> list[Diagnostic]:
-        return staleness(self.fingerprint, _rename_as_old(now) if self.is_old else now)
+        return check_staleness(self.fingerprint, _rename_as_old(now) if self.is_old else now)
 
 
 def save(planned: PreparedPlan, file: Path) -> None:
     saved = {
         "stack": planned.stored.stack.reference,
-        "options": {name: json_value(getattr(planned.options, name)) for name in _FLAGS + _LISTS},
+        "options": {
+            name: to_json_value(getattr(planned.options, name)) for name in _FLAGS + _LISTS
+        },
         "fingerprint": planned.fingerprint,
-        "losses": losses(planned.review.drafts),
+        "losses": count_losses(planned.review.drafts),
     }
-    file.write_text(json_text(to_json(planned.plan) | {"saved": saved}) + "\n")
+    file.write_text(dump_json(to_json(planned.plan) | {"saved": saved}) + "\n")
 
 
 def load(file: Path) -> SavedPlan:

@@ -8,12 +8,12 @@ from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.cluster.survey import AlsoCreated, Cluster
 from nodeplan.kinds.pools import Selecting
 from nodeplan.kinds.protocol import Change, Kind
-from nodeplan.kinds.registry import all_kinds, assemble, kinds_with
+from nodeplan.kinds.registry import assemble, list_kinds, list_kinds_with
 from nodeplan.model.diagnostics import NodeplanError, error, has_errors
 from nodeplan.model.manifest import or_unknown
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.model.words import did_you_mean
-from nodeplan.plan.machines import outcome_of
+from nodeplan.model.words import suggest_nearest
+from nodeplan.plan.machines import predict_outcome
 from nodeplan.stack.planning import Evaluation
 from nodeplan_cli.views.servers import Selection
 
@@ -43,13 +43,13 @@ def explain_classes(
     ]
     named = [each for each in found if name in (None, each.name, each.name.rpartition("/")[2])]
     if name and not named:
-        fix = did_you_mean(name, (each.name for each in found), "`nodeplan servers` lists them.")
+        fix = suggest_nearest(name, (each.name for each in found), "`nodeplan servers` lists them.")
         raise NodeplanError(UNKNOWN_CLASS(f"Neither the stack nor the cluster has {name}.", fix))
     return named
 
 
 def _is_selecting(kind: Kind) -> bool:
-    return kind in kinds_with(Selecting)
+    return kind in list_kinds_with(Selecting)
 
 
 def _explain_in_cluster(evaluation: Evaluation, connection: Connection) -> list[Selection]:
@@ -57,7 +57,7 @@ def _explain_in_cluster(evaluation: Evaluation, connection: Connection) -> list[
     ours = (each for each in evaluation.declarations if each.provider == connection.provider)
     built = [each.build(cluster.served) for each in ours if _is_selecting(each.kind)]
     declared = {item.unit.key: item.unit for item in built}
-    classes = cluster.list_everything((), [kind for kind in all_kinds() if _is_selecting(kind)])
+    classes = cluster.list_everything((), [kind for kind in list_kinds() if _is_selecting(kind)])
     existing = {unit.key: unit for unit in assemble(classes)[0]}
     snapshot = cluster.take_snapshot(
         [unit.primary for unit in declared.values()],
@@ -71,7 +71,7 @@ def _explain_in_cluster(evaluation: Evaluation, connection: Connection) -> list[
     after = live.changed(unit.primary for unit in declared.values())
     scope = Scope(declared=Objects(), before=live, after=after)
     for key, unit in sorted((existing | declared).items(), key=lambda pair: pair[0].label):
-        outcome = outcome_of(Change(mode="create", before=None, after=unit), scope)
+        outcome = predict_outcome(Change(mode="create", before=None, after=unit), scope)
         reasons = or_unknown(cast(Selecting, unit.kind).explain, unit, live)
         if reasons is None or outcome.servers is None:
             detail = "The servers may not be listed, or the class holds a value that is unknown."

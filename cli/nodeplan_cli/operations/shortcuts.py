@@ -13,9 +13,9 @@ from nodeplan.kinds.views import is_view
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.manifest import peek
-from nodeplan.plan.health import readiness
+from nodeplan.plan.health import judge_readiness
 from nodeplan.plan.inputs import Options
-from nodeplan.stack.configuration import default_connection
+from nodeplan.stack.configuration import read_default_connection
 from nodeplan.stack.planning import StackPlan
 from nodeplan.stack.registrations import Registered
 from nodeplan.stack.state import has_hook, is_default_provider
@@ -63,7 +63,7 @@ def _is_at_rest(review: StackPlan, objects: set[str], options: Options) -> bool:
         for write_set in draft.write_sets:
             if write_set.sends or write_set.rotating or write_set.retires or write_set.unit is None:
                 return False
-            if options.wait and readiness(write_set.unit, live).state != "ready":
+            if options.wait and judge_readiness(write_set.unit, live).state != "ready":
                 return False
             kept |= {write.recorded and write.recorded.urn for write in write_set.writes}
     return kept == objects
@@ -113,7 +113,7 @@ def _has_its_hooks(stored: StoredStack, objects: set[str]) -> bool:
 def _has_its_config(stored: StoredStack) -> bool:
     """Whether the default provider's settings are as stored, and the engine has none to act on."""
     config = stored.config.values
-    wanted = default_connection(config).settings
+    wanted = read_default_connection(config).settings
     defaults = (each for each in stored.resources if is_default_provider(each["urn"]))
     is_same = all(Registered.of(each).values == wanted for each in defaults)
     return is_same and not any(key.startswith("pulumi:") for key in config)

@@ -14,17 +14,17 @@ from nodeplan.model.capacity import NOTHING
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import replace
-from nodeplan.model.words import listed
+from nodeplan.model.words import format_list
 from nodeplan.plan.draft import PlannedPool
-from nodeplan.plan.drift import drift
-from nodeplan.plan.health import readiness
+from nodeplan.plan.drift import list_drifted
+from nodeplan.plan.health import judge_readiness
 from nodeplan.plan.inputs import PlanInputs
-from nodeplan.plan.lineage import Lineage, base_key, is_retiring
-from nodeplan.plan.machines import planned_pool
-from nodeplan.plan.policy import totals
-from nodeplan.plan.selection import hold_on
-from nodeplan.plan.stack import concealed
-from nodeplan.plan.writes import declared_part, is_unrecorded
+from nodeplan.plan.lineage import Lineage, find_base_key, is_retiring
+from nodeplan.plan.machines import plan_pool
+from nodeplan.plan.policy import sum_totals
+from nodeplan.plan.selection import read_hold
+from nodeplan.plan.stack import conceal_count
+from nodeplan.plan.writes import is_unrecorded, strip_carried
 from nodeplan_cli.operations.machines import add_machines
 from nodeplan_cli.operations.observing import survey
 from nodeplan_cli.operations.stored import StoredStack
@@ -37,9 +37,9 @@ def read_status(
     stored: StoredStack, *, everyones: bool = False, each_machine: bool = False
 ) -> StackStatus:
     surveyed = survey(stored)
-    clusters = [list(own_rows(inputs, each_machine)) for _, inputs in surveyed.parts]
+    clusters = [list(list_own_rows(inputs, each_machine)) for _, inputs in surveyed.parts]
     # As in a plan, a pool that only waits to be deleted is no part of the stack's capacity.
-    sums = totals([[p for row, p in rows if p and not row.retiring] for rows in clusters])
+    sums = sum_totals([[p for row, p in rows if p and not row.retiring] for rows in clusters])
     others, notes = [], list(surveyed.diagnostics)
     for cluster, inputs in surveyed.parts if everyones else ():
         rows, unread = _list_others(cluster, inputs, each_machine)
@@ -62,16 +62,16 @@ def _sort_units(units: list[Unit]) -> list[Unit]:
     return sorted(units, key=lambda unit: (unit.key.kind, unit.key.label))
 
 
-def own_rows(inputs: PlanInputs, each_machine: bool) -> Iterator[Row]:
-    applied = (declared_part(entry) for entry in inputs.recorded.values() if entry.is_current)
+def list_own_rows(inputs: PlanInputs, each_machine: bool) -> Iterator[Row]:
+    applied = (strip_carried(entry) for entry in inputs.recorded.values() if entry.is_current)
     edited = {
         change.address: [field.path for field in change.fields]
-        for change in drift(inputs)
+        for change in list_drifted(inputs)
         if change.fields
     }
     for unit in _sort_units(assemble(applied)[0]):
         row, pool = _make_row(unit, inputs, each_machine)
-        addresses = (str(inputs.address(m.key, base_key(unit))) for m in unit.objects)
+        addresses = (str(inputs.address(m.key, find_base_key(unit))) for m in unit.objects)
         paths = [path for address in addresses for path in edited.get(address, ())]
         if paths and row.state != "failed":
             message = f"{', '.join(paths)} changed outside nodeplan; `nodeplan drift` says more"
@@ -98,7 +98,7 @@ def _list_others(
         row = _make_row(unit, theirs, each_machine)[0]
         needed = {(read.group, read.kind) for read in unit.kind.reads if read.for_readiness}
         if unread := sorted(kind for _, kind in (needed & live.served.keys()) - live.listed):
-            message = f"the identity may not list {listed(unread)}"
+            message = f"the identity may not list {format_list(unread)}"
             row = replace(row, state="unknown", ready=False, message=message)
         rows.append(row)
     return rows, [replace(each, severity="warning") for each in snapshot.diagnostics]
@@ -109,26 +109,26 @@ def _make_row(unit: Unit, inputs: PlanInputs, each_machine: bool) -> Row:
     twin = Unit(kind, tuple(filter(None, (live.get(each.key) for each in unit.objects))))
     for written in (each for each in twin.objects if is_unrecorded(each, inputs)):
         unit = unit.with_object(written)
-    seen = readiness(unit, live)
+    seen = judge_readiness(unit, live)
     row = UnitStatus(
         kind=unit.key.kind,
         namespace=unit.key.namespace,
         name=unit.key.name,
-        address=str(inputs.address(unit.key, base_key(unit))),
+        address=str(inputs.address(unit.key, find_base_key(unit))),
         owner=twin.primary.annotation(marks.OWNER) if twin.objects else None,
         state=seen.state,
         ready=seen.state == "ready",
         retiring=is_retiring(unit),
         message=Redactor.of(None, unit).redact(seen.message),
-        held=hold_on(twin.objects),
+        held=read_hold(twin.objects),
         capacity=NOTHING if kind.holds_machines else None,
     )
     if not (kind.holds_machines and live.get(unit.key)):
         return row, None
     scope = Scope(declared=Objects(), before=live, after=live)
-    lineage = Lineage(base_key(unit), current=twin)
+    lineage = Lineage(find_base_key(unit), current=twin)
     change = Change(mode="none", before=twin, after=twin)
-    pool = concealed(planned_pool(lineage, change, (), inputs, scope))
+    pool = conceal_count(plan_pool(lineage, change, (), inputs, scope))
     plan = pool.plan
     row = replace(row, capacity=plan.before, autoscale=plan.autoscale, cluster=plan.cluster)
     secret = pool.plan.secret_count

@@ -11,8 +11,8 @@ from typing import Any
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.values import replace
 from nodeplan.plan.inputs import Options, Settings
-from nodeplan.stack.config_files import Config, read_config, stack_document
-from nodeplan.stack.configuration import NO_ORGANIZATION, settings_of
+from nodeplan.stack.config_files import Config, read_config, read_stack_document
+from nodeplan.stack.configuration import NO_ORGANIZATION, read_stack_settings
 from nodeplan.stack.state import State
 from nodeplan_cli.engine.backend import Backend
 from nodeplan_cli.project.environment import EMPTY_PASSPHRASE
@@ -64,7 +64,7 @@ class StoredStack:
         """Puts them in the stack's config, encrypted."""
         if not self.exists:
             self.backend.create()
-        has_salt = "encryptionsalt" in stack_document(self.stack.project, self.stack.name)
+        has_salt = "encryptionsalt" in read_stack_document(self.stack.project, self.stack.name)
         if has_salt and os.environ.get("PULUMI_CONFIG_PASSPHRASE") == "":
             detail = "PULUMI_CONFIG_PASSPHRASE is empty, so anyone could read the secrets."
             fix = "Run `pulumi stack change-secrets-provider passphrase`, and try again."
@@ -74,14 +74,14 @@ class StoredStack:
 
     def read_settings(self, options: Options) -> tuple[Settings, list[Diagnostic]]:
         names = self.stack.project.name, self.stack.name
-        return settings_of(*names, self.config.values, options, self.backend.organization)
+        return read_stack_settings(*names, self.config.values, options, self.backend.organization)
 
 
 def open_config(stack: Stack, progress: Progress) -> Config:
     """Reads a config that says which cluster the stack uses, with the engine only if it must."""
     stack.require_defined()
     config = read_config(stack.project, stack.name)
-    has_environment = stack_document(stack.project, stack.name).get("environment")
+    has_environment = read_stack_document(stack.project, stack.name).get("environment")
     if has_environment or any(key.startswith("kubernetes:") for key in config.secret_keys):
         return StoredStack(stack, progress).config
     return config

@@ -11,7 +11,7 @@ from nodeplan.kinds.registry import assemble
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.values import replace
 from nodeplan.plan.inputs import is_terminating
-from nodeplan.plan.removal import held_deletion
+from nodeplan.plan.removal import explain_held_deletion
 from nodeplan.stack.handoff import Note, Replanned, Waiting
 from nodeplan_cli.engine.events import ResourceEvent
 from nodeplan_cli.engine.updates import Listener
@@ -99,7 +99,7 @@ class Watcher(Listener):
                 live = each.target.cluster.reread(going) if each.target.cluster else ()
                 found += [
                     Redactor.of(None, unit).redact_diagnostic(
-                        held_deletion(unit, manifest.key.kind)
+                        explain_held_deletion(unit, manifest.key.kind)
                     )
                     for unit in assemble(live)[0]
                     for manifest in unit.objects

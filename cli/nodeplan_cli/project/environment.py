@@ -10,7 +10,7 @@ from pathlib import Path
 
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import peek
-from nodeplan.stack.config_files import read_config, stack_document
+from nodeplan.stack.config_files import read_config, read_stack_document
 from nodeplan_cli.project.layout import (
     LOCAL_BACKEND,
     LOCAL_FOLDER,
@@ -36,7 +36,9 @@ def make_engine_variables(project: Project) -> dict[str, str]:
     if "PULUMI_CONFIG_PASSPHRASE" not in os.environ and given.endswith(_PASSPHRASE_FILE):
         file = project.root / _PASSPHRASE_FILE
         # A salt that came with the checkout belongs to someone's passphrase, and fits no new one.
-        salts = ("encryptionsalt" in stack_document(project, stack) for stack in project.stacks)
+        salts = (
+            "encryptionsalt" in read_stack_document(project, stack) for stack in project.stacks
+        )
         if is_self_contained and not file.exists() and not any(salts):
             write_passphrase(project.root)
         if file.exists():

@@ -73,14 +73,14 @@ def make_local_folder(root: Path) -> Path:
     return folder
 
 
-def sandbox_of(project: Project | None) -> sandbox.Sandbox:
+def open_sandbox(project: Project | None) -> sandbox.Sandbox:
     """Gives the project's sandbox, or this folder's, whether or not it was ever started."""
     return sandbox.Sandbox(_locate_sandbox(project))
 
 
 def find_sandbox(project: Project | None) -> sandbox.Sandbox | None:
     """Gives that sandbox if it exists. With no folder of it, none of its code is loaded."""
-    if _locate_sandbox(project).exists() and (found := sandbox_of(project)).exists:
+    if _locate_sandbox(project).exists() and (found := open_sandbox(project)).exists:
         return found
     return None
 

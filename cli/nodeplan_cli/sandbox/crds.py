@@ -91,12 +91,12 @@ _UNPRUNED = (resources.LEGACY_CLASS, resources.LEGACY_DEPLOYMENT, resources.ARGE
 _WITHOUT_STATUS = (resources.LEGACY_CLASS, resources.GARDENER_CLASS)
 
 
-def definitions(converter: Object | None) -> list[Object]:
+def make_definitions(converter: Object | None) -> list[Object]:
     """Makes the CRDs. `converter` is the conversion webhook's client config, if one runs."""
     served = {
         (each.group, each.kind): (each, versions) for each, versions in resources.SERVED.items()
     }
-    for api in (api for kind in registry.all_kinds() if _is_outside(kind) for api in kind.apis):
+    for api in (api for kind in registry.list_kinds() if _is_outside(kind) for api in kind.apis):
         resource = Resource(api.api_version({}), api.kind, api.plural, api.namespaced)
         served[api.group_kind] = resource, tuple(api.versions)
     return [
@@ -106,7 +106,7 @@ def definitions(converter: Object | None) -> list[Object]:
 
 def _is_outside(kind: Kind) -> bool:
     """Whether it is another package's. Its models may be partial, so its CRD takes any field."""
-    return not registry.package_of(kind).startswith("nodeplan.")
+    return not registry.find_package(kind).startswith("nodeplan.")
 
 
 def _make_definition(
@@ -141,9 +141,9 @@ def _make_definition(
 
 
 def _make_schema(resource: Resource, version: str) -> Object:
-    written = registry.all_apis().get((resource.group, resource.kind))
+    written = registry.index_apis().get((resource.group, resource.kind))
     if written and version in written[1].versions and not _is_outside(written[0]):
-        body = schema.openapi(written[1].versions[version], version)
+        body = schema.to_openapi(written[1].versions[version], version)
     elif resource == resources.AGENT_POOL:
         body = {"type": "object"}
     else:

@@ -89,10 +89,10 @@ class Startup:
         if given is not None and not self._settings.controllers:
             return list(given)
         # This loads every model, which is best done while the API server starts.
-        from nodeplan_cli.sandbox.crds import definitions
+        from nodeplan_cli.sandbox.crds import make_definitions
 
         converter = webhooks.make_client_config(self._directory, "convert")
-        own = definitions(converter if self._settings.controllers else None)
+        own = make_definitions(converter if self._settings.controllers else None)
         return list({crd["metadata"]["name"]: crd for crd in (*own, *(given or ()))}.values())
 
     def _install(self, client: Client, progress: Progress, crds: Sequence[Object]) -> None:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from nodeplan.model.plan import Plan
-from nodeplan.model.words import counted
+from nodeplan.model.words import format_count
 from nodeplan.report.contents import report
 from nodeplan.report.sections import Changes, Document, Table
 from nodeplan_cli.views.markdown import Piece, join_pieces, lay_out_document, lay_out_grid
@@ -58,5 +58,7 @@ def _lay_out_stacks(stacks: Sequence[tuple[Plan, Document]]) -> Iterator[Piece]:
 
 def _describe_omission(cut: set[Piece]) -> str:
     counts = sorted(Counter(piece.worth for piece in cut).items())
-    missing = ", ".join(counted(n, worth.name.lower().replace("_", " ")) for worth, n in counts)
+    missing = ", ".join(
+        format_count(n, worth.name.lower().replace("_", " ")) for worth, n in counts
+    )
     return missing and f"**Left out to fit:** {missing}. The plan's JSON has everything."

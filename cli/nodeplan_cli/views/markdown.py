@@ -10,9 +10,9 @@ from typing import assert_never
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.values import Struct
-from nodeplan.model.words import count_rest, listed
+from nodeplan.model.words import count_rest, format_list
 from nodeplan.report.contents import list_whereabouts
-from nodeplan.report.plain import clipped
+from nodeplan.report.plain import clip
 from nodeplan.report.sections import (
     WARNING_MARK,
     Changes,
@@ -30,7 +30,7 @@ from nodeplan.report.sections import (
     Tone,
     align,
 )
-from nodeplan_cli.views.markup import code, escape_prose, fence, fold
+from nodeplan_cli.views.markup import escape_prose, fence, fold, quote_code
 
 _FIELDS_IN_A_ROW = 3
 _LONGEST_FIELD_IN_A_ROW = 90
@@ -95,7 +95,9 @@ def join_pieces(pieces: Iterable[Piece]) -> str:
 def lay_out_document(document: Document) -> Iterator[Piece]:
     """Lays out a document. A page is read from the top, so the notices come first."""
     stack, summary = document.stack, document.summary
-    heading = f"{document.heading} {code(stack)}: {summary}" if stack else summary.capitalize()
+    heading = (
+        f"{document.heading} {quote_code(stack)}: {summary}" if stack else summary.capitalize()
+    )
     yield Piece(Worth.STACK, f"### {heading}")
     sections = sorted(
         document.sections, key=lambda s: (not isinstance(s, Notice), isinstance(s, OldWarnings))
@@ -130,9 +132,8 @@ def _lay_out_section(section: Section, position: int) -> Iterator[Piece]:
         case OldWarnings(heading, kinds):
             frame = Frame(fold=html.escape(heading))
             for each in kinds:
-                said = (
-                    f"{escape_prose(each.summary)} ({code(each.code)}): {_list_names(each.labels)}"
-                )
+                what = f"{escape_prose(each.summary)} ({quote_code(each.code)})"
+                said = f"{what}: {_list_names(each.labels)}"
                 yield Piece(Worth.OLD_WARNING, f"- **Unchanged:** {said}", frame)
         case Diagnostic():
             worth = Worth.ERROR if section.severity == "error" else Worth.WARNING
@@ -145,7 +146,7 @@ def _lay_out_section(section: Section, position: int) -> Iterator[Piece]:
 
 
 def _list_names(labels: Iterable[str], most: int | None = _NAMED) -> str:
-    return listed(map(code, labels), most)
+    return format_list(map(quote_code, labels), most)
 
 
 def _write_row(cells: Iterable[str]) -> str:
@@ -173,7 +174,7 @@ def _mark_up(cell: str, column: Column, tone: Tone) -> str:
         return _draw_arrows(cell)
     if tone == "strong" or (tone == "danger" and column.holds == "words"):
         return f"**{escape_prose(cell)}**"
-    return code(cell) if column.holds == "name" else escape_prose(cell)
+    return quote_code(cell) if column.holds == "name" else escape_prose(cell)
 
 
 def _describe_item(item: Item) -> Iterator[tuple[str, str]]:
@@ -184,7 +185,7 @@ def _describe_item(item: Item) -> Iterator[tuple[str, str]]:
     said += [count_rest(rest, "field")] if fields and rest else []
     apart = [m for m in item.members if m.headline or _write_alerts(m.lines)]
     others = [label for m in item.members if m not in apart for label in m.labels]
-    change = [f"{code(item.symbol)} {code(item.title)}", _list_names(others)]
+    change = [f"{quote_code(item.symbol)} {quote_code(item.title)}", _list_names(others)]
     yield "<br>".join(filter(None, change)), "<br>".join([*said, *_write_alerts(item.lines)])
     for each in apart:
         said = [escape_prose(each.headline), *_write_alerts(each.lines)]
@@ -199,7 +200,7 @@ def _choose_fields(item: Item) -> tuple[list[Line], int]:
 
 
 def _write_field(line: Line) -> str:
-    said = code(clipped(f"{line.name} {line.text}", _LONGEST_FIELD_IN_A_ROW))
+    said = quote_code(clip(f"{line.name} {line.text}", _LONGEST_FIELD_IN_A_ROW))
     return f"{said} ({escape_prose(line.note)})" if line.note else said
 
 
@@ -230,7 +231,7 @@ def _write_details(item: Item) -> str:
 
 def _lay_out_table(section: Table) -> Iterator[Piece]:
     def text(row: Row) -> str:
-        title = code(row.title) if len(row.labels) == 1 else f"**{row.title}**"
+        title = quote_code(row.title) if len(row.labels) == 1 else f"**{row.title}**"
         title += f"<br>{_list_names(row.labels, 3)}" if len(row.labels) > 1 else ""
         return _write_row([title, *(_draw_arrows(cell) for cell, _ in row.cells)])
 
@@ -254,14 +255,14 @@ def _draw_arrows(text: str) -> str:
 
 
 def _write_message(text: str) -> str:
-    return escape_prose(clipped(text, _LONGEST_MESSAGE))
+    return escape_prose(clip(text, _LONGEST_MESSAGE))
 
 
 def _write_diagnostic(diagnostic: Diagnostic) -> str:
     heading = f"**{diagnostic.severity.capitalize()}:** {escape_prose(diagnostic.summary)}"
     parts = (
-        f"{heading} ({code(diagnostic.code)})",
-        " ".join(map(code, list_whereabouts(diagnostic))),
+        f"{heading} ({quote_code(diagnostic.code)})",
+        " ".join(map(quote_code, list_whereabouts(diagnostic))),
         _write_message(diagnostic.detail),
         diagnostic.fix and f"Fix: {_write_message(diagnostic.advice)}",
     )

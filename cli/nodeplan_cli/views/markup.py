@@ -16,7 +16,7 @@ _REFERENCE = re.compile(r"(?i:\bgh-\d)|\b[A-Z]+-\d|\b[0-9a-f]{7,40}\b")
 _WORD_OR_QUOTED_CODE = re.compile(r"(?<!\S)`([^`]+)`([.,;:]?)(?!\S)|\S+")
 
 
-def code(text: str) -> str:
+def quote_code(text: str) -> str:
     """Makes a code span that is safe in a table's cell too."""
     text = printable(text)
     if "|" in text or not text.strip():
@@ -34,11 +34,11 @@ def escape_prose(text: str) -> str:
     def inert(found: re.Match[str]) -> str:
         word = found[0]
         if found[1]:
-            return code(found[1]) + found[2]
+            return quote_code(found[1]) + found[2]
         if _PLAIN_WORD.fullmatch(word) and not _REFERENCE.search(word):
             return word
         bare = word.rstrip(".,;:") or word
-        return code(bare) + word[len(bare) :]
+        return quote_code(bare) + word[len(bare) :]
 
     return _WORD_OR_QUOTED_CODE.sub(inert, printable(re.sub(r"\r?\n", " ", text).strip()))
 

@@ -14,10 +14,10 @@ from rich.text import Text
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan, PoolPlan
 from nodeplan.model.values import replace
-from nodeplan.model.words import counted, listed
+from nodeplan.model.words import format_count, format_list
 from nodeplan.report.contents import report
 from nodeplan.report.entries import affects_machines
-from nodeplan.report.plain import clipped, printable
+from nodeplan.report.plain import clip, printable
 
 _LONGEST_MESSAGE = 400
 _DOING = {"roll": "rolling", "grow": "growing", "shrink": "shrinking"}
@@ -66,7 +66,7 @@ class ApplyProgress:
         self._busy[address] = doing
         # A deletion is the one step that can take long with nothing to say.
         if detail or doing == "deleting":
-            said = f": {clipped(detail, _LONGEST_MESSAGE)}" if detail else ""
+            said = f": {clip(detail, _LONGEST_MESSAGE)}" if detail else ""
             self._print(f"{doing:9} {address}{said}", "dim")
 
     def done(self, address: str, did: str) -> None:
@@ -99,8 +99,8 @@ class ApplyProgress:
         yield printable(f"Done in {self.elapsed}: {did}.{ending}")
         if rolling := [f"{p.kind} {p.label}" for p in pools if p.outlasts_apply]:
             yield printable(
-                f"The controller goes on replacing the machines of {listed(rolling)} by itself. "
-                "`nodeplan status` counts any that are left."
+                f"The controller goes on replacing the machines of {format_list(rolling)} by "
+                "itself. `nodeplan status` counts any that are left."
             )
         elif moved and not left:
             yield from _count_what_runs(plan, pools, self._replanned)
@@ -116,7 +116,7 @@ class ApplyProgress:
 
     def _draw_status(self) -> Spinner:
         busy = [f"{doing} {address}" for address, doing in list(self._busy.items())]
-        text = f"{self.elapsed}  {listed(busy, 1) or 'running Pulumi'}"
+        text = f"{self.elapsed}  {format_list(busy, 1) or 'running Pulumi'}"
         self._spinner.text = Text(printable(text), no_wrap=True, overflow="ellipsis")
         return self._spinner
 
@@ -134,7 +134,7 @@ def _count_what_runs(
     waiting = sum(each.nodes or 0 for each in retiring)
     was = "" if before == after else f" (was {before})"
     if retiring:
-        was = f" ({waiting} in the retiring {listed(each.name for each in retiring)})"
+        was = f" ({waiting} in the retiring {format_list(each.name for each in retiring)})"
     replaced = sum(pool.nodes_replaced or 0 for pool in found)
     new = f", with {replaced} replaced" if replaced else ""
-    yield printable(f"That takes the stack to {counted(after + waiting, 'node')}{was}{new}.")
+    yield printable(f"That takes the stack to {format_count(after + waiting, 'node')}{was}{new}.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from nodeplan.model.values import Struct
-from nodeplan.model.words import counted
+from nodeplan.model.words import format_count
 from nodeplan.report.sections import Column, Grid, GridRow
 
 _COLUMNS = Column("Server", "name"), Column("Member", "words"), Column("Why", "words")
@@ -31,5 +31,5 @@ def list_servers(selection: Selection, *, why: bool) -> Grid:
     if why:
         rows += (GridRow((name, "out", test)) for name, test in sorted(selection.excluded.items()))
     source = "as declared" if selection.declared else "as in the cluster"
-    counts = f"{counted(len(selection.members), 'server')}, {len(free)} allocatable"
+    counts = f"{format_count(len(selection.members), 'server')}, {len(free)} allocatable"
     return Grid(_COLUMNS, tuple(rows), f"ServerClass {selection.name}, {source}: {counts}")

@@ -9,9 +9,9 @@ from nodeplan.model.capacity import Capacity
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Hold
 from nodeplan.model.values import Struct
-from nodeplan.model.words import counted, listed
+from nodeplan.model.words import format_count, format_list
 from nodeplan.report import amounts
-from nodeplan.report.plain import printable, printable_lines
+from nodeplan.report.plain import printable, split_printable
 from nodeplan.report.sections import Column, Document, Grid, GridRow, Notice, Section
 
 _MEASURES = (amounts.NODES, amounts.VCPUS, amounts.MEMORY)
@@ -31,7 +31,7 @@ _GUARD = {
 }
 
 
-def age(seconds: int) -> str:
+def spell_age(seconds: int) -> str:
     hours, minutes = divmod(seconds // 60, 60)
     if hours >= 48:
         return f"{hours // 24} d"
@@ -100,8 +100,10 @@ class UnitStatus(Struct, frozen=True, kw_only=True):
     def lagging(self) -> str:
         if not (outdated := [each for each in self.machines if each.outdated]):
             return ""
-        some = counted(self.outdated, "machine") if self.outdated else "machines"
-        software = listed(filter(None, dict.fromkeys(m.software for m in outdated)), separator="; ")
+        some = format_count(self.outdated, "machine") if self.outdated else "machines"
+        software = format_list(
+            filter(None, dict.fromkeys(m.software for m in outdated)), separator="; "
+        )
         return f"{some} outdated{': ' if software else ''}{software}"
 
     @property
@@ -134,7 +136,7 @@ class StackStatus(Struct, frozen=True, kw_only=True):
         if not self.components:
             return "nothing is applied"
         ready = sum(each.ready for each in self.components)
-        return f"{ready} of {counted(len(self.components), 'component')} ready"
+        return f"{ready} of {format_count(len(self.components), 'component')} ready"
 
 
 def build_status_document(status: StackStatus, *, each_machine: bool = False) -> Document:
@@ -171,7 +173,7 @@ def _list_components(status: StackStatus) -> Iterator[GridRow]:
                 yield GridRow((f"{title}: {ready}", "", *_spell_figures(None)), "strong")
                 yield from map(_describe_unit, units)
     if own:
-        less = [counted(status.unknown_pools, "unknown pool")] if status.unknown_pools else []
+        less = [format_count(status.unknown_pools, "unknown pool")] if status.unknown_pools else []
         less += ["what is retiring"] if any(each.retiring for each in own) else []
         title = f"Total, less {' and '.join(less)}" if less else "Total"
         yield GridRow((title, "", *_spell_figures(status.capacity)), "strong")
@@ -185,7 +187,7 @@ def _describe_unit(unit: UnitStatus, owner: str = "") -> GridRow:
     return GridRow(
         (unit.title, state, *_spell_figures(unit.capacity)),
         "plain" if unit.ready else "caution",
-        tuple(line for note in notes for line in printable_lines(note)),
+        tuple(line for note in notes for line in split_printable(note)),
     )
 
 
@@ -200,6 +202,6 @@ def _list_machines(status: StackStatus) -> Iterator[GridRow]:
     for stack, unit in units:
         for each in unit.machines:
             many = "(unlisted)" if each.count is None else f"({each.count} unlisted)"
-            old = None if each.age_seconds is None else age(each.age_seconds)
+            old = None if each.age_seconds is None else spell_age(each.age_seconds)
             facts = (each.node, each.state, each.machine_type, each.version, each.image, old)
             yield GridRow((stack, unit.label, each.name or many, *(fact or "?" for fact in facts)))

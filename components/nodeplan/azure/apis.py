@@ -12,7 +12,7 @@ from nodeplan.azure.models import Infra
 from nodeplan.kinds.protocol import Api, Read
 from nodeplan.model.manifest import Steps, leaves, peek
 from nodeplan.model.objects import Served
-from nodeplan.model.schema import shape_of
+from nodeplan.model.schema import read_shape
 
 
 class _MachinePoolApi(Api, frozen=True):
@@ -71,7 +71,7 @@ def find_schema(version: str) -> str | None:
 
 def has_field(version: str, steps: Steps) -> bool:
     """Whether this schema version has a field of the spec. One that no model knows passes."""
-    shape = shape_of(versions.AgentPoolSpec)
+    shape = read_shape(versions.AgentPoolSpec)
     for step in steps:
         if shape.item:
             shape = shape.item

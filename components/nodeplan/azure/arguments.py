@@ -12,8 +12,8 @@ from nodeplan.azure.agent_pool_models import AgentPoolSettings, Owner
 from nodeplan.azure.apis import AGENT_POOL, INFRA, MACHINE_POOL, choose_version
 from nodeplan.azure.view import CREDENTIAL, DETACH, POLICY, ROTATE_ON, VERSION, AksPool
 from nodeplan.model.args import Autoscale
-from nodeplan.model.manifest import UNKNOWN, Manifest, assoc, compact, peek, steps_of
-from nodeplan.model.mismatches import mismatches
+from nodeplan.model.manifest import UNKNOWN, Manifest, assoc, compact, parse_path, peek
+from nodeplan.model.mismatches import find_mismatches
 from nodeplan.model.objects import Served
 from nodeplan.model.schema import from_wire, to_wire
 
@@ -127,8 +127,8 @@ def to_args(pool: AksPool) -> dict[str, Any]:
     key, spec = pool.infra.key, pool.get((), dict) or {}
     settings = from_wire(AgentPoolSettings, spec)
     # A version newer than the models may hold values that no argument accepts.
-    for problem in mismatches(AgentPoolSettings, settings, at=None, wire=False):
-        settings.pop(steps_of(problem.field or "")[0], None)
+    for problem in find_mismatches(AgentPoolSettings, settings, at=None, wire=False):
+        settings.pop(parse_path(problem.field or "")[0], None)
     usual_name = _choose_azure_name(key.name, spec.get("osType"))
     settings["azure_name"] = _omit_default(pool.azure_name, usual_name)
     settings["mode"] = _omit_default(settings.get("mode"), DEFAULT_MODE)

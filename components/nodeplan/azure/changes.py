@@ -25,16 +25,16 @@ from nodeplan.model.manifest import (
     UNKNOWN,
     Key,
     Steps,
+    format_path,
     is_known,
     leaves,
     or_else,
-    path_text,
+    parse_path,
     peek,
-    steps_of,
     within,
 )
 from nodeplan.model.objects import Objects
-from nodeplan.model.versions import is_older, version_numbers
+from nodeplan.model.versions import is_older, parse_version
 
 _DEFAULTS: Mapping[str, Any] = {
     "osType": "Linux",
@@ -64,7 +64,7 @@ _NAMES = (("metadata", "name"), ("spec", "azureName"))
 def normalize_value(field: Steps, value: Any) -> Any:
     """A value of the spec, in the form in which two spellings of one setting are equal."""
     if value in (None, [], {}):
-        return _DEFAULTS.get(path_text(field))
+        return _DEFAULTS.get(format_path(field))
     if field == ("availabilityZones",) and isinstance(value, list):
         return sorted(value, key=str)
     ignores_case = field == ("vmSize",) or field[-1:] == ("armId",)
@@ -217,8 +217,8 @@ def upgrades(old: AksPool, new: AksPool, live: Objects) -> bool:
         return _is_held(old) and not _is_held(new) and awaits_upgrade(old, live)
     if wanted is None:
         return False
-    numbers = version_numbers(wanted)
-    return version_numbers(old.read_version(live) or old.version)[: len(numbers)] != numbers
+    numbers = parse_version(wanted)
+    return parse_version(old.read_version(live) or old.version)[: len(numbers)] != numbers
 
 
 def _is_held(pool: AksPool) -> bool:
@@ -238,14 +238,14 @@ def rotates_for_version(difference: Difference, change: Change) -> bool:
     if difference.key.kind == INFRA.kind:
         is_version = difference.steps[3:] == ("spec", "orchestratorVersion")
     else:
-        is_version = difference.steps == steps_of(VERSION)
+        is_version = difference.steps == parse_path(VERSION)
     if not is_version or not new.rotates_on_version:
         return False
     return change.before is None or upgrades(AksPool.of(change.before), new, change.live)
 
 
 def reimages(old: AksPool, new: AksPool, live: Objects) -> bool:
-    return any(_is_changed(field, old, new, live) for field in map(steps_of, REIMAGING))
+    return any(_is_changed(field, old, new, live) for field in map(parse_path, REIMAGING))
 
 
 def describe_rollout(old: AksPool, new: AksPool, live: Objects) -> Rollout | None:
@@ -256,7 +256,7 @@ def describe_rollout(old: AksPool, new: AksPool, live: Objects) -> Rollout | Non
         verb = "rolls" if is_upgrade else "reimages"
         return Rollout(verb=f"with no surge and no drain, {verb}" if new.is_spot else verb)
     for field, headline in NEW_NODES_ONLY.items():
-        if _is_changed(steps_of(field), old, new, live):
+        if _is_changed(parse_path(field), old, new, live):
             return Rollout(impact="new-only", headline=headline)
     return None
 

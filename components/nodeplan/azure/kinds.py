@@ -24,7 +24,7 @@ from nodeplan.kinds import autoscalers
 from nodeplan.kinds.facts import Adoption, Links, Unfinished, Verdict
 from nodeplan.kinds.machines import Machines, MachineSpec, Pace, Rollout, Scaling
 from nodeplan.kinds.outcomes import Outcome
-from nodeplan.kinds.pools import Pool, with_count
+from nodeplan.kinds.pools import Pool, set_count
 from nodeplan.kinds.protocol import Change, Deletion, Difference, Readiness, Unit, suffixed
 from nodeplan.model import marks
 from nodeplan.model.args import Autoscale
@@ -157,7 +157,7 @@ class MachinePoolKind(AksNodes, Pool):
             range=Autoscale(min=limits[0], max=limits[1]) if limits else None,
             external=bool(pool.machine_pool and or_unknown(lambda: not pool.is_fixed)),
             mirrored=bool(or_unknown(lambda: pool.is_autoscaled)),
-            if_dropped=lambda had: autoscalers.defaulted_count(unit.objects[-1], had),
+            if_dropped=lambda had: autoscalers.predict_default_count(unit.objects[-1], had),
             pinned=lambda count: _pin_count(unit, count),
         )
 
@@ -258,9 +258,9 @@ def _pin_count(unit: Unit, count: int) -> Unit:
     for field in ("minCount", "maxCount", "count"):
         infra = infra.set(pool.locate(field), None)
     if pool.machine_pool:
-        bounds = dict.fromkeys(autoscalers.claims(pool.machine_pool))
+        bounds = dict.fromkeys(autoscalers.find_claims(pool.machine_pool))
         unit = unit.with_object(pool.machine_pool.annotated(bounds))
-    unit = with_count(unit.with_object(infra), count)
+    unit = set_count(unit.with_object(infra), count)
     is_held = pool.is_autoscaled or pool.get("count") == count
     return outcomes.embed_count(unit) if is_held else unit
 

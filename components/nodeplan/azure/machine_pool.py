@@ -8,11 +8,11 @@ from typing import Any
 from nodeplan.azure.apis import INFRA, MACHINE_POOL
 from nodeplan.azure.machine_pool_models import Bootstrap, Deletion, MachineSettings
 from nodeplan.azure.view import AKS_SCALER, INFRA_REF, SCALER, VERSION
-from nodeplan.model.durations import go_seconds
+from nodeplan.model.durations import parse_go_seconds
 from nodeplan.model.manifest import UNKNOWN, Manifest, assoc, compact, peek
 from nodeplan.model.objects import Served
 from nodeplan.model.schema import from_wire, to_wire
-from nodeplan.model.versions import with_v
+from nodeplan.model.versions import add_v_prefix
 
 MACHINE = "spec.template.spec"
 _NO_BOOTSTRAP = {"dataSecretName": ""}
@@ -109,7 +109,7 @@ def to_args(manifest: Manifest, infra_name: str) -> dict[str, Any]:
 def normalize(manifest: Manifest) -> Manifest:
     """Values as Cluster API respells them, less those that it fills in by itself."""
     if isinstance(version := peek(manifest.body, VERSION), str):
-        manifest = manifest.set(VERSION, with_v(version))
+        manifest = manifest.set(VERSION, add_v_prefix(version))
     for wire in _V1BETA1_TIMEOUTS.values():
         path = f"{MACHINE}.{wire}"
         if (seconds := _parse_seconds(peek(manifest.body, path))) is not None:
@@ -129,5 +129,5 @@ def _format_duration(seconds: Any) -> Any:
 
 def _parse_seconds(duration: Any) -> int | None:
     """A duration in whole seconds, which is all that v1beta2 can say; else None."""
-    length = go_seconds(duration)
+    length = parse_go_seconds(duration)
     return None if length is None or length % 1 else int(length)

@@ -14,7 +14,7 @@ from nodeplan.kinds.nodes import (
     Nodes,
     Taint,
     fingerprint,
-    known_pairs,
+    read_labels,
 )
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.manifest import compact
@@ -56,7 +56,7 @@ class AksNodes(HasNodes):
             f"{_AKS}/os-sku": pool.get("osSKU", str),
             _SPOT.key: _SPOT.value if pool.is_spot else None,
         }
-        declared = known_pairs(pool.get("nodeLabels", dict))
+        declared = read_labels(pool.get("nodeLabels", dict))
         return NewNode(
             labels=declared | compact(derived) | _make_pool_labels(pool),
             taints=(*map(Taint.parse, taints), *([_SPOT] if pool.is_spot else ())),

@@ -14,16 +14,16 @@ from nodeplan.azure.view import (
     list_embedded_keys,
     read_embedded_key,
 )
-from nodeplan.kinds.machines import MachineSpec, capacity_of
+from nodeplan.kinds.machines import MachineSpec, sum_capacity
 from nodeplan.kinds.outcomes import Outcome
-from nodeplan.kinds.pools import new_machine_of, pinned
+from nodeplan.kinds.pools import find_new_machine, pin_count
 from nodeplan.kinds.protocol import Change, Difference, Mode, Unit
 from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.manifest import Key, dig, or_else, or_unknown, peek
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.model.plan import worst
+from nodeplan.model.plan import pick_worst
 from nodeplan.model.values import replace
-from nodeplan.model.words import counted, join_clauses, listed
+from nodeplan.model.words import format_count, format_list, join_clauses
 
 Arithmetic = Callable[[Change, Scope], Outcome]
 
@@ -63,7 +63,7 @@ def _correct(usual: Arithmetic, change: Change, scope: Scope) -> Outcome:
     if new:
         result = mend(_count_profile, new, change.mode, scope.after)
     if change.before and change.mode in ("none", "update"):
-        result = mend(_keep_running_size, old, new, new_machine_of(change.before, live))
+        result = mend(_keep_running_size, old, new, find_new_machine(change.before, live))
         result = mend(_change_profile, old, new, live)
         result = mend(_start_or_stop, old, new)
     if change.mode == "update":
@@ -90,7 +90,7 @@ def recast_takeover(change: Change, scope: Scope) -> tuple[Change, Scope] | None
     old, live = takeover.mirror_running(new, running, scope.before)
     if new.is_autoscaled and (running.count or 0) > (start := new.replicas or 0):
         # It starts at the top of its range, which is below what runs.
-        unit = pinned(unit, start) or unit
+        unit = pin_count(unit, start) or unit
     fields = changes.find_changed_fields(old, new, live)
     found = [Difference(unit.key, new.locate(f), old.get(f), new.get(f)) for f in fields]
     before = Unit(unit.kind, (old.infra,))
@@ -113,7 +113,7 @@ def _count_profile(result: Outcome, new: AksPool, mode: Mode, objects: Objects) 
     if new.profile is None or new.is_stopped or new.states_size:
         return result
     staying = machines.group_nodes(new, new.profile, objects)
-    after = capacity_of(staying)
+    after = sum_capacity(staying)
     lowest = Capacity.least(result.before, after) if mode == "rotate" else result.lowest
     return replace(result, lowest=lowest, after=after, staying=staying)
 
@@ -126,14 +126,14 @@ def _change_profile(result: Outcome, old: AksPool, new: AksPool, live: Objects) 
     if (fewer := new.replicas) is not None and fewer < min(old.replicas or 0, wanted.total()):
         headline = "may remove nodes: Azure does not say whether replicas or the profile decides"
         floor = Capacity.least(result.lowest, Capacity.of(fewer, result.made.size))
-        impact = worst(result.impact, "shrink")
+        impact = pick_worst(result.impact, "shrink")
         result = replace(result, impact=impact, lowest=floor, headline=headline, uncertain=True)
         result = replace(result, needs_consent=result.needs_consent or fewer == 0)
     if had is None or had == wanted:
         return result
     # Azure does not say in which order it adds and removes VMs, so only these are sure to serve.
     kept = had & wanted
-    lowest = capacity_of(machines.group_nodes(old, kept, live))
+    lowest = sum_capacity(machines.group_nodes(old, kept, live))
     if result.impact != "roll":
         result = replace(result, lowest=lowest)
     if not (replaced := min(had.total(), wanted.total()) - kept.total()):
@@ -141,7 +141,7 @@ def _change_profile(result: Outcome, old: AksPool, new: AksPool, live: Objects) 
     replaces = f"replaces {_say_nodes(replaced)} with another size"
     return replace(
         result,
-        impact=worst(result.impact, "roll"),
+        impact=pick_worst(result.impact, "roll"),
         lowest=Capacity.least(result.lowest, lowest),
         nodes_replaced=max(result.nodes_replaced or 0, replaced),
         nodes_removed=max(had.total() - wanted.total(), 0),
@@ -177,8 +177,8 @@ def _guard_other_pools(result: Outcome, old: AksPool, new: AksPool) -> Outcome:
     was, will = _read_other_pools(old), _read_other_pools(new)
     if not (edited := [name for name in was if will.get(name, was[name]) != was[name]]):
         return result
-    may = f"may remove any nodes of the agent pool {listed(edited)}"
-    impact, headline = worst(result.impact, "shrink"), join_clauses(may, result.headline)
+    may = f"may remove any nodes of the agent pool {format_list(edited)}"
+    impact, headline = pick_worst(result.impact, "shrink"), join_clauses(may, result.headline)
     return replace(result, impact=impact, headline=headline, uncertain=True, needs_consent=True)
 
 
@@ -219,7 +219,7 @@ def _add_data_lost(result: Outcome, old: AksPool, new: AksPool | None, live: Obj
         lost.append("any deallocated VMs with their disks")
     if any((key.group, key.kind) == AGENT_POOL for key in deleted):
         # Plans do not count a second agent pool's nodes.
-        result = replace(result, impact=worst(result.impact, "shrink"), uncertain=True)
+        result = replace(result, impact=pick_worst(result.impact, "shrink"), uncertain=True)
     return replace(result, data_lost=tuple(lost))
 
 
@@ -267,4 +267,4 @@ def embed_count(unit: Unit) -> Unit:
 
 
 def _say_nodes(count: int | None) -> str:
-    return counted(count, "node")
+    return format_count(count, "node")

@@ -21,9 +21,9 @@ from nodeplan.azure.view import (
     find_ready_condition,
     has_failed,
 )
-from nodeplan.kinds.managers import holding
+from nodeplan.kinds.managers import find_managers
 from nodeplan.kinds.protocol import READY, Readiness
-from nodeplan.model.manifest import Manifest, Steps, dig, leaves, path_text, peek
+from nodeplan.model.manifest import Manifest, Steps, dig, format_path, leaves, peek
 from nodeplan.model.objects import Objects
 
 _CONTROLLER = "capz-manager"
@@ -85,7 +85,7 @@ def _find_stale_fields(pool: AksPool, agent_pool: Manifest) -> Iterator[str]:
         if normalize_value(field, declared) == normalize_value(field, peek(actual, field)):
             continue
         if declared is not None or _is_left_over(field, agent_pool):
-            yield path_text(field)
+            yield format_path(field)
     annotations = dig(pool.embedded, "metadata.annotations", dict) or {}
     for name, value in annotations.items():
         if agent_pool.annotation(name) != value:
@@ -105,7 +105,7 @@ def _is_left_over(field: Steps, agent_pool: Manifest) -> bool:
 def _is_written_by_controller(steps: Steps, agent_pool: Manifest) -> bool:
     """Whether CAPZ may have set a field. It never removes one that only others wrote."""
     is_tracked = agent_pool.get("metadata.managedFields", list)
-    return not is_tracked or _CONTROLLER in holding(agent_pool, steps).others
+    return not is_tracked or _CONTROLLER in find_managers(agent_pool, steps).others
 
 
 def _count_ready_nodes(machine_pool: Manifest | None) -> int:

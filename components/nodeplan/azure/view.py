@@ -26,9 +26,9 @@ from nodeplan.model.manifest import (
     Steps,
     Unreadable,
     dig,
-    path_text,
+    format_path,
+    parse_path,
     peek,
-    steps_of,
 )
 from nodeplan.model.objects import GroupKind, Objects
 from nodeplan.model.values import Struct
@@ -154,7 +154,7 @@ class AksPool(Struct, frozen=True, dict=True):
 
     def locate(self, field: FieldPath) -> Steps:
         """The path, in the infra object, of a field of the agent pool's spec."""
-        return (*self.root, "spec", *steps_of(field))
+        return (*self.root, "spec", *parse_path(field))
 
     @overload
     def get(self, field: FieldPath) -> Any: ...
@@ -166,7 +166,7 @@ class AksPool(Struct, frozen=True, dict=True):
 
     def report(self, code: Code, field: FieldPath, detail: str, fix: str) -> Diagnostic:
         """A diagnostic about a field of the agent pool's spec."""
-        return code(detail, fix, at=self.infra, field=path_text(self.locate(field)))
+        return code(detail, fix, at=self.infra, field=format_path(self.locate(field)))
 
     def locate_annotation(self, name: str) -> Steps:
         return (*self.root, "metadata", "annotations", name)
@@ -242,7 +242,7 @@ class AksPool(Struct, frozen=True, dict=True):
     def any_limits(self) -> tuple[int, int] | None:
         """The range of the AKS autoscaler, or else of Cluster API's."""
         companion = self.machine_pool
-        return self.limits or (autoscalers.annotated_range(companion) if companion else None)
+        return self.limits or (autoscalers.read_annotated_range(companion) if companion else None)
 
     @property
     def is_fixed(self) -> bool:
@@ -309,7 +309,7 @@ class AksPool(Struct, frozen=True, dict=True):
     def read_status(self, live: Objects, field: FieldPath, expected: type[T]) -> T | None:
         """A field of the live agent pool's status, which holds what Azure last said."""
         agent_pool = live.get(self.agent_pool_key)
-        return agent_pool.get(("status", *steps_of(field)), expected) if agent_pool else None
+        return agent_pool.get(("status", *parse_path(field)), expected) if agent_pool else None
 
     def read_version(self, live: Objects) -> str | None:
         """The version that Azure says the nodes run."""

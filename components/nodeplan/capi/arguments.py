@@ -21,10 +21,10 @@ from nodeplan.kinds.deployments.models import LARGEST_COUNT
 from nodeplan.kinds.deployments.selectors import add_selected_labels, drop_selected_labels
 from nodeplan.kinds.protocol import ANY
 from nodeplan.model.diagnostics import Diagnostic, error
-from nodeplan.model.durations import canonical_duration, go_seconds
-from nodeplan.model.manifest import UNKNOWN, Key, Manifest, Steps, compact, peek, steps_of
+from nodeplan.model.durations import normalize_duration, parse_go_seconds
+from nodeplan.model.manifest import UNKNOWN, Key, Manifest, Steps, compact, parse_path, peek
 from nodeplan.model.objects import Served
-from nodeplan.model.schema import camel, from_wire, to_wire
+from nodeplan.model.schema import from_wire, to_camel_case, to_wire
 
 WRONG_TEMPLATE = error("capi-wrong-template", "This deployment cannot use that template")
 
@@ -47,7 +47,7 @@ _SAME = {
 }
 _PLACES = {
     OLD: _SAME
-    | {name: f"{_MACHINE}.{camel(name)}" for name in TIMEOUTS}
+    | {name: f"{_MACHINE}.{to_camel_case(name)}" for name in TIMEOUTS}
     | {
         "strategy": "strategy.type",
         "max_surge": "strategy.rollingUpdate.maxSurge",
@@ -61,7 +61,7 @@ _PLACES = {
         "progress_deadline_seconds": "progressDeadlineSeconds",
     },
     NEW: _SAME
-    | {name: f"{_MACHINE}.deletion.{camel(name)}Seconds" for name in TIMEOUTS}
+    | {name: f"{_MACHINE}.deletion.{to_camel_case(name)}Seconds" for name in TIMEOUTS}
     | {
         "strategy": "rollout.strategy.type",
         "max_surge": "rollout.strategy.rollingUpdate.maxSurge",
@@ -82,7 +82,7 @@ def _list_places(manifest: Manifest) -> Iterator[tuple[str, Steps]]:
 
 def locate(manifest: Manifest, argument: str) -> Steps:
     """Finds where an argument lies in this manifest's version."""
-    return steps_of(f"spec.{_PLACES.get(manifest.version, _PLACES[NEW])[argument]}")
+    return parse_path(f"spec.{_PLACES.get(manifest.version, _PLACES[NEW])[argument]}")
 
 
 def list_paths(*arguments: str) -> list[str]:
@@ -91,7 +91,7 @@ def list_paths(*arguments: str) -> list[str]:
 
 
 def _spell_on_wire(argument: str) -> str:
-    return "providerID" if argument == "provider_id" else camel(argument)
+    return "providerID" if argument == "provider_id" else to_camel_case(argument)
 
 
 def build_manifest(
@@ -105,7 +105,7 @@ def build_manifest(
         value = given.get(_spell_on_wire(argument))
         if argument in TIMEOUTS and manifest.version != OLD and isinstance(value, str):
             # Rounded up, since zero means no limit.
-            value = min(math.ceil(go_seconds(value) or 0), LARGEST_COUNT)
+            value = min(math.ceil(parse_go_seconds(value) or 0), LARGEST_COUNT)
         # v1beta2 refuses an empty list or block.
         manifest = manifest.set(path, None if value in ([], {}) else value)
     manifest = manifest.set((*MACHINE_SPEC, "clusterName"), args["cluster"])
@@ -131,7 +131,7 @@ def _build_reference(role: str, args: Mapping[str, Any], version: str, served: S
 
 
 def _choose_version(template: Key, served: Served) -> str:
-    found = registry.api_of(template.group, template.kind)
+    found = registry.find_api(template.group, template.kind)
     if found and ANY not in found[1].versions:
         return found[1].api_version(served)
     return next(iter(served.get((template.group, template.kind), ())), OLD)
@@ -169,7 +169,7 @@ def read_arguments(manifest: Manifest) -> dict[str, Any]:
     for argument, path in _list_places(manifest):
         value = manifest.get(path)
         if argument in TIMEOUTS and value is not None:
-            value = canonical_duration(value if manifest.version == OLD else f"{value}s")
+            value = normalize_duration(value if manifest.version == OLD else f"{value}s")
         found[_spell_on_wire(argument)] = value
     chosen = from_wire(models.MachineDeploymentArgs, found)
     is_paced = "max_surge" in chosen or "max_unavailable" in chosen

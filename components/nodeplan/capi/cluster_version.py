@@ -25,8 +25,8 @@ from nodeplan.model.manifest import Key, Manifest, or_unknown
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.values import replace
-from nodeplan.model.versions import has_reached, version_numbers
-from nodeplan.model.words import did_you_mean
+from nodeplan.model.versions import has_reached, parse_version
+from nodeplan.model.words import suggest_nearest
 
 NO_CONTROL_PLANE = error("no-control-plane", "There is no control plane to give the version to")
 
@@ -49,7 +49,7 @@ def check_upgrade(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     cluster, plane = _find_cluster(unit.key, live), _find_plane(unit.key, live)
     if cluster is None:
         names = (each.key.name for each in live.of(*capi.CLUSTER))
-        fix = did_you_mean(unit.key.name, names, "Create it first: a ClusterVersion never does.")
+        fix = suggest_nearest(unit.key.name, names, "Create it first: a ClusterVersion never does.")
         yield NO_CONTROL_PLANE(f"No Cluster {unit.key.label} could be read.", fix, at=unit.key)
     elif plane is None or change.before is None:
         named = capi.read_reference(cluster, "spec.controlPlaneRef") or "control plane"
@@ -73,7 +73,7 @@ def _check_plane(upgrade: upgrades.Upgrade, plane: Manifest) -> Iterator[Diagnos
         fix = f"Apply {upgrade.old} until it has come up."
         yield upgrade.report(upgrades.UNDER_WAY, detail, fix)
     needs_patch = upgrade.topology or not control_planes.is_hosted(plane, live)
-    if needs_patch and len(version_numbers(new)) < 3:
+    if needs_patch and len(parse_version(new)) < 3:
         yield upgrade.report(INVALID_VALUE, "It must have a patch.", f"Write {new}.0 or later.")
     if not upgrade.topology and plane.key.kind == control_planes.KUBEADM:
         made = control_planes.mimic_deployment(plane.set(VERSION, new))
@@ -124,7 +124,7 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
         for kind in topologies.LISTS:
             for pool in objects.of(capi.GROUP, kind):
                 key = or_unknown(capi.read_reference, pool, capi.INFRASTRUCTURE_REF)
-                if key and (owner := registry.kind_of(key)):
+                if key and (owner := registry.find_kind(key)):
                     is_awaited = kind != DEPLOYMENT and bool(capi.describe_generator(pool))
                     yield Read(key.group, key.kind, _PURPOSE, for_readiness=is_awaited)
                     needed = (read for read in owner.reads if read.for_readiness)

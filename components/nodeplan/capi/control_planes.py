@@ -70,7 +70,7 @@ def read_pace(plane: Manifest) -> Pace | None:
 
 def force_rollout(was: Any, will: Any, now: datetime) -> Rollout | None:
     """Gives the rollout that a new `rolloutAfter` causes, at once or from that time."""
-    if was == will or (after := listing.time_of(will)) is None:
+    if was == will or (after := listing.parse_time(will)) is None:
         return None
     return Rollout(starts=after if after.timestamp() > now.timestamp() else None)
 

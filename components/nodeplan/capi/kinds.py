@@ -30,7 +30,7 @@ from nodeplan.kinds.nodes import Drain, NewNode
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.protocol import ANY, Api, Change, Deletion, Read, Readiness, Unit
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.durations import canonical_duration
+from nodeplan.model.durations import normalize_duration
 from nodeplan.model.manifest import FieldPath, Key, Manifest, or_unknown, peek
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.model.values import replace
@@ -97,7 +97,7 @@ class MachineDeploymentKind(DeploymentKind):
         for key in objects.index(capi.GROUP, DEPLOYMENT, capi.list_templates):
             assert isinstance(key, Key)
             yield Read(key.group, key.kind, "a deployment's templates")
-            if kind := registry.kind_of(key):
+            if kind := registry.find_kind(key):
                 yield from kind.reads
 
     def build(
@@ -138,10 +138,10 @@ class MachineDeploymentKind(DeploymentKind):
         )
 
     def comparable(self, manifest: Manifest) -> Manifest:
-        manifest = arguments.add_defaults(autoscalers.without_repeats(manifest))
+        manifest = arguments.add_defaults(autoscalers.drop_redundant_range(manifest))
         for argument in TIMEOUTS:
             path = locate(manifest, argument)
-            manifest = manifest.set(path, canonical_duration(peek(manifest.body, path)))
+            manifest = manifest.set(path, normalize_duration(peek(manifest.body, path)))
         return self.read(manifest).layout.respell(manifest)
 
     def carry_over(self, declared: Unit, live: Unit) -> Unit:

@@ -19,10 +19,10 @@ from nodeplan.kinds.machines import Rollout
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.protocol import Change, Difference
 from nodeplan.model.diagnostics import Diagnostic, error
-from nodeplan.model.manifest import Manifest, path_text, within
+from nodeplan.model.manifest import Manifest, format_path, within
 from nodeplan.model.objects import Scope
 from nodeplan.model.values import replace
-from nodeplan.model.versions import with_v
+from nodeplan.model.versions import add_v_prefix
 
 INVALID_COUNT = error("control-plane-count", "A control plane cannot have this many machines")
 FIXED_FIELD = error("control-plane-immutable", "This field of a control plane cannot change")
@@ -74,7 +74,7 @@ def check_admission(
         yield INVALID_COUNT(detail, "Use 3, or a maxSurge of 1.", at=new, field="spec.replicas")
     if old is None:
         return
-    fixed = [path_text(d.steps) for d in differences if any(within(d.steps, at) for at in _FIXED)]
+    fixed = [format_path(d.steps) for d in differences if any(within(d.steps, at) for at in _FIXED)]
     if has_stacked_etcd(old) != has_stacked_etcd(new):
         fixed.append(f"{_CLUSTER}.etcd")
     for field in fixed[:1]:
@@ -96,7 +96,7 @@ class KubeadmKind(ControlPlaneKind):
         if not (change.before and change.after):
             return None
         old, new = change.before.primary, change.after.primary
-        versions = {with_v(each.get(VERSION, str) or "") for each in (old, new)}
+        versions = {add_v_prefix(each.get(VERSION, str) or "") for each in (old, new)}
         if read_template(old) != read_template(new) or len(versions) > 1:
             return Rollout()
         boot = [each.steps for each in change.differences if _changes_boot(each)]

@@ -8,7 +8,7 @@ from typing import Any
 
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments.layout import MACHINE_SPEC, TEMPLATE_LABELS
-from nodeplan.kinds.nodes import NewNode, Taint, fingerprint, known_pairs, taints_of
+from nodeplan.kinds.nodes import NewNode, Taint, fingerprint, read_labels, read_taints
 from nodeplan.model.manifest import Manifest, Unreadable, dig, is_known
 from nodeplan.model.objects import Objects
 
@@ -28,18 +28,18 @@ _KUBELET_ARGUMENTS = (
 def describe_node(deployment: Manifest, objects: Objects) -> NewNode:
     machine, boot = (capi.read_settings(deployment, path, objects) for path in capi.REFS)
     labels = deployment.get(TEMPLATE_LABELS, dict) or {}
-    copied = known_pairs({key: labels[key] for key in labels if _COPIED.fullmatch(key)})
+    copied = read_labels({key: labels[key] for key in labels if _COPIED.fullmatch(key)})
     flagged = _list_items(boot, "nodeLabels", "node-labels", "labels")
     pairs = (each.partition("=") for each in flagged)
     taints = deployment.get((*MACHINE_SPEC, "taints"), list) or ()
     once = [each for each in taints if dig(each, "propagation") == "OnInitialization"]
     return NewNode(
         labels={key.strip(): value.strip() for key, _, value in pairs} | copied,
-        taints=taints_of(each for each in taints if each not in once),
+        taints=read_taints(each for each in taints if each not in once),
         join_taints=(
-            *taints_of(dig(boot, f"{_REGISTRATION}.taints", list)),
+            *read_taints(dig(boot, f"{_REGISTRATION}.taints", list)),
             *map(Taint.parse, _list_items(boot, "nodeTaints", "register-with-taints", "taints")),
-            *taints_of(once),
+            *read_taints(once),
         ),
         machine=machine and fingerprint([machine, boot]),
         relabels=True,

@@ -18,8 +18,8 @@ from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.manifest import Key, Manifest, Steps, dig, leaves, or_unknown, within
 from nodeplan.model.objects import Objects
 from nodeplan.model.values import replace
-from nodeplan.model.versions import is_older, with_v
-from nodeplan.model.words import listed
+from nodeplan.model.versions import add_v_prefix, is_older
+from nodeplan.model.words import format_list
 
 ENTRY_DELETED = warning("aks-resource-deleted", "An Azure resource leaves the control plane")
 NOT_SEQUENCED = warning("upgrade-not-sequenced", "Pools do not wait for their control plane")
@@ -80,7 +80,9 @@ def _check_version(
     yield from upgrades.check_version(upgrade)
     pools = (pool for pool, _ in list_pools(found, sides.after))
     if names := [pool.key.name for pool in pools if is_older(was, pool.get(capi.VERSION, str))]:
-        detail = f"{listed(names)} would ask for a version that the control plane does not run yet."
+        detail = (
+            f"{format_list(names)} would ask for a version that the control plane does not run yet."
+        )
         fix = "Merge the control plane's version first, and the pools' once it has that."
         yield NOT_SEQUENCED(detail, fix, at=new.key, field="spec.version")
 
@@ -88,7 +90,7 @@ def _check_version(
 def _read_version(plane: Manifest) -> str | None:
     embedded = dig(control_planes.find_managed_cluster(plane), "spec.kubernetesVersion", str)
     version = plane.get(VERSION, str) or embedded
-    return version and with_v(version)
+    return version and add_v_prefix(version)
 
 
 def _choose_mode(edit: Edit, *, refused: bool) -> Mode:
@@ -135,7 +137,7 @@ def _account_for_aks(key: Key, edit: Edit, cluster: Key, sides: Sides) -> Accoun
     gone = [name for name in was if name not in will and dig(was[name], _POLICY) not in _KEEPING]
     problems, is_destroyed = [], any(kind in _CLUSTER_HOLDERS for kind, *_ in gone)
     if gone:
-        names = listed(f"{kind} {name}" for kind, name, _ in gone)
+        names = format_list(f"{kind} {name}" for kind, name, _ in gone)
         detail = f"The controller deletes {names} in Azure"
         detail += ", which is the cluster with every pool." if is_destroyed else "."
         fix = "Keep each entry under its name. To let one go, first mark it detach-on-delete."

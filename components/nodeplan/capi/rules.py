@@ -14,10 +14,10 @@ from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments import rules as shared
 from nodeplan.kinds.deployments.layout import MACHINE_SPEC, SELECTOR
 from nodeplan.kinds.deployments.updates import Update, differs
-from nodeplan.kinds.pools import machine_count
+from nodeplan.kinds.pools import count_held
 from nodeplan.kinds.protocol import ChangeRule, Rule, Unit
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Steps, dig, path_text
+from nodeplan.model.manifest import Steps, dig, format_path
 from nodeplan.model.objects import Scope
 
 REFUSED = error("capi-refused", "Cluster API refuses this")
@@ -38,7 +38,7 @@ _RESERVED_TAINT = re.compile(
 
 
 def _refuse(unit: Unit, path: Steps, detail: str, fix: str) -> Diagnostic:
-    return REFUSED(detail, fix, at=unit.key, field=path_text(path))
+    return REFUSED(detail, fix, at=unit.key, field=format_path(path))
 
 
 def check_name(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
@@ -65,7 +65,7 @@ def check_boot_data(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
 def check_pace(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     manifest = unit.primary
     for argument in ("max_surge", "max_unavailable", "remediation_max_in_flight"):
-        field = path_text(locate(manifest, argument))
+        field = format_path(locate(manifest, argument))
         yield from shared.check_limit(manifest, field, may_be_quoted=False)
     surge, strategy = locate(manifest, "max_surge"), locate(manifest, "strategy")
     unavailable = manifest.get(locate(manifest, "max_unavailable"))
@@ -121,7 +121,7 @@ def check_selector(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
                 "the deployment nor lets it be deleted.",
                 "Select by matchLabels.",
                 at=unit.key,
-                field=path_text((*path, index)),
+                field=format_path((*path, index)),
             )
 
 
@@ -145,7 +145,7 @@ def check_templates(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     for (role, path), other in zip(ROLES.items(), reversed(ROLES), strict=True):
         if (key := capi.read_reference(unit.primary, path)) is None:
             continue
-        field = path_text((*path, "name"))
+        field = format_path((*path, "name"))
         namespace = unit.primary.get((*path, "namespace"), str)
         if key.group.startswith(f"{other}."):
             detail = f"{key} is for {other}, not for {role}."
@@ -153,7 +153,7 @@ def check_templates(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         elif namespace and namespace != key.namespace:
             detail = f"It is said to be in {namespace}; Cluster API needs it in {key.namespace}."
             fix = "Leave the namespace out of the reference, or put both in one."
-            yield WRONG_TEMPLATE(detail, fix, at=unit.key, field=path_text((*path, "namespace")))
+            yield WRONG_TEMPLATE(detail, fix, at=unit.key, field=format_path((*path, "namespace")))
         else:
             yield from shared.check_exists(
                 key, unit, field, scope, TEMPLATE_MISSING, TEMPLATE_UNDECLARED
@@ -191,7 +191,7 @@ def check_disk_cleaning(update: Update) -> Iterator[Diagnostic]:
     new = capi.find_template(update.after.primary, capi.INFRASTRUCTURE_REF, update.scope.after)
     if not (old and new and old.key != new.key and new.get(CLEANING) == "disabled"):
         return
-    if old.get(CLEANING) != "disabled" and machine_count(update.before, update.scope.before) != 0:
+    if old.get(CLEANING) != "disabled" and count_held(update.before, update.scope.before) != 0:
         yield DISKS_CLEANED(
             f"The new template switches cleaning off, but the running machines keep the mode of "
             f"{old.key.name}. Each host's disks would be cleaned as its machine is replaced.",

@@ -15,10 +15,10 @@ from nodeplan.kinds.deployments.updates import Update
 from nodeplan.kinds.machines import Pace
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Manifest, path_text
+from nodeplan.model.manifest import Manifest, format_path
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import Struct
-from nodeplan.model.words import listed
+from nodeplan.model.words import format_list
 
 TOO_FEW = error("capi-too-few-servers", "There are not enough servers for this size")
 NO_SPARE = error("capi-no-spare-server", "The rollout needs a free server, and there is none")
@@ -106,7 +106,7 @@ def _check_supply(demand: _Demand, grows: bool, pace: Pace | None) -> Iterator[D
             "Set max_surge=0 and max_unavailable=1 to reuse the servers one at a time, "
             "or add a server.",
             at=new,
-            field=path_text(locate(new, "max_surge")),
+            field=format_path(locate(new, "max_surge")),
         )
     limits = demand.deployment.bounds
     if limits and size <= demand.most < limits[1]:
@@ -153,4 +153,4 @@ def check_rivals(change: Change, scope: Scope) -> Iterator[Diagnostic]:
 
 
 def _name(demands: list[_Demand]) -> str:
-    return listed(sorted(each.deployment.key.label for each in demands))
+    return format_list(sorted(each.deployment.key.label for each in demands))

@@ -84,8 +84,8 @@ class AnyTemplateKind(TemplateKind):
     def check_args(
         self, key: Key, args: models.TemplateArgs, served: Served
     ) -> Iterator[Diagnostic]:
-        if (owner := registry.registered(key)[0]) != self:
-            fix = f"Use {registry.package_of(owner)}.{owner.name}."
+        if (owner := registry.require_api(key)[0]) != self:
+            fix = f"Use {registry.find_package(owner)}.{owner.name}."
             yield INVALID_VALUE(f"{key.kind} has its own component.", fix, at=key, field="kind")
 
     def to_args(self, unit: Unit) -> dict[str, Any]:
@@ -145,7 +145,7 @@ def _find_infrastructure(
 
 
 def _find_template_kind(key: Key) -> TemplateKind | None:
-    return kind if isinstance(kind := registry.kind_of(key), TemplateKind) else None
+    return kind if isinstance(kind := registry.find_kind(key), TemplateKind) else None
 
 
 def _find_node_size(deployment: Manifest, objects: Objects) -> NodeSize | None:

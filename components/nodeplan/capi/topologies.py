@@ -12,13 +12,13 @@ from nodeplan.kinds.deployments.machines import describe_progress
 from nodeplan.kinds.deployments.updates import differs
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machines import MachineSpec, Rollout, Scaling
-from nodeplan.kinds.pools import Pool, machines_of
+from nodeplan.kinds.pools import Pool, list_machines
 from nodeplan.kinds.protocol import READY, Change, Difference, Readiness, Unit
 from nodeplan.kinds.views import Followers
-from nodeplan.model.manifest import Manifest, Steps, dig, or_unknown, path_text
+from nodeplan.model.manifest import Manifest, Steps, dig, format_path, or_unknown
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import Struct, replace
-from nodeplan.model.versions import has_reached, version_numbers
+from nodeplan.model.versions import has_reached, parse_version
 
 PREFIX = f"topology.{capi.GROUP}"
 VERSION = ("spec", "topology", "version")
@@ -33,7 +33,7 @@ class MachinePoolKind(Pool):
     """A MachinePool of a provider that no family knows, so that its pace is unknown."""
 
     name = MACHINE_POOL
-    fields = Fields(judged=(path_text(capi.VERSION),))
+    fields = Fields(judged=(format_path(capi.VERSION),))
 
     def declared_count(self, unit: Unit) -> int | None:
         return unit.primary.get(REPLICAS, int)
@@ -61,7 +61,7 @@ def list_pools(cluster: Manifest, live: Objects) -> Iterator[tuple[Manifest, Uni
     """Each MachineDeployment and MachinePool of a Cluster, whoever made it, with its unit."""
     for kind in LISTS:
         for pool in live.index(capi.GROUP, kind, _list_clusters).get(cluster.key, ()):
-            owner = registry.kind_of(pool.key)
+            owner = registry.find_kind(pool.key)
             key = owner.primary_of(pool) if owner and kind == MACHINE_POOL else None
             if owner and kind == DEPLOYMENT:
                 yield pool, Unit(owner, (pool,))
@@ -77,9 +77,9 @@ def _list_clusters(pool: Manifest) -> list[Hashable]:
 
 def find_oldest_version(pool: Manifest, unit: Unit, live: Objects) -> str | None:
     """Finds the oldest of the version that a pool asks for, and those that its machines run."""
-    versions = [each.spec.version for each in machines_of(unit, live) if each.count != 0]
-    known = filter(version_numbers, [pool.get(capi.VERSION, str), *versions])
-    return min(known, key=version_numbers, default=None)
+    versions = [each.spec.version for each in list_machines(unit, live) if each.count != 0]
+    known = filter(parse_version, [pool.get(capi.VERSION, str), *versions])
+    return min(known, key=parse_version, default=None)
 
 
 class Worker(Struct, frozen=True):

@@ -11,20 +11,27 @@ from nodeplan.capi.control_planes import CONTROL_PLANE as PLANE_KIND
 from nodeplan.capi.control_planes import KUBEADM, force_rollout, read_pace
 from nodeplan.capi.models import NEW
 from nodeplan.kinds import autoscalers
-from nodeplan.kinds.accounts import Account, Edit, Sides, Stated
+from nodeplan.kinds.accounts import Account, Edit, Sides, StatedPool
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments.layout import DEPLOYMENT
 from nodeplan.kinds.deployments.provider_spec import read_machine, read_size
-from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Pace, Rollout, count_of
+from nodeplan.kinds.machines import (
+    UNKNOWN_SPEC,
+    Machines,
+    MachineSpec,
+    Pace,
+    Rollout,
+    count_machines,
+)
 from nodeplan.kinds.outcomes import PoolChange, work_out
-from nodeplan.kinds.pools import machines_of
+from nodeplan.kinds.pools import list_machines
 from nodeplan.kinds.protocol import Change, Mode, Unit
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Key, Manifest, Steps, dig, or_unknown, path_text, within
+from nodeplan.model.manifest import Key, Manifest, Steps, dig, format_path, or_unknown, within
 from nodeplan.model.objects import Objects
 from nodeplan.model.values import Struct, replace
-from nodeplan.model.versions import has_reached, minors_between
-from nodeplan.model.words import counted, listed
+from nodeplan.model.versions import count_minors_between, has_reached
+from nodeplan.model.words import format_count, format_list
 
 COUNT_DROPPED = warning("replicas-dropped", "Removing replicas leaves one machine")
 DELETED = warning("cluster-deleted", "The change deletes a whole cluster")
@@ -64,7 +71,8 @@ def list_accounts(sides: Sides) -> Iterator[Account]:
         if sides.before.get(key) is None:
             yield Account(key=key)
         elif names:
-            detail = f"It reaches {counted(len(names), 'Cluster')} at once: {listed(names, 10)}."
+            clusters = format_count(len(names), "Cluster")
+            detail = f"It reaches {clusters} at once: {format_list(names, 10)}."
             if capi.CLUSTER not in sides.scope.before.listed:
                 detail += " Others may use it that are not in these files."
             fix = "To take them one by one, add a new class and move each Cluster to it."
@@ -155,7 +163,7 @@ def _list_running(cluster: Manifest, live: Objects) -> dict[Key, Sequence[Machin
     units = {_name_worker(cluster.key, worker): unit for worker, _, unit in made}
     if plane := capi.find_control_plane(live.get(cluster.key), live):
         units[cluster.key] = Unit(PLANE_KIND, (plane,))
-    return {key: machines_of(unit, live) for key, unit in units.items()}
+    return {key: list_machines(unit, live) for key, unit in units.items()}
 
 
 def _account_for_cluster(key: Key, edit: Edit, sides: Sides) -> Account:
@@ -182,7 +190,7 @@ def _account_for_cluster(key: Key, edit: Edit, sides: Sides) -> Account:
         before = was.get(name)
         if before and not (part.is_autoscaled or part.is_hosted):
             had, has = (dig(each.entry, "replicas") for each in (before, part))
-            problems += check_dropped_count(had, has, key, path_text((*part.path, "replicas")))
+            problems += check_dropped_count(had, has, key, format_path((*part.path, "replicas")))
         if before and part.is_hosted and part.recipe.choose_verb(before.recipe):
             unjudged.append(part.path)
     phases: list[list[Change]] = [list(changes.values())]
@@ -211,14 +219,14 @@ def _check_version(old: Manifest, new: Manifest, sides: Sides) -> Iterator[Diagn
         live, found = sides.scope.before, sides.after.get(name_class(new))
         plane = capi.find_control_plane(live.get(old.key), live)
         upgrade = upgrades.Upgrade(
-            new.key, was, will, plane, new, live, path_text(topologies.VERSION)
+            new.key, was, will, plane, new, live, format_path(topologies.VERSION)
         )
         is_chained = found and (found.get("spec.kubernetesVersions") or found.get("spec.upgrade"))
         for each in upgrades.check_version(upgrade):
             if each.code != upgrades.SKIPS_MINOR.name or (found and not is_chained):
                 yield each
             else:
-                times = f"the control plane rolls {minors_between(was, will)} times"
+                times = f"the control plane rolls {count_minors_between(was, will)} times"
                 then = f"Its class chains the upgrades, so {times}."
                 then = then if found else f"If its class chains upgrades, {times}."
                 yield replace(each, severity="warning", detail=f"{each.detail} {then}")
@@ -266,7 +274,7 @@ def _plan_member(
     )
     if new:
         keeps_count = old and (new.is_autoscaled or (old.count == new.count and running))
-        will = count_of(facts.held) if keeps_count else new.count
+        will = count_machines(facts.held) if keeps_count else new.count
         rollout = _find_rollout(old, new, machines, sides) if old else None
         if rollout and new.waits_for_deletion:
             rollout = Rollout(impact="new-only")
@@ -279,5 +287,5 @@ def _plan_member(
     if key == cluster and outcome.headline:
         outcome = replace(outcome, headline=f"its control plane {outcome.headline}")
     stand_in = Manifest.new(f"{key.group}/{NEW}", key.kind, key.namespace, key.name)
-    unit = Unit(Stated(outcome, cluster.name), (stand_in,))
+    unit = Unit(StatedPool(outcome, cluster.name), (stand_in,))
     return Change(mode=mode, before=unit if old else None, after=unit if new else None)

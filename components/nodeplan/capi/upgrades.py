@@ -8,18 +8,18 @@ from nodeplan.capi import control_planes, topologies
 from nodeplan.capi.control_planes import VERSION
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.model.diagnostics import Code, Diagnostic, error, warning
-from nodeplan.model.manifest import Key, Manifest, dig, path_text
+from nodeplan.model.manifest import Key, Manifest, dig, format_path
 from nodeplan.model.objects import Objects
 from nodeplan.model.values import Struct
 from nodeplan.model.versions import (
-    allowed_skew,
+    count_minors_between,
+    find_allowed_skew,
     has_reached,
     is_earlier_build,
     is_older,
-    minors_between,
-    version_numbers,
+    parse_version,
 )
-from nodeplan.model.words import listed
+from nodeplan.model.words import format_list
 
 DOWNGRADE = error("control-plane-downgrade", "A control plane cannot go back")
 SKIPS_MINOR = error("control-plane-skips-minor", "An upgrade cannot skip a minor version")
@@ -39,7 +39,7 @@ class Upgrade(Struct, frozen=True):
     plane: Manifest | None
     cluster: Manifest
     live: Objects
-    field: str = path_text(VERSION)
+    field: str = format_path(VERSION)
 
     @property
     def running(self) -> str | None:
@@ -51,7 +51,7 @@ class Upgrade(Struct, frozen=True):
 
     @property
     def latest(self) -> str | None:
-        return max((self.old, self.running), key=version_numbers)
+        return max((self.old, self.running), key=parse_version)
 
     def report(self, code: Code, detail: str, fix: str) -> Diagnostic:
         return code(detail, fix, at=self.at, field=self.field)
@@ -65,7 +65,7 @@ def check_version(upgrade: Upgrade) -> Iterator[Diagnostic]:
         yield from faults[:1] or _check_left_behind(upgrade)
     yield from _check_held_back(upgrade)
     if deferred := [w.name for w in topologies.list_workers(upgrade.cluster) if w.is_deferred]:
-        detail = f"An annotation holds back {listed(deferred)}, and with it the next upgrade."
+        detail = f"An annotation holds back {format_list(deferred)}, and with it the next upgrade."
         yield upgrade.report(DEFERRED, detail, "Removing it starts the roll, outside any apply.")
 
 
@@ -95,23 +95,23 @@ def _check_under_way(upgrade: Upgrade) -> Iterator[Diagnostic]:
         if is_older(oldest := topologies.find_oldest_version(pool, unit, upgrade.live), old):
             behind.append(f"{worker.name} is at {oldest}")
     if behind:
-        detail = f"It is on its way to {old}, and {listed(behind)}."
+        detail = f"It is on its way to {old}, and {format_list(behind)}."
         fix = f"Apply {old} to the end. Then {_describe_route(upgrade)}."
         yield upgrade.report(UNDER_WAY, detail, fix)
 
 
 def _describe_route(upgrade: Upgrade) -> str:
     """The applies that lead to the new version."""
-    first, last = version_numbers(upgrade.latest), version_numbers(upgrade.new)
+    first, last = parse_version(upgrade.latest), parse_version(upgrade.new)
     minors = range(first[1] + 1, last[1]) if first[:1] == last[:1] else ()
     if not (between := [f"v{last[0]}.{minor}.x" for minor in minors]):
         return f"apply {upgrade.new}"
-    steps = listed(between, 5, ", then ")
+    steps = format_list(between, 5, ", then ")
     return f"apply {steps}, then {upgrade.new}, each with the cluster's pools"
 
 
 def _check_skipped_minor(upgrade: Upgrade) -> Iterator[Diagnostic]:
-    if minors_between(upgrade.latest, upgrade.new) > 1:
+    if count_minors_between(upgrade.latest, upgrade.new) > 1:
         detail = f"It has {upgrade.latest}, and an upgrade goes one minor version at a time."
         route = _describe_route(upgrade)
         yield upgrade.report(SKIPS_MINOR, detail, f"{route[0].upper()}{route[1:]}.")
@@ -119,15 +119,14 @@ def _check_skipped_minor(upgrade: Upgrade) -> Iterator[Diagnostic]:
 
 def _check_left_behind(upgrade: Upgrade) -> Iterator[Diagnostic]:
     """Finds pools that would be too far behind. They follow later, so today's version counts."""
-    most, behind = allowed_skew(upgrade.new), []
+    most, behind = find_allowed_skew(upgrade.new), []
     for pool, unit in topologies.list_pools(upgrade.cluster, upgrade.live):
         oldest = topologies.find_oldest_version(pool, unit, upgrade.live)
-        if minors_between(oldest, upgrade.new) > most:
+        if count_minors_between(oldest, upgrade.new) > most:
             behind.append(f"{unit.key.name} ({oldest})")
     if behind:
-        detail = (
-            f"No node may be over {most} minor versions behind {upgrade.new}: {listed(behind)}."
-        )
+        names = format_list(behind)
+        detail = f"No node may be over {most} minor versions behind {upgrade.new}: {names}."
         fix = f"First take those to {upgrade.latest}, in an apply of its own. Then raise this."
         yield upgrade.report(LEAVES_BEHIND, detail, fix)
 

@@ -11,9 +11,9 @@ from nodeplan.kinds.deployments.rules import on_update
 from nodeplan.kinds.deployments.updates import Update
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Code, Diagnostic, error, warning
-from nodeplan.model.manifest import Key, Manifest, leaves, path_text
+from nodeplan.model.manifest import Key, Manifest, format_path, leaves
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.model.versions import minors_between, version_numbers
+from nodeplan.model.versions import count_minors_between, parse_version
 
 VERSION_SKEW = error("capi-version-skew", "The version does not suit the control plane")
 VERSION_BEHIND = warning("capi-version-behind", "The pool cannot make machines at its version")
@@ -27,7 +27,7 @@ CHECKS = (
     "ControlPlaneIsStable",
     "ControlPlaneVersionSkew",
 )
-_FIELD = path_text(capi.VERSION)
+_FIELD = format_path(capi.VERSION)
 # Minors from 20 on, so that the versions of Talos, containerd and the like are not mistaken.
 _KUBERNETES = re.compile(r"(?<![\d.])1[.-]([2-9]\d)(?:[.-](\d{1,2}))?(?!\d)")
 _PINNING_FIELDS = ("version", "kubernetesVersion", "kubeletVersion")
@@ -74,7 +74,7 @@ def _check_skew(deployment: Manifest, scope: Scope, code: Code) -> Iterator[Diag
             yield code(
                 f"{plane} {verb} {theirs}, and {skew}. Cluster API makes no machine at {ours}.",
                 f"Use {theirs}, or raise the control plane with a ClusterVersion."
-                if minors_between(running, wanted) == 0
+                if count_minors_between(running, wanted) == 0
                 else f"Wait until the control plane's upgrade is over, and then use {wanted}.",
                 at=deployment,
                 field=_FIELD,
@@ -85,9 +85,9 @@ def _check_skew(deployment: Manifest, scope: Scope, code: Code) -> Iterator[Diag
 def _explain_skew(
     ours: str, theirs: str, deployment: Manifest, cluster: Manifest, objects: Objects
 ) -> str:
-    if not (version_numbers(ours) and version_numbers(theirs)):
+    if not (parse_version(ours) and parse_version(theirs)):
         return ""
-    behind = minors_between(ours, theirs)
+    behind = count_minors_between(ours, theirs)
     bootstrap = capi.read_reference(deployment, capi.BOOTSTRAP_REF)
     boot = objects.get(bootstrap) if bootstrap else None
     skipped = list_skipped_checks(deployment) or list_skipped_checks(boot)
@@ -132,7 +132,7 @@ def _list_kubelet_sources(deployment: Manifest, objects: Objects) -> Iterator[tu
         if isinstance(value, str) and steps and steps[-1] in _PINNING_FIELDS:
             # kubeadm reads its cluster configuration only on a control plane.
             if steps[0] != "clusterConfiguration":
-                yield value, f"{path_text(steps)} in {boot} pins"
+                yield value, f"{format_path(steps)} in {boot} pins"
         elif isinstance(value, str) and (image := re.search(r"/kubelet:(\S+)", value)):
             yield image[1], f"the kubelet's container in {boot} pins"
     if boot is None or boot.kind in _KUBELET_FROM_IMAGE:

@@ -38,7 +38,7 @@ from nodeplan.kinds.deployments.selectors import drop_selector
 from nodeplan.kinds.facts import Links
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machines import MachineSpec
-from nodeplan.kinds.nodes import Drain, NewNode, fingerprint, known_pairs, taints_of
+from nodeplan.kinds.nodes import Drain, NewNode, fingerprint, read_labels, read_taints
 from nodeplan.kinds.protocol import Change, Read, Unit
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import UNKNOWN, Key, Manifest, compact, or_unknown, peek
@@ -170,8 +170,8 @@ class MachineDeploymentKind(ClassDeploymentKind):
             for name in ("capacity", "allocatable")
         )
         return NewNode(
-            labels=known_pairs(deployment.get((*NODE_METADATA, "labels"), dict)),
-            join_taints=taints_of(deployment.get(TAINTS, list)),
+            labels=read_labels(deployment.get((*NODE_METADATA, "labels"), dict)),
+            join_taints=read_taints(deployment.get(TAINTS, list)),
             machine=spec and fingerprint([spec, capacity]),
             capacity=capacity,
             allocatable=allocatable,

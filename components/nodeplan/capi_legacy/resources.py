@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from nodeplan.kinds.deployments.models import Resources
-from nodeplan.kinds.deployments.quantities import amount, check_memory
+from nodeplan.kinds.deployments.quantities import check_memory, parse_quantity
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import UNKNOWN, Manifest, Steps, compact, is_known, path_text
-from nodeplan.model.mismatches import mismatches
+from nodeplan.model.manifest import UNKNOWN, Manifest, Steps, compact, format_path, is_known
+from nodeplan.model.mismatches import find_mismatches
 from nodeplan.model.objects import Scope
 
 INVALID_RESOURCES = error("capi-invalid-resources", "Stated resources are not valid")
@@ -36,7 +36,7 @@ def read_resources(manifest: Manifest, name: str) -> dict[str, Any] | None:
         resources = json.loads(manifest.get(_locate(name), str) or "null")
     except (ValueError, RecursionError):
         return None
-    return None if mismatches(Resources, resources, at=None) else compact(resources)
+    return None if find_mismatches(Resources, resources, at=None) else compact(resources)
 
 
 def move_to_annotations(manifest: Manifest) -> tuple[Manifest, list[Diagnostic]]:
@@ -53,7 +53,7 @@ def move_to_annotations(manifest: Manifest) -> tuple[Manifest, list[Diagnostic]]
 
 def check_resources(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     for name in ANNOTATIONS:
-        resources, field = read_resources(unit.primary, name), path_text(_locate(name))
+        resources, field = read_resources(unit.primary, name), format_path(_locate(name))
         if resources is not None:
             yield from check_memory(resources, unit.primary, field)
         elif unit.primary.get(_locate(name)) is not None:
@@ -68,11 +68,11 @@ def check_resources(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
 def check_allocatable(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     capacity = read_resources(unit.primary, "capacity") or {}
     for resource, quantity in (read_resources(unit.primary, "allocatable") or {}).items():
-        limit = amount(capacity.get(resource))
-        if limit is not None and (amount(quantity) or 0) > limit:
+        limit = parse_quantity(capacity.get(resource))
+        if limit is not None and (parse_quantity(quantity) or 0) > limit:
             yield ABOVE_CAPACITY(
                 f"Allocatable {resource} is {quantity}, but the capacity is {capacity[resource]}.",
                 "Lower the first or raise the second.",
                 at=unit.key,
-                field=path_text(_locate("allocatable")),
+                field=format_path(_locate("allocatable")),
             )

@@ -20,7 +20,7 @@ from nodeplan.kinds.deployments.rules import check_pace_block, check_taints, is_
 from nodeplan.kinds.deployments.selectors import check_template_metadata
 from nodeplan.kinds.protocol import Rule, Unit
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Key, is_known, path_text, peek
+from nodeplan.model.manifest import Key, format_path, is_known, peek
 from nodeplan.model.objects import Objects, Scope
 
 NO_CLASS = error("capi-no-class", "Deployment has neither a class nor settings")
@@ -59,7 +59,7 @@ def check_arguments(key: Key, args: Mapping[str, Any]) -> Iterator[Diagnostic]:
 
 def check_source(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     inline, reference = unit.primary.get(INLINE), unit.primary.get(CLASS_REF)
-    field = path_text(PROVIDER_SPEC)
+    field = format_path(PROVIDER_SPEC)
     if inline is not None and reference is not None:
         detail = "Only one is meant to be set. The AWS provider then never reads the class."
         yield TWO_SOURCES(detail, "Remove value or valueFrom.", at=unit.key, field=field)
@@ -86,16 +86,16 @@ def check_class_reference(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             f"It lacks {missing}. The AWS provider then uses empty settings, and says nothing.",
             "Give both name and namespace.",
             at=unit.key,
-            field=path_text(CLASS_REF),
+            field=format_path(CLASS_REF),
         )
     provider = unit.primary.get(path := (*CLASS_REF, "provider"), str)
     if provider not in (None, "", "aws") and is_for_aws(unit, scope.after):
         detail = f"The settings are for the AWS provider, which does not answer to {provider!r}."
-        yield CLASS_REFERENCE(detail, "Write aws.", at=unit.key, field=path_text(path))
+        yield CLASS_REFERENCE(detail, "Write aws.", at=unit.key, field=format_path(path))
 
 
 def check_cluster(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    name, field = unit.primary.get(CLUSTER_LABEL, str), path_text(CLUSTER_LABEL)
+    name, field = unit.primary.get(CLUSTER_LABEL, str), format_path(CLUSTER_LABEL)
     if not name:
         if is_for_aws(unit, scope.after):
             detail = "The AWS provider makes machines only for a Cluster."

@@ -19,7 +19,12 @@ from nodeplan.cluster.credentials import (
     find_login,
     make_impersonation_headers,
 )
-from nodeplan.cluster.kubeconfig import BAD_KUBECONFIG, Connection, access, read_service_account
+from nodeplan.cluster.kubeconfig import (
+    BAD_KUBECONFIG,
+    Connection,
+    find_access,
+    read_service_account,
+)
 from nodeplan.cluster.retrying import retry
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import Manifest
@@ -85,7 +90,7 @@ class Resource(Struct, frozen=True):
 
 class Client:
     def __init__(self, connection: Connection) -> None:
-        self._found = found = access(connection) or read_service_account()
+        self._found = found = find_access(connection) or read_service_account()
         self.description = found.description
         with self._blaming_the_kubeconfig():
             self._proxy = transport.find_proxy(found.server, found.cluster.get("proxy-url"))

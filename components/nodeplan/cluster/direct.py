@@ -39,14 +39,14 @@ def _send_patch(cluster: Cluster, to: Manifest, form: str, body: object, **query
 def note(cluster: Cluster, live: Manifest, notes: Mapping[str, str | None]) -> None:
     """Sets or removes annotations on that very object: the server refuses another UID."""
     body = {"metadata": {"uid": live.get("metadata.uid"), "annotations": notes}}
-    _send_patch(cluster, views.behind(live), _MERGE, body, fieldManager=marks.NOTES_MANAGER)
+    _send_patch(cluster, views.find_stored(live), _MERGE, body, fieldManager=marks.NOTES_MANAGER)
 
 
 def patch(cluster: Cluster, declared: Manifest, live: Manifest, *, dry_run: bool = False) -> None:
     """Sets the one field of a view. Unlike an apply, a JSON patch creates and drops nothing."""
-    if operations := views.operations(declared, live):
+    if operations := views.build_patch(declared, live):
         query = {"dryRun": "All"} if dry_run else {}
-        _send_patch(cluster, views.behind(live), _PATCH, operations, **query)
+        _send_patch(cluster, views.find_stored(live), _PATCH, operations, **query)
 
 
 def try_apply(cluster: Cluster, manifest: Manifest) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from nodeplan.cluster.client import Refused
 from nodeplan.cluster.survey import Cluster
-from nodeplan.kinds.registry import all_apis, all_kinds
+from nodeplan.kinds.registry import index_apis, list_kinds
 from nodeplan.model import marks
 
 NAME = "nodeplan-guard"
@@ -22,13 +22,13 @@ _HOW_TO_RELEASE = f"annotate this object {marks.RELEASED}=' + oldObject.metadata
 _NAMESPACE_CONTROLLER = "system:serviceaccount:kube-system:namespace-controller"
 
 
-def manifests() -> list[dict[str, Any]]:
+def make_manifests() -> list[dict[str, Any]]:
     """Makes the policies, each with its binding."""
     return [*_guard_pools(), *_guard_definitions(), *_guard_namespaces()]
 
 
 def _guard_pools() -> list[dict[str, Any]]:
-    apis = [api for kind, api in all_apis().values() if kind.holds_machines]
+    apis = [api for kind, api in index_apis().values() if kind.holds_machines]
     return _make_policy(
         NAME,
         [_match_deletion(api.group, api.plural) for api in apis],
@@ -76,8 +76,8 @@ def _guard_namespaces() -> list[dict[str, Any]]:
 
 def _list_machine_groups() -> list[str]:
     """Lists the API groups of pools, and of what they are made from."""
-    groups = {api.group for kind in all_kinds() for api in kind.apis}
-    groups |= {read.group for kind in all_kinds() for read in kind.reads}
+    groups = {api.group for kind in list_kinds() for api in kind.apis}
+    groups |= {read.group for kind in list_kinds() for read in kind.reads}
     return sorted(group for group in groups if "." in group)
 
 

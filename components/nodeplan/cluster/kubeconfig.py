@@ -14,7 +14,7 @@ import yaml
 from nodeplan.cluster.engine import find_engine
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.values import Confidential, asdict, field, replace
-from nodeplan.model.words import did_you_mean
+from nodeplan.model.words import suggest_nearest
 
 BAD_KUBECONFIG = error("bad-kubeconfig", "The kubeconfig cannot be used")
 MISSING_CONTEXT = error("missing-context", "No such Kubernetes context")
@@ -98,7 +98,7 @@ def read_service_account() -> Access:
     return Access("default", cluster, {"tokenFile": str(_ACCOUNT / "token")})
 
 
-def access(connection: Connection) -> Access | None:
+def find_access(connection: Connection) -> Access | None:
     """Finds the cluster and user that the settings name; None in a pod with no kubeconfig."""
     merged: dict[str, dict[str, Any]] = {section: {} for section in _SECTIONS}
     user_files: dict[str, Path] = {}
@@ -130,7 +130,7 @@ def access(connection: Connection) -> Access | None:
         fix = "Point KUBECONFIG or kubernetes:kubeconfig at a file that has a context."
         if known := merged["contexts"]:
             fix = f"Set kubernetes:context to one of: {', '.join(known)}."
-        raise NodeplanError(MISSING_CONTEXT(detail, did_you_mean(name or "", known, fix)))
+        raise NodeplanError(MISSING_CONTEXT(detail, suggest_nearest(name or "", known, fix)))
     context = merged["contexts"][name]
     cluster = merged["clusters"].get(connection.cluster or str(context.get("cluster")))
     if not cluster or not cluster.get("server"):
@@ -149,8 +149,8 @@ def refuse_relative_paths(connection: Connection) -> None:
         return
     if not (content := _read_bytes(str(Path(connection.kubeconfig).expanduser()))):
         return
-    ours = access(connection)
-    theirs = access(replace(connection, kubeconfig=content.decode(errors="replace") + "\n"))
+    ours = find_access(connection)
+    theirs = find_access(replace(connection, kubeconfig=content.decode(errors="replace") + "\n"))
     if ours and theirs and (ours.cluster, ours.user) != (theirs.cluster, theirs.user):
         detail = (
             f"{connection.kubeconfig} names a file by a relative path. Pulumi's provider would "

@@ -9,8 +9,8 @@ from functools import cached_property
 from nodeplan.cluster.client import Client, Refused, Resource
 from nodeplan.cluster.kubeconfig import Connection, refuse_relative_paths
 from nodeplan.kinds.protocol import ANY, Api, Kind, Read
-from nodeplan.kinds.registry import all_apis, all_kinds, api_of, registered
-from nodeplan.kinds.views import is_view, with_views
+from nodeplan.kinds.registry import find_api, index_apis, list_kinds, require_api
+from nodeplan.kinds.views import add_views, is_view
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import GroupKind, Objects, Served
@@ -64,8 +64,8 @@ class Cluster:
         self.client = Client(connection)
         refuse_relative_paths(connection)
         self._refused: set[GroupKind] = set()
-        self._groups = {group for group, _ in all_apis()}
-        self._groups |= {read.group for kind in all_kinds() for read in kind.reads}
+        self._groups = {group for group, _ in index_apis()}
+        self._groups |= {read.group for kind in list_kinds() for read in kind.reads}
 
     @cached_property
     def uid(self) -> str:
@@ -100,15 +100,15 @@ class Cluster:
         used = [*declared, *recorded]
         namespaces = tuple(sorted({m.key.namespace for m in used if m.key.namespace}))
         needed = {(m.key.group, m.key.kind) for m in used}
-        own = [registered(manifest.key) for manifest in used]
+        own = [require_api(manifest.key) for manifest in used]
         kinds = list(dict.fromkeys(kind for kind, _ in own))
-        apis = [api for kind, api in (*all_apis().values(), *own) if not kind.is_view]
+        apis = [api for kind, api in (*index_apis().values(), *own) if not kind.is_view]
         reads = [*(read for kind in kinds for read in kind.reads), *also_read]
         listings = self._choose_listings(apis, reads, used, namespaces, True)
         objects, refused = self._read(listings, used)
         near = (m for m in objects if m.key.namespace in (None, *namespaces))
         reads += _list_further_reads(kinds, [*near, *declared])
-        objects = with_views(self._read_more(objects, refused, reads, namespaces), kinds)
+        objects = add_views(self._read_more(objects, refused, reads, namespaces), kinds)
         problems = [*self._check_kinds(declared, also_created)]
         problems += self._check_namespaces(declared, also_created)
         purposes = {(read.group, read.kind): read.purpose for read in reads}
@@ -136,7 +136,7 @@ class Cluster:
     def reread(self, manifests: Sequence[Manifest]) -> Objects:
         """Reads these objects afresh, and what shows whether they are ready."""
         namespaces = tuple(sorted({m.key.namespace for m in manifests if m.key.namespace}))
-        own = [registered(manifest.key) for manifest in manifests]
+        own = [require_api(manifest.key) for manifest in manifests]
         kinds = {kind for kind, _ in own}
         reads = [read for kind in kinds for read in kind.reads if read.for_readiness]
         apis = [api for kind, api in own if not kind.is_view]
@@ -146,7 +146,7 @@ class Cluster:
         objects = self._read_more(objects, refused, named, namespaces)
         if denials := [refusal for refusal in refused.values() if refusal]:
             raise NodeplanError(*(FORBIDDEN(str(refusal), _GRANT) for refusal in denials))
-        return with_views(objects, kinds)
+        return add_views(objects, kinds)
 
     def list_everything(
         self, namespaces: Collection[str], kinds: Collection[Kind] | None = None
@@ -155,21 +155,21 @@ class Cluster:
 
         It fails only if none of the kinds may be listed; `report_unlisted` names the missing.
         """
-        kinds = all_kinds() if kinds is None else kinds
-        apis = [api for kind, api in all_apis().values() if kind in kinds]
+        kinds = list_kinds() if kinds is None else kinds
+        apis = [api for kind, api in index_apis().values() if kind in kinds]
         where = tuple(namespaces) or (None,)
         objects, refused = self._read(self._choose_listings(apis, (), (), where, False), ())
         if refused and not objects.listed:
             raise NodeplanError(*(FORBIDDEN(str(each), _GRANT) for each in refused.values()))
         viewed = [read for kind in kinds if kind.is_view for read in kind.reads]
         objects = self._read_more(objects, refused, viewed, where)
-        named = [r for r in _list_further_reads(kinds, objects) if api_of(r.group, r.kind)]
+        named = [r for r in _list_further_reads(kinds, objects) if find_api(r.group, r.kind)]
         named += _list_further_reads((kind for kind in kinds if kind.is_view), objects)
-        return with_views(self._read_more(objects, refused, named, where), kinds)
+        return add_views(self._read_more(objects, refused, named, where), kinds)
 
     def report_unlisted(self) -> list[Diagnostic]:
         """Names the kinds of ours that the identity was not allowed to list in full."""
-        names = sorted(f"{kind}.{group}" for group, kind in self._refused if api_of(group, kind))
+        names = sorted(f"{kind}.{group}" for group, kind in self._refused if find_api(group, kind))
         detail = f"The identity may not list {', '.join(names)}, so those may be missing here."
         return [UNCHECKED(detail, _GRANT)] if names else []
 
@@ -254,7 +254,7 @@ class Cluster:
         self, declared: Iterable[Manifest], also_created: AlsoCreated
     ) -> Iterator[Diagnostic]:
         for manifest in {(m.api_version, m.key.kind): m for m in reversed(list(declared))}.values():
-            api = registered(manifest.key)[1]
+            api = require_api(manifest.key)[1]
             served = self.served.get(api.group_kind, ())
             version = manifest.version
             if version in served or is_view(manifest.key) or not api.model(version):

@@ -47,7 +47,7 @@ class WorkloadClusters:
 
 def _read_inventory(client: Client) -> Inventory:
     # Most plans read no workloads.
-    from nodeplan.workloads.inventory import SOURCES, Inventory, room_makers
+    from nodeplan.workloads.inventory import SOURCES, Inventory, list_room_makers
 
     def read() -> Inventory:
         inventory = Inventory()
@@ -58,8 +58,8 @@ def _read_inventory(client: Client) -> Inventory:
 
     def list_wanted() -> Iterator[tuple[Resource, str]]:
         yield from ((Resource(*source, False, ("v1",)), "v1") for source in SOURCES)
-        served = client.discover(api.group for api in room_makers())
-        for api in (api for api in room_makers() if api.group_kind in served):
+        served = client.discover(api.group for api in list_room_makers())
+        for api in (api for api in list_room_makers() if api.group_kind in served):
             resource = served[api.group_kind]
             yield from ((resource, version) for version in api.pick_known(resource.versions)[:1])
 

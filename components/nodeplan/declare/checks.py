@@ -7,10 +7,10 @@ from typing import Annotated, TypedDict
 
 from nodeplan.declare.declaration import BuiltComponent, Declaration
 from nodeplan.declare.redaction import Redactor
-from nodeplan.declare.variables import unfilled
-from nodeplan.kinds.pools import stated_size
+from nodeplan.declare.variables import check_variables
+from nodeplan.kinds.pools import read_stated_size
 from nodeplan.kinds.protocol import Unit
-from nodeplan.kinds.registry import registered
+from nodeplan.kinds.registry import require_api
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, error, has_errors
@@ -19,27 +19,27 @@ from nodeplan.model.manifest import (
     UNKNOWN,
     Key,
     Manifest,
+    format_path,
     is_known,
     leaves,
     note_unreadable,
     or_unknown,
-    path_text,
+    parse_path,
     peek,
-    steps_of,
     until_unreadable,
     within,
 )
 from nodeplan.model.mismatches import (
     INVALID_VALUE,
     UNKNOWN_FIELD,
-    mismatches,
-    unsubstituted,
-    variable_in,
+    find_mismatches,
+    find_variable,
+    report_unsubstituted,
 )
 from nodeplan.model.objects import Scope, Served
 from nodeplan.model.schema import Pattern
 from nodeplan.model.values import replace
-from nodeplan.model.words import listed
+from nodeplan.model.words import format_list
 
 DUPLICATE_OBJECT = error("duplicate-object", "Object is declared twice")
 DUPLICATE_CLOUD_NAME = error("duplicate-cloud-name", "Two objects name one cloud resource")
@@ -82,7 +82,7 @@ def check(built: Sequence[BuiltComponent], scope: Scope) -> list[Diagnostic]:
         with note_unreadable() as noted:
             problems = [*item.problems, *_check_unit(item.unit, scope)]
         if item.declaration.templated:
-            problems.extend(unfilled(item, scope.before))
+            problems.extend(check_variables(item, scope.before))
         for manifest in item.unit.objects:
             if (first := objects.setdefault(manifest.key, item)) is not item:
                 detail = f"It is also declared {_describe_place(first)}."
@@ -92,26 +92,28 @@ def check(built: Sequence[BuiltComponent], scope: Scope) -> list[Diagnostic]:
             problems.extend(_check_cloud_name(item, cloud_names, scope))
         # A rejected value is unknown too, and its error says all that there is to say.
         if (noted or not is_known(item.args)) and not has_errors(problems):
-            problems.append(unchecked(item.unit, noted))
-        found.extend(placed(item, dict.fromkeys(problems)))
+            problems.append(report_unchecked(item.unit, noted))
+        found.extend(locate_and_redact(item, dict.fromkeys(problems)))
     return found
 
 
-def unchecked(unit: Unit, unreadable: Iterable[str]) -> Diagnostic:
+def report_unchecked(unit: Unit, unreadable: Iterable[str]) -> Diagnostic:
     """Reports that some rule or effect of a unit could not be worked out, and why."""
-    fields = [path_text(s) for m in unit.objects for s, leaf in leaves(m.body) if leaf is UNKNOWN]
+    fields = [format_path(s) for m in unit.objects for s, leaf in leaves(m.body) if leaf is UNKNOWN]
     if fields:
-        cause = f"There is no value yet for {listed(sorted(set(fields)))}"
+        cause = f"There is no value yet for {format_list(sorted(set(fields)))}"
         fix = "Nothing needs doing: the apply checks it, and asks for consent if it must."
     else:
-        names = listed(sorted(set(unreadable))) or "value"
+        names = format_list(sorted(set(unreadable))) or "value"
         cause = f"It, or an object that it uses, has no readable {names}"
         fix = "If that is an Output, the apply checks it. Otherwise correct the field."
     detail = f"{cause}. What depends on that is not checked, and is planned at its worst."
     return UNCHECKED(detail, fix, at=unit.key)
 
 
-def placed(item: BuiltComponent, diagnostics: Iterable[Diagnostic]) -> Iterator[Diagnostic]:
+def locate_and_redact(
+    item: BuiltComponent, diagnostics: Iterable[Diagnostic]
+) -> Iterator[Diagnostic]:
     """Diagnostics about a unit, given its file and line and rid of its secrets."""
     sources = item.declaration.sources
     for diagnostic in diagnostics:
@@ -156,25 +158,25 @@ def _check_unit(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         if manifest is None or not problem.field:
             yield problem
             continue
-        steps = steps_of(problem.field)
-        variable = variable_in(peek(manifest.body, steps))
+        steps = parse_path(problem.field)
+        variable = find_variable(peek(manifest.body, steps))
         if variable and problem.severity == "error":
-            yield unsubstituted(variable, manifest, problem.field)
+            yield report_unsubstituted(variable, manifest, problem.field)
         elif problem.code != UNKNOWN_FIELD.name or not any(
-            within(extra, steps) for extra in marks.listed_paths(manifest, marks.EXTRA_FIELDS)
+            within(extra, steps) for extra in marks.read_paths(manifest, marks.EXTRA_FIELDS)
         ):
             yield problem
 
 
 def _check_structure(manifest: Manifest) -> Iterator[Diagnostic]:
     key = manifest.key
-    api = registered(key)[1]
-    yield from mismatches(_Metadata, manifest.body["metadata"], at=key, path=("metadata",))
+    api = require_api(key)[1]
+    yield from find_mismatches(_Metadata, manifest.body["metadata"], at=key, path=("metadata",))
     yield from until_unreadable(check_metadata, manifest, ("metadata",))
     if model := api.model(manifest.version):
         head = ("apiVersion", "kind", "metadata")
         body = {name: value for name, value in manifest.body.items() if name not in head}
-        yield from mismatches(model, body, at=key, version=manifest.version)
+        yield from find_mismatches(model, body, at=key, version=manifest.version)
     else:
         known = ", ".join(api.versions)
         detail = f"nodeplan knows {key.kind} in {known}, not in {manifest.version}."
@@ -182,10 +184,10 @@ def _check_structure(manifest: Manifest) -> Iterator[Diagnostic]:
 
 
 def _check_node_size(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    if unit.primary.annotation(marks.NODE_SIZE) is not None and not stated_size(unit):
+    if unit.primary.annotation(marks.NODE_SIZE) is not None and not read_stated_size(unit):
         yield INVALID_VALUE(
             "It must be JSON that gives vcpus as a number, and no amount below zero.",
             'Write, for example, {"vcpus": 8, "memory_gib": 32}.',
             at=unit.key,
-            field=path_text(("metadata", "annotations", marks.NODE_SIZE)),
+            field=format_path(("metadata", "annotations", marks.NODE_SIZE)),
         )

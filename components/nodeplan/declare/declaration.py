@@ -11,7 +11,7 @@ from nodeplan.kinds.protocol import Kind, Unit
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.durations import seconds
+from nodeplan.model.durations import parse_seconds
 from nodeplan.model.manifest import (
     UNKNOWN,
     Manifest,
@@ -20,13 +20,13 @@ from nodeplan.model.manifest import (
     compact,
     is_known,
     leaves,
+    parse_path,
     peek,
-    steps_of,
     until_unreadable,
 )
-from nodeplan.model.mismatches import INVALID_VALUE, UNKNOWN_FIELD, WRONG_TYPE, mismatches
+from nodeplan.model.mismatches import INVALID_VALUE, UNKNOWN_FIELD, WRONG_TYPE, find_mismatches
 from nodeplan.model.objects import Served
-from nodeplan.model.schema import shape_of
+from nodeplan.model.schema import read_shape
 from nodeplan.model.values import Struct, field, replace
 
 DEFAULT_NAMESPACE = "default"
@@ -50,7 +50,7 @@ class Source(Struct, frozen=True):
         return next((self.lines[prefix] for prefix in known if prefix in self.lines), self.line)
 
     def locate(self, diagnostic: Diagnostic) -> Diagnostic:
-        line = self.find_line(steps_of(diagnostic.field) if diagnostic.field else ())
+        line = self.find_line(parse_path(diagnostic.field) if diagnostic.field else ())
         file, at = self.caller or (None, None)
         return replace(diagnostic, file=self.file, line=line, caller_file=file, caller_line=at)
 
@@ -100,19 +100,19 @@ class Declaration(Struct, frozen=True, kw_only=True):
     def _check_args(self) -> tuple[dict[str, Any], list[Diagnostic]]:
         """The arguments with every rejected value made unknown, so that the rest is checked."""
         args = compact(self.args)
-        problems = mismatches(self.kind.args, args, at=None, wire=False)
+        problems = find_mismatches(self.kind.args, args, at=None, wire=False)
         for name in filter(_decides_fields, args):
             if args[name] is UNKNOWN:
                 detail = "It has no value yet, so it is not known which fields there are."
                 fix = "Pass it as a plain value, not as an Output."
                 problems.append(WRONG_TYPE(detail, fix, field=name))
         for problem in problems:
-            steps = steps_of(problem.field or "")
+            steps = parse_path(problem.field or "")
             if steps[0] in _PLAIN or _decides_fields(str(steps[0])):
                 args = assoc(args, steps[:1], None)
             else:
                 args = assoc(args, steps, None if problem.code == UNKNOWN_FIELD.name else UNKNOWN)
-        if "namespace" in shape_of(self.kind.args).fields:
+        if "namespace" in read_shape(self.kind.args).fields:
             args.setdefault("namespace", DEFAULT_NAMESPACE)
         return args, problems
 
@@ -162,7 +162,11 @@ class BuiltComponent(Struct, frozen=True):
     @property
     def timeout_seconds(self) -> float:
         given = self.args.get("timeout")
-        return float(seconds(given)) if isinstance(given, str) else self.unit.kind.timeout_seconds
+        return (
+            float(parse_seconds(given))
+            if isinstance(given, str)
+            else self.unit.kind.timeout_seconds
+        )
 
 
 def _build_unit(
@@ -195,13 +199,13 @@ def _build_unit(
 def _set_extra(unit: Unit, path: str, value: Any) -> Unit:
     prefix = re.match(r"([A-Z]\w*):", path)
     target = unit.find(prefix[1]) if prefix else unit.primary
-    steps = steps_of(path[prefix.end() :] if prefix else path)
+    steps = parse_path(path[prefix.end() :] if prefix else path)
     # The object and its metadata must stay maps, and keep their identity.
     block = steps[1:] if steps[0] == "metadata" else steps
     is_field = block and isinstance(block[0], str) and steps[:2] != ("metadata", "namespace")
     if target is None or _is_identity(steps) or not is_field:
         raise ValueError(path)
     if steps[0] != "metadata":
-        paths = marks.path_list({*marks.listed_paths(target, marks.EXTRA_FIELDS), steps})
+        paths = marks.format_paths({*marks.read_paths(target, marks.EXTRA_FIELDS), steps})
         target = target.set(("metadata", "annotations", marks.EXTRA_FIELDS), paths)
     return unit.with_object(target.set(steps, value))

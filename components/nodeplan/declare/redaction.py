@@ -30,7 +30,7 @@ from nodeplan.model.manifest import (
     peek,
     within,
 )
-from nodeplan.model.marks import listed_paths
+from nodeplan.model.marks import read_paths
 from nodeplan.model.plan import FieldChange, ObjectChange
 from nodeplan.model.values import Struct, replace
 
@@ -43,9 +43,9 @@ _PROGRAM = re.compile(r"\s*(?:\w+=[\w.:/@-]*[ \t]+)*((?:sudo +)?[\w./][\w./-]{0,
 _HERE_DOCUMENT = re.compile(r"(?<!<)<<-?\s*[\"'\\]?(\w+)")
 
 
-def secret_fields(kind: Kind, manifest: Manifest) -> list[Steps]:
+def find_secret_fields(kind: Kind, manifest: Manifest) -> list[Steps]:
     """The fields that are secret by nature, and those that were given as secrets."""
-    found = [*listed_paths(manifest, marks.SECRET_FIELDS), *find_in_object(manifest.body)]
+    found = [*read_paths(manifest, marks.SECRET_FIELDS), *find_in_object(manifest.body)]
     found += kind.find_secrets(manifest)
     # These notes repeat fields, or hold a digest against which a short secret could be tried.
     notes = (("metadata", "annotations", name) for name in _DERIVED_NOTES if found)
@@ -76,7 +76,7 @@ def may_hold_secret(value: object, secrets: Collection[str]) -> bool:
     return holds_secret(value, secrets) or any(each.lower() in text for each in secrets)
 
 
-def masked(value: Any, at: Steps, secrets: Iterable[Steps]) -> Any:
+def mask_value(value: Any, at: Steps, secrets: Iterable[Steps]) -> Any:
     """The value found at `at`, with its secret parts replaced."""
     near = {steps for steps in secrets if within(at, steps) or within(steps, at)}
     if value is None or not near:
@@ -88,17 +88,15 @@ def masked(value: Any, at: Steps, secrets: Iterable[Steps]) -> Any:
     if any(within(at, steps) for steps in near):
         return [MASK] * len(value) if value and isinstance(value, list) else MASK
     if isinstance(value, Mapping):
-        return {name: masked(item, (*at, name), near) for name, item in value.items()}
+        return {name: mask_value(item, (*at, name), near) for name, item in value.items()}
     if isinstance(value, list):
-        return [masked(item, (*at, index), near) for index, item in enumerate(value)]
+        return [mask_value(item, (*at, index), near) for index, item in enumerate(value)]
     return value
 
 
-def masked_change(
-    before: Any, after: Any, at: Steps, secrets: Collection[Steps]
-) -> tuple[Any, Any]:
+def mask_change(before: Any, after: Any, at: Steps, secrets: Collection[Steps]) -> tuple[Any, Any]:
     """Both values masked. An item of a list says that it changed, where its mask hides that."""
-    old, new = masked(before, at, secrets), masked(after, at, secrets)
+    old, new = mask_value(before, at, secrets), mask_value(after, at, secrets)
     if isinstance(old, list) and isinstance(new, list):
         new = [
             f"{shown} {CHANGED}"
@@ -135,7 +133,7 @@ def _mask_document(text: object) -> str:
     document = read_document(text)
     if document is None:
         return MASK
-    return json.dumps(masked(document, (), list(find(document))), ensure_ascii=False)
+    return json.dumps(mask_value(document, (), list(find(document))), ensure_ascii=False)
 
 
 class Redactor(Struct, frozen=True):
@@ -151,7 +149,7 @@ class Redactor(Struct, frozen=True):
             found += (peek(item.declaration.args, steps) for steps in item.declaration.secrets)
         for unit in filter(None, (item.unit if item else None, *units)):
             for manifest in unit.objects:
-                found += (peek(manifest.body, s) for s in secret_fields(unit.kind, manifest))
+                found += (peek(manifest.body, s) for s in find_secret_fields(unit.kind, manifest))
         scalars = (leaf for _, leaf in leaves(found) if type(leaf) in (str, int, float))
         return cls(frozenset(str(leaf) for leaf in scalars if leaf != ""))
 

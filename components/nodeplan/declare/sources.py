@@ -18,7 +18,7 @@ from nodeplan.model.manifest import Steps
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 
 
-def call_site() -> Source:
+def find_call_site() -> Source:
     """The nearest frame outside nodeplan, and the line of the program that led to it."""
     frame = sys._getframe(1)
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
@@ -31,8 +31,8 @@ def call_site() -> Source:
     place = outermost.f_code.co_filename, outermost.f_lineno
     # A comprehension has a frame of its own, and is no helper.
     is_inline = frame.f_code.co_name.endswith(("comp>", "genexpr>")) and outermost is frame.f_back
-    caller = None if outermost is frame or is_inline else (shown_path(place[0], here), place[1])
-    return Source(shown_path(file, here), line, _ArgumentLines(file, line), caller)
+    caller = None if outermost is frame or is_inline else (shorten_path(place[0], here), place[1])
+    return Source(shorten_path(file, here), line, _ArgumentLines(file, line), caller)
 
 
 def _runs_programs(frame: FrameType) -> bool:
@@ -41,7 +41,7 @@ def _runs_programs(frame: FrameType) -> bool:
 
 
 @cache
-def shown_path(file: str, directory: Path) -> str:
+def shorten_path(file: str, directory: Path) -> str:
     """A file's path from the directory, if it lies in that, and else its whole path."""
     path = Path(directory, file).resolve()
     return str(path.relative_to(directory) if path.is_relative_to(directory) else path)

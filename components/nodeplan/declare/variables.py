@@ -9,8 +9,8 @@ from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.declare.secrets import is_boot_data
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, warning
-from nodeplan.model.manifest import Manifest, Steps, leaves, path_text, peek
-from nodeplan.model.mismatches import VARIABLE, unsubstituted
+from nodeplan.model.manifest import Manifest, Steps, format_path, leaves, peek
+from nodeplan.model.mismatches import VARIABLE, report_unsubstituted
 from nodeplan.model.objects import Objects
 
 POSSIBLE_VARIABLE = warning("possible-variable", "A text may hold a variable with no value")
@@ -29,7 +29,7 @@ def is_exempt(body: object) -> bool:
     )
 
 
-def unfilled(item: BuiltComponent, live: Objects) -> Iterator[Diagnostic]:
+def check_variables(item: BuiltComponent, live: Objects) -> Iterator[Diagnostic]:
     """Reports the variables that are not the machine's own, which a shell spells the same way."""
     written = {manifest.key.kind: manifest.key.name for manifest in item.declaration.manifests}
     for manifest in item.unit.objects:
@@ -51,7 +51,7 @@ def _check_manifest(
     }
     in_use = {found[0] for line in live_lines for found in VARIABLE.finditer(line)}
     for steps, text in holding:
-        lines, field = text.strip().splitlines(), path_text(steps)
+        lines, field = text.strip().splitlines(), format_path(steps)
         is_the_machines = is_boot_data(manifest.body, steps) or "#!" in text
         may_be = len(lines) > 1 or manifest.key.group == _BOOTSTRAP or _KUBEADM_CONFIG in steps
         replacing = {line for line in lines if "${" in line and _is_filled_in(line, live_lines)}
@@ -59,7 +59,7 @@ def _check_manifest(
             if found[0] in in_use:
                 continue
             if not (is_the_machines or may_be) or line in replacing:
-                yield unsubstituted(found[0], manifest, field)
+                yield report_unsubstituted(found[0], manifest, field)
             elif not is_the_machines:
                 detail = f"${{{found['name']}}} is sent as it is, for the machine to fill in."
                 fix = "That is right unless it is Flux's or clusterctl's: then give `variables`."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nodeplan.kinds import registry
-from nodeplan.kinds.comparison import unstamped
+from nodeplan.kinds.comparison import strip_stamps
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Manifest, or_unknown
@@ -28,8 +28,8 @@ def declarable(manifest: Manifest) -> tuple[Manifest, list[Diagnostic]]:
     problems: list[Diagnostic] = []
     # A field of the wrong type stays as it is, for the checks to report.
     manifest = or_unknown(manifest.annotated, dict.fromkeys(_WRITTEN_BY_TOOLS)) or manifest
-    kind = registry.kind_of(manifest.key)
-    if kind and (tidied := or_unknown(lambda: kind.tidy(unstamped(kind, manifest)))):
+    kind = registry.find_kind(manifest.key)
+    if kind and (tidied := or_unknown(lambda: kind.tidy(strip_stamps(kind, manifest)))):
         manifest = tidied[0]
         problems += tidied[1]
     for section in ("labels", "annotations"):

@@ -23,7 +23,7 @@ from nodeplan.model.manifest import Key, Manifest, leaves, peek
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import GroupKind, Objects
 from nodeplan.model.values import Struct
-from nodeplan.model.words import did_you_mean
+from nodeplan.model.words import suggest_nearest
 
 NOTHING_FOUND = warning("no-known-objects", "The files hold nothing that nodeplan manages")
 LONE_COMPANION = warning("lone-companion", "Object is skipped because its other half is missing")
@@ -128,7 +128,7 @@ class Loader:
             refusals = filled.find_gaps(body if is_ours else [*name]) if filled.gaps else []
             if is_ours and has_ciphertext and encryption.holds_ciphertext(body):
                 refusals.append(encryption.refuse_ciphertext(file, source.line))
-            if is_ours and manifest and name not in registry.all_apis():
+            if is_ours and manifest and name not in registry.index_apis():
                 # Any `...Template` is claimed, but is ours only if a deployment uses it.
                 self.if_declared[manifest.key], refusals = refusals, []
             if refusals:
@@ -161,7 +161,7 @@ class Loader:
     def choose_taken(self, *, reviewed: bool = False) -> set[Key]:
         """Picks the objects that their kinds do not leave out of a program, or of a review."""
         ours = self._select_ours()
-        found = ((m.key, registry.adoption_of(m, ours)) for m in ours)
+        found = ((m.key, registry.judge_adoption(m, ours)) for m in ours)
         return {key for key, each in found if (reviewed and each.reviewed) or not each.left_out}
 
     def finish(self, taken: Collection[Key]) -> Loaded:
@@ -185,7 +185,7 @@ class Loader:
             self.report(LONE_COMPANION(detail, fix, at=manifest), manifest)
         if not declarations and not has_errors(self.problems):
             found = f"They hold only {', '.join(sorted(self.skipped))}." if self.skipped else ""
-            known = ", ".join(sorted({kind.name for kind in registry.all_kinds()}))
+            known = ", ".join(sorted({kind.name for kind in registry.list_kinds()}))
             self.problems.append(
                 NOTHING_FOUND(found or "They hold no objects.", f"Name files with any of {known}.")
             )
@@ -200,13 +200,15 @@ class Loader:
     def _check_skips(self) -> Iterator[Diagnostic]:
         """Reports each name in `skip` that fits nothing, as a slip would declare too much."""
         known = {
-            each for name in (*self.seen, *registry.all_apis()) for each in _list_skip_names(name)
+            each for name in (*self.seen, *registry.index_apis()) for each in _list_skip_names(name)
         }
         for name in sorted(self.skip - known):
             kind, _, group = name.partition(".")
-            if not (group and registry.api_of(group, kind)):
-                families = ", ".join(registry.families())
-                fix = did_you_mean(name, known, f"Name a Kind, a Kind.group or one of {families}.")
+            if not (group and registry.find_api(group, kind)):
+                families = ", ".join(registry.list_families())
+                fix = suggest_nearest(
+                    name, known, f"Name a Kind, a Kind.group or one of {families}."
+                )
                 yield INVALID_VALUE(f"{name} is no family and no kind here.", fix, field="skip")
 
     def report(self, problem: Diagnostic, manifest: Manifest) -> None:
@@ -245,7 +247,7 @@ def _list_skip_names(name: GroupKind) -> frozenset[str]:
     """Lists what `skip` may call an object. A companion goes by its pool's names too."""
     group, kind = name
     names = {kind, f"{kind}.{group}"}
-    if found := registry.api_of(group, kind):
+    if found := registry.find_api(group, kind):
         owner = found[0]
         names.add(owner.family)
         if not owner.is_primary(kind):
@@ -282,7 +284,7 @@ def _find_exempt_lines(text: str, file: str) -> Iterator[range]:
 def _is_ours(body: dict[str, object], manifest: Manifest | None) -> bool:
     """Whether nodeplan manages it. A companion's kind may serve others, so what it names tells."""
     group, kind = recognition.read_group_kind(body)
-    if not (found := registry.api_of(group, kind)):
+    if not (found := registry.find_api(group, kind)):
         return False
     return found[0].is_primary(kind) or manifest is None or _find_primary(manifest) is not None
 
@@ -306,5 +308,5 @@ def _keep_name_if_used(unit: Unit, named: Collection[tuple[str, str | None, str]
 
 
 def _find_primary(manifest: Manifest) -> Key | None:
-    kind = registry.kind_of(manifest.key)
+    kind = registry.find_kind(manifest.key)
     return kind.primary_of(manifest) if kind else None

@@ -13,7 +13,7 @@ import yaml
 
 from nodeplan.files.faults import LIMIT, MAX_DEPTH, SYNTAX, explain_failure, refuse_depth
 from nodeplan.files.lines import Layout, Lines
-from nodeplan.files.scalars import key_text, resolve
+from nodeplan.files.scalars import resolve, spell_key
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error, warning
 from nodeplan.model.manifest import compact
 from nodeplan.model.values import Struct
@@ -273,7 +273,7 @@ class _Parser:
         if isinstance(key, dict | list):
             fix = "If this is a {{ template }}, render the file first; if it is text, quote it."
             raise self.refuse("A map or list stands where a key belongs.", fix, line)
-        name = key_text(key)
+        name = spell_key(key)
         if unquoted not in (None, name):
             detail, fix = f"Unquoted, {unquoted} is read as {name}.", "Put the key in quotes."
             self.warnings.append(KEY_CHANGED(detail, fix, file=self.file, line=line))

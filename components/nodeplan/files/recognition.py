@@ -13,7 +13,7 @@ from nodeplan.files.lines import Lines
 from nodeplan.kinds import registry
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, peek
-from nodeplan.model.mismatches import MISSING_FIELD, WRONG_TYPE, unsubstituted, variable_in
+from nodeplan.model.mismatches import MISSING_FIELD, WRONG_TYPE, find_variable, report_unsubstituted
 from nodeplan.model.objects import GroupKind
 from nodeplan.model.values import replace
 from nodeplan.model.words import nearest, suggest
@@ -102,7 +102,7 @@ def _check_names(kind: str, metadata: dict[str, Any]) -> Iterator[Diagnostic]:
 @cache
 def _list_cluster_scoped() -> frozenset[GroupKind]:
     """Lists our kinds that have no namespace, those that they read, and those that hold pools."""
-    apis = registry.all_apis()
+    apis = registry.index_apis()
     scoped = {name: kind for name, (kind, api) in apis.items() if not api.namespaced}
     read = {(each.group, each.kind) for kind in scoped.values() for each in kind.reads}
     containers = {("", "Namespace"), ("apiextensions.k8s.io", "CustomResourceDefinition")}
@@ -121,18 +121,18 @@ def find_near_miss(body: dict[str, Any]) -> Diagnostic | None:
 @lru_cache(maxsize=1024)
 def _find_near_miss(api_version: str, kind: str) -> Diagnostic | None:
     for field, text in zip(_HEAD, (api_version, kind), strict=True):
-        if variable := variable_in(text):
-            return unsubstituted(variable, None, field)
+        if variable := find_variable(text):
+            return report_unsubstituted(variable, None, field)
     group = api_version.rpartition("/")[0]
     written = group or api_version
     known = {
-        *registry.all_apis(),
-        *((r.group, r.kind) for each in registry.all_kinds() for r in each.reads),
+        *registry.index_apis(),
+        *((r.group, r.kind) for each in registry.list_kinds() for r in each.reads),
     }
     if (group, kind) in known:
         return None
     is_real_group = any(group and group == other for other, _ in known)
-    alike = [api for _, api in registry.all_apis().values() if _is_slip(kind, api.kind)]
+    alike = [api for _, api in registry.index_apis().values() if _is_slip(kind, api.kind)]
     for api in alike:
         if group == api.group:
             detail = f"nodeplan knows no {kind} in {group}."

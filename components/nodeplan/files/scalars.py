@@ -40,6 +40,6 @@ def resolve(text: str) -> Any:
     return text
 
 
-def key_text(value: str | float) -> str:
+def spell_key(value: str | float) -> str:
     """Spells a scalar as the key of a JSON object."""
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -12,7 +12,7 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.manifest import leaves
 from nodeplan.model.mismatches import UNSUBSTITUTED
 from nodeplan.model.values import Struct, field
-from nodeplan.model.words import did_you_mean
+from nodeplan.model.words import suggest_nearest
 
 MAX_NESTING = 20
 
@@ -127,7 +127,7 @@ class _Filler:
     def mark_missing(self, name: str) -> str:
         if name not in self.fixes:
             escape = f"Give it or, if it is the machine's or a shell's, write $${{{name}}}."
-            self.fixes[name] = did_you_mean(name, self.variables, escape)
+            self.fixes[name] = suggest_nearest(name, self.variables, escape)
         return self.mark_gap(f"The variable {name} is not among those given.", self.fixes[name])
 
     def mark_gap(self, detail: str, fix: str) -> str:

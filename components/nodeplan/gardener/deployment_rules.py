@@ -19,7 +19,7 @@ from nodeplan.kinds.deployments.updates import Update
 from nodeplan.kinds.protocol import Rule, Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Manifest, path_text, peek
+from nodeplan.model.manifest import Manifest, format_path, peek
 from nodeplan.model.objects import Scope
 
 INCOMPLETE_STRATEGY = error("gardener-incomplete-strategy", "Strategy is incomplete")
@@ -84,7 +84,7 @@ def check_class_reference(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             f"It lacks {' and '.join(missing)}. {_IGNORED}",
             "Give the kind MachineClass and the name of a class.",
             at=unit.key,
-            field=path_text(CLASS_REF),
+            field=format_path(CLASS_REF),
         )
     elif (kind := unit.primary.get((*CLASS_REF, "kind"), str)) != CLASS:
         yield CLASS_KIND(
@@ -92,7 +92,7 @@ def check_class_reference(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             "does not put the finalizer on its class, and is not looked after without it.",
             "Write MachineClass.",
             at=unit.key,
-            field=path_text((*CLASS_REF, "kind")),
+            field=format_path((*CLASS_REF, "kind")),
         )
     else:
         yield from check_class_exists(REFERENCE, unit, scope)
@@ -103,7 +103,7 @@ def check_pod_ranges(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     ranges = [cidr for cidr in unit.primary.get(path, list) or () if isinstance(cidr, str)]
     if len(set(ranges)) < len(ranges):
         detail = "The API server takes each range once."
-        yield POD_CIDRS(detail, "Remove the repeat.", at=unit.key, field=path_text(path))
+        yield POD_CIDRS(detail, "Remove the repeat.", at=unit.key, field=format_path(path))
 
 
 def check_rollback(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
@@ -134,7 +134,7 @@ def check_file(manifest: Manifest) -> list[Diagnostic]:
     notes = []
     if peek(manifest.body, path := (*CLASS_REF, "namespace")) is not None:
         detail = "There is no such field: the class is looked up in the deployment's namespace."
-        notes.append(CLASS_NAMESPACE(detail, "Remove it.", at=manifest, field=path_text(path)))
+        notes.append(CLASS_NAMESPACE(detail, "Remove it.", at=manifest, field=format_path(path)))
     if peek(manifest.body, REPLICAS) is None and not is_scaled(manifest):
         detail = "Without replicas a new deployment has no machines. A running one keeps its count."
         fix = f'Set replicas or, under an autoscaler, the annotation {marks.AUTOSCALE}: "2-20".'

@@ -40,7 +40,7 @@ from nodeplan.kinds.deployments.quantities import respell_quantity
 from nodeplan.kinds.deployments.selectors import drop_selector
 from nodeplan.kinds.facts import Links
 from nodeplan.kinds.fields import Fields
-from nodeplan.kinds.nodes import INSTANCE_TYPE, NewNode, fingerprint, known_pairs, taints_of
+from nodeplan.kinds.nodes import INSTANCE_TYPE, NewNode, fingerprint, read_labels, read_taints
 from nodeplan.kinds.protocol import Deletion, Read, Readiness, Unit
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import (
@@ -192,12 +192,12 @@ class MachineDeploymentKind(ClassDeploymentKind):
         declared = deployment.get((*NODE_TEMPLATE, "metadata", "labels"), dict)
         zone = dig(template, "zone", str)
         return NewNode(
-            labels=known_pairs(derived) | known_pairs(declared),
-            taints=taints_of(deployment.get(TAINTS, list)),
+            labels=read_labels(derived) | read_labels(declared),
+            taints=read_taints(deployment.get(TAINTS, list)),
             zones=[zone] if zone else None,
             machine=fingerprint([body.get("providerSpec"), template]) if body else None,
-            capacity=known_pairs(template.get("capacity")),
-            allocatable=known_pairs(template.get("virtualCapacity")),
+            capacity=read_labels(template.get("capacity")),
+            allocatable=read_labels(template.get("virtualCapacity")),
             relabels=True,
         )
 

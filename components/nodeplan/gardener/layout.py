@@ -11,9 +11,9 @@ from nodeplan.kinds.deployments.layout import (
     Layout,
     drop_blanks,
 )
-from nodeplan.model.durations import canonical_duration
+from nodeplan.model.durations import normalize_duration
 from nodeplan.model.manifest import Manifest, peek
-from nodeplan.model.schema import shape_of
+from nodeplan.model.schema import read_shape
 
 GROUP = "machine.sapcloud.io"
 SECRET_REFS = ("secretRef", "credentialsSecretRef")
@@ -23,7 +23,7 @@ TAINTS = (*NODE_TEMPLATE, "spec", "taints")
 BLANKABLE = ((*TEMPLATE, "metadata"), NODE_TEMPLATE)
 
 _SETTINGS = [
-    name for name in shape_of(MachineFields).index_fields(wire=True) if name != "providerID"
+    name for name in read_shape(MachineFields).index_fields(wire=True) if name != "providerID"
 ]
 _DROPPED_WHEN_FALSY = (
     (*CLASS_REF, "apiGroup"),
@@ -35,7 +35,7 @@ _DROPPED_WHEN_FALSY = (
 def _respell(manifest: Manifest) -> Manifest:
     manifest = drop_empty_taint_values(manifest, TAINTS)
     for path in ((*MACHINE_SPEC, name) for name in _SETTINGS if name.endswith("Timeout")):
-        manifest = manifest.set(path, canonical_duration(peek(manifest.body, path)))
+        manifest = manifest.set(path, normalize_duration(peek(manifest.body, path)))
     for path in _DROPPED_WHEN_FALSY:
         manifest = manifest.set(path, peek(manifest.body, path) or None)
     return drop_blanks(manifest, (*BLANKABLE, SELECTOR))

@@ -6,11 +6,11 @@ from typing import Any
 from nodeplan.gardener.layout import GROUP, LAYOUT, REFERENCE
 from nodeplan.kinds.deployments.classes import find_last_write
 from nodeplan.kinds.deployments.layout import SET, Deployment
-from nodeplan.kinds.deployments.machines import time_of
+from nodeplan.kinds.deployments.machines import parse_time
 from nodeplan.kinds.protocol import Readiness
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import Objects
-from nodeplan.model.words import listed
+from nodeplan.model.words import format_list
 
 
 def diagnose(deployment: Deployment, live: Objects, counted: str) -> Readiness:
@@ -27,12 +27,12 @@ def diagnose(deployment: Deployment, live: Objects, counted: str) -> Readiness:
         *_list_holds(deployment),
     ]
     final = [trouble for trouble in troubles if trouble.state == "failed"]
-    said = listed((trouble.message for trouble in final or troubles), separator="; ")
+    said = format_list((trouble.message for trouble in final or troubles), separator="; ")
     return Readiness("failed" if final else "waiting", f"{counted}; {said}" if said else counted)
 
 
 def _predates(timestamp: Any, since: str | None) -> bool:
-    time, limit = time_of(timestamp), time_of(since)
+    time, limit = parse_time(timestamp), parse_time(since)
     return bool(time and limit and time < limit)
 
 

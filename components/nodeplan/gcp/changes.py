@@ -24,7 +24,7 @@ from nodeplan.gcp.readiness import has_never_existed, is_ready
 from nodeplan.gcp.writebacks import DEFAULTS
 from nodeplan.kinds.protocol import Change, ChangeRule, Difference, Mode
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import UNKNOWN, Manifest, or_else, path_text, peek, within
+from nodeplan.model.manifest import UNKNOWN, Manifest, format_path, or_else, peek, within
 from nodeplan.model.objects import Objects, Scope
 
 MOVE_VMS = warning("gcp-move-vms-first", "VMs on these hosts must be moved first")
@@ -137,7 +137,7 @@ def check_resize(old: Manifest, new: Manifest, change: Change, scope: Scope) -> 
             "Resize or change the group in GCP, then apply the same values here to acquire it "
             "again.",
             at=new,
-            field=path_text(forcing[0].steps),
+            field=format_path(forcing[0].steps),
         )
 
 
@@ -166,7 +166,7 @@ def check_acquisition(old: Manifest, new: Manifest, change: Change, scope: Scope
             "fail.",
             "Use rotate=True or another name, or apply without keep_cloud_resource first.",
             at=new,
-            field=path_text(difference.steps),
+            field=format_path(difference.steps),
         )
     if not stuck:
         detail = f"{stays} as it is, and the new object fails while they differ."

@@ -24,7 +24,7 @@ from nodeplan.gcp.identity import (
 )
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Manifest, dig, is_known, path_text, peek
+from nodeplan.model.manifest import Manifest, dig, format_path, is_known, peek
 from nodeplan.model.objects import Scope
 
 INVALID_NAME = error("gcp-invalid-name", "Name is not valid in GCP")
@@ -114,7 +114,9 @@ def check_annotations(unit: Unit, scope: Scope) -> Found:
             detail = "Only templates have a direct reconciler."
         else:
             continue
-        yield code(detail, fix, at=unit.primary, field=path_text(("metadata", "annotations", name)))
+        yield code(
+            detail, fix, at=unit.primary, field=format_path(("metadata", "annotations", name))
+        )
 
 
 def _is_interval(text: str) -> bool:
@@ -309,7 +311,7 @@ def check_labels(unit: Unit, scope: Scope) -> Found:
     for key, value in template.labels.items():
         if "/" in str(key) or not isinstance(value, str):
             continue
-        field = path_text(("metadata", "labels", key))
+        field = format_path(("metadata", "labels", key))
         if template.annotation(RECONCILER) == "direct":
             detail = "The direct reconciler sends no labels, so VMs cannot select hosts by it."
             yield IGNORED_SETTING(detail, f"Remove {RECONCILER}.", at=template, field=field)

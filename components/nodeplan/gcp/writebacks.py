@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from nodeplan.gcp.identity import CONFLICT_POLICY, GROUP, PROJECT, STATE_INTO_SPEC, TEMPLATE
-from nodeplan.kinds.managers import holding
+from nodeplan.kinds.managers import find_managers
 from nodeplan.model.manifest import Manifest, peek
 
 CONTROLLER = "cnrm-controller-manager"
@@ -79,7 +79,7 @@ def respell_as_live(declared: Manifest, live: Manifest) -> Manifest:
 
 def _is_size_pinned(live: Manifest) -> bool:
     """Whether someone has applied the count. Sending one that only the controller holds pins it."""
-    held = holding(live, ("spec", "size"))
+    held = find_managers(live, ("spec", "size"))
     return held.at == ("spec", "size") and (held.ours or bool({*held.others} - {CONTROLLER}))
 
 

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from nodeplan.karpenter.objects import BUDGETS, measure_room
-from nodeplan.model.durations import go_seconds
+from nodeplan.model.durations import parse_go_seconds
 from nodeplan.model.manifest import Manifest, Unreadable, dig, is_known
 
 DEFAULT = "10%"
@@ -88,7 +88,7 @@ def _list_applying(
     for budget in [{}] if budgets is None else budgets:
         reasons, until = dig(budget, "reasons", list), None
         if (schedule := dig(budget, "schedule", str)) is not None:
-            length = timedelta(seconds=float(go_seconds(dig(budget, "duration")) or 0))
+            length = timedelta(seconds=float(parse_go_seconds(dig(budget, "duration")) or 0))
             try:
                 until = find_last_hit(schedule, at) + length
             except ValueError:

@@ -13,21 +13,21 @@ from nodeplan.karpenter.azure_models import AksSpec
 from nodeplan.karpenter.objects import AKS, ARCH, CAPACITY_TYPE, EC2, OS, POOL, fits, name_hash
 from nodeplan.kinds.deployments.quantities import respell_quantity
 from nodeplan.kinds.nodes import INSTANCE_TYPE, ZONE
-from nodeplan.model.durations import canonical_duration
+from nodeplan.model.durations import normalize_duration
 from nodeplan.model.labels import Requirement
 from nodeplan.model.manifest import (
     Manifest,
     Steps,
     assoc,
     dig,
+    format_path,
     is_known,
     leaves,
     or_unknown,
-    path_text,
     peek,
 )
 from nodeplan.model.objects import Objects
-from nodeplan.model.schema import shape_of
+from nodeplan.model.schema import read_shape
 from nodeplan.model.values import Struct, replace
 
 _AMIS, _SUBNETS = "amiSelectorTerms", "subnetSelectorTerms"
@@ -35,7 +35,7 @@ _GROUPS, _RESERVATIONS = "securityGroupSelectorTerms", "capacityReservationSelec
 _OF_CLAIM = ("taints", "startupTaints", "expireAfter", "terminationGracePeriod", "nodeClassRef")
 _OF_NODE = ("labels", "annotations")
 _KNOWN = {
-    kind[1]: shape_of(model).index_fields(wire=True)
+    kind[1]: read_shape(model).index_fields(wire=True)
     for kind, model in ((EC2, Ec2Spec), (AKS, AksSpec))
 }
 _UNHASHED = {EC2[1]: (_AMIS, _SUBNETS, _GROUPS, _RESERVATIONS, "ipPrefixCount"), AKS[1]: ("tags",)}
@@ -99,7 +99,7 @@ def read_as_hashed(manifest: Manifest, at: Steps) -> Any:
     # These maps hold the user's own keys, which may be called anything.
     for steps, leaf in () if name in (*_OF_NODE, "tags") else list(leaves(value)):
         if not _DURATIONS.isdisjoint((name, *steps)):
-            value = assoc(value, steps, canonical_duration(leaf))
+            value = assoc(value, steps, normalize_duration(leaf))
         elif steps[-1:] == ("volumeSize",):
             value = assoc(value, steps, respell_quantity(leaf))
         elif (steps[-1:], leaf) in ((("rootVolume",), False), (("value",), "")):
@@ -119,7 +119,7 @@ def _list_rehashed(old: Manifest, new: Manifest) -> Iterator[tuple[str, bool]]:
     """Each hashed field that differs, and whether that is certain."""
     for at in HASHED[old.key.kind]:
         if (value := read_as_hashed(new, at)) != read_as_hashed(old, at):
-            yield path_text(at), is_known(value)
+            yield format_path(at), is_known(value)
 
 
 def compare_pools(old: Manifest, new: Manifest) -> Iterator[Cause]:

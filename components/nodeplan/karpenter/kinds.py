@@ -14,18 +14,25 @@ from nodeplan.karpenter.objects import AKS, BUDGETS, CLAIM, CLASS_REF, EC2, POOL
 from nodeplan.karpenter.rollouts import PoolUpdate
 from nodeplan.kinds.facts import Adoption, Links, Reference, Unfinished
 from nodeplan.kinds.fields import Fields
-from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Rollout, Scaling, progress
+from nodeplan.kinds.machines import (
+    UNKNOWN_SPEC,
+    Machines,
+    MachineSpec,
+    Rollout,
+    Scaling,
+    describe_availability,
+)
 from nodeplan.kinds.nodes import (
     INSTANCE_TYPE,
     Drain,
     MakesRoom,
     Nodes,
     Room,
-    known_pairs,
-    taints_of,
+    read_labels,
+    read_taints,
 )
 from nodeplan.kinds.outcomes import Outcome
-from nodeplan.kinds.pools import Pool, new_machine_of
+from nodeplan.kinds.pools import Pool, find_new_machine
 from nodeplan.kinds.protocol import (
     READY,
     Api,
@@ -39,24 +46,24 @@ from nodeplan.kinds.protocol import (
 from nodeplan.model import marks
 from nodeplan.model.args import NodeSize
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.durations import go_seconds
+from nodeplan.model.durations import parse_go_seconds
 from nodeplan.model.manifest import (
     Key,
     Manifest,
     Steps,
     assoc,
     compact,
+    format_path,
     leaves,
     or_unknown,
-    path_text,
+    parse_path,
     peek,
-    steps_of,
 )
 from nodeplan.model.mismatches import WRONG_TYPE
 from nodeplan.model.objects import GroupKind, Objects, Scope, Served
 from nodeplan.model.schema import from_wire, to_wire
 from nodeplan.model.values import replace
-from nodeplan.model.words import listed
+from nodeplan.model.words import format_list
 
 _OF_CLAIM = ("requirements", "taints", "startup_taints", "expire_after", "termination_grace_period")
 _PLACES = {
@@ -231,7 +238,7 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
         return super().comparable(manifest)
 
     def forces_replacement(self, difference: Difference, change: Change) -> bool:
-        if difference.steps == steps_of("spec.replicas"):
+        if difference.steps == parse_path("spec.replicas"):
             return None in (difference.before, difference.after)
         return super().forces_replacement(difference, change)
 
@@ -273,10 +280,10 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
         assert change.before and change.after
         changed = (d.steps for d in change.differences if d.steps[0] != "metadata")
         unjudged = [
-            path_text(at) for at in changed if self.fields.find_effect(self.name, at) == "unknown"
+            format_path(at) for at in changed if self.fields.find_effect(self.name, at) == "unknown"
         ]
         is_static = self.declared_count(change.after) is not None
-        sized = is_static and new_machine_of(change.after, scope.after).size is not None
+        sized = is_static and find_new_machine(change.after, scope.after).size is not None
         return PoolUpdate(change.before.primary, scope, unjudged).plan_rollout(sized=sized)
 
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
@@ -293,7 +300,7 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
             return READY
         gate = "" if claims else "; a static pool needs the feature gate StaticCapacity"
         machines = self.machines(unit.with_object(pool), live)
-        return Readiness("waiting", progress(machines, wanted, self.noun) + gate)
+        return Readiness("waiting", describe_availability(machines, wanted, self.noun) + gate)
 
     def unfinished(self, unit: Unit, live: Objects) -> Unfinished:
         return Unfinished(rollout=lambda: self._describe_remaining(unit, live))
@@ -307,7 +314,7 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
         # The pool's hash may not have caught up with its edit yet.
         claims = objects.list_claims(unit.key, live) or ()
         old |= {claim.key.name for claim in claims if drift.lacks_template(claim, pool)}
-        said = f"a later step waits for Karpenter to replace {listed(sorted(map(str, old)))}"
+        said = f"a later step waits for Karpenter to replace {format_list(sorted(map(str, old)))}"
         return said if old else None
 
     def nodes(self, unit: Unit, live: Objects) -> Nodes:
@@ -319,7 +326,9 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
         claims = objects.list_claims(change.before.key, scope.before) or ()
         periods = [claim.get("spec.terminationGracePeriod", str) for claim in claims]
         periods = periods or [change.before.primary.get(objects.GRACE, str)]
-        period = min(filter(None, periods), key=lambda each: go_seconds(each) or 0, default="")
+        period = min(
+            filter(None, periods), key=lambda each: parse_go_seconds(each) or 0, default=""
+        )
         return Drain(
             may_force=period and f"terminationGracePeriod ends the drain after {period}",
             held_by=["Pod", "Node"] if change.mode in ("none", "update") else ["Pod"],
@@ -331,10 +340,10 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
         bounded = pool if replicas is None else pool.set("spec.limits", {"nodes": replicas})
         return Room(
             own=(objects.POOL_LABEL, unit.key.name),
-            labels=known_pairs(pool.get("spec.template.metadata.labels", dict)),
+            labels=read_labels(pool.get("spec.template.metadata.labels", dict)),
             requirements=[test for each in tests.values() for test in each],
             chosen=_CHOSEN,
-            taints=taints_of(pool.get("spec.template.spec.taints", list)),
+            taints=read_taints(pool.get("spec.template.spec.taints", list)),
             largest=_find_largest(pool),
             left=objects.measure_room(bounded, found),
             is_ready=not found or objects.find_condition(found, "Ready").get("status") != "False",

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any
 
-from nodeplan.kinds.deployments.machines import time_of
-from nodeplan.kinds.deployments.quantities import amount, parse_size
+from nodeplan.kinds.deployments.machines import parse_time
+from nodeplan.kinds.deployments.quantities import parse_quantity, parse_size
 from nodeplan.kinds.machine_types import Cloud, size_of_type
 from nodeplan.kinds.machines import Machines, MachineSpec
 from nodeplan.kinds.nodes import INSTANCE_TYPE, REGION, ZONE
@@ -97,10 +97,14 @@ def measure_room(pool: Manifest, live: Manifest | None) -> dict[str, Any]:
     """Each of a pool's limits, less what the live pool has of it."""
     used = (live and live.get("status.resources", dict)) or {}
     used = {"nodes": live and live.get("status.nodes")} | used
-    limits = {name: amount(most) for name, most in (pool.get("spec.limits", dict) or {}).items()}
+    limits = {
+        name: parse_quantity(most) for name, most in (pool.get("spec.limits", dict) or {}).items()
+    }
     if None in limits.values():
         raise Unreadable("spec.limits")
-    return {name: (most or 0) - (amount(used.get(name)) or 0) for name, most in limits.items()}
+    return {
+        name: (most or 0) - (parse_quantity(used.get(name)) or 0) for name, most in limits.items()
+    }
 
 
 def list_claims(pool: Key, live: Objects) -> Sequence[Manifest] | None:
@@ -147,7 +151,7 @@ def describe_claim(claim: Manifest, *, outdated: bool, replacing: bool) -> Machi
         in_service=phase == "Initialized",
         outdated=outdated,
         replacing=replacing,
-        created=time_of(claim.get("metadata.creationTimestamp")),
+        created=parse_time(claim.get("metadata.creationTimestamp")),
         phase=phase,
         node=claim.get("status.nodeName", str),
     )

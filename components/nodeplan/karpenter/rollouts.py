@@ -14,7 +14,7 @@ from nodeplan.kinds.machines import Rollout
 from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import Scope
 from nodeplan.model.values import Struct
-from nodeplan.model.words import counted, listed
+from nodeplan.model.words import format_count, format_list
 
 
 class PoolUpdate(Struct, frozen=True, dict=True):
@@ -126,7 +126,7 @@ class PoolUpdate(Struct, frozen=True, dict=True):
             return Rollout(impact="new-only") if old != new else None
         course, going = self.course, {claim.key.name for claim in self.going}
         spared = {claim.key.name for claim in self.claims or ()} - going
-        why, widest = listed(dict.fromkeys(self._list_reasons()), 2, "; "), course[-1]
+        why, widest = format_list(dict.fromkeys(self._list_reasons()), 2, "; "), course[-1]
         if not widest.nodes:
             drifts = self._describe_nodes("drift")
             headline = f"{drifts}, which a budget of {widest.text} holds: {why}"
@@ -166,7 +166,11 @@ class PoolUpdate(Struct, frozen=True, dict=True):
             return f"{verb}s {nodes}" if certain else f"may {verb} {nodes}"
         sure = len(self._list_drifted(certain))
         count, total = sure or len(self.going), len(self.claims)
-        nodes = f"{count} of {counted(total, 'node')}" if count < total else counted(count, "node")
+        nodes = (
+            f"{count} of {format_count(total, 'node')}"
+            if count < total
+            else format_count(count, "node")
+        )
         more = f" and may {verb} {len(self.going) - sure} more" if sure < len(self.going) else ""
         return f"{verb}s {nodes}{more}" if sure else f"may {verb} {nodes}"
 

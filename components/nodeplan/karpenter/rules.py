@@ -11,12 +11,12 @@ from nodeplan.karpenter.objects import AKS, BUDGETS, CLASS_REF, EC2, POOL, REQUI
 from nodeplan.karpenter.rollouts import PoolUpdate
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, error, warning
-from nodeplan.model.durations import go_seconds
-from nodeplan.model.labels import label_problems
+from nodeplan.model.durations import parse_go_seconds
+from nodeplan.model.labels import validate_labels
 from nodeplan.model.manifest import Manifest, dig
 from nodeplan.model.mismatches import INVALID_VALUE, MISSING_FIELD
 from nodeplan.model.objects import Scope
-from nodeplan.model.words import counted, did_you_mean, listed
+from nodeplan.model.words import format_count, format_list, suggest_nearest
 
 MISSING_CLASS = error("karpenter-missing-class", "The pool's node class does not exist")
 NO_BUDGET = warning("karpenter-no-budget", "No budget limits the replacement of drifted nodes")
@@ -33,13 +33,13 @@ _POLICIES = ("WhenEmpty", "Balanced", "WhenEmptyOrUnderutilized")
 
 def check_template(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     pool, path = unit.primary, ("spec", "template", "metadata", "labels")
-    yield from label_problems(pool.get(path, dict) or {}, at=pool, path=path)
+    yield from validate_labels(pool.get(path, dict) or {}, at=pool, path=path)
     for index, test in enumerate(pool.get(REQUIREMENTS, list) or ()):
         operator, values = dig(test, "operator", str), dig(test, "values", list) or []
         texts = " ".join(dig(values, (n,), str) or "" for n in range(len(values)))
         least = max(dig(test, "minValues", int) or 1, 1)
         if operator == "In" and len(values) < least:
-            detail = f"In needs at least {counted(least, 'value')} here."
+            detail = f"In needs at least {format_count(least, 'value')} here."
         elif operator in ("Gt", "Lt", "Gte", "Lte") and not re.fullmatch(r"[0-9]+", texts):
             detail = f"{operator} takes one whole number."
         else:
@@ -132,7 +132,7 @@ def check_class_exists(change: Change, scope: Scope) -> Iterator[Diagnostic]:
         yield MISSING_CLASS(
             f"There is no {key.kind} {key.name}, or it is being deleted. The pool would launch "
             "nothing, and any nodes that it has would drift.",
-            did_you_mean(key.name, (m.key.name for m in after.of(*name)), "Declare it first."),
+            suggest_nearest(key.name, (m.key.name for m in after.of(*name)), "Declare it first."),
             at=change.after.key,
             field=f"{CLASS_REF}.name",
         )
@@ -147,7 +147,7 @@ def check_rollout(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     roll, key = PoolUpdate(change.before.primary, scope), change.before.key
     left = objects.measure_room(roll.new, roll.old)
     is_static = roll.new.get("spec.replicas") is not None
-    full = listed(name for name, room in left.items() if room <= 0 and not is_static)
+    full = format_list(name for name, room in left.items() if room <= 0 and not is_static)
     if not roll.begins or roll.claims == ():
         if full and roll.new.get("spec.limits") != roll.old.get("spec.limits"):
             detail = f"No node is removed, but with no {full} left it launches none, for any pod."
@@ -166,7 +166,9 @@ def check_rollout(change: Change, scope: Scope) -> Iterator[Diagnostic]:
         yield NEVER_ENDS(detail, "Raise the limit by at least one node.", at=key)
     pinned = [c.key.name for c in roll.going if c.annotation(_DO_NOT_DISRUPT) == "true"]
     if pinned:
-        detail = f"{_DO_NOT_DISRUPT} keeps {listed(pinned)} from ever being replaced for drift."
+        detail = (
+            f"{_DO_NOT_DISRUPT} keeps {format_list(pinned)} from ever being replaced for drift."
+        )
         yield NEVER_ENDS(detail, "Remove that annotation from their Nodes.", at=key)
 
 
@@ -185,7 +187,7 @@ def check_consolidation(change: Change, scope: Scope) -> Iterator[Diagnostic]:
 def _rank_consolidation(pool: Manifest) -> tuple[int, float]:
     """How many nodes consolidation considers, as a rank, and how long it waits."""
     policy = pool.get("spec.disruption.consolidationPolicy", str)
-    wait = go_seconds(pool.get("spec.disruption.consolidateAfter", str) or "0s")
+    wait = parse_go_seconds(pool.get("spec.disruption.consolidateAfter", str) or "0s")
     rank = _POLICIES.index(policy) if policy in _POLICIES else len(_POLICIES) - 1
     return rank, math.inf if wait is None else float(wait)
 

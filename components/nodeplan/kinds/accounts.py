@@ -64,7 +64,7 @@ class Accounting(Kind):
     def accounts(self, sides: Sides) -> Iterable[Account]: ...
 
 
-class Stated(Pool):
+class StatedPool(Pool):
     """A pool that has no object of its own, and whose outcome has been worked out already."""
 
     def __init__(self, outcome: Outcome, cluster: str) -> None:

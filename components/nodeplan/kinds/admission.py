@@ -12,10 +12,10 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from nodeplan.kinds.managers import holding
+from nodeplan.kinds.managers import find_managers
 from nodeplan.kinds.protocol import Difference
 from nodeplan.model import marks
-from nodeplan.model.manifest import Manifest, Steps, leaves, path_text, peek, steps_of, within
+from nodeplan.model.manifest import Manifest, Steps, format_path, leaves, parse_path, peek, within
 from nodeplan.model.values import Struct
 
 _ZERO_VALUES: tuple[object, ...] = (False, "", [])
@@ -25,13 +25,13 @@ def read_declared_values(live: Manifest) -> dict[Steps, Any]:
     """What was declared for the fields that the last write sent as they were stored instead."""
     with suppress(ValueError, AttributeError):
         noted = json.loads(live.annotation(marks.DECLARED_AS) or "{}")
-        return {steps_of(path): value for path, value in noted.items()}
+        return {parse_path(path): value for path, value in noted.items()}
     return {}
 
 
 def format_declared_values(values: Mapping[Steps, Any]) -> str | None:
     """Writes the annotation that keeps what was declared for these fields."""
-    by_path = {path_text(steps): value for steps, value in values.items()}
+    by_path = {format_path(steps): value for steps, value in values.items()}
     return json.dumps(by_path, sort_keys=True, default=str) if by_path else None
 
 
@@ -61,7 +61,7 @@ class AdmittedTemplate(Struct, frozen=True, dict=True):
             return self._is_as_noted(noted)
         # The server notes who wrote a field before the webhooks run, and ends that claim when
         # someone else changes or removes the field.
-        held = holding(self.live, steps)
+        held = find_managers(self.live, steps)
         is_blank = stored is None and wanted in _ZERO_VALUES
         if self._sent:
             if peek(self._sent.body, steps) != wanted:
@@ -81,7 +81,9 @@ class AdmittedTemplate(Struct, frozen=True, dict=True):
         if sent is None or sent.api_version != self.live.api_version:
             return []
         last = dict(leaves(sent.body.get("spec"), ("spec",)))
-        taken = {steps: last[steps] for steps in last if holding(self.live, steps).is_ours_alone}
+        taken = {
+            steps: last[steps] for steps in last if find_managers(self.live, steps).is_ours_alone
+        }
         return [
             Difference(self.declared.key, steps, value, None)
             for steps, value in (taken | self._noted).items()
@@ -101,7 +103,7 @@ class AdmittedTemplate(Struct, frozen=True, dict=True):
     def _is_filled_in(self, steps: Steps) -> bool:
         """Whether a webhook added it inside a list or an atomic map, which is ours as a whole."""
         items = [steps[: at + 1] for at, step in enumerate(steps) if isinstance(step, int)]
-        around = items or [holding(self.live, steps).at]
+        around = items or [find_managers(self.live, steps).at]
         return all(peek(self.declared.body, at) is not None for at in around)
 
     def _peek_moved(self, steps: Steps, value: Any) -> list[Any]:

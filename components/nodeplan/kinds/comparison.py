@@ -8,12 +8,12 @@ from itertools import takewhile
 from typing import Any
 
 from nodeplan.kinds.admission import AdmittedTemplate, format_declared_values, read_declared_values
-from nodeplan.kinds.autoscalers import without_repeats
+from nodeplan.kinds.autoscalers import drop_redundant_range
 from nodeplan.kinds.conversion import Moves, follow_fields
-from nodeplan.kinds.managers import find_written_version, holding
-from nodeplan.kinds.pools import scaling_of
+from nodeplan.kinds.managers import find_managers, find_written_version
+from nodeplan.kinds.pools import read_scaling
 from nodeplan.kinds.protocol import Change, Difference, Kind, Unit
-from nodeplan.kinds.registry import registered
+from nodeplan.kinds.registry import require_api
 from nodeplan.model import marks
 from nodeplan.model.manifest import (
     Key,
@@ -22,18 +22,18 @@ from nodeplan.model.manifest import (
     compact,
     is_known,
     or_unknown,
+    parse_path,
     peek,
-    steps_of,
     within,
 )
-from nodeplan.model.marks import listed_paths, path_list
-from nodeplan.model.schema import shape_of
+from nodeplan.model.marks import format_paths, read_paths
+from nodeplan.model.schema import read_shape
 from nodeplan.model.values import Struct, field, replace
 
 _HIDDEN = marks.BOOKKEEPING | marks.NOTES | {"kubectl.kubernetes.io/last-applied-configuration"}
 
 
-def fields(manifest: Manifest) -> dict[Steps, Any]:
+def flatten_fields(manifest: Manifest) -> dict[Steps, Any]:
     """The fields that a plan can show. A list of maps is opened; any other list is one field."""
     metadata = manifest.body["metadata"]
     notes = metadata.get("annotations") or {}
@@ -60,25 +60,25 @@ def _flatten(value: Any, at: Steps, into: dict[Steps, Any]) -> None:
         into[at] = value
 
 
-def unstamped(kind: Kind, manifest: Manifest) -> Manifest:
+def strip_stamps(kind: Kind, manifest: Manifest) -> Manifest:
     """Removes the annotations that every write adds for Pulumi's plugin."""
     found = [name for name in kind.deletion.stamps if manifest.annotation(name) is not None]
     return manifest.annotated(dict.fromkeys(found)) if found else manifest
 
 
-def comparable(kind: Kind, manifest: Manifest) -> Manifest:
+def make_comparable(kind: Kind, manifest: Manifest) -> Manifest:
     """Gives equal meanings equal values. An object that cannot be read stays as it is."""
-    plain = or_unknown(lambda: without_repeats(kind.comparable(unstamped(kind, manifest))))
+    plain = or_unknown(lambda: drop_redundant_range(kind.comparable(strip_stamps(kind, manifest))))
     return plain or manifest
 
 
-def foreign_fields(unit: Unit) -> dict[Key, list[Steps]]:
+def find_foreign_fields(unit: Unit) -> dict[Key, list[Steps]]:
     """The fields that are sent, but belong to an autoscaler once the object exists."""
-    scaling = scaling_of(unit)
+    scaling = read_scaling(unit)
     if not (scaling.field and scaling.is_automatic):
         return {}
     key, path = scaling.field
-    return {key: [steps_of(path)]}
+    return {key: [parse_path(path)]}
 
 
 class Comparison(Struct):
@@ -102,12 +102,12 @@ def compare(
 
     `applied` is what was last sent; `skipped` are fields that belong to another writer.
     """
-    wanted = comparable(kind, declared)
-    new = fields(wanted)
+    wanted = make_comparable(kind, declared)
+    new = flatten_fields(wanted)
     if live is None:
         return Comparison([Difference(declared.key, steps, None, new[steps]) for steps in new])
-    found, sent, result = comparable(kind, live), _LastWrite(kind, live, applied), Comparison()
-    old = fields(found)
+    found, sent, result = make_comparable(kind, live), _LastWrite(kind, live, applied), Comparison()
+    old = flatten_fields(found)
     for steps, value in new.items():
         # Most fields are equal. What stays in `old` is what the declaration lacks.
         if old.pop(steps, None) != value and steps not in skipped:
@@ -117,7 +117,7 @@ def compare(
     _add_removals(wanted, old, sent, skipped, result)
     result.differences = [each for each in result.differences if not kind.is_dropped(each)]
     if kind.always_rotates:
-        admission = AdmittedTemplate(wanted, found, applied and comparable(kind, applied))
+        admission = AdmittedTemplate(wanted, found, applied and make_comparable(kind, applied))
         result.rewritten = [each for each in result.differences if admission.was_rewritten(each)]
         edits = [each for each in result.differences if each not in result.rewritten]
         result.differences = edits + admission.find_removals()
@@ -132,7 +132,7 @@ class _LastWrite(Struct, frozen=True, dict=True):
     applied: Manifest | None
 
     def has(self, steps: Steps) -> bool:
-        held = holding(self.live, steps)
+        held = find_managers(self.live, steps)
         if self.applied is None:
             return held.ours
         if peek(self.applied.body, steps) is not None:
@@ -143,12 +143,12 @@ class _LastWrite(Struct, frozen=True, dict=True):
 
     @cached_property
     def carried(self) -> list[Steps]:
-        return listed_paths(self.live, marks.CARRIED_FIELDS)
+        return read_paths(self.live, marks.CARRIED_FIELDS)
 
     @cached_property
     def empty_maps(self) -> list[Steps]:
         """The empty maps that were sent as values."""
-        sent = fields(self.applied).items() if self.applied else ()
+        sent = flatten_fields(self.applied).items() if self.applied else ()
         return [at for at, value in sent if value == {} and is_value_when_empty(self.live, at)]
 
     @cached_property
@@ -163,9 +163,9 @@ class _LastWrite(Struct, frozen=True, dict=True):
             return Moves()
         if self.applied is None:
             return Moves(complete=False)
-        sent = fields(comparable(self.kind, self.applied)).items()
+        sent = flatten_fields(make_comparable(self.kind, self.applied)).items()
         declared = {at: v for at, v in sent if not any(within(at, c) for c in self.carried)}
-        moves = follow_fields(declared, fields(comparable(self.kind, self.live)))
+        moves = follow_fields(declared, flatten_fields(make_comparable(self.kind, self.live)))
         return replace(moves, complete=False) if self.carried else moves
 
     @cached_property
@@ -185,8 +185,8 @@ def is_value_when_empty(manifest: Manifest, steps: Steps) -> bool:
     """
     if steps[0] == "metadata" or steps[-1] in ("metadata", "labels", "annotations", "matchLabels"):
         return False
-    model = registered(manifest.key)[1].model(manifest.version)
-    shape = shape_of(model) if model else None
+    model = require_api(manifest.key)[1].model(manifest.version)
+    shape = read_shape(model) if model else None
     for step in steps:
         named = shape.narrow({}).index_fields(wire=True).get(str(step)) if shape else None
         shape = named.shape if named else None
@@ -208,7 +208,7 @@ def _agrees(wanted: Any, found: Any, steps: Steps, sent: _LastWrite) -> bool:
     # An empty map that someone has sent, and that was not kept, meant nothing.
     if sent.applied:
         return bool(peek(sent.applied.body, steps) == {})
-    held = holding(sent.live, steps)
+    held = find_managers(sent.live, steps)
     return held.at == steps and (held.ours or bool(held.others))
 
 
@@ -224,7 +224,7 @@ def _add_removals(
     for steps, value in others.items():
         if peek(wanted.body, steps) is not None or any(within(steps, done) for done in covered):
             continue
-        held = holding(sent.live, steps)
+        held = find_managers(sent.live, steps)
         outer = _cut_at_list(steps) if _cut_at_list(steps) != steps else held.at
         if outer != steps and peek(wanted.body, outer) not in (None, {}):
             # A list or an atomic map is written as a whole, whoever else has a claim on it.
@@ -241,7 +241,9 @@ def _add_removals(
             result.lingering[steps] = held.lasting
 
 
-def over_live(kind: Kind, declared: Manifest, live: Manifest, applied: Manifest | None) -> Manifest:
+def prepare_update(
+    kind: Kind, declared: Manifest, live: Manifest, applied: Manifest | None
+) -> Manifest:
     """What to send in an update, so that nothing changes but what `compare` finds."""
     found, manifest = compare(kind, declared, live, applied), declared
     changing = [each.steps for each in found.differences]
@@ -253,7 +255,7 @@ def over_live(kind: Kind, declared: Manifest, live: Manifest, applied: Manifest 
     for steps in carried:
         manifest = manifest.set(steps, peek(live.body, steps))
 
-    secrets = [*kind.find_secrets(declared), *listed_paths(declared, marks.SECRET_FIELDS)]
+    secrets = [*kind.find_secrets(declared), *read_paths(declared, marks.SECRET_FIELDS)]
     declared_as = {}
     # Sent again as declared, these would be rewritten anew, and the webhook would refuse that.
     for each in (*found.rewritten, *_find_immutable(kind, declared, live, found.differences)):
@@ -261,13 +263,13 @@ def over_live(kind: Kind, declared: Manifest, live: Manifest, applied: Manifest 
         if not (each.after and any(within(each.steps, secret) for secret in secrets)):
             declared_as[_widen_to_absent(declared, each.steps)] = each.after
             manifest = manifest.set(_widen_to_absent(live, each.steps), peek(live.body, each.steps))
-    for steps, value in (*fields(manifest).items(), *fields(live).items()):
+    for steps, value in (*flatten_fields(manifest).items(), *flatten_fields(live).items()):
         # An empty list means nothing, but a webhook may still refuse to see it come or go.
         is_blank = value == [] and not (peek(manifest.body, steps) or peek(live.body, steps))
         if kind.always_rotates and is_blank:
             manifest = manifest.set(_widen_to_absent(live, steps), peek(live.body, steps))
     notes = {
-        marks.CARRIED_FIELDS: path_list(carried),
+        marks.CARRIED_FIELDS: format_paths(carried),
         marks.DECLARED_AS: format_declared_values(declared_as),
     }
     for name, value in notes.items():
@@ -291,8 +293,8 @@ def _find_immutable(
 def _find_at_risk(declared: Manifest, sent: _LastWrite) -> list[Steps]:
     """Fields that were never declared, and that an update would remove unless it sent them."""
     found = {}
-    for steps in fields(sent.live):
-        held = holding(sent.live, steps)
+    for steps in flatten_fields(sent.live):
+        held = find_managers(sent.live, steps)
         at = _cut_at_list(held.at)
         if peek(declared.body, at) is None and not held.lasting:
             # Pulumi takes over what kubectl set. After a conversion, any field may be ours.
@@ -309,14 +311,14 @@ def _widen_to_absent(manifest: Manifest, steps: Steps) -> Steps:
     return steps
 
 
-def as_it_is(kind: Kind, live: Manifest, applied: Manifest | None) -> Manifest:
+def restate_live(kind: Kind, live: Manifest, applied: Manifest | None) -> Manifest:
     """A manifest that changes nothing: the live values of the fields that were last sent."""
     kept = ("name", "namespace", "labels", "annotations")
     metadata = compact({name: live.body["metadata"].get(name) for name in kept})
     whole = kind.tidy(Manifest(compact(live.body | {"metadata": metadata, "status": None})))[0]
     sent = _LastWrite(kind, live, applied)
-    for steps in fields(whole) if applied and not sent.is_converted else ():
-        at = _cut_at_list(holding(live, steps).at)
+    for steps in flatten_fields(whole) if applied and not sent.is_converted else ():
+        at = _cut_at_list(find_managers(live, steps).at)
         if at in sent.carried or not sent.has(at):
             whole = _remove_field(whole, at)
     if applied and kind.always_rotates:

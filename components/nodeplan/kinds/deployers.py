@@ -9,7 +9,7 @@ from nodeplan.model.manifest import Manifest, peek
 from nodeplan.model.values import Struct, field
 
 
-def tags(manifest: Manifest) -> dict[str, Any]:
+def read_tags(manifest: Manifest) -> dict[str, Any]:
     """An object's labels and annotations together."""
     sections = (peek(manifest.body, ("metadata", name)) for name in ("labels", "annotations"))
     return {k: v for section in sections if isinstance(section, dict) for k, v in section.items()}
@@ -35,7 +35,7 @@ class Deployer(Struct, frozen=True, kw_only=True):
     reconciles: bool = True
 
     def find_marks(self, manifest: Manifest) -> list[str]:
-        found = tags(manifest)
+        found = read_tags(manifest)
         valued = (name for name, value in self.values.items() if found.get(name) == value)
         return [*(name for name in self.marks if name in found), *valued]
 
@@ -46,7 +46,7 @@ class Deployer(Struct, frozen=True, kw_only=True):
 
     def find_tracking_marks(self, manifest: Manifest) -> list[str]:
         """The marks by which it still acts on the object. Its field manager outlives those."""
-        found = tags(manifest)
+        found = read_tags(manifest)
         is_off = any(found.get(name) == value for name, value in self.switches.items())
         if is_off or not self.reconciles:
             return []
@@ -56,7 +56,7 @@ class Deployer(Struct, frozen=True, kw_only=True):
     def name_source(self, manifest: Manifest) -> str:
         """Names the source of an object that it tracks, as in "Kustomization fleet"."""
         # Argo CD's tracking ID starts with the Application's name.
-        name = tags(manifest)[self.find_tracking_marks(manifest)[0]]
+        name = read_tags(manifest)[self.find_tracking_marks(manifest)[0]]
         return f"{self.unit} {str(name).partition(':')[0]}"
 
     @property

@@ -21,7 +21,7 @@ def lazily(package: str, *modules: str) -> Callable[[str], Any]:
 
 
 @contextmanager
-def collection_paused() -> Iterator[None]:
+def pause_collection() -> Iterator[None]:
     """Pauses the garbage collector for a large import, all of whose objects live on."""
     was_enabled = gc.isenabled()
     gc.disable()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from nodeplan.model.manifest import Steps, steps_of
+from nodeplan.model.manifest import Steps, parse_path
 from nodeplan.model.values import Struct
 
 Effect = Literal["harmless", "judged", "unconfirmed", "unknown"]
@@ -51,7 +51,7 @@ class Fields(Struct, frozen=True, kw_only=True):
             (len(path), effect)
             for effect, patterns in listed.items()
             for only, _, text in (pattern.rpartition(":") for pattern in patterns)
-            if only in ("", kind) and _fits(path := steps_of(text), names)
+            if only in ("", kind) and _fits(path := parse_path(text), names)
         ]
         return max(fitting, key=lambda each: each[0])[1] if fitting else "unknown"
 

@@ -33,7 +33,7 @@ def size_of_type(cloud: Cloud, name: str) -> NodeSize | None:
     return None
 
 
-def local_disk_gib(vm_size: str) -> int | None:
+def find_local_disk_gib(vm_size: str) -> int | None:
     """An Azure size's temporary and NVMe disks together. With NVMe it is up to 5% too high."""
     row = _load_table().get(("azure", vm_size.lower()))
     return int(row[3]) if row else None

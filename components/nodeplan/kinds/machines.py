@@ -114,16 +114,16 @@ class Rollout(Struct, frozen=True, kw_only=True):
     """Nothing limits it, so it needs consent however few machines there are."""
 
 
-def count_of(machines: Iterable[Machines]) -> int | None:
+def count_machines(machines: Iterable[Machines]) -> int | None:
     counts = [each.count for each in machines]
     return None if None in counts else sum(filter(None, counts))
 
 
-def capacity_of(machines: Iterable[Machines]) -> Capacity:
+def sum_capacity(machines: Iterable[Machines]) -> Capacity:
     return Capacity.total(Capacity.of(each.count, each.spec.size) for each in machines)
 
 
-def first(machines: Iterable[Machines], count: int) -> list[Machines]:
+def take_first(machines: Iterable[Machines], count: int) -> list[Machines]:
     """So many of the machines, in their order. A group of unknown size supplies all the rest."""
     taken = []
     for each in machines:
@@ -146,30 +146,30 @@ def sum_smallest(machines: Sequence[Machines], count: int | None) -> Capacity:
             known = getattr(Capacity.of(1, each.spec.size), measure)
             return -1 if known is None else known
 
-        return getattr(capacity_of(first(sorted(machines, key=rank), count)), measure)
+        return getattr(sum_capacity(take_first(sorted(machines, key=rank), count)), measure)
 
     return Capacity(*map(find_least, ("nodes", "vcpus", "memory_gib", "gpus")))
 
 
-def without_surge(machines: Sequence[Machines], wanted: int | None) -> Sequence[Machines]:
+def drop_surge(machines: Sequence[Machines], wanted: int | None) -> Sequence[Machines]:
     """A pool's machines less a rollout's spare ones, which go by themselves."""
-    if not wanted or count_of(machines) is None or not is_rolling(machines):
+    if not wanted or count_machines(machines) is None or not is_rolling(machines):
         return machines
     ranked = sorted(machines, key=lambda each: (each.in_service is False, not each.replacing))
-    return first(ranked, wanted)
+    return take_first(ranked, wanted)
 
 
 def is_rolling(machines: Iterable[Machines]) -> bool:
     return any(each.replacing and each.count != 0 for each in machines)
 
 
-def progress(machines: Sequence[Machines], wanted: int, noun: str) -> str:
+def describe_availability(machines: Sequence[Machines], wanted: int, noun: str) -> str:
     """How far a pool's machines are from `wanted` current ones in service, for whoever waits."""
-    total = count_of(machines)
+    total = count_machines(machines)
     if total is None:
         return f"its {noun}s cannot be counted"
-    available = count_of(each for each in machines if each.in_service is not False)
-    if left := count_of(each for each in machines if each.outdated and each.replacing):
+    available = count_machines(each for each in machines if each.in_service is not False)
+    if left := count_machines(each for each in machines if each.outdated and each.replacing):
         every = max(wanted, left)
         return f"{every - left} of {every} replaced, {available} available"
     spare = f", {total - wanted} still to remove" if total > wanted else ""

@@ -41,7 +41,7 @@ def find_written_version(live: Manifest) -> str | None:
     return next((entry.get("apiVersion") for entry in ours), None)
 
 
-def holding(live: Manifest, steps: Steps) -> FieldManagers:
+def find_managers(live: Manifest, steps: Steps) -> FieldManagers:
     """Who has a claim on a field."""
     claims: list[tuple[int, str, bool]] = []
     for entry in live.get("metadata.managedFields", list) or ():

@@ -145,7 +145,7 @@ def as_nodes(unit: Unit | None) -> HasNodes | None:
     return unit.kind if unit and isinstance(unit.kind, HasNodes) else None
 
 
-def evicting_taints(change: Change, scope: Scope) -> list[Taint]:
+def find_evicting_taints(change: Change, scope: Scope) -> list[Taint]:
     """The NoExecute taints that an update puts on the Nodes that already run."""
     old, new = change.before, change.after
     if not (old and new and (kind := as_nodes(new)) and change.mode == "update"):
@@ -158,7 +158,7 @@ def evicting_taints(change: Change, scope: Scope) -> list[Taint]:
 
 def warn_of_evictions(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     """Warns of each new NoExecute taint. It is a change rule for every kind that `HasNodes`."""
-    for taint in evicting_taints(change, scope):
+    for taint in find_evicting_taints(change, scope):
         yield EVICTS_PODS(
             f"Every pod that does not tolerate {taint} leaves the pool at once, past any "
             "disruption budget.",
@@ -172,14 +172,14 @@ def fingerprint(values: Any) -> str | None:
     return json.dumps(values, sort_keys=True, default=str) if is_known(values) else None
 
 
-def known_pairs(labels: Mapping[str, Any] | None) -> dict[str, str]:
+def read_labels(labels: Mapping[str, Any] | None) -> dict[str, str]:
     """The labels that are set, as text. Raises Unreadable if a value is not known yet."""
     if not is_known(labels):
         raise Unreadable("labels")
     return {key: str(value) for key, value in compact(labels or {}).items()}
 
 
-def taints_of(taints: Iterable[Any] | None) -> tuple[Taint, ...]:
+def read_taints(taints: Iterable[Any] | None) -> tuple[Taint, ...]:
     """Reads taints in their wire spelling. Raises Unreadable if one is not known yet."""
     return tuple(
         Taint(*(dig(taint, part, str) or "" for part in Taint._fields)) for taint in taints or ()

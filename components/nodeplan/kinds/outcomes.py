@@ -10,19 +10,19 @@ from nodeplan.kinds.machines import (
     MachineSpec,
     Pace,
     Rollout,
-    capacity_of,
-    count_of,
-    first,
+    count_machines,
+    drop_surge,
     is_rolling,
+    sum_capacity,
     sum_smallest,
-    without_surge,
+    take_first,
 )
 from nodeplan.kinds.protocol import Mode
 from nodeplan.model.args import Autoscale
 from nodeplan.model.capacity import NOTHING, Capacity
-from nodeplan.model.plan import Impact, Servers, UnjudgedField, worst
+from nodeplan.model.plan import Impact, Servers, UnjudgedField, pick_worst
 from nodeplan.model.values import Struct, replace
-from nodeplan.model.words import counted, join_clauses, listed
+from nodeplan.model.words import format_count, format_list, join_clauses
 
 
 class Outcome(Struct, frozen=True, kw_only=True):
@@ -90,25 +90,25 @@ class PoolChange(Struct, frozen=True, kw_only=True):
 
     @property
     def held(self) -> Sequence[Machines]:
-        return without_surge(self.machines, self.wanted)
+        return drop_surge(self.machines, self.wanted)
 
 
 def work_out(change: PoolChange) -> Outcome:
     """Works out a change's impact, and the capacity before, during and after it."""
     if change.mode in ("none", "update"):
         return _work_out_in_place(change)
-    was, will, noun = count_of(change.machines), change.will, change.noun
-    before, after = capacity_of(change.machines), Capacity.of(will, change.made.size)
+    was, will, noun = count_machines(change.machines), change.will, change.noun
+    before, after = sum_capacity(change.machines), Capacity.of(will, change.made.size)
     outcome = Outcome(
         impact="grow" if will != 0 else "none",
         before=before,
         lowest=Capacity.least(before, after),
         after=after,
-        headline=f"creates {counted(will, noun)}",
+        headline=f"creates {format_count(will, noun)}",
         needs_consent=False,
         made=change.made,
     )
-    destroys = f"DESTROYS {counted(was, noun)}"
+    destroys = f"DESTROYS {format_count(was, noun)}"
     if change.mode == "delete":
         return replace(outcome, impact="destroy", headline=destroys, needs_consent=True)
     if change.mode == "replace":
@@ -119,7 +119,7 @@ def work_out(change: PoolChange) -> Outcome:
             outcome,
             impact="rotate",
             nodes_replaced=was,
-            headline=f"rotates {counted(was, noun)} to {change.successor}",
+            headline=f"rotates {format_count(was, noun)} to {change.successor}",
             needs_consent=was != 0 and will == 0,
         )
     return outcome
@@ -133,14 +133,16 @@ def _work_out_in_place(change: PoolChange) -> Outcome:
         return outcome
     if rollout.impact == "new-only":
         headline = rollout.headline or f"only new {change.noun}s get the change"
-        impact = worst(outcome.impact, "new-only")
+        impact = pick_worst(outcome.impact, "new-only")
         left = [each for each in _pick_kept(change) if not _is_spared(each, rollout)]
         headline = join_clauses(headline, outcome.headline)
-        return replace(outcome, impact=impact, headline=headline, nodes_outdated=count_of(left))
-    if change.autoscaled and count_of(change.machines) == 0:
+        return replace(
+            outcome, impact=impact, headline=headline, nodes_outdated=count_machines(left)
+        )
+    if change.autoscaled and count_machines(change.machines) == 0:
         headline = f"{rollout.verb} any {change.noun}s that it has by then"
         return replace(outcome, impact="roll", headline=headline, unjudged=change.unjudged)
-    if 0 in (count_of(change.machines), change.will):
+    if 0 in (count_machines(change.machines), change.will):
         return outcome
     return _work_out_rollout(replace(outcome, unjudged=change.unjudged), change, rollout)
 
@@ -155,8 +157,8 @@ def _replaces_all(rollout: Rollout | None) -> bool:
 def _work_out_resize(change: PoolChange) -> Outcome:
     """What the count alone does. The machines that stay keep their size."""
     held, will, noun = change.held, change.will, change.noun
-    was = count_of(held)
-    before = capacity_of(_pick_serving(held) if is_rolling(change.machines) else held)
+    was = count_machines(held)
+    before = sum_capacity(_pick_serving(held) if is_rolling(change.machines) else held)
     if will == was:
         after = before
     elif was is None or will is None:
@@ -164,33 +166,35 @@ def _work_out_resize(change: PoolChange) -> Outcome:
     elif will < was:
         after = sum_smallest(held, will)
     else:
-        after = Capacity.total([capacity_of(held), Capacity.of(will - was, change.made.size)])
+        after = Capacity.total([sum_capacity(held), Capacity.of(will - was, change.made.size)])
     outcome = Outcome(
         impact="none",
         before=before,
         lowest=Capacity.least(before, after),
         after=after,
         needs_consent=False,
-        nodes_outdated=count_of(m for m in _pick_kept(change) if m.outdated and not m.replacing),
+        nodes_outdated=count_machines(
+            m for m in _pick_kept(change) if m.outdated and not m.replacing
+        ),
         staying=held,
         made=change.made,
     )
     if change.mode == "update" and was != 0 and _may_remove(change, was):
-        headline = f"may remove any of {counted(was, noun)}"
+        headline = f"may remove any of {format_count(was, noun)}"
         return replace(outcome, impact="shrink", headline=headline, uncertain=True)
     if was == will or will is None or (was is None and will):
         return outcome
     if was is not None and will > was:
-        return replace(outcome, impact="grow", headline=f"adds {counted(will - was, noun)}")
+        return replace(outcome, impact="grow", headline=f"adds {format_count(will - was, noun)}")
     if was is not None and will:
-        headline = f"removes {counted(was - will, noun)}"
+        headline = f"removes {format_count(was - will, noun)}"
         if change.pace and any(each.outdated and each.replacing for each in held):
             # The rollout that is under way takes its share out of the smaller count.
             left = sum_smallest(_pick_serving(held), max(will - change.pace.unavailable, 0))
             outcome = replace(outcome, lowest=Capacity.least(outcome.lowest, left))
         return replace(outcome, impact="shrink", headline=headline, nodes_removed=was - will)
-    every = count_of(change.machines)
-    headline = f"DESTROYS {counted(every, noun)}, down to zero"
+    every = count_machines(change.machines)
+    headline = f"DESTROYS {format_count(every, noun)}, down to zero"
     return replace(
         outcome, impact="shrink", headline=headline, nodes_removed=every, needs_consent=True
     )
@@ -207,8 +211,10 @@ def _may_remove(change: PoolChange, was: int | None) -> bool:
 def _work_out_rollout(resized: Outcome, change: PoolChange, rollout: Rollout) -> Outcome:
     will, noun = change.will, change.noun
     if rollout.impact == "recreate":
-        every = count_of(change.machines)
-        headline = rollout.headline or f"DESTROYS {counted(every, noun)}, then creates new ones"
+        every = count_machines(change.machines)
+        headline = (
+            rollout.headline or f"DESTROYS {format_count(every, noun)}, then creates new ones"
+        )
         after = Capacity.of(will, change.made.size)
         outcome = replace(resized, staying=(), after=after, nodes_removed=every)
         return _recreate_all(outcome, every, join_clauses(headline, resized.headline))
@@ -217,22 +223,22 @@ def _work_out_rollout(resized: Outcome, change: PoolChange, rollout: Rollout) ->
     going = [each for each in change.machines if not _is_spared(each, rollout)]
     if not going:
         return resized
-    staying = spared if will is None else first(spared, will)
+    staying = spared if will is None else take_first(spared, will)
     outdated = _count_outdated(change, staying)
-    staying = [*staying, *first(going, rollout.updated_in_place)]
-    kept = count_of(staying)
+    staying = [*staying, *take_first(going, rollout.updated_in_place)]
+    kept = count_machines(staying)
     new = Machines(spec=change.made, count=None if will is None or kept is None else will - kept)
-    before = capacity_of(_pick_serving(change.held))
+    before = sum_capacity(_pick_serving(change.held))
     chosen = Capacity.of(None if change.autoscaled else will, None)
-    after = capacity_of([*staying, new]) if rollout.one_for_one else chosen
+    after = sum_capacity([*staying, new]) if rollout.one_for_one else chosen
 
     # The machines that stay serve throughout. The rest may be any mix of old and new ones.
     serving = _pick_serving([each for each in staying if _is_spared(each, rollout)])
-    floor, sure = _find_floor(change, rollout), count_of(serving)
+    floor, sure = _find_floor(change, rollout), count_machines(serving)
     mix = _pick_serving(going)
     mix += [new, *(m for m in staying if m.in_service is False)] if rollout.one_for_one else []
     rest = sum_smallest(mix, None if floor is None or sure is None else max(floor - sure, 0))
-    lowest = Capacity.least(before, Capacity.total([capacity_of(serving), rest]))
+    lowest = Capacity.least(before, Capacity.total([sum_capacity(serving), rest]))
 
     outcome = replace(
         resized,
@@ -249,7 +255,7 @@ def _work_out_rollout(resized: Outcome, change: PoolChange, rollout: Rollout) ->
     headline = rollout.headline or _describe_rollout(change, rollout, replaced)
     return replace(
         outcome,
-        impact=worst(resized.impact, "roll"),
+        impact=pick_worst(resized.impact, "roll"),
         nodes_replaced=0 if rollout.starts else replaced,
         headline=join_clauses(headline, resized.headline),
         deferred=rollout.starts is not None and resized.impact != "shrink",
@@ -262,7 +268,7 @@ def _work_out_rollout(resized: Outcome, change: PoolChange, rollout: Rollout) ->
 
 def _count_outdated(change: PoolChange, staying: Sequence[Machines]) -> int | None:
     """The machines to replace, less those that a smaller count removes anyway."""
-    was, every, kept = (count_of(each) for each in (change.held, change.machines, staying))
+    was, every, kept = (count_machines(each) for each in (change.held, change.machines, staying))
     if was is None or every is None or kept is None:
         return None
     will = was if change.will is None else change.will
@@ -277,7 +283,7 @@ def _find_floor(change: PoolChange, rollout: Rollout) -> int | None:
 
 
 def _describe_rollout(change: PoolChange, rollout: Rollout, replaced: int | None) -> str:
-    headline = f"{rollout.verb} {counted(replaced, change.noun)}"
+    headline = f"{rollout.verb} {format_count(replaced, change.noun)}"
     if change.pace and replaced and (at_once := change.pace.surge + change.pace.unavailable):
         headline += f", {min(at_once, replaced)} at a time"
     elif change.pace and replaced:
@@ -285,13 +291,13 @@ def _describe_rollout(change: PoolChange, rollout: Rollout, replaced: int | None
     if rollout.starts:
         return f"replaces none yet; from {rollout.starts:%Y-%m-%d %H:%M %Z} it {headline}"
     if change.rollout is None:
-        return f"{headline}: {listed(change.unjudged, 1, '; ')}"
+        return f"{headline}: {format_list(change.unjudged, 1, '; ')}"
     return headline
 
 
 def _pick_kept(change: PoolChange) -> Sequence[Machines]:
-    is_counted = change.will is not None and count_of(change.held) is not None
-    return first(change.held, change.will or 0) if is_counted else change.held
+    is_counted = change.will is not None and count_machines(change.held) is not None
+    return take_first(change.held, change.will or 0) if is_counted else change.held
 
 
 def _is_spared(machines: Machines, rollout: Rollout) -> bool:

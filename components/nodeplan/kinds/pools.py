@@ -19,9 +19,9 @@ from nodeplan.kinds.machines import (
     Pace,
     Rollout,
     Scaling,
-    count_of,
+    count_machines,
+    drop_surge,
     is_rolling,
-    without_surge,
 )
 from nodeplan.kinds.outcomes import Outcome, PoolChange, work_out
 from nodeplan.kinds.protocol import Change, Kind, Unit
@@ -29,15 +29,15 @@ from nodeplan.model import marks
 from nodeplan.model.args import NodeSize
 from nodeplan.model.manifest import (
     UNKNOWN,
+    format_path,
     leaves,
     note_unreadable,
     or_unknown,
-    path_text,
-    steps_of,
+    parse_path,
 )
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import UnjudgedField
-from nodeplan.model.schema import shape_of
+from nodeplan.model.schema import read_shape
 from nodeplan.model.values import replace
 
 _NOT_SPEC = ("apiVersion", "kind", "metadata")
@@ -67,7 +67,7 @@ class Pool(Holder):
 
     @property
     def takes_rollout_mark(self) -> bool:
-        return self.restart_field is not None or "rotate" in shape_of(self.args).fields
+        return self.restart_field is not None or "rotate" in read_shape(self.args).fields
 
     @abstractmethod
     def declared_count(self, unit: Unit) -> int | None:
@@ -90,7 +90,7 @@ class Pool(Holder):
 
         Say more wherever the controller does.
         """
-        return [Machines(spec=_derive_spec(unit, live), count=declared_count(unit))]
+        return [Machines(spec=_derive_spec(unit, live), count=count_declared(unit))]
 
     def rollout(self, change: Change, scope: Scope) -> Rollout | None:
         """Which machines a change in place replaces; None if it replaces none.
@@ -107,23 +107,23 @@ class Pool(Holder):
         old, new = change.before, change.after
         facts = PoolChange(mode=change.mode, noun=self.noun)
         if old:
-            machines = machines_of(old, scope.before)
-            facts = replace(facts, machines=machines, wanted=declared_count(old))
+            machines = list_machines(old, scope.before)
+            facts = replace(facts, machines=machines, wanted=count_declared(old))
         if new is None:
             return work_out(facts)
         in_place = change.mode in ("none", "update")
         with note_unreadable() as uncounted:
-            scaling = scaling_of(new)
+            scaling = read_scaling(new)
             if in_place and scaling.is_automatic and not change.sets_count:
-                will = count_of(facts.held)
+                will = count_machines(facts.held)
             else:
-                will = None if uncounted else declared_count(new)
+                will = None if uncounted else count_declared(new)
         facts = replace(
             facts,
             will=will,
             autoscaled=scaling.is_automatic,
             uncounted=bool(uncounted),
-            made=new_machine_of(new, scope.after),
+            made=find_new_machine(new, scope.after),
             successor=new.key.name,
         )
         if old and _is_size_left_behind(old, new, scope):
@@ -145,7 +145,7 @@ class Pool(Holder):
             rollout = Rollout(impact="new-only", headline=headline)
         unjudged = tuple(dict.fromkeys(self._find_unjudged(change)))
         if unread and change.mode == "update" and (not rollout or rollout.impact == "new-only"):
-            rollout = Rollout(headline=f"may roll {self.counted(count_of(facts.held))}")
+            rollout = Rollout(headline=f"may roll {self.counted(count_machines(facts.held))}")
             unjudged += (UnjudgedField(unread[0], "unreadable"),)
             return replace(facts, rollout=rollout, unjudged=unjudged)
         pace = None
@@ -155,23 +155,23 @@ class Pool(Holder):
         return replace(facts, rollout=rollout, pace=pace, unjudged=unjudged)
 
     def _find_unjudged(self, change: Change) -> Iterator[UnjudgedField]:
-        count = scaling_of(change.after).field if change.after else None
+        count = read_scaling(change.after).field if change.after else None
         for each in change.differences:
             changed = (
                 at for side in (each.before, each.after) for at, _ in leaves(side, each.steps)
             )
             for steps in filter(self.fields.is_unknown_order, changed):
-                yield UnjudgedField(path_text(steps), "unknown")
-            is_count = count and (each.key, each.steps) == (count[0], steps_of(count[1]))
+                yield UnjudgedField(format_path(steps), "unknown")
+            is_count = count and (each.key, each.steps) == (count[0], parse_path(count[1]))
             if is_count or each.steps[0] in _NOT_SPEC:
                 continue
             effect = change.verdict(each).effect or self.fields.find_effect(
                 each.key.kind, each.steps
             )
             if effect == "unknown" and each.after is UNKNOWN:
-                yield UnjudgedField(path_text(each.steps), "unreadable")
+                yield UnjudgedField(format_path(each.steps), "unreadable")
             elif effect in ("unknown", "unconfirmed"):
-                yield UnjudgedField(path_text(each.steps), effect)
+                yield UnjudgedField(format_path(each.steps), effect)
 
 
 class Selecting(Holder):
@@ -182,7 +182,7 @@ class Selecting(Holder):
         """The test that each machine fails, None for members. None if they were not read."""
 
 
-def holder_of(unit: Unit) -> Holder:
+def as_holder(unit: Unit) -> Holder:
     """The kind of a unit that is known to hold machines."""
     assert isinstance(unit.kind, Holder)
     return unit.kind
@@ -192,14 +192,16 @@ def as_pool(unit: Unit) -> Pool | None:
     return unit.kind if isinstance(unit.kind, Pool) else None
 
 
-def machines_of(unit: Unit, live: Objects) -> Sequence[Machines]:
+def list_machines(unit: Unit, live: Objects) -> Sequence[Machines]:
     """A live unit's machines. A stated `node_size` holds for those of the type that it makes."""
     if not unit.kind.holds_machines:
         return ()
-    found = or_unknown(lambda: list(holder_of(unit).machines(unit, live)))
+    found = or_unknown(lambda: list(as_holder(unit).machines(unit, live)))
     if found is None:
         return [Machines(count=None)]
-    size = as_pool(unit) and or_unknown(stated_size, unit) and new_machine_of(unit, live).size
+    size = (
+        as_pool(unit) and or_unknown(read_stated_size, unit) and find_new_machine(unit, live).size
+    )
     return _restate_size(found, _derive_spec(unit, live), size) if size else found
 
 
@@ -217,8 +219,8 @@ def _restate_size(
 
 def _is_size_left_behind(old: Unit, new: Unit, scope: Scope) -> bool:
     """Whether `node_size` was left as it was, for a type that is not known to be of that size."""
-    stated = or_unknown(stated_size, new)
-    if not stated or stated != or_unknown(stated_size, old):
+    stated = or_unknown(read_stated_size, new)
+    if not stated or stated != or_unknown(read_stated_size, old):
         return False
     was, will = _derive_spec(old, scope.before), _derive_spec(new, scope.after)
     if will.size is None:
@@ -231,59 +233,59 @@ def _derive_spec(unit: Unit, objects: Objects) -> MachineSpec:
     return (or_unknown(pool.new_machine, unit, objects) if pool else None) or UNKNOWN_SPEC
 
 
-def machine_count(unit: Unit, live: Objects) -> int | None:
+def count_held(unit: Unit, live: Objects) -> int | None:
     """How many machines a live unit holds, less a rollout's spare ones."""
-    return count_of(without_surge(machines_of(unit, live), declared_count(unit)))
+    return count_machines(drop_surge(list_machines(unit, live), count_declared(unit)))
 
 
-def new_machine_of(unit: Unit, objects: Objects) -> MachineSpec:
+def find_new_machine(unit: Unit, objects: Objects) -> MachineSpec:
     """What a unit would make, with the size that the user stated in place of the derived one."""
-    made, stated = _derive_spec(unit, objects), or_unknown(stated_size, unit)
+    made, stated = _derive_spec(unit, objects), or_unknown(read_stated_size, unit)
     if stated and "gpus" not in stated and made.size and "gpus" in made.size:
         stated["gpus"] = made.size["gpus"]  # Left unknown, they could go without consent.
     return replace(made, size=stated or made.size)
 
 
-def declared_count(unit: Unit) -> int | None:
+def count_declared(unit: Unit) -> int | None:
     pool = as_pool(unit)
     return or_unknown(pool.declared_count, unit) if pool else None
 
 
-def scaling_of(unit: Unit) -> Scaling:
+def read_scaling(unit: Unit) -> Scaling:
     pool = as_pool(unit)
     return (or_unknown(pool.scaling, unit) if pool else None) or Scaling()
 
 
-def most_nodes(unit: Unit) -> int | None:
+def find_max_count(unit: Unit) -> int | None:
     """The most machines that a declared unit may have."""
-    limits = scaling_of(unit).range
-    most = limits["max"] if limits else declared_count(unit)
+    limits = read_scaling(unit).range
+    most = limits["max"] if limits else count_declared(unit)
     return most if isinstance(most, int) else None
 
 
-def must_take(unit: Unit, old: Unit, live: Objects) -> int:
+def count_to_take_over(unit: Unit, old: Unit, live: Objects) -> int:
     """The count that an autoscaled successor needs before `old` is drained or deleted."""
-    scaling = scaling_of(unit)
+    scaling = read_scaling(unit)
     if not (scaling.range and scaling.field):
         return 0
-    return min(machine_count(old, live) or 0, most_nodes(unit) or 0)
+    return min(count_held(old, live) or 0, find_max_count(unit) or 0)
 
 
-def with_count(unit: Unit, count: int) -> Unit:
+def set_count(unit: Unit, count: int) -> Unit:
     """The unit with this count in its count field, if it has one."""
-    if not (found := scaling_of(unit).field):
+    if not (found := read_scaling(unit).field):
         return unit
     key, path = found
     return unit.with_object(next(m for m in unit.objects if m.key == key).set(path, count))
 
 
-def pinned(unit: Unit, count: int) -> Unit | None:
+def pin_count(unit: Unit, count: int) -> Unit | None:
     """An autoscaled unit at this count, out of its autoscaler's hands if that can be done."""
-    pin = scaling_of(unit).pinned
-    return or_unknown(pin, count) if pin else with_count(unit, count)
+    pin = read_scaling(unit).pinned
+    return or_unknown(pin, count) if pin else set_count(unit, count)
 
 
-def stated_size(unit: Unit) -> NodeSize | None:
+def read_stated_size(unit: Unit) -> NodeSize | None:
     """The `node_size` argument, from its annotation; None if that holds no size."""
     try:
         size: NodeSize = json.loads(unit.primary.annotation(marks.NODE_SIZE) or "null")

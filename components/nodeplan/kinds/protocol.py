@@ -23,14 +23,14 @@ from nodeplan.model.manifest import (
     Steps,
     compact,
     or_else,
+    parse_path,
     peek,
-    steps_of,
     within,
 )
 from nodeplan.model.objects import GroupKind, Objects, Scope, Served
-from nodeplan.model.schema import from_wire, shape_of, to_wire
+from nodeplan.model.schema import from_wire, read_shape, to_wire
 from nodeplan.model.values import Struct, field, replace
-from nodeplan.model.words import counted
+from nodeplan.model.words import format_count
 
 ANY = "*"
 
@@ -412,7 +412,7 @@ class Kind(Declaring, Adopting, Changing, Rotating, Applying):
         """Those of its Api's `secret_fields` that an object has."""
         api = self.find_api(manifest.key.group, manifest.key.kind)
         paths = api.secret_fields if api else ()
-        return [steps_of(path) for path in paths if peek(manifest.body, path) is not None]
+        return [parse_path(path) for path in paths if peek(manifest.body, path) is not None]
 
     @final
     def is_dropped(self, difference: Difference) -> bool:
@@ -424,7 +424,7 @@ class Kind(Declaring, Adopting, Changing, Rotating, Applying):
 
     @final
     def counted(self, count: int | None) -> str:
-        return counted(count, self.noun)
+        return format_count(count, self.noun)
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other)
@@ -441,4 +441,4 @@ def suffixed(name: str, suffix: str, limit: int = 63) -> str:
 def _find_spec_model(api: Api, api_version: str) -> Any:
     """The model of a version's spec. For an unknown one, which the checks report, the first."""
     model = api.versions.get(api_version.rpartition("/")[2], next(iter(api.versions.values())))
-    return shape_of(model).fields["spec"].shape.model
+    return read_shape(model).fields["spec"].shape.model

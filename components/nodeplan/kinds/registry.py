@@ -13,12 +13,12 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from nodeplan.kinds.exports import collection_paused
+from nodeplan.kinds.exports import pause_collection
 from nodeplan.kinds.facts import Adoption
 from nodeplan.kinds.pools import Selecting
 from nodeplan.kinds.protocol import Api, Kind, Unit
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
-from nodeplan.model.manifest import FieldPath, Key, Manifest, steps_of
+from nodeplan.model.manifest import FieldPath, Key, Manifest, parse_path
 from nodeplan.model.objects import GroupKind, Objects
 from nodeplan.model.values import Struct
 
@@ -103,7 +103,7 @@ def _check_paths(name: str, paths: Sequence[FieldPath]) -> None:
     if isinstance(paths, str):
         raise TypeError(f"{name} must be a tuple of paths, as in ({paths!r},).")
     for path in paths:
-        steps = steps_of(path)
+        steps = parse_path(path)
         if {"*", "**"} & {*steps} or ":" in str(steps[0]):
             raise ValueError(f"{name} takes plain paths, each with all below it, not {path!r}.")
 
@@ -140,27 +140,27 @@ def _name_class(kind: Kind) -> str:
 
 @cache
 def _load_installed() -> Mapping[str, Family]:
-    with collection_paused():
+    with pause_collection():
         return load(entry_points(group=ENTRY_POINTS))
 
 
-def families() -> tuple[str, ...]:
+def list_families() -> tuple[str, ...]:
     return tuple(_load_installed())
 
 
 @cache
-def all_kinds() -> tuple[Kind, ...]:
+def list_kinds() -> tuple[Kind, ...]:
     return tuple(kind for family in _load_installed().values() for kind in family.kinds)
 
 
-def kinds_with(base: Callable[..., T]) -> list[T]:
+def list_kinds_with(base: Callable[..., T]) -> list[T]:
     """The installed kinds that extend an abstract base, such as `Accounting`."""
-    return [cast(T, kind) for kind in all_kinds() if isinstance(kind, cast(type, base))]
+    return [cast(T, kind) for kind in list_kinds() if isinstance(kind, cast(type, base))]
 
 
 def require(kind: Kind) -> None:
     """Raises NodeplanError unless an entry point lists the kind."""
-    if kind not in all_kinds():
+    if kind not in list_kinds():
         raise NodeplanError(
             UNREGISTERED_KIND(
                 f"No installed package registers {_name_class(kind)}, "
@@ -171,52 +171,52 @@ def require(kind: Kind) -> None:
         )
 
 
-def package_of(kind: Kind) -> str:
+def find_package(kind: Kind) -> str:
     return _load_installed()[kind.family].package
 
 
-def component_of(kind: Kind) -> Any:
+def import_component(kind: Kind) -> Any:
     """The kind's component class. This imports Pulumi."""
     try:
-        return getattr(import_module(package_of(kind)), kind.name)
+        return getattr(import_module(find_package(kind)), kind.name)
     except (ImportError, AttributeError) as failure:
-        fix = f"Export the component {kind.name} from {package_of(kind)}."
+        fix = f"Export the component {kind.name} from {find_package(kind)}."
         raise NodeplanError(BROKEN_FAMILY(f"{failure}.", fix)) from failure
 
 
 @cache
-def all_apis() -> Mapping[GroupKind, tuple[Kind, Api]]:
+def index_apis() -> Mapping[GroupKind, tuple[Kind, Api]]:
     """The Apis that kinds list, and that every stack surveys. Open sets and views are left out."""
-    stored = (kind for kind in all_kinds() if not kind.is_view)
+    stored = (kind for kind in list_kinds() if not kind.is_view)
     return {api.group_kind: (kind, api) for kind in stored for api in kind.apis}
 
 
 @cache
-def api_of(group: str, kind: str) -> tuple[Kind, Api] | None:
+def find_api(group: str, kind: str) -> tuple[Kind, Api] | None:
     """Finds the kind that writes an object. One that lists it wins over one with an open set."""
-    if listed := all_apis().get((group, kind)):
+    if listed := index_apis().get((group, kind)):
         return listed
-    claimed = [(each, api) for each in all_kinds() if (api := each.find_api(group, kind))]
+    claimed = [(each, api) for each in list_kinds() if (api := each.find_api(group, kind))]
     if len(claimed) > 1:
         raise NodeplanError(_report_clash(f"{kind}.{group}", [_name_class(k) for k, _ in claimed]))
     return claimed[0] if claimed else None
 
 
-def registered(key: Key) -> tuple[Kind, Api]:
+def require_api(key: Key) -> tuple[Kind, Api]:
     """Finds the kind and the Api of an object that is known to be of one of our kinds."""
-    found = api_of(key.group, key.kind)
+    found = find_api(key.group, key.kind)
     assert found is not None
     return found
 
 
-def kind_of(key: Key) -> Kind | None:
-    found = api_of(key.group, key.kind)
+def find_kind(key: Key) -> Kind | None:
+    found = find_api(key.group, key.kind)
     return found[0] if found else None
 
 
-def adoption_of(manifest: Manifest, objects: Objects) -> Adoption:
+def judge_adoption(manifest: Manifest, objects: Objects) -> Adoption:
     """What is known of one of our objects before it is joined into a unit."""
-    kind = registered(manifest.key)[0]
+    kind = require_api(manifest.key)[0]
     is_primary = kind.is_primary(manifest.key.kind)
     return Unit(kind, (manifest,)).adoption(objects) if is_primary else Adoption()
 
@@ -227,7 +227,7 @@ def assemble(manifests: Iterable[Manifest]) -> tuple[list[Unit], list[Manifest]]
     by_primary: dict[Key | None, list[Manifest]] = {}
     others = []
     for manifest in manifests:
-        kind = kind_of(manifest.key)
+        kind = find_kind(manifest.key)
         if kind and kind.is_primary(manifest.key.kind):
             by_primary[manifest.key] = [manifest]
             members.append((kind, by_primary[manifest.key]))
@@ -235,6 +235,6 @@ def assemble(manifests: Iterable[Manifest]) -> tuple[list[Unit], list[Manifest]]
             others.append(manifest)
     rest: list[Manifest] = []
     for manifest in others:
-        kind = kind_of(manifest.key)
+        kind = find_kind(manifest.key)
         by_primary.get(kind.primary_of(manifest) if kind else None, rest).append(manifest)
     return [Unit(kind, tuple(objects)) for kind, objects in members], rest

@@ -11,10 +11,10 @@ from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
-from nodeplan.kinds.managers import holding
+from nodeplan.kinds.managers import find_managers
 from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import Change, Kind, Unit
-from nodeplan.kinds.registry import kind_of
+from nodeplan.kinds.registry import find_kind
 from nodeplan.model.manifest import Key, Manifest, Steps, assoc, compact
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import Struct
@@ -43,7 +43,7 @@ class ViewKind(Pool):
     def make_view(self, name: str, stored: Manifest, path: Steps) -> Manifest:
         """A view, with the stored object's identity and marks, and the managers of its field."""
         api, owned = self.apis[0], tuple(f"f:{step}" for step in self.field)
-        managers = holding(stored, path).others
+        managers = find_managers(stored, path).others
         metadata = stored.body["metadata"] | {
             "name": name,
             "ownerReferences": None,
@@ -64,19 +64,19 @@ class ViewKind(Pool):
 
 
 def is_view(key: Key) -> bool:
-    return as_view(kind_of(key)) is not None
+    return as_view(find_kind(key)) is not None
 
 
 def as_view(kind: Kind | None) -> ViewKind | None:
     return kind if isinstance(kind, ViewKind) else None
 
 
-def with_views(objects: Objects, kinds: Iterable[Kind]) -> Objects:
+def add_views(objects: Objects, kinds: Iterable[Kind]) -> Objects:
     views = [view for kind in filter(None, map(as_view, kinds)) for view in kind.views(objects)]
     return objects.changed(views) if views else objects
 
 
-def behind(live: Manifest) -> Manifest:
+def find_stored(live: Manifest) -> Manifest:
     """The identity of the object that a request for this one must name."""
     if not is_view(live.key):
         return live
@@ -84,12 +84,12 @@ def behind(live: Manifest) -> Manifest:
     return Manifest.new(place["apiVersion"], place["kind"], live.key.namespace, place["name"])
 
 
-def operations(declared: Manifest, live: Manifest) -> list[dict[str, Any]]:
+def build_patch(declared: Manifest, live: Manifest) -> list[dict[str, Any]]:
     """The JSON patch that sets a view's field on the stored object.
 
     It fails on another object, on another value, and with no parent field.
     """
-    kind = as_view(kind_of(live.key))
+    kind = as_view(find_kind(live.key))
     assert kind is not None
     if kind.comparable(declared).get(kind.field) == kind.comparable(live).get(kind.field):
         return []

@@ -13,22 +13,22 @@ _UNITS = {"h": "3600", "m": "60", "s": "1", "": "1", "ms": "1e-3", "ns": "1e-9"}
 _UNITS["us"] = _UNITS["µs"] = "1e-6"
 
 
-def seconds(duration: str) -> Decimal:
+def parse_seconds(duration: str) -> Decimal:
     """The length of a duration that has passed its pattern. A bare number is seconds."""
     parts = re.findall(r"([\d.]+)([^\d.]*)", duration)
     return sum((Decimal(n) * Decimal(_UNITS[unit]) for n, unit in parts), Decimal())
 
 
-def go_seconds(value: object) -> Decimal | None:
+def parse_go_seconds(value: object) -> Decimal | None:
     """The length of a field's value; None if that is not a Go duration."""
     if isinstance(value, str) and re.fullmatch(GO_DURATION.regex, value, re.ASCII):
-        return seconds(value)
+        return parse_seconds(value)
     return None
 
 
-def canonical_duration(value: object) -> object:
+def normalize_duration(value: object) -> object:
     """One spelling for each length of time. Any other value comes back as it is."""
-    if (total := go_seconds(value)) is None:
+    if (total := parse_go_seconds(value)) is None:
         return value
     minutes, rest = divmod(total, 60)
     amounts = zip((*divmod(minutes, 60), rest), "hms", strict=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Required, TypedDict
 
 from nodeplan.model.diagnostics import Diagnostic, error
-from nodeplan.model.manifest import Manifest, Steps, Unreadable, compact, dig, is_known, path_text
+from nodeplan.model.manifest import Manifest, Steps, Unreadable, compact, dig, format_path, is_known
 from nodeplan.model.schema import Input
 
 INVALID_LABEL = error("invalid-label", "Key or value is not valid in Kubernetes")
@@ -84,7 +84,7 @@ def is_label_value(text: str) -> bool:
     return _VALUE.fullmatch(text) is not None
 
 
-def label_problems(labels: Mapping[Any, Any], *, at: object, path: Steps) -> Iterator[Diagnostic]:
+def validate_labels(labels: Mapping[Any, Any], *, at: object, path: Steps) -> Iterator[Diagnostic]:
     for key, value in labels.items():
         yield from _check_pair(key, [value], at, (*path, key))
 
@@ -92,25 +92,25 @@ def label_problems(labels: Mapping[Any, Any], *, at: object, path: Steps) -> Ite
 def check_metadata(manifest: Manifest, path: Steps) -> Iterator[Diagnostic]:
     """Checks the labels, and the annotations' keys, of the metadata at `path`."""
     labels = manifest.get((*path, "labels"), dict) or {}
-    yield from label_problems(labels, at=manifest, path=(*path, "labels"))
+    yield from validate_labels(labels, at=manifest, path=(*path, "labels"))
     names = dict.fromkeys(manifest.get((*path, "annotations"), dict) or {})
-    yield from label_problems(names, at=manifest, path=(*path, "annotations"))
+    yield from validate_labels(names, at=manifest, path=(*path, "annotations"))
 
 
 def _check_pair(key: Any, values: Sequence[Any], at: object, path: Steps) -> Iterator[Diagnostic]:
     if isinstance(key, str) and not is_label_key(key):
         fix = f"Use an optional DNS name and '/', then {_SYNTAX}."
-        yield INVALID_LABEL(f"{key!r} is not a valid key.", fix, at=at, field=path_text(path))
+        yield INVALID_LABEL(f"{key!r} is not a valid key.", fix, at=at, field=format_path(path))
     for value in values:
         if isinstance(value, str) and not is_label_value(value):
             detail = f"{value!r} is not a valid label value."
-            yield INVALID_LABEL(detail, f"Use {_SYNTAX}.", at=at, field=path_text(path))
+            yield INVALID_LABEL(detail, f"Use {_SYNTAX}.", at=at, field=format_path(path))
 
 
-def selector_problems(selector: Any, *, at: object, path: Steps) -> Iterator[Diagnostic]:
+def validate_selector(selector: Any, *, at: object, path: Steps) -> Iterator[Diagnostic]:
     """Checks a selector (wire spelling) for what the API server accepts and no controller can."""
     pairs = dig(selector, "matchLabels", dict) or {}
-    yield from label_problems(pairs, at=at, path=(*path, "matchLabels"))
+    yield from validate_labels(pairs, at=at, path=(*path, "matchLabels"))
     for index, test in enumerate(dig(selector, "matchExpressions", list) or ()):
         here = (*path, "matchExpressions", index)
         verb, values = dig(test, "operator", str), dig(test, "values", list) or []
@@ -121,7 +121,7 @@ def selector_problems(selector: Any, *, at: object, path: Steps) -> Iterator[Dia
             detail, fix = f"{verb} takes no values.", "Remove them, or use In or NotIn."
         else:
             continue
-        yield INVALID_SELECTOR(detail, fix, at=at, field=path_text((*here, "values")))
+        yield INVALID_SELECTOR(detail, fix, at=at, field=format_path((*here, "values")))
 
 
 def parse_selector(selector: Any) -> list[Requirement]:
@@ -137,7 +137,7 @@ def parse_selector(selector: Any) -> list[Requirement]:
     return tests
 
 
-def failed_requirement(selector: Any, labels: Mapping[str, str]) -> str | None:
+def find_failed_requirement(selector: Any, labels: Mapping[str, str]) -> str | None:
     """The first test of a selector (wire spelling) that the labels fail, as kubectl writes it."""
     tests = parse_selector(selector)
     return next((str(test) for test in tests if not test.passes(labels.get(test.key))), None)

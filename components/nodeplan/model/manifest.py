@@ -42,7 +42,7 @@ class Unreadable(Exception):
     def __init__(self, path: FieldPath) -> None:
         super().__init__(path)
         for noted in _UNREADABLE.get():
-            noted.append(path if isinstance(path, str) else path_text(path))
+            noted.append(path if isinstance(path, str) else format_path(path))
 
 
 _UNREADABLE: ContextVar[tuple[list[str], ...]] = ContextVar("unreadable", default=())
@@ -85,7 +85,7 @@ _STEP = re.compile(r'\.?([^.\[\]"]+)|\[(\d+)\]|\[("(?:[^"\\]|\\.)*")\]')
 
 
 @lru_cache(maxsize=4096)
-def steps_of(path: FieldPath) -> Steps:
+def parse_path(path: FieldPath) -> Steps:
     """Splits a path into its steps. Raises ValueError for text that is not a path."""
     if isinstance(path, tuple):
         return path
@@ -95,7 +95,7 @@ def steps_of(path: FieldPath) -> Steps:
     return tuple(step[1] or json.loads(step[2] or step[3]) for step in found)
 
 
-def path_text(steps: Steps) -> str:
+def format_path(steps: Steps) -> str:
     """Writes a path as a plan shows it."""
     return "".join(
         f".{step}"
@@ -107,14 +107,14 @@ def path_text(steps: Steps) -> str:
 
 def within(steps: Steps, prefix: FieldPath) -> bool:
     """Whether `steps` is `prefix` or lies below it."""
-    start = steps_of(prefix)
+    start = parse_path(prefix)
     return steps[: len(start)] == start
 
 
 def peek(value: Any, path: FieldPath) -> Any:
     """The value at a path: None where absent, UNKNOWN at or below an unknown value."""
     # A plan calls this 200 times for each object, and the test for a Mapping is the slow one.
-    for step in path if type(path) is tuple else steps_of(path):
+    for step in path if type(path) is tuple else parse_path(path):
         if type(value) is dict:
             value = value.get(step)
         elif value is None:
@@ -167,7 +167,7 @@ def is_known(value: Any) -> bool:
 
 def assoc(value: Any, path: FieldPath, new: Any) -> Any:
     """A copy with `new` at the path, or without the field if `new` is None."""
-    steps = steps_of(path)
+    steps = parse_path(path)
     if not steps:
         return new
     if value is UNKNOWN or (new is None and peek(value, steps) is None):

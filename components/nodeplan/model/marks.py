@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Final
 
-from nodeplan.model.manifest import Manifest, Steps, path_text, peek, steps_of
+from nodeplan.model.manifest import Manifest, Steps, format_path, parse_path, peek
 
 # Set from arguments and options; plans show changes to them.
 AUTOSCALE: Final = "nodeplan/autoscale"
@@ -53,17 +53,17 @@ NOTES_MANAGER: Final = "nodeplan-notes"
 HOLDS_NO_POOLS: Final = "nodeplan/holds-no-pools"
 
 
-def path_list(paths: Iterable[Steps]) -> str | None:
+def format_paths(paths: Iterable[Steps]) -> str | None:
     """Writes paths as the text of an annotation; None if there are none."""
-    listed = sorted(map(path_text, paths))
+    listed = sorted(map(format_path, paths))
     return json.dumps(listed) if listed else None
 
 
-def listed_paths(manifest: Manifest, annotation: str) -> list[Steps]:
+def read_paths(manifest: Manifest, annotation: str) -> list[Steps]:
     """The paths in an annotation: a JSON list or, as people type it, separated by commas."""
     text = peek(manifest.body, ("metadata", "annotations", annotation))
     if isinstance(text, str):
         with suppress(ValueError):
             paths = json.loads(text) if text.startswith("[") else text.split(",")
-            return [steps_of(path) for each in paths if (path := str(each).strip())]
+            return [parse_path(path) for each in paths if (path := str(each).strip())]
     return []

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from nodeplan.model.diagnostics import Code, Diagnostic, error
-from nodeplan.model.manifest import UNKNOWN, Key, Steps, path_text
-from nodeplan.model.schema import Shape, shape_of
+from nodeplan.model.manifest import UNKNOWN, Key, Steps, format_path
+from nodeplan.model.schema import Shape, read_shape
 from nodeplan.model.values import Struct
-from nodeplan.model.words import did_you_mean
+from nodeplan.model.words import suggest_nearest
 
 UNKNOWN_FIELD = error("unknown-field", "Unknown field")
 MISSING_FIELD = error("missing-field", "Required field is missing")
@@ -35,13 +35,13 @@ _SORTS = {
 }
 
 
-def variable_in(value: object) -> str | None:
+def find_variable(value: object) -> str | None:
     """A `${NAME}` that envsubst or clusterctl should have replaced."""
     found = VARIABLE.search(value) if isinstance(value, str) else None
     return found[0] if found else None
 
 
-def unsubstituted(variable: str, at: object, field: str) -> Diagnostic:
+def report_unsubstituted(variable: str, at: object, field: str) -> Diagnostic:
     """Reports a variable with no value. Its default is left out, since that may be a secret."""
     name = re.findall(r"\w+", variable)[0]
     return UNSUBSTITUTED(
@@ -53,7 +53,7 @@ def unsubstituted(variable: str, at: object, field: str) -> Diagnostic:
     )
 
 
-def mismatches(
+def find_mismatches(
     model: Any,
     value: Any,
     *,
@@ -63,7 +63,7 @@ def mismatches(
     version: str | None = None,
 ) -> list[Diagnostic]:
     """Every way in which `value`, found at `path` of the object `at`, departs from the model."""
-    return list(_Checker(at, wire, version).check(shape_of(model), value, path))
+    return list(_Checker(at, wire, version).check(read_shape(model), value, path))
 
 
 def _quote(value: object) -> str:
@@ -80,7 +80,7 @@ class _Checker(Struct, frozen=True):
     version: str | None
 
     def report(self, code: Code, path: Steps, detail: str, fix: str) -> Diagnostic:
-        return code(detail, fix, at=self.at, field=path_text(path))
+        return code(detail, fix, at=self.at, field=format_path(path))
 
     def check(self, shape: Shape, value: Any, path: Steps) -> Iterator[Diagnostic]:
         if value is UNKNOWN:
@@ -88,8 +88,8 @@ class _Checker(Struct, frozen=True):
         shape = shape.narrow(value)
         is_free = shape.type is object and not shape.options
         takes_any_text = is_free or (shape.type is str and not (shape.choices or shape.pattern))
-        if not takes_any_text and (variable := variable_in(value)):
-            yield unsubstituted(variable, self.at, path_text(path))
+        if not takes_any_text and (variable := find_variable(value)):
+            yield report_unsubstituted(variable, self.at, format_path(path))
         elif not shape.accepts(value):
             yield self.report_wrong_type(shape, value, path)
         elif isinstance(value, dict) and (odd := [k for k in value if not isinstance(k, str)]):
@@ -130,10 +130,10 @@ class _Checker(Struct, frozen=True):
                 fix = f"Use {' or '.join(elsewhere.versions)}, or remove the field."
             elif self.wire:
                 fix = "Remove it or, if it is new, list it in the annotation nodeplan/extra-fields."
-                fix = did_you_mean(name, known, fix)
+                fix = suggest_nearest(name, known, fix)
             else:
                 fix = "Remove it or, if it is newer than nodeplan, pass it in `extra`."
-                fix = did_you_mean(name, known, fix)
+                fix = suggest_nearest(name, known, fix)
             yield self.report(UNKNOWN_FIELD, (*path, name), detail, fix)
         for name, field in known.items():
             if field.required and value.get(name) is None:
@@ -143,7 +143,7 @@ class _Checker(Struct, frozen=True):
         low, high = (shape.range.low, shape.range.high) if shape.range else (None, None)
         if shape.choices and value not in shape.choices:
             rule = f"one of {', '.join(map(str, shape.choices))}"
-            fix = did_you_mean(str(value), map(str, shape.choices), "Choose one of those.")
+            fix = suggest_nearest(str(value), map(str, shape.choices), "Choose one of those.")
         elif shape.pattern and not re.fullmatch(shape.pattern.regex, value, re.ASCII):
             rule, fix = shape.pattern.meaning, "Correct the value."
         elif low is not None and value < low:

@@ -19,7 +19,7 @@ Action = Literal["create", "update", "replace", "delete", "adopt", "forget"]
 Impact = Literal["none", "grow", "new-only", "shrink", "roll", "rotate", "recreate", "destroy"]
 
 
-def worst(*impacts: Impact) -> Impact:
+def pick_worst(*impacts: Impact) -> Impact:
     return max(impacts, key=get_args(Impact).index)
 
 

@@ -99,7 +99,7 @@ class Field(Struct, frozen=True):
     versions: tuple[str, ...]
 
 
-def camel(name: str) -> str:
+def to_camel_case(name: str) -> str:
     first, *rest = name.rstrip("_").split("_")
     return first + "".join(word.capitalize() for word in rest)
 
@@ -121,8 +121,8 @@ def _read_field(model: Any, name: str, hint: Any) -> Field:
     wire, only = _find_mark(marks, Wire), _find_mark(marks, Only)
     return Field(
         name=name,
-        wire=wire.name if wire else camel(name),
-        shape=shape_of(hint),
+        wire=wire.name if wire else to_camel_case(name),
+        shape=read_shape(hint),
         required=Required in marks
         or (name in model.__required_keys__ and NotRequired not in marks),
         versions=only.versions if only else (),
@@ -130,7 +130,7 @@ def _read_field(model: Any, name: str, hint: Any) -> Field:
 
 
 @cache
-def shape_of(hint: Any) -> Shape:
+def read_shape(hint: Any) -> Shape:
     """Reads a type hint. Raises TypeError for one that no manifest can hold."""
     hint, marks = _unwrap(hint)
     origin, args = typing.get_origin(hint), typing.get_args(hint)
@@ -140,14 +140,14 @@ def shape_of(hint: Any) -> Shape:
             dict, model=hint, fields={n: _read_field(hint, n, h) for n, h in hints.items()}
         )
     elif origin in (typing.Union, types.UnionType):
-        options = tuple(shape_of(arg) for arg in args if arg is not types.NoneType)
+        options = tuple(read_shape(arg) for arg in args if arg is not types.NoneType)
         shape = options[0] if len(options) == 1 else Shape(object, options=options)
     elif origin is Literal:
         shape = Shape(type(args[0]), choices=args)
     elif origin in (Sequence, list):
-        shape = Shape(list, item=shape_of(args[0]))
+        shape = Shape(list, item=read_shape(args[0]))
     elif origin in (Mapping, dict):
-        shape = Shape(dict, item=shape_of(args[1]))
+        shape = Shape(dict, item=read_shape(args[1]))
     elif hint in (str, int, float, bool, Key, Any):
         shape = Shape(object if hint is Any else hint)
     else:
@@ -161,12 +161,12 @@ def shape_of(hint: Any) -> Shape:
 
 def to_wire(model: Any, value: Any) -> Any:
     """Respells a value from Python for the wire. Keys that the model lacks are left out."""
-    return _respell(shape_of(model), value, to_wire=True)
+    return _respell(read_shape(model), value, to_wire=True)
 
 
 def from_wire(model: Any, value: Any) -> Any:
     """Respells a value from the wire for Python. Keys that the model lacks are left out."""
-    return _respell(shape_of(model), value, to_wire=False)
+    return _respell(read_shape(model), value, to_wire=False)
 
 
 def _respell(shape: Shape, value: Any, *, to_wire: bool) -> Any:
@@ -187,9 +187,9 @@ def _respell(shape: Shape, value: Any, *, to_wire: bool) -> Any:
 _OPENAPI_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
 
-def openapi(model: Any, version: str | None = None) -> dict[str, Any]:
+def to_openapi(model: Any, version: str | None = None) -> dict[str, Any]:
     """A structural CRD schema: types and required keys, without enums or ranges."""
-    return _build_schema(shape_of(model), version)
+    return _build_schema(read_shape(model), version)
 
 
 def _build_schema(shape: Shape, version: str | None) -> dict[str, Any]:

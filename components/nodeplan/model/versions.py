@@ -3,7 +3,7 @@
 import re
 
 
-def version_numbers(version: str | None) -> tuple[int, ...]:
+def parse_version(version: str | None) -> tuple[int, ...]:
     """Reads major, minor and, if it is given, patch. Empty if this is no version."""
     found = re.match(r"v?(\d{1,9})\.(\d{1,9})(?:\.(\d{1,9}))?", version or "")
     return tuple(int(part) for part in found.groups() if part) if found else ()
@@ -11,7 +11,7 @@ def version_numbers(version: str | None) -> tuple[int, ...]:
 
 def is_older(version: str | None, than: str | None) -> bool:
     """Whether it is older in the parts that both give: 1.33 is no older than 1.33.2, nor newer."""
-    ours, theirs = version_numbers(version), version_numbers(than)
+    ours, theirs = parse_version(version), parse_version(than)
     return ours[: len(theirs)] < theirs[: len(ours)]
 
 
@@ -25,16 +25,16 @@ def is_earlier_build(version: str | None, than: str | None) -> bool:
 
     ours, theirs = rank(version), rank(than)
     is_comparable = ours[1] == theirs[1] or not (ours[0] and theirs[0])
-    return version_numbers(version) == version_numbers(than) and is_comparable and ours < theirs
+    return parse_version(version) == parse_version(than) and is_comparable and ours < theirs
 
 
-def minors_between(version: str | None, later: str | None) -> int:
+def count_minors_between(version: str | None, later: str | None) -> int:
     """Counts minor versions; 0 if either is no version. A major one is beyond any policy."""
-    ours, theirs = version_numbers(version), version_numbers(later)
+    ours, theirs = parse_version(version), parse_version(later)
     return (theirs[0] - ours[0]) * 100 + theirs[1] - ours[1] if ours and theirs else 0
 
 
-def allowed_skew(control_plane: str | None) -> int:
+def find_allowed_skew(control_plane: str | None) -> int:
     """How many minor versions a node may be behind a control plane."""
     return 2 if is_older(control_plane, "1.28") else 3
 
@@ -47,5 +47,5 @@ def has_reached(running: str | None, wanted: str | None) -> bool:
     return is_older(wanted, running) or build is None or running.endswith(build[0])
 
 
-def with_v(version: str) -> str:
+def add_v_prefix(version: str) -> str:
     return f"v{version}" if version[:1].isdigit() else version

@@ -4,13 +4,13 @@ import difflib
 from collections.abc import Iterable
 
 
-def counted(count: int | None, noun: str) -> str:
+def format_count(count: int | None, noun: str) -> str:
     """Gives "1 pool", "2 pools" or "an unknown number of pools"."""
     ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
     return f"{'an unknown number of' if count is None else count} {noun}{ending}"
 
 
-def listed(names: Iterable[object], most: int | None = 3, separator: str = ", ") -> str:
+def format_list(names: Iterable[object], most: int | None = 3, separator: str = ", ") -> str:
     """Gives "a, b, c and 4 more". With `most=None` it names all."""
     every = [str(name) for name in names]
     shown, rest = every[:most], len(every) - len(every[:most])
@@ -21,7 +21,7 @@ def listed(names: Iterable[object], most: int | None = 3, separator: str = ", ")
 
 def count_rest(count: int, noun: str = "") -> str:
     """Gives "and 4 more", or with a noun "and 4 more fields"."""
-    return f"and {counted(count, f'more {noun}')}" if noun else f"and {count} more"
+    return f"and {format_count(count, f'more {noun}')}" if noun else f"and {count} more"
 
 
 def join_clauses(*clauses: str) -> str:
@@ -41,6 +41,6 @@ def suggest(guess: str | None, otherwise: str = "") -> str:
     return f"Did you mean {guess}?" if guess else otherwise
 
 
-def did_you_mean(word: str, choices: Iterable[str], otherwise: str) -> str:
+def suggest_nearest(word: str, choices: Iterable[str], otherwise: str) -> str:
     """A fix that suggests the nearest choice, or `otherwise` if none is near."""
     return suggest(nearest(word, choices), otherwise)

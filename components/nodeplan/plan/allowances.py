@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from nodeplan.model.diagnostics import Diagnostic, error
-from nodeplan.model.plan import DRAINED, ObjectChange, PoolPlan, worst
+from nodeplan.model.plan import DRAINED, ObjectChange, PoolPlan, pick_worst
 from nodeplan.model.values import replace
 from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.inputs import Allowance, Settings
-from nodeplan.plan.writes import revision_of
+from nodeplan.plan.writes import read_revision
 
 BEYOND_PLAN = error("beyond-plan", "The apply would do more than the plan showed")
 
@@ -24,7 +24,7 @@ def find_allowances(
 ) -> dict[str, Allowance]:
     """What someone who has read a plan has agreed to, by address.
 
-    `lost` is from `losses`. Format 1.0 has neither that nor addresses.
+    `lost` is from `count_losses`. Format 1.0 has neither that nor addresses.
     """
     deleted = defaultdict(set)
     for change in changes:
@@ -63,9 +63,9 @@ def _build_allowance(shown: PoolPlan, lost: int | None) -> Allowance:
     )
 
 
-def bounded(settings: Settings, drafts: Sequence[DraftPlan]) -> Settings:
+def hold_to_drafts(settings: Settings, drafts: Sequence[DraftPlan]) -> Settings:
     """The settings under which a new plan may do what these drafts showed, and no more."""
-    accepted, lost = {}, losses(drafts)
+    accepted, lost = {}, count_losses(drafts)
     for draft in drafts:
         shown = find_allowances((pool.plan for pool in draft.pools), draft.changes, lost)
         for pool in draft.pools:
@@ -75,14 +75,14 @@ def bounded(settings: Settings, drafts: Sequence[DraftPlan]) -> Settings:
             )
             accepted[pool.plan.address] = replace(
                 shown[pool.plan.address],
-                revisions={manifest.key: revision_of(manifest) for manifest in sent},
+                revisions={manifest.key: read_revision(manifest) for manifest in sent},
                 has_consent=pool.plan.needs_consent,
             )
     options = replace(settings.options, allow_destroy=False, accepted=accepted)
     return replace(settings, options=options)
 
 
-def losses(drafts: Iterable[DraftPlan]) -> dict[str, int | None]:
+def count_losses(drafts: Iterable[DraftPlan]) -> dict[str, int | None]:
     """The machines that each pool loses, which a saved plan keeps beside what it shows."""
     pools = (pool for draft in drafts for pool in draft.pools if pool.lost != 0)
     return {p.plan.address: None if p.plan.secret_count else p.lost for p in pools}
@@ -126,7 +126,7 @@ def _is_spent(allowed: Allowance, pool: PlannedPool, draft: DraftPlan) -> bool:
         return False
     found = ((draft.scope.before.get(key), planned) for key, planned in allowed.revisions.items())
     # A view has no revision, and a version cannot be raised twice.
-    return all(live and revision_of(live) >= planned > 0 for live, planned in found)
+    return all(live and read_revision(live) >= planned > 0 for live, planned in found)
 
 
 def _describe_excess(pool: PlannedPool, allowed: Allowance) -> str | None:
@@ -139,7 +139,7 @@ def _describe_excess(pool: PlannedPool, allowed: Allowance) -> str | None:
         figures = "" if plan.secret_count else f" {figure(now)}, and not {figure(shown)}"
         return f"{what} would be{figures or ' another'}."
 
-    if worst(plan.impact, allowed.impact) != allowed.impact:
+    if pick_worst(plan.impact, allowed.impact) != allowed.impact:
         return f"Its impact would be {plan.impact}, and not {allowed.impact}."
     counts = {"lost": pool.lost, "replaced": plan.nodes_replaced}
     for name, now in counts.items():

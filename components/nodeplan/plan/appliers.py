@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import ClassVar, Literal
 
-from nodeplan.kinds.deployers import DEPLOYERS, tags
+from nodeplan.kinds.deployers import DEPLOYERS, read_tags
 from nodeplan.kinds.protocol import Read
 from nodeplan.model.manifest import Key, Manifest, peek
 from nodeplan.model.objects import Objects
@@ -59,7 +59,7 @@ class Applier:
 
 def _read_hooks(manifest: Manifest | None, tool: str) -> set[str]:
     """When an object is run as a hook, which by default deletes its namesake first."""
-    text = tags(manifest).get(f"{tool}/hook") if manifest else None
+    text = read_tags(manifest).get(f"{tool}/hook") if manifest else None
     return set(map(str.strip, str(text).split(","))) if text else set()
 
 
@@ -74,7 +74,7 @@ class Flux(Applier):
 
     def handling(self, old: Manifest, new: Manifest | None, parent: Manifest | None) -> Handling:
         def mark(name: str, value: str, *among: Manifest | None) -> str:
-            found = (str(tags(each).get(f"{_FLUX}/{name}")) for each in among if each)
+            found = (str(read_tags(each).get(f"{_FLUX}/{name}")) for each in among if each)
             has_it = value.lower() in map(str.lower, found)
             return f"it is marked {_FLUX}/{name}: {value}" if has_it else ""
 
@@ -90,7 +90,9 @@ class Flux(Applier):
         )
 
     def parent_of(self, manifest: Manifest, objects: Objects) -> Manifest | None:
-        name, namespace = (tags(manifest).get(f"{_FLUX}/{part}") for part in ("name", "namespace"))
+        name, namespace = (
+            read_tags(manifest).get(f"{_FLUX}/{part}") for part in ("name", "namespace")
+        )
         return objects.get(Key(_FLUX, "Kustomization", str(namespace), str(name)))
 
 
@@ -103,7 +105,9 @@ class ArgoCd(Applier):
 
     def handling(self, old: Manifest, new: Manifest | None, parent: Manifest | None) -> Handling:
         def options(manifest: Manifest) -> set[str]:
-            return set(map(str.strip, str(tags(manifest).get(f"{_ARGO}/sync-options")).split(",")))
+            return set(
+                map(str.strip, str(read_tags(manifest).get(f"{_ARGO}/sync-options")).split(","))
+            )
 
         policy = peek(parent.body, "spec.syncPolicy") if parent else None
         shared = set(map(str, peek(policy, "syncOptions") or ()))
@@ -124,10 +128,10 @@ class ArgoCd(Applier):
         )
 
     def tracks(self, live: Manifest) -> bool:
-        return super().tracks(live) or "app.kubernetes.io/instance" in tags(live)
+        return super().tracks(live) or "app.kubernetes.io/instance" in read_tags(live)
 
     def parent_of(self, manifest: Manifest, objects: Objects) -> Manifest | None:
-        found = tags(manifest)
+        found = read_tags(manifest)
         tracking = found.get(f"{_ARGO}/tracking-id") or found.get("app.kubernetes.io/instance")
         # An Application outside Argo CD's own namespace is written namespace_name.
         namespace, _, name = str(tracking).partition(":")[0].rpartition("_")
@@ -171,11 +175,11 @@ class Kubectl(Applier):
 APPLIERS = {each.name: each for each in (ArgoCd(), Flux(), Helm(), Kubectl())}
 
 
-def infer(manifests: Iterable[Manifest]) -> Applier:
+def infer_applier(manifests: Iterable[Manifest]) -> Applier:
     """The applier whose marks or field managers the objects have."""
     names, managers = set[str](), set[object]()
     for manifest in manifests:
-        found = tags(manifest)
+        found = read_tags(manifest)
         names.update(found)
         entries = peek(manifest.body, "metadata.managedFields")
         managers.update(peek(e, "manager") for e in (entries if isinstance(entries, list) else ()))

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
-from nodeplan.kinds.pools import machine_count
+from nodeplan.kinds.pools import count_held
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.address import Address
@@ -42,7 +42,7 @@ _MOST_PERCENT = 50
 _FEW_MACHINES = 2
 
 
-def with_need(pool: PlannedPool) -> PlannedPool:
+def add_consent_need(pool: PlannedPool) -> PlannedPool:
     """The pool, needing consent also if it loses most of its capacity or a local volume."""
     plan = pool.plan
     loses_volumes = plan.workloads and plan.workloads.volumes_lost
@@ -159,7 +159,7 @@ class Consents:
         was_reviewed = self._allowance is not None and self._allowance.has_consent
         consented = was_reviewed or self._are_open() or is_begun
         return replace(
-            with_need(pool), consented=consented, unspent_suffix=self.find_unspent_suffix()
+            add_consent_need(pool), consented=consented, unspent_suffix=self.find_unspent_suffix()
         )
 
     def allows_deleting(self, old: Unit) -> bool:
@@ -169,7 +169,7 @@ class Consents:
         """
         if not old.kind.holds_machines:
             return False
-        count = machine_count(old, self._inputs.live)
+        count = count_held(old, self._inputs.live)
         if allowed := self._allowance:
             if old.key.name not in allowed.deletes:
                 return False
@@ -230,7 +230,7 @@ def check_consent_entries(
     for entry in settings.allowed:
         meant = [pool for pool in pools if pool.plan.needs_consent and _is_for(entry, pool.names)]
         if len(meant) > 1:
-            yield ambiguous(entry, "nodeplan:allowDestroy", [pool.address for pool in meant])
+            yield report_ambiguous(entry, "nodeplan:allowDestroy", [pool.address for pool in meant])
         elif meant and not meant[0].consented:
             yield SPENT_CONSENT(
                 f"nodeplan:allowDestroy lists {entry}, but that covered an earlier or a smaller "
@@ -243,12 +243,12 @@ def check_consent_entries(
             yield UNUSED_CONSENT(detail, "Remove it.")
 
 
-def ambiguous(name: str, where: str, addresses: Collection[Address]) -> Diagnostic:
+def report_ambiguous(name: str, where: str, addresses: Collection[Address]) -> Diagnostic:
     listed = " and ".join(sorted(map(str, addresses)))
     return AMBIGUOUS_POOL(f"{name}, in {where}, stands for {listed}.", "Give the address instead.")
 
 
-def refusals(plan: Plan) -> list[Diagnostic]:
+def refuse_unconsented(plan: Plan) -> list[Diagnostic]:
     """The errors with which an apply answers a plan that lacks consent."""
     return [
         NEEDS_CONSENT(

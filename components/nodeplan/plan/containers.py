@@ -13,10 +13,10 @@ from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import Struct, replace
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs
-from nodeplan.plan.lineage import Lineage, base_key
+from nodeplan.plan.lineage import Lineage, find_base_key
 from nodeplan.plan.machines import judge_pool
 from nodeplan.plan.ownership import index_units
-from nodeplan.plan.removal import protection
+from nodeplan.plan.removal import check_protection
 
 TAKES_POOL = error("takes-a-pool", "Deleting another resource would destroy a pool")
 MAY_TAKE_POOLS = error("may-take-pools", "What goes with another resource cannot be seen")
@@ -59,7 +59,7 @@ class OtherDeletion(Struct, frozen=True):
         return any(_list_pools(live) if self.unseen() else self.pools(live))
 
 
-def pools_within(going: Key, live: Objects) -> Iterator[Unit]:
+def find_pools_within(going: Key, live: Objects) -> Iterator[Unit]:
     """The live pools, of any owner, that Kubernetes or a controller deletes with this object."""
     return (unit for unit in _list_pools(live) if _is_within(unit, going))
 
@@ -96,7 +96,7 @@ def add_losses(
     taken: dict[Address, tuple[OtherDeletion, dict[Key, Unit]]] = {}
     for going in deletions:
         for unit in going.pools(inputs.live):
-            address = inputs.address(base_key(unit))
+            address = inputs.address(find_base_key(unit))
             taken.setdefault(address, (going, {}))[1][unit.key] = unit
     pools, problems = {pool.address: pool for pool in draft.pools}, list(draft.diagnostics)
     if not inputs.settings.options.destroy and not inputs.sync:
@@ -110,7 +110,7 @@ def add_losses(
         pool = judge_pool(lineage, None, [(u, "destroy") for u in units], inputs, scope)
         headline = f"{pool.plan.headline}, with {going.key}"
         pools[address] = replace(pool, plan=replace(pool.plan, headline=headline))
-        problems += protection((each for unit in units for each in unit.objects), inputs)
+        problems += check_protection((each for unit in units for each in unit.objects), inputs)
         if planned and not inputs.sync:
             problems.append(
                 TAKES_POOL(

@@ -6,8 +6,14 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from nodeplan.kinds.machines import Machines, MachineSpec, count_of, first, without_surge
-from nodeplan.kinds.pools import as_pool, declared_count, machines_of, new_machine_of, scaling_of
+from nodeplan.kinds.machines import Machines, MachineSpec, count_machines, drop_surge, take_first
+from nodeplan.kinds.pools import (
+    as_pool,
+    count_declared,
+    find_new_machine,
+    list_machines,
+    read_scaling,
+)
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic, error, warning
@@ -110,16 +116,16 @@ def _build_bill(pool: PlannedPool, scope: Scope) -> _Bill | None:
     if new:
         outcome = pool.outcome
         # `after` leaves out what a rollout has out of service, which is billed all the same.
-        count = count_of(outcome.staying) if outcome.after == outcome.before else None
+        count = count_machines(outcome.staying) if outcome.after == outcome.before else None
         count = count or outcome.after.nodes
         after.append(_list_at_each_count(outcome.staying, count, outcome.made, outcome.autoscale))
     return _Bill(pool, _tally_types(running.values()), _tally_types(after))
 
 
 def _list_running(unit: Unit, live: Objects) -> dict[str, list[Machines]]:
-    held = without_surge(machines_of(unit, live), declared_count(unit))
+    held = drop_surge(list_machines(unit, live), count_declared(unit))
     return _list_at_each_count(
-        held, count_of(held), new_machine_of(unit, live), scaling_of(unit).range
+        held, count_machines(held), find_new_machine(unit, live), read_scaling(unit).range
     )
 
 
@@ -129,7 +135,9 @@ def _list_at_each_count(
     """Its machines now and at its limits. Those that run keep their type; more are `made`."""
     supply = [*machines, Machines(spec=made, count=None)]
     counts = {"now": now, **(limits or {"min": now, "max": now})}
-    return {name: first(supply, n) if isinstance(n, int) else supply for name, n in counts.items()}
+    return {
+        name: take_first(supply, n) if isinstance(n, int) else supply for name, n in counts.items()
+    }
 
 
 def _tally_types(units: Collection[Mapping[str, Sequence[Machines]]]) -> dict[str, Tally]:
@@ -137,7 +145,7 @@ def _tally_types(units: Collection[Mapping[str, Sequence[Machines]]]) -> dict[st
         counts: Counter[MachineType | None] = Counter()
         for each in machines:
             counts[each.spec.type] += each.count or 0
-        return None if count_of(machines) is None else +counts
+        return None if count_machines(machines) is None else +counts
 
     return {n: tally([each for unit in units for each in unit[n]]) for n in ("now", "min", "max")}
 

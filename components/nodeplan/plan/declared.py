@@ -6,34 +6,39 @@ from collections.abc import Iterator, Sequence
 
 from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.kinds import pools
-from nodeplan.kinds.comparison import as_it_is, compare, foreign_fields, is_value_when_empty
+from nodeplan.kinds.comparison import (
+    compare,
+    find_foreign_fields,
+    is_value_when_empty,
+    restate_live,
+)
 from nodeplan.kinds.pools import (
-    declared_count,
-    machine_count,
-    most_nodes,
-    must_take,
-    scaling_of,
-    with_count,
+    count_declared,
+    count_held,
+    count_to_take_over,
+    find_max_count,
+    read_scaling,
+    set_count,
 )
 from nodeplan.kinds.protocol import Change, Difference, Mode, Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Manifest, is_known, or_unknown, path_text, peek
+from nodeplan.model.manifest import Manifest, format_path, is_known, or_unknown, peek
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import DELETED_OUTSIDE, MISSING_FROM_STATE, REPLACES, Action
 from nodeplan.model.values import replace
 from nodeplan.plan import other_writers, ownership
-from nodeplan.plan.describe import field_changes, object_change
+from nodeplan.plan.describe import describe_fields, describe_object
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.lineage import (
     Lineage,
+    apply_suffix,
     carry_over,
     find_differences,
     is_retiring,
-    named,
+    list_referenced,
     read_suffix,
-    referenced,
 )
 from nodeplan.plan.removal import check_deletion
 from nodeplan.plan.writes import WriteSet, can_be_deleted, plan_writes
@@ -53,7 +58,7 @@ def find_change(lineage: Lineage, item: BuiltComponent, unit: Unit, inputs: Plan
     if change.mode in ("create", "update"):
         # An autoscaled pool that takes over machines starts at their count, within its range.
         running = change.unit.adoption(inputs.live).running
-        if running and running.count and is_known(scaling_of(change.unit).range):
+        if running and running.count and is_known(read_scaling(change.unit).range):
             return replace(change, after=_seed_count(change.unit, running.count, clamp=True))
     return change
 
@@ -73,7 +78,7 @@ def _compare_with_live(
         return Change(
             mode="rotate",
             before=old,
-            after=_seed_count(_start_in_range(unit), machine_count(old, inputs.live), clamp=True),
+            after=_seed_count(_start_in_range(unit), count_held(old, inputs.live), clamp=True),
             differences=[
                 replace(each, key=(unit.find(each.key.kind) or unit.primary).key)
                 for each in find_differences(twin, old, inputs)
@@ -99,12 +104,12 @@ def pin_successor(change: Change, leaving: Sequence[Unit], inputs: PlanInputs) -
     unit, live = change.unit, change.before
     if not (live and change.mode in ("none", "update")):
         return None
-    has = machine_count(live, inputs.live) or 0
-    needed = max((must_take(unit, old, inputs.live) for old in leaving), default=0)
-    settled = scaling_of(live).range and not is_retiring(live)
+    has = count_held(live, inputs.live) or 0
+    needed = max((count_to_take_over(unit, old, inputs.live) for old in leaving), default=0)
+    settled = read_scaling(live).range and not is_retiring(live)
     if not needed or (settled and has >= needed):
         return None
-    pinned = pools.pinned(unit, max(needed, min(has, most_nodes(unit) or 0)))
+    pinned = pools.pin_count(unit, max(needed, min(has, find_max_count(unit) or 0)))
     if pinned is None:
         return None
     found = find_differences(pinned, live, inputs)
@@ -117,7 +122,7 @@ def _mark_options(unit: Unit, item: BuiltComponent) -> Unit:
         marks.RETAIN: "true" if item.declaration.retain else None,
     }
     marked = (
-        m.annotated({**options, marks.SECRET_FIELDS: marks.path_list(secret)})
+        m.annotated({**options, marks.SECRET_FIELDS: marks.format_paths(secret)})
         for m in unit.objects
         for secret in [item.secret_fields.get(m.key.kind, ())]
     )
@@ -126,7 +131,7 @@ def _mark_options(unit: Unit, item: BuiltComponent) -> Unit:
 
 def _rename_like(unit: Unit, item: BuiltComponent, old: Unit) -> Unit:
     """The declaration under the old names, so that a new name is not shown as a difference."""
-    twin = _mark_options(named(item.unit, read_suffix(old, item)), item)
+    twin = _mark_options(apply_suffix(item.unit, read_suffix(old, item)), item)
     for reference in unit.links.references:
         if source := twin.find(reference.source.kind):
             twin = twin.with_object(source.set(reference.name_path, reference.target.name))
@@ -134,23 +139,23 @@ def _rename_like(unit: Unit, item: BuiltComponent, old: Unit) -> Unit:
 
 
 def _read_live_count(unit: Unit, inputs: PlanInputs) -> int | None:
-    found = scaling_of(unit).field
+    found = read_scaling(unit).field
     live = inputs.live.get(found[0]) if found else None
     return or_unknown(lambda: live.get(found[1], int) or 0) if live and found else None
 
 
 def _start_in_range(unit: Unit) -> Unit:
     """Starts a new autoscaled pool within its range, whatever count a manifest has or lacks."""
-    return _seed_count(unit, declared_count(unit), clamp=True) if scaling_of(unit).range else unit
+    return _seed_count(unit, count_declared(unit), clamp=True) if read_scaling(unit).range else unit
 
 
 def _seed_count(unit: Unit, count: int | None, *, clamp: bool) -> Unit:
-    if count is None or not (limits := scaling_of(unit).range):
+    if count is None or not (limits := read_scaling(unit).range):
         return unit
     low, high = limits["min"], limits["max"]
     if clamp and isinstance(low, int) and isinstance(high, int):
         count = min(max(count, low), high)
-    return with_count(unit, count)
+    return set_count(unit, count)
 
 
 def plan_declared(
@@ -176,13 +181,13 @@ def plan_declared(
         before=change.before,
         item=item,
         rotating=bool(lineage.outgoing),
-        needs=(*referenced(unit), *lineage.awaits),
+        needs=(*list_referenced(unit), *lineage.awaits),
     )
     problems = list(_check_declared(lineage, change, inputs, scope))
     live_objects = live.objects if live and change.mode == "replace" else ()
     if not all(can_be_deleted(each, inputs) for each in live_objects):
         # Pulumi replaces only what is in its state, so the objects go back in there first.
-        held = tuple(as_it_is(unit.kind, m, inputs.applied(m.key)) for m in live_objects)
+        held = tuple(restate_live(unit.kind, m, inputs.applied(m.key)) for m in live_objects)
         back = plan_writes(replace(unit, objects=held), inputs, {})
         write_set = WriteSet(writes=back, base=lineage.base, item=item)
         draft.unfinished.append(unit.key)
@@ -246,7 +251,7 @@ def _check_replacement(
     change: Change, live: Unit, adopt: bool, inputs: PlanInputs, scope: Scope
 ) -> Iterator[Diagnostic]:
     forcing = filter(change.forces_replacement, change.differences)
-    field = path_text(next(forcing).steps)
+    field = format_path(next(forcing).steps)
     if inputs.owns(live.primary):
         yield from check_deletion(live, inputs, scope)
     elif adopt:
@@ -260,13 +265,13 @@ def _check_replacement(
 
 
 def _check_lingering(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
-    skipped = foreign_fields(unit)
+    skipped = find_foreign_fields(unit)
     for manifest in unit.objects:
         live, applied = inputs.live.get(manifest.key), inputs.applied(manifest.key)
         result = compare(unit.kind, manifest, live, applied, skipped.get(manifest.key, ()))
         for steps, managers in result.lingering.items():
             detail = f"It is no longer declared, but {', '.join(managers)} also set it."
-            yield FIELD_STAYS(detail, "Remove it there too.", at=manifest, field=path_text(steps))
+            yield FIELD_STAYS(detail, "Remove it there too.", at=manifest, field=format_path(steps))
 
 
 def _describe(
@@ -278,7 +283,7 @@ def _describe(
     if live and not inputs.owns(live):
         # A forgotten object still has the mark by which its last stack let it go.
         found = [each for each in found if each.steps != _RETAIN_MARK or each.after is not None]
-    fields = field_changes(kind, manifest, old, found, inputs, change if old else None)
+    fields = describe_fields(kind, manifest, old, found, inputs, change if old else None)
     action: Action
     cause = None
     if live is None:
@@ -298,4 +303,6 @@ def _describe(
         action = "update"
     else:
         return
-    draft.changes.append(object_change(inputs, kind, lineage.base, manifest, action, fields, cause))
+    draft.changes.append(
+        describe_object(inputs, kind, lineage.base, manifest, action, fields, cause)
+    )

@@ -37,20 +37,20 @@ class _Versioned(Struct):
 
 
 def to_json(plan: Plan) -> dict[str, Any]:
-    return {"format_version": FORMAT_VERSION, **json_value(plan)}
+    return {"format_version": FORMAT_VERSION, **to_json_value(plan)}
 
 
-def json_value(value: Any) -> Any:
+def to_json_value(value: Any) -> Any:
     """The value in JSON's types. Whole numbers lose their `.0`; what JSON lacks becomes text."""
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float) and math.isfinite(value):
         return int(value) if value.is_integer() else value
     if isinstance(value, list | tuple):
-        return [json_value(item) for item in value]
+        return [to_json_value(item) for item in value]
     if isinstance(value, Mapping):
-        return {str(name): json_value(item) for name, item in value.items()}
-    return json_value(asdict(value)) if isinstance(value, Struct) else str(value)
+        return {str(name): to_json_value(item) for name, item in value.items()}
+    return to_json_value(asdict(value)) if isinstance(value, Struct) else str(value)
 
 
 def from_json(document: object) -> Plan:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 
-from nodeplan.kinds.machines import Machines, count_of, is_rolling
+from nodeplan.kinds.machines import Machines, count_machines, is_rolling
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.address import Address
@@ -68,7 +68,7 @@ class PlannedPool(Struct, frozen=True, kw_only=True):
     @property
     def out_of_service(self) -> int | None:
         """How many of its machines are starting, have failed or are being drained."""
-        return count_of(each for each in self.machines if each.in_service is False)
+        return count_machines(each for each in self.machines if each.in_service is False)
 
     @property
     def disrupts(self) -> bool:

@@ -6,51 +6,53 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nodeplan.declare.declaration import BuiltComponent
-from nodeplan.kinds.comparison import compare, foreign_fields
+from nodeplan.kinds.comparison import compare, find_foreign_fields
 from nodeplan.kinds.protocol import Unit
 from nodeplan.kinds.registry import assemble
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, warning
-from nodeplan.model.manifest import Key, Manifest, leaves, or_unknown, path_text, peek, steps_of
+from nodeplan.model.manifest import Key, Manifest, format_path, leaves, or_unknown, parse_path, peek
 from nodeplan.model.plan import DELETED_OUTSIDE, DISOWNED, FieldChange, ObjectChange
 from nodeplan.model.values import replace
-from nodeplan.plan.describe import field_changes, object_change
+from nodeplan.plan.describe import describe_fields, describe_object
 from nodeplan.plan.inputs import PlanInputs, is_terminating
-from nodeplan.plan.lineage import base_key, pool_key
+from nodeplan.plan.lineage import find_base_key, find_pool_key
 from nodeplan.plan.other_writers import leave_to_autoscaler
-from nodeplan.plan.writes import declared_part, is_unrecorded
+from nodeplan.plan.writes import is_unrecorded, strip_carried
 
 EDITED = warning("edited", "A field was changed outside nodeplan")
 
 
-def drift(inputs: PlanInputs) -> list[ObjectChange]:
+def list_drifted(inputs: PlanInputs) -> list[ObjectChange]:
     """The changes that would put the last applied objects back."""
     changes = []
-    applied = (declared_part(entry) for entry in inputs.recorded.values() if entry.is_current)
+    applied = (strip_carried(entry) for entry in inputs.recorded.values() if entry.is_current)
     for unit in assemble(applied)[0]:
         # Someone may have given the count to an autoscaler since, by an annotation.
-        skipped, base = foreign_fields(leave_to_autoscaler(unit, inputs)), base_key(unit)
+        skipped, base = find_foreign_fields(leave_to_autoscaler(unit, inputs)), find_base_key(unit)
         for manifest in unit.objects:
             live = inputs.live.get(manifest.key)
             if live is None or is_terminating(live):
                 changes.append(
-                    object_change(inputs, unit.kind, base, manifest, "create", (), DELETED_OUTSIDE)
+                    describe_object(
+                        inputs, unit.kind, base, manifest, "create", (), DELETED_OUTSIDE
+                    )
                 )
                 continue
             found = compare(unit.kind, manifest, live, manifest, skipped.get(manifest.key, ()))
-            fields = field_changes(unit.kind, manifest, live, found.differences, inputs)
+            fields = describe_fields(unit.kind, manifest, live, found.differences, inputs)
             if is_unrecorded(live, inputs):
                 fields = [field for field in fields if field.managers]
             cause = None if inputs.owns(live) else DISOWNED
             if fields or cause:
                 drifted = (replace(field, drifted=True) for field in fields)
                 changes.append(
-                    object_change(inputs, unit.kind, base, manifest, "update", drifted, cause)
+                    describe_object(inputs, unit.kind, base, manifest, "update", drifted, cause)
                 )
     return changes
 
 
-def edits(
+def describe_edits(
     drift: Sequence[ObjectChange], built: Sequence[BuiltComponent], inputs: PlanInputs
 ) -> Iterator[Diagnostic]:
     """Describes each hand edit. `built` is what the program declares, as far as is known."""
@@ -64,7 +66,7 @@ def edits(
         live, applied = inputs.live.get(key), inputs.applied(key)
         if live and applied:
             yield from (
-                _describe_edit(f, live, declared.get(pool_key(applied))) for f in change.fields
+                _describe_edit(f, live, declared.get(find_pool_key(applied))) for f in change.fields
             )
 
 
@@ -93,7 +95,7 @@ def _describe_edit(field: FieldChange, live: Manifest, item: BuiltComponent | No
 
 def _find_argument(unit: Unit, live: Manifest, path: str) -> tuple[str | None, Any]:
     """The argument that differs when the declaration takes the live value of this field."""
-    declared, steps = unit.find(live.key.kind), steps_of(path)
+    declared, steps = unit.find(live.key.kind), parse_path(path)
     assert declared is not None
     value = peek(live.body, steps)
     if peek(declared.body, steps) == value:
@@ -102,6 +104,6 @@ def _find_argument(unit: Unit, live: Manifest, path: str) -> tuple[str | None, A
     was, now = (or_unknown(unit.kind.to_args, each) for each in (unit, accepted))
     for at, _ in (*leaves(now), *leaves(was)) if was and now else ():
         if (new := peek(now, at)) != peek(was, at):
-            return path_text(at), new.name if isinstance(new, Key) else new
+            return format_path(at), new.name if isinstance(new, Key) else new
     extra = path if declared is unit.primary else f"{live.key.kind}:{path}"
-    return path_text(("extra", extra)), value
+    return format_path(("extra", extra)), value

@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from nodeplan.declare.declaration import BuiltComponent, Declaration
-from nodeplan.kinds.comparison import compare, foreign_fields
+from nodeplan.kinds.comparison import compare, find_foreign_fields
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.manifest import UNKNOWN, Manifest, assoc, is_known
 from nodeplan.model.values import replace
-from nodeplan.model.words import listed
+from nodeplan.model.words import format_list
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import has_unknowns
@@ -36,7 +36,7 @@ SUBJECTS = {
 }
 
 
-def fingerprint(
+def take_fingerprint(
     provider: str, built: Sequence[BuiltComponent], inputs: PlanInputs, draft: DraftPlan
 ) -> Fingerprint:
     """Digests one cluster's share. Status and autoscaled counts never make a plan stale."""
@@ -76,7 +76,7 @@ def _find_live_values(change: Change, inputs: PlanInputs) -> Iterator[tuple[Mani
     """Each live object, with its values where they are not as last applied or as declared."""
     if (unit := change.before) is None:
         return
-    foreign = foreign_fields(unit)
+    foreign = find_foreign_fields(unit)
     for live in unit.objects:
         # Against what was last applied, if it was: that holds while Outputs are unknown too.
         basis, skipped = inputs.applied(live.key), foreign.get(live.key, ())
@@ -91,11 +91,11 @@ def _blank_tentative(declaration: Declaration) -> Declaration:
     return declaration
 
 
-def merged(fingerprints: Sequence[Fingerprint]) -> Fingerprint:
+def merge_fingerprints(fingerprints: Sequence[Fingerprint]) -> Fingerprint:
     return {s: {k: v for each in fingerprints for k, v in each[s].items()} for s in SUBJECTS}
 
 
-def unsure(digests: Fingerprint) -> Fingerprint:
+def mark_unknown(digests: Fingerprint) -> Fingerprint:
     """The digests of a cluster that could not be read, marked so that no apply is held to them."""
     return {
         subject: {name: UNKNOWN_PREFIX + value for name, value in each.items()}
@@ -103,7 +103,7 @@ def unsure(digests: Fingerprint) -> Fingerprint:
     }
 
 
-def once_known(reviewed: Fingerprint, now: Fingerprint) -> tuple[Fingerprint, Fingerprint]:
+def drop_unknown(reviewed: Fingerprint, now: Fingerprint) -> tuple[Fingerprint, Fingerprint]:
     """Both, less what was or is unknown: an apply fills in values that no preview had."""
 
     def bare(name: str) -> str:
@@ -125,7 +125,9 @@ def once_known(reviewed: Fingerprint, now: Fingerprint) -> tuple[Fingerprint, Fi
     return rest(reviewed), rest(now)
 
 
-def staleness(reviewed: Mapping[str, Mapping[str, str]], now: Fingerprint) -> list[Diagnostic]:
+def check_staleness(
+    reviewed: Mapping[str, Mapping[str, str]], now: Fingerprint
+) -> list[Diagnostic]:
     """Judges the subjects that `reviewed` has."""
     problems: list[Diagnostic] = []
     for subject, sentence in SUBJECTS.items():
@@ -135,7 +137,7 @@ def staleness(reviewed: Mapping[str, Mapping[str, str]], now: Fingerprint) -> li
         names = sorted(name for name in {*was, *has} if was.get(name) != has.get(name))
         if not names or (subject == "actions" and problems):
             continue
-        which = "" if subject == "cluster" else f": {listed(names, 5)}"
+        which = "" if subject == "cluster" else f": {format_list(names, 5)}"
         fix = "Plan again, and review that."
         problems.append(STALE_PLAN(f"{sentence}{which}.", fix))
         if subject == "cluster":

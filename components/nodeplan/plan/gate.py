@@ -11,9 +11,9 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 
 from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.declare.redaction import Redactor
-from nodeplan.kinds.pools import machine_count, must_take
+from nodeplan.kinds.pools import count_held, count_to_take_over
 from nodeplan.kinds.protocol import Unit
-from nodeplan.kinds.registry import kind_of
+from nodeplan.kinds.registry import find_kind
 from nodeplan.kinds.views import is_view
 from nodeplan.model import marks
 from nodeplan.model.address import Address
@@ -21,16 +21,16 @@ from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.plan import Plan, PoolPlan
 from nodeplan.model.values import Struct, field, replace
-from nodeplan.plan.allowances import bounded
-from nodeplan.plan.consent import refusals
+from nodeplan.plan.allowances import hold_to_drafts
+from nodeplan.plan.consent import refuse_unconsented
 from nodeplan.plan.draft import DraftPlan
-from nodeplan.plan.health import readiness
+from nodeplan.plan.health import judge_readiness
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.order import NO_FREE_STEP
 from nodeplan.plan.planner import plan_cluster
-from nodeplan.plan.removal import IN_USE, protection
-from nodeplan.plan.selection import held, hold_on
-from nodeplan.plan.stack import stack_plan
+from nodeplan.plan.removal import IN_USE, check_protection
+from nodeplan.plan.selection import read_hold, report_hold
+from nodeplan.plan.stack import join_drafts
 from nodeplan.plan.workloads import Reader, foresee
 from nodeplan.plan.writes import WriteSet
 
@@ -81,10 +81,10 @@ class Gate(Struct):
         if deletes and not found:
             return Verdict()
         serving = write_set.before.objects if write_set.before else ()
-        if hold := hold_on([*found, *filter(None, (self.now.live.get(m.key) for m in serving))]):
-            return Verdict([held(hold, pool, deleted=False)])
+        if hold := read_hold([*found, *filter(None, (self.now.live.get(m.key) for m in serving))]):
+            return Verdict([report_hold(hold, pool, deleted=False)])
         ends = deletes or self._list_replaced(write_set) or (write_set.retires and write_set.unit)
-        if ends and (marked := list(protection(self.unwritten(write_set), self.now))):
+        if ends and (marked := list(check_protection(self.unwritten(write_set), self.now))):
             return Verdict(marked)
         draft, plan = self._replan(put_off)
         if problems := self._find_problems(write_set, draft, plan):
@@ -110,13 +110,13 @@ class Gate(Struct):
 
     def _replan(self, put_off: frozenset[Address]) -> tuple[DraftPlan, Plan]:
         if put_off not in self._plans:
-            settings = bounded(self.now.settings, [self.planned, *self.elsewhere])
+            settings = hold_to_drafts(self.now.settings, [self.planned, *self.elsewhere])
             settings = replace(settings, excluded=settings.excluded | put_off)
             draft = plan_cluster(self.built, replace(self.now, settings=settings))
             drafts = [draft, *self.elsewhere]
             # By now a rotation's new Nodes exist, so they are judged as they really are.
             found = foresee(drafts, settings, self.workloads) if self.workloads else []
-            self._plans[put_off] = draft, stack_plan(drafts, settings, found)
+            self._plans[put_off] = draft, join_drafts(drafts, settings, found)
         return self._plans[put_off]
 
     def _check_identities(self, write_set: WriteSet) -> Iterator[Diagnostic]:
@@ -134,7 +134,7 @@ class Gate(Struct):
     def _find_problems(self, write_set: WriteSet, draft: DraftPlan, plan: Plan) -> list[Diagnostic]:
         """The new plan's errors about the write set's pool, or about the pools that use it."""
         errors = [each for each in plan.diagnostics if each.severity == "error"]
-        if not (problems := [*errors, *refusals(plan)]):
+        if not (problems := [*errors, *refuse_unconsented(plan)]):
             return []
         if draft.scope is None:
             return problems  # The planner gave up, so nothing is known about this write set.
@@ -173,20 +173,20 @@ class Gate(Struct):
         return [key for key in keys if key not in self.written]
 
     def _check_successor(self, write_set: WriteSet, deletes: bool) -> str | None:
-        kind, live = kind_of(write_set.key), self.now.live
+        kind, live = find_kind(write_set.key), self.now.live
         taking = self.planned.successor(write_set.base)
         if not (taking and taking.unit and taking.item and kind and kind.holds_machines):
             return None
         old = Unit(kind, tuple(self.found(write_set)))
         goes = old.objects and (deletes or (write_set.retires and write_set.unit is not None))
-        if not goes or not self.now.settings.options.wait or machine_count(old, live) == 0:
+        if not goes or not self.now.settings.options.wait or count_held(old, live) == 0:
             return None
-        name, seen = taking.key.name, readiness(taking.unit, live, rotating=True)
+        name, seen = taking.key.name, judge_readiness(taking.unit, live, rotating=True)
         if seen.state != "ready":
             message = Redactor.of(taking.item, old).redact(seen.message)
             return f"{write_set.key.name} stays, as its successor {name} is not ready: {message}"
-        has = machine_count(Unit(kind, tuple(self.found(taking))), live) or 0
-        if has < must_take(taking.item.unit, old, live):
+        has = count_held(Unit(kind, tuple(self.found(taking))), live) or 0
+        if has < count_to_take_over(taking.item.unit, old, live):
             noun = old.kind.noun
             return f"{write_set.key.name} has more {noun}s than {name}, which must grow first."
         return None
@@ -195,7 +195,7 @@ class Gate(Struct):
         """Why it must wait for the control plane, by whose declared version the plan judged it."""
         for view in filter(None, map(self.planned.successor, filter(is_view, write_set.needs))):
             assert view.unit is not None
-            if (seen := readiness(view.unit, self.now.live)).state != "ready":
+            if (seen := judge_readiness(view.unit, self.now.live)).state != "ready":
                 return f"It waits for {view.key}: {Redactor.of(view.item).redact(seen.message)}."
         return None
 

@@ -12,17 +12,17 @@ from nodeplan.kinds.protocol import Readiness, Unit
 from nodeplan.model.manifest import note_unreadable, or_unknown
 from nodeplan.model.objects import Objects
 from nodeplan.model.values import replace
-from nodeplan.model.words import counted, listed
+from nodeplan.model.words import format_count, format_list
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PodCounts, is_terminating
-from nodeplan.plan.selection import hold_on
+from nodeplan.plan.selection import read_hold
 from nodeplan.plan.writes import WriteSet
 
 if TYPE_CHECKING:
     from nodeplan.workloads.inventory import Inventory
 
 
-def readiness(unit: Unit, live: Objects, *, rotating: bool = False) -> Readiness:
+def judge_readiness(unit: Unit, live: Objects, *, rotating: bool = False) -> Readiness:
     """Whether its controllers have caught up, for the wait, the gate and `status` alike."""
     for manifest in unit.objects:
         found = live.get(manifest.key)
@@ -33,7 +33,7 @@ def readiness(unit: Unit, live: Objects, *, rotating: bool = False) -> Readiness
     return Readiness("waiting", f"the field {unread[-1]} cannot be read")
 
 
-def pod_counts_of(drafts: Iterable[DraftPlan]) -> dict[str, PodCounts]:
+def collect_pod_counts(drafts: Iterable[DraftPlan]) -> dict[str, PodCounts]:
     return {context: each for draft in drafts for context, each in draft.pod_counts.items()}
 
 
@@ -46,16 +46,16 @@ def count_pods(inventory: Inventory) -> PodCounts:
     return counts
 
 
-def pool_faults(
+def find_pool_faults(
     write_set: WriteSet, live: Objects, inventory: Inventory | None
 ) -> Iterator[Readiness]:
     """What is wrong with a write set's pool, as it is now. A held one is another's concern."""
     assert write_set.unit is not None
     objects = tuple(live.get(each.key) or each for each in write_set.unit.objects)
     unit = replace(write_set.unit, objects=objects)
-    if hold_on(unit.objects):
+    if read_hold(unit.objects):
         return
-    seen = readiness(unit, live, rotating=write_set.rotating)
+    seen = judge_readiness(unit, live, rotating=write_set.rotating)
     if seen.state != "ready":
         message = Redactor.of(write_set.item, unit).redact(seen.message)
         yield replace(seen, message=f"{unit.key} is not ready: {message}")
@@ -64,12 +64,14 @@ def pool_faults(
         nodes = inventory.find(wanted) if wanted else []
         if unready := [node.name for node in nodes if not node.ready]:
             yield Readiness(
-                "waiting", f"{unit.key} has Nodes that are not Ready: {listed(unready)}"
+                "waiting", f"{unit.key} has Nodes that are not Ready: {format_list(unready)}"
             )
 
 
-def pod_faults(before: PodCounts, now: PodCounts) -> Iterator[Readiness]:
+def find_pod_faults(before: PodCounts, now: PodCounts) -> Iterator[Readiness]:
     """Workloads that have lost running pods to pending ones. Growth and old trouble are neither."""
     stranded = (before.running - now.running) & (now.pending - before.pending)
     for name, count in sorted(stranded.items()):
-        yield Readiness("waiting", f"{name} has {counted(count, 'pod')} pending that ran before")
+        yield Readiness(
+            "waiting", f"{name} has {format_count(count, 'pod')} pending that ran before"
+        )

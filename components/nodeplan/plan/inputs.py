@@ -105,7 +105,7 @@ class Options(Struct, frozen=True, kw_only=True):
     refreshes: bool = False
     """The caller drops protected objects that no longer exist from the state."""
     renamed: Mapping[str, str] | None = None
-    """By `place_of`, the other stacks that hold objects under this one's name, as after
+    """By `locate_object`, the other stacks that hold objects under this one's name, as after
     `pulumi stack rename`. None if their states have not been read."""
 
     def find_allowance(self, pool: Address) -> Allowance | None:
@@ -184,14 +184,16 @@ class PlanInputs(Struct, frozen=True):
     def renamed_owner(self, live: Manifest) -> str | None:
         """The stack that holds an object of this stack's name, where this one does not."""
         renamed = self.settings.options.renamed
-        return renamed.get(place_of(live)) if renamed and live.key not in self.recorded else None
+        return (
+            renamed.get(locate_object(live)) if renamed and live.key not in self.recorded else None
+        )
 
     def applied(self, key: Key) -> Manifest | None:
         recorded = self.recorded.get(key)
         return recorded.manifest if recorded else None
 
 
-def place_of(manifest: Manifest) -> str:
+def locate_object(manifest: Manifest) -> str:
     """Tells an object of a stack from its namesakes in other clusters."""
     return f"{manifest.annotation(marks.CLUSTER)}/{Address(manifest.key)}"
 

@@ -10,14 +10,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from nodeplan.declare.checks import check_offline
 from nodeplan.declare.declaration import BuiltComponent, Declaration
-from nodeplan.declare.redaction import masked, secret_fields
-from nodeplan.kinds.comparison import compare, foreign_fields
+from nodeplan.declare.redaction import find_secret_fields, mask_value
+from nodeplan.kinds.comparison import compare, find_foreign_fields
 from nodeplan.kinds.protocol import Change, Difference, Kind, Unit
 from nodeplan.kinds.registry import assemble
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error
-from nodeplan.model.manifest import Key, Manifest, Steps, is_known, or_unknown, path_text, peek
+from nodeplan.model.manifest import Key, Manifest, Steps, format_path, is_known, or_unknown, peek
 from nodeplan.model.values import Struct, field, replace
 from nodeplan.plan import renewal
 from nodeplan.plan.inputs import PlanInputs, is_terminating
@@ -78,21 +78,21 @@ def has_unknowns(declared: Unit | None) -> bool:
     return declared is not None and not is_known([each.body for each in declared.objects])
 
 
-def base_key(unit: Unit) -> Key:
-    return pool_key(unit.primary)
+def find_base_key(unit: Unit) -> Key:
+    return find_pool_key(unit.primary)
 
 
-def pool_key(primary: Manifest) -> Key:
+def find_pool_key(primary: Manifest) -> Key:
     """Its key under the name that was declared, which a rotation keeps."""
     return replace(primary.key, name=primary.annotation(marks.POOL) or primary.key.name)
 
 
-def lineages(built: Sequence[BuiltComponent], inputs: PlanInputs) -> list[Lineage]:
+def find_lineages(built: Sequence[BuiltComponent], inputs: PlanInputs) -> list[Lineage]:
     """One for each declaration, then one for each pool of this stack that is not declared."""
     declared = {item.unit.key for item in built}
     members: dict[Key, list[Unit]] = defaultdict(list)
     for unit in sorted(assemble(inputs.live)[0], key=_rank_by_seniority):
-        members[unit.key if unit.key in declared else base_key(unit)].append(unit)
+        members[unit.key if unit.key in declared else find_base_key(unit)].append(unit)
     found = [_resolve_lineage(item, members.get(item.unit.key, []), inputs) for item in built]
     for base, units in members.items():
         ours = [unit for unit in units if inputs.owns(unit.primary)]
@@ -126,7 +126,9 @@ def _resolve_lineage(item: BuiltComponent, members: list[Unit], inputs: PlanInpu
     if rotates and not inputs.settings.provisional:
         lineage.problems += _check_rotated_fields(item)
     lineage.problems += renewal.check_renewal(item.unit, current, inputs.live, rotates=rotates)
-    lineage.unit = renewal.mark_renewal(named(item.unit, lineage.suffix), current, inputs.live)
+    lineage.unit = renewal.mark_renewal(
+        apply_suffix(item.unit, lineage.suffix), current, inputs.live
+    )
     lineage.current = current
     lineage.outgoing = [unit for unit in ours if unit is not current]
     return lineage
@@ -142,7 +144,7 @@ def _choose_suffix(item: BuiltComponent, members: list[Unit], inputs: PlanInputs
     if _find_secrets(item.unit, item.secret_fields):
         # The hash cannot tell two secrets apart, so the state says which a deleted object had.
         gone = (e.manifest for key, e in inputs.recorded.items() if inputs.live.get(key) is None)
-        for unit in assemble(m for m in gone if pool_key(m) == item.unit.key)[0]:
+        for unit in assemble(m for m in gone if find_pool_key(m) == item.unit.key)[0]:
             if _can_stay(item, unit, inputs):
                 return read_suffix(unit, item)
             taken.add(read_suffix(unit, item))
@@ -153,7 +155,7 @@ def read_suffix(live: Unit, item: BuiltComponent) -> str:
     return "" if live.key == item.unit.key else live.primary.annotation(marks.ROTATION) or ""
 
 
-def named(unit: Unit, suffix: str) -> Unit:
+def apply_suffix(unit: Unit, suffix: str) -> Unit:
     return (or_unknown(unit.kind.renamed, unit, suffix) if suffix else None) or unit
 
 
@@ -162,7 +164,7 @@ def _can_stay(item: BuiltComponent, live: Unit, inputs: PlanInputs) -> bool:
         live.unfinished(inputs.live).needs_successor or renewal.is_due(item.unit, live, inputs.live)
     ):
         return False
-    unit = carry_over(named(item.unit, read_suffix(live, item)), live)
+    unit = carry_over(apply_suffix(item.unit, read_suffix(live, item)), live)
     found = find_differences(unit, live, inputs)
     change = Change(mode="update", before=live, after=unit, differences=found, live=inputs.live)
     return not any(map(change.rotates_on, found))
@@ -174,7 +176,7 @@ def carry_over(declared: Unit, live: Unit) -> Unit:
 
 def find_differences(unit: Unit, live: Unit, inputs: PlanInputs) -> list[Difference]:
     """Between a declared unit and the objects that a live one has."""
-    skipped, found = foreign_fields(unit), []
+    skipped, found = find_foreign_fields(unit), []
     for manifest in unit.objects:
         if existing := live.find(manifest.key.kind):
             applied = _infer_last_sent(unit, existing, inputs.applied(existing.key))
@@ -192,7 +194,7 @@ def _infer_last_sent(unit: Unit, live: Manifest, applied: Manifest | None) -> Ma
         return applied
     sent = unit.primary.annotated({marks.REVISION: revision})
     # A name says nothing of a secret's value.
-    for steps in secret_fields(unit.kind, sent):
+    for steps in find_secret_fields(unit.kind, sent):
         sent = sent.set(steps, peek(live.body, steps))
     return sent
 
@@ -207,7 +209,7 @@ def _find_secrets(unit: Unit, given: _Given) -> set[tuple[str, Steps]]:
     return {
         (manifest.key.kind, steps)
         for manifest in unit.objects
-        for steps in (*secret_fields(unit.kind, manifest), *given.get(manifest.key.kind, ()))
+        for steps in (*find_secret_fields(unit.kind, manifest), *given.get(manifest.key.kind, ()))
     }
 
 
@@ -219,7 +221,7 @@ def generate_suffixes(unit: Unit, given: _Given | None = None) -> Iterator[str]:
     secrets, basis = _find_secrets(unit, given or {}), {}
     for each in _list_rotated_fields(unit):
         kind, at = each.key.kind, each.steps
-        basis[f"{kind}:{path_text(at)}"] = masked(
+        basis[f"{kind}:{format_path(at)}"] = mask_value(
             each.after, at, (s for k, s in secrets if k == kind)
         )
     text = json.dumps(basis, sort_keys=True, default=str)
@@ -237,14 +239,14 @@ def _check_rotated_fields(item: BuiltComponent) -> list[Diagnostic]:
             "Under rotate=True this field is part of the name, and it has no value yet.",
             fix,
             at=difference.key,
-            field=path_text(difference.steps),
+            field=format_path(difference.steps),
         )
         for difference in _list_rotated_fields(unit)
         if not is_known(difference.after)
     ]
 
 
-def referenced(unit: Unit) -> list[Key]:
+def list_referenced(unit: Unit) -> list[Key]:
     return [reference.target for reference in unit.links.references]
 
 
@@ -257,19 +259,19 @@ def repoint(unit: Unit, names: dict[Key, str]) -> Unit:
     return unit
 
 
-def first_names(built: Iterable[BuiltComponent]) -> list[Unit]:
+def assign_first_names(built: Iterable[BuiltComponent]) -> list[Unit]:
     """The units as an empty cluster would get them."""
     pairs = []
     for item in built:
         unit, suffix = item.unit, ""
         if item.args.get("rotate") and not _keeps_name(unit):
             suffix = next(generate_suffixes(unit, item.secret_fields))
-        pairs.append((unit.key, named(unit, suffix)))
+        pairs.append((unit.key, apply_suffix(unit, suffix)))
     names = {base: unit.key.name for base, unit in pairs}
     return [repoint(unit, names) for _, unit in pairs]
 
 
-def rendered(
+def render_offline(
     declarations: list[Declaration],
 ) -> tuple[list[tuple[BuiltComponent, Unit]], list[Diagnostic]]:
     """Each declaration as an empty cluster would get it, and every problem."""
@@ -277,7 +279,7 @@ def rendered(
     problems: list[Diagnostic] = []
     for provider in dict.fromkeys(each.provider for each in declarations):
         built, found = check_offline(each for each in declarations if each.provider == provider)
-        named = first_names(built)
+        named = assign_first_names(built)
         units += zip(built, named, strict=True)
         problems += found
     return units, problems

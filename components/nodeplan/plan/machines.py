@@ -5,26 +5,26 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextvars import Context
 
-from nodeplan.declare.redaction import Redactor, secret_fields
-from nodeplan.kinds.machines import MachineSpec, capacity_of
+from nodeplan.declare.redaction import Redactor, find_secret_fields
+from nodeplan.kinds.machines import MachineSpec, sum_capacity
 from nodeplan.kinds.nodes import as_nodes
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import (
+    as_holder,
     as_pool,
-    declared_count,
-    holder_of,
-    machine_count,
-    machines_of,
-    most_nodes,
-    scaling_of,
+    count_declared,
+    count_held,
+    find_max_count,
+    list_machines,
+    read_scaling,
 )
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
 from nodeplan.model.manifest import UNKNOWN, or_unknown
 from nodeplan.model.objects import Scope
-from nodeplan.model.plan import Impact, PoolPlan, Replaced, Retiring, worst
+from nodeplan.model.plan import Impact, PoolPlan, Replaced, Retiring, pick_worst
 from nodeplan.model.values import replace
-from nodeplan.model.words import join_clauses, listed
+from nodeplan.model.words import format_list, join_clauses
 from nodeplan.plan.consent import Consents
 from nodeplan.plan.draft import HARMLESS, PlannedPool
 from nodeplan.plan.inputs import PlanInputs
@@ -35,15 +35,15 @@ _Fates = Sequence[tuple[Unit, Fate]]
 _UNJUDGED: dict[str, Impact] = {"replace": "recreate", "rotate": "rotate", "delete": "destroy"}
 
 
-def outcome_of(change: Change, scope: Scope) -> Outcome:
+def predict_outcome(change: Change, scope: Scope) -> Outcome:
     """What the kind says or, where it cannot, the worst that the change could do."""
     ends = change.mode in ("replace", "delete")
-    if said := or_unknown(holder_of(change.unit).outcome, change, scope):
+    if said := or_unknown(as_holder(change.unit).outcome, change, scope):
         if said.needs_consent is not None:
             return said
         if not ends:
             return replace(said, needs_consent=said.impact in ("recreate", "destroy"))
-        impact = worst(said.impact, _UNJUDGED[change.mode])
+        impact = pick_worst(said.impact, _UNJUDGED[change.mode])
         headline = said.headline or "DESTROYS its machines"
         return replace(said, impact=impact, lowest=NOTHING, headline=headline, needs_consent=True)
     impact = _UNJUDGED.get(change.mode, "grow" if change.mode == "create" else "roll")
@@ -64,10 +64,10 @@ def judge_pool(
     lineage: Lineage, change: Change | None, fates: _Fates, inputs: PlanInputs, scope: Scope
 ) -> PlannedPool:
     """Plans a pool, with whether its loss needs consent and whether it has that."""
-    return Consents(lineage, inputs).judge(planned_pool(lineage, change, fates, inputs, scope))
+    return Consents(lineage, inputs).judge(plan_pool(lineage, change, fates, inputs, scope))
 
 
-def planned_pool(
+def plan_pool(
     lineage: Lineage, change: Change | None, fates: _Fates, inputs: PlanInputs, scope: Scope
 ) -> PlannedPool:
     """Plans a pool from the `change` of its declared unit, and the `fates` of its other ones."""
@@ -77,7 +77,7 @@ def planned_pool(
     else:
         if _awaits_values(change, inputs):
             change, scope = replace(change, mode="none", after=change.before), undo_edits(scope)
-        outcome = outcome_of(change, scope)
+        outcome = predict_outcome(change, scope)
         losses = [0 if change.mode == "rotate" else _count_lost(outcome)]
         for old, fate in fates:
             outcome = _add_outgoing(outcome, change, old, fate, inputs, scope)
@@ -86,12 +86,12 @@ def planned_pool(
     for old in (old for old, fate in fates if fate in ENDING):
         data += _predict_ending(old, "destroy", scope).data_lost
     if data:
-        headline = join_clauses(outcome.headline, f"DESTROYS {listed(data)}")
+        headline = join_clauses(outcome.headline, f"DESTROYS {format_list(data)}")
         outcome = replace(outcome, headline=headline, needs_consent=True)
     retiring = [
         Retiring(
             name=old.key.name,
-            nodes=machine_count(old, inputs.live),
+            nodes=count_held(old, inputs.live),
             steps=tuple(or_unknown(old.kind.retirement_steps, old) or ()),
         )
         for old, fate in fates
@@ -124,7 +124,7 @@ def planned_pool(
         secret_count=is_secret,
     )
     counted = filter(as_pool, lineage.members)
-    machines = [each for unit in counted for each in machines_of(unit, inputs.live)]
+    machines = [each for unit in counted for each in list_machines(unit, inputs.live)]
     limit = lineage.item.args.get("max_capacity_loss") if lineage.item else None
     return PlannedPool(
         address=address,
@@ -144,7 +144,7 @@ def planned_pool(
 
 def _list_replaced(outcome: Outcome) -> Replaced | None:
     names = tuple(sorted(each.name or "" for each in outcome.going))
-    return Replaced(names=names, capacity=capacity_of(outcome.going)) if names else None
+    return Replaced(names=names, capacity=sum_capacity(outcome.going)) if names else None
 
 
 def _is_borrowed(specs: Sequence[MachineSpec], inputs: PlanInputs, scope: Scope) -> bool:
@@ -182,7 +182,7 @@ def _count_not_taken_over(
         return _count_lost(_predict_ending(old, fate, scope))
     if fate != "empty" or lineage.unit is None:
         return 0
-    nodes, most = machine_count(old, inputs.live), most_nodes(lineage.unit)
+    nodes, most = count_held(old, inputs.live), find_max_count(lineage.unit)
     return None if nodes is None or most is None else max(nodes - most, 0)
 
 
@@ -199,7 +199,7 @@ def _counts_in_secret(lineage: Lineage) -> bool:
         blind = unit
         for manifest in unit.objects:
             given = item.secret_fields.get(manifest.key.kind, ()) if item else ()
-            for steps in (*given, *secret_fields(unit.kind, manifest)):
+            for steps in (*given, *find_secret_fields(unit.kind, manifest)):
                 blind = blind.with_object(manifest := manifest.set(steps, UNKNOWN))
         # In a context of its own, so that the hidden fields are not reported as unchecked.
         if blind is not unit and Context().run(_read_size, blind) != _read_size(unit):
@@ -208,14 +208,14 @@ def _counts_in_secret(lineage: Lineage) -> bool:
 
 
 def _read_size(unit: Unit) -> object:
-    return declared_count(unit), scaling_of(unit).range
+    return count_declared(unit), read_scaling(unit).range
 
 
 def _predict_ending(old: Unit, fate: Fate, scope: Scope) -> Outcome:
     if fate == "destroy":
-        return outcome_of(Change(mode="delete", before=old, after=None), scope)
+        return predict_outcome(Change(mode="delete", before=old, after=None), scope)
     # Forgotten machines run on, so they are no loss, whoever counts them next.
-    kept = outcome_of(Change(mode="none", before=old, after=old), undo_edits(scope))
+    kept = predict_outcome(Change(mode="none", before=old, after=old), undo_edits(scope))
     return replace(kept, headline="keeps running, outside this stack")
 
 
@@ -226,7 +226,7 @@ def undo_edits(scope: Scope) -> Scope:
 def _combine(outcomes: Sequence[Outcome]) -> Outcome:
     return replace(
         outcomes[0],
-        impact=worst(*(each.impact for each in outcomes)),
+        impact=pick_worst(*(each.impact for each in outcomes)),
         before=Capacity.total(each.before for each in outcomes),
         lowest=Capacity.total(each.lowest for each in outcomes),
         after=Capacity.total(each.after for each in outcomes),
@@ -247,7 +247,7 @@ def _find_cluster_left(old: Unit, successor: Unit | None) -> str | None:
 def _add_outgoing(
     outcome: Outcome, change: Change, old: Unit, fate: Fate, inputs: PlanInputs, scope: Scope
 ) -> Outcome:
-    nodes = machine_count(old, inputs.live)
+    nodes = count_held(old, inputs.live)
     ending = _predict_ending(old, "destroy", scope)
     runs_on = fate in ("stay", "forget")
     if old is change.before and runs_on:
@@ -263,7 +263,7 @@ def _add_outgoing(
         doing = f"retires {old.key.name}" if nodes != 0 else f"deletes the empty {old.key.name}"
         outcome = replace(
             outcome,
-            impact=worst(outcome.impact, "rotate") if nodes != 0 else outcome.impact,
+            impact=pick_worst(outcome.impact, "rotate") if nodes != 0 else outcome.impact,
             before=before,
             needed=needed,
             # The old machines serve until the current unit is ready.
@@ -284,7 +284,9 @@ def _add_outgoing(
     nodes = None if ending.before.nodes is None else nodes
     counted = f"{old.kind.noun}s" if nodes is None else old.kind.counted(nodes)
     unawaited = not inputs.settings.options.wait
-    successors_lowest = outcome_of(change, scope).lowest if change.mode != "rotate" else NOTHING
+    successors_lowest = (
+        predict_outcome(change, scope).lowest if change.mode != "rotate" else NOTHING
+    )
     return replace(
         outcome,
         lowest=successors_lowest if unawaited else outcome.lowest,

@@ -11,9 +11,9 @@ from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, error
 from nodeplan.model.plan import PoolPlan
 from nodeplan.model.values import replace
-from nodeplan.model.words import listed
+from nodeplan.model.words import format_list
 from nodeplan.plan.draft import DraftPlan, PlannedPool
-from nodeplan.plan.selection import reachable
+from nodeplan.plan.selection import find_reachable
 
 NO_FREE_STEP = error("no-free-step", "Pools that are still rolling leave no room for another")
 
@@ -27,12 +27,14 @@ def order_pools(
     """The pools, each with its track and phase and, under a limit, its step."""
     every = [pool for pools in clusters for pool in pools]
     queue = [p for p in every if _starts(p) or (at_once and _is_busy(p) and not p.left_out)]
-    position = cluster_positions(every)
+    position = number_clusters(every)
     # Pulumi deletes at the end of a run, so what is no longer declared comes last.
     queue.sort(key=lambda p: (not _is_busy(p), not p.rank, position[p.cluster], p.rank or ()))
     queued = {pool.address: pool for pool in queue}
     earlier = {
-        address: set() if _is_reached(pool) else queued.keys() & reachable([address], waits_for)
+        address: set()
+        if _is_reached(pool)
+        else queued.keys() & find_reachable([address], waits_for)
         for address, pool in queued.items()
     }
     earlier = {address: others - {address} for address, others in earlier.items()}
@@ -51,7 +53,7 @@ def order_pools(
     return [[placed(pool) for pool in pools] for pools in clusters]
 
 
-def cluster_positions(pools: Iterable[PlannedPool]) -> dict[Address | None, int]:
+def number_clusters(pools: Iterable[PlannedPool]) -> dict[Address | None, int]:
     """Numbers the clusters by their first declared pool. The pools of no cluster count as one."""
     declared = sorted(pools, key=lambda pool: pool.rank[1] if pool.rank else math.inf)
     return {name: at for at, name in enumerate(dict.fromkeys(p.cluster for p in declared))}
@@ -86,7 +88,7 @@ def check_crowding(pools: Sequence[PlannedPool], at_once: int | None) -> Iterato
         if _is_reached(pool):
             yield NO_FREE_STEP(
                 f"nodeplan:maxPoolsAtOnce is {at_once}, but the edit to {pool.reached_by[0]} "
-                f"cannot wait for a turn, so these would roll together: {listed(busy)}.",
+                f"cannot wait for a turn, so these would roll together: {format_list(busy)}.",
                 "Declare the edited class under a new name and point the pools at that, or raise "
                 "the limit.",
                 at=pool.address,
@@ -95,7 +97,7 @@ def check_crowding(pools: Sequence[PlannedPool], at_once: int | None) -> Iterato
         if _starts(pool) and not _is_busy(pool):
             yield NO_FREE_STEP(
                 f"nodeplan:maxPoolsAtOnce is {at_once}, and what is held or left out is still "
-                f"rolling: {listed(left)}.",
+                f"rolling: {format_list(left)}.",
                 "Let that rollout finish, or undo it. To go on beside it, raise the limit.",
                 at=pool.address,
             )
@@ -108,7 +110,7 @@ def is_followed(address: Address, pools: Sequence[PoolPlan], drafts: Sequence[Dr
         return True
     waits_for = {name: each for draft in drafts for name, each in draft.waits_for.items()}
     starting = (pool.address for draft in drafts for pool in draft.pools if _starts(pool))
-    return address in reachable(starting, waits_for)
+    return address in find_reachable(starting, waits_for)
 
 
 def _place_in_steps(
@@ -145,7 +147,7 @@ def _place_in_chains(earlier: Graph) -> Iterator[tuple[Address, tuple[int, int]]
     for track, first in enumerate(earlier):
         if first in seen or not links[first]:
             continue
-        chain = sorted(reachable([first], links), key=lambda address: len(earlier[address]))
+        chain = sorted(find_reachable([first], links), key=lambda address: len(earlier[address]))
         phase, done = 0, set[Address]()
         for index, address in enumerate(chain):
             phase += all(done <= earlier[later] for later in chain[index:])

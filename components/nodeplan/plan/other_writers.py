@@ -7,15 +7,15 @@ from itertools import islice
 
 from nodeplan.kinds import autoscalers
 from nodeplan.kinds.deployers import DEPLOYERS
-from nodeplan.kinds.pools import scaling_of
+from nodeplan.kinds.pools import read_scaling
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.manifest import (
     FieldPath,
     Manifest,
+    format_path,
     or_unknown,
-    path_text,
-    steps_of,
+    parse_path,
     until_unreadable,
 )
 from nodeplan.plan.inputs import PlanInputs
@@ -28,7 +28,7 @@ def _find_count_holder(
     unit: Unit, inputs: PlanInputs
 ) -> tuple[Manifest, Manifest, FieldPath] | None:
     """The declared and the live object that hold a pool's count, and its field."""
-    if found := scaling_of(unit).field:
+    if found := read_scaling(unit).field:
         declared, live = unit.find(found[0].kind), inputs.live.get(found[0])
         return (declared, live, found[1]) if declared and live else None
     return None
@@ -37,7 +37,7 @@ def _find_count_holder(
 def _find_undeclared_claims(declared: Manifest, live: Manifest, inputs: PlanInputs) -> list[str]:
     if autoscalers.is_scaled(declared):
         return []
-    return autoscalers.lasting_claims(live, inputs.applied(live.key))
+    return autoscalers.find_lasting_claims(live, inputs.applied(live.key))
 
 
 def leave_to_autoscaler(unit: Unit, inputs: PlanInputs) -> Unit:
@@ -69,7 +69,7 @@ def _check_count_taken(unit: Unit, inputs: PlanInputs) -> Iterator[Diagnostic]:
             "count is not applied.",
             "Declare that too. To set the count here instead, remove it from the live object.",
             at=counter[0],
-            field=path_text(steps_of(counter[2])),
+            field=format_path(parse_path(counter[2])),
         )
 
 

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
 from nodeplan.kinds.protocol import Change, Kind, Unit
-from nodeplan.kinds.registry import assemble, kind_of
+from nodeplan.kinds.registry import assemble, find_kind
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Manifest, or_unknown
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.model.words import listed
+from nodeplan.model.words import format_list
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.writes import is_unrecorded
 
@@ -25,7 +25,7 @@ STILL_TERMINATING = error("still-terminating", "Object is still being deleted")
 STATE_INCOMPLETE = warning("state-incomplete", "The state lacks objects that this stack owns")
 
 
-def wrong_cluster(inputs: PlanInputs) -> Diagnostic | None:
+def check_cluster(inputs: PlanInputs) -> Diagnostic | None:
     snapshot = inputs.snapshot
     others = {entry.cluster for entry in inputs.recorded.values()} - {None, snapshot.uid}
     if not others or inputs.settings.options.rebind:
@@ -38,15 +38,15 @@ def wrong_cluster(inputs: PlanInputs) -> Diagnostic | None:
     )
 
 
-def unrecorded(inputs: PlanInputs) -> list[Manifest]:
+def find_unrecorded(inputs: PlanInputs) -> list[Manifest]:
     """The live objects that have this stack's mark and are not in its state."""
     marked = (live for live in inputs.live if inputs.settings.has_marked(live))
     # Controllers copy a deployment's annotations to its MachineSets.
-    return [live for live in marked if live.key not in inputs.recorded and kind_of(live.key)]
+    return [live for live in marked if live.key not in inputs.recorded and find_kind(live.key)]
 
 
-def missing_from_state(inputs: PlanInputs) -> Iterator[Diagnostic]:
-    if lost := [str(live) for live in unrecorded(inputs) if inputs.owns(live)]:
+def check_state(inputs: PlanInputs) -> Iterator[Diagnostic]:
+    if lost := [str(live) for live in find_unrecorded(inputs) if inputs.owns(live)]:
         yield STATE_INCOMPLETE(
             f"{len(lost)} live objects, such as {lost[0]}, carry this stack's mark but are not "
             "in its state. A run was cut short, the state was lost, this is the wrong backend, "
@@ -54,9 +54,8 @@ def missing_from_state(inputs: PlanInputs) -> Iterator[Diagnostic]:
             "If the backend is right, apply: it takes them back without recreating them.",
         )
     if ahead := [str(live) for live in inputs.live if is_unrecorded(live, inputs)]:
-        detail = (
-            f"An apply wrote {listed(ahead)}, and has not saved that: it was killed, or still runs."
-        )
+        names = format_list(ahead)
+        detail = f"An apply wrote {names}, and has not saved that: it was killed, or still runs."
         yield STATE_INCOMPLETE(detail, "`nodeplan history` says which. The next apply saves it.")
 
 

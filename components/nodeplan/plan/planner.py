@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from nodeplan.declare.checks import check, placed, unchecked
+from nodeplan.declare.checks import check, locate_and_redact, report_unchecked
 from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.declare.redaction import Redactor
 from nodeplan.kinds.protocol import Change, Unit
-from nodeplan.kinds.registry import assemble, kind_of
+from nodeplan.kinds.registry import assemble, find_kind
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, has_errors, warning
 from nodeplan.model.manifest import Key, Steps, note_unreadable, until_unreadable
@@ -17,20 +17,20 @@ from nodeplan.model.plan import DISOWNED, POOL_GONE, Withheld
 from nodeplan.model.values import replace
 from nodeplan.plan import declared, ownership, removal, selection, syncing, views
 from nodeplan.plan.consent import Consents
-from nodeplan.plan.describe import object_change, undoes_an_edit
+from nodeplan.plan.describe import describe_object, undoes_an_edit
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs
-from nodeplan.plan.lineage import Lineage, base_key, lineages, pool_key, repoint
-from nodeplan.plan.machines import planned_pool
+from nodeplan.plan.lineage import Lineage, find_base_key, find_lineages, find_pool_key, repoint
+from nodeplan.plan.machines import plan_pool
 from nodeplan.plan.reach import plan_reached
 from nodeplan.plan.removal import ENDING, Fate
-from nodeplan.plan.writes import WriteSet, frozen
+from nodeplan.plan.writes import WriteSet, freeze
 
 TAKEN_OVER = warning("no-longer-ours", "An object in the state now belongs to someone else")
 
 
 def plan_cluster(built: Sequence[BuiltComponent], inputs: PlanInputs) -> DraftPlan:
-    if mistaken := ownership.wrong_cluster(inputs):
+    if mistaken := ownership.check_cluster(inputs):
         return DraftPlan(diagnostics=[mistaken])
     unread = inputs.snapshot.diagnostics
     if has_errors(unread) or any(has_errors(item.problems) for item in built):
@@ -47,7 +47,7 @@ class _Planner:
 
     def __init__(self, built: Sequence[BuiltComponent], inputs: PlanInputs) -> None:
         self.inputs, self.draft = inputs, DraftPlan(diagnostics=list(inputs.snapshot.diagnostics))
-        self.lineages = lineages([] if inputs.settings.options.destroy else built, inputs)
+        self.lineages = find_lineages([] if inputs.settings.options.destroy else built, inputs)
         for each in self.lineages:
             self.draft.waits_for[inputs.address(each.base)] = selection.list_dependencies(
                 each, inputs
@@ -97,7 +97,7 @@ class _Planner:
         # A later round of a provisional run has the values that a check lacks now.
         found = check(self.list_sent(), self.scope)
         draft.diagnostics += (each for each in found if is_final or each.code != UNCHECKED.name)
-        draft.diagnostics += ownership.missing_from_state(inputs)
+        draft.diagnostics += ownership.check_state(inputs)
         for lineage in self.lineages:
             if lineage.base not in self.selected:
                 self._leave_out(lineage)
@@ -105,14 +105,16 @@ class _Planner:
             with note_unreadable() as noted:
                 self._plan_lineage(lineage)
             if noted and is_final:
-                self._report(lineage, [unchecked(lineage.unit or lineage.members[0], noted)])
+                self._report(lineage, [report_unchecked(lineage.unit or lineage.members[0], noted)])
         plan_reached(self.selected, inputs, self.scope, draft)
         self._plan_rest_of_state()
         draft.deletions = _find_deletions(inputs, draft)
         return draft
 
     def _report(self, lineage: Lineage, problems: list[Diagnostic]) -> None:
-        self.draft.diagnostics += placed(lineage.item, problems) if lineage.item else problems
+        self.draft.diagnostics += (
+            locate_and_redact(lineage.item, problems) if lineage.item else problems
+        )
 
     def _settle_fates(self) -> tuple[dict[Key, Fate], Scope]:
         """Decides in two rounds, as whether an old class can go depends on what stays."""
@@ -148,7 +150,7 @@ class _Planner:
         first, pool, spent = len(draft.changes), None, None
         if lineage.kind.holds_machines and (change or counted):
             consents = Consents(lineage, inputs)
-            pool = consents.judge(planned_pool(lineage, change, counted, inputs, scope))
+            pool = consents.judge(plan_pool(lineage, change, counted, inputs, scope))
             spent = consents.note_spent(pool)
         happening = [change] if change else []
         problems += self.plan_write(lineage, change, spent) if change else ()
@@ -170,7 +172,7 @@ class _Planner:
                 pool = replace(pool, plan=replace(pool.plan, headline=headline, undoes_edit=undoes))
             is_lost = pool.outcome.data_lost or pool.outcome.impact == "recreate"
             if change and change.before and change.mode == "update" and is_lost:
-                problems += removal.protection(change.before.objects, inputs)
+                problems += removal.check_protection(change.before.objects, inputs)
             if pool.outcome.interim:
                 draft.unfinished.append(lineage.base)
             draft.pools.append(pool)
@@ -186,8 +188,8 @@ class _Planner:
         live = next((unit for unit in lineage.members if inputs.owns(unit.primary)), None)
         if live and live.kind.holds_machines:
             change = Change(mode="none", before=live, after=live)
-            pool = planned_pool(lineage, change, (), inputs, self.scope)
-            plan = replace(pool.plan, held=selection.hold_of(lineage, inputs))
+            pool = plan_pool(lineage, change, (), inputs, self.scope)
+            plan = replace(pool.plan, held=selection.find_lineage_hold(lineage, inputs))
             self.draft.pools.append(replace(pool, plan=plan, left_out=True))
 
     def _plan_rest_of_state(self) -> None:
@@ -198,26 +200,28 @@ class _Planner:
         settled.update(key for write_set in draft.write_sets for key in write_set.keys)
         left_out = {lineage.base for lineage in self.lineages} - self.selected
         ours = [entry.manifest for entry in inputs.recorded.values() if entry.cluster]
-        bases = {m.key: base_key(unit) for unit in assemble(ours)[0] for m in unit.objects}
+        bases = {m.key: find_base_key(unit) for unit in assemble(ours)[0] for m in unit.objects}
         for key, entry in inputs.recorded.items():
-            if key in settled or not entry.cluster or not (kind := kind_of(key)):
+            if key in settled or not entry.cluster or not (kind := find_kind(key)):
                 continue
             live, base = inputs.live.get(key), bases.get(key, key)
             if base in left_out or (inputs.settings.options.targets and base not in self.selected):
-                draft.write_sets.append(WriteSet(writes=(frozen(entry),), base=base))
+                draft.write_sets.append(WriteSet(writes=(freeze(entry),), base=base))
             elif live is None:
                 draft.to_refresh += [entry.urn] if entry.protected else []
             elif inputs.owns(live):
-                draft.diagnostics += removal.protection([live], inputs)
+                draft.diagnostics += removal.check_protection([live], inputs)
                 draft.changes.append(
-                    object_change(inputs, kind, base, live, "delete", (), POOL_GONE)
+                    describe_object(inputs, kind, base, live, "delete", (), POOL_GONE)
                 )
             elif not entry.retained:
                 owner = live.annotation(marks.OWNER) or "no stack"
                 detail = f"The live object belongs to {owner}, so it is dropped and not deleted."
                 draft.diagnostics.append(TAKEN_OVER(detail, "Nothing needs doing.", at=key))
-                draft.changes.append(object_change(inputs, kind, key, live, "forget", (), DISOWNED))
-                draft.write_sets.append(WriteSet(writes=(frozen(entry, disowned=True),), base=base))
+                draft.changes.append(
+                    describe_object(inputs, kind, key, live, "forget", (), DISOWNED)
+                )
+                draft.write_sets.append(WriteSet(writes=(freeze(entry, disowned=True),), base=base))
                 draft.unfinished.append(key)
 
 
@@ -268,6 +272,8 @@ def _find_deletions(inputs: PlanInputs, draft: DraftPlan) -> list[WriteSet]:
     }
     units, strays = assemble(entry.manifest for entry in doomed.values())
     return [
-        WriteSet(writes=tuple(frozen(doomed[m.key]) for m in objects), base=pool_key(objects[0]))
+        WriteSet(
+            writes=tuple(freeze(doomed[m.key]) for m in objects), base=find_pool_key(objects[0])
+        )
         for objects in (*(unit.objects for unit in units), *((stray,) for stray in strays))
     ]

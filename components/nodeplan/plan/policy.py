@@ -85,7 +85,7 @@ def _find_lowest(rows: Iterable[tuple[list[float], _Share]]) -> float:
     return total
 
 
-def totals(clusters: Sequence[Sequence[PlannedPool]]) -> Totals:
+def sum_totals(clusters: Sequence[Sequence[PlannedPool]]) -> Totals:
     def unknown(measure: str) -> int:
         plans = (pool.plan for pools in clusters for pool in pools)
         moments = ((plan.before, plan.lowest, plan.after) for plan in plans)

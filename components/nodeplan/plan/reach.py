@@ -11,10 +11,10 @@ from nodeplan.model.objects import Scope
 from nodeplan.model.values import replace
 from nodeplan.plan.draft import HARMLESS, DraftPlan, PlannedPool
 from nodeplan.plan.inputs import PlanInputs
-from nodeplan.plan.lineage import Lineage, base_key, referenced
-from nodeplan.plan.machines import judge_pool, outcome_of, undo_edits
+from nodeplan.plan.lineage import Lineage, find_base_key, list_referenced
+from nodeplan.plan.machines import judge_pool, predict_outcome, undo_edits
 from nodeplan.plan.ownership import index_units
-from nodeplan.plan.selection import hold_on
+from nodeplan.plan.selection import read_hold
 
 REACHES_HELD = error("reaches-held", "An edit to another object would disrupt a held pool")
 
@@ -22,12 +22,12 @@ REACHES_HELD = error("reaches-held", "An edit to another object would disrupt a 
 def plan_reached(selected: Set[Key], inputs: PlanInputs, scope: Scope, draft: DraftPlan) -> None:
     """Marks such pools, and adds those that are left out or another's, under the same limits."""
     for unit in inputs.live.derive(index_units).values() if scope.edited else ():
-        classes = {key: scope.edited[key] for key in referenced(unit) if key in scope.edited}
+        classes = {key: scope.edited[key] for key in list_referenced(unit) if key in scope.edited}
         if not (classes and unit.kind.holds_machines):
             continue
-        change, base = Change(mode="none", before=unit, after=unit), base_key(unit)
-        at_rest = outcome_of(change, undo_edits(scope)).impact
-        alone = outcome_of(change, replace(scope, edited=classes))
+        change, base = Change(mode="none", before=unit, after=unit), find_base_key(unit)
+        at_rest = predict_outcome(change, undo_edits(scope)).impact
+        alone = predict_outcome(change, replace(scope, edited=classes))
         if alone.impact in (at_rest, *HARMLESS):
             continue
         address, edited = inputs.address(base), next(iter(classes))
@@ -38,7 +38,7 @@ def plan_reached(selected: Set[Key], inputs: PlanInputs, scope: Scope, draft: Dr
             headline = f"{pool.plan.headline}; before that, the edit to {edited.name} {first}"
             pool = replace(pool, plan=replace(pool.plan, headline=headline))
         if pool is None:
-            lineage, hold = Lineage(base, current=unit), hold_on(unit.objects)
+            lineage, hold = Lineage(base, current=unit), read_hold(unit.objects)
             pool = judge_pool(lineage, change, (), inputs, scope)
             pool = replace(pool, plan=replace(pool.plan, held=hold), left_out=True)
             if hold:
@@ -54,4 +54,4 @@ def _disrupts_by_itself(pool: PlannedPool, classes: Set[Key], scope: Scope) -> b
     if pool.change is None:
         return pool.disrupts
     others = {key: fields for key, fields in scope.edited.items() if key not in classes}
-    return outcome_of(pool.change, replace(scope, edited=others)).impact not in HARMLESS
+    return predict_outcome(pool.change, replace(scope, edited=others)).impact not in HARMLESS

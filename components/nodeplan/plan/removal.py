@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from nodeplan.kinds.comparison import as_it_is
-from nodeplan.kinds.pools import machine_count, scaling_of
+from nodeplan.kinds.comparison import restate_live
+from nodeplan.kinds.pools import count_held, read_scaling
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
@@ -14,13 +14,13 @@ from nodeplan.model.manifest import Manifest, or_unknown
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import DRAINED, REPLACED, RETAINED, Action, Cause
 from nodeplan.model.values import replace
-from nodeplan.model.words import listed
+from nodeplan.model.words import format_list
 from nodeplan.plan.consent import Consents
-from nodeplan.plan.describe import object_change
+from nodeplan.plan.describe import describe_object
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs, is_terminating
-from nodeplan.plan.lineage import Lineage, is_retiring, referenced
-from nodeplan.plan.writes import WriteSet, can_be_deleted, frozen, plan_writes
+from nodeplan.plan.lineage import Lineage, is_retiring, list_referenced
+from nodeplan.plan.writes import WriteSet, can_be_deleted, freeze, plan_writes
 
 PROTECTED = error("protected", "A protected object would be deleted")
 IN_USE = error("in-use", "Object is still in use")
@@ -54,9 +54,9 @@ def decide_fate(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -
     consent = Consents(lineage, inputs).allows_deleting(old)
     if not settings.options.wait and not consent:
         return "stay"
-    if machine_count(old, inputs.live) == 0:
+    if count_held(old, inputs.live) == 0:
         # An autoscaler may have added machines that no report shows yet, so it is stopped first.
-        may_grow = settings.options.wait and scaling_of(old).is_automatic and not is_retiring(old)
+        may_grow = settings.options.wait and read_scaling(old).is_automatic and not is_retiring(old)
         return "empty" if may_grow and _empty(old, inputs) else "delete"
     # Consent skips the draining only once that has been tried, or when nothing is awaited.
     drains = settings.options.wait and not (consent and is_retiring(old))
@@ -73,7 +73,7 @@ def find_users(old: Unit, scope: Scope) -> list[str]:
 
 def _keep_unchanged(old: Unit, inputs: PlanInputs) -> Unit:
     ours = (manifest for manifest in old.objects if inputs.owns(manifest))
-    held = (as_it_is(old.kind, manifest, inputs.applied(manifest.key)) for manifest in ours)
+    held = (restate_live(old.kind, manifest, inputs.applied(manifest.key)) for manifest in ours)
     return replace(old, objects=tuple(held))
 
 
@@ -91,7 +91,7 @@ def plan_removal(
     def show(action: Action, cause: Cause | None) -> None:
         for manifest in filter(inputs.owns, old.objects):
             draft.changes.append(
-                object_change(inputs, old.kind, lineage.base, manifest, action, (), cause)
+                describe_object(inputs, old.kind, lineage.base, manifest, action, (), cause)
             )
 
     def send(unit: Unit, bookkeeping: dict[str, str | None], *, awaited: bool = False) -> None:
@@ -101,7 +101,7 @@ def plan_removal(
             unit=unit if awaited else None,
             item=lineage.item,
             retires=lineage.item is not None,
-            needs=tuple(referenced(old)),
+            needs=tuple(list_referenced(old)),
         )
         draft.write_sets.append(write_set)
 
@@ -113,7 +113,7 @@ def plan_removal(
         )
         yield UNCLAIMED(detail, "If it is yours, declare it, apply, and remove it.", at=old.key)
     elif fate == "forget":
-        yield from protection(old.objects, inputs)
+        yield from check_protection(old.objects, inputs)
         show("forget", RETAINED)
         if not old.kind.is_view:  # Only the state knows of a view.
             send(_keep_unchanged(old, inputs), {marks.OWNER: None})
@@ -123,7 +123,7 @@ def plan_removal(
         send(_keep_unchanged(old, inputs), {marks.RETIRING: "true"} if waits else {})
         yield _explain_stay(old, lineage, inputs, scope)
     elif fate == "empty":
-        yield from protection(old.objects, inputs)
+        yield from check_protection(old.objects, inputs)
         show("delete", replace(DRAINED, other=successor))
         emptied = _empty(old, inputs)
         assert emptied is not None
@@ -140,7 +140,7 @@ def plan_removal(
 
 def _explain_stay(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Diagnostic:
     if needed_by := find_users(old, scope):
-        detail = f"It is still used by {listed(needed_by, 5)}."
+        detail = f"It is still used by {format_list(needed_by, 5)}."
         return RETIRING(detail, "Repoint those, and apply again.", at=old.key)
     if not inputs.settings.options.wait:
         detail = "Under --no-wait nothing shows that its successor is ready."
@@ -150,7 +150,7 @@ def _explain_stay(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope)
     return RETIRING("It cannot be drained from here.", fix, flag="--allow-destroy", at=old.key)
 
 
-def protection(objects: Iterable[Manifest], inputs: PlanInputs) -> Iterator[Diagnostic]:
+def check_protection(objects: Iterable[Manifest], inputs: PlanInputs) -> Iterator[Diagnostic]:
     """Refuses each protected object, by its live mark or the state's, which may be older."""
     for live in objects:
         recorded = inputs.recorded.get(live.key)
@@ -161,18 +161,18 @@ def protection(objects: Iterable[Manifest], inputs: PlanInputs) -> Iterator[Diag
 
 
 def check_deletion(old: Unit, inputs: PlanInputs, scope: Scope) -> Iterator[Diagnostic]:
-    yield from protection(old.objects, inputs)
+    yield from check_protection(old.objects, inputs)
     if needed_by := find_users(old, scope):
         yield IN_USE(
-            f"It would be deleted, but is still used by {listed(needed_by, 5)}.",
+            f"It would be deleted, but is still used by {format_list(needed_by, 5)}.",
             "Repoint or remove those first. To change it, use rotate=True or a new name.",
             at=old.key,
         )
     for manifest in filter(is_terminating, old.objects):
-        yield held_deletion(old, manifest.key.kind)
+        yield explain_held_deletion(old, manifest.key.kind)
 
 
-def held_deletion(unit: Unit, kind: str) -> Diagnostic:
+def explain_held_deletion(unit: Unit, kind: str) -> Diagnostic:
     """Why an object that is being deleted has not gone, and the ways out."""
     live = unit.find(kind) or unit.primary
     finalizers = ", ".join(live.get("metadata.finalizers", list) or ())
@@ -190,8 +190,8 @@ def held_deletion(unit: Unit, kind: str) -> Diagnostic:
 def keep(old: Unit, lineage: Lineage, inputs: PlanInputs, draft: DraftPlan) -> None:
     """Leaves a unit exactly as it is."""
     entries = (inputs.recorded.get(manifest.key) for manifest in old.objects)
-    if held := tuple(frozen(entry) for entry in entries if entry and entry.cluster):
-        needs = tuple(referenced(old))
+    if held := tuple(freeze(entry) for entry in entries if entry and entry.cluster):
+        needs = tuple(list_referenced(old))
         draft.write_sets.append(
             WriteSet(writes=held, base=lineage.base, item=lineage.item, needs=needs)
         )

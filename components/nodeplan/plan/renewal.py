@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from nodeplan.kinds.deployments.machines import time_of
-from nodeplan.kinds.pools import machines_of
+from nodeplan.kinds.deployments.machines import parse_time
+from nodeplan.kinds.pools import list_machines
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.args import TIME
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Steps, path_text, peek
+from nodeplan.model.manifest import Steps, format_path, peek
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import Objects
 
@@ -26,7 +26,7 @@ _DECLARED: Steps = ("metadata", "annotations", marks.ROLLOUT_AFTER)
 
 
 def _read_time(unit: Unit, field: Steps = _DECLARED) -> datetime | None:
-    time = time_of(peek(unit.primary.body, field))
+    time = parse_time(peek(unit.primary.body, field))
     return time if time and time.tzinfo else None
 
 
@@ -40,7 +40,7 @@ def is_due(unit: Unit, live: Unit, objects: Objects) -> bool:
     if time is None or ((done := _read_time(live, field or _DECLARED)) and done >= time):
         return False
     born = _read_time(live, ("metadata", "creationTimestamp"))
-    machines = (each for each in machines_of(live, objects) if each.count != 0)
+    machines = (each for each in list_machines(live, objects) if each.count != 0)
     ages = [each.created or born for each in machines] if field else [born]
     return any(each is None or each < time for each in ages)
 
@@ -68,7 +68,7 @@ def check_renewal(
         fix = "Remove it. A Cluster API deployment has a field of its own for this."
         yield CANNOT_ROLL(f"This kind does not take {marks.ROLLOUT_AFTER}.", fix, at=at)
     elif _read_time(unit) is None:
-        fix, field = f"Give {TIME.meaning}.", path_text(_DECLARED)
+        fix, field = f"Give {TIME.meaning}.", format_path(_DECLARED)
         yield INVALID_VALUE(f"{text!r} is not a time with a zone.", fix, at=at, field=field)
     elif not (rotates or kind.restart_field):
         if not _read_passed_time(unit) or (live and is_due(unit, live, objects)):

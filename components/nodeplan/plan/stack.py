@@ -11,20 +11,20 @@ from nodeplan.model.capacity import UNKNOWN_CAPACITY
 from nodeplan.model.diagnostics import Diagnostic, error, has_errors, warning
 from nodeplan.model.plan import Plan
 from nodeplan.model.values import replace
-from nodeplan.model.words import did_you_mean
+from nodeplan.model.words import suggest_nearest
 from nodeplan.plan import costs
 from nodeplan.plan.allowances import check_allowances
-from nodeplan.plan.consent import add_consent_entries, ambiguous, check_consent_entries
+from nodeplan.plan.consent import add_consent_entries, check_consent_entries, report_ambiguous
 from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.inputs import Settings
 from nodeplan.plan.order import check_crowding, count_most_at_once, order_pools
-from nodeplan.plan.policy import check_loss_limits, totals
+from nodeplan.plan.policy import check_loss_limits, sum_totals
 
 UNKNOWN_POOL = error("unknown-pool", "No such pool in the stack")
 SEVERAL_AT_ONCE = warning("several-at-once", "Several pools are disrupted at the same time")
 
 
-def stack_plan(
+def join_drafts(
     drafts: Sequence[DraftPlan], settings: Settings, diagnostics: Iterable[Diagnostic] = ()
 ) -> Plan:
     options = settings.options
@@ -49,14 +49,14 @@ def stack_plan(
     found += _check_selectors(drafts, pools, settings, unknown_too=complete)
     found += check_allowances(drafts, settings)
     found += check_crowding(pools, at_once)
-    shown = [[concealed(pool) for pool in cluster] for cluster in clusters]
+    shown = [[conceal_count(pool) for pool in cluster] for cluster in clusters]
     plans = tuple(pool.plan for cluster in shown for pool in cluster)
     return Plan(
         project=settings.project,
         stack=settings.stack,
         changes=tuple(change for draft in drafts for change in draft.changes),
         pools=plans,
-        capacity=costs.add_total_cost(totals(shown), plans, settings),
+        capacity=costs.add_total_cost(sum_totals(shown), plans, settings),
         diagnostics=tuple(dict.fromkeys(found)),
         missing_consent=tuple(
             pool.plan.consent_entry.removesuffix(pool.unspent_suffix)
@@ -77,9 +77,9 @@ def _check_selectors(
     for name in (*settings.options.targets, *settings.options.excludes):
         matches = [draft.selected_by[name] for draft in drafts if name in draft.selected_by]
         if len(meant := set[Address]().union(*matches)) > 1:
-            yield ambiguous(name, "--target or --exclude", meant)
+            yield report_ambiguous(name, "--target or --exclude", meant)
         elif unknown_too and not matches:
-            fix = did_you_mean(
+            fix = suggest_nearest(
                 name,
                 (n for p in pools for n in (p.plan.label, p.plan.address, p.plan.cluster) if n),
                 "Give it as namespace/name.",
@@ -91,7 +91,7 @@ def _mask_numbers(text: str) -> str:
     return re.sub(r"(?<![\w.-])\d+(?![\w-])", MASK, text)
 
 
-def concealed(pool: PlannedPool) -> PlannedPool:
+def conceal_count(pool: PlannedPool) -> PlannedPool:
     """The pool as it may be shown."""
     if not pool.plan.secret_count:
         return pool

@@ -9,21 +9,21 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from nodeplan.kinds.comparison import compare
-from nodeplan.kinds.managers import holding
-from nodeplan.kinds.pools import declared_count, machine_count, scaling_of, with_count
+from nodeplan.kinds.managers import find_managers
+from nodeplan.kinds.pools import count_declared, count_held, read_scaling, set_count
 from nodeplan.kinds.protocol import Change, Difference, Unit
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, error, warning
-from nodeplan.model.manifest import Key, or_unknown, path_text, peek, steps_of
+from nodeplan.model.manifest import Key, format_path, or_unknown, parse_path, peek
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import FORCED, NOT_PRUNED, REFUSED, REPLACES, Action
 from nodeplan.model.values import replace
-from nodeplan.model.words import listed
+from nodeplan.model.words import format_list
 from nodeplan.plan import ownership
 from nodeplan.plan.appliers import Handling, Sync
-from nodeplan.plan.describe import field_changes, object_change
+from nodeplan.plan.describe import describe_fields, describe_object
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs, is_terminating
-from nodeplan.plan.lineage import Lineage, find_differences, referenced
+from nodeplan.plan.lineage import Lineage, find_differences, list_referenced
 from nodeplan.plan.removal import IN_USE, Fate, find_users
 
 SYNC_REFUSED = error("sync-refused", "The cluster refuses a change to an immutable field")
@@ -65,7 +65,7 @@ def find_changes(lineages: Iterable[Lineage], inputs: PlanInputs) -> dict[Lineag
             change = replace(change, mode="none", after=change.before, differences=())
         elif verdict == "forced":
             change = replace(change, mode="replace")
-        classes = [key for key in referenced(change.unit) if key in edited]
+        classes = [key for key in list_referenced(change.unit) if key in edited]
         changes[lineage] = replace(change, edited=classes)
     return changes
 
@@ -132,7 +132,7 @@ def _list_pruned_companions(live: Unit, unit: Unit, inputs: PlanInputs) -> list[
 
 def _read_stated_count(unit: Unit) -> object:
     """The count in the unit's own manifests."""
-    if not (field := scaling_of(unit).field):
+    if not (field := read_scaling(unit).field):
         return None
     holder = unit.find(field[0].kind)
     return peek(holder.body, field[1]) if holder else None
@@ -140,19 +140,20 @@ def _read_stated_count(unit: Unit) -> object:
 
 def _is_count_dropped(unit: Unit, inputs: PlanInputs) -> bool:
     """Whether the count leaves the files, and with that the live object."""
-    field = scaling_of(unit).field
+    field = read_scaling(unit).field
     applied, live = (inputs.applied(field[0]), inputs.live.get(field[0])) if field else (None, None)
     if not (field and applied and live) or _read_stated_count(unit) is not None:
         return False
     is_shared = (
-        _require_sync(inputs).applier.server_side and holding(live, steps_of(field[1])).lasting
+        _require_sync(inputs).applier.server_side
+        and find_managers(live, parse_path(field[1])).lasting
     )
     return peek(applied.body, field[1]) is not None and not is_shared
 
 
 def _set_final_count(unit: Unit, live: Unit, inputs: PlanInputs) -> tuple[Unit, bool]:
     """The unit with the count that the write leaves, and whether the write is what sets it."""
-    scaling, had = scaling_of(unit), declared_count(live)
+    scaling, had = read_scaling(unit), count_declared(live)
     if scaling.field is None or scaling.mirrored:
         return unit, False
     if _read_stated_count(unit) is not None:
@@ -161,15 +162,15 @@ def _set_final_count(unit: Unit, live: Unit, inputs: PlanInputs) -> tuple[Unit, 
         return unit, False
     if _is_count_dropped(unit, inputs):
         count = or_unknown(scaling.if_dropped, had) if scaling.if_dropped else None
-        return (unit, False) if count is None else (with_count(unit, count), True)
-    return (unit if _read_stated_count(live) is None else with_count(unit, had)), False
+        return (unit, False) if count is None else (set_count(unit, count), True)
+    return (unit if _read_stated_count(live) is None else set_count(unit, had)), False
 
 
 def _compare_counts(unit: Unit, live: Unit) -> Iterator[Difference]:
     """A comparison passes over an autoscaler's field, which an applier does not."""
-    field, was, will = scaling_of(unit).field, _read_stated_count(live), _read_stated_count(unit)
-    if field and was != will and scaling_of(unit).is_automatic:
-        yield Difference(field[0], steps_of(field[1]), was, will)
+    field, was, will = read_scaling(unit).field, _read_stated_count(live), _read_stated_count(unit)
+    if field and was != will and read_scaling(unit).is_automatic:
+        yield Difference(field[0], parse_path(field[1]), was, will)
 
 
 def plan_written(
@@ -189,17 +190,19 @@ def plan_written(
             old = inputs.live.get(former) if former else None
             cause = replace(REPLACES, other=old.key.name) if old else None
             found = compare(unit.kind, manifest, old, old and inputs.applied(old.key)).differences
-        fields = field_changes(unit.kind, manifest, old, found, inputs, change)
+        fields = describe_fields(unit.kind, manifest, old, found, inputs, change)
         if verdict not in ("refused", "stuck", "forced"):
             fields = [replace(each, forces_replacement=False) for each in fields]
         if fields or action != "update":
-            shown = object_change(inputs, unit.kind, lineage.base, manifest, action, fields, cause)
+            shown = describe_object(
+                inputs, unit.kind, lineage.base, manifest, action, fields, cause
+            )
             draft.changes.append(shown)
     if live is None:
         return list(ownership.check_cloud_name(unit, scope))
     for key in _list_pruned_companions(live, unit, inputs):
         gone = live.find(key.kind) or live.primary
-        draft.changes.append(object_change(inputs, unit.kind, lineage.base, gone, "delete"))
+        draft.changes.append(describe_object(inputs, unit.kind, lineage.base, gone, "delete"))
     problems = [*_explain_verdict(change, verdict, inputs)]
     if verdict == "forced":
         problems += _check_foreground(live, inputs)
@@ -226,7 +229,7 @@ def _explain_verdict(change: Change, verdict: _Verdict, inputs: PlanInputs) -> I
     unit, live, title = change.unit, change.before, _require_sync(inputs).applier.title
     assert live is not None
     first = next(iter(_list_immutable(change)), None)
-    at, field = (first.key, path_text(first.steps)) if first else (unit.key, None)
+    at, field = (first.key, format_path(first.steps)) if first else (unit.key, None)
     fix = _SUCCESSOR if unit.kind.holds_machines else _NEW_NAME
     if verdict == "ignored":
         detail = f"The change is not applied, since {_find_handling(live, unit, inputs).ignored}."
@@ -254,11 +257,11 @@ def _explain_verdict(change: Change, verdict: _Verdict, inputs: PlanInputs) -> I
 
 
 def _check_count(declared: Unit, change: Change, inputs: PlanInputs) -> Iterator[Diagnostic]:
-    scaling, title = scaling_of(declared), _require_sync(inputs).applier.title
+    scaling, title = read_scaling(declared), _require_sync(inputs).applier.title
     if not (change.sets_count and change.before and change.after and scaling.field):
         return
-    at, field = scaling.field[0], path_text(steps_of(scaling.field[1]))
-    was, will = declared_count(change.before), declared_count(change.after)
+    at, field = scaling.field[0], format_path(parse_path(scaling.field[1]))
+    was, will = count_declared(change.before), count_declared(change.after)
     if _read_stated_count(declared) is None and was != will:
         detail = f"Without {field} the count does not stay at {was}: it becomes {will}."
         fix = "Keep it in the files. To hand it to an autoscaler, let that write it first."
@@ -284,7 +287,9 @@ def plan_removal(
     action: Action = "forget" if fate == "forget" else "delete"
     cause = NOT_PRUNED if fate == "forget" else None
     for each in filter(inputs.owns, old.objects) if fate != "leave" else ():
-        draft.changes.append(object_change(inputs, old.kind, lineage.base, each, action, (), cause))
+        draft.changes.append(
+            describe_object(inputs, old.kind, lineage.base, each, action, (), cause)
+        )
     if fate == "forget" and old.kind.holds_machines:
         detail = (
             f"It runs on and nothing manages it, since {_find_handling(old, None, inputs).kept}."
@@ -313,16 +318,17 @@ def _check_use(old: Unit, inputs: PlanInputs, scope: Scope) -> Iterator[Diagnost
     before, after = (objects.derive(_index_by_target) for objects in (scope.before, scope.after))
     staying = (unit for unit in before.get(old.key, ()) if scope.after.get(unit.key))
     moved = {
-        str(u.key) for u in staying if machine_count(u, inputs.live) != 0 or scaling_of(u).range
+        str(u.key) for u in staying if count_held(u, inputs.live) != 0 or read_scaling(u).range
     }
     moved -= {str(unit.key) for unit in after.get(old.key, ())}
     if needed_by := [each for each in find_users(old, scope) if each not in moved]:
-        detail = f"It would be pruned, but is still used by {listed(needed_by, 5)}."
+        detail = f"It would be pruned, but is still used by {format_list(needed_by, 5)}."
         yield IN_USE(detail, "Keep it in the files until nothing uses it.", at=old.key)
     elif moved and old.kind.always_rotates:
         keeping = _require_sync(inputs).applier.keeping
+        users = format_list(sorted(moved), 5)
         yield PRUNED_IN_USE(
-            f"{old.key.name} is pruned at once. Until the rollout of {listed(sorted(moved), 5)} "
+            f"{old.key.name} is pruned at once. Until the rollout of {users} "
             "ends, an old machine that fails cannot be made again.",
             f"Remove it in a later change, or first give it {keeping}.",
             at=old.key,
@@ -332,6 +338,6 @@ def _check_use(old: Unit, inputs: PlanInputs, scope: Scope) -> Iterator[Diagnost
 def _index_by_target(objects: Objects) -> dict[Key, list[Unit]]:
     found: dict[Key, list[Unit]] = {}
     for unit in objects.derive(ownership.index_units).values():
-        for target in referenced(unit):
+        for target in list_referenced(unit):
             found.setdefault(target, []).append(unit)
     return found

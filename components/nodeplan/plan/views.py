@@ -14,15 +14,15 @@ from nodeplan.model.objects import Scope
 from nodeplan.model.plan import Action
 from nodeplan.model.values import replace
 from nodeplan.plan.declared import check_health
-from nodeplan.plan.describe import field_changes, object_change
+from nodeplan.plan.describe import describe_fields, describe_object
 from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage
 from nodeplan.plan.machines import judge_pool
 from nodeplan.plan.other_writers import ALSO_DEPLOYED
 from nodeplan.plan.reach import REACHES_HELD
-from nodeplan.plan.selection import hold_on, reachable
-from nodeplan.plan.writes import Write, WriteSet, frozen
+from nodeplan.plan.selection import find_reachable, read_hold
+from nodeplan.plan.writes import Write, WriteSet, freeze
 
 CIRCULAR = error("waits-in-a-circle", "A version depends on a pool that waits for it")
 OUTPACED = error("topology-outpaces-limit", "A topology upgrades more pools at once than allowed")
@@ -37,7 +37,7 @@ def link(everything: Sequence[Lineage], inputs: PlanInputs, draft: DraftPlan) ->
             if key is None or key not in views:
                 continue
             pool, view = inputs.address(each.base), inputs.address(key)
-            if pool in reachable([view], draft.waits_for):
+            if pool in find_reachable([view], draft.waits_for):
                 detail = f"It depends on {each.base}, which is written only once this is ready."
                 fix = "Remove that dependency. To change the pool first, use an apply of its own."
                 draft.diagnostics.append(CIRCULAR(detail, fix, at=view))
@@ -62,15 +62,15 @@ def plan_view(
     )
     write = Write(manifest=record, recorded=recorded)
     if recorded and recorded.manifest == record and change.mode == "none":
-        write = frozen(recorded)
+        write = freeze(recorded)
     write_set = WriteSet(
         writes=(write,), base=lineage.base, unit=unit, before=change.before, item=item
     )
     draft.write_sets.append(write_set)
-    fields = field_changes(kind, unit.primary, live, change.differences, inputs, change)
+    fields = describe_fields(kind, unit.primary, live, change.differences, inputs, change)
     if fields or not recorded:
         action: Action = "update" if fields else "adopt"
-        draft.changes.append(object_change(inputs, kind, unit.key, record, action, fields))
+        draft.changes.append(describe_object(inputs, kind, unit.key, record, action, fields))
     yield from check_health(lineage, change, inputs)
     if live and (
         tool := next((tool for tool in DEPLOYERS if tool.find_tracking_marks(live)), None)
@@ -102,7 +102,7 @@ def plan_followers(
             beside = replace(inputs, providers={**inputs.providers, key: leader.address.provider})
             pool = judge_pool(lineage, each, (), beside, scope)
             draft.pools.append(replace(pool, led_by=leader.address.key, rank=leader.rank))
-            if hold := hold_on(each.before.objects):
+            if hold := read_hold(each.before.objects):
                 detail = f"It is {hold}. Its controller would change it after {leader.address.key}."
                 yield REACHES_HELD(detail, "Make that edit once the hold is lifted.", at=key)
             draft.waits_for[pool.address] = {last}

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from nodeplan.kinds.nodes import as_nodes, evicting_taints
-from nodeplan.kinds.pools import as_pool, declared_count
+from nodeplan.kinds.nodes import as_nodes, find_evicting_taints
+from nodeplan.kinds.pools import as_pool, count_declared
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.diagnostics import (
     UNCHECKED,
@@ -20,8 +20,8 @@ from nodeplan.model.diagnostics import (
 from nodeplan.model.manifest import or_unknown
 from nodeplan.model.plan import Workloads
 from nodeplan.model.values import Struct, replace
-from nodeplan.model.words import did_you_mean, listed
-from nodeplan.plan.consent import with_need
+from nodeplan.model.words import format_list, suggest_nearest
+from nodeplan.plan.consent import add_consent_need
 from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.health import count_pods
 from nodeplan.plan.inputs import Settings
@@ -65,7 +65,7 @@ class _PoolSlot(Struct):
         pool, scope = self.pool, self.draft.scope
         if pool.disrupts:
             return pool.plan.before.nodes != 0
-        tainted = pool.change and scope and or_unknown(evicting_taints, pool.change, scope)
+        tainted = pool.change and scope and or_unknown(find_evicting_taints, pool.change, scope)
         return bool(tainted) and pool.plan.before.nodes != 0
 
     def list_endings(self) -> list[Change]:
@@ -84,7 +84,7 @@ def _list_context_keys(pool: PlannedPool) -> list[str]:
     return [*named, pool.plan.namespace or "", ANY_POOL]
 
 
-def context_of(pool: PlannedPool | None, settings: Settings) -> str | None:
+def find_context(pool: PlannedPool | None, settings: Settings) -> str | None:
     """The context in which a pool's Nodes are read."""
     contexts, keys = settings.workload_contexts, _list_context_keys(pool) if pool else ()
     return next((contexts[key] for key in keys if key in contexts), None)
@@ -99,14 +99,18 @@ def foresee(drafts: Sequence[DraftPlan], settings: Settings, read: Reader) -> li
     members = [_PoolSlot(draft, index) for draft in drafts for index in range(len(draft.pools))]
     clusters: dict[str, list[_PoolSlot]] = defaultdict(list)
     for member in members:
-        if member.unit and as_pool(member.unit) and (context := context_of(member.pool, settings)):
+        if (
+            member.unit
+            and as_pool(member.unit)
+            and (context := find_context(member.pool, settings))
+        ):
             clusters[context].append(member)
     found: list[Diagnostic] = []
     for context, some in clusters.items():
         for member, result in _forecast_cluster(context, some, read):
             if isinstance(result, Workloads):
                 plan = replace(member.pool.plan, workloads=result)
-                member.draft.pools[member.index] = with_need(replace(member.pool, plan=plan))
+                member.draft.pools[member.index] = add_consent_need(replace(member.pool, plan=plan))
                 found += _check_drain(member, result, settings)
             found += _apply_policy(member.pool, result, settings)
     if not settings.provisional and not any(has_errors(draft.diagnostics) for draft in drafts):
@@ -120,7 +124,7 @@ def _forecast_cluster(
     """For each pool that loses machines, its forecast or why there is none."""
     # Most plans read no workloads, and need not wait for these.
     from nodeplan.workloads.forecast import forecast
-    from nodeplan.workloads.node_changes import NodesNotFound, node_change_of
+    from nodeplan.workloads.node_changes import NodesNotFound, derive_node_change
 
     for member in members:
         if member.loses and not as_nodes(member.unit):
@@ -149,7 +153,9 @@ def _forecast_cluster(
         outgoing = member.list_endings() if member.loses else ()
         try:
             name = str(pool.address)
-            if found := or_unknown(node_change_of, name, pool.change, outgoing, scope, inventory):
+            if found := or_unknown(
+                derive_node_change, name, pool.change, outgoing, scope, inventory
+            ):
                 node_changes.append(found)
                 continue
             why = "Its size or its new Nodes depend on values that are not known yet."
@@ -181,7 +187,7 @@ def _check_drain(member: _PoolSlot, result: Workloads, settings: Settings) -> It
         old = ending.before
         kind = as_nodes(old)
         assert old and scope and kind
-        starts = ending.after is not None and declared_count(old) != 0
+        starts = ending.after is not None and count_declared(old) != 0
         if starts and kind.drain(ending, scope).may_force:
             code = OVERRIDDEN if settings.options.override_policy else DRAIN_BLOCKED
             detail = f"{old.key.name} would be emptied. {blocked}."
@@ -205,7 +211,7 @@ def _apply_policy(
     certain[:0] = filter(None, [result.shortfall])
     fix = "Give the pods somewhere to go, or change them or their budgets first."
     if certain and enforced:
-        yield code(f"{listed(certain, separator='; ')}.", fix, at=pool.address, flag=_OVERRIDE)
+        yield code(f"{format_list(certain, separator='; ')}.", fix, at=pool.address, flag=_OVERRIDE)
     elif result.findings:
         sure = sum(finding.certain for finding in result.findings)
         detail = f"Findings: {sure} certain, {len(result.findings) - sure} possible."
@@ -220,5 +226,5 @@ def _check_unused_contexts(
     known = {key for member in members for key in _list_context_keys(member.pool)}
     for key in settings.workload_contexts:
         if members and key not in known:
-            fix = did_you_mean(key, known, "Use namespace/cluster, or namespace.")
+            fix = suggest_nearest(key, known, "Use namespace/cluster, or namespace.")
             yield UNUSED_CONTEXT(f"nodeplan:workloadContexts has the key {key}.", fix)

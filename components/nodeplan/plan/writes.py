@@ -10,14 +10,20 @@ from collections.abc import Iterable, Mapping
 from itertools import takewhile
 
 from nodeplan.declare.declaration import BuiltComponent
-from nodeplan.declare.redaction import secret_fields
-from nodeplan.kinds.comparison import as_it_is, compare, fields, foreign_fields, over_live
+from nodeplan.declare.redaction import find_secret_fields
+from nodeplan.kinds.comparison import (
+    compare,
+    find_foreign_fields,
+    flatten_fields,
+    prepare_update,
+    restate_live,
+)
 from nodeplan.kinds.protocol import Kind, Unit
-from nodeplan.kinds.registry import registered
+from nodeplan.kinds.registry import require_api
 from nodeplan.kinds.views import is_view
 from nodeplan.model import marks
 from nodeplan.model.manifest import Key, Manifest, Steps, peek
-from nodeplan.model.marks import listed_paths
+from nodeplan.model.marks import read_paths
 from nodeplan.model.values import Struct, replace
 from nodeplan.plan.inputs import PlanInputs, Recorded
 from nodeplan.plan.lineage import carry_over
@@ -56,9 +62,12 @@ class Write(Struct, frozen=True, kw_only=True):
         """
         if is_view(self.manifest.key):
             return []  # The state has no copy of it.
-        kind, copies = registered(self.manifest.key)[0], [*filter(None, (self.manifest, self.live))]
+        kind, copies = (
+            require_api(self.manifest.key)[0],
+            [*filter(None, (self.manifest, self.live))],
+        )
         blocks = {"spec", "status", *(name for each in copies for name in each.body)}
-        if not any(secret_fields(kind, each) for each in copies):
+        if not any(find_secret_fields(kind, each) for each in copies):
             blocks.remove("metadata")
         return sorted(blocks - {"apiVersion", "kind"})
 
@@ -99,51 +108,51 @@ class WriteSet(Struct, frozen=True, kw_only=True):
         return not all(write.frozen for write in self.writes)
 
 
-def frozen(recorded: Recorded, *, disowned: bool = False) -> Write:
+def freeze(recorded: Recorded, *, disowned: bool = False) -> Write:
     return Write(manifest=recorded.manifest, recorded=recorded, frozen=True, disowned=disowned)
 
 
-def declared_part(recorded: Recorded) -> Manifest:
+def strip_carried(recorded: Recorded) -> Manifest:
     """What was last applied, less the fields that were only carried along."""
     manifest = recorded.manifest
-    for steps in listed_paths(manifest, marks.CARRIED_FIELDS):
+    for steps in read_paths(manifest, marks.CARRIED_FIELDS):
         manifest = manifest.set(steps, None)
     return manifest
 
 
-def left_as_it_is(recorded: Recorded, inputs: PlanInputs, *, has_failed: bool = False) -> Write:
+def leave_as_it_is(recorded: Recorded, inputs: PlanInputs, *, has_failed: bool = False) -> Write:
     """A write that keeps an entry in the state, and leaves its live object as it is.
 
     Pulumi sends again an entry whose last write failed, even if told to ignore all changes, so
     that must do nothing either. Telling which entries those are takes an export of the state:
     `has_failed` is needed only for a write that is frozen and not `is_current` without it.
     """
-    applied, kind = recorded.manifest, registered(recorded.manifest.key)[0]
+    applied, kind = recorded.manifest, require_api(recorded.manifest.key)[0]
     live = inputs.live.get(applied.key)
     if live is None or not inputs.owns(live):
-        return frozen(recorded)
-    moved = (at for at, sent in fields(applied).items() if peek(live.body, at) != sent)
+        return freeze(recorded)
+    moved = (at for at, sent in flatten_fields(applied).items() if peek(live.body, at) != sent)
     # The plugin keeps no live value within a list. It splits a path at each dot, also in quotes.
     outer = dict.fromkeys(tuple(takewhile(lambda step: isinstance(step, str), at)) for at in moved)
     plain = tuple(at for at in outer if all(str(step).isidentifier() for step in at))
     # It would also put back a field that someone has removed.
     is_removed = any(peek(applied.body, at) and peek(live.body, at) is None for at in plain)
     is_current = len(plain) == len(outer) and not is_removed
-    never_landed = revision_of(applied) > revision_of(live) > 0
+    never_landed = read_revision(applied) > read_revision(live) > 0
     if never_landed or (has_failed and not is_current):
         revision = {marks.REVISION: _count_on((applied, live), marks.REVISION)}
-        manifest = as_it_is(kind, live, applied).annotated(revision)
+        manifest = restate_live(kind, live, applied).annotated(revision)
         return Write(manifest=manifest, recorded=recorded, live=live)
-    return replace(frozen(recorded), ignored=plain, is_current=is_current, live=live)
+    return replace(freeze(recorded), ignored=plain, is_current=is_current, live=live)
 
 
 def can_be_deleted(live: Manifest, inputs: PlanInputs) -> bool:
     """Whether the state holds the object, with the stamps that tell Pulumi how to delete it."""
-    applied, stamps = inputs.applied(live.key), registered(live.key)[0].deletion.stamps
+    applied, stamps = inputs.applied(live.key), require_api(live.key)[0].deletion.stamps
     return applied is not None and all(applied.annotation(k) == v for k, v in stamps.items())
 
 
-def revision_of(manifest: Manifest) -> int:
+def read_revision(manifest: Manifest) -> int:
     return _read_counter(manifest, marks.REVISION)
 
 
@@ -155,7 +164,7 @@ def is_unrecorded(live: Manifest, inputs: PlanInputs) -> bool:
     if is_view(live.key):  # It has no counter.
         last, known = (each.annotation(marks.LAST_APPLY) for each in (live, applied))
         return bool(last and known and last != known)
-    return revision_of(live) > revision_of(applied) > 0
+    return read_revision(live) > read_revision(applied) > 0
 
 
 def plan_writes(
@@ -166,7 +175,7 @@ def plan_writes(
     anew: bool = False,
 ) -> tuple[Write, ...]:
     """The writes that make the cluster hold this unit; `anew` deletes what is there first."""
-    foreign = foreign_fields(unit)
+    foreign = find_foreign_fields(unit)
     stamp = {
         marks.OWNER: inputs.settings.owner,
         marks.CLUSTER: inputs.snapshot.uid,
@@ -216,12 +225,12 @@ def _plan_write(
     last = sent.find(manifest.key.kind) if sent else applied
     settled = all(each and _holds(kind, manifest, each, applied, foreign) for each in (last, live))
     settled = (
-        settled and can_be_deleted(live, inputs) and revision_of(known[0]) <= revision_of(live)
+        settled and can_be_deleted(live, inputs) and read_revision(known[0]) <= read_revision(live)
     )
     is_sound = recorded and not recorded.exposes_secrets
     if recorded and is_sound and settled and manifest.api_version == recorded.manifest.api_version:
-        return frozen(recorded)
-    manifest = over_live(kind, manifest, live, applied)
+        return freeze(recorded)
+    manifest = prepare_update(kind, manifest, live, applied)
     kept = {marks.INCARNATION: known[0].annotation(marks.INCARNATION)}
     # ignore_changes resends the state's value, so it cannot help where the state has none.
     ignored = tuple(s for s in foreign if applied and peek(applied.body, s) is not None)

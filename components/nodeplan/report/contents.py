@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan, PoolPlan
 from nodeplan.model.values import replace
-from nodeplan.model.words import counted
+from nodeplan.model.words import format_count
 from nodeplan.report import folding, tables
 from nodeplan.report.entries import HELD, RETIRING, Entry, affects_machines, build_entries, disrupts
 from nodeplan.report.plain import printable
@@ -74,13 +74,13 @@ def _build_document(
 
 
 def _summarize(plan: Plan, entries: Sequence[Entry], drift: bool) -> str:
-    errors = counted(sum(each.severity == "error" for each in plan.diagnostics), "error")
+    errors = format_count(sum(each.severity == "error" for each in plan.diagnostics), "error")
     if plan.failed and not (plan.review and entries):
         what = "drift check" if drift else "review" if plan.review else "plan"
         return f"{what} failed with {errors}"
     by_noun: dict[str, list[str]] = defaultdict(list)
     for (noun, verb), count in Counter((entry.noun, entry.verb.past) for entry in entries).items():
-        by_noun[noun].append(f"{counted(count, noun)} {verb}")
+        by_noun[noun].append(f"{format_count(count, noun)} {verb}")
     counts = "; ".join(", ".join(phrases) for phrases in by_noun.values())
     if plan.failed:
         return f"{counts}; {errors}"
@@ -159,7 +159,7 @@ def _group_old_warnings(warnings: Sequence[Diagnostic], advice: Advice) -> OldWa
         label = printable((each.object or "").partition("/")[2] or each.file or "")
         labels[printable(each.summary), printable(each.code)][label] = None
     return OldWarnings(
-        f"{counted(len(warnings), 'warning')} {advice.old_warnings} {advice.see_all}",
+        f"{format_count(len(warnings), 'warning')} {advice.old_warnings} {advice.see_all}",
         tuple(OldWarning(*kind, tuple(names)) for kind, names in labels.items()),
         tuple(warnings),
     )
@@ -168,7 +168,7 @@ def _group_old_warnings(warnings: Sequence[Diagnostic], advice: Advice) -> OldWa
 def _list_notices(plan: Plan, advice: Advice) -> Iterator[Notice]:
     losing = [pool for pool in plan.pools if disrupts(pool) and pool.before.nodes != 0]
     if (unread := sum(pool.workloads is None for pool in losing)) and not plan.failed:
-        where = "" if unread == len(losing) else f" in {counted(unread, 'pool')}"
+        where = "" if unread == len(losing) else f" in {format_count(unread, 'pool')}"
         yield Notice(f"Pods were not checked{where}. {advice.check_pods}", "caution")
     if outdated := [pool for pool in plan.pools if pool.nodes_outdated]:
         labels = tuple(printable(f"{pool.label} ({pool.nodes_outdated})") for pool in outdated)

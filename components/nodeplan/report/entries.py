@@ -19,10 +19,10 @@ from nodeplan.model.plan import (
     Retiring,
 )
 from nodeplan.model.values import Struct, replace
-from nodeplan.model.words import counted, listed
+from nodeplan.model.words import format_count, format_list
 from nodeplan.report import fields, pods
 from nodeplan.report.amounts import NODES, spell_memory, spell_number
-from nodeplan.report.plain import printable, printable_lines
+from nodeplan.report.plain import printable, split_printable
 from nodeplan.report.reader import Reader
 from nodeplan.report.sections import Block, Line, Tone, alert
 
@@ -327,7 +327,7 @@ def _describe_pool(pool: PoolPlan, reader: Reader) -> Iterator[Block]:
             if size.vcpus
             else ""
         )
-        yield (Line(printable(f"replaces {listed(going.names, most)}{amount}")),)
+        yield (Line(printable(f"replaces {format_list(going.names, most)}{amount}")),)
     if pool.consent_cause:
         yield (Line(f"{reader.advice.grave_loss} {pool.consent_cause}", "danger", prominent=True),)
     for field in pool.unjudged[1:]:  # The headline names the first.
@@ -335,13 +335,13 @@ def _describe_pool(pool: PoolPlan, reader: Reader) -> Iterator[Block]:
     if servers := pool.servers:
         for word, names in (("enter", servers.enter), ("leave", servers.leave)):
             if names:
-                yield (Line(printable(f"{word}: {listed(names, most)}")),)
-        members = counted(len(servers.members), "member")
+                yield (Line(printable(f"{word}: {format_list(names, most)}")),)
+        members = format_count(len(servers.members), "member")
         yield (Line(f"{members}, {len(servers.allocatable)} allocatable now", "quiet"),)
 
 
 def _describe_retiring(old: Retiring) -> Block:
-    nodes = "an unknown number of nodes" if old.nodes is None else counted(old.nodes, "node")
+    nodes = "an unknown number of nodes" if old.nodes is None else format_count(old.nodes, "node")
     steps = (
         Line(printable(step), depth=1, mark=f"{number}.", prominent=True)
         for number, step in enumerate(old.steps, 1)
@@ -350,9 +350,9 @@ def _describe_retiring(old: Retiring) -> Block:
 
 
 def _describe_warning(warning: Diagnostic) -> Block:
-    first, *rest = printable_lines(warning.detail or warning.summary) or [""]
+    first, *rest = split_printable(warning.detail or warning.summary) or [""]
     return (
         alert(first),
         *(Line(line, "caution", depth=1, prominent=True) for line in rest),
-        *(Line(line, "quiet", depth=1, prominent=True) for line in printable_lines(warning.advice)),
+        *(Line(line, "quiet", depth=1, prominent=True) for line in split_printable(warning.advice)),
     )

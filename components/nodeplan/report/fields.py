@@ -13,9 +13,9 @@ from nodeplan.declare.redaction import MASK
 from nodeplan.model.manifest import UNKNOWN
 from nodeplan.model.plan import FieldChange, ObjectChange
 from nodeplan.model.values import replace
-from nodeplan.model.words import count_rest, counted
-from nodeplan.plan.document import json_value
-from nodeplan.report.plain import clipped, printable
+from nodeplan.model.words import count_rest, format_count
+from nodeplan.plan.document import to_json_value
+from nodeplan.report.plain import clip, printable
 from nodeplan.report.reader import Reader
 from nodeplan.report.sections import Block, Line, Tone
 
@@ -34,7 +34,7 @@ _AMBIGUOUS = re.compile(r"true|false|null|-?\d+(?:\.\d+)?|[\s\"({\[].*|.*(?:\s|-
 
 def spell_value(value: Any) -> str:
     """Spells a value. Text has quotes only if it could be taken for something else."""
-    value = json_value(value)
+    value = to_json_value(value)
     if value is None:
         return "(none)"
     if value == MASK:
@@ -79,12 +79,12 @@ def describe_new(changes: Sequence[ObjectChange], reader: Reader, depth: int) ->
         shown = [*telling, *short][: max(_NEW_FIELDS_SHOWN, len(telling))]
     yield from ((line,) for line in shown)
     if rest := len(every) - len(shown):
-        count = count_rest(rest, "field") if shown else counted(rest, "field")
+        count = count_rest(rest, "field") if shown else format_count(rest, "field")
         yield (Line(f"{count} {reader.advice.see_all}", "quiet", depth=depth),)
 
 
 def _cut(line: Line, length: int) -> Line:
-    return replace(line, text=clipped(line.text, length))
+    return replace(line, text=clip(line.text, length))
 
 
 def _name_fields(changes: Sequence[ObjectChange]) -> list[tuple[str, FieldChange]]:

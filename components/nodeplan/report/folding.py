@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from nodeplan.model.values import replace
-from nodeplan.model.words import counted
+from nodeplan.model.words import format_count
 from nodeplan.report.entries import Entry
 from nodeplan.report.sections import Block, Item, Line, Members
 
@@ -57,7 +57,7 @@ def _merge(entries: Sequence[Entry]) -> Item:
         labels["" if is_uniform else entry.headline, own].append(entry.label)
     return replace(
         build_item(first),
-        title=counted(len(entries), first.kind),
+        title=format_count(len(entries), first.kind),
         headline=f"each: {first.headline}" if is_uniform and first.headline else first.verb.past,
         lines=(*_list_fields(first), *_flatten(shared)),
         members=tuple(

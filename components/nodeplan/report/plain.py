@@ -15,17 +15,17 @@ def printable(text: str) -> str:
     return _COMMAND_START.sub(r"\1\\x3a", text).replace("##[", r"##\x5b")
 
 
-def printable_lines(text: str) -> list[str]:
+def split_printable(text: str) -> list[str]:
     """Splits prose, whose line breaks are meant, into printable lines."""
     return [printable(line) for line in re.split(r"\r?\n", text.rstrip("\r\n"))] if text else []
 
 
-def clipped(text: str, length: int) -> str:
+def clip(text: str, length: int) -> str:
     """Cuts the middle, since the end of a long message often holds its cause."""
     keep = (length - len(_CUT)) // 2
     return text if len(text) <= length else text[:keep] + _CUT + text[-keep:]
 
 
-def json_text(value: object) -> str:
+def dump_json(value: object) -> str:
     """Writes indented ASCII JSON with no final newline, which parses back to exactly the value."""
     return json.dumps(value, indent=2, allow_nan=False).replace("##[", r"##\u005b")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from nodeplan.model.plan import Finding, Workloads
-from nodeplan.model.words import count_rest, counted
+from nodeplan.model.words import count_rest, format_count
 from nodeplan.report.plain import printable
 from nodeplan.report.reader import Reader
 from nodeplan.report.sections import Block, Line, alert
@@ -19,8 +19,8 @@ _SHOWN_OF_EACH = 3
 def describe_evictions(workloads: Workloads | None, *, prominent: bool) -> Iterator[Block]:
     if workloads is None:
         return
-    pods = f"{'' if workloads.exact else 'up to '}{counted(workloads.evicted, 'pod')}"
-    owners = f" of {counted(workloads.owners, 'workload')}" if workloads.owners else ""
+    pods = f"{'' if workloads.exact else 'up to '}{format_count(workloads.evicted, 'pod')}"
+    owners = f" of {format_count(workloads.owners, 'workload')}" if workloads.owners else ""
     bare = f", {workloads.undrained} without a drain" if workloads.undrained else ""
     said = f"evicts {pods}{owners}{bare}" if workloads.evicted else "evicts no pods"
     yield (Line(said, prominent=prominent or bool(bare)),)
@@ -49,7 +49,7 @@ def describe_harm(workloads: Workloads | None, reader: Reader) -> Iterator[Block
 
 def _describe_stranded(finding: Finding) -> str:
     fit = ("fits" if finding.pods == 1 else "fit") if finding.certain else "may fit"
-    return f"{counted(finding.pods, 'pod')} {fit} nowhere: {finding}"
+    return f"{format_count(finding.pods, 'pod')} {fit} nowhere: {finding}"
 
 
 def _describe_blocked(finding: Finding) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from nodeplan.declare.redaction import MASK
 from nodeplan.model.plan import PoolPlan, Totals
 from nodeplan.model.values import replace
-from nodeplan.model.words import counted
+from nodeplan.model.words import format_count
 from nodeplan.report import amounts
 from nodeplan.report.reader import Reader
 from nodeplan.report.sections import Row, Table, Tone
@@ -53,7 +53,7 @@ def _remark_on_capacity(totals: Totals, owner: str) -> Iterator[str]:
         yield f"At its lowest, the {owner} has {share}% of its {known}{measure.name}."
     unsized, no_memory = totals.unknown_pools, totals.unknown_memory_pools
     left_out = [
-        f"{what} of {counted(pools, 'pool')}"
+        f"{what} of {format_count(pools, 'pool')}"
         for pools, what in ((unsized, "nodes or vCPUs"), (no_memory, "memory"))
         if pools
     ]
@@ -94,7 +94,7 @@ def build_cost_table(pools: Named, totals: Totals, reader: Reader) -> Table:
         return (cost, (_spell_range(holder), "quiet")) if has_ranges else (cost,)
 
     rows = (Row((name,), cells(pool)) for name, pool in changing)
-    unpriced = counted(totals.unpriced_pools, "pool")
+    unpriced = format_count(totals.unpriced_pools, "pool")
     remarks = [f"The total leaves out the unknown cost of {unpriced}."]
     return Table(
         heading="Monthly cost, before -> after",

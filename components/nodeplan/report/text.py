@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import assert_never
 
 from nodeplan.model.diagnostics import Diagnostic
-from nodeplan.model.words import listed
+from nodeplan.model.words import format_list
 from nodeplan.report.contents import list_whereabouts
 from nodeplan.report.page import GAP, Page, Part
-from nodeplan.report.plain import printable, printable_lines
+from nodeplan.report.plain import printable, split_printable
 from nodeplan.report.sections import (
     Changes,
     Document,
@@ -69,7 +69,7 @@ def write_sections(page: Page, sections: Iterable[Section]) -> None:
             case OldWarnings(heading, kinds):
                 page.add_text(heading, "caution", hang=2)
                 for each in kinds:
-                    said = f"{each.summary} [{each.code}]: {listed(each.labels, _NAMED)}"
+                    said = f"{each.summary} [{each.code}]: {format_list(each.labels, _NAMED)}"
                     page.add_text(printable(said), indent=2, hang=2)
             case Diagnostic():
                 _write_diagnostic(page, section)
@@ -84,9 +84,9 @@ def _write_diagnostic(page: Page, diagnostic: Diagnostic) -> None:
     page.add_text(printable(heading), "danger" if diagnostic.severity == "error" else "caution")
     if where := list_whereabouts(diagnostic):
         page.add_text("  ".join(where), "quiet", 2)
-    for line in printable_lines(diagnostic.detail):
+    for line in split_printable(diagnostic.detail):
         page.add_text(line, indent=2)
-    for line in printable_lines(diagnostic.fix and f"Fix: {diagnostic.advice}"):
+    for line in split_printable(diagnostic.fix and f"Fix: {diagnostic.advice}"):
         page.add_text(line, indent=2, hang=5)
 
 
@@ -157,6 +157,6 @@ def _write_table(page: Page, table: Table) -> None:
             if text:
                 page.add_text(text, tone, column if page.fits(column + len(text)) else indent + 2)
         if len(row.labels) > 1:
-            page.add_text(listed(row.labels, _NAMED), "quiet", indent + 2)
+            page.add_text(format_list(row.labels, _NAMED), "quiet", indent + 2)
     for remark in table.remarks:
         page.add_text(remark)

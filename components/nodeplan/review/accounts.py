@@ -5,27 +5,27 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from nodeplan.kinds.accounts import Account, Accounting, Edit, Sides
-from nodeplan.kinds.comparison import fields
+from nodeplan.kinds.comparison import flatten_fields
 from nodeplan.kinds.protocol import Change, Difference, Read
-from nodeplan.kinds.registry import kinds_with
-from nodeplan.model.manifest import Key, Manifest, path_text, until_unreadable
+from nodeplan.kinds.registry import list_kinds_with
+from nodeplan.model.manifest import Key, Manifest, format_path, until_unreadable
 from nodeplan.model.objects import Scope
 from nodeplan.model.plan import REFUSED, Action
 from nodeplan.model.values import replace
-from nodeplan.model.words import listed
-from nodeplan.plan.consent import with_need
+from nodeplan.model.words import format_list
+from nodeplan.plan.consent import add_consent_need
 from nodeplan.plan.containers import OtherDeletion, add_losses
-from nodeplan.plan.describe import field_changes, object_change
+from nodeplan.plan.describe import describe_fields, describe_object
 from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage
-from nodeplan.plan.machines import planned_pool
+from nodeplan.plan.machines import plan_pool
 from nodeplan.review.sides import Side
 from nodeplan.review.unjudged import NOT_JUDGED
 
 
 def list_reads(*sides: Side) -> Iterator[Read]:
-    for kind in kinds_with(Accounting):
+    for kind in list_kinds_with(Accounting):
         if any(side.objects.of(r.group, r.kind) for r in kind.review_reads for side in sides):
             yield from kind.review_reads
 
@@ -37,22 +37,22 @@ def add_accounts(
     if draft.scope is None:
         return draft, set()
     sides, judged, going = _build_sides(old, new, inputs, draft, draft.scope), set[Key](), []
-    for kind in kinds_with(Accounting):
+    for kind in list_kinds_with(Accounting):
         for account in until_unreadable(kind.accounts, sides):
             pools = list(_plan_pools(account, len(draft.pools), inputs, sides.scope))
             draft.pools += pools
             draft.diagnostics += account.problems
             if account.unjudged:
-                names = listed(dict.fromkeys(map(path_text, account.unjudged)))
+                names = format_list(dict.fromkeys(map(format_path, account.unjudged)))
                 detail = f"nodeplan cannot tell what comes of {names}."
                 fix = "Judge that yourself. With --context, the review sees the cluster too."
                 draft.diagnostics.append(NOT_JUDGED(detail, fix, at=account.key))
             edit = sides.edits.get(account.key)
             if edit and (manifest := edit.new or edit.old):
                 action: Action = "create" if not edit.old else "update" if edit.new else "delete"
-                shown = field_changes(kind, manifest, edit.old, edit.differences, inputs)
+                shown = describe_fields(kind, manifest, edit.old, edit.differences, inputs)
                 shown = [replace(each, managers=()) for each in shown]
-                change = object_change(inputs, kind, account.key, manifest, action, shown)
+                change = describe_object(inputs, kind, account.key, manifest, action, shown)
                 is_pool = any(pool.address.key == account.key for pool in pools)
                 draft.changes.append(
                     change if is_pool else replace(change, pool=None, pool_address=None)
@@ -84,7 +84,7 @@ def _build_sides(old: Side, new: Side, inputs: PlanInputs, draft: DraftPlan, sco
 def _find_differences(
     was: Manifest | None, will: Manifest, *, removals: bool
 ) -> Sequence[Difference]:
-    before, after = fields(was) if was else {}, fields(will)
+    before, after = flatten_fields(was) if was else {}, flatten_fields(will)
     changed = (
         at for at in (before | after if removals else after) if before.get(at) != after.get(at)
     )
@@ -96,15 +96,17 @@ def _plan_pools(
 ) -> Iterator[PlannedPool]:
     for phase, changes in enumerate(account.phases):
         for change in changes:
-            yield replace(with_need(_plan_pool(change, inputs, scope)), track=track, phase=phase)
+            yield replace(
+                add_consent_need(_plan_pool(change, inputs, scope)), track=track, phase=phase
+            )
 
 
 def _plan_pool(change: Change, inputs: PlanInputs, scope: Scope) -> PlannedPool:
     if change.after:
         lineage = Lineage(change.after.key, unit=change.after, current=change.before)
-        pool = planned_pool(lineage, change, (), inputs, scope)
+        pool = plan_pool(lineage, change, (), inputs, scope)
     else:
         assert change.before is not None
         lineage = Lineage(change.before.key, outgoing=[change.before])
-        pool = planned_pool(lineage, None, [(change.before, "destroy")], inputs, scope)
+        pool = plan_pool(lineage, None, [(change.before, "destroy")], inputs, scope)
     return replace(pool, consented=True)

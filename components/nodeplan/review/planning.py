@@ -12,17 +12,17 @@ from nodeplan.kinds.protocol import Read
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, error, has_errors
-from nodeplan.model.manifest import Manifest, leaves, steps_of
+from nodeplan.model.manifest import Manifest, leaves, parse_path
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import FieldChange, Impact, ObjectChange, Plan, Review
 from nodeplan.model.values import Struct, field, replace
-from nodeplan.plan.appliers import APPLIERS, Applier, Sync, infer
+from nodeplan.plan.appliers import APPLIERS, Applier, Sync, infer_applier
 from nodeplan.plan.containers import OtherDeletion, add_losses
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import Options, PlanInputs, Recorded, Settings, Snapshot
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.prices import Prices
-from nodeplan.plan.stack import stack_plan
+from nodeplan.plan.stack import join_drafts
 from nodeplan.plan.workloads import Reader, foresee
 from nodeplan.review import unjudged, wording
 from nodeplan.review.accounts import add_accounts, list_reads
@@ -113,7 +113,7 @@ def _plan_pair(pair: Pair, request: Request) -> Plan:
     for change, problem in unjudged.find_unknown_changes(old, new, judged):
         draft.changes.append(change)
         problems.append(problem)
-    plan = stack_plan([draft], settings, problems)
+    plan = join_drafts([draft], settings, problems)
     found = (*plan.diagnostics, *_check_limits(plan, request, _is_guess(old, sync, request)))
     return replace(
         plan,
@@ -141,7 +141,7 @@ def _build_inputs(old: Side, new: Side, settings: Settings, request: Request) ->
         snapshot = request.survey(old, new, [*parents, *list_reads(old, new)])
     live = snapshot.objects
     marked = (m for key in ours for side in (live, new.objects) if (m := side.get(key)))
-    applier = APPLIERS[request.applier] if request.applier else infer(marked)
+    applier = APPLIERS[request.applier] if request.applier else infer_applier(marked)
     sync = Sync(
         applier=applier, prune=request.prune, force=request.force, is_live=bool(request.survey)
     )
@@ -212,7 +212,7 @@ def _is_guess(old: Side, sync: Sync, request: Request) -> bool:
     """
     if request.applier or sync.is_live or not (sync.prune and request.has_limit):
         return False
-    others = {infer([each]).name for each in old.objects} - {Applier.name, "helm"}
+    others = {infer_applier([each]).name for each in old.objects} - {Applier.name, "helm"}
     return others != {sync.applier.name}
 
 
@@ -243,8 +243,10 @@ def _locate_change(change: ObjectChange, pair: Pair) -> ObjectChange:
     key = Address.parse(change.address or "").key
     if source := pair.new.sources.get(key):
         fields = change.fields if change.action != "create" or change.cause else ()
-        lines = (source.find_line(steps_of(each.path)) for each in fields if each.after is not None)
-        first = source.find_line(steps_of(fields[0].path)) if fields else source.line
+        lines = (
+            source.find_line(parse_path(each.path)) for each in fields if each.after is not None
+        )
+        first = source.find_line(parse_path(fields[0].path)) if fields else source.line
         return replace(change, file=source.file, line=min(lines, default=first))
     return replace(change, file=source.file) if (source := pair.old.sources.get(key)) else change
 

@@ -9,14 +9,14 @@ from pathlib import Path
 from nodeplan.declare.declaration import BuiltComponent
 from nodeplan.files.loading import NOTHING_FOUND, Loader
 from nodeplan.files.parsing import DUPLICATE_KEY
-from nodeplan.kinds.pools import scaling_of
-from nodeplan.kinds.registry import kind_of
+from nodeplan.kinds.pools import read_scaling
+from nodeplan.kinds.registry import find_kind
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, has_errors
 from nodeplan.model.manifest import Key, Manifest, peek
 from nodeplan.model.objects import Objects
 from nodeplan.model.values import Struct, field, replace
-from nodeplan.model.words import listed
+from nodeplan.model.words import format_list
 from nodeplan.review.folders import NOT_APPLIED, Reasons, SideReader
 
 EMPTY_SIDE = error("empty-side", "One side of the review holds no objects")
@@ -48,7 +48,7 @@ class Side(Struct, frozen=True):
         return {manifest.key: manifest for item in self.built for manifest in item.unit.objects}
 
 
-def pair_of(name: str, old: SideReader, new: SideReader, *, may_be_new: bool = False) -> Pair:
+def pair_sides(name: str, old: SideReader, new: SideReader, *, may_be_new: bool = False) -> Pair:
     pair = Pair(name, old.loader, new.loader, may_be_new)
     for key, source in pair.new.sources.items():
         if (reasons := new.doubtful.get(source.file)) and key in pair.old.sources:
@@ -77,7 +77,9 @@ def settle(pairs: Sequence[Pair]) -> None:
 
 
 def _refuse_empty(side: str, pools: Sequence[Key]) -> Diagnostic:
-    at_stake = f" Applied as it is, it would take {listed([*map(str, pools)], 5)}." if pools else ""
+    at_stake = (
+        f" Applied as it is, it would take {format_list([*map(str, pools)], 5)}." if pools else ""
+    )
     return EMPTY_SIDE(
         f"The {side} side is empty, as when a render has failed.{at_stake}",
         "Check the path, and the command that wrote it. If it is meant to be empty, leave one "
@@ -86,7 +88,7 @@ def _refuse_empty(side: str, pools: Sequence[Key]) -> Diagnostic:
 
 
 def is_pool(key: Key) -> bool:
-    kind = kind_of(key)
+    kind = find_kind(key)
     return kind is not None and kind.holds_machines and kind.is_primary(key.kind)
 
 
@@ -111,7 +113,7 @@ def build_sides(pair: Pair) -> tuple[Side, Side, list[Diagnostic]]:
 
 def _restore_written(item: BuiltComponent, objects: Objects) -> BuiltComponent:
     """Takes away the rotation, the mark and the count that nodeplan would add."""
-    unit, count = item.unit, scaling_of(item.unit).field
+    unit, count = item.unit, read_scaling(item.unit).field
     if peek(unit.primary.body, ("metadata", "annotations", marks.KEEP_NAME)):
         unit = unit.with_object(unit.primary.annotated({marks.KEEP_NAME: None}))
     written, holder = (objects.get(count[0]), unit.find(count[0].kind)) if count else (None, None)

@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from nodeplan.kinds.registry import kind_of
+from nodeplan.kinds.registry import find_kind
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, warning
-from nodeplan.model.manifest import Key, Manifest, leaves, path_text, peek
+from nodeplan.model.manifest import Key, Manifest, format_path, leaves, peek
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import UNJUDGED, Action, ObjectChange
 from nodeplan.plan.appliers import APPLIERS, Applier, Sync
-from nodeplan.plan.containers import INSTALLERS, pools_within
-from nodeplan.plan.lineage import referenced
+from nodeplan.plan.containers import INSTALLERS, find_pools_within
+from nodeplan.plan.lineage import list_referenced
 from nodeplan.review.sides import Pair, Side, is_pool
 
 NOT_JUDGED = warning("not-judged", "A changed object may declare machines, and was not judged")
@@ -77,7 +77,7 @@ def judge_moves(
 
 def _may_hold_machines(manifest: Manifest) -> bool:
     key = manifest.key
-    if kind_of(key):
+    if find_kind(key):
         return is_pool(key) or key.kind.endswith("NodeClass")
     return (key.group, key.kind) in CONTAINERS or bool(
         _find_sign_of_machines(manifest, manifest, None)
@@ -87,10 +87,10 @@ def _may_hold_machines(manifest: Manifest) -> bool:
 def judge_effects_beyond_files(old: Side, new: Side, sync: Sync) -> Iterator[Diagnostic]:
     """Reports the changes to objects that we know, of which only the cluster shows the effect."""
     for key in (key for key in sync.removed if key.kind == "Namespace"):
-        if not any(pools_within(key, old.objects)):
+        if not any(find_pools_within(key, old.objects)):
             detail = "It takes along all that is in it, and other files may put pools there."
             yield NOT_JUDGED(detail, "Review it with the files of those.", at=key)
-    used = {key for side in (old, new) for item in side.built for key in referenced(item.unit)}
+    used = {key for side in (old, new) for item in side.built for key in list_referenced(item.unit)}
     for unit in (item.unit for item in old.built):
         key, now = unit.key, new.objects.get(unit.key)
         was, will = (peek(each.body, "spec") if each else None for each in (unit.primary, now))
@@ -169,5 +169,5 @@ def _find_sign_of_machines(manifest: Manifest, was: Manifest | None, will: Manif
     for steps in changed:
         for depth, step in enumerate(steps, 1):
             if _FIELDS.fullmatch(str(step)):
-                return f"{path_text(steps[:depth])} may stand for machines"
+                return f"{format_path(steps[:depth])} may stand for machines"
     return ""

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 
 from nodeplan.declare.checks import UNKNOWN_VERSION
 from nodeplan.files.encryption import ENCRYPTED
-from nodeplan.kinds.pools import scaling_of
+from nodeplan.kinds.pools import read_scaling
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.mismatches import UNSUBSTITUTED
 from nodeplan.model.objects import Objects
-from nodeplan.model.schema import camel
+from nodeplan.model.schema import to_camel_case
 from nodeplan.model.values import replace
-from nodeplan.model.words import counted, listed
+from nodeplan.model.words import format_count, format_list
 from nodeplan.plan.appliers import Applier, Sync
 from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.policy import CAPACITY_LOSS
@@ -59,7 +59,7 @@ def reword_problem(problem: Diagnostic) -> Diagnostic:
 def _respell(text: str) -> str:
     for ours, theirs in _SETTINGS.items():
         text = text.replace(ours, theirs)
-    return re.sub(r"\bmax_(surge|unavailable)\b", lambda name: camel(name[0]), text)
+    return re.sub(r"\bmax_(surge|unavailable)\b", lambda name: to_camel_case(name[0]), text)
 
 
 def _choose_fix(problem: Diagnostic) -> str:
@@ -102,7 +102,7 @@ def warn_of_timing(draft: DraftPlan) -> Iterator[Diagnostic]:
         created.setdefault(pool.plan.namespace, []).append(pool.plan.name)
     for pool in draft.pools:
         if pool.plan.impact == "destroy" and (names := created.get(pool.plan.namespace)):
-            detail = f"It goes at once, without waiting for nodes in {listed(names, 3)}."
+            detail = f"It goes at once, without waiting for nodes in {format_list(names, 3)}."
             fix = "Add the new pool in one change, and remove this one in a later change."
             yield DESTROYED_FIRST(detail, fix, at=pool.address)
         if pool.rolling:
@@ -115,10 +115,10 @@ def reword_pool(pool: PlannedPool, *, is_live: bool) -> PlannedPool:
     if not (pool.change or pool.outgoing):
         return replace(pool, plan=replace(pool.plan, headline="keeps running, unmanaged"))
     old, headline = pool.change.before if pool.change else pool.outgoing[0], pool.plan.headline
-    if is_live or old is None or not scaling_of(old).is_automatic:
+    if is_live or old is None or not read_scaling(old).is_automatic:
         return pool
-    limits, noun = scaling_of(old).range, old.kind.noun
-    some = counted(None, noun)
+    limits, noun = read_scaling(old).range, old.kind.noun
+    some = format_count(None, noun)
     if limits and limits["max"] is not None:
         some = f"{limits['min']} to {limits['max']} {noun}s"
     if pool.plan.impact not in ("grow", "shrink"):

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import pulumi
 
 from nodeplan.declare.declaration import DEFAULT_NAMESPACE, Declaration
-from nodeplan.declare.sources import call_site
+from nodeplan.declare.sources import find_call_site
 from nodeplan.kinds import registry
 from nodeplan.kinds.protocol import Kind
 from nodeplan.model.address import Address
@@ -33,7 +33,7 @@ class Component(pulumi.ComponentResource):
     def __init__(
         self, name: str, args: Mapping[str, Any], opts: pulumi.ResourceOptions | None
     ) -> None:
-        declaration = Declaration(kind=self.kind, name=name, args=args, sources=(call_site(),))
+        declaration = Declaration(kind=self.kind, name=name, args=args, sources=(find_call_site(),))
         self._declare(declaration, opts)
 
     @classmethod

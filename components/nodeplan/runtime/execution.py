@@ -16,9 +16,9 @@ from nodeplan.model.plan import PoolPlan
 from nodeplan.model.values import replace
 from nodeplan.plan.gate import PUT_OFF
 from nodeplan.plan.inputs import Options
-from nodeplan.plan.lineage import referenced
+from nodeplan.plan.lineage import list_referenced
 from nodeplan.plan.selection import HELD
-from nodeplan.plan.writes import Write, WriteSet, frozen
+from nodeplan.plan.writes import Write, WriteSet, freeze
 from nodeplan.runtime import engine, messages, sdk
 from nodeplan.runtime.deletions import DeletionHook, gate_deletion
 from nodeplan.runtime.health import Health
@@ -141,7 +141,7 @@ class Execution:
         made = {name: task.result().children for name, task in self._started.items() if task.done()}
         for job in reversed(jobs):
             uid, key = job.name
-            needs = referenced(job.as_written) if job.kind.is_primary(key.kind) else ()
+            needs = list_referenced(job.as_written) if job.kind.is_primary(key.kind) else ()
             job.depends_on = [child for each in needs for child in made.get((uid, each), ())]
             await self._registrar.register(job, job.write_set.writes)
             made[job.name] = tuple(job.children)
@@ -170,7 +170,7 @@ class Execution:
     async def _leave(self, job: Job) -> Result:
         """Keeps in the state what a job has not sent."""
         unsent = (write.recorded for write in job.write_set.writes[len(job.children) :])
-        await self._registrar.register(job, [frozen(each) for each in unsent if each])
+        await self._registrar.register(job, [freeze(each) for each in unsent if each])
         serving = job.write_set.before or job.write_set.unit
         outputs = (read_outputs(serving, job.inputs.live) if serving else {}) | {"ready": False}
         put_off = self._is_put_off(job.pool)

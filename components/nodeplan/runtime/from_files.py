@@ -11,12 +11,12 @@ import pulumi
 from nodeplan import files
 from nodeplan.declare.declaration import DEFAULT_NAMESPACE, Declaration
 from nodeplan.declare.redaction import holds_secret
-from nodeplan.declare.sources import call_site
-from nodeplan.files.scalars import key_text
-from nodeplan.kinds.registry import component_of
+from nodeplan.declare.sources import find_call_site
+from nodeplan.files.scalars import spell_key
+from nodeplan.kinds.registry import import_component
 from nodeplan.model.diagnostics import warning
 from nodeplan.model.mismatches import WRONG_TYPE
-from nodeplan.model.schema import shape_of
+from nodeplan.model.schema import read_shape
 from nodeplan.model.values import replace
 from nodeplan.runtime.component import Component
 from nodeplan.runtime.run import Run
@@ -45,7 +45,7 @@ def from_yaml(
     names = [skip] if isinstance(skip, str) else [str(name) for name in skip]
     loaded = files.load([path], namespace=namespace, variables=texts, skip=names)
     run.diagnostics += (
-        call_site().locate(d) if d.field == "skip" else d for d in loaded.diagnostics
+        find_call_site().locate(d) if d.field == "skip" else d for d in loaded.diagnostics
     )
     # A file may cut, recase or unescape a secret. What changes with its value is secret too.
     others = {
@@ -61,12 +61,12 @@ def from_yaml(
         kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(loaded.skipped.items()))
         fix = "Apply those by other means. To silence this, name them in `skip`."
         left_out = KINDS_LEFT_OUT(f"{path} also holds {kinds}.", fix)
-        run.diagnostics.append(call_site().locate(left_out))
+        run.diagnostics.append(find_call_site().locate(left_out))
     components = []
     for declaration in loaded.declarations:
         kind = declaration.kind
-        args = {"adopt": adopt, "rotate": rotate and "rotate" in shape_of(kind.args).fields}
-        component: type[Component] = component_of(kind)
+        args = {"adopt": adopt, "rotate": rotate and "rotate" in read_shape(kind.args).fields}
+        component: type[Component] = import_component(kind)
         decoy = decoys.get(_locate(declaration), ()) if others else None
         components.append(component._from(replace(declaration, args=args, decoys=decoy), opts))
     return components
@@ -85,8 +85,10 @@ def _locate(declaration: Declaration) -> tuple[object, ...]:
 def _spell_variables(variables: Mapping[str, object], run: Run) -> Iterator[tuple[str, str]]:
     for name, value in variables.items():
         if isinstance(value, str | int):
-            yield name, key_text(value)
+            yield name, spell_key(value)
         else:
             detail = f"The variable {name} is neither text nor a whole number."
             fix = "Give it as text. The files are read at once, so it cannot be an Output."
-            run.diagnostics.append(call_site().locate(WRONG_TYPE(detail, fix, field="variables")))
+            run.diagnostics.append(
+                find_call_site().locate(WRONG_TYPE(detail, fix, field="variables"))
+            )

@@ -11,9 +11,9 @@ from nodeplan.cluster.workloads import WorkloadClusters
 from nodeplan.kinds.protocol import Readiness
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.values import Struct, field
-from nodeplan.model.words import listed
-from nodeplan.plan.health import count_pods, pod_counts_of, pod_faults, pool_faults
-from nodeplan.plan.workloads import context_of
+from nodeplan.model.words import format_list
+from nodeplan.plan.health import collect_pod_counts, count_pods, find_pod_faults, find_pool_faults
+from nodeplan.plan.workloads import find_context
 from nodeplan.runtime.jobs import FreshReads, Job
 from nodeplan.runtime.waiting import describe_outage, pause
 from nodeplan.stack.handoff import Waiting
@@ -42,7 +42,7 @@ class Health(Struct):
             since = None if faults else since or time.monotonic()
             if since and (not soak or began - since >= soak):
                 return
-            seen = listed((each.message for each in faults), separator="; ")
+            seen = format_list((each.message for each in faults), separator="; ")
             is_late = time.monotonic() - started >= job.patience
             if any(each.state == "failed" for each in faults) or (faults and is_late):
                 fix = "Mend that, and apply again. To leave a pool out of the check, hold it."
@@ -64,11 +64,11 @@ class Health(Struct):
         except NodeplanError as failure:
             return [describe_outage(failure)]
         contexts = {
-            each.pool: context_of(each.draft.pool(each.pool), each.inputs.settings)
+            each.pool: find_context(each.draft.pool(each.pool), each.inputs.settings)
             for each in (*earlier, job)
         }
         before = job.inputs.settings.options.pod_counts
-        before = before or pod_counts_of(job.stack_plan.drafts)
+        before = before or collect_pod_counts(job.stack_plan.drafts)
         clusters, faults = WorkloadClusters(job.stack_plan.kubeconfig), list[Readiness]()
         inventories: dict[str | None, Inventory] = {}
         for context in dict.fromkeys(filter(None, contexts.values())):
@@ -83,7 +83,9 @@ class Health(Struct):
                     self._say(job, f"Nodes and pods are not checked, as {why}")
         for each in earlier:
             inventory = inventories.get(contexts[each.pool])
-            faults += pool_faults(each.write_set, reads[id(each.cluster_plan)].now.live, inventory)
+            faults += find_pool_faults(
+                each.write_set, reads[id(each.cluster_plan)].now.live, inventory
+            )
         for context in sorted(before.keys() & inventories.keys()):
-            faults += pod_faults(before[context], count_pods(inventories[context]))
+            faults += find_pod_faults(before[context], count_pods(inventories[context]))
         return faults

@@ -9,13 +9,13 @@ from collections.abc import Mapping
 import pulumi
 
 from nodeplan.kinds.protocol import Kind, Unit
-from nodeplan.kinds.registry import registered
+from nodeplan.kinds.registry import require_api
 from nodeplan.model.address import Address
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.values import Struct, field
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs
-from nodeplan.plan.selection import reachable
+from nodeplan.plan.selection import find_reachable
 from nodeplan.plan.writes import Write, WriteSet
 from nodeplan.runtime.tracking import TrackedComponent
 from nodeplan.stack.gate_check import GateCheck
@@ -53,7 +53,7 @@ class Job(Struct, eq=False):
 
     @property
     def kind(self) -> Kind:
-        return registered(self.write_set.key)[0]
+        return require_api(self.write_set.key)[0]
 
     @property
     def as_written(self) -> Unit:
@@ -96,7 +96,7 @@ def list_due_jobs(
         needed = filter(None, map(job.draft.write_set, job.write_set.needs))
         return (
             job.component is not None
-            and settled.issuperset([job.component, *reachable([job.component], edges)])
+            and settled.issuperset([job.component, *find_reachable([job.component], edges)])
             and all(is_due(make_job(job.cluster_plan, write_set)) for write_set in needed)
         )
 

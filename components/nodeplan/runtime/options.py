@@ -13,7 +13,7 @@ from typing import Any
 import pulumi
 
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
-from nodeplan.model.manifest import Key, Manifest, is_known, leaves, path_text
+from nodeplan.model.manifest import Key, Manifest, format_path, is_known, leaves
 from nodeplan.runtime import sdk
 
 UNSUPPORTED_OPTION = error("unsupported-option", "A resource option cannot be planned")
@@ -114,4 +114,4 @@ def _copy(value: Any) -> Any:
 
 def _compare(planned: Any, sent: Any) -> list[str]:
     was, now = dict(leaves(planned)), dict(leaves(sent))
-    return [path_text(at) for at in was | now if was.get(at) != now.get(at)]
+    return [format_path(at) for at in was | now if was.get(at) != now.get(at)]

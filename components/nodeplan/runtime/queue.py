@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Collection, Iterable, Iterator
 
-from nodeplan.kinds.pools import machine_count
+from nodeplan.kinds.pools import count_held
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.plan import PoolPlan
 from nodeplan.model.values import Struct, field
-from nodeplan.plan.order import cluster_positions
+from nodeplan.plan.order import number_clusters
 from nodeplan.runtime.health import Health
 from nodeplan.runtime.jobs import Job
 from nodeplan.runtime.tracking import Result
@@ -94,7 +94,7 @@ class Queue:
         Those may be what an earlier pass has done, or an apply that was stopped.
         """
         pools = {pool.address: pool for draft in job.stack_plan.drafts for pool in draft.pools}
-        position = cluster_positions(pools.values())
+        position = number_clusters(pools.values())
         reached = position[pools[job.pool].cluster]
         for plan in job.stack_plan.cluster_plans:
             for write_set in (it for it in plan.draft.write_sets if it.unit and not it.retires):
@@ -115,5 +115,5 @@ def _find_successor(job: Job, *, deletes: bool) -> Job | None:
     if not (taking and taking.unit and (deletes or (write_set.retires and write_set.unit))):
         return None
     old = Unit(taking.unit.kind, tuple(filter(None, map(live.get, write_set.keys))))
-    has_machines = old.kind.holds_machines and old.objects and machine_count(old, live) != 0
+    has_machines = old.kind.holds_machines and old.objects and count_held(old, live) != 0
     return Job(job.stack_plan, job.cluster_plan, taking) if has_machines else None

@@ -11,16 +11,16 @@ import pulumi
 
 from nodeplan import PLUGIN_VERSION
 from nodeplan.declare.checks import check_offline
-from nodeplan.declare.redaction import secret_fields
-from nodeplan.kinds.registry import registered
+from nodeplan.declare.redaction import find_secret_fields
+from nodeplan.kinds.registry import require_api
 from nodeplan.kinds.views import is_view
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import NodeplanError, error
-from nodeplan.model.manifest import UNKNOWN, Steps, path_text, within
+from nodeplan.model.manifest import UNKNOWN, Steps, format_path, within
 from nodeplan.model.values import Struct, replace
 from nodeplan.plan.inputs import DISOWNED_SUFFIX, Recorded
-from nodeplan.plan.lineage import first_names
-from nodeplan.plan.writes import Write, left_as_it_is
+from nodeplan.plan.lineage import assign_first_names
+from nodeplan.plan.writes import Write, leave_as_it_is
 from nodeplan.runtime import engine, sdk
 from nodeplan.runtime.deletions import DeletionHook, refuse_unplanned
 from nodeplan.runtime.jobs import FreshReads, Job
@@ -84,7 +84,7 @@ class Registrar(Struct, frozen=True, dict=True):
 
     async def _keep(self, job: Job, recorded: Recorded) -> Write:
         """Makes the write that leaves an unchanged object as it is."""
-        write = left_as_it_is(recorded, job.inputs)
+        write = leave_as_it_is(recorded, job.inputs)
         if pulumi.runtime.is_dry_run():
             return write
         may_undo = write.live is not None and not write.is_current
@@ -92,7 +92,7 @@ class Registrar(Struct, frozen=True, dict=True):
             return write
         # It sends the live values, so those must be of this moment.
         check = await self.fresh_reads.read_for(job)
-        return left_as_it_is(recorded, check.now, has_failed=True)
+        return leave_as_it_is(recorded, check.now, has_failed=True)
 
     def _may_have_failed(self, recorded: Recorded) -> bool:
         return self._failed_urns is None or recorded.urn in self._failed_urns
@@ -117,7 +117,7 @@ def _register(
     if write.replaces and pulumi.runtime.is_dry_run():
         # One unknown input skips the preview's dry run, which admission would refuse.
         manifest = manifest.set(_INCARNATION, UNKNOWN)
-    secrets = secret_fields(registered(key)[0], manifest)
+    secrets = find_secret_fields(require_api(key)[0], manifest)
     inputs = _to_inputs(manifest.body, secrets)
     if primary is not None:
         # A name that depends on the primary makes Pulumi delete the companion before it
@@ -127,7 +127,10 @@ def _register(
     retained = write.disowned or (stored.retained if stored else _is_marked(write, marks.RETAIN))
     name = name_resource(key, provider.pulumi_resource_name if provider else "")
     name += DISOWNED_SUFFIX if write.disowned else ""
-    token, ignored = f"kubernetes:{manifest.api_version}:{key.kind}", map(path_text, write.ignored)
+    token, ignored = (
+        f"kubernetes:{manifest.api_version}:{key.kind}",
+        map(format_path, write.ignored),
+    )
     aliases = [write.recorded.urn] if write.recorded else None
     if is_view(key):
         # A component, for which the engine calls no provider. The state keeps it like an object.
@@ -145,7 +148,7 @@ def _register(
         protect=_is_marked(write, marks.PROTECT) and not write.disowned,
         retain_on_delete=retained,
         ignore_changes=[*_ignore_all_if_stale(write), *ignored],
-        replace_on_changes=[path_text(_INCARNATION)] if write.replaces else None,
+        replace_on_changes=[format_path(_INCARNATION)] if write.replaces else None,
         delete_before_replace=True,
         custom_timeouts=pulumi.CustomTimeouts(delete=f"{delete_timeout:.0f}s"),
         hooks=None if retained else hooks,
@@ -202,7 +205,7 @@ async def register_under_mocks(settling: Mapping[TrackedComponent, asyncio.Task[
         built, diagnostics = check_offline(each.declaration for each in ours)
         if errors := [each for each in diagnostics if each.severity == "error"]:
             raise NodeplanError(*errors)
-        for each, unit in zip(ours, first_names(built), strict=True):
+        for each, unit in zip(ours, assign_first_names(built), strict=True):
             if settling[each].done() and not each.result.done():
                 writes = (Write(manifest=manifest, recorded=None) for manifest in unit.objects)
                 parent, provider, timeout = each.resource, each.provider, unit.kind.timeout_seconds

@@ -13,7 +13,7 @@ from nodeplan.runtime import config_reads, sdk
 from nodeplan.runtime.other_resources import OtherResources
 from nodeplan.runtime.plain_secrets import PlainSecrets
 from nodeplan.runtime.tracking import TrackedComponent
-from nodeplan.stack.configuration import default_connection, settings_of
+from nodeplan.stack.configuration import read_default_connection, read_stack_settings
 from nodeplan.stack.planning import Evaluation
 
 _GRACE_SECONDS = 1.0
@@ -33,7 +33,9 @@ class Settling:
         self.others, self._secrets = others, secrets
         self.ours: dict[pulumi.Resource, TrackedComponent] = {c.resource: c for c in components}
         config, names = sdk.read_all_config(), (pulumi.get_project(), pulumi.get_stack())
-        self.settings, problems = settings_of(*names, config, options, pulumi.get_organization())
+        self.settings, problems = read_stack_settings(
+            *names, config, options, pulumi.get_organization()
+        )
         self._diagnostics = [*diagnostics, *problems, *config_reads.report_unread(config)]
         self._providers = {
             name: asyncio.ensure_future(others.resolve_provider(name)) for name in others.providers
@@ -60,7 +62,7 @@ class Settling:
         return Evaluation(
             declarations=[component.declaration for component in self.tasks],
             connections=[
-                default_connection(sdk.read_all_config()),
+                read_default_connection(sdk.read_all_config()),
                 *self.others.list_connections(),
             ],
             also_created=self.others.also_created,

@@ -10,11 +10,11 @@ import pulumi
 
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.values import replace
-from nodeplan.plan.consent import refusals
+from nodeplan.plan.consent import refuse_unconsented
 from nodeplan.plan.containers import OtherDeletion
-from nodeplan.plan.fingerprint import once_known, staleness
-from nodeplan.plan.lineage import base_key
-from nodeplan.plan.selection import reachable
+from nodeplan.plan.fingerprint import check_staleness, drop_unknown
+from nodeplan.plan.lineage import find_base_key
+from nodeplan.plan.selection import find_reachable
 from nodeplan.runtime import engine, messages
 from nodeplan.runtime.deletions import WITHOUT_HOOKS
 from nodeplan.runtime.execution import Execution
@@ -96,9 +96,9 @@ class Update:
         if self._handoff is None:
             messages.show(plan, self._shown)
         elif (reviewed := self._handoff.request.reviewed) and not errors:
-            errors += staleness(*once_known(reviewed, stack_plan.fingerprint))
+            errors += check_staleness(*drop_unknown(reviewed, stack_plan.fingerprint))
         if errors or (plan.missing_consent and not previews):
-            raise NodeplanError(*errors, *refusals(plan))
+            raise NodeplanError(*errors, *refuse_unconsented(plan))
         return stack_plan
 
     def _guard_again(self, stack_plan: StackPlan) -> None:
@@ -133,7 +133,7 @@ class Update:
         kept = {address.key for address in left}
         for going in self._also_deleted if kept else ():
             within = (unit for p in stack_plan.cluster_plans for unit in going.pools(p.inputs.live))
-            if any(base_key(unit) in kept for unit in within):
+            if any(find_base_key(unit) in kept for unit in within):
                 raise NodeplanError(*(replace(each, severity="error") for each in left.values()))
 
     async def _hold_back_others(self, stack_plan: StackPlan, handoff: Handoff) -> None:
@@ -146,7 +146,7 @@ class Update:
             sources = await find_sources(inputs)
             found = await self._others.find_upstream(sources, ours, through_others=True)
             awaited = [ours[each].address for each in found]
-            if excluded.isdisjoint([*awaited, *reachable(awaited, edges)]):
+            if excluded.isdisjoint([*awaited, *find_reachable(awaited, edges)]):
                 free.append(await resource.urn.future() or "")
         if len(free) < len(everything):
             handoff.tell(Unaffected(tuple(free)))
@@ -168,7 +168,7 @@ class Update:
             pulumi.log.warn(messages.describe(left.values()))
         if stack_plan.plan.missing_consent and self._others.has_other_resources:
             # `pulumi up` would change the other resources before our preflight could stop it.
-            raise NodeplanError(*refusals(stack_plan.plan))
+            raise NodeplanError(*refuse_unconsented(stack_plan.plan))
         messages.conclude(stack_plan.plan, unfinished)
 
 

@@ -12,7 +12,7 @@ import pulumi
 from nodeplan.cluster.client import UNREACHABLE
 from nodeplan.cluster.survey import Cluster
 from nodeplan.declare.redaction import Redactor
-from nodeplan.kinds.pools import as_pool, machine_count
+from nodeplan.kinds.pools import as_pool, count_held
 from nodeplan.kinds.protocol import READY, Readiness, Unit
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
@@ -20,9 +20,9 @@ from nodeplan.model.manifest import or_unknown
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Hold
 from nodeplan.model.values import Struct, field
-from nodeplan.plan.health import readiness
+from nodeplan.plan.health import judge_readiness
 from nodeplan.plan.order import is_followed
-from nodeplan.plan.selection import held, hold_on
+from nodeplan.plan.selection import read_hold, report_hold
 from nodeplan.plan.writes import Write, WriteSet
 from nodeplan.runtime.jobs import Job
 from nodeplan.runtime.tracking import Result
@@ -138,8 +138,8 @@ def read_outputs(unit: Unit, live: Objects) -> dict[str, Any]:
         twin = Unit(unit.kind, found)
         outputs |= or_unknown(unit.kind.outputs, twin, live) or {}
         if as_pool(unit):
-            outputs["nodes"] = machine_count(twin, live)
-        outputs["ready"] = readiness(unit, live).state == "ready"
+            outputs["nodes"] = count_held(twin, live)
+        outputs["ready"] = judge_readiness(unit, live).state == "ready"
     return outputs
 
 
@@ -184,12 +184,12 @@ class Waiter(Struct):
             return Result(made, read_outputs(unit, live) | {"ready": False})
 
         def find_hold(objects: Objects) -> Hold | None:
-            return hold_on(filter(None, (objects.get(each.key) for each in unit.objects)))
+            return read_hold(filter(None, (objects.get(each.key) for each in unit.objects)))
 
         def probe(objects: Objects) -> Readiness:
             if find_hold(objects):
                 return READY
-            seen, plan = readiness(unit, objects, rotating=write_set.rotating), job.stack_plan
+            seen, plan = judge_readiness(unit, objects, rotating=write_set.rotating), job.stack_plan
             rest = seen.state == "ready" and unit.unfinished(objects).rollout
             # Asked last, since it takes a look at every pool.
             if rest and is_followed(job.pool, plan.plan.pools, plan.drafts):
@@ -201,7 +201,7 @@ class Waiter(Struct):
         if waits:
             live = await self._find_poller(job).until(unit, probe, job.patience)
         if found := find_hold(live):
-            self.left.setdefault(job.pool, held(found, job.pool, deleted=False))
+            self.left.setdefault(job.pool, report_hold(found, job.pool, deleted=False))
         return Result(made, read_outputs(unit, live), ready=not found, took_time=waits)
 
 

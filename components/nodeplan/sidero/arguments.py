@@ -20,7 +20,7 @@ from nodeplan.model.manifest import (
     peek,
 )
 from nodeplan.model.objects import Served
-from nodeplan.model.schema import from_wire, shape_of, to_wire
+from nodeplan.model.schema import from_wire, read_shape, to_wire
 from nodeplan.sidero.dialects import (
     ARGES,
     CLASS,
@@ -71,7 +71,7 @@ def find_refusals(key: Key, args: ServerClassArgs, served: Served) -> Iterator[D
     if "match_labels" in args and peek(args, "selector.match_labels") not in (None, UNKNOWN):
         detail = "Both match_labels and selector give labels."
         yield CONFLICTING_ARGUMENTS(detail, "Keep one.", at=key, field="match_labels")
-    for name, field in shape_of(ClassSpec).fields.items():
+    for name, field in read_shape(ClassSpec).fields.items():
         if args.get(name) and name != "selector" and not _has_field(version, field.wire):
             detail, fix = f"{version} has no {field.wire}.", f"{_UPGRADE}, or remove {name}."
             yield INEXPRESSIBLE(detail, fix, at=key, field=name)

@@ -8,7 +8,7 @@ from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.model.words import counted, listed
+from nodeplan.model.words import format_count, format_list
 from nodeplan.sidero.dialects import (
     CLASS,
     INFRASTRUCTURE,
@@ -58,12 +58,12 @@ def _check_leavers(server_class: Manifest, move: Move, live: Objects) -> Found:
     if busy := find_busy_leavers(move, server_class, live):
         bound = sorted(set(find_bound(server_class, live) or ()) & set(busy))
         detail = (
-            f"In use and no longer matching: {listed(busy, 5)}. Nothing is drained or wiped, "
+            f"In use and no longer matching: {format_list(busy, 5)}. Nothing is drained or wiped, "
             "but once released a server is not offered to this class again, so a rollout may run "
             "short."
         )
         if bound:
-            names = listed(bound, 5)
+            names = format_list(bound, 5)
             detail += f" Bound through this class, and still using its settings: {names}."
         fix = "Keep them in the class until their machines have been replaced."
         yield LEAVER_IN_USE(detail, fix, at=server_class)
@@ -77,12 +77,14 @@ def _match_all(objects: Objects, group: str, fleet: Fleet) -> dict[str, Mask]:
 def _check_overlaps(key: Key, members: Mask, fleet: Fleet, objects: Objects) -> Found:
     others = objects.derive(_match_all, key.group, fleet)
     shared = [
-        f"{name} ({counted(both.bit_count(), 'server')})"
+        f"{name} ({format_count(both.bit_count(), 'server')})"
         for name, theirs in sorted(others.items())
         if name != key.name and (both := theirs & members)
     ]
     if shared:
-        detail = f"It overlaps {listed(shared)}. The first machine to ask for a server gets it."
+        detail = (
+            f"It overlaps {format_list(shared)}. The first machine to ask for a server gets it."
+        )
         fix = "If each class needs its own servers, tell them apart by a label."
         yield OVERLAP(detail, fix, at=key)
 
@@ -100,16 +102,18 @@ def check_deletion(change: Change, scope: Scope) -> Found:
         if find_bound(old, scope.before) is None:
             how = "The bindings were not read. In use, and perhaps bound through it"
         yield STRANDS_SERVERS(
-            f"{how}: {listed(running, 5)}. They stay up, but without the class Sidero may answer "
-            "their network boot and configuration requests with errors.",
+            f"{how}: {format_list(running, 5)}. They stay up, but without the class Sidero may "
+            "answer their network boot and configuration requests with errors.",
             "Move their machines to another class first. Creating the class again mends it.",
             at=old,
         )
     if (fleet := find_fleet(old, scope.before)) and (owned := fleet.owned.get(name)):
-        detail = f"It owns {listed(owned, 5)}, so the garbage collector deletes them."
+        detail = f"It owns {format_list(owned, 5)}, so the garbage collector deletes them."
         yield DELETES_SERVERS(detail, "Remove their owner references first.", at=old)
     if users := scope.after.index(INFRASTRUCTURE, MACHINE_TEMPLATE, _list_classes_named).get(name):
-        detail = f"Machines made from {listed(sorted(map(str, users)), 5)} will find no server."
+        detail = (
+            f"Machines made from {format_list(sorted(map(str, users)), 5)} will find no server."
+        )
         yield STILL_NAMED(detail, "Replace those templates first.", at=old)
 
 

@@ -13,7 +13,7 @@ from nodeplan.kinds.protocol import READY, Api, Change, Read, Readiness, Unit
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest, leaves, peek
 from nodeplan.model.objects import Objects, Scope, Served
-from nodeplan.model.words import listed
+from nodeplan.model.words import format_list
 from nodeplan.sidero import arguments, changes, matching, membership, rules
 from nodeplan.sidero.dialects import (
     ARGES,
@@ -130,7 +130,7 @@ class ServerClassKind(Selecting):
         stale = set(available).symmetric_difference(fleet.list_names(members & ~fleet.in_use))
         stale |= set(in_use).symmetric_difference(fleet.list_names(members & fleet.in_use))
         if stale:
-            names = listed(sorted(stale), 5)
+            names = format_list(sorted(stale), 5)
             return Readiness("waiting", f"Sidero's lists are not yet right about {names}")
         return READY
 

@@ -8,17 +8,17 @@ from functools import reduce
 from operator import and_, or_
 from typing import Any
 
-from nodeplan.model.labels import LabelSelector, Requirement, parse_selector, selector_problems
+from nodeplan.model.labels import LabelSelector, Requirement, parse_selector, validate_selector
 from nodeplan.model.manifest import (
     Manifest,
     Steps,
     Unreadable,
     dig,
+    format_path,
     is_known,
     or_unknown,
-    path_text,
 )
-from nodeplan.model.mismatches import mismatches
+from nodeplan.model.mismatches import find_mismatches
 from nodeplan.model.objects import Objects
 from nodeplan.model.values import Struct
 from nodeplan.sidero.dialects import ENTRY_FIELDS, detect_dialect, list_entries, read_stored_spec
@@ -102,8 +102,8 @@ def _list_tests(server_class: Manifest, fleet: Fleet) -> Iterator[_Test]:
 
 def _is_invalid(selector: Any) -> bool:
     return bool(selector) and bool(
-        mismatches(LabelSelector, selector, at=None)
-        or list(selector_problems(selector, at=None, path=()))
+        find_mismatches(LabelSelector, selector, at=None)
+        or list(validate_selector(selector, at=None, path=()))
     )
 
 
@@ -177,7 +177,7 @@ def _test_any_entry(name: str, wanted: list[list[Condition]], fleet: Fleet) -> _
 
 def _describe_shortfall(condition: Condition, fleet: Fleet, position: int) -> str:
     steps, value = condition
-    field, actual = path_text(steps[2:] or steps[1:]), fleet.read_column(steps)[position]
+    field, actual = format_path(steps[2:] or steps[1:]), fleet.read_column(steps)[position]
     if value is _PRESENT:
         return f"the server has no {field}"
     has = "not recorded" if actual is None else json.dumps(actual, ensure_ascii=False)

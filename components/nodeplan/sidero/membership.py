@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
-from nodeplan.model.manifest import Manifest, path_text, peek, within
+from nodeplan.model.manifest import Manifest, format_path, peek, within
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import Servers, UnjudgedField
 from nodeplan.model.values import Struct, replace
-from nodeplan.model.words import counted, join_clauses, listed
+from nodeplan.model.words import format_count, format_list, join_clauses
 from nodeplan.sidero.dialects import CONVERSION_DATA, INFRASTRUCTURE
 from nodeplan.sidero.fleet import Fleet, Mask
 from nodeplan.sidero.matching import find_fleet, list_reported_members, match_if_known
@@ -95,7 +95,9 @@ def work_out(change: Change, scope: Scope) -> Outcome:
     outcome = _count_members(change, scope)
     if change.before and not change.after:
         if running := find_dependants(change.before.primary, scope.before):
-            headline = f"STRANDS {counted(len(running), 'server')} in use ({listed(running, 2)})"
+            headline = (
+                f"STRANDS {format_count(len(running), 'server')} in use ({format_list(running, 2)})"
+            )
             return replace(outcome, impact="destroy", headline=headline, needs_consent=True)
     elif change.mode == "update" and (unknown := _find_unknown_fields(change)):
         may = f"may change its members or their settings: {unknown[0]}"
@@ -110,7 +112,7 @@ def work_out(change: Change, scope: Scope) -> Outcome:
 def _find_unknown_fields(change: Change) -> list[UnjudgedField]:
     known = (*_TESTS, *(f"spec.{name}" for name in _SETTINGS))
     return [
-        UnjudgedField(path_text(each.steps), "unknown")
+        UnjudgedField(format_path(each.steps), "unknown")
         for each in change.differences
         if each.steps[0] == "spec" and each.steps != ("spec", "qualifiers")
         if not any(within(each.steps, path) for path in known)
@@ -170,8 +172,8 @@ def _touches(change: Change, fields: Sequence[str]) -> bool:
 
 
 def _write_headline(entering: int, leaving: int, busy: Sequence[str]) -> str:
-    parts = [f"+{counted(entering, 'server')}"] if entering else []
+    parts = [f"+{format_count(entering, 'server')}"] if entering else []
     if leaving:
-        parts.append(f"-{leaving if entering else counted(leaving, 'server')}")
+        parts.append(f"-{leaving if entering else format_count(leaving, 'server')}")
     in_use = f"{busy[0]} is" if len(busy) == 1 else f"{len(busy)} are"
     return ", ".join(parts) + (f" ({in_use} in use)" if busy else "")

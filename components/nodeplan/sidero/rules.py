@@ -10,8 +10,8 @@ import yaml
 
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.labels import selector_problems
-from nodeplan.model.manifest import UNKNOWN, Key, Steps, dig, leaves, path_text, peek
+from nodeplan.model.labels import validate_selector
+from nodeplan.model.manifest import UNKNOWN, Key, Steps, dig, format_path, leaves, peek
 from nodeplan.model.objects import Scope
 from nodeplan.sidero.dialects import ARGES, ENTRY_FIELDS, LEGACY, SIDERO, list_entries
 from nodeplan.sidero.matching import list_conditions
@@ -42,7 +42,7 @@ def _locate_entries(unit: Unit, *names: str) -> Iterator[tuple[Steps, dict[str, 
 
 def check_selector(unit: Unit, scope: Scope) -> Found:
     found = unit.primary.get("spec.selector", dict)
-    yield from selector_problems(found, at=unit.primary, path=("spec", "selector"))
+    yield from validate_selector(found, at=unit.primary, path=("spec", "selector"))
 
 
 def check_two_lists(unit: Unit, scope: Scope) -> Found:
@@ -67,7 +67,7 @@ def check_label_selectors(unit: Unit, scope: Scope) -> Found:
         if len(labels) > 1:
             detail = f"A server needs only one of {', '.join(map(str, labels))}, and not all."
             fix = "Write a map for each label or, to require all, use selector.matchLabels."
-            yield ANY_LABEL(detail, fix, at=unit.primary, field=path_text(at))
+            yield ANY_LABEL(detail, fix, at=unit.primary, field=format_path(at))
 
 
 def check_whole_entries(unit: Unit, scope: Scope) -> Found:
@@ -75,7 +75,7 @@ def check_whole_entries(unit: Unit, scope: Scope) -> Found:
         if missing := [name for name in ENTRY_FIELDS[str(at[2])] if not entry.get(name)]:
             detail = f"{ARGES} compares whole entries, and this one lacks {', '.join(missing)}."
             fix = "Copy every field from a Server that should match."
-            yield PARTIAL_ENTRY(detail, fix, at=unit.primary, field=path_text(at))
+            yield PARTIAL_ENTRY(detail, fix, at=unit.primary, field=format_path(at))
 
 
 def check_ignored_tests(unit: Unit, scope: Scope) -> Found:
@@ -83,13 +83,13 @@ def check_ignored_tests(unit: Unit, scope: Scope) -> Found:
     for at, entry in _locate_entries(unit, *lists):
         if not list(list_conditions(entry, at)):
             detail = "The entry sets nothing, so every server with a hardware record matches it."
-            yield IGNORED_TEST(detail, "Fill it in.", at=unit.primary, field=path_text(at))
+            yield IGNORED_TEST(detail, "Fill it in.", at=unit.primary, field=format_path(at))
             continue
         for steps, value in leaves(entry, at):
             if value in ("", 0):
                 detail = f"Sidero takes {value!r} for no test at all."
                 fix = "Remove it, or label the servers and select by label."
-                yield IGNORED_TEST(detail, fix, at=unit.primary, field=path_text(steps))
+                yield IGNORED_TEST(detail, fix, at=unit.primary, field=format_path(steps))
 
 
 def check_sizes(unit: Unit, scope: Scope) -> Found:
@@ -99,7 +99,7 @@ def check_sizes(unit: Unit, scope: Scope) -> Found:
             if size and isinstance(size, str) and not re.fullmatch(r"(?:0|[1-9][0-9]*) GB", size):
                 detail = f"{size!r} is compared as text, with no units and no 'at least'."
                 fix = 'Write whole GiB, rounded down, as in "128 GB".'
-                yield ODD_SIZE(detail, fix, at=unit.primary, field=path_text((*at, *steps)))
+                yield ODD_SIZE(detail, fix, at=unit.primary, field=format_path((*at, *steps)))
 
 
 def check_positions(unit: Unit, scope: Scope) -> Found:
@@ -108,7 +108,7 @@ def check_positions(unit: Unit, scope: Scope) -> Found:
             if any(dig(entry, steps, list) or ()):
                 detail = "The first item must describe the server's first, and not just any."
                 fix = "Check the order with `nodeplan servers --why`, or select by label."
-                yield BY_POSITION(detail, fix, at=unit.primary, field=path_text((*at, *steps)))
+                yield BY_POSITION(detail, fix, at=unit.primary, field=format_path((*at, *steps)))
 
 
 def check_system_version(unit: Unit, scope: Scope) -> Found:
@@ -116,7 +116,7 @@ def check_system_version(unit: Unit, scope: Scope) -> Found:
         steps = ("system", "version") if at[2] == "hardware" else ("version",)
         if unit.key.group == SIDERO and peek(entry, steps) not in (None, "", UNKNOWN):
             detail = "No server that v0.6 registered can match this entry."
-            field = path_text((*at, *steps))
+            field = format_path((*at, *steps))
             yield SYSTEM_VERSION(detail, "Remove the version.", at=unit.primary, field=field)
 
 

@@ -12,7 +12,7 @@ from nodeplan.kinds.protocol import Api, Read, Unit
 from nodeplan.model.args import NodeSize
 from nodeplan.model.capacity import Capacity
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Key, Manifest, compact, path_text
+from nodeplan.model.manifest import Key, Manifest, compact, format_path
 from nodeplan.model.objects import Objects, Scope, Served
 from nodeplan.sidero import matching, models
 from nodeplan.sidero.dialects import (
@@ -40,7 +40,7 @@ def read_class_key(template: Manifest) -> Key | None:
 
 
 def check_source(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    key, field = read_class_key(unit.primary), path_text((*CLASS_REF, "name"))
+    key, field = read_class_key(unit.primary), format_path((*CLASS_REF, "name"))
     if unit.primary.get((*SERVER_REF, "name"), str):
         return
     if key is None:

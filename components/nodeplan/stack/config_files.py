@@ -48,7 +48,7 @@ def _split_secrets(values: Iterable[str], public: frozenset[str]) -> frozenset[s
     return frozenset(found - {"", UNDECRYPTED})
 
 
-def stack_document(project: ProjectFiles, stack: str) -> dict[str, Any]:
+def read_stack_document(project: ProjectFiles, stack: str) -> dict[str, Any]:
     return read_documents(project, stack)[-1].data
 
 
@@ -76,7 +76,7 @@ def read_config(project: ProjectFiles, stack: str) -> Config:
     entries = (each for each in (*shared.entries, *own.entries) if each.path[0] == "config")
     is_certain = all(each.is_certain for each in entries if each.path[1:])
     return Config(
-        {key: config_text(_seal(value)) for key, value in given.items()},
+        {key: spell_config_value(_seal(value)) for key, value in given.items()},
         secret,
         complete=is_certain and not secret and not own.data.get("environment"),
         public=frozenset(leaf for _, leaf in leaves(_seal(given)) if isinstance(leaf, str)),
@@ -91,11 +91,11 @@ def _seal(value: Any) -> Any:
     if isinstance(value, dict) and [*value] == ["secure"]:
         return UNDECRYPTED
     if isinstance(value, dict):
-        return {config_text(key): _seal(item) for key, item in value.items()}
+        return {spell_config_value(key): _seal(item) for key, item in value.items()}
     return [_seal(item) for item in value] if isinstance(value, list) else value
 
 
-def config_text(value: Any) -> str:
+def spell_config_value(value: Any) -> str:
     """Spells a value as the engine hands it to a program."""
     if value is None or isinstance(value, str):
         return value or ""

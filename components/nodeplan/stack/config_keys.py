@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from nodeplan.model.durations import seconds
+from nodeplan.model.durations import parse_seconds
 from nodeplan.model.values import Struct
 from nodeplan.plan import prices
 from nodeplan.stack.project import ProjectFiles
@@ -100,7 +100,9 @@ KEYS = {
     ),
     "nodeplan:soak": ConfigKey(
         field="soak_seconds",
-        read=lambda text: float(seconds(_match(r"(?:[0-9]{1,6}(?:\.[0-9]+)?[hms]){1,3}|0", text))),
+        read=lambda text: float(
+            parse_seconds(_match(r"(?:[0-9]{1,6}(?:\.[0-9]+)?[hms]){1,3}|0", text))
+        ),
         expects="a duration with its unit",
         example="10m",
         default="One check",

@@ -6,7 +6,7 @@ import inspect
 import re
 from collections.abc import Iterator, Mapping
 
-from nodeplan.declare.sources import shown_path
+from nodeplan.declare.sources import shorten_path
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.values import replace
 from nodeplan.model.words import nearest, suggest
@@ -54,7 +54,7 @@ def place(problem: Diagnostic, project: ProjectFiles | None, stack: str) -> Diag
     for document in reversed(read_documents(project, stack)):
         for entry in filter(_is_setting, document.entries):
             if qualify_key(entry.path[1], project.name) == problem.field:
-                file = shown_path(str(document.file), project.root)
+                file = shorten_path(str(document.file), project.root)
                 return replace(problem, file=file, line=entry.line, field=None)
     return problem
 
@@ -121,7 +121,7 @@ def check_files(
     """Reports slips in a stack's files. `loaded` is the engine's config, from whichever file."""
     shared, own = read_documents(project, stack)
     for document in (shared, own):
-        file = shown_path(str(document.file), project.root)
+        file = shorten_path(str(document.file), project.root)
         for line, detail, fix in _check_layout(document, project.name, is_stack=document is own):
             yield INVALID_CONFIG(detail, fix, file=file, line=line)
     for stray in project.find_stray_files(stack):
@@ -129,11 +129,11 @@ def check_files(
             written = read_document(stray).get("config") or {}
             if written and all(_is_loaded(k, v, project, loaded) for k, v in written.items()):
                 continue
-        proper = shown_path(str(own.file), project.root)
+        proper = shorten_path(str(own.file), project.root)
         yield INVALID_CONFIG(
             f"Pulumi does not read this file. The config of {stack} is {proper}.",
             "Move what it says there, and delete it." if own.entries else "Move it there.",
-            file=shown_path(str(stray), project.root),
+            file=shorten_path(str(stray), project.root),
             line=1,
         )
 

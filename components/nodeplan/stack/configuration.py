@@ -16,7 +16,7 @@ NO_ORGANIZATION = "organization"
 """What Pulumi calls it in every backend but Pulumi Cloud."""
 
 
-def settings_of(
+def read_stack_settings(
     project: str,
     stack: str,
     config: Mapping[str, str],
@@ -48,7 +48,7 @@ def settings_of(
     return settings, problems
 
 
-def default_connection(config: Mapping[str, str]) -> Connection:
+def read_default_connection(config: Mapping[str, str]) -> Connection:
     prefix = "kubernetes:"
     settings = {key.removeprefix(prefix): config[key] for key in config if key.startswith(prefix)}
     return Connection.of("", settings)

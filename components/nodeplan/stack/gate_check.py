@@ -10,7 +10,7 @@ from nodeplan.cluster.client import Refused
 from nodeplan.cluster.survey import REJECTED, Cluster
 from nodeplan.cluster.workloads import WorkloadClusters
 from nodeplan.declare.redaction import Redactor
-from nodeplan.kinds.registry import assemble, registered
+from nodeplan.kinds.registry import assemble, require_api
 from nodeplan.model import marks
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
@@ -73,7 +73,7 @@ class GateCheck:
         going = self._find_replaced(write_set) if write_set.sends else self._gate.found(write_set)
         for live in going:
             try:
-                if registered(live.key)[0].holds_machines:
+                if require_api(live.key)[0].holds_machines:
                     direct.release(self._cluster, live)
             except Refused as refusal:
                 fix = "Remove what stands in the way, and apply again."

@@ -14,7 +14,7 @@ from nodeplan.cluster.engine import find_engine
 from nodeplan.cluster.kubeconfig import Connection
 from nodeplan.cluster.survey import REJECTED, AlsoCreated, Cluster
 from nodeplan.cluster.workloads import WorkloadClusters
-from nodeplan.declare.checks import placed
+from nodeplan.declare.checks import locate_and_redact
 from nodeplan.declare.declaration import BuiltComponent, Declaration
 from nodeplan.kinds.views import is_view
 from nodeplan.model.address import Address
@@ -25,12 +25,17 @@ from nodeplan.model.plan import Plan
 from nodeplan.model.values import Struct, field, replace
 from nodeplan.plan.containers import OtherDeletion, add_losses
 from nodeplan.plan.draft import DraftPlan
-from nodeplan.plan.fingerprint import Fingerprint, fingerprint, merged, unsure
+from nodeplan.plan.fingerprint import (
+    Fingerprint,
+    mark_unknown,
+    merge_fingerprints,
+    take_fingerprint,
+)
 from nodeplan.plan.inputs import PlanInputs, Recorded, Settings, Snapshot
-from nodeplan.plan.lineage import pool_key, rendered
-from nodeplan.plan.ownership import unrecorded
+from nodeplan.plan.lineage import find_pool_key, render_offline
+from nodeplan.plan.ownership import find_unrecorded
 from nodeplan.plan.planner import plan_cluster
-from nodeplan.plan.stack import stack_plan
+from nodeplan.plan.stack import join_drafts
 from nodeplan.plan.workloads import foresee
 from nodeplan.plan.writes import Write, WriteSet
 from nodeplan.stack import providers
@@ -82,8 +87,8 @@ class ClusterPlan(Struct, frozen=True):
 
     @property
     def fingerprint(self) -> Fingerprint:
-        digests = fingerprint(self.target.provider, self.built, self.inputs, self.draft)
-        return digests if self.target.cluster else unsure(digests)
+        digests = take_fingerprint(self.target.provider, self.built, self.inputs, self.draft)
+        return digests if self.target.cluster else mark_unknown(digests)
 
     def name_providers(self, write_sets: Iterable[WriteSet]) -> set[str]:
         return {self.inputs.address(write_set.base).provider for write_set in write_sets}
@@ -104,7 +109,7 @@ class StackPlan(Struct, frozen=True):
 
     @property
     def fingerprint(self) -> Fingerprint:
-        return merged([each.fingerprint for each in self.cluster_plans])
+        return merge_fingerprints([each.fingerprint for each in self.cluster_plans])
 
 
 class StackPlanner:
@@ -126,8 +131,8 @@ class StackPlanner:
         except NodeplanError as failure:
             # What can be said without the cluster is still worth saying.
             found = [*evaluation.diagnostics, *failure.diagnostics]
-            found += rendered(list(evaluation.declarations))[1]
-            return StackPlan(stack_plan([], settings, found))
+            found += render_offline(list(evaluation.declarations))[1]
+            return StackPlan(join_drafts([], settings, found))
         settings = plans[0].inputs.settings if plans else settings
         found = [*evaluation.diagnostics, *self.notes]
         found += self._check_providers(plans, evaluation.connections)
@@ -135,7 +140,7 @@ class StackPlanner:
         kubeconfig = next((c.kubeconfig for c in evaluation.connections if not c.provider), None)
         self._workloads = self._workloads or WorkloadClusters(kubeconfig)
         found += foresee(drafts, settings, self._workloads.read)
-        plan = stack_plan(drafts, settings, found)
+        plan = join_drafts(drafts, settings, found)
         return StackPlan(plan, plans, evaluation.also_created, kubeconfig)
 
     def _plan_clusters(self, evaluation: Evaluation, settings: Settings) -> list[ClusterPlan]:
@@ -150,7 +155,7 @@ class StackPlanner:
 
         plans = plan_all()
         new = (each.inputs for each in plans if each.inputs.snapshot.uid not in read_before)
-        if self._run_pulumi and self.renamed is None and any(map(unrecorded, new)):
+        if self._run_pulumi and self.renamed is None and any(map(find_unrecorded, new)):
             self.renamed = find_renamed(settings, self._run_pulumi)
             plans = plan_all()
         excluded = frozenset(address for each in plans for address in each.draft.excluded)
@@ -176,7 +181,7 @@ class StackPlanner:
         yield from dict.fromkeys(chain.from_iterable(found))
         for each in plans:
             write_sets, provider = each.draft.write_sets, each.target.provider
-            yield from providers.replacements(write_sets, provider, connections, state)
+            yield from providers.check_replacements(write_sets, provider, connections, state)
 
     def find_targets(self, evaluation: Evaluation) -> list[ClusterTarget]:
         """Sorts what is declared and recorded by the cluster that its provider reaches."""
@@ -244,7 +249,7 @@ class StackPlanner:
         names = {
             key: name_provider(entry)
             for entry in ours
-            for key in (entry.manifest.key, pool_key(entry.manifest))
+            for key in (entry.manifest.key, find_pool_key(entry.manifest))
         }
         names |= {item.unit.key: item.declaration.provider for item in built}
         return PlanInputs(recorded | {e.manifest.key: e for e in ours}, snapshot, settings, names)
@@ -284,7 +289,7 @@ def _place(
         return problem
     key = Address.parse(problem.address).key
     if key in owners:
-        return next(placed(owners[key], [problem]))
+        return next(locate_and_redact(owners[key], [problem]))
     address = str(inputs.address(key)) if key in inputs.providers else problem.address
     return replace(problem, address=address)
 
@@ -314,7 +319,7 @@ def _assume_snapshot(provider: str, recorded: Sequence[Recorded]) -> Snapshot:
     )
 
 
-def with_admission(planned: StackPlan) -> StackPlan:
+def check_admission(planned: StackPlan) -> StackPlan:
     """Adds what the clusters' own admission says to a plan that is otherwise sound."""
     if has_errors(planned.plan.diagnostics):
         return planned

@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
 
-from nodeplan.kinds.registry import kind_of
-from nodeplan.kinds.views import is_view, operations
+from nodeplan.kinds.registry import find_kind
+from nodeplan.kinds.views import build_patch, is_view
 from nodeplan.model.address import Address
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, warning
 from nodeplan.model.objects import Objects
-from nodeplan.plan.health import readiness
+from nodeplan.plan.health import judge_readiness
 from nodeplan.plan.inputs import is_terminating
-from nodeplan.plan.writes import WriteSet, revision_of
+from nodeplan.plan.writes import WriteSet, read_revision
 from nodeplan.stack.planning import ClusterPlan, StackPlan
 
 UNFINISHED = warning("apply-unfinished", "The apply did not finish")
@@ -25,7 +25,7 @@ def report_progress(stack_plan: StackPlan) -> list[Diagnostic]:
     """Says how far each pool has got, from the cluster: a run that was cut short knows less."""
     pools: dict[str, list[str]] = defaultdict(list)
     try:
-        for address, state in chain.from_iterable(map(pool_states, stack_plan.cluster_plans)):
+        for address, state in chain.from_iterable(map(read_pool_states, stack_plan.cluster_plans)):
             pools[state].append(str(address.key))
     except NodeplanError:
         detail = "How far it got cannot be told, as the cluster cannot be read."
@@ -44,7 +44,7 @@ def report_progress(stack_plan: StackPlan) -> list[Diagnostic]:
     return [UNFINISHED(detail, fix)]
 
 
-def pool_states(plan: ClusterPlan) -> Iterator[tuple[Address, str]]:
+def read_pool_states(plan: ClusterPlan) -> Iterator[tuple[Address, str]]:
     """Reads how far each pool has got that the plan changes, itself or through another object."""
     draft, cluster, address_of = plan.draft, plan.target.cluster, plan.inputs.address
     changed = {change.pool_address for change in draft.changes}
@@ -77,7 +77,7 @@ def _judge_deletion(write_set: WriteSet, live: Objects) -> str:
     found = [each for write in write_set.writes if (each := live.get(write.manifest.key))]
     if len(found) == len(write_set.writes) and not any(map(is_terminating, found)):
         return NOT_STARTED
-    kind = kind_of(write_set.key)
+    kind = find_kind(write_set.key)
     manifests = (write.manifest for write in write_set.writes)
     made = (key for each in manifests if kind for key in kind.deletion.derived(each))
     return UNDER_WAY if found or any(map(live.get, made)) else DONE
@@ -90,10 +90,12 @@ def _judge_write(write_set: WriteSet, live: Objects) -> str:
         if write.replaces and (found is None or is_terminating(found)):
             return UNDER_WAY
         if found and is_view(found.key):
-            written.append(not operations(write.manifest, found))
+            written.append(not build_patch(write.manifest, found))
         else:
-            written.append(found is not None and revision_of(found) >= revision_of(write.manifest))
+            written.append(
+                found is not None and read_revision(found) >= read_revision(write.manifest)
+            )
     if not all(written) or write_set.unit is None:
         return UNDER_WAY if any(written) else NOT_STARTED
-    state = readiness(write_set.unit, live, rotating=write_set.rotating).state
+    state = judge_readiness(write_set.unit, live, rotating=write_set.rotating).state
     return {"ready": DONE, "waiting": UNDER_WAY, "failed": FAILED}[state]

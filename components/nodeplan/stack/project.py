@@ -11,7 +11,7 @@ from typing import Any, Self
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import peek
 from nodeplan.model.values import Struct
-from nodeplan.model.words import did_you_mean
+from nodeplan.model.words import suggest_nearest
 from nodeplan.stack.documents import INVALID_PROJECT, read_document
 
 NO_PROJECT = error("no-project", "This is not a project")
@@ -109,7 +109,7 @@ class ProjectFiles(Struct, frozen=True):
 
     def refuse_stack(self, stack: str) -> NodeplanError:
         detail = f"{self.name} has no stack {stack}; it has: {', '.join(self.stacks) or 'none'}."
-        fix = did_you_mean(stack, self.stacks, f"Add it: `nodeplan init --stack {stack}`.")
+        fix = suggest_nearest(stack, self.stacks, f"Add it: `nodeplan init --stack {stack}`.")
         return NodeplanError(UNKNOWN_STACK(detail, fix))
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
-from nodeplan.cluster.kubeconfig import Connection, access
+from nodeplan.cluster.kubeconfig import Connection, find_access
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.values import replace
@@ -19,7 +19,7 @@ PROVIDER_REPLACED = error("provider-replaced", "Pulumi would replace objects for
 _MOVE = "To change provider, remove them under retain_on_delete=True, then declare with adopt=True."
 
 
-def replacements(
+def check_replacements(
     write_sets: Iterable[WriteSet],
     cluster_provider: str,
     connections: Iterable[Connection],
@@ -97,6 +97,6 @@ def _replaces_default(old: Connection, new: Connection) -> bool:
     if not (old.kubeconfig and new.kubeconfig) or replace(old, identifier=new.identifier) == new:
         return False
     with suppress(NodeplanError):
-        before, after = access(old), access(new)
+        before, after = find_access(old), find_access(new)
         return before is not None and after is not None and before.cluster != after.cluster
     return False

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from nodeplan.model.values import Struct, field
-from nodeplan.stack.state import PROVIDER_TYPE, concealed, reveal
+from nodeplan.stack.state import PROVIDER_TYPE, conceal, reveal
 
 _ENGINES_OWN = ("version", "pluginDownloadURL", "__internal")
 
@@ -28,7 +28,7 @@ class Registered(Struct, frozen=True):
         else:
             values = resource.get("outputs") or {}
         parent, protect = resource.get("parent") or "", bool(resource.get("protect"))
-        return cls(parent, protect, reveal(values), concealed(values))
+        return cls(parent, protect, reveal(values), conceal(values))
 
 
 class Registrations(Struct, frozen=True):

@@ -11,13 +11,13 @@ from collections.abc import Callable
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import Manifest, peek
-from nodeplan.plan.inputs import Settings, place_of
+from nodeplan.plan.inputs import Settings, locate_object
 
 STACKS_UNREADABLE = error("stacks-unreadable", "The project's other stacks cannot be read")
 
 
 def find_renamed(settings: Settings, pulumi: Callable[..., str]) -> dict[str, str]:
-    """Finds, by `place_of`, the other stack that holds each object under this stack's name.
+    """Finds, by `locate_object`, the other stack that holds each object under this stack's name.
 
     `pulumi` runs a command of the engine, and gives what it prints.
     """
@@ -36,7 +36,7 @@ def find_renamed(settings: Settings, pulumi: Callable[..., str]) -> dict[str, st
         fix = "Make `pulumi stack ls` work, and `pulumi stack export` for each stack."
         raise NodeplanError(STACKS_UNREADABLE(detail, fix)) from None
     return {
-        place_of(Manifest(resource["inputs"])): name
+        locate_object(Manifest(resource["inputs"])): name
         for name, export in exports.items()
         for resource in peek(export, "deployment.resources") or ()
         if peek(resource, ("inputs", "metadata", "annotations", marks.OWNER)) == settings.owner

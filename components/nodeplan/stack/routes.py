@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from nodeplan.cluster.kubeconfig import Connection, access
+from nodeplan.cluster.kubeconfig import Connection, find_access
 from nodeplan.cluster.survey import Cluster
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
@@ -26,7 +26,7 @@ class Clusters:
         self._known: dict[str, Cluster] = {}
 
     def reach(self, connection: Connection) -> Cluster:
-        way = repr(access(connection))
+        way = repr(find_access(connection))
         if way not in self._known:
             self._known[way] = Cluster(connection)
         return self._known[way]

@@ -9,9 +9,9 @@ from typing import Any
 
 from nodeplan import PLUGIN_VERSION
 from nodeplan.cluster.kubeconfig import Connection
-from nodeplan.declare.redaction import MASK, secret_fields
-from nodeplan.kinds.comparison import as_it_is
-from nodeplan.kinds.registry import api_of, registered
+from nodeplan.declare.redaction import MASK, find_secret_fields
+from nodeplan.kinds.comparison import restate_live
+from nodeplan.kinds.registry import find_api, require_api
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.manifest import Key, Manifest, leaves, peek
@@ -113,7 +113,7 @@ def _read_helm_release(urn: str, outputs: Mapping[str, Any]) -> OtherDeletion:
     contents = []
     for api, labels in reveal(outputs.get("resourceNames") or {}).items():
         kind, _, group = api.partition("/")[0].partition(".")
-        known = api_of(group, kind)
+        known = find_api(group, kind)
         # With no namespace, an object of any other kind counts in all of them.
         usual = namespace if kind == "Cluster" or (known and known[1].namespaced) else None
         for written, _, own_name in (label.rpartition("/") for label in labels):
@@ -126,7 +126,7 @@ def _read_recorded(urn: str, token: str, outputs: Mapping[str, Any]) -> Recorded
     if package != "kubernetes":
         return None
     group, kind = rest.partition("/")[0], rest.rpartition(":")[2]
-    if not api_of(group, kind):
+    if not find_api(group, kind):
         parent = ["", *urn.split("::", 3)[2].split("$")][-2]
         if parent.startswith("nodeplan:") and parent.endswith(f":{kind}"):
             detail = (
@@ -144,14 +144,14 @@ def _read_recorded(urn: str, token: str, outputs: Mapping[str, Any]) -> Recorded
         # A retry of 0.2.0 could store the whole live object in place of what was sent.
         key = manifest.key
         bare = Manifest.new(manifest.api_version, key.kind, key.namespace, key.name)
-        manifest = as_it_is(registered(key)[0], manifest, bare)
+        manifest = restate_live(require_api(key)[0], manifest, bare)
     is_exposed = _exposes_secrets(manifest, outputs["__inputs"])
     return Recorded(urn, manifest, _read_uid(outputs), is_exposed)
 
 
 def _exposes_secrets(manifest: Manifest, stored: Any) -> bool:
-    fields = secret_fields(registered(manifest.key)[0], manifest)
-    readable = concealed(stored) if fields else None
+    fields = find_secret_fields(require_api(manifest.key)[0], manifest)
+    readable = conceal(stored) if fields else None
     found = (leaf for steps in fields for _, leaf in leaves(peek(readable, steps)))
     return any(isinstance(leaf, str) and leaf != MASK for leaf in found)
 
@@ -177,9 +177,9 @@ def reveal(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def concealed(value: Any) -> Any:
+def conceal(value: Any) -> Any:
     """Masks the secrets of a state value."""
     if isinstance(value, dict):
         is_secret = value.get(_SIGNATURE) == _SECRET
-        return MASK if is_secret else {name: concealed(item) for name, item in value.items()}
-    return [concealed(item) for item in value] if isinstance(value, list) else reveal(value)
+        return MASK if is_secret else {name: conceal(item) for name, item in value.items()}
+    return [conceal(item) for item in value] if isinstance(value, list) else reveal(value)

@@ -9,8 +9,8 @@ import pulumi
 
 from nodeplan.declare.declaration import Declaration
 from nodeplan.kinds import registry
-from nodeplan.kinds.comparison import comparable
-from nodeplan.kinds.pools import as_pool, declared_count, scaling_of
+from nodeplan.kinds.comparison import make_comparable
+from nodeplan.kinds.pools import as_pool, count_declared, read_scaling
 from nodeplan.kinds.protocol import Change, Difference, Kind, Unit
 from nodeplan.model import marks
 from nodeplan.model.manifest import (
@@ -18,14 +18,14 @@ from nodeplan.model.manifest import (
     Manifest,
     Steps,
     assoc,
+    format_path,
     leaves,
-    path_text,
+    parse_path,
     peek,
-    steps_of,
 )
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Plan
-from nodeplan.model.schema import openapi, shape_of
+from nodeplan.model.schema import read_shape, to_openapi
 from nodeplan.model.values import replace
 from nodeplan.testing.plans import declare, plan_between
 
@@ -52,7 +52,7 @@ class KindContract:
         return {}
 
     def test_it_is_registered_and_exported(self) -> None:
-        assert registry.component_of(self._kind) is self.component, "Another class is exported."
+        assert registry.import_component(self._kind) is self.component, "Another class is exported."
         is_holder = self._kind.holds_machines
         assert is_holder == isinstance(self, HolderContract), "HolderContract is for every Holder."
 
@@ -64,7 +64,7 @@ class KindContract:
     def test_to_args_is_the_inverse_of_build(self) -> None:
         kind, unit = self._kind, self._unit()
         built = Declaration(kind=kind, name=unit.key.name, args=kind.to_args(unit)).build({})
-        was, now = ([comparable(kind, m) for m in each.objects] for each in (unit, built.unit))
+        was, now = ([make_comparable(kind, m) for m in each.objects] for each in (unit, built.unit))
         assert not built.problems and was == now, (built.problems, was, now)
 
     def test_no_hook_fails_on_a_value_that_is_unknown_or_wrong(self) -> None:
@@ -74,7 +74,7 @@ class KindContract:
                 try:
                     self._plan(program)
                 except Exception as failure:
-                    raise AssertionError(f"With {path_text(steps)}={value!r}") from failure
+                    raise AssertionError(f"With {format_path(steps)}={value!r}") from failure
 
     def test_a_change_is_an_update_only_if_it_can_be_made_in_place(self) -> None:
         plan = self._plan(self._sample(**self.in_place))
@@ -138,18 +138,18 @@ class HolderContract(KindContract):
     def test_every_field_of_its_models_is_classified(self) -> None:
         for api in self._kind.apis:
             for version, model in api.versions.items():
-                left = self.unclassified(api.kind, openapi(model, version))
+                left = self.unclassified(api.kind, to_openapi(model, version))
                 assert not left, f"`fields` lacks these of {api.kind} {version}: {', '.join(left)}"
 
     def test_a_field_that_it_has_never_heard_of_is_not_harmless(self) -> None:
         unit = self._unit()
         for manifest in unit.objects if as_pool(unit) else ():
-            model = registry.registered(manifest.key)[1].model(manifest.version)
+            model = registry.require_api(manifest.key)[1].model(manifest.version)
             prefix = "" if manifest is unit.primary else f"{manifest.key.kind}:"
-            fields = _list_fields(openapi(model, manifest.version))
+            fields = _list_fields(to_openapi(model, manifest.version))
             blocks = {steps[:n] for steps in fields for n in range(1, len(steps))}
             for block in sorted(b for b in blocks if isinstance(peek(manifest.body, b), dict)):
-                path = prefix + path_text((*block, "unheardOf"))
+                path = prefix + format_path((*block, "unheardOf"))
                 plan = self._plan(self._sample(extra={**self.args.get("extra", {}), path: "x"}))
                 impacts = {pool.impact for pool in plan.pools}
                 assert plan.failed or impacts & {"roll", "rotate", "recreate"}, (path, impacts)
@@ -159,13 +159,13 @@ class HolderContract(KindContract):
         unit = self._unit()
         if (pool := as_pool(unit)) is None:
             return []
-        key, count = replace(unit.key, kind=kind), scaling_of(unit).field
+        key, count = replace(unit.key, kind=kind), read_scaling(unit).field
         change = Change(mode="update", before=unit, after=unit)
         return [
-            path_text(steps)
+            format_path(steps)
             for steps in _list_fields(schema)
             if pool.fields.find_effect(kind, steps) == "unknown"
-            and not (count and (count[0].kind, steps_of(count[1])) == (kind, steps))
+            and not (count and (count[0].kind, parse_path(count[1])) == (kind, steps))
             and not pool.forces_replacement(Difference(key, steps, "old", "new"), change)
         ]
 
@@ -173,8 +173,8 @@ class HolderContract(KindContract):
         kind, unit = self._kind, self._unit()
         emptied = kind.emptied(unit)
         if emptied:
-            assert declared_count(emptied) == 0, "`emptied` leaves machines running."
-        if self.replacing and "rotate" in shape_of(kind.args).fields:
+            assert count_declared(emptied) == 0, "`emptied` leaves machines running."
+        if self.replacing and "rotate" in read_shape(kind.args).fields:
             plan = self._plan(self._sample(rotate=True, **self.replacing))
             assert _collect_actions(plan) == ({"create", "delete"} if emptied else {"create"}), plan
             assert not plan.failed and (emptied or any(p.retiring for p in plan.pools)), plan

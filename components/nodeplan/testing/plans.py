@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from nodeplan.kinds.registry import all_apis, all_kinds
-from nodeplan.kinds.views import with_views
+from nodeplan.kinds.registry import index_apis, list_kinds
+from nodeplan.kinds.views import add_views
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import Objects
@@ -14,9 +14,9 @@ from nodeplan.model.plan import Plan
 from nodeplan.model.values import Struct, replace
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import Options, PlanInputs, Recorded, Settings, Snapshot
-from nodeplan.plan.lineage import rendered
+from nodeplan.plan.lineage import render_offline
 from nodeplan.plan.planner import plan_cluster
-from nodeplan.plan.stack import stack_plan
+from nodeplan.plan.stack import join_drafts
 from nodeplan.plan.workloads import ANY_POOL, foresee
 from nodeplan.stack.planning import Evaluation
 from nodeplan.testing.programs import Program, evaluate
@@ -53,7 +53,7 @@ def declare(
     A config key with no ":" is the project's.
     """
     evaluation, _ = evaluate(program, config, stack, Options())
-    units, problems = rendered(list(evaluation.declarations))
+    units, problems = render_offline(list(evaluation.declarations))
     manifests = [manifest.body for _, unit in units for manifest in unit.objects]
     return Declared(manifests, [*evaluation.diagnostics, *problems])
 
@@ -98,7 +98,7 @@ def plan_between(
         found += foresee(
             [draft], replace(settings, workload_contexts={ANY_POOL: "test"}), lambda _: inventory
         )
-    return stack_plan([draft], settings, found)
+    return join_drafts([draft], settings, found)
 
 
 def _plan_draft(
@@ -109,9 +109,11 @@ def _plan_draft(
 ) -> DraftPlan:
     manifests = list(live)
     given = {(m.key.group, m.key.kind): [m.version] for m in reversed(manifests)}
-    served = {kind: versions for kind, versions in given.items() if kind not in all_apis()}
-    objects = Objects(manifests, served=served, listed={*given, *(all_apis() if recorded else ())})
-    objects = with_views(objects, all_kinds())
+    served = {kind: versions for kind, versions in given.items() if kind not in index_apis()}
+    objects = Objects(
+        manifests, served=served, listed={*given, *(index_apis() if recorded else ())}
+    )
+    objects = add_views(objects, list_kinds())
     snapshot = Snapshot(uid="test", description="the test cluster", objects=objects)
     built = [declaration.build({}) for declaration in evaluation.declarations]
     return plan_cluster(built, PlanInputs(recorded, snapshot, settings))

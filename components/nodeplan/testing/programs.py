@@ -16,7 +16,7 @@ from nodeplan.kinds import registry
 from nodeplan.plan.inputs import Options, Settings
 from nodeplan.runtime.collection import collect
 from nodeplan.stack.config_files import Config, read_config
-from nodeplan.stack.configuration import settings_of
+from nodeplan.stack.configuration import read_stack_settings
 from nodeplan.stack.planning import Evaluation
 from nodeplan.stack.project import ProjectFiles
 
@@ -62,7 +62,9 @@ def evaluate(
             config=values,
             secret_keys=stored.secret_keys,
         )
-        settings, _ = settings_of(name, stack, values, options)  # Paths start at the project.
+        settings, _ = read_stack_settings(
+            name, stack, values, options
+        )  # Paths start at the project.
     if collected.failure:
         raise collected.failure
     return collected.evaluation, settings
@@ -85,7 +87,7 @@ def _isolate_imports(folder: Path) -> Iterator[None]:
 
 def _take_own_modules() -> dict[str, Any]:
     """Removes all but the standard library, installed packages, nodeplan and its families."""
-    families = (registry.package_of(kind).partition(".")[0] for kind in registry.all_kinds())
+    families = (registry.find_package(kind).partition(".")[0] for kind in registry.list_kinds())
     kept = {*sys.stdlib_module_names, *families, "__main__", "nodeplan_cli"}
     own = {
         name

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from nodeplan.model.words import counted
+from nodeplan.model.words import format_count
 from nodeplan.workloads.inventory import Budget, Inventory
 from nodeplan.workloads.pod_index import PodIndex
 from nodeplan.workloads.pods import Pod
@@ -71,7 +71,9 @@ def find_blockers(
             # An unready pod may go while the rest meet the budget.
             yield Harm(ready or held, "allows 0 disruptions", bool(ready), budget.owner)
         elif 0 < allowed < len(ready) and len(lost) >= allowed:
-            reason = f"allows {counted(allowed, 'disruption')}, which pods that fit nowhere use up"
+            reason = (
+                f"allows {format_count(allowed, 'disruption')}, which pods that fit nowhere use up"
+            )
             yield Harm(ready, reason, sum(lost) > allowed, budget.owner)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from nodeplan.kinds.nodes import Drain
 from nodeplan.model.plan import Finding, Workloads
 from nodeplan.model.values import replace
-from nodeplan.model.words import counted, listed
+from nodeplan.model.words import format_count, format_list
 from nodeplan.workloads.budgets import Bypass, find_blockers, find_bypassed, find_covered_pods
 from nodeplan.workloads.inventory import Inventory
 from nodeplan.workloads.pods import Owner, Pod
@@ -137,7 +137,7 @@ def _find_lost_volumes(
             pods_of[key].update(users[claim])
     found = []
     for (owner, certain), nodes in nodes_of.items():
-        where = f"on {counted(len(nodes), 'node')}"
+        where = f"on {format_count(len(nodes), 'node')}"
         reason = f"{'loses' if certain else 'may lose'} its local volume {where}"
         count = len(pods_of[owner, certain])
         found.append(Finding(**owner._asdict(), pods=count, reason=reason, certain=certain))
@@ -167,7 +167,7 @@ def _merge_harms(
         Finding(
             **owner._asdict(),
             pods=len(set().union(*reasons.values())),
-            reason=listed(reasons, 2, "; "),
+            reason=format_list(reasons, 2, "; "),
             certain=certain,
         )
         for (owner, certain), reasons in merged.items()

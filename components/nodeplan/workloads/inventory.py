@@ -15,10 +15,10 @@ from nodeplan.kinds.nodes import (
     Room,
     Taint,
     as_room_maker,
-    taints_of,
+    read_taints,
 )
 from nodeplan.kinds.protocol import Api, Unit
-from nodeplan.kinds.registry import all_kinds, kind_of
+from nodeplan.kinds.registry import find_kind, list_kinds
 from nodeplan.model.diagnostics import NodeplanError, error
 from nodeplan.model.labels import Requirement
 from nodeplan.model.manifest import Key, Manifest, Unreadable, peek
@@ -71,9 +71,9 @@ SOURCES = (
 """Every kind that an inventory takes in. All are served at v1."""
 
 
-def room_makers() -> list[Api]:
+def list_room_makers() -> list[Api]:
     """Lists the kinds of pools that an inventory takes in too, where a cluster serves them."""
-    return [kind.apis[0] for kind in all_kinds() if as_room_maker(kind)]
+    return [kind.apis[0] for kind in list_kinds() if as_room_maker(kind)]
 
 
 class Node(Struct, frozen=True, eq=False):
@@ -181,7 +181,7 @@ class Inventory:
                 self.budgets[owner] = _read_budget(owner, manifest)
             case _ if "apiVersion" in manifest:
                 pool = Manifest(dict(manifest))
-                if (owner_kind := kind_of(pool.key)) and (maker := as_room_maker(owner_kind)):
+                if (owner_kind := find_kind(pool.key)) and (maker := as_room_maker(owner_kind)):
                     self.rooms[pool.key] = maker.room(Unit(owner_kind, (pool,)), Objects([pool]))
 
     def find_volume(self, pod: Pod, claim: str) -> Volume | None:
@@ -236,7 +236,7 @@ def _find_homes(volume: Volume, holders: Mapping[tuple[str, str], list[Node]]) -
 
 def _read_node(manifest: Wire) -> Node:
     metadata, spec = manifest["metadata"], manifest.get("spec") or {}
-    taints = taints_of(spec.get("taints")) + ((CORDON,) if spec.get("unschedulable") else ())
+    taints = read_taints(spec.get("taints")) + ((CORDON,) if spec.get("unschedulable") else ())
     return Node(
         name=metadata["name"],
         labels={**(metadata.get("labels") or {}), NODE_NAME: metadata["name"]},

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from nodeplan.kinds.nodes import Drain, HasNodes, as_nodes, as_room_maker, evicting_taints
+from nodeplan.kinds.nodes import Drain, HasNodes, as_nodes, as_room_maker, find_evicting_taints
 from nodeplan.kinds.outcomes import Outcome
-from nodeplan.kinds.pools import holder_of, machine_count, new_machine_of
+from nodeplan.kinds.pools import as_holder, count_held, find_new_machine
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.manifest import Unreadable, dig
 from nodeplan.model.objects import Objects, Scope
@@ -24,7 +24,7 @@ class NodesNotFound(Exception):
         self.unit = unit
 
 
-def node_change_of(
+def derive_node_change(
     name: str, change: Change | None, outgoing: Sequence[Change], scope: Scope, inventory: Inventory
 ) -> NodeChange:
     """Works out what becomes of a pool's Nodes.
@@ -42,7 +42,7 @@ def node_change_of(
     if change is None or change.after is None:
         return node_change
     new, kind = change.after, _require_nodes(change.after)
-    outcome = holder_of(new).outcome(change, scope)
+    outcome = as_holder(new).outcome(change, scope)
     if maker := as_room_maker(new.kind):
         rooms = {**node_change.rooms, new.key: maker.room(new, scope.before)}
         return _complete_for_room_maker(
@@ -61,7 +61,7 @@ def node_change_of(
     returns = disturbed and kept > 0 and outcome.nodes_replaced == 0 and not node_change.drained
     if disturbed and not returns:
         kept -= min(outcome.nodes_replaced or kept, kept)
-    evicting = evicting_taints(change, scope)
+    evicting = find_evicting_taints(change, scope)
     own = _find_nodes(
         current, scope.before, inventory, needed=disturbed or kept < was or bool(evicting)
     )
@@ -81,12 +81,12 @@ def node_change_of(
     model, like = next(((u, nodes) for u, nodes in [(current, own), *leaving] if nodes), (None, []))
     arrivals = Arrivals(
         declared=declared,
-        size=new_machine_of(new, scope.after).size,
+        size=find_new_machine(new, scope.after).size,
         count=will - kept,
         headroom=max((dig(outcome.autoscale, "max", int) or 0) - will, 0),
         existing=like,
         existing_declared=kind.new_node(model, scope.before) if model else None,
-        existing_size=new_machine_of(model, scope.before).size if model else None,
+        existing_size=find_new_machine(model, scope.before).size if model else None,
     )
     return replace(node_change, arrivals=arrivals)
 
@@ -133,6 +133,6 @@ def _find_nodes(
     if unit is None:
         return []
     nodes = inventory.find(_require_nodes(unit).nodes(unit, live))
-    if needed and not nodes and machine_count(unit, live) != 0:
+    if needed and not nodes and count_held(unit, live) != 0:
         raise NodesNotFound(unit)
     return nodes

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from nodeplan.kinds.deployments.quantities import amount
+from nodeplan.kinds.deployments.quantities import parse_quantity
 from nodeplan.model.args import NodeSize
-from nodeplan.model.words import counted
+from nodeplan.model.words import format_count
 
 CPU, MEMORY, PODS, STORAGE = "cpu", "memory", "pods", "ephemeral-storage"
 GPUS = ("nvidia.com/gpu", "amd.com/gpu")
@@ -18,7 +18,7 @@ Amounts = dict[str, int]
 
 @lru_cache(maxsize=4096)
 def _convert(resource: str, quantity: object) -> int:
-    if (value := amount(quantity)) is None:
+    if (value := parse_quantity(quantity)) is None:
         raise ValueError(f"{quantity!r} is not a quantity of {resource}")
     return math.ceil(value * 1000 if resource == CPU else value)
 
@@ -76,7 +76,7 @@ def spell_amount(resource: str, value: int) -> str:
     if resource == CPU:
         return f"{value / 1000:g} CPU"
     if resource == PODS:
-        return counted(value, "pod slot")
+        return format_count(value, "pod slot")
     if resource in (MEMORY, STORAGE) or resource.startswith("hugepages-"):
         unit, size = ("Gi", 1 << 30) if value >= 1 << 30 else ("Mi", 1 << 20)
         return f"{round(value / size, 2):g}{unit} of {resource}"

@@ -15,9 +15,9 @@ from nodeplan.azure.view import (
 from nodeplan.kinds.cluster_api.objects import predict_versions
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import error, warning
-from nodeplan.model.manifest import Key, Manifest, dig, path_text
+from nodeplan.model.manifest import Key, Manifest, dig, format_path
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.model.versions import allowed_skew, is_older, minors_between, version_numbers
+from nodeplan.model.versions import count_minors_between, find_allowed_skew, is_older, parse_version
 
 MISSING_CLUSTER = warning("aks-missing-cluster", "The Cluster does not exist")
 NOT_AKS = error("aks-wrong-control-plane", "The Cluster is not an AKS cluster of this sort")
@@ -47,7 +47,7 @@ def check_credential(pool: AksPool, scope: Scope) -> Found:
     key = Key(*SECRET, pool.infra.key.namespace, name or "")
     if name and SECRET in scope.after.listed and scope.after.get(key) is None:
         fix = "Create it, or correct the name."
-        field = path_text(pool.locate_annotation(CREDENTIAL))
+        field = format_path(pool.locate_annotation(CREDENTIAL))
         yield MISSING_CREDENTIAL(f"There is no {key}.", fix, at=pool.infra, field=field)
 
 
@@ -78,18 +78,18 @@ def check_skew(pool: AksPool, scope: Scope) -> Found:
     if not ((plane := pool.find_control_plane(scope.after)) and pool.cluster_key):
         return
     theirs, coming = predict_versions(pool.cluster_key, plane, scope)
-    limit, old = version_numbers(coming), pool.find_live(scope.before)
+    limit, old = parse_version(coming), pool.find_live(scope.before)
     # A pool that already has its version must not block the rest of the stack.
-    if not (version_numbers(pool.version) and limit) or (old and old.version == pool.version):
+    if not (parse_version(pool.version) and limit) or (old and old.version == pool.version):
         return
     versions = f"It asks for {pool.version}, and {plane} has {theirs}."
-    allowed = allowed_skew(coming)
+    allowed = find_allowed_skew(coming)
     if is_older(theirs, pool.version):
         fix = f"Raise the control plane with it: declare a ClusterVersion at {pool.version}."
         if not is_older(coming, pool.version):
             fix = f"Wait until it has reached {coming}. With a ClusterVersion, the apply waits."
         yield pool.report_version(ABOVE_CONTROL_PLANE, versions, fix)
-    elif minors_between(pool.version, coming) > allowed:
+    elif count_minors_between(pool.version, coming) > allowed:
         fix = f"Use {limit[0]}.{limit[1] - allowed} or later."
         yield pool.report_version(VERSION_SKEW, versions, fix)
     elif is_older(pool.version, theirs) and _awaits_pools(plane, pool, scope.before):

@@ -6,7 +6,7 @@ import re
 
 from nodeplan.azure.rules.settings import CONFLICT
 from nodeplan.azure.view import AksPool, Found
-from nodeplan.kinds.machine_types import local_disk_gib
+from nodeplan.kinds.machine_types import find_local_disk_gib
 from nodeplan.model.diagnostics import warning
 from nodeplan.model.objects import Scope
 
@@ -41,7 +41,7 @@ def _measure_cache(vm_size: str) -> int | None:
 
 def check_room(pool: AksPool, scope: Scope) -> Found:
     vm_size = pool.get("vmSize", str) if _is_ephemeral(pool) else None
-    if not vm_size or (local := local_disk_gib(vm_size)) is None:
+    if not vm_size or (local := find_local_disk_gib(vm_size)) is None:
         return
     if local == 0:
         detail = f"{vm_size} has no local storage, which an Ephemeral disk needs."

@@ -17,9 +17,9 @@ from nodeplan.azure.view import (
 )
 from nodeplan.declare.checks import DUPLICATE_OBJECT
 from nodeplan.model.diagnostics import error, warning
-from nodeplan.model.labels import label_problems
-from nodeplan.model.manifest import Steps, leaves, path_text, peek
-from nodeplan.model.mismatches import INVALID_VALUE, MISSING_FIELD, UNKNOWN_FIELD, mismatches
+from nodeplan.model.labels import validate_labels
+from nodeplan.model.manifest import Steps, format_path, leaves, peek
+from nodeplan.model.mismatches import INVALID_VALUE, MISSING_FIELD, UNKNOWN_FIELD, find_mismatches
 from nodeplan.model.objects import Scope
 
 NO_AGENT_POOL = error("aks-no-agent-pool", "No agent pool is embedded")
@@ -40,7 +40,7 @@ _ONLY_IN_THE_LOG = "The controller stops, and says so only in its log."
 
 
 def _locate_item(index: int, *steps: str) -> str:
-    return path_text((*_RESOURCES, index, *steps))
+    return format_path((*_RESOURCES, index, *steps))
 
 
 def check_entries(pool: AksPool, scope: Scope) -> Found:
@@ -49,12 +49,14 @@ def check_entries(pool: AksPool, scope: Scope) -> Found:
             continue
         here = (*_RESOURCES, index)
         head = {name: resource.get(name) for name in ("apiVersion", "kind", "metadata")}
-        yield from mismatches(Embedded, head, at=pool.infra, path=here)
+        yield from find_mismatches(Embedded, head, at=pool.infra, path=here)
         if isinstance(metadata := resource.get("metadata"), dict):
             known = {name: metadata.get(name) for name in ("name", "labels", "annotations")}
-            yield from mismatches(EmbeddedMetadata, known, at=pool.infra, path=(*here, "metadata"))
+            yield from find_mismatches(
+                EmbeddedMetadata, known, at=pool.infra, path=(*here, "metadata")
+            )
         if isinstance(labels := peek(resource, "metadata.labels"), dict):
-            yield from label_problems(labels, at=pool.infra, path=(*here, "metadata", "labels"))
+            yield from validate_labels(labels, at=pool.infra, path=(*here, "metadata", "labels"))
 
 
 def check_namespaces(pool: AksPool, scope: Scope) -> Found:
@@ -90,20 +92,20 @@ def _check_schema(pool: AksPool, root: Steps) -> Found:
     resource, at = pool.infra.get(root), pool.infra
     written = resource["apiVersion"].rpartition("/")[2]
     version = find_schema(written)
-    problems = mismatches(AgentPool, resource, at=at, path=root, version=version)
+    problems = find_mismatches(AgentPool, resource, at=at, path=root, version=version)
     if version is None:
         yield UNKNOWN_VERSION(
             f"nodeplan does not know {written}, so it accepts any field and any choice.",
             f"For a full check, use one of {', '.join(AGENT_POOL_VERSIONS)}.",
             at=at,
-            field=path_text((*root, "apiVersion")),
+            field=format_path((*root, "apiVersion")),
         )
         yield from (p for p in problems if p.code not in (UNKNOWN_FIELD.name, INVALID_VALUE.name))
         return
     yield from problems
     for field, value, having in find_missing_values(version, resource.get("spec")):
         detail, fix = f"{written} has no {value}.", f"Use {' or '.join(having)}, or another value."
-        yield INVALID_VALUE(detail, fix, at=at, field=path_text((*root, "spec", field)))
+        yield INVALID_VALUE(detail, fix, at=at, field=format_path((*root, "spec", field)))
 
 
 def check_served(pool: AksPool, scope: Scope) -> Found:
@@ -113,7 +115,7 @@ def check_served(pool: AksPool, scope: Scope) -> Found:
             f"The cluster has no {AGENT_POOL[1]} in {pool.agent_pool_version}. {_ONLY_IN_THE_LOG}",
             f"Use one of: {', '.join(versions)}. No node is replaced for that.",
             at=pool.infra,
-            field=path_text((*pool.root, "apiVersion")),
+            field=format_path((*pool.root, "apiVersion")),
         )
 
 
@@ -187,7 +189,7 @@ def check_version(pool: AksPool, scope: Scope) -> Found:
 
 
 def check_policy(pool: AksPool, scope: Scope) -> Found:
-    value, field = pool.annotation(POLICY), path_text(pool.locate_annotation(POLICY))
+    value, field = pool.annotation(POLICY), format_path(pool.locate_annotation(POLICY))
     if value == "skip":
         detail = "Under the policy skip, the operator neither creates, changes nor deletes it."
         fix = f"To keep the pool only on deletion, use {DETACH}."

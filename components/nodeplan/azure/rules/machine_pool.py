@@ -19,7 +19,7 @@ from nodeplan.azure.view import (
 )
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import error, warning
-from nodeplan.model.manifest import Manifest, dig, path_text
+from nodeplan.model.manifest import Manifest, dig, format_path
 from nodeplan.model.mismatches import INVALID_VALUE, MISSING_FIELD
 from nodeplan.model.objects import Scope
 
@@ -123,7 +123,7 @@ def check_scaler(manifest: Manifest, pool: AksPool) -> Found:
             "The controller fails for as long as both hold.",
             "Remove the annotation, or switch autoscaling off.",
             at=manifest,
-            field=path_text(_SCALER_FIELD),
+            field=format_path(_SCALER_FIELD),
         )
 
 
@@ -140,11 +140,11 @@ def check_live_scaler(change: Change, scope: Scope) -> Found:
 def check_marks(manifest: Manifest, pool: AksPool) -> Found:
     if TOPOLOGY_OWNED in manifest.labels:
         detail = "Cluster API will undo changes that are made here."
-        field = path_text(("metadata", "labels", TOPOLOGY_OWNED))
+        field = format_path(("metadata", "labels", TOPOLOGY_OWNED))
         yield GENERATED(detail, "Change the Cluster's topology.", at=manifest, field=field)
     if manifest.annotation(PAUSED) is not None and pool.infra.annotation(PAUSED) is None:
         detail = "Cluster API stops, but the Azure controller still scales and upgrades the pool."
-        field = path_text(("metadata", "annotations", PAUSED))
+        field = format_path(("metadata", "annotations", PAUSED))
         yield HALF_PAUSED(detail, f"Annotate the {INFRA.kind} too.", at=manifest, field=field)
 
 

@@ -9,7 +9,7 @@ from nodeplan.azure.rules.settings import SYSTEM_POOL
 from nodeplan.azure.view import AksPool, Found
 from nodeplan.kinds.nodes import Taint
 from nodeplan.model.diagnostics import error, warning
-from nodeplan.model.labels import is_label_key, is_label_value, label_problems
+from nodeplan.model.labels import is_label_key, is_label_value, validate_labels
 from nodeplan.model.manifest import Steps
 from nodeplan.model.objects import Scope
 
@@ -76,7 +76,7 @@ def check_system_taints(pool: AksPool, scope: Scope) -> Found:
 
 def check_labels(pool: AksPool, scope: Scope) -> Found:
     given = pool.get("nodeLabels", dict) or {}
-    yield from label_problems(given, at=pool.infra, path=pool.locate("nodeLabels"))
+    yield from validate_labels(given, at=pool.infra, path=pool.locate("nodeLabels"))
     for key, value in given.items():
         path, fix = ("nodeLabels", key), "Choose another key, such as one under your own domain."
         if _RESERVED.fullmatch(str(key)) and not ((key, value) == _SPOT_LABEL and pool.is_spot):

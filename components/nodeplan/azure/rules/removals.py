@@ -22,7 +22,7 @@ from nodeplan.azure.view import (
 from nodeplan.kinds.nodes import warn_of_evictions
 from nodeplan.kinds.protocol import Change
 from nodeplan.model.diagnostics import error, warning
-from nodeplan.model.manifest import Manifest, or_unknown, path_text
+from nodeplan.model.manifest import Manifest, format_path, or_unknown
 from nodeplan.model.objects import Objects, Scope
 
 LAST_SYSTEM_POOL = error("aks-last-system-pool", "A cluster must keep a System pool")
@@ -157,7 +157,7 @@ def check_sharing(change: Change, scope: Scope) -> Found:
                 f"{holders[0]} holds {key}, and deletes it in Azure when it goes.",
                 "Rename the object, or declare it outside the pool.",
                 at=infra,
-                field=path_text(("spec", "resources", index, "metadata", "name")),
+                field=format_path(("spec", "resources", index, "metadata", "name")),
             )
 
 

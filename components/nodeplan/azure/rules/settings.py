@@ -9,7 +9,7 @@ from nodeplan.azure.changes import parse_amount
 from nodeplan.azure.view import REPLICAS, AksPool, Found
 from nodeplan.kinds.machine_types import size_of_type
 from nodeplan.model.diagnostics import error, warning
-from nodeplan.model.manifest import path_text
+from nodeplan.model.manifest import format_path
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import Scope
 from nodeplan.model.versions import is_older
@@ -46,7 +46,7 @@ def check_name(pool: AksPool, scope: Scope) -> Found:
             f"digits, at most {limit} in all{' on Windows' if pool.is_windows else ''}.",
             f"Set azureName, for example to {derive_name(name, limit)}.",
             at=pool.infra,
-            field=path_text((*pool.root, *part)),
+            field=format_path((*pool.root, *part)),
         )
 
 

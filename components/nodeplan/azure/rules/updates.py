@@ -13,7 +13,7 @@ from nodeplan.kinds.protocol import Change, ChangeRule, Mode
 from nodeplan.model.diagnostics import error, warning
 from nodeplan.model.manifest import peek
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.model.versions import is_older, minors_between
+from nodeplan.model.versions import count_minors_between, is_older
 
 DOWNGRADE = error("aks-downgrade", "AKS does not downgrade a pool")
 OVERTAKEN = warning("aks-version-overtaken", "The pool runs a later version than it asks for")
@@ -39,7 +39,7 @@ def check_version(old: AksPool, new: AksPool, live: Objects) -> Found:
         if is_older(old.version, running):
             detail += f" An upgrade outside nodeplan has overtaken {old.version}."
         yield new.report_version(DOWNGRADE, detail, fix)
-    elif minors_between(running, new.version) > 1:
+    elif count_minors_between(running, new.version) > 1:
         detail += " Whether AKS allows that for a pool is unconfirmed."
         yield new.report_version(SKIPS_MINOR, detail, "Go one minor version at a time.")
 

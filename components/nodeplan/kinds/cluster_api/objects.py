@@ -8,12 +8,12 @@ from typing import Any
 from nodeplan.kinds import autoscalers
 from nodeplan.kinds.deployments import layout
 from nodeplan.kinds.deployments.layout import SET, Deployment, Layout
-from nodeplan.kinds.deployments.machines import format_time, time_of
+from nodeplan.kinds.deployments.machines import format_time, parse_time
 from nodeplan.kinds.protocol import ANY, Read
 from nodeplan.model.manifest import Key, Manifest, Steps, compact, dig, peek
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import replace
-from nodeplan.model.versions import is_older, with_v
+from nodeplan.model.versions import add_v_prefix, is_older
 
 GROUP = "cluster.x-k8s.io"
 INFRASTRUCTURE = f"infrastructure.{GROUP}"
@@ -59,7 +59,7 @@ def reduce_reference(reference: Any) -> Any:
 def prefix_version(manifest: Manifest, path: Steps) -> Manifest:
     """Puts a v before a bare version, as the webhooks do."""
     version = peek(manifest.body, path)
-    return manifest.set(path, with_v(version)) if isinstance(version, str) else manifest
+    return manifest.set(path, add_v_prefix(version)) if isinstance(version, str) else manifest
 
 
 def _explain_suspension(deployment: Manifest, objects: Objects) -> str | None:
@@ -74,7 +74,7 @@ def _respell(manifest: Manifest) -> Manifest:
         manifest = manifest.set(path, reduce_reference(peek(manifest.body, path)))
     manifest = prefix_version(manifest, VERSION)
     for each in ("spec.rolloutAfter", "spec.rollout.after"):
-        if (time := time_of(peek(manifest.body, each))) and 1 < time.year < 9999:
+        if (time := parse_time(peek(manifest.body, each))) and 1 < time.year < 9999:
             manifest = manifest.set(each, format_time(time))
     return manifest
 

@@ -14,21 +14,21 @@ from nodeplan.kinds.deployments.layout import PAUSED, REPLICAS, SELECTOR, SET, T
 from nodeplan.kinds.deployments.models import DeploymentArgs, ObjectMeta
 from nodeplan.kinds.deployments.updates import Update, differs
 from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Rollout
-from nodeplan.kinds.pools import machine_count
+from nodeplan.kinds.pools import count_held
 from nodeplan.kinds.protocol import Change, ChangeRule, Unit
 from nodeplan.model import marks
 from nodeplan.model.args import Autoscale
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.labels import failed_requirement
+from nodeplan.model.labels import find_failed_requirement
 from nodeplan.model.manifest import (
     UNKNOWN,
     Key,
     Manifest,
     Steps,
     assoc,
+    format_path,
     is_known,
     or_unknown,
-    path_text,
     peek,
 )
 from nodeplan.model.objects import Objects, Scope, Served
@@ -160,7 +160,7 @@ def drop_empty_taint_values(manifest: Manifest, path: Steps) -> Manifest:
 
 def check_class_exists(reference: ClassReference, unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     if target := reference.read_key(unit.primary):
-        field = path_text(reference.name_path)
+        field = format_path(reference.name_path)
         yield from rules.check_exists(target, unit, field, scope, CLASS_MISSING, CLASS_UNDECLARED)
 
 
@@ -169,8 +169,8 @@ def _check_stranded(update: Update) -> Iterator[Diagnostic]:
     if not differs(update.change, SELECTOR):
         return
     labels = selectors.read_template_labels(update.old.manifest)
-    count = machine_count(update.before, update.scope.before)
-    failed = failed_requirement(update.after.primary.get(SELECTOR), labels)
+    count = count_held(update.before, update.scope.before)
+    failed = find_failed_requirement(update.after.primary.get(SELECTOR), labels)
     if failed and count != 0:
         yield STRANDED(
             f"The running machines fail the test {failed}. The deployment would let go of "
@@ -186,7 +186,7 @@ def _check_mixed_pool(reference: ClassReference, update: Update) -> Iterator[Dia
     edited = reference.find_edited(update.after.primary, update.scope)
     if edited is None or update.is_started:
         return
-    if (count := machine_count(update.before, update.scope.before)) != 0:
+    if (count := count_held(update.before, update.scope.before)) != 0:
         yield MIXED_POOL(
             f"{edited} changes in place, which leaves {update.kind.counted(count)} with the old "
             "settings. Later machines get the new ones, so the pool becomes mixed.",

@@ -19,12 +19,12 @@ from nodeplan.kinds.deployments.layout import (
     count_members,
     find_owner,
 )
-from nodeplan.kinds.deployments.machines import time_of
+from nodeplan.kinds.deployments.machines import parse_time
 from nodeplan.kinds.deployments.provider_spec import read_machine
 from nodeplan.kinds.deployments.quantities import parse_size
 from nodeplan.kinds.facts import Reference, Unfinished, Verdict
 from nodeplan.kinds.machines import UNKNOWN_SPEC, MachineSpec
-from nodeplan.kinds.managers import holding
+from nodeplan.kinds.managers import find_managers
 from nodeplan.kinds.protocol import READY, Api, Change, Difference, Kind, Read, Readiness, Unit
 from nodeplan.model import marks
 from nodeplan.model.capacity import MachineType
@@ -32,7 +32,7 @@ from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.manifest import Key, Manifest, Steps, compact, or_else, or_unknown
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import Struct, replace, to_builtins
-from nodeplan.model.words import listed
+from nodeplan.model.words import format_list
 
 SHARED_EDIT = warning("machine-class-shared-edit", "Edited class has users declared elsewhere")
 
@@ -181,7 +181,7 @@ class ClassKind(Kind):
             history = [compact({"until": find_last_write(old)} | entry) for entry in history]
         if changed := [d.steps for d in edits if d.steps[0] in self.reference.machine_fields]:
             # Someone else's edit hides what came before it, and a secret must not be repeated.
-            is_drift = any(holding(old, steps).others for steps in changed)
+            is_drift = any(find_managers(old, steps).others for steps in changed)
             is_hidden = is_drift or old.annotation(marks.SECRET_FIELDS)
             spec = UNKNOWN_SPEC if is_hidden else self.new_machine(old)
             history.append({"settings": self._hash_settings(old), **compact(to_builtins(spec))})
@@ -192,7 +192,7 @@ class ClassKind(Kind):
     def find_earlier_spec(self, machine_class: Manifest, created: Any) -> MachineSpec | None:
         """What a machine from this time was made as, if the class has said otherwise since."""
         for entry in _read_history(machine_class):
-            until = time_of(entry.get("until") or find_last_write(machine_class))
+            until = parse_time(entry.get("until") or find_last_write(machine_class))
             if created is None or until is None or created < until:
                 if entry.get("settings") == self._hash_settings(machine_class):
                     return None
@@ -210,7 +210,7 @@ class ClassKind(Kind):
     def _has_older_machines(self, unit: Unit, live: Objects) -> bool:
         is_edited = bool(_read_history(unit.primary))
         machines = self.reference.list_naming(unit.key, MACHINE, live) if is_edited else ()
-        times = (time_of(each.get("metadata.creationTimestamp")) for each in machines)
+        times = (parse_time(each.get("metadata.creationTimestamp")) for each in machines)
         return any(self.find_earlier_spec(unit.primary, created) for created in times)
 
     def _hash_settings(self, machine_class: Manifest) -> str:
@@ -242,7 +242,7 @@ def check_shared_edit(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     users = kind.in_use(change.after, scope)
     if others := [u for u in users if u.kind != DEPLOYMENT or not scope.declared.get(u)]:
         yield SHARED_EDIT(
-            f"It is used by {listed(others)}. Running machines keep the old settings, and "
+            f"It is used by {format_list(others)}. Running machines keep the old settings, and "
             "later ones get the new.",
             "Tell their owners, or declare the new settings as a class of another name.",
             at=key,

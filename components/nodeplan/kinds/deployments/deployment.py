@@ -24,10 +24,10 @@ from nodeplan.kinds.machines import (
     Pace,
     Rollout,
     Scaling,
-    progress,
+    describe_availability,
 )
 from nodeplan.kinds.nodes import Drain, HasNodes, Nodes
-from nodeplan.kinds.pools import Pool, machines_of
+from nodeplan.kinds.pools import Pool, list_machines
 from nodeplan.kinds.protocol import READY, Change, Readiness, Unit
 from nodeplan.model.manifest import (
     Key,
@@ -137,7 +137,7 @@ class DeploymentKind(HasNodes, Pool):
             left = 0 if deployment.strategy == "OnDelete" else unfit or counts.outdated
             if (counts.total, counts.available, left) == (wanted, wanted, 0):
                 return READY
-            seen = progress(machines_of(unit, live), wanted, self.noun)
+            seen = describe_availability(list_machines(unit, live), wanted, self.noun)
             if deployment.is_paused and (left or not (counts.total or sets or deployment.revision)):
                 halted = halted or "it is paused"
         if halted:

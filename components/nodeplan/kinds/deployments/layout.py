@@ -11,7 +11,7 @@ from nodeplan.kinds import autoscalers
 from nodeplan.kinds.machines import Pace
 from nodeplan.model import marks
 from nodeplan.model.args import Autoscale
-from nodeplan.model.durations import go_seconds
+from nodeplan.model.durations import parse_go_seconds
 from nodeplan.model.manifest import (
     FieldPath,
     Key,
@@ -118,13 +118,13 @@ class Deployment(Struct, frozen=True, dict=True):
     def replicas(self) -> int:
         if (stated := self.manifest.get(REPLICAS, int)) is not None:
             return stated
-        limits = self.layout.defaults_to_minimum and autoscalers.annotated_range(self.manifest)
+        limits = self.layout.defaults_to_minimum and autoscalers.read_annotated_range(self.manifest)
         return limits[0] if limits else self.layout.default_replicas
 
     def choose_default_count(self, had: int) -> int:
         """Gives the count that it gets when an update takes `replicas` away."""
         if self.layout.defaults_to_minimum:
-            return autoscalers.defaulted_count(self.manifest, had)
+            return autoscalers.predict_default_count(self.manifest, had)
         return self.layout.default_replicas
 
     @property
@@ -139,8 +139,8 @@ class Deployment(Struct, frozen=True, dict=True):
             self.manifest.get(path, str)  # Raises for a bound that is not known yet.
         own = self.manifest.annotation(marks.AUTOSCALE)
         if own in (None, autoscalers.EXTERNAL):
-            return autoscalers.annotated_range(self.manifest)
-        return autoscalers.parsed_range(own)
+            return autoscalers.read_annotated_range(self.manifest)
+        return autoscalers.parse_range(own)
 
     @property
     def range(self) -> Autoscale | None:
@@ -160,7 +160,7 @@ class Deployment(Struct, frozen=True, dict=True):
         path = self.layout.drain_timeout
         limit = self.manifest.get(path) if path else None
         text = f"{limit}s" if isinstance(limit, int) else limit
-        return text if go_seconds(text) else self.layout.default_drain_timeout
+        return text if parse_go_seconds(text) else self.layout.default_drain_timeout
 
     @property
     def strategy(self) -> str:

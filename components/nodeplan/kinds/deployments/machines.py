@@ -18,9 +18,9 @@ from nodeplan.kinds.deployments.layout import (
     find_owner,
     list_owned,
 )
-from nodeplan.kinds.machines import Machines, MachineSpec, progress
+from nodeplan.kinds.machines import Machines, MachineSpec, describe_availability
 from nodeplan.kinds.nodes import Nodes
-from nodeplan.model.labels import failed_requirement
+from nodeplan.model.labels import find_failed_requirement
 from nodeplan.model.manifest import Manifest, dig
 from nodeplan.model.objects import Objects
 from nodeplan.model.values import replace
@@ -52,7 +52,7 @@ def list_machines(
             outdated=each is not current,
             replacing=each is not current and not deployment.is_manual,
             drained=layout.is_drained(template),
-            created=time_of(each.get("metadata.creationTimestamp")),
+            created=parse_time(each.get("metadata.creationTimestamp")),
         )
         if members := list_owned(each.key, MACHINE, live):
             found += (describe_machine(machine, like, layout) for machine in members)
@@ -75,7 +75,9 @@ def _group_status(deployment: Deployment, spec: MachineSpec) -> list[Machines]:
 def describe_progress(total: int, updated: int | None, available: int, wanted: int) -> str:
     """Says how far a pool has come, from a status that may not count its current machines."""
     counts = Counts(total, total if updated is None else updated, available)
-    return progress(_group_counts(counts, Machines(), replacing=True), wanted, "machine")
+    return describe_availability(
+        _group_counts(counts, Machines(), replacing=True), wanted, "machine"
+    )
 
 
 def _group_counts(counts: Counts, current: Machines, *, replacing: bool) -> list[Machines]:
@@ -103,13 +105,13 @@ def describe_machine(machine: Manifest, like: Machines, layout: Layout) -> Machi
         in_service=phase in _SERVING and not is_unready,
         replacing=like.replacing or is_deleting,
         drained=like.drained and layout.is_drained(machine.body),
-        created=time_of(machine.get("metadata.creationTimestamp")),
+        created=parse_time(machine.get("metadata.creationTimestamp")),
         phase=phase,
         node=node,
     )
 
 
-def time_of(timestamp: Any) -> datetime | None:
+def parse_time(timestamp: Any) -> datetime | None:
     with suppress(TypeError, ValueError):
         return datetime.fromisoformat(timestamp)
     return None
@@ -129,7 +131,7 @@ def list_machine_objects(deployment: Manifest, live: Objects) -> list[Manifest]:
     key, selector = deployment.key, deployment.get(SELECTOR, dict)
     found = [m for each in list_owned(key, SET, live) for m in list_owned(each.key, MACHINE, live)]
     strays = (m for m in live.derive(_list_strays, key.group) if m.key.namespace == key.namespace)
-    return found + [each for each in strays if not failed_requirement(selector, each.labels)]
+    return found + [each for each in strays if not find_failed_requirement(selector, each.labels)]
 
 
 def _list_strays(live: Objects, group: str) -> list[Manifest]:

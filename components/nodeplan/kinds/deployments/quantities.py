@@ -17,7 +17,7 @@ _MIB, _GIB = 2**20, 2**30
 _PREFERRED = ("Ti", "Gi", "Mi", "T", "G", "M", "", "m", "u", "n")
 
 
-def amount(quantity: object) -> Fraction | None:
+def parse_quantity(quantity: object) -> Fraction | None:
     """The number that a quantity stands for, to 15 digits; None for anything else."""
     return _parse(str(quantity))
 
@@ -36,15 +36,15 @@ def _parse(text: str) -> Fraction | None:
 
 def respell_quantity(quantity: object) -> object:
     """One spelling for each amount, so that 8192Mi equals 8Gi and 2 equals "2"."""
-    value = amount(quantity)
+    value = parse_quantity(quantity)
     if not value:
         return quantity if value is None else "0"
-    counts = ((value / (amount(f"1{unit}") or 1), unit) for unit in _PREFERRED)
+    counts = ((value / (parse_quantity(f"1{unit}") or 1), unit) for unit in _PREFERRED)
     return next((f"{count}{unit}" for count, unit in counts if count.denominator == 1), quantity)
 
 
 def parse_size(capacity: Mapping[str, Any] | None) -> NodeSize | None:
-    amounts = {name: amount(quantity) for name, quantity in (capacity or {}).items()}
+    amounts = {name: parse_quantity(quantity) for name, quantity in (capacity or {}).items()}
     known = {name: value for name, value in amounts.items() if value is not None}
     if "cpu" not in known:
         return None
@@ -62,7 +62,7 @@ def _simplify(value: Fraction) -> float:
 
 
 def check_memory(capacity: Mapping[str, Any], at: Manifest, field: str) -> Iterator[Diagnostic]:
-    if 0 < (amount(capacity.get("memory")) or 0) < _MIB:
+    if 0 < (parse_quantity(capacity.get("memory")) or 0) < _MIB:
         yield MEMORY_UNIT(
             f"Memory is {capacity['memory']}. A bare number is bytes, and m is thousandths.",
             "Write it with a unit such as Gi or Mi.",

@@ -14,10 +14,10 @@ from nodeplan.kinds.deployments.updates import Update, apply_change
 from nodeplan.kinds.nodes import warn_of_evictions
 from nodeplan.kinds.protocol import Change, ChangeRule, Rule, Unit
 from nodeplan.model.diagnostics import Code, Diagnostic, error, warning
-from nodeplan.model.labels import label_problems
-from nodeplan.model.manifest import Key, Manifest, Steps, dig, path_text, peek
+from nodeplan.model.labels import validate_labels
+from nodeplan.model.manifest import Key, Manifest, Steps, dig, format_path, peek
 from nodeplan.model.objects import Scope
-from nodeplan.model.words import listed
+from nodeplan.model.words import format_list
 
 INVALID_RANGE = error("deployment-autoscale-range", "Autoscaling range is not valid")
 TWO_RANGES = warning("deployment-two-ranges", "The autoscaler reads another range")
@@ -95,11 +95,13 @@ def check_taints(path: Steps, unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     manifest, seen = unit.primary, set()
     for index, taint in enumerate(manifest.get(path, list) or ()):
         key, effect = dig(taint, "key", str), dig(taint, "effect", str)
-        yield from label_problems({key: ""}, at=manifest, path=(*path, index))
-        yield from label_problems({"value": peek(taint, "value")}, at=manifest, path=(*path, index))
+        yield from validate_labels({key: ""}, at=manifest, path=(*path, index))
+        yield from validate_labels(
+            {"value": peek(taint, "value")}, at=manifest, path=(*path, index)
+        )
         if key and (key, effect) in seen:
             detail = f"A Node can have only one taint {key} with the effect {effect}."
-            field = path_text((*path, index))
+            field = format_path((*path, index))
             yield DUPLICATE_TAINT(detail, "Remove one of them.", at=manifest, field=field)
         seen.add((key, effect))
 
@@ -107,7 +109,7 @@ def check_taints(path: Steps, unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
 def check_range(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     deployment = _cast_kind(unit).read(unit.primary)
     limits, fields = deployment.bounds, deployment.layout.range_fields
-    texts, field = [unit.primary.get(path, str) for path in fields], path_text(fields[0])
+    texts, field = [unit.primary.get(path, str) for path in fields], format_path(fields[0])
     if limits is None and {*texts} <= {None, autoscalers.EXTERNAL}:
         return
     if limits is None:
@@ -120,7 +122,7 @@ def check_range(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     elif limits[1] > LARGEST_COUNT:
         detail, fix = f"A deployment holds at most {LARGEST_COUNT} machines.", "Lower the maximum."
     else:
-        theirs = autoscalers.annotated_range(unit.primary)
+        theirs = autoscalers.read_annotated_range(unit.primary)
         if theirs and theirs != limits:
             detail = f"The size is {limits[0]} to {limits[1]}, but the cluster autoscaler's "
             detail += f"annotations say {theirs[0]} to {theirs[1]}, and it goes by those."
@@ -135,9 +137,9 @@ def check_count_in_range(update: Update) -> Iterator[Diagnostic]:
     if (limits := Deployment(layout, new).bounds) is None:
         return
     count = update.old.replicas
-    theirs = autoscalers.annotated_range(new)
+    theirs = autoscalers.read_annotated_range(new)
     # Any other scaler that annotates the object has bounds that are not known here.
-    if theirs is None and autoscalers.claims(new):
+    if theirs is None and autoscalers.find_claims(new):
         return
     low, high = theirs or limits
     if not low <= count <= high:
@@ -149,7 +151,7 @@ def check_count_in_range(update: Update) -> Iterator[Diagnostic]:
             if theirs
             else "Give the autoscaler the same bounds in its own settings.",
             at=new,
-            field=path_text(layout.range_fields[0]),
+            field=format_path(layout.range_fields[0]),
         )
 
 
@@ -182,7 +184,7 @@ def check_full_outage(update: Update) -> Iterator[Diagnostic]:
             "The strategy lets all of the pool's machines be unavailable together.",
             "Set max_unavailable below the pool's size, and allow a surge.",
             at=update.new.key,
-            field=path_text((*update.new.pace_path, "maxUnavailable")),
+            field=format_path((*update.new.pace_path, "maxUnavailable")),
         )
 
 
@@ -199,7 +201,7 @@ def check_drain(change: Change, scope: Scope) -> Iterator[Diagnostic]:
     if drain.happens is None:
         why = "Their provider is not known to drain a Node"
     elif mark:
-        whose = f"Those of {listed(drain.skipped_nodes.names)}" if drain.happens else "They"
+        whose = f"Those of {format_list(drain.skipped_nodes.names)}" if drain.happens else "They"
         why = f"{whose} have {mark[-1]}"
         fix = f"To have them drained, take {mark[-1]} off the running Machines first."
     die = "may die" if drain.happens is None else "die"

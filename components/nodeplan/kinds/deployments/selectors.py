@@ -9,9 +9,9 @@ from nodeplan.kinds.protocol import Unit, suffixed
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.labels import (
     check_metadata,
-    failed_requirement,
+    find_failed_requirement,
     is_label_value,
-    selector_problems,
+    validate_selector,
 )
 from nodeplan.model.manifest import (
     UNKNOWN,
@@ -77,7 +77,7 @@ def read_template_labels(manifest: Manifest) -> Mapping[str, Any]:
 
 def check_syntax(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
     selector = unit.primary.get(SELECTOR, dict)
-    yield from selector_problems(selector, at=unit.key, path=("spec", "selector"))
+    yield from validate_selector(selector, at=unit.key, path=("spec", "selector"))
 
 
 def check_own_machines(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
@@ -89,7 +89,7 @@ def check_own_machines(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
             at=unit.key,
             field=SELECTOR,
         )
-    elif failed := failed_requirement(selector, read_template_labels(unit.primary)):
+    elif failed := find_failed_requirement(selector, read_template_labels(unit.primary)):
         yield SELECTOR_MISMATCH(
             f"The template's labels fail the test {failed}, so the deployment would not find "
             "its own machines.",
@@ -104,7 +104,7 @@ def _list_label_terms(deployment: Manifest) -> Iterable[Hashable]:
 
 
 def _selects(selector: Any, deployment: Manifest) -> bool:
-    return not failed_requirement(selector, read_template_labels(deployment))
+    return not find_failed_requirement(selector, read_template_labels(deployment))
 
 
 def check_overlap(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:

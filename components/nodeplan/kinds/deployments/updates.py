@@ -9,7 +9,7 @@ from typing import Any
 
 from nodeplan.kinds.deployments import machines as listing
 from nodeplan.kinds.deployments.layout import PAUSED, SET, Deployment, list_owned
-from nodeplan.kinds.machines import Machines, MachineSpec, Rollout, count_of, without_surge
+from nodeplan.kinds.machines import Machines, MachineSpec, Rollout, count_machines, drop_surge
 from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.manifest import (
@@ -19,8 +19,8 @@ from nodeplan.model.manifest import (
     compact,
     is_known,
     or_unknown,
+    parse_path,
     peek,
-    steps_of,
     within,
 )
 from nodeplan.model.objects import Scope
@@ -70,7 +70,7 @@ class Update(Struct, frozen=True, dict=True):
     @cached_property
     def was(self) -> int:
         """The count before, less a rollout's spare machines."""
-        return count_of(without_surge(self._machines, self.old.replicas)) or 0
+        return count_machines(drop_surge(self._machines, self.old.replicas)) or 0
 
     @cached_property
     def will(self) -> int:
@@ -99,7 +99,7 @@ class Update(Struct, frozen=True, dict=True):
         if any(each.outdated for each in self._machines):
             return None
         is_news = new.rollout_after != old.rollout_after or self._may_take_more_away()
-        return listing.time_of(new.rollout_after) if is_news else None
+        return listing.parse_time(new.rollout_after) if is_news else None
 
     def _may_take_more_away(self) -> bool:
         """Whether a rollout under the new strategy could leave fewer machines in service."""
@@ -125,7 +125,7 @@ class Update(Struct, frozen=True, dict=True):
 
     @property
     def outdated(self) -> int:
-        return (count_of(self._machines) or 0) - (count_of(self.spared) or 0)
+        return (count_machines(self._machines) or 0) - (count_machines(self.spared) or 0)
 
     @property
     def replaced(self) -> int:
@@ -137,7 +137,7 @@ class Update(Struct, frozen=True, dict=True):
     @property
     def made(self) -> int:
         """How many machines must be made before the rollout is done."""
-        return max(self.will - (count_of(self.spared) or 0), 0)
+        return max(self.will - (count_machines(self.spared) or 0), 0)
 
     @property
     def rollout(self) -> Rollout | None:
@@ -180,7 +180,7 @@ class Update(Struct, frozen=True, dict=True):
 def differs(change: Change, path: FieldPath) -> bool:
     """Whether a change touches a field, or anything above or below it."""
     return any(
-        within(difference.steps, path) or within(steps_of(path), difference.steps)
+        within(difference.steps, path) or within(parse_path(path), difference.steps)
         for difference in change.differences
     )
 
