@@ -146,6 +146,14 @@ class _Module:
                 return [each[name.id] for each in given if name.id in each]
         return []
 
+    def _find_returned(self, function: str) -> Iterator[ast.expr]:
+        """What a function of the module may return."""
+        for each in self._tree.body:
+            if isinstance(each, ast.FunctionDef) and each.name == function:
+                yield from (
+                    n.value for n in ast.walk(each) if isinstance(n, ast.Return) and n.value
+                )
+
     def _texts(self, node: ast.expr, depth: int = 0) -> list[str]:
         def of(*nodes: ast.expr) -> list[str]:
             return [text for each in nodes for text in self._texts(each, depth + 1)] or [BLANK]
@@ -168,8 +176,10 @@ class _Module:
                 texts = of(*values)
             case ast.Name() as name:
                 texts = of(*self._assigned(name) or self._passed(name))
-            case ast.Call(ast.Name("suggest_nearest"), [_, _, otherwise]):
+            case ast.Call(ast.Name("suggest_nearest" | "suggest"), [_, *_, otherwise]):
                 texts = [f"Did you mean {BLANK}?", *of(otherwise)]
+            case ast.Call(ast.Name(name)) if name.startswith("_advise"):
+                texts = of(*self._find_returned(name))
             case _:
                 texts = [BLANK]
         return list(dict.fromkeys(texts))

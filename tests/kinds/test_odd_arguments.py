@@ -38,6 +38,16 @@ def test_extra_cannot_break_an_objects_identity(path):
     assert find_errors(extra={path: 1}) == [("invalid-value", "extra")]
 
 
+def test_extra_cannot_set_a_status():
+    assert find_errors(extra={"status.ready": True}) == [("invalid-value", "extra")]
+
+
+def test_a_slip_in_a_stated_size_is_named():
+    size = {marks.NODE_SIZE: '{"vcpus": 8, "memory": 32}'}
+    [problem] = declare(lambda: group(annotations=size)).diagnostics
+    assert (problem.code, problem.fix) == ("unknown-measure", "Did you mean memory_gib?")
+
+
 def test_extra_must_say_which_fields_it_sets():
     assert find_errors(extra=UNKNOWN) == [("wrong-type", "extra")]
 

@@ -20,6 +20,7 @@ from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import READY, Change, Readiness, Unit
 from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY
+from nodeplan.model.durations import parse_time
 from nodeplan.model.manifest import Key, Manifest, dig, peek
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import replace
@@ -70,7 +71,7 @@ def read_pace(plane: Manifest) -> Pace | None:
 
 def force_rollout(was: Any, will: Any, now: datetime) -> Rollout | None:
     """Gives the rollout that a new `rolloutAfter` causes, at once or from that time."""
-    if was == will or (after := listing.parse_time(will)) is None:
+    if was == will or (after := parse_time(will)) is None:
         return None
     return Rollout(starts=after if after.timestamp() > now.timestamp() else None)
 

@@ -71,8 +71,8 @@ def list_accounts(sides: Sides) -> Iterator[Account]:
         if sides.before.get(key) is None:
             yield Account(key=key)
         elif names:
-            clusters = format_count(len(names), "Cluster")
-            detail = f"It reaches {clusters} at once: {format_list(names, 10)}."
+            how_many = format_count(len(names), "Cluster")
+            detail = f"It reaches {how_many} at once: {format_list(names, 10)}."
             if capi.CLUSTER not in sides.scope.before.listed:
                 detail += " Others may use it that are not in these files."
             fix = "To take them one by one, add a new class and move each Cluster to it."

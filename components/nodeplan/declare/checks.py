@@ -13,7 +13,8 @@ from nodeplan.kinds.protocol import Unit
 from nodeplan.kinds.registry import require_api
 from nodeplan.model import marks
 from nodeplan.model.address import Address
-from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, error, has_errors
+from nodeplan.model.args import NodeSize
+from nodeplan.model.diagnostics import UNCHECKED, Diagnostic, error, has_errors, warning
 from nodeplan.model.labels import DNS_LABEL, check_metadata
 from nodeplan.model.manifest import (
     UNKNOWN,
@@ -39,10 +40,11 @@ from nodeplan.model.mismatches import (
 from nodeplan.model.objects import Scope, Served
 from nodeplan.model.schema import Pattern
 from nodeplan.model.values import replace
-from nodeplan.model.words import format_list
+from nodeplan.model.words import format_list, suggest_nearest
 
 DUPLICATE_OBJECT = error("duplicate-object", "Object is declared twice")
 DUPLICATE_CLOUD_NAME = error("duplicate-cloud-name", "Two objects name one cloud resource")
+UNKNOWN_MEASURE = warning("unknown-measure", "A stated node size has an unknown key")
 UNKNOWN_VERSION = error("unknown-api-version", "Unknown API version")
 
 _NAME = Pattern(
@@ -184,10 +186,14 @@ def _check_structure(manifest: Manifest) -> Iterator[Diagnostic]:
 
 
 def _check_node_size(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
-    if unit.primary.annotation(marks.NODE_SIZE) is not None and not read_stated_size(unit):
+    size, field = read_stated_size(unit), format_path(("metadata", "annotations", marks.NODE_SIZE))
+    for name in sorted({*(size or ())} - {*NodeSize.__annotations__}):
+        fix = suggest_nearest(name, NodeSize.__annotations__, "Give vcpus, memory_gib and gpus.")
+        yield UNKNOWN_MEASURE(f"{name} is ignored.", fix, at=unit.key, field=field)
+    if unit.primary.annotation(marks.NODE_SIZE) is not None and not size:
         yield INVALID_VALUE(
             "It must be JSON that gives vcpus as a number, and no amount below zero.",
             'Write, for example, {"vcpus": 8, "memory_gib": 32}.',
             at=unit.key,
-            field=format_path(("metadata", "annotations", marks.NODE_SIZE)),
+            field=field,
         )

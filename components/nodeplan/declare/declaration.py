@@ -190,7 +190,7 @@ def _build_unit(
         try:
             unit = _set_extra(unit, path, value)
         except ValueError:
-            detail = f"{path!r} is not a path into this component's objects."
+            detail = f"{path!r} is not a path that this component's objects can be given."
             fix = 'Write it as a plan shows it, such as spec.items[0].labels["a.b/c"].'
             problems.append(INVALID_VALUE(detail, fix, at=unit.key, field="extra"))
     return unit, problems
@@ -203,7 +203,8 @@ def _set_extra(unit: Unit, path: str, value: Any) -> Unit:
     # The object and its metadata must stay maps, and keep their identity.
     block = steps[1:] if steps[0] == "metadata" else steps
     is_field = block and isinstance(block[0], str) and steps[:2] != ("metadata", "namespace")
-    if target is None or _is_identity(steps) or not is_field:
+    # No plan compares a status, so a write to it would go unseen.
+    if target is None or _is_identity(steps) or not is_field or steps[0] == "status":
         raise ValueError(path)
     if steps[0] != "metadata":
         paths = marks.format_paths({*marks.read_paths(target, marks.EXTRA_FIELDS), steps})

@@ -6,8 +6,8 @@ from typing import Any
 from nodeplan.gardener.layout import GROUP, LAYOUT, REFERENCE
 from nodeplan.kinds.deployments.classes import find_last_write
 from nodeplan.kinds.deployments.layout import SET, Deployment
-from nodeplan.kinds.deployments.machines import parse_time
 from nodeplan.kinds.protocol import Readiness
+from nodeplan.model.durations import parse_time
 from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import Objects
 from nodeplan.model.words import format_list

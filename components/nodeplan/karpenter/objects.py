@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any
 
-from nodeplan.kinds.deployments.machines import parse_time
 from nodeplan.kinds.deployments.quantities import parse_quantity, parse_size
 from nodeplan.kinds.machine_types import Cloud, size_of_type
 from nodeplan.kinds.machines import Machines, MachineSpec
 from nodeplan.kinds.nodes import INSTANCE_TYPE, REGION, ZONE
 from nodeplan.kinds.protocol import READY, Readiness
 from nodeplan.model.capacity import MachineType
+from nodeplan.model.durations import parse_time
 from nodeplan.model.labels import Requirement
 from nodeplan.model.manifest import Key, Manifest, Unreadable, dig, is_known, peek
 from nodeplan.model.objects import Objects, Scope

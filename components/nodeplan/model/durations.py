@@ -1,7 +1,10 @@
-"""Durations as Go writes them, such as 1h30m. Controllers respell them: 5m becomes 5m0s."""
+"""Times and durations as Go writes them. Controllers respell a duration: 5m becomes 5m0s."""
 
 import re
+from contextlib import suppress
+from datetime import UTC, datetime
 from decimal import Decimal
+from typing import Any
 
 from nodeplan.model.schema import Pattern
 
@@ -33,3 +36,14 @@ def normalize_duration(value: object) -> object:
     minutes, rest = divmod(total, 60)
     amounts = zip((*divmod(minutes, 60), rest), "hms", strict=True)
     return "".join(f"{n.normalize():f}{unit}" for n, unit in amounts if n) or "0s"
+
+
+def parse_time(timestamp: Any) -> datetime | None:
+    with suppress(TypeError, ValueError):
+        return datetime.fromisoformat(timestamp)
+    return None
+
+
+def format_time(time: datetime) -> str:
+    """Writes a time as the API server does, so that it compares as text with other times."""
+    return time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from nodeplan.kinds.deployments.machines import parse_time
 from nodeplan.kinds.pools import list_machines
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.args import TIME
 from nodeplan.model.diagnostics import Diagnostic, error, warning
+from nodeplan.model.durations import parse_time
 from nodeplan.model.manifest import Steps, format_path, peek
 from nodeplan.model.mismatches import INVALID_VALUE
 from nodeplan.model.objects import Objects

@@ -8,8 +8,8 @@ from typing import Any
 from nodeplan.kinds import autoscalers
 from nodeplan.kinds.deployments import layout
 from nodeplan.kinds.deployments.layout import SET, Deployment, Layout
-from nodeplan.kinds.deployments.machines import format_time, parse_time
 from nodeplan.kinds.protocol import ANY, Read
+from nodeplan.model.durations import format_time, parse_time
 from nodeplan.model.manifest import Key, Manifest, Steps, compact, dig, peek
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import replace

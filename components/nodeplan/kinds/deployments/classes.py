@@ -19,7 +19,6 @@ from nodeplan.kinds.deployments.layout import (
     count_members,
     find_owner,
 )
-from nodeplan.kinds.deployments.machines import parse_time
 from nodeplan.kinds.deployments.provider_spec import read_machine
 from nodeplan.kinds.deployments.quantities import parse_size
 from nodeplan.kinds.facts import Reference, Unfinished, Verdict
@@ -29,6 +28,7 @@ from nodeplan.kinds.protocol import READY, Api, Change, Difference, Kind, Read, 
 from nodeplan.model import marks
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic, warning
+from nodeplan.model.durations import parse_time
 from nodeplan.model.manifest import Key, Manifest, Steps, compact, or_else, or_unknown
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import Struct, replace, to_builtins

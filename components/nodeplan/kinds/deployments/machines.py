@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from datetime import UTC, datetime
-from typing import Any
 
 from nodeplan.kinds.deployments.layout import (
     MACHINE,
@@ -20,6 +17,7 @@ from nodeplan.kinds.deployments.layout import (
 )
 from nodeplan.kinds.machines import Machines, MachineSpec, describe_availability
 from nodeplan.kinds.nodes import Nodes
+from nodeplan.model.durations import parse_time
 from nodeplan.model.labels import find_failed_requirement
 from nodeplan.model.manifest import Manifest, dig
 from nodeplan.model.objects import Objects
@@ -109,17 +107,6 @@ def describe_machine(machine: Manifest, like: Machines, layout: Layout) -> Machi
         phase=phase,
         node=node,
     )
-
-
-def parse_time(timestamp: Any) -> datetime | None:
-    with suppress(TypeError, ValueError):
-        return datetime.fromisoformat(timestamp)
-    return None
-
-
-def format_time(time: datetime) -> str:
-    """Writes a time as the API server does, so that it compares as text with other times."""
-    return time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def read_node_name(machine: Manifest, layout: Layout) -> str | None:

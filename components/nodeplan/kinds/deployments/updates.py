@@ -12,6 +12,7 @@ from nodeplan.kinds.deployments.layout import PAUSED, SET, Deployment, list_owne
 from nodeplan.kinds.machines import Machines, MachineSpec, Rollout, count_machines, drop_surge
 from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import Change, Unit
+from nodeplan.model.durations import format_time, parse_time
 from nodeplan.model.manifest import (
     FieldPath,
     Manifest,
@@ -88,7 +89,7 @@ class Update(Struct, frozen=True, dict=True):
 
     @property
     def _is_forced_later(self) -> bool:
-        return (self.new.rollout_after or "") > listing.format_time(self.scope.now)
+        return (self.new.rollout_after or "") > format_time(self.scope.now)
 
     @cached_property
     def starts(self) -> datetime | None:
@@ -99,7 +100,7 @@ class Update(Struct, frozen=True, dict=True):
         if any(each.outdated for each in self._machines):
             return None
         is_news = new.rollout_after != old.rollout_after or self._may_take_more_away()
-        return listing.parse_time(new.rollout_after) if is_news else None
+        return parse_time(new.rollout_after) if is_news else None
 
     def _may_take_more_away(self) -> bool:
         """Whether a rollout under the new strategy could leave fewer machines in service."""
