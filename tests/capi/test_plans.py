@@ -95,6 +95,9 @@ def test_on_delete_replaces_nothing_and_keeps_the_old_template(seen):
     result = plan(before, after, *[machine_set(before, 4)] * seen)
     assert (pool(result).impact, pool(result).nodes_replaced) == ("new-only", 0)
     assert actions(result) == KEPT and said(result) == ["retiring"]
+    (kept,) = result.diagnostics
+    assert kept.detail == "Older machines of MachineDeployment/default/work still need it."
+    assert "Repoint" not in kept.fix
 
 
 def test_leaving_on_delete_rolls_the_outdated_machines():

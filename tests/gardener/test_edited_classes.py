@@ -67,6 +67,30 @@ def test_a_revert_makes_the_first_machines_current_again(family):
 
 
 @both
+@pytest.mark.parametrize(
+    ("image", "times", "outdated"),
+    [("one", (MADE, MADE), 0), ("one", (MADE, GROWN), 1), ("three", (MADE, GROWN), 2)],
+)
+def test_the_plan_of_a_revert_counts_what_status_will(family, image, times, outdated):
+    web, live, declared = family.deployment(size=2), patched(family), with_image(family, image)
+    result = plan([with_image(family, "two"), web], [declared, web], [live, *fleet(family, *times)])
+    later = images(family, applied(family, live, declared, LABELLED), *times)
+    assert pool(result).nodes_outdated == sum(is_old for _, is_old in later) == outdated
+    warned = [each.detail for each in result.diagnostics if each.code == "deployment-mixed-pool"]
+    assert [f"leaves {outdated} machine" in each for each in warned] == [True] * bool(outdated)
+    assert ("goes back" in pool(result).headline) is (outdated == 0)
+
+
+@both
+def test_a_class_in_mid_rollout_waits_for_machines_and_not_for_a_repointing(family):
+    web = family.deployment(size=2, machine_class="small")
+    program = [family.machine_class(), family.machine_class("small"), web]
+    (refusal,) = plan(program, program[1:], fleet(family, MADE, MADE)).diagnostics
+    assert "older machines of MachineDeployment/fleet/web still need it" in refusal.detail
+    assert refusal.code == "in-use" and "Repoint" not in refusal.fix
+
+
+@both
 def test_a_secret_setting_is_not_repeated_in_the_annotation(family):
     first = built(with_image(family, "hunter2")).annotated(
         {marks.SECRET_FIELDS: '["providerSpec"]'}

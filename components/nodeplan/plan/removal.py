@@ -10,7 +10,7 @@ from nodeplan.kinds.pools import count_held, read_scaling
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Manifest, or_unknown
+from nodeplan.model.manifest import Key, Manifest, or_unknown
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import DRAINED, REPLACED, RETAINED, Action, Cause
 from nodeplan.model.values import replace
@@ -20,6 +20,7 @@ from nodeplan.plan.describe import describe_object
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs, is_terminating
 from nodeplan.plan.lineage import Lineage, is_retiring, list_referenced
+from nodeplan.plan.ownership import index_units
 from nodeplan.plan.writes import WriteSet, can_be_deleted, freeze, plan_writes
 
 PROTECTED = error("protected", "A protected object would be deleted")
@@ -69,6 +70,33 @@ def find_users(old: Unit, scope: Scope) -> list[str]:
     """What still needs the unit. If that cannot be told, something may."""
     found = or_unknown(old.kind.in_use, old, scope)
     return ["an object that cannot be read yet"] if found is None else [*map(str, found)]
+
+
+def _split_users(old: Unit, scope: Scope) -> tuple[list[str], list[str]]:
+    """Gives what still names the unit, and the repointed pools whose older machines need it."""
+    users = or_unknown(old.kind.in_use, old, scope)
+    if users is None:
+        return find_users(old, scope), []
+    naming, lagging = [], []
+    for user in dict.fromkeys(_find_pool(each, scope.after) or each for each in users):
+        unit = scope.after.derive(index_units).get(user)
+        named = [key for key in list_referenced(unit) if key.kind == old.key.kind] if unit else []
+        if named and old.key not in named:
+            lagging.append(str(user))
+        else:
+            naming.append(str(user))
+    return naming, lagging
+
+
+def _find_pool(part: Key, objects: Objects) -> Key | None:
+    """Finds the pool whose controller made an object, such as a MachineSet."""
+    manifest = objects.get(part)
+    owners = manifest and or_unknown(manifest.get, "metadata.ownerReferences", list)
+    for owner in owners or ():
+        key = Key(part.group, owner.get("kind"), part.namespace, owner.get("name"))
+        if (unit := objects.derive(index_units).get(key)) and unit.kind.holds_machines:
+            return key
+    return None
 
 
 def _keep_unchanged(old: Unit, inputs: PlanInputs) -> Unit:
@@ -139,9 +167,14 @@ def plan_removal(
 
 
 def _explain_stay(old: Unit, lineage: Lineage, inputs: PlanInputs, scope: Scope) -> Diagnostic:
-    if needed_by := find_users(old, scope):
-        detail = f"It is still used by {format_list(needed_by, 5)}."
+    naming, lagging = _split_users(old, scope)
+    if naming:
+        detail = f"It is still used by {format_list(naming, 5)}."
         return RETIRING(detail, "Repoint those, and apply again.", at=old.key)
+    if lagging:
+        detail = f"Older machines of {format_list(lagging, 5)} still need it."
+        fix = "Apply again once they are gone: wait for the rollout, or else delete them."
+        return RETIRING(detail, fix, at=old.key)
     if not inputs.settings.options.wait:
         detail = "Under --no-wait nothing shows that its successor is ready."
         return RETIRING(detail, "Apply again without --no-wait.", at=old.key)
@@ -162,10 +195,17 @@ def check_protection(objects: Iterable[Manifest], inputs: PlanInputs) -> Iterato
 
 def check_deletion(old: Unit, inputs: PlanInputs, scope: Scope) -> Iterator[Diagnostic]:
     yield from check_protection(old.objects, inputs)
-    if needed_by := find_users(old, scope):
+    naming, lagging = _split_users(old, scope)
+    if naming:
         yield IN_USE(
-            f"It would be deleted, but is still used by {format_list(needed_by, 5)}.",
+            f"It would be deleted, but is still used by {format_list(naming, 5)}.",
             "Repoint or remove those first. To change it, use rotate=True or a new name.",
+            at=old.key,
+        )
+    elif lagging:
+        yield IN_USE(
+            f"It would be deleted, but older machines of {format_list(lagging, 5)} still need it.",
+            "Keep it declared until they are gone: wait for the rollout, or else delete them.",
             at=old.key,
         )
     for manifest in filter(is_terminating, old.objects):

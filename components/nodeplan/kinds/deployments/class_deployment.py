@@ -13,8 +13,15 @@ from nodeplan.kinds.deployments.deployment import DeploymentKind
 from nodeplan.kinds.deployments.layout import PAUSED, REPLICAS, SELECTOR, SET, TEMPLATE, list_owned
 from nodeplan.kinds.deployments.models import DeploymentArgs, ObjectMeta
 from nodeplan.kinds.deployments.updates import Update, differs
-from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Rollout
-from nodeplan.kinds.pools import count_held
+from nodeplan.kinds.machines import (
+    UNKNOWN_SPEC,
+    Machines,
+    MachineSpec,
+    Rollout,
+    count_machines,
+    drop_surge,
+)
+from nodeplan.kinds.pools import count_held, list_machines
 from nodeplan.kinds.protocol import Change, ChangeRule, Unit
 from nodeplan.model import marks
 from nodeplan.model.args import Autoscale
@@ -140,9 +147,33 @@ class ClassDeploymentKind(DeploymentKind):
 
     def rollout(self, change: Change, scope: Scope) -> Rollout | None:
         rollout = super().rollout(change, scope)
-        if rollout is None and self.class_kind.reference.find_edited(change.unit.primary, scope):
-            return Rollout(impact="new-only", headline="only new machines get the edited class")
-        return rollout
+        if rollout or not self.class_kind.reference.find_edited(change.unit.primary, scope):
+            return rollout
+        restored = self.list_restored(change, scope)
+        headline = "only new machines get the edited class"
+        if change.before and restored:
+            every = count_machines(self.machines(change.before, scope.before))
+            if len(restored) == every:
+                headline = "its class goes back to the settings that its machines have"
+        return Rollout(impact="new-only", spared=restored, headline=headline)
+
+    def list_restored(self, change: Change, scope: Scope) -> list[str]:
+        """Names the machines that an edit of their class makes current again."""
+        if change.before is None:
+            return []
+        deployment, reference = change.before.primary, self.class_kind.reference
+        live = reference.find_class(deployment, scope.before)
+        edited = reference.find_class(change.unit.primary, scope.after)
+        if not (live and edited and live.key == edited.key):
+            return []
+        # As the controller sees them: one of an older MachineSet stays outdated.
+        return [
+            each.name
+            for each in super().list_machines(deployment, scope.before)
+            if each.name
+            and not each.outdated
+            and self.class_kind.is_restored(live, edited, each.created)
+        ]
 
     def outputs(self, unit: Unit, live: Objects) -> Mapping[str, Any]:
         deployment = live.get(unit.key) or unit.primary
@@ -186,7 +217,10 @@ def _check_mixed_pool(reference: ClassReference, update: Update) -> Iterator[Dia
     edited = reference.find_edited(update.after.primary, update.scope)
     if edited is None or update.is_started:
         return
-    if (count := count_held(update.before, update.scope.before)) != 0:
+    assert isinstance(update.kind, ClassDeploymentKind)
+    restored = update.kind.list_restored(update.change, update.scope)
+    held = drop_surge(list_machines(update.before, update.scope.before), update.old.replicas)
+    if (count := count_machines(each for each in held if each.name not in restored)) != 0:
         yield MIXED_POOL(
             f"{edited} changes in place, which leaves {update.kind.counted(count)} with the old "
             "settings. Later machines get the new ones, so the pool becomes mixed.",

@@ -29,7 +29,7 @@ from nodeplan.model import marks
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import Diagnostic, warning
 from nodeplan.model.durations import parse_time
-from nodeplan.model.manifest import Key, Manifest, Steps, compact, or_else, or_unknown
+from nodeplan.model.manifest import Key, Manifest, Steps, compact, is_known, or_else, or_unknown
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import Struct, replace, to_builtins
 from nodeplan.model.words import format_list
@@ -191,18 +191,18 @@ class ClassKind(Kind):
 
     def find_earlier_spec(self, machine_class: Manifest, created: Any) -> MachineSpec | None:
         """What a machine from this time was made as, if the class has said otherwise since."""
-        for entry in _read_history(machine_class):
-            until = parse_time(entry.get("until") or find_last_write(machine_class))
-            if created is None or until is None or created < until:
-                if entry.get("settings") == self._hash_settings(machine_class):
-                    return None
-                with suppress(TypeError):
-                    billed = MachineType(**entry["type"]) if "type" in entry else None
-                    return MachineSpec(
-                        size=entry.get("size"), type=billed, image=entry.get("image")
-                    )
-                return UNKNOWN_SPEC
-        return None
+        entry = _find_entry(machine_class, created)
+        if entry is None or entry.get("settings") == self._hash_settings(machine_class):
+            return None
+        with suppress(TypeError):
+            billed = MachineType(**entry["type"]) if "type" in entry else None
+            return MachineSpec(size=entry.get("size"), type=billed, image=entry.get("image"))
+        return UNKNOWN_SPEC
+
+    def is_restored(self, live: Manifest, edited: Manifest, created: Any) -> bool:
+        """Whether an edit goes back to the settings that a machine from this time was made with."""
+        entry = _find_entry(live, created) if created and is_known(edited.body) else None
+        return entry is not None and entry.get("settings") == self._hash_settings(edited)
 
     def unfinished(self, unit: Unit, live: Objects) -> Unfinished:
         return Unfinished(needs_successor=lambda: self._has_older_machines(unit, live))
@@ -224,6 +224,15 @@ def _read_history(machine_class: Manifest) -> list[dict[str, Any]]:
         entries = json.loads(machine_class.annotation(marks.EARLIER_SETTINGS) or "[]")
         return [entry for entry in entries if isinstance(entry, dict)]
     return []
+
+
+def _find_entry(machine_class: Manifest, created: Any) -> dict[str, Any] | None:
+    """The earlier settings that were in force at a time; None if no edit has come since."""
+    for entry in _read_history(machine_class):
+        until = parse_time(entry.get("until") or find_last_write(machine_class))
+        if created is None or until is None or created < until:
+            return entry
+    return None
 
 
 def find_last_write(live: Manifest) -> str | None:
