@@ -2,9 +2,12 @@
 
 # ruff: noqa: RUF012
 
+import re
+
 import pytest
 
 from nodeplan import azure, capi, capi_legacy, gardener, gcp, karpenter, sidero
+from nodeplan.extending import Links, Machines, MachineSpec, Rollout
 from nodeplan.kinds import registry
 from nodeplan.testing import HolderContract, KindContract
 from tests.karpenter.pools import EC2
@@ -160,3 +163,28 @@ def test_no_kind_is_left_out():
     assert {suite.component.kind for suite in suites} == {
         kind for kind in registry.list_kinds() if not kind.is_view
     }
+
+
+@pytest.mark.parametrize(
+    ("hook", "result", "said"),
+    [
+        (
+            "new_machine",
+            MachineSpec(type="m5"),
+            "new_machine().type is 'm5', and must be MachineType",
+        ),
+        ("new_machine", MachineSpec(size={"vcpus": "8"}), "new_machine().size['vcpus'] is '8'"),
+        ("new_machine", MachineSpec(size={"cpus": 8}), "must be NodeSize or None"),
+        ("machines", [Machines(created="today")], "machines()[0].created is 'today'"),
+        ("declared_count", "2", "declared_count() is '2', and must be int or None"),
+        ("pace", (1, 0), "must be Pace or None"),
+        ("rollout", Rollout(impact="replace"), "must be 'roll' or 'new-only' or 'recreate'"),
+        ("retirement_steps", "Drain it.", "must be Sequence"),
+        ("links", Links(goes_first=lambda: "yes"), "links().goes_first is 'yes'"),
+    ],
+)
+def test_a_hook_that_returns_the_wrong_type_is_named(monkeypatch, hook, result, said):
+    suite = TestNodeGroup()
+    monkeypatch.setattr(type(suite.component.kind), hook, lambda *_: result)
+    with pytest.raises(AssertionError, match=re.escape(said)):
+        suite.test_every_hook_returns_its_type()

@@ -9,9 +9,9 @@ import pulumi
 
 from nodeplan.declare.declaration import Declaration
 from nodeplan.kinds import registry
-from nodeplan.kinds.comparison import make_comparable
+from nodeplan.kinds.comparison import compare, make_comparable
 from nodeplan.kinds.pools import as_pool, count_declared, read_scaling
-from nodeplan.kinds.protocol import Change, Difference, Kind, Unit
+from nodeplan.kinds.protocol import Change, Difference, Kind, Mode, Unit
 from nodeplan.model import marks
 from nodeplan.model.manifest import (
     UNKNOWN,
@@ -23,10 +23,11 @@ from nodeplan.model.manifest import (
     parse_path,
     peek,
 )
-from nodeplan.model.objects import Objects
+from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import Plan
 from nodeplan.model.schema import read_shape, to_openapi
 from nodeplan.model.values import replace
+from nodeplan.testing.hooks import check_hooks
 from nodeplan.testing.plans import declare, plan_between
 
 NAME = "sample"
@@ -66,6 +67,34 @@ class KindContract:
         built = Declaration(kind=kind, name=unit.key.name, args=kind.to_args(unit)).build({})
         was, now = ([make_comparable(kind, m) for m in each.objects] for each in (unit, built.unit))
         assert not built.problems and was == now, (built.problems, was, now)
+
+    def test_every_hook_returns_its_type(self) -> None:
+        kind, old, live = self._kind, self._unit(), self._list_objects()
+        built = Declaration(kind=kind, name=NAME, args=self.args).build({})
+        arguments = {
+            "name": NAME,
+            "args": built.args,
+            "served": {},
+            "key": old.key,
+            "suffix": "0a1b2",
+            "unit": old,
+            "manifest": old.primary,
+            "objects": live,
+            "live": live,
+            "count": 3,
+            "rotating": False,
+        }
+        for edits in filter(None, (self.in_place, self.replacing)):
+            new, after = self._unit(**edits), self._list_objects(**edits)
+            pairs = ((each, old.find(each.key.kind)) for each in new.objects)
+            found = [d for now, was in pairs for d in compare(kind, now, was, was).differences]
+            mode: Mode = "update" if edits is self.in_place else "replace"
+            change = Change(mode=mode, before=old, after=new, differences=found, live=live)
+            scope = Scope(declared=after, before=live, after=after)
+            assert found, f"{edits} changes nothing."
+            edit = {"declared": new, "change": change, "scope": scope, "difference": found[0]}
+            wrong = list(check_hooks(kind, arguments | edit))
+            assert not wrong, f"In {type(kind).__name__}: {'; '.join(dict.fromkeys(wrong))}"
 
     def test_no_hook_fails_on_a_value_that_is_unknown_or_wrong(self) -> None:
         for steps in dict.fromkeys(_list_paths(self.args)):
@@ -108,8 +137,12 @@ class KindContract:
         given = {**(self.args if args is None else args), **changes}
         return lambda: self.component(NAME, **{**self.needs(), **given})
 
-    def _unit(self) -> Unit:
-        units, _ = registry.assemble(map(Manifest, declare(self._sample()).manifests))
+    def _list_objects(self, **changes: Any) -> Objects:
+        declared = declare(self._sample(**changes)).manifests
+        return Objects(Manifest(dict(body)) for body in (*self.live, *declared))
+
+    def _unit(self, **changes: Any) -> Unit:
+        units, _ = registry.assemble(map(Manifest, declare(self._sample(**changes)).manifests))
         return next(u for u in units if u.kind == self._kind and u.key.name.startswith(NAME))
 
     def _plan(self, after: _Program, **options: Any) -> Plan:
