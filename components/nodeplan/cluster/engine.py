@@ -10,11 +10,12 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
-
-import psutil
+from typing import TYPE_CHECKING, NamedTuple
 
 from nodeplan.model.diagnostics import NodeplanError, error
+
+if TYPE_CHECKING:
+    import psutil
 
 SEVERAL_ENGINES = error("several-inline-runs", "Inline programs run side by side")
 
@@ -29,6 +30,8 @@ class Engine(NamedTuple):
 def find_engine() -> Engine:
     inline = []
     for child in find_inline_processes():
+        import psutil
+
         with suppress(psutil.Error):
             ours = {k: v for k, v in child.environ().items() if not _ENGINES_OWN.match(k)}
             inline.append(Engine(Path(child.cwd()), ours))
@@ -50,8 +53,12 @@ def _may_have_children() -> bool:
 
 def find_inline_processes() -> list[psutil.Process]:
     """Finds the engines that the Automation API has started for this process's programs."""
+    if not _may_have_children():
+        return []
+    import psutil  # Slow to load, and most runs have no use for it.
+
     found = []
-    for child in psutil.Process().children() if _may_have_children() else ():
+    for child in psutil.Process().children():
         with suppress(psutil.Error):
             found += [child] if "auto.inline" in child.cmdline() else []
     return found
