@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import click
@@ -14,6 +16,7 @@ from nodeplan.stack.configuration import read_stack_settings
 from nodeplan.testing import declare
 from nodeplan_cli.main import cli
 from nodeplan_cli.project.layout import Project
+from nodeplan_cli.sandbox.simulated.cloud import Cloud, CloudResource
 from tests.support.docs import CHECKOUT, PAGES, find_blocks
 
 
@@ -72,3 +75,14 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
             assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
+
+
+def test_the_query_of_the_sandboxs_ledger_works(tmp_path):
+    (text,) = (t for _, t in find_blocks(CHECKOUT / "docs/sandbox.md") if t.startswith("sqlite3"))
+    *_, file, query = shlex.split(text.replace("\\\n", ""))
+    (folder := tmp_path / ".nodeplan/sandbox").mkdir(parents=True)
+    cloud = Cloud(folder)
+    cloud.save(CloudResource.of_pool("id", "Pool", "dev", "web"))
+    cloud.launch("id", "large", "one", ready=True, name="web-0")
+    with closing(sqlite3.connect(tmp_path / file)) as ledger:
+        assert ledger.execute(query).fetchall() == [("created", "web", "web-0", "large", 0)]

@@ -10,6 +10,7 @@ from nodeplan.model.objects import Objects
 from nodeplan.plan.planner import plan_cluster
 from nodeplan.plan.removal import explain_held_deletion
 from nodeplan.testing import plan_between
+from nodeplan_cli.views.markup import escape_prose
 from tests.azure.pools import (
     AUTO,
     IDENTITY,
@@ -172,7 +173,9 @@ def test_a_rotation_starts_at_the_old_count_and_empties_the_old_pool():
 def test_a_rotated_system_pool_stays_until_there_is_consent():
     waiting = update(SYSTEM | {"rotate": True}, BIGGER)
     assert codes(waiting.diagnostics) == ["retiring"]
-    assert "kubectl drain" in waiting.pools[0].retiring[0].steps[1]
+    cordon, drain = map(escape_prose, waiting.pools[0].retiring[0].steps)
+    assert "`kubectl cordon -l kubernetes.azure.com/agentpool=" in cordon
+    assert "`kubectl drain -l " in drain and drain.count("`") == 2
     allowed = update(SYSTEM | {"rotate": True}, BIGGER, allow_destroy=True)
     assert (codes(allowed.diagnostics), allowed.pools[0].retiring) == (["aks-not-drained"], ())
 

@@ -153,6 +153,7 @@ def test_an_object_is_skipped_with_the_reason(path, value, code, says):
     result = imported(infra, companion.set(path, value), owner="id/prod")
     assert (result.count, codes(result)) == (0, [code])
     assert says in result.diagnostics[0].detail
+    assert ("`nodeplan forget`" in result.diagnostics[0].fix) is (code == "import-other-stack")
 
 
 def test_sideros_own_class_is_skipped_until_someone_has_edited_it():

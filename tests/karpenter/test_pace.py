@@ -126,6 +126,15 @@ def test_a_budget_of_zero_holds_the_drift_and_lifting_it_releases_that():
     assert general(program(), program(budgets=[{"nodes": "20%"}]), False).impact == "none"
 
 
+def test_drift_that_the_edit_itself_causes_has_not_built_up():
+    wider = program(budgets=[{"nodes": "5"}], requirements=[needs(TYPE, "In", "m5.large")])
+    headline = general(program(), wider).headline
+    assert headline.startswith("rolls 10 nodes, 5 at a time") and "built up" not in headline
+    assert general(program(budgets=FROZEN), program(), False).headline.endswith(
+        "releases any drift that has built up"
+    )
+
+
 def test_a_class_is_written_before_the_budget_that_should_hold_it():
     plan = planned(program(budgets=[]), program({"tags": {"a": "b"}}, budgets=FROZEN))
     assert plan.missing_consent == ("general",) and "karpenter-budget-too-late" in codes(plan)

@@ -149,6 +149,12 @@ def test_a_secret_count_is_masked_and_not_called_unknown():
     assert "| [secret] | [secret] |" in render_plan(plan([secret])).replace("`", "")
 
 
+def test_a_secret_count_does_not_put_a_shrink_above_a_pool_that_is_destroyed(view):
+    shrunk = pool(AKS, "hidden", "shrink", (None,) * 3, secret_count=True, needs_consent=True)
+    text = view(plan([shrunk, licensed]))
+    assert text.index("fleet/licensed") < text.index("fleet/hidden")
+
+
 def test_harm_to_workloads_is_short_and_outside_every_fold(view):
     def finding(n, certain=True):
         where = {"namespace": "ml", "kind": "Job", "name": f"j{n}"}

@@ -25,7 +25,7 @@ def check_claims(unit: Unit, owner: str | None) -> Diagnostic | None:
             if found == owner:
                 detail = "The stack's program declares it, or did at the last apply."
                 return ALREADY_MANAGED(detail, "Edit that declaration.", at=unit.key)
-            fix = "To move it, have that stack forget it (retain_on_delete), then import again."
+            fix = "To move it, run `nodeplan forget` for its pool in that stack, and import again."
             return OTHER_STACK(f"It belongs to the stack {found}.", fix, at=unit.key)
         if when := peek(manifest.body, "metadata.deletionTimestamp"):
             detail = f"The deletion of {manifest} began at {when}."

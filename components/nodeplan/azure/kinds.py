@@ -208,8 +208,8 @@ class MachinePoolKind(AksNodes, Pool):
     def retirement_steps(self, unit: Unit) -> Sequence[str]:
         nodes = f"-l kubernetes.azure.com/agentpool={AksPool.of(unit).azure_name}"
         return (
-            f"In the AKS cluster, run: kubectl cordon {nodes}",
-            f"Then run: kubectl drain {nodes} --ignore-daemonsets --delete-emptydir-data",
+            f"In the AKS cluster, run `kubectl cordon {nodes}`.",
+            f"Then run `kubectl drain {nodes} --ignore-daemonsets --delete-emptydir-data`.",
         )
 
     # Applying

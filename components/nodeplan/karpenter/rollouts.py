@@ -66,7 +66,8 @@ class PoolUpdate(Struct, frozen=True, dict=True):
     def built_up(self) -> list[Manifest]:
         """The claims that have drifted already, and that the change does not clear."""
         live = self.scope.before
-        return [c for c in self.claims or () if drift.is_drifted(c, self.old, live, self.new)]
+        drifted = (claim for claim in self.claims or () if drift.is_drifted(claim, self.old, live))
+        return [claim for claim in drifted if drift.is_drifted(claim, self.old, live, self.new)]
 
     @cached_property
     def _courses(self) -> list[list[Limit]]:
@@ -155,7 +156,7 @@ class PoolUpdate(Struct, frozen=True, dict=True):
         if self.releases:
             is_limit = self.new.get(objects.BUDGETS) == self.old.get(objects.BUDGETS)
             what = "a higher limit" if is_limit else "a wider budget"
-            yield f"{what} releases the drift that has built up"
+            yield f"{what} releases {'the' if self.built_up else 'any'} drift that has built up"
 
     def _describe_nodes(self, verb: str) -> str:
         certain = [cause for cause in self.causes if cause.certain]

@@ -339,7 +339,10 @@ class Rotating:
         return None
 
     def retirement_steps(self, unit: Unit) -> Sequence[str]:
-        """What a person must do before a rotated pool that cannot be emptied is deleted."""
+        """What a person must do before a rotated pool that cannot be emptied is deleted.
+
+        Put a command in backticks, which keeps it in one piece in Markdown.
+        """
         return ()
 
 

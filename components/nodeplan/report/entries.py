@@ -168,7 +168,8 @@ def _rank(entry: Entry) -> tuple[object, ...]:
     hurts = bool(pool and (disrupts(pool) or pool.retiring))
     pods_suffer = bool(pool and pool.workloads and pool.workloads.findings)
     out = 0.0
-    if pool and hurts:
+    # A secret count is known and only hidden, so it is not taken for the worst.
+    if pool and hurts and (not pool.secret_count or entry.verb in (DESTROYED, RECREATED)):
         out = math.inf if None in NODES.read(pool)[:2] else NODES.measure_dip(pool)
     counting_order = re.sub(r"\d+", lambda digits: digits[0].zfill(9), entry.title)
     mild = not entry.needs_consent, not hurts, not entry.unjudged_loss, pool is None
