@@ -30,7 +30,7 @@ def test_every_family_and_the_schema_are_there():
 
 
 def test_loading_the_kinds_does_not_import_pulumi():
-    code = "import sys, nodeplan.extending, nodeplan.kinds.registry as r; r.all_kinds()"
+    code = "import sys, nodeplan.extending, nodeplan.kinds.registry as r; r.list_kinds()"
     subprocess.run(
         [sys.executable, "-c", f"{code}; assert 'pulumi' not in sys.modules"], check=True
     )

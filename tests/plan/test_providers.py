@@ -11,6 +11,7 @@ from nodeplan.plan.inputs import Recorded
 from nodeplan.plan.writes import WriteSet, freeze
 from nodeplan.stack import providers
 from nodeplan.stack.provider_settings import check_settings
+from nodeplan.stack.routes import Clusters
 from nodeplan.stack.state import State
 
 
@@ -28,6 +29,15 @@ def kubeconfig(server, token="t"):
 HERE, THERE = ({"kubeconfig": kubeconfig(f"https://{name}.invalid")} for name in ("a", "b"))
 PINNED = {"clusterIdentifier": "x"}
 RENDERS = {"renderYamlToDirectory": "out"}
+
+
+def test_providers_share_a_client_only_if_server_and_login_are_the_same():
+    clusters, as_another = Clusters(), {"kubeconfig": kubeconfig("https://a.invalid", "another")}
+    here, again, there, another = (
+        clusters.reach(Connection.of(str(number), settings))
+        for number, settings in enumerate((HERE, HERE, THERE, as_another))
+    )
+    assert here is again and len({id(here), id(there), id(another)}) == 3
 
 
 @pytest.mark.parametrize(

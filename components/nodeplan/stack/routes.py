@@ -12,7 +12,7 @@ from nodeplan.cluster.kubeconfig import Connection, find_access
 from nodeplan.cluster.survey import Cluster
 from nodeplan.model import marks
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
-from nodeplan.model.values import Struct, field
+from nodeplan.model.values import Struct, astuple, field
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import Recorded
 from nodeplan.plan.ownership import WRONG_CLUSTER
@@ -26,7 +26,8 @@ class Clusters:
         self._known: dict[str, Cluster] = {}
 
     def reach(self, connection: Connection) -> Cluster:
-        way = repr(find_access(connection))
+        access = find_access(connection)
+        way = repr(access and astuple(access))
         if way not in self._known:
             self._known[way] = Cluster(connection)
         return self._known[way]
