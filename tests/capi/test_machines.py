@@ -266,3 +266,39 @@ def test_a_provider_that_reports_no_capacity_needs_hints_to_grow_from_zero():
 def test_an_autoscaled_pool_at_zero_rolls_what_it_has_by_then():
     idle = {"size": Autoscale(min=0, max=9)}
     assert pool(plan(workers(**idle), workers(**idle, version="v1.33.3"))).impact == "roll"
+
+
+@listed
+@pytest.mark.parametrize(("size", "after"), [(5, 20), (3, 12)])
+def test_a_resize_shows_the_end_of_the_rollout_that_is_under_way(listed, size, after):
+    resized = workers(MEDIUM, size=size, max_capacity_loss=25)
+    result = plan(workers(MEDIUM), resized, *stuck(HUGE, MEDIUM, listed))
+    found = pool(result)
+    assert (found.impact, found.before.vcpus, found.after.vcpus) == ("roll", 64, after)
+    assert found.nodes_replaced == min(size, 4) and "capacity-loss" in said(result)
+
+
+def two_of_six(phase, **status):
+    """A pool of six, of which two serve."""
+    down = (machine(f"down-{n}", phase=phase) for n in range(4))
+    down = [each.set("status.nodeRef", status.get("node")) for each in down]
+    return machine_set(workers(size=6), 6, available=2), machine("a"), machine("b"), *down
+
+
+def test_machines_that_never_joined_are_no_capacity():
+    same = plan(workers(size=6), workers(size=6), *two_of_six("Provisioning"))
+    assert (same.capacity.before.nodes, same.capacity.after.nodes) == (2, 2)
+    mended = pool(plan(workers(size=6), workers(size=2), *two_of_six("Provisioning")))
+    assert (mended.before.nodes, mended.after.nodes, mended.needs_consent) == (2, 2, False)
+
+
+def test_machines_that_are_down_for_now_are_still_a_loss():
+    live = two_of_six("Failed", node={"name": "n"})
+    assert pool(plan(workers(size=6), workers(size=2), *live)).needs_consent
+
+
+def test_a_shrink_of_mixed_sizes_says_that_it_shows_the_worst_case():
+    large, small = workers(HUGE, strategy="OnDelete"), workers(SMALL)
+    live = made(small, AWS["kind"]), machine_set(small, 2), machine_set(large, 2, "work-2")
+    found = pool(plan(large, workers(HUGE, strategy="OnDelete", size=3), *live))
+    assert (found.headline, found.after.vcpus) == ("removes 1 machine, perhaps the largest", 20)

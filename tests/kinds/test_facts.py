@@ -88,7 +88,11 @@ def test_only_one_module_catches_unreadable():
         ([Machines(count=5)], "5 of 3 hosts available, 2 still to remove"),
         (
             [Machines(count=2, outdated=True, replacing=True), Machines(in_service=False)],
-            "1 of 3 replaced, 2 available",
+            "0 of 3 replaced, 2 available",
+        ),
+        (
+            [Machines(count=2, outdated=True, replacing=True), Machines(in_service=True)],
+            "1 of 3 replaced, 3 available",
         ),
         ([Machines(count=3, outdated=True)], "3 of 3 hosts available"),
         ([Machines(count=None)], "its hosts cannot be counted"),

@@ -11,7 +11,7 @@ from nodeplan.gcp import ComputeNodeGroup, ComputeNodeTemplate
 from nodeplan.model.capacity import MachineType
 from nodeplan.model.diagnostics import NodeplanError
 from nodeplan.model.plan import CostRange
-from nodeplan.plan.inputs import Options
+from nodeplan.plan.inputs import Options, Recorded
 from nodeplan.plan.prices import parse
 from nodeplan.testing import plan_between
 from nodeplan_cli.views.comment import render_comment
@@ -288,3 +288,18 @@ def test_an_override_turns_the_refusal_of_a_cost_into_a_warning():
     assert world.plan(web(3)).failed
     plan = world.plan(web(3), Options(override_policy=True))
     assert not plan.failed and "cost-increase-overridden" in {e.code for e in plan.diagnostics}
+
+
+def test_a_pool_that_is_left_out_still_pays_for_what_it_is_retiring():
+    def program(size):
+        return lambda: (hosts(size, rotate=True)(), web()())
+
+    old, new = program(2), program(3)
+    world = World(old, {"nodeplan:prices": "prices.csv"})
+    for write in (write for each in world.draft(new)[2].write_sets for write in each.writes):
+        key = write.manifest.key
+        world.live[key] = write.manifest.set("metadata.uid", f"uid of {key}")
+        world.recorded[key] = Recorded(str(key), write.manifest, f"uid of {key}")
+    both = 730 * 5 * (2 + 3) + 146
+    for options in (Options(), Options(targets=("default/web",))):
+        assert costs(world.plan(new, options).capacity)[::2] == [both, both]

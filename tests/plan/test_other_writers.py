@@ -12,7 +12,10 @@ from tests.gardener.fleets import both
 
 CURRENT, LEGACY = (dict(zip(pair, ("2", "12"), strict=True)) for pair in BOUNDS)
 claims = pytest.mark.parametrize("claim", [CURRENT, LEGACY, {MANAGED_BY: "night"}])
-SCALED = {"spec.replicas": 9, "status": {"replicas": 9, "updatedReplicas": 9}}
+SCALED = {
+    "spec.replicas": 9,
+    "status": {"replicas": 9, "updatedReplicas": 9, "availableReplicas": 9},
+}
 
 
 def annotations(given):

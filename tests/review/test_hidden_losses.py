@@ -119,6 +119,11 @@ def test_a_count_that_may_become_zero_counts_as_destroy():
     assert reviewed(capi(replicas="${N:=6}"), capi(replicas="${N:=0}"), fail_on="destroy").failed
 
 
+def test_a_roll_does_not_hide_a_count_that_may_become_zero():
+    new = capi(replicas="${N:=0}", version="v1.33.9")
+    assert reviewed(capi(replicas=6), new, fail_on="destroy").failed
+
+
 def outcome(*words):
     """What happens to the pool, and the codes that the change brought."""
     (plan,) = plans("--base=HEAD", *words)

@@ -171,6 +171,7 @@ def describe_availability(machines: Sequence[Machines], wanted: int, noun: str) 
     available = count_machines(each for each in machines if each.in_service is not False)
     if left := count_machines(each for each in machines if each.outdated and each.replacing):
         every = max(wanted, left)
-        return f"{every - left} of {every} replaced, {available} available"
+        new = count_machines(m for m in machines if not m.outdated and m.in_service is not False)
+        return f"{min(every - left, new or 0)} of {every} replaced, {available} available"
     spare = f", {total - wanted} still to remove" if total > wanted else ""
     return f"{available} of {wanted} {noun}s available{spare}"

@@ -42,7 +42,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     needs_consent: bool | None = None
     """Unless a kind says that its machines run on, deleting or recreating it needs consent."""
     needed: Capacity | None = None
-    """What a loss is measured from, if not `before`: halfway through a rotation, that is double."""
+    """What a loss is measured from, if not `before`. Halfway through a rotation that is double,
+    and it lacks the machines that are down for now."""
     uncertain: bool = False
     """Machines may be lost, and how many cannot be told."""
     unjudged: tuple[UnjudgedField, ...] = ()
@@ -158,7 +159,7 @@ def _work_out_resize(change: PoolChange) -> Outcome:
     """What the count alone does. The machines that stay keep their size."""
     held, will, noun = change.held, change.will, change.noun
     was = count_machines(held)
-    before = sum_capacity(_pick_serving(held) if is_rolling(change.machines) else held)
+    before = sum_capacity(_pick_serving(held))
     if will == was:
         after = before
     elif was is None or will is None:
@@ -179,7 +180,11 @@ def _work_out_resize(change: PoolChange) -> Outcome:
         staying=held,
         made=change.made,
     )
-    if change.mode == "update" and was != 0 and _may_remove(change, was):
+    is_uncertain = change.mode == "update" and was != 0 and _may_remove(change, was)
+    shrinks = is_uncertain or (was is not None and will is not None and will < was)
+    if shrinks and not is_rolling(change.machines) and any(map(_has_failed, held)):
+        outcome = replace(outcome, needed=sum_capacity(filter(_has_joined, held)))
+    if is_uncertain:
         headline = f"may remove any of {format_count(was, noun)}"
         return replace(outcome, impact="shrink", headline=headline, uncertain=True)
     if was == will or will is None or (was is None and will):
@@ -192,6 +197,11 @@ def _work_out_resize(change: PoolChange) -> Outcome:
             # The rollout that is under way takes its share out of the smaller count.
             left = sum_smallest(_pick_serving(held), max(will - change.pace.unavailable, 0))
             outcome = replace(outcome, lowest=Capacity.least(outcome.lowest, left))
+        if len({Capacity.of(1, each.spec.size) for each in _pick_serving(held)}) > 1:
+            # The controller chooses, so capacity is that of the smallest, and cost of the largest.
+            headline += ", perhaps the largest"
+            by_size = sorted(held, key=lambda each: -(Capacity.of(1, each.spec.size).vcpus or 0))
+            outcome = replace(outcome, staying=by_size)
         return replace(outcome, impact="shrink", headline=headline, nodes_removed=was - will)
     every = count_machines(change.machines)
     headline = f"DESTROYS {format_count(every, noun)}, down to zero"
@@ -306,6 +316,16 @@ def _is_spared(machines: Machines, rollout: Rollout) -> bool:
 
 def _pick_serving(machines: Sequence[Machines]) -> list[Machines]:
     return [each for each in machines if each.in_service is not False]
+
+
+def _has_joined(machines: Machines) -> bool:
+    """Whether it may ever have served. Only a listed machine is known to have had no Node."""
+    return machines.in_service is not False or machines.name is None or bool(machines.node)
+
+
+def _has_failed(machines: Machines) -> bool:
+    """Whether it is out of service, but may come back and hold data, so that losing it counts."""
+    return machines.in_service is False and _has_joined(machines)
 
 
 def _recreate_all(outcome: Outcome, count: int | None, headline: str) -> Outcome:

@@ -20,7 +20,14 @@ from nodeplan.plan.consent import Consents
 from nodeplan.plan.describe import describe_object, undoes_an_edit
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PlanInputs
-from nodeplan.plan.lineage import Lineage, find_base_key, find_lineages, find_pool_key, repoint
+from nodeplan.plan.lineage import (
+    Lineage,
+    find_base_key,
+    find_lineages,
+    find_pool_key,
+    is_retiring,
+    repoint,
+)
 from nodeplan.plan.machines import plan_pool
 from nodeplan.plan.reach import plan_reached
 from nodeplan.plan.removal import ENDING, Fate
@@ -188,7 +195,9 @@ class _Planner:
         live = next((unit for unit in lineage.members if inputs.owns(unit.primary)), None)
         if live and live.kind.holds_machines:
             change = Change(mode="none", before=live, after=live)
-            pool = plan_pool(lineage, change, (), inputs, self.scope)
+            others = (u for u in lineage.members if u is not live and inputs.owns(u.primary))
+            retiring: list[tuple[Unit, Fate]] = [(u, "stay") for u in others if is_retiring(u)]
+            pool = plan_pool(lineage, change, retiring, inputs, self.scope)
             plan = replace(pool.plan, held=selection.find_lineage_hold(lineage, inputs))
             self.draft.pools.append(replace(pool, plan=plan, left_out=True))
 

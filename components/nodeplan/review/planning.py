@@ -114,7 +114,7 @@ def _plan_pair(pair: Pair, request: Request) -> Plan:
         draft.changes.append(change)
         problems.append(problem)
     plan = join_drafts([draft], settings, problems)
-    found = (*plan.diagnostics, *_check_limits(plan, request, _is_guess(old, sync, request)))
+    found = (*plan.diagnostics, *_check_limits(plan, draft, request, _is_guess(old, sync, request)))
     return replace(
         plan,
         changes=tuple(_locate_change(change, pair) for change in plan.changes),
@@ -216,16 +216,20 @@ def _is_guess(old: Side, sync: Sync, request: Request) -> bool:
     return others != {sync.applier.name}
 
 
-def _check_limits(plan: Plan, request: Request, is_guess: bool) -> Iterator[Diagnostic]:
+def _check_limits(
+    plan: Plan, draft: DraftPlan, request: Request, is_guess: bool
+) -> Iterator[Diagnostic]:
     if not request.has_limit:
         return
     for kept in (c for c in plan.changes if is_guess and c.action == "forget" and c.pool):
         detail = "Only one applier obeys the mark that keeps it, and the files may be another's."
         yield FAIL_ON(detail, "Name yours with --applier.", at=Address.parse(kept.address or ""))
     order = get_args(Impact)
+    uncertain = {pool.plan.address for pool in draft.pools if pool.outcome.uncertain}
     for pool in plan.pools if request.fail_on else ():
         # Most of a pool, or its data, can go under a milder name.
-        may_empty = pool.after.nodes == 0 or (pool.after.nodes, pool.impact) == (None, "shrink")
+        may_shrink = pool.impact == "shrink" or pool.address in uncertain
+        may_empty = pool.after.nodes == 0 or (pool.after.nodes is None and may_shrink)
         impact = "destroy" if may_empty and pool.needs_consent else pool.impact
         if order.index(impact) >= order.index(request.fail_on):
             yield FAIL_ON(

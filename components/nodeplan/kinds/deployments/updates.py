@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from nodeplan.kinds.deployments import machines as listing
-from nodeplan.kinds.deployments.layout import PAUSED, SET, Deployment, list_owned
+from nodeplan.kinds.deployments.layout import PAUSED, REPLICAS, SET, Deployment, list_owned
 from nodeplan.kinds.machines import Machines, MachineSpec, Rollout, count_machines, drop_surge
 from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import Change, Unit
@@ -52,12 +52,18 @@ class Update(Struct, frozen=True, dict=True):
 
     @property
     def _is_resumed(self) -> bool:
-        """Whether the end of a pause, or another strategy, lets an unfinished rollout go on."""
+        """Whether the change lets an unfinished rollout go on, or gives it another end.
+
+        The end of a pause does, and so do another strategy and another count.
+        """
         change, new = self.change, self.new
         if not change.differences or new.is_paused or new.explain_suspension(self.scope.after):
             return False
         was_suspended = self.old.explain_suspension(self.scope.before) is not None
-        return was_suspended or differs(change, PAUSED) or differs(change, new.layout.strategy)
+        if was_suspended or differs(change, PAUSED) or differs(change, new.layout.strategy):
+            return True
+        going = (each for each in self._machines if each.phase != listing.DELETING)
+        return differs(change, REPLICAS) and any(each.replacing for each in going)
 
     @property
     def rolls(self) -> bool:
