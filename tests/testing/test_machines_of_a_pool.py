@@ -13,6 +13,7 @@ from nodeplan.kinds.outcomes import PoolChange, work_out
 from nodeplan.model.manifest import parse_path
 from nodeplan.model.plan import UnjudgedField
 from nodeplan.model.values import replace
+from nodeplan.report.contents import report
 from nodeplan.testing import HolderContract
 from nodeplan_cli.operations.status import list_own_rows
 from nodeplan_cli.views.markdown import render
@@ -240,6 +241,7 @@ def test_a_rollout_for_later_replaces_none_yet_and_then_all_at_once():
     assert [(pool.nodes_replaced, pool.step) for pool in plan.pools] == [(0, None)] * 3
     assert course(plan.capacity, "nodes") == (12, 9, 12)
     assert plan.pools[0].headline.startswith("replaces none yet; from 2999-01-01 00:00 UTC it")
+    assert report(plan).summary == "3 pools set to roll later"
 
 
 def test_where_the_controller_picks_the_replacements_only_the_end_is_unknown():
@@ -361,6 +363,11 @@ def test_status_says_what_the_machines_run_and_not_what_the_pool_asks_for():
     theirs = replace(status, components=(), others=(replace(status.components[0], owner="p/prod"),))
     rows = [line.split()[:3] for line in status_lines(theirs, each_machine=True)]
     assert ["p/prod", "default/web", "m3"] in rows
+
+
+def test_status_heads_a_pool_with_what_serves():
+    (web,) = status_of(world_of(some(4, "c16") + some(5, "c2", up=False), type="c2")).components
+    assert web.machine_type == "c16"
 
 
 def test_status_names_the_machine_that_is_stuck():

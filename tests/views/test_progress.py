@@ -54,6 +54,21 @@ def test_the_last_lines_count_what_retires_and_what_stays_outdated():
     assert "keeps 3 of its machines as they were made, and outdated" in outdated
 
 
+def test_replacements_that_were_not_awaited_are_not_counted():
+    done, rest = progress_of(REVIEW)[0].closing((), "", awaited=False)
+    assert done.endswith(": 1 pool being recreated, 1 pool set rolling; 1 server class changed.")
+    assert "replaced" not in rest and "nodeplan status" in rest
+
+
+def test_a_rollout_that_outlasts_the_apply_or_starts_later_is_not_called_rolled():
+    for edit, said in (
+        ({"outlasts_apply": True}, "1 pool set rolling"),
+        ({"starts_later": True, "nodes_replaced": 0}, "1 pool set to roll later"),
+    ):
+        lines = list(progress_of(plan([replace(web, **edit)]))[0].closing((), ""))
+        assert lines[0].endswith(f": {said}.") and "replaced" not in "".join(lines)
+
+
 def test_a_pool_that_was_left_is_not_said_to_be_done():
     left = replace(web, address="MachineDeployment.a.io/fleet/web")
     progress, _ = progress_of(plan([left, steady]))

@@ -154,4 +154,4 @@ def _carry_out(
     ending = "" if chosen.destroy else " Ready." if chosen.wait else " Readiness was not awaited."
     if names := [str(each.object) for each in left]:
         ending = f" Left as it is: {', '.join(names)}."
-    console.show_lines(["", *progress.closing(left, ending)])
+    console.show_lines(["", *progress.closing(left, ending, awaited=chosen.wait)])

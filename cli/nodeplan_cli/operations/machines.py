@@ -3,42 +3,41 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 
-from nodeplan.declare.redaction import MASK, Redactor
+from nodeplan.declare.redaction import MASK
+from nodeplan.declare.secrets import find
 from nodeplan.kinds.machines import Machines, MachineSpec, count_machines
 from nodeplan.kinds.pools import find_new_machine, list_machines
 from nodeplan.kinds.protocol import Unit
-from nodeplan.kinds.registry import assemble
-from nodeplan.model.objects import Objects, Scope
+from nodeplan.model.objects import Scope
 from nodeplan.model.values import replace
-from nodeplan.plan.lineage import list_referenced
+from nodeplan.plan.secret_facts import SecretFact, find_secret_facts, read_facts
 from nodeplan_cli.views.status import MachineStatus, UnitStatus, spell_age
 
 Speller = Callable[[MachineSpec], MachineStatus]
 """Gives a status with a machine's type, version and image, and nothing else."""
 
 
-def add_machines(
-    row: UnitStatus, unit: Unit, scope: Scope, *, each_machine: bool, secret_count: bool
-) -> UnitStatus:
+def add_machines(row: UnitStatus, unit: Unit, scope: Scope, *, each_machine: bool) -> UnitStatus:
     """Adds a live pool's machines to its row, one by one or in groups of like ones."""
     machines = [each for each in list_machines(unit, scope.before) if each.count != 0]
     made = find_new_machine(unit, scope.before)
-    shown = make_speller(unit, made, scope.before)
+    shown = make_speller(find_secret_facts(unit, scope.before))
     groups = _group(machines, shown)
     outdated = count_machines(each for each in machines if each.outdated)
     if outdated == 0 and any(each.outdated is None for each in machines):
         outdated = None
-    if secret_count:
+    if row.secret_count:
         listing, outdated = [replace(each, count=None) for each in groups], outdated and None
     elif each_machine:
         by_name = sorted(machines, key=lambda each: (each.name or "", each.group or ""))
         listing = [_describe_one(each, shown, scope.now) for each in by_name]
     else:
         listing = groups
-    most = groups[0] if groups else shown(made)
+    serving = _group([each for each in machines if each.in_service is not False], shown)
+    most = next(iter(serving or groups), shown(made))
     row = replace(
         row,
         machines=tuple(listing),
@@ -53,24 +52,23 @@ def add_machines(
     return replace(row, message="\n".join(filter(None, (row.message, stuck))))
 
 
-def make_speller(unit: Unit, made: MachineSpec, objects: Objects) -> Speller:
-    """Spells a machine's software. What is a secret for a new one is hidden for older ones too."""
-    used = (each for key in list_referenced(unit) if (each := objects.get(key)))
-    redactor = Redactor.of(None, unit, *assemble(used)[0])
+def make_speller(secrets: Collection[SecretFact]) -> Speller:
+    """Spells a machine's software, less these secrets and whatever looks like a credential."""
 
-    def spell(text: object, when_new: object) -> str | None:
-        if not isinstance(text, str):
-            return None
-        is_hidden = text and isinstance(when_new, str) and redactor.redact(when_new) != when_new
-        return MASK if is_hidden else redactor.redact(text)
+    def spell(spec: MachineSpec) -> MachineStatus:
+        shown = {
+            name: MASK if (name, text) in secrets or any(find({name: text})) else text
+            for name, text in read_facts(spec).items()
+        }
+        return MachineStatus(
+            count=None,
+            outdated=None,
+            machine_type=shown.get("machine_type"),
+            version=shown.get("version"),
+            image=shown.get("image"),
+        )
 
-    return lambda spec: MachineStatus(
-        count=None,
-        outdated=None,
-        machine_type=spell(spec.type and spec.type.name, made.type and made.type.name),
-        version=spell(spec.version, made.version),
-        image=spell(spec.image, made.image),
-    )
+    return spell
 
 
 def _describe_one(machines: Machines, shown: Speller, now: datetime) -> MachineStatus:

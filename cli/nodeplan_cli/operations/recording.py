@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
 from datetime import datetime
+from secrets import token_hex
 
 from nodeplan.kinds.machines import MachineSpec
 from nodeplan.kinds.pools import find_new_machine
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.diagnostics import Diagnostic, NodeplanError
 from nodeplan.model.objects import Objects
+from nodeplan.model.plan import PoolPlan
 from nodeplan.model.values import replace
 from nodeplan.plan.inputs import Options
+from nodeplan.plan.secret_facts import SecretFact
 from nodeplan.plan.selection import HELD
 from nodeplan.stack.handoff import Request
 from nodeplan.stack.progress import read_pool_states
@@ -42,8 +44,10 @@ def make_entry(planned: PreparedPlan) -> Entry:
             if pool.plan.address in changed or pool.plan.impact != "none":
                 old, new = (pool.change.before, pool.change.after) if pool.change else (None, None)
                 specs = [each.spec for each in pool.machines if each.count != 0]
-                before = _spell_software(old or next(iter(pool.outgoing), None), live, specs)
-                events[pool.plan.address] = before, _spell_software(new, asked)
+                before = _spell_software(
+                    old or next(iter(pool.outgoing), None), live, pool.secret_facts, specs
+                )
+                events[pool.plan.address] = before, _spell_software(new, asked, pool.secret_facts)
     result = None if planned.options.wait else "not awaited"
     pools = [
         PoolEvent(p.address, p.impact, headline or "changes settings", result, *events[p.address])
@@ -56,14 +60,23 @@ def make_entry(planned: PreparedPlan) -> Entry:
     )
 
 
+def _qualify_done(pool: PoolPlan) -> str | None:
+    """How a pool stands once its change is made, if that is anything less than done."""
+    if pool.outlasts_apply:
+        return "still under way"
+    if pool.starts_later:
+        return "scheduled"
+    return "new machines only" if pool.impact == "new-only" and pool.nodes_outdated != 0 else None
+
+
 def _spell_software(
-    unit: Unit | None, objects: Objects, specs: Sequence[MachineSpec] = ()
+    unit: Unit | None, objects: Objects, secrets: Set[SecretFact], specs: Sequence[MachineSpec] = ()
 ) -> dict[str, str]:
     """Spells what these machines run or, with none, what the unit would make."""
     if unit is None:
         return {}
     made = find_new_machine(unit, objects)
-    shown = list(map(make_speller(unit, made, objects), specs or [made]))
+    shown = list(map(make_speller(secrets), specs or [made]))
     found = {name: {getattr(each, name) for each in shown} - {None, ""} for name in SOFTWARE}
     return {name: ", ".join(sorted(texts)) for name, texts in found.items() if texts}
 
@@ -79,13 +92,16 @@ def close(planned: PreparedPlan, ending: str, left: Sequence[Diagnostic], note: 
         and "image" in pool.before.keys() - pool.after.keys()
     }
     runs: dict[str, dict[str, str]] = {}
+    usual = "done" if ending == "succeeded" and planned.options.wait else None
     with suppress(NodeplanError):  # Then the pools stay as planned, with no result.
         for cluster_plan in planned.review.cluster_plans if ending != "succeeded" else ():
             states = {str(pool): state.lower() for pool, state in read_pool_states(cluster_plan)}
             results = states | results
-        usual = "done" if ending == "succeeded" and planned.options.wait else None
         done = {address for address in reimaged if results.get(address, usual) == "done"}
         runs = dict(_read_running(planned, done))
+    for each in planned.plan.pools:
+        if results.get(each.address, usual) == "done" and (less := _qualify_done(each)):
+            results[each.address] = less
     pools = [
         replace(
             pool,
@@ -103,10 +119,11 @@ def _read_running(
 ) -> Iterator[tuple[str, dict[str, str]]]:
     for cluster_plan in planned.review.cluster_plans:
         pools = (pool for pool in cluster_plan.draft.pools if pool.plan.address in addresses)
-        units = {p.plan.address: p.change.after for p in pools if p.change and p.change.after}
+        units = [(p, p.change.after) for p in pools if p.change and p.change.after]
         if units:
-            live = cluster_plan.cluster.reread([m for unit in units.values() for m in unit.objects])
-            yield from ((address, _spell_software(unit, live)) for address, unit in units.items())
+            live = cluster_plan.cluster.reread([m for _, unit in units for m in unit.objects])
+            for pool, unit in units:
+                yield pool.plan.address, _spell_software(unit, live, pool.secret_facts)
 
 
 def record_killed(stored: StoredStack, holders: Sequence[LockOwner], note: Progress) -> None:
@@ -116,7 +133,7 @@ def record_killed(stored: StoredStack, holders: Sequence[LockOwner], note: Progr
         found = find_unlisted(stored, stored.backend.read_history())
     for holder in () if found else holders:
         by, at = f"{holder.user}@{holder.host}", format_time(datetime.fromisoformat(holder.since))
-        found.append(Entry(command="nodeplan run", by=by, run=secrets.token_hex(4), at=at))
+        found.append(Entry(command="nodeplan run", by=by, run=token_hex(4), at=at))
     for entry in found:
         _add(stored, replace(entry, ending="killed"), note)
 

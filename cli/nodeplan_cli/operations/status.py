@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from nodeplan.cluster import guard
@@ -12,6 +13,7 @@ from nodeplan.kinds.registry import assemble
 from nodeplan.model import marks
 from nodeplan.model.capacity import NOTHING
 from nodeplan.model.diagnostics import Diagnostic
+from nodeplan.model.manifest import Key, Manifest
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import replace
 from nodeplan.model.words import format_list
@@ -23,7 +25,7 @@ from nodeplan.plan.lineage import Lineage, find_base_key, is_retiring
 from nodeplan.plan.machines import plan_pool
 from nodeplan.plan.policy import sum_totals
 from nodeplan.plan.selection import read_hold
-from nodeplan.plan.stack import conceal_count
+from nodeplan.plan.stack import conceal_pool
 from nodeplan.plan.writes import is_unrecorded, strip_carried
 from nodeplan_cli.operations.machines import add_machines
 from nodeplan_cli.operations.observing import survey
@@ -69,14 +71,39 @@ def list_own_rows(inputs: PlanInputs, each_machine: bool) -> Iterator[Row]:
         for change in list_drifted(inputs)
         if change.fields
     }
-    for unit in _sort_units(assemble(applied)[0]):
+    units = _sort_units(assemble(applied)[0])
+    superseded = _find_superseded(units, inputs)
+    for unit in units:
         row, pool = _make_row(unit, inputs, each_machine)
+        if newer := superseded.get(unit.key):
+            message = f"a rotation to {newer} is not finished; `nodeplan plan` shows what is left"
+            state = "rotating" if row.ready else row.state
+            message = "\n".join(filter(None, (row.message, message)))
+            row = replace(row, state=state, ready=False, message=message)
         addresses = (str(inputs.address(m.key, find_base_key(unit))) for m in unit.objects)
         paths = [path for address in addresses for path in edited.get(address, ())]
         if paths and row.state != "failed":
             message = f"{', '.join(paths)} changed outside nodeplan; `nodeplan drift` says more"
             row = replace(row, state="drifted", ready=False, message=message)
         yield row, pool
+
+
+def _find_superseded(units: list[Unit], inputs: PlanInputs) -> dict[Key, str]:
+    """Finds the pools that have a newer one in their lineage, and gives its name.
+
+    A rotation marks the old pool only once the new one is ready, which may never have happened.
+    Until then it serves, and counts as it does in a plan.
+    """
+    lineages: dict[Key, list[Manifest]] = defaultdict(list)
+    for unit in units:
+        live = inputs.live.get(unit.key)
+        if live and unit.kind.holds_machines and not is_retiring(unit):
+            lineages[find_base_key(unit)].append(live)
+    found: dict[Key, str] = {}
+    for members in lineages.values():
+        *older, newest = sorted(members, key=lambda m: m.get("metadata.creationTimestamp") or "")
+        found |= {each.key: newest.key.name for each in older}
+    return found
 
 
 def _list_others(
@@ -104,6 +131,20 @@ def _list_others(
     return rows, [replace(each, severity="warning") for each in snapshot.diagnostics]
 
 
+def _name_cluster(pool: PlannedPool, live: Objects) -> str | None:
+    """Names a pool's cluster. Where a namespace stands for it, no such object is made up."""
+    if not (pool.cluster and pool.plan.cluster):
+        return None
+    key = pool.cluster.key
+    if key.name == key.namespace and key.label not in live.derive(_list_clusters):
+        return pool.plan.cluster.replace(f"Cluster/{key.name}/", "Namespace ", 1)
+    return pool.plan.cluster.replace("/", " ", 1)
+
+
+def _list_clusters(live: Objects) -> set[str]:
+    return {each.key.label for each in live if each.key.kind == "Cluster"}
+
+
 def _make_row(unit: Unit, inputs: PlanInputs, each_machine: bool) -> Row:
     live, kind = inputs.live, unit.kind
     twin = Unit(kind, tuple(filter(None, (live.get(each.key) for each in unit.objects))))
@@ -125,11 +166,15 @@ def _make_row(unit: Unit, inputs: PlanInputs, each_machine: bool) -> Row:
     )
     if not (kind.holds_machines and live.get(unit.key)):
         return row, None
+    if kind.is_view:  # Only the state has its marks.
+        given = {marks.SECRET_FIELDS: unit.primary.annotation(marks.SECRET_FIELDS)}
+        twin = twin.with_object(twin.primary.annotated(given))
     scope = Scope(declared=Objects(), before=live, after=live)
     lineage = Lineage(find_base_key(unit), current=twin)
     change = Change(mode="none", before=twin, after=twin)
-    pool = conceal_count(plan_pool(lineage, change, (), inputs, scope))
+    pool = conceal_pool(plan_pool(lineage, change, (), inputs, scope))
     plan = pool.plan
     row = replace(row, capacity=plan.before, autoscale=plan.autoscale, cluster=plan.cluster)
-    secret = pool.plan.secret_count
-    return add_machines(row, twin, scope, each_machine=each_machine, secret_count=secret), pool
+    row = replace(row, cluster_title=_name_cluster(pool, live))
+    row = replace(row, secret_count=plan.secret_count, secret_size=plan.secret_size)
+    return add_machines(row, twin, scope, each_machine=each_machine), pool

@@ -15,7 +15,7 @@ from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan, PoolPlan
 from nodeplan.model.values import replace
 from nodeplan.model.words import format_count, format_list
-from nodeplan.report.contents import report
+from nodeplan.report.contents import summarize_applied
 from nodeplan.report.entries import affects_machines
 from nodeplan.report.plain import clip, printable
 
@@ -86,22 +86,26 @@ class ApplyProgress:
         if pool.nodes_replaced or pool.address not in self._replanned:
             self._replanned[pool.address] = pool
 
-    def closing(self, left: Sequence[Diagnostic], ending: str) -> Iterator[str]:
+    def closing(
+        self, left: Sequence[Diagnostic], ending: str, *, awaited: bool = True
+    ) -> Iterator[str]:
         """Says what was done, which is the plan less the pools that were `left`."""
         plan, undone = self._plan, {each.address for each in left}
         pools = tuple(p for p in plan.pools if p.address not in undone and not p.held)
         changes = tuple(
             c for c in plan.changes if (c.pool_address or c.address) not in undone - {None}
         )
-        done = report(replace(plan, pools=pools, changes=changes, diagnostics=()))
+        done = replace(plan, pools=pools, changes=changes, diagnostics=())
         moved = any(map(affects_machines, pools))
-        did = done.summary if changes or moved else "nothing changed"
+        did = summarize_applied(done, awaited=awaited) if changes or moved else "nothing changed"
         yield printable(f"Done in {self.elapsed}: {did}.{ending}")
         if rolling := [f"{p.kind} {p.label}" for p in pools if p.outlasts_apply]:
             yield printable(
                 f"The controller goes on replacing the machines of {format_list(rolling)} by "
                 "itself. `nodeplan status` counts any that are left."
             )
+        elif moved and not awaited:
+            yield "The controllers go on by themselves. `nodeplan status` shows how far they are."
         elif moved and not left:
             yield from _count_what_runs(plan, pools, self._replanned)
         for pool in (pool for pool in pools if pool.nodes_outdated != 0):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from nodeplan.declare.redaction import MASK
 from nodeplan.model.capacity import Capacity
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Hold
@@ -75,14 +76,17 @@ class UnitStatus(Struct, frozen=True, kw_only=True):
     message: str
     capacity: Capacity | None
     """None for what holds no machines."""
+    secret_count: bool = False
+    secret_size: bool = False
     address: str = ""
     cluster: str | None = None
     """As in a plan."""
+    cluster_title: str | None = None
     owner: str | None = None
     version: str | None = None
     machine_type: str | None = None
     image: str | None = None
-    """These three are what most of its machines run, or a first one would."""
+    """These three are what most of its serving machines run, or a first one would."""
     outdated: int | None = None
     """How many machines are not as the pool would now make them; None if that cannot be told."""
     machines: tuple[MachineStatus, ...] = ()
@@ -168,7 +172,7 @@ def _list_components(status: StackStatus) -> Iterator[GridRow]:
     else:
         for cluster in (*clusters, None):
             if units := [each for each in own if each.cluster == cluster]:
-                title = cluster.replace("/", " ", 1) if cluster else "Others"
+                title = units[0].cluster_title or (cluster or "Others").replace("/", " ", 1)
                 ready = f"{sum(each.ready for each in units)} of {len(units)} ready"
                 yield GridRow((f"{title}: {ready}", "", *_spell_figures(None)), "strong")
                 yield from map(_describe_unit, units)
@@ -184,8 +188,12 @@ def _list_components(status: StackStatus) -> Iterator[GridRow]:
 def _describe_unit(unit: UnitStatus, owner: str = "") -> GridRow:
     state = "retiring" if unit.retiring else unit.state
     notes = (owner, unit.runs, unit.lagging, str(unit.held or ""), unit.message)
+    figures = (
+        MASK if each.is_hidden(count=unit.secret_count, size=unit.secret_size) else figure
+        for each, figure in zip(_MEASURES, _spell_figures(unit.capacity), strict=True)
+    )
     return GridRow(
-        (unit.title, state, *_spell_figures(unit.capacity)),
+        (unit.title, state, *figures),
         "plain" if unit.ready else "caution",
         tuple(line for note in notes for line in split_printable(note)),
     )

@@ -23,6 +23,7 @@ POOL: Final = "nodeplan/pool"
 ROTATION: Final = "nodeplan/rotation"
 RETIRING: Final = "nodeplan/retiring"
 SECRET_FIELDS: Final = "nodeplan/secret-fields"
+SECRET_FACTS: Final = "nodeplan/secret-facts"
 EXTRA_FIELDS: Final = "nodeplan/extra-fields"
 CARRIED_FIELDS: Final = "nodeplan/carried-fields"
 DECLARED_AS: Final = "nodeplan/declared-as"
@@ -37,7 +38,7 @@ PATCH_MANAGER: Final = "pulumi.com/patchFieldManager"
 
 BOOKKEEPING: Final = frozenset(
     {OWNER, CLUSTER, POOL, ROTATION, RETIRING, SECRET_FIELDS, EXTRA_FIELDS, REVISION, INCARNATION}
-    | {ORGANIZATION, CARRIED_FIELDS, DECLARED_AS, EARLIER_SETTINGS}
+    | {ORGANIZATION, CARRIED_FIELDS, DECLARED_AS, EARLIER_SETTINGS, SECRET_FACTS}
     | {CONSENTS, PROVIDER, LAST_APPLY, PATCH_FORCE, PATCH_MANAGER}
 )
 FIELD_MANAGER: Final = "nodeplan"

@@ -258,12 +258,16 @@ class PoolPlan(Struct, frozen=True, kw_only=True):
     """None unless a hold keeps a change from it."""
     secret_count: bool = False
     """Its count is a secret, so its figures are None and the totals leave it out."""
+    secret_size: bool = False
+    """Its machines' type or size is a secret, so every figure but its count of nodes is None."""
     nodes_replaced: int | None = 0
     """How many machines give way to new ones; None if unknown."""
     outlasts_apply: bool = False
     """An apply begins its rollout, and waits for the end only if a later step depends on it."""
     replaced: Replaced | None = None
     """For such a rollout, where its machines were read from the cluster."""
+    starts_later: bool = False
+    """Its controller begins the rollout at a set time after the apply."""
     nodes_outdated: int | None = 0
     """How many run on afterwards that are not as the pool would now make them."""
     before: Capacity

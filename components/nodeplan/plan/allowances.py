@@ -136,7 +136,8 @@ def _describe_excess(pool: PlannedPool, allowed: Allowance) -> str | None:
         return "an unknown number" if number is None else f"{number:g}"
 
     def said(what: str, shown: float, now: float | None) -> str:
-        figures = "" if plan.secret_count else f" {figure(now)}, and not {figure(shown)}"
+        is_secret = plan.secret_count or plan.secret_size
+        figures = "" if is_secret else f" {figure(now)}, and not {figure(shown)}"
         return f"{what} would be{figures or ' another'}."
 
     if pick_worst(plan.impact, allowed.impact) != allowed.impact:

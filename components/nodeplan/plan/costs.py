@@ -203,7 +203,7 @@ def _check_increase(
             detail = f"How much the pool adds to the cost is unknown, and {rule}."
             fix = "Give its machine type a price."
             yield code(detail, fix, flag="--override-policy", at=bill.pool.address)
-    is_secret = any(bill.pool.plan.secret_count for bill in bills)
+    is_secret = any(bill.pool.plan.secret_count or bill.pool.plan.secret_size for bill in bills)
     for index, when in enumerate(("", " with every autoscaled pool at its maximum")):
         before, after = (sum(each[index][end] for each in known) for end in (0, 1))
         if round(after - before, 2) > round(limit.of(before), 2):

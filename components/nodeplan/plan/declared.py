@@ -41,6 +41,7 @@ from nodeplan.plan.lineage import (
     read_suffix,
 )
 from nodeplan.plan.removal import check_deletion
+from nodeplan.plan.secret_facts import note_secret_facts, redact_report
 from nodeplan.plan.writes import WriteSet, can_be_deleted, plan_writes
 
 ADOPTION_REPLACES = error("adoption-replaces", "Adopting the object would replace it")
@@ -174,6 +175,7 @@ def plan_declared(
     assert item is not None
     anew = change.mode not in ("none", "update")
     bookkeeping = {marks.POOL: lineage.base.name, marks.ROTATION: lineage.suffix or None}
+    bookkeeping[marks.SECRET_FACTS] = note_secret_facts(live, inputs.live)
     write_set = WriteSet(
         writes=plan_writes(unit, inputs, bookkeeping | {marks.CONSENTS: spent}, anew=anew),
         base=lineage.base,
@@ -244,7 +246,8 @@ def check_health(lineage: Lineage, change: Change, inputs: PlanInputs) -> Iterat
         if seen and seen.state != "ready":
             address = inputs.address(lineage.base)
             fix = "An apply waits for it. Mend it first."
-            yield UNHEALTHY(seen.message, fix, flag=f"--exclude {address}", at=unit.key)
+            said = redact_report(seen.message, unit, inputs.live)
+            yield UNHEALTHY(said, fix, flag=f"--exclude {address}", at=unit.key)
 
 
 def _check_replacement(

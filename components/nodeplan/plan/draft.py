@@ -39,6 +39,8 @@ class PlannedPool(Struct, frozen=True, kw_only=True):
     """The machines that go with none to take their place; None if that is unknown."""
     machines: Sequence[Machines] = ()
     """All that its live units have now."""
+    secret_facts: frozenset[tuple[str, str]] = frozenset()
+    """The versions, types, images and sizes of its old and new machines that are secrets."""
     borrowed: bool = False
     """Its machines are servers that a class of the same stack counts already."""
     reached_by: tuple[Key, ...] = ()

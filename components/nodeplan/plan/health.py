@@ -15,6 +15,7 @@ from nodeplan.model.values import replace
 from nodeplan.model.words import format_count, format_list
 from nodeplan.plan.draft import DraftPlan
 from nodeplan.plan.inputs import PodCounts, is_terminating
+from nodeplan.plan.secret_facts import redact_report
 from nodeplan.plan.selection import read_hold
 from nodeplan.plan.writes import WriteSet
 
@@ -29,7 +30,9 @@ def judge_readiness(unit: Unit, live: Objects, *, rotating: bool = False) -> Rea
         if found is None or is_terminating(found):
             return Readiness("failed", f"{manifest} was deleted outside nodeplan")
     with note_unreadable() as unread:
-        return unit.kind.readiness(unit, live, rotating=rotating)
+        seen = unit.kind.readiness(unit, live, rotating=rotating)
+        message = redact_report(seen.message, unit, live)
+        return seen if message == seen.message else replace(seen, message=message)
     return Readiness("waiting", f"the field {unread[-1]} cannot be read")
 
 

@@ -30,6 +30,7 @@ from nodeplan.plan.draft import HARMLESS, PlannedPool
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, has_unknowns, is_retiring
 from nodeplan.plan.removal import ENDING, Fate
+from nodeplan.plan.secret_facts import find_secret_facts, tells_size
 
 _Fates = Sequence[tuple[Unit, Fate]]
 _UNJUDGED: dict[str, Impact] = {"replace": "recreate", "rotate": "rotate", "delete": "destroy"}
@@ -99,6 +100,9 @@ def plan_pool(
     ]
     address, is_secret = inputs.address(lineage.base), _counts_in_secret(lineage)
     cluster = lineage.cluster(inputs)
+    secrets = {each for unit in lineage.members for each in find_secret_facts(unit, inputs.live)}
+    if change and change.after:
+        secrets |= find_secret_facts(change.after, scope.after, runs=False)
     plan = PoolPlan(
         address=str(address),
         kind=lineage.base.kind,
@@ -110,6 +114,7 @@ def plan_pool(
         impact=outcome.impact,
         nodes_replaced=outcome.nodes_replaced,
         outlasts_apply=outcome.outlasts_apply,
+        starts_later=outcome.deferred,
         replaced=None if is_secret else _list_replaced(outcome),
         nodes_outdated=None if is_secret and outcome.nodes_outdated else outcome.nodes_outdated,
         before=outcome.before,
@@ -122,6 +127,7 @@ def plan_pool(
         retiring=tuple(retiring),
         needs_consent=bool(outcome.needs_consent),
         secret_count=is_secret,
+        secret_size=tells_size(secrets),
     )
     counted = filter(as_pool, lineage.members)
     machines = [each for unit in counted for each in list_machines(unit, inputs.live)]
@@ -135,6 +141,7 @@ def plan_pool(
         names=lineage.names(inputs),
         lost=None if None in losses else sum(filter(None, losses)),
         machines=machines,
+        secret_facts=frozenset(secrets),
         borrowed=_is_borrowed([outcome.made, *(each.spec for each in machines)], inputs, scope),
         loss_limit=None if limit is UNKNOWN else limit,
         rank=_rank_pool(lineage),

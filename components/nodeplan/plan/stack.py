@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from nodeplan.declare.redaction import MASK
 from nodeplan.model.address import Address
-from nodeplan.model.capacity import UNKNOWN_CAPACITY
+from nodeplan.model.capacity import UNKNOWN_CAPACITY, Capacity
 from nodeplan.model.diagnostics import Diagnostic, error, has_errors, warning
-from nodeplan.model.plan import Plan
+from nodeplan.model.plan import Plan, PoolPlan
 from nodeplan.model.values import replace
 from nodeplan.model.words import suggest_nearest
 from nodeplan.plan import costs
@@ -19,6 +20,7 @@ from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.inputs import Settings
 from nodeplan.plan.order import check_crowding, count_most_at_once, order_pools
 from nodeplan.plan.policy import check_loss_limits, sum_totals
+from nodeplan.plan.secret_facts import build_fact_redactor
 
 UNKNOWN_POOL = error("unknown-pool", "No such pool in the stack")
 SEVERAL_AT_ONCE = warning("several-at-once", "Several pools are disrupted at the same time")
@@ -49,7 +51,7 @@ def join_drafts(
     found += _check_selectors(drafts, pools, settings, unknown_too=complete)
     found += check_allowances(drafts, settings)
     found += check_crowding(pools, at_once)
-    shown = [[conceal_count(pool) for pool in cluster] for cluster in clusters]
+    shown = [[conceal_pool(pool) for pool in cluster] for cluster in clusters]
     plans = tuple(pool.plan for cluster in shown for pool in cluster)
     return Plan(
         project=settings.project,
@@ -57,7 +59,7 @@ def join_drafts(
         changes=tuple(change for draft in drafts for change in draft.changes),
         pools=plans,
         capacity=costs.add_total_cost(sum_totals(shown), plans, settings),
-        diagnostics=tuple(dict.fromkeys(found)),
+        diagnostics=tuple(dict.fromkeys(_redact_facts(found, pools))),
         missing_consent=tuple(
             pool.plan.consent_entry.removesuffix(pool.unspent_suffix)
             for pool in pools
@@ -91,10 +93,42 @@ def _mask_numbers(text: str) -> str:
     return re.sub(r"(?<![\w.-])\d+(?![\w-])", MASK, text)
 
 
-def conceal_count(pool: PlannedPool) -> PlannedPool:
+def _redact_facts(found: Sequence[Diagnostic], pools: Sequence[PlannedPool]) -> list[Diagnostic]:
+    """Takes the secrets of each pool's machines out of whatever is said about it."""
+    facts: dict[str, set[tuple[str, str]]] = defaultdict(set)
+    for pool in pools:
+        for name in pool.names if pool.secret_facts else ():
+            facts[name] |= pool.secret_facts
+    return [
+        build_fact_redactor(facts[label]).redact_diagnostic(each) if label in facts else each
+        for each in found
+        for label in [(each.object or "").partition("/")[2]]
+    ]
+
+
+def conceal_pool(pool: PlannedPool) -> PlannedPool:
     """The pool as it may be shown."""
-    if not pool.plan.secret_count:
-        return pool
+    if pool.secret_facts:
+        headline = build_fact_redactor(pool.secret_facts).redact(pool.plan.headline)
+        pool = replace(pool, plan=replace(pool.plan, headline=headline))
+    if pool.plan.secret_size:
+        pool = replace(pool, plan=_conceal_size(pool.plan))
+    return _conceal_count(pool) if pool.plan.secret_count else pool
+
+
+def _conceal_size(plan: PoolPlan) -> PoolPlan:
+    """Leaves only the counts: a size or a price can be looked up to find the type."""
+    before, lowest, after = (
+        Capacity(each.nodes, None, None) for each in (plan.before, plan.lowest, plan.after)
+    )
+    going = plan.replaced
+    going = going and replace(going, capacity=Capacity(going.capacity.nodes, None, None))
+    return replace(
+        plan, before=before, lowest=lowest, after=after, replaced=going, monthly_range=None
+    )
+
+
+def _conceal_count(pool: PlannedPool) -> PlannedPool:
     withheld = pool.plan.withheld
     plan = replace(
         pool.plan,

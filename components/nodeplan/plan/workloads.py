@@ -25,6 +25,7 @@ from nodeplan.plan.consent import add_consent_need
 from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.health import count_pods
 from nodeplan.plan.inputs import Settings
+from nodeplan.plan.secret_facts import build_fact_redactor
 
 if TYPE_CHECKING:
     from nodeplan.workloads.inventory import Inventory
@@ -109,6 +110,7 @@ def foresee(drafts: Sequence[DraftPlan], settings: Settings, read: Reader) -> li
     for context, some in clusters.items():
         for member, result in _forecast_cluster(context, some, read):
             if isinstance(result, Workloads):
+                result = _conceal_forecast(result, member.pool)
                 plan = replace(member.pool.plan, workloads=result)
                 member.draft.pools[member.index] = add_consent_need(replace(member.pool, plan=plan))
                 found += _check_drain(member, result, settings)
@@ -116,6 +118,15 @@ def foresee(drafts: Sequence[DraftPlan], settings: Settings, read: Reader) -> li
     if not settings.provisional and not any(has_errors(draft.diagnostics) for draft in drafts):
         found += _check_unused_contexts(members, settings)
     return found
+
+
+def _conceal_forecast(result: Workloads, pool: PlannedPool) -> Workloads:
+    """Hides a secret type that pods select, and the room from which a size could be worked out."""
+    redact = build_fact_redactor(pool.secret_facts).redact
+    stranded = tuple(replace(each, reason=redact(each.reason)) for each in result.stranded)
+    if result.shortfall and (pool.plan.secret_size or pool.plan.secret_count):
+        result = replace(result, shortfall="the pods need more than will be free for them")
+    return replace(result, stranded=stranded)
 
 
 def _forecast_cluster(

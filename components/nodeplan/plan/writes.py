@@ -35,6 +35,7 @@ _SET_ON_WRITE = (
     marks.DECLARED_AS,
     marks.PROVIDER,
     marks.LAST_APPLY,
+    marks.SECRET_FACTS,
     marks.ORGANIZATION,
 )
 

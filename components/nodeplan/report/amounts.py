@@ -28,9 +28,13 @@ class Measure(Struct, frozen=True):
     def read(self, of: PoolPlan | Totals) -> list[float | None]:
         return [self.amount(moment) for moment in (of.before, of.lowest, of.after)]
 
+    def is_hidden(self, *, count: bool, size: bool) -> bool:
+        """Whether it would give away a pool's secret count, or its machines' secret size."""
+        return count or (size and self is not NODES)
+
     def spell_course(self, of: PoolPlan | Totals, *, in_full: bool = False) -> str:
         """Spells before, lowest and after, or one figure if they are the same."""
-        if isinstance(of, PoolPlan) and of.secret_count:
+        if isinstance(of, PoolPlan) and self.is_hidden(count=of.secret_count, size=of.secret_size):
             return MASK
         cells = [self.spell(amount) for amount in self.read(of)]
         return cells[0] if len(set(cells)) == 1 and not in_full else " -> ".join(cells)

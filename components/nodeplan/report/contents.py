@@ -10,7 +10,18 @@ from nodeplan.model.plan import Plan, PoolPlan
 from nodeplan.model.values import replace
 from nodeplan.model.words import format_count
 from nodeplan.report import folding, tables
-from nodeplan.report.entries import HELD, RETIRING, Entry, affects_machines, build_entries, disrupts
+from nodeplan.report.entries import (
+    HELD,
+    RECREATED,
+    RETIRING,
+    ROLLED,
+    ROTATED,
+    Entry,
+    Verb,
+    affects_machines,
+    build_entries,
+    disrupts,
+)
 from nodeplan.report.plain import printable
 from nodeplan.report.reader import COMMAND_LINE, REVIEW, Advice, Reader
 from nodeplan.report.sections import (
@@ -23,6 +34,7 @@ from nodeplan.report.sections import (
     Steps,
 )
 
+_BEGUN = {ROLLED: "set rolling", ROTATED: "set rotating", RECREATED: "being recreated"}
 _PARTIAL = "This plan is partial: what --target or --exclude left out is not shown or changed."
 
 
@@ -38,6 +50,18 @@ def report(
     return _build_document(
         plan, entries, _build_sections(plan, entries, untold, reader), drift=drift
     )
+
+
+def summarize_applied(plan: Plan, *, awaited: bool) -> str:
+    """Sums up a plan that was applied. Replacements that are not over have only begun."""
+
+    def choose_verb(entry: Entry) -> Verb:
+        goes_on = entry.pool and (entry.pool.outlasts_apply or not awaited)
+        begun = _BEGUN.get(entry.verb) if goes_on else None
+        return replace(entry.verb, past=begun) if begun else entry.verb
+
+    entries, _ = build_entries(plan, Reader(False, False, COMMAND_LINE))
+    return _summarize(plan, [replace(each, verb=choose_verb(each)) for each in entries], False)
 
 
 def recap(plan: Plan) -> Document:

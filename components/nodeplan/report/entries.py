@@ -46,6 +46,7 @@ REPLACED = Verb("replaced", "-/+", "danger", "replace", "is deleted, then create
 ROTATED = Verb("rotated", "+/-", "change", "update")
 SWAPPED = Verb("replaced", "+/-", "change", "replace")
 ROLLED = Verb("rolled", "~", "change", "update")
+SCHEDULED = Verb("set to roll later", "~", "change", "update")
 SHRUNK = Verb("shrunk", "~", "change", "update")
 GROWN = Verb("grown", "~", "good", "update")
 CHANGED = Verb("changed", "~", "change", "update")
@@ -58,7 +59,7 @@ MISSING = Verb("deleted", "-", "danger", "create", "deleted outside nodeplan")
 
 _ORDER = (
     *(DESTROYED, RECREATED, SHRUNK, ROTATED, ROLLED, RETIRING, MISSING, DELETED, REPLACED, HELD),
-    *(GROWN, CHANGED, SWAPPED, CREATED, ADOPTED, FORGOTTEN),
+    *(SCHEDULED, GROWN, CHANGED, SWAPPED, CREATED, ADOPTED, FORGOTTEN),
 )
 _BY_IMPACT: Mapping[Impact, Verb] = {
     "destroy": DESTROYED,
@@ -292,6 +293,8 @@ class _EntryWriter:
 
 def _choose_verb(pool: PoolPlan, changes: Sequence[ObjectChange]) -> Verb:
     actions = {change.action for change in changes if change.kind == pool.kind}
+    if pool.starts_later and pool.impact == "roll":
+        return SCHEDULED
     # A class that gains or loses servers only selects others: no machine comes or goes.
     resized = pool.impact in ("grow", "shrink") and not pool.servers
     if pool.impact in _BY_IMPACT and (resized or pool.impact != "shrink"):

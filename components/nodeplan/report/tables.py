@@ -45,11 +45,17 @@ def build_capacity_table(moved: Named, totals: Totals, reader: Reader) -> Table:
 
 
 def _remark_on_capacity(totals: Totals, owner: str) -> Iterator[str]:
-    measure = amounts.NODES if totals.unknown_pools else amounts.VCPUS
-    before, lowest, _ = measure.read(totals)
-    if before and lowest is not None and lowest < before:
+    # The vCPUs speak for the whole, unless some are unknown: then the nodes may fall further.
+    measures = (amounts.NODES, amounts.VCPUS) if totals.unknown_pools else (amounts.VCPUS,)
+    dips = [
+        (int(100 * lowest // before), measure)
+        for measure in measures
+        for before, lowest, _ in [measure.read(totals)]
+        if before and lowest is not None and lowest < before
+    ]
+    if dips:
+        share, measure = min(dips, key=lambda dip: dip[0])
         known = "known " if totals.unknown_pools else ""
-        share = int(100 * lowest // before)
         yield f"At its lowest, the {owner} has {share}% of its {known}{measure.name}."
     unsized, no_memory = totals.unknown_pools, totals.unknown_memory_pools
     left_out = [
@@ -106,7 +112,7 @@ def build_cost_table(pools: Named, totals: Totals, reader: Reader) -> Table:
 
 def spell_cost(holder: PoolPlan | Totals) -> str:
     """Spells the cost before and after, or one figure if they are the same."""
-    if isinstance(holder, PoolPlan) and holder.secret_count:
+    if isinstance(holder, PoolPlan) and (holder.secret_count or holder.secret_size):
         return MASK
     before, after = holder.before.monthly_cost, holder.after.monthly_cost
     was, will = _spell_money(before), _spell_money(after)

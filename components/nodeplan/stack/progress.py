@@ -13,6 +13,7 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError, warning
 from nodeplan.model.objects import Objects
 from nodeplan.plan.health import judge_readiness
 from nodeplan.plan.inputs import is_terminating
+from nodeplan.plan.lineage import list_referenced
 from nodeplan.plan.writes import WriteSet, read_revision
 from nodeplan.stack.planning import ClusterPlan, StackPlan
 
@@ -57,13 +58,23 @@ def read_pool_states(plan: ClusterPlan) -> Iterator[tuple[Address, str]]:
         for each in sending
         if each.key in pool.reached_by
     ]
-    read = (*writing, *deleting, *(each for _, each in reached))
+    # All that such a pool gets is the edit to its class.
+    edited = [
+        (pool.address, each)
+        for pool in draft.pools
+        if pool.plan.impact == "new-only" and pool.plan.address not in changed and pool.change
+        for each in sending
+        if each.key in list_referenced(pool.change.unit)
+    ]
+    read = (*writing, *deleting, *(each for _, each in (*reached, *edited)))
     if not read or cluster is None:
         return
     live = cluster.reread([write.manifest for each in read for write in each.writes])
     seen: dict[Address, set[str]] = defaultdict(set)
     for address, each in reached:
         seen[address].add(NOT_STARTED if _judge_write(each, live) == NOT_STARTED else UNDER_WAY)
+    for address, each in edited:
+        seen[address].add(_judge_write(each, live))
     for each in writing:
         judge = _judge_deletion if each.retires and live.get(each.key) is None else _judge_write
         seen[address_of(each.base)].add(judge(each, live))
