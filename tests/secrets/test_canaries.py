@@ -125,6 +125,39 @@ def test_a_secret_that_only_the_live_object_has_is_encrypted_too(tmp_path, sandb
     assert project.files_with_canaries() == []
 
 
+def test_a_secret_that_old_machines_still_have_is_neither_printed_nor_stored(
+    tmp_path, sandbox, namespace
+):
+    sandbox.add_cluster(namespace, "weu")
+    project = Watched(tmp_path / "fleet", sandbox, namespace)
+    project.pulumi("config", "set", "--secret", "image", f"ami-{canary()}")
+    program = """
+        from nodeplan import capi
+        machines = capi.Template(
+            "a", namespace=NS, kind="AWSMachineTemplate",
+            api_version="infrastructure.cluster.x-k8s.io/v1beta2",
+            spec={"instanceType": "m5.large", "ami": {"id": IMAGE}},
+        )
+        boot = capi.Template(
+            "a", namespace=NS, kind="KubeadmConfigTemplate",
+            api_version="bootstrap.cluster.x-k8s.io/v1beta2", spec={"format": "cloud-config"},
+        )
+        capi.MachineDeployment(
+            "a", namespace=NS, cluster="weu", version="v1.33.2", size=SIZE, strategy="OnDelete",
+            infrastructure=machines, bootstrap=boot,
+        )
+    """
+    secret = "pulumi.Config().require_secret('image')"
+    for image, size in ((secret, "1"), ("'ami-plain'", "2")):
+        project.write(program.replace("IMAGE", image).replace("SIZE", size))
+        project.apply()
+    assert "outdated: v1.33.2, m5.large, [secret]" in project.nodeplan("status").out
+    project.write(program.replace("IMAGE", "'ami-other'").replace("SIZE", "2"))
+    project.apply()
+    assert "new machines only" in project.nodeplan("history").out
+    assert project.files_with_canaries() == []
+
+
 def test_a_plainly_read_secret_is_no_key_and_no_open_output(tmp_path, sandbox, namespace):
     project = Watched(tmp_path / "fleet", sandbox, namespace)
     project.env["NODEPLAN_ENGINE"] = "build"

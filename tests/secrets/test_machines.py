@@ -6,6 +6,7 @@ import pulumi
 import pytest
 
 from nodeplan import gardener
+from nodeplan.azure import AzureASOManagedMachinePool
 from nodeplan.model import marks
 from nodeplan.plan.health import judge_readiness
 from nodeplan.plan.inputs import Options, Recorded
@@ -138,3 +139,18 @@ def test_status_masks_a_secret_count_and_shows_the_rest():
     (grid, _) = build_status_document(found).sections
     row = next(row for row in grid.rows if row.cells[0].startswith("MachineDeployment"))
     assert row.cells[2:] == ("[secret]",) * 3 and "v1.33.2, m5.large, ami-plain" in row.notes
+
+
+@pytest.mark.parametrize("fact", ["version", "vm_size"])
+def test_an_aks_pools_secret_stays_one_while_its_nodes_have_it(fact):
+    old = {"version": VERSION, "vm_size": "Standard_D48s_v5"}
+
+    def program(**args):
+        usual = {"cluster": "weu", "size": 2, "rotate": True}
+        return lambda: AzureASOManagedMachinePool("work", **usual | old | args)
+
+    world = World(program(**{fact: pulumi.Output.secret(old[fact])}))
+    plain = {"version": "v1.33.2", "vm_size": "Standard_D4s_v5"}[fact]
+    said = repr(read_status(world)) + apply(world, program(**{fact: plain}))
+    said += repr(read_status(world))
+    assert old[fact].lstrip("v") not in said and plain in said

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from nodeplan.model.capacity import UNKNOWN_CAPACITY
-from nodeplan.model.plan import Cause, Finding, Hold, Retiring, Withheld, Workloads
+from nodeplan.model.capacity import UNKNOWN_CAPACITY, Capacity
+from nodeplan.model.plan import Cause, Finding, Hold, Retiring, Totals, Withheld, Workloads
 from nodeplan.model.values import replace
 from nodeplan.runtime import messages
 from nodeplan_cli.views.comment import render_comment
@@ -262,3 +262,9 @@ def test_only_the_command_line_is_advised_of_its_flags(view, request):
 def test_machines_that_stay_outdated_are_counted_even_if_nothing_changes(view):
     text = view(plan([replace(steady, nodes_outdated=2), replace(steady, name="new")]))
     assert "Outdated machines stay in: fleet/system (2)" in text and "fleet/new" not in text
+
+
+def test_with_a_pool_of_unknown_size_the_lowest_point_is_that_of_the_worst_measure():
+    now, lowest = Capacity(28, 620, None), Capacity(24, 380, None)
+    totals = Totals(before=now, lowest=lowest, after=now, unknown_pools=1)
+    assert "has 61% of its known vCPUs" in shown(replace(plan([web]), capacity=totals))
