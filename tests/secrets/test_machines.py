@@ -145,12 +145,13 @@ def test_status_masks_a_secret_count_and_shows_the_rest():
 def test_an_aks_pools_secret_stays_one_while_its_nodes_have_it(fact):
     old = {"version": VERSION, "vm_size": "Standard_D48s_v5"}
 
-    def program(**args):
-        usual = {"cluster": "weu", "size": 2, "rotate": True}
-        return lambda: AzureASOManagedMachinePool("work", **usual | old | args)
+    def declare(value):
+        AzureASOManagedMachinePool(
+            "work", cluster="weu", size=2, rotate=True, **old | {fact: value}
+        )
 
-    world = World(program(**{fact: pulumi.Output.secret(old[fact])}))
+    world = World(lambda: declare(pulumi.Output.secret(old[fact])))
     plain = {"version": "v1.33.2", "vm_size": "Standard_D4s_v5"}[fact]
-    said = repr(read_status(world)) + apply(world, program(**{fact: plain}))
+    said = repr(read_status(world)) + apply(world, lambda: declare(plain))
     said += repr(read_status(world))
     assert old[fact].lstrip("v") not in said and plain in said

@@ -93,7 +93,7 @@ class KindContract:
             scope = Scope(declared=after, before=live, after=after)
             assert found, f"{edits} changes nothing."
             edit = {"declared": new, "change": change, "scope": scope, "difference": found[0]}
-            wrong = list(check_hooks(kind, arguments | edit))
+            wrong = check_hooks(kind, arguments | edit)
             assert not wrong, f"In {type(kind).__name__}: {'; '.join(dict.fromkeys(wrong))}"
 
     def test_no_hook_fails_on_a_value_that_is_unknown_or_wrong(self) -> None:

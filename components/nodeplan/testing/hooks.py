@@ -11,13 +11,14 @@ from nodeplan.kinds.facts import Fact
 from nodeplan.kinds.nodes import HasNodes, MakesRoom
 from nodeplan.kinds.pools import Holder, Pool, Selecting
 from nodeplan.kinds.protocol import Kind, Unit
-from nodeplan.model.manifest import UNKNOWN, Unreadable
+from nodeplan.model.manifest import UNKNOWN, note_unreadable
 
 _PROTOCOL = (Pool, Selecting, Holder, MakesRoom, HasNodes, *Kind.__mro__[:-1])
 
 
-def check_hooks(kind: Kind, arguments: Mapping[str, Any]) -> Iterator[str]:
+def check_hooks(kind: Kind, arguments: Mapping[str, Any]) -> list[str]:
     """Says what is of the wrong type. `arguments` has a value for each name of a parameter."""
+    faults: list[str] = []
     for base in (each for each in _PROTOCOL if isinstance(kind, each)):
         for name, hook in inspect.getmembers(base, inspect.isfunction):
             own = getattr(type(kind), name)
@@ -29,12 +30,12 @@ def check_hooks(kind: Kind, arguments: Mapping[str, Any]) -> Iterator[str]:
             given = [values[p.name] for p in parameters if p.kind is not p.KEYWORD_ONLY]
             named = {p.name: values[p.name] for p in parameters if p.kind is p.KEYWORD_ONLY}
             try:
-                result = own(kind, *given, **named)
-                yield from _compare(result, get_type_hints(hook)["return"], f"{name}()")
-            except Unreadable:
-                continue
+                with note_unreadable():
+                    result = own(kind, *given, **named)
+                    faults += _compare(result, get_type_hints(hook)["return"], f"{name}()")
             except Exception as failure:  # It may come of another hook's result, so go on.
-                yield f"{name}() raises {failure!r}"
+                faults.append(f"{name}() raises {failure!r}")
+    return faults
 
 
 def _compare(value: Any, hint: Any, path: str) -> Iterator[str]:
