@@ -12,7 +12,7 @@ import yaml
 from nodeplan import files
 
 POOLS = 1000
-_RUNS = 3
+_RUNS = 21
 
 POOL = """\
 ---
@@ -69,7 +69,7 @@ def _cpu_seconds(work: Callable[[], object]) -> float:
 
 
 def measure() -> tuple[float, float]:
-    """CPU seconds for each MiB: nodeplan's, then the C loader's. The least of three runs."""
+    """CPU seconds for each MiB: nodeplan's, then the C loader's. The least of many turns."""
     data = "".join(POOL.format(name=f"pool{number}") for number in range(POOLS)).encode()
 
     def read() -> None:
