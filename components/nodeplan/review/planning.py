@@ -190,7 +190,9 @@ def _claim_as_ours(live: Manifest, sent: Manifest, applier: Applier) -> Manifest
         entries.append({"manager": manager} if manager in applier.managers else entry)
         if applier.server_side and manager.startswith("kubectl") and "subresource" not in entry:
             entries.append(entry | {"manager": marks.FIELD_MANAGER})
-    plain = live.annotated(dict.fromkeys(marks.NOTES | marks.BOOKKEEPING))
+    # What a stack has marked as secret is no less one in a review.
+    ours = marks.NOTES | marks.BOOKKEEPING - {marks.SECRET_FIELDS, marks.SECRET_FACTS}
+    plain = live.annotated(dict.fromkeys(ours))
     return plain.set("metadata.managedFields", entries)
 
 
