@@ -4,10 +4,26 @@ import pytest
 
 from nodeplan import Autoscale
 from nodeplan.capi import MachineDeployment
+from nodeplan.capi.control_planes import CONTROL_PLANE
+from nodeplan.kinds.machines import sum_capacity
+from nodeplan.kinds.pools import list_machines
+from nodeplan.kinds.protocol import Unit
 from nodeplan.model.capacity import Capacity
+from nodeplan.model.objects import Objects
 from nodeplan.sidero import MetalMachineTemplate, ServerClass
 from nodeplan.testing import declare
-from tests.capi.workers import USUAL, actions, machine_set, made, plan, pool, said, thing
+from tests.capi.workers import (
+    USUAL,
+    actions,
+    cluster,
+    machine,
+    machine_set,
+    made,
+    plan,
+    pool,
+    said,
+    thing,
+)
 from tests.sidero.racks import server
 
 UPGRADE = {"version": "v1.33.3"}
@@ -104,10 +120,80 @@ def test_deployments_that_share_servers_are_named():
     assert said(short) == ["capi-too-few-servers"] * 2 and "by 1 in all" in fix(short)
 
 
-def test_a_machine_is_as_large_as_the_smallest_server_and_is_counted_once():
-    result = plan(metal(), metal(), *rack(free=1))
-    assert pool(result).before == Capacity(3, 48, 192)
+def test_machines_whose_servers_are_unknown_have_no_size_and_are_counted_once():
+    result = plan(metal(), metal(), *rack(free=1, machines=False))
+    assert pool(result).before == Capacity(3, None, None)
     assert result.capacity.before.nodes == 5
+
+
+def selecting(role, size=4, **changes):
+    """A deployment on one class, whose selector may change under it."""
+
+    def program():
+        chosen = ServerClass("chosen", match_labels={"role": role} if role else {})
+        template = MetalMachineTemplate("work", server_class=chosen)
+        args = USUAL | REUSE | {"infrastructure": template, "bootstrap_secret": "boot"}
+        MachineDeployment("work", **args | {"size": size} | changes)
+
+    return program
+
+
+def hall(*busy, storage=6, compute=5):
+    """Servers of two sizes, and a machine on each of the `busy` ones."""
+    for role, count, threads, gib in (
+        ("storage", storage, 80, 256),
+        ("compute", compute, 128, 512),
+    ):
+        hardware = {"compute": {"totalThreadCount": threads}, "memory": {"totalSize": f"{gib} GB"}}
+        for name in (f"{role}-{n}" for n in range(count)):
+            yield server(name, {"role": role}, hardware=hardware, in_use=name in busy)
+    yield machine_set(selecting("storage"), len(busy))
+    yield from (machine(f"on-{n}").set("spec.providerID", f"sidero://{n}") for n in busy)
+
+
+def course(holder, measure="vcpus"):
+    return tuple(getattr(each, measure) for each in (holder.before, holder.lowest, holder.after))
+
+
+STORAGE, COMPUTE = ([f"{role}-{n}" for n in range(4)] for role in ("storage", "compute"))
+FORCED = {"rollout_after": "2021-01-01T00:00:00Z"}
+
+
+@pytest.mark.parametrize("was", ["storage", "compute"])
+@pytest.mark.parametrize("stated", [{}, {"node_size": {"vcpus": 128}}], ids=["derived", "stated"])
+def test_a_machine_is_as_large_as_its_own_server_whatever_the_class_holds(was, stated):
+    before, after = selecting(was, 3, **stated), selecting("compute", 3, **stated)
+    found = pool(plan(before, after, *hall(*STORAGE[:3])))
+    assert found.before == found.lowest == found.after == Capacity(3, 240, 768)
+
+
+def test_a_rollout_onto_smaller_servers_is_a_lasting_loss():
+    after = selecting("storage", max_capacity_loss=30, **FORCED)
+    result = plan(selecting("storage"), after, *hall(*COMPUTE))
+    assert course(pool(result)) == (512, 240, 320)
+    assert course(pool(result), "memory_gib") == (2048, 768, 1024)
+    assert "capacity-loss" in said(result)
+
+
+def test_a_machine_on_a_server_that_is_gone_has_no_size():
+    same = selecting("storage", 2)
+    assert pool(plan(same, same, *hall("storage-0", "gone"))).before == Capacity(2, None, None)
+
+
+def test_only_one_new_machine_can_have_the_smallest_server():
+    live = hall("storage-0", *COMPUTE[:3], storage=1, compute=3)
+    result = plan(selecting(None), selecting(None, **UPGRADE), *live)
+    assert course(pool(result)) == (464, 336, 464)
+
+
+def test_a_control_plane_is_as_large_as_its_own_servers():
+    template = made(selecting("compute"), "MetalMachineTemplate")
+    reference = {"apiGroup": template.key.group, "kind": template.key.kind, "name": "any"}
+    plane = cluster(template=reference)[1]
+    member = machine("plane", ownerReferences=[{"kind": plane.key.kind, "name": "weu"}])
+    live = Objects([plane, member.set("spec.providerID", "sidero://storage-0"), *hall()])
+    found = list_machines(Unit(CONTROL_PLANE, (plane,)), live)
+    assert sum_capacity(found) == Capacity(1, 80, 256)
 
 
 def test_the_stack_is_without_the_servers_that_roll():

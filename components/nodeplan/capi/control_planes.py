@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from datetime import datetime
 from typing import Any
 
-from nodeplan.capi import templates
+from nodeplan.capi import servers, templates
 from nodeplan.capi.models import NEW
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments import machines as listing
@@ -133,7 +133,8 @@ class ControlPlaneKind(HasNodes, Pool):
             found.append(listing.describe_machine(machine, like, capi.LAYOUTS[NEW]))
         running = unit.primary.get("status.version", str) or made.version
         group = Machines(spec=replace(made, version=running), count=self.declared_count(unit))
-        return found or [replace(group, replacing=is_older(running, made.version))]
+        found = found or [replace(group, replacing=is_older(running, made.version))]
+        return servers.size_by_server(found, mimic_deployment(unit.primary), live)
 
     def rollout(self, change: Change, scope: Scope) -> Rollout | None:
         if not (change.before and change.after and differs(change, VERSION)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from nodeplan.capi import arguments, models, nodes, templates
+from nodeplan.capi import arguments, models, nodes, servers, templates
 from nodeplan.capi import rules as checks
 from nodeplan.capi.arguments import TIMEOUTS, list_paths, locate
 from nodeplan.capi.cluster_version import ClusterVersionKind
@@ -25,7 +25,7 @@ from nodeplan.kinds.deployments.layout import (
 )
 from nodeplan.kinds.facts import Adoption, Links, Reference
 from nodeplan.kinds.fields import CLUSTER_API_ORDERS, KNOWN_CLUSTER_API_ORDERS, Fields
-from nodeplan.kinds.machines import MachineSpec
+from nodeplan.kinds.machines import Machines, MachineSpec
 from nodeplan.kinds.nodes import Drain, NewNode
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.protocol import ANY, Api, Change, Deletion, Read, Readiness, Unit
@@ -157,9 +157,13 @@ class MachineDeploymentKind(DeploymentKind):
     def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
         return templates.describe_machine(unit.primary, objects)
 
+    def list_machines(self, deployment: Manifest, live: Objects) -> list[Machines]:
+        return servers.size_by_server(super().list_machines(deployment, live), deployment, live)
+
     def outcome(self, change: Change, scope: Scope) -> Outcome:
         after = scope.after.derive(templates.keep_reported_sizes, scope.before)
-        return super().outcome(change, replace(scope, after=after))
+        scope = replace(scope, after=after)
+        return servers.spread_over_servers(super().outcome(change, scope), change, scope)
 
     def new_node(self, unit: Unit, objects: Objects) -> NewNode:
         return nodes.describe_node(unit.primary, objects)

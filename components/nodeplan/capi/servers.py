@@ -1,29 +1,74 @@
-"""Whether there are servers enough for a deployment on bare metal, where none is made on demand."""
+"""Bare metal: which servers a pool's machines run on, and whether there are enough."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from nodeplan.capi.arguments import locate
-from nodeplan.capi.templates import find_stock
+from nodeplan.capi.templates import find_servers, find_stock
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.cluster_api.template import Stock
-from nodeplan.kinds.deployments.layout import DEPLOYMENT, REPLICAS, Deployment
+from nodeplan.kinds.deployments.layout import DEPLOYMENT, MACHINE, REPLICAS, Deployment
 from nodeplan.kinds.deployments.machines import list_machine_objects
 from nodeplan.kinds.deployments.rules import on_update
 from nodeplan.kinds.deployments.updates import Update
-from nodeplan.kinds.machines import Pace
+from nodeplan.kinds.machines import Machines, Pace, count_machines, sum_capacity, sum_smallest
+from nodeplan.kinds.outcomes import Outcome
+from nodeplan.kinds.pools import list_machines, read_stated_size
 from nodeplan.kinds.protocol import Change
+from nodeplan.model.capacity import Capacity
 from nodeplan.model.diagnostics import Diagnostic, error, warning
-from nodeplan.model.manifest import Manifest, format_path
+from nodeplan.model.manifest import Key, Manifest, format_path, or_unknown
 from nodeplan.model.objects import Objects, Scope
-from nodeplan.model.values import Struct
+from nodeplan.model.values import Struct, replace
 from nodeplan.model.words import format_list
 
 TOO_FEW = error("capi-too-few-servers", "There are not enough servers for this size")
 NO_SPARE = error("capi-no-spare-server", "The rollout needs a free server, and there is none")
 CEILING = warning("capi-range-exceeds-servers", "The autoscaler may ask for too many servers")
 COMPETING = warning("capi-competing", "Deployments compete for the same servers")
+
+
+def size_by_server(machines: list[Machines], deployment: Manifest, live: Objects) -> list[Machines]:
+    """Gives each machine the size of its own server, which its class may no longer hold."""
+    if (servers := or_unknown(find_servers, deployment, live)) is None:
+        return machines
+
+    def place(each: Machines) -> Machines:
+        found = live.get(Key(capi.GROUP, MACHINE, deployment.key.namespace, each.name or ""))
+        provider_id = found.get("spec.providerID", str) if found else None
+        if not provider_id and each.in_service is False:
+            return each  # It has yet to take a server, as a new machine has.
+        server = servers.get(provider_id or "") or Machines()
+        return replace(each, server=server.name, spec=replace(each.spec, size=server.spec.size))
+
+    return list(map(place, machines))
+
+
+def spread_over_servers(outcome: Outcome, change: Change, scope: Scope) -> Outcome:
+    """Corrects figures that give every new machine the smallest server, which only one can have."""
+    new = change.after
+    stock = or_unknown(find_stock, new.primary, scope.after) if new else None
+    if not (new and stock) or or_unknown(read_stated_size, new):
+        return outcome
+    kept = [each for each in outcome.staying if each.server or each.in_service is not False]
+    will, placed = outcome.after.nodes, count_machines(kept)
+    if will is None or placed is None or will <= placed:
+        return outcome
+    offered = list(stock.servers.values())
+    taken = sum_smallest(_list_others(offered, kept), will - placed)
+    after = Capacity.most(outcome.after, Capacity.total([sum_capacity(kept), taken]))
+    running = list_machines(change.before, scope.before) if change.before else ()
+    serving = [each for each in running if each.in_service is not False]
+    least = sum_smallest([*serving, *_list_others(offered, serving)], outcome.lowest.nodes)
+    lowest = Capacity.least(Capacity.most(outcome.lowest, least), outcome.before, after)
+    return replace(outcome, lowest=lowest, after=after)
+
+
+def _list_others(servers: Sequence[Machines], machines: Sequence[Machines]) -> list[Machines]:
+    """Lists the servers that none of these machines runs on."""
+    taken = {each.server for each in machines}
+    return [each for each in servers if each.name not in taken]
 
 
 class _Demand(Struct, frozen=True):

@@ -13,7 +13,7 @@ from nodeplan.kinds.cluster_api.template import Stock, TemplateKind
 from nodeplan.kinds.deployments.layout import MACHINE_SPEC
 from nodeplan.kinds.deployments.provider_spec import read_machine, read_size
 from nodeplan.kinds.deployments.quantities import parse_size
-from nodeplan.kinds.machines import MachineSpec
+from nodeplan.kinds.machines import Machines, MachineSpec
 from nodeplan.kinds.protocol import ANY, Api, Change, Difference, OpenSet, Unit
 from nodeplan.model.args import NodeSize
 from nodeplan.model.diagnostics import Diagnostic, error
@@ -161,6 +161,12 @@ def _find_node_size(deployment: Manifest, objects: Objects) -> NodeSize | None:
 def find_stock(deployment: Manifest, objects: Objects) -> Stock | None:
     found = _find_infrastructure(deployment, objects)
     return found[0].stock(found[1], objects) if found else None
+
+
+def find_servers(deployment: Manifest, objects: Objects) -> Mapping[str, Machines] | None:
+    """Finds all servers of a deployment's provider, even if its template or class is gone."""
+    key = capi.read_reference(deployment, capi.INFRASTRUCTURE_REF)
+    return kind.servers(objects) if key and (kind := _find_template_kind(key)) else None
 
 
 def keep_reported_sizes(after: Objects, before: Objects) -> Objects:

@@ -56,6 +56,8 @@ class Machines(Struct, frozen=True, kw_only=True):
     phase: str | None = None
     """The controller's own word for its state."""
     node: str | None = None
+    server: str | None = None
+    """The physical server that it runs on, as a class names it. Its size is that server's."""
 
 
 class Scaling(Struct, frozen=True, kw_only=True):

@@ -130,7 +130,9 @@ class Pool(Holder):
             facts = replace(facts, made=_derive_spec(new, scope.after))
         if old and in_place:
             facts = self._add_rollout(facts, change, scope)
-            if facts.rollout is None and not facts.unjudged:
+            # What a class of servers would give now says nothing of the servers that it gave.
+            is_drawn = facts.made.drawn_from and not or_unknown(read_stated_size, new)
+            if facts.rollout is None and not facts.unjudged and not is_drawn:
                 # A size that is only stated anew describes the machines that already run, too.
                 was = _derive_spec(old, scope.before)
                 if size := facts.made.size if was.type == facts.made.type else None:
@@ -208,9 +210,17 @@ def list_machines(unit: Unit, live: Objects) -> Sequence[Machines]:
 def _restate_size(
     machines: Sequence[Machines], made: MachineSpec, size: NodeSize
 ) -> list[Machines]:
-    """Gives a stated size to the machines that are current, or are like `made`."""
+    """Gives a stated size to the machines that are current, or are like `made`.
+
+    What a machine's own server reports comes first.
+    """
+
+    def restate(each: Machines) -> Machines:
+        reported = each.spec.size if each.server else None
+        return replace(each, spec=replace(each.spec, size=size | reported if reported else size))
+
     return [
-        replace(each, spec=replace(each.spec, size=size))
+        restate(each)
         if not each.outdated or (each.spec.type, each.spec.size) == (made.type, made.size)
         else each
         for each in machines

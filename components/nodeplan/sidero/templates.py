@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.cluster_api.template import Stock, TemplateKind
 from nodeplan.kinds.facts import Links, Reference
+from nodeplan.kinds.machines import Machines, sum_smallest
 from nodeplan.kinds.protocol import Api, Read, Unit
 from nodeplan.model.args import NodeSize
-from nodeplan.model.capacity import Capacity
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.manifest import Key, Manifest, compact, format_path
 from nodeplan.model.objects import Objects, Scope, Served
@@ -23,7 +23,7 @@ from nodeplan.sidero.dialects import (
     SERVER,
     SIDERO,
 )
-from nodeplan.sidero.fleet import index_servers
+from nodeplan.sidero.fleet import Fleet, Mask, index_servers
 
 NO_SERVERS = error("sidero-template-source", "A template needs one class or one server")
 CLASS_MISSING = error("sidero-class-missing", "The template's class does not exist")
@@ -121,10 +121,13 @@ class MetalMachineTemplateKind(TemplateKind):
         key = read_class_key(template)
         return objects.derive(_take_stock, key) if key else None
 
+    def servers(self, objects: Objects) -> Mapping[str, Machines] | None:
+        return objects.derive(_index_all_servers)
+
     def node_size(self, template: Manifest, objects: Objects) -> NodeSize | None:
-        """The size of the smallest server, since a machine may land on any."""
+        """The size of the smallest server, since a new machine may land on any."""
         stock = self.stock(template, objects)
-        least = Capacity.least(*stock.servers.values()) if stock and stock.servers else None
+        least = sum_smallest([*stock.servers.values()], 1) if stock and stock.servers else None
         if least is None or least.vcpus is None:
             return None
         size = NodeSize(vcpus=least.vcpus)
@@ -155,6 +158,15 @@ def _take_stock(objects: Objects, source: Key) -> Stock | None:
     # One that is still being wiped will be free without anyone's help.
     return Stock(
         source=source,
-        servers={f"sidero://{name}": size for name, size in fleet.measure_each(members).items()},
-        free=frozenset(f"sidero://{name}" for name in fleet.list_names(members & ~fleet.in_use)),
+        servers=_index_by_provider_id(fleet, members),
+        free=frozenset(_index_by_provider_id(fleet, members & ~fleet.in_use)),
     )
+
+
+def _index_all_servers(objects: Objects) -> dict[str, Machines] | None:
+    fleet = objects.derive(index_servers, "current")
+    return _index_by_provider_id(fleet, fleet.everyone) if fleet else None
+
+
+def _index_by_provider_id(fleet: Fleet, mask: Mask) -> dict[str, Machines]:
+    return {f"sidero://{each.name}": each for each in fleet.select(mask, fleet.servers)}

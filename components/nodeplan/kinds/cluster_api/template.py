@@ -8,9 +8,9 @@ from typing import ClassVar
 from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments.layout import DEPLOYMENT, SET, count_members, find_owner, list_owned
 from nodeplan.kinds.facts import Adoption, Verdict, Written
+from nodeplan.kinds.machines import Machines
 from nodeplan.kinds.protocol import READY, Change, Difference, Kind, Read, Readiness, Unit
 from nodeplan.model.args import NodeSize
-from nodeplan.model.capacity import Capacity
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.manifest import Key, Manifest, within
 from nodeplan.model.objects import Objects, Scope
@@ -28,7 +28,7 @@ class Stock(Struct, frozen=True, kw_only=True):
 
     source: Key
     """The object that chooses them."""
-    servers: Mapping[str, Capacity]
+    servers: Mapping[str, Machines]
     """By the provider ID that a Machine on it has."""
     free: frozenset[str]
 
@@ -45,6 +45,10 @@ class TemplateKind(Kind):
 
     def stock(self, template: Manifest, objects: Objects) -> Stock | None:
         """None where machines are made on demand, or the servers were not read."""
+        return None
+
+    def servers(self, objects: Objects) -> Mapping[str, Machines] | None:
+        """All of the provider's servers, in any stock or none, by provider ID. None as above."""
         return None
 
     def further_reads(self, objects: Objects) -> Iterable[Read]:
