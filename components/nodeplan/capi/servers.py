@@ -49,7 +49,7 @@ def spread_over_servers(outcome: Outcome, change: Change, scope: Scope) -> Outco
     """Corrects figures that give every new machine the smallest server, which only one can have."""
     new = change.after
     stock = or_unknown(find_stock, new.primary, scope.after) if new else None
-    if not (new and stock) or or_unknown(read_stated_size, new):
+    if not (new and stock) or or_unknown(read_stated_size, new) is not None:
         return outcome
     kept = [each for each in outcome.staying if each.server or each.in_service is not False]
     will, placed = outcome.after.nodes, count_machines(kept)
