@@ -10,6 +10,7 @@ from nodeplan.cluster.survey import AlsoCreated, Cluster
 from nodeplan.declare.redaction import Redactor
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.kinds.registry import assemble
+from nodeplan.kinds.views import is_view
 from nodeplan.model import marks
 from nodeplan.model.capacity import NOTHING
 from nodeplan.model.diagnostics import Diagnostic
@@ -118,7 +119,10 @@ def _list_others(
     if not (pools := list_pools(inputs.live)):
         return [], []
     # The stack's own survey read only what its own kinds need, in its own namespaces.
-    snapshot = cluster.take_snapshot((), [m for unit in pools for m in unit.objects], AlsoCreated())
+    read = [m for unit in pools for m in unit.objects]
+    # Its views say which versions of the others' pools are its secrets.
+    read += (entry.manifest for key, entry in inputs.recorded.items() if is_view(key))
+    snapshot = cluster.take_snapshot((), read, AlsoCreated())
     live, theirs = snapshot.objects, replace(inputs, snapshot=snapshot)
     rows = []
     for unit in list_pools(live):
@@ -166,9 +170,6 @@ def _make_row(unit: Unit, inputs: PlanInputs, each_machine: bool) -> Row:
     )
     if not (kind.holds_machines and live.get(unit.key)):
         return row, None
-    if kind.is_view:  # Only the state has its marks.
-        given = {marks.SECRET_FIELDS: unit.primary.annotation(marks.SECRET_FIELDS)}
-        twin = twin.with_object(twin.primary.annotated(given))
     scope = Scope(declared=Objects(), before=live, after=live)
     lineage = Lineage(find_base_key(unit), current=twin)
     change = Change(mode="none", before=twin, after=twin)

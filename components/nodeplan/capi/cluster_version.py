@@ -58,7 +58,10 @@ def check_upgrade(change: Change, scope: Scope) -> Iterator[Diagnostic]:
         yield NO_CONTROL_PLANE(detail, fix, at=unit.key)
     elif change.mode == "update" and (new := unit.primary.get(VERSION, str)):
         old = change.before.primary.get(VERSION, str)
-        upgrade = upgrades.Upgrade(unit.key, old, new, plane.primary, cluster, live)
+        is_secret = any(u.primary.annotation(marks.SECRET_FIELDS) for u in (change.before, unit))
+        upgrade = upgrades.Upgrade(
+            unit.key, old, new, plane.primary, cluster, live, is_secret=is_secret
+        )
         yield from upgrades.check_version(upgrade)
         yield from _check_plane(upgrade, plane.primary)
 

@@ -10,6 +10,7 @@ from nodeplan.kinds.cluster_api import objects as capi
 from nodeplan.kinds.deployments.layout import DEPLOYMENT, REPLICAS
 from nodeplan.kinds.deployments.machines import describe_progress
 from nodeplan.kinds.deployments.updates import differs
+from nodeplan.kinds.facts import Links
 from nodeplan.kinds.fields import Fields
 from nodeplan.kinds.machines import MachineSpec, Rollout, Scaling
 from nodeplan.kinds.pools import Pool, list_machines
@@ -40,6 +41,9 @@ class MachinePoolKind(Pool):
 
     def scaling(self, unit: Unit) -> Scaling:
         return Scaling(field=(unit.key, REPLICAS))
+
+    def links(self, unit: Unit) -> Links:
+        return Links(cluster=lambda: unit.primary.get("spec.clusterName", str))
 
     def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
         return MachineSpec(version=or_unknown(unit.primary.get, capi.VERSION))

@@ -40,6 +40,8 @@ class Upgrade(Struct, frozen=True):
     cluster: Manifest
     live: Objects
     field: str = format_path(VERSION)
+    is_secret: bool = False
+    """Either version is a secret. Versions are masked later, but no count may tell of them."""
 
     @property
     def running(self) -> str | None:
@@ -102,6 +104,8 @@ def _check_under_way(upgrade: Upgrade) -> Iterator[Diagnostic]:
 
 def _describe_route(upgrade: Upgrade) -> str:
     """The applies that lead to the new version."""
+    if upgrade.is_secret:
+        return "apply each minor version in turn, with the cluster's pools"
     first, last = parse_version(upgrade.latest), parse_version(upgrade.new)
     minors = range(first[1] + 1, last[1]) if first[:1] == last[:1] else ()
     if not (between := [f"v{last[0]}.{minor}.x" for minor in minors]):
@@ -126,7 +130,8 @@ def _check_left_behind(upgrade: Upgrade) -> Iterator[Diagnostic]:
             behind.append(f"{unit.key.name} ({oldest})")
     if behind:
         names = format_list(behind)
-        detail = f"No node may be over {most} minor versions behind {upgrade.new}: {names}."
+        far = "that far" if upgrade.is_secret else f"over {most} minor versions"
+        detail = f"No node may be {far} behind {upgrade.new}: {names}."
         fix = f"First take those to {upgrade.latest}, in an apply of its own. Then raise this."
         yield upgrade.report(LEAVES_BEHIND, detail, fix)
 

@@ -108,7 +108,7 @@ class Cluster:
         objects, refused = self._read(listings, used)
         near = (m for m in objects if m.key.namespace in (None, *namespaces))
         reads += _list_further_reads(kinds, [*near, *declared])
-        objects = add_views(self._read_more(objects, refused, reads, namespaces), kinds)
+        objects = add_views(self._read_more(objects, refused, reads, namespaces), kinds, used)
         problems = [*self._check_kinds(declared, also_created)]
         problems += self._check_namespaces(declared, also_created)
         purposes = {(read.group, read.kind): read.purpose for read in reads}
@@ -146,7 +146,7 @@ class Cluster:
         objects = self._read_more(objects, refused, named, namespaces)
         if denials := [refusal for refusal in refused.values() if refusal]:
             raise NodeplanError(*(FORBIDDEN(str(refusal), _GRANT) for refusal in denials))
-        return add_views(objects, kinds)
+        return add_views(objects, kinds, manifests)
 
     def list_everything(
         self, namespaces: Collection[str], kinds: Collection[Kind] | None = None

@@ -15,6 +15,7 @@ from nodeplan.kinds.managers import find_managers
 from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import Change, Kind, Unit
 from nodeplan.kinds.registry import find_kind
+from nodeplan.model import marks
 from nodeplan.model.manifest import Key, Manifest, Steps, assoc, compact
 from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.values import Struct
@@ -71,8 +72,15 @@ def as_view(kind: Kind | None) -> ViewKind | None:
     return kind if isinstance(kind, ViewKind) else None
 
 
-def add_views(objects: Objects, kinds: Iterable[Kind]) -> Objects:
-    views = [view for kind in filter(None, map(as_view, kinds)) for view in kind.views(objects)]
+def add_views(objects: Objects, kinds: Iterable[Kind], records: Iterable[Manifest] = ()) -> Objects:
+    """Adds the kinds' views. Only a stack's `records` know which of those hold a secret."""
+    notes = ((m.key, m.annotation(marks.SECRET_FIELDS)) for m in records if is_view(m.key))
+    secret = {key: paths for key, paths in notes if paths}
+    views = [
+        view.annotated({marks.SECRET_FIELDS: secret.get(view.key)})
+        for kind in filter(None, map(as_view, kinds))
+        for view in kind.views(objects)
+    ]
     return objects.changed(views) if views else objects
 
 

@@ -7,21 +7,37 @@ so a write that may end a mark leaves the annotation `nodeplan/secret-facts` in 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from contextvars import Context
 
 from nodeplan.declare.redaction import MASK, Redactor, holds_secret
 from nodeplan.kinds.machines import MachineSpec
 from nodeplan.kinds.pools import find_new_machine, list_machines
 from nodeplan.kinds.protocol import Unit
-from nodeplan.kinds.registry import assemble
+from nodeplan.kinds.registry import assemble, list_kinds_with
+from nodeplan.kinds.views import ViewKind
 from nodeplan.model import marks
-from nodeplan.model.manifest import Key, Manifest, leaves, peek
+from nodeplan.model.manifest import Key, Manifest, leaves, or_unknown, peek
 from nodeplan.model.objects import Objects
+from nodeplan.model.values import replace
 from nodeplan.plan.lineage import list_referenced
 
 SecretFact = tuple[str, str]
 """The name of a fact, and a value of it that is a secret."""
+
+# The last form is what is left of v1.33.12 once a secret v1.33.1 has been cut out of it.
+_VERSION = re.compile(
+    rf"((?<![\w.])(v\d+\.\d+(\.(\d+|x))?|1\.\d\d\.(\d+|x))|v?{re.escape(MASK)}[.\d]*(\d|\.x))"
+    r"([-+][\w.]*\w)*"
+)
+
+
+class _VersionRedactor(Redactor, frozen=True):
+    """Also masks every other version, since a text that compares the two tells of the secret."""
+
+    def redact(self, text: str) -> str:
+        return _VERSION.sub(MASK, super().redact(text))
 
 
 def read_facts(spec: MachineSpec) -> dict[str, str]:
@@ -56,6 +72,8 @@ def _compare_facts(unit: Unit, objects: Objects, runs: bool) -> set[SecretFact]:
     sources = _list_sources(unit, objects)
     given = _list_given(sources)
     found |= {each for each in every if each[0] != "size" and holds_secret(each[1], given)}
+    # What is said of a pool may name the version that it follows, before it has that itself.
+    found |= {("version", text) for text in _list_given(_list_leaders(unit, objects))}
     # An older value is hidden if the present one is a secret, or if an earlier one was.
     names = {name for name, _ in found & made} | _read_notes(sources)
     return found | {each for each in every - made if each[0] in names}
@@ -79,10 +97,11 @@ def tells_size(facts: Iterable[SecretFact]) -> bool:
     return any(name in ("machine_type", "size") for name, _ in facts)
 
 
-def build_fact_redactor(facts: Iterable[SecretFact]) -> Redactor:
+def build_fact_redactor(facts: Collection[SecretFact]) -> Redactor:
     texts = {text for name, text in facts if name != "size"}
-    texts |= {text.removeprefix("v") for name, text in facts if name == "version"}
-    return Redactor(frozenset(texts))
+    versions = {text.removeprefix("v") for name, text in facts if name == "version"}
+    minors = {".".join(each.split(".")[:2]) for each in versions}
+    return (_VersionRedactor if versions else Redactor)(frozenset(texts | versions | minors))
 
 
 def redact_report(text: str, unit: Unit, live: Objects) -> str:
@@ -91,11 +110,18 @@ def redact_report(text: str, unit: Unit, live: Objects) -> str:
         return text
     twin = Unit(unit.kind, tuple(live.get(each.key) or each for each in unit.objects))
     facts = build_fact_redactor(find_secret_facts(twin, live))
-    return Redactor(facts.values | _list_given(_list_sources(twin, live))).redact(text)
+    return replace(facts, values=facts.values | _list_given(_list_sources(twin, live))).redact(text)
 
 
 def _list_sources(unit: Unit, objects: Objects) -> list[Manifest]:
-    return [*unit.objects, *filter(None, map(objects.get, list_referenced(unit)))]
+    classes = filter(None, map(objects.get, list_referenced(unit)))
+    return [*unit.objects, *classes, *_list_leaders(unit, objects)]
+
+
+def _list_leaders(unit: Unit, objects: Objects) -> list[Manifest]:
+    """Lists the views whose version a controller may copy to this pool, with no mark."""
+    keys = (or_unknown(kind.awaited_by, unit) for kind in list_kinds_with(ViewKind))
+    return list(filter(None, map(objects.get, filter(None, keys))))
 
 
 def _list_given(sources: Iterable[Manifest]) -> set[str]:

@@ -19,9 +19,10 @@ from nodeplan.model.diagnostics import Diagnostic, NodeplanError, error
 from nodeplan.model.manifest import or_unknown
 from nodeplan.model.objects import Objects
 from nodeplan.model.plan import Hold
-from nodeplan.model.values import Struct, field
+from nodeplan.model.values import Struct, field, replace
 from nodeplan.plan.health import judge_readiness
 from nodeplan.plan.order import is_followed
+from nodeplan.plan.secret_facts import build_fact_redactor
 from nodeplan.plan.selection import read_hold, report_hold
 from nodeplan.plan.writes import Write, WriteSet
 from nodeplan.runtime.jobs import Job
@@ -194,7 +195,10 @@ class Waiter(Struct):
             # Asked last, since it takes a look at every pool.
             if rest and is_followed(job.pool, plan.plan.pools, plan.drafts):
                 return Readiness("waiting", rest)
-            return seen
+            # A wait does not read the ClusterVersion, whose secret the controller may quote.
+            pool = job.draft.pool(job.pool)
+            secrets = build_fact_redactor(pool.secret_facts if pool else ())
+            return replace(seen, message=secrets.redact(seen.message))
 
         # What an untouched unit looked like moments ago will do, if it was ready then.
         waits = write_set.sends or write_set.rotating or probe(live).state != "ready"

@@ -113,7 +113,7 @@ def _plan_draft(
     objects = Objects(
         manifests, served=served, listed={*given, *(index_apis() if recorded else ())}
     )
-    objects = add_views(objects, list_kinds())
+    objects = add_views(objects, list_kinds(), (each.manifest for each in recorded.values()))
     snapshot = Snapshot(uid="test", description="the test cluster", objects=objects)
     built = [declaration.build({}) for declaration in evaluation.declarations]
     return plan_cluster(built, PlanInputs(recorded, snapshot, settings))
