@@ -10,8 +10,10 @@ from nodeplan.model.manifest import Manifest
 from nodeplan.model.objects import Objects
 from nodeplan.model.versions import has_reached
 from nodeplan.plan.health import judge_readiness
+from nodeplan.report.contents import report
 from nodeplan.testing import declare
 from nodeplan_cli.importing.fleet import generate
+from nodeplan_cli.views.markdown import render
 from tests.capi.workers import AWS, cluster, made, plan, said, status, thing, workers
 
 OLD, NEW = "v1.33.2", "v1.34.1"
@@ -294,3 +296,42 @@ def test_a_generated_pool_that_must_stay_as_it_is_stops_the_upgrade(mark, code):
     *rest, pool = topology("a")
     result = plan(None, version(NEW), *rest, pool.annotated({mark: "incident"}))
     assert [each.code for each in errors(result)] == [code]
+
+
+class TestTheTotals:
+    @pytest.fixture
+    def priced(self, tmp_path):
+        (file := tmp_path / "prices.csv").write_text("type,hourly\nm5.xlarge,0.2\n")
+        return {"nodeplan:prices": str(file)}
+
+    @pytest.mark.parametrize("wanted", [OLD, NEW])
+    def test_they_cover_the_stacks_own_pools_whatever_the_action(self, wanted, priced):
+        result = plan(version(OLD), version(wanted), *topology("a", "b"), config=priced)
+        totals = result.capacity
+        assert (totals.before.nodes, totals.after.nodes, totals.before.monthly_cost) == (3, 3, 438)
+        assert (totals.unknown_pools, totals.unpriced_pools) == (0, 0)
+        outside = [pool.name for pool in result.pools if pool.outside]
+        assert outside == (["weu-a", "weu-b"] if wanted == NEW else [])
+        assert ("outside the stack" in render(report(result))) == bool(outside)
+
+    def test_the_loss_limit_still_counts_the_generated_pools(self):
+        *rest, pool = topology("a")
+        pace = {"strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}
+        sized = pool.set("spec.template.spec.infrastructureRef.name", "cp")
+        live = *rest, sized.set("spec.rollout", pace)
+        result = plan(None, version(NEW), *live, config={"nodeplan:maxCapacityLoss": 10})
+        assert said(result) == ["capacity-loss"] and "14.3%" in errors(result)[0].detail
+
+    @pytest.mark.parametrize("asked", [NEW, OLD], ids=["version", "another edit"])
+    def test_the_spare_machine_of_a_stuck_rollout_changes_nothing(self, asked, priced):
+        stale = {"phase": "Running", "conditions": [{"type": "UpToDate", "status": "False"}]}
+        machines = [thing("Machine", n, spec={"version": OLD}, status=stale) for n in "abc"]
+        machines.append(thing("Machine", "d", spec={"version": asked}))
+        owners = [{"kind": "KubeadmControlPlane", "name": "weu"}]
+        live = *kubeadm(asked), *(m.set("metadata.ownerReferences", owners) for m in machines)
+        (pool,) = plan(version(asked), version(asked), *live, config=priced).pools
+        assert (pool.impact, pool.before.monthly_cost, pool.after.monthly_cost) == (
+            "none",
+            438,
+            438,
+        )

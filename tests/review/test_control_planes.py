@@ -3,6 +3,7 @@
 import pytest
 
 from nodeplan.azure import AzureASOManagedMachinePool
+from nodeplan.plan import prices
 from tests.review.fleet import (
     AUTOSCALED,
     CAPI,
@@ -361,3 +362,56 @@ class TestWhatMustNotBeMissed:
         found = changed(CLASS, "spec.patches[2]", faulty)
         plan = edit(cluster(), f"{WORKERS}[0].replicas", 5, found, *TEMPLATES)
         assert "not-judged" in codes(plan)
+
+
+def member(name, owner, version, *, up=True):
+    reported = {"phase": "Running" if up else "Pending"} | (
+        {"nodeRef": {"name": name}} if up else {}
+    )
+    found = made(f"{CAPI}/v1beta2", "Machine", name, spec={"version": version}, status=reported)
+    owners = [{"kind": owner["kind"], "name": owner["metadata"]["name"]}]
+    return changed(found, "metadata.ownerReferences", owners)
+
+
+class TestWithTheCluster:
+    STUCK = changed(KUBEADM, "spec.version", NEW)
+
+    def revert(self, new):
+        machines = [member(name, KUBEADM, OLD) for name in "abc"]
+        live = [self.STUCK | {"status": {"version": OLD}}, member("d", KUBEADM, NEW, up=False)]
+        plan = reviewed([self.STUCK, template()], [new, template()], [*live, *machines, template()])
+        return pool(plan, "prod")
+
+    @pytest.mark.parametrize("spelt", [OLD, OLD[1:]])
+    def test_a_revert_spares_the_machines_that_run(self, spelt):
+        found = self.revert(changed(KUBEADM, "spec.version", spelt))
+        assert found.headline == "rolls 1 machine, 1 at a time" and found.lowest.nodes == 3
+
+    @pytest.mark.parametrize(
+        ("path", "value", "verb"),
+        [
+            (f"{BOOT}.preKubeadmCommands", ["echo two"], "may roll"),
+            ("spec.machineTemplate.spec.infrastructureRef.name", "b", "may roll"),
+            ("spec.rollout.after", "2020-01-01T00:00:00Z", "rolls"),
+        ],
+    )
+    def test_it_spares_none_that_another_edit_may_replace(self, path, value, verb):
+        assert self.revert(changed(KUBEADM, path, value)).headline.startswith(f"{verb} 3 machines")
+
+    def generated(self, version):
+        labels = {f"topology.{CAPI}/{k}": v for k, v in (("deployment-name", "a"), ("owned", ""))}
+        found = changed(deployment(replicas=4, version=version), "metadata.labels", labels)
+        return [cluster(), changed(found, "spec.clusterName", "prod"), template(), boot()]
+
+    def test_a_worker_that_has_the_version_already_does_not_roll(self):
+        plan = edit(cluster(), "spec.topology.version", NEW, live=self.generated(NEW))
+        assert "prod-a" not in verbs(plan) and verbs(plan)["prod-b"] == "rolls 2"
+
+    @pytest.mark.parametrize("is_live", [True, False])
+    @pytest.mark.parametrize(("path", "value", "after"), [(".replicas", 1, 73), ("", None, 0)])
+    def test_a_worker_has_a_cost_before(self, is_live, path, value, after):
+        files, live = ((), self.generated(OLD)) if is_live else ((CLASS, *TEMPLATES), None)
+        listed = prices.parse(b"type,hourly\nm5.large,0.1\n", "prices.csv")
+        plan = edit(cluster(), f"{WORKERS}[0]{path}", value, *files, live=live, prices=listed)
+        found = pool(plan, "prod-a")
+        assert (found.before.monthly_cost, found.after.monthly_cost) == (292, after)

@@ -17,6 +17,7 @@ from nodeplan.kinds.facts import Adoption, Links
 from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec
 from nodeplan.kinds.nodes import HasNodes, NewNode, Nodes
 from nodeplan.kinds.outcomes import Outcome
+from nodeplan.kinds.pools import count_declared
 from nodeplan.kinds.protocol import ANY, READY, Api, Change, Read, Readiness, Unit
 from nodeplan.kinds.views import Followers, ViewKind
 from nodeplan.model import marks
@@ -31,6 +32,8 @@ from nodeplan.model.words import suggest_nearest
 NO_CONTROL_PLANE = error("no-control-plane", "There is no control plane to give the version to")
 
 _PURPOSE = "a cluster's upgrade"
+_COUNT = "status.replicas"
+"""What the control plane asks for, which tells a rollout's spare machine from the rest."""
 
 
 def _find_cluster(key: Key, live: Objects) -> Manifest | None:
@@ -139,9 +142,12 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
             if any(each and each.get("metadata.deletionTimestamp") for each in (cluster, plane)):
                 continue
             if cluster.get("spec.topology"):
-                yield self.make_view(cluster.key.name, cluster, topologies.VERSION)
+                view = self.make_view(cluster.key.name, cluster, topologies.VERSION)
             elif plane:
-                yield self.make_view(cluster.key.name, plane, VERSION)
+                view = self.make_view(cluster.key.name, plane, VERSION)
+            else:
+                continue
+            yield view.set(_COUNT, count_declared(Unit(CONTROL_PLANE, (plane,))) if plane else None)
 
     def build(self, name: str, args: Any, served: Served) -> Sequence[Manifest]:
         return [self.comparable(super().build(name, args, served)[0])]
@@ -188,7 +194,7 @@ class ClusterVersionKind(HasNodes, Accounting, ViewKind):
         return reviews.list_accounts(sides)
 
     def declared_count(self, unit: Unit) -> int | None:
-        return None
+        return unit.primary.get(_COUNT, int)
 
     def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
         plane = _find_plane(unit.key, live)

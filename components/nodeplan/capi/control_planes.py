@@ -128,7 +128,8 @@ class ControlPlaneKind(HasNodes, Pool):
         made, found = self.new_machine(unit, live), []
         for machine in list_machine_objects(unit.primary, live):
             version = machine.get(VERSION, str)
-            is_old = not has_reached(version, made.version)
+            is_stale = any(c[:2] == ("UpToDate", "False") for c in capi.list_conditions(machine))
+            is_old = is_stale or not has_reached(version, made.version)
             like = Machines(spec=replace(made, version=version), outdated=is_old, replacing=is_old)
             found.append(listing.describe_machine(machine, like, capi.LAYOUTS[NEW]))
         running = unit.primary.get("status.version", str) or made.version

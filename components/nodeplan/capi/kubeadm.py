@@ -96,16 +96,23 @@ class KubeadmKind(ControlPlaneKind):
         if not (change.before and change.after):
             return None
         old, new = change.before.primary, change.after.primary
-        versions = {add_v_prefix(each.get(VERSION, str) or "") for each in (old, new)}
-        if read_template(old) != read_template(new) or len(versions) > 1:
-            return Rollout()
+        was, will = (add_v_prefix(each.get(VERSION, str) or "") for each in (old, new))
+        running = self.machines(change.before, scope.before)
+        fitting = [each.name for each in running if each.name and each.spec.version == will]
         boot = [each.steps for each in change.differences if _changes_boot(each)]
-        if any(steps[2:3] != ("initConfiguration",) for steps in boot):
-            # Between API versions, the same settings are spelt otherwise.
-            return Rollout(verb="rolls" if old.version == new.version else "may roll")
-        if forced := force_rollout(read_first(old, *_FORCED), read_first(new, *_FORCED), scope.now):
+        is_new_template = read_template(old) != read_template(new)
+        forced = force_rollout(read_first(old, *_FORCED), read_first(new, *_FORCED), scope.now)
+        if was != will and not (fitting and (is_new_template or boot or forced)):
+            return Rollout(spared=fitting)
+        if forced and not forced.starts:
             return forced
-        return Rollout(verb="may replace", nodes_replaced=1) if boot else None
+        if was != will or is_new_template or any(s[2:3] != ("initConfiguration",) for s in boot):
+            # A Machine tells only its version, so in any other setting an outdated one may fit.
+            may_fit = any(m.name in fitting and (m.outdated or was != will) for m in running)
+            # Between API versions, the same settings are spelt otherwise.
+            is_respelt = old.version != new.version and not is_new_template
+            return Rollout(verb="may roll" if may_fit or is_respelt else "rolls")
+        return forced or (Rollout(verb="may replace", nodes_replaced=1) if boot else None)
 
     def outcome(self, change: Change, scope: Scope) -> Outcome:
         outcome, ends = super().outcome(change, scope), change.mode in ("delete", "replace")

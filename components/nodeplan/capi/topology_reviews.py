@@ -235,9 +235,8 @@ def _check_version(old: Manifest, new: Manifest, sides: Sides) -> Iterator[Diagn
 def _find_rollout(
     old: _Member, new: _Member, machines: Sequence[Machines], sides: Sides
 ) -> Rollout | None:
-    if old.version != new.version:
-        # A deferred pool gets none of its edits until its turn.
-        return None if new.is_deferred else Rollout()
+    if old.version != new.version and new.is_deferred:
+        return None  # It gets none of its edits until its turn.
     verb = new.recipe.choose_verb(old.recipe)
     names = {*(old.entry or {}), *(new.entry or {})} - {*_JUDGED, *_HARMLESS}
     is_unknown = any(dig(old.entry, (name,)) != dig(new.entry, (name,)) for name in names)
@@ -245,6 +244,10 @@ def _find_rollout(
         verb = verb or "may roll"
     was, will = (dig(each.entry, "rollout.after") for each in (old, new))
     forced = force_rollout(was, will, sides.scope.now)
+    if old.version != new.version:
+        fitting = (m for m in machines if m.spec.version == new.version and not m.outdated)
+        names = {name for m in fitting if (name := m.name or m.group)}
+        return Rollout(spared=() if verb or forced else names)
     if forced and not (verb and forced.starts):
         return forced
     return Rollout(verb=verb) if verb else None
@@ -287,5 +290,5 @@ def _plan_member(
     if key == cluster and outcome.headline:
         outcome = replace(outcome, headline=f"its control plane {outcome.headline}")
     stand_in = Manifest.new(f"{key.group}/{NEW}", key.kind, key.namespace, key.name)
-    unit = Unit(StatedPool(outcome, cluster.name), (stand_in,))
+    unit = Unit(StatedPool(facts, outcome, cluster.name), (stand_in,))
     return Change(mode=mode, before=unit if old else None, after=unit if new else None)

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
 
 from nodeplan.kinds.facts import Links
-from nodeplan.kinds.outcomes import Outcome
+from nodeplan.kinds.machines import Machines
+from nodeplan.kinds.outcomes import Outcome, PoolChange
 from nodeplan.kinds.pools import Pool
 from nodeplan.kinds.protocol import READY, Change, Difference, Kind, Read, Readiness, Unit
 from nodeplan.model.diagnostics import Diagnostic
@@ -67,8 +68,11 @@ class Accounting(Kind):
 class StatedPool(Pool):
     """A pool that has no object of its own, and whose outcome has been worked out already."""
 
-    def __init__(self, outcome: Outcome, cluster: str) -> None:
-        self._outcome, self._cluster = outcome, cluster
+    def __init__(self, facts: PoolChange, outcome: Outcome, cluster: str) -> None:
+        self._facts, self._outcome, self._cluster = facts, outcome, cluster
+
+    def machines(self, unit: Unit, live: Objects) -> Sequence[Machines]:
+        return self._facts.machines
 
     def outcome(self, change: Change, scope: Scope) -> Outcome:
         return self._outcome
@@ -77,7 +81,7 @@ class StatedPool(Pool):
         return Links(cluster=self._cluster)
 
     def declared_count(self, unit: Unit) -> int | None:
-        return self._outcome.before.nodes
+        return self._facts.wanted
 
     def readiness(self, unit: Unit, live: Objects, *, rotating: bool) -> Readiness:
         return READY

@@ -256,6 +256,8 @@ class PoolPlan(Struct, frozen=True, kw_only=True):
     held: Hold | None = None
     withheld: Withheld | None = None
     """None unless a hold keeps a change from it."""
+    outside: bool = False
+    """The change reaches it, but it is not the stack's. The limits count it; the totals do not."""
     secret_count: bool = False
     """Its count is a secret, so its figures are None and the totals leave it out."""
     secret_size: bool = False
@@ -302,7 +304,7 @@ class PoolPlan(Struct, frozen=True, kw_only=True):
 
 
 class Totals(Struct, frozen=True, kw_only=True):
-    """Sums over the pools that know a measure; None if none does. A server counts once."""
+    """Sums over the stack's pools that know a measure; None if none does. A server counts once."""
 
     before: Capacity = NOTHING
     lowest: Capacity = NOTHING

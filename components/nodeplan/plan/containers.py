@@ -109,7 +109,9 @@ def add_losses(
         lineage = Lineage(address.key, outgoing=units)
         pool = judge_pool(lineage, None, [(u, "destroy") for u in units], inputs, scope)
         headline = f"{pool.plan.headline}, with {going.key}"
-        pools[address] = replace(pool, plan=replace(pool.plan, headline=headline))
+        is_outside = planned.plan.outside if planned else not inputs.sync
+        plan = replace(pool.plan, headline=headline, outside=is_outside)
+        pools[address] = replace(pool, plan=plan)
         problems += check_protection((each for unit in units for each in unit.objects), inputs)
         if planned and not inputs.sync:
             problems.append(

@@ -42,7 +42,8 @@ def plan_reached(selected: Set[Key], inputs: PlanInputs, scope: Scope, draft: Dr
             pool = replace(pool, plan=replace(pool.plan, headline=headline))
         if pool is None:
             pool = judge_pool(Lineage(base, current=unit), change, (), inputs, scope)
-            plan = replace(pool.plan, held=read_hold(unit.objects))
+            is_outside = not (inputs.sync or inputs.owns(unit.primary))
+            plan = replace(pool.plan, held=read_hold(unit.objects), outside=is_outside)
             pool = replace(pool, plan=plan, left_out=True)
         marked = replace(pool, reached_by=tuple(classes))
         by_address = {each.address: each for each in (*draft.pools, marked)}

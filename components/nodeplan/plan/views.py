@@ -101,7 +101,10 @@ def plan_followers(
             lineage = Lineage(key := each.before.key, current=each.before)
             beside = replace(inputs, providers={**inputs.providers, key: leader.address.provider})
             pool = judge_pool(lineage, each, (), beside, scope)
-            draft.pools.append(replace(pool, led_by=leader.address.key, rank=leader.rank))
+            plan = replace(pool.plan, outside=True)
+            draft.pools.append(
+                replace(pool, plan=plan, led_by=leader.address.key, rank=leader.rank)
+            )
             if hold := read_hold(each.before.objects):
                 detail = f"It is {hold}. Its controller would change it after {leader.address.key}."
                 yield REACHES_HELD(detail, "Make that edit once the hold is lifted.", at=key)

@@ -194,6 +194,8 @@ def _list_notices(plan: Plan, advice: Advice) -> Iterator[Notice]:
     if (unread := sum(pool.workloads is None for pool in losing)) and not plan.failed:
         where = "" if unread == len(losing) else f" in {format_count(unread, 'pool')}"
         yield Notice(f"Pods were not checked{where}. {advice.check_pods}", "caution")
+    if outside := tuple(printable(pool.label) for pool in plan.pools if pool.outside):
+        yield Notice("The totals leave out what is outside the stack", "caution", outside)
     if outdated := [pool for pool in plan.pools if pool.nodes_outdated]:
         labels = tuple(printable(f"{pool.label} ({pool.nodes_outdated})") for pool in outdated)
         yield Notice("Outdated machines stay in", "caution", labels)
