@@ -129,3 +129,23 @@ def test_a_hold_a_lost_state_and_a_new_topology(project):
     project.apply()
     found, plane = (spec for _, _, spec in as_they_are(project))
     assert found["topology"]["version"] == plane["version"] == NEW and len(lost(project)) == 3
+
+
+def test_a_secret_version_is_shown_and_stored_nowhere(project):
+    furnish(project, {"a": 1})
+    secret = version(NEW).replace(repr(NEW), f"pulumi.Output.secret({NEW[:4]!r} + {NEW[4:]!r})")
+    project.write(f"import pulumi\n{secret}")
+
+    def look():
+        commands = (("history", "--format=json"), ("status", "--all", "--machines"), ("plan",))
+        return [project.nodeplan(*each, code=None).text for each in commands]
+
+    said = [project.nodeplan("plan", "--out", "saved").text]
+    project.cluster.simulate(project.namespace, delay=600)
+    said += [project.apply("--timeout", "3s", code=1).text, *look()]
+    project.cluster.simulate(project.namespace, delay=0)
+    said += [project.apply().text, *look()]
+    files = (project.root / "saved", *project.state_file().parents[2].rglob("*.json"))
+    said += [each.read_text() for each in files]
+    assert "own-a" in said[2] and "own-a" in said[-len(files) - 2] and len(files) > 2
+    assert not [line for text in said for line in text.splitlines() if NEW[1:] in line]

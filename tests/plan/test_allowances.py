@@ -206,6 +206,7 @@ def test_another_stacks_pool_in_a_deleted_namespace_needs_consent():
     going = OtherDeletion("urn", Key("", "Namespace", None, "fleet"), None)
     plan = join_drafts([add_losses(draft, inputs, [going])], inputs.settings)
     assert plan.missing_consent == ("fleet/a",) and not plan.failed
+    assert plan.pools[0].outside and plan.capacity.before.nodes == 0
 
 
 @pytest.mark.parametrize(
