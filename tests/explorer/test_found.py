@@ -105,3 +105,24 @@ def test_a_lost_reply_undoes_neither_its_write_nor_an_edit_under_a_dotted_key(sa
         )
         # A held pool whose last write did not fail gets no write at all.
         assert read("p01") == untouched
+
+
+def test_a_refusal_halfway_does_not_say_that_nothing_was_applied(sandbox):
+    aws = {"kind": "AWSMachineTemplate", "api_version": "infrastructure.cluster.x-k8s.io/v1beta2"}
+    pool = {"cluster": "weu", "bootstrap_secret": "boot", "infrastructure": Ref("t01")}
+    script = [
+        Declare("t01", "capi.Template", aws | {"spec": {"instanceType": "m5.large"}}),
+        Declare("p01", "capi.MachineDeployment", pool | {"size": 1}),
+        Declare("p02", "capi.MachineDeployment", pool | {"size": {"min": 0, "max": 9}}),
+        Run("apply"),
+        Set("t01", "spec", {"instanceType": "unlisted"}),
+        Set("p02", "opts.depends_on", Ref("p01")),
+        Fault(Act("scale", "p02", 5), "write", "p01"),
+        Run("saved", ("--allow-destroy",)),
+    ]
+    said = []
+    with player(sandbox, log=said.append) as playing:
+        for step in script:
+            playing.play(step)
+        assert playing.has_failed and not playing.violations
+        assert "[needs-consent]" in "".join(said) and playing.tally.counts["lost"] == 1

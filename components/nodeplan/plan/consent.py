@@ -252,7 +252,7 @@ def refuse_unconsented(plan: Plan) -> list[Diagnostic]:
     """The errors with which an apply answers a plan that lacks consent."""
     return [
         NEEDS_CONSENT(
-            f"This change {_describe_loss(pool)}. Nothing was applied.",
+            f"This change {_describe_loss(pool)}. It was not applied.",
             _advise(pool),
             flag="--allow-destroy",
             at=Address.parse(pool.address),
