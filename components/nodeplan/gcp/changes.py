@@ -60,7 +60,11 @@ def _list_sides(change: Change) -> tuple[Manifest, Manifest]:
 
 def switches_template(change: Change, scope: Scope) -> bool:
     """Whether a group that stays gets another template, and not another spelling of its own."""
-    return change.mode == "update" and or_else(True, _names_another, *_list_sides(change), scope)
+    return change.mode == "update" and names_another_template(change, scope)
+
+
+def names_another_template(change: Change, scope: Scope) -> bool:
+    return or_else(True, _names_another, *_list_sides(change), scope)
 
 
 def _names_another(old: Manifest, new: Manifest, scope: Scope) -> bool:
@@ -195,8 +199,8 @@ def check_project(old: Manifest, new: Manifest, change: Change, scope: Scope) ->
 def check_template_switch(old: Manifest, new: Manifest, change: Change, scope: Scope) -> Found:
     if switches_template(change, scope):
         yield TEMPLATE_SWITCH(
-            "No host is replaced, and later plans count all hosts at the new template's size. "
-            "Whether GCP allows this for another node type, or with VMs running, is unconfirmed.",
+            "No host is replaced. Whether GCP allows this for another node type, or with VMs "
+            "running, is unconfirmed.",
             "To get new hosts, declare a new group.",
             at=new,
             field="spec.nodeTemplateRef",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from nodeplan.gcp import arguments, changes, hosts, models, readiness, rules, writebacks
+from nodeplan.gcp import arguments, changes, hosts, models, readiness, rules, switches, writebacks
 from nodeplan.gcp.identity import (
     COMPUTE,
     DELETION_POLICY,
@@ -30,9 +30,16 @@ from nodeplan.gcp.identity import (
 )
 from nodeplan.kinds.facts import Links, Reference, Verdict
 from nodeplan.kinds.fields import Fields
-from nodeplan.kinds.machines import UNKNOWN_SPEC, Machines, MachineSpec, Rollout, Scaling
+from nodeplan.kinds.machines import (
+    UNKNOWN_SPEC,
+    Machines,
+    MachineSpec,
+    Rollout,
+    Scaling,
+    sum_capacity,
+)
 from nodeplan.kinds.outcomes import Outcome, PoolChange, work_out
-from nodeplan.kinds.pools import Pool
+from nodeplan.kinds.pools import Pool, list_machines
 from nodeplan.kinds.protocol import (
     Api,
     Change,
@@ -185,7 +192,12 @@ class NodeGroupKind(_ConnectorKind, Pool):
         group = live.get(unit.key) or unit.primary
         spec = or_unknown(self.new_machine, unit, live) or UNKNOWN_SPEC
         count, name = or_unknown(hosts.estimate_hosts, group), or_unknown(read_gcp_name, group)
-        return [Machines(spec=spec, count=count, group=name, drained=False)]
+        found = Machines(spec=spec, count=count, group=name, drained=False)
+        return [switches.apply_origin(found, group)]
+
+    def note_earlier_settings(self, change: Change, scope: Scope) -> str | None:
+        origin = switches.find_origin(change, scope)
+        return switches.format_origin(origin) if origin else None
 
     def new_machine(self, unit: Unit, objects: Objects) -> MachineSpec:
         template = find_template(unit.primary, objects)
@@ -197,7 +209,9 @@ class NodeGroupKind(_ConnectorKind, Pool):
     def rollout(self, change: Change, scope: Scope) -> Rollout | None:
         if not changes.switches_template(change, scope):
             return None
-        return Rollout(impact="new-only", headline="only hosts added later use the new template")
+        headline = "only hosts added later use the new template"
+        spared = [] if switches.find_origin(change, scope) else [read_gcp_name(change.unit.primary)]
+        return Rollout(impact="new-only", headline=headline, spared=spared)
 
     def retirement_steps(self, unit: Unit) -> Sequence[str]:
         name = read_gcp_name(unit.primary)
@@ -215,6 +229,11 @@ class NodeGroupKind(_ConnectorKind, Pool):
         if change.mode in ("none", "update"):
             if before.nodes == 0 or outcome.unjudged:
                 return outcome
+            if switches.read_origin(change.before.primary):
+                # Hosts of mixed types do not take the size of the template that it names now.
+                held = list_machines(change.before, scope.before)
+                before = sum_capacity(held)
+                outcome = replace(outcome, before=before, staying=held)
             # Nothing resizes a group in place, whatever its count is thought to be.
             same = replace(outcome, lowest=before, after=before, needs_consent=False)
             if rollout := self.rollout(change, scope):
@@ -224,6 +243,10 @@ class NodeGroupKind(_ConnectorKind, Pool):
             return _work_out_uncounted(outcome, change) if hosts.may_hold_more(group) else outcome
         outcome = replace(outcome, needs_consent=False, nodes_replaced=0)
         if changes.acquires_again(change, scope):
+            if origin := switches.find_origin(change, scope):
+                host = origin.describe_host(group)
+                after = Capacity.of(outcome.after.nodes, host.size)
+                outcome = replace(outcome, after=after, made=host)
             lowest = Capacity.least(before, outcome.after)
             return replace(outcome, impact="none", lowest=lowest, headline=f"keeps {was} in GCP")
         headline = f"leaves {was} running in GCP"

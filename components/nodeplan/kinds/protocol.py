@@ -306,6 +306,13 @@ class Changing:
         """What to send over an existing unit, where leaving a field out would do harm."""
         return declared
 
+    def note_earlier_settings(self, change: Change, scope: Scope) -> str | None:
+        """Notes what the machines were made as, where the cluster would no longer tell.
+
+        The write carries it as `nodeplan/earlier-settings`, so it must hold no secret.
+        """
+        return None
+
     def forces_replacement(self, difference: Difference, change: Change) -> bool:
         """Whether the unit must be deleted and created for this difference to take effect."""
         return any(within(difference.steps, path) for path in self.immutable)

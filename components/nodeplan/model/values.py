@@ -6,6 +6,7 @@ A dataclass compiles its methods at every import, which cost each command a tent
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field, to_builtins
+from msgspec.json import decode as decode_json
 from msgspec.structs import asdict, astuple, force_setattr
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Struct",
     "asdict",
     "astuple",
+    "decode_json",
     "field",
     "force_setattr",
     "replace",

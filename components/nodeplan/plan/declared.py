@@ -176,6 +176,8 @@ def plan_declared(
     anew = change.mode not in ("none", "update")
     bookkeeping = {marks.POOL: lineage.base.name, marks.ROTATION: lineage.suffix or None}
     bookkeeping[marks.SECRET_FACTS] = note_secret_facts(live, inputs.live)
+    if earlier := or_unknown(unit.kind.note_earlier_settings, change, scope):
+        bookkeeping[marks.EARLIER_SETTINGS] = earlier
     write_set = WriteSet(
         writes=plan_writes(unit, inputs, bookkeeping | {marks.CONSENTS: spent}, anew=anew),
         base=lineage.base,

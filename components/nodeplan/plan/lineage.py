@@ -104,7 +104,8 @@ def find_lineages(built: Sequence[BuiltComponent], inputs: PlanInputs) -> list[L
 def _rank_by_seniority(unit: Unit) -> tuple[bool, bool, bool, str]:
     created = unit.primary.get("metadata.creationTimestamp", str) or ""
     # A class that was edited in place equals its successor, and must not win its machines back.
-    was_edited = unit.primary.annotation(marks.EARLIER_SETTINGS) is not None
+    is_class = not unit.kind.holds_machines
+    was_edited = is_class and unit.primary.annotation(marks.EARLIER_SETTINGS) is not None
     return is_terminating(unit.primary), is_retiring(unit), was_edited, created
 
 
