@@ -109,6 +109,11 @@ def test_only_the_pods_of_the_drifted_claims_are_evicted():
     assert forecast(EDITED, web).evicted == 3
 
 
+def test_the_pods_of_nodes_that_are_out_of_service_are_checked_too():
+    down = [claim(name, **conditions("Launched")) for name in "xy"]
+    assert forecast(program(names=()), pods("web", ["node-x"]), running=down).evicted == 1
+
+
 def test_a_deleted_pool_makes_no_room_and_its_successor_does():
     web, live = pods("web", ["node-x"]), [node_pool() | head("NodePool", "general")]
     assert [each.certain for each in forecast(program(names=()), web, live).stranded] == [True]

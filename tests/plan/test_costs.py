@@ -120,7 +120,7 @@ def test_a_type_with_no_price_is_unknown_and_left_out_of_the_total():
     result = planned(hosts(), lambda: (hosts()(), web(machine="huge")()))
     assert [pool.after.monthly_cost for pool in result.pools if pool.name == "web"] == [None]
     assert (result.capacity.after.monthly_cost, result.capacity.unpriced_pools) == (7300, 1)
-    assert "no price for huge" in shown(result) and "unknown cost of 1 pool" in shown(result)
+    assert "no price for huge" in shown(result) and "leaves out 1 pool" in shown(result)
     assert planned(None, web(machine="huge")).capacity.after.monthly_cost is None
 
 

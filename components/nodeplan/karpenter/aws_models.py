@@ -30,6 +30,11 @@ def _match_id(prefix: str) -> Pattern:
     return Pattern(f"{prefix}-[0-9a-z]+", f"an id that starts with {prefix}-")
 
 
+AmiFamily = Literal[
+    "AL2", "AL2023", "Bottlerocket", "Custom", "Windows2019", "Windows2022", "Windows2025"
+]
+
+
 class AmiTerm(TypedDict, total=False):
     """Selects images. Of those that suit a node, the newest is used."""
 
@@ -200,11 +205,7 @@ class NetworkInterface(TypedDict):
 class Ec2Spec(TypedDict, total=False):
     ami_selector_terms: Required[Input[Sequence[AmiTerm]]]
     """The images. A node with another one is replaced."""
-    ami_family: Input[
-        Literal[
-            "AL2", "AL2023", "Bottlerocket", "Custom", "Windows2019", "Windows2022", "Windows2025"
-        ]
-    ]
+    ami_family: Input[AmiFamily]
     """How nodes boot; by default, as the alias implies."""
     subnet_selector_terms: Required[Input[Sequence[SubnetTerm]]]
     """The subnets. A node in another one is replaced."""

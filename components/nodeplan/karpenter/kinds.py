@@ -20,6 +20,7 @@ from nodeplan.kinds.machines import (
     MachineSpec,
     Rollout,
     Scaling,
+    count_machines,
     describe_availability,
 )
 from nodeplan.kinds.nodes import (
@@ -31,7 +32,7 @@ from nodeplan.kinds.nodes import (
     read_labels,
     read_taints,
 )
-from nodeplan.kinds.outcomes import Outcome
+from nodeplan.kinds.outcomes import Outcome, count_left
 from nodeplan.kinds.pools import Pool, find_new_machine
 from nodeplan.kinds.protocol import (
     READY,
@@ -270,9 +271,18 @@ class NodePoolKind(_KarpenterKind, Pool, MakesRoom):
 
     def outcome(self, change: Change, scope: Scope) -> Outcome:
         outcome = super().outcome(change, scope)
-        if change.before and change.mode == "update" and outcome.impact in ("none", "grow"):
+        if change.before is None:
+            return outcome
+        update = PoolUpdate(change.before.primary, scope)
+        if outcome.going:
+            drifted = {claim.key.name for claim in update.going}
+            return replace(outcome, going=[m for m in outcome.going if m.name in drifted])
+        only_shrinks = outcome.impact == "shrink" and or_unknown(lambda: update.begins) is False
+        if change.mode == "update" and (only_shrinks or outcome.impact in ("none", "grow")):
             # An edit that drifts nothing may still clear the drift that there is, or hold it.
-            held = or_unknown(PoolUpdate(change.before.primary, scope).count_held)
+            held = or_unknown(update.count_held)
+            if only_shrinks:
+                held = count_left(held, count_machines(outcome.staying), outcome.after.nodes)
             return replace(outcome, nodes_outdated=held)
         return outcome
 

@@ -103,6 +103,19 @@ class PoolUpdate(Struct, frozen=True, dict=True):
         is_dynamic = self.new.get("spec.replicas") is None
         return is_dynamic and any(n <= 0 < will.get(name, 1) for name, n in was.items())
 
+    @property
+    def resumes(self) -> bool:
+        """Whether another count gives the rollout that is under way another end."""
+        if not self.built_up or self.new.get("spec.replicas") == self.old.get("spec.replicas"):
+            return False
+        return self.course[-1].nodes > 0
+
+    @property
+    def _most_kept(self) -> float:
+        """The count that a static pool is lowered to; infinite if it is not."""
+        was, will = (each.get("spec.replicas", int) for each in (self.old, self.new))
+        return will if was and will is not None and will < was else math.inf
+
     def count_held(self) -> int:
         """How many nodes stay drifted, since no budget ever lets one go."""
         return len(self.built_up) if self.built_up and not self.course[-1].nodes else 0
@@ -118,7 +131,7 @@ class PoolUpdate(Struct, frozen=True, dict=True):
 
     @property
     def begins(self) -> bool:
-        return bool(self.causes or self.releases)
+        return bool(self.causes or self.releases or self.resumes)
 
     def plan_rollout(self, *, sized: bool) -> Rollout | None:
         """Gives what is set going. `sized` says that the count and the size are both declared."""
@@ -139,8 +152,11 @@ class PoolUpdate(Struct, frozen=True, dict=True):
         later = (
             f"replaces none yet; from {first.since:%Y-%m-%d %H:%M %Z} it " if first.since else ""
         )
+        # A lower count removes the nodes that are cheapest to disrupt, which may be the new ones.
+        is_any_removed = spared and self._most_kept < math.inf
         return Rollout(
-            spared=spared,
+            spared=() if is_any_removed else spared,
+            nodes_replaced=int(min(len(going), self._most_kept)) if is_any_removed else None,
             headline=f"{later}{self._describe_nodes('roll')}, {pace}: {why}",
             # A rollout can outlast a budget's window, so its widest limit counts.
             lowest_nodes=None if self.count is None else int(max(self.count - widest.nodes, 0)),
@@ -157,6 +173,8 @@ class PoolUpdate(Struct, frozen=True, dict=True):
             is_limit = self.new.get(objects.BUDGETS) == self.old.get(objects.BUDGETS)
             what = "a higher limit" if is_limit else "a wider budget"
             yield f"{what} releases {'the' if self.built_up else 'any'} drift that has built up"
+        elif self.resumes and not self.causes:
+            yield "the rollout that is under way goes on"
 
     def _describe_nodes(self, verb: str) -> str:
         certain = [cause for cause in self.causes if cause.certain]
@@ -166,17 +184,21 @@ class PoolUpdate(Struct, frozen=True, dict=True):
             nodes = f"the nodes {some}" if some else "all its nodes"
             return f"{verb}s {nodes}" if certain else f"may {verb} {nodes}"
         sure = len(self._list_drifted(certain))
-        count, total = sure or len(self.going), len(self.claims)
+        going, total = len(self.going), len(self.claims)
+        if verb == "roll":
+            sure, going = (int(min(each, self._most_kept)) for each in (sure, going))
+        count = sure or going
         nodes = (
             f"{count} of {format_count(total, 'node')}"
             if count < total
             else format_count(count, "node")
         )
-        more = f" and may {verb} {len(self.going) - sure} more" if sure < len(self.going) else ""
+        more = f" and may {verb} {going - sure} more" if sure < going else ""
         return f"{verb}s {nodes}{more}" if sure else f"may {verb} {nodes}"
 
     def _describe_pace(self, limit: Limit) -> str:
         if limit.nodes == math.inf:
             return "ALL AT ONCE"
-        at_once = min(limit.nodes, len(self.going) or math.inf) if self.count else limit.text
+        most = min(len(self.going) or math.inf, self._most_kept)
+        at_once = min(limit.nodes, most) if self.count else limit.text
         return f"{at_once} at a time"

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator
+from typing import get_args
 
 from nodeplan.karpenter import budgets, objects
+from nodeplan.karpenter.aws_models import AmiFamily
 from nodeplan.karpenter.objects import AKS, BUDGETS, CLASS_REF, EC2, POOL, REQUIREMENTS, name_class
 from nodeplan.karpenter.rollouts import PoolUpdate
 from nodeplan.kinds.protocol import Change, Unit
@@ -92,7 +94,8 @@ def check_ec2_class(unit: Unit, scope: Scope) -> Iterator[Diagnostic]:
         yield INVALID_VALUE("It selects no image.", "Give a term.", at=made, field=field)
     if not made.get("spec.amiFamily") and not any(dig(term, "alias") for term in terms):
         detail = "Without an alias, nothing says how the image boots."
-        yield MISSING_FIELD(detail, "Set the family.", at=made, field="spec.amiFamily")
+        fix = f"Set ami_family (amiFamily in YAML) to one of {', '.join(get_args(AmiFamily))}."
+        yield MISSING_FIELD(detail, fix, at=made, field="spec.amiFamily")
     for index, term in enumerate(terms):
         alias, name = dig(term, "alias", str) or "", dig(term, "name", str) or ""
         looks_up = dig(term, "tags") or dig(term, "ssmParameter") or "*" in name

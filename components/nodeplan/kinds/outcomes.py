@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from nodeplan.kinds.machines import (
     UNKNOWN_SPEC,
@@ -99,7 +99,10 @@ def work_out(change: PoolChange) -> Outcome:
     if change.mode in ("none", "update"):
         return _work_out_in_place(change)
     was, will, noun = count_machines(change.machines), change.will, change.noun
-    before, after = sum_capacity(change.machines), Capacity.of(will, change.made.size)
+    before, after = sum_capacity(_pick_serving(change.held)), Capacity.of(will, change.made.size)
+    joined = sum_capacity(filter(_has_joined, change.held))
+    # A rotation that makes up for the machines that are down loses none of them.
+    is_made_up = change.mode == "rotate" and Capacity.least(joined, after) == joined
     outcome = Outcome(
         impact="grow" if will != 0 else "none",
         before=before,
@@ -107,13 +110,17 @@ def work_out(change: PoolChange) -> Outcome:
         after=after,
         headline=f"creates {format_count(will, noun)}",
         needs_consent=False,
+        needed=None if is_made_up or joined == before else joined,
         made=change.made,
     )
     destroys = f"DESTROYS {format_count(was, noun)}"
     if change.mode == "delete":
-        return replace(outcome, impact="destroy", headline=destroys, needs_consent=True)
+        return replace(
+            outcome, impact="destroy", headline=destroys, nodes_removed=was, needs_consent=True
+        )
     if change.mode == "replace":
         then = "an unknown number" if will is None else will
+        outcome = replace(outcome, nodes_removed=was)
         return _recreate_all(outcome, was, f"{destroys}, then creates {then}")
     if change.mode == "rotate":
         return replace(
@@ -135,11 +142,9 @@ def _work_out_in_place(change: PoolChange) -> Outcome:
     if rollout.impact == "new-only":
         headline = rollout.headline or f"only new {change.noun}s get the change"
         impact = pick_worst(outcome.impact, "new-only")
-        left = [each for each in _pick_kept(change) if not _is_spared(each, rollout)]
+        left = _count_kept(change, (m for m in change.held if not _is_spared(m, rollout)))
         headline = join_clauses(headline, outcome.headline)
-        return replace(
-            outcome, impact=impact, headline=headline, nodes_outdated=count_machines(left)
-        )
+        return replace(outcome, impact=impact, headline=headline, nodes_outdated=left)
     if change.autoscaled and count_machines(change.machines) == 0:
         headline = f"{rollout.verb} any {change.noun}s that it has by then"
         return replace(outcome, impact="roll", headline=headline, unjudged=change.unjudged)
@@ -174,9 +179,7 @@ def _work_out_resize(change: PoolChange) -> Outcome:
         lowest=Capacity.least(before, after),
         after=after,
         needs_consent=False,
-        nodes_outdated=count_machines(
-            m for m in _pick_kept(change) if m.outdated and not m.replacing
-        ),
+        nodes_outdated=_count_kept(change, (m for m in held if m.outdated and not m.replacing)),
         staying=held,
         made=change.made,
     )
@@ -198,10 +201,7 @@ def _work_out_resize(change: PoolChange) -> Outcome:
             left = sum_smallest(_pick_serving(held), max(will - change.pace.unavailable, 0))
             outcome = replace(outcome, lowest=Capacity.least(outcome.lowest, left))
         if len({Capacity.of(1, each.spec.size) for each in _pick_serving(held)}) > 1:
-            # The controller chooses, so capacity is that of the smallest, and cost of the largest.
-            headline += ", perhaps the largest"
-            by_size = sorted(held, key=lambda each: -(Capacity.of(1, each.spec.size).vcpus or 0))
-            outcome = replace(outcome, staying=by_size)
+            headline += ", perhaps the largest"  # The controller chooses.
         return replace(outcome, impact="shrink", headline=headline, nodes_removed=was - will)
     every = count_machines(change.machines)
     headline = f"DESTROYS {format_count(every, noun)}, down to zero"
@@ -305,9 +305,16 @@ def _describe_rollout(change: PoolChange, rollout: Rollout, replaced: int | None
     return headline
 
 
-def _pick_kept(change: PoolChange) -> Sequence[Machines]:
-    is_counted = change.will is not None and count_machines(change.held) is not None
-    return take_first(change.held, change.will or 0) if is_counted else change.held
+def _count_kept(change: PoolChange, some: Iterable[Machines]) -> int | None:
+    return count_left(count_machines(some), count_machines(change.held), change.will)
+
+
+def count_left(some: int | None, was: int | None, will: int | None) -> int | None:
+    """How many of `some` machines outlast a new count; None if the controller's choice decides."""
+    if some is None or was is None or will is None or will >= was:
+        return some
+    most = min(some, will)
+    return most if most == max(some - (was - will), 0) else None
 
 
 def _is_spared(machines: Machines, rollout: Rollout) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from math import inf
 from typing import Any, TypeVar
 
 from nodeplan.kinds.machines import Machines, MachineSpec, count_machines, drop_surge, take_first
@@ -30,13 +31,15 @@ NO_PRICE = warning("no-price", "A machine type has no price")
 
 Priced = TypeVar("Priced", PoolPlan, Totals)
 
+_COUNTS = ("now", "held", "min", "max")
+"""All that are billed, those less a rollout's spare ones, and the fewest and most it may hold."""
 
 Tally = Mapping[MachineType | None, int] | None
 """How many machines of each type; None if a count is unknown."""
 
 
 class _Bill(Struct, frozen=True):
-    """A pool's machines before and after: `now`, and at its autoscaler's `min` and `max`."""
+    """A pool's machines before and after, at each of `_COUNTS`."""
 
     pool: PlannedPool
     before: Mapping[str, Tally]
@@ -56,7 +59,7 @@ class _Bill(Struct, frozen=True):
         if self.before == self.after and not self.pool.disrupts:
             return False
         only_shrinks = self.pool.plan.impact == "shrink"
-        for was, will in ((self.before[count], self.after[count]) for count in ("now", "max")):
+        for was, will in ((self.before[count], self.after[count]) for count in ("held", "max")):
             if will is None or (None in will and not only_shrinks):
                 return True
             if any(count > (was or {}).get(each, 0) for each, count in will.items()):
@@ -73,7 +76,7 @@ def price_pools(
     clusters, bills = [list(draft.pools) for draft in drafts], []
     for draft, pools in zip(drafts, clusters, strict=True):
         for index, pool in enumerate(pools):
-            if draft.scope and (bill := _build_bill(pool, draft.scope)):
+            if draft.scope and (bill := _build_bill(pool, draft.scope, prices)):
                 bills.append(bill)
                 pools[index] = _price_pool(bill, prices)
     found = [each for bill in bills for each in _check_prices(bill, prices)]
@@ -86,15 +89,18 @@ def add_total_cost(totals: Totals, pools: Sequence[PoolPlan], settings: Settings
     """Sums over the pools whose cost is known both before and after."""
     if settings.prices is None:
         return totals
-    known = [(pool, pool.monthly_range) for pool in pools if pool.monthly_range]
+    known = [p for p in pools if None not in (p.before.monthly_cost, p.after.monthly_cost)]
     totals = replace(totals, unpriced_pools=len(pools) - len(known))
     if pools and not known:
         return totals
-    moments = ("before", "lowest", "after")
-    sums = (sum(getattr(p, m).monthly_cost or 0 for p, _ in known) for m in moments)
+    moments = ([getattr(p, m).monthly_cost for p in known] for m in ("before", "lowest", "after"))
+    sums = [None if None in costs else sum(costs) for costs in moments]
+    ranges = [pool.monthly_range for pool in known]
+    if None in ranges:  # As for a pool with no maximum.
+        return _set_costs(totals, sums, None)
     ends = ("before_min", "before_max", "after_min", "after_max")
-    limits = {end: round(sum(getattr(each, end) for _, each in known), 2) for end in ends}
-    return _set_costs(totals, list(sums), CostRange(**limits))
+    limits = {end: round(sum(getattr(each, end) for each in ranges), 2) for end in ends}
+    return _set_costs(totals, sums, CostRange(**limits))
 
 
 def _set_costs(holder: Priced, costs: Sequence[float | None], limits: CostRange | None) -> Priced:
@@ -105,38 +111,54 @@ def _set_costs(holder: Priced, costs: Sequence[float | None], limits: CostRange 
     return replace(holder, before=before, lowest=lowest, after=after, monthly_range=limits)
 
 
-def _build_bill(pool: PlannedPool, scope: Scope) -> _Bill | None:
+def _build_bill(pool: PlannedPool, scope: Scope, prices: Prices) -> _Bill | None:
     """What a pool costs; None if it has no machine type to pay for, as a class of servers."""
     old, new = (pool.change.before, pool.change.after) if pool.change else (None, None)
     live = {unit.key.name: unit for unit in (old, *pool.outgoing) if unit}
     if not any(as_pool(unit) for unit in (new, *live.values()) if unit):
         return None
-    running = {name: _list_running(unit, scope.before) for name, unit in live.items()}
+    running = {name: _list_running(unit, scope.before, prices) for name, unit in live.items()}
     after = [running[each.name] for each in pool.plan.retiring if each.name in running]
     if new:
         outcome = pool.outcome
-        # `after` leaves out what a rollout has out of service, which is billed all the same.
-        count = count_machines(outcome.staying) if outcome.after == outcome.before else None
-        count = count or outcome.after.nodes
-        after.append(_list_at_each_count(outcome.staying, count, outcome.made, outcome.autoscale))
+        # `after` leaves out the machines that are out of service, which are billed all the same.
+        is_left_alone = not pool.disrupts and outcome.after == outcome.before
+        count = (is_left_alone and count_machines(outcome.staying)) or outcome.after.nodes
+        listed = _list_at_each_count(
+            outcome.staying, count, outcome.made, outcome.autoscale, prices
+        )
+        if old and is_left_alone and outcome.staying:
+            listed["now"] = running[old.key.name]["now"]
+        after.append(listed)
     return _Bill(pool, _tally_types(running.values()), _tally_types(after))
 
 
-def _list_running(unit: Unit, live: Objects) -> dict[str, list[Machines]]:
-    held = drop_surge(list_machines(unit, live), count_declared(unit))
-    return _list_at_each_count(
-        held, count_machines(held), find_new_machine(unit, live), read_scaling(unit).range
-    )
+def _list_running(unit: Unit, live: Objects, prices: Prices) -> dict[str, Sequence[Machines]]:
+    machines = list_machines(unit, live)
+    held = drop_surge(machines, count_declared(unit))
+    made, limits = find_new_machine(unit, live), read_scaling(unit).range
+    return _list_at_each_count(held, count_machines(held), made, limits, prices) | {"now": machines}
 
 
 def _list_at_each_count(
-    machines: Sequence[Machines], now: int | None, made: MachineSpec, limits: Any
-) -> dict[str, list[Machines]]:
-    """Its machines now and at its limits. Those that run keep their type; more are `made`."""
-    supply = [*machines, Machines(spec=made, count=None)]
-    counts = {"now": now, **(limits or {"min": now, "max": now})}
+    machines: Sequence[Machines], now: int | None, made: MachineSpec, limits: Any, prices: Prices
+) -> dict[str, Sequence[Machines]]:
+    """Its machines now and at its limits. Those that run keep their type; more are `made`.
+
+    The controller chooses which stay at a lower count: `min` has the cheapest, the rest the dearest.
+    """
+
+    def rank(each: Machines) -> float:
+        price = prices.monthly(each.spec.type) if each.spec.type else None
+        return inf if price is None else price
+
+    def take(name: str, count: Any) -> Sequence[Machines]:
+        ranked = sorted(machines, key=rank, reverse=name != "min")
+        supply = [*ranked, Machines(spec=made, count=None)]
+        return take_first(supply, count) if isinstance(count, int) else supply
+
     return {
-        name: take_first(supply, n) if isinstance(n, int) else supply for name, n in counts.items()
+        name: take(name, n) for name, n in {**dict.fromkeys(_COUNTS, now), **(limits or {})}.items()
     }
 
 
@@ -147,7 +169,7 @@ def _tally_types(units: Collection[Mapping[str, Sequence[Machines]]]) -> dict[st
             counts[each.spec.type] += each.count or 0
         return None if count_machines(machines) is None else +counts
 
-    return {n: tally([each for unit in units for each in unit[n]]) for n in ("now", "min", "max")}
+    return {n: tally([each for unit in units for each in unit[n]]) for n in _COUNTS}
 
 
 def _price_tally(tally: Tally, prices: Prices) -> float | None:
@@ -189,14 +211,17 @@ def _check_prices(bill: _Bill, prices: Prices) -> Iterator[Diagnostic]:
 def _check_increase(
     bills: Sequence[_Bill], prices: Prices, settings: Settings
 ) -> Iterator[Diagnostic]:
-    """Holds a change to the limit, also at the maximum that an autoscaler has yet to spend."""
+    """Holds a change to the limit, also at the maximum that an autoscaler has yet to spend.
+
+    A rollout's spare machines go by themselves, so their end is no saving to spend.
+    """
     limit = settings.max_monthly_increase
     assert limit is not None
     code = COST_OVERRIDDEN if settings.options.override_policy else COST_INCREASE
     rule = f"nodeplan:maxMonthlyIncrease is {limit}"
     known = []
     for bill in bills:
-        (was, will), (was_most, will_most) = (bill.price(prices, n) for n in ("now", "max"))
+        (was, will), (was_most, will_most) = (bill.price(prices, n) for n in ("held", "max"))
         if will is not None and will_most is not None and None not in (was, was_most):
             known.append(((was or 0, will), (was_most or 0, will_most)))
         elif bill.may_rise:
@@ -204,7 +229,9 @@ def _check_increase(
             fix = "Give its machine type a price."
             yield code(detail, fix, flag="--override-policy", at=bill.pool.address)
     is_secret = any(bill.pool.plan.secret_count or bill.pool.plan.secret_size for bill in bills)
-    for index, when in enumerate(("", " with every autoscaled pool at its maximum")):
+    has_spares = any(bill.before["now"] != bill.before["held"] for bill in bills)
+    today = " without a rollout's spare machines" if has_spares else ""
+    for index, when in enumerate((today, " with every autoscaled pool at its maximum")):
         before, after = (sum(each[index][end] for each in known) for end in (0, 1))
         if round(after - before, 2) > round(limit.of(before), 2):
             rise = "too much" if is_secret else f"by {after - before:,.2f}, from {before:,.2f}"

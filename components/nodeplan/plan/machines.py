@@ -237,6 +237,7 @@ def _combine(outcomes: Sequence[Outcome]) -> Outcome:
         before=Capacity.total(each.before for each in outcomes),
         lowest=Capacity.total(each.lowest for each in outcomes),
         after=Capacity.total(each.after for each in outcomes),
+        needed=Capacity.total(each.needed or each.before for each in outcomes),
         headline="; ".join(each.headline for each in outcomes),
         needs_consent=any(each.needs_consent for each in outcomes),
         uncertain=any(each.uncertain for each in outcomes),

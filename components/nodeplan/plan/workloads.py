@@ -64,10 +64,12 @@ class _PoolSlot(Struct):
     def loses(self) -> bool:
         """Whether pods must leave any of its machines."""
         pool, scope = self.pool, self.draft.scope
+        # A machine that is out of service is no capacity, but it may still have pods and volumes.
+        has_any = pool.plan.before.nodes != 0 or pool.out_of_service != 0
         if pool.disrupts:
-            return pool.plan.before.nodes != 0
+            return has_any
         tainted = pool.change and scope and or_unknown(find_evicting_taints, pool.change, scope)
-        return bool(tainted) and pool.plan.before.nodes != 0
+        return bool(tainted) and has_any
 
     def list_endings(self) -> list[Change]:
         """What becomes of each outgoing unit first: it is emptied, or else deleted."""

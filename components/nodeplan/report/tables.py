@@ -87,39 +87,51 @@ def _fold(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def has_prices(totals: Totals) -> bool:
-    return bool(totals.monthly_range or totals.unpriced_pools)
+    return totals.before.monthly_cost is not None or bool(totals.unpriced_pools)
 
 
 def build_cost_table(pools: Named, totals: Totals, reader: Reader) -> Table:
     changing = [(name, pool) for name, pool in pools if _may_change_cost(pool)]
-    has_ranges = bool(_spell_range(totals)) or any(_spell_range(pool) for _, pool in changing)
+    is_bound = any(_find_least(pool) is not None for _, pool in changing)
+    whole = spell_cost(totals, at_most=is_bound), "" if is_bound else _spell_range(totals)
+    spelt = [(name, spell_cost(p), _spell_range(p) if p.autoscale else "") for name, p in changing]
+    has_ranges = any(each[-1] for each in (whole, *spelt))
     columns = ("cost", "autoscaled") if has_ranges else ("cost",)
 
-    def cells(holder: PoolPlan | Totals) -> tuple[tuple[str, Tone], ...]:
-        cost: tuple[str, Tone] = spell_cost(holder), "plain"
-        return (cost, (_spell_range(holder), "quiet")) if has_ranges else (cost,)
+    def cells(cost: str, limits: str) -> tuple[tuple[str, Tone], ...]:
+        return ((cost, "plain"), (limits, "quiet")) if has_ranges else ((cost, "plain"),)
 
-    rows = (Row((name,), cells(pool)) for name, pool in changing)
+    rows = (Row((name,), cells(cost, limits)) for name, cost, limits in spelt)
     unpriced = format_count(totals.unpriced_pools, "pool")
-    remarks = [f"The total leaves out the unknown cost of {unpriced}."]
+    remarks = [f"The total leaves out {unpriced} whose cost before or after is unknown."]
     return Table(
         heading="Monthly cost, before -> after",
         columns=columns,
-        rows=_add_total(rows, cells(totals), reader),
+        rows=_add_total(rows, cells(*whole), reader),
         remarks=tuple(remarks if totals.unpriced_pools else ()),
     )
 
 
-def spell_cost(holder: PoolPlan | Totals) -> str:
+def spell_cost(holder: PoolPlan | Totals, *, at_most: bool = False) -> str:
     """Spells the cost before and after, or one figure if they are the same."""
     if isinstance(holder, PoolPlan) and (holder.secret_count or holder.secret_size):
         return MASK
     before, after = holder.before.monthly_cost, holder.after.monthly_cost
     was, will = _spell_money(before), _spell_money(after)
+    if isinstance(holder, PoolPlan) and (least := _find_least(holder)) is not None:
+        return f"{was} -> {_spell_money(least)} to {will}"
+    if at_most:
+        return f"{was} -> at most {will}"
     if before is None or after is None or was == will:
         return _join(was, will)
     sign = "+" if after > before else "-"
     return f"{was} -> {will} ({sign}{_spell_money(abs(after - before))})"
+
+
+def _find_least(pool: PoolPlan) -> float | None:
+    """The least that a pool of fixed size may cost, if its controller chooses what stays."""
+    limits = None if pool.autoscale else pool.monthly_range
+    return limits.after_min if limits and limits.after_min != limits.after_max else None
 
 
 def _spell_range(holder: PoolPlan | Totals) -> str:
@@ -135,7 +147,8 @@ def _spell_range(holder: PoolPlan | Totals) -> str:
 def _may_change_cost(pool: PoolPlan) -> bool:
     """Whether its cost changes, or may."""
     if (limits := pool.monthly_range) is None:
-        return pool.impact != "none" and not pool.servers
+        differs = pool.before.monthly_cost != pool.after.monthly_cost
+        return (differs or pool.impact != "none") and not pool.servers
     before = pool.before.monthly_cost, limits.before_min, limits.before_max
     return before != (pool.after.monthly_cost, limits.after_min, limits.after_max)
 
