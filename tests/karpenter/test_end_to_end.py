@@ -57,3 +57,32 @@ def test_a_rollout_outlasts_its_apply_unless_a_step_follows(sandbox, tmp_path):
     assert "EC2NodeClass(" in imported and web in imported and "-hash" not in imported
     sandbox.delete("karpenter.sh/v1", "NodePool", web)
     sandbox.delete("karpenter.k8s.aws/v1", "EC2NodeClass", namespace)
+
+
+STATIC = """
+from nodeplan.karpenter import EC2NodeClass, NodePool
+made = EC2NodeClass(
+    NS, role="nodes", ami_selector_terms=[{{"alias": "al2023@v1"}}],
+    subnet_selector_terms=[{{"id": "subnet-a"}}], security_group_selector_terms=[{{"id": "sg-a"}}],
+)
+only = {{"key": "node.kubernetes.io/instance-type", "operator": "In", "values": [{type!r}]}}
+NodePool(NS, node_class=made, requirements=[only], size={size}, budgets=[{{"nodes": "0"}}])
+"""
+
+
+def test_the_last_lines_count_the_nodes_that_a_shrink_left(sandbox, tmp_path):
+    name = sandbox.new_namespace()
+    project = Project(tmp_path / "fleet", sandbox, name)
+    project.write(STATIC.format(type="c6i.4xlarge", size=2))
+    assert "That takes the stack to 2 nodes (was 0)." in project.apply().text
+    project.write(STATIC.format(type="c6i.xlarge", size=5))
+    assert "keeps 2 of its machines" in project.apply().text
+
+    project.write(STATIC.format(type="c6i.xlarge", size=2))
+    assert pool(project.plan(), name)["nodes_outdated"] is None
+    said = project.apply("--allow-destroy").text
+    rows = json.loads(project.nodeplan("status", "--format=json", code=None).out)["components"]
+    (left,) = (row["outdated"] for row in rows if row["kind"] == "NodePool")
+    assert "That takes the stack to 2 nodes (was 5)." in said
+    assert f"keeps {left} of its" in said if left else "as they were made" not in said
+    assert "That takes the stack to 0 nodes (was 2)." in project.nodeplan("destroy", "--yes").text

@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from nodeplan.model.manifest import Manifest
+from nodeplan.model.objects import Objects
+from nodeplan.model.values import replace
 from tests.karpenter.pools import (
     SORT,
     TYPE,
@@ -15,6 +18,7 @@ from tests.karpenter.pools import (
     planned,
     program,
 )
+from tests.plan.worlds import World
 from tests.views.readers import shown
 
 SMALL, LARGE = "c6i.xlarge", "c6i.4xlarge"
@@ -103,6 +107,19 @@ def test_a_removed_pool_starts_from_its_nodes_in_service_and_loses_all():
     found = general(pool(6), program(names=()), running)
     assert (found.before, found.before.nodes) == (same.before, 5)
     assert found.headline == "DESTROYS 6 nodes"
+
+
+def test_consent_to_a_deletion_is_for_every_node_that_goes():
+    world = World(pool(2))
+    for each in map(Manifest, [*nodes(1, SMALL), *nodes(2, LARGE, **conditions("Launched"))]):
+        world.live[each.key] = each
+    world.inputs = lambda settings, read=world.inputs: list_claims_too(read(settings))
+    assert [each.lost for each in world.draft(program(names=()))[2].pools] == [3]
+
+
+def list_claims_too(inputs):
+    objects = Objects(inputs.live, listed={*inputs.live.listed, ("karpenter.sh", "NodeClaim")})
+    return replace(inputs, snapshot=replace(inputs.snapshot, objects=objects))
 
 
 def test_deleting_nodes_that_are_down_for_now_is_still_a_loss():

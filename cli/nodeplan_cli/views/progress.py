@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Self
 
 from rich.console import Console
@@ -13,7 +13,7 @@ from rich.text import Text
 
 from nodeplan.model.diagnostics import Diagnostic
 from nodeplan.model.plan import Plan, PoolPlan
-from nodeplan.model.values import replace
+from nodeplan.model.values import Struct, replace
 from nodeplan.model.words import format_count, format_list
 from nodeplan.report.contents import summarize_applied
 from nodeplan.report.entries import affects_machines
@@ -21,6 +21,17 @@ from nodeplan.report.plain import clip, printable
 
 _LONGEST_MESSAGE = 400
 _DOING = {"roll": "rolling", "grow": "growing", "shrink": "shrinking"}
+
+
+class Census(Struct, frozen=True, kw_only=True):
+    """The machines that the cluster shows after an apply. None stands for an unknown number."""
+
+    nodes: int | None
+    """In service, less those that are retiring."""
+    retiring: Mapping[str, int | None]
+    """By the name of each old pool that still has any."""
+    outdated: Mapping[str, int | None]
+    """By the pool's address, those that nothing is replacing."""
 
 
 class ApplyProgress:
@@ -87,9 +98,17 @@ class ApplyProgress:
             self._replanned[pool.address] = pool
 
     def closing(
-        self, left: Sequence[Diagnostic], ending: str, *, awaited: bool = True
+        self,
+        left: Sequence[Diagnostic],
+        ending: str,
+        count: Callable[[], Census | None],
+        *,
+        awaited: bool = True,
     ) -> Iterator[str]:
-        """Says what was done, which is the plan less the pools that were `left`."""
+        """Says what was done, which is the plan less the pools that were `left`, and what runs.
+
+        `count` reads the cluster, so it is called only if machines were moved or are outdated.
+        """
         plan, undone = self._plan, {each.address for each in left}
         pools = tuple(p for p in plan.pools if p.address not in undone and not p.held)
         changes = tuple(
@@ -99,6 +118,10 @@ class ApplyProgress:
         moved = any(map(affects_machines, pools))
         did = summarize_applied(done, awaited=awaited) if changes or moved else "nothing changed"
         yield printable(f"Done in {self.elapsed}: {did}.{ending}")
+        tells_machines = moved or any(pool.nodes_outdated != 0 for pool in pools)
+        census = count() if tells_machines else None
+        if tells_machines and census is None:
+            yield "The machines could not be counted afterwards. Run `nodeplan status`."
         if rolling := [f"{p.kind} {p.label}" for p in pools if p.outlasts_apply]:
             yield printable(
                 f"The controller goes on replacing the machines of {format_list(rolling)} by "
@@ -106,10 +129,11 @@ class ApplyProgress:
             )
         elif moved and not awaited:
             yield "The controllers go on by themselves. `nodeplan status` shows how far they are."
-        elif moved and not left:
-            yield from _count_what_runs(plan, pools, self._replanned)
-        for pool in (pool for pool in pools if pool.nodes_outdated != 0):
-            some = f"{pool.nodes_outdated} of its" if pool.nodes_outdated else "its"
+        elif moved and census and not left:
+            yield from _count_what_runs(plan, pools, self._replanned, census)
+        outdated = census.outdated if census else {}
+        for pool in (pool for pool in pools if outdated.get(pool.address, 0) != 0):
+            some = f"{kept} of its" if (kept := outdated[pool.address]) else "its"
             yield printable(
                 f"{pool.kind} {pool.label} keeps {some} machines as they were made, and outdated. "
                 "`nodeplan status --machines` lists them."
@@ -126,19 +150,17 @@ class ApplyProgress:
 
 
 def _count_what_runs(
-    plan: Plan, pools: Sequence[PoolPlan], replanned: Mapping[str, PoolPlan]
+    plan: Plan, pools: Sequence[PoolPlan], replanned: Mapping[str, PoolPlan], census: Census
 ) -> Iterator[str]:
     """Gives the stack's count. A retiring pool is no part of a plan's capacity, but it runs."""
-    before, after = plan.capacity.before.nodes, plan.capacity.after.nodes
-    retiring = [each for pool in plan.pools for each in pool.retiring if each.nodes != 0]
-    if after is None or plan.capacity.unknown_pools or any(not each.nodes for each in retiring):
+    before, after, retiring = plan.capacity.before.nodes, census.nodes, census.retiring
+    if after is None or plan.capacity.unknown_pools or None in retiring.values():
         return
     found = [replanned.get(pool.address, pool) if pool.autoscale else pool for pool in pools]
-    after += sum(p.after.nodes or 0 for p in found) - sum(p.after.nodes or 0 for p in pools)
-    waiting = sum(each.nodes or 0 for each in retiring)
+    waiting = sum(filter(None, retiring.values()))
     was = "" if before == after else f" (was {before})"
     if retiring:
-        was = f" ({waiting} in the retiring {format_list(each.name for each in retiring)})"
+        was = f" ({waiting} in the retiring {format_list(retiring)})"
     replaced = sum(pool.nodes_replaced or 0 for pool in found)
     new = f", with {replaced} replaced" if replaced else ""
     yield printable(f"That takes the stack to {format_count(after + waiting, 'node')}{was}{new}.")

@@ -115,12 +115,9 @@ def work_out(change: PoolChange) -> Outcome:
     )
     destroys = f"DESTROYS {format_count(was, noun)}"
     if change.mode == "delete":
-        return replace(
-            outcome, impact="destroy", headline=destroys, nodes_removed=was, needs_consent=True
-        )
+        return replace(outcome, impact="destroy", headline=destroys, needs_consent=True)
     if change.mode == "replace":
         then = "an unknown number" if will is None else will
-        outcome = replace(outcome, nodes_removed=was)
         return _recreate_all(outcome, was, f"{destroys}, then creates {then}")
     if change.mode == "rotate":
         return replace(

@@ -145,7 +145,7 @@ def _list_at_each_count(
 ) -> dict[str, Sequence[Machines]]:
     """Its machines now and at its limits. Those that run keep their type; more are `made`.
 
-    The controller chooses which stay at a lower count: `min` has the cheapest, the rest the dearest.
+    The controller chooses which stay at a lower count: the dearest, but at `min` the cheapest.
     """
 
     def rank(each: Machines) -> float:

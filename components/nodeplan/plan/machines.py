@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextvars import Context
 
 from nodeplan.declare.redaction import Redactor, find_secret_fields
-from nodeplan.kinds.machines import MachineSpec, sum_capacity
+from nodeplan.kinds.machines import MachineSpec, count_machines, sum_capacity
 from nodeplan.kinds.nodes import as_nodes
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import (
@@ -21,14 +21,14 @@ from nodeplan.kinds.pools import (
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
 from nodeplan.model.manifest import UNKNOWN, or_unknown
-from nodeplan.model.objects import Scope
+from nodeplan.model.objects import Objects, Scope
 from nodeplan.model.plan import Impact, PoolPlan, Replaced, Retiring, pick_worst
 from nodeplan.model.values import replace
 from nodeplan.model.words import format_list, join_clauses
 from nodeplan.plan.consent import Consents
 from nodeplan.plan.draft import HARMLESS, PlannedPool
 from nodeplan.plan.inputs import PlanInputs
-from nodeplan.plan.lineage import Lineage, has_unknowns, is_retiring
+from nodeplan.plan.lineage import Lineage, find_base_key, has_unknowns, is_retiring
 from nodeplan.plan.removal import ENDING, Fate
 from nodeplan.plan.secret_facts import find_secret_facts, tells_size
 
@@ -40,6 +40,10 @@ def predict_outcome(change: Change, scope: Scope) -> Outcome:
     """What the kind says or, where it cannot, the worst that the change could do."""
     ends = change.mode in ("replace", "delete")
     if said := or_unknown(as_holder(change.unit).outcome, change, scope):
+        old = change.before
+        if ends and said.needs_consent and old and as_pool(old) and said.before.nodes is not None:
+            # Those that are spare or out of service go too.
+            return replace(said, nodes_removed=count_machines(list_machines(old, scope.before)))
         if said.needs_consent is not None:
             return said
         if not ends:
@@ -147,6 +151,13 @@ def plan_pool(
         rank=_rank_pool(lineage),
         cluster=cluster,
     )
+
+
+def plan_at_rest(live: Unit, inputs: PlanInputs) -> PlannedPool:
+    """Plans a live unit with no change, which gives what it has now."""
+    scope = Scope(declared=Objects(), before=inputs.live, after=inputs.live)
+    change = Change(mode="none", before=live, after=live)
+    return plan_pool(Lineage(find_base_key(live), current=live), change, (), inputs, scope)
 
 
 def _list_replaced(outcome: Outcome) -> Replaced | None:

@@ -87,7 +87,12 @@ def _fold(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def has_prices(totals: Totals) -> bool:
-    return totals.before.monthly_cost is not None or bool(totals.unpriced_pools)
+    return bool(
+        totals.monthly_range
+        or totals.unpriced_pools
+        or totals.before.monthly_cost
+        or totals.after.monthly_cost
+    )
 
 
 def build_cost_table(pools: Named, totals: Totals, reader: Reader) -> Table:
