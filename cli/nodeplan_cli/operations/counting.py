@@ -19,11 +19,13 @@ from nodeplan_cli.views.progress import Census
 
 def take_census(stack_plan: StackPlan) -> Census | None:
     """Reads the machines of a plan's pools afresh; None if a cluster cannot be read."""
+    if any(each.target.cluster is None for each in stack_plan.cluster_plans):
+        return None  # Only the engine came to know how to reach it.
     try:
         read = [(each, _read_again(each)) for each in stack_plan.cluster_plans]
     except NodeplanError:
         return None
-    return count_pools([(each.draft.pools, inputs) for each, inputs in read])
+    return _count_pools([(each.draft.pools, inputs) for each, inputs in read])
 
 
 def _read_again(plan: ClusterPlan) -> PlanInputs:
@@ -50,15 +52,18 @@ def _find_live(pool: PlannedPool, inputs: PlanInputs) -> Iterator[Unit]:
             yield Unit(unit.kind, tuple(filter(None, found)))
 
 
-def count_pools(clusters: list[tuple[list[PlannedPool], PlanInputs]]) -> Census:
+def _count_pools(clusters: list[tuple[list[PlannedPool], PlanInputs]]) -> Census:
     """Counts what each cluster's planned pools have in these inputs, as `status` would."""
     serving: list[list[PlannedPool]] = []
     retiring: dict[str, int | None] = {}
     outdated: dict[str, int | None] = {}
+    is_counted = True
     for pools, inputs in clusters:
         serving.append([])
         for pool in pools:
             current = pool.change.after.key if pool.change and pool.change.after else None
+            if current and not inputs.live.get(current):
+                is_counted = False  # Its name may have come from an Output.
             for unit in _find_live(pool, inputs):
                 if unit.key != current:
                     retiring[unit.key.name] = count_held(unit, inputs.live)
@@ -69,7 +74,7 @@ def count_pools(clusters: list[tuple[list[PlannedPool], PlanInputs]]) -> Census:
                     # Its controller does not say, so the plan is all that there is to go by.
                     count = 0 if pool.plan.nodes_outdated == 0 else None
                 outdated[pool.plan.address] = (count and None) if pool.plan.secret_count else count
-    is_counted = all(pool.plan.before.nodes is not None for pools in serving for pool in pools)
+    is_counted &= all(pool.plan.before.nodes is not None for pools in serving for pool in pools)
     return Census(
         nodes=sum_totals(serving).before.nodes if is_counted else None,
         retiring={name: count for name, count in retiring.items() if count != 0},
