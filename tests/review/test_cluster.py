@@ -3,6 +3,9 @@
 import pytest
 import yaml
 
+from tests.gcp.hosts import built, reconciled
+from tests.gcp.hosts import group as node_group
+from tests.gcp.hosts import template as node_template
 from tests.review.fleet import (
     AUTOSCALED,
     CAPI,
@@ -145,3 +148,23 @@ def test_a_real_cluster_is_read_with_the_plan_role(sandbox, tmp_path):
     assert plan["pools"][0]["headline"] == "removes 1 machine, undoing a hand edit"
     # That role may not list pods, which is said and not passed over.
     assert any("pods is not known" in each["detail"] for each in plan["diagnostics"])
+
+
+@pytest.mark.parametrize("applier", [None, "flux", "argocd", "kubectl"])
+def test_what_only_a_stack_has_sent_is_not_the_appliers_to_remove(applier):
+    files = [built(each).body for each in (node_template(), node_group())]
+    running = [reconciled(each) for each in (node_template(), node_group())]
+    notes = {f"f:{name}": {} for name in running[1].get("metadata.annotations")}
+    claim = {"f:metadata": {"f:annotations": notes}, "f:spec": {"f:resourceID": {}}}
+    entry = {"manager": "nodeplan", "operation": "Apply", "fieldsV1": claim}
+    running[1] = running[1].set("metadata.managedFields", [entry])
+    plan = reviewed(files, files, [each.body for each in running], applier=applier, force=True)
+    assert (plan.changes, pool(plan, "licensed").impact) == ((), "none")
+
+
+def test_a_switched_groups_hosts_keep_their_type():
+    files = [built(each).body for each in (node_template(), node_group())]
+    note = {"nodeplan/earlier-settings": '{"template": "c2", "size": {"vcpus": 60}}'}
+    running = [reconciled(node_template()).body, reconciled(node_group()).annotated(note).body]
+    plan = reviewed(files, files, running)
+    assert (plan.changes, pool(plan, "licensed").before.vcpus) == ((), 120)

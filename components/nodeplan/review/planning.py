@@ -187,12 +187,14 @@ def _claim_as_ours(live: Manifest, sent: Manifest, applier: Applier) -> Manifest
     for entry in live.get("metadata.managedFields", list) or ():
         manager = entry.get("manager", "")
         # An entry with no fields still shows who deploys the object.
-        entries.append({"manager": manager} if manager in applier.managers else entry)
+        # A stack's claims would pass for the applier's, which removes only what its files had.
+        is_restated = manager in (*applier.managers, marks.FIELD_MANAGER)
+        entries.append(entry | {"fieldsV1": {}} if is_restated else entry)
         if applier.server_side and manager.startswith("kubectl") and "subresource" not in entry:
             entries.append(entry | {"manager": marks.FIELD_MANAGER})
-    # What a stack has marked as secret is no less one in a review.
-    ours = marks.NOTES | marks.BOOKKEEPING - {marks.SECRET_FIELDS, marks.SECRET_FACTS}
-    plain = live.annotated(dict.fromkeys(ours))
+    # What is secret, and what the machines were made as, hold whoever applies.
+    kept = {marks.SECRET_FIELDS, marks.SECRET_FACTS, marks.EARLIER_SETTINGS}
+    plain = live.annotated(dict.fromkeys(marks.NOTES | marks.BOOKKEEPING - kept))
     return plain.set("metadata.managedFields", entries)
 
 
