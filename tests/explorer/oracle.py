@@ -66,7 +66,9 @@ def allowance(pool):
     if impact in ("none", "grow"):
         return 0
     if impact in ("recreate", "destroy") and before is not None:
-        return before
+        # `before` leaves out what is retiring, which the headline counts.
+        said = map(int, re.findall(r"DESTROYS (?:the )?(\d+)", pool.get("headline", "")))
+        return max(before, pool["nodes_replaced"] or 0, sum(said))
     if None in (before, after, pool["nodes_replaced"]):
         return math.inf
     shrunk, replaced = max(before - after, 0), pool["nodes_replaced"]

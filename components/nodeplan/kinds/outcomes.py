@@ -42,8 +42,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     needs_consent: bool | None = None
     """Unless a kind says that its machines run on, deleting or recreating it needs consent."""
     needed: Capacity | None = None
-    """What a loss is measured from, if not `before`. Halfway through a rotation that is double,
-    and it lacks the machines that are down for now."""
+    """What a loss is measured from, if not `before`, which lacks the machines that are down."""
     uncertain: bool = False
     """Machines may be lost, and how many cannot be told."""
     unjudged: tuple[UnjudgedField, ...] = ()

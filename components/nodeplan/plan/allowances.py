@@ -147,7 +147,11 @@ def _describe_excess(pool: PlannedPool, allowed: Allowance) -> str | None:
         shown = getattr(allowed, name)
         if shown is not None and (now is None or now > shown):
             return said(f"The number of machines {name}", shown, now)
-    if pool.disrupts and allowed.scaled_from in (None, plan.before.nodes):
+    # While every old unit stays, an unchanged successor's count is its autoscaler's doing.
+    is_unchanged = pool.change is not None and pool.change.mode == "none"
+    only_waits = is_unchanged and 0 < len(plan.retiring) == len(pool.outgoing)
+    is_unscaled = allowed.scaled_from == plan.before.nodes and not only_waits
+    if pool.disrupts and (allowed.scaled_from is None or is_unscaled):
         for name, words in _MEASURES.items():
             shown, now = getattr(allowed.lowest, name), getattr(plan.lowest, name)
             if shown and (now is None or now < shown):

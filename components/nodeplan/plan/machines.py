@@ -78,7 +78,8 @@ def plan_pool(
     """Plans a pool from the `change` of its declared unit, and the `fates` of its other ones."""
     if change is None:
         endings = [_predict_ending(old, fate, scope) for old, fate in fates]
-        outcome, losses = _combine(endings), [_count_lost(each) for each in endings]
+        counting = _pick_counting([*zip((old for old, _ in fates), endings, strict=True)])
+        outcome, losses = _combine(endings, counting), [_count_lost(each) for each in endings]
     else:
         if _awaits_values(change, inputs):
             change, scope = replace(change, mode="none", after=change.before), undo_edits(scope)
@@ -87,6 +88,7 @@ def plan_pool(
         for old, fate in fates:
             outcome = _add_outgoing(outcome, change, old, fate, inputs, scope)
             losses.append(_count_not_taken_over(old, fate, lineage, inputs, scope))
+        outcome = _count_once(outcome, change, fates, scope)
     data = [*outcome.data_lost] if change else []
     for old in (old for old, fate in fates if fate in ENDING):
         data += _predict_ending(old, "destroy", scope).data_lost
@@ -241,14 +243,36 @@ def undo_edits(scope: Scope) -> Scope:
     return replace(scope, after=scope.before, edited={})
 
 
-def _combine(outcomes: Sequence[Outcome]) -> Outcome:
+def _pick_counting(members: Sequence[tuple[Unit, Outcome]]) -> list[Outcome]:
+    """Picks the units that are a pool's capacity. A retiring one is, only if no other serves."""
+    serving = [each for unit, each in members if not is_retiring(unit) and each.before.nodes != 0]
+    return serving or [each for _, each in members]
+
+
+def _count_once(outcome: Outcome, change: Change, fates: _Fates, scope: Scope) -> Outcome:
+    """Gives a pool that an earlier apply has doubled the `before` of its largest serving unit."""
+    others = [
+        (old, _predict_ending(old, "destroy", scope))
+        for old, fate in fates
+        if old is not change.before and (fate in ENDING or not is_retiring(old))
+    ]
+    if not others:
+        return outcome
+    counting = _pick_counting([(change.before or change.unit, outcome), *others])
+    before = Capacity.most(*(each.before for each in counting))
+    needed = Capacity.most(*(each.needed or each.before for each in counting))
+    lowest = Capacity.least(outcome.lowest, before)
+    return replace(outcome, before=before, lowest=lowest, needed=needed)
+
+
+def _combine(outcomes: Sequence[Outcome], counting: Sequence[Outcome]) -> Outcome:
     return replace(
         outcomes[0],
         impact=pick_worst(*(each.impact for each in outcomes)),
-        before=Capacity.total(each.before for each in outcomes),
-        lowest=Capacity.total(each.lowest for each in outcomes),
-        after=Capacity.total(each.after for each in outcomes),
-        needed=Capacity.total(each.needed or each.before for each in outcomes),
+        before=Capacity.most(*(each.before for each in counting)),
+        lowest=Capacity.most(*(each.lowest for each in counting)),
+        after=Capacity.most(*(each.after for each in counting)),
+        needed=Capacity.most(*(each.needed or each.before for each in counting)),
         headline="; ".join(each.headline for each in outcomes),
         needs_consent=any(each.needs_consent for each in outcomes),
         uncertain=any(each.uncertain for each in outcomes),
@@ -275,20 +299,14 @@ def _add_outgoing(
         # A rotation that an earlier apply began.
         if runs_on and is_retiring(old):
             return outcome
-        before = Capacity.total([outcome.before, ending.before])
-        needed = Capacity.most(outcome.needed or outcome.before, ending.before)
         going, replaced = 0 if runs_on else nodes, outcome.nodes_replaced
         replaced = None if going is None or replaced is None else replaced + going
         doing = f"retires {old.key.name}" if nodes != 0 else f"deletes the empty {old.key.name}"
         outcome = replace(
             outcome,
             impact=pick_worst(outcome.impact, "rotate") if nodes != 0 else outcome.impact,
-            before=before,
-            needed=needed,
             # The old machines serve until the current unit is ready.
-            lowest=Capacity.least(
-                Capacity.total([outcome.lowest, ending.before]), before, outcome.after
-            ),
+            lowest=Capacity.least(Capacity.total([outcome.lowest, ending.before]), outcome.after),
             nodes_replaced=replaced,
             headline=join_clauses(outcome.headline, doing),
         )
