@@ -175,6 +175,31 @@ def test_a_rollout_onto_smaller_servers_is_a_lasting_loss():
     assert "capacity-loss" in said(result)
 
 
+LIMIT = {"nodeplan:maxCapacityLoss": 25}
+
+
+@pytest.mark.parametrize("own", [{}, {"max_capacity_loss": 10}], ids=["no limit", "its own limit"])
+def test_machines_stay_in_the_totals_when_their_servers_leave_the_class(own):
+    before, after = selecting("storage", 3, **own), selecting("compute", 3, **own)
+    result = plan(before, after, *hall(*STORAGE[:3]), config=LIMIT)
+    assert course(result.capacity, "nodes") == (6, 6, 8)
+    assert course(result.capacity) == (480, 480, 880)
+    assert said(result) == ["sidero-leaver-in-use"]
+    assert course(plan(after, after, *hall(*STORAGE[:3])).capacity, "nodes") == (8, 8, 8)
+
+
+def test_the_stack_loses_the_servers_that_a_rollout_gives_up():
+    after = selecting("storage", **FORCED)
+    result = plan(selecting("storage"), after, *hall(*COMPUTE), config=LIMIT)
+    assert course(result.capacity) == (992, 400, 480) and "capacity-loss" in said(result)
+
+
+def test_a_smaller_count_may_give_up_the_server_that_is_outside_the_class():
+    live = hall("compute-0", *STORAGE[:2])
+    result = plan(selecting("storage", 3), selecting("storage", 2), *live)
+    assert course(result.capacity) == (608, 480, 480)
+
+
 def test_a_machine_on_a_server_that_is_gone_has_no_size():
     same = selecting("storage", 2)
     assert pool(plan(same, same, *hall("storage-0", "gone"))).before == Capacity(2, None, None)

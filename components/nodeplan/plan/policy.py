@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from nodeplan.model.capacity import NOTHING, Capacity
@@ -38,21 +38,52 @@ def _list_shares(clusters: Iterable[Sequence[PlannedPool]]) -> list[_Share]:
     for pools in clusters:
         before: dict[str, Capacity] = {}
         after: dict[str, Capacity] = {}
+        classes = []
         for pool in pools:
-            plan = pool.plan
-            if pool.borrowed:
-                # Its class counts the servers, but not that they go out of service.
-                dip = plan.lowest.less(plan.before)
-                shares.append(_Share(NOTHING, dip, NOTHING, pool.track, pool.phase))
-            elif pool.outcome.machines_before is None or pool.outcome.machines_after is None:
+            plan, was, will = pool.plan, pool.outcome.machines_before, pool.outcome.machines_after
+            if was is not None and will is not None:
+                classes.append((was, will))
+                before.update(was)
+                after.update(will)
+            elif not pool.borrowed:
                 shares.append(_Share(plan.before, plan.lowest, plan.after, pool.track, pool.phase))
-            else:
-                before.update(pool.outcome.machines_before)
-                after.update(pool.outcome.machines_after)
+        for pool in (pool for pool in pools if pool.borrowed):
+            plan = pool.plan
+            held, kept = _find_servers(pool, after)
+            before.update(held)
+            after.update(kept)
+            # The servers are counted by name, but not that they go out of service.
+            level = plan.before if held.keys() <= after.keys() else plan.after
+            shares.append(_Share(NOTHING, plan.lowest.less(level), NOTHING, pool.track, pool.phase))
+        leaving = {name: size for name, size in before.items() if name not in after}
+        entering = {name: size for name, size in after.items() if name not in before}
+        for was, will in classes:
+            # One write swaps a class's members, so those that enter make up for those that leave.
+            left = Capacity.total(leaving.pop(name) for name in was.keys() & leaving.keys())
+            came = Capacity.total(entering.pop(name) for name in will.keys() & entering.keys())
+            shares.append(_Share(NOTHING, Capacity.least(left, came), NOTHING))
         for name in before | after:
-            was, will = before.get(name, NOTHING), after.get(name, NOTHING)
-            shares.append(_Share(was, was if name in after else NOTHING, will))
+            size = before.get(name, NOTHING)
+            shares.append(
+                _Share(size, size if name in after else NOTHING, after.get(name, NOTHING))
+            )
     return shares
+
+
+def _find_servers(pool: PlannedPool, counted: Container[str]) -> list[dict[str, Capacity]]:
+    """Finds the servers that a pool's machines run on, and those that they are sure to keep."""
+    if pool.plan.secret_count or pool.plan.secret_size:
+        return [{}, {}]
+    # A smaller count may take any, so at worst the largest of those that nothing else counts.
+    staying = sorted(
+        (each for each in pool.outcome.staying if each.in_service is not False),
+        key=lambda each: (each.server not in counted, Capacity.of(1, each.spec.size).vcpus or 0),
+    )
+    will = pool.plan.after.nodes
+    return [
+        {m.server: Capacity.of(1, m.spec.size) for m in some if m.server and m.in_service}
+        for some in (pool.machines, staying if will is None else staying[:will])
+    ]
 
 
 def _sum_shares(shares: Sequence[_Share]) -> list[Capacity]:
@@ -132,15 +163,19 @@ def _describe_breach(pool: PlannedPool, limit: float) -> str | None:
     return f"The pool loses {loss:.3g}% of its {measure}" if loss > limit else None
 
 
+def _prepare_for_limit(pool: PlannedPool) -> PlannedPool:
+    """The pool as the stack's limit sees it. One with a limit of its own counts as unchanged."""
+    outcome, before = pool.outcome, pool.outcome.needed or pool.plan.before
+    plan = replace(pool.plan, before=before)
+    if pool.loss_limit is not None:
+        plan = replace(plan, lowest=before, after=before)
+        outcome = replace(outcome, staying=pool.machines, machines_after=outcome.machines_before)
+    return replace(pool, plan=plan, outcome=outcome)
+
+
 def _measure_stack_loss(clusters: Clusters) -> tuple[float, str]:
-    clusters = [
-        [replace(p, plan=replace(p.plan, before=p.outcome.needed or p.plan.before)) for p in pools]
-        for pools in clusters
-    ]
-    governed = [[pool for pool in pools if pool.loss_limit is None] for pools in clusters]
-    exempt = [[pool for pool in pools if pool.loss_limit is not None] for pools in clusters]
-    shares = [_Share(share.before, share.before, share.before) for share in _list_shares(exempt)]
-    for share in _list_shares(governed):
+    shares = []
+    for share in _list_shares([*map(_prepare_for_limit, pools)] for pools in clusters):
         pairs = zip(astuple(share.after), astuple(share.lowest), strict=True)
         after = Capacity(*(low if will is None else will for will, low in pairs))
         shares.append(share._replace(after=after))
