@@ -221,6 +221,14 @@ def test_a_control_plane_is_as_large_as_its_own_servers():
     assert sum_capacity(found) == Capacity(1, 80, 256)
 
 
+def test_servers_are_left_out_of_the_cost_and_of_its_limit(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "prices.csv").write_text("type,region,hourly\nsmall,,1\n")
+    config = {"nodeplan:prices": "prices.csv", "nodeplan:maxMonthlyIncrease": "100"}
+    result = plan(selecting("storage"), selecting("storage", 5), *hall(*STORAGE), config=config)
+    assert (result.capacity.unpriced_pools, said(result)) == (0, [])
+
+
 def test_the_stack_is_without_the_servers_that_roll():
     at_once = {"size": 5, "max_surge": 0, "max_unavailable": "100%"}
     result = plan(metal(**at_once), metal(**at_once, **UPGRADE), *rack(busy=5, compute=0))

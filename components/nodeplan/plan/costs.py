@@ -7,8 +7,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from math import inf
 from typing import Any, TypeVar
 
+from nodeplan.kinds import registry
 from nodeplan.kinds.machines import Machines, MachineSpec, count_machines, drop_surge, take_first
 from nodeplan.kinds.pools import (
+    Selecting,
     as_pool,
     count_declared,
     find_new_machine,
@@ -85,12 +87,13 @@ def price_pools(
     return clusters, found
 
 
-def add_total_cost(totals: Totals, pools: Sequence[PoolPlan], settings: Settings) -> Totals:
+def add_total_cost(totals: Totals, pools: Sequence[PlannedPool], settings: Settings) -> Totals:
     """Sums over the pools whose cost is known both before and after."""
     if settings.prices is None:
         return totals
-    known = [p for p in pools if None not in (p.before.monthly_cost, p.after.monthly_cost)]
-    totals = replace(totals, unpriced_pools=len(pools) - len(known))
+    plans = (pool.plan for pool in pools)
+    known = [p for p in plans if None not in (p.before.monthly_cost, p.after.monthly_cost)]
+    totals = replace(totals, unpriced_pools=sum(map(_is_billed, pools)) - len(known))
     if pools and not known:
         return totals
     moments = ([getattr(p, m).monthly_cost for p in known] for m in ("before", "lowest", "after"))
@@ -111,11 +114,20 @@ def _set_costs(holder: Priced, costs: Sequence[float | None], limits: CostRange 
     return replace(holder, before=before, lowest=lowest, after=after, monthly_range=limits)
 
 
+def _is_billed(pool: PlannedPool) -> bool:
+    """Whether it has machines to pay for. A class of servers has none, nor has a pool on them."""
+    if isinstance(registry.find_kind(pool.address.key), Selecting):
+        return False
+    made, running = pool.outcome.made, [each.spec for each in pool.machines]
+    is_on_servers = any(spec.drawn_from for spec in ([made] if pool.change else running))
+    return not is_on_servers or any(spec.type for spec in (made, *running))
+
+
 def _build_bill(pool: PlannedPool, scope: Scope, prices: Prices) -> _Bill | None:
-    """What a pool costs; None if it has no machine type to pay for, as a class of servers."""
+    """What a pool costs; None if it has no machine type to pay for."""
     old, new = (pool.change.before, pool.change.after) if pool.change else (None, None)
     live = {unit.key.name: unit for unit in (old, *pool.outgoing) if unit}
-    if not any(as_pool(unit) for unit in (new, *live.values()) if unit):
+    if not _is_billed(pool) or not any(as_pool(unit) for unit in (new, *live.values()) if unit):
         return None
     running = {name: _list_running(unit, scope.before, prices) for name, unit in live.items()}
     after = [running[each.name] for each in pool.plan.retiring if each.name in running]

@@ -53,13 +53,12 @@ def join_drafts(
     found += check_crowding(pools, at_once)
     shown = [[conceal_pool(pool) for pool in cluster] for cluster in clusters]
     own = [[pool for pool in cluster if not pool.plan.outside] for cluster in shown]
-    own_plans = [pool.plan for cluster in own for pool in cluster]
     return Plan(
         project=settings.project,
         stack=settings.stack,
         changes=tuple(change for draft in drafts for change in draft.changes),
         pools=tuple(pool.plan for cluster in shown for pool in cluster),
-        capacity=costs.add_total_cost(sum_totals(own), own_plans, settings),
+        capacity=costs.add_total_cost(sum_totals(own), [p for c in own for p in c], settings),
         diagnostics=tuple(dict.fromkeys(_redact_facts(found, pools))),
         missing_consent=tuple(
             pool.plan.consent_entry.removesuffix(pool.unspent_suffix)
