@@ -118,6 +118,15 @@ def test_a_controller_that_quotes_a_templates_secret_is_not_repeated():
     assert IMAGE not in said and said.count("no image [secret]") == 3
 
 
+def test_progress_tells_no_count_of_a_pool_whose_count_is_secret():
+    world = start(pool(size=33, secret="size"))
+    world.edit("MachineDeployment", "work", "status", status(33, 33, 31))
+    _, inputs, draft = world.draft(pool(size=33, secret="size"))
+    unit = next(each.unit for each in draft.write_sets if each.key.kind == "MachineDeployment")
+    said = judge_readiness(unit, inputs.live).message
+    assert "[secret]" in said and not any(map(str.isdigit, said))
+
+
 @pytest.mark.parametrize("prices", [f"{TYPE},0.8", "other,1"])
 def test_a_secret_type_shows_neither_size_nor_price_and_still_meets_the_limits(tmp_path, prices):
     (file := tmp_path / "prices.csv").write_text(f"type,hourly\n{prices}\n")

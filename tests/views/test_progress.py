@@ -6,12 +6,12 @@ from nodeplan.model.values import replace
 from nodeplan.report.contents import recap
 from nodeplan.report.page import Page
 from nodeplan.report.text import write_document
-from nodeplan_cli.views.progress import ApplyProgress, Census
+from nodeplan_cli.views.progress import ApplyProgress, StackCount
 from tests.views.samples import AKS, MIXED, REVIEW, about, plan, problem, steady, web
 
 
 def seen(nodes=16, retiring=(), outdated=()):
-    return lambda: Census(nodes=nodes, retiring=dict(retiring), outdated=dict(outdated))
+    return lambda: StackCount(nodes=nodes, retiring=dict(retiring), outdated=dict(outdated))
 
 
 def progress_of(result):

@@ -17,7 +17,7 @@ from nodeplan.plan.fingerprint import check_staleness
 from nodeplan.plan.inputs import Options
 from nodeplan_cli.commands import console, options
 from nodeplan_cli.operations import planning, saved
-from nodeplan_cli.operations.counting import take_census
+from nodeplan_cli.operations.counting import count_stack
 from nodeplan_cli.operations.planning import PreparedPlan
 from nodeplan_cli.operations.shortcuts import is_settled
 from nodeplan_cli.operations.stored import StoredStack
@@ -156,5 +156,5 @@ def _carry_out(
     ending = "" if chosen.destroy else " Ready." if chosen.wait else " Readiness was not awaited."
     if names := [str(each.object) for each in left]:
         ending = f" Left as it is: {', '.join(names)}."
-    count = partial(take_census, planned.review)
+    count = partial(count_stack, planned.review)
     console.show_lines(["", *progress.closing(left, ending, count, awaited=chosen.wait)])

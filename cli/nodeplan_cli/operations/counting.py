@@ -14,10 +14,10 @@ from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.machines import plan_at_rest
 from nodeplan.plan.policy import sum_totals
 from nodeplan.stack.planning import ClusterPlan, StackPlan
-from nodeplan_cli.views.progress import Census
+from nodeplan_cli.views.progress import StackCount
 
 
-def take_census(stack_plan: StackPlan) -> Census | None:
+def count_stack(stack_plan: StackPlan) -> StackCount | None:
     """Reads the machines of a plan's pools afresh; None if a cluster cannot be read."""
     if any(each.target.cluster is None for each in stack_plan.cluster_plans):
         return None  # Only the engine came to know how to reach it.
@@ -52,7 +52,7 @@ def _find_live(pool: PlannedPool, inputs: PlanInputs) -> Iterator[Unit]:
             yield Unit(unit.kind, tuple(filter(None, found)))
 
 
-def _count_pools(clusters: list[tuple[list[PlannedPool], PlanInputs]]) -> Census:
+def _count_pools(clusters: list[tuple[list[PlannedPool], PlanInputs]]) -> StackCount:
     """Counts what each cluster's planned pools have in these inputs, as `status` would."""
     serving: list[list[PlannedPool]] = []
     retiring: dict[str, int | None] = {}
@@ -68,14 +68,16 @@ def _count_pools(clusters: list[tuple[list[PlannedPool], PlanInputs]]) -> Census
                 if unit.key != current:
                     retiring[unit.key.name] = count_held(unit, inputs.live)
                     continue
-                serving[-1].append(seen := plan_at_rest(unit, inputs))
+                seen = plan_at_rest(unit, inputs)
+                if not pool.plan.outside:
+                    serving[-1].append(seen)
                 count = seen.outcome.nodes_outdated
                 if count == 0 and any(each.outdated is None for each in seen.machines):
                     # Its controller does not say, so the plan is all that there is to go by.
                     count = 0 if pool.plan.nodes_outdated == 0 else None
                 outdated[pool.plan.address] = (count and None) if pool.plan.secret_count else count
     is_counted &= all(pool.plan.before.nodes is not None for pools in serving for pool in pools)
-    return Census(
+    return StackCount(
         nodes=sum_totals(serving).before.nodes if is_counted else None,
         retiring={name: count for name, count in retiring.items() if count != 0},
         outdated=outdated,

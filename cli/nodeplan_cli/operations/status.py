@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from nodeplan.cluster import guard
 from nodeplan.cluster.survey import AlsoCreated, Cluster
 from nodeplan.declare.redaction import Redactor
-from nodeplan.kinds.protocol import Change, Unit
+from nodeplan.kinds.protocol import Unit
 from nodeplan.kinds.registry import assemble
 from nodeplan.kinds.views import is_view
 from nodeplan.model import marks
@@ -22,8 +22,8 @@ from nodeplan.plan.draft import PlannedPool
 from nodeplan.plan.drift import list_drifted
 from nodeplan.plan.health import judge_readiness
 from nodeplan.plan.inputs import PlanInputs
-from nodeplan.plan.lineage import Lineage, find_base_key, is_retiring
-from nodeplan.plan.machines import plan_pool
+from nodeplan.plan.lineage import find_base_key, is_retiring
+from nodeplan.plan.machines import plan_at_rest
 from nodeplan.plan.policy import sum_totals
 from nodeplan.plan.selection import read_hold
 from nodeplan.plan.stack import conceal_pool
@@ -171,9 +171,7 @@ def _make_row(unit: Unit, inputs: PlanInputs, each_machine: bool) -> Row:
     if not (kind.holds_machines and live.get(unit.key)):
         return row, None
     scope = Scope(declared=Objects(), before=live, after=live)
-    lineage = Lineage(find_base_key(unit), current=twin)
-    change = Change(mode="none", before=twin, after=twin)
-    pool = conceal_pool(plan_pool(lineage, change, (), inputs, scope))
+    pool = conceal_pool(plan_at_rest(twin, inputs))
     plan = pool.plan
     row = replace(row, capacity=plan.before, autoscale=plan.autoscale, cluster=plan.cluster)
     row = replace(row, cluster_title=_name_cluster(pool, live))

@@ -28,7 +28,8 @@ def _build_grid(noun: str, summary: str, rows: Sequence[GridRow]) -> Grid:
 def _sum_up_plan(plan: Plan, document: Document) -> GridRow:
     figures = f"nodes {amounts.NODES.spell_course(plan.capacity)}" if plan.pools else ""
     if plan.pools and tables.has_prices(plan.capacity):
-        figures += f", cost {tables.spell_cost(plan.capacity)}"
+        cost = tables.spell_cost(plan.capacity, at_most=tables.is_cost_a_bound(plan.pools))
+        figures += f", cost {cost}"
     summary = document.summary + ("; needs --allow-destroy" if plan.missing_consent else "")
     return GridRow((plan.stack, figures, summary), "danger" if document.grave else "plain")
 

@@ -23,7 +23,7 @@ _LONGEST_MESSAGE = 400
 _DOING = {"roll": "rolling", "grow": "growing", "shrink": "shrinking"}
 
 
-class Census(Struct, frozen=True, kw_only=True):
+class StackCount(Struct, frozen=True, kw_only=True):
     """The machines that the cluster shows after an apply. None stands for an unknown number."""
 
     nodes: int | None
@@ -101,7 +101,7 @@ class ApplyProgress:
         self,
         left: Sequence[Diagnostic],
         ending: str,
-        count: Callable[[], Census | None],
+        count: Callable[[], StackCount | None],
         *,
         awaited: bool = True,
     ) -> Iterator[str]:
@@ -119,8 +119,8 @@ class ApplyProgress:
         did = summarize_applied(done, awaited=awaited) if changes or moved else "nothing changed"
         yield printable(f"Done in {self.elapsed}: {did}.{ending}")
         tells_machines = moved or any(pool.nodes_outdated != 0 for pool in pools)
-        census = count() if tells_machines else None
-        if tells_machines and census is None:
+        counted = count() if tells_machines else None
+        if tells_machines and counted is None:
             yield "The machines could not be counted afterwards. Run `nodeplan status`."
         if rolling := [f"{p.kind} {p.label}" for p in pools if p.outlasts_apply]:
             yield printable(
@@ -129,9 +129,9 @@ class ApplyProgress:
             )
         elif moved and not awaited:
             yield "The controllers go on by themselves. `nodeplan status` shows how far they are."
-        elif moved and census and not left:
-            yield from _count_what_runs(plan, pools, self._replanned, census)
-        outdated = census.outdated if census else {}
+        elif moved and counted and not left:
+            yield from _count_what_runs(plan, pools, self._replanned, counted)
+        outdated = counted.outdated if counted else {}
         for pool in (pool for pool in pools if outdated.get(pool.address, 0) != 0):
             some = f"{kept} of its" if (kept := outdated[pool.address]) else "its"
             yield printable(
@@ -150,10 +150,10 @@ class ApplyProgress:
 
 
 def _count_what_runs(
-    plan: Plan, pools: Sequence[PoolPlan], replanned: Mapping[str, PoolPlan], census: Census
+    plan: Plan, pools: Sequence[PoolPlan], replanned: Mapping[str, PoolPlan], counted: StackCount
 ) -> Iterator[str]:
     """Gives the stack's count. A retiring pool is no part of a plan's capacity, but it runs."""
-    before, after, retiring = plan.capacity.before.nodes, census.nodes, census.retiring
+    before, after, retiring = plan.capacity.before.nodes, counted.nodes, counted.retiring
     if after is None or plan.capacity.unknown_pools or None in retiring.values():
         return
     found = [replanned.get(pool.address, pool) if pool.autoscale else pool for pool in pools]
@@ -161,6 +161,6 @@ def _count_what_runs(
     was = "" if before == after else f" (was {before})"
     if retiring:
         was = f" ({waiting} in the retiring {format_list(retiring)})"
-    replaced = sum(pool.nodes_replaced or 0 for pool in found)
+    replaced = sum(pool.nodes_replaced or 0 for pool in found if not pool.outside)
     new = f", with {replaced} replaced" if replaced else ""
     yield printable(f"That takes the stack to {format_count(after + waiting, 'node')}{was}{new}.")

@@ -76,6 +76,11 @@ def may_hold_secret(value: object, secrets: Collection[str]) -> bool:
     return holds_secret(value, secrets) or any(each.lower() in text for each in secrets)
 
 
+def mask_numbers(text: str) -> str:
+    """Masks each number that is a word of its own, and so no part of a name or a version."""
+    return re.sub(r"(?<![\w.-])\d+(?![\w-])", MASK, text)
+
+
 def mask_value(value: Any, at: Steps, secrets: Iterable[Steps]) -> Any:
     """The value found at `at`, with its secret parts replaced."""
     near = {steps for steps in secrets if within(at, steps) or within(steps, at)}

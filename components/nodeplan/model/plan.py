@@ -216,7 +216,10 @@ class Withheld(Struct, frozen=True, kw_only=True):
 
 
 class CostRange(Struct, frozen=True):
-    """The monthly cost at the autoscalers' limits. For a fixed count the two are the same."""
+    """The monthly cost at the autoscalers' limits.
+
+    For a fixed count the two differ only where the controller chooses which machines stay.
+    """
 
     before_min: float
     before_max: float
@@ -271,7 +274,7 @@ class PoolPlan(Struct, frozen=True, kw_only=True):
     starts_later: bool = False
     """Its controller begins the rollout at a set time after the apply."""
     nodes_outdated: int | None = 0
-    """How many run on afterwards that are not as the pool would now make them."""
+    """How many run on afterwards that are not as the pool would now make them; None if unknown."""
     before: Capacity
     lowest: Capacity
     """At the worst moment of the change."""
@@ -283,7 +286,7 @@ class PoolPlan(Struct, frozen=True, kw_only=True):
     autoscale: Mapping[str, Any] | None = None
     """The `min` and `max` of an autoscaled pool. `max` is None where there is none."""
     monthly_range: CostRange | None = None
-    """None unless its cost is known both before and after."""
+    """None unless its cost is known before and after, at its limits too."""
     servers: Servers | None = None
     """None unless it is a class of servers."""
     retiring: tuple[Retiring, ...] = ()

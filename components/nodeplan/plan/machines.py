@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextvars import Context
 
-from nodeplan.declare.redaction import Redactor, find_secret_fields
+from nodeplan.declare.redaction import Redactor
 from nodeplan.kinds.machines import MachineSpec, count_machines, sum_capacity
 from nodeplan.kinds.nodes import as_nodes
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import (
     as_holder,
     as_pool,
-    count_declared,
     count_held,
     find_max_count,
     list_machines,
-    read_scaling,
 )
 from nodeplan.kinds.protocol import Change, Unit
 from nodeplan.model.capacity import NOTHING, UNKNOWN_CAPACITY, Capacity
@@ -30,7 +27,7 @@ from nodeplan.plan.draft import HARMLESS, PlannedPool
 from nodeplan.plan.inputs import PlanInputs
 from nodeplan.plan.lineage import Lineage, find_base_key, has_unknowns, is_retiring
 from nodeplan.plan.removal import ENDING, Fate
-from nodeplan.plan.secret_facts import find_secret_facts, tells_size
+from nodeplan.plan.secret_facts import find_secret_facts, has_secret_count, tells_size
 
 _Fates = Sequence[tuple[Unit, Fate]]
 _UNJUDGED: dict[str, Impact] = {"replace": "recreate", "rotate": "rotate", "delete": "destroy"}
@@ -213,22 +210,9 @@ def _rank_pool(lineage: Lineage) -> tuple[int, int] | None:
 
 
 def _counts_in_secret(lineage: Lineage) -> bool:
-    """Whether the count or the range is another once the secret fields are taken away."""
     item = lineage.item
-    for unit in (*lineage.members, *([item.unit] if item else [])):
-        blind = unit
-        for manifest in unit.objects:
-            given = item.secret_fields.get(manifest.key.kind, ()) if item else ()
-            for steps in (*given, *find_secret_fields(unit.kind, manifest)):
-                blind = blind.with_object(manifest := manifest.set(steps, UNKNOWN))
-        # In a context of its own, so that the hidden fields are not reported as unchecked.
-        if blind is not unit and Context().run(_read_size, blind) != _read_size(unit):
-            return True
-    return False
-
-
-def _read_size(unit: Unit) -> object:
-    return count_declared(unit), read_scaling(unit).range
+    units = (*lineage.members, *([item.unit] if item else []))
+    return any(has_secret_count(unit, item.secret_fields if item else None) for unit in units)
 
 
 def _predict_ending(old: Unit, fate: Fate, scope: Scope) -> Outcome:

@@ -11,14 +11,20 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from contextvars import Context
 
-from nodeplan.declare.redaction import MASK, Redactor, holds_secret
+from nodeplan.declare.redaction import (
+    MASK,
+    Redactor,
+    find_secret_fields,
+    holds_secret,
+    mask_numbers,
+)
 from nodeplan.kinds.machines import MachineSpec
-from nodeplan.kinds.pools import find_new_machine, list_machines
+from nodeplan.kinds.pools import count_declared, find_new_machine, list_machines, read_scaling
 from nodeplan.kinds.protocol import Unit
 from nodeplan.kinds.registry import assemble, list_kinds_with
 from nodeplan.kinds.views import ViewKind
 from nodeplan.model import marks
-from nodeplan.model.manifest import Key, Manifest, leaves, or_unknown, peek
+from nodeplan.model.manifest import UNKNOWN, Key, Manifest, Steps, leaves, or_unknown, peek
 from nodeplan.model.objects import Objects
 from nodeplan.model.values import replace
 from nodeplan.plan.lineage import list_referenced
@@ -92,6 +98,24 @@ def note_secret_facts(unit: Unit | None, live: Objects) -> str | None:
     return ",".join(sorted(names)) or None
 
 
+def has_secret_count(unit: Unit, given: Mapping[str, Iterable[Steps]] | None = None) -> bool:
+    """Whether the count or the range is another once the secret fields are taken away.
+
+    `given` has further secret fields, by the kind of object.
+    """
+
+    def read(unit: Unit) -> object:
+        return count_declared(unit), read_scaling(unit).range
+
+    blind = unit
+    for manifest in unit.objects:
+        further = (given or {}).get(manifest.key.kind, ())
+        for steps in (*further, *find_secret_fields(unit.kind, manifest)):
+            blind = blind.with_object(manifest := manifest.set(steps, UNKNOWN))
+    # In a context of its own, so that the hidden fields are not reported as unchecked.
+    return blind is not unit and Context().run(read, blind) != read(unit)
+
+
 def tells_size(facts: Iterable[SecretFact]) -> bool:
     """Whether a pool's capacity or its cost would give one of these away."""
     return any(name in ("machine_type", "size") for name, _ in facts)
@@ -110,7 +134,9 @@ def redact_report(text: str, unit: Unit, live: Objects) -> str:
         return text
     twin = Unit(unit.kind, tuple(live.get(each.key) or each for each in unit.objects))
     facts = build_fact_redactor(find_secret_facts(twin, live))
-    return replace(facts, values=facts.values | _list_given(_list_sources(twin, live))).redact(text)
+    text = replace(facts, values=facts.values | _list_given(_list_sources(twin, live))).redact(text)
+    # How many are ready tells how many there are.
+    return mask_numbers(text) if unit.kind.holds_machines and has_secret_count(twin) else text
 
 
 def _list_sources(unit: Unit, objects: Objects) -> list[Manifest]:

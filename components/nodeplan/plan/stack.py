@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from nodeplan.declare.redaction import MASK
+from nodeplan.declare.redaction import mask_numbers
 from nodeplan.model.address import Address
 from nodeplan.model.capacity import UNKNOWN_CAPACITY, Capacity
 from nodeplan.model.diagnostics import Diagnostic, error, has_errors, warning
@@ -89,10 +88,6 @@ def _check_selectors(
             yield UNKNOWN_POOL(f"--target or --exclude names {name}.", fix)
 
 
-def _mask_numbers(text: str) -> str:
-    return re.sub(r"(?<![\w.-])\d+(?![\w-])", MASK, text)
-
-
 def _redact_facts(found: Sequence[Diagnostic], pools: Sequence[PlannedPool]) -> list[Diagnostic]:
     """Takes the secrets of each pool's machines out of whatever is said about it."""
     facts: dict[str, set[tuple[str, str]]] = defaultdict(set)
@@ -138,8 +133,8 @@ def _conceal_count(pool: PlannedPool) -> PlannedPool:
         nodes_replaced=None if pool.disrupts else 0,
         autoscale=None,
         monthly_range=None,
-        headline=_mask_numbers(pool.plan.headline),
-        withheld=withheld and replace(withheld, headline=_mask_numbers(withheld.headline)),
+        headline=mask_numbers(pool.plan.headline),
+        withheld=withheld and replace(withheld, headline=mask_numbers(withheld.headline)),
         retiring=tuple(replace(each, nodes=None) for each in pool.plan.retiring),
     )
     return replace(pool, plan=plan)

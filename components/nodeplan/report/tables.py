@@ -97,7 +97,7 @@ def has_prices(totals: Totals) -> bool:
 
 def build_cost_table(pools: Named, totals: Totals, reader: Reader) -> Table:
     changing = [(name, pool) for name, pool in pools if _may_change_cost(pool)]
-    is_bound = any(_find_least(pool) is not None for _, pool in changing)
+    is_bound = is_cost_a_bound(pool for _, pool in changing)
     whole = spell_cost(totals, at_most=is_bound), "" if is_bound else _spell_range(totals)
     spelt = [(name, spell_cost(p), _spell_range(p) if p.autoscale else "") for name, p in changing]
     has_ranges = any(each[-1] for each in (whole, *spelt))
@@ -131,6 +131,11 @@ def spell_cost(holder: PoolPlan | Totals, *, at_most: bool = False) -> str:
         return _join(was, will)
     sign = "+" if after > before else "-"
     return f"{was} -> {will} ({sign}{_spell_money(abs(after - before))})"
+
+
+def is_cost_a_bound(pools: Iterable[PoolPlan]) -> bool:
+    """Whether the total after the change is only the most that it may be."""
+    return any(_find_least(pool) is not None for pool in pools)
 
 
 def _find_least(pool: PoolPlan) -> float | None:
