@@ -330,8 +330,5 @@ class TestTheTotals:
         owners = [{"kind": "KubeadmControlPlane", "name": "weu"}]
         live = *kubeadm(asked), *(m.set("metadata.ownerReferences", owners) for m in machines)
         (pool,) = plan(version(asked), version(asked), *live, config=priced).pools
-        assert (pool.impact, pool.before.monthly_cost, pool.after.monthly_cost) == (
-            "none",
-            438,
-            438,
-        )
+        assert pool.impact == "none"
+        assert pool.before.monthly_cost == pool.after.monthly_cost == 4 * 146
