@@ -68,7 +68,8 @@ def allowance(pool):
     if impact in ("recreate", "destroy") and before is not None:
         # `before` leaves out what is retiring, which the headline counts.
         said = map(int, re.findall(r"DESTROYS (?:the )?(\d+)", pool.get("headline", "")))
-        return max(before, pool["nodes_replaced"] or 0, sum(said))
+        grown = map(int, re.findall(r"up to (\d+) go if it has grown", pool.get("headline", "")))
+        return max(before, pool["nodes_replaced"] or 0, sum(said), *grown)
     if None in (before, after, pool["nodes_replaced"]):
         return math.inf
     shrunk, replaced = max(before - after, 0), pool["nodes_replaced"]

@@ -339,3 +339,17 @@ def test_known_vcpus_that_become_unknown_may_be_lost(before, after, why):
     assert all(
         ("node_size" in e.fix) == (why == "may-lose-capacity") for e in refuse_unconsented(plan)
     )
+
+
+@pytest.mark.parametrize(("at_once", "errors"), [(1, ["goes-too-soon"]), (2, [])])
+def test_a_namespace_cannot_go_before_the_last_step_that_deletes_its_pools(at_once, errors):
+    def program():
+        classes()
+        for name in "ab":
+            gardener.MachineDeployment(name, namespace="fleet", machine_class="large", size=2)
+
+    world = World(program, {"nodeplan:maxPoolsAtOnce": at_once})
+    _, inputs, draft = world.draft(classes, Options(allow_destroy=True))
+    going = OtherDeletion("urn", Key("", "Namespace", None, "fleet"), None)
+    plan = join_drafts([add_losses(draft, inputs, [going])], inputs.settings)
+    assert [each.code for each in plan.diagnostics if each.severity == "error"] == errors

@@ -105,6 +105,7 @@ def add_losses(
     for address, (going, found) in taken.items():
         planned, units = pools.get(address), list(found.values())
         if planned and planned.plan.impact == "destroy":
+            pools[address] = replace(planned, goes_with=going.key)
             continue
         lineage = Lineage(address.key, outgoing=units)
         pool = judge_pool(lineage, None, [(u, "destroy") for u in units], inputs, scope)

@@ -53,6 +53,8 @@ class PlannedPool(Struct, frozen=True, kw_only=True):
     """It is held or not selected, so nothing is sent to it and nothing waits for it."""
     led_by: Key | None = None
     """The view after whose change a controller changes this pool, which has no write set."""
+    goes_with: Key | None = None
+    """Another resource that holds it, and that the engine deletes in the run that deletes it."""
     track: int | None = None
     phase: int = 0
     """The pools of one track change phase by phase. All others change side by side."""

@@ -16,6 +16,7 @@ from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.selection import find_reachable
 
 NO_FREE_STEP = error("no-free-step", "Pools that are still rolling leave no room for another")
+GOES_TOO_SOON = error("goes-too-soon", "Deleting another resource would take a pool out of turn")
 
 Clusters = Sequence[Sequence[PlannedPool]]
 Graph = Mapping[Address, Set[Address]]
@@ -99,6 +100,23 @@ def check_crowding(pools: Sequence[PlannedPool], at_once: int | None) -> Iterato
                 f"nodeplan:maxPoolsAtOnce is {at_once}, and what is held or left out is still "
                 f"rolling: {format_list(left)}.",
                 "Let that rollout finish, or undo it. To go on beside it, raise the limit.",
+                at=pool.address,
+            )
+
+
+def check_containers(pools: Sequence[PlannedPool]) -> Iterator[Diagnostic]:
+    """Refuses to delete what holds a pool while that pool waits for an earlier deletion.
+
+    Each step that deletes takes a run of the engine, and the first would delete the container.
+    """
+    ending = [p for p in pools if p.change is None and p.plan.step and not p.plan.outside]
+    first = min((pool.plan.step or 0 for pool in ending), default=0)
+    for pool in ending:
+        if pool.goes_with and pool.plan.step != first:
+            yield GOES_TOO_SOON(
+                f"Under nodeplan:maxPoolsAtOnce it is deleted in step {pool.plan.step}, but Pulumi "
+                f"would delete {pool.goes_with} with step {first}.",
+                "Keep that resource for this apply, and remove it in the next.",
                 at=pool.address,
             )
 

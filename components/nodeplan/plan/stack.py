@@ -17,7 +17,7 @@ from nodeplan.plan.allowances import check_allowances
 from nodeplan.plan.consent import add_consent_entries, check_consent_entries, report_ambiguous
 from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.inputs import Settings
-from nodeplan.plan.order import check_crowding, count_most_at_once, order_pools
+from nodeplan.plan.order import check_containers, check_crowding, count_most_at_once, order_pools
 from nodeplan.plan.policy import check_loss_limits, sum_totals
 from nodeplan.plan.secret_facts import build_fact_redactor
 
@@ -49,7 +49,7 @@ def join_drafts(
             found.append(SEVERAL_AT_ONCE(detail, fix))
     found += _check_selectors(drafts, pools, settings, unknown_too=complete)
     found += check_allowances(drafts, settings)
-    found += check_crowding(pools, at_once)
+    found += [*check_crowding(pools, at_once), *check_containers(pools)]
     shown = [[conceal_pool(pool) for pool in cluster] for cluster in clusters]
     own = [[pool for pool in cluster if not pool.plan.outside] for cluster in shown]
     return Plan(

@@ -134,7 +134,9 @@ class Update:
         for going in self._also_deleted if kept else ():
             within = (unit for p in stack_plan.cluster_plans for unit in going.pools(p.inputs.live))
             if any(find_base_key(unit) in kept for unit in within):
-                raise NodeplanError(*(replace(each, severity="error") for each in left.values()))
+                fix = f"Keep {going.key} in the program until its pools have gone."
+                errors = (replace(each, severity="error") for each in left.values())
+                raise NodeplanError(*(replace(each, fix=f"{each.fix} {fix}") for each in errors))
 
     async def _hold_back_others(self, stack_plan: StackPlan, handoff: Handoff) -> None:
         """Tells the command line which of the other resources depend on no excluded pool."""
