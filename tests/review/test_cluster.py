@@ -64,7 +64,8 @@ def test_any_sync_takes_back_what_an_autoscaler_added():
     running = live(deployment(replicas=14, annotations=AUTOSCALED), scaled_by="autoscaler")
     files = capi(annotations=AUTOSCALED)
     plan = reviewed(files, [*files, boot("other")], running)
-    assert (pool(plan).headline, codes(plan)) == ("removes 8 machines", {"count-reset"})
+    assert pool(plan).headline == "removes 8 machines"
+    assert "Flux puts it back to 6" in text_of(plan) and "did not bring" not in text_of(plan)
 
 
 @pytest.mark.parametrize(("marks", "left"), [(BY_FLUX, 9), (BY_ARGO, 1)])

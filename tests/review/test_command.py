@@ -144,13 +144,16 @@ def test_a_side_that_did_not_render_is_an_error(empty):
         assert plan["pools"] == plan["changes"] == []
 
 
-def test_a_problem_that_the_change_did_not_bring_is_folded():
+def test_a_problem_that_the_change_did_not_bring_is_folded_unless_its_pool_changes():
     def faulty(**given):
         stalled = {"strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0}}}
         return [template(), boot(), changed(deployment(**given), "spec.rollout", stalled)]
 
     assert fresh(between(faulty(), faulty(replicas=7))) == []
-    assert "that this change did not bring" in run("old.yaml", "new.yaml")
+    shown = run("old.yaml", "new.yaml")
+    assert "no machine could be replaced" in shown and "did not bring" not in shown
+    assert fresh(between(faulty(), [*faulty(), boot("other")])) == []
+    assert "1 warning that this change did not bring" in run("old.yaml", "new.yaml")
     assert "capi-refused" in fresh(between(capi(), faulty(), code=1))
 
 

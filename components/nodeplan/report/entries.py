@@ -190,7 +190,7 @@ class _EntryWriter:
                 self._twins[each.kind, each.label].add(each.address)
         self._warnings: dict[str | None, list[Diagnostic]] = defaultdict(list)
         for problem in plan.diagnostics:
-            if problem.severity == "warning" and not problem.preexisting:
+            if problem.severity == "warning":
                 self._warnings[problem.object].append(problem)
         self.told: set[int] = set()
 

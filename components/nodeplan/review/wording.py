@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from nodeplan.declare.checks import UNKNOWN_VERSION
 from nodeplan.files.encryption import ENCRYPTED
 from nodeplan.kinds.pools import read_scaling
 from nodeplan.model.address import Address
@@ -18,13 +17,10 @@ from nodeplan.model.words import format_count, format_list
 from nodeplan.plan.appliers import Applier, Sync
 from nodeplan.plan.draft import DraftPlan, PlannedPool
 from nodeplan.plan.policy import CAPACITY_LOSS
-from nodeplan.plan.syncing import COUNT_RESET
 
 DESTROYED_FIRST = warning("destroyed-first", "A pool is destroyed before its successor has nodes")
 ROLLING = warning("rollout-under-way", "A rollout is under way")
 
-_BEARING = (COUNT_RESET.name, UNKNOWN_VERSION.name)
-"""Old problems that bear on any change to their object."""
 _FIXES = {
     "keep_cloud_resource": "Add or remove the annotation that keeps the cloud resource in a change "
     "of its own, before this one. Or use a new name.",
@@ -83,7 +79,6 @@ def mark_preexisting(
 
     gone = (d for d in known if d.address and not new.get(Address.parse(d.address).key))
     old = {*(identity(d, named=True) for d in known), *(identity(d, named=False) for d in gone)}
-    changing = {change.address for change in draft.changes}
     for each in draft.diagnostics:
         is_old = not old.isdisjoint(identity(each, named=named) for named in (True, False))
         if is_old or each.code == UNSUBSTITUTED.name:
@@ -91,8 +86,7 @@ def mark_preexisting(
         if each.code == UNSUBSTITUTED.name:
             variable = "The applier may fill in this variable, but here it is compared as text."
             each = replace(each, detail=variable, fix="Give its value with --var.")
-        bears_on_it = each.code in _BEARING and each.address in changing
-        yield replace(each, preexisting=is_old and not bears_on_it)
+        yield replace(each, preexisting=is_old)
 
 
 def warn_of_timing(draft: DraftPlan) -> Iterator[Diagnostic]:
