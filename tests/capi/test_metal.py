@@ -12,6 +12,7 @@ from nodeplan.model.capacity import Capacity
 from nodeplan.model.objects import Objects
 from nodeplan.sidero import MetalMachineTemplate, ServerClass
 from nodeplan.testing import declare
+from tests.capi.test_cluster_version import NEW, OLD, version
 from tests.capi.workers import (
     USUAL,
     actions,
@@ -221,6 +222,20 @@ def test_a_control_plane_is_as_large_as_its_own_servers():
     assert sum_capacity(found) == Capacity(1, 80, 256)
 
 
+def test_only_one_new_machine_of_a_control_plane_can_have_the_smallest_server():
+    template = made(selecting(None), "MetalMachineTemplate")
+    reference = {"apiGroup": template.key.group, "kind": template.key.kind}
+    found, plane = cluster(OLD, reference | {"name": template.key.name}, OLD)
+    owners = [{"kind": plane.key.kind, "name": "weu"}]
+    members = (
+        machine(name, ownerReferences=owners).set("spec.providerID", f"sidero://{name}")
+        for name in COMPUTE[:3]
+    )
+    live = found, plane.set("spec.replicas", 3), template, made(selecting(None), "ServerClass")
+    result = plan(version(OLD), version(NEW), *live, *members, *hall(storage=1))
+    assert (result.pools[0].before.vcpus, result.pools[0].after.vcpus) == (384, 336)
+
+
 def test_servers_are_left_out_of_the_cost_and_of_its_limit(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "prices.csv").write_text("type,region,hourly\nsmall,,1\n")
@@ -245,3 +260,37 @@ def test_the_parts_of_a_reference_that_sidero_ignores_make_no_difference():
 def test_a_template_needs_one_source_of_servers(args):
     found = declare(lambda: MetalMachineTemplate("a", **args)).errors
     assert [each.code for each in found] == ["sidero-template-source"]
+
+
+def drawing_on_any(counted, size=3, rival=0, **changes):
+    """A deployment on a class that is not the stack's, beside a class that is."""
+
+    def program():
+        ServerClass("counted", match_labels={"role": counted} if counted else {})
+        template = MetalMachineTemplate("work", server_class="any")
+        args = USUAL | REUSE | {"infrastructure": template, "bootstrap_secret": "boot"}
+        if rival:
+            MachineDeployment("rival", **args | {"size": rival})
+        MachineDeployment("work", **args | {"size": size} | changes)
+
+    return program
+
+
+@pytest.mark.parametrize(
+    ("counted", "change", "nodes", "vcpus"),
+    [
+        (None, {}, (11, 11, 11), (1120, 1120, 1120)),
+        (None, {"size": 5}, (11, 11, 11), (1120, 1120, 1120)),
+        (None, FORCED, (11, 10, 11), (1120, 1040, 1120)),
+        ("storage", {}, (6, 6, 6), (480, 480, 480)),
+        ("storage", {"size": 8}, (6, 6, 8), (480, 480, 736)),
+        ("compute", {}, (8, 8, 8), (880, 880, 880)),
+        ("compute", {"rival": 7}, (8, 8, 10), (880, 880, 1040)),
+        ("nothing", {"size": 4}, (3, 3, 4), (240, 240, 320)),
+    ],
+    ids=str,
+)
+def test_a_server_counts_once_whichever_class_gave_it(counted, change, nodes, vcpus):
+    live = *hall(*STORAGE[:3]), made(lambda: ServerClass("any"), "ServerClass")
+    result = plan(drawing_on_any(counted), drawing_on_any(counted, **change), *live)
+    assert (course(result.capacity, "nodes"), course(result.capacity)) == (nodes, vcpus)

@@ -150,7 +150,8 @@ class ControlPlaneKind(HasNodes, Pool):
     def outcome(self, change: Change, scope: Scope) -> Outcome:
         unit = change.unit
         if not is_hosted(unit.primary, scope.before):
-            return super().outcome(change, scope)
+            outcome, deployment = super().outcome(change, scope), mimic_deployment(unit.primary)
+            return servers.spread_over_servers(outcome, change, deployment, scope)
         nothing = Outcome(
             impact="none", before=NOTHING, lowest=NOTHING, after=NOTHING, needs_consent=False
         )

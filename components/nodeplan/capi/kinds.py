@@ -163,7 +163,8 @@ class MachineDeploymentKind(DeploymentKind):
     def outcome(self, change: Change, scope: Scope) -> Outcome:
         after = scope.after.derive(templates.keep_reported_sizes, scope.before)
         scope = replace(scope, after=after)
-        return servers.spread_over_servers(super().outcome(change, scope), change, scope)
+        outcome = super().outcome(change, scope)
+        return servers.spread_over_servers(outcome, change, change.unit.primary, scope)
 
     def new_node(self, unit: Unit, objects: Objects) -> NewNode:
         return nodes.describe_node(unit.primary, objects)

@@ -45,17 +45,22 @@ def size_by_server(machines: list[Machines], deployment: Manifest, live: Objects
     return list(map(place, machines))
 
 
-def spread_over_servers(outcome: Outcome, change: Change, scope: Scope) -> Outcome:
+def spread_over_servers(
+    outcome: Outcome, change: Change, deployment: Manifest, scope: Scope
+) -> Outcome:
     """Corrects figures that give every new machine the smallest server, which only one can have."""
     new = change.after
-    stock = or_unknown(find_stock, new.primary, scope.after) if new else None
-    if not (new and stock) or or_unknown(read_stated_size, new) is not None:
+    stock = or_unknown(find_stock, deployment, scope.after)
+    if not (new and stock):
+        return outcome
+    offered = tuple(stock.servers.values())
+    outcome = replace(outcome, offered=offered)
+    if or_unknown(read_stated_size, new) is not None:
         return outcome
     kept = [each for each in outcome.staying if each.server or each.in_service is not False]
     will, placed = outcome.after.nodes, count_machines(kept)
     if will is None or placed is None or will <= placed:
         return outcome
-    offered = list(stock.servers.values())
     taken = sum_smallest(_list_others(offered, kept), will - placed)
     after = Capacity.most(outcome.after, Capacity.total([sum_capacity(kept), taken]))
     running = list_machines(change.before, scope.before) if change.before else ()

@@ -67,6 +67,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     machines_before: Mapping[str, Capacity] | None = None
     machines_after: Mapping[str, Capacity] | None = None
     """Named machines that other pools may hold too, so that totals count each once."""
+    offered: Sequence[Machines] = ()
+    """The named servers on which its new machines can land."""
 
 
 class PoolChange(Struct, frozen=True, kw_only=True):

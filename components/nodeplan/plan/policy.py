@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from nodeplan.kinds.machines import count_machines
 from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.plan import Totals
@@ -38,20 +39,28 @@ def _list_shares(clusters: Iterable[Sequence[PlannedPool]]) -> list[_Share]:
     for pools in clusters:
         before: dict[str, Capacity] = {}
         after: dict[str, Capacity] = {}
-        classes = []
+        classes, others = [], []
         for pool in pools:
-            plan, was, will = pool.plan, pool.outcome.machines_before, pool.outcome.machines_after
+            was, will = pool.outcome.machines_before, pool.outcome.machines_after
             if was is not None and will is not None:
                 classes.append((was, will))
                 before.update(was)
                 after.update(will)
-            elif not pool.borrowed:
-                shares.append(_Share(plan.before, plan.lowest, plan.after, pool.track, pool.phase))
-        for pool in (pool for pool in pools if pool.borrowed):
+            else:
+                others.append(pool)
+        members = before.keys() | after.keys()
+        taken = {m.server for p in others for m in p.outcome.staying if m.in_service is not False}
+        for pool in others:
             plan = pool.plan
+            reach = (*(m.server for m in pool.machines), *(m.name for m in pool.outcome.offered))
+            if not pool.borrowed and members.isdisjoint(reach):
+                shares.append(_Share(plan.before, plan.lowest, plan.after, pool.track, pool.phase))
+                continue
             held, kept = _find_servers(pool, after)
+            new = _pick_new_servers(pool, members, taken)
+            taken.update(new)
             before.update(held)
-            after.update(kept)
+            after.update(kept | new)
             # The servers are counted by name, but not that they go out of service.
             level = plan.before if held.keys() <= after.keys() else plan.after
             shares.append(_Share(NOTHING, plan.lowest.less(level), NOTHING, pool.track, pool.phase))
@@ -84,6 +93,20 @@ def _find_servers(pool: PlannedPool, counted: Container[str]) -> list[dict[str, 
         {m.server: Capacity.of(1, m.spec.size) for m in some if m.server and m.in_service}
         for some in (pool.machines, staying if will is None else staying[:will])
     ]
+
+
+def _pick_new_servers(
+    pool: PlannedPool, counted: Container[str], taken: Container[str | None]
+) -> dict[str, Capacity]:
+    """Picks the servers for a pool's new machines that add the least to the totals."""
+    will = pool.plan.after.nodes
+    staying = count_machines([m for m in pool.outcome.staying if m.in_service is not False])
+    if will is None or staying is None or pool.plan.secret_count or pool.plan.secret_size:
+        return {}
+    sizes = {m.name: Capacity.of(1, m.spec.size) for m in pool.outcome.offered if m.name}
+    free = [name for name in sizes if name not in taken]
+    free.sort(key=lambda name: (name not in counted, sizes[name].vcpus or 0))
+    return {name: sizes[name] for name in free[: max(will - staying, 0)]}
 
 
 def _sum_shares(shares: Sequence[_Share]) -> list[Capacity]:
