@@ -65,6 +65,7 @@ def test_any_sync_takes_back_what_an_autoscaler_added():
     files = capi(annotations=AUTOSCALED)
     plan = reviewed(files, [*files, boot("other")], running)
     assert pool(plan).headline == "removes 8 machines"
+    assert {each.code for each in plan.diagnostics} == {"count-reset"}
     assert "Flux puts it back to 6" in text_of(plan) and "did not bring" not in text_of(plan)
 
 
