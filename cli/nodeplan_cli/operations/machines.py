@@ -8,7 +8,7 @@ from datetime import datetime
 
 from nodeplan.declare.redaction import MASK
 from nodeplan.declare.secrets import find
-from nodeplan.kinds.machines import Machines, MachineSpec, count_machines
+from nodeplan.kinds.machines import Machines, MachineSpec, count_machines, pick_serving
 from nodeplan.kinds.pools import find_new_machine, list_machines
 from nodeplan.kinds.protocol import Unit
 from nodeplan.model.objects import Scope
@@ -36,7 +36,7 @@ def add_machines(row: UnitStatus, unit: Unit, scope: Scope, *, each_machine: boo
         listing = [_describe_one(each, shown, scope.now) for each in by_name]
     else:
         listing = groups
-    serving = _group([each for each in machines if each.in_service is not False], shown)
+    serving = _group(pick_serving(machines), shown)
     most = next(iter(serving or groups), shown(made))
     row = replace(
         row,

@@ -12,7 +12,14 @@ from nodeplan.kinds.deployments.layout import DEPLOYMENT, MACHINE, REPLICAS, Dep
 from nodeplan.kinds.deployments.machines import list_machine_objects
 from nodeplan.kinds.deployments.rules import on_update
 from nodeplan.kinds.deployments.updates import Update
-from nodeplan.kinds.machines import Machines, Pace, count_machines, sum_capacity, sum_smallest
+from nodeplan.kinds.machines import (
+    Machines,
+    Pace,
+    count_machines,
+    pick_serving,
+    sum_capacity,
+    sum_smallest,
+)
 from nodeplan.kinds.outcomes import Outcome
 from nodeplan.kinds.pools import list_machines, read_stated_size
 from nodeplan.kinds.protocol import Change
@@ -64,7 +71,7 @@ def spread_over_servers(
     taken = sum_smallest(_list_others(offered, kept), will - placed)
     after = Capacity.most(outcome.after, Capacity.total([sum_capacity(kept), taken]))
     running = list_machines(change.before, scope.before) if change.before else ()
-    serving = [each for each in running if each.in_service is not False]
+    serving = pick_serving(running)
     least = sum_smallest([*serving, *_list_others(offered, serving)], outcome.lowest.nodes)
     lowest = Capacity.least(Capacity.most(outcome.lowest, least), outcome.before, after)
     return replace(outcome, lowest=lowest, after=after)

@@ -121,6 +121,11 @@ def count_machines(machines: Iterable[Machines]) -> int | None:
     return None if None in counts else sum(filter(None, counts))
 
 
+def pick_serving(machines: Iterable[Machines]) -> list[Machines]:
+    """Picks the machines that are not known to be out of service."""
+    return [each for each in machines if each.in_service is not False]
+
+
 def sum_capacity(machines: Iterable[Machines]) -> Capacity:
     return Capacity.total(Capacity.of(each.count, each.spec.size) for each in machines)
 
@@ -170,10 +175,10 @@ def describe_availability(machines: Sequence[Machines], wanted: int, noun: str) 
     total = count_machines(machines)
     if total is None:
         return f"its {noun}s cannot be counted"
-    available = count_machines(each for each in machines if each.in_service is not False)
+    available = count_machines(pick_serving(machines))
     if left := count_machines(each for each in machines if each.outdated and each.replacing):
         every = max(wanted, left)
-        new = count_machines(m for m in machines if not m.outdated and m.in_service is not False)
+        new = count_machines(each for each in pick_serving(machines) if not each.outdated)
         return f"{min(every - left, new or 0)} of {every} replaced, {available} available"
     spare = f", {total - wanted} still to remove" if total > wanted else ""
     return f"{available} of {wanted} {noun}s available{spare}"

@@ -13,6 +13,7 @@ from nodeplan.kinds.machines import (
     count_machines,
     drop_surge,
     is_rolling,
+    pick_serving,
     sum_capacity,
     sum_smallest,
     take_first,
@@ -100,7 +101,7 @@ def work_out(change: PoolChange) -> Outcome:
     if change.mode in ("none", "update"):
         return _work_out_in_place(change)
     was, will, noun = count_machines(change.machines), change.will, change.noun
-    before, after = sum_capacity(_pick_serving(change.held)), Capacity.of(will, change.made.size)
+    before, after = sum_capacity(pick_serving(change.held)), Capacity.of(will, change.made.size)
     joined = sum_capacity(filter(_has_joined, change.held))
     # A rotation that makes up for the machines that are down loses none of them.
     is_made_up = change.mode == "rotate" and Capacity.least(joined, after) == joined
@@ -162,7 +163,7 @@ def _work_out_resize(change: PoolChange) -> Outcome:
     """What the count alone does. The machines that stay keep their size."""
     held, will, noun = change.held, change.will, change.noun
     was = count_machines(held)
-    before = sum_capacity(_pick_serving(held))
+    before = sum_capacity(pick_serving(held))
     if will == was:
         after = before
     elif was is None or will is None:
@@ -196,9 +197,9 @@ def _work_out_resize(change: PoolChange) -> Outcome:
         headline = f"removes {format_count(was - will, noun)}"
         if change.pace and any(each.outdated and each.replacing for each in held):
             # The rollout that is under way takes its share out of the smaller count.
-            left = sum_smallest(_pick_serving(held), max(will - change.pace.unavailable, 0))
+            left = sum_smallest(pick_serving(held), max(will - change.pace.unavailable, 0))
             outcome = replace(outcome, lowest=Capacity.least(outcome.lowest, left))
-        if len({Capacity.of(1, each.spec.size) for each in _pick_serving(held)}) > 1:
+        if len({Capacity.of(1, each.spec.size) for each in pick_serving(held)}) > 1:
             headline += ", perhaps the largest"  # The controller chooses.
         return replace(outcome, impact="shrink", headline=headline, nodes_removed=was - will)
     every = count_machines(change.machines)
@@ -236,14 +237,14 @@ def _work_out_rollout(resized: Outcome, change: PoolChange, rollout: Rollout) ->
     staying = [*staying, *take_first(going, rollout.updated_in_place)]
     kept = count_machines(staying)
     new = Machines(spec=change.made, count=None if will is None or kept is None else will - kept)
-    before = sum_capacity(_pick_serving(change.held))
+    before = sum_capacity(pick_serving(change.held))
     chosen = Capacity.of(None if change.autoscaled else will, None)
     after = sum_capacity([*staying, new]) if rollout.one_for_one else chosen
 
     # The machines that stay serve throughout. The rest may be any mix of old and new ones.
-    serving = _pick_serving([each for each in staying if _is_spared(each, rollout)])
+    serving = pick_serving([each for each in staying if _is_spared(each, rollout)])
     floor, sure = _find_floor(change, rollout), count_machines(serving)
-    mix = _pick_serving(going)
+    mix = pick_serving(going)
     mix += [new, *(m for m in staying if m.in_service is False)] if rollout.one_for_one else []
     rest = sum_smallest(mix, None if floor is None or sure is None else max(floor - sure, 0))
     lowest = Capacity.least(before, Capacity.total([sum_capacity(serving), rest]))
@@ -317,10 +318,6 @@ def count_left(some: int | None, was: int | None, will: int | None) -> int | Non
 
 def _is_spared(machines: Machines, rollout: Rollout) -> bool:
     return any(name in rollout.spared for name in (machines.name, machines.group) if name)
-
-
-def _pick_serving(machines: Sequence[Machines]) -> list[Machines]:
-    return [each for each in machines if each.in_service is not False]
 
 
 def _has_joined(machines: Machines) -> bool:

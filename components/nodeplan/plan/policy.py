@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from nodeplan.kinds.machines import count_machines
+from nodeplan.kinds.machines import count_machines, pick_serving
 from nodeplan.model.capacity import NOTHING, Capacity
 from nodeplan.model.diagnostics import Diagnostic, error, warning
 from nodeplan.model.plan import Totals
@@ -49,7 +49,7 @@ def _list_shares(clusters: Iterable[Sequence[PlannedPool]]) -> list[_Share]:
             else:
                 others.append(pool)
         members = before.keys() | after.keys()
-        taken = {m.server for p in others for m in p.outcome.staying if m.in_service is not False}
+        taken = {m.server for p in others for m in pick_serving(p.outcome.staying)}
         for pool in others:
             plan = pool.plan
             reach = (*(m.server for m in pool.machines), *(m.name for m in pool.outcome.offered))
@@ -85,7 +85,7 @@ def _find_servers(pool: PlannedPool, counted: Container[str]) -> list[dict[str, 
         return [{}, {}]
     # A smaller count may take any, so at worst the largest of those that nothing else counts.
     staying = sorted(
-        (each for each in pool.outcome.staying if each.in_service is not False),
+        pick_serving(pool.outcome.staying),
         key=lambda each: (each.server not in counted, Capacity.of(1, each.spec.size).vcpus or 0),
     )
     will = pool.plan.after.nodes
@@ -100,7 +100,7 @@ def _pick_new_servers(
 ) -> dict[str, Capacity]:
     """Picks the servers for a pool's new machines that add the least to the totals."""
     will = pool.plan.after.nodes
-    staying = count_machines([m for m in pool.outcome.staying if m.in_service is not False])
+    staying = count_machines(pick_serving(pool.outcome.staying))
     if will is None or staying is None or pool.plan.secret_count or pool.plan.secret_size:
         return {}
     sizes = {m.name: Capacity.of(1, m.spec.size) for m in pool.outcome.offered if m.name}

@@ -135,8 +135,8 @@ class Update:
             within = (unit for p in stack_plan.cluster_plans for unit in going.pools(p.inputs.live))
             if any(find_base_key(unit) in kept for unit in within):
                 fix = f"Keep {going.key} in the program until its pools have gone."
-                errors = (replace(each, severity="error") for each in left.values())
-                raise NodeplanError(*(replace(each, fix=f"{each.fix} {fix}") for each in errors))
+                errors = (replace(d, severity="error", fix=f"{d.fix} {fix}") for d in left.values())
+                raise NodeplanError(*errors)
 
     async def _hold_back_others(self, stack_plan: StackPlan, handoff: Handoff) -> None:
         """Tells the command line which of the other resources depend on no excluded pool."""
